@@ -1,0 +1,196 @@
+//! Each request as a method with its own types.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::Duration;
+
+use model::accounting::Record;
+use model::api::*;
+use model::change::ConfigChange;
+use model::config::{Config, Edit};
+use model::job::{JobEvent, JobSpec, Payload};
+use model::reason::{Fit, Vacancy};
+use model::reservation::{Reservation, ReservationSpec};
+use model::{JobId, Name, ReservationId, StepId, TaskId};
+
+use crate::{Client, Error, Result};
+
+/// How long a submission whose reply was lost is sent again.
+const SUBMIT_PATIENCE: Duration = Duration::from_secs(20);
+/// How often a read-modify-write starts over before it gives up.
+const CONFLICT_RETRIES: usize = 100;
+
+macro_rules! expect {
+    ($reply:expr, $pattern:pat => $value:expr) => {
+        match $reply? {
+            $pattern => Ok($value),
+            _ => Err(Error::Protocol("it answers another request".into())),
+        }
+    };
+}
+
+impl Client {
+    pub fn ping(&mut self) -> Result<MasterInfo> {
+        expect!(self.call(&Request::Ping), Reply::Ping(info) => info)
+    }
+
+    /// Returns once the job is durable. If the reply is lost, it asks again, and still makes one job.
+    pub fn submit(&mut self, mut submission: Submission) -> Result<Submitted> {
+        submission.token.get_or_insert_with(|| RandomState::new().hash_one(std::process::id()));
+        let request = Request::Submit(Box::new(submission));
+        expect!(self.call_patiently(&request, SUBMIT_PATIENCE), Reply::Submit(submitted) => submitted)
+    }
+
+    pub fn verify(&mut self, spec: JobSpec, idle: bool) -> Result<Fit> {
+        expect!(self.call(&Request::Verify { spec: Box::new(spec), idle }), Reply::Verify(fit) => *fit)
+    }
+
+    /// Reads a job, lets `change` edit it, and writes it back; starts over if someone else altered it meanwhile.
+    /// Returns the master's warnings.
+    pub fn alter<E: From<Error>>(
+        &mut self,
+        job: JobId,
+        mut change: impl FnMut(&mut JobSpec, &mut Payload) -> std::result::Result<(), E>,
+    ) -> std::result::Result<Vec<String>, E> {
+        for _ in 0..CONFLICT_RETRIES {
+            let detail = self.job(job, DetailQuery { payload: true, script: true, ..DetailQuery::default() })?;
+            let old_payload = detail.payload.unwrap_or_default();
+            let (mut spec, mut payload) = (detail.view.job.spec.clone(), Payload::clone(&old_payload));
+            change(&mut spec, &mut payload)?;
+            let payload = (payload != *old_payload).then(|| Arc::new(payload));
+            let alteration = Alteration { job, revision: detail.view.job.revision, spec, payload };
+            match self.done(&Request::Alter(Box::new(alteration))) {
+                Err(Error::Refused(Refusal::Conflict)) => {}
+                result => return Ok(result?),
+            }
+        }
+        Err(Error::from(Refusal::Conflict).into())
+    }
+
+    pub fn control_jobs(&mut self, selection: Selection, action: JobAction) -> Result<Vec<JobOutcome>> {
+        expect!(self.call(&Request::ControlJobs { selection, action }), Reply::ControlJobs(outcomes) => outcomes)
+    }
+
+    pub fn control_queues(&mut self, queues: Vec<Name>, action: QueueAction) -> Result<Vec<QueueOutcome>> {
+        expect!(self.call(&Request::ControlQueues { queues, action }), Reply::ControlQueues(outcomes) => outcomes)
+    }
+
+    pub fn start_step(&mut self, job: JobId, task: Option<TaskId>, host: Name, payload: Payload) -> Result<StepId> {
+        expect!(self.call(&Request::StartStep { job, task, host, payload: Arc::new(payload) }), Reply::StartStep(step) => step)
+    }
+
+    pub fn status(&mut self, query: StatusQuery) -> Result<Status> {
+        expect!(self.call(&Request::Status(Box::new(query))), Reply::Status(status) => status)
+    }
+
+    pub fn details(&mut self, query: DetailQuery) -> Result<Details> {
+        expect!(self.call(&Request::Detail(query)), Reply::Detail(details) => details)
+    }
+
+    /// One job, with the parts that `query` asks for.
+    pub fn job(&mut self, job: JobId, query: DetailQuery) -> Result<JobDetail> {
+        let found = self.details(DetailQuery { selection: Selection::job(job), ..query })?.jobs.pop();
+        found.ok_or(Refusal::NoSuchJob(JobKey::Id(job)).into())
+    }
+
+    pub fn vacancies(&mut self, host: Name) -> Result<Vec<Vacancy>> {
+        expect!(self.call(&Request::Vacancies { host }), Reply::Vacancies(vacancies) => vacancies)
+    }
+
+    /// Hands over every matching record, a page at a time, in the order in which the attempts ended.
+    pub fn each_record<E: From<Error>>(
+        &mut self,
+        mut query: RecordQuery,
+        mut each: impl FnMut(Arc<Record>) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        loop {
+            let (records, next) = self.record_page(query.clone())?;
+            records.into_iter().try_for_each(&mut each)?;
+            let Some(next) = next else { return Ok(()) };
+            query.after = next;
+        }
+    }
+
+    fn record_page(&mut self, query: RecordQuery) -> Result<(Vec<Arc<Record>>, Option<u64>)> {
+        let request = Request::History(HistoryQuery::Records(query));
+        expect!(self.call(&request), Reply::History(History::Records { records, next }) => (records, next))
+    }
+
+    pub fn records_of(&mut self, job: JobId) -> Result<Vec<Arc<Record>>> {
+        let mut records = Vec::new();
+        self.each_record::<Error>(RecordQuery { job: Some(job), ..RecordQuery::default() }, |record| {
+            records.push(record);
+            Ok(())
+        })?;
+        Ok(records)
+    }
+
+    pub fn events(&mut self, job: JobId) -> Result<Vec<JobEvent>> {
+        expect!(self.call(&Request::History(HistoryQuery::Events(job))), Reply::History(History::Events(events)) => events)
+    }
+
+    pub fn config_changes(&mut self, last: u32) -> Result<Vec<ConfigChange>> {
+        let request = Request::History(HistoryQuery::ConfigChanges { last });
+        expect!(self.call(&request), Reply::History(History::ConfigChanges(changes)) => changes)
+    }
+
+    pub fn config(&mut self) -> Result<Arc<Config>> {
+        expect!(self.call(&Request::Config), Reply::Config { config, .. } => config)
+    }
+
+    /// Returns the master's warnings.
+    pub fn change_config(&mut self, edits: Vec<Edit>) -> Result<Vec<String>> {
+        self.done(&Request::ChangeConfig { based_on: None, edits })
+    }
+
+    /// Applies the edits that `plan` derives from the configuration, as if nothing could change in between.
+    pub fn update_config<E: From<Error>>(
+        &mut self,
+        mut plan: impl FnMut(&Config) -> std::result::Result<Vec<Edit>, E>,
+    ) -> std::result::Result<Vec<String>, E> {
+        for _ in 0..CONFLICT_RETRIES {
+            let (version, config) = self.versioned_config()?;
+            match self.done(&Request::ChangeConfig { based_on: Some(version), edits: plan(&config)? }) {
+                Err(Error::Refused(Refusal::Conflict)) => {}
+                result => return Ok(result?),
+            }
+        }
+        Err(Error::from(Refusal::Conflict).into())
+    }
+
+    fn versioned_config(&mut self) -> Result<(u64, Arc<Config>)> {
+        expect!(self.call(&Request::Config), Reply::Config { version, config } => (version, config))
+    }
+
+    pub fn administer(&mut self, order: Administration) -> Result<()> {
+        self.done(&Request::Administer(order)).map(drop)
+    }
+
+    pub fn reserve(&mut self, spec: ReservationSpec, verify_only: bool) -> Result<Arc<Reservation>> {
+        expect!(self.call(&Request::Reserve { spec: Box::new(spec), verify_only }), Reply::Reserve(granted) => granted)
+    }
+
+    pub fn reservations(&mut self) -> Result<Vec<Arc<Reservation>>> {
+        expect!(self.call(&Request::Reservations), Reply::Reservations(reservations) => reservations)
+    }
+
+    pub fn delete_reservation(&mut self, id: ReservationId) -> Result<()> {
+        self.done(&Request::DeleteReservation(id)).map(drop)
+    }
+
+    pub fn quotas(&mut self) -> Result<Vec<QuotaUse>> {
+        expect!(self.call(&Request::Quotas), Reply::Quotas(quotas) => quotas)
+    }
+
+    pub fn shares(&mut self) -> Result<Vec<ShareStanding>> {
+        expect!(self.call(&Request::Shares), Reply::Shares(shares) => shares)
+    }
+
+    pub(crate) fn watch(&mut self, jobs: Vec<JobId>) -> Result<(Vec<JobId>, Vec<Notice>)> {
+        expect!(self.call(&Request::Watch(jobs)), Reply::Watch { gone, errors } => (gone, errors))
+    }
+
+    fn done(&mut self, request: &Request) -> Result<Vec<String>> {
+        expect!(self.call(request), Reply::Done { warnings } => warnings)
+    }
+}

@@ -1,0 +1,11 @@
+//! The blocking library under every front end. It talks to the agent on its own host, and starts no thread.
+
+mod calls;
+mod connection;
+pub mod reasons;
+mod watch;
+
+pub use connection::{Client, Error};
+pub use watch::Watcher;
+
+pub type Result<T> = std::result::Result<T, Error>;

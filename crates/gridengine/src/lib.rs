@@ -1,0 +1,11 @@
+//! Grid Engine's commands, files and tables, translated to and from the model.
+
+use std::ffi::OsString;
+use std::io::Write;
+
+/// A command takes its arguments and standard output, and returns its exit status.
+/// An error is printed on standard error as one line after the command's name, and the status is then 1.
+pub type Main = fn(&[OsString], &mut dyn Write) -> anyhow::Result<u8>;
+
+/// Every command, by the name of its link.
+pub const COMMANDS: &[(&str, Main)] = &[];

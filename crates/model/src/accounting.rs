@@ -1,0 +1,225 @@
+//! What attempts used and how they ended.
+
+use serde::{Deserialize, Serialize};
+
+use crate::job::{Allocation, Dialect, Shape};
+use crate::{Amount, Name, QueueInstance, ReservationId, Setting, StepId, Timestamp, ValueType, is_default};
+
+/// Every figure is a total or a peak, and never falls, except the two that say "now".
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub cpu_us: u64,
+    /// Address space integrated over CPU time.
+    pub mem_kib_seconds: u64,
+    pub io_bytes: u64,
+    pub io_wait_us: u64,
+    /// Address space now.
+    pub vmem_bytes: u64,
+    pub max_vmem_bytes: u64,
+    /// Memory in use now, without page cache.
+    pub rss_bytes: u64,
+    pub max_rss_bytes: u64,
+}
+
+impl Usage {
+    /// Takes in a later sample of the same attempt. No total or peak goes back, whatever the sample says.
+    pub fn advance(&mut self, sample: &Self) {
+        *self = Self {
+            vmem_bytes: sample.vmem_bytes,
+            rss_bytes: sample.rss_bytes,
+            max_vmem_bytes: self.max_vmem_bytes.max(sample.max_vmem_bytes).max(sample.vmem_bytes),
+            max_rss_bytes: self.max_rss_bytes.max(sample.max_rss_bytes).max(sample.rss_bytes),
+            ..self.zip(sample, u64::max)
+        };
+    }
+
+    /// The usage of two different steps together.
+    pub fn plus(&self, other: &Self) -> Self {
+        self.zip(other, u64::saturating_add)
+    }
+
+    fn zip(&self, other: &Self, join: fn(u64, u64) -> u64) -> Self {
+        Self {
+            cpu_us: join(self.cpu_us, other.cpu_us),
+            mem_kib_seconds: join(self.mem_kib_seconds, other.mem_kib_seconds),
+            io_bytes: join(self.io_bytes, other.io_bytes),
+            io_wait_us: join(self.io_wait_us, other.io_wait_us),
+            vmem_bytes: join(self.vmem_bytes, other.vmem_bytes),
+            max_vmem_bytes: join(self.max_vmem_bytes, other.max_vmem_bytes),
+            rss_bytes: join(self.rss_bytes, other.rss_bytes),
+            max_rss_bytes: join(self.max_rss_bytes, other.max_rss_bytes),
+        }
+    }
+}
+
+/// The fields of getrusage(2) that Linux fills in, summed over all that the shepherd reaped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rusage {
+    pub user_us: u64,
+    pub system_us: u64,
+    pub max_rss_kib: u64,
+    pub minor_faults: u64,
+    pub major_faults: u64,
+    pub blocks_in: u64,
+    pub blocks_out: u64,
+    pub voluntary_switches: u64,
+    pub involuntary_switches: u64,
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ExitStatus {
+    Code(i32),
+    Signal(i32),
+}
+
+impl ExitStatus {
+    /// As a shell gives it: 128 plus the number for a signal.
+    pub fn shell_code(self) -> i32 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(signal) => 128 + signal,
+        }
+    }
+}
+
+/// A command of the site's that runs around a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Procedure {
+    Prolog,
+    PeStart,
+    PeStop,
+    Epilog,
+}
+
+impl Procedure {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Prolog => "prolog",
+            Self::PeStart => "start_proc_args",
+            Self::PeStop => "stop_proc_args",
+            Self::Epilog => "epilog",
+        }
+    }
+}
+
+/// Why an attempt did not simply run to its own end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Failure {
+    /// It was killed for passing a limit.
+    Limit(Box<Breach>),
+    /// `by` is `user@host`, or the cause where no user asked.
+    Deleted {
+        by: Name,
+    },
+    /// A signal that the scheduler did not send.
+    Signalled,
+    /// It was sent back to the queue, by its own exit status 99 or by someone's order.
+    Requeued,
+    Migrated,
+    /// Its exit status 100 asked for the error state.
+    ApplicationError,
+    Procedure {
+        which: Procedure,
+        status: ExitStatus,
+    },
+    /// An input or output file could not be opened.
+    File(String),
+    Directory(String),
+    /// Its shell or program could not be executed.
+    Program(String),
+    /// Its host does not know its owner.
+    User(String),
+    /// The host could not start it, through no fault of the job's.
+    Host(String),
+    /// Its host restarted, or its shepherd died, and left no word of it.
+    Lost(String),
+}
+
+/// The evidence for a kill.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Breach {
+    /// The resource, such as `h_rt`.
+    pub limit: Name,
+    pub kind: ValueType,
+    pub allowed: Amount,
+    pub reached: Amount,
+    /// Where the figure was read, such as "the job's cgroup".
+    pub source: Name,
+}
+
+impl std::fmt::Display for Breach {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (allowed, reached) = (self.kind.show_amount(self.allowed), self.kind.show_amount(self.reached));
+        write!(f, "it reached {reached} against its limit {}={allowed} (measured by {})", self.limit, self.source)
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Limit(breach) => write!(f, "killed: {breach}"),
+            Self::Deleted { by } => write!(f, "deleted by {by}"),
+            Self::Signalled => f.write_str("ended by a signal"),
+            Self::Requeued => f.write_str("sent back to the queue"),
+            Self::Migrated => f.write_str("checkpointed to run elsewhere"),
+            Self::ApplicationError => f.write_str("its exit status 100 put it in the error state"),
+            Self::Procedure { which, status } => {
+                write!(f, "the {} ended with status {}", which.name(), status.shell_code())
+            }
+            Self::File(why) | Self::Directory(why) | Self::Program(why) | Self::User(why) | Self::Host(why) => {
+                f.write_str(why)
+            }
+            Self::Lost(why) => write!(f, "lost: {why}"),
+        }
+    }
+}
+
+/// One attempt, or one step of a parallel job, that is over.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub step: StepId,
+    pub is_array: bool,
+    /// The task is over; it was not requeued or put in the error state.
+    pub is_final: bool,
+    pub name: Name,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dialect: Dialect,
+    pub user: Name,
+    pub group: Name,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub account: Option<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub project: Option<Name>,
+    pub department: Name,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority: i32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requests: Vec<Setting>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requested_queues: Vec<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shape: Shape,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reservation: Option<(ReservationId, Timestamp)>,
+    /// Where this step ran.
+    pub instance: QueueInstance,
+    pub allocation: Allocation,
+    pub submitted: Timestamp,
+    pub started: Timestamp,
+    pub ended: Timestamp,
+    /// Nothing if the job itself never ran.
+    pub status: Option<ExitStatus>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failure: Option<Failure>,
+    pub usage: Usage,
+    pub rusage: Rusage,
+}
+
+impl Record {
+    pub fn succeeded(&self) -> bool {
+        self.failure.is_none() && self.status == Some(ExitStatus::Code(0))
+    }
+}

@@ -1,0 +1,44 @@
+//! Questions about the past, which the store answers.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::accounting::Record;
+use crate::change::ConfigChange;
+use crate::job::JobEvent;
+use crate::{JobId, Name, Timestamp};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum HistoryQuery {
+    Records(RecordQuery),
+    Events(JobId),
+    /// The latest changes, oldest first.
+    ConfigChanges {
+        last: u32,
+    },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RecordQuery {
+    pub job: Option<JobId>,
+    /// A job's name or a pattern.
+    pub name: Option<Name>,
+    pub user: Option<Name>,
+    pub started_from: Option<Timestamp>,
+    pub started_until: Option<Timestamp>,
+    /// Goes on from an earlier page's `next`.
+    pub after: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum History {
+    /// A page, in the order in which the attempts ended. It may be empty and still have a `next`.
+    Records {
+        records: Vec<Arc<Record>>,
+        next: Option<u64>,
+    },
+    Events(Vec<JobEvent>),
+    ConfigChanges(Vec<ConfigChange>),
+}

@@ -1,0 +1,226 @@
+//! What a client may ask of the cluster, and the answers.
+
+mod control;
+mod history;
+mod refusal;
+mod status;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use control::*;
+pub use history::*;
+pub use refusal::*;
+pub use status::*;
+
+use crate::accounting::{ExitStatus, Failure};
+use crate::config::{Config, Edit};
+use crate::job::{HoldKinds, JobSpec, Owner, Payload};
+use crate::reason::{Fit, Vacancy};
+use crate::reservation::{Reservation, ReservationSpec};
+use crate::{JobId, Name, QueueInstance, ReservationId, StepId, TaskId, TaskSet, Timestamp, is_default};
+
+/// Who is asking: the kernel names the user, and a certificate names the host.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Caller {
+    pub owner: Owner,
+    pub host: Name,
+}
+
+impl Caller {
+    /// `user@host`
+    pub fn signature(&self) -> Name {
+        smol_str::format_smolstr!("{}@{}", self.owner.user, self.host)
+    }
+}
+
+/// Each request is answered by the [`Reply`] of the same name, unless it says otherwise.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Request {
+    Ping,
+    Submit(Box<Submission>),
+    /// Says whether a job that is not submitted would fit: now, or on an idle cluster.
+    Verify {
+        spec: Box<JobSpec>,
+        idle: bool,
+    },
+    /// Answered by [`Reply::Done`].
+    Alter(Box<Alteration>),
+    ControlJobs {
+        selection: Selection,
+        action: JobAction,
+    },
+    /// `queues` are patterns of the form `queue`, `queue@host` or `queue@@group`.
+    ControlQueues {
+        queues: Vec<Name>,
+        action: QueueAction,
+    },
+    /// Starts a process of a parallel job on one of its hosts, and watches for its end.
+    StartStep {
+        job: JobId,
+        task: Option<TaskId>,
+        host: Name,
+        payload: Arc<Payload>,
+    },
+    /// Asks for a [`Notice`] whenever a task of these jobs ends, for as long as the connection lasts.
+    Watch(Vec<JobId>),
+    Status(Box<StatusQuery>),
+    Detail(DetailQuery),
+    /// Says why a host's free slots are free.
+    Vacancies {
+        host: Name,
+    },
+    History(HistoryQuery),
+    Config,
+    /// Applies all the edits or none. With `based_on`, only if the configuration still has that version.
+    /// Answered by [`Reply::Done`].
+    ChangeConfig {
+        based_on: Option<u64>,
+        edits: Vec<Edit>,
+    },
+    /// Answered by [`Reply::Done`].
+    Administer(Administration),
+    /// With `verify_only`, nothing is booked and the reply has id 0.
+    Reserve {
+        spec: Box<ReservationSpec>,
+        verify_only: bool,
+    },
+    Reservations,
+    /// Ends a reservation and its jobs. Answered by [`Reply::Done`].
+    DeleteReservation(ReservationId),
+    Quotas,
+    Shares,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Done {
+        warnings: Vec<String>,
+    },
+    Ping(MasterInfo),
+    Submit(Submitted),
+    Verify(Box<Fit>),
+    ControlJobs(Vec<JobOutcome>),
+    ControlQueues(Vec<QueueOutcome>),
+    StartStep(StepId),
+    /// `gone` are no longer in the queue; their ends are in the history. `errors` are tasks now in the error state.
+    Watch {
+        gone: Vec<JobId>,
+        errors: Vec<Notice>,
+    },
+    Status(Status),
+    Detail(Details),
+    Vacancies(Vec<Vacancy>),
+    History(History),
+    Config {
+        version: u64,
+        config: Arc<Config>,
+    },
+    Reserve(Arc<Reservation>),
+    Reservations(Vec<Arc<Reservation>>),
+    Quotas(Vec<QuotaUse>),
+    Shares(Vec<ShareStanding>),
+}
+
+/// What the master sends to a client. Notices may come at any time after a watch begins.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Response {
+    Reply(Box<Reply>),
+    Refusal(Refusal),
+    Notice(Notice),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Submission {
+    pub spec: JobSpec,
+    pub payload: Arc<Payload>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub holds: HoldKinds,
+    /// Only these of the array's tasks are run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub only_tasks: Option<TaskSet>,
+    /// Refuse the job if it could never run here, rather than warn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub must_fit: bool,
+    /// Also [`Request::Watch`] it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub watch: bool,
+    /// The same token from the same user makes one job, however often it is sent. The client library sets it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub token: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Submitted {
+    pub job: JobId,
+    /// Set if the job could never run on the cluster as it is configured.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub never_runs: Option<Box<Fit>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
+}
+
+/// A job's whole new specification. It is refused as [`Refusal::Conflict`] if the job has been altered since it was read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Alteration {
+    pub job: JobId,
+    pub revision: u32,
+    pub spec: JobSpec,
+    /// Nothing leaves it as it is. A payload replaces the old one whole, script included.
+    pub payload: Option<Arc<Payload>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Administration {
+    /// Forgets the share-tree usage of these users, or of everyone.
+    ClearUsage(Vec<Name>),
+    /// No hosts means all.
+    StopExecds {
+        hosts: Vec<Name>,
+        kill_jobs: bool,
+    },
+    StopMaster,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Notice {
+    Started {
+        job: JobId,
+        task: TaskId,
+        instance: QueueInstance,
+    },
+    /// These tasks are over. `status` is nothing for tasks that never ran.
+    Ended {
+        job: JobId,
+        tasks: TaskSet,
+        status: Option<ExitStatus>,
+        failure: Option<Failure>,
+    },
+    /// A task has entered the error state, and waits for someone to clear or delete it.
+    Error {
+        job: JobId,
+        task: TaskId,
+        message: String,
+    },
+    StepEnded {
+        step: StepId,
+        status: Option<ExitStatus>,
+        failure: Option<Failure>,
+    },
+    /// The job's last notice.
+    Gone(JobId),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MasterInfo {
+    pub version: Name,
+    pub started: Timestamp,
+    pub now: Timestamp,
+    pub hosts_connected: u32,
+    /// The caller, as the master sees them.
+    pub caller: Caller,
+    pub is_manager: bool,
+    pub is_operator: bool,
+}

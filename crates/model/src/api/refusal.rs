@@ -1,0 +1,45 @@
+//! Why a request was not carried out. Nothing of a refused request takes effect.
+
+use serde::{Deserialize, Serialize};
+
+use super::JobKey;
+use crate::config::ConfigError;
+use crate::reason::Fit;
+use crate::{JobId, Name, TaskRange};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("job \"{0}\" does not exist")]
+    NoSuchJob(JobKey),
+    #[error("job {job} has no tasks {tasks}")]
+    NoSuchTasks { job: JobId, tasks: TaskRange },
+    #[error("there is no job of {0}")]
+    NoJobsOf(Name),
+    /// `what` is "queue", "resource", "project" and the like.
+    #[error("unknown {what} \"{name}\"{}", nearest.as_ref().map(|name| format!("; did you mean \"{name}\"?")).unwrap_or_default())]
+    Unknown { what: Name, name: Name, nearest: Option<Name> },
+    /// The caller lacks the right. The text names them and what it takes.
+    #[error("{0}")]
+    Denied(String),
+    #[error("{0}")]
+    Invalid(String),
+    /// `max_jobs` or `max_u_jobs`: it is worth trying again later.
+    #[error("job rejected: only {limit} jobs are allowed at a time ({setting})")]
+    TooManyJobs { setting: Name, limit: u64 },
+    #[error("no suitable queues")]
+    NoSuitableQueue(Box<Fit>),
+    #[error(transparent)]
+    Config(ConfigError),
+    /// It was changed after it was read: read it again and retry.
+    #[error("someone else changed it at the same time; try again")]
+    Conflict,
+    /// The master is out of reach or cannot store anything. Clients look for the word "qmaster".
+    #[error("qmaster is unavailable: {0}")]
+    Unavailable(String),
+}
+
+impl Refusal {
+    pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::Unknown { what: what.into(), name: name.into(), nearest: crate::nearest(name, known).map(Name::from) }
+    }
+}

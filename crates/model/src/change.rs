@@ -1,0 +1,117 @@
+//! What the cluster asks the store to keep. These are outcomes, so reading them back decides nothing anew.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::accounting::Record;
+use crate::config::{Object, ObjectKey};
+use crate::exec::HostFacts;
+use crate::job::{Job, JobEvent, Payload, Run};
+use crate::reservation::Reservation;
+use crate::{JobId, Name, ReservationId, TaskId, Timestamp};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    /// A job whose `ended` is set stays as history, and is not loaded again.
+    Job(Arc<Job>),
+    Payload(JobId, Arc<Payload>),
+    Run(Arc<Run>),
+    RunEnded(JobId, TaskId),
+    Account(Arc<Record>),
+    Event(JobEvent),
+    Config(Arc<ConfigChange>),
+    Host(Name, Option<HostRecord>),
+    Reservation(ReservationId, Option<Arc<Reservation>>),
+    Counters(Counters),
+    ShareUsage(ShareUsage),
+    /// Remembers which job a submission made, for when it is sent again.
+    Receipt(Receipt),
+}
+
+/// Everything that a cluster is rebuilt from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Snapshot {
+    pub counters: Counters,
+    pub objects: Vec<Object>,
+    pub hosts: BTreeMap<Name, HostRecord>,
+    pub jobs: Vec<Job>,
+    pub runs: Vec<Run>,
+    pub reservations: Vec<Reservation>,
+    pub share_usage: ShareUsage,
+    pub receipts: Vec<Receipt>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counters {
+    pub last_job: JobId,
+    pub last_reservation: ReservationId,
+    pub config_version: u64,
+}
+
+/// One atomic change of the configuration, as the log shows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConfigChange {
+    pub version: u64,
+    pub time: Timestamp,
+    /// `user@host`, or the cause where no user asked.
+    pub by: Name,
+    pub objects: Vec<ObjectChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ObjectChange {
+    pub key: ObjectKey,
+    pub before: Option<Object>,
+    pub after: Option<Object>,
+}
+
+/// What is remembered of a host, besides its configuration.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostRecord {
+    /// Nothing until its execd has first called.
+    pub facts: Option<HostFacts>,
+    /// By queue.
+    pub queues: BTreeMap<Name, QueueSwitches>,
+}
+
+/// The states of a queue instance that last until someone changes them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct QueueSwitches {
+    pub disabled: bool,
+    pub suspended: bool,
+    pub error: Option<String>,
+}
+
+/// Decaying usage, for the share tree.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ShareUsage {
+    /// The time to which the figures have been decayed.
+    pub as_of: Timestamp,
+    pub entries: Vec<ShareEntry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShareEntry {
+    pub user: Name,
+    pub project: Option<Name>,
+    pub usage: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub token: u64,
+    pub uid: u32,
+    pub job: JobId,
+    pub time: Timestamp,
+}
+
+impl Receipt {
+    /// Longer than any client goes on retrying.
+    pub const KEPT: crate::Span = crate::Span::from_seconds(600);
+}

@@ -1,0 +1,134 @@
+//! The definitions of resources.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Amount, Name, ValueType};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Complex {
+    pub name: Name,
+    pub shortcut: Name,
+    pub kind: ValueType,
+    pub relation: Relation,
+    pub requestable: Requestable,
+    pub consumable: Consumable,
+    /// As it was typed; see [`Complex::default_request`].
+    pub default: Name,
+    pub urgency: f64,
+}
+
+/// How a request must compare with what is offered: `request RELATION offered`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Relation {
+    Equal,
+    NotEqual,
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+    /// A job that asks for it has the host, or the queue, to itself.
+    Exclusive,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Requestable {
+    No,
+    Yes,
+    Forced,
+}
+
+/// How often a request is debited.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Consumable {
+    No,
+    PerSlot,
+    /// Once, where the script runs.
+    PerJob,
+    PerHost,
+}
+
+impl Relation {
+    pub fn holds(self, left: Amount, right: Amount) -> bool {
+        match self {
+            Self::Equal => left == right,
+            Self::NotEqual => left != right,
+            Self::Less => left < right,
+            Self::AtMost | Self::Exclusive => left <= right,
+            Self::Greater => left > right,
+            Self::AtLeast => left >= right,
+        }
+    }
+
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Equal => "==",
+            Self::NotEqual => "!=",
+            Self::Less => "<",
+            Self::AtMost => "<=",
+            Self::Greater => ">",
+            Self::AtLeast => ">=",
+            Self::Exclusive => "EXCL",
+        }
+    }
+}
+
+impl Complex {
+    /// What a job takes when it does not ask. `NONE` and 0 both mean nothing, so neither can become a limit.
+    pub fn default_request(&self) -> Option<Amount> {
+        let amount = self.kind.parse_amount(&self.default).ok()?;
+        (self.consumable != Consumable::No && amount > Amount::ZERO).then_some(amount)
+    }
+
+    /// The complexes of a new cell.
+    pub fn built_in() -> Vec<Self> {
+        use Relation::{AtLeast, AtMost, Equal};
+        use Requestable::{No, Yes};
+        use ValueType::{Bool, Double, Host, Int, Memory, String, Time};
+        // Each entry is `name` or `name/shortcut`.
+        let groups = [
+            (String, Equal, Yes, "arch/a calendar/c m_topology/topo m_topology_inuse/utopo qname/q"),
+            (String, Equal, No, "tmpdir/tmp"),
+            (Host, Equal, Yes, "hostname/h"),
+            (Bool, Equal, Yes, "display_win_gui/dwg"),
+            (Bool, Equal, No, "rerun/re"),
+            (Int, Equal, Yes, "num_proc/p"),
+            (Int, Equal, No, "seq_no/seq"),
+            (Int, AtMost, Yes, "m_core/core m_socket/socket m_thread/thread slots/s"),
+            (Double, AtLeast, Yes, "cpu"),
+            (Double, AtLeast, No, "load_avg/la load_long/ll load_medium/lm load_short/ls"),
+            (Double, AtLeast, No, "np_load_avg/nla np_load_long/nll np_load_medium/nlm np_load_short/nls"),
+            (Time, AtMost, Yes, "h_cpu h_rt s_cpu s_rt"),
+            (Time, AtMost, No, "min_cpu_interval/mci"),
+            (
+                Memory,
+                AtMost,
+                Yes,
+                "h_core h_data h_fsize h_rss h_stack h_vmem s_core s_data s_fsize s_rss s_stack s_vmem",
+            ),
+            (
+                Memory,
+                AtMost,
+                Yes,
+                "mem_free/mf mem_total/mt swap_free/sf swap_total/st virtual_free/vf virtual_total/vt",
+            ),
+            (Memory, AtMost, Yes, "m_mem_free/mfree"),
+            (Memory, AtLeast, Yes, "mem_used/mu swap_rate/sr swap_rsvd/srsv swap_used/su virtual_used/vu"),
+        ];
+        let mut all = Vec::new();
+        for (kind, relation, requestable, entries) in groups {
+            for entry in entries.split(' ') {
+                let (name, shortcut) = entry.split_once('/').unwrap_or((entry, entry));
+                let (consumable, default, urgency) = match (name, kind) {
+                    ("slots", _) => (Consumable::PerSlot, "1", 1000.0),
+                    ("m_mem_free", _) => (Consumable::PerSlot, "0", 0.0),
+                    (_, String | Host) => (Consumable::No, "NONE", 0.0),
+                    (_, Time) => (Consumable::No, "0:0:0", 0.0),
+                    _ => (Consumable::No, "0", 0.0),
+                };
+                let (name, shortcut, default) = (name.into(), shortcut.into(), default.into());
+                all.push(Self { name, shortcut, kind, relation, requestable, consumable, default, urgency });
+            }
+        }
+        all
+    }
+}

@@ -1,0 +1,243 @@
+//! The configuration as a set of named objects, and the edits that change it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::*;
+use crate::change::ObjectChange;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Edit {
+    /// Refused if it exists.
+    Add(Object),
+    /// Refused unless it exists.
+    Replace(Object),
+    Put(Object),
+    Remove(ObjectKey),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ObjectKey {
+    pub kind: Kind,
+    /// Empty for the kinds of which a cluster has one.
+    pub name: Name,
+}
+
+impl ObjectKey {
+    pub fn new(kind: Kind, name: impl Into<Name>) -> Self {
+        Self { kind, name: name.into() }
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.kind.noun())?;
+        if self.name.is_empty() { Ok(()) } else { write!(f, " \"{}\"", self.name) }
+    }
+}
+
+/// What is wrong, with the object and field that a front end can trace back to a line of a file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{object}: {}{problem}", field.as_ref().map(|field| format!("{field}: ")).unwrap_or_default())]
+pub struct ConfigError {
+    pub object: ObjectKey,
+    pub field: Option<Name>,
+    /// The cause and the mend.
+    pub problem: String,
+}
+
+/// A valid configuration, and how it differs from the one before.
+#[derive(Debug)]
+pub struct Edited {
+    pub config: Config,
+    pub changes: Vec<ObjectChange>,
+    /// Settings that were accepted and have no effect.
+    pub warnings: Vec<String>,
+}
+
+/// Declares each kind of object once: its variant, its noun, and where a [`Config`] keeps it.
+macro_rules! objects {
+    (
+        named { $($named:ident($named_type:ty) $named_noun:literal in $map:ident by $key:ident,)* }
+        listed { $($listed:ident $listed_noun:literal in $set:ident,)* }
+    ) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        pub enum Object {
+            $($named($named_type),)*
+            $($listed(Name),)*
+            QuotaSets(Vec<QuotaSet>),
+            Global(Box<GlobalConfig>),
+            Scheduler(Box<SchedulerConfig>),
+            ShareTree(ShareNode),
+        }
+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum Kind { $($named,)* $($listed,)* QuotaSets, Global, Scheduler, ShareTree }
+
+        impl Kind {
+            /// Also the kind's key in the store, so it never changes.
+            pub fn noun(self) -> &'static str {
+                match self {
+                    $(Self::$named => $named_noun,)*
+                    $(Self::$listed => $listed_noun,)*
+                    Self::QuotaSets => "resource quota sets",
+                    Self::Global => "global configuration",
+                    Self::Scheduler => "scheduler configuration",
+                    Self::ShareTree => "share tree",
+                }
+            }
+        }
+
+        impl Object {
+            pub fn key(&self) -> ObjectKey {
+                match self {
+                    $(Self::$named(object) => ObjectKey::new(Kind::$named, object.$key.clone()),)*
+                    $(Self::$listed(name) => ObjectKey::new(Kind::$listed, name.clone()),)*
+                    Self::QuotaSets(_) => ObjectKey::new(Kind::QuotaSets, ""),
+                    Self::Global(_) => ObjectKey::new(Kind::Global, ""),
+                    Self::Scheduler(_) => ObjectKey::new(Kind::Scheduler, ""),
+                    Self::ShareTree(_) => ObjectKey::new(Kind::ShareTree, ""),
+                }
+            }
+        }
+
+        impl Config {
+            pub fn get(&self, key: &ObjectKey) -> Option<Object> {
+                match key.kind {
+                    $(Kind::$named => self.$map.get(&key.name).map(|object| Object::$named(object.clone().into())),)*
+                    $(Kind::$listed => self.$set.get(&key.name).cloned().map(Object::$listed),)*
+                    Kind::QuotaSets => Some(Object::QuotaSets(self.quota_sets.clone())),
+                    Kind::Global => Some(Object::Global(self.global.clone().into())),
+                    Kind::Scheduler => Some(Object::Scheduler(self.scheduler.clone().into())),
+                    Kind::ShareTree => self.share_tree.clone().map(Object::ShareTree),
+                }
+            }
+
+            /// The names of one kind, sorted.
+            pub fn names(&self, kind: Kind) -> Vec<Name> {
+                match kind {
+                    $(Kind::$named => self.$map.keys().cloned().collect(),)*
+                    $(Kind::$listed => self.$set.iter().cloned().collect(),)*
+                    Kind::ShareTree if self.share_tree.is_none() => Vec::new(),
+                    Kind::QuotaSets | Kind::Global | Kind::Scheduler | Kind::ShareTree => vec![Name::default()],
+                }
+            }
+
+            pub fn objects(&self) -> impl Iterator<Item = Object> + '_ {
+                [$(Kind::$named,)* $(Kind::$listed,)* Kind::QuotaSets, Kind::Global, Kind::Scheduler, Kind::ShareTree]
+                    .into_iter()
+                    .flat_map(|kind| self.names(kind).into_iter().map(move |name| ObjectKey { kind, name }))
+                    .filter_map(|key| self.get(&key))
+            }
+
+            /// Unchecked.
+            pub fn put(&mut self, object: Object) {
+                match object {
+                    $(Object::$named(object) => drop(self.$map.insert(object.$key.clone(), object.unboxed())),)*
+                    $(Object::$listed(name) => drop(self.$set.insert(name)),)*
+                    Object::QuotaSets(sets) => self.quota_sets = sets,
+                    Object::Global(global) => self.global = *global,
+                    Object::Scheduler(scheduler) => self.scheduler = *scheduler,
+                    Object::ShareTree(root) => self.share_tree = Some(root),
+                }
+            }
+
+            /// Unchecked. Returns false for what a cluster cannot be without.
+            fn remove(&mut self, key: &ObjectKey) -> bool {
+                match key.kind {
+                    $(Kind::$named => drop(self.$map.remove(&key.name)),)*
+                    $(Kind::$listed => drop(self.$set.remove(&key.name)),)*
+                    Kind::QuotaSets => self.quota_sets.clear(),
+                    Kind::ShareTree => self.share_tree = None,
+                    Kind::Global | Kind::Scheduler => return false,
+                }
+                true
+            }
+        }
+    };
+}
+
+objects! {
+    named {
+        Complex(Complex) "complex" in complexes by name,
+        ExecHost(ExecHost) "execution host" in exec_hosts by hostname,
+        HostGroup(HostGroup) "host group" in host_groups by group_name,
+        Queue(Box<Queue>) "queue" in queues by qname,
+        Pe(Pe) "parallel environment" in pes by pe_name,
+        Userset(Userset) "userset" in usersets by name,
+        Project(Project) "project" in projects by name,
+        User(User) "user" in users by name,
+        Calendar(Calendar) "calendar" in calendars by calendar_name,
+        Checkpoint(Checkpoint) "checkpoint environment" in checkpoints by ckpt_name,
+        HostConfig(HostConfig) "host configuration" in host_configs by host,
+    }
+    listed {
+        AdminHost "administrative host" in admin_hosts,
+        SubmitHost "submit host" in submit_hosts,
+        Manager "manager" in managers,
+        Operator "operator" in operators,
+    }
+}
+
+/// Lets [`objects!`] treat a boxed variant like the others.
+trait Unboxed<T> {
+    fn unboxed(self) -> T;
+}
+
+impl<T> Unboxed<T> for T {
+    fn unboxed(self) -> T {
+        self
+    }
+}
+
+impl<T> Unboxed<T> for Box<T> {
+    fn unboxed(self) -> T {
+        *self
+    }
+}
+
+impl FromIterator<Object> for Config {
+    fn from_iter<I: IntoIterator<Item = Object>>(objects: I) -> Self {
+        let mut config = Self::default();
+        objects.into_iter().for_each(|object| config.put(object));
+        config
+    }
+}
+
+impl Edit {
+    pub fn key(&self) -> ObjectKey {
+        match self {
+            Self::Add(object) | Self::Replace(object) | Self::Put(object) => object.key(),
+            Self::Remove(key) => key.clone(),
+        }
+    }
+}
+
+impl Config {
+    /// The configuration after all the edits, if it is valid as a whole.
+    pub fn edited(&self, edits: Vec<Edit>) -> Result<Edited, ConfigError> {
+        let mut config = self.clone();
+        let mut touched = BTreeMap::new();
+        for edit in edits {
+            let key = edit.key();
+            let refuse = |problem: &str| Err(ConfigError { object: key.clone(), field: None, problem: problem.into() });
+            match (edit, config.get(&key).is_some()) {
+                (Edit::Add(_), true) => return refuse("it already exists"),
+                (Edit::Replace(_) | Edit::Remove(_), false) => return refuse("it does not exist"),
+                (Edit::Add(object) | Edit::Replace(object) | Edit::Put(object), _) => config.put(object),
+                (Edit::Remove(_), true) if config.remove(&key) => {}
+                (Edit::Remove(_), true) => return refuse("a cluster cannot be without it"),
+            }
+            touched.entry(key).or_insert_with_key(|key| self.get(key));
+        }
+        let warnings = check::settle(&mut config, self, &touched.keys().cloned().collect::<Vec<_>>())?;
+        let changes = touched
+            .into_iter()
+            .map(|(key, before)| ObjectChange { after: config.get(&key), key, before })
+            .filter(|change| change.before != change.after)
+            .collect();
+        Ok(Edited { config, changes, warnings })
+    }
+}

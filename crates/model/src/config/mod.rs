@@ -1,0 +1,155 @@
+//! A cluster's configuration. It changes only as a whole, through [`Config::edited`], and is valid afterwards.
+
+mod calendar;
+mod check;
+mod complex;
+mod edit;
+mod global;
+mod host;
+mod objects;
+mod policy;
+mod queue;
+mod quota;
+mod share_tree;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+pub use calendar::*;
+pub use complex::*;
+pub use edit::*;
+pub use global::*;
+pub use host::*;
+pub use objects::*;
+pub use policy::*;
+pub use queue::*;
+pub use quota::*;
+pub use share_tree::*;
+
+use crate::Name;
+
+/// The execution host whose values and lists hold for the whole cluster.
+pub const GLOBAL_HOST: &str = "global";
+pub const ALL_HOSTS: &str = "@allhosts";
+pub const DEFAULT_DEPARTMENT: &str = "defaultdepartment";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Config {
+    pub complexes: BTreeMap<Name, Complex>,
+    /// Includes [`GLOBAL_HOST`].
+    pub exec_hosts: BTreeMap<Name, ExecHost>,
+    pub host_groups: BTreeMap<Name, HostGroup>,
+    pub queues: BTreeMap<Name, Queue>,
+    pub pes: BTreeMap<Name, Pe>,
+    pub usersets: BTreeMap<Name, Userset>,
+    pub projects: BTreeMap<Name, Project>,
+    pub users: BTreeMap<Name, User>,
+    pub calendars: BTreeMap<Name, Calendar>,
+    pub checkpoints: BTreeMap<Name, Checkpoint>,
+    pub host_configs: BTreeMap<Name, HostConfig>,
+    /// In the order in which they were added.
+    pub quota_sets: Vec<QuotaSet>,
+    pub admin_hosts: BTreeSet<Name>,
+    pub submit_hosts: BTreeSet<Name>,
+    pub managers: BTreeSet<Name>,
+    pub operators: BTreeSet<Name>,
+    pub global: GlobalConfig,
+    pub scheduler: SchedulerConfig,
+    pub share_tree: Option<ShareNode>,
+}
+
+impl Config {
+    /// A new cell: `all.q` on `@allhosts`, the PEs `smp` and `mpi`, and root and `founder` as managers.
+    pub fn new_cell(master_host: &str, founder: &str) -> Self {
+        let mut queue = Queue::named("all.q");
+        queue.hostlist = vec![ALL_HOSTS.into()];
+        queue.slots.default = Slots::Processors;
+        queue.pe_list.default = vec!["smp".into(), "mpi".into()];
+        queue.load_thresholds.default.clear();
+        queue.shell_start_mode.default = ShellStartMode::UnixBehavior;
+        let smp = Pe { pe_name: "smp".into(), slots: 9_999_999, ..Pe::default() };
+        let mpi = Pe {
+            pe_name: "mpi".into(),
+            allocation_rule: AllocationRule::FillUp,
+            control_slaves: true,
+            job_is_first_task: false,
+            ..smp.clone()
+        };
+        let acl = |name: &str| Userset { name: name.into(), ..Userset::default() };
+        let objects = [
+            Object::ExecHost(ExecHost { hostname: GLOBAL_HOST.into(), ..ExecHost::default() }),
+            Object::HostGroup(HostGroup { group_name: ALL_HOSTS.into(), hostlist: Vec::new() }),
+            Object::Queue(Box::new(queue)),
+            Object::Pe(smp),
+            Object::Pe(mpi),
+            Object::Userset(acl("arusers")),
+            Object::Userset(acl("deadlineusers")),
+            Object::Userset(Userset { kind: UsersetKind { acl: false, department: true }, ..acl(DEFAULT_DEPARTMENT) }),
+            Object::AdminHost(master_host.into()),
+            Object::SubmitHost(master_host.into()),
+            Object::Manager("root".into()),
+            Object::Manager(founder.into()),
+        ];
+        Complex::built_in().into_iter().map(Object::Complex).chain(objects).collect()
+    }
+
+    /// By name or shortcut.
+    pub fn complex(&self, name: &str) -> Option<&Complex> {
+        self.complexes.get(name).or_else(|| self.complexes.values().find(|complex| complex.shortcut == name))
+    }
+
+    /// The hosts that a list of hosts and nested groups stands for.
+    pub fn resolve_hosts<'a>(&'a self, list: &'a [Name]) -> BTreeSet<&'a Name> {
+        let (mut hosts, mut opened, mut left) = (BTreeSet::new(), BTreeSet::new(), Vec::from_iter(list));
+        while let Some(name) = left.pop() {
+            if !name.starts_with('@') {
+                hosts.insert(name);
+            } else if let Some(group) = self.host_groups.get(name).filter(|_| opened.insert(name)) {
+                left.extend(&group.hostlist);
+            }
+        }
+        hosts
+    }
+
+    /// Whether a userset lists the user or, as `@group`, their primary group.
+    pub fn userset_has(&self, set: &str, user: &str, group: &str) -> bool {
+        self.usersets.get(set).is_some_and(|set| set.has(user, group))
+    }
+
+    /// An empty `allowed` admits everyone, and `barred` wins over it.
+    pub fn lists_admit(&self, allowed: &[Name], barred: &[Name], user: &str, group: &str) -> bool {
+        let listed = |sets: &[Name]| sets.iter().any(|set| self.userset_has(set, user, group));
+        (allowed.is_empty() || listed(allowed)) && !listed(barred)
+    }
+
+    /// A department that names the user comes before one that names their group.
+    pub fn department(&self, user: &str, group: &str) -> Name {
+        let departments = || self.usersets.values().filter(|set| set.kind.department);
+        let by_name = departments().find(|set| set.entries.iter().any(|entry| entry == user));
+        let found = by_name.or_else(|| departments().find(|set| set.has(user, group)));
+        found.map_or(Name::new_static(DEFAULT_DEPARTMENT), |set| set.name.clone())
+    }
+
+    /// A list of managers or operators may name a userset as `@set`.
+    fn holds_role(&self, role: &BTreeSet<Name>, user: &str, group: &str) -> bool {
+        let mut sets = role.iter().filter_map(|entry| entry.strip_prefix('@'));
+        role.contains(user) || sets.any(|set| self.userset_has(set, user, group))
+    }
+
+    pub fn is_manager(&self, user: &str, group: &str) -> bool {
+        self.holds_role(&self.managers, user, group)
+    }
+
+    /// Every manager is an operator too.
+    pub fn is_operator(&self, user: &str, group: &str) -> bool {
+        self.is_manager(user, group) || self.holds_role(&self.operators, user, group)
+    }
+}
+
+/// An empty `allowed` admits any project and none; otherwise a job needs a listed one.
+pub fn projects_admit(allowed: &[Name], barred: &[Name], project: Option<&Name>) -> bool {
+    let listed = |list: &[Name]| project.is_some_and(|project| list.contains(project));
+    (allowed.is_empty() || listed(allowed)) && !listed(barred)
+}

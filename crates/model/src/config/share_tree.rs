@@ -1,0 +1,15 @@
+//! The share tree.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Name;
+
+/// A leaf is a user, a project or `default`, which stands for each user who has no leaf beside it.
+/// An inner node that is named after a project holds that project's jobs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ShareNode {
+    pub name: Name,
+    pub shares: u32,
+    pub children: Vec<ShareNode>,
+}

@@ -1,0 +1,240 @@
+//! What the master and an execution host tell each other. A repeated order or report does nothing.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::accounting::{ExitStatus, Failure, Rusage, Usage};
+use crate::config::{Checkpoint, Hook, ShellStartMode};
+use crate::job::{Allocation, Dialect, Owner, Payload, Restart};
+use crate::{Name, Setting, Span, StepId, TaskRange, Timestamp, is_default};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Order {
+    Configure(HostSettings),
+    Start {
+        launch: Box<Launch>,
+        payload: Arc<Payload>,
+    },
+    Signal {
+        step: StepId,
+        signal: Signal,
+    },
+    /// The step's exit is durable, so the host may forget it.
+    Forget(StepId),
+    /// The execd ends. Its jobs go on.
+    Shutdown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Signal {
+    Suspend,
+    Resume,
+    /// Ends the step, after a warning if the job asked for one.
+    Kill,
+    /// Has it save a checkpoint, and ends it.
+    Migrate,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Report {
+    /// The first report on every connection.
+    Hello(Box<Hello>),
+    Load(Load),
+    Started(StepId),
+    Usage(Vec<(StepId, Usage)>),
+    Exited(Box<Exit>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hello {
+    pub facts: HostFacts,
+    pub load: Load,
+    /// Every step that the host has taken on and not been told to forget.
+    pub steps: Vec<StepId>,
+}
+
+/// What a host finds out about itself. It is never written into the configuration.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostFacts {
+    /// Changes when the host restarts or loses its spool, and with it any memory of what it ran.
+    pub incarnation: Name,
+    pub processors: u32,
+    /// Capacities of consumables, in force where `complex_values` gives none.
+    pub capacities: Vec<Setting>,
+    pub containment: Containment,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Containment {
+    /// cgroup v2 with its memory controller.
+    CgroupV2,
+    /// v1's memory controller, beside v2 or v1's CPU accounting.
+    Hybrid,
+    /// A cgroup tracks processes and CPU; memory is sampled.
+    CgroupWithoutMemory,
+    /// No cgroup can be made: a subreaper tracks processes, and all figures are sampled.
+    #[default]
+    Subreaper,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Load {
+    pub host: Vec<Setting>,
+    /// What its load sensors say of the whole cluster.
+    pub global: Vec<Setting>,
+    /// The host's clock.
+    pub time: Timestamp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostSettings {
+    pub load_report_time: Span,
+    pub load_sensors: Vec<Name>,
+}
+
+/// All that a host needs to run one step, with every setting already resolved for that host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub step: StepId,
+    pub owner: Arc<Owner>,
+    pub name: Name,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dialect: Dialect,
+    pub submit_host: Name,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub account: Option<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub array: Option<TaskRange>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restart: Restart,
+    pub allocation: Allocation,
+    /// The queue that this step runs in.
+    pub queue: Name,
+    pub tmpdir: Name,
+    /// For a job that names no shell of its own.
+    pub shell: Name,
+    pub shell_start_mode: ShellStartMode,
+    /// Shells, by file name, that are started as login shells.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub login_shells: Vec<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nice: i32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limits: Vec<Limit>,
+    /// The time between a warning signal and what it warns of.
+    pub notice: Span,
+    /// The job asked to be warned before it is suspended or killed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notify: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hooks: Option<Box<Hooks>>,
+    /// With the time between checkpoints, if they are periodic.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checkpoint: Option<Box<(Checkpoint, Option<Span>)>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hooks {
+    pub prolog: Option<Hook>,
+    pub pe_start: Option<Hook>,
+    pub pe_stop: Option<Hook>,
+    pub epilog: Option<Hook>,
+    pub starter: Option<Hook>,
+    pub suspend: Option<Hook>,
+    pub resume: Option<Hook>,
+    pub terminate: Option<Hook>,
+}
+
+/// A finite limit on one step, already multiplied by its slots where that applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limit {
+    pub on: Limited,
+    /// A hard limit kills; a soft one warns.
+    pub hard: bool,
+    /// Seconds or bytes.
+    pub value: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Limited {
+    RunTime,
+    Cpu,
+    FileSize,
+    Data,
+    Stack,
+    Core,
+    Rss,
+    Vmem,
+    /// Memory that the job reserved, and so may use.
+    ReservedMemory,
+}
+
+impl Limited {
+    pub const ALL: [Self; 9] = [
+        Self::RunTime,
+        Self::Cpu,
+        Self::FileSize,
+        Self::Data,
+        Self::Stack,
+        Self::Core,
+        Self::Rss,
+        Self::Vmem,
+        Self::ReservedMemory,
+    ];
+
+    /// The complex that sets the hard or the soft limit.
+    pub fn complex(self, hard: bool) -> Option<&'static str> {
+        let (soft_name, hard_name) = match self {
+            Self::RunTime => ("s_rt", "h_rt"),
+            Self::Cpu => ("s_cpu", "h_cpu"),
+            Self::FileSize => ("s_fsize", "h_fsize"),
+            Self::Data => ("s_data", "h_data"),
+            Self::Stack => ("s_stack", "h_stack"),
+            Self::Core => ("s_core", "h_core"),
+            Self::Rss => ("s_rss", "h_rss"),
+            Self::Vmem => ("s_vmem", "h_vmem"),
+            Self::ReservedMemory => return hard.then_some("m_mem_free"),
+        };
+        Some(if hard { hard_name } else { soft_name })
+    }
+
+    /// Whether the limit is given for each slot, and grows with the slots on a host.
+    pub fn is_per_slot(self) -> bool {
+        matches!(self, Self::Cpu | Self::Data | Self::Rss | Self::Vmem | Self::ReservedMemory)
+    }
+}
+
+/// How a step ended, as its shepherd saw it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exit {
+    pub step: StepId,
+    pub started: Timestamp,
+    pub ended: Timestamp,
+    /// Nothing if the job itself never ran.
+    pub status: Option<ExitStatus>,
+    /// Only what the host can know: the master adds deletion, requeueing and the meaning of exit statuses.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failure: Option<Failure>,
+    pub usage: Usage,
+    pub rusage: Rusage,
+}
+
+impl Exit {
+    /// For a step of which nothing is known but that it failed.
+    pub fn failed(step: StepId, started: Timestamp, ended: Timestamp, failure: Failure) -> Self {
+        Self {
+            step,
+            started,
+            ended,
+            status: None,
+            failure: Some(failure),
+            usage: Usage::default(),
+            rusage: Rusage::default(),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! What a job runs. It goes from the submitter to the store, and from there to a host; the scheduler never sees it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, Name, is_default};
+
+/// Each part is stored apart, so that jobs share equal scripts and environments.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Payload {
+    pub command: Command,
+    pub environment: Environment,
+    /// The script's text, or nothing for a binary job.
+    #[serde(skip_serializing_if = "is_default")]
+    pub script: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Command {
+    /// The script's path as it was given, or a binary job's first word. Empty for a login shell.
+    pub program: Bytes,
+    #[serde(skip_serializing_if = "is_default")]
+    pub arguments: Vec<Bytes>,
+    /// A binary job's words are executed as they are, not joined and given to a shell.
+    #[serde(skip_serializing_if = "is_default")]
+    pub no_shell: bool,
+    /// Unset means the owner's home.
+    #[serde(skip_serializing_if = "is_default")]
+    pub directory: Option<Bytes>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub shell: Vec<HostPath>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stdin: Vec<HostPath>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stdout: Vec<HostPath>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stderr: Vec<HostPath>,
+    /// Standard error goes where standard output does.
+    #[serde(skip_serializing_if = "is_default")]
+    pub merge_stderr: bool,
+}
+
+/// A path for one host, or for any.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostPath {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host: Option<Name>,
+    pub path: Bytes,
+}
+
+impl HostPath {
+    /// The host's own entry, else the one for any host.
+    pub fn for_host<'a>(paths: &'a [Self], host: &str) -> Option<&'a Bytes> {
+        let own = paths.iter().find(|entry| entry.host.as_deref() == Some(host));
+        own.or_else(|| paths.iter().find(|entry| entry.host.is_none())).map(|entry| &entry.path)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Environment {
+    /// What the submitter passed on. Only the owner and managers may see it.
+    pub variables: Vec<Variable>,
+    /// Where the job came from: `HOME`, `LOGNAME`, `PATH`, `SHELL`, `TZ`, `MAIL` and `WORKDIR`, those that were set.
+    /// The job finds each under its dialect's prefix.
+    pub origin: Vec<Variable>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Variable {
+    pub name: Bytes,
+    pub value: Bytes,
+}
+
+impl Variable {
+    pub fn new(name: impl Into<Bytes>, value: impl Into<Bytes>) -> Self {
+        Self { name: name.into(), value: value.into() }
+    }
+
+    pub fn find<'a>(variables: &'a [Self], name: &str) -> Option<&'a Bytes> {
+        variables.iter().rfind(|variable| variable.name == name).map(|variable| &variable.value)
+    }
+}

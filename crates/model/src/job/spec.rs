@@ -1,0 +1,180 @@
+//! The part of a submission that decides when and where it runs. The master keeps it in memory.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Name, ReservationId, Setting, Span, TaskRange, Timestamp, is_default};
+
+/// Whose conventions a job follows: its variables, its output names and the commands on its `PATH`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Dialect {
+    #[default]
+    GridEngine,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobSpec {
+    pub name: Name,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dialect: Dialect,
+    /// Shared by all jobs that ask for the same.
+    pub demand: Arc<Demand>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub array: Option<TaskRange>,
+    /// The most tasks that may run at once.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_running: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub start_after: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dependencies: Vec<Dependency>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub account: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub context: Vec<Setting>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub mail: Mail,
+    /// Unset leaves it to the queue.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rerun: Option<bool>,
+    /// Warn the job by a signal before it is suspended or killed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notify: bool,
+    /// Someone is attached to the job's streams. It is never rerun.
+    #[serde(skip_serializing_if = "is_default")]
+    pub interactive: bool,
+    /// Overrides the checkpoint environment's occasions.
+    #[serde(skip_serializing_if = "is_default")]
+    pub checkpoint_when: Option<CheckpointWhen>,
+}
+
+impl JobSpec {
+    pub fn tasks(&self) -> TaskRange {
+        self.array.unwrap_or(TaskRange::single(1))
+    }
+
+    pub fn demand_mut(&mut self) -> &mut Demand {
+        Arc::make_mut(&mut self.demand)
+    }
+}
+
+/// All that the scheduler knows of a job, besides its owner and age. Equal demands of one owner form a class.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Demand {
+    /// Resources that it must have. On admission, shortcuts become full names and times become seconds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hard: Vec<Setting>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub soft: Vec<Setting>,
+    /// Patterns of the form `queue`, `queue@host` or `queue@@group`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hard_queues: Vec<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub soft_queues: Vec<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub master_queues: Vec<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub shape: Shape,
+    #[serde(skip_serializing_if = "is_default")]
+    pub project: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub checkpoint: Option<Name>,
+    /// The advance reservation that it runs in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reservation: Option<ReservationId>,
+    /// Asks that room be kept for it while it waits.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reserve: bool,
+    /// It starts at once, in an interactive queue, or is refused.
+    #[serde(skip_serializing_if = "is_default")]
+    pub immediate: bool,
+    /// POSIX priority, from -1023 to 1024.
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: i32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub job_share: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub override_tickets: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub deadline: Option<Timestamp>,
+}
+
+/// How many slots a task takes, and how they lie over hosts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Shape {
+    /// One slot, or as many on one host as a hard `slots` request says.
+    #[default]
+    Serial,
+    /// The most slots within `slots` that one parallel environment matching `pe` can give.
+    Parallel { pe: Name, slots: Vec<SlotRange> },
+}
+
+/// `max` is `u32::MAX` where the range is open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SlotRange {
+    pub min: u32,
+    pub max: u32,
+}
+
+impl Demand {
+    /// The fewest and the most slots that a task may be given.
+    pub fn slot_bounds(&self) -> SlotRange {
+        match &self.shape {
+            Shape::Serial => {
+                let slots = Setting::find(&self.hard, "slots").and_then(|slots| slots.parse().ok()).unwrap_or(1).max(1);
+                SlotRange { min: slots, max: slots }
+            }
+            Shape::Parallel { slots, .. } => SlotRange {
+                min: slots.iter().map(|range| range.min).min().unwrap_or(1),
+                max: slots.iter().map(|range| range.max).max().unwrap_or(1),
+            },
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dependency {
+    /// A job's id, or a name or pattern that is resolved at submission among the owner's jobs.
+    pub on: Name,
+    pub condition: Condition,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Condition {
+    /// Every task has ended, however it did.
+    Ended,
+    /// Every task exited with status 0. Otherwise the dependant is cancelled.
+    Succeeded,
+    /// Each task waits only for the tasks that cover the same numbers.
+    TaskEnded,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Mail {
+    pub begin: bool,
+    pub end: bool,
+    pub abort: bool,
+    pub suspend: bool,
+    /// Empty means the owner at the submit host.
+    pub to: Vec<Name>,
+}
+
+/// The occasions on which a job is checkpointed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CheckpointWhen {
+    /// `s`: when its execd is shut down.
+    pub shutdown: bool,
+    /// `m`: every `min_cpu_interval` of the queue.
+    pub periodic: bool,
+    /// `x`: instead of being suspended.
+    pub suspend: bool,
+    /// `r`: it is requeued when its host is unknown for `reschedule_unknown`.
+    pub reschedule: bool,
+    /// Periodically, but no more often than this.
+    pub interval: Option<Span>,
+}

@@ -1,0 +1,275 @@
+//! Why a job waits. Each reason carries its own evidence, and every front end words it from there.
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::QueueCondition;
+use crate::config::{Consumable, Relation};
+use crate::job::{Allocation, Condition, HoldKinds};
+use crate::{Amount, JobId, Name, QueueInstance, ReservationId, Span, TaskId, TaskSet, Timestamp, Value, ValueType};
+
+/// The object that set a value or a rule.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    /// `complex_values` of the global host, or its access lists.
+    Global,
+    Host(Name),
+    Queue(QueueInstance),
+    Pe(Name),
+    /// `rule` is the rule's name or number; `scope` says whose share it is, such as "users alice".
+    Quota {
+        set: Name,
+        rule: Name,
+        scope: Name,
+    },
+    Reservation(ReservationId),
+    /// A capacity that the host found by itself.
+    Detected(Name),
+    /// A load value of this host, or of `global`.
+    Load(Name),
+}
+
+/// Why a queue instance cannot take a task, or as much of it as it would need to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Shortfall {
+    /// The job's queue list leaves it out.
+    NotRequested,
+    /// It lacks the job's parallel environment.
+    LacksPe {
+        pe: Name,
+    },
+    LacksCheckpoint {
+        checkpoint: Name,
+    },
+    /// It takes no batch jobs, or no immediate ones.
+    WrongQueueType {
+        immediate: bool,
+    },
+    UserBarred {
+        by: Origin,
+    },
+    ProjectBarred {
+        project: Option<Name>,
+        by: Origin,
+    },
+    OutsideReservation {
+        reservation: ReservationId,
+    },
+    /// It holds a FORCED resource that the job does not ask for.
+    Forced {
+        complex: Name,
+        set_by: Origin,
+    },
+    /// Nothing gives this resource a value here.
+    NotOffered {
+        complex: Name,
+        kind: ValueType,
+        wanted: Value,
+    },
+    /// A fixed value, a queue's limit or a load value does not satisfy the request.
+    Mismatch {
+        complex: Name,
+        kind: ValueType,
+        relation: Relation,
+        wanted: Value,
+        offered: Value,
+        set_by: Origin,
+    },
+    /// `wanted` is `each` for `slots` slots, or once where `per` says so. It never fits if it exceeds `capacity`.
+    Consumable {
+        complex: Name,
+        kind: ValueType,
+        per: Consumable,
+        each: Amount,
+        slots: u32,
+        wanted: Amount,
+        free: Amount,
+        capacity: Amount,
+        set_by: Origin,
+    },
+    /// The job wants the place to itself and others are there, or another job has it to itself.
+    Exclusive {
+        complex: Name,
+        job_wants_it: bool,
+        set_by: Origin,
+    },
+    /// It is disabled, suspended, in error or out of reach.
+    Unavailable(QueueCondition),
+    LoadAlarm(Alarm),
+    /// Its calendar closes it before the job would end.
+    CalendarCloses {
+        calendar: Name,
+        at: Timestamp,
+    },
+    /// There is room now, but it is promised from `from`, before the job would end.
+    Reserved {
+        holder: Holder,
+        from: Timestamp,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Holder {
+    Job(JobId),
+    Reservation(ReservationId),
+}
+
+/// A threshold that is passed. What was measured and what was added for new tasks are kept apart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alarm {
+    pub complex: Name,
+    pub kind: ValueType,
+    /// Nothing if the host reports no such value, which is an alarm too.
+    pub measured: Option<Value>,
+    pub adjustment: Amount,
+    /// As it was typed.
+    pub threshold: Name,
+}
+
+/// Whether a demand fits, and what stops it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Fit {
+    /// Where it would start, if it can.
+    pub allocation: Option<Allocation>,
+    /// The hosts that have a queue.
+    pub considered: u32,
+    /// Each host stands once, under the check that stopped the queue of its that got furthest.
+    /// In the order of the checks, so the last stage is the deciding one.
+    pub funnel: Vec<Stage>,
+    /// Something that stops it wherever it might go.
+    pub obstacle: Option<Obstacle>,
+    /// Whether it would fit if the cluster were idle and every queue open.
+    pub possible: bool,
+    /// The smallest change to the job that would start it now. Each is tried before it is offered.
+    pub remedy: Option<Remedy>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    /// The evidence from the hosts that came closest.
+    pub shortfall: Shortfall,
+    /// A few of the queue instances that came closest.
+    pub closest: Vec<QueueInstance>,
+    pub hosts: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Obstacle {
+    NoQueues,
+    NoSuchPe {
+        pe: Name,
+    },
+    /// The hosts together offer too few slots. The funnel says what limits each.
+    TooFewSlots {
+        pe: Name,
+        wanted: u32,
+        offered: u32,
+    },
+    /// The allocation rule puts `per_host` slots on each host, which makes none of the counts asked for.
+    NotAMultiple {
+        pe: Name,
+        per_host: u32,
+    },
+    /// No queue that may hold the script has room for it.
+    NoMasterQueue,
+    /// `maxujobs`
+    UserJobLimit {
+        limit: u32,
+    },
+    ReservationNotOpen {
+        reservation: ReservationId,
+        start: Timestamp,
+    },
+    ReservationEndsFirst {
+        reservation: ReservationId,
+        end: Timestamp,
+        run_time: Span,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Remedy {
+    /// Ask for this instead.
+    Request {
+        complex: Name,
+        value: Name,
+    },
+    DropRequest {
+        complex: Name,
+    },
+    DropQueueList,
+    Slots(u32),
+}
+
+/// What keeps some of a job's tasks from the scheduler.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Blocker {
+    Held {
+        tasks: TaskSet,
+        kinds: HoldKinds,
+    },
+    /// `stuck_on` is the job, this one or one that it waits for in turn, that will not start until someone acts.
+    Predecessor {
+        job: JobId,
+        name: Name,
+        condition: Condition,
+        stuck_on: Option<(JobId, Stuck)>,
+    },
+    Error {
+        task: TaskId,
+        message: String,
+    },
+    StartTime(Timestamp),
+    /// `setting` is `-tc` or `max_aj_instances`.
+    RunningTasks {
+        setting: Name,
+        limit: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stuck {
+    InError,
+    Held,
+}
+
+/// Why a job's waiting tasks wait.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Waiting {
+    pub blockers: Vec<Blocker>,
+    /// How its demand fits now, whether or not something else holds it.
+    pub fit: Fit,
+    /// Ready jobs of higher priority: how many, and the first few.
+    pub ahead: u64,
+    pub first_ahead: Vec<JobId>,
+    /// When there would be room for it, if running jobs use all their time and nothing unreserved goes first.
+    /// Nothing when that depends on jobs with no time limit, or on something other than time.
+    pub forecast: Option<Timestamp>,
+    /// Room is being kept for it.
+    pub reserved: bool,
+}
+
+/// Why one queue instance's free slots are free.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Vacancy {
+    pub instance: QueueInstance,
+    pub slots: u32,
+    pub free: u32,
+    /// The ready jobs, grouped by what keeps them from here. Empty if no job is ready.
+    pub passed_over: Vec<PassedOver>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PassedOver {
+    pub jobs: u64,
+    pub example: JobId,
+    pub why: Refused,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Refused {
+    Here(Shortfall),
+    /// It could use these slots, but cannot start as a whole.
+    Everywhere(Obstacle),
+}

@@ -1,0 +1,1 @@
+//! Runs, contains and measures one attempt at a time.

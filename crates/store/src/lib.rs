@@ -1,0 +1,1 @@
+//! Makes changes durable and answers history queries.

@@ -1,0 +1,105 @@
+//! A frame is a protocol number, a length, and a message in MessagePack with named fields.
+
+use std::io::{self, Read};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+/// Rises only with a change that an older peer would misread. New fields and variants are not such changes.
+pub const PROTOCOL: u8 = 1;
+/// The most that one request may hold, script and environment included.
+pub const MAX_REQUEST_BYTES: usize = 32 << 20;
+/// The most that a trusted peer may send at once.
+pub const MAX_FRAME_BYTES: usize = u32::MAX as usize;
+
+const HEADER_BYTES: usize = 5;
+/// Deeper than any real message, and shallow enough for any thread's stack.
+const MAX_NESTING: usize = 128;
+
+fn invalid(problem: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, problem)
+}
+
+/// Appends one frame to `buffer`.
+pub fn encode<T: Serialize>(message: &T, buffer: &mut Vec<u8>) -> io::Result<()> {
+    let start = buffer.len();
+    buffer.extend([PROTOCOL, 0, 0, 0, 0]);
+    let length = rmp_serde::encode::write_named(buffer, message).map_err(|error| error.to_string()).and_then(|()| {
+        u32::try_from(buffer.len() - start - HEADER_BYTES).map_err(|_| "the message is over 4 GiB".into())
+    });
+    let length = length.inspect_err(|_| buffer.truncate(start)).map_err(invalid)?;
+    buffer[start + 1..start + HEADER_BYTES].copy_from_slice(&length.to_le_bytes());
+    Ok(())
+}
+
+pub fn to_vec<T: Serialize>(message: &T) -> io::Result<Vec<u8>> {
+    let mut buffer = Vec::with_capacity(512);
+    encode(message, &mut buffer)?;
+    Ok(buffer)
+}
+
+pub fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
+    let mut deserializer = rmp_serde::Deserializer::from_read_ref(body);
+    deserializer.set_max_depth(MAX_NESTING);
+    T::deserialize(&mut deserializer).map_err(|error| invalid(format!("unreadable message: {error}")))
+}
+
+fn body_length([protocol, length @ ..]: [u8; HEADER_BYTES], limit: usize) -> io::Result<usize> {
+    let length = u32::from_le_bytes(length) as usize;
+    if protocol != PROTOCOL {
+        Err(invalid(format!("the peer speaks protocol {protocol}, and this Gridmill speaks protocol {PROTOCOL}")))
+    } else if length > limit {
+        Err(invalid(format!("a message of {length} bytes is over the limit of {} MiB", limit >> 20)))
+    } else {
+        Ok(length)
+    }
+}
+
+/// Memory grows with what has really arrived, not with what a header promises.
+fn body_buffer(length: usize) -> Vec<u8> {
+    Vec::with_capacity(length.min(64 << 10))
+}
+
+fn decode_whole<T: DeserializeOwned>(body: &[u8], length: usize) -> io::Result<T> {
+    if body.len() < length { Err(io::ErrorKind::UnexpectedEof.into()) } else { decode(body) }
+}
+
+/// The end of the stream is [`io::ErrorKind::UnexpectedEof`].
+pub fn read<T: DeserializeOwned>(stream: &mut impl Read, limit: usize) -> io::Result<T> {
+    let mut header = [0; HEADER_BYTES];
+    stream.read_exact(&mut header)?;
+    let length = body_length(header, limit)?;
+    let mut body = body_buffer(length);
+    stream.take(length as u64).read_to_end(&mut body)?;
+    decode_whole(&body, length)
+}
+
+/// Like [`read`]. Dropping the future loses the stream's place.
+pub async fn receive<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin), limit: usize) -> io::Result<T> {
+    let mut header = [0; HEADER_BYTES];
+    stream.read_exact(&mut header).await?;
+    let length = body_length(header, limit)?;
+    let mut body = body_buffer(length);
+    stream.take(length as u64).read_to_end(&mut body).await?;
+    decode_whole(&body, length)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn problem(bytes: &[u8], limit: usize) -> String {
+        read::<String>(&mut &*bytes, limit).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_frame_reads_back_and_a_bad_one_says_why() {
+        let mut frame = to_vec(&"hello").unwrap();
+        assert_eq!(read::<String>(&mut &*frame, 100).unwrap(), "hello");
+        assert!(problem(&frame, 3).contains("over the limit"));
+        assert!(problem(&frame[..7], 100).contains("end of file"));
+        frame[0] = 9;
+        assert_eq!(problem(&frame, 100), "the peer speaks protocol 9, and this Gridmill speaks protocol 1");
+    }
+}

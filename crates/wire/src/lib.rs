@@ -1,0 +1,24 @@
+//! Messages, framing, versions and identity.
+
+pub mod cell;
+pub mod frame;
+pub mod local;
+
+pub use cell::Cell;
+
+/// The version of Gridmill that this is.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The time now. The pure crates are given it; the shells read it here.
+pub fn now() -> model::Timestamp {
+    std::time::SystemTime::now().into()
+}
+
+/// Grid Engine's name for this machine's architecture.
+pub const ARCH: &str = if cfg!(target_arch = "x86_64") {
+    "lx-amd64"
+} else if cfg!(target_arch = "aarch64") {
+    "lx-arm64"
+} else {
+    "lx-unknown"
+};
