@@ -1,5 +1,7 @@
 //! Grid Engine's commands, files and tables, translated to and from the model.
 
+pub mod usage;
+
 use std::ffi::OsString;
 use std::io::Write;
 
