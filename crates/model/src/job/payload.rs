@@ -39,6 +39,23 @@ pub struct Command {
     /// Standard error goes where standard output does.
     #[serde(skip_serializing_if = "is_default")]
     pub merge_stderr: bool,
+    /// It runs on a pseudo-terminal.
+    #[serde(skip_serializing_if = "is_default")]
+    pub terminal: bool,
+    /// Its streams go to a waiting client instead of to files. Only the owner and managers may see it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rendezvous: Option<Box<Rendezvous>>,
+}
+
+/// Where a client waits for a job's streams, and how the two know each other.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rendezvous {
+    pub addresses: Vec<std::net::SocketAddr>,
+    /// The only certificate that the job's host accepts there, in DER.
+    pub certificate: Bytes,
+    /// What the job's host proves itself with.
+    pub token: Bytes,
 }
 
 /// A path for one host, or for any.
