@@ -1,5 +1,8 @@
 //! Grid Engine's commands, files and tables, translated to and from the model.
 
+pub mod control;
+pub mod options;
+pub mod submit;
 pub mod usage;
 
 use std::ffi::OsString;
@@ -10,4 +13,12 @@ use std::io::Write;
 pub type Main = fn(&[OsString], &mut dyn Write) -> anyhow::Result<u8>;
 
 /// Every command, by the name of its link.
-pub const COMMANDS: &[(&str, Main)] = &[];
+pub const COMMANDS: &[(&str, Main)] = &[
+    ("qalter", control::qalter),
+    ("qdel", control::qdel),
+    ("qhold", control::qhold),
+    ("qmod", control::qmod),
+    ("qresub", control::qresub),
+    ("qrls", control::qrls),
+    ("qsub", submit::qsub),
+];

@@ -1,0 +1,47 @@
+//! `qdel`
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use anyhow::Result;
+use client::Client;
+use model::api::{JobAction, JobOutcome, Selection};
+
+use super::{HELP, TASKS, USERS, Word, require_jobs, select, subjects, user_name, words, write_refusal};
+use crate::usage::{self, Flag};
+
+const FLAGS: &[Flag] = &[Flag::new("-f", "", "do not wait for a host that is out of reach"), HELP, TASKS, USERS];
+
+pub fn qdel(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
+    let (mut selection, mut force) = (Selection::default(), false);
+    for word in words(arguments, FLAGS)? {
+        match word {
+            Word::Flag("-help", _) => return Ok(usage::help(out, "qdel [options] job[.tasks],...", FLAGS).map(|()| 0)?),
+            Word::Flag("-f", _) => force = true,
+            word => select(&mut selection, &word)?,
+        }
+    }
+    require_jobs(&selection)?;
+    let (user, mut status) = (user_name(), 0);
+    for outcome in Client::connect()?.control_jobs(selection, JobAction::Delete { force })? {
+        match outcome {
+            JobOutcome::Done { job, tasks: None } => writeln!(out, "{user} has deleted job {job}")?,
+            JobOutcome::Done { job, tasks: Some(tasks) } => {
+                tasks.ranges().try_for_each(|range| match range.count() {
+                    1 => writeln!(out, "{user} has deleted job-array task {job}.{}", range.first),
+                    _ => writeln!(out, "{user} has deleted job-array tasks {range} of job {job}"),
+                })?
+            }
+            JobOutcome::Stopping { job, tasks } => subjects(job, &tasks)
+                .try_for_each(|subject| writeln!(out, "{user} has registered the {subject} for deletion"))?,
+            JobOutcome::Unchanged { job, tasks } => {
+                subjects(job, &tasks).try_for_each(|subject| writeln!(out, "{subject} is already in deletion"))?
+            }
+            JobOutcome::Refused(refusal) => {
+                write_refusal(out, &refusal)?;
+                status = 1;
+            }
+        }
+    }
+    Ok(status)
+}

@@ -1,0 +1,65 @@
+//! `qresub`: a copy of a job, under a new id and without its holds.
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use client::Client;
+use model::api::{DetailQuery, JobDetail, Refusal};
+use model::job::{JobSpec, Payload};
+
+use super::qalter::Changes;
+use super::require_jobs;
+use crate::options::Tool;
+use crate::submit;
+
+pub fn qresub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
+    let changes = Changes::read(arguments)?;
+    if changes.asked.conduct.help {
+        return Tool::Qalter.help(out, "qresub [options] job,... [-- arguments]");
+    }
+    require_jobs(&changes.selection)?;
+    ensure!(!changes.names_tasks(), "only whole jobs are copied; \"gridmill retry\" runs the failed tasks again");
+    let mut client = Client::connect()?;
+    let query = DetailQuery { payload: true, script: true, ..DetailQuery::default() };
+    let (jobs, any_missing) = changes.jobs(&mut client, query, out)?;
+    let mut status = u8::from(any_missing);
+    for detail in jobs {
+        let mut draft = match original(&detail) {
+            Ok((spec, payload)) => changes.applied_to(spec, payload)?,
+            Err(refusal) => {
+                status = status.max(submit::refused(refusal.into()));
+                continue;
+            }
+        };
+        draft.warnings.clear();
+        if let Some(reported) = submit::rehearse(&mut draft, Tool::Qalter, client.cell(), out)? {
+            status = status.max(reported);
+            continue;
+        }
+        let (spec, validation) = (draft.spec.clone(), draft.conduct.validation);
+        match client.submit(draft.into_submission()?) {
+            Ok(submitted) => {
+                submit::pass_on_warnings(&submitted, validation);
+                submit::announce(out, &submitted, &spec, false)?;
+            }
+            Err(error) => status = status.max(submit::refused(error)),
+        }
+    }
+    Ok(status)
+}
+
+/// What a copy is made from, if the caller may make one. The detail holds the payload and the script.
+pub fn original(detail: &JobDetail) -> Result<(&JobSpec, &Payload), Refusal> {
+    let job = &detail.view.job;
+    let (id, owner) = (job.id, &job.owner.user);
+    match &detail.payload {
+        _ if !detail.private => Err(Refusal::Denied(format!(
+            "{} may not copy job {id}: only its owner {owner} and managers may",
+            super::user_name()
+        ))),
+        _ if job.spec.interactive => Err(Refusal::Invalid(format!("job {id} is interactive, so it cannot be copied"))),
+        Some(payload) => Ok((&job.spec, payload)),
+        None => Err(Refusal::Invalid(format!("the script of job {id} is no longer kept"))),
+    }
+}

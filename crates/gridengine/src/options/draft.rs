@@ -1,0 +1,174 @@
+//! A job as options describe it, and what they ask of the command that submits it.
+
+use std::collections::HashSet;
+use std::os::unix::ffi::OsStringExt;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use bstr::{BStr, ByteSlice};
+use model::api::Submission;
+use model::job::{HoldKinds, JobSpec, Payload, Variable};
+use model::{Bytes, Name, Span, Timestamp};
+
+use super::{Attribute, Effect, Gathers, Given, Place};
+
+#[derive(Clone, Default)]
+pub struct Draft {
+    pub spec: JobSpec,
+    pub payload: Payload,
+    pub holds: HoldKinds,
+    pub conduct: Conduct,
+    pub booking: Booking,
+    pub warnings: Vec<String>,
+    /// It began as a job that exists, so options replace its lists.
+    altering: bool,
+    /// `-soft` is in force.
+    pub(super) soft: bool,
+    /// What the current source has mentioned.
+    mentioned: Vec<&'static Attribute>,
+}
+
+/// What options say besides describing the job. An unset choice is left to the command.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Conduct {
+    pub help: bool,
+    pub binary: Option<bool>,
+    pub directive_prefix: Option<Bytes>,
+    pub export_all: bool,
+    pub now: Option<bool>,
+    pub terminal: Option<bool>,
+    pub sync: bool,
+    pub terse: bool,
+    pub verbose: bool,
+    pub verify: bool,
+    pub validation: Option<Validation>,
+    /// In the order in which they run.
+    pub verifiers: Vec<Bytes>,
+    pub inherit: bool,
+    pub no_stdin: bool,
+    pub release: HoldKinds,
+    pub users: Vec<Name>,
+}
+
+/// What only `qrsub` asks for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Booking {
+    pub duration: Option<Span>,
+    pub end: Option<Timestamp>,
+}
+
+/// The levels of `-w`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Validation {
+    Error,
+    Warn,
+    Off,
+    /// Only report whether it fits now.
+    Poke,
+    /// Only report whether it fits an idle cluster.
+    Verify,
+}
+
+impl Draft {
+    /// A job that exists, or that a client has sent.
+    pub fn of(spec: JobSpec, payload: Payload) -> Self {
+        let conduct = Conduct { binary: Some(payload.script.is_none()), ..Conduct::default() };
+        Self { spec, payload, conduct, altering: true, ..Self::default() }
+    }
+
+    /// Applies the options of one file or command line.
+    pub fn apply(&mut self, source: &[Given]) -> Result<()> {
+        self.begin_source();
+        source.iter().try_for_each(|given| self.apply_one(given).map(drop))
+    }
+
+    pub fn begin_source(&mut self) {
+        self.soft = false;
+        self.mentioned.clear();
+    }
+
+    /// Returns the attribute that the option set, if it is of that kind.
+    pub fn apply_one(&mut self, given: &Given) -> Result<Option<&'static Attribute>> {
+        let operand = given.operand.as_bstr();
+        let mut set = |attribute, text| self.set(attribute, text).map(|()| Some(attribute));
+        let applied = match &given.option.effect {
+            Effect::Set(attribute) => set(attribute, operand),
+            Effect::Imply(attribute, value) => set(attribute, BStr::new(value)),
+            Effect::Request { hard, soft } => {
+                let attribute = if self.soft { soft } else { hard };
+                self.set(attribute, operand).map(|()| Some(attribute))
+            }
+            Effect::Do(action) => action(self, operand).map(|()| None),
+            // The reader has already put the file's options in its place, or refused the option.
+            Effect::Include | Effect::Absent(_) => Ok(None),
+        };
+        applied.with_context(|| match &given.place {
+            Place::CommandLine => given.option.flag.name.to_owned(),
+            place => format!("{place}: {}", given.option.flag.name),
+        })
+    }
+
+    /// The attributes that the last source mentioned.
+    pub fn mentioned(&self) -> &[&'static Attribute] {
+        &self.mentioned
+    }
+
+    pub(super) fn set(&mut self, attribute: &'static Attribute, text: &BStr) -> Result<()> {
+        self.open(attribute);
+        (attribute.read)(self, text)
+    }
+
+    /// Notes a mention, and empties the attribute if this one starts it afresh.
+    pub(super) fn open(&mut self, attribute: &'static Attribute) {
+        let afresh = match attribute.gathers {
+            Gathers::InSource => true,
+            Gathers::InSubmission => self.altering,
+            Gathers::Always => false,
+        };
+        if self.mention(attribute) && afresh {
+            (attribute.reset)(self);
+        }
+    }
+
+    /// Returns whether it is the source's first mention of the attribute.
+    pub(super) fn mention(&mut self, attribute: &'static Attribute) -> bool {
+        let first = self.mentioned.iter().all(|known| known.name != attribute.name);
+        if first {
+            self.mentioned.push(attribute);
+        }
+        first
+    }
+
+    /// `-clear`. A site's verifiers stay, so that the option is no way around them.
+    pub(super) fn clear(&mut self) {
+        let verifiers = std::mem::take(&mut self.conduct.verifiers);
+        *self = Self { conduct: Conduct { verifiers, ..Conduct::default() }, ..Self::default() };
+    }
+
+    /// Carries out `-V`. What `-v` gave wins, wherever it stood.
+    pub fn export_environment(&mut self) {
+        if !std::mem::take(&mut self.conduct.export_all) {
+            return;
+        }
+        let named = std::mem::take(&mut self.payload.environment.variables);
+        let taken: HashSet<&Bytes> = named.iter().map(|variable| &variable.name).collect();
+        let inherited = std::env::vars_os().map(|(name, value)| Variable::new(name.into_vec(), value.into_vec()));
+        let mut variables: Vec<_> = inherited.filter(|variable| !taken.contains(&variable.name)).collect();
+        variables.extend(named);
+        self.payload.environment.variables = variables;
+    }
+
+    pub fn into_submission(self) -> Result<Submission> {
+        if self.conduct.release.any() {
+            bail!("a new job has no hold to release");
+        }
+        let implied = self.spec.demand.reservation.map(|_| Validation::Error);
+        Ok(Submission {
+            must_fit: self.conduct.validation.or(implied) == Some(Validation::Error),
+            spec: self.spec,
+            payload: Arc::new(self.payload),
+            holds: self.holds,
+            ..Submission::default()
+        })
+    }
+}

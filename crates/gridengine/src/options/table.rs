@@ -1,0 +1,346 @@
+//! Every option: its flag, the commands that take it, and what it does. A new option needs a row here and no more.
+
+use anyhow::{Context, Result, ensure};
+use bstr::{BStr, ByteSlice};
+use model::job::{Condition, Dependency, HoldKinds};
+
+use super::Effect::{Absent, Do, Imply, Include, Request, Set};
+use super::Gathers::{Always, InSource, InSubmission};
+use super::Tool::{self, Qalter, Qlogin, Qrsh, Qrsub, Qsub};
+use super::notation::*;
+use super::{Attribute, Draft, Effect, Opt};
+use crate::usage::Flag;
+
+const ALL: &[Tool] = &[Qsub, Qrsh, Qlogin, Qalter, Qrsub];
+const JOBS: &[Tool] = &[Qsub, Qrsh, Qlogin, Qalter];
+const NEW_JOBS: &[Tool] = &[Qsub, Qrsh, Qlogin];
+const BATCH: &[Tool] = &[Qsub, Qalter];
+const TIMED: &[Tool] = &[Qsub, Qalter, Qrsub];
+const SESSIONS: &[Tool] = &[Qrsh, Qlogin];
+
+/// An attribute that is one field of the draft, in one notation.
+macro_rules! field {
+    ($name:literal, $label:literal, $notation:ident, $gathers:ident, demand.$field:ident) => {
+        Attribute {
+            name: $name,
+            label: $label,
+            gathers: $gathers,
+            read: |draft, text| ($notation.read)(&mut draft.spec.demand_mut().$field, text),
+            show: |draft| ($notation.show)(&draft.spec.demand.$field),
+            reset: |draft| draft.spec.demand_mut().$field = Default::default(),
+        }
+    };
+    ($name:literal, $label:literal, $notation:ident, $gathers:ident, $($field:ident).+) => {
+        Attribute {
+            name: $name,
+            label: $label,
+            gathers: $gathers,
+            read: |draft, text| ($notation.read)(&mut draft.$($field).+, text),
+            show: |draft| ($notation.show)(&draft.$($field).+),
+            reset: |draft| draft.$($field).+ = Default::default(),
+        }
+    };
+    ($name:literal, $label:literal, $notation:ident, $($field:ident).+) => {
+        field!($name, $label, $notation, InSource, $($field).+)
+    };
+}
+
+/// The dependencies that have one condition.
+macro_rules! dependencies {
+    ($name:literal, $label:literal, $condition:ident) => {
+        Attribute {
+            name: $name,
+            label: $label,
+            gathers: InSubmission,
+            read: |draft, text| {
+                let jobs = items(text)?.filter(|&job| job != "NONE");
+                let condition = Condition::$condition;
+                draft.spec.dependencies.extend(jobs.map(|job| Dependency { on: job.into(), condition }));
+                Ok(())
+            },
+            show: |draft| {
+                let own = draft.spec.dependencies.iter().filter(|it| it.condition == Condition::$condition);
+                joined(own.map(|it| &it.on)).into()
+            },
+            reset: |draft| draft.spec.dependencies.retain(|it| it.condition != Condition::$condition),
+        }
+    };
+}
+
+/// An option that only turns on a part of the command's conduct.
+macro_rules! switch {
+    ($field:ident) => {
+        Do(|draft, _| {
+            draft.conduct.$field = true;
+            Ok(())
+        })
+    };
+}
+
+const CWD: Attribute = field!("cwd", "working directory", DIRECTORY, payload.command.directory);
+const JOB_CONTEXT: Attribute = field!("ac", "context", CONTEXT, Always, spec.context);
+const ENVIRONMENT: Attribute = field!("v", "environment", VARIABLES, InSubmission, payload.environment.variables);
+const SHELL: Attribute = field!("shell", "use of a shell", NO, payload.command.no_shell);
+const MAIL_OCCASIONS: Attribute = Attribute {
+    reset: |draft| drop((MAIL.read)(&mut draft.spec.mail, BStr::new("n"))),
+    ..field!("m", "mail options", MAIL, InSubmission, spec.mail)
+};
+const RESOURCE_LISTS: Effect = Request {
+    hard: field!("l_hard", "hard resource list", RESOURCES, InSubmission, demand.hard),
+    soft: field!("l_soft", "soft resource list", RESOURCES, InSubmission, demand.soft),
+};
+const QUEUE_LISTS: Effect = Request {
+    hard: field!("q_hard", "hard queue list", NAMES, demand.hard_queues),
+    soft: field!("q_soft", "soft queue list", NAMES, demand.soft_queues),
+};
+
+const fn row(
+    name: &'static str,
+    operand: &'static str,
+    tools: &'static [Tool],
+    help: &'static str,
+    effect: Effect,
+) -> Opt {
+    Opt { flag: Flag::new(name, operand, help), tools, effect }
+}
+
+/// An option of a later Grid Engine, for a feature that Gridmill lacks.
+const fn later(name: &'static str, instead: &'static str) -> Opt {
+    row(name, "", JOBS, "", Absent(instead))
+}
+
+const NO_BINDING: &str = "jobs are not bound to cores";
+const TIME: &str = "[[CC]YY]MMDDhhmm[.SS]";
+const PATH_LIST: &str = "[host:]path,...";
+
+#[rustfmt::skip]
+pub static OPTIONS: &[Opt] = &[
+    row("-@", "file", ALL, "read options from a file", Include),
+    row("-a", TIME, TIMED, "start no earlier than this",
+        Set(field!("a", "start time", INSTANT, spec.start_after))),
+    row("-A", "account", ALL, "label the accounting record",
+        Set(field!("A", "account", WORD, spec.account))),
+    row("-ac", "name[=value],...", JOBS, "add to the job's context", Set(JOB_CONTEXT)),
+    row("-adds", "parameter key value", JOBS, "add one entry to a list, such as l_hard", Do(set_entry)),
+    row("-ar", "id", JOBS, "run in an advance reservation",
+        Set(field!("ar", "advance reservation", RESERVATION, demand.reservation))),
+    row("-b", "y|n", &[Qsub, Qrsh], "the command is a program on the host, not a script to copy",
+        Set(field!("b", "binary submission", CHOICE, conduct.binary))),
+    row("-binding", "[env|pe|set] strategy", JOBS, "a hint for binding to cores; accepted with a warning", Do(binding)),
+    row("-c", "n|s|m|x|r|interval", BATCH, "when to checkpoint",
+        Set(field!("c", "checkpoint occasions", CHECKPOINT_WHEN, spec.checkpoint_when))),
+    row("-C", "prefix", &[Qsub, Qrsh], "what directives start with, instead of #$", Do(directive_prefix)),
+    row("-ckpt", "name", TIMED, "use a checkpoint environment",
+        Set(field!("ckpt", "checkpoint object", OBJECT, demand.checkpoint))),
+    row("-clear", "", NEW_JOBS, "forget all earlier options", Do(clear)),
+    row("-clearp", "parameter", JOBS, "unset a parameter, such as q_hard", Do(clear_parameter)),
+    row("-clears", "parameter key", JOBS, "remove one entry from a list", Do(clear_entry)),
+    row("-cwd", "", JOBS, "run in the current directory", Imply(CWD, ".")),
+    row("-d", "time", &[Qrsub], "how long the reservation lasts",
+        Do(|draft, text| (DURATION.read)(&mut draft.booking.duration, text))),
+    row("-dc", "name,...", JOBS, "remove from the job's context", Do(delete_context)),
+    row("-display", "display", SESSIONS, "set DISPLAY", Do(display)),
+    row("-dl", TIME, JOBS, "the time by which it must have started",
+        Set(field!("dl", "deadline time", INSTANT, demand.deadline))),
+    row("-e", PATH_LIST, JOBS, "where standard error goes",
+        Set(field!("e", "stderr path list", PATHS, InSubmission, payload.command.stderr))),
+    row("-e", TIME, &[Qrsub], "when the reservation ends",
+        Do(|draft, text| (INSTANT.read)(&mut draft.booking.end, text))),
+    row("-h", "", NEW_JOBS, "hold the job until it is released",
+        Imply(field!("h", "hold", HOLDS, Always, holds), "u")),
+    row("-h", "u|o|s|U|O|S|n", &[Qalter], "set holds; capitals release them, and n releases all", Do(change_holds)),
+    row("-hard", "", ALL, "the requests that follow must be met", Do(harden::<true>)),
+    row("-he", "y|n", &[Qrsub], "only n: jobs use what is left when a reserved queue fails", Do(hard_errors)),
+    row("-help", "", ALL, "print this list", switch!(help)),
+    row("-hold_jid", "job,...", JOBS, "wait until these jobs have ended",
+        Set(dependencies!("hold_jid", "job id hold list", Ended))),
+    row("-hold_jid_ad", "job,...", JOBS, "each task waits for the same task of these arrays",
+        Set(dependencies!("hold_jid_ad", "job array dependency hold list", TaskEnded))),
+    row("-hold_ok", "job,...", JOBS, "run if these jobs all succeed; otherwise be cancelled",
+        Set(dependencies!("hold_ok", "success hold list", Succeeded))),
+    row("-i", PATH_LIST, BATCH, "where standard input comes from",
+        Set(field!("i", "stdin path list", PATHS, InSubmission, payload.command.stdin))),
+    row("-inherit", "", &[Qrsh], "start a task of this parallel job: qrsh -inherit host command", switch!(inherit)),
+    row("-j", "y|n", JOBS, "send standard error to standard output",
+        Set(field!("j", "output merge behaviour", YES, payload.command.merge_stderr))),
+    row("-js", "share", JOBS, "the job's share of its owner's tickets",
+        Set(field!("js", "job share", COUNT, demand.job_share))),
+    row("-jsv", "script", NEW_JOBS, "have a script verify the job first", Do(add_verifier)),
+    row("-l", "resource=value,...", ALL, "request resources", RESOURCE_LISTS),
+    row("-m", "b|e|a|s|n", ALL, "mail at the beginning, end, abort or suspension, or never", Set(MAIL_OCCASIONS)),
+    row("-M", "user[@host],...", ALL, "who gets the mail",
+        Set(field!("M", "mail list", NAMES, spec.mail.to))),
+    row("-masterq", "queue,...", ALL, "the queues that may hold a parallel job's script",
+        Set(field!("masterq", "master hard queue list", NAMES, demand.master_queues))),
+    row("-mods", "parameter key value", JOBS, "change one entry of a list, such as l_hard", Do(set_entry)),
+    row("-N", "name", ALL, "name it",
+        Set(field!("N", "job name", JOB_NAME, spec.name))),
+    row("-noshell", "", &[Qrsh], "execute the command without a shell", Imply(SHELL, "n")),
+    row("-nostdin", "", &[Qrsh], "do not pass standard input on", switch!(no_stdin)),
+    row("-notify", "", JOBS, "send SIGUSR1 before a suspension and SIGUSR2 before a kill",
+        Imply(field!("notify", "notify behaviour", YES, spec.notify), "y")),
+    row("-now", "y|n", &[Qsub, Qrsh, Qlogin, Qrsub], "start at once in an interactive queue, or fail",
+        Do(|draft, text| (CHOICE.read)(&mut draft.conduct.now, text))),
+    row("-o", PATH_LIST, JOBS, "where standard output goes",
+        Set(field!("o", "stdout path list", PATHS, InSubmission, payload.command.stdout))),
+    row("-ot", "tickets", &[Qalter], "set override tickets",
+        Set(field!("ot", "override tickets", COUNT, demand.override_tickets))),
+    row("-p", "priority", JOBS, "from -1023 to 1024; only managers may raise it",
+        Set(field!("p", "priority", PRIORITY, demand.priority))),
+    row("-P", "project", JOBS, "assign the job to a project",
+        Set(field!("P", "project", OBJECT, demand.project))),
+    row("-pe", "name n[-[m]],...", ALL, "request slots of a parallel environment",
+        Set(field!("pe", "parallel environment", PARALLEL, demand.shape))),
+    row("-pty", "y|n", NEW_JOBS, "run on a pseudo-terminal",
+        Do(|draft, text| (CHOICE.read)(&mut draft.conduct.terminal, text))),
+    row("-q", "queue,...", ALL, "use only these queues", QUEUE_LISTS),
+    row("-r", "y|n", BATCH, "the job may be run again if its host fails",
+        Set(field!("r", "restart behaviour", CHOICE, spec.rerun))),
+    row("-R", "y|n", JOBS, "have room kept for the job while it waits",
+        Set(field!("R", "reservation behaviour", YES, demand.reserve))),
+    row("-S", PATH_LIST, JOBS, "the shell that runs the job",
+        Set(field!("S", "shell list", PATHS, InSubmission, payload.command.shell))),
+    row("-sc", "name[=value],...", JOBS, "replace the job's context", Do(replace_context)),
+    row("-shell", "y|n", &[Qsub], "with -b y, have a shell read the command", Set(SHELL)),
+    row("-soft", "", JOBS, "the requests that follow are wishes", Do(harden::<false>)),
+    row("-sync", "y|n", &[Qsub], "wait for the job, and exit as it did",
+        Do(|draft, text| (YES.read)(&mut draft.conduct.sync, text))),
+    row("-t", "n[-m[:s]]", BATCH, "the tasks of an array",
+        Set(field!("t", "task range", TASKS, spec.array))),
+    row("-tc", "count", BATCH, "the most tasks that run at once",
+        Set(field!("tc", "task concurrency", LIMIT, spec.max_running))),
+    row("-terse", "", &[Qsub], "print only the job's id", switch!(terse)),
+    row("-u", "user,...", &[Qalter], "act on these users' jobs", Do(users)),
+    row("-u", "[!]user|@list,...", &[Qrsub], "who may, or may not, use the reservation", Do(users)),
+    row("-v", "name[=value],...", JOBS, "pass these variables", Set(ENVIRONMENT)),
+    row("-V", "", JOBS, "pass all variables", Do(export_all)),
+    row("-verbose", "", SESSIONS, "say what is happening", switch!(verbose)),
+    row("-verify", "", JOBS, "print the job as it would be, and do nothing", switch!(verify)),
+    row("-w", "e|w|n|p|v", ALL, "if it cannot run: refuse, warn or be silent; or only test now, or when idle",
+        Set(field!("w", "validation level", VALIDATION, conduct.validation))),
+    row("-wd", "directory", JOBS, "run in this directory", Set(CWD)),
+
+    later("-bamount", NO_BINDING),
+    later("-bfilter", NO_BINDING),
+    later("-binstance", NO_BINDING),
+    later("-bsort", NO_BINDING),
+    later("-bstart", NO_BINDING),
+    later("-bstop", NO_BINDING),
+    later("-bstrategy", NO_BINDING),
+    later("-btype", NO_BINDING),
+    later("-bunit", NO_BINDING),
+    later("-mbind", NO_BINDING),
+    later("-jc", "there are no job classes; keep shared options in a file, and give it with -@"),
+    later("-masterl", "all slots of a job make the same requests; -masterq places its script"),
+    later("-par", "the parallel environment sets the allocation rule"),
+    later("-petask", "all slots of a job make the same requests"),
+    later("-scope", "all slots of a job make the same requests"),
+    later("-tcon", "the tasks of an array start independently; -pe starts slots together"),
+    later("-umask", "call umask in the script"),
+    later("-xd", "jobs do not run in containers"),
+    later("-xdv", "jobs do not run in containers"),
+];
+
+fn clear(draft: &mut Draft, _: &BStr) -> Result<()> {
+    draft.clear();
+    Ok(())
+}
+
+fn harden<const HARD: bool>(draft: &mut Draft, _: &BStr) -> Result<()> {
+    draft.soft = !HARD;
+    Ok(())
+}
+
+fn directive_prefix(draft: &mut Draft, prefix: &BStr) -> Result<()> {
+    draft.conduct.directive_prefix = Some(prefix.into());
+    Ok(())
+}
+
+/// The command line's verifiers run first, and the cluster's last.
+fn add_verifier(draft: &mut Draft, url: &BStr) -> Result<()> {
+    draft.conduct.verifiers.insert(0, url.into());
+    Ok(())
+}
+
+fn users(draft: &mut Draft, names: &BStr) -> Result<()> {
+    (NAMES.read)(&mut draft.conduct.users, names)
+}
+
+fn export_all(draft: &mut Draft, _: &BStr) -> Result<()> {
+    draft.open(&ENVIRONMENT);
+    draft.conduct.export_all = true;
+    Ok(())
+}
+
+fn display(draft: &mut Draft, display: &BStr) -> Result<()> {
+    set_variable(&mut draft.payload.environment.variables, b"DISPLAY", display);
+    Ok(())
+}
+
+fn delete_context(draft: &mut Draft, names: &BStr) -> Result<()> {
+    draft.mention(&JOB_CONTEXT);
+    items(names)?.for_each(|name| draft.spec.context.retain(|setting| setting.name != name));
+    Ok(())
+}
+
+fn replace_context(draft: &mut Draft, settings: &BStr) -> Result<()> {
+    draft.mention(&JOB_CONTEXT);
+    JOB_CONTEXT.replace(draft, settings)
+}
+
+fn change_holds(draft: &mut Draft, letters: &BStr) -> Result<()> {
+    let (released, set): (Vec<u8>, Vec<u8>) = letters.iter().partition(|letter| b"UOS".contains(letter));
+    (HOLDS.read)(&mut draft.holds, set.as_bstr())?;
+    (HOLDS.read)(&mut draft.conduct.release, released.to_ascii_lowercase().as_bstr())?;
+    if letters.contains(&b'n') {
+        draft.conduct.release = HoldKinds::ALL;
+    }
+    Ok(())
+}
+
+fn hard_errors(_: &mut Draft, choice: &BStr) -> Result<()> {
+    ensure!(
+        !yes_or_no(choice)?,
+        "hard errors are not supported; a reservation stays usable with the queues it has left"
+    );
+    Ok(())
+}
+
+/// submit(1) makes the request a hint, which a host follows only if it can.
+fn binding(draft: &mut Draft, request: &BStr) -> Result<()> {
+    let strategy = text(request)?.rsplit(' ').next().and_then(|word| word.split(':').next());
+    let known = matches!(strategy, Some("linear" | "striding" | "explicit"));
+    ensure!(known, "{request:?} is none of the strategies linear, striding and explicit");
+    draft.warnings.push(format!("-binding {request} has no effect: {NO_BINDING}"));
+    Ok(())
+}
+
+fn parameter<'a>(draft: &mut Draft, operand: &'a BStr) -> Result<(&'static Attribute, &'a [u8])> {
+    let (name, rest) = operand.split_once_str(" ").unwrap_or((operand, b""));
+    let attribute = Attribute::named(text(name.as_bstr())?)?;
+    draft.mention(attribute);
+    Ok((attribute, rest))
+}
+
+fn set_entry(draft: &mut Draft, operand: &BStr) -> Result<()> {
+    let (attribute, rest) = parameter(draft, operand)?;
+    let (key, value) = rest.split_once_str(" ").context("the value is missing")?;
+    let entry = if value.is_empty() { key.to_vec() } else { [key, value].join(&b'=') };
+    (attribute.read)(draft, entry.as_bstr())
+}
+
+fn clear_parameter(draft: &mut Draft, operand: &BStr) -> Result<()> {
+    parameter(draft, operand)?.0.replace(draft, BStr::new(""))
+}
+
+fn clear_entry(draft: &mut Draft, operand: &BStr) -> Result<()> {
+    let (attribute, key) = parameter(draft, operand)?;
+    if attribute.name == ENVIRONMENT.name {
+        // Values may hold anything, so they do not go through their notation.
+        draft.payload.environment.variables.retain(|variable| variable.name != key);
+        return Ok(());
+    }
+    let list = attribute.show(draft);
+    let kept = list.split_str(",").filter(|entry| entry.split_str("=").next() != Some(key));
+    attribute.replace(draft, bstr::join(",", kept).as_bstr())
+}

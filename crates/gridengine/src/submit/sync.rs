@@ -1,0 +1,86 @@
+//! `qsub -sync y`: waiting for a job, and exiting as it did.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use client::Watcher;
+use model::JobId;
+use model::accounting::{ExitStatus, Failure};
+use model::api::{JobAction, Notice, Request, Selection};
+use nix::sys::signal::Signal;
+
+use crate::usage;
+
+/// A signal that comes just before a wait begins is noticed after this long.
+const SIGNAL_LATENCY: Duration = Duration::from_secs(1);
+/// How long an interrupted `qsub` tries to reach a master that is away.
+const DELETE_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Holds the number of the signal that asked the command to end, once one has.
+pub struct Interrupt(Arc<AtomicUsize>);
+
+impl Interrupt {
+    pub fn catch() -> io::Result<Self> {
+        let caught = Arc::default();
+        for signal in [Signal::SIGINT, Signal::SIGTERM] {
+            signal_hook::flag::register_usize(signal as i32, Arc::clone(&caught), signal as usize)?;
+        }
+        Ok(Self(caught))
+    }
+
+    fn happened(&self) -> bool {
+        self.0.load(Ordering::Relaxed) != 0
+    }
+}
+
+pub fn wait(mut watcher: Watcher, job: JobId, array: bool, interrupt: &Interrupt, out: &mut dyn Write) -> Result<u8> {
+    let label = |tasks: &dyn std::fmt::Display| if array { format!("{job}.{tasks}") } else { job.to_string() };
+    let (mut first_code, mut any_failed) = (0, false);
+    while !watcher.is_idle() {
+        out.flush()?;
+        if interrupt.happened() {
+            let delete =
+                Request::ControlJobs { selection: Selection::job(job), action: JobAction::Delete { force: false } };
+            let deleted = watcher.client().call_patiently(&delete, DELETE_PATIENCE);
+            deleted.with_context(|| format!("interrupted, and job {job} could not be deleted"))?;
+            usage::complain(format_args!("Interrupted! Job {job} has been deleted."));
+            return Ok(1);
+        }
+        match watcher.next(Some(SIGNAL_LATENCY))? {
+            Some(Notice::Ended { tasks, status, failure, .. }) => {
+                for label in status.iter().flat_map(|_| tasks.iter()).map(|task| label(&task)) {
+                    match status {
+                        Some(ExitStatus::Signal(signal)) => {
+                            let name = Signal::try_from(signal).map_or(signal.to_string(), |known| known.to_string());
+                            writeln!(out, "Job {label} exited because of signal {name}")?;
+                        }
+                        Some(ExitStatus::Code(code)) => writeln!(out, "Job {label} exited with exit code {code}.")?,
+                        None => {}
+                    }
+                }
+                match (status, &failure) {
+                    (Some(_), None | Some(Failure::Signalled)) => {}
+                    (Some(_), Some(why)) => usage::complain(format_args!("Job {}: {why}", label(&tasks))),
+                    (None, Some(why)) => usage::complain(format_args!("Unable to run job {}: {why}", label(&tasks))),
+                    (None, None) => usage::complain(format_args!("Unable to run job {}", label(&tasks))),
+                }
+                match (status, failure) {
+                    (Some(ExitStatus::Code(code)), None) if first_code == 0 => first_code = code as u8,
+                    (Some(ExitStatus::Code(_)), None) => {}
+                    _ => any_failed = true,
+                }
+            }
+            Some(Notice::Error { task, message, .. }) => {
+                let label = label(&task);
+                usage::warn(format_args!(
+                    "job {label} is in the error state, and waits for qmod -cj or qdel: {message}"
+                ));
+            }
+            _ => {}
+        }
+    }
+    Ok(if any_failed { 1 } else { first_code })
+}
