@@ -1,7 +1,9 @@
 //! The blocking library under every front end. It talks to the agent on its own host, and starts no thread.
 
 mod calls;
+pub mod clock;
 mod connection;
+pub mod json;
 pub mod reasons;
 mod watch;
 

@@ -1,0 +1,114 @@
+//! Queues and hosts.
+
+use std::collections::BTreeMap;
+
+use model::Name;
+use model::api::{HostView, Level, QueueCondition, QueueView, ResourceView, Source};
+use serde::Serialize;
+
+use super::{Job, Time, quantity};
+use crate::reasons;
+
+/// A listing. What was not asked for is empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Listing {
+    pub hosts: Vec<Host>,
+    pub queues: Vec<Queue>,
+    pub jobs: Vec<Job>,
+}
+
+/// A queue on one host.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Queue {
+    pub queue: Name,
+    pub host: Name,
+    pub slots: u32,
+    pub used: u32,
+    pub reserved: u32,
+    pub conditions: Vec<Condition>,
+    pub resources: BTreeMap<Name, Resource>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Condition {
+    pub kind: &'static str,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Resource {
+    pub value: serde_json::Value,
+    pub level: &'static str,
+    pub source: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Host {
+    pub name: Name,
+    pub connected: bool,
+    pub last_heard: Option<Time>,
+    pub load: BTreeMap<Name, serde_json::Value>,
+    pub resources: BTreeMap<Name, Resource>,
+}
+
+impl From<&QueueView> for Queue {
+    fn from(view: &QueueView) -> Self {
+        Self {
+            queue: view.instance.queue.clone(),
+            host: view.instance.host.clone(),
+            slots: view.slots,
+            used: view.used,
+            reserved: view.reserved,
+            conditions: view.conditions.iter().map(Condition::from).collect(),
+            resources: resources(&view.resources),
+        }
+    }
+}
+
+impl From<&QueueCondition> for Condition {
+    fn from(condition: &QueueCondition) -> Self {
+        let kind = match condition {
+            QueueCondition::Unknown => "unknown",
+            QueueCondition::LoadAlarm(_) => "load_alarm",
+            QueueCondition::SuspendAlarm(_) => "suspend_alarm",
+            QueueCondition::Disabled => "disabled",
+            QueueCondition::Suspended => "suspended",
+            QueueCondition::CalendarDisabled(_) => "calendar_disabled",
+            QueueCondition::CalendarSuspended(_) => "calendar_suspended",
+            QueueCondition::Subordinated(_) => "subordinated",
+            QueueCondition::Error(_) => "error",
+            QueueCondition::Ambiguous(_) => "ambiguous",
+            QueueCondition::Orphaned => "orphaned",
+        };
+        Self { kind, message: reasons::condition(condition) }
+    }
+}
+
+impl From<&HostView> for Host {
+    fn from(view: &HostView) -> Self {
+        Self {
+            name: view.name.clone(),
+            connected: view.connected,
+            last_heard: view.last_heard.map(Time),
+            load: view.load.iter().map(|load| (load.name.clone(), quantity(load.kind, &load.value))).collect(),
+            resources: resources(&view.resources),
+        }
+    }
+}
+
+fn resources(views: &[ResourceView]) -> BTreeMap<Name, Resource> {
+    let resource = |view: &ResourceView| Resource {
+        value: quantity(view.kind, &view.value),
+        level: match view.level {
+            Level::Global => "global",
+            Level::Host => "host",
+            Level::Queue => "queue",
+        },
+        source: match view.source {
+            Source::Fixed => "fixed",
+            Source::Consumable => "consumable",
+            Source::Load | Source::ScaledLoad => "load",
+        },
+    };
+    views.iter().map(|view| (view.name.clone(), resource(view))).collect()
+}

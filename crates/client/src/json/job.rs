@@ -1,0 +1,304 @@
+//! One shape for a job, whether it waits, runs or is over.
+
+use std::collections::BTreeMap;
+
+use model::accounting::{self, ExitStatus, Failure, Record};
+use model::api::{JobDetail, JobView};
+use model::job::{Allocation, Demand, Restart, Run, Shape, Stop, WaitState};
+use model::{Name, Setting, Span, TaskRange, TaskSet, Timestamp, Value};
+use serde::Serialize;
+
+use super::{Time, quantity};
+use crate::reasons;
+
+/// Tasks of one job that stand alike: a group that waits, one that runs, or one attempt that is over.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Job {
+    pub id: u64,
+    /// Nothing for a job that is no array.
+    pub tasks: Option<Vec<Tasks>>,
+    pub name: Name,
+    pub owner: Name,
+    pub group: Name,
+    pub project: Option<Name>,
+    pub account: Option<Name>,
+    pub state: State,
+    pub holds: Vec<&'static str>,
+    pub waits_for: Vec<u64>,
+    pub reasons: Vec<String>,
+    pub restarted: bool,
+    pub priority: Option<f64>,
+    pub posix_priority: i32,
+    pub submitted: Option<Time>,
+    pub started: Option<Time>,
+    pub ended: Option<Time>,
+    pub requests: Requests,
+    pub slots: u32,
+    pub pe: Option<Name>,
+    pub placement: Vec<Placement>,
+    /// Set for a process that a parallel job started on one of its hosts.
+    pub step: Option<Name>,
+    pub usage: Option<Usage>,
+    pub outcome: Option<Outcome>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Tasks {
+    pub first: u32,
+    pub last: u32,
+    pub step: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    #[default]
+    Waiting,
+    Held,
+    Error,
+    Starting,
+    Running,
+    Suspended,
+    Deleting,
+    Finished,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Requests {
+    pub resources: BTreeMap<Name, Name>,
+    pub queues: Vec<Name>,
+    pub pe: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Placement {
+    pub queue: Name,
+    pub host: Name,
+    pub slots: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Usage {
+    pub wallclock_s: f64,
+    pub cpu_s: f64,
+    pub memory_gib_s: f64,
+    pub io_bytes: u64,
+    pub io_wait_s: f64,
+    pub max_vmem_bytes: u64,
+    pub max_rss_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Outcome {
+    pub success: bool,
+    pub exit_status: Option<i32>,
+    pub signal: Option<i32>,
+    pub cause: Cause,
+    pub message: Option<String>,
+    pub deleted_by: Option<Name>,
+    pub limit: Option<Limit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Exit,
+    Signal,
+    Limit,
+    Deleted,
+    Requeued,
+    Error,
+    Lost,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Limit {
+    pub resource: Name,
+    pub allowed: serde_json::Value,
+    pub reached: serde_json::Value,
+}
+
+impl Job {
+    /// All of a job: what runs, then what waits and why; or that it is over.
+    pub fn explained(detail: &JobDetail, now: Timestamp) -> Vec<Self> {
+        let (view, reasons) = (&detail.view, detail.waiting.as_deref().map(reasons::waiting).unwrap_or_default());
+        let running = view.runs.iter().map(|run| Self::running(view, run, now));
+        let groups = view.job.waiting_groups().into_iter();
+        let waiting =
+            groups.map(|(tasks, state)| Self { reasons: reasons.clone(), ..Self::waiting(view, &tasks, state) });
+        running.chain(waiting).chain(view.job.ended.map(|_| Self::finished(view))).collect()
+    }
+
+    pub fn waiting(view: &JobView, tasks: &TaskSet, state: WaitState) -> Self {
+        let job = &view.job;
+        let errors = job.errors.iter().filter(|(task, _)| tasks.contains(**task));
+        Self {
+            state: match state {
+                WaitState { error: true, .. } => State::Error,
+                _ if state.is_held() => State::Held,
+                _ => State::Waiting,
+            },
+            holds: reasons::hold_names(state.holds),
+            waits_for: job.predecessors.iter().map(|predecessor| predecessor.job.0).collect(),
+            reasons: errors.map(|(_, message)| message.clone()).collect(),
+            restarted: state.restarted,
+            ..Self::queued(view, &job.spec.demand, tasks.ranges())
+        }
+    }
+
+    pub fn running(view: &JobView, run: &Run, now: Timestamp) -> Self {
+        let task = run.attempt.task;
+        Self {
+            state: match run {
+                Run { stopping: Some(Stop::Delete { .. }), .. } => State::Deleting,
+                _ if run.suspension.any() => State::Suspended,
+                Run { confirmed: false, .. } => State::Starting,
+                _ => State::Running,
+            },
+            holds: reasons::hold_names(view.job.holds.on(task)),
+            restarted: run.restart != Restart::No,
+            started: Some(Time(run.started)),
+            usage: Some(Usage::new(&run.total_usage().unwrap_or_default(), now - run.started)),
+            ..Self::queued(view, &run.demand, [TaskRange::single(task)])
+        }
+        .placed(&run.allocation)
+    }
+
+    /// A whole job that is over. How each attempt ended is in its records.
+    pub fn finished(view: &JobView) -> Self {
+        let (spec, ended) = (&view.job.spec, view.job.ended.map(Time));
+        Self { state: State::Finished, priority: None, ended, ..Self::queued(view, &spec.demand, spec.array) }
+    }
+
+    fn queued(view: &JobView, demand: &Demand, tasks: impl IntoIterator<Item = TaskRange>) -> Self {
+        let job = &view.job;
+        Self {
+            id: job.id.0,
+            tasks: job.spec.array.map(|_| tasks.into_iter().map(Tasks::from).collect()),
+            name: job.spec.name.clone(),
+            owner: job.owner.user.clone(),
+            group: job.owner.group.clone(),
+            project: demand.project.clone(),
+            account: job.spec.account.clone(),
+            priority: Some(view.priority),
+            posix_priority: demand.priority,
+            submitted: Some(Time(job.submitted)),
+            requests: Requests::new(&demand.hard, &demand.hard_queues, &demand.shape),
+            slots: demand.slot_bounds().min,
+            ..Self::default()
+        }
+    }
+
+    fn placed(self, allocation: &Allocation) -> Self {
+        let placement = allocation.parts.iter().map(|part| Placement {
+            queue: part.instance.queue.clone(),
+            host: part.instance.host.clone(),
+            slots: part.slots,
+        });
+        Self { slots: allocation.slots(), pe: allocation.pe.clone(), placement: placement.collect(), ..self }
+    }
+}
+
+impl From<&Record> for Job {
+    fn from(record: &Record) -> Self {
+        let attempt = record.step.attempt;
+        Self {
+            id: attempt.job.0,
+            tasks: record.is_array.then(|| vec![TaskRange::single(attempt.task).into()]),
+            name: record.name.clone(),
+            owner: record.user.clone(),
+            group: record.group.clone(),
+            project: record.project.clone(),
+            account: record.account.clone(),
+            state: State::Finished,
+            restarted: attempt.number > 0,
+            posix_priority: record.priority,
+            submitted: Some(Time(record.submitted)),
+            started: Some(Time(record.started)),
+            ended: Some(Time(record.ended)),
+            requests: Requests::new(&record.requests, &record.requested_queues, &record.shape),
+            step: (!record.step.is_main()).then(|| format!("{}.{}", record.step.step, record.instance.host).into()),
+            usage: Some(Usage::new(&record.usage, record.ended - record.started)),
+            outcome: Some(record.into()),
+            ..Self::default()
+        }
+        .placed(&record.allocation)
+    }
+}
+
+impl From<&Record> for Outcome {
+    fn from(record: &Record) -> Self {
+        let signal = match record.status {
+            Some(ExitStatus::Signal(signal)) => Some(signal),
+            _ => None,
+        };
+        let (mut deleted_by, mut limit) = (None, None);
+        let cause = match &record.failure {
+            None if signal.is_none() => Cause::Exit,
+            None | Some(Failure::Signalled) => Cause::Signal,
+            Some(Failure::Limit(breach)) => {
+                let [allowed, reached] =
+                    [breach.allowed, breach.reached].map(|amount| quantity(breach.kind, &Value::Number(amount)));
+                limit = Some(Limit { resource: breach.limit.clone(), allowed, reached });
+                Cause::Limit
+            }
+            Some(Failure::Deleted { by }) => {
+                deleted_by = Some(by.clone());
+                Cause::Deleted
+            }
+            Some(Failure::Requeued | Failure::Migrated) => Cause::Requeued,
+            Some(Failure::Lost(_)) => Cause::Lost,
+            Some(_) => Cause::Error,
+        };
+        let exit_status = record.status.map(ExitStatus::shell_code);
+        let message = record.failure.as_ref().map(Failure::to_string);
+        Self { success: record.succeeded(), exit_status, signal, cause, message, deleted_by, limit }
+    }
+}
+
+impl From<TaskRange> for Tasks {
+    fn from(TaskRange { first, last, step }: TaskRange) -> Self {
+        Self { first, last, step }
+    }
+}
+
+impl Requests {
+    fn new(resources: &[Setting], queues: &[Name], shape: &Shape) -> Self {
+        Self {
+            resources: resources.iter().map(|request| (request.name.clone(), request.value.clone())).collect(),
+            queues: queues.to_vec(),
+            pe: match shape {
+                Shape::Serial => None,
+                Shape::Parallel { pe, .. } => Some(pe.clone()),
+            },
+        }
+    }
+}
+
+impl Usage {
+    pub fn new(usage: &accounting::Usage, wallclock: Span) -> Self {
+        Self {
+            wallclock_s: wallclock.max(Span::ZERO).seconds_f64(),
+            cpu_s: usage.cpu_us as f64 / 1e6,
+            memory_gib_s: usage.mem_kib_seconds as f64 / f64::from(1 << 20),
+            io_bytes: usage.io_bytes,
+            io_wait_s: usage.io_wait_us as f64 / 1e6,
+            max_vmem_bytes: usage.max_vmem_bytes,
+            max_rss_bytes: usage.max_rss_bytes,
+        }
+    }
+}
+
+/// What the finished attempts that agree in the fields of `by` used together.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Total {
+    pub by: BTreeMap<&'static str, serde_json::Value>,
+    pub records: u64,
+    pub wallclock_s: f64,
+    pub user_s: f64,
+    pub system_s: f64,
+    pub cpu_s: f64,
+    pub memory_gib_s: f64,
+    pub io_bytes: u64,
+    pub io_wait_s: f64,
+}

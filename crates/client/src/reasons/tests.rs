@@ -1,0 +1,88 @@
+use model::api::QueueCondition;
+use model::config::Consumable;
+use model::reason::{Alarm, Origin, Shortfall};
+use model::{Amount, JobId, Value, ValueType};
+
+use super::*;
+
+fn on(hosts: &[&str], shortfall: Shortfall) -> Stage {
+    let closest = hosts.iter().map(|&host| QueueInstance { queue: "all.q".into(), host: host.into() }).collect();
+    Stage { shortfall, closest, hosts: hosts.len() as u32 }
+}
+
+fn fit(funnel: Vec<Stage>) -> Fit {
+    Fit { considered: funnel.iter().map(|stage| stage.hosts).sum(), funnel, ..Fit::default() }
+}
+
+fn gpus(slots: u32, free: u32, capacity: u32, set_by: Origin) -> Shortfall {
+    Shortfall::Consumable {
+        complex: "gpu".into(),
+        kind: ValueType::Int,
+        per: Consumable::PerSlot,
+        each: Amount::ONE,
+        slots,
+        wanted: Amount::whole(slots),
+        free: Amount::whole(free),
+        capacity: Amount::whole(capacity),
+        set_by,
+    }
+}
+
+#[test]
+fn a_shortage_names_the_resource_the_amounts_and_the_object() {
+    let said = |shortfall| deciding(&fit(vec![on(&["node1", "node2"], shortfall)]));
+    assert_eq!(
+        said(gpus(2, 1, 1, Origin::Host("node1".into()))),
+        "wants gpu=2 on one host (1 per slot x 2 slots); the most any host has is 1 (complex_values of node1, node2)"
+    );
+    assert_eq!(said(gpus(1, 0, 4, Origin::Global)), "wants gpu=1; 0 of 4 is free (complex_values of the global host)");
+    let quota = Origin::Quota { set: "fair".into(), rule: "2".into(), scope: "users alice".into() };
+    assert_eq!(
+        said(gpus(3, 2, 2, quota)),
+        "wants gpu=3 (1 per slot x 3 slots); the limit is 2 (set by resource quota fair/2 for users alice)"
+    );
+}
+
+#[test]
+fn measured_and_adjusted_load_are_told_apart() {
+    let load = Alarm {
+        complex: "np_load_avg".into(),
+        kind: ValueType::Double,
+        measured: Some(Value::Number(Amount::from_f64(0.25))),
+        adjustment: Amount::from_f64(1.5),
+        threshold: "1.75".into(),
+    };
+    assert_eq!(
+        deciding(&fit(vec![on(&["node1"], Shortfall::LoadAlarm(load))])),
+        "all.q@node1: np_load_avg is 0.25 as measured plus 1.5 of job_load_adjustments for new tasks, \
+         against 1.75 (load_thresholds)"
+    );
+}
+
+#[test]
+fn a_waiting_job_gets_every_reason_with_the_deciding_one_first() {
+    let funnel = vec![
+        on(&["node3"], Shortfall::Unavailable(QueueCondition::Disabled)),
+        on(&["node1"], gpus(1, 0, 2, Origin::Host("node1".into()))),
+    ];
+    let obstacle = Some(Obstacle::TooFewSlots { pe: "mpi".into(), wanted: 3, offered: 2 });
+    let stuck_on = Some((JobId(1), Stuck::InError));
+    let job = Waiting {
+        blockers: vec![Blocker::Predecessor { job: JobId(2), name: "b".into(), condition: Condition::Ended, stuck_on }],
+        fit: Fit { obstacle, possible: true, remedy: Some(Remedy::Slots(2)), ..fit(funnel) },
+        ahead: 9,
+        first_ahead: vec![JobId(4), JobId(5)],
+        ..Waiting::default()
+    };
+    assert_eq!(
+        waiting(&job),
+        [
+            "waits for job 2 (\"b\") to end, and job 1 before it is in the error state until \"qmod -cj 1\" or qdel",
+            "needs 3 slots in parallel environment \"mpi\" and can get 2: wants gpu=1; \
+             the most any of these hosts has free is 0 of 2 (complex_values of node1)",
+            "on 1 other host: all.q@node3: disabled until \"qmod -e\"",
+            "it would start now with 2 slots",
+            "behind 9 jobs of higher priority: 4, 5 and 7 more",
+        ]
+    );
+}
