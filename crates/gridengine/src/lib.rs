@@ -1,7 +1,10 @@
 //! Grid Engine's commands, files and tables, translated to and from the model.
 
+pub mod accounting;
 pub mod control;
 pub mod options;
+mod report;
+pub mod status;
 pub mod submit;
 pub mod usage;
 
@@ -14,11 +17,16 @@ pub type Main = fn(&[OsString], &mut dyn Write) -> anyhow::Result<u8>;
 
 /// Every command, by the name of its link.
 pub const COMMANDS: &[(&str, Main)] = &[
+    ("qacct", accounting::qacct::main),
     ("qalter", control::qalter),
     ("qdel", control::qdel),
     ("qhold", control::qhold),
+    ("qhost", status::qhost::main),
     ("qmod", control::qmod),
+    ("qquota", status::qquota::main),
     ("qresub", control::qresub),
     ("qrls", control::qrls),
+    ("qselect", status::qselect::main),
+    ("qstat", status::qstat::main),
     ("qsub", submit::qsub),
 ];

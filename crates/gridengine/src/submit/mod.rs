@@ -18,6 +18,7 @@ use wire::Cell;
 pub use compose::{complete, compose};
 
 use crate::options::{CommandLine, Draft, Tool, Validation};
+use crate::status::{Described, describe_job};
 use crate::usage;
 
 /// The status for a refusal that is worth trying again later.
@@ -68,8 +69,8 @@ pub fn rehearse(draft: &mut Draft, _tool: Tool, cell: &Cell, out: &mut dyn Write
 }
 
 /// Prints a job that does not exist, as `qstat -j` would.
-pub fn describe(_draft: &Draft, _out: &mut dyn Write) -> Result<()> {
-    anyhow::bail!("option -verify is not supported")
+pub fn describe(draft: &Draft, out: &mut dyn Write) -> Result<()> {
+    Ok(describe_job(out, Described::Unsubmitted { spec: &draft.spec, payload: &draft.payload })?)
 }
 
 /// Reports on `-w v` or `-w p`, and returns the exit status.

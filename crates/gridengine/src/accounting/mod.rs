@@ -1,0 +1,17 @@
+//! The classic accounting file of accounting(5), and `qacct`.
+
+mod detail;
+mod entry;
+mod options;
+pub mod qacct;
+mod summary;
+
+use model::accounting::Record;
+
+/// What a new accounting file opens with.
+pub const HEADER: &str = "# Version: 8.1.9\n# \n# Written by Gridmill in the format of accounting(5).\n# \n";
+
+/// A record as one line of the accounting file, with its newline.
+pub fn line(record: &Record) -> String {
+    format!("{}\n", entry::Entry::from(record))
+}

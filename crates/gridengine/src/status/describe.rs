@@ -1,0 +1,223 @@
+//! One job in full, as `qstat -j` and `qsub -verify` print it.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use model::api::JobDetail;
+use model::job::{CheckpointWhen, HostPath, Job, JobSpec, Payload, Shape, Variable};
+
+use super::rows::{Waits, cpu_mem_io};
+use crate::report::{JOB_RULE, joined, notation, shown};
+
+/// What a job's account is called when it has none.
+pub const DEFAULT_ACCOUNT: &str = "sge";
+
+#[derive(Clone, Copy)]
+pub enum Described<'a> {
+    Queued {
+        detail: &'a JobDetail,
+        binding: bool,
+    },
+    /// Its number is `unassigned`.
+    Unsubmitted {
+        spec: &'a JobSpec,
+        payload: &'a Payload,
+    },
+}
+
+pub fn describe_job(out: &mut dyn Write, described: Described) -> io::Result<()> {
+    let (unsubmitted, no_payload);
+    let (job, payload, detail) = match described {
+        Described::Queued { detail, .. } => {
+            no_payload = Payload::default();
+            writeln!(out, "{JOB_RULE}")?;
+            (&*detail.view.job, detail.payload.as_deref().unwrap_or(&no_payload), Some(detail))
+        }
+        Described::Unsubmitted { spec, payload } => {
+            unsubmitted = Job { spec: spec.clone(), submit_host: wire::cell::host_name()?, ..Job::default() };
+            (&unsubmitted, payload, None)
+        }
+    };
+    let mut sheet = Sheet { out, job, payload, detail };
+    sheet.origin()?;
+    sheet.settings()?;
+    sheet.command()?;
+    sheet.relations()?;
+    let binding = matches!(described, Described::Queued { binding: true, .. });
+    sheet.maybe("binding", binding.then_some("NONE"))?;
+    sheet.kind()?;
+    detail.map_or(Ok(()), |detail| sheet.progress(detail, binding))
+}
+
+struct Sheet<'a> {
+    out: &'a mut dyn Write,
+    job: &'a Job,
+    payload: &'a Payload,
+    detail: Option<&'a JobDetail>,
+}
+
+impl Sheet<'_> {
+    fn origin(&mut self) -> io::Result<()> {
+        let (job, queued) = (self.job, self.detail.is_some());
+        self.line("job_number", if queued { job.id.to_string() } else { "unassigned".into() })?;
+        self.maybe("exec_file", queued.then(|| exec_file(job)))?;
+        self.maybe("submission_time", queued.then(|| notation::long_time(job.submitted)))?;
+        self.maybe("deadline", job.spec.demand.deadline.map(notation::long_time))?;
+        self.line("owner", &job.owner.user)?;
+        self.line("uid", job.owner.uid)?;
+        self.line("group", &job.owner.group)?;
+        self.line("gid", job.owner.gid)?;
+        let origins = [
+            ("sge_o_home", "HOME"),
+            ("sge_o_log_name", "LOGNAME"),
+            ("sge_o_path", "PATH"),
+            ("sge_o_shell", "SHELL"),
+            ("sge_o_tz", "TZ"),
+            ("sge_o_workdir", "WORKDIR"),
+        ];
+        for (label, name) in origins {
+            self.maybe(label, Variable::find(&self.payload.environment.origin, name))?;
+        }
+        self.line("sge_o_host", &job.submit_host)
+    }
+
+    fn settings(&mut self) -> io::Result<()> {
+        let (spec, demand, command) = (&self.job.spec, &self.job.spec.demand, &self.payload.command);
+        self.maybe("execution_time", spec.start_after.map(notation::long_time))?;
+        self.maybe("account", spec.account.as_deref().or(self.detail.map(|_| DEFAULT_ACCOUNT)))?;
+        self.maybe("checkpoint_object", demand.checkpoint.as_ref())?;
+        if let Some(CheckpointWhen { shutdown, periodic, suspend, reschedule, interval }) = spec.checkpoint_when {
+            self.letters("checkpoint_attr", &[(periodic, 'm'), (shutdown, 's'), (suspend, 'x'), (reschedule, 'r')])?;
+            self.maybe("checkpoint_interval", interval.map(|interval| format!("{} seconds", interval.seconds())))?;
+        }
+        self.maybe("cwd", command.directory.as_ref())?;
+        self.paths("stderr_path_list", &command.stderr, "NONE:")?;
+        self.letters("reserve", &[(demand.reserve, 'y')])?;
+        self.letters("merge", &[(command.merge_stderr, 'y')])?;
+        self.list("hard resource_list", &demand.hard)?;
+        self.list("soft resource_list", &demand.soft)?;
+        let mail = &spec.mail;
+        self.letters("mail_options", &[(mail.abort, 'a'), (mail.begin, 'b'), (mail.end, 'e'), (mail.suspend, 's')])?;
+        self.list("mail_list", recipients(self.job))?;
+        self.line("notify", if spec.notify { "TRUE" } else { "FALSE" })?;
+        self.line("job_name", &spec.name)?;
+        self.paths("stdout_path_list", &command.stdout, "NONE:")?;
+        self.paths("stdin_path_list", &command.stdin, "NONE:")?;
+        self.maybe("priority", Some(demand.priority).filter(|&priority| priority != 0))?;
+        self.line("jobshare", demand.job_share)?;
+        self.list("hard_queue_list", &demand.hard_queues)?;
+        self.list("soft_queue_list", &demand.soft_queues)?;
+        self.maybe("restart", spec.rerun.map(|rerun| if rerun { 'y' } else { 'n' }))?;
+        self.paths("shell_list", &command.shell, "")
+    }
+
+    fn command(&mut self) -> io::Result<()> {
+        let (demand, command) = (&self.job.spec.demand, &self.payload.command);
+        let unsubmitted = self.detail.is_none();
+        self.maybe("verify", unsubmitted.then_some("-verify"))?;
+        let variables = self.payload.environment.variables.iter().map(|Variable { name, value }| pair(name, value));
+        self.line("env_list", joined(variables, ","))?;
+        self.list("job_args", &command.arguments)?;
+        self.list("master hard queue_list", &demand.master_queues)?;
+        let script = self.payload.script.as_ref().filter(|_| unsubmitted);
+        self.maybe("script_size", script.map(|script| script.len()))?;
+        self.maybe("script_file", Some(&command.program).filter(|program| !program.is_empty()))?;
+        if let Some(script) = script {
+            writeln!(self.out, "script_ptr:\n{script}")?;
+        }
+        match &demand.shape {
+            Shape::Serial => Ok(()),
+            Shape::Parallel { pe, slots } => {
+                writeln!(self.out, "parallel environment:  {pe} range: {}", notation::slot_ranges(slots))
+            }
+        }
+    }
+
+    fn relations(&mut self) -> io::Result<()> {
+        let (job, spec, detail) = (self.job, &self.job.spec, self.detail);
+        self.list("jid_predecessor_list (req)", Waits::ForJobs.requested(job))?;
+        self.list("jid_predecessor_list", Waits::ForJobs.remaining(job))?;
+        self.list("jid_successor_list", detail.iter().flat_map(|detail| &detail.successors))?;
+        self.list("ja_ad_predecessor_list (req)", Waits::TaskByTask.requested(job).filter(|_| detail.is_none()))?;
+        self.list("ja_ad_predecessor_list", Waits::TaskByTask.remaining(job))?;
+        self.list("ja_ad_successor_list", detail.iter().flat_map(|detail| &detail.task_successors))?;
+        self.maybe("version", Some(job.revision).filter(|&revision| revision > 0))?;
+        self.maybe("oticket", Some(spec.demand.override_tickets).filter(|&tickets| tickets > 0))?;
+        self.maybe("project", spec.demand.project.as_ref())?;
+        self.maybe("ar_id", spec.demand.reservation)?;
+        self.maybe("job-array tasks", spec.array)?;
+        self.maybe("maximum concurrency", spec.max_running)?;
+        self.list("context", spec.context.iter().map(|entry| pair(&entry.name, &entry.value)))
+    }
+
+    fn kind(&mut self) -> io::Result<()> {
+        let kinds = [(self.payload.script.is_none(), "binary"), (self.payload.command.no_shell, "noshell")];
+        let kinds: Vec<_> = kinds.into_iter().filter_map(|(applies, kind)| applies.then_some(kind)).collect();
+        self.line("job_type", if kinds.is_empty() { "NONE".into() } else { kinds.join(",") })
+    }
+
+    fn progress(&mut self, detail: &JobDetail, binding: bool) -> io::Result<()> {
+        for run in &detail.view.runs {
+            let usage = run.total_usage().unwrap_or_default();
+            let (cpu, mem, io) = cpu_mem_io(&usage);
+            let [vmem, peak] = [usage.vmem_bytes, usage.max_vmem_bytes]
+                .map(|bytes| if bytes == 0 { "N/A".into() } else { notation::size(bytes as f64, 3) });
+            let cpu = notation::duration(cpu, false);
+            let figures = format!("cpu={cpu}, mem={mem:.5} GB s, io={io:.5} GB, vmem={vmem}, maxvmem={peak}");
+            self.line(&format!("usage {:9}", run.attempt.task), figures)?;
+        }
+        for run in detail.view.runs.iter().filter(|_| binding) {
+            self.line(&format!("binding {:7}", run.attempt.task), "NONE")?;
+        }
+        for (task, message) in &self.job.errors {
+            writeln!(self.out, "error reason {task:10}:      {message}")?;
+        }
+        let reasons = reasons(detail);
+        let next_line = "\n                            ";
+        self.maybe("scheduling info", (!reasons.is_empty()).then(|| joined(&reasons, next_line)))
+    }
+
+    fn line(&mut self, label: &str, value: impl Display) -> io::Result<()> {
+        writeln!(self.out, "{label}:{:1$} {value}", "", 26usize.saturating_sub(label.len()))
+    }
+
+    fn maybe(&mut self, label: &str, value: Option<impl Display>) -> io::Result<()> {
+        value.map_or(Ok(()), |value| self.line(label, value))
+    }
+
+    fn list(&mut self, label: &str, items: impl IntoIterator<Item: Display> + Clone) -> io::Result<()> {
+        self.maybe(label, items.clone().into_iter().next().map(|_| joined(items, ",")))
+    }
+
+    fn letters(&mut self, label: &str, letters: &[(bool, char)]) -> io::Result<()> {
+        let text: String = letters.iter().filter_map(|&(applies, letter)| applies.then_some(letter)).collect();
+        self.maybe(label, Some(text).filter(|text| !text.is_empty()))
+    }
+
+    /// `staging` is the field for a file's own host, which a shell does not have.
+    fn paths(&mut self, label: &str, paths: &[HostPath], staging: &str) -> io::Result<()> {
+        let path = |entry: &HostPath| format!("{}:{staging}{}", entry.host.as_deref().unwrap_or("NONE"), entry.path);
+        self.list(label, paths.iter().map(path))
+    }
+}
+
+fn pair<T: Display + AsRef<[u8]>>(name: &T, value: &T) -> impl Display {
+    shown(move |f| if value.as_ref().is_empty() { write!(f, "{name}=NONE") } else { write!(f, "{name}={value}") })
+}
+
+pub fn exec_file(job: &Job) -> String {
+    format!("job_scripts/{}", job.id)
+}
+
+pub fn recipients(job: &Job) -> Vec<String> {
+    match &job.spec.mail.to[..] {
+        [] if job.owner.user.is_empty() => Vec::new(),
+        [] => vec![format!("{}@{}", job.owner.user, job.submit_host)],
+        named => named.iter().map(ToString::to_string).collect(),
+    }
+}
+
+/// Why the job's waiting tasks wait, if it has any.
+pub fn reasons(detail: &JobDetail) -> Vec<String> {
+    detail.waiting.as_deref().map(client::reasons::waiting).unwrap_or_default()
+}

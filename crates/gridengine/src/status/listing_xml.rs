@@ -1,0 +1,150 @@
+//! `qstat -xml`.
+
+use std::io::{self, Write};
+
+use model::api::QueueView;
+use model::job::Shape;
+
+use super::listing::shown_queues;
+use super::options::{Columns, Options};
+use super::queues;
+use super::rows::{Row, Rows, Stage, Waits, cpu_mem_io, total_tickets};
+use super::table::contribution;
+use crate::report::notation::{self, Integers};
+use crate::report::xml::Xml;
+
+pub fn write(out: &mut dyn Write, rows: &Rows) -> io::Result<()> {
+    let options = rows.options;
+    Xml::document(out, "job_info", Some("qstat"), |xml| {
+        xml.element("queue_info", |xml| {
+            if !options.full {
+                return rows.running().iter().try_for_each(|row| job(xml, row, options));
+            }
+            let running = rows.running_by_instance();
+            shown_queues(rows).try_for_each(|view| {
+                xml.element("Queue-List", |xml| {
+                    queue(xml, rows, view)?;
+                    running.get(&view.instance).into_iter().flatten().try_for_each(|row| job(xml, row, options))
+                })
+            })
+        })?;
+        xml.element("job_info", |xml| rows.waiting().chain(rows.finished()).try_for_each(|row| job(xml, &row, options)))
+    })
+}
+
+fn queue(xml: &mut Xml, rows: &Rows, queue: &QueueView) -> io::Result<()> {
+    xml.leaf("name", &queue.instance)?;
+    xml.leaf("qtype", queues::kind(queue))?;
+    xml.leaf("slots_used", queue.used)?;
+    xml.leaf("slots_resv", queue.reserved)?;
+    xml.leaf("slots_total", queue.slots)?;
+    let load = queues::load(rows.status, queue, rows.options.load_value.as_ref());
+    xml.leaves("load_avg", load.map(|load| format!("{load:.5}")))?;
+    xml.leaves("arch", &queue.arch)?;
+    xml.leaves("state", Some(queues::state(queue)).filter(|state| !state.is_empty()))?;
+    for (letter, element) in
+        [('a', "load-alarm-reason"), ('A', "suspend-alarm-reason"), ('c', "message"), ('E', "message")]
+    {
+        let lines = queues::explanations(queue, letter);
+        if rows.options.explain.contains(letter) && !lines.is_empty() {
+            xml.leaf(element, lines.join("\n\t"))?;
+        }
+    }
+    queue.resources.iter().try_for_each(|resource| {
+        let value = notation::value(resource.kind, &resource.value, Integers::Bare);
+        xml.leaf_with("resource", &[("name", &resource.name), ("type", &notation::dominance(resource))], value)
+    })
+}
+
+fn job(xml: &mut Xml, row: &Row, options: &Options) -> io::Result<()> {
+    let (state, time) = match row.stage {
+        Stage::Running(_) => ("running", "JAT_start_time"),
+        Stage::Waiting(..) => ("pending", "JB_submission_time"),
+        Stage::Finished => ("zombie", "JB_submission_time"),
+    };
+    let (job, columns, slot) = (&row.view.job, options.columns, row.slot());
+    xml.element_with("job_list", &[("state", &state)], |xml| {
+        xml.leaf("JB_job_number", job.id)?;
+        priority(xml, row, columns)?;
+        xml.leaf("JB_name", &job.spec.name)?;
+        xml.leaf("JB_owner", &job.owner.user)?;
+        if columns.tickets {
+            xml.leaf("JB_project", job.spec.demand.project.as_deref().unwrap_or_default())?;
+            xml.leaf("JB_department", &row.ranking().department)?;
+        }
+        xml.leaf("state", row.state())?;
+        xml.leaves(time, columns.time().then(|| notation::xml_time(row.time())))?;
+        xml.leaves("JB_deadline", job.spec.demand.deadline.filter(|_| columns.urgency).map(notation::xml_time))?;
+        if columns.tickets {
+            tickets(xml, row, columns)?;
+        }
+        match slot {
+            _ if options.full => {}
+            Some(slot) => xml.leaf("queue_name", slot.instance)?,
+            None => xml.leaf("queue_name", "")?,
+        }
+        xml.leaves("master", columns.roles.then(|| slot.map_or("", |slot| slot.role())))?;
+        xml.leaf("slots", row.slots)?;
+        xml.leaves("tasks", row.tasks())?;
+        if options.requests { requests(xml, row, !options.hide_binding) } else { Ok(()) }
+    })
+}
+
+fn priority(xml: &mut Xml, row: &Row, Columns { tickets, urgency, priority, .. }: Columns) -> io::Result<()> {
+    let ranking = row.ranking();
+    let figures = [
+        (true, "JAT_prio", row.view.priority, 5),
+        (tickets || priority, "JAT_ntix", ranking.normalised_tickets, 5),
+        (priority, "JB_nppri", ranking.normalised_priority, 5),
+        (urgency || priority, "JB_nurg", ranking.normalised_urgency, 5),
+        (urgency, "JB_rrcontr", ranking.resource_urgency, 0),
+        (urgency, "JB_wtcontr", ranking.waiting_urgency, 0),
+        (urgency, "JB_dlcontr", ranking.deadline_urgency, 0),
+        (priority, "JB_priority", row.view.job.spec.demand.priority.into(), 0),
+    ];
+    let mut shown = figures.into_iter().filter(|figure| figure.0);
+    shown.try_for_each(|(_, name, value, decimals)| xml.leaf(name, format_args!("{value:.decimals$}")))
+}
+
+fn tickets(xml: &mut Xml, row: &Row, columns: Columns) -> io::Result<()> {
+    if let Some((cpu, mem, io)) = row.usage(columns.steps).as_ref().map(cpu_mem_io) {
+        for (name, value) in [("cpu_usage", cpu as f64), ("mem_usage", mem), ("io_usage", io)] {
+            xml.leaf(name, format_args!("{value:.5}"))?;
+        }
+    }
+    let (ranking, demand) = (row.ranking(), &row.view.job.spec.demand);
+    let counts = [
+        ("tickets", total_tickets(ranking)),
+        ("JB_override_tickets", demand.override_tickets.into()),
+        ("JB_jobshare", demand.job_share.into()),
+        ("otickets", ranking.override_tickets),
+        ("ftickets", ranking.functional_tickets),
+        ("stickets", ranking.share_tickets),
+    ];
+    counts.into_iter().try_for_each(|(name, count)| xml.leaf(name, count as u64))?;
+    xml.leaf("JAT_share", format_args!("{:.5}", ranking.share))
+}
+
+fn requests(xml: &mut Xml, row: &Row, binding: bool) -> io::Result<()> {
+    let (job, demand) = (&row.view.job, row.demand());
+    xml.leaf("full_job_name", &job.spec.name)?;
+    if let Shape::Parallel { pe, slots } = &demand.shape {
+        xml.leaf_with("requested_pe", &[("name", pe)], notation::slot_ranges(slots))?;
+    }
+    if let Some(granted) = row.slot().map(|slot| &slot.run.allocation) {
+        granted.pe.iter().try_for_each(|pe| xml.leaf_with("granted_pe", &[("name", pe)], granted.slots()))?;
+    }
+    for (index, asked) in demand.hard.iter().enumerate() {
+        let urgency = format!("{:.6}", contribution(row, index));
+        xml.leaf_with("hard_request", &[("name", &asked.name), ("resource_contribution", &urgency)], &asked.value)?;
+    }
+    demand.soft.iter().try_for_each(|asked| xml.leaf_with("soft_request", &[("name", &asked.name)], &asked.value))?;
+    xml.leaves("hard_req_queue", &demand.hard_queues)?;
+    xml.leaves("soft_req_queue", &demand.soft_queues)?;
+    xml.leaves("master_hard_req_queue", &demand.master_queues)?;
+    xml.leaves("predecessor_jobs_req", Waits::ForJobs.requested(job))?;
+    xml.leaves("predecessor_jobs", Waits::ForJobs.remaining(job))?;
+    xml.leaves("ad_predecessor_jobs_req", Waits::TaskByTask.requested(job))?;
+    xml.leaves("ad_predecessor_jobs", Waits::TaskByTask.remaining(job))?;
+    xml.leaves("binding", binding.then_some("NONE"))
+}

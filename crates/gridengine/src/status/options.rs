@@ -1,0 +1,290 @@
+//! `qstat`'s options, from the command line, the environment and the `sge_qstat` files.
+
+use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use bstr::ByteSlice;
+use model::Name;
+use model::api::{QueueFilter, QueueView};
+
+use super::queues;
+use crate::report::arguments::{self, Argument, Format, HELP, JSON, XML};
+use crate::usage::Flag;
+
+pub const BY_RESOURCE: Flag = Flag::new("-l", "resource[=value],...", "only queues that could meet these requests");
+pub const BY_PE: Flag = Flag::new("-pe", "pe,...", "only queues with one of these parallel environments");
+pub const BY_NAME: Flag = Flag::new("-q", "queue,...", "only these queues: queue, queue@host, queue@@group");
+pub const BY_STATE: Flag = Flag::new("-qs", "{a|c|d|o|s|u|A|C|D|E|S}", "only queues in one of these states");
+pub const BY_ACCESS: Flag = Flag::new("-U", "user,...", "only queues that admit one of these users");
+
+pub const FLAGS: &[Flag] = &[
+    Flag::new("-explain", "{a|A|c|E}", "say why queues are in these states"),
+    Flag::new("-ext", "", "add projects, usage and tickets"),
+    Flag::new("-f", "", "list each queue with its jobs"),
+    Flag::new("-F", "[resource,...]", "like -f, with what is left of each resource"),
+    Flag::new("-g", "{c|d|t}", "a line for each cluster queue, array task or parallel slot"),
+    HELP,
+    Flag::new("-j", "[job,...]", "show jobs in full, or why all waiting jobs wait"),
+    BY_RESOURCE,
+    Flag::new("-ncb", "", "leave out core binding"),
+    Flag::new("-ne", "", "leave out empty queues"),
+    BY_PE,
+    Flag::new("-pri", "", "add the terms of each job's priority"),
+    BY_NAME,
+    BY_STATE,
+    Flag::new("-r", "", "add each job's requests"),
+    Flag::new("-s", "{p|r|s|z|hu|ho|hs|hd|hj|ha|h|a}", "only jobs in these states"),
+    Flag::new("-t", "", "like -g t, with the processes of parallel jobs"),
+    Flag::new("-u", "user,...", "the jobs of these users; * is everyone"),
+    BY_ACCESS,
+    Flag::new("-urg", "", "add the terms of each job's urgency"),
+    XML,
+    JSON,
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub format: Format,
+    /// `-j`. An empty list asks about all waiting jobs.
+    pub jobs: Option<Vec<Name>>,
+    /// Empty means the caller.
+    pub users: Vec<Name>,
+    pub states: States,
+    pub queues: QueueChoice,
+    pub columns: Columns,
+    pub full: bool,
+    pub cluster_queues: bool,
+    pub each_task: bool,
+    pub hide_empty: bool,
+    pub explain: String,
+    pub resources: Option<Vec<Name>>,
+    pub requests: bool,
+    pub hide_binding: bool,
+    pub queue_width: QueueWidth,
+    /// `$SGE_LOAD_AVG`: the load value that stands in for `load_avg`.
+    pub load_value: Option<Name>,
+}
+
+/// What a job's row holds beyond the usual.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Columns {
+    pub tickets: bool,
+    pub urgency: bool,
+    pub priority: bool,
+    /// A row for each slot, with its role in place of the number of slots.
+    pub roles: bool,
+    pub steps: bool,
+}
+
+impl Columns {
+    pub fn need_ranking(self) -> bool {
+        self.tickets || self.urgency || self.priority
+    }
+
+    /// `-ext` alone gives the time's place to usage.
+    pub fn time(self) -> bool {
+        !self.tickets || self.urgency || self.priority || self.steps
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum QueueWidth {
+    #[default]
+    Usual,
+    Fixed(usize),
+    Longest,
+}
+
+impl QueueWidth {
+    pub const USUAL: usize = 30;
+    const LEAST: usize = 10;
+
+    fn parse(text: &str) -> Self {
+        match text.parse::<i16>() {
+            Ok(-1) => Self::Longest,
+            Ok(width) => Self::Fixed(usize::try_from(width).unwrap_or(0).max(Self::LEAST)),
+            Err(_) => Self::Usual,
+        }
+    }
+
+    pub fn of(self, lengths: impl Iterator<Item = usize>) -> usize {
+        match self {
+            Self::Usual => Self::USUAL,
+            Self::Fixed(width) => width,
+            Self::Longest => lengths.fold(Self::LEAST, usize::max),
+        }
+    }
+}
+
+/// The options that pick queue instances, which `qselect` has too.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct QueueChoice {
+    pub filter: QueueFilter,
+    /// Letters of queue states. None means any state.
+    pub states: String,
+}
+
+impl QueueChoice {
+    pub fn take(&mut self, argument: &Argument) -> Result<()> {
+        match argument.flag {
+            "-l" => self.filter.requests.extend(argument.requests()),
+            "-pe" => self.filter.pes.extend(argument.list()),
+            "-q" => self.filter.queues.extend(argument.list()),
+            "-qs" => self.states += &argument.letters(queues::STATE_LETTERS)?,
+            "-U" => self.filter.admitting.extend(argument.users()?),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn admits(&self, queue: &QueueView) -> bool {
+        self.states.is_empty() || queue.conditions.iter().any(|state| self.states.contains(queues::letter(state)))
+    }
+}
+
+/// The job states that `-s` names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct States(u16);
+
+impl States {
+    pub const PENDING: Self = Self(1);
+    pub const RUNNING: Self = Self(1 << 1);
+    pub const SUSPENDED: Self = Self(1 << 2);
+    pub const FINISHED: Self = Self(1 << 3);
+    pub const USER_HOLD: Self = Self(1 << 4);
+    pub const OPERATOR_HOLD: Self = Self(1 << 5);
+    pub const SYSTEM_HOLD: Self = Self(1 << 6);
+    pub const TASK_DEPENDENCY: Self = Self(1 << 7);
+    pub const DEPENDENCY: Self = Self(1 << 8);
+    pub const START_TIME: Self = Self(1 << 9);
+    const ANY_HOLD: Self = Self(0b11_1111 << 4);
+    const UNFINISHED: Self = Self(0b111);
+
+    /// Longer words come before those that they begin with.
+    const WORDS: [(&str, Self); 12] = [
+        ("hu", Self::USER_HOLD),
+        ("ho", Self::OPERATOR_HOLD),
+        ("hs", Self::SYSTEM_HOLD),
+        ("hd", Self::TASK_DEPENDENCY),
+        ("hj", Self::DEPENDENCY),
+        ("ha", Self::START_TIME),
+        ("h", Self::ANY_HOLD),
+        ("p", Self::PENDING),
+        ("r", Self::RUNNING),
+        ("s", Self::SUSPENDED),
+        ("z", Self::FINISHED),
+        ("a", Self::UNFINISHED),
+    ];
+
+    fn parse(text: &str) -> Result<Self> {
+        let (mut states, mut rest) = (0, text);
+        while !rest.is_empty() {
+            let Some((word, state)) = Self::WORDS.iter().find(|(word, _)| rest.starts_with(word)) else {
+                bail!("-s: \"{rest}\" is none of the states p, r, s, z, hu, ho, hs, hd, hj, ha, h and a");
+            };
+            (states, rest) = (states | state.0, &rest[word.len()..]);
+        }
+        Ok(Self(states))
+    }
+
+    pub fn has(self, state: Self) -> bool {
+        self.0 & state.0 != 0
+    }
+}
+
+impl Default for States {
+    fn default() -> Self {
+        Self::UNFINISHED
+    }
+}
+
+impl Options {
+    /// `typed`, over the user's defaults, over the cell's.
+    pub fn with_defaults(typed: Vec<Argument>, cell_file: PathBuf) -> Result<Self> {
+        let own_file = std::env::var_os("HOME").map(|home| Path::new(&home).join(".sge_qstat"));
+        let mut arguments = typed;
+        for path in own_file.into_iter().chain([cell_file]) {
+            let defaults = read_defaults(&path).with_context(|| path.display().to_string())?;
+            arguments = overlaid(defaults, arguments);
+        }
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        Ok(Self {
+            queue_width: variable("SGE_LONG_QNAMES").map(|width| QueueWidth::parse(&width)).unwrap_or_default(),
+            load_value: variable("SGE_LOAD_AVG").map(Name::from),
+            ..Self::new(&arguments)?
+        })
+    }
+
+    pub fn new(arguments: &[Argument]) -> Result<Self> {
+        let mut options = Self::default();
+        for argument in arguments {
+            options.take(argument)?;
+        }
+        Ok(options)
+    }
+
+    fn take(&mut self, argument: &Argument) -> Result<()> {
+        match argument.flag {
+            "-explain" => self.explain += &argument.letters("aAcE")?,
+            "-ext" => self.columns.tickets = true,
+            "-F" => self.resources.get_or_insert_default().extend(argument.list()),
+            "-g" => {
+                let letters = argument.letters("cdt")?;
+                self.cluster_queues |= letters.contains('c');
+                self.each_task |= letters.contains('d');
+                self.columns.roles |= letters.contains('t');
+            }
+            "-j" => self.jobs.get_or_insert_default().extend(argument.list()),
+            "-ncb" => self.hide_binding = true,
+            "-ne" => self.hide_empty = true,
+            "-pri" => self.columns.priority = true,
+            "-r" => self.requests = true,
+            "-s" => self.states = States::parse(&argument.text())?,
+            "-t" => (self.columns.roles, self.columns.steps) = (true, true),
+            "-u" => self.users.extend(argument.users()?),
+            "-urg" => self.columns.urgency = true,
+            "-xml" => self.format = Format::Xml,
+            "--json" => self.format = Format::Json,
+            _ => self.queues.take(argument)?,
+        }
+        self.full |= matches!(argument.flag, "-f" | "-F" | "-explain");
+        Ok(())
+    }
+
+    /// Whether running jobs are listed queue by queue, not by id.
+    pub fn by_queue(&self) -> bool {
+        let grouped = self.cluster_queues || self.each_task || (self.columns.roles && !self.columns.steps);
+        self.full || grouped || self.queues != QueueChoice::default()
+    }
+}
+
+fn read_defaults(path: &Path) -> Result<Vec<Argument>> {
+    let text = match std::fs::read(path) {
+        // After `su`, $HOME is often still that of a user whose files are closed to this one.
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => Vec::new(),
+        read => read?,
+    };
+    parse_defaults(&text)
+}
+
+pub fn parse_defaults(text: &[u8]) -> Result<Vec<Argument>> {
+    let mut all = Vec::new();
+    for (index, line) in text.lines().enumerate() {
+        let words = line.fields_with(|c| c.is_ascii_whitespace()).take_while(|word| !word.starts_with(b"#"));
+        let words: Vec<OsString> =
+            words.map(|word| OsStr::from_bytes(word.trim_with(|c| c == '"' || c == '\'')).into()).collect();
+        let arguments = arguments::parse(&words, FLAGS).and_then(|line| Options::new(&line).map(|_| line));
+        all.extend(arguments.with_context(|| format!("line {}", index + 1))?);
+    }
+    Ok(all)
+}
+
+/// A flag in `over` replaces every use of that flag in `under`.
+pub fn overlaid(mut under: Vec<Argument>, over: Vec<Argument>) -> Vec<Argument> {
+    under.retain(|default| over.iter().all(|argument| argument.flag != default.flag));
+    under.extend(over);
+    under
+}

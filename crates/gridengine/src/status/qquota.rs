@@ -1,0 +1,159 @@
+//! `qquota`: how much of each resource quota is in use.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use client::Client;
+use model::api::QuotaUse;
+use model::config::{Config, QuotaFilter, QuotaRule};
+use model::pattern::Pattern;
+use model::{Amount, Name, ValueType};
+
+use crate::report::arguments::{self, Argument, HELP, XML};
+use crate::report::xml::{DECLARATION, escaped};
+use crate::report::{joined, notation};
+use crate::usage::{self, Flag};
+
+pub(super) const FLAGS: &[Flag] = &[
+    Flag::new("-h", "host,...", "only rules for these hosts or @groups"),
+    HELP,
+    Flag::new("-l", "resource,...", "only limits on these resources"),
+    Flag::new("-P", "project,...", "only rules for these projects"),
+    Flag::new("-pe", "pe,...", "only rules for these parallel environments"),
+    Flag::new("-q", "queue,...", "only rules for these queues"),
+    Flag::new("-u", "user,...", "rules for these users, not the caller; * is everyone"),
+    XML,
+];
+
+const NAMESPACE: &str =
+    "http://arc.liv.ac.uk/repos/darcs/sge/source/source/dist/util/resources/schemas/qquota/qquota.xsd";
+
+/// A rule's filters in the order in which they are printed, each with the flag that narrows it.
+const FILTERS: [(&str, &str); 5] =
+    [("users", "-u"), ("projects", "-P"), ("pes", "-pe"), ("queues", "-q"), ("hosts", "-h")];
+
+struct Line<'a> {
+    rule: String,
+    resource: &'a Name,
+    limit: String,
+    used: Option<String>,
+    /// A filter that counts its members apart is narrowed to the one that this line is about.
+    filters: Vec<(&'static str, QuotaFilter)>,
+}
+
+pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
+    let mut arguments = arguments::parse(words, FLAGS)?;
+    if arguments::wants_help(&arguments) {
+        usage::help(out, "qquota [options]", FLAGS)?;
+        return Ok(0);
+    }
+    if arguments.iter().all(|argument| argument.flag != "-u") {
+        arguments.push(Argument { flag: "-u", operand: Some(arguments::own_name()?.as_str().into()) });
+    }
+    let mut client = Client::connect()?;
+    write(out, &arguments, &*client.config()?, &client.quotas()?)?;
+    Ok(0)
+}
+
+pub(super) fn write(out: &mut dyn Write, arguments: &[Argument], config: &Config, uses: &[QuotaUse]) -> io::Result<()> {
+    let asked = |flag| arguments.iter().filter(|argument| argument.flag == flag).flat_map(Argument::list).collect();
+    let (resources, members): (Vec<Name>, _) = (asked("-l"), FILTERS.map(|(_, flag)| asked(flag)));
+    let is_asked = |line: &Line| {
+        let named = |name: &Name| config.complex(name).is_some_and(|complex| complex.name == *line.resource);
+        let passes = |((kind, _), names): (&(&str, _), &Vec<Name>)| {
+            let filter = line.filters.iter().find(|(own, _)| own == kind);
+            filter.is_none_or(|(_, filter)| {
+                names.is_empty() || names.iter().any(|name| covers(config, kind, filter, name))
+            })
+        };
+        (resources.is_empty() || resources.iter().any(named)) && FILTERS.iter().zip(&members).all(passes)
+    };
+    let in_use = uses.iter().filter(|quota| quota.used != Some(Amount::ZERO));
+    let lines: Vec<Line> = in_use.filter_map(|quota| line(config, quota)).filter(is_asked).collect();
+    if arguments.iter().any(|argument| argument.flag == XML.name) {
+        write_xml(out, &lines)
+    } else {
+        write_text(out, &lines)
+    }
+}
+
+/// Nothing if the rule went between the two questions to the master.
+fn line<'a>(config: &Config, quota: &'a QuotaUse) -> Option<Line<'a>> {
+    let rule = config.quota_sets.iter().find(|set| set.name == quota.set)?.rules.get(quota.rule)?;
+    let QuotaRule { users, projects, pes, queues, hosts, .. } = rule;
+    let scope = &quota.scope;
+    let members = [&scope.user, &scope.project, &scope.pe, &scope.queue, &scope.host];
+    let filters = FILTERS.iter().zip([users, projects, pes, queues, hosts]).zip(members);
+    let filters = filters.filter_map(|(((kind, _), filter), member)| {
+        let narrowed = member.clone().map(|member| QuotaFilter { include: vec![member], ..QuotaFilter::default() });
+        Some((*kind, narrowed.or_else(|| filter.clone())?))
+    });
+    let show = |amount: Amount| match quota.kind {
+        ValueType::Memory if quota.used.is_some() => notation::size(amount.to_f64(), 3),
+        ValueType::Time => amount.to_string(),
+        kind => kind.show_amount(amount),
+    };
+    Some(Line {
+        rule: format!("{}/{}", quota.set, rule.name.clone().unwrap_or_else(|| (quota.rule + 1).to_string().into())),
+        resource: &quota.complex,
+        limit: quota.limit.number().map_or_else(|| quota.kind.show(&quota.limit), show),
+        used: quota.used.map(show),
+        filters: filters.collect(),
+    })
+}
+
+/// Whether a filter applies to something that `asked` stands for. Either side may hold patterns and groups.
+fn covers(config: &Config, kind: &str, filter: &QuotaFilter, asked: &Name) -> bool {
+    let is_one = model::pattern::is_literal(asked) && !asked.starts_with('@');
+    let group = if kind == "users" && is_one { primary_group(asked) } else { None };
+    let contains = |set: &str, member: &str| match (set.strip_prefix('@'), kind) {
+        (Some(set), "users") => config.userset_has(set, member, group.as_deref().unwrap_or_default()),
+        (Some(_), "hosts") if set != member => config.resolve_hosts(&[set.into()]).iter().any(|host| *host == member),
+        _ => Pattern::lenient(set).matches(member),
+    };
+    if is_one {
+        return filter.admits(|entry| contains(entry, asked));
+    }
+    filter.include.is_empty() || filter.include.iter().any(|entry| contains(entry, asked) || contains(asked, entry))
+}
+
+fn primary_group(user: &str) -> Option<String> {
+    let gid = nix::unistd::User::from_name(user).ok()??.gid;
+    Some(nix::unistd::Group::from_gid(gid).ok()??.name)
+}
+
+fn write_text(out: &mut dyn Write, lines: &[Line]) -> io::Result<()> {
+    if !lines.is_empty() {
+        writeln!(out, "resource quota rule limit                filter\n{}", "-".repeat(80))?;
+    }
+    for Line { rule, resource, limit, used, filters } in lines {
+        let amounts = format!("{resource}={}{limit}", used.as_ref().map(|used| format!("{used}/")).unwrap_or_default());
+        let filter = |(kind, filter): &(&str, QuotaFilter)| {
+            let excluded = filter.exclude.iter().map(|name| format!("!{name}"));
+            let entries = joined(filter.include.iter().map(Name::to_string).chain(excluded), ",");
+            if filter.each { format!("{kind} {{{entries}}}") } else { format!("{kind} {entries}") }
+        };
+        let filters = if filters.is_empty() { "-".into() } else { joined(filters.iter().map(filter), " ").to_string() };
+        writeln!(out, "{rule:18} {amounts:20} {filters}")?;
+    }
+    Ok(())
+}
+
+fn write_xml(out: &mut dyn Write, lines: &[Line]) -> io::Result<()> {
+    writeln!(out, "{DECLARATION}\n<qquota_result xmlns=\"{NAMESPACE}\">")?;
+    for line in lines {
+        writeln!(out, " <qquota_rule name='{}'>", escaped(&line.rule))?;
+        for (kind, filter) in &line.filters {
+            for (prefix, names) in [("", &filter.include), ("x", &filter.exclude)] {
+                names
+                    .iter()
+                    .try_for_each(|name| writeln!(out, "   <{prefix}{kind}>{}</{prefix}{kind}>", escaped(name)))?;
+            }
+        }
+        let used = line.used.as_ref().map(|used| format!(" value='{used}'")).unwrap_or_default();
+        writeln!(out, "   <limit resource='{}' limit='{}'{used}/>", escaped(line.resource), escaped(&line.limit))?;
+        writeln!(out, " </qquota_rule>")?;
+    }
+    writeln!(out, "</qquota_result>")
+}

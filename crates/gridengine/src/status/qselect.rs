@@ -1,0 +1,30 @@
+//! `qselect`: the names of the queue instances that `qstat`'s options would pick.
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use anyhow::Result;
+use client::Client;
+use model::api::StatusQuery;
+
+use super::options::{BY_ACCESS, BY_NAME, BY_PE, BY_RESOURCE, BY_STATE, QueueChoice};
+use crate::report::arguments::{self, HELP};
+use crate::usage::{self, Flag};
+
+const FLAGS: &[Flag] = &[HELP, BY_RESOURCE, BY_PE, BY_NAME, BY_STATE, BY_ACCESS];
+
+/// Like grep, it says only by its status that nothing matches.
+pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
+    let arguments = arguments::parse(words, FLAGS)?;
+    if arguments::wants_help(&arguments) {
+        usage::help(out, "qselect [options]", FLAGS)?;
+        return Ok(0);
+    }
+    let mut choice = QueueChoice::default();
+    arguments.iter().try_for_each(|argument| choice.take(argument))?;
+    let query = StatusQuery { queues: true, filter: choice.filter.clone(), ..StatusQuery::default() };
+    let mut queues = Client::connect()?.status(query)?.queues;
+    queues.retain(|queue| choice.admits(queue));
+    queues.iter().try_for_each(|queue| writeln!(out, "{}", queue.instance))?;
+    Ok(queues.is_empty().into())
+}

@@ -1,0 +1,135 @@
+//! `qstat`: asks the master one question and prints the answer in the chosen form.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use anyhow::{Result, ensure};
+use client::{Client, json};
+use model::api::{DetailQuery, Details, JobKey, JobRef, QueueFilter, Selection, Status, StatusQuery};
+use model::{JobId, Name};
+
+use super::describe::{self, Described, describe_job};
+use super::options::{FLAGS, Options, States};
+use super::rows::{self, Rows};
+use super::{describe_xml, listing, listing_xml, summary};
+use crate::report::arguments::{self, Format};
+use crate::report::joined;
+use crate::usage;
+
+pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
+    let typed = arguments::parse(words, FLAGS)?;
+    if arguments::wants_help(&typed) {
+        usage::help(out, "qstat [options]", FLAGS)?;
+        return Ok(0);
+    }
+    let cell = wire::Cell::locate()?;
+    let options = Options::with_defaults(typed, cell.common("sge_qstat"))?;
+    let mut client = Client::connect_to(cell)?;
+    match options.jobs.as_deref() {
+        None => list(out, &mut client, &options).map(|()| 0),
+        Some([]) => explain_all(out, &mut client, &options).map(|()| 0),
+        Some(jobs) => show_jobs(out, &mut client, &options, jobs),
+    }
+}
+
+fn list(out: &mut dyn Write, client: &mut Client, options: &Options) -> Result<()> {
+    let users = match &options.users[..] {
+        _ if options.cluster_queues => Vec::new(),
+        [] => vec![arguments::own_name()?],
+        named => named.to_vec(),
+    };
+    let status = chosen_queues(
+        client.status(StatusQuery {
+            users,
+            finished: options.states.has(States::FINISHED),
+            ranking: options.columns.need_ranking() || options.requests,
+            queues: options.by_queue(),
+            hosts: options.full && options.load_value.is_some(),
+            resources: options.resources.clone(),
+            filter: options.queues.filter.clone(),
+        })?,
+        options,
+    )?;
+    let config = rows::needs_config(&status, options).then(|| client.config()).transpose()?;
+    write_listing(out, &Rows { status: &status, options, config: config.as_deref() })?;
+    // The process is about to end, and freeing every job of a long listing takes as long as printing it.
+    std::mem::forget(status);
+    Ok(())
+}
+
+fn chosen_queues(mut status: Status, options: &Options) -> Result<Status> {
+    let unfiltered = options.queues.filter == QueueFilter::default();
+    ensure!(unfiltered || !status.queues.is_empty(), "no queue matches the -q, -l, -pe and -U given");
+    status.queues.retain(|queue| options.queues.admits(queue));
+    Ok(status)
+}
+
+pub(super) fn write_listing(out: &mut dyn Write, rows: &Rows) -> io::Result<()> {
+    match (rows.options.format, rows.options.cluster_queues) {
+        (Format::Json, _) => listing::write_json(out, rows),
+        (Format::Text, false) => listing::write_text(out, rows),
+        (Format::Xml, false) => listing_xml::write(out, rows),
+        (Format::Text, true) => summary::write_text(out, &rows.status.queues, rows.options),
+        (Format::Xml, true) => summary::write_xml(out, &rows.status.queues, rows.options),
+    }
+}
+
+/// As in Grid Engine, unknown jobs count only if none is known, and not at all in XML.
+fn show_jobs(out: &mut dyn Write, client: &mut Client, options: &Options, words: &[Name]) -> Result<u8> {
+    let selection = Selection { jobs: words.iter().map(|word| whole_job(word)).collect(), users: Vec::new() };
+    let details =
+        client.details(DetailQuery { selection, payload: true, script: true, reasons: true, finished: false })?;
+    let (binding, found) = (!options.hide_binding, !details.jobs.is_empty());
+    match options.format {
+        Format::Xml if found => describe_xml::write_jobs(out, &details.jobs, &*client.config()?, binding)?,
+        Format::Xml => describe_xml::write_unknown(out, words)?,
+        _ if !found => {
+            usage::complain(format_args!("Following jobs do not exist: \n{}", joined(words, ", ")));
+            return Ok(1);
+        }
+        Format::Json => write_json(out, &details)?,
+        Format::Text => {
+            details.jobs.iter().try_for_each(|detail| describe_job(out, Described::Queued { detail, binding }))?
+        }
+    }
+    Ok(0)
+}
+
+/// `7.3` shows all of job 7.
+fn whole_job(word: &str) -> JobRef {
+    let key = match word.split_once('.').map(|(job, tasks)| (JobKey::parse(job), tasks)) {
+        Some((id @ JobKey::Id(_), tasks)) if tasks.bytes().all(|byte| b"0123456789-:".contains(&byte)) => id,
+        _ => JobKey::parse(word),
+    };
+    JobRef { key, tasks: None }
+}
+
+/// `-j` alone: every waiting job, under the reason that decides for it.
+fn explain_all(out: &mut dyn Write, client: &mut Client, options: &Options) -> Result<()> {
+    let users = if options.users.is_empty() { vec!["*".into()] } else { options.users.clone() };
+    let selection = Selection { jobs: Vec::new(), users };
+    let mut details = client.details(DetailQuery { selection, reasons: true, ..DetailQuery::default() })?;
+    details.jobs.retain(|detail| detail.waiting.is_some());
+    let mut by_reason: BTreeMap<String, Vec<JobId>> = BTreeMap::new();
+    for detail in &details.jobs {
+        let deciding = describe::reasons(detail).into_iter().next().unwrap_or_default();
+        by_reason.entry(deciding).or_default().push(detail.view.job.id);
+    }
+    match options.format {
+        Format::Json => write_json(out, &details)?,
+        Format::Xml => describe_xml::write_messages(out, &Vec::from_iter(by_reason))?,
+        Format::Text => {
+            for (index, (reason, jobs)) in by_reason.iter().enumerate() {
+                writeln!(out, "{}{reason}", if index == 0 { "" } else { "\n" })?;
+                jobs.chunks(8).try_for_each(|jobs| writeln!(out, "\t{}", joined(jobs, ",\t")))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn write_json(out: &mut dyn Write, details: &Details) -> io::Result<()> {
+    let jobs = details.jobs.iter().flat_map(|detail| json::Job::explained(detail, details.now)).collect();
+    json::write(out, json::Listing { jobs, ..json::Listing::default() })
+}

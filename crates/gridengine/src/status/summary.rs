@@ -1,0 +1,106 @@
+//! `qstat -g c`: the slots of each cluster queue.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use model::Name;
+use model::api::QueueView;
+
+use super::options::Options;
+use super::queues;
+use crate::report::xml::Xml;
+
+/// The title and the XML element of each count that is always shown.
+const COUNTS: [(&str, &str); 6] = [
+    ("USED", "used"),
+    ("RES", "resv"),
+    ("AVAIL", "available"),
+    ("TOTAL", "total"),
+    ("aoACDS", "temp_disabled"),
+    ("cdsuE", "manual_intervention"),
+];
+
+/// The states that `-ext` counts one by one.
+const STATES: [(char, &str); 11] = [
+    ('s', "suspend_manual"),
+    ('A', "suspend_threshold"),
+    ('S', "suspend_on_subordinate"),
+    ('C', "suspend_calendar"),
+    ('u', "unknown"),
+    ('a', "load_alarm"),
+    ('d', "disabled_manual"),
+    ('D', "disabled_calendar"),
+    ('c', "ambiguous"),
+    ('o', "orphaned"),
+    ('E', "error"),
+];
+
+#[derive(Default)]
+struct Sums {
+    counts: [u64; COUNTS.len()],
+    states: [u64; STATES.len()],
+    weighted_load: f64,
+    slots_with_load: f64,
+}
+
+impl Sums {
+    fn add(&mut self, queue: &QueueView) {
+        let state = queues::state(queue);
+        let manual = state.contains(['c', 'd', 's', 'u', 'E']);
+        let slots_if = |condition: bool| if condition { queue.slots } else { 0 };
+        let available = slots_if(state.is_empty()).saturating_sub(queue.used);
+        let temporary = slots_if(!manual && !state.is_empty());
+        let counts = [queue.used, queue.reserved, available, queue.slots, temporary, slots_if(manual)];
+        let states = STATES.map(|(letter, _)| slots_if(state.contains(letter)));
+        for (sum, count) in self.counts.iter_mut().zip(counts).chain(self.states.iter_mut().zip(states)) {
+            *sum += u64::from(count);
+        }
+        if let Some(load) = queue.np_load_avg {
+            self.weighted_load += load.to_f64() * f64::from(queue.slots);
+            self.slots_with_load += f64::from(queue.slots);
+        }
+    }
+
+    fn load(&self) -> Option<f64> {
+        (self.slots_with_load > 0.0).then(|| self.weighted_load / self.slots_with_load)
+    }
+}
+
+fn by_name(queues: &[QueueView]) -> BTreeMap<&Name, Sums> {
+    let mut sums: BTreeMap<_, Sums> = BTreeMap::new();
+    queues.iter().for_each(|queue| sums.entry(&queue.instance.queue).or_default().add(queue));
+    sums
+}
+
+pub fn write_text(out: &mut dyn Write, queues: &[QueueView], options: &Options) -> io::Result<()> {
+    let all = by_name(queues);
+    let width = options.queue_width.of(all.keys().map(|name| name.len()));
+    let states = if options.columns.tickets { STATES.len() } else { 0 };
+    write!(out, "{:width$.width$}  CQLOAD ", "CLUSTER QUEUE")?;
+    COUNTS.iter().try_for_each(|(title, _)| write!(out, "{title:>6} "))?;
+    STATES.iter().take(states).try_for_each(|(letter, _)| write!(out, " {letter:>5}"))?;
+    writeln!(out, "\n{}", "-".repeat(80 + 6 * states + width.saturating_sub(36)))?;
+    for (name, sums) in all {
+        let load = sums.load().map_or("-NA-".into(), |load| format!("{load:.2}"));
+        write!(out, "{name:width$.width$} {load:>7} ")?;
+        sums.counts.iter().try_for_each(|count| write!(out, "{count:6} "))?;
+        sums.states.iter().take(states).try_for_each(|count| write!(out, "{count:5} "))?;
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+pub fn write_xml(out: &mut dyn Write, queues: &[QueueView], options: &Options) -> io::Result<()> {
+    Xml::document(out, "job_info", Some("qstat"), |xml| {
+        by_name(queues).into_iter().try_for_each(|(name, sums)| {
+            xml.element("cluster_queue_summary", |xml| {
+                xml.leaf("name", name)?;
+                xml.leaves("load", sums.load().map(|load| format!("{load:.5}")))?;
+                let states =
+                    STATES.map(|state| state.1).into_iter().zip(sums.states).filter(|_| options.columns.tickets);
+                let mut all = COUNTS.map(|count| count.1).into_iter().zip(sums.counts).chain(states);
+                all.try_for_each(|(element, count)| xml.leaf(element, count))
+            })
+        })
+    })
+}
