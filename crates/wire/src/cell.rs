@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use model::Name;
+pub use model::config::short_host_name;
 
 pub const ROOT_VARIABLE: &str = "GRIDMILL_ROOT";
 /// The value of `SGE_CELL`. The cell's directory itself is `SGE_ROOT`.
@@ -79,8 +80,4 @@ impl Cell {
 /// This host's name in the cluster: the kernel's, in lower case and without a domain. No look-up is involved.
 pub fn host_name() -> io::Result<Name> {
     Ok(short_host_name(&nix::unistd::gethostname()?.to_string_lossy()))
-}
-
-pub fn short_host_name(name: &str) -> Name {
-    name.split('.').next().unwrap_or(name).to_ascii_lowercase().into()
 }

@@ -2,19 +2,22 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::rules::object_name;
+use super::{Attribute, record, words};
 use crate::{Amount, Name, ValueType};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Complex {
-    pub name: Name,
-    pub shortcut: Name,
-    pub kind: ValueType,
-    pub relation: Relation,
-    pub requestable: Requestable,
-    pub consumable: Consumable,
-    /// As it was typed; see [`Complex::default_request`].
-    pub default: Name,
-    pub urgency: f64,
+record! {
+    pub struct Complex: Attribute::PLAIN => {
+        name: Name = "template".into() => must_be(object_name),
+        shortcut: Name = "template".into() => must_be(object_name),
+        kind: ValueType = ValueType::Int => called("type"),
+        relation: Relation = Relation::AtMost => called("relop"),
+        requestable: Requestable = Requestable::Yes,
+        consumable: Consumable = Consumable::No,
+        /// As it was typed; see [`Complex::default_request`].
+        default: Name = "0".into(),
+        urgency: f64 = 0.0 => short,
+    }
 }
 
 /// How a request must compare with what is offered: `request RELATION offered`.
@@ -47,6 +50,41 @@ pub enum Consumable {
     PerHost,
 }
 
+words!(ValueType {
+    Int = "INT",
+    Double = "DOUBLE",
+    Time = "TIME",
+    Memory = "MEMORY",
+    Bool = "BOOL",
+    String = "STRING",
+    CString = "CSTRING",
+    ReString = "RESTRING",
+    Host = "HOST",
+});
+
+words!(Relation {
+    Equal = "==",
+    NotEqual = "!=",
+    Less = "<",
+    AtMost = "<=",
+    Greater = ">",
+    AtLeast = ">=",
+    Exclusive = "EXCL",
+});
+
+words!(Requestable {
+    No = "NO" | "n",
+    Yes = "YES" | "y",
+    Forced = "FORCED" | "f",
+});
+
+words!(Consumable {
+    No = "NO" | "n",
+    PerSlot = "YES" | "y",
+    PerJob = "JOB" | "j",
+    PerHost = "HOST" | "h",
+});
+
 impl Relation {
     pub fn holds(self, left: Amount, right: Amount) -> bool {
         match self {
@@ -73,10 +111,14 @@ impl Relation {
 }
 
 impl Complex {
+    pub fn is_consumable(&self) -> bool {
+        self.consumable != Consumable::No
+    }
+
     /// What a job takes when it does not ask. `NONE` and 0 both mean nothing, so neither can become a limit.
     pub fn default_request(&self) -> Option<Amount> {
         let amount = self.kind.parse_amount(&self.default).ok()?;
-        (self.consumable != Consumable::No && amount > Amount::ZERO).then_some(amount)
+        (self.is_consumable() && amount > Amount::ZERO).then_some(amount)
     }
 
     /// The complexes of a new cell.

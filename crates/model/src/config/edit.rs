@@ -29,6 +29,18 @@ impl ObjectKey {
     pub fn new(kind: Kind, name: impl Into<Name>) -> Self {
         Self { kind, name: name.into() }
     }
+
+    /// The object that a person means by this name.
+    pub fn typed(kind: Kind, name: &str) -> Self {
+        match kind {
+            Kind::HostConfig if name.is_empty() || short_host_name(name) == GLOBAL_HOST => Self::new(Kind::Global, ""),
+            Kind::HostConfig | Kind::ExecHost | Kind::AdminHost | Kind::SubmitHost => {
+                Self::new(kind, short_host_name(name))
+            }
+            Kind::QuotaSets | Kind::Global | Kind::Scheduler | Kind::ShareTree => Self::new(kind, ""),
+            _ => Self::new(kind, name),
+        }
+    }
 }
 
 impl fmt::Display for ObjectKey {
@@ -101,6 +113,41 @@ macro_rules! objects {
                     Self::ShareTree(_) => ObjectKey::new(Kind::ShareTree, ""),
                 }
             }
+
+            /// An object of that kind and name, with every attribute at its default.
+            pub fn template(kind: Kind, name: &str) -> Self {
+                match kind {
+                    $(Kind::$named => {
+                        let mut object = <$named_type>::default();
+                        object.$key = name.into();
+                        Self::$named(object)
+                    })*
+                    $(Kind::$listed => Self::$listed(name.into()),)*
+                    Kind::QuotaSets => Self::QuotaSets(Vec::new()),
+                    Kind::Global => Self::Global(Box::default()),
+                    Kind::Scheduler => Self::Scheduler(Box::default()),
+                    Kind::ShareTree => Self::ShareTree(ShareNode::root()),
+                }
+            }
+
+            /// Nothing for the kinds that are not a list of attributes.
+            pub fn record(&self) -> Option<&dyn Record> {
+                match self {
+                    $(Self::$named(object) => Some(object.as_record()),)*
+                    Self::Global(object) => Some(object.as_record()),
+                    Self::Scheduler(object) => Some(object.as_record()),
+                    _ => None,
+                }
+            }
+
+            pub fn record_mut(&mut self) -> Option<&mut dyn Record> {
+                match self {
+                    $(Self::$named(object) => Some(object.as_record_mut()),)*
+                    Self::Global(object) => Some(object.as_record_mut()),
+                    Self::Scheduler(object) => Some(object.as_record_mut()),
+                    _ => None,
+                }
+            }
         }
 
         impl Config {
@@ -112,6 +159,15 @@ macro_rules! objects {
                     Kind::Global => Some(Object::Global(self.global.clone().into())),
                     Kind::Scheduler => Some(Object::Scheduler(self.scheduler.clone().into())),
                     Kind::ShareTree => self.share_tree.clone().map(Object::ShareTree),
+                }
+            }
+
+            pub fn has(&self, kind: Kind, name: &str) -> bool {
+                match kind {
+                    $(Kind::$named => self.$map.contains_key(name),)*
+                    $(Kind::$listed => self.$set.contains(name),)*
+                    Kind::ShareTree => self.share_tree.is_some(),
+                    Kind::QuotaSets | Kind::Global | Kind::Scheduler => true,
                 }
             }
 
@@ -171,7 +227,7 @@ objects! {
         User(User) "user" in users by name,
         Calendar(Calendar) "calendar" in calendars by calendar_name,
         Checkpoint(Checkpoint) "checkpoint environment" in checkpoints by ckpt_name,
-        HostConfig(HostConfig) "host configuration" in host_configs by host,
+        HostConfig(Box<HostConfig>) "host configuration" in host_configs by host,
     }
     listed {
         AdminHost "administrative host" in admin_hosts,
@@ -195,6 +251,22 @@ impl<T> Unboxed<T> for T {
 impl<T> Unboxed<T> for Box<T> {
     fn unboxed(self) -> T {
         *self
+    }
+}
+
+impl ConfigError {
+    pub fn new(object: ObjectKey, field: Option<&str>, problem: impl Into<String>) -> Self {
+        Self { object, field: field.map(Name::from), problem: problem.into() }
+    }
+}
+
+impl Config {
+    /// Says that there is no such object, and which was likely meant.
+    pub fn lacks(&self, kind: Kind, name: &str) -> Problem {
+        let known = self.names(kind);
+        let nearest = crate::nearest(name, known.iter().map(Name::as_str));
+        let hint = nearest.map(|nearest| format!("; did you mean \"{nearest}\"?")).unwrap_or_default();
+        format!("{} does not exist{hint}", ObjectKey::new(kind, name))
     }
 }
 
@@ -222,8 +294,8 @@ impl Config {
         let mut touched = BTreeMap::new();
         for edit in edits {
             let key = edit.key();
-            let refuse = |problem: &str| Err(ConfigError { object: key.clone(), field: None, problem: problem.into() });
-            match (edit, config.get(&key).is_some()) {
+            let refuse = |problem: &str| Err(ConfigError::new(key.clone(), None, problem));
+            match (edit, config.has(key.kind, &key.name)) {
                 (Edit::Add(_), true) => return refuse("it already exists"),
                 (Edit::Replace(_) | Edit::Remove(_), false) => return refuse("it does not exist"),
                 (Edit::Add(object) | Edit::Replace(object) | Edit::Put(object), _) => config.put(object),

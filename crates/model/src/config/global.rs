@@ -1,88 +1,69 @@
 //! The global configuration, and the part of it that a host may override.
 
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Hook, ShellStartMode};
+use super::rules::{a_second_or_more, parameters};
+use super::{Attribute, Field, Hook, Kind, Record, ShellStartMode, record, words, written};
 use crate::{Name, Setting, Span, Spelled};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct GlobalConfig {
-    pub mailer: Name,
-    pub load_sensor: Vec<Name>,
-    pub prolog: Option<Hook>,
-    pub epilog: Option<Hook>,
-    pub shell_start_mode: ShellStartMode,
-    pub login_shells: Vec<Name>,
-    pub min_uid: u32,
-    pub min_gid: u32,
-    pub user_lists: Vec<Name>,
-    pub xuser_lists: Vec<Name>,
-    pub projects: Vec<Name>,
-    pub xprojects: Vec<Name>,
-    pub enforce_project: bool,
-    pub enforce_user: EnforceUser,
-    pub load_report_time: Spelled<Span>,
-    pub max_unheard: Spelled<Span>,
-    /// 0 is never.
-    pub reschedule_unknown: Spelled<Span>,
-    pub administrator_mail: Vec<Name>,
-    /// A parameter that is given without a value has an empty one.
-    pub qmaster_params: Vec<Setting>,
-    pub execd_params: Vec<Setting>,
-    pub reporting_params: Vec<Setting>,
-    pub finished_jobs: u32,
-    /// For this and the next three, 0 is no limit.
-    pub max_aj_instances: u32,
-    pub max_aj_tasks: u32,
-    pub max_u_jobs: u32,
-    pub max_jobs: u32,
-    pub auto_user_oticket: u32,
-    pub auto_user_fshare: u32,
-    pub auto_user_default_project: Option<Name>,
-    pub auto_user_delete_time: Spelled<Span>,
-    pub jsv_url: Option<Name>,
-    pub jsv_allowed_mod: Vec<Name>,
-}
+const MASTER_PARAMETERS: &[&str] = &["FORBID_RESCHEDULE", "FORBID_APPERROR", "ENABLE_FORCED_QDEL"];
 
-impl Default for GlobalConfig {
-    fn default() -> Self {
-        let names = |text: &str| text.split(',').map(Name::from).collect();
-        let time = |seconds, text| Spelled::new(Span::from_seconds(seconds), text);
-        Self {
-            mailer: "/usr/bin/mail".into(),
-            load_sensor: Vec::new(),
-            prolog: None,
-            epilog: None,
-            shell_start_mode: ShellStartMode::UnixBehavior,
-            login_shells: names("sh,bash,ksh,csh,tcsh"),
-            min_uid: 0,
-            min_gid: 0,
-            user_lists: Vec::new(),
-            xuser_lists: Vec::new(),
-            projects: Vec::new(),
-            xprojects: Vec::new(),
-            enforce_project: false,
-            enforce_user: EnforceUser::Auto,
-            load_report_time: time(10, "00:00:10"),
-            max_unheard: time(300, "00:05:00"),
-            reschedule_unknown: time(0, "00:00:00"),
-            administrator_mail: Vec::new(),
-            qmaster_params: Vec::new(),
-            execd_params: Vec::new(),
-            reporting_params: vec![Setting::new("accounting", "true")],
-            finished_jobs: 100,
-            max_aj_instances: 0,
-            max_aj_tasks: 10_000_000,
-            max_u_jobs: 0,
-            max_jobs: 0,
-            auto_user_oticket: 0,
-            auto_user_fshare: 100,
-            auto_user_default_project: None,
-            auto_user_delete_time: time(86400, "86400"),
-            jsv_url: None,
-            jsv_allowed_mod: names("ac,h,i,e,o,j,M,N,p,w"),
-        }
+record! {
+    pub struct GlobalConfig spelled in spellings: Attribute::PLAIN.lower_case().verbatim().joined_by(",") => {
+        execd_spool_dir: Name = "/var/spool/gridmill".into() => without_effect,
+        mailer: Name = "/usr/bin/mail".into(),
+        xterm: Name = "/usr/bin/xterm".into() => without_effect,
+        load_sensor: Vec<Name> = Vec::new(),
+        prolog: Option<Hook> = None,
+        epilog: Option<Hook> = None,
+        shell_start_mode: ShellStartMode = ShellStartMode::UnixBehavior,
+        login_shells: Vec<Name> = written("sh,bash,ksh,csh,tcsh"),
+        min_uid: u32 = 0,
+        min_gid: u32 = 0,
+        user_lists: Vec<Name> = Vec::new() => names(Kind::Userset),
+        xuser_lists: Vec<Name> = Vec::new() => names(Kind::Userset),
+        projects: Vec<Name> = Vec::new() => names(Kind::Project),
+        xprojects: Vec<Name> = Vec::new() => names(Kind::Project),
+        enforce_project: bool = false,
+        enforce_user: EnforceUser = EnforceUser::Auto,
+        load_report_time: Spelled<Span> = written("00:00:10") => must_be(a_second_or_more),
+        max_unheard: Spelled<Span> = written("00:05:00") => must_be(a_second_or_more),
+        /// 0 is never.
+        reschedule_unknown: Spelled<Span> = written("00:00:00"),
+        loglevel: Name = "log_warning".into() => without_effect,
+        administrator_mail: Vec<Name> = Vec::new(),
+        set_token_cmd: Option<Name> = None => without_effect,
+        pag_cmd: Option<Name> = None => without_effect,
+        token_extend_time: Option<Name> = None => without_effect,
+        shepherd_cmd: Option<Name> = None => without_effect,
+        /// A parameter that is given without a value has an empty one.
+        qmaster_params: Vec<Setting> = Vec::new() => honours(MASTER_PARAMETERS) must_be(parameters),
+        execd_params: Vec<Setting> = Vec::new() => honours(&[]),
+        reporting_params: Vec<Setting> = written("accounting=true")
+            => joined_by(" ") honours(&["accounting"]) must_be(parameters),
+        finished_jobs: u32 = 100,
+        gid_range: Name = "20000-20100".into() => without_effect,
+        qlogin_command: Name = "builtin".into() => without_effect,
+        qlogin_daemon: Name = "builtin".into() => without_effect,
+        rlogin_command: Name = "builtin".into() => without_effect,
+        rlogin_daemon: Name = "builtin".into() => without_effect,
+        rsh_command: Name = "builtin".into() => without_effect,
+        rsh_daemon: Name = "builtin".into() => without_effect,
+        /// For this and the next three, 0 is no limit.
+        max_aj_instances: u32 = 0,
+        max_aj_tasks: u32 = 10_000_000,
+        max_u_jobs: u32 = 0,
+        max_jobs: u32 = 0,
+        auto_user_oticket: u32 = 0,
+        auto_user_fshare: u32 = 100,
+        auto_user_default_project: Option<Name> = None => names(Kind::Project),
+        auto_user_delete_time: Spelled<Span> = written("86400"),
+        delegated_file_staging: bool = false => without_effect,
+        reprioritize: bool = false => without_effect,
+        jsv_url: Option<Name> = None,
+        jsv_allowed_mod: Vec<Name> = written("ac,h,i,e,o,j,M,N,p,w"),
     }
 }
 
@@ -95,20 +76,82 @@ pub enum EnforceUser {
     Auto,
 }
 
-/// Each field that is set overrides the global one on this host.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct HostConfig {
-    pub host: Name,
-    pub mailer: Option<Name>,
-    pub load_sensor: Option<Vec<Name>>,
-    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "present")]
-    pub prolog: Option<Option<Hook>>,
-    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "present")]
-    pub epilog: Option<Option<Hook>>,
-    pub load_report_time: Option<Spelled<Span>>,
-    pub reschedule_unknown: Option<Spelled<Span>>,
-    pub execd_params: Option<Vec<Setting>>,
+words!(EnforceUser {
+    No = "false" | "0",
+    Yes = "true" | "1",
+    Auto = "auto",
+});
+
+/// Lists the global attributes that a host may override. Each is otherwise as the global configuration declares it.
+macro_rules! host_attributes {
+    ($($field:ident: $type:ty,)*) => {
+        /// Each field that is set overrides the global one on this host.
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct HostConfig {
+            pub host: Name,
+            $(#[serde(skip_serializing_if = "Option::is_none", deserialize_with = "present")] pub $field: Option<$type>,)*
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            pub spellings: Vec<Setting>,
+        }
+
+        impl Record for HostConfig {
+            fn attributes(&self) -> &'static [Attribute] {
+                static LOCAL: LazyLock<Vec<Attribute>> = LazyLock::new(|| {
+                    let is_local = |attribute: &Attribute| [$(stringify!($field)),*].contains(&attribute.field);
+                    GlobalConfig::ATTRIBUTES.iter().copied().filter(is_local).collect()
+                });
+                &LOCAL
+            }
+
+            fn field(&self, attribute: &Attribute) -> Option<&dyn Field> {
+                match attribute.field { $(stringify!($field) => Some(self.$field.as_ref()?),)* _ => None }
+            }
+
+            fn field_mut(&mut self, attribute: &Attribute) -> Option<&mut dyn Field> {
+                match attribute.field {
+                    $(stringify!($field) => Some(self.$field.get_or_insert_with(|| GlobalConfig::default().$field)),)*
+                    _ => None,
+                }
+            }
+
+            fn spellings(&self) -> &[Setting] {
+                &self.spellings
+            }
+
+            fn spellings_mut(&mut self) -> Option<&mut Vec<Setting>> {
+                Some(&mut self.spellings)
+            }
+
+            fn is_partial(&self) -> bool {
+                true
+            }
+        }
+    };
+}
+
+host_attributes! {
+    execd_spool_dir: Name,
+    mailer: Name,
+    xterm: Name,
+    load_sensor: Vec<Name>,
+    prolog: Option<Hook>,
+    epilog: Option<Hook>,
+    load_report_time: Spelled<Span>,
+    reschedule_unknown: Spelled<Span>,
+    loglevel: Name,
+    set_token_cmd: Option<Name>,
+    pag_cmd: Option<Name>,
+    token_extend_time: Option<Name>,
+    shepherd_cmd: Option<Name>,
+    execd_params: Vec<Setting>,
+    gid_range: Name,
+    qlogin_command: Name,
+    qlogin_daemon: Name,
+    rlogin_command: Name,
+    rlogin_daemon: Name,
+    rsh_command: Name,
+    rsh_daemon: Name,
 }
 
 /// Tells a field that is set to nothing from one that is not set.

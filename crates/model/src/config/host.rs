@@ -2,21 +2,28 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Name;
-use crate::Setting;
+use super::Meaning::{Hosts, Numbers, Values};
+use super::rules::{group_name, hosts_and_groups, own_host_name, usage_factors};
+use super::{Attribute, Kind, Member, Mention, Notation, Problem, Style, record};
+use crate::{Name, Setting};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ExecHost {
-    pub hostname: Name,
-    pub load_scaling: Vec<Factor>,
-    pub complex_values: Vec<Setting>,
-    pub user_lists: Vec<Name>,
-    pub xuser_lists: Vec<Name>,
-    pub projects: Vec<Name>,
-    pub xprojects: Vec<Name>,
-    pub usage_scaling: Vec<Factor>,
-    pub report_variables: Vec<Name>,
+/// A host's name in the cluster: in lower case and without a domain. A `@group` stays as it is.
+pub fn short_host_name(name: &str) -> Name {
+    if name.starts_with('@') { name.into() } else { name.split('.').next().unwrap_or(name).to_ascii_lowercase().into() }
+}
+
+record! {
+    pub struct ExecHost: Attribute::PLAIN => {
+        hostname: Name = Name::default() => holds(Hosts) must_be(own_host_name),
+        load_scaling: Vec<Factor> = Vec::new() => holds(Numbers),
+        complex_values: Vec<Setting> = Vec::new() => holds(Values),
+        user_lists: Vec<Name> = Vec::new() => names(Kind::Userset),
+        xuser_lists: Vec<Name> = Vec::new() => names(Kind::Userset),
+        projects: Vec<Name> = Vec::new() => names(Kind::Project),
+        xprojects: Vec<Name> = Vec::new() => names(Kind::Project),
+        usage_scaling: Vec<Factor> = Vec::new() => must_be(usage_factors),
+        report_variables: Vec<Name> = Vec::new() => names(Kind::Complex) joined_by(",") without_effect,
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,11 +38,33 @@ impl Factor {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct HostGroup {
-    /// Begins with `@`.
-    pub group_name: Name,
-    /// Hosts and other groups.
-    pub hostlist: Vec<Name>,
+impl Member for Factor {
+    const SEPARATOR: &str = ",";
+
+    fn read_member(word: &str) -> Result<Self, Problem> {
+        let (name, value) =
+            word.split_once('=').ok_or_else(|| format!("\"{word}\" has no factor; write {word}=1.5"))?;
+        Ok(Self { name: Name::read(name)?, value: f64::read(value)? })
+    }
+
+    fn write_member(&self) -> String {
+        format!("{}={}", self.name, self.value.write(Style::PLAIN))
+    }
+
+    fn mention(&self) -> Mention<'_> {
+        (&self.name, None)
+    }
+
+    fn name_mut(&mut self) -> &mut Name {
+        &mut self.name
+    }
+}
+
+record! {
+    pub struct HostGroup: Attribute::PLAIN => {
+        /// Begins with `@`.
+        group_name: Name = Name::default() => must_be(group_name),
+        /// Hosts and other groups.
+        hostlist: Vec<Name> = Vec::new() => holds(Hosts) must_be(hosts_and_groups),
+    }
 }

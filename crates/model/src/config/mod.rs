@@ -1,31 +1,43 @@
 //! A cluster's configuration. It changes only as a whole, through [`Config::edited`], and is valid afterwards.
 
+mod attribute;
 mod calendar;
 mod check;
 mod complex;
 mod edit;
+mod formula;
 mod global;
 mod host;
+mod notation;
 mod objects;
+mod overrides;
 mod policy;
 mod queue;
 mod quota;
+mod rules;
 mod share_tree;
+mod subordination;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub use attribute::*;
 pub use calendar::*;
+pub use check::{Inert, MAX_NESTING};
 pub use complex::*;
 pub use edit::*;
+pub use formula::*;
 pub use global::*;
 pub use host::*;
+pub use notation::*;
 pub use objects::*;
+pub use overrides::*;
 pub use policy::*;
 pub use queue::*;
 pub use quota::*;
 pub use share_tree::*;
+pub use subordination::*;
 
 use crate::Name;
 
@@ -98,6 +110,13 @@ impl Config {
     /// By name or shortcut.
     pub fn complex(&self, name: &str) -> Option<&Complex> {
         self.complexes.get(name).or_else(|| self.complexes.values().find(|complex| complex.shortcut == name))
+    }
+
+    /// Turns a complex's shortcut into its name.
+    pub fn use_full_name(&self, name: &mut Name) {
+        if let Some(complex) = self.complex(name) {
+            name.clone_from(&complex.name);
+        }
     }
 
     /// The hosts that a list of hosts and nested groups stands for.

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::rules::{object_name, signal, user_name};
+use super::{Attribute, Kind, Notation, Problem, Style, is_none, list_words, record, words, written};
 use crate::Name;
 use crate::job::CheckpointWhen;
 
@@ -13,39 +15,33 @@ pub struct Hook {
     pub command: Name,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Pe {
-    pub pe_name: Name,
-    pub slots: u32,
-    pub user_lists: Vec<Name>,
-    pub xuser_lists: Vec<Name>,
-    pub start_proc_args: Option<Hook>,
-    pub stop_proc_args: Option<Hook>,
-    pub allocation_rule: AllocationRule,
-    pub control_slaves: bool,
-    pub job_is_first_task: bool,
-    pub urgency_slots: UrgencySlots,
-    pub accounting_summary: bool,
-    pub qsort_args: Option<Name>,
+impl Notation for Hook {
+    fn read(text: &str) -> Result<Self, Problem> {
+        match text.split_once('@').filter(|(user, _)| !user.contains(['/', ' ', '\t'])) {
+            Some((user, command)) => Ok(Self { user: Some(Name::read(user)?), command: Name::read(command)? }),
+            None => Ok(Self { user: None, command: Name::read(text)? }),
+        }
+    }
+
+    fn write(&self, _: Style) -> String {
+        self.user.as_ref().map_or_else(|| self.command.to_string(), |user| format!("{user}@{}", self.command))
+    }
 }
 
-impl Default for Pe {
-    fn default() -> Self {
-        Self {
-            pe_name: "template".into(),
-            slots: 0,
-            user_lists: Vec::new(),
-            xuser_lists: Vec::new(),
-            start_proc_args: None,
-            stop_proc_args: None,
-            allocation_rule: AllocationRule::OneHost,
-            control_slaves: false,
-            job_is_first_task: true,
-            urgency_slots: UrgencySlots::Min,
-            accounting_summary: false,
-            qsort_args: None,
-        }
+record! {
+    pub struct Pe spelled in spellings: Attribute::PLAIN => {
+        pe_name: Name = "template".into() => must_be(object_name),
+        slots: u32 = 0,
+        user_lists: Vec<Name> = Vec::new() => names(Kind::Userset),
+        xuser_lists: Vec<Name> = Vec::new() => names(Kind::Userset),
+        start_proc_args: Option<Hook> = None => verbatim,
+        stop_proc_args: Option<Hook> = None => verbatim,
+        allocation_rule: AllocationRule = AllocationRule::OneHost,
+        control_slaves: bool = false,
+        job_is_first_task: bool = true,
+        urgency_slots: UrgencySlots = UrgencySlots::Min,
+        accounting_summary: bool = false,
+        qsort_args: Option<Name> = None => verbatim without_effect,
     }
 }
 
@@ -67,18 +63,73 @@ pub enum UrgencySlots {
     Count(u32),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Checkpoint {
-    pub ckpt_name: Name,
-    pub interface: CheckpointInterface,
-    pub ckpt_command: Option<Hook>,
-    pub migr_command: Option<Hook>,
-    pub restart_command: Option<Hook>,
-    pub clean_command: Option<Hook>,
-    pub ckpt_dir: Name,
-    pub signal: Option<Name>,
-    pub when: CheckpointWhen,
+impl Notation for AllocationRule {
+    fn read(text: &str) -> Result<Self, Problem> {
+        match (text.to_ascii_lowercase().as_str(), text.parse()) {
+            ("$pe_slots", _) => Ok(Self::OneHost),
+            ("$fill_up", _) => Ok(Self::FillUp),
+            ("$round_robin", _) => Ok(Self::RoundRobin),
+            (_, Ok(count @ 1..)) => Ok(Self::PerHost(count)),
+            _ => Err(format!("\"{text}\" is not $pe_slots, $fill_up, $round_robin or a count of 1 or more")),
+        }
+    }
+
+    fn write(&self, _: Style) -> String {
+        match self {
+            Self::OneHost => "$pe_slots".into(),
+            Self::FillUp => "$fill_up".into(),
+            Self::RoundRobin => "$round_robin".into(),
+            Self::PerHost(count) => count.to_string(),
+        }
+    }
+}
+
+impl Notation for UrgencySlots {
+    fn read(text: &str) -> Result<Self, Problem> {
+        let word = [Self::Min, Self::Max, Self::Average]
+            .into_iter()
+            .find(|word| word.write(Style::PLAIN).eq_ignore_ascii_case(text));
+        word.or(text.parse().ok().map(Self::Count)).ok_or_else(|| format!("\"{text}\" is not min, max, avg or a count"))
+    }
+
+    fn write(&self, _: Style) -> String {
+        match self {
+            Self::Min => "min".into(),
+            Self::Max => "max".into(),
+            Self::Average => "avg".into(),
+            Self::Count(count) => count.to_string(),
+        }
+    }
+}
+
+record! {
+    pub struct Checkpoint spelled in spellings: Attribute::PLAIN.lower_case() => {
+        ckpt_name: Name = Name::default() => must_be(object_name),
+        interface: CheckpointInterface = CheckpointInterface::UserDefined => verbatim,
+        ckpt_command: Option<Hook> = None => verbatim,
+        migr_command: Option<Hook> = None => verbatim,
+        restart_command: Option<Hook> = None => verbatim,
+        clean_command: Option<Hook> = None => verbatim,
+        ckpt_dir: Name = "/tmp".into(),
+        signal: Option<Name> = None => verbatim must_be(signal),
+        when: CheckpointWhen = written("xs"),
+    }
+}
+
+impl Notation for CheckpointWhen {
+    fn read(text: &str) -> Result<Self, Problem> {
+        if !is_none(text) && text != "n" && (text.is_empty() || !text.chars().all(|letter| "smxr".contains(letter))) {
+            return Err(format!("\"{text}\" is not made of the letters s, m, x and r"));
+        }
+        let [shutdown, periodic, suspend, reschedule] = ['s', 'm', 'x', 'r'].map(|letter| text.contains(letter));
+        Ok(Self { shutdown, periodic, suspend, reschedule, interval: None })
+    }
+
+    fn write(&self, _: Style) -> String {
+        let set = [self.suspend, self.shutdown, self.periodic, self.reschedule];
+        let letters: String = "xsmr".chars().zip(set).filter_map(|(letter, set)| set.then_some(letter)).collect();
+        if letters.is_empty() { "none".into() } else { letters }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,15 +142,23 @@ pub enum CheckpointInterface {
     Cpr,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Userset {
-    pub name: Name,
-    pub kind: UsersetKind,
-    pub fshare: u32,
-    pub oticket: u32,
-    /// Users, and Unix groups as `@group`.
-    pub entries: Vec<Name>,
+words!(CheckpointInterface {
+    UserDefined = "userdefined",
+    Transparent = "transparent",
+    ApplicationLevel = "application-level",
+    Hibernator = "hibernator",
+    Cpr = "cpr",
+});
+
+record! {
+    pub struct Userset: Attribute::PLAIN => {
+        name: Name = Name::default() => must_be(object_name),
+        kind: UsersetKind = UsersetKind::default() => called("type"),
+        fshare: u32 = 0,
+        oticket: u32 = 0,
+        /// Users, and Unix groups as `@group`.
+        entries: Vec<Name> = Vec::new() => joined_by(","),
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,23 +179,42 @@ impl Userset {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Project {
-    pub name: Name,
-    pub oticket: u32,
-    pub fshare: u32,
-    pub acl: Vec<Name>,
-    pub xacl: Vec<Name>,
+impl Notation for UsersetKind {
+    fn read(text: &str) -> Result<Self, Problem> {
+        let count = |kind: &str| list_words(text).filter(|word| word.eq_ignore_ascii_case(kind)).count();
+        let (acl, department) = (count("ACL"), count("DEPT"));
+        if acl + department != list_words(text).count().max(1) {
+            return Err(format!("\"{text}\" is not ACL, DEPT or both"));
+        }
+        Ok(Self { acl: acl > 0, department: department > 0 })
+    }
+
+    fn write(&self, _: Style) -> String {
+        [self.acl.then_some("ACL"), self.department.then_some("DEPT")]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct User {
-    pub name: Name,
-    pub oticket: u32,
-    pub fshare: u32,
-    /// When a user who was made automatically, and has no jobs, is removed. In seconds since the epoch; 0 is never.
-    pub delete_time: u64,
-    pub default_project: Option<Name>,
+record! {
+    pub struct Project: Attribute::PLAIN => {
+        name: Name = Name::default() => must_be(object_name),
+        oticket: u32 = 0,
+        fshare: u32 = 0,
+        acl: Vec<Name> = Vec::new() => names(Kind::Userset),
+        xacl: Vec<Name> = Vec::new() => names(Kind::Userset),
+    }
+}
+
+record! {
+    pub struct User: Attribute::PLAIN => {
+        name: Name = Name::default() => must_be(user_name),
+        oticket: u32 = 0,
+        fshare: u32 = 0,
+        /// When a user who was made automatically, and has no jobs, is removed. In seconds since the epoch; 0 is never.
+        delete_time: u64 = 0,
+        default_project: Option<Name> = None => names(Kind::Project),
+    }
 }

@@ -2,71 +2,51 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Factor;
+use super::Meaning::Numbers;
+use super::rules::{not_negative, parameters, policy_letters, usage_factors};
+use super::{Attribute, Factor, Formula, record, words, written};
 use crate::{Name, Setting, Span, Spelled};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct SchedulerConfig {
-    /// The most tasks that one user may have running; 0 is no limit.
-    pub maxujobs: u32,
-    pub queue_sort_method: QueueSort,
-    pub job_load_adjustments: Vec<Setting>,
-    pub load_adjustment_decay_time: Spelled<Span>,
-    pub load_formula: Spelled<Formula>,
-    pub params: Vec<Setting>,
-    /// In hours; 0 is no decay.
-    pub halftime: u32,
-    pub usage_weight_list: Vec<Factor>,
-    pub compensation_factor: f64,
-    pub weight_user: f64,
-    pub weight_project: f64,
-    pub weight_department: f64,
-    pub weight_job: f64,
-    pub weight_tickets_functional: u32,
-    pub weight_tickets_share: u32,
-    pub share_override_tickets: bool,
-    pub share_functional_shares: bool,
-    pub weight_ticket: f64,
-    pub weight_waiting_time: f64,
-    pub weight_deadline: f64,
-    pub weight_urgency: f64,
-    pub weight_priority: f64,
-    pub max_reservation: u32,
-    pub default_duration: Spelled<Span>,
-}
-
-impl Default for SchedulerConfig {
-    fn default() -> Self {
-        let by_load = Formula(vec![Term { weight: 1.0, complex: Some("np_load_avg".into()) }]);
-        Self {
-            maxujobs: 0,
-            queue_sort_method: QueueSort::Load,
-            job_load_adjustments: vec![Setting::new("np_load_avg", "0.50")],
-            load_adjustment_decay_time: Spelled::new(Span::from_seconds(450), "0:7:30"),
-            load_formula: Spelled::new(by_load, "np_load_avg"),
-            params: vec![Setting::new("POLICY", "easy")],
-            halftime: 168,
-            usage_weight_list: [("cpu", 1.0), ("mem", 0.0), ("io", 0.0)]
-                .map(|(name, value)| Factor { name: name.into(), value })
-                .into(),
-            compensation_factor: 5.0,
-            weight_user: 0.25,
-            weight_project: 0.25,
-            weight_department: 0.25,
-            weight_job: 0.25,
-            weight_tickets_functional: 10_000,
-            weight_tickets_share: 0,
-            share_override_tickets: true,
-            share_functional_shares: true,
-            weight_ticket: 0.01,
-            weight_waiting_time: 0.0,
-            weight_deadline: 3_600_000.0,
-            weight_urgency: 0.1,
-            weight_priority: 1.0,
-            max_reservation: 0,
-            default_duration: Spelled::new(Span::FOREVER, "INFINITY"),
-        }
+record! {
+    pub struct SchedulerConfig spelled in spellings: Attribute::PLAIN => {
+        algorithm: Name = "default".into() => without_effect,
+        schedule_interval: Spelled<Span> = written("0:0:15") => without_effect,
+        /// The most tasks that one user may have running; 0 is no limit.
+        maxujobs: u32 = 0,
+        queue_sort_method: QueueSort = QueueSort::Load,
+        job_load_adjustments: Vec<Setting> = written("np_load_avg=0.50") => holds(Numbers),
+        load_adjustment_decay_time: Spelled<Span> = written("0:7:30"),
+        load_formula: Spelled<Formula> = written("np_load_avg") => holds(Numbers),
+        schedd_job_info: Name = "true".into() => without_effect,
+        flush_submit_sec: u32 = 0 => without_effect,
+        flush_finish_sec: u32 = 0 => without_effect,
+        params: Vec<Setting> = written("POLICY=easy")
+            => lower_case verbatim honours(&["POLICY", "MAX_WAIT"]) must_be(parameters),
+        reprioritize_interval: Spelled<Span> = written("0:0:0") => without_effect,
+        /// In hours; 0 is no decay.
+        halftime: u32 = 168,
+        usage_weight_list: Vec<Factor> = written("cpu=1,mem=0,io=0") => must_be(usage_factors),
+        compensation_factor: f64 = 5.0 => must_be(not_negative),
+        weight_user: f64 = 0.25 => must_be(not_negative),
+        weight_project: f64 = 0.25 => must_be(not_negative),
+        weight_department: f64 = 0.25 => must_be(not_negative),
+        weight_job: f64 = 0.25 => must_be(not_negative),
+        weight_tickets_functional: u32 = 10_000,
+        weight_tickets_share: u32 = 0,
+        share_override_tickets: bool = true,
+        share_functional_shares: bool = true,
+        max_functional_jobs_to_schedule: u32 = 200 => without_effect,
+        report_pjob_tickets: bool = true => without_effect,
+        max_pending_tasks_per_job: u32 = 50 => without_effect,
+        halflife_decay_list: Option<Name> = None => lower_case verbatim without_effect,
+        policy_hierarchy: Name = "OFS".into() => without_effect must_be(policy_letters),
+        weight_ticket: f64 = 0.01,
+        weight_waiting_time: f64 = 0.0,
+        weight_deadline: f64 = 3_600_000.0,
+        weight_urgency: f64 = 0.1,
+        weight_priority: f64 = 1.0,
+        max_reservation: u32 = 0,
+        default_duration: Spelled<Span> = written("INFINITY"),
     }
 }
 
@@ -104,20 +84,7 @@ pub enum QueueSort {
     SeqNo,
 }
 
-/// A weighted sum of a host's values, such as `np_load_avg+slots*0.1`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Formula(pub Vec<Term>);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Term {
-    pub weight: f64,
-    /// A name or a shortcut, without `$`. Nothing for a constant.
-    pub complex: Option<Name>,
-}
-
-impl Formula {
-    /// Nothing if a value is unknown.
-    pub fn evaluate(&self, value: impl Fn(&Name) -> Option<f64>) -> Option<f64> {
-        self.0.iter().map(|term| Some(term.weight * term.complex.as_ref().map_or(Some(1.0), &value)?)).sum()
-    }
-}
+words!(QueueSort {
+    Load = "load",
+    SeqNo = "seqno" | "seq_no",
+});

@@ -2,28 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Hook;
+use super::Meaning::{Hosts, Values};
+use super::rules::{absolute_path, hosts_and_groups, nice_value, object_name, signal_or_command};
+use super::{Attribute, Hook, Kind, Notation, PerHost, Problem, Style, Subordination};
+use super::{is_none, list_words, record, words, written};
 use crate::exec::Limited;
 use crate::{Amount, Name, Setting, Span, Spelled};
-
-/// An attribute's default, and its values for some hosts and `@groups`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct PerHost<T> {
-    pub default: T,
-    pub overrides: Vec<(Name, T)>,
-}
-
-impl<T: PartialEq> PerHost<T> {
-    /// The host's own value, else its group's, else the default. Nothing if its groups disagree.
-    pub fn on(&self, host: &str, in_group: &dyn Fn(&str) -> bool) -> Option<&T> {
-        if let Some((_, own)) = self.overrides.iter().find(|(name, _)| name == host) {
-            return Some(own);
-        }
-        let mut values = self.overrides.iter().filter(|(name, _)| name.starts_with('@') && in_group(name));
-        let first = values.next().map_or(&self.default, |(_, value)| value);
-        values.all(|(_, value)| value == first).then_some(first)
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Slots {
@@ -55,28 +39,56 @@ pub enum InitialState {
     Disabled,
 }
 
-/// The queues on the same host that give way to this one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Subordination {
-    #[default]
-    None,
-    /// Each is suspended once this queue has that many slots in use, or is full.
-    Queues(Vec<(Name, Option<u32>)>),
-    /// One task of theirs is suspended for each slot in use beyond `threshold`, over this queue and them.
-    Slotwise { threshold: u32, queues: Vec<SlotwiseSubordinate> },
+words!(ShellStartMode {
+    UnixBehavior = "unix_behavior",
+    PosixCompliant = "posix_compliant",
+    ScriptFromStdin = "script_from_stdin",
+});
+
+words!(InitialState {
+    Default = "default",
+    Enabled = "enabled",
+    Disabled = "disabled",
+});
+
+impl Notation for Slots {
+    fn read(text: &str) -> Result<Self, Problem> {
+        match text {
+            "$num_proc" => Ok(Self::Processors),
+            _ => text.parse().map(Self::Count).map_err(|_| format!("\"{text}\" is not a count of slots or $num_proc")),
+        }
+    }
+
+    fn write(&self, _: Style) -> String {
+        match self {
+            Self::Count(count) => count.to_string(),
+            Self::Processors => "$num_proc".into(),
+        }
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SlotwiseSubordinate {
-    pub queue: Name,
-    /// The queue with the highest number gives way first.
-    pub seq_no: u32,
-    /// Suspend the task that has run longest (`lr`), not the shortest (`sr`).
-    pub longest_first: bool,
-}
+impl Notation for QueueTypes {
+    fn read(text: &str) -> Result<Self, Problem> {
+        let mut types = Self { batch: false, interactive: false };
+        for word in list_words(text).filter(|word| !is_none(word)) {
+            match word.to_ascii_uppercase().as_str() {
+                "BATCH" => types.batch = true,
+                "INTERACTIVE" => types.interactive = true,
+                _ => return Err(format!("\"{word}\" is not BATCH, INTERACTIVE or NONE")),
+            }
+        }
+        Ok(types)
+    }
 
-fn time(seconds: i64, text: &str) -> Spelled<Span> {
-    Spelled::new(Span::from_seconds(seconds), text)
+    fn write(&self, _: Style) -> String {
+        match (self.batch, self.interactive) {
+            (true, true) => "BATCH INTERACTIVE",
+            (true, false) => "BATCH",
+            (false, true) => "INTERACTIVE",
+            (false, false) => "NONE",
+        }
+        .into()
+    }
 }
 
 fn no_time_limit() -> Spelled<Span> {
@@ -87,32 +99,24 @@ fn no_size_limit() -> Spelled<Amount> {
     Spelled::new(Amount::INFINITE, "INFINITY")
 }
 
+/// Like [`record!`], for attributes that each host or group may override.
 macro_rules! queue_attributes {
-    ($($(#[$doc:meta])* $field:ident: $type:ty = $default:expr,)*) => {
-        /// A queue across its hosts.
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        #[serde(default)]
-        pub struct Queue {
-            pub qname: Name,
-            /// Hosts and `@groups`.
-            pub hostlist: Vec<Name>,
-            $($(#[$doc])* pub $field: PerHost<$type>,)*
+    ($($(#[$doc:meta])* $field:ident: $type:ty = $default:expr $(=> $($is:ident $(($detail:expr))?)+)?,)*) => {
+        record! {
+            /// A queue across its hosts.
+            pub struct Queue spelled in spellings: Attribute::PLAIN => {
+                qname: Name = "template".into() => must_be(object_name),
+                /// Hosts and `@groups`.
+                hostlist: Vec<Name> = Vec::new() => holds(Hosts) must_be(hosts_and_groups),
+                $($(#[$doc])* $field: PerHost<$type> = PerHost { default: $default, overrides: Vec::new() }
+                    $(=> $($is $(($detail))?)+)?,)*
+            }
         }
 
         /// A queue on one host.
         #[derive(Clone, Debug, PartialEq)]
         pub struct QueueSettings {
             $($(#[$doc])* pub $field: $type,)*
-        }
-
-        impl Default for Queue {
-            fn default() -> Self {
-                Self {
-                    qname: "template".into(),
-                    hostlist: Vec::new(),
-                    $($field: PerHost { default: $default, overrides: Vec::new() },)*
-                }
-            }
         }
 
         impl Queue {
@@ -128,6 +132,17 @@ macro_rules! queue_attributes {
                 (settings, ambiguous)
             }
 
+            /// The queue as it is on one host, with no overrides.
+            pub fn narrowed(&self, host: &str, in_group: &dyn Fn(&str) -> bool) -> Self {
+                let (settings, _) = self.on(host, in_group);
+                Self {
+                    qname: self.qname.clone(),
+                    hostlist: vec![host.into()],
+                    $($field: PerHost { default: settings.$field, overrides: Vec::new() },)*
+                    spellings: self.spellings.clone(),
+                }
+            }
+
             /// The hosts and groups that override anything.
             pub fn overriders(&self) -> std::collections::BTreeSet<&Name> {
                 let mut names = std::collections::BTreeSet::new();
@@ -140,37 +155,37 @@ macro_rules! queue_attributes {
 
 queue_attributes! {
     seq_no: u32 = 0,
-    load_thresholds: Vec<Setting> = vec![Setting::new("np_load_avg", "1.75")],
-    suspend_thresholds: Vec<Setting> = Vec::new(),
+    load_thresholds: Vec<Setting> = vec![Setting::new("np_load_avg", "1.75")] => holds(Values),
+    suspend_thresholds: Vec<Setting> = Vec::new() => holds(Values),
     nsuspend: u32 = 1,
-    suspend_interval: Spelled<Span> = time(300, "00:05:00"),
+    suspend_interval: Spelled<Span> = written("00:05:00"),
     /// The nice value of its jobs.
-    priority: i32 = 0,
-    min_cpu_interval: Spelled<Span> = time(300, "00:05:00"),
-    processors: Name = "UNDEFINED".into(),
+    priority: i32 = 0 => must_be(nice_value),
+    min_cpu_interval: Spelled<Span> = written("00:05:00"),
+    processors: Name = "UNDEFINED".into() => without_effect,
     qtype: QueueTypes = QueueTypes { batch: true, interactive: true },
-    ckpt_list: Vec<Name> = Vec::new(),
-    pe_list: Vec<Name> = Vec::new(),
+    ckpt_list: Vec<Name> = Vec::new() => names(Kind::Checkpoint),
+    pe_list: Vec<Name> = Vec::new() => names(Kind::Pe),
     rerun: bool = false,
     slots: Slots = Slots::Count(1),
-    tmpdir: Name = "/tmp".into(),
-    shell: Name = "/bin/sh".into(),
-    prolog: Option<Hook> = None,
-    epilog: Option<Hook> = None,
+    tmpdir: Name = "/tmp".into() => must_be(absolute_path),
+    shell: Name = "/bin/sh".into() => must_be(absolute_path),
+    prolog: Option<Hook> = None => verbatim,
+    epilog: Option<Hook> = None => verbatim,
     shell_start_mode: ShellStartMode = ShellStartMode::PosixCompliant,
-    starter_method: Option<Hook> = None,
-    suspend_method: Option<Hook> = None,
-    resume_method: Option<Hook> = None,
-    terminate_method: Option<Hook> = None,
-    notify: Spelled<Span> = time(60, "00:00:60"),
+    starter_method: Option<Hook> = None => verbatim,
+    suspend_method: Option<Hook> = None => verbatim must_be(signal_or_command),
+    resume_method: Option<Hook> = None => verbatim must_be(signal_or_command),
+    terminate_method: Option<Hook> = None => verbatim must_be(signal_or_command),
+    notify: Spelled<Span> = written("00:00:60"),
     owner_list: Vec<Name> = Vec::new(),
-    user_lists: Vec<Name> = Vec::new(),
-    xuser_lists: Vec<Name> = Vec::new(),
-    subordinate_list: Subordination = Subordination::None,
-    complex_values: Vec<Setting> = Vec::new(),
-    projects: Vec<Name> = Vec::new(),
-    xprojects: Vec<Name> = Vec::new(),
-    calendar: Option<Name> = None,
+    user_lists: Vec<Name> = Vec::new() => names(Kind::Userset),
+    xuser_lists: Vec<Name> = Vec::new() => names(Kind::Userset),
+    subordinate_list: Subordination = Subordination::None => names(Kind::Queue),
+    complex_values: Vec<Setting> = Vec::new() => holds(Values),
+    projects: Vec<Name> = Vec::new() => names(Kind::Project),
+    xprojects: Vec<Name> = Vec::new() => names(Kind::Project),
+    calendar: Option<Name> = None => verbatim names(Kind::Calendar),
     initial_state: InitialState = InitialState::Default,
     s_rt: Spelled<Span> = no_time_limit(),
     h_rt: Spelled<Span> = no_time_limit(),

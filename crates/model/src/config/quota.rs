@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Formula;
-use crate::Name;
+use super::{Formula, Member, Mention, Notation, Problem, Style, Typed, rules, short_host_name};
+use crate::{Name, Setting};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -52,4 +52,96 @@ pub struct QuotaLimit {
     pub value: Name,
     /// Set where the value is worked out from each host's own, such as `$num_proc*2`.
     pub formula: Option<Formula>,
+}
+
+impl Member for QuotaLimit {
+    const SEPARATOR: &str = ",";
+
+    fn read_member(word: &str) -> Result<Self, Problem> {
+        let Setting { name, value } = Setting::read_member(word)?;
+        let formula = value.contains('$').then(|| Formula::parse(&value)).transpose()?;
+        Ok(Self { complex: name, value, formula })
+    }
+
+    fn write_member(&self) -> String {
+        format!("{}={}", self.complex, self.value)
+    }
+
+    fn mention(&self) -> Mention<'_> {
+        (&self.complex, Some(&self.value))
+    }
+
+    fn name_mut(&mut self) -> &mut Name {
+        &mut self.complex
+    }
+}
+
+impl Notation for QuotaFilter {
+    fn read(text: &str) -> Result<Self, Problem> {
+        let braced = text.strip_prefix('{').and_then(|open| open.strip_suffix('}'));
+        let mut filter = Self { each: braced.is_some(), ..Self::default() };
+        for entry in braced.unwrap_or(text).split(',') {
+            let (list, name) =
+                entry.strip_prefix('!').map_or((&mut filter.include, entry), |name| (&mut filter.exclude, name));
+            if name.is_empty() || name.contains(['{', '}']) {
+                return Err(format!("\"{text}\" is not a list of names, with or without braces around it"));
+            }
+            list.push(Name::read(name)?);
+        }
+        Ok(filter)
+    }
+
+    fn write(&self, _: Style) -> String {
+        let excluded = self.exclude.iter().map(|name| format!("!{name}"));
+        let list = self.include.iter().map(Name::to_string).chain(excluded).collect::<Vec<_>>().join(",");
+        if self.each { format!("{{{list}}}") } else { list }
+    }
+}
+
+impl QuotaRule {
+    /// Each filter after its word.
+    pub fn filters(&self) -> impl Iterator<Item = (&'static str, &QuotaFilter)> {
+        let filters = [&self.users, &self.projects, &self.pes, &self.queues, &self.hosts];
+        let words = ["users", "projects", "pes", "queues", "hosts"];
+        words.into_iter().zip(filters).filter_map(|(word, filter)| Some((word, filter.as_ref()?)))
+    }
+}
+
+/// `[name NAME] [users FILTER] ... to LIMITS`
+impl Notation for QuotaRule {
+    fn read(text: &str) -> Result<Self, Problem> {
+        let tight = text.split(',').map(str::trim).collect::<Vec<_>>().join(",");
+        let tight = tight.replace("{ ", "{").replace(" }", "}");
+        let (mut words, mut rule) = (tight.split_whitespace(), Self::default());
+        while let Some(word) = words.next().filter(|&word| word != "to") {
+            let value = words.next().unwrap_or_default();
+            let filter = match word {
+                "name" => {
+                    rules::object_name(value)?;
+                    rule.name = Some(value.into());
+                    continue;
+                }
+                "users" => &mut rule.users,
+                "projects" => &mut rule.projects,
+                "pes" => &mut rule.pes,
+                "queues" => &mut rule.queues,
+                "hosts" => &mut rule.hosts,
+                _ => return Err(format!("\"{word}\" is not name, users, projects, pes, queues, hosts or to")),
+            };
+            if filter.replace(QuotaFilter::read(value)?).is_some() {
+                return Err(format!("\"{word}\" is given twice; join the lists with a comma"));
+            }
+        }
+        for host in rule.hosts.iter_mut().flat_map(|hosts| hosts.include.iter_mut().chain(&mut hosts.exclude)) {
+            *host = short_host_name(host);
+        }
+        rule.limits = Vec::read(&words.collect::<Vec<_>>().join(" "))?;
+        if rule.limits.is_empty() { Err("a rule ends in its limits, such as \"to slots=10\"".into()) } else { Ok(rule) }
+    }
+
+    fn write(&self, style: Style) -> String {
+        let name = self.name.iter().map(|name| format!("name {name} "));
+        let filters = self.filters().map(|(word, filter)| format!("{word} {} ", filter.write(style)));
+        name.chain(filters).chain([format!("to {}", self.limits.write(style))]).collect()
+    }
 }

@@ -13,3 +13,10 @@ pub struct ShareNode {
     pub shares: u32,
     pub children: Vec<ShareNode>,
 }
+
+impl ShareNode {
+    /// A tree with no one in it.
+    pub fn root() -> Self {
+        Self { name: "Root".into(), shares: 1, children: Vec::new() }
+    }
+}

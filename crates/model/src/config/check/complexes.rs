@@ -1,0 +1,87 @@
+//! Which definitions of resources make sense.
+
+use std::sync::LazyLock;
+
+use crate::config::{Complex, Config, ConfigError, Consumable, Kind, Notation, ObjectKey, Problem, Relation};
+use crate::config::{Requestable, Style, is_none};
+use crate::{Amount, Name, ValueType};
+
+/// The built-in definition of a complex that the daemons set or read.
+pub fn essential(name: &str) -> Option<&'static Complex> {
+    // Tables from older Grid Engines lack some of these, and nothing depends on them.
+    const OPTIONAL: &[&str] = &[
+        "display_win_gui",
+        "m_core",
+        "m_socket",
+        "m_thread",
+        "m_topology",
+        "m_topology_inuse",
+        "swap_rate",
+        "swap_rsvd",
+    ];
+    static BUILT_IN: LazyLock<Vec<Complex>> = LazyLock::new(Complex::built_in);
+    BUILT_IN.iter().find(|complex| complex.name == name && !OPTIONAL.contains(&name))
+}
+
+/// An error comes with its attribute.
+pub fn check(complex: &Complex) -> Result<(), (&'static str, Problem)> {
+    let Complex { name, kind, relation, requestable, consumable, default, .. } = complex;
+    let (is_bool, is_consumable) = (*kind == ValueType::Bool, complex.is_consumable());
+    let type_name = kind.write(Style::PLAIN);
+    if let Some(built_in) = essential(name).filter(|old| old.kind != *kind && !(old.kind.is_text() && kind.is_text())) {
+        return Err(("type", format!("it is built in, and stays {}", built_in.kind.write(Style::PLAIN))));
+    }
+    if name == "slots" && *consumable != Consumable::PerSlot {
+        return Err(("consumable", "every slot takes one; write YES".into()));
+    }
+    if kind.is_text() && is_consumable {
+        return Err(("consumable", format!("a {type_name} cannot be used up; write NO, or give it a numeric type")));
+    }
+    let wanted = match relation {
+        Relation::Equal | Relation::NotEqual if kind.is_text() => None,
+        _ if kind.is_text() => Some(format!("a {type_name} is compared by == or !=")),
+        Relation::Exclusive if is_bool && is_consumable => None,
+        Relation::Exclusive => Some("EXCL is for a BOOL that is consumable".into()),
+        Relation::Equal if is_bool && !is_consumable => None,
+        _ if is_bool => Some("a BOOL is compared by ==, or by EXCL if it is consumable".into()),
+        Relation::AtMost => None,
+        _ => is_consumable.then(|| "a consumable is compared by <=".into()),
+    };
+    if let Some(problem) = wanted {
+        return Err(("relop", problem));
+    }
+
+    let has_default = match kind.parse(default) {
+        _ if is_none(default) => false,
+        Err(bad) => return Err(("default", bad.to_string())),
+        Ok(value) if value.number().is_some_and(|amount| amount < Amount::ZERO) => {
+            return Err(("default", format!("{default} is negative; write 0 or more")));
+        }
+        Ok(value) => value.number() != Some(Amount::ZERO) && default != "0",
+    };
+    let problem = match (is_consumable, requestable, has_default) {
+        (false, _, true) => "only a consumable has a default; write 0 or NONE",
+        (true, Requestable::Forced, true) => "every job must ask for it, so it has no default; write 0",
+        (true, Requestable::No, false) => "no job can ask for it, so it needs a default",
+        _ => return Ok(()),
+    };
+    Err(("default", problem.into()))
+}
+
+/// No name or shortcut stands for two complexes.
+pub fn distinct<'a>(config: &Config, changed: impl Iterator<Item = &'a Name>) -> Result<(), ConfigError> {
+    for complex in changed.filter_map(|name| config.complexes.get(name)) {
+        for (field, word) in [("name", &complex.name), ("shortcut", &complex.shortcut)] {
+            let mut others = config.complexes.values().filter(|other| other.name != complex.name);
+            if let Some(other) = others.find(|other| other.name == *word || other.shortcut == *word) {
+                let problem = format!("\"{word}\" already stands for \"{}\"; choose another", other.name);
+                return Err(ConfigError::new(
+                    ObjectKey::new(Kind::Complex, complex.name.clone()),
+                    Some(field),
+                    problem,
+                ));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,59 @@
+//! Settings that are accepted and do nothing.
+
+use std::fmt;
+
+use crate::Setting;
+use crate::config::{Attribute, Effect, GlobalConfig, Object, Record};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Inert {
+    pub attribute: &'static str,
+    /// Set where it is one entry of a list of parameters.
+    pub parameter: Option<Setting>,
+}
+
+impl fmt::Display for Inert {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.attribute)?;
+        self.parameter.iter().try_for_each(|parameter| write!(f, " {}", parameter.name))?;
+        f.write_str(" is kept, but has no effect in Gridmill")
+    }
+}
+
+impl Object {
+    /// The settings without effect that are neither at their default nor as they were `before`.
+    pub fn inert(&self, before: Option<&Self>) -> Vec<Inert> {
+        let Some(record) = self.record() else { return Vec::new() };
+        let defaults = match self {
+            Self::HostConfig(_) => Self::Global(Box::<GlobalConfig>::default()),
+            _ => Self::template(self.key().kind, ""),
+        };
+        let earlier = || [Some(&defaults), before].into_iter().flatten().filter_map(Self::record);
+        let mut found = Vec::new();
+        for attribute in record.attributes() {
+            let inert = |parameter| Inert { attribute: attribute.name, parameter };
+            match attribute.effect {
+                Effect::Full => {}
+                Effect::None => {
+                    let now = record.standard(attribute);
+                    let is_new = now.is_some() && earlier().all(|old| old.standard(attribute) != now);
+                    found.extend(is_new.then(|| inert(None)));
+                }
+                Effect::Only(honoured) => {
+                    let old: Vec<_> = earlier().flat_map(|old| parameters(old, attribute)).collect();
+                    let mut new = parameters(record, attribute);
+                    new.retain(|new| {
+                        !old.contains(new) && !honoured.iter().any(|name| name.eq_ignore_ascii_case(&new.name))
+                    });
+                    found.extend(new.into_iter().map(Some).map(inert));
+                }
+            }
+        }
+        found
+    }
+}
+
+fn parameters(record: &dyn Record, attribute: &Attribute) -> Vec<Setting> {
+    let mentions = record.field(attribute).map(|field| field.names()).unwrap_or_default();
+    mentions.into_iter().map(|(name, value)| Setting::new(name.clone(), value.cloned().unwrap_or_default())).collect()
+}

@@ -1,0 +1,108 @@
+//! Rules that span several objects of one kind.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::slice;
+
+use super::MAX_NESTING;
+use super::references::in_use;
+use crate::Name;
+use crate::config::{Config, ConfigError, Field, Kind, ObjectKey, Problem};
+
+/// Walks a graph that may have no cycle and no path longer than [`MAX_NESTING`], each node once.
+struct Descent<'a, F> {
+    below: F,
+    heights: BTreeMap<&'a Name, usize>,
+    path: Vec<&'a Name>,
+}
+
+impl<'a, F: Fn(&'a Name) -> Vec<&'a Name>> Descent<'a, F> {
+    /// The touched nodes come first, so that a cycle is told from one of them. An error comes with its start.
+    fn check(starts: impl Iterator<Item = &'a Name>, below: F) -> Result<(), (&'a Name, Problem)> {
+        let mut descent = Self { below, heights: BTreeMap::new(), path: Vec::new() };
+        starts.into_iter().try_for_each(|start| descent.height(start).map(drop).map_err(|problem| (start, problem)))
+    }
+
+    fn height(&mut self, node: &'a Name) -> Result<usize, Problem> {
+        let known = self.heights.get(node).copied();
+        if self.path.len() + known.unwrap_or(1) > MAX_NESTING {
+            return Err(format!("\"{node}\" is nested deeper than the limit of {MAX_NESTING}"));
+        }
+        if let Some(height) = known {
+            return Ok(height);
+        }
+        if let Some(from) = self.path.iter().position(|&earlier| earlier == node) {
+            let cycle: Vec<_> = self.path[from..].iter().chain([&node]).map(|name| name.as_str()).collect();
+            return Err(format!("{} is a cycle; take one of them out", cycle.join(" -> ")));
+        }
+        self.path.push(node);
+        let mut height = 1;
+        for next in (self.below)(node) {
+            height = height.max(1 + self.height(next)?);
+        }
+        self.path.pop();
+        self.heights.insert(node, height);
+        Ok(height)
+    }
+}
+
+pub fn groups_nest<'a>(config: &'a Config, changed: impl Iterator<Item = &'a Name>) -> Result<(), ConfigError> {
+    let inner = |name: &Name| {
+        let members = config.host_groups.get(name).into_iter().flat_map(|group| &group.hostlist);
+        members.filter(|member| member.starts_with('@')).collect::<Vec<_>>()
+    };
+    let mut nesting = changed.filter(|name| !inner(name).is_empty()).peekable();
+    if nesting.peek().is_none() {
+        return Ok(());
+    }
+    Descent::check(nesting.chain(config.host_groups.keys()), inner).map_err(|(group, problem)| {
+        ConfigError::new(ObjectKey::new(Kind::HostGroup, group.clone()), Some("hostlist"), problem)
+    })
+}
+
+pub fn subordination_ends<'a>(config: &'a Config, changed: impl Iterator<Item = &'a Name>) -> Result<(), ConfigError> {
+    let subordinates = |name: &Name| {
+        let mentions = config.queues.get(name).into_iter().flat_map(|queue| queue.subordinate_list.names());
+        mentions.map(|(name, _)| name).collect()
+    };
+    Descent::check(changed, subordinates).map_err(|(queue, problem)| {
+        ConfigError::new(ObjectKey::new(Kind::Queue, queue.clone()), Some("subordinate_list"), problem)
+    })
+}
+
+/// An execution host cannot be deleted while a queue is on it.
+pub fn hosts_are_unused<'a>(config: &Config, changed: impl Iterator<Item = &'a Name>) -> Result<(), ConfigError> {
+    let gone: BTreeSet<_> = changed.filter(|host| !config.exec_hosts.contains_key(*host)).collect();
+    if gone.is_empty() {
+        return Ok(());
+    }
+    let mut places = BTreeMap::<_, Vec<_>>::new();
+    for queue in config.queues.values() {
+        for entry in &queue.hostlist {
+            let through = if entry.starts_with('@') { format!(" (through {entry})") } else { String::new() };
+            for &host in config.resolve_hosts(slice::from_ref(entry)).intersection(&gone) {
+                places.entry(host).or_default().push(format!("hostlist of queue \"{}\"{through}", queue.qname));
+            }
+        }
+    }
+    places
+        .pop_first()
+        .map_or(Ok(()), |(host, places)| Err(in_use(ObjectKey::new(Kind::ExecHost, host.clone()), places)))
+}
+
+pub fn one_department_each<'a>(config: &Config, changed: impl Iterator<Item = &'a Name>) -> Result<(), ConfigError> {
+    for set in changed.filter_map(|name| config.usersets.get(name)).filter(|set| set.kind.department) {
+        let members: BTreeSet<_> = set.entries.iter().collect();
+        for other in config.usersets.values().filter(|other| other.kind.department && other.name != set.name) {
+            if let Some(user) = other.entries.iter().find(|entry| members.contains(entry)) {
+                let problem =
+                    format!("\"{user}\" is already in department \"{}\"; take them out there first", other.name);
+                return Err(ConfigError::new(
+                    ObjectKey::new(Kind::Userset, set.name.clone()),
+                    Some("entries"),
+                    problem,
+                ));
+            }
+        }
+    }
+    Ok(())
+}
