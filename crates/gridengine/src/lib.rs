@@ -1,6 +1,7 @@
 //! Grid Engine's commands, files and tables, translated to and from the model.
 
 pub mod accounting;
+pub mod conf;
 pub mod control;
 pub mod options;
 mod report;
@@ -19,6 +20,7 @@ pub type Main = fn(&[OsString], &mut dyn Write) -> anyhow::Result<u8>;
 pub const COMMANDS: &[(&str, Main)] = &[
     ("qacct", accounting::qacct::main),
     ("qalter", control::qalter),
+    ("qconf", conf::qconf),
     ("qdel", control::qdel),
     ("qhold", control::qhold),
     ("qhost", status::qhost::main),
