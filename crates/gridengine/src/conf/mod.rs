@@ -4,4 +4,6 @@ mod command;
 mod files;
 
 pub use command::qconf;
-pub use files::{FieldReading, FileReport, Places, Reading, Remark, Source, check_file, print, print_complexes, read};
+pub use files::{
+    FieldReading, FileReport, Places, Reading, Remark, Source, check_file, fold, print, print_complexes, read,
+};

@@ -97,10 +97,12 @@ impl Attribute {
     }
 
     /// Host names lose their domain, and the shortcuts that `config` knows become full names.
-    fn full_name(&self, name: &mut Name, config: &Config) {
+    fn full_name(&self, name: &mut Name, config: Option<&Config>) {
         match self.meaning {
             Meaning::Hosts => *name = short_host_name(name),
-            Meaning::Values | Meaning::Numbers | Meaning::Objects(Kind::Complex) => config.use_full_name(name),
+            Meaning::Values | Meaning::Numbers | Meaning::Objects(Kind::Complex) => {
+                config.iter().for_each(|config| config.use_full_name(name))
+            }
             Meaning::Plain | Meaning::Objects(_) => {}
         }
     }
@@ -252,15 +254,15 @@ impl dyn Record + '_ {
     pub fn set(&mut self, attribute: &Attribute, text: &str) -> Result<(), Problem> {
         let field = self.own_field(attribute)?;
         field.assign(text)?;
-        field.rename_all(&|name| attribute.full_name(name, &Config::default()));
+        field.rename_all(&|name| attribute.full_name(name, None));
         self.keep_spelling(attribute, text);
         self.check(attribute)
     }
 
     /// Returns a note for each member of a list that was left alone.
     pub fn amend(&mut self, attribute: &Attribute, change: Amendment, config: &Config) -> Result<Vec<String>, Problem> {
-        let notes = self.own_field(attribute)?.amend(change, &|name| attribute.full_name(name, config))?;
-        self.own_field(attribute)?.rename_all(&|name| attribute.full_name(name, config));
+        let notes = self.own_field(attribute)?.amend(change, &|name| attribute.full_name(name, Some(config)))?;
+        self.own_field(attribute)?.rename_all(&|name| attribute.full_name(name, Some(config)));
         self.keep_spelling(attribute, change.text);
         self.check(attribute).map(|()| notes)
     }
@@ -286,7 +288,7 @@ impl dyn Record + '_ {
             if self.field(attribute).is_some()
                 && let Some(field) = self.field_mut(attribute)
             {
-                field.rename_all(&|name| attribute.full_name(name, config));
+                field.rename_all(&|name| attribute.full_name(name, Some(config)));
             }
         }
     }

@@ -1,6 +1,6 @@
 //! How each type of value is written and read. Reading what was written gives the same value.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use crate::{Amount, Name, Setting, Span, Spelled, ValueType};
 
@@ -267,9 +267,11 @@ impl<T: Member> Notation for Vec<T> {
         let tight = text.split('=').map(str::trim).collect::<Vec<_>>().join("=");
         let mut list: Self =
             list_words(&tight).filter(|word| !is_none(word)).map(T::read_member).collect::<Result<_, _>>()?;
+        if repeated(&list).is_none() {
+            return Ok(list);
+        }
         drop_repeats(&mut list);
-        let mut seen = BTreeSet::new();
-        match list.iter().map(|member| member.mention().0).find(|name| !seen.insert(*name)) {
+        match repeated(&list) {
             Some(name) => Err(format!("\"{name}\" is given two values; keep one")),
             None => Ok(list),
         }
@@ -310,11 +312,18 @@ impl<T: Member> Notation for Vec<T> {
 
     fn rename(&mut self, rename: &dyn Fn(&mut Name)) {
         self.iter_mut().for_each(|member| rename(member.name_mut()));
-        drop_repeats(self);
+        if repeated(self).is_some() {
+            drop_repeats(self);
+        }
     }
 }
 
+fn repeated<T: Member>(list: &[T]) -> Option<&Name> {
+    let mut seen = HashSet::with_capacity(list.len());
+    list.iter().map(|member| member.mention().0).find(|name| !seen.insert(*name))
+}
+
 fn drop_repeats<T: Member>(list: &mut Vec<T>) {
-    let mut seen = BTreeSet::new();
+    let mut seen = HashSet::new();
     list.retain(|member| seen.insert(member.write_member()));
 }

@@ -23,6 +23,7 @@ const TYPES: &[(&str, Kind)] = &[
     ("userset", Kind::Userset),
     ("user", Kind::User),
     ("project", Kind::Project),
+    ("complex", Kind::Complex),
     ("resource_quota", Kind::QuotaSets),
     ("rqs", Kind::QuotaSets),
 ];

@@ -7,6 +7,8 @@ mod recognise;
 mod record;
 mod share_tree;
 mod source;
+#[cfg(test)]
+mod tests;
 
 use model::config::{Config, Kind, Object};
 

@@ -57,6 +57,10 @@ impl Source {
         Self { path: path.into(), lines }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
     pub fn file_name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into()
     }

@@ -12,11 +12,17 @@ pub struct Inert {
     pub parameter: Option<Setting>,
 }
 
+impl Inert {
+    pub fn name(&self) -> String {
+        self.parameter
+            .as_ref()
+            .map_or(self.attribute.into(), |parameter| format!("{} {}", self.attribute, parameter.name))
+    }
+}
+
 impl fmt::Display for Inert {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.attribute)?;
-        self.parameter.iter().try_for_each(|parameter| write!(f, " {}", parameter.name))?;
-        f.write_str(" is kept, but has no effect in Gridmill")
+        write!(f, "{} is kept, but has no effect in Gridmill", self.name())
     }
 }
 

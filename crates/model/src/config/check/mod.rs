@@ -9,6 +9,8 @@ mod quotas;
 mod references;
 mod share_tree;
 mod structure;
+#[cfg(test)]
+mod tests;
 
 pub use inert::Inert;
 
