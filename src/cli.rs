@@ -11,10 +11,17 @@ use clap::Parser;
 enum Command {
     /// Print the cell's directory
     Root,
+    /// Show the history of the configuration, or keep it in a directory
+    #[command(subcommand)]
+    Config(crate::config::Command),
+    /// Find traps in the cluster
+    Doctor(crate::doctor::Options),
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
     match Command::parse_from(arguments) {
+        Command::Config(command) => crate::config::run(command, out)?,
+        Command::Doctor(options) => return crate::doctor::run(options, out),
         Command::Root => writeln!(out, "{}", wire::Cell::locate()?.root().display())?,
     }
     Ok(0)

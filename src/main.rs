@@ -1,6 +1,8 @@
 //! The one binary. It picks a command by its own name, or by its first argument.
 
 mod cli;
+mod config;
+mod doctor;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};

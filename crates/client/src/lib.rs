@@ -3,6 +3,7 @@
 mod calls;
 pub mod clock;
 mod connection;
+pub mod doctor;
 pub mod json;
 pub mod reasons;
 mod watch;

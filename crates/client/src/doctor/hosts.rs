@@ -1,0 +1,174 @@
+//! Hosts that are unwell, or whose slots are not what they seem.
+
+use model::api::{HostView, QueueCondition, Status};
+use model::config::{Config, Field, GLOBAL_HOST, Relation};
+use model::exec::Containment;
+use model::{Amount, Name, Setting, Span};
+use serde::Serialize;
+
+use super::Severity::{Serious, Warning};
+use super::{Finding, Host, grouped, joined, some_of};
+
+/// Beyond this, logs and start times from different hosts no longer line up.
+const TOLERATED_SKEW: Span = Span::from_seconds(5);
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ContainedHosts {
+    pub containment: Containment,
+    pub description: &'static str,
+    pub hosts: Vec<Name>,
+}
+
+pub fn containment(status: &Status) -> Vec<ContainedHosts> {
+    let kinds = [
+        (Containment::CgroupV2, "cgroup v2"),
+        (Containment::Hybrid, "cgroups, with v1's memory controller"),
+        (Containment::CgroupWithoutMemory, "a cgroup for processes and CPU; memory is sampled"),
+        (Containment::Subreaper, "no cgroup; a subreaper tracks processes, and usage is sampled"),
+    ];
+    let group = |(containment, description)| {
+        let hosts =
+            hosts_that(status, |view| view.facts.as_ref().is_some_and(|facts| facts.containment == containment));
+        (!hosts.is_empty()).then_some(ContainedHosts { containment, description, hosts })
+    };
+    kinds.into_iter().filter_map(group).collect()
+}
+
+fn hosts_that(status: &Status, holds: impl Fn(&HostView) -> bool) -> Vec<Name> {
+    status.hosts.iter().filter(|view| view.name != GLOBAL_HOST && holds(view)).map(|view| view.name.clone()).collect()
+}
+
+pub fn health(config: &Config, status: &Status) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut about = |hosts: &[Name], severity: super::Severity, check, evidence: String, mend: &str| {
+        let subject = format!("host {}", some_of(hosts));
+        findings.extend((!hosts.is_empty()).then(|| severity.finding(check, subject, evidence, mend.into())));
+    };
+    let limit = &config.global.max_unheard;
+    let is_overdue = |view: &HostView| view.last_heard.is_some_and(|heard| status.now - heard > limit.value);
+    let evidence = format!("Its execd is not connected, or has sent nothing for {} (max_unheard).", limit.text);
+    let silent = hosts_that(status, |view| !view.connected || is_overdue(view));
+    about(&silent, Serious, "host-silent", evidence, "on the host: gridmill execd");
+
+    let skew = |view: &HostView| if view.connected { view.clock_skew.0.saturating_abs() } else { 0 };
+    let worst = Span(status.hosts.iter().map(skew).max().unwrap_or(0));
+    let evidence = format!("Its clock differs from the master's by up to {} s.", worst.seconds());
+    let skewed = hosts_that(status, |view| skew(view) > TOLERATED_SKEW.0);
+    about(&skewed, Warning, "host-clock-skew", evidence, "on the host: timedatectl set-ntp true");
+
+    let evidence = "No cgroup can be made there, so a job's memory and CPU are sampled and a short peak is missed.";
+    let loose =
+        hosts_that(status, |view| view.facts.as_ref().is_some_and(|facts| facts.containment == Containment::Subreaper));
+    let mend = "run gridmill execd as root, or in a systemd unit with Delegate=yes";
+    about(&loose, Warning, "host-uncontained", evidence.into(), mend);
+    findings
+}
+
+pub fn stuck_queues(status: &Status) -> Vec<Finding> {
+    let conditions = status
+        .queues
+        .iter()
+        .flat_map(|queue| queue.conditions.iter().map(move |condition| (&queue.instance, condition)));
+    let stuck = conditions.filter_map(|(instance, condition)| match condition {
+        QueueCondition::Error(cause) => Some((("queue-in-error", cause.as_str()), instance)),
+        QueueCondition::Ambiguous(attribute) => Some((("queue-ambiguous", attribute.as_str()), instance)),
+        _ => None,
+    });
+    let finding = |((check, detail), queues): ((&'static str, &str), Vec<_>)| {
+        let (evidence, mend) = match check {
+            "queue-in-error" => (format!("It takes no job: {detail}"), format!("qmod -cq {}", joined(&queues, ","))),
+            _ => (
+                format!("It takes no job, because the host's groups give {detail} different values."),
+                format!("qconf -mattr queue {detail} VALUE {}", joined(&queues, " ")),
+            ),
+        };
+        Serious.finding(check, format_args!("queue {}", some_of(&queues)), evidence, mend)
+    };
+    grouped(stuck).into_iter().map(finding).collect()
+}
+
+/// How many tasks an idle host starts before their adjustments alone pass the threshold.
+fn tasks_before_alarm(config: &Config, threshold: &Setting, processors: u32) -> Option<u32> {
+    let complex = config.complex(&threshold.name)?;
+    let amount = |text: &Name| complex.kind.parse_amount(text).ok();
+    let each = amount(Setting::find(&config.scheduler.job_load_adjustments, &complex.name)?)
+        .filter(|&each| each > Amount::ZERO)?;
+    // The adjustment of a value per processor is shared among them.
+    let room = amount(&threshold.value)?.times(if complex.name.starts_with("np_") { processors } else { 1 });
+    let whole = room.holds(each);
+    match complex.relation {
+        Relation::AtLeast if each.times(whole) == room => Some(whole),
+        Relation::AtLeast | Relation::Greater => Some(whole.saturating_add(1)),
+        _ => None,
+    }
+}
+
+pub fn capped_by_adjustments(config: &Config, hosts: &[Host]) -> Vec<Finding> {
+    let decay = &config.scheduler.load_adjustment_decay_time;
+    let mut capped = Vec::new();
+    for host in hosts.iter().filter(|host| host.processors() > 0 && decay.value > Span::ZERO) {
+        for (name, queue) in &host.queues {
+            let caps = queue
+                .load_thresholds
+                .iter()
+                .filter_map(|threshold| Some((tasks_before_alarm(config, threshold, host.processors())?, threshold)));
+            let tightest = caps.min().filter(|&(tasks, _)| tasks < host.slots(queue));
+            capped.extend(tightest.map(|(tasks, threshold)| ((*name, threshold, tasks, host.slots(queue)), host.name)));
+        }
+    }
+    let finding = |((queue, threshold, tasks, slots), hosts): ((&Name, &Setting, u32, u32), Vec<_>)| {
+        let evidence = format!(
+            "An idle host fills only {tasks} of its {slots} slots at once: job_load_adjustments {} then passes \
+             load_thresholds {threshold}, and takes {} to decay.",
+            joined(&config.scheduler.job_load_adjustments, ","),
+            decay.text
+        );
+        let mend = format!("qconf -dattr queue load_thresholds {threshold} {queue}");
+        Warning.finding("load-caps-slots", format_args!("queue {queue} on {}", some_of(&hosts)), evidence, mend)
+    };
+    grouped(capped).into_iter().map(finding).collect()
+}
+
+/// Whether an enabled quota gives each host, or this one, a limit on its slots over all queues and users.
+fn has_slot_quota(config: &Config, host: &Name) -> bool {
+    let covers = |entry: &str| match entry.starts_with('@') {
+        true => config.resolve_hosts(&[entry.into()]).contains(host),
+        false => model::pattern::wildcard(entry, host),
+    };
+    let mut rules = config.quota_sets.iter().filter(|set| set.enabled).flat_map(|set| &set.rules);
+    rules.any(|rule| {
+        let per_host = rule
+            .hosts
+            .as_ref()
+            .is_some_and(|hosts| (hosts.each || hosts.include == [host.clone()]) && hosts.admits(covers));
+        let shared = rule.filters().all(|(word, filter)| word == "hosts" || !filter.each);
+        per_host && shared && rule.limits.iter().any(|limit| limit.complex == "slots")
+    })
+}
+
+pub fn oversubscribed(config: &Config, hosts: &[Host]) -> Vec<Finding> {
+    let crowded = hosts.iter().filter_map(|host| {
+        let gives_way =
+            |name: &Name| host.queues.iter().any(|(_, queue)| queue.subordinate_list.names().contains(&(name, None)));
+        let rivals = host.queues.iter().filter(|(name, queue)| host.slots(queue) > 0 && !gives_way(name));
+        let rivals: Vec<_> = rivals.map(|(name, queue)| (*name, host.slots(queue))).collect();
+        let slots: u64 = rivals.iter().map(|&(_, slots)| u64::from(slots)).sum();
+        let is_crowded = rivals.len() > 1 && host.processors() > 0 && slots > host.processors().into();
+        let is_limited = || {
+            Setting::find(&config.exec_hosts[host.name].complex_values, "slots").is_some()
+                || has_slot_quota(config, host.name)
+        };
+        (is_crowded && !is_limited()).then(|| ((rivals, slots, host.processors()), host.name))
+    });
+    let mut findings = Vec::new();
+    for ((rivals, slots, processors), hosts) in grouped(crowded) {
+        let queues: Vec<_> = rivals.iter().map(|(queue, slots)| format!("{queue} {slots}")).collect();
+        let evidence = format!(
+            "Its queues offer {slots} slots ({}) on {processors} processors, and nothing limits their sum.",
+            queues.join(", ")
+        );
+        let mend = format!("qconf -mattr exechost complex_values slots={processors} {}", joined(&hosts, " "));
+        findings.push(Warning.finding("host-oversubscribed", format_args!("host {}", some_of(&hosts)), evidence, mend));
+    }
+    findings
+}

@@ -1,0 +1,46 @@
+//! Jobs that will wait until someone acts.
+
+use std::collections::{BTreeMap, HashMap};
+
+use model::JobId;
+use model::api::{JobDetail, Status};
+
+use super::Severity::Serious;
+use super::{Finding, grouped, some_of};
+use crate::reasons;
+
+/// The waiting jobs, in sets with one owner and one demand: what is true of the first is true of all.
+pub fn alike(status: &Status) -> Vec<Vec<JobId>> {
+    let mut sets = HashMap::<_, Vec<_>>::new();
+    for job in status.jobs.iter().map(|view| &view.job).filter(|job| !job.waiting.is_empty()) {
+        sets.entry((&job.owner, &job.spec.demand)).or_default().push(job.id);
+    }
+    let mut sets: Vec<_> = sets.into_values().collect();
+    sets.sort();
+    sets
+}
+
+pub fn never_run(status: &Status, reasons: &[JobDetail]) -> Vec<Finding> {
+    let fits: BTreeMap<_, _> =
+        reasons.iter().filter_map(|detail| Some((detail.view.job.id, &detail.waiting.as_ref()?.fit))).collect();
+    let finding = |jobs: Vec<JobId>| {
+        let fit = fits.get(&jobs[0]).filter(|fit| !fit.possible)?;
+        let evidence = format!("It would not start even on an idle cluster: {}", reasons::deciding(fit));
+        let mend = format!("gridmill why {}; then qalter or qdel", jobs[0]);
+        Some(Serious.finding("job-never-runs", format_args!("job {}", some_of(&jobs)), evidence, mend))
+    };
+    alike(status).into_iter().filter_map(finding).collect()
+}
+
+pub fn wait_on_errors(status: &Status) -> Vec<Finding> {
+    let jobs = || status.jobs.iter().map(|view| &view.job);
+    let successors =
+        grouped(jobs().flat_map(|job| job.predecessors.iter().map(|predecessor| (predecessor.job, job.id))));
+    let finding = |job: &std::sync::Arc<model::job::Job>| {
+        let (error, waiting) = (job.errors.values().next()?, successors.get(&job.id)?);
+        let evidence = format!("It waits for job {}, which is in the error state: {error}", job.id);
+        let mend = format!("qmod -cj {}", job.id);
+        Some(Serious.finding("job-waits-on-error", format_args!("job {}", some_of(waiting)), evidence, mend))
+    };
+    jobs().filter_map(finding).collect()
+}

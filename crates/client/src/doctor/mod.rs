@@ -1,0 +1,137 @@
+//! Traps in a live cluster. Each finding is a pure function of the configuration, the status and some jobs' reasons.
+
+mod hosts;
+mod jobs;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+
+use model::Name;
+use model::api::{DetailQuery, HostView, JobDetail, JobKey, JobRef, Selection, Status, StatusQuery};
+use model::config::{Config, GLOBAL_HOST, QueueSettings, Slots};
+use serde::Serialize;
+
+pub use hosts::ContainedHosts;
+
+use crate::Client;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Report {
+    pub containment: Vec<ContainedHosts>,
+    /// The serious ones first.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Finding {
+    pub severity: Severity,
+    /// Names the check, for programs. It never changes.
+    pub check: &'static str,
+    pub subject: String,
+    pub evidence: String,
+    /// A command where there is one. Words in capitals are for the reader to fill in.
+    pub mend: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Jobs or hosts are stuck until someone acts.
+    Serious,
+    Warning,
+}
+
+impl Severity {
+    fn finding(self, check: &'static str, subject: impl Display, evidence: String, mend: String) -> Finding {
+        Finding { severity: self, check, subject: subject.to_string(), evidence, mend }
+    }
+}
+
+pub fn examine(client: &mut Client) -> crate::Result<Report> {
+    let config = client.config()?;
+    let status =
+        client.status(StatusQuery { users: vec!["*".into()], queues: true, hosts: true, ..StatusQuery::default() })?;
+    let examples = jobs::alike(&status).into_iter().map(|alike| JobRef { key: JobKey::Id(alike[0]), tasks: None });
+    let selection = Selection { jobs: examples.collect(), users: Vec::new() };
+    let reasons = match selection.jobs[..] {
+        [] => Vec::new(),
+        _ => client.details(DetailQuery { selection, reasons: true, ..DetailQuery::default() })?.jobs,
+    };
+    Ok(diagnose(&config, &status, &reasons))
+}
+
+/// `status` has everyone's jobs, the queues and the hosts. `reasons` has the first of each set of equal waiting jobs.
+pub fn diagnose(config: &Config, status: &Status, reasons: &[JobDetail]) -> Report {
+    let hosts = Host::all(config, status);
+    let mut findings = [
+        jobs::never_run(status, reasons),
+        jobs::wait_on_errors(status),
+        hosts::health(config, status),
+        hosts::stuck_queues(status),
+        hosts::capped_by_adjustments(config, &hosts),
+        hosts::oversubscribed(config, &hosts),
+        settings::consumables(config, &hosts),
+        settings::unused_pes(config),
+        settings::without_effect(config),
+    ]
+    .concat();
+    findings.sort_by_key(|finding| finding.severity);
+    Report { containment: hosts::containment(status), findings }
+}
+
+/// An execution host with its queues.
+struct Host<'a> {
+    name: &'a Name,
+    view: Option<&'a HostView>,
+    queues: Vec<(&'a Name, QueueSettings)>,
+}
+
+impl<'a> Host<'a> {
+    fn all(config: &'a Config, status: &'a Status) -> Vec<Self> {
+        let views: BTreeMap<_, _> = status.hosts.iter().map(|view| (&view.name, view)).collect();
+        let members = |group: &'a Name| (group.as_str(), config.resolve_hosts(std::slice::from_ref(group)));
+        let groups: BTreeMap<_, BTreeSet<_>> = config.host_groups.keys().map(members).collect();
+        let queues: Vec<_> =
+            config.queues.values().map(|queue| (queue, config.resolve_hosts(&queue.hostlist))).collect();
+        let host = |name: &'a Name| {
+            let in_group = |group: &str| groups.get(group).is_some_and(|hosts| hosts.contains(name));
+            let here = queues.iter().filter(|(_, hosts)| hosts.contains(name));
+            let queues = here.map(|(queue, _)| (&queue.qname, queue.on(name, &in_group).0)).collect();
+            Self { name, view: views.get(name).copied(), queues }
+        };
+        config.exec_hosts.keys().filter(|name| *name != GLOBAL_HOST).map(host).collect()
+    }
+
+    /// 0 until its execd has called.
+    fn processors(&self) -> u32 {
+        self.view.and_then(|view| view.facts.as_ref()).map_or(0, |facts| facts.processors)
+    }
+
+    fn slots(&self, queue: &QueueSettings) -> u32 {
+        match queue.slots {
+            Slots::Count(count) => count,
+            Slots::Processors => self.processors(),
+        }
+    }
+}
+
+/// The first few, and how many more there are.
+pub fn some_of(all: &[impl Display]) -> String {
+    const SHOWN: usize = 5;
+    let shown = all.iter().take(SHOWN).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    if all.len() > SHOWN { format!("{shown} and {} more", all.len() - SHOWN) } else { shown }
+}
+
+/// Hosts and jobs with the same trouble make one finding.
+fn grouped<K: Ord, V>(pairs: impl IntoIterator<Item = (K, V)>) -> BTreeMap<K, Vec<V>> {
+    let mut groups = BTreeMap::<K, Vec<V>>::new();
+    pairs.into_iter().for_each(|(key, value)| groups.entry(key).or_default().push(value));
+    groups
+}
+
+fn joined(all: &[impl Display], separator: &str) -> String {
+    all.iter().map(ToString::to_string).collect::<Vec<_>>().join(separator)
+}

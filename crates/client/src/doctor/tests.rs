@@ -1,0 +1,136 @@
+use std::sync::Arc;
+
+use model::api::JobView;
+use model::config::{Amend, Amendment, Edit, Kind, Object, ObjectKey};
+use model::exec::{Containment, HostFacts};
+use model::job::{Condition, Job, Predecessor};
+use model::reason::Waiting;
+use model::{JobId, Span, TaskSet};
+
+use super::*;
+
+/// A new cell with one healthy host of 8 processors.
+struct Cell {
+    config: Config,
+    status: Status,
+}
+
+impl Cell {
+    fn new() -> Self {
+        let facts = HostFacts { processors: 8, containment: Containment::CgroupV2, ..HostFacts::default() };
+        let (name, load, resources) = ("node1".into(), Vec::new(), Vec::new());
+        let view = HostView {
+            name,
+            connected: true,
+            last_heard: None,
+            clock_skew: Span::ZERO,
+            facts: Some(facts),
+            load,
+            resources,
+        };
+        let mut cell = Self {
+            config: Config::new_cell("head", "root"),
+            status: Status { hosts: vec![view], ..Status::default() },
+        };
+        cell.set(Kind::ExecHost, "node1", &[]).set(Kind::HostGroup, "@allhosts", &["hostlist node1"]);
+        cell
+    }
+
+    fn set(&mut self, kind: Kind, name: &str, lines: &[&str]) -> &mut Self {
+        let mut object = self.config.get(&ObjectKey::new(kind, name)).unwrap_or_else(|| Object::template(kind, name));
+        let record = object.record_mut().unwrap();
+        for (field, text) in lines.iter().map(|line| line.split_once(' ').unwrap()) {
+            let change = Amendment { how: Amend::Replace, on: None, text };
+            record.amend(record.attribute(field).unwrap(), change, &self.config).unwrap();
+        }
+        self.config = self.config.edited(vec![Edit::Put(object)]).unwrap().config;
+        self
+    }
+
+    fn findings(&self) -> Vec<Finding> {
+        diagnose(&self.config, &self.status, &[]).findings
+    }
+
+    fn checks(&self) -> Vec<&'static str> {
+        self.findings().iter().map(|finding| finding.check).collect()
+    }
+}
+
+#[test]
+fn a_new_cell_has_no_findings_and_names_its_containment() {
+    let cell = Cell::new();
+    let report = diagnose(&cell.config, &cell.status, &[]);
+    assert_eq!(report.findings, []);
+    assert_eq!(
+        (report.containment[0].description, &report.containment[0].hosts[..]),
+        ("cgroup v2", &["node1".into()][..])
+    );
+}
+
+#[test]
+fn consumables_are_judged_by_default_capacity_and_debit() {
+    let mut cell = Cell::new();
+    cell.set(Kind::Complex, "gpu", &["shortcut gpu", "consumable YES", "default NONE"]);
+    cell.set(Kind::ExecHost, "node1", &["complex_values gpu=2"]).set(Kind::Complex, "h_vmem", &["consumable YES"]);
+    assert_eq!(
+        cell.checks(),
+        ["consumable-default-none", "consumable-per-slot", "memory-default-zero", "memory-without-capacity"]
+    );
+    assert!(cell.findings()[1].evidence.contains("only 2 of a host's 8 slots"));
+
+    cell.set(Kind::Complex, "gpu", &["default 0", "consumable JOB"]).set(Kind::Complex, "h_vmem", &["default 1G"]);
+    assert!(cell.set(Kind::Queue, "all.q", &["complex_values h_vmem=8G"]).checks().is_empty());
+}
+
+#[test]
+fn adjustments_that_cap_an_idle_host_come_with_the_number() {
+    let mut cell = Cell::new();
+    assert!(cell.set(Kind::Queue, "all.q", &["load_thresholds np_load_avg=1.75"]).checks().is_empty());
+    cell.set(Kind::Scheduler, "", &["job_load_adjustments np_load_avg=0.90"]);
+    let findings = cell.set(Kind::Queue, "all.q", &["load_thresholds np_load_avg=0.75"]).findings();
+    assert!(findings[0].evidence.contains("only 7 of its 8 slots"), "{findings:?}");
+}
+
+#[test]
+fn overlapping_queues_are_fine_once_something_limits_their_sum() {
+    let mut cell = Cell::new();
+    let findings = cell.set(Kind::Queue, "low.q", &["hostlist node1", "slots 4"]).findings();
+    assert_eq!(findings[0].mend, "qconf -mattr exechost complex_values slots=8 node1");
+    assert!(cell.set(Kind::Queue, "all.q", &["subordinate_list low.q"]).checks().is_empty());
+    cell.set(Kind::Queue, "all.q", &["subordinate_list NONE"]);
+    assert!(cell.set(Kind::ExecHost, "node1", &["complex_values slots=8"]).checks().is_empty());
+}
+
+#[test]
+fn unwell_hosts_and_idle_settings_are_found_the_serious_first() {
+    let mut cell = Cell::new();
+    cell.set(Kind::Pe, "orte", &[]).set(Kind::Scheduler, "", &["flush_submit_sec 1"]);
+    cell.status.hosts[0].clock_skew = Span::from_seconds(-90);
+    cell.status.hosts[0].facts = Some(HostFacts::default());
+    assert_eq!(cell.checks(), ["host-clock-skew", "host-uncontained", "pe-in-no-queue", "without-effect"]);
+    cell.status.hosts[0].connected = false;
+    assert_eq!((cell.findings()[0].check, cell.findings()[0].severity), ("host-silent", Severity::Serious));
+}
+
+#[test]
+fn stuck_jobs_are_found_and_equal_ones_share_a_finding() {
+    let mut cell = Cell::new();
+    let mut jobs: Vec<_> =
+        (1..=2).map(|id| Job { id: JobId(id), waiting: TaskSet::default(), ..Job::default() }).collect();
+    jobs.iter_mut().for_each(|job| job.waiting.insert(1, 1));
+    jobs[0].errors.insert(1, "no such directory".into());
+    jobs[1].predecessors.push(Predecessor { job: JobId(1), condition: Condition::Ended });
+    let view = |job| JobView { job: Arc::new(job), runs: Vec::new(), priority: 0.0, ranking: None };
+    cell.status.jobs = jobs.into_iter().map(view).collect();
+    let detail = JobDetail {
+        view: cell.status.jobs[0].clone(),
+        successors: Vec::new(),
+        task_successors: Vec::new(),
+        private: false,
+        payload: None,
+        waiting: Some(Box::<Waiting>::default()),
+    };
+    let findings = diagnose(&cell.config, &cell.status, &[detail]).findings;
+    let found: Vec<_> = findings.iter().map(|finding| (finding.check, finding.subject.as_str())).collect();
+    assert_eq!(found, [("job-never-runs", "job 1, 2"), ("job-waits-on-error", "job 2")]);
+}

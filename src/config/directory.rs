@@ -1,0 +1,182 @@
+//! A configuration as a directory that can be kept in git.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use gridengine::conf::{Places, Remark, Source, fold, print, print_complexes, read};
+use model::config::{Config, Edit, Kind, Object, ObjectKey, ShareNode};
+
+/// Kinds that have one file.
+const FILES: &[(Kind, &str)] = &[
+    (Kind::Global, "global"),
+    (Kind::Scheduler, "scheduler"),
+    (Kind::Complex, "complexes"),
+    (Kind::QuotaSets, "quota_sets"),
+    (Kind::ShareTree, "share_tree"),
+    (Kind::AdminHost, "admin_hosts"),
+    (Kind::SubmitHost, "submit_hosts"),
+    (Kind::Manager, "managers"),
+    (Kind::Operator, "operators"),
+];
+
+/// Kinds that have a folder, with a file for each object.
+const FOLDERS: &[(Kind, &str)] = &[
+    (Kind::Queue, "queues"),
+    (Kind::ExecHost, "exec_hosts"),
+    (Kind::HostGroup, "host_groups"),
+    (Kind::HostConfig, "host_configs"),
+    (Kind::Pe, "pes"),
+    (Kind::Checkpoint, "checkpoints"),
+    (Kind::Calendar, "calendars"),
+    (Kind::Userset, "usersets"),
+    (Kind::Project, "projects"),
+    (Kind::User, "users"),
+];
+
+/// Users who come and go with their jobs belong to no one's configuration, unless the share tree names them.
+fn is_passing(object: &Object, config: &Config) -> bool {
+    fn names(node: &ShareNode, name: &str) -> bool {
+        node.name == name || node.children.iter().any(|child| names(child, name))
+    }
+    let Object::User(user) = object else { return false };
+    user.delete_time != 0 && !config.share_tree.iter().any(|root| names(root, &user.name))
+}
+
+fn objects(config: &Config, kind: Kind) -> impl Iterator<Item = Object> {
+    let all = config.names(kind).into_iter().filter_map(move |name| config.get(&ObjectKey::new(kind, name)));
+    all.filter(|object| !is_passing(object, config))
+}
+
+/// Hidden files and editors' backups are no part of it. Git keeps no empty folder, so a missing one is empty.
+fn files_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = match listed {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        listed => listed.with_context(|| format!("cannot read {}", folder.display()))?,
+    };
+    let is_stray = |name: &[u8]| name.starts_with(b".") || name.ends_with(b"~");
+    paths.retain(|path| !path.file_name().is_some_and(|name| is_stray(name.as_encoded_bytes())));
+    paths.sort();
+    Ok(paths)
+}
+
+pub fn export(config: &Config, directory: &Path) -> anyhow::Result<()> {
+    let write = |path: &Path, text: &str| {
+        let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
+        written.with_context(|| format!("cannot write {}", path.display()))
+    };
+    if !directory.join("complexes").exists()
+        && FILES.iter().chain(FOLDERS).any(|(_, name)| directory.join(name).exists())
+    {
+        bail!("{} holds other files that an export would overwrite; name a new directory", directory.display());
+    }
+    for &(kind, name) in FILES {
+        let text = match kind {
+            Kind::Complex => print_complexes(config.complexes.values()),
+            Kind::ShareTree => objects(config, kind).map(|object| print(&object)).collect(),
+            _ => objects(config, kind).map(|object| fold(&print(&object))).collect(),
+        };
+        write(&directory.join(name), &text)?;
+    }
+    for &(kind, name) in FOLDERS {
+        let folder = directory.join(name);
+        // What an earlier export wrote for an object that is gone would bring it back.
+        for path in files_in(&folder)? {
+            let source = Source::open(&path)?;
+            let reading = read(kind, &source, &Config::default());
+            let is_gone =
+                |object: &Object| object.key().name == source.file_name() && !config.has(kind, &object.key().name);
+            if reading.errors.is_empty() && reading.objects.iter().all(is_gone) {
+                fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+            }
+        }
+        objects(config, kind)
+            .try_for_each(|object| write(&folder.join(&*object.key().name), &fold(&print(&object))))?;
+    }
+    Ok(())
+}
+
+/// The configuration that a directory describes.
+#[derive(Default)]
+pub struct Wanted {
+    objects: BTreeMap<ObjectKey, (PathBuf, Object)>,
+    pub places: Places,
+    pub warnings: Vec<Remark>,
+}
+
+impl Wanted {
+    pub fn read(directory: &Path) -> anyhow::Result<Self> {
+        let mut wanted = Self::default();
+        for &(kind, name) in FILES {
+            wanted.add(kind, directory.join(name))?;
+        }
+        for &(kind, name) in FOLDERS {
+            files_in(&directory.join(name))?.into_iter().try_for_each(|path| wanted.add(kind, path))?;
+        }
+        Ok(wanted)
+    }
+
+    fn add(&mut self, kind: Kind, path: PathBuf) -> anyhow::Result<()> {
+        let source = Source::open(&path)?;
+        if kind == Kind::ShareTree && source.is_empty() {
+            return Ok(());
+        }
+        let reading = read(kind, &source, &Config::default()).checked()?;
+        self.places.extend(reading.places);
+        self.warnings.extend(reading.warnings);
+        for object in reading.objects {
+            match self.objects.insert(object.key(), (path.clone(), object)) {
+                Some((other, object)) if other != path => {
+                    bail!("{} and {} both describe {}; keep one", other.display(), path.display(), object.key());
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn edits(&self, config: &Config) -> Vec<Edit> {
+        let gone =
+            config.objects().filter(|object| !self.objects.contains_key(&object.key()) && !is_passing(object, config));
+        let changed = self.objects.iter().filter(|(key, (_, object))| config.get(key).as_ref() != Some(object));
+        gone.map(|object| Edit::Remove(object.key()))
+            .chain(changed.map(|(_, (_, object))| Edit::Put(object.clone())))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use model::config::User;
+
+    use super::*;
+
+    #[test]
+    fn an_export_applies_as_no_change_and_carries_a_deletion() {
+        let (directory, mut config) = (tempfile::tempdir().unwrap(), Config::new_cell("head", "alice"));
+        let directory = directory.path();
+        config.put(Object::User(User { name: "passing".into(), delete_time: 99, ..User::default() }));
+        let without_project = config.clone();
+        config.put(Object::template(Kind::Project, "genomes"));
+        export(&config, directory).unwrap();
+        fs::write(directory.join("projects/.keep"), "").unwrap();
+        assert_eq!(Wanted::read(directory).unwrap().edits(&config), []);
+        assert!(!directory.join("users/passing").exists());
+
+        export(&without_project, directory).unwrap();
+        let edits = Wanted::read(directory).unwrap().edits(&config);
+        assert_eq!(edits, [Edit::Remove(ObjectKey::new(Kind::Project, "genomes"))]);
+    }
+
+    #[test]
+    fn a_directory_that_is_no_export_is_neither_applied_nor_overwritten() {
+        let directory = tempfile::tempdir().unwrap();
+        assert!(Wanted::read(directory.path()).is_err_and(|error| error.to_string().contains("global")));
+        fs::write(directory.path().join("managers"), "notes").unwrap();
+        assert!(export(&Config::new_cell("head", "root"), directory.path()).is_err());
+        assert_eq!(fs::read_to_string(directory.path().join("managers")).unwrap(), "notes");
+    }
+}

@@ -1,0 +1,33 @@
+//! `gridmill doctor`: finds traps in a live cluster.
+
+use std::io::Write;
+
+use client::doctor::{self, Finding, Report, Severity};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(long)]
+    json: bool,
+}
+
+/// The status is 1 if a finding is serious.
+pub fn run(options: Options, out: &mut dyn Write) -> anyhow::Result<u8> {
+    let report = doctor::examine(&mut client::Client::connect()?)?;
+    if options.json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?;
+    } else {
+        write_report(&report, out)?;
+    }
+    Ok(report.findings.iter().any(|finding| finding.severity == Severity::Serious).into())
+}
+
+fn write_report(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
+    for group in &report.containment {
+        writeln!(out, "Containment on {}: {}", doctor::some_of(&group.hosts), group.description)?;
+    }
+    for Finding { severity, subject, evidence, mend, .. } in &report.findings {
+        let severity = if *severity == Severity::Serious { "SERIOUS" } else { "warning" };
+        writeln!(out, "\n{severity}: {subject}\n    {evidence}\n    mend: {mend}")?;
+    }
+    if report.findings.is_empty() { writeln!(out, "No findings.") } else { Ok(()) }
+}
