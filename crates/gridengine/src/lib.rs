@@ -3,8 +3,11 @@
 pub mod accounting;
 pub mod conf;
 pub mod control;
+pub mod interactive;
+pub mod jsv;
 pub mod options;
 mod report;
+pub mod reservation;
 pub mod status;
 pub mod submit;
 pub mod usage;
@@ -19,6 +22,11 @@ pub type Main = fn(&[OsString], &mut dyn Write) -> anyhow::Result<u8>;
 /// Every command, by the name of its link.
 pub const COMMANDS: &[(&str, Main)] = &[
     ("qacct", accounting::qacct::main),
+    ("qlogin", interactive::qlogin),
+    ("qrsh", interactive::qrsh),
+    ("qrdel", reservation::qrdel),
+    ("qrstat", reservation::qrstat),
+    ("qrsub", reservation::qrsub),
     ("qalter", control::qalter),
     ("qconf", conf::qconf),
     ("qdel", control::qdel),

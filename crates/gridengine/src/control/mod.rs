@@ -17,16 +17,16 @@ use bstr::BStr;
 use model::api::{JobKey, JobRef, Refusal, Selection};
 use model::{JobId, Name, TaskSet};
 
-pub use qalter::qalter;
+pub use qalter::{Changes, qalter};
 pub use qdel::qdel;
 pub use qhold::{qhold, qrls};
 pub use qmod::qmod;
 pub use qresub::{original, qresub};
 
 use crate::options::notation;
+use crate::report::arguments::{HELP, own_name};
 use crate::usage::{self, Flag};
 
-pub(crate) const HELP: Flag = Flag::new("-help", "", "print this list");
 const TASKS: Flag = Flag::new("-t", "n[-m[:s]]", "only these tasks of the job before it");
 const USERS: Flag = Flag::new("-u", "user,...", "act on these users' jobs");
 
@@ -87,8 +87,7 @@ fn require_jobs(selection: &Selection) -> Result<()> {
 
 /// The caller, as messages name them.
 pub(crate) fn user_name() -> Name {
-    let uid = nix::unistd::geteuid();
-    nix::unistd::User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name).into()
+    own_name().unwrap_or_else(|_| nix::unistd::geteuid().to_string().into())
 }
 
 /// `job 7`, or `job-array task 7.2` for each task.

@@ -17,7 +17,7 @@ use crate::options::{CommandLine, Draft, Given, Tool, Validation, notation};
 use crate::{submit, usage};
 
 /// A command line of `qalter` or `qresub`.
-pub(super) struct Changes {
+pub struct Changes {
     pub selection: Selection,
     /// The options, applied to no job: it tells what they ask for.
     pub asked: Draft,

@@ -126,4 +126,4 @@ impl Attribute {
 }
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

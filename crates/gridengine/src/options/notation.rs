@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::{BStr, ByteSlice};
-use jiff::tz::TimeZone;
+use client::clock;
 use model::job::{CheckpointWhen, HoldKinds, HostPath, Mail, Shape, SlotRange, Variable};
 use model::{Bytes, Name, ReservationId, Setting, Span, TaskRange, Timestamp, ValueType};
 
@@ -256,22 +256,16 @@ fn instant(typed: &str) -> Option<Timestamp> {
     let (digits, seconds) = typed.split_once('.').unwrap_or((typed, "00"));
     let well_formed = seconds.len() == 2 && digits.bytes().chain(seconds.bytes()).all(|byte| byte.is_ascii_digit());
     let (year, rest) = digits.split_at_checked(digits.len().checked_sub(8).filter(|_| well_formed)?)?;
-    let zone = TimeZone::system();
+
     let year = match (year.len(), year.parse::<i16>()) {
-        (0, _) => jiff::Timestamp::now().to_zoned(zone.clone()).year(),
+        (0, _) => clock::local(clock::now()).year(),
         (2, Ok(year)) => year + if year < 70 { 2000 } else { 1900 },
         (4, Ok(year)) => year,
         _ => return None,
     };
     let part = |at: usize| rest[at..at + 2].parse().ok();
     let civil = jiff::civil::DateTime::new(year, part(0)?, part(2)?, part(4)?, part(6)?, seconds.parse().ok()?, 0);
-    Some(Timestamp(zone.to_timestamp(civil.ok()?).ok()?.as_millisecond()))
-}
-
-/// A time in the local zone, laid out by strftime's rules.
-pub fn local_time(time: Timestamp, layout: &str) -> String {
-    let time = jiff::Timestamp::from_millisecond(time.0).unwrap_or(jiff::Timestamp::MAX);
-    time.to_zoned(TimeZone::system()).strftime(layout).to_string()
+    Some(Timestamp(clock::zone().to_timestamp(civil.ok()?).ok()?.as_millisecond()))
 }
 
 pub const INSTANT: Notation<Option<Timestamp>> = Notation {
@@ -279,7 +273,7 @@ pub const INSTANT: Notation<Option<Timestamp>> = Notation {
         let time = instant(text(bytes)?).with_context(|| format!("{bytes:?} is no time; write [[CC]YY]MMDDhhmm[.SS]"));
         put(value, time.map(Some))
     },
-    show: |time| optional(&time.map(|time| local_time(time, "%Y%m%d%H%M.%S"))),
+    show: |time| optional(&time.map(|time| clock::local(time).strftime("%Y%m%d%H%M.%S"))),
 };
 
 pub const DURATION: Notation<Option<Span>> = Notation {

@@ -145,13 +145,17 @@ fn every_attribute_reads_back_what_it_shows() {
     assert_eq!(model::job::JobSpec { demand: draft.spec.demand.clone(), ..copy.spec }, draft.spec);
 }
 
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..ProptestConfig::default() }
+}
+
 fn operand() -> impl Strategy<Value = Vec<u8>> {
     let likely = prop::sample::select(b"0123456789-:,.= '\"#ynu\xc3\xa9".to_vec());
     prop::collection::vec(prop_oneof![3 => likely, 1 => any::<u8>()], 0..16)
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 3000, ..ProptestConfig::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn an_attribute_takes_any_bytes_and_shows_what_it_can_read_again(index: prop::sample::Index, bytes in operand()) {

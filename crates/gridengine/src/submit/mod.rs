@@ -1,6 +1,7 @@
 //! `qsub`, and what the other commands that make jobs share with it.
 
 mod aliases;
+mod check;
 mod compose;
 pub mod script;
 mod sync;
@@ -15,11 +16,12 @@ use model::job::JobSpec;
 use model::reason::Fit;
 use wire::Cell;
 
+pub use check::check_file;
 pub use compose::{complete, compose};
 
 use crate::options::{CommandLine, Draft, Tool, Validation};
 use crate::status::{Described, describe_job};
-use crate::usage;
+use crate::{jsv, usage};
 
 /// The status for a refusal that is worth trying again later.
 const TRY_AGAIN: u8 = 25;
@@ -50,9 +52,10 @@ pub fn qsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     }
 }
 
-/// All that comes before submitting: warnings, and the options that only report.
+/// All that comes before submitting: verifiers, warnings, and the options that only report.
 /// Returns the exit status if the job is not to be submitted.
-pub fn rehearse(draft: &mut Draft, _tool: Tool, cell: &Cell, out: &mut dyn Write) -> Result<Option<u8>> {
+pub fn rehearse(draft: &mut Draft, tool: Tool, cell: &Cell, out: &mut dyn Write) -> Result<Option<u8>> {
+    jsv::verify_on_client(draft, tool, cell)?;
     draft.warnings.drain(..).for_each(usage::warn);
     if draft.conduct.verify {
         return describe(draft, out).map(|()| Some(0));

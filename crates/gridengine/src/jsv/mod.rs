@@ -1,0 +1,58 @@
+//! Job submission verifiers: a site's or a user's scripts, which accept, correct or reject each job.
+//!
+//! A verifier is a process that talks in lines on its standard streams. `-jsv` runs one beside the submitting
+//! command, and `jsv_url` beside the master.
+
+mod parameters;
+mod process;
+mod server;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use nix::unistd::{Group, getegid};
+use wire::Cell;
+
+pub use server::{ServerVerifier, check_alteration};
+
+use crate::options::{Draft, Tool};
+use crate::usage;
+use parameters::Origin;
+use process::{Verdict, Verifier};
+
+/// The functions of jsv_script_interface(3) for shell scripts, and where in a cell those scripts look for them.
+pub const SHELL_LIBRARY: (&str, &str) = ("util/resources/jsv/jsv_include.sh", include_str!("jsv_include.sh"));
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+fn timeout(seconds: Option<&str>) -> Result<Duration> {
+    let Some(seconds) = seconds else { return Ok(DEFAULT_TIMEOUT) };
+    let parsed = seconds.parse::<u32>().ok().filter(|&seconds| seconds > 0);
+    Ok(Duration::from_secs(
+        parsed.with_context(|| format!("the JSV timeout \"{seconds}\" is no number of seconds"))?.into(),
+    ))
+}
+
+/// Runs the verifiers that `-jsv` named. A rejection is an error.
+pub fn verify_on_client(draft: &mut Draft, tool: Tool, cell: &Cell) -> Result<()> {
+    for url in std::mem::take(&mut draft.conduct.verifiers) {
+        let timeout = timeout(std::env::var("SGE_JSV_TIMEOUT").ok().as_deref())?;
+        let group = Group::from_gid(getegid())?.map_or_else(|| getegid().to_string(), |group| group.name);
+        let origin = Origin { context: "client", tool, user: &crate::control::user_name(), group: &group };
+        let path = std::path::absolute(OsStr::from_bytes(url.strip_prefix(b"script:").unwrap_or(&url)))?;
+        let mut command = Command::new(path);
+        command.env("SGE_ROOT", cell.root());
+        let verdict = Verifier::start(command)
+            .and_then(|mut verifier| verifier.verify(draft, &origin, timeout, &mut |message| usage::complain(message)));
+        if let Verdict::Rejected(why) = verdict.with_context(|| format!("JSV {url}"))? {
+            bail!("Unable to run job: {why}");
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests;
