@@ -1,8 +1,12 @@
 //! The one binary. It picks a command by its own name, or by its first argument.
 
+mod check;
 mod cli;
 mod config;
 mod doctor;
+mod log;
+mod retry;
+mod wait;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};

@@ -5,6 +5,7 @@ pub mod clock;
 mod connection;
 pub mod doctor;
 pub mod json;
+mod lookup;
 pub mod reasons;
 mod watch;
 

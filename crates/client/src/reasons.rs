@@ -9,9 +9,11 @@ mod tests;
 
 use std::fmt::Display;
 
+use model::accounting::{ExitStatus, Failure};
 use model::job::{Allocation, Condition, HoldKinds};
 use model::reason::{Blocker, Fit, Obstacle, Refused, Remedy, Stage, Stuck, Waiting};
 use model::{QueueInstance, TaskSet};
+use nix::sys::signal::Signal;
 
 pub use shortfall::{alarm, condition};
 
@@ -159,6 +161,21 @@ pub fn placement(allocation: &Allocation) -> String {
 pub fn hold_names(kinds: HoldKinds) -> Vec<&'static str> {
     let all = [(kinds.user, "user"), (kinds.operator, "operator"), (kinds.system, "system")];
     all.into_iter().filter_map(|(held, name)| held.then_some(name)).collect()
+}
+
+/// How an attempt ended.
+pub fn ending(status: Option<ExitStatus>, failure: Option<&Failure>) -> String {
+    match (failure, status) {
+        (None | Some(Failure::Signalled), Some(ExitStatus::Signal(number))) => {
+            let name =
+                Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |signal| signal.to_string());
+            format!("ended by {name}, which the scheduler did not send")
+        }
+        (Some(failure), _) => failure.to_string(),
+        (None, Some(ExitStatus::Code(0))) => "succeeded".into(),
+        (None, Some(ExitStatus::Code(code))) => format!("exited with status {code}"),
+        (None, None) => "never ran".into(),
+    }
 }
 
 /// `1 slot`, `2 slots`

@@ -256,6 +256,12 @@ impl From<&Record> for Outcome {
     }
 }
 
+impl Tasks {
+    pub fn of(set: &TaskSet) -> Vec<Self> {
+        set.ranges().map(Self::from).collect()
+    }
+}
+
 impl From<TaskRange> for Tasks {
     fn from(TaskRange { first, last, step }: TaskRange) -> Self {
         Self { first, last, step }

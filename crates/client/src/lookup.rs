@@ -1,0 +1,35 @@
+//! Finding jobs by name, whether or not they are still in the queue.
+
+use model::JobId;
+use model::api::{DetailQuery, JobKey, JobRef, RecordQuery, Refusal, Selection};
+
+use crate::{Client, Error, Result};
+
+impl Client {
+    /// An id stands for itself. A name means the caller's latest job of that name, or else anyone's.
+    pub fn latest_job(&mut self, key: JobKey) -> Result<JobId> {
+        self.jobs_named(&key)?.pop().ok_or(Refusal::NoSuchJob(key).into())
+    }
+
+    /// All the caller's jobs of that name that are in the queue, by id; if there are none, the latest job.
+    pub fn jobs_named(&mut self, key: &JobKey) -> Result<Vec<JobId>> {
+        let name = match key {
+            JobKey::Id(id) => return Ok(vec![*id]),
+            JobKey::Name(name) => name,
+        };
+        let caller = self.ping()?.caller.owner.user;
+        let selection = Selection { jobs: vec![JobRef { key: key.clone(), tasks: None }], users: Vec::new() };
+        let queued = self.details(DetailQuery { selection, ..DetailQuery::default() })?.jobs;
+        let mut found: Vec<_> = queued.iter().map(|it| (it.view.job.owner.user == caller, it.view.job.id)).collect();
+        found.sort_unstable();
+        let mut best = found.last().copied();
+        if best.is_some_and(|(is_own, _)| is_own) {
+            return Ok(found.into_iter().filter_map(|(is_own, id)| is_own.then_some(id)).collect());
+        }
+        self.each_record::<Error>(RecordQuery { name: Some(name.clone()), ..RecordQuery::default() }, |record| {
+            best = best.max(Some((record.user == caller, record.step.attempt.job)));
+            Ok(())
+        })?;
+        Ok(vec![best.ok_or_else(|| Refusal::NoSuchJob(key.clone()))?.1])
+    }
+}

@@ -1,0 +1,61 @@
+//! `gridmill check`: how job scripts, request files and configuration files are read, with no cluster.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use client::json;
+use client::reasons::count;
+use gridengine::conf::{FileReport, Remark};
+use serde::Serialize;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Job scripts, request files or files for qconf
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Checked {
+    file: String,
+    #[serde(flatten)]
+    report: FileReport,
+}
+
+/// The status is 1 if any file has an error. Warnings alone leave it 0.
+pub fn run(arguments: Arguments, out: &mut dyn Write) -> Result<u8> {
+    let check = |path: &PathBuf| {
+        let file = path.display().to_string();
+        let report = std::fs::read(path).map(|bytes| gridengine::submit::check_file(path, &bytes));
+        let report = report.unwrap_or_else(|error| {
+            let error = Remark { file: file.clone(), line: None, field: None, message: error.to_string() };
+            FileReport { kind: "unreadable", fields: Vec::new(), warnings: Vec::new(), errors: vec![error] }
+        });
+        Checked { file, report }
+    };
+    let files: Vec<Checked> = arguments.files.iter().map(check).collect();
+    if arguments.json {
+        let mut list = json::List::open(out, "files")?;
+        files.iter().try_for_each(|file| list.push(file))?;
+        list.close()?;
+    } else {
+        files.iter().try_for_each(|file| write_text(out, file))?;
+    }
+    Ok(files.iter().any(|file| !file.report.errors.is_empty()).into())
+}
+
+fn write_text(out: &mut dyn Write, Checked { file, report }: &Checked) -> io::Result<()> {
+    let counted = |remarks: &[Remark], noun| count(remarks.len() as u64, noun);
+    let (errors, warnings) = (counted(&report.errors, "error"), counted(&report.warnings, "warning"));
+    writeln!(out, "{file}: {}, {errors}, {warnings}", report.kind)?;
+    let width = report.fields.iter().map(|field| field.name.len()).max().unwrap_or(0);
+    for field in &report.fields {
+        writeln!(out, "  line {:<4} {:width$}  {}", field.line, field.name, field.value)?;
+    }
+    report.warnings.iter().try_for_each(|warning| writeln!(out, "warning: {warning}"))?;
+    report.errors.iter().try_for_each(|error| writeln!(out, "error: {error}"))
+}
