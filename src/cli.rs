@@ -24,6 +24,8 @@ enum Command {
     Config(crate::config::Command),
     /// Find traps in the cluster
     Doctor(crate::doctor::Options),
+    /// Say why a job waits or died, or why a host has room
+    Why(crate::why::Arguments),
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
@@ -35,6 +37,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
         Command::Config(command) => crate::config::run(command, out)?,
         Command::Doctor(options) => return crate::doctor::run(options, out),
         Command::Root => writeln!(out, "{}", wire::Cell::locate()?.root().display())?,
+        Command::Why(arguments) => crate::why::run(arguments, out)?,
     }
     Ok(0)
 }

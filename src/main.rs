@@ -7,6 +7,7 @@ mod doctor;
 mod log;
 mod retry;
 mod wait;
+mod why;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};

@@ -5,6 +5,7 @@
 
 mod cluster;
 mod job;
+mod why;
 
 use std::io::{self, Write};
 
@@ -12,6 +13,7 @@ pub use cluster::*;
 pub use job::*;
 use model::{Timestamp, Value, ValueType};
 use serde::Serialize;
+pub use why::*;
 
 /// Would rise with an incompatible change. New fields and new words in an enumeration do not count as such.
 pub const SCHEMA: u32 = 1;

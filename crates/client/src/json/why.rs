@@ -1,0 +1,117 @@
+//! The answers of `gridmill why`.
+
+use model::reason::{self, PassedOver};
+use model::{Name, TaskSet};
+use serde::Serialize;
+
+use super::{Condition, Job, Outcome, Tasks, Time};
+use crate::reasons;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct JobExplanation {
+    pub jobs: Vec<Job>,
+    pub waiting: Option<Waiting>,
+    pub endings: Vec<Ending>,
+    pub removals: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Waiting {
+    pub blockers: Vec<String>,
+    pub fits_now: bool,
+    pub deciding: String,
+    pub possible: bool,
+    pub remedy: Option<String>,
+    pub hosts_considered: u32,
+    pub funnel: Vec<Stage>,
+    pub jobs_ahead: u64,
+    pub first_ahead: Vec<u64>,
+    pub forecast: Option<Time>,
+    pub reserved: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Stage {
+    pub hosts: u32,
+    pub reason: String,
+}
+
+/// Attempts that ended alike. `outcome` is that of the first.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Ending {
+    pub tasks: Vec<Tasks>,
+    pub attempts: u64,
+    #[serde(rename = "final")]
+    pub is_final: bool,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct HostExplanation {
+    pub host: Name,
+    pub queues: Vec<Vacancy>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Vacancy {
+    pub queue: Name,
+    pub slots: u32,
+    pub free: u32,
+    pub conditions: Vec<Condition>,
+    pub passed_over: Vec<Refusal>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Refusal {
+    pub jobs: u64,
+    pub example: u64,
+    pub reason: String,
+}
+
+impl From<&reason::Waiting> for Waiting {
+    fn from(waiting: &reason::Waiting) -> Self {
+        let fit = &waiting.fit;
+        let stage = |stage: &reason::Stage| Stage { hosts: stage.hosts, reason: reasons::stage(fit, stage) };
+        Self {
+            blockers: waiting.blockers.iter().map(reasons::blocker).collect(),
+            fits_now: fit.allocation.is_some(),
+            deciding: reasons::deciding(fit),
+            possible: fit.possible,
+            remedy: fit.remedy.as_ref().map(reasons::remedy),
+            hosts_considered: fit.considered,
+            funnel: fit.funnel.iter().map(stage).collect(),
+            jobs_ahead: waiting.ahead,
+            first_ahead: waiting.first_ahead.iter().map(|job| job.0).collect(),
+            forecast: waiting.forecast.map(Time),
+            reserved: waiting.reserved,
+        }
+    }
+}
+
+impl Ending {
+    pub fn new(tasks: &TaskSet, attempts: u64, first: &model::accounting::Record) -> Self {
+        Self {
+            tasks: tasks.ranges().map(Tasks::from).collect(),
+            attempts,
+            is_final: first.is_final,
+            outcome: first.into(),
+        }
+    }
+}
+
+impl Vacancy {
+    pub fn new(vacancy: &reason::Vacancy, conditions: &[model::api::QueueCondition]) -> Self {
+        let refusal = |PassedOver { jobs, example, why }: &PassedOver| Refusal {
+            jobs: *jobs,
+            example: example.0,
+            reason: reasons::refused(why, &vacancy.instance),
+        };
+        Self {
+            queue: vacancy.instance.queue.clone(),
+            slots: vacancy.slots,
+            free: vacancy.free,
+            conditions: conditions.iter().map(Condition::from).collect(),
+            passed_over: vacancy.passed_over.iter().map(refusal).collect(),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Why a host's free slots are free.
+
+use std::io::{self, Write};
+
+use client::json::{self, HostExplanation, Vacancy};
+use client::{Client, reasons::count};
+use model::api::{QueueFilter, StatusQuery};
+
+pub fn explain(out: &mut dyn Write, client: &mut Client, host: &str, as_json: bool) -> anyhow::Result<()> {
+    let host = wire::cell::short_host_name(host);
+    let vacancies = client.vacancies(host.clone())?;
+    let filter = QueueFilter { hosts: vec![host.clone()], ..QueueFilter::default() };
+    let views = client.status(StatusQuery { queues: true, filter, ..StatusQuery::default() })?.queues;
+    let queues = vacancies.iter().map(|vacancy| {
+        let view = views.iter().find(|view| view.instance == vacancy.instance);
+        Vacancy::new(vacancy, view.map_or(&[], |view| &view.conditions))
+    });
+    let explanation = HostExplanation { host, queues: queues.collect() };
+    Ok(if as_json { json::write(out, explanation) } else { write_text(out, &explanation) }?)
+}
+
+fn write_text(out: &mut dyn Write, HostExplanation { host, queues }: &HostExplanation) -> io::Result<()> {
+    if queues.is_empty() {
+        writeln!(out, "{host} is in no queue's hostlist, so no job can run there")?;
+    }
+    for Vacancy { queue, slots, free, conditions, passed_over } in queues {
+        writeln!(out, "{queue}@{host}: {free} of {} free", count(*slots, "slot"))?;
+        conditions.iter().try_for_each(|condition| writeln!(out, "  takes no new job: {}", condition.message))?;
+        if *free > 0 && passed_over.is_empty() {
+            writeln!(out, "  no job is ready to start")?;
+        }
+        for refusal in passed_over {
+            let others = if refusal.jobs > 1 { format!(" and {} like it", refusal.jobs - 1) } else { String::new() };
+            writeln!(out, "  job {}{others}: {}", refusal.example, refusal.reason)?;
+        }
+    }
+    Ok(())
+}
