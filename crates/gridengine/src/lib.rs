@@ -33,6 +33,7 @@ pub const COMMANDS: &[(&str, Main)] = &[
     ("qhold", control::qhold),
     ("qhost", status::qhost::main),
     ("qmod", control::qmod),
+    ("qping", status::qping::main),
     ("qquota", status::qquota::main),
     ("qresub", control::qresub),
     ("qrls", control::qrls),

@@ -5,6 +5,8 @@ mod entry;
 mod options;
 pub mod qacct;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 use model::accounting::Record;
 

@@ -15,12 +15,12 @@ pub enum Column {
     Queue,
     Group,
     Owner,
-    Account,
     Project,
     Department,
     Pe,
     Slots,
     Reservation,
+    Account,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

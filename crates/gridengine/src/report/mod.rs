@@ -2,6 +2,8 @@
 
 pub mod arguments;
 pub mod notation;
+#[cfg(test)]
+pub mod testing;
 pub mod xml;
 
 use std::fmt::{self, Display};

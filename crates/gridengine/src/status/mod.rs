@@ -6,6 +6,7 @@ mod listing;
 mod listing_xml;
 mod options;
 pub mod qhost;
+pub mod qping;
 pub mod qquota;
 pub mod qselect;
 pub mod qstat;
@@ -13,6 +14,8 @@ mod queues;
 mod rows;
 mod summary;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use describe::DEFAULT_ACCOUNT;
 pub use describe::{Described, describe_job};
