@@ -1,16 +1,16 @@
 //! `qstat`: asks the master one question and prints the answer in the chosen form.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 use client::{Client, json};
-use model::api::{DetailQuery, Details, JobKey, JobRef, QueueFilter, Selection, Status, StatusQuery};
+use model::api::{DetailQuery, Details, JobKey, JobRef, QueueFilter, QueueView, Selection, StatusQuery};
 use model::{JobId, Name};
 
 use super::describe::{self, Described, describe_job};
-use super::options::{FLAGS, Options, States};
+use super::options::{FLAGS, Options, QueueChoice, States};
 use super::rows::{self, Rows};
 use super::{describe_xml, listing, listing_xml, summary};
 use crate::report::arguments::{self, Format};
@@ -39,18 +39,21 @@ fn list(out: &mut dyn Write, client: &mut Client, options: &Options) -> Result<(
         [] => vec![arguments::own_name()?],
         named => named.to_vec(),
     };
-    let status = chosen_queues(
-        client.status(StatusQuery {
-            users,
-            finished: options.states.has(States::FINISHED),
-            ranking: options.columns.need_ranking() || options.requests,
-            queues: options.by_queue(),
-            hosts: options.full && options.load_value.is_some(),
-            resources: options.resources.clone(),
-            filter: options.queues.filter.clone(),
-        })?,
-        options,
-    )?;
+    let mut status = client.status(StatusQuery {
+        users,
+        finished: options.states.has(States::FINISHED),
+        ranking: options.columns.need_ranking() || options.requests,
+        queues: options.by_queue(),
+        hosts: options.full && options.load_value.is_some(),
+        resources: options.resources.clone(),
+        filter: options.queues.filter.clone(),
+    })?;
+    let unfiltered = options.queues.filter == QueueFilter::default();
+    ensure!(unfiltered || !status.queues.is_empty(), "no queue matches the -q, -l, -pe and -U given");
+    status.queues.retain(|queue| options.queues.admits(queue));
+    if options.cluster_queues && options.queues != QueueChoice::default() {
+        status.queues = whole_queues(client, &status.queues)?;
+    }
     let config = rows::needs_config(&status, options).then(|| client.config()).transpose()?;
     write_listing(out, &Rows { status: &status, options, config: config.as_deref() })?;
     // The process is about to end, and freeing every job of a long listing takes as long as printing it.
@@ -58,11 +61,12 @@ fn list(out: &mut dyn Write, client: &mut Client, options: &Options) -> Result<(
     Ok(())
 }
 
-fn chosen_queues(mut status: Status, options: &Options) -> Result<Status> {
-    let unfiltered = options.queues.filter == QueueFilter::default();
-    ensure!(unfiltered || !status.queues.is_empty(), "no queue matches the -q, -l, -pe and -U given");
-    status.queues.retain(|queue| options.queues.admits(queue));
-    Ok(status)
+/// A cluster queue is summed over all its hosts, even if only some of them were picked.
+fn whole_queues(client: &mut Client, picked: &[QueueView]) -> Result<Vec<QueueView>> {
+    let names: BTreeSet<&Name> = picked.iter().map(|queue| &queue.instance.queue).collect();
+    let mut all = client.status(StatusQuery { queues: true, ..StatusQuery::default() })?.queues;
+    all.retain(|queue| names.contains(&queue.instance.queue));
+    Ok(all)
 }
 
 pub(super) fn write_listing(out: &mut dyn Write, rows: &Rows) -> io::Result<()> {

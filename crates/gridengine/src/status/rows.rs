@@ -127,13 +127,13 @@ impl<'a> Rows<'a> {
         })
     }
 
-    /// The latest first.
+    /// In the order in which they ended.
     pub fn finished(&self) -> Vec<Row<'a>> {
         let views = self.status.jobs.iter().filter(|view| view.job.ended.is_some());
         let row =
             |view: &'a JobView| Row { view, slots: view.job.spec.demand.slot_bounds().min, stage: Stage::Finished };
         let mut rows: Vec<_> = views.filter(|_| self.options.states.has(States::FINISHED)).map(row).collect();
-        rows.sort_by_key(|row| std::cmp::Reverse(row.view.job.ended));
+        rows.sort_by_key(|row| row.view.job.ended);
         rows
     }
 
