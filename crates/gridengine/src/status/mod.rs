@@ -16,6 +16,7 @@ mod summary;
 mod table;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 pub(crate) use describe::DEFAULT_ACCOUNT;
 pub use describe::{Described, describe_job};

@@ -1,18 +1,18 @@
 //! `qstat`: asks the master one question and prints the answer in the chosen form.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 use client::{Client, json};
+use model::Name;
 use model::api::{DetailQuery, Details, JobKey, JobRef, QueueFilter, QueueView, Selection, StatusQuery};
-use model::{JobId, Name};
 
-use super::describe::{self, Described, describe_job};
+use super::describe::{Described, describe_job};
 use super::options::{FLAGS, Options, QueueChoice, States};
 use super::rows::{self, Rows};
-use super::{describe_xml, listing, listing_xml, summary};
+use super::{describe_xml, listing, listing_xml, summary, waiting};
 use crate::report::arguments::{self, Format};
 use crate::report::joined;
 use crate::usage;
@@ -28,7 +28,7 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let mut client = Client::connect_to(cell)?;
     match options.jobs.as_deref() {
         None => list(out, &mut client, &options).map(|()| 0),
-        Some([]) => explain_all(out, &mut client, &options).map(|()| 0),
+        Some([]) => waiting::explain_all(out, &mut client, &options).map(|()| 0),
         Some(jobs) => show_jobs(out, &mut client, &options, jobs),
     }
 }
@@ -107,30 +107,6 @@ fn whole_job(word: &str) -> JobRef {
         _ => JobKey::parse(word),
     };
     JobRef { key, tasks: None }
-}
-
-/// `-j` alone: every waiting job, under the reason that decides for it.
-fn explain_all(out: &mut dyn Write, client: &mut Client, options: &Options) -> Result<()> {
-    let users = if options.users.is_empty() { vec!["*".into()] } else { options.users.clone() };
-    let selection = Selection { jobs: Vec::new(), users };
-    let mut details = client.details(DetailQuery { selection, reasons: true, ..DetailQuery::default() })?;
-    details.jobs.retain(|detail| detail.waiting.is_some());
-    let mut by_reason: BTreeMap<String, Vec<JobId>> = BTreeMap::new();
-    for detail in &details.jobs {
-        let deciding = describe::reasons(detail).into_iter().next().unwrap_or_default();
-        by_reason.entry(deciding).or_default().push(detail.view.job.id);
-    }
-    match options.format {
-        Format::Json => write_json(out, &details)?,
-        Format::Xml => describe_xml::write_messages(out, &Vec::from_iter(by_reason))?,
-        Format::Text => {
-            for (index, (reason, jobs)) in by_reason.iter().enumerate() {
-                writeln!(out, "{}{reason}", if index == 0 { "" } else { "\n" })?;
-                jobs.chunks(8).try_for_each(|jobs| writeln!(out, "\t{}", joined(jobs, ",\t")))?;
-            }
-        }
-    }
-    Ok(())
 }
 
 fn write_json(out: &mut dyn Write, details: &Details) -> io::Result<()> {
