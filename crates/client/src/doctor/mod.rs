@@ -6,7 +6,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use model::Name;
@@ -92,8 +92,7 @@ struct Host<'a> {
 impl<'a> Host<'a> {
     fn all(config: &'a Config, status: &'a Status) -> Vec<Self> {
         let views: BTreeMap<_, _> = status.hosts.iter().map(|view| (&view.name, view)).collect();
-        let members = |group: &'a Name| (group.as_str(), config.resolve_hosts(std::slice::from_ref(group)));
-        let groups: BTreeMap<_, BTreeSet<_>> = config.host_groups.keys().map(members).collect();
+        let groups = config.group_members();
         let queues: Vec<_> =
             config.queues.values().map(|queue| (queue, config.resolve_hosts(&queue.hostlist))).collect();
         let host = |name: &'a Name| {

@@ -132,6 +132,11 @@ impl Config {
         hosts
     }
 
+    /// The hosts of every group.
+    pub fn group_members(&self) -> BTreeMap<&str, BTreeSet<&Name>> {
+        self.host_groups.iter().map(|(name, group)| (name.as_str(), self.resolve_hosts(&group.hostlist))).collect()
+    }
+
     /// Whether a userset lists the user or, as `@group`, their primary group.
     pub fn userset_has(&self, set: &str, user: &str, group: &str) -> bool {
         self.usersets.get(set).is_some_and(|set| set.has(user, group))

@@ -90,6 +90,9 @@ pub fn delete(config: &Config, kind: Kind, names: &[&str]) -> Plan {
     for key in names.iter().map(|name| ObjectKey::typed(kind, name)).collect::<std::collections::BTreeSet<_>>() {
         if config.has(key.kind, &key.name) {
             plan.edits.push(Edit::Remove(key));
+        } else if kind == Kind::HostConfig {
+            // Scripts that retire a host delete its configuration whether or not it has one.
+            plan.warnings.push(config.lacks(kind, &key.name));
         } else {
             plan.failures.push(config.lacks(kind, &key.name));
         }

@@ -50,9 +50,9 @@ impl Qconf<'_> {
                 Ok(object @ Object::Global(_)) => format!("#{GLOBAL_HOST}:\n{}\n", print(&object)),
                 Ok(object @ Object::HostConfig(_)) => format!("#{}:\n{}\n", object.key().name, print(&object)),
                 Ok(object @ Object::ShareTree(_)) => return Ok(self.out.write_all(print(&object).as_bytes())?),
-                Ok(object) => format!("{}{}", if at > 0 { "\n" } else { "" }, print(&object)),
+                Ok(object) => print(&object),
             };
-            self.print(&text)?;
+            self.print(&format!("{}{text}", if at > 0 { "\n" } else { "" }))?;
         }
         Ok(())
     }
@@ -87,36 +87,22 @@ impl Qconf<'_> {
         Ok(self.out.write_all(table.as_bytes())?)
     }
 
-    /// Hands over the group and everything in it, in the order of its lists, until `visit` declines to go deeper.
-    fn walk_group(
-        &mut self,
-        name: &str,
-        mut visit: impl FnMut(&mut Self, &Name, usize) -> anyhow::Result<bool>,
-    ) -> anyhow::Result<()> {
+    pub(super) fn show_group_tree(&mut self, name: &str) -> anyhow::Result<()> {
         let config = self.config()?;
         let root = find(&config, Kind::HostGroup, name)?.key().name;
         let mut left = vec![(&root, 0)];
         while let Some((name, depth)) = left.pop() {
-            if let (true, Some(group)) = (visit(self, name, depth)?, config.host_groups.get(name)) {
-                left.extend(group.hostlist.iter().rev().map(|member| (member, depth + 1)));
-            }
+            writeln!(self.out, "{}{name}", "   ".repeat(depth))?;
+            let members = config.host_groups.get(name).into_iter().flat_map(|group| &group.hostlist);
+            left.extend(members.rev().map(|member| (member, depth + 1)));
         }
         Ok(())
     }
 
-    pub(super) fn show_group_tree(&mut self, name: &str) -> anyhow::Result<()> {
-        self.walk_group(name, |qconf, name, depth| {
-            Ok(writeln!(qconf.out, "{}{name}", "   ".repeat(depth)).map(|()| true)?)
-        })
-    }
-
     pub(super) fn show_group_hosts(&mut self, name: &str) -> anyhow::Result<()> {
-        let (mut seen, mut hosts) = (BTreeSet::new(), Vec::new());
-        self.walk_group(name, |_, name, _| {
-            let is_new = seen.insert(name.clone());
-            hosts.extend((is_new && !name.starts_with('@')).then(|| name.clone()));
-            Ok(is_new)
-        })?;
+        let config = self.config()?;
+        let group = [find(&config, Kind::HostGroup, name)?.key().name];
+        let hosts: Vec<_> = hosts_in_order(&config, &group).into_iter().map(Name::as_str).collect();
         if !hosts.is_empty() {
             writeln!(self.out, "{}", hosts.join(" "))?;
         }
@@ -199,29 +185,39 @@ pub fn chosen_quota_sets(config: &Config, names: &[&str]) -> anyhow::Result<Vec<
     if names.is_empty() { Ok(config.quota_sets.clone()) } else { names.iter().map(named).collect() }
 }
 
-fn instances(config: &Config, queue: &Queue, place: &str, views: &BTreeMap<Name, HostView>) -> Vec<String> {
-    let pattern = Pattern::lenient(&short_host_name(place));
-    let groups: BTreeMap<_, _> =
-        config.host_groups.keys().map(|group| (group.as_str(), config.resolve_hosts(slice::from_ref(group)))).collect();
-    let mut shown = Vec::new();
-    for host in config.resolve_hosts(&queue.hostlist) {
-        let in_group = |group: &str| groups.get(group).is_some_and(|hosts| hosts.contains(host));
-        let by_group = || groups.keys().any(|group| pattern.matches(group) && in_group(group));
-        if if place.starts_with('@') { by_group() } else { pattern.matches(host) } {
-            let mut instance = queue.narrowed(host, &in_group);
-            if let (Slots::Processors, Some(facts)) =
-                (instance.slots.default, views.get(host).and_then(|view| view.facts.as_ref()))
-            {
-                instance.slots.default = Slots::Count(facts.processors);
-            }
-            let lines = instance.as_record().lines().into_iter();
-            shown.push(columns(
-                Kind::Queue,
-                lines.map(|(name, text)| (if name == "hostlist" { "hostname" } else { name }, text)),
-            ));
+/// Each host once, in the order of the lists that name it.
+fn hosts_in_order<'a>(config: &'a Config, list: &'a [Name]) -> Vec<&'a Name> {
+    let (mut hosts, mut seen, mut left) = (Vec::new(), BTreeSet::new(), Vec::from_iter(list.iter().rev()));
+    while let Some(name) = left.pop() {
+        match config.host_groups.get(name) {
+            _ if !seen.insert(name) => {}
+            Some(group) => left.extend(group.hostlist.iter().rev()),
+            None => hosts.push(name),
         }
     }
-    shown
+    hosts
+}
+
+fn instances(config: &Config, queue: &Queue, place: &str, views: &BTreeMap<Name, HostView>) -> Vec<String> {
+    let pattern = Pattern::lenient(&short_host_name(place));
+    let groups = config.group_members();
+    let own = config.resolve_hosts(&queue.hostlist);
+    let names = config.host_groups.keys().chain(own.iter().copied());
+    let wanted: Vec<_> = names
+        .filter(|name| name.starts_with('@') == place.starts_with('@') && pattern.matches(name))
+        .cloned()
+        .collect();
+    let shown = |host: &Name| {
+        let mut instance = queue.narrowed(host, &|group| groups.get(group).is_some_and(|hosts| hosts.contains(host)));
+        if let (Slots::Processors, Some(facts)) =
+            (instance.slots.default, views.get(host).and_then(|view| view.facts.as_ref()))
+        {
+            instance.slots.default = Slots::Count(facts.processors);
+        }
+        let lines = instance.as_record().lines().into_iter();
+        columns(Kind::Queue, lines.map(|(name, text)| (if name == "hostlist" { "hostname" } else { name }, text)))
+    };
+    hosts_in_order(config, &wanted).into_iter().filter(|host| own.contains(host)).map(shown).collect()
 }
 
 /// What is configured, with what the host reports after its `complex_values`.
