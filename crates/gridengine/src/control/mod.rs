@@ -15,7 +15,9 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 use bstr::BStr;
 use model::api::{JobKey, JobRef, Refusal, Selection};
+use model::job::Owner;
 use model::{JobId, Name, TaskSet};
+use nix::unistd::{Group, getegid, geteuid};
 
 pub use qalter::{Changes, qalter};
 pub use qdel::qdel;
@@ -87,7 +89,14 @@ fn require_jobs(selection: &Selection) -> Result<()> {
 
 /// The caller, as messages name them.
 pub(crate) fn user_name() -> Name {
-    own_name().unwrap_or_else(|_| nix::unistd::geteuid().to_string().into())
+    own_name().unwrap_or_else(|_| geteuid().to_string().into())
+}
+
+/// The caller, as the master would see them.
+pub(crate) fn caller() -> Owner {
+    let (uid, gid) = (geteuid(), getegid());
+    let group = Group::from_gid(gid).ok().flatten().map_or_else(|| gid.to_string(), |group| group.name);
+    Owner { user: user_name(), uid: uid.as_raw(), group: group.into(), gid: gid.as_raw() }
 }
 
 /// `job 7`, or `job-array task 7.2` for each task.

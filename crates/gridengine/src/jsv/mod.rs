@@ -13,7 +13,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use nix::unistd::{Group, getegid};
+
 use wire::Cell;
 
 pub use server::{ServerVerifier, check_alteration};
@@ -40,8 +40,8 @@ fn timeout(seconds: Option<&str>) -> Result<Duration> {
 pub fn verify_on_client(draft: &mut Draft, tool: Tool, cell: &Cell) -> Result<()> {
     for url in std::mem::take(&mut draft.conduct.verifiers) {
         let timeout = timeout(std::env::var("SGE_JSV_TIMEOUT").ok().as_deref())?;
-        let group = Group::from_gid(getegid())?.map_or_else(|| getegid().to_string(), |group| group.name);
-        let origin = Origin { context: "client", tool, user: &crate::control::user_name(), group: &group };
+        let owner = crate::control::caller();
+        let origin = Origin { context: "client", tool, user: &owner.user, group: &owner.group };
         let path = std::path::absolute(OsStr::from_bytes(url.strip_prefix(b"script:").unwrap_or(&url)))?;
         let mut command = Command::new(path);
         command.env("SGE_ROOT", cell.root());

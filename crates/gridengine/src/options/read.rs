@@ -206,7 +206,8 @@ fn marked_lines<'a>(
     prefix: &'a [u8],
 ) -> impl Iterator<Item = (Place, &'a [u8])> + use<'a> {
     let file = Arc::<Path>::from(file);
-    let lines = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).lines().zip(1..);
+    let line_end = if text.contains(&b'\n') { "\n" } else { "\r" };
+    let lines = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).split_str(line_end).zip(1..);
     lines.filter_map(move |(line, number)| {
         let rest = line.strip_prefix(prefix)?;
         Some((Place::Line { file: file.clone(), number }, rest))

@@ -47,6 +47,7 @@ fn forms_from_real_scripts_read_like_their_clean_twins() {
         ("-o first\n-o 'second'  ", "-o second"),
         ("-m b\n-m e\n-m a\n-m s", "-m beas"),
         ("-m b -m n", ""),
+        ("# a\r-N old\r-A mac\r", "-N old -A mac"),
         ("-t 1:10", "-t 1-10:1"),
         ("-l \"h=b*|c*\" -l gpu", "-l 'h=b*|c* gpu=TRUE'"),
         ("-pe orte 10-2", "-pe orte 2-10"),

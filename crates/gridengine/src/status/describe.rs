@@ -34,7 +34,8 @@ pub fn describe_job(out: &mut dyn Write, described: Described) -> io::Result<()>
             (&*detail.view.job, detail.payload.as_deref().unwrap_or(&no_payload), Some(detail))
         }
         Described::Unsubmitted { spec, payload } => {
-            unsubmitted = Job { spec: spec.clone(), submit_host: wire::cell::host_name()?, ..Job::default() };
+            let (owner, submit_host) = (crate::control::caller().into(), wire::cell::host_name()?);
+            unsubmitted = Job { owner, spec: spec.clone(), submit_host, ..Job::default() };
             (&unsubmitted, payload, None)
         }
     };
