@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use client::{Client, Watcher, reasons};
 use model::api::{Refusal, Submitted};
-use model::job::JobSpec;
+use model::job::{Command, JobSpec};
 use model::reason::Fit;
 use wire::Cell;
 
@@ -60,6 +60,7 @@ pub fn rehearse(draft: &mut Draft, tool: Tool, cell: &Cell, out: &mut dyn Write)
     if draft.conduct.verify {
         return describe(draft, out).map(|()| Some(0));
     }
+    warn_of_unknown_hosts(&draft.payload.command, cell)?;
     let idle = match draft.conduct.validation {
         Some(Validation::Verify) => true,
         Some(Validation::Poke) => false,
@@ -69,6 +70,20 @@ pub fn rehearse(draft: &mut Draft, tool: Tool, cell: &Cell, out: &mut dyn Write)
         Ok(fit) => verdict(out, &fit, idle)?,
         Err(error) => refused(error),
     }))
+}
+
+/// `-o run:1.log` names a host, and would send the output elsewhere without a word.
+fn warn_of_unknown_hosts(command: &Command, cell: &Cell) -> Result<()> {
+    let paths = [&command.stdin, &command.stdout, &command.stderr, &command.shell].into_iter().flatten();
+    let named: Vec<_> = paths.filter_map(|entry| Some((entry.host.as_ref()?, &entry.path))).collect();
+    if !named.is_empty() {
+        let config = Client::connect_to(cell.clone())?.config()?;
+        for (host, path) in named.into_iter().filter(|(host, _)| !config.exec_hosts.contains_key(*host)) {
+            let hint = "a path with a colon in it needs one before it";
+            usage::warn(format_args!("{host}:{path} has no effect, since {host} is no execution host; {hint}"));
+        }
+    }
+    Ok(())
 }
 
 /// Prints a job that does not exist, as `qstat -j` would.
