@@ -113,5 +113,5 @@ pub struct Receipt {
 
 impl Receipt {
     /// Longer than any client goes on retrying.
-    pub const KEPT: crate::Span = crate::Span::from_seconds(600);
+    pub const KEPT: crate::Span = crate::Span::from_seconds(120);
 }

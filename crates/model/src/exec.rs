@@ -12,6 +12,8 @@ use crate::{Name, Setting, Span, StepId, TaskRange, Timestamp, is_default};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
     Configure(HostSettings),
+    /// The host is no execution host, for this reason. It may say hello again later.
+    NotEnrolled(String),
     Start {
         launch: Box<Launch>,
         payload: Arc<Payload>,
@@ -52,6 +54,8 @@ pub struct Hello {
     pub load: Load,
     /// Every step that the host has taken on and not been told to forget.
     pub steps: Vec<StepId>,
+    /// The execd has just started, and has not been welcomed before.
+    pub fresh: bool,
 }
 
 /// What a host finds out about itself. It is never written into the configuration.

@@ -19,7 +19,7 @@ record! {
         prolog: Option<Hook> = None,
         epilog: Option<Hook> = None,
         shell_start_mode: ShellStartMode = ShellStartMode::UnixBehavior,
-        login_shells: Vec<Name> = written("sh,bash,ksh,csh,tcsh"),
+        login_shells: Vec<Name> = written("csh,tcsh"),
         min_uid: u32 = 0,
         min_gid: u32 = 0,
         user_lists: Vec<Name> = Vec::new() => names(Kind::Userset),

@@ -15,6 +15,15 @@ pub struct Payload {
     pub script: Option<Bytes>,
 }
 
+impl Payload {
+    /// Removes all that only the job's owner and managers may see.
+    pub fn conceal(&mut self) {
+        self.environment.variables.clear();
+        self.script = None;
+        self.command.rendezvous = None;
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Command {

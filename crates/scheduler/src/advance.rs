@@ -1,0 +1,85 @@
+//! Advance reservations. Each is booked on the real counters, and its jobs draw on private counters of that size.
+
+use std::sync::Arc;
+
+use model::job::Allocation;
+use model::reason::{Fit, Holder, Origin};
+use model::reservation::Reservation;
+use model::{ReservationId, Timestamp};
+
+use crate::counter::{Booking, CounterId};
+use crate::matching::Outlook;
+use crate::wish::Wish;
+use crate::{Claim, Scheduler};
+
+#[derive(Debug)]
+pub(crate) struct Advance {
+    pub reservation: Arc<Reservation>,
+    /// Each real counter, in order, with its private stand-in.
+    stand_ins: Vec<(CounterId, CounterId)>,
+}
+
+impl Advance {
+    pub fn covers(&self, counter: CounterId) -> bool {
+        self.stand_in_for(counter) != counter
+    }
+
+    /// What the reservation did not book, its jobs take from the real counter like any others.
+    pub fn stand_in_for(&self, counter: CounterId) -> CounterId {
+        self.stand_ins.binary_search_by_key(&counter, |&(real, _)| real).map_or(counter, |at| self.stand_ins[at].1)
+    }
+}
+
+impl Scheduler {
+    /// Room for a claim from `start` until `end`, or why there is none. Promises to waiting jobs give way to it.
+    pub fn find_reservation(
+        &mut self,
+        claim: &Claim,
+        start: Timestamp,
+        end: Timestamp,
+    ) -> Result<Allocation, Box<Fit>> {
+        self.compile();
+        self.new_promises();
+        self.unsettled = true;
+        let start = start.max(self.now);
+        let wish = Wish { run_time: end - start, must_last: true, ..self.reservation_wish(claim) };
+        let mut fit = self.fit_of(&wish, Outlook::At(start));
+        fit.allocation.take().ok_or_else(|| Box::new(fit))
+    }
+
+    pub fn add_reservation(&mut self, reservation: Arc<Reservation>) {
+        self.advance.insert(reservation.id, Advance { reservation, stand_ins: Vec::new() });
+        self.stale = true;
+    }
+
+    pub fn remove_reservation(&mut self, id: ReservationId) {
+        self.advance.remove(&id);
+        self.stale = true;
+    }
+
+    /// Quotas do not apply to reservations.
+    fn reservation_wish(&self, claim: &Claim) -> Wish {
+        Wish { quota_rules: Vec::new(), ..Wish::compile(claim, &self.site) }
+    }
+
+    pub(crate) fn book_advance_reservations(&mut self) {
+        for reservation in self.advance.values().map(|advance| advance.reservation.clone()).collect::<Vec<_>>() {
+            let Reservation { id, owner, spec, allocation, .. } = &*reservation;
+            let wish = self.reservation_wish(&Claim { owner: owner.clone(), demand: spec.demand.clone() });
+            let mut stand_ins = Vec::new();
+            for (counter, amount) in self.matcher(Outlook::Now).debits(&wish, allocation) {
+                let real = &mut self.counters.all[counter];
+                real.book(Booking { holder: Holder::Reservation(*id), from: spec.start, until: spec.end, amount });
+                let complex = real.complex;
+                stand_ins.push((counter, self.counters.add(complex, amount, Origin::Reservation(*id))));
+            }
+            self.advance.insert(*id, Advance { reservation: reservation.clone(), stand_ins });
+        }
+    }
+
+    pub(crate) fn wake_for_advance_reservations(&mut self) {
+        let edges =
+            self.advance.values().flat_map(|advance| [advance.reservation.spec.start, advance.reservation.spec.end]);
+        edges.filter(|&edge| edge > self.now).for_each(|edge| self.availability.wake_at(edge));
+    }
+}

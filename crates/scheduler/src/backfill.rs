@@ -1,0 +1,159 @@
+//! Keeping room for jobs that wait. Others may use it meanwhile only if they will be gone in time.
+
+use fixedbitset::FixedBitSet;
+use model::config::Policy;
+use model::job::Demand;
+use model::reason::Holder;
+use model::{Amount, JobId, Span, Timestamp};
+
+use crate::Scheduler;
+use crate::class::ClassId;
+use crate::counter::{Booking, CounterId, merged};
+use crate::matching::{Draft, Matcher, Outlook};
+use crate::place::Search;
+use crate::site::InstanceId;
+
+/// Bookings make room come and go, so this many times are tried one by one before the search takes longer strides.
+const SINGLE_STEPS: usize = 32;
+
+#[derive(Debug)]
+pub(crate) struct Promise {
+    job: JobId,
+    until: Timestamp,
+    counters: Vec<CounterId>,
+}
+
+/// The promises that one walk down the line may still make.
+pub(crate) struct Promises {
+    /// The policy gives one to the first job that is passed over, whether or not it asks.
+    for_first: bool,
+    /// What is left of `max_reservation`.
+    on_request: u32,
+    passed_over: Vec<ClassId>,
+}
+
+impl Promises {
+    /// Whether the next job to be passed over would get a promise, if it asks for this.
+    pub fn would_serve(&self, demand: &Demand) -> bool {
+        self.count_for(demand) > 0
+    }
+
+    fn count_for(&self, demand: &Demand) -> u32 {
+        let on_request = if demand.reserve { self.on_request } else { 0 };
+        if demand.immediate || demand.reservation.is_some() { 0 } else { on_request.max(self.for_first.into()) }
+    }
+
+    pub fn passed_over(&mut self, class: ClassId) {
+        if self.for_first || self.on_request > 0 {
+            self.passed_over.push(class);
+        }
+    }
+}
+
+impl Scheduler {
+    /// Drops all promises, to make them anew.
+    pub(crate) fn new_promises(&mut self) -> Promises {
+        for promise in self.promises.drain(..) {
+            promise.counters.iter().for_each(|&counter| self.counters.all[counter].cancel(Holder::Job(promise.job)));
+        }
+        let config = &self.config.scheduler;
+        Promises {
+            for_first: config.policy() != Policy::Priority,
+            on_request: config.max_reservation,
+            passed_over: Vec::new(),
+        }
+    }
+
+    /// Books room for the classes that were passed over, as far as the job `before`. Returns whether it booked any.
+    pub(crate) fn keep_promises(&mut self, promises: &mut Promises, before: Option<JobId>) -> bool {
+        let made = self.promises.len();
+        for id in std::mem::take(&mut promises.passed_over) {
+            let class = &self.classes[id];
+            let (count, asks) = (promises.count_for(&class.wish.claim.demand), class.wish.claim.demand.reserve);
+            if count == 0 || self.obstacle(id).is_some() {
+                continue;
+            }
+            let jobs = class.jobs.iter().take_while(|(job, _)| Some(**job) != before);
+            let tasks =
+                jobs.flat_map(|(&job, offer)| offer.tasks.iter().take(offer.allowance as usize).map(move |_| job));
+            for job in tasks.take(count as usize).collect::<Vec<_>>() {
+                let Some((from, draft)) = self.earliest(id) else { break };
+                self.promise(job, from, draft);
+                promises.for_first = false;
+                promises.on_request = promises.on_request.saturating_sub(asks.into());
+            }
+        }
+        self.promises.len() > made
+    }
+
+    fn promise(&mut self, job: JobId, from: Timestamp, draft: Draft) {
+        let (until, debits) = (from + draft.length, merged(draft.debits));
+        for &(counter, amount) in &debits {
+            self.counters.all[counter].book(Booking { holder: Holder::Job(job), from, until, amount });
+        }
+        self.promises.push(Promise { job, until, counters: debits.into_iter().map(|(counter, _)| counter).collect() });
+    }
+
+    /// The first time at which a class fits, if running tasks end as expected and bookings are honoured.
+    pub(crate) fn earliest(&mut self, id: ClassId) -> Option<(Timestamp, Draft)> {
+        let soonest = self.now + Span(1);
+        let booked = self.promises.iter().map(|promise| promise.until);
+        let reserved = self.advance.values().map(|advance| advance.reservation.spec.end);
+        let calendars = self.availability.calendars.values().filter_map(|(_, until)| *until);
+        let mut other_times: Vec<Timestamp> = booked.chain(reserved).chain(calendars).collect();
+        other_times.sort_unstable();
+
+        let (site, availability) = (&self.site, &self.availability);
+        let (wish, memory) = self.classes[id].memory(site, availability);
+        let reach = &memory.reach;
+        // Candidates in the order in which they come to have a free slot, and for each time how many there are by then.
+        let has_room = |id: &InstanceId| self.counters.all[site.instances[*id].slots].free_now() >= Amount::ONE;
+        let mut candidates: Vec<InstanceId> = reach.either.ones().map(InstanceId).filter(has_room).collect();
+        let mut known: FixedBitSet = FixedBitSet::with_capacity(site.instances.len());
+        known.extend(candidates.iter().map(|id| id.0));
+        let mut times: Vec<(Timestamp, usize)> = Vec::new();
+        let (mut ends, mut other_times) = (self.ends.iter().peekable(), other_times.into_iter().peekable());
+        let mut next_time = |candidates: &mut Vec<InstanceId>| {
+            let time =
+                ends.peek().map(|(time, _)| *time).into_iter().chain(other_times.peek().copied()).min()?.max(soonest);
+            while other_times.next_if(|&other| other <= time).is_some() {}
+            while let Some((_, key)) = ends.next_if(|(end, _)| *end <= time) {
+                let freed =
+                    self.holdings[key].allocation.parts.iter().filter_map(|part| site.instance_id(&part.instance));
+                candidates.extend(freed.filter(|id| reach.either.contains(id.0) && !known.put(id.0)));
+            }
+            Some((time, candidates.len()))
+        };
+
+        let has_bookings = !self.promises.is_empty() || !self.advance.is_empty() || !availability.calendars.is_empty();
+        let (advance, zone, now) = (&self.advance, &self.zone, self.now);
+        let mut matcher =
+            Matcher { site, availability, advance, counters: &mut self.counters, zone, now, outlook: Outlook::Now };
+        // Room that is still busy is promised first, which leaves what is idle to others.
+        let mut fit = |candidates: &[InstanceId], (time, count): (Timestamp, usize)| {
+            matcher.outlook = Outlook::At(time);
+            Search::new(wish, reach, candidates[..count].iter().rev().copied())
+                .run(&mut matcher)
+                .map(|draft| (time, draft))
+        };
+
+        let (mut failed, mut stride) = (0, 1);
+        let mut best = loop {
+            times.extend(std::iter::from_fn(|| next_time(&mut candidates)).take(stride));
+            if let Some(found) = fit(&candidates, *times[failed..].last()?) {
+                break found;
+            }
+            failed = times.len();
+            stride = if has_bookings && failed < SINGLE_STEPS { 1 } else { failed };
+        };
+        let mut fits = times.len() - 1;
+        while failed < fits {
+            let middle = failed.midpoint(fits);
+            match fit(&candidates, times[middle]) {
+                Some(found) => (best, fits) = (found, middle),
+                None => failed = middle + 1,
+            }
+        }
+        Some(best)
+    }
+}

@@ -1,0 +1,197 @@
+//! Equal claims form a class, which is matched once for all its jobs and remembers where it did not fit.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use fixedbitset::FixedBitSet;
+use model::JobId;
+use model::config::Config;
+
+use crate::availability::Availability;
+use crate::counter::{Counters, Debit};
+use crate::priority::{Parties, Standing};
+use crate::site::Site;
+use crate::wish::{Reach, Wish};
+use crate::{Claim, Offer, Scheduler};
+
+crate::index!(ClassId);
+
+/// Classes with no job are kept, since the next job is often like the last, until there are this many more of them.
+const SPARE_CLASSES: usize = 256;
+
+#[derive(Debug)]
+pub(crate) struct Class {
+    pub wish: Wish,
+    pub standing: Standing,
+    /// In the order of submission.
+    pub jobs: BTreeMap<JobId, Offer>,
+    pub running: usize,
+    /// Worked out when the class is first matched.
+    pub memory: Option<Memory>,
+    /// It is known to fit an idle cluster.
+    pub known_possible: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Memory {
+    pub reach: Reach,
+    /// The instances that are not known to lack room.
+    pub hopeful: FixedBitSet,
+    /// The last opening that has been taken into `hopeful`.
+    seen: u64,
+    pub sleep: Sleep,
+}
+
+/// What a class that failed to start is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Sleep {
+    Awake,
+    UntilOpening,
+    UntilFree(Debit),
+}
+
+impl Class {
+    pub fn memory(&mut self, site: &Site, availability: &Availability) -> (&Wish, &mut Memory) {
+        let memory = self.memory.get_or_insert_with(|| {
+            let reach = self.wish.reach(site);
+            Memory { hopeful: reach.either.clone(), reach, seen: availability.last_opening, sleep: Sleep::Awake }
+        });
+        (&self.wish, memory)
+    }
+}
+
+impl Memory {
+    /// Takes in what has changed since the class was last tried. Returns whether it is worth trying again.
+    pub fn wake(&mut self, availability: &Availability, counters: &Counters) -> bool {
+        if let Sleep::UntilFree((counter, amount)) = self.sleep {
+            if counters.all[counter].free_now() < amount {
+                return false;
+            }
+            self.sleep = Sleep::Awake;
+        }
+        if self.seen < availability.last_opening {
+            for (_, id) in
+                availability.openings.range(self.seen + 1..).filter(|(_, id)| self.reach.either.contains(id.0))
+            {
+                self.hopeful.insert(id.0);
+                self.sleep = Sleep::Awake;
+            }
+            self.seen = availability.last_opening;
+        }
+        self.sleep == Sleep::Awake
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Classes {
+    all: Vec<Option<Class>>,
+    vacant: Vec<ClassId>,
+    by_claim: HashMap<Claim, ClassId>,
+    of_job: HashMap<JobId, ClassId>,
+    /// Those that have jobs.
+    pub waiting: BTreeSet<ClassId>,
+    sweep_at: usize,
+}
+
+impl std::ops::Index<ClassId> for Classes {
+    type Output = Class;
+
+    fn index(&self, id: ClassId) -> &Class {
+        self.all[id].as_ref().expect("a class outlives its jobs and holdings")
+    }
+}
+
+impl std::ops::IndexMut<ClassId> for Classes {
+    fn index_mut(&mut self, id: ClassId) -> &mut Class {
+        self.all[id].as_mut().expect("a class outlives its jobs and holdings")
+    }
+}
+
+impl Classes {
+    pub fn of_job(&self, job: JobId) -> Option<ClassId> {
+        self.of_job.get(&job).copied()
+    }
+
+    pub fn in_use(&self) -> impl Iterator<Item = &Class> {
+        self.all.iter().flatten().filter(|class| class.running > 0 || !class.jobs.is_empty())
+    }
+
+    pub fn all_wishes(&self) -> impl Iterator<Item = &Wish> {
+        self.all.iter().flatten().map(|class| &class.wish)
+    }
+
+    pub fn compile(&mut self, site: &Site, config: &Config, parties: &mut Parties) {
+        self.sweep();
+        for class in self.all.iter_mut().flatten() {
+            class.wish = Wish::compile(&class.wish.claim, site);
+            class.standing = parties.standing(&class.wish, site, config);
+            (class.memory, class.known_possible) = (None, false);
+        }
+    }
+
+    pub fn remove_job(&mut self, job: JobId) -> bool {
+        let Some(id) = self.of_job.remove(&job) else { return false };
+        self[id].jobs.remove(&job);
+        if self[id].jobs.is_empty() {
+            self.waiting.remove(&id);
+        }
+        true
+    }
+
+    fn sweep(&mut self) {
+        for (id, slot) in self.all.iter_mut().enumerate() {
+            if let Some(class) = slot.take_if(|class| class.running == 0 && class.jobs.is_empty()) {
+                self.by_claim.remove(&class.wish.claim);
+                self.vacant.push(ClassId(id));
+            }
+        }
+        self.sweep_at = self.by_claim.len() * 5 / 4 + SPARE_CLASSES;
+    }
+}
+
+impl Scheduler {
+    /// Replaces what the scheduler knows of a job's ready tasks.
+    pub fn offer(&mut self, job: JobId, claim: &Claim, offer: Offer) {
+        self.withdraw(job);
+        if offer.allowance > 0 && !offer.tasks.is_empty() {
+            let id = self.class(claim);
+            self.classes[id].jobs.insert(job, offer);
+            self.classes.of_job.insert(job, id);
+            self.classes.waiting.insert(id);
+            self.unsettled = true;
+        }
+    }
+
+    pub fn withdraw(&mut self, job: JobId) {
+        // Others may have been kept from room that was promised to it.
+        self.unsettled |= self.classes.remove_job(job);
+    }
+
+    /// The id is good until the next call, unless a job or a holding is added to the class.
+    pub(crate) fn class(&mut self, claim: &Claim) -> ClassId {
+        self.compile();
+        if let Some(&id) = self.classes.by_claim.get(claim) {
+            return id;
+        }
+        if self.classes.by_claim.len() >= self.classes.sweep_at {
+            self.classes.sweep();
+        }
+        let wish = Wish::compile(claim, &self.site);
+        let standing = self.parties.standing(&wish, &self.site, &self.config);
+        self.availability.requested.extend(wish.requested());
+        let id = self.classes.vacant.pop().unwrap_or_else(|| {
+            self.classes.all.push(None);
+            ClassId(self.classes.all.len() - 1)
+        });
+        self.classes.all[id] =
+            Some(Class { wish, standing, jobs: BTreeMap::new(), running: 0, memory: None, known_possible: false });
+        self.classes.by_claim.insert(claim.clone(), id);
+        id
+    }
+}
+
+impl Wish {
+    /// The complexes whose load values could decide whether it fits.
+    pub(crate) fn requested(&self) -> impl Iterator<Item = usize> + '_ {
+        self.hard.iter().map(|request| request.complex.0).chain(self.needs.iter().map(|need| need.complex.0))
+    }
+}

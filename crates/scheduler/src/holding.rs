@@ -1,0 +1,127 @@
+//! What running tasks hold: debiting it, giving it back, and debiting it again after the configuration changes.
+
+use model::job::Allocation;
+use model::{Span, Timestamp};
+
+use crate::class::ClassId;
+use crate::counter::{Debit, merged};
+use crate::matching::{Draft, Matcher, Outlook};
+use crate::site::HostId;
+use crate::wish::Wish;
+use crate::{Claim, Scheduler, TaskKey};
+
+#[derive(Debug)]
+pub(crate) struct Holding {
+    pub class: ClassId,
+    pub allocation: Allocation,
+    pub started: Timestamp,
+    pub until: Timestamp,
+    debits: Vec<Debit>,
+}
+
+impl Matcher<'_> {
+    /// What an allocation takes from the counters as they are configured now, whether or not they have it.
+    pub fn debits(&mut self, wish: &Wish, allocation: &Allocation) -> Vec<Debit> {
+        let mut draft = Draft { pe: allocation.pe.as_ref().and_then(|pe| self.site.pe_id(pe)), ..Draft::default() };
+        for part in &allocation.parts {
+            if let Some(id) = self.site.instance_id(&part.instance) {
+                self.force(wish, &mut draft, id, part.slots);
+            }
+        }
+        self.lift(&draft);
+        merged(draft.debits)
+    }
+}
+
+impl Scheduler {
+    /// Takes note of a task that was placed before this scheduler was made.
+    pub fn restore(&mut self, key: TaskKey, claim: &Claim, allocation: Allocation, started: Timestamp, expected: Span) {
+        let class = self.class(claim);
+        let is_orphaned = allocation.parts.iter().any(|part| self.site.instance_id(&part.instance).is_none());
+        let (mut matcher, classes) = self.split(Outlook::Now);
+        let debits = matcher.debits(&classes[class].wish, &allocation);
+        self.hold(key, class, allocation, debits, started, expected);
+        self.stale |= is_orphaned;
+    }
+
+    pub(crate) fn hold(
+        &mut self,
+        key: TaskKey,
+        class: ClassId,
+        allocation: Allocation,
+        debits: Vec<Debit>,
+        started: Timestamp,
+        expected: Span,
+    ) {
+        let holding = Holding { class, allocation, started, until: started + expected, debits };
+        self.classes[class].running += 1;
+        self.ends.insert((holding.until, key));
+        for host in self.count(key, &holding, true) {
+            self.refresh(host, false);
+        }
+        self.holdings.insert(key, holding);
+    }
+
+    /// Gives back what a task held. `ran_for` is what its owner's future run times are guessed from.
+    pub fn release(&mut self, key: TaskKey, ran_for: Option<Span>) {
+        self.compile();
+        let Some(holding) = self.holdings.remove(&key) else { return };
+        let class = &mut self.classes[holding.class];
+        class.running -= 1;
+        if let Some(ran_for) = ran_for {
+            self.run_times.learn(class, ran_for);
+        }
+        self.ends.remove(&(holding.until, key));
+        for host in self.count(key, &holding, false) {
+            self.refresh(host, true);
+        }
+        self.unsettled = true;
+    }
+
+    /// The tasks that hold slots on a host, oldest first.
+    pub fn tasks_on(&mut self, host: &str) -> Vec<TaskKey> {
+        self.compile();
+        self.site
+            .host_id(host)
+            .into_iter()
+            .flat_map(|host| self.availability.hosts[host].tasks.keys())
+            .map(|&(_, key)| key)
+            .collect()
+    }
+
+    pub(crate) fn debit_holdings_again(&mut self) {
+        self.parties.forget_running();
+        self.availability.requested.extend(self.classes.all_wishes().flat_map(Wish::requested));
+        let mut holdings = std::mem::take(&mut self.holdings);
+        for (&key, holding) in &mut holdings {
+            let (mut matcher, classes) = self.split(Outlook::Now);
+            holding.debits = matcher.debits(&classes[holding.class].wish, &holding.allocation);
+            self.count(key, holding, true);
+        }
+        self.holdings = holdings;
+    }
+
+    /// Enters a holding in every tally, or takes it out. Returns its hosts.
+    fn count(&mut self, key: TaskKey, holding: &Holding, add: bool) -> smallvec::SmallVec<[HostId; 1]> {
+        for &(counter, amount) in &holding.debits {
+            self.counters.all[counter].debit(if add { amount } else { -amount }, holding.until);
+        }
+        self.parties.count(&self.classes[holding.class].standing, holding.allocation.slots(), add);
+        let mut hosts = smallvec::SmallVec::new();
+        for part in &holding.allocation.parts {
+            let Some(id) = self.site.instance_id(&part.instance) else { continue };
+            let host = self.site.instances[id].host;
+            let (used, tasks) = (&mut self.availability.instances[id].used, &mut self.availability.hosts[host].tasks);
+            if add {
+                *used += part.slots;
+                *tasks.entry((holding.started, key)).or_default() += part.slots;
+            } else {
+                *used -= part.slots;
+                tasks.remove(&(holding.started, key));
+            }
+            hosts.push(host);
+        }
+        hosts.dedup();
+        hosts
+    }
+}

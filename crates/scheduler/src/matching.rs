@@ -1,0 +1,375 @@
+//! How much room one queue instance has for one wish. Placements and reasons both come from here.
+
+use std::collections::BTreeMap;
+
+use jiff::tz::TimeZone;
+use model::api::QueueCondition;
+use model::config::{CalendarState, Consumable, GLOBAL_HOST, Policy, Relation};
+use model::reason::{Origin, Shortfall};
+use model::{Amount, ReservationId, Span, Timestamp, Value};
+use smallvec::SmallVec;
+
+use crate::advance::Advance;
+use crate::availability::Availability;
+use crate::counter::{CounterId, Counters, Debit};
+use crate::site::{HostId, InstanceId, PeId, Site, value_of, whole_place};
+use crate::wish::{Need, Wish};
+use crate::{UNBOUNDED, calendar};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outlook {
+    Now,
+    /// Running tasks have ended as expected, and what passes by itself (load, subordination) has passed.
+    At(Timestamp),
+    /// Nothing runs, and every queue is open.
+    Idle,
+}
+
+pub(crate) struct Matcher<'a> {
+    pub site: &'a Site,
+    pub availability: &'a Availability,
+    pub advance: &'a BTreeMap<ReservationId, Advance>,
+    pub counters: &'a mut Counters,
+    pub zone: &'a TimeZone,
+    pub now: Timestamp,
+    pub outlook: Outlook,
+}
+
+/// A placement in the making. What it has taken stands in the counters' `drafted` until it is rolled back.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Draft {
+    pub pe: Option<PeId>,
+    /// The first holds the script. An instance may stand more than once.
+    pub takes: Vec<(InstanceId, u32)>,
+    pub debits: Vec<Debit>,
+    pub slots: u32,
+    pub length: Span,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Miss {
+    pub shortfall: Shortfall,
+    /// It holds until something changes on that very host.
+    pub local: bool,
+}
+
+impl Miss {
+    fn local(shortfall: Shortfall) -> Self {
+        Self { shortfall, local: true }
+    }
+}
+
+/// One counter that a slot here would draw on.
+#[derive(Clone, Copy)]
+struct Charge {
+    counter: CounterId,
+    need: Need,
+    /// What is taken whatever the number of slots, unless the draft has already paid it.
+    once: Amount,
+}
+
+impl Charge {
+    fn per_slot(&self) -> Amount {
+        if self.need.per == Consumable::PerSlot { self.need.each } else { Amount::ZERO }
+    }
+
+    fn for_slots(&self, slots: u32) -> Amount {
+        self.once + self.per_slot().times(slots)
+    }
+
+    fn slots_within(&self, free: Amount) -> u32 {
+        if self.for_slots(1) == Amount::ZERO { u32::MAX } else { (free - self.once).holds(self.per_slot()) }
+    }
+}
+
+/// Load values that describe the machine, not its load, and so hold on an idle cluster too.
+const CONSTANT_LOAD: [&str; 9] =
+    ["arch", "num_proc", "mem_total", "swap_total", "virtual_total", "m_core", "m_socket", "m_thread", "m_topology"];
+
+impl Matcher<'_> {
+    fn start(&self) -> Timestamp {
+        if let Outlook::At(time) = self.outlook { time } else { self.now }
+    }
+
+    /// An empty draft for a task whose script would run on `master`.
+    pub fn draft(&self, wish: &Wish, pe: Option<PeId>, master: InstanceId) -> Draft {
+        let reservation = wish.claim.demand.reservation.and_then(|id| self.advance.get(&id));
+        let left = reservation.map_or(Span::FOREVER, |advance| advance.reservation.spec.end - self.start());
+        let length =
+            if wish.must_last { wish.run_time } else { self.site.instances[master].bound(wish.run_time.min(left)) };
+        Draft { pe, length, ..Draft::default() }
+    }
+
+    /// Adds up to `wanted` slots on an instance to the draft. Returns how many, and if too few, what ran out.
+    pub fn take(&mut self, wish: &Wish, draft: &mut Draft, id: InstanceId, wanted: u32) -> (u32, Option<Miss>) {
+        self.counters.probes += 1;
+        if let Err(miss) = self.check_open(wish, draft, id) {
+            return (0, Some(miss));
+        }
+        let charges = self.charges(wish, draft, Some(id));
+        let (mut granted, mut miss) = self.load_room(wish, draft, id, wanted);
+        for charge in &charges {
+            if let Some((fewer, found)) = self.shortage(charge, draft.length, granted, wanted) {
+                (granted, miss) = (fewer, Some(found));
+            }
+        }
+        if granted > 0 {
+            self.apply(draft, id, granted, &charges);
+        }
+        (granted, miss)
+    }
+
+    /// Adds slots to the draft whether or not there is room, for what is already running or promised.
+    pub fn force(&mut self, wish: &Wish, draft: &mut Draft, id: InstanceId, slots: u32) {
+        let charges = self.charges(wish, draft, Some(id));
+        self.apply(draft, id, slots, &charges);
+    }
+
+    fn apply(&mut self, draft: &mut Draft, id: InstanceId, slots: u32, charges: &[Charge]) {
+        for charge in charges.iter().filter(|charge| charge.for_slots(slots) > Amount::ZERO) {
+            self.counters.all[charge.counter].drafted += charge.for_slots(slots);
+            draft.debits.push((charge.counter, charge.for_slots(slots)));
+        }
+        draft.takes.push((id, slots));
+        draft.slots += slots;
+    }
+
+    /// Undoes all but the first `takes` takes, which made the first `debits` debits.
+    pub fn roll_back(&mut self, draft: &mut Draft, (takes, debits): (usize, usize)) {
+        for (counter, amount) in draft.debits.drain(debits..) {
+            self.counters.all[counter].drafted -= amount;
+        }
+        draft.slots -= draft.takes.drain(takes..).map(|(_, slots)| slots).sum::<u32>();
+    }
+
+    /// Leaves the counters as they were before the draft, and the draft as it is.
+    pub fn lift(&mut self, draft: &Draft) {
+        draft.debits.iter().for_each(|&(counter, _)| self.counters.all[counter].drafted = Amount::ZERO);
+    }
+
+    /// What the cluster, the parallel environment or a quota lacks for the fewest slots, wherever they would lie.
+    /// Also gives the counter and the amount to wait for, if waiting is all that helps.
+    pub fn shared_shortage(&mut self, wish: &Wish, pe: Option<PeId>) -> Option<(Miss, Option<Debit>)> {
+        let slots = wish.fewest_slots();
+        self.charges(wish, &Draft { pe, ..Draft::default() }, None).iter().find_map(|charge| {
+            let (_, miss) = self.shortage(charge, Span(1), slots, slots)?;
+            let awaited = matches!(miss.shortfall, Shortfall::Consumable { .. });
+            Some((miss, awaited.then_some((charge.counter, charge.for_slots(slots)))))
+        })
+    }
+
+    /// The counters that a slot on `instance` draws on; with no instance, those that it draws on wherever it lies.
+    fn charges(&mut self, wish: &Wish, draft: &Draft, instance: Option<InstanceId>) -> SmallVec<[Charge; 8]> {
+        let site = self.site;
+        let rules: SmallVec<[_; 4]> = site.quota_rules(wish, draft.pe, instance).collect();
+        let place = instance.map(|id| &site.instances[id]);
+        let reserved = wish.claim.demand.reservation.and_then(|id| self.advance.get(&id));
+        let mut charges = SmallVec::new();
+        for &need in &wish.needs {
+            let local = place.into_iter().flat_map(|place| [&place.layer, &site.hosts[place.host].layer]);
+            let mut counters: SmallVec<[CounterId; 8]> =
+                local.chain([&site.global]).filter_map(|layer| layer.counter(need.complex)).collect();
+            counters.extend(draft.pe.filter(|_| need.complex == site.slots).map(|pe| site.pes[pe].1));
+            counters.extend(
+                rules.iter().filter_map(|&rule| self.quota_counter(rule, need.complex, wish, draft.pe, instance)),
+            );
+            for counter in counters {
+                let counter = reserved.map_or(counter, |advance| advance.stand_in_for(counter));
+                let paid = match need.per {
+                    Consumable::No | Consumable::PerSlot => true,
+                    Consumable::PerJob => !draft.takes.is_empty(),
+                    Consumable::PerHost if need.each == whole_place() => {
+                        self.counters.all[counter].drafted > Amount::ZERO
+                    }
+                    Consumable::PerHost => place.is_some_and(|place| self.drafted_on(draft, place.host) > 0),
+                };
+                charges.push(Charge { counter, need, once: if paid { Amount::ZERO } else { need.each } });
+            }
+        }
+        charges
+    }
+
+    fn drafted_on(&self, draft: &Draft, host: HostId) -> u32 {
+        draft.takes.iter().filter(|(id, _)| self.site.instances[*id].host == host).map(|(_, slots)| slots).sum()
+    }
+
+    /// The slots that a counter has room for, if fewer than `granted`, and the evidence in terms of `wanted`.
+    fn shortage(&self, charge: &Charge, length: Span, granted: u32, wanted: u32) -> Option<(u32, Miss)> {
+        let counter = &self.counters.all[charge.counter];
+        let (free, booking) = match self.outlook {
+            Outlook::Idle => (counter.capacity, None),
+            _ => counter.free(self.now, self.start(), self.start() + length),
+        };
+        let slots = charge.slots_within(free - counter.drafted);
+        if slots >= granted {
+            return None;
+        }
+        let complex = &self.site.complexes[counter.complex];
+        let unbooked = if booking.is_some() { counter.free_now() } else { free } - counter.drafted;
+        let local =
+            booking.is_none() && matches!(counter.origin, Origin::Host(_) | Origin::Detected(_) | Origin::Queue(_));
+        let shortfall = match booking.filter(|_| charge.slots_within(unbooked) >= wanted) {
+            Some(booking) => Shortfall::Reserved { holder: booking.holder, from: booking.from },
+            None if complex.relation == Relation::Exclusive => Shortfall::Exclusive {
+                complex: complex.name.clone(),
+                job_wants_it: charge.need.each == whole_place(),
+                set_by: counter.origin.clone(),
+            },
+            None => self.lack(charge, wanted, unbooked, counter.capacity, counter.origin.clone()),
+        };
+        Some((slots, Miss { shortfall, local }))
+    }
+
+    fn lack(&self, charge: &Charge, slots: u32, free: Amount, capacity: Amount, set_by: Origin) -> Shortfall {
+        let Need { complex, each, per } = charge.need;
+        let (complex, kind) = (self.site.complexes[complex].name.clone(), self.site.complexes[complex].kind);
+        Shortfall::Consumable {
+            complex,
+            kind,
+            per,
+            each,
+            slots,
+            wanted: charge.for_slots(slots),
+            free: free.max(Amount::ZERO),
+            capacity,
+            set_by,
+        }
+    }
+
+    /// The checks that do not depend on the number of slots.
+    fn check_open(&self, wish: &Wish, draft: &Draft, id: InstanceId) -> Result<(), Miss> {
+        let (site, instance) = (self.site, &self.site.instances[id]);
+        if let Some((pe, _)) = draft.pe.map(|pe| &site.pes[pe]) {
+            if !instance.profile.settings.pe_list.contains(&pe.pe_name) {
+                return Err(Miss::local(Shortfall::LacksPe { pe: pe.pe_name.clone() }));
+            }
+            wish.check_users(site, &pe.user_lists, &pe.xuser_lists, &|| Origin::Pe(pe.pe_name.clone()))
+                .map_err(Miss::local)?;
+        }
+        if let Some(reservation) = wish.claim.demand.reservation
+            && !self.advance.get(&reservation).is_some_and(|advance| advance.covers(instance.slots))
+        {
+            return Err(Miss::local(Shortfall::OutsideReservation { reservation }));
+        }
+        self.check_fixed_quotas(wish, draft.pe, id).map_err(Miss::local)?;
+        self.check_state(draft, id)?;
+        self.check_load(wish, id)
+    }
+
+    fn check_state(&self, draft: &Draft, id: InstanceId) -> Result<(), Miss> {
+        use QueueCondition::*;
+        let state = &self.availability.instances[id];
+        let counts = |condition: &&QueueCondition| match self.outlook {
+            Outlook::Now => true,
+            Outlook::At(_) => matches!(condition, Unknown | Disabled | Suspended | Error(_) | Ambiguous(_) | Orphaned),
+            Outlook::Idle => matches!(condition, Orphaned),
+        };
+        match state.conditions.iter().chain(&state.crowded).find(counts) {
+            Some(LoadAlarm(alarm)) => return Err(Miss::local(Shortfall::LoadAlarm(alarm.clone()))),
+            Some(condition) => return Err(Miss::local(Shortfall::Unavailable(condition.clone()))),
+            None => {}
+        }
+
+        let config = &self.site.config;
+        let name = self.site.instances[id].profile.settings.calendar.as_ref().filter(|_| self.outlook != Outlook::Idle);
+        let Some(calendar) = name.and_then(|name| config.calendars.get(name)) else { return Ok(()) };
+        let (state, until) = match self.availability.calendars.get(&calendar.calendar_name) {
+            Some(&(state, until)) if until.is_none_or(|until| self.start() < until) => (state, until),
+            _ => calendar::period(calendar, self.zone, self.start()),
+        };
+        let plans_ahead = config.scheduler.max_reservation > 0 || config.scheduler.policy() != Policy::Priority;
+        let closes = until.filter(|&at| plans_ahead && draft.length < UNBOUNDED && at < self.start() + draft.length);
+        match (state, closes) {
+            (CalendarState::On, None) => Ok(()),
+            (CalendarState::On, Some(at)) => {
+                Err(Miss::local(Shortfall::CalendarCloses { calendar: calendar.calendar_name.clone(), at }))
+            }
+            _ => Err(Miss::local(Shortfall::Unavailable(CalendarDisabled(calendar.calendar_name.clone())))),
+        }
+    }
+
+    /// Whether what a host measures now says anything about the outlook.
+    fn load_counts(&self, host: HostId) -> bool {
+        match self.outlook {
+            Outlook::Now => true,
+            Outlook::At(_) => self.availability.hosts[host].tasks.is_empty(),
+            Outlook::Idle => false,
+        }
+    }
+
+    /// Each request must be offered somewhere, and be met by the load values that there are for it.
+    fn check_load(&self, wish: &Wish, id: InstanceId) -> Result<(), Miss> {
+        let (site, instance) = (self.site, &self.site.instances[id]);
+        let (host, state) = (&site.hosts[instance.host], &self.availability.hosts[instance.host]);
+        for request in &wish.hard {
+            let complex = &site.complexes[request.complex];
+            let layers = [&site.global, &host.layer, &instance.layer];
+            let is_fixed = layers.iter().any(|layer| layer.fixed(request.complex).is_some());
+            let (own, global) =
+                (state.load(request.complex), value_of(&self.availability.global_load, request.complex));
+            let is_configured = is_fixed || layers.iter().any(|layer| layer.counter(request.complex).is_some());
+            if !is_configured && own.or(global).is_none() {
+                if self.outlook == Outlook::Idle && !state.has_reported() {
+                    continue;
+                }
+                let wanted = request.value.clone();
+                return Err(Miss::local(Shortfall::NotOffered {
+                    complex: complex.name.clone(),
+                    kind: complex.kind,
+                    wanted,
+                }));
+            }
+            // A fixed value overrides a measured one, unless they can be compared and the stricter holds.
+            let overridden = is_fixed && matches!(complex.relation, Relation::Equal | Relation::NotEqual);
+            let counts = self.load_counts(instance.host) || CONSTANT_LOAD.contains(&complex.name.as_str());
+            if overridden || !counts || complex.consumable != Consumable::No {
+                continue;
+            }
+            if let Some(value) = own {
+                let value = self.availability.adjusted(site, instance.host, request.complex, value, self.now);
+                let adjusted = value_of(&site.adjustments, request.complex).is_some();
+                let checked = request.check(site, &value, || Origin::Load(host.name.clone()));
+                checked.map_err(|shortfall| Miss { shortfall, local: !adjusted })?;
+            }
+            if let Some(value) = global {
+                let checked = request.check(site, value, || Origin::Load(GLOBAL_HOST.into()));
+                checked.map_err(|shortfall| Miss { shortfall, local: false })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A consumable that is also measured gives no more than is measured.
+    fn load_room(&self, wish: &Wish, draft: &Draft, id: InstanceId, wanted: u32) -> (u32, Option<Miss>) {
+        let (site, host) = (self.site, self.site.instances[id].host);
+        let mut room = (wanted, None);
+        for &need in wish.needs.iter().filter(|need| need.complex != site.slots && self.load_counts(host)) {
+            let own =
+                self.availability.hosts[host].load(need.complex).map(|value| (value, &site.hosts[host].layer, true));
+            let global =
+                value_of(&self.availability.global_load, need.complex).map(|value| (value, &site.global, false));
+            for (value, layer, local) in own.into_iter().chain(global) {
+                let Value::Number(measured) = *value else { continue };
+                if !wish.asks_for(need.complex) && layer.counter(need.complex).is_none() {
+                    continue;
+                }
+                let here = self.drafted_on(draft, host);
+                let (free, once) = match need.per {
+                    Consumable::PerSlot => {
+                        (measured - need.each.times(if local { here } else { draft.slots }), Amount::ZERO)
+                    }
+                    Consumable::PerJob if draft.takes.is_empty() => (measured, need.each),
+                    Consumable::PerHost if here == 0 => (measured, need.each),
+                    _ => continue,
+                };
+                let charge = Charge { counter: CounterId::default(), need, once };
+                if charge.slots_within(free) < room.0 {
+                    let source = Origin::Load(if local { site.hosts[host].name.clone() } else { GLOBAL_HOST.into() });
+                    let shortfall = self.lack(&charge, wanted, free, Amount::INFINITE, source);
+                    room = (charge.slots_within(free), Some(Miss { shortfall, local }));
+                }
+            }
+        }
+        room
+    }
+}

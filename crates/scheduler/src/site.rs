@@ -1,0 +1,370 @@
+//! The configuration, compiled into tables: hosts, queue instances, and the values and counters at each level.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+use model::api::QueueCondition;
+use model::config::*;
+use model::exec::Limited;
+use model::pattern::Pattern;
+use model::reason::Origin;
+use model::{Amount, Name, QueueInstance, Setting, Span, Value};
+
+use crate::HostInput;
+use crate::counter::{CounterId, Counters};
+use crate::quota::CompiledSet;
+
+crate::index!(ComplexId);
+crate::index!(HostId);
+crate::index!(InstanceId);
+crate::index!(PeId);
+
+/// The capacity of an exclusive resource. An exclusive job takes all of it, and any other job a little for each slot.
+pub(crate) fn whole_place() -> Amount {
+    Amount::whole(1u64 << 40)
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Site {
+    pub config: Arc<Config>,
+    pub complexes: Vec<Complex>,
+    complex_ids: HashMap<Name, ComplexId>,
+    pub slots: ComplexId,
+    pub global: Layer,
+    /// By name.
+    pub hosts: Vec<Host>,
+    host_ids: HashMap<Name, HostId>,
+    groups: BTreeMap<Name, FixedBitSet>,
+    /// By queue, then host.
+    pub instances: Vec<Instance>,
+    pub pes: Vec<(Pe, CounterId)>,
+    pub quota_sets: Vec<CompiledSet>,
+    /// What each new slot adds to a load value.
+    pub adjustments: Vec<(ComplexId, Amount)>,
+}
+
+/// The values at one level: the cluster, a host or a queue instance.
+#[derive(Debug, Default)]
+pub(crate) struct Layer {
+    pub fixed: Arc<[(ComplexId, Value)]>,
+    pub counters: Vec<(ComplexId, CounterId)>,
+}
+
+impl Layer {
+    pub fn fixed(&self, complex: ComplexId) -> Option<&Value> {
+        value_of(&self.fixed, complex)
+    }
+
+    pub fn counter(&self, complex: ComplexId) -> Option<CounterId> {
+        value_of(&self.counters, complex).copied()
+    }
+}
+
+pub(crate) fn value_of<T>(values: &[(ComplexId, T)], complex: ComplexId) -> Option<&T> {
+    values.iter().find(|(id, _)| *id == complex).map(|(_, value)| value)
+}
+
+#[derive(Debug)]
+pub(crate) struct Host {
+    pub name: Name,
+    pub layer: Layer,
+    /// By sequence number.
+    pub instances: Vec<InstanceId>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Instance {
+    pub name: QueueInstance,
+    pub host: HostId,
+    pub profile: Arc<Profile>,
+    pub layer: Layer,
+    pub slots: CounterId,
+}
+
+/// What all instances of a queue that have the same overrides share.
+#[derive(Debug)]
+pub(crate) struct Profile {
+    pub settings: QueueSettings,
+    /// It is ambiguous or orphaned.
+    pub defect: Option<QueueCondition>,
+    pub load_thresholds: Vec<Threshold>,
+    pub suspend_thresholds: Vec<Threshold>,
+    fixed: Arc<[(ComplexId, Value)]>,
+    capacities: Vec<(ComplexId, Amount)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Threshold {
+    pub complex: ComplexId,
+    pub value: Value,
+    pub text: Name,
+}
+
+impl Instance {
+    /// How long a task that asks for `run_time` can hold its slots if its script runs here.
+    pub fn bound(&self, run_time: Span) -> Span {
+        run_time.min(self.profile.settings.h_rt.value).max(Span(1))
+    }
+}
+
+impl Site {
+    /// Instances that are `in_use` and no longer configured are kept, as orphans.
+    pub fn compile<'a>(
+        config: &Arc<Config>,
+        inputs: &BTreeMap<Name, HostInput>,
+        in_use: impl Iterator<Item = &'a QueueInstance>,
+        counters: &mut Counters,
+    ) -> Self {
+        let mut site =
+            Self { config: config.clone(), complexes: config.complexes.values().cloned().collect(), ..Self::default() };
+        for (id, complex) in site.complexes.iter().enumerate() {
+            site.complex_ids.entry(complex.shortcut.clone()).or_insert(ComplexId(id));
+            site.complex_ids.insert(complex.name.clone(), ComplexId(id));
+        }
+        site.slots = site.complex_id("slots").unwrap_or_default();
+        site.adjustments = site.numbers(&config.scheduler.job_load_adjustments);
+        site.global = site.host_layer(GLOBAL_HOST, None, counters);
+
+        let mut members: BTreeMap<&Name, BTreeMap<&Name, bool>> = BTreeMap::new();
+        for queue in config.queues.values() {
+            members.insert(
+                &queue.qname,
+                config.resolve_hosts(&queue.hostlist).into_iter().map(|host| (host, true)).collect(),
+            );
+        }
+        for instance in in_use {
+            members.entry(&instance.queue).or_default().entry(&instance.host).or_insert(false);
+        }
+        let named = config.exec_hosts.keys().chain(members.values().flat_map(|hosts| hosts.keys().copied()));
+        for name in named.filter(|name| *name != GLOBAL_HOST).collect::<BTreeSet<_>>() {
+            let layer = site.host_layer(name, inputs.get(name), counters);
+            site.host_ids.insert(name.clone(), HostId(site.hosts.len()));
+            site.hosts.push(Host { name: name.clone(), layer, instances: Vec::new() });
+        }
+        for group in config.host_groups.values() {
+            let hosts = config.resolve_hosts(&group.hostlist).into_iter().filter_map(|host| site.host_id(host));
+            site.groups.insert(group.group_name.clone(), hosts.map(|host| host.0).collect());
+        }
+        for (queue, hosts) in members {
+            site.add_queue(queue, &hosts, inputs, counters);
+        }
+        for host in &mut site.hosts {
+            host.instances.sort_by_key(|&id| site.instances[id].profile.settings.seq_no);
+        }
+        for pe in config.pes.values() {
+            site.pes
+                .push((pe.clone(), counters.add(site.slots, Amount::whole(pe.slots), Origin::Pe(pe.pe_name.clone()))));
+        }
+        site.quota_sets =
+            config.quota_sets.iter().filter(|set| set.enabled).map(|set| CompiledSet::new(set, &site)).collect();
+        site
+    }
+
+    /// By name or shortcut.
+    pub fn complex_id(&self, name: &str) -> Option<ComplexId> {
+        self.complex_ids.get(name).copied()
+    }
+
+    pub fn host_id(&self, name: &str) -> Option<HostId> {
+        self.host_ids.get(name).copied()
+    }
+
+    pub fn instance_id(&self, name: &QueueInstance) -> Option<InstanceId> {
+        self.queue_on(self.host_id(&name.host)?, &name.queue)
+    }
+
+    pub fn queue_on(&self, host: HostId, queue: &str) -> Option<InstanceId> {
+        self.hosts[host].instances.iter().copied().find(|&id| self.instances[id].name.queue == queue)
+    }
+
+    pub fn instance_ids(&self) -> impl Iterator<Item = InstanceId> + Clone + use<> {
+        (0..self.instances.len()).map(InstanceId)
+    }
+
+    pub fn pe_id(&self, name: &str) -> Option<PeId> {
+        self.pes.iter().position(|(pe, _)| pe.pe_name == name).map(PeId)
+    }
+
+    /// `entry` is a name or a wildcard, of hosts or of `@groups`. A host's domain is ignored.
+    pub fn host_matches(&self, entry: &str, host: HostId) -> bool {
+        if entry.starts_with('@') {
+            return self
+                .groups
+                .iter()
+                .any(|(name, hosts)| hosts.contains(host.0) && model::pattern::wildcard(entry, name));
+        }
+        host_name_matches(entry, &self.hosts[host].name)
+    }
+
+    /// The settings whose names are known and whose values have the right type.
+    pub fn typed(&self, settings: &[Setting]) -> Vec<(ComplexId, Value)> {
+        let typed = |setting: &Setting| {
+            let id = self.complex_id(&setting.name)?;
+            Some((id, self.complexes[id].kind.parse(&setting.value).ok()?))
+        };
+        settings.iter().filter_map(typed).collect()
+    }
+
+    fn numbers(&self, settings: &[Setting]) -> Vec<(ComplexId, Amount)> {
+        self.typed(settings).into_iter().filter_map(|(id, value)| Some((id, value.number()?))).collect()
+    }
+
+    /// The capacity that a configured value gives, if its complex is consumable.
+    fn capacity(&self, id: ComplexId, value: &Value) -> Option<Amount> {
+        let (complex, amount) = (&self.complexes[id], value.number()?);
+        match complex.relation {
+            Relation::Exclusive => (amount > Amount::ZERO).then(whole_place),
+            _ => (complex.consumable != Consumable::No).then_some(amount),
+        }
+    }
+
+    fn host_layer(&self, name: &str, input: Option<&HostInput>, counters: &mut Counters) -> Layer {
+        let mut values = self.config.exec_hosts.get(name).map_or(Vec::new(), |host| self.typed(&host.complex_values));
+        let origin = if name == GLOBAL_HOST { Origin::Global } else { Origin::Host(name.into()) };
+        let mut origins = vec![origin; values.len()];
+        let detected = input
+            .and_then(|input| input.record.facts.as_ref())
+            .map_or(Vec::new(), |facts| self.typed(&facts.capacities));
+        for (id, value) in detected {
+            if value_of(&values, id).is_none() {
+                values.push((id, value));
+                origins.push(Origin::Detected(name.into()));
+            }
+        }
+        let (mut fixed, mut layer) = (Vec::new(), Layer::default());
+        for ((id, value), origin) in values.into_iter().zip(origins) {
+            match self.capacity(id, &value) {
+                Some(capacity) => layer.counters.push((id, counters.add(id, capacity, origin))),
+                None => fixed.push((id, value)),
+            }
+        }
+        fixed.extend(
+            self.complex_id("hostname").filter(|_| name != GLOBAL_HOST).map(|id| (id, Value::Text(name.into()))),
+        );
+        Layer { fixed: fixed.into(), ..layer }
+    }
+
+    /// `hosts` says of each host whether the queue is still configured there.
+    fn add_queue(
+        &mut self,
+        name: &Name,
+        hosts: &BTreeMap<&Name, bool>,
+        inputs: &BTreeMap<Name, HostInput>,
+        counters: &mut Counters,
+    ) {
+        let queue = self.config.queues.get(name).cloned().unwrap_or_else(|| Queue::named(name));
+        let overriders = queue.overriders();
+        let groups: Vec<&Name> = overriders.iter().copied().filter(|name| name.starts_with('@')).collect();
+        let mut profiles = BTreeMap::new();
+        for (&host_name, &configured) in hosts {
+            let Some(host) = self.host_id(host_name) else { continue };
+            let in_group = |group: &str| self.groups.get(group).is_some_and(|hosts| hosts.contains(host.0));
+            let applying: Vec<&Name> = groups
+                .iter()
+                .copied()
+                .filter(|group| in_group(group))
+                .chain(overriders.get(host_name).copied())
+                .collect();
+            let profile: &Arc<Profile> = profiles.entry((applying, configured)).or_insert_with(|| {
+                let (settings, ambiguous) = queue.on(host_name, &in_group);
+                let ambiguous = ambiguous.map(|attribute| QueueCondition::Ambiguous(attribute.into()));
+                Arc::new(self.profile(
+                    name,
+                    settings,
+                    if configured { ambiguous } else { Some(QueueCondition::Orphaned) },
+                ))
+            });
+
+            let instance = QueueInstance { queue: name.clone(), host: host_name.clone() };
+            let slots = match profile.settings.slots {
+                Slots::Count(count) => count,
+                Slots::Processors => inputs
+                    .get(host_name)
+                    .and_then(|input| input.record.facts.as_ref())
+                    .map_or(0, |facts| facts.processors),
+            };
+            let mut add = |id, capacity| (id, counters.add(id, capacity, Origin::Queue(instance.clone())));
+            let slots = add(self.slots, Amount::whole(slots));
+            let counters = profile.capacities.iter().map(|&(id, capacity)| add(id, capacity)).chain([slots]).collect();
+            let layer = Layer { fixed: profile.fixed.clone(), counters };
+            self.hosts[host].instances.push(InstanceId(self.instances.len()));
+            self.instances.push(Instance { name: instance, host, profile: profile.clone(), layer, slots: slots.1 });
+        }
+    }
+
+    fn profile(&self, queue: &Name, settings: QueueSettings, defect: Option<QueueCondition>) -> Profile {
+        let limits = Limited::ALL
+            .into_iter()
+            .filter(|&on| on != Limited::ReservedMemory)
+            .flat_map(|on| [(on, false), (on, true)]);
+        let limits = limits.filter_map(|(on, hard)| Some((on.complex(hard)?, Value::Number(settings.limit(on, hard)))));
+        let own = [
+            ("qname", Value::Text(queue.clone())),
+            ("tmpdir", Value::Text(settings.tmpdir.clone())),
+            ("seq_no", Value::Number(Amount::whole(settings.seq_no))),
+            ("rerun", Value::Number(Amount::whole(u8::from(settings.rerun)))),
+            ("calendar", Value::Text(settings.calendar.clone().unwrap_or("NONE".into()))),
+        ];
+        let interval = ("min_cpu_interval", Value::Number(settings.min_cpu_interval.value.into()));
+        let built_in = own.into_iter().chain(limits).chain([interval]);
+        let mut fixed: Vec<_> = built_in.filter_map(|(name, value)| Some((self.complex_id(name)?, value))).collect();
+        let mut capacities = Vec::new();
+        for (id, value) in self.typed(&settings.complex_values).into_iter().filter(|(id, _)| *id != self.slots) {
+            match self.capacity(id, &value) {
+                Some(capacity) => capacities.push((id, capacity)),
+                None if value_of(&fixed, id).is_none() => fixed.push((id, value)),
+                None => {}
+            }
+        }
+        let thresholds = |settings: &[Setting]| {
+            let threshold = |setting: &Setting| {
+                let (complex, value) = self.typed(std::slice::from_ref(setting)).pop()?;
+                Some(Threshold { complex, value, text: setting.value.clone() })
+            };
+            settings.iter().filter_map(threshold).collect()
+        };
+        Profile {
+            load_thresholds: thresholds(&settings.load_thresholds),
+            suspend_thresholds: thresholds(&settings.suspend_thresholds),
+            settings,
+            defect,
+            fixed: fixed.into(),
+            capacities,
+        }
+    }
+}
+
+/// Hosts go by their short names in lower case, however a pattern spells them.
+pub(crate) fn host_name_matches(pattern: &str, host: &str) -> bool {
+    let short = pattern.split('.').next().unwrap_or(pattern);
+    if short.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        return model::pattern::wildcard(&short.to_ascii_lowercase(), host);
+    }
+    model::pattern::wildcard(short, host)
+}
+
+/// `queue`, `queue@host` or `queue@@group`, each part an expression.
+#[derive(Clone, Debug)]
+pub struct QueuePattern {
+    queue: Pattern,
+    host: Option<Pattern>,
+}
+
+impl QueuePattern {
+    pub fn new(text: &str) -> Self {
+        let (queue, host) = text.split_once('@').map_or((text, None), |(queue, host)| (queue, Some(host)));
+        Self { queue: Pattern::lenient(if queue.is_empty() { "*" } else { queue }), host: host.map(Pattern::lenient) }
+    }
+
+    /// Whether it can match this queue, on whatever host.
+    pub fn matches_queue(&self, queue: &str) -> bool {
+        self.queue.matches(queue)
+    }
+
+    pub(crate) fn matches(&self, site: &Site, id: InstanceId) -> bool {
+        let instance = &site.instances[id];
+        self.matches_queue(&instance.name.queue)
+            && self.host.as_ref().is_none_or(|host| host.holds(&|entry| site.host_matches(entry, instance.host)))
+    }
+}

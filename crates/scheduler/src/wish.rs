@@ -1,0 +1,287 @@
+//! A claim, compiled against the site: typed requests, what each slot uses up, and where it may go at all.
+
+use fixedbitset::FixedBitSet;
+use model::config::{Consumable, GLOBAL_HOST, Relation, Requestable, projects_admit};
+use model::job::{Shape, SlotRange};
+use model::pattern::Pattern;
+use model::reason::{Origin, Shortfall};
+use model::{Amount, Name, Span, Value, ValueType};
+
+use crate::site::{ComplexId, InstanceId, Layer, PeId, Site, host_name_matches, whole_place};
+use crate::{Claim, QueuePattern, UNBOUNDED};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Wish {
+    pub claim: Claim,
+    pub hard: Vec<Request>,
+    pub soft: Vec<Request>,
+    /// Slots come last, so that a scarcer resource is the one that a reason names.
+    pub needs: Vec<Need>,
+    pub queues: Vec<QueuePattern>,
+    pub soft_queues: Vec<QueuePattern>,
+    pub master_queues: Vec<QueuePattern>,
+    /// The parallel environments that match, by name.
+    pub pes: Vec<PeId>,
+    pub slots: Vec<SlotRange>,
+    pub run_time: Span,
+    /// It needs all of `run_time`, which a queue's time limit does not shorten.
+    pub must_last: bool,
+    /// For each quota set, the rules that cover this user and project.
+    pub quota_rules: Vec<Vec<usize>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Request {
+    pub complex: ComplexId,
+    pub value: Value,
+    pattern: Option<Pattern>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Need {
+    pub complex: ComplexId,
+    pub each: Amount,
+    pub per: Consumable,
+}
+
+/// Where a wish may go, whatever is running.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Reach {
+    /// Where any slot may lie.
+    pub slots: FixedBitSet,
+    /// Where the script may run.
+    pub master: FixedBitSet,
+    pub either: FixedBitSet,
+}
+
+impl Request {
+    pub fn new(site: &Site, complex: ComplexId, value: Value) -> Self {
+        let pattern = match &value {
+            Value::Text(text) if site.complexes[complex].kind.is_text() => Some(Pattern::lenient(text)),
+            _ => None,
+        };
+        Self { complex, value, pattern }
+    }
+
+    pub fn is_met_by(&self, site: &Site, offered: &Value) -> bool {
+        let complex = &site.complexes[self.complex];
+        match (&self.value, &self.pattern, offered) {
+            (Value::Number(wanted), _, Value::Number(offered)) => complex.relation.holds(*wanted, *offered),
+            (Value::Text(wanted), Some(pattern), Value::Text(offered)) => {
+                let equal = || match complex.kind {
+                    ValueType::Host => pattern.holds(&|entry| match site.host_id(offered) {
+                        Some(host) => site.host_matches(entry, host),
+                        None => host_name_matches(entry, offered) || entry.eq_ignore_ascii_case(offered),
+                    }),
+                    ValueType::CString => pattern.matches_any_case(offered),
+                    _ => pattern.matches(offered),
+                };
+                match complex.relation {
+                    Relation::Equal | Relation::Exclusive => equal(),
+                    Relation::NotEqual => !equal(),
+                    order => order.holds(Amount::whole(wanted.cmp(offered) as i8), Amount::ZERO),
+                }
+            }
+            _ => false,
+        }
+    }
+
+    pub fn check(&self, site: &Site, offered: &Value, set_by: impl FnOnce() -> Origin) -> Result<(), Shortfall> {
+        if self.is_met_by(site, offered) {
+            return Ok(());
+        }
+        let complex = &site.complexes[self.complex];
+        Err(Shortfall::Mismatch {
+            complex: complex.name.clone(),
+            kind: complex.kind,
+            relation: complex.relation,
+            wanted: self.value.clone(),
+            offered: offered.clone(),
+            set_by: set_by(),
+        })
+    }
+}
+
+impl Wish {
+    pub fn compile(claim: &Claim, site: &Site) -> Self {
+        let demand = &claim.demand;
+        let requests = |settings| -> Vec<Request> {
+            let typed = site.typed(settings).into_iter().filter(|(id, _)| *id != site.slots);
+            typed.map(|(id, value)| Request::new(site, id, value)).collect()
+        };
+        let patterns = |texts: &[Name]| texts.iter().map(|text| QueuePattern::new(text)).collect();
+        let mut hard = requests(&demand.hard);
+        let needs = needs(site, &hard);
+        // Asking not to be exclusive is asking for nothing.
+        hard.retain(|request| {
+            site.complexes[request.complex].relation != Relation::Exclusive
+                || request.value != Value::Number(Amount::ZERO)
+        });
+
+        let asked = |name| hard.iter().find(|request| Some(request.complex) == site.complex_id(name))?.value.number();
+        let limit = asked("h_rt").or(asked("s_rt")).map(Amount::to_span);
+        let (pes, slots) = match &demand.shape {
+            Shape::Serial => (Vec::new(), vec![demand.slot_bounds()]),
+            Shape::Parallel { pe, slots } => {
+                let pattern = Pattern::lenient(pe);
+                (
+                    (0..site.pes.len()).map(PeId).filter(|&id| pattern.matches(&site.pes[id].0.pe_name)).collect(),
+                    slots.clone(),
+                )
+            }
+        };
+        Self {
+            claim: claim.clone(),
+            soft: requests(&demand.soft),
+            needs,
+            queues: patterns(&demand.hard_queues),
+            soft_queues: patterns(&demand.soft_queues),
+            master_queues: patterns(&demand.master_queues),
+            pes,
+            slots,
+            run_time: limit.unwrap_or(site.config.scheduler.default_duration.value).min(UNBOUNDED),
+            must_last: false,
+            quota_rules: site.quota_sets.iter().map(|set| set.rules_covering(claim, &site.config)).collect(),
+            hard,
+        }
+    }
+
+    pub fn is_parallel(&self) -> bool {
+        self.claim.demand.shape != Shape::Serial
+    }
+
+    pub fn fewest_slots(&self) -> u32 {
+        self.slots.iter().map(|range| range.min).min().unwrap_or(1).max(1)
+    }
+
+    /// The largest count that was asked for, is a multiple of `unit`, and is at most `available`.
+    pub fn most_slots_within(&self, available: u32, unit: u32) -> Option<u32> {
+        let best =
+            |range: &SlotRange| Some(range.max.min(available) / unit * unit).filter(|&count| count >= range.min.max(1));
+        self.slots.iter().filter_map(best).max()
+    }
+
+    pub fn asks_for(&self, complex: ComplexId) -> bool {
+        self.hard.iter().any(|request| request.complex == complex)
+    }
+
+    pub fn has_time_limit(&self, site: &Site) -> bool {
+        ["h_rt", "s_rt"].iter().filter_map(|name| site.complex_id(name)).any(|id| self.asks_for(id))
+    }
+
+    pub fn reach(&self, site: &Site) -> Reach {
+        let empty = FixedBitSet::with_capacity(site.instances.len());
+        let (mut slots, mut master) = (empty.clone(), empty);
+        for id in site.instance_ids() {
+            let (for_slots, for_master) = self.listed(site, id);
+            if (for_slots || for_master) && self.admitted(site, id).is_ok() {
+                slots.set(id.0, for_slots);
+                master.set(id.0, for_master);
+            }
+        }
+        Reach { either: &slots | &master, slots, master }
+    }
+
+    /// Why an instance is not in the wish's [`Reach`].
+    pub fn exclusion(&self, site: &Site, id: InstanceId) -> Result<(), Shortfall> {
+        if self.listed(site, id) == (false, false) { Err(Shortfall::NotRequested) } else { self.admitted(site, id) }
+    }
+
+    /// Whether the queue lists allow slots here, and whether they allow the script.
+    fn listed(&self, site: &Site, id: InstanceId) -> (bool, bool) {
+        let any = |patterns: &[QueuePattern]| patterns.iter().any(|pattern| pattern.matches(site, id));
+        let for_slots = self.queues.is_empty() || any(&self.queues);
+        (
+            for_slots,
+            if self.master_queues.is_empty() || !self.is_parallel() { for_slots } else { any(&self.master_queues) },
+        )
+    }
+
+    fn admitted(&self, site: &Site, id: InstanceId) -> Result<(), Shortfall> {
+        let (instance, demand) = (&site.instances[id], &self.claim.demand);
+        let settings = &instance.profile.settings;
+        let host = &site.hosts[instance.host];
+        let layers: [(&Layer, &dyn Fn() -> Origin); 3] = [
+            (&site.global, &|| Origin::Global),
+            (&host.layer, &|| Origin::Host(host.name.clone())),
+            (&instance.layer, &|| Origin::Queue(instance.name.clone())),
+        ];
+
+        if let Shape::Parallel { pe, .. } = &demand.shape
+            && !self.pes.iter().any(|&pe| settings.pe_list.contains(&site.pes[pe].0.pe_name))
+        {
+            return Err(Shortfall::LacksPe { pe: pe.clone() });
+        }
+        if let Some(checkpoint) = demand.checkpoint.as_ref().filter(|name| !settings.ckpt_list.contains(name)) {
+            return Err(Shortfall::LacksCheckpoint { checkpoint: checkpoint.clone() });
+        }
+        let is_plain = !self.is_parallel() && demand.checkpoint.is_none();
+        if if demand.immediate { !settings.qtype.interactive } else { is_plain && !settings.qtype.batch } {
+            return Err(Shortfall::WrongQueueType { immediate: demand.immediate });
+        }
+        for (name, (_, origin)) in [GLOBAL_HOST, &host.name].into_iter().zip(layers) {
+            if let Some(lists) = site.config.exec_hosts.get(name) {
+                self.check_users(site, &lists.user_lists, &lists.xuser_lists, origin)?;
+                self.check_project(&lists.projects, &lists.xprojects, origin)?;
+            }
+        }
+        self.check_users(site, &settings.user_lists, &settings.xuser_lists, layers[2].1)?;
+        self.check_project(&settings.projects, &settings.xprojects, layers[2].1)?;
+
+        for (layer, origin) in layers {
+            let held = layer.fixed.iter().map(|(id, _)| *id).chain(layer.counters.iter().map(|(id, _)| *id));
+            for complex in held.filter(|&id| id != site.slots && site.complexes[id].requestable == Requestable::Forced)
+            {
+                let name = &site.complexes[complex].name;
+                if !demand.hard.iter().any(|setting| setting.name == *name) {
+                    return Err(Shortfall::Forced { complex: name.clone(), set_by: origin() });
+                }
+            }
+            for request in &self.hard {
+                layer.fixed(request.complex).map_or(Ok(()), |offered| request.check(site, offered, origin))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn check_users(
+        &self,
+        site: &Site,
+        allowed: &[Name],
+        barred: &[Name],
+        by: &dyn Fn() -> Origin,
+    ) -> Result<(), Shortfall> {
+        let owner = &self.claim.owner;
+        if site.config.lists_admit(allowed, barred, &owner.user, &owner.group) {
+            Ok(())
+        } else {
+            Err(Shortfall::UserBarred { by: by() })
+        }
+    }
+
+    fn check_project(&self, allowed: &[Name], barred: &[Name], by: &dyn Fn() -> Origin) -> Result<(), Shortfall> {
+        let project = &self.claim.demand.project;
+        if projects_admit(allowed, barred, project.as_ref()) {
+            return Ok(());
+        }
+        Err(Shortfall::ProjectBarred { project: project.clone(), by: by() })
+    }
+}
+
+fn needs(site: &Site, requests: &[Request]) -> Vec<Need> {
+    let mut needs = Vec::new();
+    for (id, complex) in site.complexes.iter().enumerate().map(|(id, complex)| (ComplexId(id), complex)) {
+        if id == site.slots || (complex.consumable == Consumable::No && complex.relation != Relation::Exclusive) {
+            continue;
+        }
+        let asked = requests.iter().find(|request| request.complex == id).and_then(|request| request.value.number());
+        let amount = asked.or_else(|| complex.default_request()).filter(|&amount| amount > Amount::ZERO);
+        needs.extend(match (complex.relation, amount) {
+            (Relation::Exclusive, Some(_)) => Some(Need { complex: id, each: whole_place(), per: Consumable::PerHost }),
+            (Relation::Exclusive, None) => Some(Need { complex: id, each: Amount::ONE, per: Consumable::PerSlot }),
+            (_, amount) => amount.map(|each| Need { complex: id, each, per: complex.consumable }),
+        });
+    }
+    needs.push(Need { complex: site.slots, each: Amount::ONE, per: Consumable::PerSlot });
+    needs
+}
