@@ -1,0 +1,253 @@
+//! What makes a job acceptable, whether it is submitted, altered or only verified.
+
+use model::api::{Caller, Refusal};
+use model::config::{Consumable, Requestable, projects_admit};
+use model::job::{Demand, JobSpec, Owner, Payload, Shape};
+use model::pattern::{Pattern, is_literal};
+use model::{Name, Setting, Value, ValueType};
+use scheduler::QueuePattern;
+
+use crate::{Cluster, invalid};
+
+const MAX_NAME_BYTES: usize = 512;
+/// The most entries in one list of a job: requests, queues, dependencies, context, recipients.
+const MAX_LIST: usize = 100_000;
+/// The longest single request or pattern.
+const MAX_WORD_BYTES: usize = 64 << 10;
+
+pub(crate) fn check_name(name: &str) -> Result<(), Refusal> {
+    if name.is_empty() || name.len() > MAX_NAME_BYTES {
+        return invalid(format!("a name has from 1 to {MAX_NAME_BYTES} bytes, and this one has {}", name.len()));
+    }
+    if name.bytes().all(|byte| byte.is_ascii_digit()) {
+        return invalid(format!("the name \"{name}\" would be taken for an id; it needs a character that is no digit"));
+    }
+    match name.chars().find(|&c| c.is_control() || "/:@\\*?".contains(c)) {
+        Some(c) => invalid(format!("the name {name:?} may not contain {c:?}")),
+        None => Ok(()),
+    }
+}
+
+/// The kernel ends a string at a NUL, so one would silently cut a path, an argument or a variable.
+pub(crate) fn check_payload(payload: &Payload) -> Result<(), Refusal> {
+    let (command, environment) = (&payload.command, &payload.environment);
+    let paths = [&command.shell, &command.stdin, &command.stdout, &command.stderr]
+        .into_iter()
+        .flatten()
+        .map(|entry| &entry.path);
+    let variables =
+        environment.variables.iter().chain(&environment.origin).flat_map(|variable| [&variable.name, &variable.value]);
+    let mut texts =
+        paths.chain(variables).chain(&command.arguments).chain(&command.directory).chain([&command.program]);
+    if texts.any(|text| text.contains(&0)) {
+        invalid("a path, an argument or a variable holds a NUL byte")
+    } else {
+        Ok(())
+    }
+}
+
+impl Cluster {
+    /// Checks a specification and brings it into its normal form. `before` is what an alteration starts from.
+    pub(crate) fn admit(
+        &mut self,
+        caller: &Caller,
+        owner: &Owner,
+        spec: &mut JobSpec,
+        before: Option<&JobSpec>,
+    ) -> Result<(), Refusal> {
+        check_name(&spec.name)?;
+        if let Some(account) =
+            spec.account.as_ref().filter(|account| account.chars().any(|c| c.is_control() || c == ':'))
+        {
+            return invalid(format!("the account {account:?} may not contain a colon or a control character"));
+        }
+        if let Some(address) = spec.mail.to.iter().find(|to| {
+            to.is_empty() || to.starts_with(['-', '|', '/']) || to.chars().any(|c| c.is_whitespace() || c.is_control())
+        }) {
+            return invalid(format!("{address:?} is no mail address"));
+        }
+        if [spec.dependencies.len(), spec.context.len(), spec.mail.to.len()].into_iter().any(|length| length > MAX_LIST)
+        {
+            return invalid(format!("a job's lists may have at most {MAX_LIST} entries each"));
+        }
+        if let Some(array) = spec.array.filter(|_| before.is_none()) {
+            let limit = self.config.global.max_aj_tasks;
+            if array.step == 0 || array.count() == 0 {
+                return invalid(format!("the task range {array} is empty"));
+            } else if limit > 0 && array.count() > limit.into() {
+                return invalid(format!(
+                    "job rejected: the array has {} tasks, and max_aj_tasks allows {limit}",
+                    array.count()
+                ));
+            }
+        }
+        if before.is_some_and(|before| before.demand == spec.demand) {
+            return Ok(());
+        }
+        let demand = spec.demand_mut();
+        if demand.project.is_none() {
+            demand.project = self.config.users.get(&owner.user).and_then(|user| user.default_project.clone());
+        }
+        self.admit_demand(demand)?;
+        self.check_privileges(caller, owner, demand, before.map(|before| &*before.demand))?;
+        self.check_project(owner, demand.project.as_ref())?;
+        demand.reservation.map_or(Ok(()), |id| self.check_reservation_access(owner, id))
+    }
+
+    pub(crate) fn admit_demand(&mut self, demand: &mut Demand) -> Result<(), Refusal> {
+        let queues = || demand.hard_queues.iter().chain(&demand.soft_queues).chain(&demand.master_queues);
+        let words = || demand.hard.iter().chain(&demand.soft).map(|setting| &setting.value).chain(queues());
+        if words().count() > MAX_LIST || words().any(|word| word.len() > MAX_WORD_BYTES) {
+            return invalid(format!("a job may make {MAX_LIST} requests of {MAX_WORD_BYTES} bytes each at most"));
+        }
+        queues().try_for_each(|queue| self.check_queue(queue))?;
+        demand.hard = self.normal_requests(&demand.hard)?;
+        demand.soft = self.normal_requests(&demand.soft)?;
+        let is_consumable = |setting: &&Setting| {
+            self.config.complex(&setting.name).is_some_and(|complex| complex.consumable != Consumable::No)
+        };
+        if let Some(setting) = demand.soft.iter().find(is_consumable) {
+            return invalid(format!("{} is consumable, so it cannot be a soft request", setting.name));
+        }
+        let slots = Setting::find(&demand.hard, "slots");
+        match &demand.shape {
+            Shape::Serial if slots.is_some_and(|slots| !slots.parse::<u32>().is_ok_and(|count| count > 0)) => {
+                return invalid("slots must be a whole number above 0");
+            }
+            Shape::Serial => {}
+            Shape::Parallel { .. } if slots.is_some() => {
+                return invalid("slots cannot be requested beside a parallel environment");
+            }
+            Shape::Parallel { pe, slots } => {
+                let pattern = Pattern::parse(pe).or_else(|error| invalid(error.to_string()))?;
+                if !self.config.pes.keys().any(|name| pattern.matches(name)) {
+                    return Err(Refusal::unknown("parallel environment", pe, self.config.pes.keys().map(Name::as_str)));
+                }
+                if slots.is_empty()
+                    || slots.len() > MAX_LIST
+                    || slots.iter().any(|range| range.min == 0 || range.min > range.max)
+                {
+                    return invalid(format!("the slot range for {pe} must count from 1 upward"));
+                }
+            }
+        }
+        match demand.checkpoint.as_ref().filter(|name| !self.config.checkpoints.contains_key(*name)) {
+            Some(name) => {
+                Err(Refusal::unknown("checkpoint environment", name, self.config.checkpoints.keys().map(Name::as_str)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn check_queue(&mut self, text: &Name) -> Result<(), Refusal> {
+        let pattern = QueuePattern::new(text);
+        let queues = &self.config.queues;
+        if !queues.keys().any(|queue| pattern.matches_queue(queue)) {
+            return Err(Refusal::unknown(
+                "queue",
+                text.split('@').next().unwrap_or(text),
+                queues.keys().map(Name::as_str),
+            ));
+        }
+        match text.split_once('@') {
+            Some((_, host)) if is_literal(host) && !self.scheduler.matches_any_instance(&pattern) => {
+                Err(Refusal::Unknown { what: "queue".into(), name: text.clone(), nearest: None })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Full names, each once with its last value; times in seconds.
+    pub(crate) fn normal_requests(&self, requests: &[Setting]) -> Result<Vec<Setting>, Refusal> {
+        let mut normal: Vec<Setting> = Vec::with_capacity(requests.len());
+        for request in requests {
+            let complex = self.require_complex(&request.name)?;
+            let name = &complex.name;
+            if complex.requestable == Requestable::No {
+                return invalid(format!("resource \"{name}\" cannot be requested"));
+            }
+            // A resource with no value is asked for once.
+            let text = match complex.kind {
+                ValueType::Bool if request.value.is_empty() => "TRUE",
+                ValueType::Int | ValueType::Double if request.value.is_empty() || request.value == "TRUE" => "1",
+                _ if request.value.is_empty() => {
+                    return invalid(format!("resource \"{name}\" needs a value, as in {name}=VALUE"));
+                }
+                _ => &request.value,
+            };
+            let value =
+                match complex.kind.parse(text).or_else(|error| invalid(format!("resource \"{name}\": {error}")))? {
+                    Value::Number(amount) if complex.consumable != Consumable::No && amount < model::Amount::ZERO => {
+                        return invalid(format!("resource \"{name}\" is consumable, so {text} may not be negative"));
+                    }
+                    Value::Number(seconds) if complex.kind == ValueType::Time => seconds.to_string().into(),
+                    Value::Number(_) => text.into(),
+                    Value::Text(text) => Pattern::parse(&text)
+                        .map(|_| text)
+                        .or_else(|error| invalid(format!("resource \"{name}\": {error}")))?,
+                };
+            match normal.iter_mut().find(|known| known.name == *name) {
+                Some(known) => known.value = value,
+                None => normal.push(Setting { name: name.clone(), value }),
+            }
+        }
+        Ok(normal)
+    }
+
+    pub(crate) fn require_complex(&self, name: &str) -> Result<&model::config::Complex, Refusal> {
+        self.config
+            .complex(name)
+            .ok_or_else(|| Refusal::unknown("resource", name, self.config.complexes.keys().map(Name::as_str)))
+    }
+
+    fn check_privileges(
+        &self,
+        caller: &Caller,
+        owner: &Owner,
+        demand: &Demand,
+        before: Option<&Demand>,
+    ) -> Result<(), Refusal> {
+        if !(-1023..=1024).contains(&demand.priority) {
+            return invalid(format!("priority {} is not between -1023 and 1024", demand.priority));
+        }
+        if demand.priority > before.map_or(0, |before| before.priority.max(0)) {
+            self.require_operator(caller, "raise a job's priority above 0")?;
+        }
+        if demand.override_tickets != before.map_or(0, |before| before.override_tickets) {
+            self.require_operator(caller, "give override tickets")?;
+        }
+        let sets_deadline = demand.deadline.is_some() && demand.deadline != before.and_then(|before| before.deadline);
+        if sets_deadline
+            && !self.config.userset_has("deadlineusers", &owner.user, &owner.group)
+            && !self.is_manager(caller)
+        {
+            return Err(Refusal::Denied(format!(
+                "denied: \"{}\" must be in the userset deadlineusers to set a deadline",
+                owner.user
+            )));
+        }
+        Ok(())
+    }
+
+    fn check_project(&self, owner: &Owner, name: Option<&Name>) -> Result<(), Refusal> {
+        let (config, user) = (&self.config, &owner.user);
+        if let Some(name) = name {
+            let project = config
+                .projects
+                .get(name)
+                .ok_or_else(|| Refusal::unknown("project", name, config.projects.keys().map(Name::as_str)))?;
+            if !config.lists_admit(&project.acl, &project.xacl, user, &owner.group) {
+                return Err(Refusal::Denied(format!(
+                    "job rejected: the access lists of project \"{name}\" do not admit {user}"
+                )));
+            }
+        } else if config.global.enforce_project {
+            return invalid("job rejected: this cluster requires a project (enforce_project); name one with -P");
+        }
+        if !projects_admit(&config.global.projects, &config.global.xprojects, name) {
+            let what = name.map_or("a job with no project".into(), |name| format!("project \"{name}\""));
+            return Err(Refusal::Denied(format!("job rejected: the global configuration does not admit {what}")));
+        }
+        Ok(())
+    }
+}

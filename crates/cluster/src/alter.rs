@@ -1,0 +1,97 @@
+//! Altering a job. A running task keeps what it was started with; the change holds for whatever starts later.
+
+use model::api::{Alteration, Caller, Refusal};
+use model::config::Consumable;
+use model::job::{Demand, EventKind, Job, JobSpec};
+use model::{Name, Setting, TaskSet};
+
+use crate::admit::check_payload;
+use crate::{Cluster, invalid};
+
+impl Cluster {
+    pub(crate) fn alter(&mut self, caller: &Caller, alteration: Alteration) -> Result<Vec<String>, Refusal> {
+        let Alteration { job: id, revision, mut spec, payload } = alteration;
+        let old = self.jobs.require(id)?.clone();
+        self.require_control(caller, &old)?;
+        if revision != old.revision {
+            return Err(Refusal::Conflict);
+        }
+        if let Some(payload) = &payload {
+            if old.owner.user != caller.owner.user {
+                self.require_manager(caller, "change what another user's job runs")?;
+            }
+            check_payload(payload)?;
+        }
+        if spec.array != old.spec.array || spec.dialect != old.spec.dialect || spec.interactive != old.spec.interactive
+        {
+            return invalid(format!("the task range and the kind of job {id} cannot be changed"));
+        }
+        self.admit(caller, &old.owner, &mut spec, Some(&old.spec))?;
+        let is_running = self.jobs.running(id) > 0;
+        if let Some(name) =
+            self.changed_consumable(&old.spec.demand, &spec.demand).filter(|_| is_running && old.waiting.is_empty())
+        {
+            return invalid(format!("job {id} is running, so its request for the consumable {name} cannot be changed"));
+        }
+        spec.demand = self.jobs.intern(spec.demand);
+
+        let mut changed = differences(&old.spec, &spec);
+        changed.extend(payload.is_some().then_some("command or environment".into()));
+        let mut job = Job { spec, revision: old.revision + 1, ..Job::clone(&old) };
+        if job.spec.dependencies != old.spec.dependencies {
+            job.predecessors = self.resolve_dependencies(&job)?;
+        }
+        let starts_differently = is_running && (payload.is_some() || job.spec.demand.hard != old.spec.demand.hard);
+        self.unlink(&old);
+        if let Some(stored) = self.jobs.edit(id) {
+            *stored = job;
+        }
+        self.link(id);
+        payload.into_iter().for_each(|payload| self.store_payload(id, payload));
+        self.log(id, TaskSet::default(), Some(&caller.signature()), EventKind::Altered(changed));
+        Ok(Vec::from_iter(
+            starts_differently
+                .then(|| format!("job {id} is running; the change holds for tasks that start from now on")),
+        ))
+    }
+
+    fn changed_consumable<'a>(&self, old: &'a Demand, new: &'a Demand) -> Option<&'a Name> {
+        old.hard.iter().chain(&new.hard).map(|setting| &setting.name).find(|name| {
+            let amount =
+                |demand: &Demand| self.config.complex(name)?.kind.parse_amount(Setting::find(&demand.hard, name)?).ok();
+            self.config.complex(name).is_some_and(|complex| complex.consumable != Consumable::No)
+                && amount(old) != amount(new)
+        })
+    }
+}
+
+fn differences(old: &JobSpec, new: &JobSpec) -> Vec<Name> {
+    let (was, is) = (&old.demand, &new.demand);
+    let parts = [
+        ("name", old.name != new.name),
+        ("resources", (&was.hard, &was.soft) != (&is.hard, &is.soft)),
+        (
+            "queues",
+            (&was.hard_queues, &was.soft_queues, &was.master_queues)
+                != (&is.hard_queues, &is.soft_queues, &is.master_queues),
+        ),
+        ("slots", was.shape != is.shape),
+        ("project", was.project != is.project),
+        (
+            "priority",
+            (was.priority, was.job_share, was.override_tickets, was.deadline)
+                != (is.priority, is.job_share, is.override_tickets, is.deadline),
+        ),
+        ("reservation", (was.reserve, was.reservation) != (is.reserve, is.reservation)),
+        ("checkpointing", (&was.checkpoint, old.checkpoint_when) != (&is.checkpoint, new.checkpoint_when)),
+        ("running tasks", old.max_running != new.max_running),
+        ("start time", old.start_after != new.start_after),
+        ("dependencies", old.dependencies != new.dependencies),
+        ("account", old.account != new.account),
+        ("context", old.context != new.context),
+        ("mail", old.mail != new.mail),
+        ("rerun", old.rerun != new.rerun),
+        ("notify", old.notify != new.notify),
+    ];
+    parts.into_iter().filter(|(_, differs)| *differs).map(|(name, _)| name.into()).collect()
+}

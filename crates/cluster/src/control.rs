@@ -1,0 +1,206 @@
+//! Deleting, holding, suspending and requeueing jobs.
+
+use model::accounting::Failure;
+use model::api::{Caller, JobAction, JobOutcome, Refusal, Selection};
+use model::exec::Signal;
+use model::job::{EventKind, HoldKinds, Stop};
+use model::{JobId, Name, TaskId, TaskRange, TaskSet};
+use scheduler::TaskKey;
+
+use crate::{Cluster, invalid};
+
+/// The tasks of one job that an action is aimed at.
+struct Target {
+    job: JobId,
+    waiting: TaskSet,
+    running: TaskSet,
+    /// The request named tasks, so the outcome does too.
+    by_task: bool,
+    is_array: bool,
+}
+
+impl Target {
+    fn all(&self) -> TaskSet {
+        self.waiting.union(&self.running)
+    }
+
+    fn keys(&self) -> impl Iterator<Item = TaskKey> + '_ {
+        self.running.iter().map(|task| (self.job, task))
+    }
+
+    fn outcome(&self, changed: TaskSet) -> JobOutcome {
+        if changed.is_empty() {
+            JobOutcome::Unchanged { job: self.job, tasks: self.by_task.then(|| self.all()) }
+        } else {
+            JobOutcome::Done { job: self.job, tasks: self.by_task.then_some(changed) }
+        }
+    }
+}
+
+impl Cluster {
+    pub(crate) fn control_jobs(
+        &mut self,
+        caller: &Caller,
+        selection: &Selection,
+        action: JobAction,
+    ) -> Result<Vec<JobOutcome>, Refusal> {
+        match action {
+            JobAction::Hold(kinds) | JobAction::Release(kinds) => self.check_hold_rights(caller, kinds)?,
+            JobAction::Delete { force: true } if !self.has_param("ENABLE_FORCED_QDEL") => {
+                self.require_manager(caller, "force a deletion")?
+            }
+            JobAction::Requeue { force: true } => self.require_manager(caller, "force a job to run again")?,
+            _ => {}
+        }
+        let searched = if self.is_operator(caller) { Name::new_static("*") } else { caller.owner.user.clone() };
+        let by = caller.signature();
+        let mut outcomes = Vec::new();
+        for selected in self.select(selection, &searched) {
+            let target = selected.and_then(|(job, tasks)| {
+                self.require_control(caller, self.jobs.require(job)?)?;
+                self.target(job, tasks)
+            });
+            if let Err(refusal) = target.and_then(|target| self.act(&target, action, &by, &mut outcomes)) {
+                outcomes.push(JobOutcome::Refused(refusal));
+            }
+        }
+        Ok(outcomes)
+    }
+
+    pub(crate) fn check_hold_rights(&self, caller: &Caller, kinds: HoldKinds) -> Result<(), Refusal> {
+        match kinds {
+            HoldKinds { system: true, .. } => self.require_manager(caller, "set or release a system hold"),
+            HoldKinds { operator: true, .. } => self.require_operator(caller, "set or release an operator hold"),
+            _ => Ok(()),
+        }
+    }
+
+    fn target(&self, id: JobId, tasks: Option<TaskRange>) -> Result<Target, Refusal> {
+        let job = self.jobs.require(id)?;
+        let (is_array, range) =
+            (job.spec.array.is_some(), tasks.unwrap_or(TaskRange { first: 0, last: TaskId::MAX, step: 1 }));
+        let mut running = TaskSet::default();
+        let tasks_running = self.runs_of(id).map(|run| run.attempt.task).filter(|&task| range.contains(task));
+        tasks_running.for_each(|task| running.insert(task, job.spec.tasks().step));
+        let target = Target {
+            job: id,
+            waiting: job.waiting.within(range),
+            running,
+            by_task: is_array && tasks.is_some(),
+            is_array,
+        };
+        match tasks {
+            _ if !target.waiting.is_empty() || !target.running.is_empty() => Ok(target),
+            Some(tasks) => Err(Refusal::NoSuchTasks { job: id, tasks }),
+            None => Err(Refusal::NoSuchJob(model::api::JobKey::Id(id))),
+        }
+    }
+
+    fn act(
+        &mut self,
+        target: &Target,
+        action: JobAction,
+        by: &Name,
+        outcomes: &mut Vec<JobOutcome>,
+    ) -> Result<(), Refusal> {
+        let id = target.job;
+        let (changed, event) = match action {
+            JobAction::Delete { force } => {
+                self.delete(target, force, by, outcomes);
+                return Ok(());
+            }
+            JobAction::Hold(kinds) => (self.edit_holds(target, kinds, TaskSet::union), Some(EventKind::Held(kinds))),
+            JobAction::Release(kinds) => {
+                (self.edit_holds(target, kinds, TaskSet::without), Some(EventKind::Released(kinds)))
+            }
+            JobAction::Suspend | JobAction::Resume => {
+                let changed = target.keys().filter(|&key| {
+                    self.set_suspension(key, Some(by), |state| state.job = action == JobAction::Suspend)
+                });
+                (changed.map(|(_, task)| task).collect(), None)
+            }
+            JobAction::Requeue { force } => {
+                let requeued = target.keys().map(|key| Ok(self.requeue(key, force, by)?.then_some(key.1)));
+                (requeued.collect::<Result<Vec<_>, Refusal>>()?.into_iter().flatten().collect(), None)
+            }
+            JobAction::ClearError => {
+                let cleared: TaskSet = self
+                    .jobs
+                    .require(id)?
+                    .errors
+                    .keys()
+                    .copied()
+                    .filter(|&task| target.waiting.contains(task))
+                    .collect();
+                if let Some(job) = self.jobs.edit_if(id, !cleared.is_empty()) {
+                    job.errors.retain(|&task, _| !cleared.contains(task));
+                }
+                (cleared, Some(EventKind::ErrorCleared))
+            }
+        };
+        if let Some(event) = event.filter(|_| !changed.is_empty()) {
+            self.log(id, changed.clone(), Some(by), event);
+        }
+        outcomes.push(target.outcome(changed));
+        Ok(())
+    }
+
+    /// Returns the tasks that it was aimed at, or none if nothing changed.
+    fn edit_holds(&mut self, target: &Target, kinds: HoldKinds, change: fn(&TaskSet, &TaskSet) -> TaskSet) -> TaskSet {
+        let (tasks, old) = (target.all(), self.jobs.get(target.job).map(|job| job.holds.clone()).unwrap_or_default());
+        let mut holds = old.clone();
+        holds.of_kinds(kinds).for_each(|held| *held = change(held, &tasks));
+        let Some(job) = self.jobs.edit_if(target.job, holds != old) else { return TaskSet::default() };
+        job.holds = holds;
+        tasks
+    }
+
+    fn delete(&mut self, target: &Target, force: bool, by: &Name, outcomes: &mut Vec<JobOutcome>) {
+        let id = target.job;
+        self.log(id, target.all(), Some(by), EventKind::Deleted);
+        let (mut stopping, mut gone) = (TaskSet::default(), target.waiting.clone());
+        for key in target.keys() {
+            let is_out_of_reach =
+                self.runs.get(&key).is_some_and(|run| !self.is_connected(&run.allocation.master().host));
+            self.delete_run(key, by, force && is_out_of_reach);
+            if self.runs.contains_key(&key) { &mut stopping } else { &mut gone }.insert(key.1, 1);
+        }
+        if !target.waiting.is_empty() {
+            self.drop_waiting(id, &target.waiting, by.clone());
+        }
+        let names_tasks = target.by_task || !stopping.is_empty();
+        if !stopping.is_empty() {
+            outcomes.push(JobOutcome::Stopping { job: id, tasks: target.is_array.then_some(stopping) });
+        }
+        if !gone.is_empty() {
+            outcomes.push(JobOutcome::Done { job: id, tasks: names_tasks.then_some(gone) });
+        }
+    }
+
+    pub(crate) fn delete_run(&mut self, key: TaskKey, by: &Name, without_waiting: bool) {
+        self.edit_run(key, |run| run.stopping = Some(Stop::Delete { by: by.clone() }));
+        if without_waiting {
+            self.abandon(key, Failure::Deleted { by: by.clone() });
+        } else {
+            self.signal(key, Signal::Kill);
+        }
+    }
+
+    /// Returns false if the task is already being stopped.
+    pub(crate) fn requeue(&mut self, key: TaskKey, force: bool, by: &Name) -> Result<bool, Refusal> {
+        let Some(run) = self.runs.get(&key).filter(|run| run.stopping.is_none()).cloned() else { return Ok(false) };
+        if self.jobs.require(key.0)?.spec.interactive {
+            return invalid(format!("job {} is interactive, and cannot run again", key.0));
+        } else if !force && !self.is_rerunnable(&run) {
+            return invalid(format!("job {} is not rerunnable; submit it with -r y, or have a manager use -f", key.0));
+        }
+        self.edit_run(key, |run| run.stopping = Some(Stop::Requeue));
+        self.log(key.0, TaskRange::single(key.1).into(), Some(by), EventKind::Requeued("on request".into()));
+        if force && !self.is_connected(&run.allocation.master().host) {
+            self.abandon(key, Failure::Requeued);
+        } else {
+            self.signal(key, Signal::Kill);
+        }
+        Ok(true)
+    }
+}

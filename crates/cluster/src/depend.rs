@@ -1,0 +1,187 @@
+//! Dependencies between jobs. Names are resolved once, at submission, among the owner's jobs.
+
+use std::collections::BTreeSet;
+
+use model::api::{JobKey, Refusal};
+use model::job::{Condition, EventKind, Job, Predecessor};
+use model::pattern::Pattern;
+use model::reason::Stuck;
+use model::{JobId, TaskId, TaskRange, TaskSet};
+
+use crate::{Cluster, Effect, invalid};
+
+impl Cluster {
+    pub(crate) fn resolve_dependencies(&self, job: &Job) -> Result<Vec<Predecessor>, Refusal> {
+        let mut found = BTreeSet::new();
+        for dependency in &job.spec.dependencies {
+            let (condition, needs_result) = (dependency.condition, dependency.condition == Condition::Succeeded);
+            let others = match JobKey::parse(&dependency.on) {
+                // The result of a job that has left the queue is recalled from the store.
+                JobKey::Id(id)
+                    if needs_result
+                        && self.jobs.get(id).is_none()
+                        && (JobId(1)..=self.counters.last_job).contains(&id) =>
+                {
+                    found.insert(Predecessor { job: id, condition });
+                    continue;
+                }
+                JobKey::Id(id) => Vec::from_iter(self.jobs.get(id)),
+                JobKey::Name(name) => {
+                    let (pattern, mut own) =
+                        (Pattern::lenient(&name), self.jobs.of_users(std::slice::from_ref(&job.owner.user)));
+                    own.retain(|other| {
+                        other.id != job.id && (other.spec.name == name || pattern.matches(&other.spec.name))
+                    });
+                    own
+                }
+            };
+            if others.is_empty() && needs_result {
+                return Err(Refusal::NoSuchJob(JobKey::parse(&dependency.on)));
+            }
+            for other in others {
+                found.insert(Predecessor { job: other.id, condition: match (condition, job.spec.array, other.spec.array) {
+                    (Condition::TaskEnded, Some(own), Some(theirs)) if !spans_the_same(own, theirs) => {
+                        return invalid(format!("a task-by-task dependency needs the same task range, but job {} has {theirs} and this has {own}", other.id));
+                    }
+                    (Condition::TaskEnded, None, _) | (Condition::TaskEnded, _, None) => Condition::Ended,
+                    _ => condition,
+                } });
+            }
+        }
+        // A new job has no successors, so only an alteration can close a circle.
+        let starts = found.iter().map(|predecessor| predecessor.job).filter(|_| job.revision > 0);
+        if self.find_upstream(starts, |other| (other.id == job.id).then_some(())).is_some() {
+            return invalid(format!("job {} would wait for itself", job.id));
+        }
+        Ok(found.into_iter().collect())
+    }
+
+    /// Looks through these jobs and all that they wait for.
+    fn find_upstream<T>(
+        &self,
+        starts: impl Iterator<Item = JobId>,
+        test: impl Fn(&Job) -> Option<T>,
+    ) -> Option<(JobId, T)> {
+        let (mut seen, mut left): (BTreeSet<JobId>, Vec<JobId>) = (BTreeSet::new(), starts.collect());
+        while let Some(id) = left.pop() {
+            let Some(job) = self.jobs.get(id).filter(|_| seen.insert(id)) else { continue };
+            if let Some(found) = test(job) {
+                return Some((id, found));
+            }
+            left.extend(job.predecessors.iter().map(|predecessor| predecessor.job));
+        }
+        None
+    }
+
+    /// The job, this one or one upstream of it, that will not start until someone acts.
+    pub(crate) fn stuck_upstream(&self, id: JobId) -> Option<(JobId, Stuck)> {
+        self.find_upstream([id].into_iter(), |job| match () {
+            () if !job.errors.is_empty() => Some(Stuck::InError),
+            () if !job.holds.any().intersection(&job.waiting).is_empty() => Some(Stuck::Held),
+            () => None,
+        })
+    }
+
+    /// Enters a job's predecessors in the index, and works out which of its tasks they hold back.
+    pub(crate) fn link(&mut self, id: JobId) {
+        let Some(job) = self.jobs.get(id).cloned() else { return };
+        let mut blocked = TaskSet::default();
+        for predecessor in &job.predecessors {
+            self.successors.insert((predecessor.job, id));
+            match self.jobs.get(predecessor.job) {
+                None => self.effect(Effect::Recall(predecessor.job)),
+                Some(other) if predecessor.condition == Condition::TaskEnded => {
+                    blocked = self
+                        .unfinished(other)
+                        .ranges()
+                        .fold(blocked, |sum, range| sum.union(&overlapping(&job, range)));
+                }
+                Some(_) => {}
+            }
+        }
+        if let Some(job) = self.jobs.edit_if(id, blocked != job.blocked) {
+            job.blocked = blocked;
+        }
+    }
+
+    pub(crate) fn unlink(&mut self, job: &Job) {
+        for predecessor in &job.predecessors {
+            self.successors.remove(&(predecessor.job, job.id));
+        }
+    }
+
+    pub(crate) fn successors_of(&self, id: JobId) -> Vec<JobId> {
+        self.successors.range((id, JobId(0))..=(id, JobId(u64::MAX))).map(|&(_, successor)| successor).collect()
+    }
+
+    /// Frees the tasks of other arrays that waited only for these.
+    pub(crate) fn tasks_ended(&mut self, id: JobId, ended: &TaskSet) {
+        for successor in self.successors_of(id) {
+            let Some(job) = self.jobs.get(successor).filter(|job| !job.blocked.is_empty()) else { continue };
+            let Some(step) = self.jobs.get(id).map(|job| job.spec.tasks().step).filter(|_| ended.len() == 1) else {
+                self.link(successor);
+                continue;
+            };
+            let near = ended
+                .first()
+                .map(|task| overlapping(job, TaskRange { first: task, last: task, step }))
+                .unwrap_or_default();
+            let freed: Vec<TaskId> = near.iter().filter(|&task| !self.is_blocked(job, task)).collect();
+            if let Some(job) = self.jobs.edit_if(successor, !freed.is_empty()) {
+                freed.into_iter().for_each(|task| _ = job.blocked.remove(task));
+            }
+        }
+    }
+
+    fn is_blocked(&self, job: &Job, task: TaskId) -> bool {
+        let by_task = job.predecessors.iter().filter(|predecessor| predecessor.condition == Condition::TaskEnded);
+        by_task.filter_map(|predecessor| self.jobs.get(predecessor.job)).any(|other| {
+            let own = TaskRange { first: task, last: task, step: job.spec.tasks().step };
+            let TaskRange { first, last, .. } = reach(own, other.spec.tasks().step);
+            !overlapping(other, own).is_empty()
+                || self.runs.range((other.id, first)..=(other.id, last)).next().is_some()
+        })
+    }
+
+    /// `ended` is the job as it finished, if that is still known.
+    pub(crate) fn predecessor_gone(&mut self, id: JobId, ended: Option<&Job>) {
+        for successor in self.successors_of(id) {
+            self.successors.remove(&(id, successor));
+            let Some(job) = self.jobs.edit(successor) else { continue };
+            let needs_success = job.predecessors.contains(&Predecessor { job: id, condition: Condition::Succeeded });
+            job.predecessors.retain(|predecessor| predecessor.job != id);
+            let (waiting, is_by_task) = (job.waiting.clone(), !job.blocked.is_empty());
+            let problem = match ended {
+                Some(other) if other.failed.is_empty() => None,
+                Some(other) if other.spec.array.is_some() => {
+                    Some(format!("tasks {} of job {id} did not succeed", other.failed))
+                }
+                Some(_) => Some(format!("job {id} did not succeed")),
+                None => Some(format!("the result of job {id} is no longer known")),
+            };
+            match problem.filter(|_| needs_success) {
+                Some(problem) => self.cancel_waiting(successor, &waiting, format!("the scheduler, since {problem}")),
+                None => self.log(successor, TaskSet::default(), None, EventKind::PredecessorEnded(id)),
+            }
+            if is_by_task {
+                self.link(successor);
+            }
+        }
+    }
+}
+
+/// A task stands for the numbers from its own up to the next task's.
+fn spans_the_same(a: TaskRange, b: TaskRange) -> bool {
+    let last = |range: TaskRange| u64::from(range.first) + (range.count() - 1) * u64::from(range.step);
+    let ends_within = |a: TaskRange, b: TaskRange| (last(b)..last(b) + u64::from(b.step)).contains(&last(a));
+    a.first == b.first && (a.last == b.last || ends_within(a, b) || ends_within(b, a))
+}
+
+/// Where the tasks of an array with `step` lie that share a number with `tasks`.
+fn reach(tasks: TaskRange, step: u32) -> TaskRange {
+    TaskRange { first: tasks.first.saturating_sub(step - 1), last: tasks.last.saturating_add(tasks.step - 1), step: 1 }
+}
+
+fn overlapping(job: &Job, tasks: TaskRange) -> TaskSet {
+    job.waiting.within(reach(tasks, job.spec.tasks().step))
+}

@@ -1,0 +1,185 @@
+//! Execution hosts: enrolment, reports, and agreeing again on what runs after either side has been away.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use model::accounting::Failure;
+use model::change::Change;
+use model::config::{ALL_HOSTS, Edit, ExecHost, GLOBAL_HOST, Object};
+use model::exec::{Exit, Hello, HostSettings, Order, Report, Signal};
+use model::job::{Run, Stop};
+use model::{Name, Span, StepId};
+
+use crate::finish::key_of;
+use crate::steps::live_steps;
+use crate::{Cluster, Effect, Timer};
+
+impl Cluster {
+    pub(crate) fn report(&mut self, host: &Name, report: Report) {
+        match report {
+            Report::Hello(hello) => self.hello(host, *hello),
+            _ if !self.is_connected(host) => {}
+            Report::Load(load) => self.scheduler.report_load(host, load),
+            Report::Started(step) => self.confirm(host, step),
+            Report::Usage(samples) => {
+                samples.into_iter().for_each(|(step, usage)| _ = self.take_usage(host, step, usage))
+            }
+            Report::Exited(exit) => {
+                self.order(host, Order::Forget(exit.step));
+                self.exited(host, *exit);
+            }
+        }
+    }
+
+    /// Not stored: after a restart the host's hello says the same.
+    fn confirm(&mut self, host: &str, step: StepId) {
+        let is_news = step.is_main() && self.run_awaiting(host, step).is_some_and(|run| !run.confirmed);
+        if let Some(run) = self.runs.get_mut(&key_of(step)).filter(|_| is_news) {
+            Arc::make_mut(run).confirmed = true;
+        }
+    }
+
+    fn hello(&mut self, host: &Name, hello: Hello) {
+        if let Err(why) = self.enrol(host) {
+            return self.effect(Effect::Order(host.clone(), Order::NotEnrolled(why)));
+        }
+        let known = self.scheduler.host(host).and_then(|input| input.record.facts.clone());
+        let has_forgotten = known.as_ref().is_some_and(|known| known.incarnation != hello.facts.incarnation);
+        self.scheduler.report_load(host, hello.load);
+        self.scheduler
+            .update_host(host, |input| (input.connected, input.record.facts) = (true, Some(hello.facts.clone())));
+        if known != Some(hello.facts) {
+            self.save_host(host);
+        }
+        self.timers.cancel(&Timer::RescheduleUnknown(host.clone()));
+        self.order(host, Order::Configure(self.host_settings(host)));
+        if hello.fresh {
+            self.apply_initial_states(host);
+        }
+
+        let present: BTreeSet<StepId> = hello.steps.into_iter().collect();
+        for &step in &present {
+            if self.run_awaiting(host, step).is_none() {
+                self.order(host, Order::Signal { step, signal: Signal::Kill });
+            }
+        }
+        for key in self.scheduler.tasks_on(host) {
+            let Some(run) = self.runs.get(&key).cloned() else { continue };
+            for (_, step) in live_steps(&run).into_iter().filter(|(on, _)| on == host) {
+                let never_arrived = step.is_main() && !run.confirmed && !has_forgotten;
+                if present.contains(&step) {
+                    self.confirm(host, step);
+                } else if never_arrived && run.stopping.is_none() {
+                    self.order_start(&run);
+                } else {
+                    let why = if never_arrived {
+                        "it was stopped before it reached"
+                    } else {
+                        "there is no trace of it since the restart of"
+                    };
+                    self.exited(
+                        host,
+                        Exit::failed(step, run.started, self.now, Failure::Lost(format!("{why} {host}"))),
+                    );
+                    continue;
+                }
+                self.order(host, Order::Signal { step, signal: due_signal(&run, step) });
+            }
+        }
+    }
+
+    /// At its first enrolment only, a host joins `@allhosts`.
+    fn enrol(&mut self, host: &Name) -> Result<(), String> {
+        let is_known = self.config.exec_hosts.contains_key(host);
+        if host == GLOBAL_HOST || !is_known && !self.config.admin_hosts.contains(host) {
+            return Err(format!(
+                "{host} is neither an execution host nor an admin host; a manager adds it with \"qconf -ah {host}\""
+            ));
+        }
+        if is_known && self.scheduler.host(host).is_some_and(|input| input.record.facts.is_some()) {
+            return Ok(());
+        }
+        let mut edits = Vec::from_iter(
+            (!is_known)
+                .then(|| Edit::Add(Object::ExecHost(ExecHost { hostname: host.clone(), ..ExecHost::default() }))),
+        );
+        if let Some(mut all) = self
+            .config
+            .host_groups
+            .get(ALL_HOSTS)
+            .filter(|all| !self.config.resolve_hosts(&all.hostlist).contains(host))
+            .cloned()
+        {
+            all.hostlist.insert(all.hostlist.partition_point(|other| other < host), host.clone());
+            edits.push(Edit::Replace(Object::HostGroup(all)));
+        }
+        self.edit_config(edits, format!("the enrolment of {host}").into())
+            .map(drop)
+            .map_err(|refusal| refusal.to_string())
+    }
+
+    pub(crate) fn host_settings(&self, host: &str) -> HostSettings {
+        let (own, global) = (self.config.host_configs.get(host), &self.config.global);
+        let mut load_sensors = global.load_sensor.clone();
+        if let Some(sensors) = own.and_then(|own| own.load_sensor.as_ref()) {
+            load_sensors.clone_from(sensors);
+        }
+        HostSettings {
+            load_report_time: own
+                .and_then(|own| own.load_report_time.as_ref())
+                .unwrap_or(&global.load_report_time)
+                .value,
+            load_sensors,
+        }
+    }
+
+    pub(crate) fn save_host(&mut self, host: &Name) {
+        self.change(Change::Host(host.clone(), self.scheduler.host(host).map(|input| input.record.clone())));
+    }
+
+    /// Its tasks are unknown, not dead.
+    pub(crate) fn host_lost(&mut self, host: &Name) {
+        if self.is_connected(host) {
+            self.scheduler.update_host(host, |input| input.connected = false);
+            self.await_host(host);
+        }
+    }
+
+    pub(crate) fn await_host(&mut self, host: &Name) {
+        let (own, global) = (self.config.host_configs.get(host), &self.config.global);
+        let patience = own.and_then(|own| own.reschedule_unknown.as_ref()).unwrap_or(&global.reschedule_unknown).value;
+        let timer = Timer::RescheduleUnknown(host.clone());
+        if patience == Span::ZERO {
+            self.timers.cancel(&timer);
+        } else {
+            let silent_since = self.scheduler.host(host).and_then(|input| input.last_heard).unwrap_or(self.started);
+            self.timers.set(timer, silent_since + global.max_unheard.value + patience);
+        }
+    }
+
+    pub(crate) fn reschedule_unknown(&mut self, host: &Name) {
+        for key in self.scheduler.tasks_on(host) {
+            let Some(run) = self.runs.get(&key).filter(|run| run.allocation.master().host == *host).cloned() else {
+                continue;
+            };
+            let may_move = self.checkpoint_when(&run).map_or_else(|| self.is_rerunnable(&run), |when| when.reschedule);
+            if may_move || run.stopping.is_some() {
+                self.abandon(
+                    key,
+                    Failure::Lost(format!("{host} was silent for longer than max_unheard and reschedule_unknown")),
+                );
+            }
+        }
+    }
+}
+
+/// The signal that brings a step into the state in which the master holds it to be.
+fn due_signal(run: &Run, step: StepId) -> Signal {
+    match run.stopping {
+        Some(Stop::Migrate) if step.is_main() => Signal::Migrate,
+        Some(Stop::Delete { .. } | Stop::Requeue) => Signal::Kill,
+        _ if run.exit.is_some() => Signal::Kill,
+        _ if run.suspension.any() => Signal::Suspend,
+        _ => Signal::Resume,
+    }
+}

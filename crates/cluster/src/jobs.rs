@@ -1,0 +1,196 @@
+//! The jobs in the queue. Changing one through here marks it to be stored and to be offered to the scheduler again.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use model::api::{JobKey, Refusal};
+use model::job::{Demand, EventKind, Job, JobEvent, Owner};
+use model::{JobId, Name, TaskSet};
+use scheduler::Claim;
+
+use crate::Cluster;
+
+#[derive(Default)]
+pub(crate) struct Jobs {
+    all: BTreeMap<JobId, Arc<Job>>,
+    by_user: BTreeMap<Name, BTreeSet<JobId>>,
+    running: BTreeMap<JobId, u32>,
+    /// The latest to have finished, oldest first.
+    pub finished: VecDeque<Arc<Job>>,
+    demands: Shared<Demand>,
+    owners: Shared<Owner>,
+    unsaved: BTreeSet<JobId>,
+    unoffered: BTreeSet<JobId>,
+    /// Jobs that may have no task left.
+    pub closing: BTreeSet<JobId>,
+}
+
+/// Keeps one copy of equal values.
+struct Shared<T> {
+    known: BTreeSet<Arc<T>>,
+    sweep_at: usize,
+}
+
+impl<T> Default for Shared<T> {
+    fn default() -> Self {
+        Self { known: BTreeSet::new(), sweep_at: 0 }
+    }
+}
+
+impl<T: Ord> Shared<T> {
+    fn intern(&mut self, value: Arc<T>) -> Arc<T> {
+        if let Some(known) = self.known.get(&value) {
+            return known.clone();
+        }
+        if self.known.len() >= self.sweep_at {
+            self.known.retain(|known| Arc::strong_count(known) > 1);
+            self.sweep_at = self.known.len() * 2 + 64;
+        }
+        self.known.insert(value.clone());
+        value
+    }
+}
+
+impl Jobs {
+    pub fn get(&self, id: JobId) -> Option<&Arc<Job>> {
+        self.all.get(&id)
+    }
+
+    pub fn require(&self, id: JobId) -> Result<&Arc<Job>, Refusal> {
+        self.get(id).ok_or(Refusal::NoSuchJob(JobKey::Id(id)))
+    }
+
+    pub fn edit(&mut self, id: JobId) -> Option<&mut Job> {
+        let job = self.all.get_mut(&id)?;
+        self.unsaved.insert(id);
+        self.unoffered.insert(id);
+        Some(Arc::make_mut(job))
+    }
+
+    pub fn edit_if(&mut self, id: JobId, needed: bool) -> Option<&mut Job> {
+        if needed { self.edit(id) } else { None }
+    }
+
+    /// For a change that the scheduler made itself.
+    pub fn edit_as_offered(&mut self, id: JobId) -> Option<&mut Job> {
+        let job = self.all.get_mut(&id)?;
+        self.unsaved.insert(id);
+        Some(Arc::make_mut(job))
+    }
+
+    pub fn reoffer(&mut self, id: JobId) {
+        self.unoffered.insert(id);
+    }
+
+    pub fn reoffer_arrays(&mut self) {
+        self.unoffered.extend(self.all.values().filter(|job| job.spec.array.is_some()).map(|job| job.id));
+    }
+
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Job>> {
+        self.all.values()
+    }
+
+    pub fn count_of(&self, user: &str) -> usize {
+        self.by_user.get(user).map_or(0, BTreeSet::len)
+    }
+
+    /// The jobs of the users that any of the names or patterns match, by id.
+    pub fn of_users(&self, patterns: &[Name]) -> Vec<&Arc<Job>> {
+        if patterns.iter().any(|pattern| pattern == "*") {
+            return self.iter().collect();
+        }
+        let users = self.by_user.iter().filter(|(user, _)| crate::select::any_matches(patterns, user));
+        let mut jobs: Vec<_> = users.flat_map(|(_, ids)| ids).filter_map(|id| self.all.get(id)).collect();
+        jobs.sort_by_key(|job| job.id);
+        jobs
+    }
+
+    pub fn intern(&mut self, demand: Arc<Demand>) -> Arc<Demand> {
+        self.demands.intern(demand)
+    }
+
+    pub fn intern_owner(&mut self, owner: &Owner) -> Arc<Owner> {
+        self.owners.intern(Arc::new(owner.clone()))
+    }
+
+    /// A user's primary group, if they have had a job lately.
+    pub fn group_of(&self, user: &str) -> Option<&Name> {
+        self.owners.known.iter().find(|owner| owner.user == user).map(|owner| &owner.group)
+    }
+
+    pub fn restore(&mut self, mut job: Job) -> JobId {
+        let id = job.id;
+        job.spec.demand = self.intern(job.spec.demand);
+        job.owner = self.owners.intern(job.owner);
+        self.by_user.entry(job.owner.user.clone()).or_default().insert(id);
+        self.all.insert(id, Arc::new(job));
+        self.unoffered.insert(id);
+        id
+    }
+
+    pub fn add(&mut self, job: Job) {
+        let id = self.restore(job);
+        self.unsaved.insert(id);
+    }
+
+    pub fn remove(&mut self, id: JobId) -> Option<Arc<Job>> {
+        let job = self.all.remove(&id)?;
+        let own = self.by_user.get_mut(&job.owner.user)?;
+        own.remove(&id);
+        if own.is_empty() {
+            self.by_user.remove(&job.owner.user);
+        }
+        Some(job)
+    }
+
+    pub fn running(&self, id: JobId) -> u32 {
+        self.running.get(&id).copied().unwrap_or(0)
+    }
+
+    pub fn count_running(&mut self, id: JobId, change: i32) {
+        match self.running(id).saturating_add_signed(change) {
+            0 => self.running.remove(&id),
+            count => self.running.insert(id, count),
+        };
+    }
+
+    pub fn has_unoffered(&self) -> bool {
+        !self.unoffered.is_empty()
+    }
+
+    pub fn take_unoffered(&mut self) -> BTreeSet<JobId> {
+        std::mem::take(&mut self.unoffered)
+    }
+
+    pub fn take_unsaved(&mut self) -> impl Iterator<Item = Arc<Job>> {
+        std::mem::take(&mut self.unsaved).into_iter().filter_map(|id| self.all.get(&id).cloned())
+    }
+}
+
+pub(crate) fn claim(job: &Job) -> Claim {
+    Claim { owner: job.owner.clone(), demand: job.spec.demand.clone() }
+}
+
+impl Cluster {
+    /// A job's running tasks, in order.
+    pub(crate) fn runs_of(&self, job: JobId) -> impl Iterator<Item = &Arc<model::job::Run>> {
+        self.runs.range((job, 0)..=(job, u32::MAX)).map(|(_, run)| run)
+    }
+
+    /// Waiting or running.
+    pub(crate) fn unfinished(&self, job: &Job) -> TaskSet {
+        let mut tasks = job.waiting.clone();
+        self.runs_of(job.id).for_each(|run| tasks.insert(run.attempt.task, job.spec.tasks().step));
+        tasks
+    }
+
+    pub(crate) fn log(&mut self, job: JobId, tasks: TaskSet, by: Option<&Name>, kind: EventKind) {
+        let is_array = self.jobs.get(job).is_some_and(|job| job.spec.array.is_some());
+        let tasks = if is_array { tasks } else { TaskSet::default() };
+        self.change(model::change::Change::Event(JobEvent { job, time: self.now, tasks, by: by.cloned(), kind }));
+    }
+}

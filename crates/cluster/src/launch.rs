@@ -1,0 +1,178 @@
+//! From ready tasks to launch orders.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use model::api::Notice;
+use model::change::Change;
+use model::config::{Config, Consumable, QueueSettings};
+use model::exec::{Hooks, Launch, Limit, Limited};
+use model::job::{CheckpointWhen, Demand, Job, Run, Suspension};
+use model::{Amount, AttemptId, QueueInstance, Setting, StepId};
+use scheduler::{Offer, Placement, TaskKey};
+
+use crate::jobs::claim;
+use crate::{Cluster, Effect, Occasion, Timer};
+
+impl Cluster {
+    pub(crate) fn schedule(&mut self, budget: usize) {
+        self.offer_changed_jobs();
+        for placement in self.scheduler.pass(budget) {
+            self.start(placement);
+        }
+    }
+
+    pub(crate) fn offer_changed_jobs(&mut self) {
+        for id in self.jobs.take_unoffered() {
+            let Some(job) = self.jobs.get(id) else { continue };
+            if let Some(time) = job.spec.start_after.filter(|&time| time > self.now) {
+                self.timers.set(Timer::StartTime(id), time);
+                self.scheduler.withdraw(id);
+                continue;
+            }
+            let mut tasks = job.ready();
+            self.cooling(job).for_each(|(task, _)| _ = tasks.remove(task));
+            let allowance =
+                self.task_limit(job).map_or(u32::MAX, |(_, limit)| limit.saturating_sub(self.jobs.running(id)));
+            self.scheduler.offer(id, &claim(job), Offer { submitted: job.submitted, tasks, allowance });
+        }
+    }
+
+    /// The tasks that pause before they are tried again, and until when.
+    pub(crate) fn cooling(&self, job: &Job) -> impl Iterator<Item = (model::TaskId, model::Timestamp)> {
+        let timers = self.timers.due.range(Timer::Cooled((job.id, 0))..=Timer::Cooled((job.id, u32::MAX)));
+        timers.filter_map(
+            |(timer, &until)| if let Timer::Cooled((_, task)) = timer { Some((*task, until)) } else { None },
+        )
+    }
+
+    /// The most tasks of an array that may run at once, and the setting that says so.
+    pub(crate) fn task_limit(&self, job: &Job) -> Option<(&'static str, u32)> {
+        let limits =
+            [("-tc", job.spec.max_running.unwrap_or(0)), ("max_aj_instances", self.config.global.max_aj_instances)];
+        limits.into_iter().filter(|&(_, limit)| limit > 0 && job.spec.array.is_some()).min_by_key(|&(_, limit)| limit)
+    }
+
+    pub(crate) fn start(&mut self, Placement { job: id, task, allocation, expected }: Placement) {
+        let Some(job) = self.jobs.edit_as_offered(id) else { return };
+        job.waiting.remove(task);
+        let (retry, wants_mail) = (job.retries.get(&task).copied().unwrap_or_default(), job.spec.mail.begin);
+        let run = Arc::new(Run {
+            attempt: AttemptId { job: id, task, number: retry.attempt },
+            allocation,
+            demand: job.spec.demand.clone(),
+            started: self.now,
+            expected,
+            restart: retry.restart,
+            confirmed: false,
+            suspension: Suspension::default(),
+            stopping: None,
+            steps: BTreeMap::new(),
+            steps_started: 0,
+            usage: None,
+            finished_steps_usage: None,
+            exit: None,
+        });
+        self.jobs.count_running(id, 1);
+        self.runs.insert((id, task), run.clone());
+        self.change(Change::Run(run.clone()));
+        self.order_start(&run);
+        self.notify(id, || Notice::Started { job: id, task, instance: run.allocation.master().clone() });
+        if wants_mail {
+            self.mail(id, Occasion::Started(run));
+        }
+    }
+
+    pub(crate) fn order_start(&mut self, run: &Run) {
+        let instance = run.allocation.master();
+        if let Some(launch) = self.launch(run, run.attempt.main_step(), instance) {
+            self.effect(Effect::Start(instance.host.clone(), launch));
+        }
+    }
+
+    /// Changes a run, and stores it.
+    pub(crate) fn edit_run<T>(&mut self, key: TaskKey, change: impl FnOnce(&mut Run) -> T) -> Option<T> {
+        let run = self.runs.get_mut(&key)?;
+        let result = change(Arc::make_mut(run));
+        self.batch.changes.push(Change::Run(run.clone()));
+        Some(result)
+    }
+
+    pub(crate) fn checkpoint_when(&self, run: &Run) -> Option<CheckpointWhen> {
+        let environment = self.config.checkpoints.get(run.demand.checkpoint.as_ref()?)?;
+        Some(self.jobs.get(run.attempt.job)?.spec.checkpoint_when.unwrap_or(environment.when))
+    }
+
+    pub(crate) fn launch(&mut self, run: &Run, step: StepId, instance: &QueueInstance) -> Option<Box<Launch>> {
+        let when = self.checkpoint_when(run).filter(|_| step.is_main());
+        let (config, job) = (&self.config, self.jobs.get(run.attempt.job)?);
+        let queue = self.scheduler.queue_settings(instance)?;
+        let (host, global) = (config.host_configs.get(&instance.host), &config.global);
+        let pe = run.allocation.pe.as_ref().and_then(|pe| config.pes.get(pe));
+        let mut hooks = Hooks {
+            starter: queue.starter_method.clone(),
+            suspend: queue.suspend_method.clone(),
+            resume: queue.resume_method.clone(),
+            terminate: queue.terminate_method.clone(),
+            ..Hooks::default()
+        };
+        if step.is_main() {
+            hooks.prolog = queue
+                .prolog
+                .clone()
+                .or_else(|| host.and_then(|host| host.prolog.clone()).unwrap_or_else(|| global.prolog.clone()));
+            hooks.epilog = queue
+                .epilog
+                .clone()
+                .or_else(|| host.and_then(|host| host.epilog.clone()).unwrap_or_else(|| global.epilog.clone()));
+            hooks.pe_start = pe.and_then(|pe| pe.start_proc_args.clone());
+            hooks.pe_stop = pe.and_then(|pe| pe.stop_proc_args.clone());
+        }
+        let checkpoint = when.and_then(|when| {
+            let interval = when.interval.or(when.periodic.then_some(queue.min_cpu_interval.value));
+            let environment = config.checkpoints.get(run.demand.checkpoint.as_ref()?)?.clone();
+            Some(Box::new((environment, interval.map(|interval| interval.max(queue.min_cpu_interval.value)))))
+        });
+        let mut limits = limits(config, queue, &run.demand, run.allocation.slots_on(&instance.host));
+        // The time of the whole job is kept where its script runs.
+        limits.retain(|limit| step.is_main() || limit.on != Limited::RunTime);
+        Some(Box::new(Launch {
+            step,
+            owner: job.owner.clone(),
+            name: job.spec.name.clone(),
+            dialect: job.spec.dialect,
+            submit_host: job.submit_host.clone(),
+            account: job.spec.account.clone(),
+            array: job.spec.array,
+            restart: run.restart,
+            allocation: run.allocation.clone(),
+            queue: instance.queue.clone(),
+            tmpdir: queue.tmpdir.clone(),
+            shell: queue.shell.clone(),
+            shell_start_mode: queue.shell_start_mode,
+            login_shells: global.login_shells.clone(),
+            nice: queue.priority,
+            limits,
+            notice: queue.notify.value,
+            notify: job.spec.notify,
+            hooks: (hooks != Hooks::default()).then(|| Box::new(hooks)),
+            checkpoint,
+        }))
+    }
+}
+
+/// The lesser of the queue's limit and the job's request. A default of 0 is no request, and so never a limit.
+fn limits(config: &Config, queue: &QueueSettings, demand: &Demand, slots: u32) -> Vec<Limit> {
+    let limit = |(on, hard): (Limited, bool)| {
+        let complex = config.complexes.get(on.complex(hard)?)?;
+        let asked = Setting::find(&demand.hard, &complex.name).and_then(|text| complex.kind.parse_amount(text).ok());
+        let can_be_zero = matches!(on, Limited::Core | Limited::FileSize);
+        let asked = asked.or_else(|| complex.default_request()).filter(|&amount| can_be_zero || amount > Amount::ZERO);
+        let slots = if on.is_per_slot() { slots } else { 1 };
+        let is_whole = matches!(complex.consumable, Consumable::PerJob | Consumable::PerHost);
+        let asked = asked.map_or(Amount::INFINITE, |asked| asked.times(if is_whole { 1 } else { slots }));
+        let value = asked.min(queue.limit(on, hard).times(slots));
+        (!value.is_infinite()).then(|| Limit { on, hard, value: value.to_u64() })
+    };
+    Limited::ALL.into_iter().flat_map(|on| [(on, false), (on, true)]).filter_map(limit).collect()
+}

@@ -1,0 +1,104 @@
+//! Booking and ending advance reservations.
+
+use std::sync::Arc;
+
+use model::api::{Caller, Refusal};
+use model::change::Change;
+use model::job::Owner;
+use model::reservation::{Reservation, ReservationSpec};
+use model::{Name, ReservationId};
+use scheduler::Claim;
+
+use crate::admit::check_name;
+use crate::{Cluster, Timer, invalid};
+
+impl Cluster {
+    pub(crate) fn reserve(
+        &mut self,
+        caller: &Caller,
+        mut spec: ReservationSpec,
+        verify_only: bool,
+    ) -> Result<Arc<Reservation>, Refusal> {
+        let owner = self.jobs.intern_owner(&caller.owner);
+        self.require_submit_host(caller)?;
+        if !self.config.userset_has("arusers", &owner.user, &owner.group) && !self.is_manager(caller) {
+            return Err(Refusal::Denied(format!(
+                "denied: \"{}\" must be a manager or in the userset arusers to reserve",
+                owner.user
+            )));
+        }
+        spec.name.as_ref().map_or(Ok(()), |name| check_name(name))?;
+        if spec.end <= spec.start.max(self.now) {
+            return invalid("a reservation must end after it starts, and in the future");
+        }
+        let demand = Arc::make_mut(&mut spec.demand);
+        (demand.reservation, demand.immediate) = (None, false);
+        self.admit_demand(demand)?;
+        let claim = Claim { owner: owner.clone(), demand: spec.demand.clone() };
+        let allocation =
+            self.scheduler.find_reservation(&claim, spec.start, spec.end).map_err(Refusal::NoSuitableQueue)?;
+        let id = ReservationId(if verify_only { 0 } else { self.counters.last_reservation.0 + 1 });
+        let reservation = Arc::new(Reservation { id, owner, submitted: self.now, spec, allocation });
+        if !verify_only {
+            self.counters.last_reservation = id;
+            self.change(Change::Reservation(id, Some(reservation.clone())));
+            self.enter_reservation(reservation.clone());
+        }
+        Ok(reservation)
+    }
+
+    pub(crate) fn enter_reservation(&mut self, reservation: Arc<Reservation>) {
+        self.timers.set(Timer::ReservationEnds(reservation.id), reservation.spec.end);
+        self.scheduler.add_reservation(reservation.clone());
+        self.reservations.insert(reservation.id, reservation);
+    }
+
+    fn require_reservation(&self, id: ReservationId) -> Result<&Reservation, Refusal> {
+        self.reservations
+            .get(&id)
+            .map(Arc::as_ref)
+            .ok_or_else(|| Refusal::unknown("advance reservation", &id.to_string(), []))
+    }
+
+    pub(crate) fn check_reservation_access(&self, owner: &Owner, id: ReservationId) -> Result<(), Refusal> {
+        let reservation = self.require_reservation(id)?;
+        let is_them = |entry: &Name| match entry.strip_prefix('@') {
+            Some(set) => self.config.userset_has(set, &owner.user, &owner.group),
+            None => *entry == owner.user,
+        };
+        let (allowed, barred) = (&reservation.spec.users, &reservation.spec.barred_users);
+        let admitted = match (allowed.is_empty(), barred.is_empty()) {
+            (true, true) => reservation.owner.user == owner.user,
+            (everyone, _) => (everyone || allowed.iter().any(is_them)) && !barred.iter().any(is_them),
+        };
+        if admitted {
+            Ok(())
+        } else {
+            Err(Refusal::Denied(format!("denied: advance reservation {id} does not admit {}", owner.user)))
+        }
+    }
+
+    pub(crate) fn delete_reservation(&mut self, caller: &Caller, id: ReservationId) -> Result<(), Refusal> {
+        let owner = &self.require_reservation(id)?.owner.user;
+        if *owner != caller.owner.user {
+            self.require_operator(caller, &format!("delete advance reservation {id}, which belongs to {owner}"))?;
+        }
+        self.end_reservation(id, format!("{}, with advance reservation {id}", caller.signature()));
+        Ok(())
+    }
+
+    /// Its jobs end with it.
+    pub(crate) fn end_reservation(&mut self, id: ReservationId, by: String) {
+        let running = self.runs.iter().filter(|(_, run)| run.demand.reservation == Some(id));
+        for key in running.map(|(&key, _)| key).collect::<Vec<_>>() {
+            self.delete_run(key, &by.as_str().into(), false);
+        }
+        for job in self.jobs.iter().filter(|job| job.spec.demand.reservation == Some(id)).cloned().collect::<Vec<_>>() {
+            self.cancel_waiting(job.id, &job.waiting, by.clone());
+        }
+        self.reservations.remove(&id);
+        self.timers.cancel(&Timer::ReservationEnds(id));
+        self.scheduler.remove_reservation(id);
+        self.change(Change::Reservation(id, None));
+    }
+}

@@ -1,0 +1,71 @@
+//! Who may do what. The rights of managers and operators hold only on administrative hosts.
+
+use model::api::{Caller, Refusal};
+use model::job::Job;
+
+use crate::{Cluster, Reader};
+
+impl Cluster {
+    fn is_on_admin_host(&self, caller: &Caller) -> bool {
+        self.config.admin_hosts.contains(&caller.host)
+    }
+
+    pub(crate) fn is_manager(&self, caller: &Caller) -> bool {
+        self.is_on_admin_host(caller) && self.config.is_manager(&caller.owner.user, &caller.owner.group)
+    }
+
+    pub(crate) fn is_operator(&self, caller: &Caller) -> bool {
+        self.is_on_admin_host(caller) && self.config.is_operator(&caller.owner.user, &caller.owner.group)
+    }
+
+    pub(crate) fn reader(&self, caller: &Caller) -> Reader {
+        if self.is_manager(caller) { Reader::Manager } else { Reader::User(caller.owner.user.clone()) }
+    }
+
+    /// `action` completes "must be a manager to".
+    pub(crate) fn require_manager(&self, caller: &Caller, action: &str) -> Result<(), Refusal> {
+        self.require_role(caller, self.config.is_manager(&caller.owner.user, &caller.owner.group), "a manager", action)
+    }
+
+    pub(crate) fn require_operator(&self, caller: &Caller, action: &str) -> Result<(), Refusal> {
+        self.require_role(
+            caller,
+            self.config.is_operator(&caller.owner.user, &caller.owner.group),
+            "an operator or a manager",
+            action,
+        )
+    }
+
+    fn require_role(&self, caller: &Caller, has_role: bool, role: &str, action: &str) -> Result<(), Refusal> {
+        if !has_role {
+            return Err(Refusal::Denied(format!("denied: \"{}\" must be {role} to {action}", caller.owner.user)));
+        }
+        self.require_admin_host(caller)
+    }
+
+    pub(crate) fn require_admin_host(&self, caller: &Caller) -> Result<(), Refusal> {
+        let host = &caller.host;
+        if self.is_on_admin_host(caller) {
+            Ok(())
+        } else {
+            Err(Refusal::Denied(format!("denied: host \"{host}\" is no admin host (qconf -ah {host})")))
+        }
+    }
+
+    /// Root on a host that is not administrative could be anybody, so root's jobs do not come from there.
+    pub(crate) fn require_submit_host(&self, caller: &Caller) -> Result<(), Refusal> {
+        let host = &caller.host;
+        if !self.config.submit_hosts.contains(host) {
+            return Err(Refusal::Denied(format!("denied: host \"{host}\" is no submit host (qconf -as {host})")));
+        }
+        if caller.owner.uid == 0 || caller.owner.user == "root" { self.require_admin_host(caller) } else { Ok(()) }
+    }
+
+    pub(crate) fn require_control(&self, caller: &Caller, job: &Job) -> Result<(), Refusal> {
+        if job.owner.user != caller.owner.user {
+            return self
+                .require_operator(caller, &format!("change job {}, which belongs to {}", job.id, job.owner.user));
+        }
+        if self.is_on_admin_host(caller) { Ok(()) } else { self.require_submit_host(caller) }
+    }
+}

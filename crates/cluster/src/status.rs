@@ -1,0 +1,165 @@
+//! Listings and details. They share the jobs themselves, so the owner's thread copies only pointers.
+
+use std::sync::Arc;
+
+use model::api::*;
+use model::job::{Condition, Job, Predecessor, Shape};
+use model::pattern::{Pattern, is_literal};
+use model::reason::{Blocker, Vacancy, Waiting};
+use model::{Name, Setting};
+use scheduler::{Listing, QueueSet};
+
+use crate::jobs::claim;
+use crate::select::any_matches;
+use crate::{Cluster, Reader, invalid};
+
+/// How many tasks in error, and how many predecessors, the reasons of one job spell out.
+const SPELLED_OUT: usize = 100;
+
+impl Cluster {
+    pub(crate) fn status(&mut self, mut query: StatusQuery) -> Result<Status, Refusal> {
+        self.check_filter(&mut query)?;
+        let is_filtered = query.filter != QueueFilter::default();
+        let group_of = |user: &str| self.jobs.group_of(user).cloned().unwrap_or_default();
+        let queues = (query.queues || is_filtered).then(|| self.scheduler.select_queues(&query.filter, group_of));
+        let resources = query.resources.as_deref();
+        Ok(Status {
+            now: self.now,
+            jobs: self.list_jobs(&query, queues.as_ref().filter(|_| is_filtered)),
+            queues: queues
+                .filter(|_| query.queues)
+                .map_or(Vec::new(), |queues| self.scheduler.queue_views(&queues, resources)),
+            hosts: if query.hosts { self.scheduler.host_views(&query.filter, resources) } else { Vec::new() },
+        })
+    }
+
+    fn check_filter(&mut self, query: &mut StatusQuery) -> Result<(), Refusal> {
+        if let Some(host) =
+            query.filter.hosts.iter().find(|host| is_literal(host) && !self.scheduler.matches_any_host(host))
+        {
+            return Err(Refusal::unknown("host", host, self.config.exec_hosts.keys().map(Name::as_str)));
+        }
+        for Setting { name, value } in &mut query.filter.requests {
+            if value.is_empty() {
+                *value = "1".into();
+            }
+            self.require_complex(name)?
+                .kind
+                .parse(value)
+                .or_else(|error| invalid(format!("resource \"{name}\": {error}")))?;
+        }
+        Ok(())
+    }
+
+    fn list_jobs(&mut self, query: &StatusQuery, queues: Option<&QueueSet>) -> Vec<JobView> {
+        let mut jobs: Vec<Arc<Job>> = self.jobs.of_users(&query.users).into_iter().cloned().collect();
+        if query.finished {
+            jobs.extend(self.jobs.finished.iter().filter(|job| any_matches(&query.users, &job.owner.user)).cloned());
+            jobs.sort_by_key(|job| job.id);
+        }
+        if jobs.is_empty() {
+            return Vec::new();
+        }
+        self.offer_changed_jobs();
+        let pes: Vec<Pattern> = query.filter.pes.iter().map(|pe| Pattern::lenient(pe)).collect();
+        let mut listing = self.scheduler.listing();
+        let mut views = Vec::with_capacity(jobs.len());
+        for job in jobs {
+            let mut view = self.view(job, &mut listing, query.ranking);
+            if let Some(queues) = queues {
+                let has_pe = match &view.job.spec.demand.shape {
+                    Shape::Serial => false,
+                    Shape::Parallel { pe, .. } => self.config.pes.keys().any(|name| {
+                        Pattern::lenient(pe).matches(name) && pes.iter().any(|wanted| wanted.matches(name))
+                    }),
+                };
+                view.runs.retain(|run| self.scheduler.runs_within(&run.allocation, queues));
+                if !view.job.waiting.is_empty() && !self.scheduler.is_admitted_within(&claim(&view.job), queues) {
+                    Arc::make_mut(&mut view.job).waiting = Default::default();
+                }
+                if !(has_pe || pes.is_empty())
+                    || view.runs.is_empty() && view.job.waiting.is_empty() && view.job.ended.is_none()
+                {
+                    continue;
+                }
+            }
+            views.push(view);
+        }
+        views
+    }
+
+    fn view(&self, job: Arc<Job>, listing: &mut Listing, ranking: bool) -> JobView {
+        JobView {
+            runs: self.runs_of(job.id).cloned().collect(),
+            priority: self.scheduler.listed_priority(listing, job.id, job.submitted).unwrap_or(0.0),
+            ranking: ranking
+                .then(|| Box::new(self.scheduler.listed_ranking(listing, job.id, &claim(&job), job.submitted))),
+            job,
+        }
+    }
+
+    pub(crate) fn details(&mut self, query: &DetailQuery, reader: &Reader) -> Details {
+        self.offer_changed_jobs();
+        let mut details = Details { now: self.now, ..Details::default() };
+        let mut listing = self.scheduler.listing();
+        for selected in self.select(&query.selection, &Name::new_static("*")) {
+            let job = match selected.and_then(|(id, _)| self.jobs.require(id).cloned()) {
+                Ok(job) => job,
+                Err(refusal) => {
+                    details.missing.push(refusal);
+                    continue;
+                }
+            };
+            let by_task = Predecessor { job: job.id, condition: Condition::TaskEnded };
+            let waits_by_task = |id: &_| self.jobs.get(*id).is_some_and(|other| other.predecessors.contains(&by_task));
+            let (task_successors, successors) = self.successors_of(job.id).into_iter().partition(waits_by_task);
+            let waiting = (query.reasons && !job.waiting.is_empty()).then(|| Box::new(self.why_waiting(&job)));
+            let private = reader.may_read(&job);
+            details.jobs.push(JobDetail {
+                view: self.view(job, &mut listing, true),
+                successors,
+                task_successors,
+                private,
+                payload: None,
+                waiting,
+            });
+        }
+        details
+    }
+
+    fn why_waiting(&mut self, job: &Job) -> Waiting {
+        let errors = job
+            .errors
+            .iter()
+            .take(SPELLED_OUT)
+            .map(|(&task, message)| Blocker::Error { task, message: message.clone() });
+        let mut blockers: Vec<Blocker> = errors.collect();
+        let held = job.waiting_groups().into_iter().filter(|(_, state)| state.holds.any());
+        blockers.extend(held.map(|(tasks, state)| Blocker::Held { tasks, kinds: state.holds }));
+        let holding_back =
+            job.predecessors.iter().filter(|other| other.condition != Condition::TaskEnded || !job.blocked.is_empty());
+        blockers.extend(holding_back.take(SPELLED_OUT).map(|&Predecessor { job, condition }| Blocker::Predecessor {
+            job,
+            name: self.jobs.get(job).map(|job| job.spec.name.clone()).unwrap_or_default(),
+            condition,
+            stuck_on: self.stuck_upstream(job),
+        }));
+        let start_time = job.spec.start_after.filter(|&time| time > self.now);
+        blockers.extend(start_time.or_else(|| self.cooling(job).map(|(_, until)| until).min()).map(Blocker::StartTime));
+        let at_limit = self.task_limit(job).filter(|&(_, limit)| self.jobs.running(job.id) >= limit);
+        blockers.extend(at_limit.map(|(setting, limit)| Blocker::RunningTasks { setting: setting.into(), limit }));
+
+        let mut waiting = self.scheduler.explain(job.id, &claim(job), job.submitted);
+        if job.ready().is_empty() || start_time.is_some() || at_limit.is_some() {
+            (waiting.forecast, waiting.ahead, waiting.first_ahead) = (None, 0, Vec::new());
+        }
+        Waiting { blockers, ..waiting }
+    }
+
+    pub(crate) fn vacancies(&mut self, host: &str) -> Result<Vec<Vacancy>, Refusal> {
+        self.offer_changed_jobs();
+        self.scheduler
+            .vacancies(host)
+            .ok_or_else(|| Refusal::unknown("execution host", host, self.config.exec_hosts.keys().map(Name::as_str)))
+    }
+}
