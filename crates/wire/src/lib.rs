@@ -1,8 +1,12 @@
 //! Messages, framing, versions and identity.
 
+pub mod agent;
 pub mod cell;
 pub mod frame;
+pub mod identity;
+pub mod link;
 pub mod local;
+pub mod manifest;
 
 pub use cell::Cell;
 

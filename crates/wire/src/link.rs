@@ -1,0 +1,169 @@
+//! The one long-lived link between a host and the master. It carries the host's reports and its users' requests.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use model::Name;
+use model::api::{Request, Response};
+use model::exec::{Order, Report};
+use model::job::Owner;
+use nix::sys::socket::{setsockopt, sockopt};
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::mpsc;
+use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
+
+use crate::manifest::Manifest;
+use crate::{frame, identity};
+
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+/// A link whose data has gone unacknowledged for this long is given up, and made anew.
+const DEAD_LINK_MS: u32 = 30_000;
+/// Messages that are waiting are sent together, up to about this much.
+const WRITE_BYTES: usize = 64 << 10;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Upstream {
+    Report(Report),
+    /// `owner` is the word of the host's kernel.
+    Request {
+        client: u64,
+        owner: Arc<Owner>,
+        request: Request,
+    },
+    ClientGone(u64),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Downstream {
+    Order(Order),
+    Response { client: u64, response: Response },
+}
+
+/// The first frame on a link.
+#[derive(Serialize, Deserialize)]
+struct Greeting {
+    host: Name,
+}
+
+/// A message that can be queued for a peer.
+pub trait Message: Serialize + Send + 'static {
+    /// Whether encoding it would hold up a runtime's thread.
+    fn is_large(&self) -> bool {
+        false
+    }
+}
+
+impl Message for Upstream {}
+
+impl Message for Response {
+    fn is_large(&self) -> bool {
+        use model::api::Reply;
+        match self {
+            Self::Reply(reply) => match &**reply {
+                Reply::Status(status) => status.jobs.len() + status.queues.len() + status.hosts.len() > 256,
+                Reply::Detail(details) => details.jobs.len() > 16,
+                _ => false,
+            },
+            _ => false,
+        }
+    }
+}
+
+impl Message for Downstream {
+    fn is_large(&self) -> bool {
+        matches!(self, Self::Response { response, .. } if response.is_large())
+    }
+}
+
+/// The sending end of a connection. It never blocks, and what is sent after the connection has ended is dropped.
+#[derive(Debug)]
+pub struct Outbox<T>(mpsc::UnboundedSender<Option<T>>);
+
+pub struct Outgoing<T>(mpsc::UnboundedReceiver<Option<T>>);
+
+pub fn outbox<T>() -> (Outbox<T>, Outgoing<T>) {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    (Outbox(sender), Outgoing(receiver))
+}
+
+impl<T> Clone for Outbox<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Outbox<T> {
+    pub fn send(&self, message: T) {
+        let _ = self.0.send(Some(message));
+    }
+
+    /// Ends the connection, after what has been sent.
+    pub fn close(&self) {
+        let _ = self.0.send(None);
+    }
+}
+
+impl<T: Message> Outgoing<T> {
+    /// Writes messages until the outbox is closed. `seen` is shown each one first.
+    pub async fn write_to(
+        mut self,
+        stream: &mut (impl AsyncWrite + Unpin),
+        mut seen: impl FnMut(&T),
+    ) -> io::Result<()> {
+        let mut is_open = true;
+        while is_open {
+            let (mut buffer, mut next) = (Vec::with_capacity(1024), Some(self.0.recv().await.flatten()));
+            while let Some(message) = next {
+                let Some(message) = message else {
+                    is_open = false;
+                    break;
+                };
+                seen(&message);
+                if message.is_large() {
+                    buffer = tokio::task::spawn_blocking(move || frame::encode(&message, &mut buffer).map(|()| buffer))
+                        .await??;
+                } else {
+                    frame::encode(&message, &mut buffer)?;
+                }
+                next = if buffer.len() < WRITE_BYTES { self.0.try_recv().ok() } else { None };
+            }
+            stream.write_all(&buffer).await?;
+            stream.flush().await?;
+        }
+        Ok(())
+    }
+}
+
+fn tune(stream: &TcpStream) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    Ok(setsockopt(stream, sockopt::TcpUserTimeout, &DEAD_LINK_MS)?)
+}
+
+pub async fn connect(manifest: &Manifest, tls: &TlsConnector, host: &Name) -> io::Result<client::TlsStream<TcpStream>> {
+    let handshake = async {
+        let stream = TcpStream::connect((manifest.address.as_str(), manifest.port)).await?;
+        tune(&stream)?;
+        let mut stream = tls.connect(identity::master_name()?, stream).await?;
+        stream.write_all(&frame::to_vec(&Greeting { host: host.clone() })?).await?;
+        stream.flush().await?;
+        Ok(stream)
+    };
+    tokio::time::timeout(HANDSHAKE_TIME, handshake).await?
+}
+
+/// Returns the host's name, once its certificate has borne it out.
+pub async fn accept(stream: TcpStream, tls: &TlsAcceptor) -> io::Result<(Name, server::TlsStream<TcpStream>)> {
+    let handshake = async {
+        tune(&stream)?;
+        let mut stream = tls.accept(stream).await?;
+        let Greeting { host } = frame::receive(&mut stream, 4096).await?;
+        match stream.get_ref().1.peer_certificates() {
+            Some([certificate, ..]) if identity::certifies(certificate, &host) => Ok((host, stream)),
+            _ => Err(io::Error::other(format!("its certificate is not that of {host:?}"))),
+        }
+    };
+    tokio::time::timeout(HANDSHAKE_TIME, handshake).await?
+}

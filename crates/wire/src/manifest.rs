@@ -1,0 +1,109 @@
+//! What every daemon of a cell must know before it can ask the master: the cell's id and where the master is.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::net::IpAddr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use model::Name;
+use serde::{Deserialize, Serialize};
+
+use crate::Cell;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    /// Random. It keeps this cell's cgroups apart from those of others on the same machine.
+    pub id: Name,
+    /// The master's name as a host of the cluster.
+    pub master: Name,
+    /// The name or address at which other hosts reach it.
+    pub address: String,
+    pub listen: IpAddr,
+    /// 0 until the master has first picked one.
+    pub port: u16,
+}
+
+impl Manifest {
+    pub fn read(cell: &Cell) -> io::Result<Self> {
+        let path = cell.manifest();
+        let text = fs::read(&path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => io::Error::other(format!(
+                "there is no cell in {}; make one with \"gridmill init\"",
+                cell.root().display()
+            )),
+            _ => at(&path, error),
+        })?;
+        serde_json::from_slice(&text).map_err(|error| at(&path, error.into()))
+    }
+
+    pub fn write(&self, cell: &Cell) -> io::Result<()> {
+        replace(&cell.manifest(), &serde_json::to_vec_pretty(self)?, 0o644)
+    }
+}
+
+/// Says which file an error is about.
+pub fn at(path: &Path, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+/// Writes a file so that a reader, or a crash, finds either the old one or the new one.
+pub fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
+    let draft = path.with_extension(format!("new.{}", std::process::id()));
+    let write = || {
+        let mut file = File::create(&draft)?;
+        file.set_permissions(fs::Permissions::from_mode(mode))?;
+        file.write_all(contents)?;
+        file.sync_all()?;
+        fs::rename(&draft, path)
+    };
+    write().map_err(|error| at(path, error))
+}
+
+/// Makes a directory and those above it, with a mode that the umask does not narrow.
+pub fn make_directory(path: &Path, mode: u32) -> io::Result<()> {
+    if let Some(parent) = path.parent().filter(|parent| !parent.exists()) {
+        make_directory(parent, 0o755)?;
+    }
+    match fs::create_dir(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        made => made
+            .and_then(|()| fs::set_permissions(path, fs::Permissions::from_mode(mode)))
+            .map_err(|error| at(path, error)),
+    }
+}
+
+/// Makes this process the only one of its kind, for as long as it keeps the file. The file holds its pid.
+pub fn lock(path: &Path, daemon: &str) -> io::Result<File> {
+    use std::os::unix::fs::OpenOptionsExt;
+    // Anyone who can open a file can lock it, and so keep the daemon from starting.
+    let mut file = File::options()
+        .create(true)
+        .truncate(false)
+        .write(true)
+        .mode(0o600)
+        .open(path)
+        .map_err(|error| at(path, error))?;
+    file.try_lock().map_err(|error| match error {
+        fs::TryLockError::WouldBlock => {
+            io::Error::other(format!("another {daemon} is running: it holds {}", path.display()))
+        }
+        fs::TryLockError::Error(error) => at(path, error),
+    })?;
+    // A full disk must not keep a daemon down.
+    let _ = file.set_len(0).and_then(|()| writeln!(file, "{}", std::process::id()));
+    Ok(file)
+}
+
+/// The pid of the process that holds a lock.
+pub fn lock_holder(path: &Path) -> Option<i32> {
+    File::open(path).ok()?.try_lock_shared().err()?;
+    fs::read_to_string(path).ok()?.trim().parse().ok()
+}
+
+/// Sixteen random hexadecimal digits.
+pub fn random_id() -> io::Result<Name> {
+    let bytes = ring::rand::generate::<[u8; 8]>(&ring::rand::SystemRandom::new())
+        .map_err(|_| io::Error::other("no random numbers"))?;
+    Ok(format!("{:016x}", u64::from_le_bytes(bytes.expose())).into())
+}
