@@ -1,1 +1,21 @@
-//! Runs, contains and measures one attempt at a time.
+//! The spawner and the shepherds: small single-threaded processes that run jobs and outlive the execd.
+//!
+//! A shepherd runs one step at a time. It contains, measures, signals and reaps it, leaves its exit in the spool, and
+//! is then used again.
+
+mod attempt;
+pub mod cgroup;
+mod command;
+mod environment;
+mod hooks;
+mod limits;
+mod meter;
+mod processes;
+pub mod protocol;
+mod serve;
+mod spawn;
+pub mod spawner;
+pub mod spool;
+mod sys;
+pub mod tmpdir;
+mod user;

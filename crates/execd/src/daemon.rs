@@ -1,0 +1,397 @@
+//! The execd's loop: events from the master, shepherds, sensors and clients go in, and the flock's actions come out.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use model::accounting::Failure;
+use model::api::{Refusal, Response};
+use model::exec::{Exit, Hello, HostFacts, HostSettings, Load, Order, Report};
+use model::{Name, StepId};
+use shepherd::protocol::{Instruction, Setup, Tidings};
+use shepherd::spool::{Record, Spool};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tokio_rustls::TlsConnector;
+use wire::Cell;
+use wire::agent::ClientEvent;
+use wire::link::{Downstream, Outbox, Upstream};
+
+use crate::flock::{Action, Flock};
+use crate::load::Gauge;
+use crate::shepherds::{self, Spawner};
+use crate::{sensors, uplink};
+
+/// A step that ends within this time is reported only once.
+const ANNOUNCE_DELAY: Duration = Duration::from_millis(20);
+/// How long shepherds are given to call in before their spool speaks for them.
+const CALL_IN_TIME: Duration = Duration::from_secs(5);
+/// Spawning has failed if no shepherd arrives for this long.
+const SPAWN_TIME: Duration = Duration::from_secs(30);
+const SPARE_TIME: Duration = Duration::from_secs(30);
+const ENROL_RETRY: Duration = Duration::from_secs(1);
+
+pub enum Event {
+    Linked(Outbox<Upstream>),
+    Unlinked(String),
+    Master(Downstream),
+    Client(ClientEvent),
+    ShepherdArrived {
+        number: u32,
+        connection: u64,
+        running: Option<StepId>,
+        outbox: Outbox<Instruction>,
+    },
+    Shepherd(u32, Tidings),
+    ShepherdGone {
+        number: u32,
+        connection: u64,
+    },
+    /// What the spool of a dead shepherd said.
+    Settled(u32, Option<Exit>),
+    Sensor(Name, Load),
+    Stop,
+}
+
+#[derive(Clone)]
+pub struct Events(mpsc::UnboundedSender<Event>);
+
+impl Events {
+    pub fn send(&self, event: Event) {
+        let _ = self.0.send(event);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Announce,
+    Report,
+    Hello,
+    Absentees,
+    Spawning,
+    Spares,
+}
+
+struct Daemon {
+    host: Name,
+    facts: HostFacts,
+    spool: Spool,
+    events: Events,
+    flock: Flock,
+    spawner: Spawner,
+    shepherds: HashMap<u32, (u64, Outbox<Instruction>)>,
+    /// Shepherds that are not connected, and whose step's fate is not known.
+    absent: BTreeSet<u32>,
+    settling: usize,
+    /// Until then the master is not greeted, unless every shepherd has been accounted for.
+    call_in_until: Option<Instant>,
+    link: Result<Outbox<Upstream>, String>,
+    has_greeted: bool,
+    /// Nothing until the master has first welcomed this execd.
+    settings: Option<HostSettings>,
+    last_refusal: String,
+    clients: HashMap<u64, Outbox<Response>>,
+    gauge: Gauge,
+    sensors: JoinSet<()>,
+    readings: BTreeMap<Name, Load>,
+    timers: BTreeMap<Timer, Instant>,
+}
+
+/// Returns whether no step was running when it stopped.
+pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, tls: TlsConnector) -> anyhow::Result<bool> {
+    let (sender, mut inbox) = mpsc::unbounded_channel();
+    let (events, host) = (Events(sender), setup.host.clone());
+    let spool = Spool::of(cell, &host);
+    let mut daemon = Daemon {
+        host: host.clone(),
+        facts,
+        absent: spool.numbers()?.into_iter().collect(),
+        events: events.clone(),
+        flock: Flock::default(),
+        spawner: Spawner::new(setup),
+        shepherds: HashMap::new(),
+        settling: 0,
+        call_in_until: Some(Instant::now() + CALL_IN_TIME),
+        link: Err("it has only just started".into()),
+        has_greeted: false,
+        settings: None,
+        last_refusal: String::new(),
+        clients: HashMap::new(),
+        gauge: Gauge::new(),
+        sensors: JoinSet::new(),
+        readings: BTreeMap::new(),
+        timers: BTreeMap::from([(Timer::Absentees, Instant::now()), (Timer::Spares, Instant::now())]),
+        spool,
+    };
+    daemon.absent.iter().for_each(|&number| daemon.flock.reserve_number(number));
+    daemon.spawner.start()?;
+    tokio::spawn(shepherds::serve(shepherds::listen(&daemon.spool)?, events.clone()));
+    tokio::spawn(uplink::maintain(cell.clone(), host.clone(), tls, events.clone()));
+    let for_clients = events.clone();
+    tokio::spawn(wire::agent::serve(wire::agent::listen(&cell.agent_socket(&host))?, move |event| {
+        for_clients.send(Event::Client(event))
+    }));
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tokio::spawn(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        events.send(Event::Stop);
+    });
+
+    loop {
+        let next = daemon
+            .timers
+            .iter()
+            .map(|(&timer, &at)| (at, timer))
+            .min()
+            .unwrap_or((Instant::now() + SPARE_TIME, Timer::Spares));
+        let event = if next.0 <= Instant::now() {
+            None
+        } else {
+            tokio::time::timeout_at(next.0, inbox.recv()).await.ok().flatten()
+        };
+        match event {
+            Some(Event::Stop | Event::Master(Downstream::Order(Order::Shutdown))) => break,
+            Some(event) => daemon.handle(event),
+            None => daemon.ring(next.1),
+        }
+        daemon.act();
+    }
+    let _ = std::fs::remove_file(cell.agent_socket(&host));
+    // The last signals are still in their outboxes.
+    tokio::time::sleep(Duration::from_millis(10)).await;
+    Ok(daemon.flock.is_idle())
+}
+
+impl Daemon {
+    fn set(&mut self, timer: Timer, delay: Duration) {
+        self.timers.insert(timer, Instant::now() + delay);
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Linked(outbox) => {
+                self.link = Ok(outbox);
+                self.greet();
+            }
+            Event::Unlinked(problem) => {
+                (self.link, self.has_greeted) = (Err(problem), false);
+                self.clients.drain().for_each(|(_, client)| client.close());
+            }
+            Event::Master(Downstream::Order(order)) => self.obey(order),
+            Event::Master(Downstream::Response { client, response }) => {
+                if let Some(client) = self.clients.get(&client) {
+                    client.send(response);
+                }
+            }
+            Event::Client(ClientEvent::Request { client, owner, request, outbox }) => match &self.link {
+                Ok(link) => {
+                    self.clients.insert(client, outbox);
+                    link.send(Upstream::Request { client, owner, request });
+                }
+                Err(problem) => outbox.send(Response::Refusal(Refusal::Unavailable(format!(
+                    "the execd on {} cannot reach it: {problem}",
+                    self.host
+                )))),
+            },
+            Event::Client(ClientEvent::Gone(client)) => {
+                if let (Some(_), Ok(link)) = (self.clients.remove(&client), &self.link) {
+                    link.send(Upstream::ClientGone(client));
+                }
+            }
+            Event::ShepherdArrived { number, connection, running, outbox } => {
+                self.shepherds.insert(number, (connection, outbox));
+                self.timers.remove(&Timer::Spawning);
+                self.flock.arrived(number, running);
+                // It may have missed a signal, which the master sends again in answer to a hello.
+                if self.absent.remove(&number) && self.call_in_until.is_none() {
+                    self.set(Timer::Hello, Duration::from_millis(100));
+                }
+            }
+            Event::Shepherd(number, Tidings::Usage(usage)) => self.flock.sampled(number, usage),
+            Event::Shepherd(number, Tidings::Exited(exit)) => self.flock.exited(number, exit),
+            Event::ShepherdGone { number, connection }
+                if self.shepherds.get(&number).is_some_and(|(current, _)| *current == connection) =>
+            {
+                self.shepherds.remove(&number);
+                if self.flock.disconnected(number) {
+                    self.absent.insert(number);
+                    self.set(Timer::Absentees, Duration::ZERO);
+                }
+            }
+            Event::Settled(number, exit) => self.settled(number, exit),
+            Event::Sensor(sensor, load) => {
+                if self.readings.insert(sensor, load.clone()).is_none_or(|before| before != load) {
+                    self.set(Timer::Report, Duration::ZERO);
+                }
+            }
+            Event::Shepherd(_, Tidings::Hello { .. }) | Event::ShepherdGone { .. } | Event::Stop => {}
+        }
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Configure(settings) => self.configure(settings),
+            Order::NotEnrolled(why) => {
+                if why != self.last_refusal {
+                    tracing::warn!("not enrolled: {why}");
+                }
+                self.last_refusal = why;
+                self.set(Timer::Hello, ENROL_RETRY);
+            }
+            Order::Start { launch, payload } => self.flock.start(launch.step, Instruction::Start { launch, payload }),
+            Order::Signal { step, signal } => self.flock.signal(step, signal),
+            Order::Forget(step) => self.flock.forget(step),
+            Order::Shutdown => {}
+        }
+    }
+
+    fn report_interval(&self) -> Duration {
+        self.settings.as_ref().map_or(SPARE_TIME, |settings| {
+            settings.load_report_time.duration().clamp(Duration::from_secs(1), Duration::from_secs(43_200))
+        })
+    }
+
+    fn configure(&mut self, settings: HostSettings) {
+        self.last_refusal.clear();
+        if self.settings.replace(settings.clone()).as_ref() != Some(&settings) {
+            self.sensors = JoinSet::new();
+            self.readings.retain(|sensor, _| settings.load_sensors.contains(sensor));
+            for sensor in settings.load_sensors {
+                self.sensors.spawn(sensors::run(
+                    sensor,
+                    self.host.clone(),
+                    self.report_interval(),
+                    self.events.clone(),
+                ));
+            }
+        }
+        self.set(Timer::Report, Duration::ZERO);
+    }
+
+    /// A sensor's value replaces the kernel's of the same name.
+    fn load(&mut self) -> Load {
+        let mut load = Load { host: self.gauge.read(), global: Vec::new(), time: wire::now() };
+        for reading in self.readings.values() {
+            load.host.retain(|own| model::Setting::find(&reading.host, &own.name).is_none());
+            load.host.extend(reading.host.iter().cloned());
+            load.global.extend(reading.global.iter().cloned());
+        }
+        load
+    }
+
+    fn greet(&mut self) {
+        self.has_greeted = self.call_in_until.is_none() && self.link.is_ok();
+        if self.has_greeted {
+            let hello = Hello {
+                facts: self.facts.clone(),
+                load: self.load(),
+                steps: self.flock.steps(),
+                fresh: self.settings.is_none(),
+            };
+            self.report(Report::Hello(Box::new(hello)));
+            self.flock.report_exits();
+        }
+    }
+
+    /// What a master misses, it is told after the next hello.
+    fn report(&self, report: Report) {
+        if let (Ok(link), true) = (&self.link, self.has_greeted) {
+            link.send(Upstream::Report(report));
+        }
+    }
+
+    fn ring(&mut self, timer: Timer) {
+        self.timers.remove(&timer);
+        match timer {
+            Timer::Announce => self.flock.announce(),
+            Timer::Hello => self.greet(),
+            Timer::Absentees => self.look_for_absentees(),
+            Timer::Spawning => self.flock.spawning_failed(wire::now()),
+            Timer::Report => {
+                let load = self.load();
+                self.report(Report::Load(load));
+                self.flock.report_usage();
+                self.set(Timer::Report, self.report_interval());
+            }
+            Timer::Spares => {
+                self.flock.retire_spares();
+                self.set(Timer::Spares, SPARE_TIME);
+            }
+        }
+    }
+
+    fn look_for_absentees(&mut self) {
+        let (alive, dead): (BTreeSet<u32>, _) = self.absent.iter().partition(|&&number| self.spool.is_alive(number));
+        self.absent = alive;
+        for number in dead {
+            let (spool, events) = (self.spool.clone(), self.events.clone());
+            self.settling += 1;
+            tokio::task::spawn_blocking(move || events.send(Event::Settled(number, shepherds::settle(&spool, number))));
+        }
+        if self
+            .call_in_until
+            .take_if(|until| self.settling == 0 && (self.absent.is_empty() || *until <= Instant::now()))
+            .is_some()
+        {
+            for &number in &self.absent {
+                match self.spool.record(number) {
+                    Some(Record::Running { step, .. }) => self.flock.adopt(number, step, false),
+                    Some(Record::Exited(exit)) => self.flock.exited(number, Box::new(exit)),
+                    None => {}
+                }
+            }
+            self.greet();
+        }
+        if !self.absent.is_empty() || self.call_in_until.is_some() {
+            self.set(Timer::Absentees, Duration::from_millis(if self.call_in_until.is_some() { 20 } else { 200 }));
+        }
+    }
+
+    fn settled(&mut self, number: u32, exit: Option<Exit>) {
+        self.settling -= 1;
+        // The spool may still hold an earlier step's record, if the shepherd died before it had begun this one.
+        let exit = match (self.flock.step_of(number), exit) {
+            (Some(step), exit) if exit.as_ref().is_none_or(|exit| exit.step != step) => Some(Exit::failed(
+                step,
+                wire::now(),
+                wire::now(),
+                Failure::Host("its shepherd died before starting it".into()),
+            )),
+            (_, exit) => exit,
+        };
+        match exit {
+            Some(exit) => self.flock.exited(number, Box::new(exit)),
+            None => self.spool.remove(number),
+        }
+    }
+
+    fn act(&mut self) {
+        for action in self.flock.take_actions() {
+            match action {
+                Action::Spawn(number) => self
+                    .spawner
+                    .spawn(number)
+                    .unwrap_or_else(|error| tracing::error!("cannot start the spawner: {error}")),
+                Action::Instruct(number, instruction) => {
+                    if let Some((_, shepherd)) = self.shepherds.get(&number) {
+                        shepherd.send(instruction);
+                    }
+                }
+                Action::Retire(number) => {
+                    self.shepherds.remove(&number).inspect(|(_, shepherd)| shepherd.close());
+                    self.spool.remove(number);
+                }
+                Action::Report(report) => self.report(report),
+            }
+        }
+        for (timer, needed, delay) in [
+            (Timer::Announce, self.flock.has_unannounced(), ANNOUNCE_DELAY),
+            (Timer::Spawning, self.flock.is_spawning(), SPAWN_TIME),
+        ] {
+            if needed {
+                self.timers.entry(timer).or_insert_with(|| Instant::now() + delay);
+            }
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! The execd's decisions: which shepherd runs which step, and what the master has yet to hear. No I/O.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use model::accounting::{Failure, Usage};
+use model::exec::{Exit, Report, Signal};
+use model::{StepId, Timestamp};
+use shepherd::protocol::Instruction;
+
+/// What the shell is to do.
+#[derive(Debug)]
+pub enum Action {
+    Spawn(u32),
+    Instruct(u32, Instruction),
+    /// Ends an idle shepherd, or clears away the spool of one that is gone.
+    Retire(u32),
+    Report(Report),
+}
+
+#[derive(Debug)]
+enum Step {
+    /// What its shepherd is to be told, once it has one.
+    Waiting(Vec<Instruction>),
+    Running {
+        shepherd: u32,
+        usage: Option<Usage>,
+    },
+    /// The shepherd's spool keeps the exit, so it is not used again until the master has confirmed.
+    Exited {
+        shepherd: Option<u32>,
+        exit: Box<Exit>,
+    },
+}
+
+#[derive(Debug, Default)]
+struct Shepherd {
+    connected: bool,
+    step: Option<StepId>,
+}
+
+#[derive(Debug, Default)]
+pub struct Flock {
+    steps: BTreeMap<StepId, Step>,
+    shepherds: BTreeMap<u32, Shepherd>,
+    waiting: VecDeque<StepId>,
+    /// The one that was used last is at the end, and is used next.
+    idle: Vec<u32>,
+    /// The fewest that have been idle at once since [`Self::retire_spares`].
+    spare: usize,
+    spawning: BTreeSet<u32>,
+    last_number: u32,
+    /// Steps that the master has not been told of yet. Those that are over soon never need it.
+    unannounced: Vec<StepId>,
+    actions: Vec<Action>,
+}
+
+impl Flock {
+    pub fn take_actions(&mut self) -> Vec<Action> {
+        std::mem::take(&mut self.actions)
+    }
+
+    pub fn steps(&self) -> Vec<StepId> {
+        self.steps.keys().copied().collect()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.steps.values().all(|step| matches!(step, Step::Exited { .. }))
+    }
+
+    pub fn is_connected(&self, number: u32) -> bool {
+        self.shepherds.get(&number).is_some_and(|shepherd| shepherd.connected)
+    }
+
+    /// Keeps new shepherds from taking a number that the spool already has.
+    pub fn reserve_number(&mut self, number: u32) {
+        self.last_number = self.last_number.max(number);
+    }
+
+    pub fn start(&mut self, step: StepId, instruction: Instruction) {
+        if let std::collections::btree_map::Entry::Vacant(entry) = self.steps.entry(step) {
+            entry.insert(Step::Waiting(vec![instruction]));
+            self.waiting.push_back(step);
+            self.dispatch();
+        }
+    }
+
+    pub fn signal(&mut self, step: StepId, signal: Signal) {
+        let instruction = Instruction::Signal { step, signal };
+        match self.steps.get_mut(&step) {
+            Some(Step::Waiting(instructions)) => instructions.push(instruction),
+            Some(Step::Running { shepherd, .. }) => self.actions.push(Action::Instruct(*shepherd, instruction)),
+            Some(Step::Exited { .. }) | None => {}
+        }
+    }
+
+    pub fn forget(&mut self, step: StepId) {
+        let Some(&Step::Exited { shepherd, .. }) = self.steps.get(&step) else { return };
+        self.steps.remove(&step);
+        let Some(number) = shepherd else { return };
+        if self.is_connected(number) {
+            self.rest(number);
+        } else {
+            self.retire(number);
+        }
+    }
+
+    /// A shepherd has connected: a new one, or one that has outlived an execd.
+    pub fn arrived(&mut self, number: u32, running: Option<StepId>) {
+        self.spawning.remove(&number);
+        self.reserve_number(number);
+        match running {
+            Some(step) => self.adopt(number, step, true),
+            None => self.rest(number),
+        }
+    }
+
+    /// Takes note that a shepherd runs a step, whether or not it can be reached.
+    pub fn adopt(&mut self, number: u32, step: StepId, connected: bool) {
+        self.shepherds.insert(number, Shepherd { connected, step: Some(step) });
+        self.steps.insert(step, Step::Running { shepherd: number, usage: None });
+    }
+
+    pub fn sampled(&mut self, number: u32, sample: Usage) {
+        if let Some(Step::Running { usage, .. }) = self.step_of(number).and_then(|step| self.steps.get_mut(&step)) {
+            *usage = Some(sample);
+        }
+    }
+
+    pub fn step_of(&self, number: u32) -> Option<StepId> {
+        self.shepherds.get(&number)?.step
+    }
+
+    pub fn exited(&mut self, number: u32, mut exit: Box<Exit>) {
+        self.shepherds.entry(number).or_default().step = Some(exit.step);
+        match self.steps.get(&exit.step) {
+            Some(Step::Exited { .. }) => return,
+            Some(Step::Running { usage: Some(last), .. }) => {
+                exit.usage.advance(&Usage { vmem_bytes: 0, rss_bytes: 0, ..*last })
+            }
+            _ => {}
+        }
+        self.actions.push(Action::Report(Report::Exited(exit.clone())));
+        self.steps.insert(exit.step, Step::Exited { shepherd: Some(number), exit });
+    }
+
+    /// Its connection has ended. Returns whether the fate of a step is still to be found out from its spool.
+    pub fn disconnected(&mut self, number: u32) -> bool {
+        self.idle.retain(|&idle| idle != number);
+        let Some(shepherd) = self.shepherds.get_mut(&number) else { return false };
+        shepherd.connected = false;
+        let Some(step) = shepherd.step else {
+            self.retire(number);
+            return false;
+        };
+        matches!(self.steps.get(&step), Some(Step::Running { .. }))
+    }
+
+    /// Shepherds that were asked for have not come. The steps that wait for them fail, through the host's fault.
+    pub fn spawning_failed(&mut self, now: Timestamp) {
+        self.actions.extend(std::mem::take(&mut self.spawning).into_iter().map(Action::Retire));
+        for step in std::mem::take(&mut self.waiting) {
+            let exit = Box::new(Exit::failed(
+                step,
+                now,
+                now,
+                Failure::Host("no shepherd could be started; the execd's log says why".into()),
+            ));
+            self.actions.push(Action::Report(Report::Exited(exit.clone())));
+            self.steps.insert(step, Step::Exited { shepherd: None, exit });
+        }
+    }
+
+    pub fn is_spawning(&self) -> bool {
+        !self.spawning.is_empty()
+    }
+
+    pub fn has_unannounced(&self) -> bool {
+        !self.unannounced.is_empty()
+    }
+
+    pub fn announce(&mut self) {
+        let running =
+            self.unannounced.drain(..).filter(|step| matches!(self.steps.get(step), Some(Step::Running { .. })));
+        self.actions.extend(running.map(|step| Action::Report(Report::Started(step))));
+    }
+
+    pub fn report_usage(&mut self) {
+        let samples = self.steps.iter().filter_map(|(&id, step)| {
+            if let Step::Running { usage, .. } = step { Some((id, (*usage)?)) } else { None }
+        });
+        let samples: Vec<_> = samples.collect();
+        self.actions.extend((!samples.is_empty()).then_some(Action::Report(Report::Usage(samples))));
+    }
+
+    /// For a master that may not have heard.
+    pub fn report_exits(&mut self) {
+        let exits = self
+            .steps
+            .values()
+            .filter_map(|step| if let Step::Exited { exit, .. } = step { Some(exit.clone()) } else { None });
+        self.actions.extend(exits.map(|exit| Action::Report(Report::Exited(exit))));
+    }
+
+    /// Lets go of the shepherds that nobody has needed since the last call, but for one.
+    pub fn retire_spares(&mut self) {
+        let surplus = self.spare.min(self.idle.len()).saturating_sub(1);
+        self.idle.drain(..surplus).collect::<Vec<_>>().into_iter().for_each(|number| self.retire(number));
+        self.spare = self.idle.len();
+    }
+
+    fn retire(&mut self, number: u32) {
+        self.shepherds.remove(&number);
+        self.actions.push(Action::Retire(number));
+    }
+
+    fn rest(&mut self, number: u32) {
+        self.shepherds.insert(number, Shepherd { connected: true, step: None });
+        self.idle.push(number);
+        self.dispatch();
+    }
+
+    fn dispatch(&mut self) {
+        while let (Some(&step), Some(&number)) = (self.waiting.front(), self.idle.last()) {
+            self.waiting.pop_front();
+            self.idle.pop();
+            if let Some(Step::Waiting(instructions)) = self.steps.remove(&step) {
+                self.actions.extend(instructions.into_iter().map(|instruction| Action::Instruct(number, instruction)));
+            }
+            self.adopt(number, step, true);
+            self.unannounced.push(step);
+        }
+        self.spare = self.spare.min(self.idle.len());
+        while self.spawning.len() < self.waiting.len() {
+            self.last_number += 1;
+            self.spawning.insert(self.last_number);
+            self.actions.push(Action::Spawn(self.last_number));
+        }
+    }
+}

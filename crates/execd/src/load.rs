@@ -1,0 +1,99 @@
+//! What the kernel says of this host's size and load.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::read_to_string;
+
+use model::Setting;
+use model::exec::HostFacts;
+
+fn processors() -> u32 {
+    std::thread::available_parallelism().map_or(1, |count| count.get() as u32)
+}
+
+/// In bytes.
+fn meminfo() -> impl Fn(&str) -> u64 {
+    let text = read_to_string("/proc/meminfo").unwrap_or_default();
+    move |key| {
+        text.lines()
+            .find_map(|line| line.strip_prefix(key)?.strip_prefix(':')?.split_whitespace().next()?.parse().ok())
+            .unwrap_or(0u64)
+            * 1024
+    }
+}
+
+pub fn facts() -> HostFacts {
+    HostFacts {
+        processors: processors(),
+        capacities: vec![Setting::new("m_mem_free", meminfo()("MemTotal").to_string())],
+        ..HostFacts::default()
+    }
+}
+
+pub struct Gauge {
+    processors: u32,
+    topology: Vec<Setting>,
+    /// Busy and total ticks at the last reading.
+    ticks: (u64, u64),
+}
+
+impl Gauge {
+    pub fn new() -> Self {
+        Self { processors: processors(), topology: topology(), ticks: (0, 0) }
+    }
+
+    pub fn read(&mut self) -> Vec<Setting> {
+        let averages = read_to_string("/proc/loadavg").unwrap_or_default();
+        let average = |at: usize| averages.split(' ').nth(at).and_then(|word| word.parse().ok()).unwrap_or(0f64);
+        let loads = [
+            ("load_avg", average(1)),
+            ("load_short", average(0)),
+            ("load_medium", average(1)),
+            ("load_long", average(2)),
+        ];
+        let memory = meminfo();
+        let (free, total) = ([memory("MemAvailable"), memory("SwapFree")], [memory("MemTotal"), memory("SwapTotal")]);
+        let used = [0, 1].map(|at| total[at].saturating_sub(free[at]));
+
+        let mut values: Vec<Setting> = loads.iter().map(|(name, load)| Setting::new(*name, load.to_string())).collect();
+        values.extend([Setting::new("arch", wire::ARCH), Setting::new("num_proc", self.processors.to_string())]);
+        for (state, [real, swap]) in [("free", free), ("total", total), ("used", used)] {
+            values.extend(
+                [("mem", real), ("swap", swap), ("virtual", real + swap)]
+                    .map(|(kind, bytes)| Setting::new(format!("{kind}_{state}"), bytes.to_string())),
+            );
+        }
+        values.push(Setting::new("cpu", format!("{:.1}", self.busy_percent())));
+        values.extend(self.topology.iter().cloned());
+        values.extend(loads.map(|(name, load)| {
+            Setting::new(format!("np_{name}"), format!("{:.6}", load / f64::from(self.processors)))
+        }));
+        values
+    }
+
+    fn busy_percent(&mut self) -> f64 {
+        let stat = read_to_string("/proc/stat").unwrap_or_default();
+        let ticks: Vec<u64> = stat.split_whitespace().skip(1).take(8).filter_map(|word| word.parse().ok()).collect();
+        let (total, idle): (u64, u64) = (ticks.iter().sum(), ticks.iter().skip(3).take(2).sum());
+        let (busy_before, total_before) = std::mem::replace(&mut self.ticks, (total - idle, total));
+        100.0 * (total - idle).saturating_sub(busy_before) as f64 / total.saturating_sub(total_before).max(1) as f64
+    }
+}
+
+fn topology() -> Vec<Setting> {
+    let mut threads: BTreeMap<(i64, i64), usize> = BTreeMap::new();
+    for cpu in std::fs::read_dir("/sys/devices/system/cpu").into_iter().flatten().flatten() {
+        let id = |file| read_to_string(cpu.path().join("topology").join(file)).ok()?.trim().parse().ok();
+        if let Some(core) = id("physical_package_id").zip(id("core_id")) {
+            *threads.entry(core).or_default() += 1;
+        }
+    }
+    let (mut sockets, mut shape) = (BTreeSet::new(), String::new());
+    for (&(socket, _), &count) in &threads {
+        shape += if sockets.insert(socket) { "SC" } else { "C" };
+        shape += &"T".repeat(if count > 1 { count } else { 0 });
+    }
+    let counts = [("m_socket", sockets.len()), ("m_core", threads.len()), ("m_thread", threads.values().sum())];
+    let shapes = ["m_topology", "m_topology_inuse"]
+        .map(|name| Setting::new(name, if shape.is_empty() { "NONE" } else { &shape }));
+    shapes.into_iter().chain(counts.map(|(name, count)| Setting::new(name, count.to_string()))).collect()
+}

@@ -1,0 +1,101 @@
+//! The processes under the execd: starting the spawner, listening to shepherds, and settling for those that died.
+
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use model::accounting::{Failure, Usage};
+use model::exec::Exit;
+use shepherd::protocol::{Setup, Tidings};
+use shepherd::spool::{Record, Spool};
+use tokio::io::BufReader;
+use tokio::net::{UnixListener, UnixStream};
+use wire::frame;
+use wire::link::outbox;
+
+use crate::daemon::{Event, Events};
+
+pub struct Spawner {
+    setup: Setup,
+    child: Option<Child>,
+}
+
+impl Spawner {
+    pub fn new(setup: Setup) -> Self {
+        Self { setup, child: None }
+    }
+
+    /// A spawner that has died is started again.
+    pub fn spawn(&mut self, number: u32) -> io::Result<()> {
+        self.send(&number.to_le_bytes()).or_else(|_| {
+            self.start()?;
+            self.send(&number.to_le_bytes())
+        })
+    }
+
+    fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.child.as_mut().and_then(|child| child.stdin.as_mut()).ok_or(io::ErrorKind::NotConnected)?.write_all(bytes)
+    }
+
+    /// By /proc/self/exe, which is this very program even after the file has been replaced.
+    pub fn start(&mut self) -> io::Result<()> {
+        self.child.take().map(|mut dead| dead.wait());
+        let mut command = Command::new("/proc/self/exe");
+        self.child = Some(command.arg0("gridmill").arg("spawner").stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?);
+        self.send(&frame::to_vec(&self.setup)?)
+    }
+}
+
+pub fn listen(spool: &Spool) -> io::Result<UnixListener> {
+    let listener =
+        wire::local::listen(&spool.socket(), 0o600).map_err(|error| wire::manifest::at(&spool.socket(), error))?;
+    listener.set_nonblocking(true)?;
+    UnixListener::from_std(listener)
+}
+
+pub async fn serve(listener: UnixListener, events: Events) {
+    for connection in 1.. {
+        match listener.accept().await {
+            Ok((stream, _)) => drop(tokio::spawn(converse(connection, stream, events.clone()))),
+            Err(error) => {
+                tracing::warn!("cannot accept a shepherd: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+async fn converse(connection: u64, mut stream: UnixStream, events: Events) -> Option<()> {
+    wire::local::peer(&stream).ok().filter(|peer| peer.uid() == nix::unistd::geteuid().as_raw())?;
+    let (reader, mut writer) = stream.split();
+    let (mut reader, (outbox, outgoing)) = (BufReader::with_capacity(1024, reader), outbox());
+    let Ok(Tidings::Hello { number, running }) = frame::receive(&mut reader, frame::MAX_FRAME_BYTES).await else {
+        return None;
+    };
+    events.send(Event::ShepherdArrived { number, connection, running, outbox });
+    let reading = async {
+        while let Ok(tidings) = frame::receive(&mut reader, frame::MAX_FRAME_BYTES).await {
+            events.send(Event::Shepherd(number, tidings));
+        }
+    };
+    tokio::select! {
+        () = reading => {}
+        _ = outgoing.write_to(&mut writer, |_| {}) => {}
+    }
+    events.send(Event::ShepherdGone { number, connection });
+    None
+}
+
+/// How the last step of a shepherd that is dead ended. If the shepherd did not see it end, it is ended here.
+pub fn settle(spool: &Spool, number: u32) -> Option<Exit> {
+    match spool.record(number)? {
+        Record::Exited(exit) => Some(exit),
+        Record::Running { step, started, cgroup, tmpdir } => {
+            let usage = Usage { cpu_us: cgroup.destroy(), ..Usage::default() };
+            tmpdir.inspect(shepherd::tmpdir::Tmpdir::remove);
+            let failure = Failure::Lost("its shepherd was killed, or its host restarted".into());
+            Some(Exit { usage, ..Exit::failed(step, started, wire::now(), failure) })
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Suspending, resuming, warning and killing. An order that has already been carried out does nothing.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use model::config::Hook;
+use model::exec::Signal as Order;
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+
+use super::Attempt;
+use crate::hooks::signal_named;
+use crate::processes::descendants;
+
+/// A job that its `terminate_method` or `migr_command` has not ended within its notice and this long is killed.
+const LAST_RESORT: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Default)]
+pub struct Control {
+    /// The job's first process, while it runs.
+    pub leader: Option<Pid>,
+    /// Hooks that run beside the job.
+    pub helpers: Vec<Pid>,
+    pub suspended: bool,
+    ending: Option<Order>,
+    /// What happens when a notice runs out.
+    pub pending: Option<(Instant, Action)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Suspend,
+    Terminate,
+    Kill,
+}
+
+impl Control {
+    pub fn is_ending(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    pub fn is_migrating(&self) -> bool {
+        self.ending == Some(Order::Migrate)
+    }
+
+    /// For an order that comes while the job itself does not run.
+    pub fn note(&mut self, order: Order) {
+        match order {
+            Order::Suspend | Order::Resume => self.suspended = order == Order::Suspend,
+            Order::Kill | Order::Migrate => self.ending = Some(order),
+        }
+    }
+}
+
+pub fn after(delay: Duration) -> Instant {
+    Instant::now() + delay.min(Duration::from_secs(100 * 365 * 86_400))
+}
+
+impl Attempt<'_> {
+    pub(super) fn obey(&mut self, order: Order) {
+        let (launch, before) = (self.context.launch, (self.control.suspended, self.control.ending));
+        if before.1 == Some(Order::Kill) || before.1.is_some() && order != Order::Kill {
+            return;
+        }
+        self.control.note(order);
+        if before == (self.control.suspended, self.control.ending) {
+            return;
+        }
+        let was_stopped = before.0 && self.control.pending.take_if(|(_, action)| *action == Action::Suspend).is_none();
+        if was_stopped {
+            self.method(&self.hooks.resume, Signal::SIGCONT);
+        }
+        let (warning, action) = match order {
+            Order::Resume => return,
+            Order::Suspend => (Signal::SIGUSR1, Action::Suspend),
+            Order::Kill => (Signal::SIGUSR2, Action::Terminate),
+            Order::Migrate => return self.migrate(),
+        };
+        if launch.notify {
+            self.warn(warning);
+            self.control.pending = Some((after(launch.notice.duration()), action));
+        } else {
+            self.act(action);
+        }
+    }
+
+    pub(super) fn act(&mut self, action: Action) {
+        match action {
+            Action::Suspend => self.method(&self.hooks.suspend, Signal::SIGSTOP),
+            Action::Terminate if self.hooks.terminate.is_some() => {
+                self.method(&self.hooks.terminate, Signal::SIGKILL);
+                self.kill_as_last_resort();
+            }
+            Action::Terminate | Action::Kill => self.kill_job(),
+        }
+    }
+
+    fn kill_as_last_resort(&mut self) {
+        self.control.pending =
+            Some((after(self.context.launch.notice.duration().saturating_add(LAST_RESORT)), Action::Kill));
+    }
+
+    fn migrate(&mut self) {
+        let Some((checkpoint, _)) = self.context.launch.checkpoint.as_deref() else { return self.kill_job() };
+        match (&checkpoint.migr_command, checkpoint.signal.as_deref().and_then(signal_named)) {
+            (Some(command), _) => {
+                self.start_helper(command);
+                self.kill_as_last_resort();
+            }
+            (None, Some(signal)) => {
+                self.warn(signal);
+                self.control.pending = Some((after(self.context.launch.notice.duration()), Action::Kill));
+            }
+            (None, None) => self.kill_job(),
+        }
+    }
+
+    pub(super) fn checkpoint(&mut self) {
+        let Some((checkpoint, _)) = self.context.launch.checkpoint.as_deref() else { return };
+        match &checkpoint.ckpt_command {
+            Some(command) if self.control.helpers.is_empty() => self.start_helper(command),
+            Some(_) => {}
+            None => {
+                checkpoint.signal.as_deref().and_then(signal_named).into_iter().for_each(|signal| self.warn(signal))
+            }
+        }
+    }
+
+    /// A queue's method is a command or a signal. Without one, `usual` is sent.
+    fn method(&mut self, method: &Option<Hook>, usual: Signal) {
+        match method.as_ref().map(|method| (method, signal_named(&method.command))) {
+            Some((command, None)) => self.start_helper(command),
+            Some((_, Some(signal))) => self.signal_job(signal),
+            None => self.signal_job(usual),
+        }
+    }
+
+    fn start_helper(&mut self, hook: &Hook) {
+        if let Ok(pid) = self.start_hook(hook, "") {
+            self.control.helpers.push(pid);
+        }
+    }
+
+    /// Once, to the process group of the job's script.
+    pub(super) fn warn(&self, signal: Signal) {
+        self.control.leader.into_iter().for_each(|leader| _ = killpg(leader, signal));
+    }
+
+    pub(super) fn job_processes(&self) -> Vec<Pid> {
+        let is_helper =
+            |pid: &Pid| nix::unistd::getsid(Some(*pid)).is_ok_and(|session| self.control.helpers.contains(&session));
+        self.cgroup.processes().unwrap_or_else(|| descendants().into_iter().filter(|pid| !is_helper(pid)).collect())
+    }
+
+    /// Each process once, and those that they fork meanwhile.
+    fn signal_job(&self, signal: Signal) {
+        const ROUNDS: usize = 16;
+        let mut reached = BTreeSet::new();
+        for _ in 0..if signal == Signal::SIGSTOP { ROUNDS } else { 1 } {
+            let processes = self.job_processes().into_iter().chain(self.control.leader);
+            if processes.filter(|&pid| reached.insert(pid) && kill(pid, signal).is_ok()).count() == 0 {
+                break;
+            }
+        }
+    }
+
+    pub(super) fn kill_job(&self) {
+        if self.cgroup.tracks_processes() {
+            self.cgroup.kill();
+            // It may not have entered a v1 cgroup yet.
+            self.control.leader.into_iter().for_each(|leader| _ = kill(leader, Signal::SIGKILL));
+        } else {
+            self.signal_job(Signal::SIGKILL);
+        }
+    }
+}

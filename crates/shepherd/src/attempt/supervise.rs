@@ -1,0 +1,199 @@
+//! Waiting: for the job while holding it to its limits, for hooks, and for the last process to be gone.
+
+use std::time::{Duration, Instant};
+
+use model::Span;
+use model::accounting::{Breach, ExitStatus, Failure};
+use model::exec::{Limited, Signal as Order};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+
+use super::Attempt;
+use super::control::after;
+use crate::limits::{breach, cpu_breach};
+use crate::processes::descendants;
+use crate::protocol::Tidings;
+use crate::sys::{self, Reaped};
+
+/// Samples begin this soon and this close, and grow apart to the next two.
+const FIRST_SAMPLE: Duration = Duration::from_millis(100);
+const WATCHFUL_INTERVAL: Duration = Duration::from_millis(500);
+const IDLE_INTERVALS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(10));
+/// How long what has been killed is waited for. A process that is stuck in the kernel must not keep its slot for ever.
+const DYING_TIME: Duration = Duration::from_secs(60);
+
+impl Attempt<'_> {
+    fn wait(&mut self, deadline: Option<Instant>) -> Option<Order> {
+        self.line.wait(self.context.launch.step, deadline)
+    }
+
+    /// Reaps all that has ended. Returns the status of `awaited` if it has, and whether any child is left.
+    fn reap(&mut self, awaited: Option<Pid>, is_jobs: bool) -> (Option<ExitStatus>, bool) {
+        let mut found = None;
+        loop {
+            match sys::reap() {
+                Reaped::Child(pid, status, rusage) => {
+                    if is_jobs && !self.control.helpers.contains(&pid) {
+                        self.meter.reaped(&rusage);
+                    }
+                    self.control.helpers.retain(|&helper| helper != pid);
+                    found = found.or((Some(pid) == awaited).then_some(status));
+                }
+                Reaped::NoneYet => return (found, true),
+                Reaped::NoChildren => return (found, false),
+            }
+        }
+    }
+
+    /// A hook that comes before the job is cut short when the job is deleted.
+    pub(super) fn wait_for_hook(&mut self, pid: Pid, is_before_job: bool) -> ExitStatus {
+        loop {
+            if let (Some(status), _) = self.reap(Some(pid), false) {
+                return status;
+            }
+            self.wait(None).into_iter().for_each(|order| self.control.note(order));
+            if is_before_job && self.control.is_ending() {
+                let _ = (killpg(pid, Signal::SIGKILL), kill(pid, Signal::SIGKILL));
+            }
+        }
+    }
+
+    pub(super) fn wait_briefly(&mut self, pid: Pid) {
+        let deadline = after(Duration::from_secs(5));
+        while self.reap(Some(pid), false).0.is_none() && Instant::now() < deadline {
+            self.wait(Some(deadline));
+        }
+    }
+
+    pub(super) fn supervise(&mut self, leader: Pid) -> ExitStatus {
+        let (launch, started) = (self.context.launch, Instant::now());
+        self.control.leader = Some(leader);
+        if std::mem::take(&mut self.control.suspended) {
+            self.obey(Order::Suspend);
+        }
+        let run_time = |hard| {
+            self.limits.get(Limited::RunTime, hard).map(|limit| (after(Duration::from_secs(limit.value)), limit))
+        };
+        let (mut warn_at, mut kill_at) = (run_time(false), run_time(true));
+        let period = launch
+            .checkpoint
+            .as_ref()
+            .and_then(|checkpoint| checkpoint.1)
+            .map(|period| period.duration().max(Duration::from_secs(1)));
+        let (mut checkpoint_at, mut sample_at, mut warned) = (period.map(after), after(FIRST_SAMPLE), false);
+
+        let (status, has_children) = loop {
+            let times = [
+                warn_at.map(|at| at.0),
+                kill_at.map(|at| at.0),
+                self.control.pending.map(|at| at.0),
+                checkpoint_at,
+                Some(sample_at),
+            ];
+            let order = self.wait(times.into_iter().flatten().min());
+            if let (Some(status), has_children) = self.reap(Some(leader), true) {
+                break (status, has_children);
+            }
+            order.into_iter().for_each(|order| self.obey(order));
+            let now = Instant::now();
+            if let Some((_, action)) = self.control.pending.take_if(|(at, _)| *at <= now) {
+                self.act(action);
+            }
+            if let Some((_, soft)) = warn_at.take_if(|(at, _)| *at <= now) {
+                self.warn(Signal::SIGUSR1);
+                kill_at =
+                    kill_at.into_iter().chain([(after(launch.notice.duration()), soft)]).min_by_key(|(at, _)| *at);
+            }
+            if let Some((_, limit)) = kill_at.take_if(|(at, _)| *at <= now) {
+                self.kill_for(breach(limit, Span::from(now - started).into(), "the clock"));
+            }
+            if checkpoint_at.is_some_and(|at| at <= now) {
+                checkpoint_at = period.map(after);
+                if !self.control.suspended && !self.control.is_ending() {
+                    self.checkpoint();
+                }
+            }
+            if sample_at <= now {
+                self.sample(&mut warned);
+                let age = now - started;
+                let longest = if self.limits.need_watching() {
+                    WATCHFUL_INTERVAL
+                } else {
+                    (age / 10).clamp(IDLE_INTERVALS.0, IDLE_INTERVALS.1)
+                };
+                sample_at = after((age * 3).min(longest));
+            }
+        };
+        self.control.leader = None;
+        self.end_job(status, has_children);
+        status
+    }
+
+    fn sample(&mut self, warned: &mut bool) {
+        let live = self.job_processes();
+        self.meter.sample(self.cgroup, self.io, &live);
+        let usage = self.meter.usage;
+        self.line.send(&Tidings::Usage(usage));
+        if let Some(breach) = self.limits.breach(&usage, self.cgroup) {
+            return self.kill_for(breach);
+        }
+        // The kernel itself warns a process that passes the limit alone.
+        let is_over = |us: u64| self.limits.get(Limited::Cpu, false).is_some_and(|limit| us / 1_000_000 >= limit.value);
+        let over_cpu = is_over(usage.cpu_us) && !is_over(self.meter.busiest_cpu_us + 100_000);
+        let over_vmem = self.limits.get(Limited::Vmem, false).is_some_and(|limit| usage.vmem_bytes > limit.value);
+        if (over_cpu || over_vmem) && !std::mem::replace(warned, true) {
+            self.warn(Signal::SIGXCPU);
+        }
+    }
+
+    fn kill_for(&mut self, breach: Breach) {
+        self.failure.get_or_insert(Failure::Limit(Box::new(breach)));
+        self.kill_job();
+    }
+
+    /// Nothing of the job outlives its script. Then the last figures are read.
+    fn end_job(&mut self, status: ExitStatus, mut has_children: bool) {
+        let deadline = after(DYING_TIME);
+        while has_children
+            && (!self.job_processes().is_empty() || !self.control.helpers.is_empty())
+            && Instant::now() < deadline
+        {
+            self.kill_job();
+            self.wait(Some(after(Duration::from_millis(20)))).into_iter().for_each(|order| self.control.note(order));
+            has_children = self.reap(None, true).1;
+        }
+        self.meter.finish(self.cgroup, self.io);
+
+        // The kernel may have been first: it counts CPU time in ticks, and so can be a little ahead of the cgroup.
+        let usage = self.meter.usage;
+        let was_killed = status.shell_code() == 128 + Signal::SIGKILL as i32 && !self.control.is_ending();
+        let cpu = self
+            .limits
+            .get(Limited::Cpu, true)
+            .filter(|limit| was_killed && usage.cpu_us >= limit.value.saturating_mul(900_000));
+        let memory = || self.limits.breach(&model::accounting::Usage::default(), self.cgroup);
+        if let Some(breach) = cpu.map(|limit| cpu_breach(limit, &usage, self.cgroup)).or_else(memory) {
+            self.failure.get_or_insert(Failure::Limit(Box::new(breach)));
+        }
+        if let Some(Failure::Limit(breach)) = self.failure.as_ref().filter(|_| self.limits.memory().is_some())
+            && breach.kind == model::ValueType::Memory
+            && breach.limit != "h_vmem"
+        {
+            self.meter.usage.max_rss_bytes = usage.max_rss_bytes.max(breach.reached.to_u64());
+        }
+    }
+
+    /// Ends what hooks have left running.
+    pub(super) fn clear_out(&mut self) {
+        let launch = self.context.launch;
+        if launch.hooks.is_none() && launch.checkpoint.is_none() && self.failure.is_none() {
+            return;
+        }
+        let deadline = after(DYING_TIME);
+        while self.reap(None, false).1 && Instant::now() < deadline {
+            descendants().into_iter().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
+            self.wait(Some(after(Duration::from_millis(20))));
+        }
+        self.io.reset();
+    }
+}

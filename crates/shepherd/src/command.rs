@@ -1,0 +1,91 @@
+//! The command line that runs a job: which shell or interpreter, and with which words.
+
+use bstr::ByteSlice;
+use model::Bytes;
+use model::config::ShellStartMode;
+use model::job::HostPath;
+
+use crate::environment::{Context, bytes};
+
+#[derive(Debug, PartialEq)]
+pub struct CommandLine {
+    /// Looked for on the job's `PATH` if it has no slash.
+    pub program: Bytes,
+    /// From `argv[0]` on.
+    pub words: Vec<Bytes>,
+}
+
+impl CommandLine {
+    pub fn new(words: Vec<Bytes>) -> Self {
+        Self { program: words.first().cloned().unwrap_or_default(), words }
+    }
+}
+
+/// The interpreter of a `#!` line, and its one argument. It is read here since the spool may be mounted `noexec`.
+fn interpreter(script: &[u8]) -> Option<Vec<Bytes>> {
+    let line = script.strip_prefix(b"#!")?.lines().next()?.trim_ascii();
+    let (program, argument) = line.split_at(line.find_byteset(b" \t").unwrap_or(line.len()));
+    (!program.is_empty()).then(|| {
+        [program, argument.trim_ascii()].into_iter().filter(|word| !word.is_empty()).map(Bytes::from).collect()
+    })
+}
+
+impl Context<'_> {
+    pub fn shell(&self) -> Bytes {
+        HostPath::for_host(&self.payload.command.shell, self.host)
+            .cloned()
+            .unwrap_or_else(|| self.launch.shell.as_str().into())
+    }
+
+    pub fn is_login_shell(&self, shell: &[u8]) -> bool {
+        self.launch.login_shells.iter().any(|name| shell.rsplit_str("/").next() == Some(name.as_bytes()))
+    }
+
+    pub fn reads_script_from_stdin(&self) -> bool {
+        self.launch.shell_start_mode == ShellStartMode::ScriptFromStdin && self.payload.script.is_some()
+    }
+
+    /// The script or program, and its arguments.
+    pub fn job_words(&self) -> Vec<Bytes> {
+        let command = &self.payload.command;
+        let first = self.payload.script.as_ref().map_or_else(|| command.program.clone(), |_| bytes(&self.script()));
+        std::iter::once(first).chain(command.arguments.iter().cloned()).collect()
+    }
+
+    pub fn command_line(&self) -> CommandLine {
+        let (shell, mut words) = (self.shell(), self.job_words());
+        let Some(script) = &self.payload.script else {
+            return CommandLine::new(if self.payload.command.no_shell {
+                words
+            } else {
+                vec![shell, "-c".into(), bstr::join(" ", words).into()]
+            });
+        };
+        if let Some(interpreter) =
+            interpreter(script).filter(|_| self.launch.shell_start_mode == ShellStartMode::UnixBehavior)
+        {
+            return CommandLine::new([interpreter, words].concat());
+        }
+        if self.reads_script_from_stdin() {
+            words[0] = "-s".into();
+        }
+        let name = if self.is_login_shell(&shell) {
+            [b"-", shell.rsplit_str("/").next().unwrap_or_default()].concat().into()
+        } else {
+            shell.clone()
+        };
+        CommandLine { program: shell, words: [vec![name], words].concat() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_first_line_is_read_as_the_kernel_reads_it() {
+        let read = |script: &str| super::interpreter(script.as_bytes()).map(|words| bstr::join("|", words));
+        assert_eq!(read("#! /bin/bash  -e -u \necho").unwrap(), b"/bin/bash|-e -u");
+        assert_eq!(read("#!/bin/sh").unwrap(), b"/bin/sh");
+        assert_eq!(read("\n#!/bin/sh"), None);
+        assert_eq!(read("#!\necho"), None);
+    }
+}

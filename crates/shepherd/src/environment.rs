@@ -1,0 +1,233 @@
+//! Grid Engine's conventions for a job: its variables, and the names of its files.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::{ByteSlice, ByteVec};
+use model::Bytes;
+use model::exec::Launch;
+use model::job::{HostPath, Payload, Restart, Variable};
+use wire::Cell;
+
+use crate::user::Account;
+
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+/// What a job gets of the execd's own environment.
+const INHERITED: [&str; 2] = ["LANG", "TZ"];
+/// Set only for some jobs, so a job that was submitted from another must not keep that one's.
+const NOT_PASSED_ON: [&str; 6] =
+    ["PE", "PE_HOSTFILE", "SGE_CKPT_ENV", "SGE_CKPT_DIR", "SGE_STARTER_SHELL_PATH", "SGE_STARTER_SHELL_START_MODE"];
+
+pub type Variables = BTreeMap<Bytes, Bytes>;
+
+/// One step on this host.
+pub struct Context<'a> {
+    pub launch: &'a Launch,
+    pub payload: &'a Payload,
+    pub account: &'a Account,
+    pub cell: &'a Cell,
+    pub host: &'a str,
+    pub spool: &'a Path,
+    pub tmpdir: &'a Path,
+}
+
+/// A file that the job's owner opens. If `path` is a directory, it is `default_name` in there.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Output {
+    pub path: PathBuf,
+    pub default_name: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Streams {
+    pub stdin: PathBuf,
+    pub stdout: Output,
+    /// Nothing where it is merged into standard output.
+    pub stderr: Option<Output>,
+}
+
+pub fn bytes(path: &Path) -> Bytes {
+    path.as_os_str().as_bytes().into()
+}
+
+pub fn path(bytes: &[u8]) -> &Path {
+    Path::new(std::ffi::OsStr::from_bytes(bytes))
+}
+
+/// Replaces each `$NAME` that `value` knows. Nothing that is put in is looked at again.
+pub fn substitute(text: &[u8], values: &[(&str, Bytes)]) -> Bytes {
+    let mut parts = text.split_str("$");
+    let mut result = Bytes::from(parts.next().unwrap_or_default());
+    for part in parts {
+        match values.iter().filter(|(name, _)| part.starts_with(name.as_bytes())).max_by_key(|(name, _)| name.len()) {
+            Some((name, value)) => result.extend([value, &part[name.len()..]].concat()),
+            None => result.extend([b"$", part].concat()),
+        }
+    }
+    result
+}
+
+impl Context<'_> {
+    pub fn script(&self) -> PathBuf {
+        self.spool.join(self.launch.step.attempt.job.to_string())
+    }
+
+    pub fn host_file(&self) -> PathBuf {
+        self.spool.join("pe_hostfile")
+    }
+
+    pub fn host_file_text(&self) -> String {
+        self.launch
+            .allocation
+            .parts
+            .iter()
+            .map(|part| format!("{} {} {} UNDEFINED\n", part.instance.host, part.slots, part.instance))
+            .collect()
+    }
+
+    pub fn directory(&self) -> PathBuf {
+        self.account.home.join(
+            self.payload
+                .command
+                .directory
+                .as_ref()
+                .map_or(self.account.home.clone(), |directory| self.expand(directory)),
+        )
+    }
+
+    /// 0 outside an array.
+    pub fn task_number(&self) -> u32 {
+        self.launch.array.map_or(0, |_| self.launch.step.attempt.task)
+    }
+
+    fn expand(&self, text: &[u8]) -> PathBuf {
+        let values = [
+            ("HOME", bytes(&self.account.home)),
+            ("USER", self.account.name.as_str().into()),
+            ("JOB_ID", self.launch.step.attempt.job.to_string().into()),
+            ("JOB_NAME", self.launch.name.as_str().into()),
+            ("HOSTNAME", self.host.into()),
+            ("TASK_ID", self.task_number().to_string().into()),
+        ];
+        let text = substitute(text, &values);
+        let Some(tilde) = text.strip_prefix(b"~") else { return path(&text).into() };
+        let (user, rest) = tilde.split_once_str("/").unwrap_or((tilde, b""));
+        let home = match user.to_str() {
+            Ok("") => Some(self.account.home.clone()),
+            name => name.ok().and_then(|name| nix::unistd::User::from_name(name).ok()?).map(|user| user.dir),
+        };
+        home.map_or_else(|| path(&text).into(), |home| if rest.is_empty() { home } else { home.join(path(rest)) })
+    }
+
+    /// `prefix` is `p` for the output of a parallel environment's procedures.
+    pub fn streams(&self, prefix: &str) -> Streams {
+        let (command, launch, directory) = (&self.payload.command, self.launch, self.directory());
+        let chosen = |paths| HostPath::for_host(paths, self.host).map(|text| directory.join(self.expand(text)));
+        let task = launch.array.map_or(String::new(), |_| format!(".{}", launch.step.attempt.task));
+        let output = |paths, letter| {
+            let default_name = format!("{}.{prefix}{letter}{}{task}", launch.name, launch.step.attempt.job);
+            Output { path: chosen(paths).unwrap_or_else(|| directory.join(&default_name)), default_name }
+        };
+        Streams {
+            stdin: chosen(&command.stdin).unwrap_or_else(|| "/dev/null".into()),
+            stdout: output(&command.stdout, 'o'),
+            stderr: (!command.merge_stderr).then(|| output(&command.stderr, 'e')),
+        }
+    }
+
+    /// Without `submitted`, nothing that the submitter chose can act on the program: it is for another user's.
+    /// The paths of the streams are added by the process that opens them.
+    pub fn variables(&self, submitted: bool) -> Variables {
+        let (launch, environment, account) = (self.launch, &self.payload.environment, self.account);
+        let mut variables: Variables = INHERITED
+            .iter()
+            .filter_map(|&name| Some((name.into(), std::env::var_os(name)?.as_bytes().into())))
+            .collect();
+        let passed = environment
+            .variables
+            .iter()
+            .filter(|variable| submitted && !NOT_PASSED_ON.iter().any(|name| variable.name == *name));
+        variables.extend(passed.map(|variable| (variable.name.clone(), variable.value.clone())));
+        for Variable { name, value } in environment.origin.iter().filter(|variable| !variable.name.contains(&b'=')) {
+            variables.insert([b"SGE_O_", &name[..]].concat().into(), value.clone());
+        }
+
+        // The cell's commands come first. TMPDIR is for the wrappers that a parallel environment's procedure puts there.
+        let mut search = bytes(&self.cell.commands());
+        if submitted {
+            search.push_str([b":", &bytes(self.tmpdir)[..]].concat());
+        }
+        search.push(b':');
+        search.push_str(variables.get(b"PATH".as_bstr()).map_or(DEFAULT_PATH.as_bytes(), |given| given));
+        let range = |pick: fn(model::TaskRange) -> u32| {
+            launch.array.map_or("undefined".into(), |array| pick(array).to_string())
+        };
+        let texts = [
+            ("ENVIRONMENT", "BATCH".into()),
+            ("USER", account.name.clone()),
+            ("LOGNAME", account.name.clone()),
+            ("HOSTNAME", self.host.into()),
+            ("QUEUE", launch.queue.to_string()),
+            ("JOB_ID", launch.step.attempt.job.to_string()),
+            ("JOB_NAME", launch.name.to_string()),
+            ("REQUEST", launch.name.to_string()),
+            ("REQNAME", launch.name.to_string()),
+            (
+                "RESTARTED",
+                match launch.restart {
+                    Restart::No => "0",
+                    Restart::Rerun => "1",
+                    Restart::FromCheckpoint => "2",
+                }
+                .into(),
+            ),
+            ("NSLOTS", launch.allocation.slots().to_string()),
+            ("NHOSTS", launch.allocation.hosts().len().to_string()),
+            ("NQUEUES", launch.allocation.parts.len().to_string()),
+            ("ARC", wire::ARCH.into()),
+            ("SGE_ARCH", wire::ARCH.into()),
+            ("SGE_CELL", wire::cell::SGE_CELL.into()),
+            ("SGE_ACCOUNT", launch.account.as_deref().unwrap_or("sge").into()),
+            ("SGE_O_HOST", launch.submit_host.to_string()),
+            ("SGE_TASK_ID", launch.array.map_or("undefined".into(), |_| launch.step.attempt.task.to_string())),
+            ("SGE_TASK_FIRST", range(|array| array.first)),
+            ("SGE_TASK_LAST", range(|array| array.last)),
+            ("SGE_TASK_STEPSIZE", range(|array| array.step)),
+        ];
+        let script = self
+            .payload
+            .script
+            .as_ref()
+            .map_or_else(|| self.payload.command.program.clone(), |_| bytes(&self.script()));
+        let paths = [
+            ("PATH", search),
+            ("HOME", bytes(&account.home)),
+            ("SHELL", bytes(&account.shell)),
+            ("TMPDIR", bytes(self.tmpdir)),
+            ("TMP", bytes(self.tmpdir)),
+            ("JOB_SCRIPT", script),
+            ("PWD", bytes(&self.directory())),
+            ("SGE_CWD_PATH", bytes(&self.directory())),
+            ("SGE_JOB_SPOOL_DIR", bytes(self.spool)),
+            ("SGE_BINARY_PATH", bytes(&self.cell.commands())),
+            ("SGE_ROOT", bytes(self.cell.root())),
+            (wire::cell::ROOT_VARIABLE, bytes(self.cell.root())),
+        ];
+        let mut set = |name: &str, value: Bytes| drop(variables.insert(name.into(), value));
+        texts
+            .into_iter()
+            .map(|(name, text): (_, String)| (name, text.into()))
+            .chain(paths)
+            .for_each(|(name, value)| set(name, value));
+        if let Some(pe) = &launch.allocation.pe {
+            set("PE", pe.as_str().into());
+            set("PE_HOSTFILE", bytes(&self.host_file()));
+        }
+        if let Some((checkpoint, _)) = launch.checkpoint.as_deref() {
+            set("SGE_CKPT_ENV", checkpoint.ckpt_name.as_str().into());
+            set("SGE_CKPT_DIR", checkpoint.ckpt_dir.as_str().into());
+        }
+        variables
+    }
+}

@@ -1,0 +1,123 @@
+//! Measuring one step. The figures that limits are enforced on are the ones that are reported.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use model::accounting::{Rusage, Usage};
+use nix::unistd::Pid;
+
+use crate::cgroup::Cgroup;
+use crate::processes::{Census, io_bytes};
+
+/// The I/O of the children that a shepherd has reaped: its process's count, less its one thread's.
+pub struct IoCounter {
+    files: Option<(File, File)>,
+    /// The count when the last step ended.
+    before: u64,
+}
+
+impl IoCounter {
+    pub fn new() -> Self {
+        Self { files: File::open("/proc/self/io").ok().zip(File::open("/proc/thread-self/io").ok()), before: 0 }
+    }
+
+    fn total(&self) -> Option<u64> {
+        let ((process, thread), mut buffer) = (self.files.as_ref()?, [0; 512]);
+        let mut count = |file: &File| {
+            let length = file.read_at(&mut buffer, 0).ok()?;
+            Some((io_bytes(str::from_utf8(&buffer[..length]).ok()?), length as u64))
+        };
+        // The first read is itself counted by the time of the second.
+        let ((all, length), (own, _)) = (count(process)?, count(thread)?);
+        Some((all + length).saturating_sub(own))
+    }
+
+    fn reaped(&self) -> u64 {
+        self.total().unwrap_or(0).saturating_sub(self.before)
+    }
+
+    /// Leaves what has been reaped so far out of the next step's count.
+    pub fn reset(&mut self) {
+        self.before = self.total().unwrap_or(0);
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Meter {
+    pub usage: Usage,
+    pub rusage: Rusage,
+    pub busiest_cpu_us: u64,
+    /// Kept exactly, so that rounding cannot lose what each sample adds.
+    mem_byte_micros: u128,
+}
+
+impl Meter {
+    pub fn reaped(&mut self, child: &Rusage) {
+        let sum = &mut self.rusage;
+        sum.user_us += child.user_us;
+        sum.system_us += child.system_us;
+        sum.max_rss_kib = sum.max_rss_kib.max(child.max_rss_kib);
+        sum.minor_faults += child.minor_faults;
+        sum.major_faults += child.major_faults;
+        sum.blocks_in += child.blocks_in;
+        sum.blocks_out += child.blocks_out;
+        sum.voluntary_switches += child.voluntary_switches;
+        sum.involuntary_switches += child.involuntary_switches;
+    }
+
+    pub fn sample(&mut self, cgroup: &Cgroup, io: &IoCounter, live: &[Pid]) {
+        let (reaped_io, census) = (io.reaped(), Census::of(live));
+        let rss_bytes = cgroup.memory_in_use().unwrap_or(census.rss_bytes);
+        self.take(cgroup.cpu_us(), reaped_io, &Census { rss_bytes, ..census });
+    }
+
+    /// When nothing is left alive. A step too short to be sampled has its largest process's peak.
+    pub fn finish(&mut self, cgroup: &Cgroup, io: &mut IoCounter) {
+        let reaped_io = io.reaped();
+        io.before += reaped_io;
+        self.take(cgroup.cpu_us(), reaped_io, &Census::default());
+        if self.usage.max_vmem_bytes == 0 {
+            self.usage.max_rss_bytes = self.rusage.max_rss_kib * 1024;
+            self.usage.max_vmem_bytes = self.usage.max_rss_bytes;
+        }
+    }
+
+    fn take(&mut self, cgroup_cpu_us: Option<u64>, reaped_io: u64, live: &Census) {
+        let cpu_us = cgroup_cpu_us.unwrap_or(self.rusage.user_us + self.rusage.system_us + live.cpu_us);
+        let vmem = if live.vmem_bytes > 0 { live.vmem_bytes } else { self.usage.vmem_bytes };
+        self.mem_byte_micros += u128::from(vmem) * u128::from(cpu_us.saturating_sub(self.usage.cpu_us));
+        self.busiest_cpu_us = live.busiest_cpu_us;
+        self.usage.advance(&Usage {
+            cpu_us,
+            mem_kib_seconds: (self.mem_byte_micros / 1024 / 1_000_000).try_into().unwrap_or(u64::MAX),
+            io_bytes: reaped_io.saturating_add(live.io_bytes),
+            io_wait_us: live.io_wait_us,
+            vmem_bytes: live.vmem_bytes,
+            max_vmem_bytes: live.largest_vmem_peak,
+            rss_bytes: live.rss_bytes,
+            max_rss_bytes: 0,
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ninety_days_of_samples_never_step_back() {
+        let (mut meter, mut before) = (Meter::default(), Usage::default());
+        for minute in 1..=90 * 24 * 60u64 {
+            // Children come and go, so the live figures swing, and now and then one is missed.
+            let vmem_bytes = (4 + minute % 5) << 37;
+            let live = Census { vmem_bytes, io_bytes: (minute % 3) << 38, ..Census::default() };
+            meter.take(Some(minute * 60_000_000 * 256), minute << 37, &live);
+            let now = meter.usage;
+            assert!(now.cpu_us > before.cpu_us && now.mem_kib_seconds > before.mem_kib_seconds);
+            assert!(now.io_bytes >= before.io_bytes && now.max_vmem_bytes >= before.max_vmem_bytes);
+            before = now;
+        }
+        assert_eq!(before.cpu_us, 90 * 86_400 * 256 * 1_000_000);
+        assert!(before.io_bytes > 1 << 53 && before.mem_kib_seconds > 1 << 53);
+    }
+}

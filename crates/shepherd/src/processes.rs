@@ -1,0 +1,109 @@
+//! What /proc says of a step's processes.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+
+use nix::unistd::{Pid, SysconfVar, sysconf};
+
+/// A process may name itself with any bytes, so its files need not be UTF-8.
+pub fn read(path: impl AsRef<Path>) -> io::Result<String> {
+    let mut bytes = Vec::with_capacity(4096);
+    io::Read::read_to_end(&mut io::Read::take(std::fs::File::open(path)?, u64::MAX), &mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// The number after `key` at the start of a line.
+pub fn field(text: &str, key: &str) -> Option<u64> {
+    text.lines().find_map(|line| {
+        line.strip_prefix(key).filter(|rest| rest.starts_with([' ', '\t']))?.split_whitespace().next()?.parse().ok()
+    })
+}
+
+pub fn io_bytes(text: &str) -> u64 {
+    field(text, "rchar:").unwrap_or(0) + field(text, "wchar:").unwrap_or(0)
+}
+
+/// The fields of /proc/PID/stat from the third on, by the numbers that proc(5) gives them.
+fn stat(pid: Pid) -> Option<impl Fn(usize) -> u64> {
+    let text = read(format!("/proc/{pid}/stat")).ok()?;
+    let fields: Vec<u64> =
+        text.rsplit_once(") ")?.1.split(' ').map(|field| field.trim().parse().unwrap_or(0)).collect();
+    Some(move |number: usize| fields.get(number - 3).copied().unwrap_or(0))
+}
+
+/// Everything under this process, parents before their children.
+pub fn descendants() -> Vec<Pid> {
+    let pids = |directory: &str| -> Vec<Pid> {
+        let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw).collect()
+    };
+    // Not every kernel lists a thread's children; without that, every process must be asked for its parent.
+    let by_parent = (!Path::new("/proc/thread-self/children").exists()).then(|| {
+        let mut children: BTreeMap<u64, Vec<Pid>> = BTreeMap::new();
+        pids("/proc")
+            .into_iter()
+            .for_each(|pid| children.entry(stat(pid).map_or(0, |stat| stat(4))).or_default().push(pid));
+        children
+    });
+    let children = |pid: Pid| match &by_parent {
+        Some(children) => children.get(&(pid.as_raw() as u64)).cloned().unwrap_or_default(),
+        None => {
+            let lists = pids(&format!("/proc/{pid}/task"))
+                .into_iter()
+                .filter_map(|thread| read(format!("/proc/{pid}/task/{thread}/children")).ok());
+            lists
+                .collect::<Vec<_>>()
+                .join(" ")
+                .split_whitespace()
+                .filter_map(|word| word.parse().ok())
+                .map(Pid::from_raw)
+                .collect()
+        }
+    };
+    let (mut found, mut visited) = (children(Pid::this()), 0);
+    while let Some(&pid) = found.get(visited) {
+        found.extend(children(pid));
+        visited += 1;
+    }
+    found
+}
+
+/// The live processes of a step, added up.
+#[derive(Debug, Default)]
+pub struct Census {
+    /// With the children that they have reaped, as is `io_bytes`.
+    pub cpu_us: u64,
+    pub busiest_cpu_us: u64,
+    pub io_bytes: u64,
+    pub io_wait_us: u64,
+    pub vmem_bytes: u64,
+    pub largest_vmem_peak: u64,
+    pub rss_bytes: u64,
+}
+
+impl Census {
+    /// Parents are read before their children, so one that is reaped meanwhile is missed for once, not counted twice.
+    pub fn of(pids: &[Pid]) -> Self {
+        let tick_us = 1_000_000 / sysconf(SysconfVar::CLK_TCK).ok().flatten().map_or(100, |ticks| ticks.max(1) as u64);
+        let mut census = Self::default();
+        for &pid in pids {
+            let (Some(stat), Ok(status)) = (stat(pid), read(format!("/proc/{pid}/status"))) else { continue };
+            let bytes = |key| field(&status, key).unwrap_or(0) * 1024;
+            census.cpu_us += (stat(14) + stat(15) + stat(16) + stat(17)) * tick_us;
+            census.busiest_cpu_us = census.busiest_cpu_us.max((stat(14) + stat(15)) * tick_us);
+            census.io_wait_us += stat(42) * tick_us;
+            census.io_bytes += read(format!("/proc/{pid}/io")).map_or(0, |text| io_bytes(&text));
+            // A child that has not yet called exec after vfork shows its parent's address space as its own.
+            const FORKED_WITHOUT_EXEC: u64 = 0x40;
+            let is_borrowing =
+                stat(9) & FORKED_WITHOUT_EXEC != 0 && crate::sys::shares_memory(pid, Pid::from_raw(stat(4) as i32));
+            if !is_borrowing {
+                census.vmem_bytes += bytes("VmSize:");
+                census.rss_bytes += bytes("RssAnon:") + bytes("RssShmem:");
+            }
+            census.largest_vmem_peak = census.largest_vmem_peak.max(bytes("VmPeak:"));
+        }
+        census
+    }
+}

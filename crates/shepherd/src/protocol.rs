@@ -1,0 +1,41 @@
+//! What an execd and its shepherds tell each other, over a socket that only the execd's user can reach.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use model::accounting::Usage;
+use model::exec::{Exit, Launch, Signal};
+use model::job::Payload;
+use model::{Name, StepId};
+use serde::{Deserialize, Serialize};
+
+use crate::cgroup::Hierarchy;
+
+/// What the spawner is told once, and every shepherd inherits.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setup {
+    pub cell: PathBuf,
+    pub host: Name,
+    pub hierarchy: Hierarchy,
+    /// The soft limit on open files that the execd was started with, and that jobs get.
+    pub descriptor_limit: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Instruction {
+    Start { launch: Box<Launch>, payload: Arc<Payload> },
+    Signal { step: StepId, signal: Signal },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Tidings {
+    /// The first message on every connection.
+    Hello {
+        number: u32,
+        running: Option<StepId>,
+    },
+    Usage(Usage),
+    Exited(Box<Exit>),
+}
+
+impl wire::link::Message for Instruction {}

@@ -1,0 +1,129 @@
+//! A shepherd's life: steps one after another for as long as its execd is there, and the last one to its end regardless.
+
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use model::StepId;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use wire::{Cell, frame};
+
+use crate::attempt::Attempt;
+use crate::meter::IoCounter;
+use crate::protocol::{Instruction, Setup, Tidings};
+use crate::spawn::Spawner;
+use crate::spool::{Record, Slot, Spool};
+use crate::sys;
+use crate::user::Users;
+
+const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
+
+/// What lasts from one step to the next.
+pub struct Shepherd<'a> {
+    pub setup: &'a Setup,
+    pub cell: Cell,
+    pub slot: Slot,
+    pub line: Line,
+    pub users: Users,
+    pub spawner: Spawner,
+    pub io: IoCounter,
+}
+
+pub fn run(setup: &Setup, number: u32) -> io::Result<()> {
+    let _ = nix::sys::prctl::set_name(c"shepherd");
+    nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
+    sys::set_ignored(Signal::SIGCHLD, false);
+    // Orphans and daemonised children come back to the shepherd, which so knows when nothing is left.
+    nix::sys::prctl::set_child_subreaper(true)?;
+    let cell = Cell::at(&setup.cell)?;
+    let spool = Spool::of(&cell, &setup.host);
+    let slot = spool.claim(number)?;
+    let line = Line::open(spool, number)?;
+    let mut shepherd =
+        Shepherd { setup, cell, slot, line, users: Users::default(), spawner: Spawner::new()?, io: IoCounter::new() };
+    while let Some(instruction) = shepherd.line.receive() {
+        if let Instruction::Start { launch, payload } = instruction {
+            let exit = Attempt::run(&mut shepherd, &launch, &payload);
+            let spooled = shepherd.slot.write(&Record::Exited(exit.clone()));
+            // With a full disk, only this process knows how the step ended.
+            while spooled.is_err() && shepherd.line.stream.is_none() {
+                std::thread::sleep(RECONNECT_PAUSE);
+                shepherd.line.connect(Some(launch.step));
+            }
+            shepherd.line.send(&Tidings::Exited(Box::new(exit)));
+        }
+    }
+    Ok(())
+}
+
+/// The connection to the execd, and the wait for it or for a child.
+pub struct Line {
+    spool: Spool,
+    number: u32,
+    stream: Option<BufReader<UnixStream>>,
+    child_signals: SignalFd,
+}
+
+impl Line {
+    fn open(spool: Spool, number: u32) -> io::Result<Self> {
+        let children = SigSet::from(Signal::SIGCHLD);
+        children.thread_set_mask()?;
+        let child_signals = SignalFd::with_flags(&children, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        let mut line = Self { spool, number, stream: None, child_signals };
+        line.connect(None);
+        Ok(line)
+    }
+
+    fn connect(&mut self, running: Option<StepId>) {
+        self.stream = wire::local::connect(&self.spool.socket()).ok().map(BufReader::new);
+        // A stopped execd must not keep the shepherd from enforcing limits.
+        self.stream.iter().for_each(|stream| drop(stream.get_ref().set_write_timeout(Some(Duration::from_secs(1)))));
+        self.send(&Tidings::Hello { number: self.number, running });
+    }
+
+    /// What an execd misses it learns from the next sample, or from the spool.
+    pub fn send(&mut self, tidings: &Tidings) {
+        self.stream
+            .take_if(|stream| frame::to_vec(tidings).and_then(|bytes| stream.get_mut().write_all(&bytes)).is_err());
+    }
+
+    fn receive(&mut self) -> Option<Instruction> {
+        let instruction = frame::read(self.stream.as_mut()?, frame::MAX_FRAME_BYTES).ok();
+        self.stream.take_if(|_| instruction.is_none());
+        instruction
+    }
+
+    /// Waits until a child has changed, the deadline has come, or the execd sends a signal for this step.
+    pub fn wait(&mut self, step: StepId, deadline: Option<Instant>) -> Option<model::exec::Signal> {
+        if self.stream.is_none() {
+            self.connect(Some(step));
+        }
+        if self.stream.as_ref().is_none_or(|stream| stream.buffer().is_empty()) {
+            let retry = self.stream.is_none().then(|| Instant::now() + RECONNECT_PAUSE);
+            let left = deadline
+                .into_iter()
+                .chain(retry)
+                .min()
+                .map(|time| time.saturating_duration_since(Instant::now()) + Duration::from_millis(1));
+            let sources =
+                [Some(self.child_signals.as_fd()), self.stream.as_ref().map(|stream| stream.get_ref().as_fd())];
+            let mut sources: Vec<PollFd> =
+                sources.into_iter().flatten().map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
+            poll(&mut sources, left.map_or(PollTimeout::NONE, |left| left.try_into().unwrap_or(PollTimeout::MAX)))
+                .ok()?;
+            let is_ready = |at: usize| sources.get(at).is_some_and(|source| source.any() == Some(true));
+            if is_ready(0) {
+                let _ = self.child_signals.read_signal();
+            }
+            is_ready(1).then_some(())?;
+        }
+        match self.receive()? {
+            Instruction::Signal { step: meant, signal } if meant == step => Some(signal),
+            _ => None,
+        }
+    }
+}

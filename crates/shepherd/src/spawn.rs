@@ -1,0 +1,179 @@
+//! Starting one process. All that touches a user's paths happens in the child, with that user's rights, so that a
+//! link gains nothing and a file system that hangs holds up no limit.
+
+use std::convert::Infallible;
+use std::ffi::CString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use model::accounting::Failure;
+use nix::errno::Errno;
+use nix::fcntl::OFlag;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::{self, Pid, Uid};
+use wire::frame;
+
+use crate::cgroup::Cgroup;
+use crate::command::CommandLine;
+use crate::environment::{Output, Streams, Variables, bytes};
+use crate::sys;
+use crate::user::Account;
+
+/// The status of a child that never got as far as its program. It has said why in the pipe.
+pub const NOT_STARTED: i32 = 127;
+
+pub struct Process<'a> {
+    pub work: Work,
+    /// Whose rights the directory and the streams are opened with.
+    pub owner: &'a Account,
+    /// Who runs the program, if not the owner.
+    pub runner: Option<Account>,
+    pub directory: PathBuf,
+    pub streams: Streams,
+    pub cgroup: Option<&'a Cgroup>,
+    pub rlimits: Vec<(Resource, u64, u64)>,
+    pub nice: i32,
+}
+
+pub enum Work {
+    Run(CommandLine, Variables),
+    /// Only writes this to its standard error.
+    Tell(String),
+}
+
+/// Holds the pipe through which children say why they could not start.
+pub struct Spawner {
+    excuses: File,
+    excuse: File,
+}
+
+impl Spawner {
+    pub fn new() -> io::Result<Self> {
+        let (reader, writer) = unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
+        Ok(Self { excuses: reader.into(), excuse: writer.into() })
+    }
+
+    /// The child leads a session of its own.
+    pub fn spawn(&self, process: Process) -> io::Result<Pid> {
+        let unified = process.cgroup.map(Cgroup::open_unified).transpose()?.flatten();
+        // Old kernels lack clone3 or this use of it, and some containers forbid it.
+        let (child, born_inside) = match unified.map(|cgroup| sys::fork_into(cgroup.as_fd())) {
+            None | Some(Err(Errno::ENOSYS | Errno::E2BIG | Errno::EINVAL | Errno::EPERM)) => (sys::fork()?, false),
+            Some(forked) => (forked?, true),
+        };
+        child.map(Ok).unwrap_or_else(|| {
+            let Err(failure) = process.become_it(born_inside);
+            let _ = frame::to_vec(&(Pid::this().as_raw(), failure)).and_then(|bytes| (&self.excuse).write_all(&bytes));
+            sys::exit(NOT_STARTED)
+        })
+    }
+
+    /// Why a child that ended with [`NOT_STARTED`] did not start, unless that was its program's own status.
+    pub fn excuse_of(&self, child: Pid) -> Option<Failure> {
+        let excuses =
+            std::iter::from_fn(|| frame::read::<(i32, Failure)>(&mut &self.excuses, frame::MAX_FRAME_BYTES).ok());
+        excuses.filter(|(pid, _)| *pid == child.as_raw()).last().map(|(_, failure)| failure)
+    }
+}
+
+/// A path may be longer than a pipe takes at once, so a message about one is cut.
+fn problem(what: &str, path: &Path, error: impl Into<io::Error>) -> String {
+    format!("{what} \"{:.1024}\": {}", path.to_string_lossy(), error.into())
+}
+
+fn open_output(output: &Output) -> Result<(PathBuf, File), Failure> {
+    let open = |path: PathBuf| match File::options().append(true).create(true).open(&path) {
+        Ok(file) => Ok((path, file)),
+        Err(error) => Err((path, error)),
+    };
+    let opened = open(output.path.clone()).or_else(|(path, error)| match error.kind() {
+        io::ErrorKind::IsADirectory => open(path.join(&output.default_name)),
+        _ => Err((path, error)),
+    });
+    opened.map_err(|(path, error)| Failure::File(problem("cannot open output file", &path, error)))
+}
+
+/// With `keep_root`, the saved user id stays root's, so that the process can become someone else afterwards.
+fn assume(account: &Account, keep_root: bool) -> nix::Result<()> {
+    if Uid::current().is_root() {
+        unistd::seteuid(unistd::ROOT)?;
+        // A user namespace may forbid setgroups, and then has only this one user.
+        unistd::setgroups(&account.groups).or_else(|error| if account.uid.is_root() { Ok(()) } else { Err(error) })?;
+        unistd::setgid(account.gid)?;
+        if keep_root { unistd::seteuid(account.uid)? } else { unistd::setuid(account.uid)? }
+    }
+    Ok(())
+}
+
+impl Process<'_> {
+    fn become_it(self, born_inside: bool) -> Result<Infallible, Failure> {
+        let host = |what: &str, error: &dyn std::fmt::Display| Failure::Host(format!("cannot {what}: {error}"));
+        self.cgroup
+            .map_or(Ok(()), |cgroup| cgroup.enter(born_inside))
+            .map_err(|error| host("enter the job's cgroup", &error))?;
+        unistd::setsid().map_err(|error| host("start a session", &error))?;
+        if self.nice != 0 {
+            sys::set_nice(self.nice).map_err(|error| host("set the queue's priority", &error))?;
+        }
+        assume(self.owner, self.runner.is_some())
+            .map_err(|error| host(&format!("become {}", self.owner.name), &error))?;
+        unistd::chdir(&self.directory)
+            .map_err(|error| Failure::Directory(problem("cannot change to directory", &self.directory, error)))?;
+
+        let (stdout_path, stdout) = open_output(&self.streams.stdout)?;
+        let stderr = self.streams.stderr.as_ref().map(open_output).transpose()?;
+        let (stderr_path, mut stderr) = stderr.as_ref().map_or((&stdout_path, &stdout), |(path, file)| (path, file));
+        let (line, mut variables) = match self.work {
+            Work::Run(line, variables) => (line, variables),
+            Work::Tell(text) => sys::exit(stderr.write_all(text.as_bytes()).is_err().into()),
+        };
+        let stdin = File::open(&self.streams.stdin)
+            .map_err(|error| Failure::File(problem("cannot open input file", &self.streams.stdin, error)))?;
+        let redirected = unistd::dup2_stdin(stdin)
+            .and_then(|()| unistd::dup2_stdout(&stdout))
+            .and_then(|()| unistd::dup2_stderr(stderr));
+        redirected.map_err(|error| host("redirect the job's streams", &error))?;
+        let paths = [
+            ("SGE_STDIN_PATH", &self.streams.stdin),
+            ("SGE_STDOUT_PATH", &stdout_path),
+            ("SGE_STDERR_PATH", stderr_path),
+        ];
+        variables.extend(paths.map(|(name, path)| (name.into(), bytes(path))));
+
+        if let Some(runner) = &self.runner {
+            assume(runner, false).map_err(|error| host(&format!("become {}", runner.name), &error))?;
+        }
+        let text = |bytes: Vec<u8>| {
+            CString::new(bytes).map_err(|_| Failure::Program("a word of the command line holds a NUL byte".into()))
+        };
+        let words = line.words.into_iter().map(|word| text(word.into())).collect::<Result<Vec<_>, _>>()?;
+        let environment = variables
+            .iter()
+            .map(|(name, value)| text([name, &b"="[..], value].concat()))
+            .collect::<Result<Vec<_>, _>>()?;
+        let search = variables.get(b"PATH".as_bstr()).filter(|_| !line.program.contains(&b'/'));
+        let places = search.map_or(vec![line.program.to_vec()], |search| {
+            search.split_str(":").map(|place| [place, b"/", &line.program].concat()).collect()
+        });
+        let places = places.into_iter().map(text).collect::<Result<Vec<_>, _>>()?;
+
+        sys::set_ignored(Signal::SIGPIPE, false);
+        let _ = SigSet::empty().thread_set_mask();
+        // Last, since a limit on memory could fail an allocation. A limit can only tighten what the execd has.
+        for (resource, soft, hard) in self.rlimits {
+            let most = getrlimit(resource).map_or(hard, |(_, most)| most.min(hard));
+            setrlimit(resource, soft.min(most), most).map_err(|error| host("set a resource limit", &error))?;
+        }
+        let errors = places.iter().map(|place| unistd::execve(place, &words, &environment).unwrap_err());
+        let error =
+            errors.fold(
+                Errno::ENOENT,
+                |worst, error| if matches!(error, Errno::ENOENT | Errno::ENOTDIR) { worst } else { error },
+            );
+        Err(Failure::Program(problem("cannot execute", crate::environment::path(&line.program), error)))
+    }
+}

@@ -1,0 +1,43 @@
+//! The spawner forks shepherds for the execd, which is too large, and has too many threads, to fork cheaply itself.
+
+use std::io::{self, Read};
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::Signal;
+use wire::frame;
+
+use crate::protocol::Setup;
+use crate::{serve, sys};
+
+/// Reads a [`Setup`] from standard input, then the number of each shepherd to start, until the execd is gone.
+pub fn run() -> anyhow::Result<()> {
+    sys::close_inherited_descriptors();
+    // A session of its own keeps a Ctrl-C at the execd's terminal from the jobs.
+    let _ = nix::unistd::setsid();
+    let _ = nix::sys::prctl::set_name(c"spawner");
+    std::env::set_current_dir("/")?;
+    nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
+    // Jobs must not inherit what was ignored, and the kernel reaps the shepherds.
+    Signal::iterator().for_each(|signal| sys::set_ignored(signal, matches!(signal, Signal::SIGCHLD | Signal::SIGPIPE)));
+
+    let setup: Setup = frame::read(&mut io::stdin(), frame::MAX_FRAME_BYTES)?;
+    setrlimit(Resource::RLIMIT_NOFILE, setup.descriptor_limit, getrlimit(Resource::RLIMIT_NOFILE)?.1)?;
+    let _held = setup.hierarchy.hold();
+    let mut number = [0; 4];
+    while io::stdin().read_exact(&mut number).is_ok() {
+        match sys::fork() {
+            Ok(Some(_)) => {}
+            Ok(None) => sys::exit(
+                serve::run(&setup, u32::from_le_bytes(number))
+                    .map_or_else(|error| complain("shepherd", &error), |()| 0),
+            ),
+            Err(error) => _ = complain("spawner: cannot fork", &error),
+        }
+    }
+    Ok(())
+}
+
+fn complain(who: &str, error: &io::Error) -> i32 {
+    let _ = io::Write::write_all(&mut io::stderr(), format!("{who}: {error}\n").as_bytes());
+    1
+}

@@ -1,0 +1,98 @@
+//! Each shepherd's directory. It holds the script of the step being run, and a record that outlives the shepherd.
+//!
+//! Nothing here is synced: after a crash of the host, its jobs are reported lost.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::PathBuf;
+
+use model::exec::Exit;
+use model::{StepId, Timestamp};
+use serde::{Deserialize, Serialize};
+use wire::manifest::{at, make_directory};
+use wire::{Cell, frame};
+
+use crate::cgroup::Cgroup;
+use crate::tmpdir::Tmpdir;
+
+const RECORD: &str = "record";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Record {
+    /// With what must be cleared away should the shepherd die.
+    Running {
+        step: StepId,
+        started: Timestamp,
+        cgroup: Cgroup,
+        tmpdir: Option<Tmpdir>,
+    },
+    Exited(Exit),
+}
+
+/// All the shepherds of one host.
+#[derive(Clone, Debug)]
+pub struct Spool(PathBuf);
+
+impl Spool {
+    pub fn of(cell: &Cell, host: &str) -> Self {
+        Self(cell.host(host).join("spool"))
+    }
+
+    pub fn directory(&self) -> &PathBuf {
+        &self.0
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.0.join("execd.sock")
+    }
+
+    pub fn numbers(&self) -> io::Result<Vec<u32>> {
+        Ok(fs::read_dir(&self.0)?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
+    }
+
+    fn slot(&self, number: u32) -> PathBuf {
+        self.0.join(number.to_string())
+    }
+
+    /// A shepherd holds the lock on its record for as long as it lives.
+    pub fn is_alive(&self, number: u32) -> bool {
+        File::open(self.slot(number).join(RECORD))
+            .is_ok_and(|record| matches!(record.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+    }
+
+    pub fn record(&self, number: u32) -> Option<Record> {
+        frame::read(&mut BufReader::new(File::open(self.slot(number).join(RECORD)).ok()?), frame::MAX_FRAME_BYTES).ok()
+    }
+
+    pub fn remove(&self, number: u32) {
+        let _ = fs::remove_dir_all(self.slot(number));
+    }
+
+    pub(crate) fn claim(&self, number: u32) -> io::Result<Slot> {
+        let directory = self.slot(number);
+        make_directory(&directory, 0o755)?;
+        let path = directory.join(RECORD);
+        let record = File::options()
+            .create(true)
+            .truncate(false)
+            .write(true)
+            .mode(0o600)
+            .open(&path)
+            .map_err(|error| at(&path, error))?;
+        record.try_lock().map_err(|error| at(&path, error.into()))?;
+        Ok(Slot { directory, record })
+    }
+}
+
+pub(crate) struct Slot {
+    pub directory: PathBuf,
+    record: File,
+}
+
+impl Slot {
+    /// One write, which the death of this process cannot tear.
+    pub fn write(&self, record: &Record) -> io::Result<()> {
+        self.record.write_all_at(&frame::to_vec(record)?, 0).map_err(|error| at(&self.directory.join(RECORD), error))
+    }
+}

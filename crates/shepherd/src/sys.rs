@@ -1,0 +1,102 @@
+//! The system calls that have no safe wrapper.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use model::accounting::{ExitStatus, Rusage};
+use nix::errno::Errno;
+use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::unistd::{ForkResult, Pid};
+
+/// Nothing in the child. Only the spawner and the shepherds call it, and neither ever starts a thread.
+pub fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: the process has one thread, so the child inherits no lock that is held.
+    Ok(match unsafe { nix::unistd::fork() }? {
+        ForkResult::Parent { child } => Some(child),
+        ForkResult::Child => None,
+    })
+}
+
+/// Like [`fork`], with the child born in a v2 cgroup: moving it there afterwards waits for an RCU grace period.
+pub fn fork_into(cgroup: BorrowedFd) -> nix::Result<Option<Pid>> {
+    const CLONE_INTO_CGROUP: u64 = 1 << 33;
+    // `struct clone_args` is eleven 64-bit fields: the flags first, the exit signal fifth and the cgroup last.
+    let mut arguments = [0u64; 11];
+    (arguments[0], arguments[4], arguments[10]) = (CLONE_INTO_CGROUP, libc::SIGCHLD as u64, cgroup.as_raw_fd() as u64);
+    // SAFETY: with no stack and no sharing flags, clone3 is fork, which is safe in a process with one thread.
+    let pid =
+        Errno::result(unsafe { libc::syscall(libc::SYS_clone3, arguments.as_mut_ptr(), size_of_val(&arguments)) })?;
+    Ok((pid != 0).then(|| Pid::from_raw(pid as i32)))
+}
+
+/// Ends a forked child without running what belongs to its parent.
+pub fn exit(status: i32) -> ! {
+    // SAFETY: _exit has no preconditions.
+    unsafe { libc::_exit(status) }
+}
+
+pub enum Reaped {
+    Child(Pid, ExitStatus, Rusage),
+    NoneYet,
+    NoChildren,
+}
+
+pub fn reap() -> Reaped {
+    // SAFETY: rusage is plain integers, for which all zeroes is a value.
+    let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+    // SAFETY: both pointers are to live, writable values of the right types.
+    let pid = match unsafe { libc::wait4(-1, &mut status, libc::WNOHANG | libc::__WALL, &mut usage) } {
+        0 => return Reaped::NoneYet,
+        ..0 => return Reaped::NoChildren,
+        pid => Pid::from_raw(pid),
+    };
+    let count = |value: libc::c_long| value.try_into().unwrap_or(0u64);
+    let micros = |time: libc::timeval| count(time.tv_sec) * 1_000_000 + count(time.tv_usec);
+    let rusage = Rusage {
+        user_us: micros(usage.ru_utime),
+        system_us: micros(usage.ru_stime),
+        max_rss_kib: count(usage.ru_maxrss),
+        minor_faults: count(usage.ru_minflt),
+        major_faults: count(usage.ru_majflt),
+        blocks_in: count(usage.ru_inblock),
+        blocks_out: count(usage.ru_oublock),
+        voluntary_switches: count(usage.ru_nvcsw),
+        involuntary_switches: count(usage.ru_nivcsw),
+    };
+    let status = if libc::WIFSIGNALED(status) {
+        ExitStatus::Signal(libc::WTERMSIG(status))
+    } else {
+        ExitStatus::Code(libc::WEXITSTATUS(status))
+    };
+    Reaped::Child(pid, status, rusage)
+}
+
+/// Has a signal ignored, or act as it does by default.
+pub fn set_ignored(which: Signal, ignored: bool) {
+    // SAFETY: neither disposition runs any code of ours.
+    let _ = unsafe { signal(which, if ignored { SigHandler::SigIgn } else { SigHandler::SigDfl }) };
+}
+
+pub fn set_nice(nice: i32) -> io::Result<()> {
+    // SAFETY: setpriority takes only integers.
+    Errno::result(unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, nice) })?;
+    Ok(())
+}
+
+/// Keeps whatever the execd was started with from reaching jobs. Call it before anything is opened.
+pub fn close_inherited_descriptors() {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let numbers: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for number in numbers.into_iter().filter(|&number| number > 2) {
+        // SAFETY: nothing in this process owns a descriptor yet, and the directory's own has been closed.
+        unsafe { libc::close(number) };
+    }
+}
+
+/// Whether two processes have one address space.
+pub fn shares_memory(a: Pid, b: Pid) -> bool {
+    const KCMP_VM: libc::c_int = 1;
+    // SAFETY: kcmp takes only integers.
+    unsafe { libc::syscall(libc::SYS_kcmp, a.as_raw(), b.as_raw(), KCMP_VM, 0usize, 0usize) == 0 }
+}
