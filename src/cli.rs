@@ -4,11 +4,33 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use clap::Parser;
+use wire::Cell;
+
+use crate::{cell, daemons};
 
 /// A cluster batch scheduler that stands in for Grid Engine.
 #[derive(Parser)]
 #[command(name = "gridmill", version)]
 enum Command {
+    /// Run a command, or a shell, in a throw-away cluster on this machine
+    Try {
+        #[arg(trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
+    /// Start a lasting cluster on this machine
+    Up,
+    /// Stop this machine's master and execd; running jobs go on
+    Down,
+    /// Make a cell in $GRIDMILL_ROOT
+    Init(cell::init::Arguments),
+    /// Print the shell commands that put the cell's commands on PATH
+    Env,
+    /// Run the master
+    Master,
+    /// Run this host's execution daemon
+    Execd,
+    #[command(hide = true)]
+    Spawner,
     /// Show how job scripts, request files and configuration files are read, with no cluster
     Check(crate::check::Arguments),
     /// Show all that happened to a job
@@ -17,8 +39,6 @@ enum Command {
     Retry(crate::retry::Arguments),
     /// Wait for jobs to end; the status is 1 if any task failed
     Wait(crate::wait::Arguments),
-    /// Print the cell's directory
-    Root,
     /// Show the history of the configuration, or keep it in a directory
     #[command(subcommand)]
     Config(crate::config::Command),
@@ -30,13 +50,20 @@ enum Command {
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
     match Command::parse_from(arguments) {
+        Command::Try { command } => return cell::local::trial(&command),
+        Command::Up => cell::local::up(&Cell::locate()?, out)?,
+        Command::Down => cell::local::down(&Cell::locate()?)?,
+        Command::Init(arguments) => cell::init::run(&Cell::locate()?, &arguments)?,
+        Command::Env => out.write_all(&cell::env::exports(&Cell::locate()?)?)?,
+        Command::Master => daemons::master(&Cell::locate()?)?,
+        Command::Execd => daemons::execd(&Cell::locate()?)?,
+        Command::Spawner => shepherd::spawner::run()?,
         Command::Check(arguments) => return crate::check::run(arguments, out),
         Command::Log(arguments) => return crate::log::run(arguments, out),
         Command::Retry(arguments) => return crate::retry::run(arguments, out),
         Command::Wait(arguments) => return crate::wait::run(arguments, out),
         Command::Config(command) => crate::config::run(command, out)?,
         Command::Doctor(options) => return crate::doctor::run(options, out),
-        Command::Root => writeln!(out, "{}", wire::Cell::locate()?.root().display())?,
         Command::Why(arguments) => crate::why::run(arguments, out)?,
     }
     Ok(0)

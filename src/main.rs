@@ -1,8 +1,10 @@
 //! The one binary. It picks a command by its own name, or by its first argument.
 
+mod cell;
 mod check;
 mod cli;
 mod config;
+mod daemons;
 mod doctor;
 mod log;
 mod retry;

@@ -1,0 +1,129 @@
+//! Group commit. Whatever batches are waiting become one transaction, and their effects are delivered after it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender};
+
+use cluster::{Mail, Reader};
+use model::JobId;
+use model::api::{DetailQuery, Details, HistoryQuery, Refusal, Response};
+use model::change::Change;
+use model::exec::{Launch, Order};
+use model::job::Payload;
+use store::Store;
+use wire::link::{Downstream, Outbox};
+
+use crate::ledger::Ledger;
+use crate::lookup::Lookups;
+use crate::mail::Mailer;
+use crate::owner::Event;
+use crate::route::Route;
+
+/// About how much of the latest payloads is kept at hand, since an array's tasks all need the same one.
+const CACHE_BYTES: usize = 1 << 20;
+
+pub struct Parcel {
+    pub changes: Vec<Change>,
+    pub deliveries: Vec<Delivery>,
+}
+
+/// An effect, with the connection that it is for.
+pub enum Delivery {
+    Respond(Route, Response),
+    Order(Outbox<Downstream>, Order),
+    Start(Outbox<Downstream>, Box<Launch>),
+    Complete { route: Route, details: Details, query: DetailQuery, reader: Reader },
+    History(Route, HistoryQuery),
+    Recall(JobId),
+    Mail(Mail),
+    Stop,
+}
+
+pub struct Services {
+    pub lookups: Lookups,
+    pub ledger: Ledger,
+    pub mailer: Mailer,
+    pub events: Sender<Event>,
+}
+
+pub fn store_refusal(error: &store::Error) -> Response {
+    Response::Refusal(Refusal::Unavailable(format!("it cannot use its store: {error}")))
+}
+
+pub fn run(store: &mut Store, pending: Receiver<Parcel>, services: &Services) -> store::Result<()> {
+    let mut payloads = Payloads::default();
+    while let Ok(first) = pending.recv() {
+        let parcels: Vec<Parcel> = std::iter::once(first).chain(pending.try_iter()).collect();
+        let changes = || parcels.iter().flat_map(|parcel| &parcel.changes);
+        let mut result = if changes().next().is_some() { store.commit(changes()) } else { Ok(()) };
+        if changes().any(|change| matches!(change, Change::Account(_))) {
+            services.ledger.nudge();
+        }
+        for parcel in parcels {
+            for change in parcel.changes {
+                if let Change::Payload(job, payload) = change {
+                    payloads.keep(job, payload);
+                }
+            }
+            for delivery in parcel.deliveries {
+                match (&result, delivery) {
+                    (Ok(()), delivery) => result = deliver(delivery, store, &mut payloads, services),
+                    (Err(error), Delivery::Respond(route, Response::Reply(_) | Response::Refusal(_))) => {
+                        route.respond(store_refusal(error))
+                    }
+                    (Err(_), _) => {}
+                }
+            }
+        }
+        result.inspect_err(|_| drop(services.events.send(Event::StoreFailed)))?;
+    }
+    Ok(())
+}
+
+fn deliver(delivery: Delivery, store: &Store, payloads: &mut Payloads, services: &Services) -> store::Result<()> {
+    match delivery {
+        Delivery::Respond(route, response) => route.respond(response),
+        Delivery::Order(link, order) => link.send(Downstream::Order(order)),
+        Delivery::Start(link, launch) => {
+            let payload = payloads.get(store, launch.step.attempt.job)?;
+            link.send(Downstream::Order(Order::Start { launch, payload }));
+        }
+        Delivery::Complete { route, details, query, reader } => {
+            services.lookups.complete(route, details, query, reader)
+        }
+        Delivery::History(route, query) => services.lookups.history(route, query),
+        Delivery::Recall(job) => drop(services.events.send(Event::Recalled(job, store.ended_job(job)?.map(Arc::new)))),
+        Delivery::Mail(mail) => services.mailer.send(&mail),
+        Delivery::Stop => drop(services.events.send(Event::Stop)),
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Payloads {
+    recent: HashMap<JobId, Arc<Payload>>,
+    bytes: usize,
+}
+
+impl Payloads {
+    fn keep(&mut self, job: JobId, payload: Arc<Payload>) {
+        if self.bytes > CACHE_BYTES {
+            *self = Self::default();
+        }
+        let variables =
+            payload.environment.variables.iter().map(|variable| 64 + variable.name.len() + variable.value.len());
+        let arguments = payload.command.arguments.iter().map(|argument| 32 + argument.len());
+        self.bytes +=
+            2048 + payload.script.as_ref().map_or(0, |script| script.len()) + variables.chain(arguments).sum::<usize>();
+        self.recent.insert(job, payload);
+    }
+
+    fn get(&mut self, store: &Store, job: JobId) -> store::Result<Arc<Payload>> {
+        if let Some(payload) = self.recent.get(&job) {
+            return Ok(payload.clone());
+        }
+        let payload = Arc::new(store.payload(job)?.ok_or(store::Error::NoPayload(job))?);
+        self.keep(job, payload.clone());
+        Ok(payload)
+    }
+}

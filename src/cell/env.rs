@@ -1,0 +1,34 @@
+//! `gridmill env`
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+
+use wire::Cell;
+
+/// The variables that name a cell, besides `PATH`.
+pub fn variables(cell: &Cell) -> io::Result<Vec<(&'static str, OsString)>> {
+    let binary = std::env::current_exe()?;
+    let places =
+        [binary.with_file_name("libdrmaa.so"), binary.ancestors().nth(2).unwrap_or(&binary).join("lib/libdrmaa.so")];
+    let library = places.into_iter().find(|path| path.exists()).map(|path| ("DRMAA_LIBRARY_PATH", path.into()));
+    let own = [
+        (wire::cell::ROOT_VARIABLE, cell.root().into()),
+        ("SGE_ROOT", cell.root().into()),
+        ("SGE_CELL", wire::cell::SGE_CELL.into()),
+    ];
+    Ok(own.into_iter().chain(library).collect())
+}
+
+/// For a POSIX shell.
+pub fn exports(cell: &Cell) -> io::Result<Vec<u8>> {
+    let quoted = |text: &[u8]| {
+        [b"'", &text.split(|&byte| byte == b'\'').collect::<Vec<_>>().join(&b"'\\''"[..])[..], b"'"].concat()
+    };
+    let mut script =
+        [b"export PATH=", &quoted(cell.commands().as_os_str().as_bytes())[..], b"\"${PATH:+:$PATH}\"\n"].concat();
+    for (name, value) in variables(cell)? {
+        script.extend([b"export ", name.as_bytes(), b"=", &quoted(value.as_bytes()), b"\n"].concat());
+    }
+    Ok(script)
+}

@@ -1,0 +1,83 @@
+//! `gridmill init`
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use model::config::Config;
+use nix::unistd::{getegid, geteuid};
+use wire::Cell;
+use wire::manifest::{self, Manifest, make_directory, replace};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The master's host, by a name at which the other hosts reach it
+    #[arg(long, value_name = "HOST")]
+    pub master: String,
+    /// The master's TCP port [default: a free one, picked at its first start and kept]
+    #[arg(long)]
+    pub port: Option<u16>,
+    /// The address on which the master listens
+    #[arg(long, value_name = "ADDRESS", default_value_t = Ipv4Addr::UNSPECIFIED.into())]
+    pub listen: IpAddr,
+}
+
+pub fn run(cell: &Cell, arguments: &Arguments) -> anyhow::Result<()> {
+    let root = cell.root().display();
+    if cell.exists() || cell.private().exists() {
+        bail!("there is already a cell in {root}");
+    }
+    let master = wire::cell::short_host_name(&arguments.master);
+    if master.is_empty()
+        || arguments.master.parse::<IpAddr>().is_ok()
+        || !master.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+    {
+        bail!("\"{}\" is no host name; give the name that \"hostname\" prints on the master", arguments.master);
+    }
+    make_directory(cell.root(), 0o755).context("set GRIDMILL_ROOT to a directory that you may write")?;
+    let founder = wire::agent::look_up(geteuid().as_raw(), getegid().as_raw())?.user;
+    master::initialise(cell, &Config::new_cell(&master, &founder))?;
+
+    make_directory(&cell.common(""), 0o755)?;
+    make_directory(&cell.host(&master), 0o755)?;
+    replace(&cell.common("act_qmaster"), format!("{master}\n").as_bytes(), 0o644)?;
+    replace(
+        &cell.common("sge_request"),
+        b"# Options here apply to every job of this cell, as if they came first on its command line.\n",
+        0o644,
+    )?;
+    install(cell)?;
+    let address = if arguments.listen.is_loopback() { arguments.listen.to_string() } else { arguments.master.clone() };
+    // Written last: until it is there, this is no cell.
+    Ok(Manifest {
+        id: manifest::random_id()?,
+        master,
+        address,
+        listen: arguments.listen,
+        port: arguments.port.unwrap_or(0),
+    }
+    .write(cell)?)
+}
+
+/// Points the cell's commands and its `settings.sh` at this binary. The master repeats it, so an upgrade adds its own.
+pub fn install(cell: &Cell) -> anyhow::Result<()> {
+    let (binary, commands) = (std::env::current_exe()?, cell.commands());
+    make_directory(&commands, 0o755)?;
+    for name in gridengine::COMMANDS.iter().map(|(name, _)| *name).chain(["gridmill"]) {
+        link(&binary, &commands.join(name)).with_context(|| format!("cannot link {name} in {}", commands.display()))?;
+    }
+    let (path, settings) = (cell.common("settings.sh"), super::env::exports(cell)?);
+    if !std::fs::read(&path).is_ok_and(|old| old == settings) {
+        replace(&path, &settings, 0o644)?;
+    }
+    Ok(())
+}
+
+fn link(target: &Path, path: &Path) -> std::io::Result<()> {
+    if path.read_link().is_ok_and(|old| old == target) {
+        return Ok(());
+    }
+    let draft = path.with_extension(std::process::id().to_string());
+    std::os::unix::fs::symlink(target, &draft)?;
+    std::fs::rename(draft, path)
+}

@@ -1,0 +1,146 @@
+//! A one-machine cluster of the real binary, for one test. It works for any user.
+#![allow(dead_code)]
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_gridmill");
+
+pub struct Cluster {
+    directory: TempDir,
+    pub cell: wire::Cell,
+    pub host: String,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub status: i32,
+    pub out: String,
+    pub err: String,
+}
+
+/// Waits for a condition. The time limit only keeps a broken test from hanging.
+#[track_caller]
+pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+pub fn run(command: &mut Command) -> Ran {
+    let output = command.stdin(Stdio::null()).output().unwrap();
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    Ran { status: output.status.code().unwrap_or(-1), out: text(&output.stdout), err: text(&output.stderr) }
+}
+
+/// A process that has ended counts as gone, whether or not it has been reaped.
+pub fn is_gone(pid: &str) -> bool {
+    std::fs::read_to_string(format!("/proc/{}/stat", pid.trim())).map_or(true, |stat| stat.contains(") Z "))
+}
+
+impl Cluster {
+    /// With `all.q` at four slots, whatever the machine has.
+    pub fn up() -> Self {
+        let cluster = Self::unstarted();
+        cluster.ok(&format!("'{BINARY}' up && qconf -mattr queue slots 4 all.q && qconf -mattr queue tmpdir \"$PWD/../tmp\" all.q"));
+        cluster
+    }
+
+    pub fn unstarted() -> Self {
+        let directory = tempfile::Builder::new().prefix("gridmill-test.").tempdir().unwrap();
+        wire::manifest::make_directory(&directory.path().join("work"), 0o1777).unwrap();
+        wire::manifest::make_directory(&directory.path().join("tmp"), 0o1777).unwrap();
+        std::fs::set_permissions(directory.path(), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        let cell = wire::Cell::at(directory.path().join("cell")).unwrap();
+        Self { directory, cell, host: wire::cell::host_name().unwrap().to_string() }
+    }
+
+    /// Where commands run. It is also their `HOME`; a job's own is its owner's real one, so submit with `-cwd`.
+    pub fn work(&self) -> PathBuf {
+        self.directory.path().join("work")
+    }
+
+    /// A shell command line, with the cell's commands on its `PATH`.
+    pub fn command(&self, script: &str) -> Command {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", script]).current_dir(self.work()).env_clear().env("HOME", self.work());
+        command.env("GRIDMILL_ROOT", self.cell.root()).env("SGE_ROOT", self.cell.root()).env("SGE_CELL", "default");
+        command.env("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", self.cell.commands().display()));
+        command
+    }
+
+    pub fn sh(&self, script: &str) -> Ran {
+        run(&mut self.command(script))
+    }
+
+    /// The output of a command line that must succeed, without its last newline.
+    #[track_caller]
+    pub fn ok(&self, script: &str) -> String {
+        let ran = self.sh(script);
+        assert_eq!(ran.status, 0, "{script}: {ran:#?}");
+        ran.out.trim_end().into()
+    }
+
+    #[track_caller]
+    pub fn until(&self, script: &str) {
+        until(script, || self.sh(script).status == 0);
+    }
+
+    #[track_caller]
+    pub fn drain(&self) {
+        self.until("rows=$(qstat -u '*') && test -z \"$rows\"");
+    }
+
+    /// The distinct states of a job's rows in `qstat`.
+    pub fn state(&self, job: u32) -> String {
+        self.ok(&format!("qstat -u '*' | awk '$1 == {job} {{ print $5 }}' | sort -u | xargs"))
+    }
+
+    #[track_caller]
+    pub fn until_state(&self, job: u32, state: &str) {
+        until(&format!("job {job} is in state {state}"), || self.state(job) == state);
+    }
+
+    /// The first word of a field in each of a job's accounting records.
+    pub fn accounted(&self, job: u32, field: &str) -> String {
+        self.ok(&format!("qacct -j {job} | awk '$1 == \"{field}\" {{ print $2 }}' | xargs"))
+    }
+
+    /// Writes an executable file in the working directory.
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.work().join(name);
+        std::fs::write(&path, text).unwrap();
+        std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        path
+    }
+
+    #[track_caller]
+    pub fn read(&self, name: impl AsRef<Path>) -> String {
+        std::fs::read_to_string(self.work().join(name)).unwrap()
+    }
+
+    /// `kill -9` of the `master` or the `execd`. `gridmill up` starts it again.
+    pub fn kill(&self, daemon: &str) {
+        let lock = if daemon == "master" { master::lock_path(&self.cell) } else { execd::lock_path(&self.cell, &self.host) };
+        kill(Pid::from_raw(wire::manifest::lock_holder(&lock).unwrap()), Signal::SIGKILL).unwrap();
+        until("the daemon is gone", || wire::manifest::lock_holder(&lock).is_none());
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.sh("qstat -f -u '*'; tail -n 20 \"$GRIDMILL_ROOT\"/hosts/*/*.log").out);
+        }
+        if self.cell.exists() {
+            self.sh("gridmill up; qdel -u '*'; for _ in $(seq 200); do test -z \"$(qstat -u '*')\" && break; sleep 0.05; done; gridmill down");
+        }
+    }
+}
