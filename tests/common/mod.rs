@@ -49,7 +49,9 @@ impl Cluster {
     /// With `all.q` at four slots, whatever the machine has.
     pub fn up() -> Self {
         let cluster = Self::unstarted();
-        cluster.ok(&format!("'{BINARY}' up && qconf -mattr queue slots 4 all.q && qconf -mattr queue tmpdir \"$PWD/../tmp\" all.q"));
+        cluster.ok(&format!(
+            "'{BINARY}' up && qconf -mattr queue slots 4 all.q && qconf -mattr queue tmpdir \"$PWD/../tmp\" all.q"
+        ));
         cluster
     }
 
@@ -128,7 +130,8 @@ impl Cluster {
 
     /// `kill -9` of the `master` or the `execd`. `gridmill up` starts it again.
     pub fn kill(&self, daemon: &str) {
-        let lock = if daemon == "master" { master::lock_path(&self.cell) } else { execd::lock_path(&self.cell, &self.host) };
+        let lock =
+            if daemon == "master" { master::lock_path(&self.cell) } else { execd::lock_path(&self.cell, &self.host) };
         kill(Pid::from_raw(wire::manifest::lock_holder(&lock).unwrap()), Signal::SIGKILL).unwrap();
         until("the daemon is gone", || wire::manifest::lock_holder(&lock).is_none());
     }

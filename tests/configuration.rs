@@ -1,0 +1,81 @@
+//! `qconf`, `gridmill config` and `gridmill doctor` against a real cluster.
+
+mod common;
+
+use common::Cluster;
+use serde_json::Value;
+
+#[test]
+fn a_refused_file_names_its_line_and_changes_nothing() {
+    let cluster = Cluster::up();
+    let before = cluster.ok("qconf -sq all.q");
+    let ran =
+        cluster.sh("qconf -sq all.q | sed 's/^slots.*/slots 9/; s/^pe_list.*/pe_list mpj/' >queue; qconf -Mq queue");
+    assert_eq!((ran.status, ran.out.as_str()), (1, ""));
+    assert!(
+        ran.err.starts_with("qconf: queue:13: queue \"all.q\": pe_list: ") && ran.err.contains("\"mpi\"?"),
+        "{ran:?}"
+    );
+    assert_eq!(cluster.ok("qconf -sq all.q"), before);
+}
+
+#[test]
+fn changes_made_at_once_are_all_kept_and_outlive_the_master() {
+    let cluster = Cluster::up();
+    cluster.ok("for n in 1 2 3 4 5 6 7 8; do qconf -aattr queue owner_list u$n all.q & done; wait");
+    cluster.kill("master");
+    cluster.ok("gridmill up");
+    let owners = cluster.ok("qconf -sq all.q | sed -n 's/^owner_list *//p' | xargs -n 1 | sort | xargs");
+    assert_eq!(owners, "u1 u2 u3 u4 u5 u6 u7 u8");
+}
+
+#[test]
+fn an_edit_does_not_overwrite_a_change_made_meanwhile_and_is_not_lost() {
+    let cluster = Cluster::up();
+    cluster.write("editor", "#!/bin/sh\nqconf -mattr queue seq_no 7 all.q\nsed -i 's/^slots.*/slots 9/' \"$1\"\n");
+    let ran = cluster.sh("TMPDIR=$PWD EDITOR=./editor qconf -mq all.q");
+    assert!(ran.status == 1 && ran.err.contains("meanwhile"), "{ran:?}");
+    assert!(cluster.read(ran.err.split_whitespace().last().unwrap()).contains("slots 9"));
+    assert_eq!(cluster.ok("qconf -sq all.q | grep -E '^(seq_no|slots)' | xargs"), "seq_no 7 slots 4");
+}
+
+#[test]
+fn an_exported_directory_is_applied_as_one_change_which_the_log_shows() {
+    let cluster = Cluster::up();
+    assert_eq!(cluster.ok("gridmill config export site && gridmill config apply site"), "There is no difference.");
+    cluster.ok("rm site/pes/mpi");
+    assert!(cluster.sh("gridmill config apply site").err.contains("pe_list of queue \"all.q\""));
+
+    cluster.ok("sed -i 's/^pe_list.*/pe_list smp/' site/queues/all.q");
+    assert!(cluster.ok("gridmill config apply site --dry-run").contains("removed parallel environment mpi"));
+    assert_eq!(cluster.ok("qconf -spl"), "mpi\nsmp");
+    assert_eq!(cluster.ok("gridmill config apply site >/dev/null && qconf -spl"), "smp");
+
+    let log: Value = serde_json::from_str(&cluster.ok("gridmill config log -n 1 --json")).unwrap();
+    assert_eq!(log[0]["by"], format!("{}@{}", cluster.ok("id -un"), cluster.host));
+    assert_eq!(log[0]["objects"][0]["lines"][1], "+ pe_list               smp");
+    assert_eq!(log[0]["objects"][1]["action"], "removed");
+}
+
+#[test]
+fn the_doctor_passes_a_new_cell_and_its_mends_work() {
+    let cluster = Cluster::up();
+    // Whether a cgroup can be made depends on who runs the tests.
+    let findings = || {
+        let ran = cluster.sh("gridmill doctor --json");
+        let report: Value = serde_json::from_str(&ran.out).unwrap();
+        assert_eq!(report["containment"][0]["hosts"][0], cluster.host);
+        let found =
+            report["findings"].as_array().unwrap().iter().filter(|finding| finding["check"] != "host-uncontained");
+        (ran.status, found.cloned().collect::<Vec<_>>())
+    };
+    assert_eq!(findings(), (0, Vec::new()));
+
+    cluster.write("gpu", "name gpu\nshortcut gpu\nconsumable JOB\ndefault NONE\n");
+    cluster.ok("qconf -Ace gpu && qsub -cwd -l gpu=1 -b y true");
+    let (status, found) = findings();
+    assert_eq!(status, 1);
+    assert_eq!([&found[0]["check"], &found[1]["check"]], ["job-never-runs", "consumable-default-none"]);
+    cluster.ok(&format!("qdel 1 && {}", found[1]["mend"].as_str().unwrap()));
+    assert_eq!(findings(), (0, Vec::new()));
+}
