@@ -13,6 +13,11 @@ pub fn master(cell: &Cell) -> anyhow::Result<()> {
     let dialects = master::Dialects {
         accounting_header: gridengine::accounting::HEADER,
         accounting_line: gridengine::accounting::line,
+        verifier: |cell| {
+            let verifier = gridengine::jsv::ServerVerifier::new(cell.clone());
+            Box::new(move |config, owner, submission, log| verifier.verify(config, owner, submission, log))
+        },
+        check_alteration: gridengine::jsv::check_alteration,
     };
     master::run(cell, dialects)
 }

@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use gridengine::jsv::SHELL_LIBRARY;
 use model::config::Config;
 use nix::unistd::{getegid, geteuid};
 use wire::Cell;
@@ -66,9 +67,12 @@ pub fn install(cell: &Cell) -> anyhow::Result<()> {
     for name in gridengine::COMMANDS.iter().map(|(name, _)| *name).chain(["gridmill"]) {
         link(&binary, &commands.join(name)).with_context(|| format!("cannot link {name} in {}", commands.display()))?;
     }
-    let (path, settings) = (cell.common("settings.sh"), super::env::exports(cell)?);
-    if !std::fs::read(&path).is_ok_and(|old| old == settings) {
-        replace(&path, &settings, 0o644)?;
+    let (library, functions) = (cell.root().join(SHELL_LIBRARY.0), SHELL_LIBRARY.1.into());
+    library.parent().map_or(Ok(()), |directory| make_directory(directory, 0o755))?;
+    for (path, text) in [(cell.common("settings.sh"), super::env::exports(cell)?), (library, functions)] {
+        if !std::fs::read(&path).is_ok_and(|old| old == text) {
+            replace(&path, &text, 0o644)?;
+        }
     }
     Ok(())
 }

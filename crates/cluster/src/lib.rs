@@ -284,6 +284,10 @@ impl Cluster {
         self.timers.next().into_iter().chain(self.scheduler.next_change()).min()
     }
 
+    pub fn job(&self, id: JobId) -> Option<&Arc<Job>> {
+        self.jobs.get(id)
+    }
+
     pub fn config(&self) -> &Arc<Config> {
         &self.config
     }

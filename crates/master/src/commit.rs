@@ -18,6 +18,7 @@ use crate::lookup::Lookups;
 use crate::mail::Mailer;
 use crate::owner::Event;
 use crate::route::Route;
+use crate::verify::Verifier;
 
 /// About how much of the latest payloads is kept at hand, since an array's tasks all need the same one.
 const CACHE_BYTES: usize = 1 << 20;
@@ -43,6 +44,7 @@ pub struct Services {
     pub lookups: Lookups,
     pub ledger: Ledger,
     pub mailer: Mailer,
+    pub verifier: Arc<Verifier>,
     pub events: Sender<Event>,
 }
 

@@ -10,6 +10,7 @@ mod lookup;
 mod mail;
 mod owner;
 mod route;
+mod verify;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -25,12 +26,17 @@ use wire::Cell;
 use wire::identity::Authority;
 use wire::manifest::{self, Manifest};
 
+pub use verify::{CheckAlteration, VerifySubmission};
+
 /// What the master needs of the dialects, whose text it does not know itself.
 #[derive(Clone, Copy)]
 pub struct Dialects {
     /// The comment that opens the classic accounting file, and one line of it.
     pub accounting_header: &'static str,
     pub accounting_line: fn(&Record) -> String,
+    /// Makes what runs the verifier of `jsv_url`.
+    pub verifier: fn(&Cell) -> VerifySubmission,
+    pub check_alteration: CheckAlteration,
 }
 
 fn store_path(cell: &Cell) -> PathBuf {
@@ -80,6 +86,12 @@ async fn serve(cell: &Cell, manifest: Manifest, host: model::Name, dialects: Dia
         lookups: lookup::Lookups::new(store_path(cell)),
         ledger: ledger::start(cell, dialects, current_config.clone())?,
         mailer: mail::Mailer::new(),
+        verifier: Arc::new(verify::Verifier {
+            submission: (dialects.verifier)(cell),
+            alteration: dialects.check_alteration,
+            store: store_path(cell),
+            events: events.clone(),
+        }),
         events: events.clone(),
     };
     let setup =

@@ -20,6 +20,7 @@ use tokio::sync::watch;
 
 use crate::commit::{self, Delivery, Parcel, Services};
 use crate::route::{ClientKey, Link, Route};
+use crate::verify::Verifier;
 
 /// The most events in one batch, so that a flood cannot put off scheduling or commits.
 const EVENTS_PER_BATCH: usize = 2048;
@@ -29,9 +30,23 @@ const BATCHES_IN_FLIGHT: usize = 256;
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
 pub enum Event {
-    Request { key: ClientKey, route: Route, caller: Arc<Caller>, request: Request },
+    Request {
+        key: ClientKey,
+        route: Route,
+        caller: Arc<Caller>,
+        request: Request,
+    },
+    /// A request that the site's verifier has seen.
+    Verified {
+        key: ClientKey,
+        caller: Arc<Caller>,
+        request: Result<Request, Refusal>,
+    },
     ClientGone(ClientKey),
-    Report { link: Arc<Link>, report: Report },
+    Report {
+        link: Arc<Link>,
+        report: Report,
+    },
     LinkLost(Arc<Link>),
     Recalled(JobId, Option<Arc<Job>>),
     StoreFailed,
@@ -53,8 +68,11 @@ pub fn run(
             snapshot.runs.len(),
             snapshot.hosts.len()
         );
-        let mut owner =
-            Owner { cluster: Cluster::restore(snapshot, setup.clone(), wire::now()), routes: Routes::default() };
+        let mut owner = Owner {
+            cluster: Cluster::restore(snapshot, setup.clone(), wire::now()),
+            routes: Routes::default(),
+            verifier: services.verifier.clone(),
+        };
         let (parcels, pending) = mpsc::sync_channel(BATCHES_IN_FLIGHT);
         let (stopping, committed) = std::thread::scope(|scope| {
             let committer = std::thread::Builder::new()
@@ -95,6 +113,7 @@ fn wait_for_store(store: &mut Store, inbox: &Receiver<Event>, error: &store::Err
 struct Owner {
     cluster: Cluster,
     routes: Routes,
+    verifier: Arc<Verifier>,
 }
 
 #[derive(Default)]
@@ -193,8 +212,21 @@ impl Owner {
                     routes.clients.insert(ClientId(routes.last_client), route);
                     ClientId(routes.last_client)
                 });
-                self.cluster.handle(Input::Request { client, caller, request });
+                if !Verifier::must_see(config, &request) {
+                    self.cluster.handle(Input::Request { client, caller, request });
+                    return None;
+                }
+                let job =
+                    if let Request::Alter(change) = &request { self.cluster.job(change.job).cloned() } else { None };
+                if let Err(refusal) = self.verifier.start(config.clone(), (key, caller), request, job) {
+                    routes.clients.get(&client)?.respond(Response::Refusal(refusal));
+                }
             }
+            // A client that has gone meanwhile has given up, or will send its request again.
+            Event::Verified { key, caller, request } => match (*routes.ids.get(&key)?, request) {
+                (client, Ok(request)) => self.cluster.handle(Input::Request { client, caller, request }),
+                (client, Err(refusal)) => routes.clients.get(&client)?.respond(Response::Refusal(refusal)),
+            },
             Event::ClientGone(key) => self.forget_client(key),
             Event::Report { link, report } => {
                 let is_newer = routes.hosts.get(&link.host).is_none_or(|current| current.id < link.id);
