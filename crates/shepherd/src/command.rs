@@ -30,11 +30,25 @@ fn interpreter(script: &[u8]) -> Option<Vec<Bytes>> {
     })
 }
 
+/// The `argv[0]` that tells a shell to be a login shell.
+fn login_name(shell: &[u8]) -> Bytes {
+    [b"-", shell.rsplit_str("/").next().unwrap_or_default()].concat().into()
+}
+
 impl Context<'_> {
+    /// An attended job has its owner's shell, as it would under ssh.
     pub fn shell(&self) -> Bytes {
-        HostPath::for_host(&self.payload.command.shell, self.host)
-            .cloned()
-            .unwrap_or_else(|| self.launch.shell.as_str().into())
+        let command = &self.payload.command;
+        match HostPath::for_host(&command.shell, self.host).filter(|_| !self.is_login()) {
+            Some(chosen) => chosen.clone(),
+            None if command.rendezvous.is_none() => self.launch.shell.as_str().into(),
+            None if self.account.shell.as_os_str().is_empty() => "/bin/sh".into(),
+            None => bytes(&self.account.shell),
+        }
+    }
+
+    fn is_login(&self) -> bool {
+        self.payload.script.is_none() && self.payload.command.program.is_empty()
     }
 
     pub fn is_login_shell(&self, shell: &[u8]) -> bool {
@@ -42,11 +56,16 @@ impl Context<'_> {
     }
 
     pub fn reads_script_from_stdin(&self) -> bool {
-        self.launch.shell_start_mode == ShellStartMode::ScriptFromStdin && self.payload.script.is_some()
+        self.launch.shell_start_mode == ShellStartMode::ScriptFromStdin
+            && self.payload.script.is_some()
+            && !self.payload.command.is_attached()
     }
 
     /// The script or program, and its arguments.
     pub fn job_words(&self) -> Vec<Bytes> {
+        if self.is_login() {
+            return vec![self.shell()];
+        }
         let command = &self.payload.command;
         let first = self.payload.script.as_ref().map_or_else(|| command.program.clone(), |_| bytes(&self.script()));
         std::iter::once(first).chain(command.arguments.iter().cloned()).collect()
@@ -54,6 +73,9 @@ impl Context<'_> {
 
     pub fn command_line(&self) -> CommandLine {
         let (shell, mut words) = (self.shell(), self.job_words());
+        if self.is_login() {
+            return CommandLine { words: vec![login_name(&shell)], program: shell };
+        }
         let Some(script) = &self.payload.script else {
             return CommandLine::new(if self.payload.command.no_shell {
                 words
@@ -69,11 +91,7 @@ impl Context<'_> {
         if self.reads_script_from_stdin() {
             words[0] = "-s".into();
         }
-        let name = if self.is_login_shell(&shell) {
-            [b"-", shell.rsplit_str("/").next().unwrap_or_default()].concat().into()
-        } else {
-            shell.clone()
-        };
+        let name = if self.is_login_shell(&shell) { login_name(&shell) } else { shell.clone() };
         CommandLine { program: shell, words: [vec![name], words].concat() }
     }
 }

@@ -12,6 +12,7 @@ use wire::Cell;
 
 use crate::user::Account;
 
+const NULL: &str = "/dev/null";
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// What a job gets of the execd's own environment.
 const INHERITED: [&str; 2] = ["LANG", "TZ"];
@@ -45,6 +46,12 @@ pub struct Streams {
     pub stdout: Output,
     /// Nothing where it is merged into standard output.
     pub stderr: Option<Output>,
+}
+
+impl Streams {
+    pub fn null() -> Self {
+        Self { stdin: NULL.into(), stdout: Output { path: NULL.into(), default_name: String::new() }, stderr: None }
+    }
 }
 
 pub fn bytes(path: &Path) -> Bytes {
@@ -127,12 +134,14 @@ impl Context<'_> {
         let task = launch.array.map_or(String::new(), |_| format!(".{}", launch.step.attempt.task));
         let output = |paths, letter| {
             let default_name = format!("{}.{prefix}{letter}{}{task}", launch.name, launch.step.attempt.job);
-            Output { path: chosen(paths).unwrap_or_else(|| directory.join(&default_name)), default_name }
+            // Only the hooks of an attended job write to files, and only if they are named.
+            let default = if command.rendezvous.is_some() { NULL.into() } else { directory.join(&default_name) };
+            Output { path: chosen(paths).unwrap_or(default), default_name }
         };
         Streams {
-            stdin: chosen(&command.stdin).unwrap_or_else(|| "/dev/null".into()),
+            stdin: chosen(&command.stdin).unwrap_or_else(|| NULL.into()),
             stdout: output(&command.stdout, 'o'),
-            stderr: (!command.merge_stderr).then(|| output(&command.stderr, 'e')),
+            stderr: (!command.merge_stderr && !command.terminal).then(|| output(&command.stderr, 'e')),
         }
     }
 

@@ -13,6 +13,7 @@ mod meter;
 mod processes;
 pub mod protocol;
 mod serve;
+mod session;
 mod spawn;
 pub mod spawner;
 pub mod spool;

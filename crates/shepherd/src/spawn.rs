@@ -20,6 +20,7 @@ use wire::frame;
 use crate::cgroup::Cgroup;
 use crate::command::CommandLine;
 use crate::environment::{Output, Streams, Variables, bytes};
+use crate::session::Attachment;
 use crate::sys;
 use crate::user::Account;
 
@@ -34,6 +35,8 @@ pub struct Process<'a> {
     pub runner: Option<Account>,
     pub directory: PathBuf,
     pub streams: Streams,
+    /// Takes the place of the streams once they are open.
+    pub attachment: Option<Attachment>,
     pub cgroup: Option<&'a Cgroup>,
     pub rlimits: Vec<(Resource, u64, u64)>,
     pub nice: i32,
@@ -85,7 +88,7 @@ fn problem(what: &str, path: &Path, error: impl Into<io::Error>) -> String {
     format!("{what} \"{:.1024}\": {}", path.to_string_lossy(), error.into())
 }
 
-fn open_output(output: &Output) -> Result<(PathBuf, File), Failure> {
+pub fn open_output(output: &Output) -> Result<(PathBuf, File), Failure> {
     let open = |path: PathBuf| match File::options().append(true).create(true).open(&path) {
         Ok(file) => Ok((path, file)),
         Err(error) => Err((path, error)),
@@ -98,7 +101,7 @@ fn open_output(output: &Output) -> Result<(PathBuf, File), Failure> {
 }
 
 /// With `keep_root`, the saved user id stays root's, so that the process can become someone else afterwards.
-fn assume(account: &Account, keep_root: bool) -> nix::Result<()> {
+pub fn assume(account: &Account, keep_root: bool) -> nix::Result<()> {
     if Uid::current().is_root() {
         unistd::seteuid(unistd::ROOT)?;
         // A user namespace may forbid setgroups, and then has only this one user.
@@ -136,7 +139,9 @@ impl Process<'_> {
         let redirected = unistd::dup2_stdin(stdin)
             .and_then(|()| unistd::dup2_stdout(&stdout))
             .and_then(|()| unistd::dup2_stderr(stderr));
-        redirected.map_err(|error| host("redirect the job's streams", &error))?;
+        redirected
+            .and_then(|()| self.attachment.as_ref().map_or(Ok(()), Attachment::install))
+            .map_err(|error| host("redirect the job's streams", &error))?;
         let paths = [
             ("SGE_STDIN_PATH", &self.streams.stdin),
             ("SGE_STDOUT_PATH", &stdout_path),

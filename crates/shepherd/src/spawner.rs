@@ -11,7 +11,7 @@ use crate::{serve, sys};
 
 /// Reads a [`Setup`] from standard input, then the number of each shepherd to start, until the execd is gone.
 pub fn run() -> anyhow::Result<()> {
-    sys::close_inherited_descriptors();
+    sys::close_descriptors_but(&[]);
     // A session of its own keeps a Ctrl-C at the execd's terminal from the jobs.
     let _ = nix::unistd::setsid();
     let _ = nix::sys::prctl::set_name(c"spawner");

@@ -84,12 +84,19 @@ pub fn set_nice(nice: i32) -> io::Result<()> {
     Ok(())
 }
 
-/// Keeps whatever the execd was started with from reaching jobs. Call it before anything is opened.
-pub fn close_inherited_descriptors() {
+/// Makes a terminal the controlling one of the session that this process leads.
+pub fn control_by_terminal(terminal: BorrowedFd) -> nix::Result<()> {
+    // SAFETY: TIOCSCTTY takes an integer, and the descriptor is open.
+    Errno::result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSCTTY, 0) }).map(drop)
+}
+
+/// Closes all but `kept` and the standard streams. Call it before anything is opened, or in a forked child that will
+/// end through [`exit`] without using what its parent had open.
+pub fn close_descriptors_but(kept: &[i32]) {
     let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let numbers: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for number in numbers.into_iter().filter(|&number| number > 2) {
-        // SAFETY: nothing in this process owns a descriptor yet, and the directory's own has been closed.
+    for number in numbers.into_iter().filter(|number| *number > 2 && !kept.contains(number)) {
+        // SAFETY: no owner of it will use or drop it, and the directory's own has been closed.
         unsafe { libc::close(number) };
     }
 }

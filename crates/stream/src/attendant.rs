@@ -17,8 +17,9 @@ use ring::rand::{SecureRandom, SystemRandom};
 use rustix::termios::{self, OptionalActions, Termios};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ServerConfig, ServerConnection};
+use wire::identity::provider;
 
-use crate::link::{CHUNK_BYTES, Link, Message, SERVER_NAME, at_once, provider, readable, wait};
+use crate::link::{CHUNK_BYTES, Link, Message, SERVER_NAME, at_once, readable, wait};
 
 /// How many callers may be proving themselves at once. One more takes the place of the oldest.
 const MAX_CALLERS: usize = 32;

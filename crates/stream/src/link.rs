@@ -3,7 +3,6 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
 use std::time::Duration;
 
 use model::Bytes;
@@ -43,11 +42,6 @@ pub enum Message {
     ErrorOutput(Bytes),
     /// The relay's last.
     End(Option<ExitStatus>),
-}
-
-#[allow(deprecated, reason = "ring is the one provider in this build")]
-pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 pub struct Link {

@@ -17,8 +17,9 @@ use rustix::termios::{self, SpecialCodeIndex, Winsize};
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
 use serde::{Deserialize, Serialize};
 use wire::frame;
+use wire::identity::provider;
 
-use crate::link::{CHUNK_BYTES, Link, Message, SERVER_NAME, at_once, provider, readable, wait};
+use crate::link::{CHUNK_BYTES, Link, Message, SERVER_NAME, at_once, readable, wait};
 
 /// How long the user has to answer.
 const CALL_PATIENCE: Duration = Duration::from_secs(15);

@@ -56,6 +56,13 @@ pub struct Command {
     pub rendezvous: Option<Box<Rendezvous>>,
 }
 
+impl Command {
+    /// Whether a terminal or a client stands in for its files.
+    pub fn is_attached(&self) -> bool {
+        self.terminal || self.rendezvous.is_some()
+    }
+}
+
 /// Where a client waits for a job's streams, and how the two know each other.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -21,6 +21,7 @@ use crate::environment::{Context, Streams};
 use crate::limits::Limits;
 use crate::meter::{IoCounter, Meter};
 use crate::serve::{Line, Shepherd};
+use crate::session::{Attachment, Session};
 use crate::spawn::{NOT_STARTED, Process, Spawner, Work};
 use crate::spool::Record;
 use crate::tmpdir::Tmpdir;
@@ -190,6 +191,7 @@ impl Attempt<'_> {
             runner: None,
             directory: self.context.directory(),
             streams,
+            attachment: None,
             cgroup: None,
             rlimits: Vec::new(),
             nice: 0,
@@ -208,14 +210,18 @@ impl Attempt<'_> {
         if self.context.launch.hooks.is_some() {
             self.io.reset();
         }
+        let opened = Session::open(&self.context).map_err(|failure| self.failure = Some(failure));
+        let (session, attachment) = opened.ok()?.unzip();
         let created = self.cgroup.create(self.limits.memory().map(|limit| limit.value));
         let started = created
             .map_err(|error| Failure::Host(format!("cannot make the job's cgroup: {error}")))
-            .and_then(|()| self.start_job());
+            .and_then(|()| self.start_job(attachment));
         let ended = started.and_then(|pid| {
+            session.iter().for_each(|session| session.started(pid));
             let status = self.supervise(pid);
             self.excuse(pid, status).map_or(Ok(status), Err)
         });
+        session.into_iter().for_each(|session| session.ended(ended.as_ref().ok().copied()));
         if !self.cgroup.remove() {
             self.cgroup.destroy();
         }
@@ -234,7 +240,7 @@ impl Attempt<'_> {
         ended.map_err(|failure| self.failure = Some(failure)).ok()
     }
 
-    fn start_job(&self) -> Result<Pid, Failure> {
+    fn start_job(&self, attachment: Option<Attachment>) -> Result<Pid, Failure> {
         let (context, launch) = (&self.context, self.context.launch);
         let (mut variables, mut streams) = (context.variables(true), context.streams(""));
         let checkpoint = launch
@@ -259,10 +265,18 @@ impl Attempt<'_> {
                 CommandLine::new([context.hook_line(starter, None).words, context.job_words()].concat())
             }
         };
-        if context.reads_script_from_stdin() {
+        if context.payload.command.rendezvous.is_some() {
+            streams = Streams::null();
+        } else if context.reads_script_from_stdin() {
             streams.stdin = context.script();
         }
         let process = self.process(Work::Run(line, variables), streams);
-        self.start(Process { cgroup: Some(self.cgroup), rlimits: self.limits.rlimits(), nice: launch.nice, ..process })
+        self.start(Process {
+            attachment,
+            cgroup: Some(self.cgroup),
+            rlimits: self.limits.rlimits(),
+            nice: launch.nice,
+            ..process
+        })
     }
 }
