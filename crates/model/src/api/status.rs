@@ -192,7 +192,7 @@ pub struct JobDetail {
     /// The jobs that wait for this one as a whole, and those that wait task by task.
     pub successors: Vec<JobId>,
     pub task_successors: Vec<JobId>,
-    /// The caller is the owner or a manager. Anyone else gets a payload with no variables and no script.
+    /// The caller is the owner or a manager. Anyone else gets a payload with no variables and an empty script.
     pub private: bool,
     pub payload: Option<Arc<Payload>>,
     pub waiting: Option<Box<Waiting>>,

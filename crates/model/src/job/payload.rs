@@ -16,10 +16,11 @@ pub struct Payload {
 }
 
 impl Payload {
-    /// Removes all that only the job's owner and managers may see.
+    /// Removes all that only the job's owner and managers may see. A script is left empty, so that the job does not
+    /// pass for a binary one.
     pub fn conceal(&mut self) {
         self.environment.variables.clear();
-        self.script = None;
+        self.script.iter_mut().for_each(|script| script.clear());
         self.command.rendezvous = None;
     }
 }
