@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use model::api::*;
-use model::job::{Condition, Job, Predecessor, Shape};
-use model::pattern::{Pattern, is_literal};
+use model::job::{Condition, Job, Predecessor};
+use model::pattern::is_literal;
 use model::reason::{Blocker, Vacancy, Waiting};
 use model::{Name, Setting};
 use scheduler::{Listing, QueueSet};
@@ -61,25 +61,16 @@ impl Cluster {
             return Vec::new();
         }
         self.offer_changed_jobs();
-        let pes: Vec<Pattern> = query.filter.pes.iter().map(|pe| Pattern::lenient(pe)).collect();
         let mut listing = self.scheduler.listing();
         let mut views = Vec::with_capacity(jobs.len());
         for job in jobs {
             let mut view = self.view(job, &mut listing, query.ranking);
             if let Some(queues) = queues {
-                let has_pe = match &view.job.spec.demand.shape {
-                    Shape::Serial => false,
-                    Shape::Parallel { pe, .. } => self.config.pes.keys().any(|name| {
-                        Pattern::lenient(pe).matches(name) && pes.iter().any(|wanted| wanted.matches(name))
-                    }),
-                };
                 view.runs.retain(|run| self.scheduler.runs_within(&run.allocation, queues));
                 if !view.job.waiting.is_empty() && !self.scheduler.is_admitted_within(&claim(&view.job), queues) {
                     Arc::make_mut(&mut view.job).waiting = Default::default();
                 }
-                if !(has_pe || pes.is_empty())
-                    || view.runs.is_empty() && view.job.waiting.is_empty() && view.job.ended.is_none()
-                {
+                if view.runs.is_empty() && view.job.waiting.is_empty() && view.job.ended.is_none() {
                     continue;
                 }
             }

@@ -2,7 +2,7 @@
 
 use fixedbitset::FixedBitSet;
 use model::api::*;
-use model::config::{Consumable, Factor, GLOBAL_HOST, QueueSettings, Relation};
+use model::config::{Factor, GLOBAL_HOST, QueueSettings, Relation};
 use model::job::Allocation;
 use model::pattern::Pattern;
 use model::reason::Holder;
@@ -12,6 +12,9 @@ use crate::matching::{Matcher, Outlook};
 use crate::site::{ComplexId, HostId, InstanceId, Layer, value_of, whole_place};
 use crate::wish::Request;
 use crate::{Claim, QueuePattern, Scheduler};
+
+const STATIC_LOAD: [&str; 9] =
+    ["arch", "m_core", "m_socket", "m_thread", "m_topology", "mem_total", "num_proc", "swap_total", "virtual_total"];
 
 /// Some of the queue instances. It is good until the configuration changes.
 pub struct QueueSet(FixedBitSet);
@@ -91,7 +94,7 @@ impl Matcher<'_> {
         order.into_iter().filter_map(|id| self.tightest(host, instance, id)).collect()
     }
 
-    /// Whether an idle place could meet the requests. Load values count as they are.
+    /// Whether an idle place could meet the requests. Of load values, only those that never change count.
     fn could_meet(&self, host: Option<HostId>, instance: Option<InstanceId>, requests: &[Request]) -> bool {
         let site = self.site;
         let layers = || {
@@ -105,7 +108,7 @@ impl Matcher<'_> {
             };
             let mut values: Vec<Value> =
                 layers().flat_map(|layer| [layer.fixed(request.complex).cloned(), capacity(layer)]).flatten().collect();
-            if values.is_empty() || site.complexes[request.complex].consumable == Consumable::No {
+            if STATIC_LOAD.contains(&site.complexes[request.complex].name.as_str()) {
                 values.extend(self.tightest(host, instance, request.complex).map(|offer| offer.value));
             }
             !values.is_empty() && values.iter().all(|value| request.is_met_by(site, value))

@@ -38,7 +38,7 @@ pub struct QueueFilter {
     pub hosts: Vec<Name>,
     /// Queues that could meet these requests when idle.
     pub requests: Vec<Setting>,
-    /// Queues with a parallel environment that matches one of these. Only such parallel jobs are listed.
+    /// Queues with a parallel environment that matches one of these.
     pub pes: Vec<Name>,
     /// Queues that admit one of these users.
     pub admitting: Vec<Name>,
