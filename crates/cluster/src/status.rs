@@ -1,5 +1,6 @@
 //! Listings and details. They share the jobs themselves, so the owner's thread copies only pointers.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use model::api::*;
@@ -62,12 +63,14 @@ impl Cluster {
         }
         self.offer_changed_jobs();
         let mut listing = self.scheduler.listing();
-        let mut views = Vec::with_capacity(jobs.len());
+        let (mut views, mut admitted) = (Vec::with_capacity(jobs.len()), BTreeMap::new());
         for job in jobs {
             let mut view = self.view(job, &mut listing, query.ranking);
             if let Some(queues) = queues {
                 view.runs.retain(|run| self.scheduler.runs_within(&run.allocation, queues));
-                if !view.job.waiting.is_empty() && !self.scheduler.is_admitted_within(&claim(&view.job), queues) {
+                let class = (view.job.owner.clone(), view.job.spec.demand.clone());
+                let is_admitted = || self.scheduler.is_admitted_within(&claim(&view.job), queues);
+                if !view.job.waiting.is_empty() && !*admitted.entry(class).or_insert_with(is_admitted) {
                     Arc::make_mut(&mut view.job).waiting = Default::default();
                 }
                 if view.runs.is_empty() && view.job.waiting.is_empty() && view.job.ended.is_none() {

@@ -80,14 +80,21 @@ impl Matcher<'_> {
         let site = self.site;
         let wanted_ids: Vec<ComplexId> = wanted.iter().filter_map(|name| site.complex_id(name)).collect();
         let ids = |values: &[(ComplexId, Value)]| values.iter().map(|(id, _)| *id).collect::<Vec<_>>();
+        let listed = |host: &str| {
+            let settings = site.config.exec_hosts.get(host).into_iter().flat_map(|host| &host.complex_values);
+            settings.filter_map(|setting| site.complex_id(&setting.name)).collect::<Vec<_>>()
+        };
         let configured =
             |layer: &Layer| [layer.counters.iter().map(|(id, _)| *id).collect(), ids(&layer.fixed)].concat();
-        let mut order = [ids(&self.availability.global_load), configured(&site.global)].concat();
-        order.extend(
-            host.into_iter().flat_map(|host| {
-                [ids(&self.availability.hosts[host].load), configured(&site.hosts[host].layer)].concat()
-            }),
-        );
+        let mut order = [ids(&self.availability.global_load), listed(GLOBAL_HOST), configured(&site.global)].concat();
+        order.extend(host.into_iter().flat_map(|host| {
+            [
+                ids(&self.availability.hosts[host].load),
+                listed(&site.hosts[host].name),
+                configured(&site.hosts[host].layer),
+            ]
+            .concat()
+        }));
         order.extend(instance.into_iter().flat_map(|id| configured(&site.instances[id].layer)));
         let mut seen = FixedBitSet::with_capacity(site.complexes.len());
         order.retain(|id| (wanted.is_empty() || wanted_ids.contains(id)) && !seen.put(id.0));
@@ -194,10 +201,18 @@ impl Scheduler {
             .any(|id| queues.0.contains(id.0))
     }
 
+    /// A request that no queue could meet, such as one for a load value, keeps the job out of none.
     pub fn is_admitted_within(&mut self, claim: &Claim, queues: &QueueSet) -> bool {
         let id = self.class(claim);
-        let (_, memory) = self.classes[id].memory(&self.site, &self.availability);
-        !memory.reach.either.is_disjoint(&queues.0)
+        let (matcher, classes) = self.split(Outlook::Now);
+        let (wish, memory) = classes[id].memory(matcher.site, matcher.availability);
+        let meets = |id: InstanceId, request: &Request| {
+            matcher.could_meet(Some(matcher.site.instances[id].host), Some(id), std::slice::from_ref(request))
+        };
+        let is_offered = |request: &&Request| matcher.site.instance_ids().any(|id| meets(id, request));
+        let offered: Vec<&Request> = wish.hard.iter().filter(is_offered).collect();
+        let mut reached = memory.reach.either.intersection(&queues.0).map(InstanceId);
+        reached.any(|id| offered.iter().all(|request| meets(id, request)))
     }
 
     pub fn queue_views(&mut self, queues: &QueueSet, resources: Option<&[Name]>) -> Vec<QueueView> {
