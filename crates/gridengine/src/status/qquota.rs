@@ -34,6 +34,8 @@ const FILTERS: [(&str, &str); 5] =
     [("users", "-u"), ("projects", "-P"), ("pes", "-pe"), ("queues", "-q"), ("hosts", "-h")];
 
 struct Line<'a> {
+    /// Where its limit stands in the configuration: the set, the rule, and within the rule.
+    place: (usize, usize, Option<usize>),
     rule: String,
     resource: &'a Name,
     limit: String,
@@ -70,7 +72,8 @@ pub(super) fn write(out: &mut dyn Write, arguments: &[Argument], config: &Config
         (resources.is_empty() || resources.iter().any(named)) && FILTERS.iter().zip(&members).all(passes)
     };
     let in_use = uses.iter().filter(|quota| quota.used != Some(Amount::ZERO));
-    let lines: Vec<Line> = in_use.filter_map(|quota| line(config, quota)).filter(is_asked).collect();
+    let mut lines: Vec<Line> = in_use.filter_map(|quota| line(config, quota)).filter(is_asked).collect();
+    lines.sort_by_key(|line| line.place);
     if arguments.iter().any(|argument| argument.flag == XML.name) {
         write_xml(out, &lines)
     } else {
@@ -80,7 +83,8 @@ pub(super) fn write(out: &mut dyn Write, arguments: &[Argument], config: &Config
 
 /// Nothing if the rule went between the two questions to the master.
 fn line<'a>(config: &Config, quota: &'a QuotaUse) -> Option<Line<'a>> {
-    let rule = config.quota_sets.iter().find(|set| set.name == quota.set)?.rules.get(quota.rule)?;
+    let set = config.quota_sets.iter().position(|set| set.name == quota.set)?;
+    let rule = config.quota_sets[set].rules.get(quota.rule)?;
     let QuotaRule { users, projects, pes, queues, hosts, .. } = rule;
     let scope = &quota.scope;
     let members = [&scope.user, &scope.project, &scope.pe, &scope.queue, &scope.host];
@@ -95,6 +99,7 @@ fn line<'a>(config: &Config, quota: &'a QuotaUse) -> Option<Line<'a>> {
         kind => kind.show_amount(amount),
     };
     Some(Line {
+        place: (set, quota.rule, rule.limits.iter().position(|limit| limit.complex == quota.complex)),
         rule: format!("{}/{}", quota.set, rule.name.clone().unwrap_or_else(|| (quota.rule + 1).to_string().into())),
         resource: &quota.complex,
         limit: quota.limit.number().map_or_else(|| quota.kind.show(&quota.limit), show),
@@ -127,7 +132,7 @@ fn write_text(out: &mut dyn Write, lines: &[Line]) -> io::Result<()> {
     if !lines.is_empty() {
         writeln!(out, "resource quota rule limit                filter\n{}", "-".repeat(80))?;
     }
-    for Line { rule, resource, limit, used, filters } in lines {
+    for Line { rule, resource, limit, used, filters, .. } in lines {
         let amounts = format!("{resource}={}{limit}", used.as_ref().map(|used| format!("{used}/")).unwrap_or_default());
         let filter = |(kind, filter): &(&str, QuotaFilter)| {
             let excluded = filter.exclude.iter().map(|name| format!("!{name}"));

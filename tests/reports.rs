@@ -1,0 +1,103 @@
+//! `gridmill why`, `--json`, and the reports that need a live cluster.
+
+mod common;
+
+use common::Cluster;
+use serde_json::{Value, json};
+
+fn json_of(cluster: &Cluster, command: &str) -> Value {
+    serde_json::from_str(&cluster.ok(command)).unwrap()
+}
+
+#[track_caller]
+fn assert_says(cluster: &Cluster, command: &str, words: &str) {
+    let said = cluster.ok(command);
+    assert!(said.contains(words), "{command} does not say {words:?}:\n{said}");
+}
+
+#[test]
+fn a_job_that_can_never_run_is_told_why_and_what_would() {
+    let cluster = Cluster::up();
+    cluster.ok("{ qconf -sc; echo 'gpu gpu INT <= YES YES 0 0'; } >complexes && qconf -Mc complexes");
+    cluster.ok(&format!("qconf -mattr exechost complex_values gpu=1 {}", cluster.host));
+    cluster.ok("qsub -cwd -N train -pe smp 2 -l gpu=1 -b y true && qsub -cwd -pe smp 2 -l gpu=1 -b y true");
+    let host = &cluster.host;
+    let reason = format!(
+        "wants gpu=2 on one host (1 per slot x 2 slots); the most any host has is 1 (complex_values of {host})"
+    );
+    assert_says(&cluster, "gridmill why train", &reason);
+    assert_says(&cluster, "qstat -j 1", &format!("scheduling info:            {reason}"));
+    assert_eq!(cluster.ok("qstat -j"), format!("{reason}\n\t1,\t2"));
+    assert_says(&cluster, &format!("gridmill why --host {host}"), "job 1 and 1 like it: wants gpu=2");
+
+    let waiting = &json_of(&cluster, "gridmill why 1 --json")["waiting"];
+    assert_eq!(waiting["funnel"], json!([{ "hosts": 1, "reason": reason }]));
+    assert_eq!([&waiting["possible"], &waiting["remedy"]], [&json!(false), &json!("it would start now with 1 slot")]);
+    let queue = &json_of(&cluster, &format!("gridmill why --json --host {host}"))["queues"][0];
+    assert_eq!([&queue["free"], &queue["passed_over"][0]["jobs"]], [4, 2]);
+}
+
+#[test]
+fn a_finished_job_is_told_what_ended_each_task() {
+    let cluster = Cluster::up();
+    cluster.write("tasks.sh", "case $SGE_TASK_ID in 3) exit 7;; 4) kill -TERM $$;; esac\n");
+    cluster.ok("qsub -cwd -t 1-4 tasks.sh && qsub -cwd -l h_rt=1 -b y sleep 300 && qsub -h -b y true && qdel 3");
+    cluster.drain();
+    for line in ["tasks 1-2: succeeded", "task 3: exited with status 7", "task 4: ended by SIGTERM"] {
+        assert_says(&cluster, "gridmill why 1", line);
+    }
+    assert!(!cluster.ok("gridmill why 1.3").contains("succeeded"));
+    assert_says(&cluster, "gridmill why 2", "against its limit h_rt=00:00:01");
+    assert_says(&cluster, "gridmill why 3", &format!("by {}@{}", cluster.ok("id -un"), cluster.host));
+    let limit = &json_of(&cluster, "gridmill why 2 --json")["endings"][0]["outcome"]["limit"];
+    assert_eq!([&limit["resource"], &limit["allowed"]], [&json!("h_rt"), &json!(1)]);
+    assert_eq!(cluster.sh("gridmill why 9").err, "gridmill: job \"9\" does not exist\n");
+}
+
+#[test]
+fn a_job_keeps_its_json_fields_from_waiting_to_finished() {
+    let cluster = Cluster::up();
+    cluster.write("job.sh", "until test -e go; do sleep 0.05; done\n");
+    let job = |command| json_of(&cluster, command)["jobs"][0].take();
+    cluster.ok("qsub -cwd -h job.sh");
+    let held = job("qstat --json");
+    cluster.ok("qrls 1");
+    cluster.until_state(1, "r");
+    let running = job("qhost -j --json");
+    cluster.write("go", "");
+    cluster.drain();
+    let stages = [held, running, job("qacct -j 1 --json")];
+    assert_eq!(stages.each_ref().map(|job| job["state"].as_str().unwrap()), ["held", "running", "finished"]);
+    let fields = stages.each_ref().map(|job| job.as_object().unwrap().keys().collect::<Vec<_>>());
+    assert!(fields[0] == fields[1] && fields[1] == fields[2], "{fields:?}");
+    assert_eq!(stages[2]["outcome"]["success"], true);
+}
+
+#[test]
+fn qacct_answers_from_the_file_and_qping_fails_while_the_master_is_down() {
+    let cluster = Cluster::up();
+    cluster.ok("qsub -cwd -sync y -N kept -b y true");
+    cluster.until("grep -q :kept: \"$SGE_ROOT/$SGE_CELL/common/accounting\"");
+    let ping = |daemon| cluster.sh(&format!("qping -info {} 6444 {daemon} 1", cluster.host)).status;
+    assert_eq!([ping("qmaster"), ping("execd")], [0, 0]);
+    let report = "qacct -j kept | grep -v '^mem\\|^io'; qacct -o";
+    let from_the_index = cluster.ok(report);
+    cluster.kill("master");
+    assert_eq!(cluster.ok(report), from_the_index);
+    assert_eq!(ping("qmaster"), 1);
+}
+
+#[test]
+fn filters_pick_queues_and_the_jobs_that_could_use_them() {
+    let cluster = Cluster::up();
+    cluster.ok("qconf -sq all.q | sed 's/^qname.*/qname serial.q/; s/^pe_list.*/pe_list NONE/' >q && qconf -Aq q");
+    cluster.ok("qsub -h -N anywhere -b y true && qsub -h -N serial -q serial.q -b y true");
+    assert_eq!(cluster.ok("qselect -pe smp"), format!("all.q@{}", cluster.host));
+    assert_eq!(cluster.ok("qstat -pe smp | awk 'NR > 2 { print $3 }'"), "anywhere");
+    assert_eq!(cluster.sh("qselect -qs d").status, 1);
+    cluster.ok("qconf -mattr queue h_rt 60 all.q && qalter -l h_rt=100 1 && qalter -l mem_free=1 2");
+    assert_eq!(cluster.ok("qstat -q all.q"), "");
+    assert_eq!(cluster.ok("qstat -q serial.q | awk 'NR > 2 { print $3 }' | xargs"), "anywhere serial");
+    cluster.write(".sge_qstat", "-s r\n");
+    assert_eq!([cluster.ok("qstat | wc -l"), cluster.ok("qstat -s p | wc -l")], ["0", "4"]);
+}
