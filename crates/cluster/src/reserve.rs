@@ -32,7 +32,7 @@ impl Cluster {
             return invalid("a reservation must end after it starts, and in the future");
         }
         let demand = Arc::make_mut(&mut spec.demand);
-        (demand.reservation, demand.immediate) = (None, false);
+        demand.reservation = None;
         self.admit_demand(demand)?;
         let claim = Claim { owner: owner.clone(), demand: spec.demand.clone() };
         let allocation =
