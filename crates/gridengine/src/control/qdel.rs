@@ -8,6 +8,7 @@ use client::Client;
 use model::api::{JobAction, JobOutcome, Selection};
 
 use super::{HELP, TASKS, USERS, Word, require_jobs, select, subjects, user_name, words, write_refusal};
+use crate::report::notation;
 use crate::usage::{self, Flag};
 
 const FLAGS: &[Flag] = &[Flag::new("-f", "", "do not wait for a host that is out of reach"), HELP, TASKS, USERS];
@@ -26,11 +27,11 @@ pub fn qdel(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     for outcome in Client::connect()?.control_jobs(selection, JobAction::Delete { force })? {
         match outcome {
             JobOutcome::Done { job, tasks: None } => writeln!(out, "{user} has deleted job {job}")?,
+            JobOutcome::Done { job, tasks: Some(tasks) } if tasks.len() == 1 => {
+                writeln!(out, "{user} has deleted job-array task {job}.{tasks}")?
+            }
             JobOutcome::Done { job, tasks: Some(tasks) } => {
-                tasks.ranges().try_for_each(|range| match range.count() {
-                    1 => writeln!(out, "{user} has deleted job-array task {job}.{}", range.first),
-                    _ => writeln!(out, "{user} has deleted job-array tasks {range} of job {job}"),
-                })?
+                writeln!(out, "{user} has deleted job-array tasks {} of job {job}", notation::tasks(&tasks))?
             }
             JobOutcome::Stopping { job, tasks } => subjects(job, &tasks)
                 .try_for_each(|subject| writeln!(out, "{user} has registered the {subject} for deletion"))?,

@@ -46,8 +46,11 @@ pub fn qsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     };
     pass_on_warnings(&submitted, conduct.validation);
     announce(out, &submitted, &spec, conduct.terse)?;
+    if spec.demand.immediate {
+        usage::complain(format_args!("Your immediate job {} has been successfully scheduled.", submitted.job));
+    }
     match interrupt {
-        Some(interrupt) => sync::wait(watcher, submitted.job, spec.array.is_some(), &interrupt, out),
+        Some(interrupt) => sync::wait(watcher, submitted.job, &spec, conduct.terse, &interrupt, out),
         None => Ok(0),
     }
 }

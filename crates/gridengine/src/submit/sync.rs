@@ -10,6 +10,7 @@ use client::Watcher;
 use model::JobId;
 use model::accounting::{ExitStatus, Failure};
 use model::api::{JobAction, Notice, Request, Selection};
+use model::job::JobSpec;
 use nix::sys::signal::Signal;
 
 use crate::usage;
@@ -36,8 +37,17 @@ impl Interrupt {
     }
 }
 
-pub fn wait(mut watcher: Watcher, job: JobId, array: bool, interrupt: &Interrupt, out: &mut dyn Write) -> Result<u8> {
-    let label = |tasks: &dyn std::fmt::Display| if array { format!("{job}.{tasks}") } else { job.to_string() };
+/// Successes go to standard output, unless it is to be `terse`; all else goes to standard error.
+pub fn wait(
+    mut watcher: Watcher,
+    job: JobId,
+    spec: &JobSpec,
+    terse: bool,
+    interrupt: &Interrupt,
+    out: &mut dyn Write,
+) -> Result<u8> {
+    let label =
+        |tasks: &dyn std::fmt::Display| if spec.array.is_some() { format!("{job}.{tasks}") } else { job.to_string() };
     let (mut first_code, mut any_failed) = (0, false);
     while !watcher.is_idle() {
         out.flush()?;
@@ -53,12 +63,15 @@ pub fn wait(mut watcher: Watcher, job: JobId, array: bool, interrupt: &Interrupt
             Some(Notice::Ended { tasks, status, failure, .. }) => {
                 for label in status.iter().flat_map(|_| tasks.iter()).map(|task| label(&task)) {
                     match status {
+                        Some(ExitStatus::Code(0)) if !terse => writeln!(out, "Job {label} exited with exit code 0.")?,
+                        Some(ExitStatus::Code(0)) | None => {}
+                        Some(ExitStatus::Code(code)) => {
+                            usage::complain(format_args!("Job {label} exited with exit code {code}."))
+                        }
                         Some(ExitStatus::Signal(signal)) => {
                             let name = Signal::try_from(signal).map_or(signal.to_string(), |known| known.to_string());
-                            writeln!(out, "Job {label} exited because of signal {name}")?;
+                            usage::complain(format_args!("Job {label} exited because of signal {name}"));
                         }
-                        Some(ExitStatus::Code(code)) => writeln!(out, "Job {label} exited with exit code {code}.")?,
-                        None => {}
                     }
                 }
                 match (status, &failure) {
