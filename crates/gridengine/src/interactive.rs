@@ -18,6 +18,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use stream::{Listener, UserSide};
 use wire::Cell;
+use wire::manifest::Manifest;
 
 use crate::options::{CommandLine, Draft, Tool, notation};
 use crate::{submit, usage};
@@ -50,7 +51,7 @@ fn run(tool: Tool, synopsis: &str, arguments: &[OsString], out: &mut dyn Write) 
     if let Some(status) = submit::rehearse(&mut draft, tool, &cell, out)? {
         return Ok(status);
     }
-    let attendance = Attendance::prepare(&mut draft)?;
+    let attendance = Attendance::prepare(&mut draft, &cell)?;
     let (spec, validation) = (draft.spec.clone(), draft.conduct.validation);
     let talks = draft.conduct.verbose || tool == Tool::Qlogin;
     let mut watcher = Watcher::new(Client::connect_to(cell.clone())?);
@@ -101,7 +102,7 @@ fn inherit(mut draft: Draft, line: CommandLine, cell: Cell) -> Result<u8> {
     let passed = std::mem::replace(environment, parent.environment.clone()).variables;
     passed.iter().for_each(|it| notation::set_variable(&mut environment.variables, &it.name, &it.value));
 
-    let attendance = Attendance::prepare(&mut draft)?;
+    let attendance = Attendance::prepare(&mut draft, client.cell())?;
     let step = client.start_step(job, task, host.clone(), draft.payload);
     let step = step.with_context(|| format!("cannot start a task of job {job} on {host}"))?;
     let on_call = || draft.conduct.verbose.then(|| usage::complain(format_args!("Task {step} has started on {host}.")));
@@ -141,7 +142,7 @@ struct Attendance {
 }
 
 impl Attendance {
-    fn prepare(draft: &mut Draft) -> Result<Self> {
+    fn prepare(draft: &mut Draft, cell: &Cell) -> Result<Self> {
         let variable = |name| std::env::var_os(name).map(|value| Bytes::from(value.into_vec()));
         let Payload { command, environment, script } = &mut draft.payload;
         if let Some(wrapper) = variable("QRSH_WRAPPER").filter(|_| !command.program.is_empty() && script.is_none()) {
@@ -151,7 +152,9 @@ impl Attendance {
         if Variable::find(&environment.variables, "TERM").is_none() {
             environment.variables.extend(variable("TERM").map(|kind| Variable::new("TERM", kind)));
         }
-        let listener = Listener::open().context("cannot listen for the job's host")?;
+        let is_one_machine = Manifest::read(cell).is_ok_and(|manifest| manifest.listen.is_loopback());
+        let listener = if is_one_machine { Listener::on_loopback() } else { Listener::open() };
+        let listener = listener.context("cannot listen for the job's host")?;
         command.rendezvous = Some(Box::new(listener.rendezvous().clone()));
 
         use Signal::*;

@@ -42,7 +42,12 @@ impl Listener {
         Self::on(both.map_or_else(|| TcpListener::bind((Ipv4Addr::UNSPECIFIED, 0)), Ok)?, &addresses)
     }
 
-    pub(crate) fn on(socket: TcpListener, addresses: &[IpAddr]) -> io::Result<Self> {
+    /// For a cluster of one machine.
+    pub fn on_loopback() -> io::Result<Self> {
+        Self::on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, &[Ipv4Addr::LOCALHOST.into()])
+    }
+
+    fn on(socket: TcpListener, addresses: &[IpAddr]) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         let identity = rcgen::generate_simple_self_signed([SERVER_NAME.to_owned()]).map_err(io::Error::other)?;
         let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());

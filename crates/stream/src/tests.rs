@@ -1,5 +1,5 @@
 use std::io::{Read, Write, pipe};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -12,7 +12,7 @@ use model::job::Rendezvous;
 use super::*;
 
 fn listener() -> Listener {
-    Listener::on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap(), &[Ipv4Addr::LOCALHOST.into()]).unwrap()
+    Listener::on_loopback().unwrap()
 }
 
 /// Plays the job's host. Gives the job's status, or why the user could not be reached.
