@@ -86,6 +86,8 @@ pub struct Scheduler {
     advance: BTreeMap<ReservationId, advance::Advance>,
     /// Room kept for waiting jobs. It is worked out anew whenever it could matter.
     promises: Vec<backfill::Promise>,
+    /// When the last pass ran, if it made promises.
+    promised_at: Option<Timestamp>,
     /// Hosts whose tasks may have to be suspended or resumed.
     shifted_hosts: BTreeSet<Name>,
 }
@@ -110,6 +112,7 @@ impl Scheduler {
             ends: BTreeSet::new(),
             advance: BTreeMap::new(),
             promises: Vec::new(),
+            promised_at: None,
             shifted_hosts: BTreeSet::new(),
         }
     }
@@ -123,11 +126,14 @@ impl Scheduler {
     pub fn configure_users(&mut self, config: Arc<Config>) {
         self.config = config;
         self.parties.configure(&self.config);
+        self.unsettled = true;
     }
 
     /// Moves the clock, and with it calendars, load adjustments and advance reservations.
     pub fn set_time(&mut self, now: Timestamp) {
         self.now = now;
+        // Ranks drift with time, and with them who is due a promise.
+        self.unsettled |= self.promised_at.is_some_and(|time| now - time >= Span::from_seconds(1));
         if !self.stale && self.availability.next_change.is_some_and(|due| due <= now) {
             self.refresh_timed();
         }

@@ -25,7 +25,7 @@ impl Scheduler {
         self.compile();
         let mut placements = Vec::new();
         if !self.unsettled || self.availability.open.is_empty() || self.classes.waiting.is_empty() {
-            self.unsettled = false;
+            (self.unsettled, self.promised_at) = (false, None);
             return placements;
         }
         let scale = self.scale();
@@ -44,7 +44,9 @@ impl Scheduler {
                 promises.passed_over(id);
             }
         }
-        self.unsettled = placements.len() == budget;
+        // Placements shift ranks, and with them who is due a promise.
+        self.unsettled = placements.len() == budget || !placements.is_empty() && !self.promises.is_empty();
+        self.promised_at = (!self.promises.is_empty()).then_some(self.now);
         placements
     }
 

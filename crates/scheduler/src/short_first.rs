@@ -8,14 +8,16 @@ use model::{Span, ValueType};
 use crate::class::Class;
 use crate::share::AccountId;
 
-/// After this long a job goes by its age alone, unless `params MAX_WAIT=` says otherwise.
-const MAX_WAIT: Span = Span::from_seconds(48 * 3600);
+/// A job goes by its age alone once it has waited as long as the longest job has run, and after this at the latest.
+/// `params MAX_WAIT=` overrides both.
+const MAX_WAIT: Span = Span::from_seconds(36 * 3600);
 const REMEMBERED: usize = 2;
 
 #[derive(Debug, Default)]
 pub(crate) struct RunTimes {
     /// The logarithms of each account's latest run times, the newest first.
     recent: BTreeMap<AccountId, VecDeque<f64>>,
+    longest: Option<Span>,
 }
 
 fn log_seconds(span: Span) -> f64 {
@@ -24,6 +26,7 @@ fn log_seconds(span: Span) -> f64 {
 
 impl RunTimes {
     pub fn learn(&mut self, class: &Class, ran_for: Span) {
+        self.longest = self.longest.max(Some(ran_for));
         let recent = self.recent.entry(class.standing.account).or_default();
         recent.push_front(log_seconds(ran_for));
         recent.truncate(REMEMBERED);
@@ -32,7 +35,7 @@ impl RunTimes {
     /// The greater goes first.
     pub fn promptness(&self, class: &Class, waited: Span, config: &SchedulerConfig) -> i64 {
         let max_wait = config.param("MAX_WAIT").and_then(|text| ValueType::Time.parse_amount(text).ok());
-        if waited >= max_wait.map_or(MAX_WAIT, |amount| amount.to_span()) {
+        if waited >= max_wait.map_or(self.longest.unwrap_or(MAX_WAIT).min(MAX_WAIT), |amount| amount.to_span()) {
             return i64::MAX;
         }
         let limit = log_seconds(class.wish.run_time);

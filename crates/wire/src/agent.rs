@@ -104,7 +104,9 @@ async fn converse(
 }
 
 #[derive(Default)]
-struct Names(Mutex<HashMap<(u32, u32), (Instant, Arc<Owner>)>>);
+struct Names(Mutex<HashMap<(u32, u32), LookedUp>>);
+
+type LookedUp = (Instant, Arc<Owner>);
 
 impl Names {
     /// A look-up that hangs holds up only the clients of that user.
