@@ -1,0 +1,82 @@
+//! What only root can show. Run with `cargo test --test as_root -- --ignored`.
+
+mod common;
+
+use common::Cluster;
+
+/// Runs a command line as `nobody`, with a copy of the binary that they can reach.
+fn as_nobody(cluster: &Cluster, words: &str) -> common::Ran {
+    cluster.sh(&format!("test -e gm || cp \"$(command -v gridmill)\" gm; USER=root LOGNAME=root setpriv --reuid nobody --regid 65534 --clear-groups ./gm {words}"))
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_job_runs_as_its_owner_in_a_cgroup_of_its_own() {
+    let cluster = Cluster::up();
+    cluster.write("job", "id -un; stat -c %U $TMPDIR; grep '^0::' /proc/self/cgroup\n");
+    assert_eq!(as_nobody(&cluster, "qsub -sync y -cwd job").status, 0);
+    let said = cluster.read("job.o1");
+    assert!(said.starts_with("nobody\nnobody\n") && said.ends_with("/job-1.1.0.0\n"), "{said}");
+    assert_eq!(cluster.ok("stat -c %U job.o1") + " " + &cluster.accounted(1, "owner"), "nobody nobody");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_user_gains_nothing_from_links_variables_or_claims() {
+    let cluster = Cluster::up();
+    cluster.ok("echo secret >precious; chmod 600 precious; ln -s precious trap; qsub -h -v TOKEN=hush -b y true");
+    as_nobody(&cluster, "qsub -cwd -o trap -b y echo overwritten");
+    cluster.until_state(2, "Eqw");
+    assert_eq!(cluster.read("precious"), "secret\n");
+    assert!(!as_nobody(&cluster, "qstat -j 1").out.contains("hush"));
+    assert!(as_nobody(&cluster, "qdel 1").status != 0 && as_nobody(&cluster, "qconf -am nobody").status != 0);
+
+    cluster.write("prolog", "#!/bin/sh\necho \"$(id -un) ${PRELOAD-clean} $PATH\" >prolog.saw\n");
+    cluster.ok("qconf -mattr queue prolog root@$PWD/prolog all.q");
+    assert_eq!(as_nobody(&cluster, "qsub -sync y -cwd -v PRELOAD=evil,PATH=/evil:/bin -b y true").status, 0);
+    let saw = cluster.read("prolog.saw");
+    assert!(saw.starts_with("root clean ") && !saw.contains("evil") && !saw.contains("all.q"), "{saw}");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_squatter_on_the_socket_is_not_believed() {
+    let (victim, squatter) = (Cluster::unstarted(), Cluster::unstarted());
+    victim.ok(&format!("'{}' init --master {}", common::BINARY, victim.host));
+    squatter.ok(&format!(
+        "cp '{}' gm; chown nobody ..; setpriv --reuid nobody --regid 65534 --clear-groups ./gm up",
+        common::BINARY
+    ));
+    std::os::unix::fs::symlink(squatter.cell.master_socket(&victim.host), victim.cell.master_socket(&victim.host))
+        .unwrap();
+    assert!(victim.sh("qsub -b y true").err.contains("does not own"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn five_thousand_jobs_fill_the_good_hosts_beside_one_that_fails_every_start() {
+    let cluster = Cluster::unstarted();
+    cluster.ok(&format!(
+        "'{}' init --master {} --listen 127.0.0.1; gridmill up; qconf -ah bad,good1,good2",
+        common::BINARY,
+        cluster.host
+    ));
+    let start = |host| {
+        cluster
+            .command(&format!("exec unshare --uts sh -c 'hostname {host}; exec gridmill execd 2>{host}.log'"))
+            .spawn()
+            .unwrap()
+    };
+    let execds = ["bad", "good1", "good2"].map(start);
+    cluster.until("test $(qselect | wc -l) = 4");
+    cluster.ok(&format!("qconf -mattr queue slots 2500 all.q; qconf -mattr queue slots 0 all.q@{}", cluster.host));
+    cluster
+        .ok("qconf -mattr queue tmpdir $PWD/../tmp all.q; qconf -mattr queue tmpdir /nowhere all.q@bad; qmod -d all.q");
+    cluster.ok("seq 5000 | xargs -P 4 -I{} qsub -cwd -o /dev/null -j y -b y -shell n /bin/sleep 1000; qmod -e all.q");
+    cluster.until("sleep 1; test $(qstat -s r | grep -c ' r .*all.q@good') = 5000");
+    assert_eq!(cluster.ok("qselect -qs E"), "all.q@bad");
+    cluster.ok("qdel -u '*'");
+    cluster.drain();
+    cluster.ok("qconf -ke bad,good1,good2");
+    execds.into_iter().for_each(|mut execd| assert!(execd.wait().unwrap().success()));
+}

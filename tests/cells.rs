@@ -1,0 +1,121 @@
+//! Making, starting and stopping clusters, and what commands say when there is none.
+
+mod common;
+
+use std::process::Command;
+
+use common::{BINARY, Cluster, is_gone, run};
+
+#[test]
+fn the_example_pipeline_runs_in_a_trial() {
+    let ran = run(Command::new(BINARY).args([
+        "try",
+        "--",
+        "sh",
+        concat!(env!("CARGO_MANIFEST_DIR"), "/examples/pipeline.sh"),
+    ]));
+    assert_eq!(ran.status, 0, "{ran:#?}");
+    assert!(ran.out.contains("33860 primes below 400000") && ran.out.contains("task 8 exited 0"), "{ran:#?}");
+}
+
+#[test]
+fn a_trial_exits_as_its_command_did_and_leaves_nothing() {
+    let place = Cluster::unstarted();
+    let script = "qsub -cwd -b y -N left 'echo $$ >pid; exec sleep 1000' >/dev/null; until test -s pid; do sleep 0.05; done; echo $GRIDMILL_ROOT; exit 7";
+    let ran = run(Command::new(BINARY).args(["try", "--", "sh", "-c", script]).current_dir(place.work()));
+    assert_eq!(ran.status, 7, "{ran:#?}");
+    assert!(is_gone(&place.read("pid")) && !std::path::Path::new(ran.out.trim()).exists());
+}
+
+#[test]
+fn two_cells_on_one_machine_do_not_collide() {
+    let cells = [Cluster::up(), Cluster::up()];
+    for cell in &cells {
+        cell.ok(
+            "qconf -mattr queue tmpdir /tmp all.q; qsub -cwd -b y -N same 'echo $$ $TMPDIR >seen; exec sleep 1000'",
+        );
+        cell.until("test -s seen");
+    }
+    let seen = cells.each_ref().map(|cell| {
+        cell.read("seen").trim().split_once(' ').map(|(pid, tmp)| (pid.to_owned(), tmp.to_owned())).unwrap()
+    });
+    assert_ne!(seen[0].1, seen[1].1);
+    cells[0].ok("qdel 1");
+    cells[0].drain();
+    assert!(is_gone(&seen[0].0) && !is_gone(&seen[1].0) && std::path::Path::new(&seen[1].1).is_dir());
+}
+
+#[test]
+fn a_cell_keeps_its_jobs_and_its_port_while_it_is_down() {
+    let cluster = Cluster::up();
+    let manifest = cluster.ok("qsub -h -cwd -b y touch ran >/dev/null; cat $GRIDMILL_ROOT/cell.json");
+    cluster.ok("gridmill down");
+    for command in ["qstat", "qsub -b y true", "qdel 1", "qconf -sql", "qhost"] {
+        let ran = cluster.sh(command);
+        assert!(ran.status != 0 && ran.err.contains("qmaster") && ran.err.lines().count() == 1, "{command}: {ran:#?}");
+    }
+    assert_eq!(cluster.ok("gridmill up >/dev/null; cat $GRIDMILL_ROOT/cell.json"), manifest);
+    assert_eq!(cluster.ok("qrls 1 >/dev/null; gridmill wait 1 >/dev/null; ls ran; qsub -terse -h -b y true"), "ran\n2");
+}
+
+#[test]
+fn a_new_cell_has_a_slot_for_each_processor_and_exports_that_work() {
+    let cluster = Cluster::unstarted();
+    let listing = cluster.ok(&format!("'{BINARY}' up >/dev/null; PATH=/usr/bin:/bin; eval \"$('{BINARY}' env)\"; qstat -f; qconf -sq all.q; qconf -se $(qconf -sel)"));
+    assert!(listing.contains(&format!(" 0/0/{} ", std::thread::available_parallelism().unwrap())), "{listing}");
+    assert!(listing.contains("slots                 $num_proc") && !listing.contains("m_mem_free"), "{listing}");
+    assert!(cluster.ok("qhost -F m_mem_free").contains("hc:m_mem_free="));
+    assert!(cluster.sh("gridmill init --master other").err.contains("already a cell"));
+    assert!(cluster.sh("gridmill master").err.contains("another master"));
+}
+
+#[test]
+fn bad_input_gets_one_line_and_makes_no_job() {
+    let cluster = Cluster::up();
+    for (words, cause) in [
+        ("-bogus -b y true", "-bogus"),
+        ("-q none.q -b y true", "none.q"),
+        ("-l colour=red -b y true", "colour"),
+        ("gone.sh", "gone.sh"),
+    ] {
+        let ran = cluster.sh(&format!("qsub {words}"));
+        assert!(
+            ran.status != 0 && ran.err.contains(cause) && ran.err.lines().count() == 1 && ran.out.is_empty(),
+            "{ran:#?}"
+        );
+    }
+    assert_eq!(cluster.ok("qsub -terse -h -t 1-1000000 -b y true"), "1.1-1000000:1");
+    let closed = cluster.sh("qstat -g d | head -n 1");
+    assert!(closed.out.starts_with("job-ID") && closed.err.is_empty(), "{closed:#?}");
+}
+
+#[test]
+fn garbage_and_strangers_do_not_harm_the_master() {
+    use std::io::{Read, Write};
+    let cluster = Cluster::up();
+    for bytes in [&b"\x01\x03\0\0\0\xc1\xc1\xc1"[..], b"\x09\0\0\0\0", b"\x01\xff\xff\xff\xff"] {
+        let mut socket = wire::local::connect(&cluster.cell.master_socket(&cluster.host)).unwrap();
+        socket.write_all(bytes).unwrap();
+        let answer: model::api::Response = wire::frame::read(&mut socket, 4096).unwrap();
+        assert!(matches!(answer, model::api::Response::Refusal(_)));
+    }
+    let mut plain =
+        std::net::TcpStream::connect(("127.0.0.1", wire::manifest::Manifest::read(&cluster.cell).unwrap().port))
+            .unwrap();
+    plain.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+    let _ = plain.read_to_end(&mut Vec::new());
+
+    // An execd that trusts this master, with a certificate from another cell's authority.
+    let other = Cluster::unstarted();
+    other.ok(&format!("'{BINARY}' init --master {}", cluster.host));
+    let root = cluster.cell.root().display();
+    let mut stranger = other
+        .command(&format!("cp {root}/cell.json {root}/authority.pem $GRIDMILL_ROOT; exec gridmill execd 2>log"))
+        .spawn()
+        .unwrap();
+    cluster.until("grep -q 'refused the connection.*certificate' $GRIDMILL_ROOT/hosts/*/master.log");
+    stranger.kill().unwrap();
+    stranger.wait().unwrap();
+    std::fs::remove_file(other.cell.manifest()).unwrap();
+    cluster.ok("qsub -sync y -cwd -b y true");
+}

@@ -1,0 +1,106 @@
+//! Jobs outlive the daemons, and are accounted exactly once.
+
+mod common;
+
+use common::{Cluster, is_gone};
+
+const WAITS: &str = "echo $$ >>pid.$JOB_ID; until test -e go.$JOB_ID; do sleep 0.05; done; exit 5\n";
+
+/// One job ends while the daemon is dead, and another after it is back. A `-sync` waiter sees both through.
+fn survives(daemons: &[&str]) {
+    let cluster = Cluster::up();
+    cluster.write("job", WAITS);
+    let waiters = [1, 2].map(|job| {
+        let waiter = cluster.command("exec qsub -sync y -cwd job >/dev/null 2>&1").spawn().unwrap();
+        cluster.until(&format!("test -s pid.{job}"));
+        waiter
+    });
+    daemons.iter().for_each(|daemon| cluster.kill(daemon));
+    cluster.ok("touch go.1");
+    common::until("the first job has ended", || is_gone(&cluster.read("pid.1")));
+    cluster.ok("gridmill up");
+    cluster.until_state(1, "");
+    cluster.until_state(2, "r");
+    cluster.ok("touch go.2");
+    for (job, mut waiter) in (1..).zip(waiters) {
+        assert_eq!(waiter.wait().unwrap().code(), Some(5));
+        assert_eq!(
+            (cluster.accounted(job, "exit_status").as_str(), cluster.read(format!("pid.{job}")).lines().count()),
+            ("5", 1)
+        );
+    }
+    cluster.until("test $(grep -c :job: $SGE_ROOT/default/common/accounting) = 2");
+}
+
+#[test]
+fn jobs_survive_the_master() {
+    survives(&["master"]);
+}
+
+#[test]
+fn jobs_survive_their_execd() {
+    survives(&["execd"]);
+}
+
+#[test]
+fn jobs_survive_both() {
+    survives(&["master", "execd"]);
+}
+
+#[test]
+fn a_burst_runs_each_task_once_whatever_is_killed() {
+    let cluster = Cluster::up();
+    cluster.ok("qsub -cwd -o /dev/null -j y -t 1-600 -b y 'echo $SGE_TASK_ID >>ran'; touch ran");
+    for (daemon, progress) in ["master", "execd", "master", "execd"].into_iter().zip((100..).step_by(100)) {
+        cluster.until(&format!("test $(wc -l <ran) -ge {progress}"));
+        cluster.kill(daemon);
+        cluster.ok("gridmill up");
+    }
+    cluster.ok("gridmill wait 1");
+    assert_eq!(cluster.ok("sort -n ran"), cluster.ok("seq 600"));
+    assert_eq!(cluster.ok("qacct -j 1 | awk '$1 == \"taskid\" { print $2 }' | sort -n"), cluster.ok("seq 600"));
+    cluster.until(
+        "test \"$(grep -v '^#' $SGE_ROOT/default/common/accounting | cut -d: -f36 | sort -n)\" = \"$(seq 600)\"",
+    );
+}
+
+#[test]
+fn a_deletion_reaches_a_job_whose_execd_was_away() {
+    let cluster = Cluster::up();
+    cluster.write("job", WAITS);
+    cluster.ok("qsub -cwd job; qsub -cwd job");
+    cluster.until("test -s pid.1 -a -s pid.2");
+    cluster.kill("execd");
+    cluster.until("qselect -qs u");
+    cluster.ok("qdel 1; qdel -f 2");
+    assert!(cluster.state(1).starts_with('d') && cluster.state(2).is_empty());
+    cluster.ok("gridmill up");
+    cluster.drain();
+    common::until("both are gone", || is_gone(&cluster.read("pid.1")) && is_gone(&cluster.read("pid.2")));
+    assert_eq!([cluster.accounted(1, "failed"), cluster.accounted(2, "failed")], ["100", "100"]);
+}
+
+#[test]
+fn a_job_whose_shepherd_is_killed_is_reported_lost() {
+    let cluster = Cluster::up();
+    cluster.ok("qsub -cwd -b y 'echo $PPID $$ >pids; until test -e go; do sleep 0.05; done'");
+    cluster.until("test -s pids");
+    cluster.ok("kill -9 $(cut -d' ' -f1 pids)");
+    cluster.drain();
+    cluster.ok("touch go");
+    assert!(cluster.ok("gridmill why 1").contains("shepherd"));
+    cluster.ok("qsub -sync y -cwd -b y true");
+}
+
+#[test]
+fn a_submission_that_is_sent_again_makes_one_job() {
+    let cluster = Cluster::up();
+    let spec = model::job::JobSpec { name: "once".into(), ..Default::default() };
+    let submission =
+        model::api::Submission { spec, holds: model::job::HoldKinds::USER, token: Some(7), ..Default::default() };
+    let submit = || client::Client::connect_to(cluster.cell.clone()).unwrap().submit(submission.clone()).unwrap().job;
+    let first = submit();
+    cluster.kill("master");
+    cluster.ok("gridmill up");
+    assert_eq!((submit(), cluster.ok("qstat | grep -c once").as_str()), (first, "1"));
+}

@@ -1,0 +1,126 @@
+//! How a job runs: its shell, its TMPDIR, its usage and its limits. These hold with cgroups and without.
+
+mod common;
+
+use common::{Cluster, is_gone};
+
+const BURN: &str = "while :; do :; done";
+
+#[test]
+fn the_first_line_picks_the_interpreter_then_dash_s_then_sh() {
+    let cluster = Cluster::up();
+    cluster.write("other-shell", "#!/bin/sh\necho other\n");
+    cluster.write("awk.job", "#!/usr/bin/awk -f\nBEGIN { print \"awk\" }\n");
+    cluster.write("plain.job", "echo sh\n");
+    for words in ["-S $PWD/other-shell awk.job", "-S $PWD/other-shell plain.job", "plain.job"] {
+        cluster.ok(&format!("qsub -sync y -cwd -j y -o said {words}"));
+    }
+    assert_eq!(cluster.read("said"), "awk\nother\nsh\n");
+}
+
+#[test]
+fn a_tmpdir_is_never_one_that_was_there() {
+    let cluster = Cluster::up();
+    cluster.ok("mkdir kept; touch kept/file; ln -s $PWD/kept ../tmp/1.1.all.q");
+    cluster.write("job", "echo $TMPDIR; ln -s $PWD/kept $TMPDIR/link; mkdir -p $TMPDIR/a/b; chmod 0 $TMPDIR/a\n");
+    cluster.ok("qsub -sync y -cwd job && qsub -sync y -cwd job");
+    assert!(cluster.read("job.o1").contains("/tmp/1.1.all.q.") && cluster.read("job.o2").ends_with("/tmp/2.1.all.q\n"));
+    assert_eq!(cluster.ok("ls ../tmp; ls kept"), "1.1.all.q\nfile");
+}
+
+#[test]
+fn a_daemonised_child_is_counted_and_ends_with_the_job() {
+    let cluster = Cluster::up();
+    let orphan = format!("(setsid sh -c '(ulimit -t 1; {BURN}); echo $$ >pid; exec sleep 1000' >/dev/null 2>&1 &)");
+    cluster.write(
+        "job",
+        format!("{orphan}\nhead -c 5000000 /dev/zero >/dev/null\nuntil test -s pid; do sleep 0.05; done\n"),
+    );
+    cluster.ok("qsub -sync y -cwd job");
+    assert!(is_gone(&cluster.read("pid")));
+    let usage = client::Client::connect_to(cluster.cell.clone()).unwrap().records_of(model::JobId(1)).unwrap()[0].usage;
+    assert!(usage.cpu_us > 800_000 && usage.io_bytes >= 10_000_000 && usage.max_vmem_bytes > 0, "{usage:?}");
+}
+
+#[test]
+fn each_hard_limit_kills_and_says_so() {
+    let cluster = Cluster::up();
+    // No single process passes the limit in the last three: only the sum over the job does.
+    let hold = "awk 'BEGIN { s = \"x\"; for (i = 0; i < 24; i++) s = s s; system(\"sleep 1000\") }' &";
+    let jobs = [
+        ("h_rt=1", "sleep 1000".into()),
+        ("h_cpu=2", format!("for i in $(seq 100); do (ulimit -t 1; {BURN}); done")),
+        ("h_vmem=150M", format!("for i in $(seq 12); do {hold} done; wait")),
+        ("m_mem_free=64M", format!("for i in $(seq 12); do {hold} done; wait")),
+    ];
+    for (job, (limit, script)) in (1..).zip(&jobs) {
+        cluster.write(&format!("job{job}"), script);
+        cluster.ok(&format!("qsub -cwd -N job -l {limit} job{job}"));
+    }
+    cluster.drain();
+    for (job, (limit, _)) in (1..).zip(jobs) {
+        let name = limit.split('=').next().unwrap();
+        assert_eq!(
+            (cluster.accounted(job, "failed"), cluster.accounted(job, "exit_status")),
+            ("37".into(), "137".into()),
+            "{limit}"
+        );
+        assert!(cluster.read(format!("job.e{job}")).contains(&format!("against its limit {name}=")), "{limit}");
+        assert!(cluster.ok(&format!("gridmill why {job}")).contains(name));
+    }
+}
+
+#[test]
+fn reserved_memory_is_debited_and_page_cache_is_not_charged() {
+    let cluster = Cluster::up();
+    cluster.ok(&format!("qconf -mattr exechost complex_values m_mem_free=100M {}", cluster.host));
+    cluster.ok("qsub -cwd -l m_mem_free=60M -b y 'until test -e go; do sleep 0.05; done; dd if=/dev/zero of=big bs=1M count=100 oflag=sync'");
+    cluster.ok("qsub -cwd -l m_mem_free=60M -b y true");
+    cluster.until_state(1, "r");
+    assert!(cluster.state(2) == "qw" && cluster.ok("gridmill why 2").contains("m_mem_free"));
+    // On tmpfs, a file is memory in use.
+    if cluster.ok("stat -f -c %T .") == "tmpfs" {
+        cluster.ok("ln -s /dev/null big");
+    }
+    cluster.ok("touch go; gridmill wait 1 2");
+}
+
+#[test]
+fn methods_stand_in_for_signals() {
+    let cluster = Cluster::up();
+    cluster.write("method", "#!/bin/sh\necho $1 $2 >>log; kill -$1 -$3\n");
+    for (method, signal) in [("suspend", "STOP"), ("resume", "CONT"), ("terminate", "TERM")] {
+        cluster
+            .ok(&format!("qconf -mattr queue {method}_method \"$PWD/method {signal} \\$job_name \\$job_pid\" all.q"));
+    }
+    cluster.ok("qsub -cwd -N 'a;b' -b y 'echo $$ >pid; exec sleep 1000'");
+    cluster.until("test -s pid");
+    cluster.ok("qmod -sj 1");
+    cluster.until("grep -q '^State:.T' /proc/$(cat pid)/status");
+    cluster.ok("qmod -usj 1");
+    cluster.until("grep -q '^State:.S' /proc/$(cat pid)/status");
+    cluster.ok("qdel 1");
+    cluster.drain();
+    assert_eq!(
+        (cluster.read("log").as_str(), cluster.accounted(1, "exit_status").as_str()),
+        ("STOP a;b\nCONT a;b\nTERM a;b\n", "143")
+    );
+}
+
+#[test]
+fn mail_is_one_subject_and_one_address() {
+    let cluster = Cluster::up();
+    cluster.write(
+        "mailer",
+        format!(
+            "#!/bin/sh\ncd {}; cat >>bodies; printf '[%s]' \"$@\" >>calls; echo >>calls\n",
+            cluster.work().display()
+        ),
+    );
+    cluster.ok("qconf -sconf | sed \"s|^mailer.*|mailer $PWD/mailer|\" >global; qconf -Mconf global");
+    assert!(cluster.sh("qsub -m e -M -oQ/tmp -b y true").err.contains("-oQ/tmp"));
+    cluster.ok("qsub -cwd -m e -M ann@example.org -N '$(id);-s' -b y exit 3");
+    cluster.until("test $(wc -l <calls) = 1");
+    assert_eq!(cluster.read("calls"), "[-s][Job 1 ($(id);-s) Complete][ann@example.org]\n");
+    assert!(cluster.read("bodies").contains("Exit Status      = 3"));
+}
