@@ -42,6 +42,8 @@ enum Command {
     /// Show the history of the configuration, or keep it in a directory
     #[command(subcommand)]
     Config(crate::config::Command),
+    /// Replay a workload through the real scheduler
+    Simulate(crate::simulate::Arguments),
     /// Find traps in the cluster
     Doctor(crate::doctor::Options),
     /// Say why a job waits or died, or why a host has room
@@ -57,6 +59,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
         Command::Env => out.write_all(&cell::env::exports(&Cell::locate()?)?)?,
         Command::Master => daemons::master(&Cell::locate()?)?,
         Command::Execd => daemons::execd(&Cell::locate()?)?,
+        Command::Simulate(arguments) => crate::simulate::run(&arguments, out)?,
         Command::Spawner => shepherd::spawner::run()?,
         Command::Check(arguments) => return crate::check::run(arguments, out),
         Command::Log(arguments) => return crate::log::run(arguments, out),

@@ -8,6 +8,7 @@ mod daemons;
 mod doctor;
 mod log;
 mod retry;
+mod simulate;
 mod wait;
 mod why;
 

@@ -75,6 +75,12 @@ fn log(client: &mut Client, last: u32, json: bool, out: &mut dyn Write) -> anyho
     Ok(())
 }
 
+/// What `config` would be after `gridmill config apply`.
+pub fn proposed(config: &model::config::Config, directory: &Path) -> anyhow::Result<model::config::Config> {
+    let wanted = Wanted::read(directory)?;
+    Ok(config.edited(wanted.edits(config)).map_err(|error| anyhow!(wanted.places.locate(&error)))?.config)
+}
+
 fn apply(client: &mut Client, directory: &Path, dry_run: bool, out: &mut dyn Write) -> anyhow::Result<()> {
     let wanted = Wanted::read(directory)?;
     wanted.warnings.iter().for_each(usage::warn);

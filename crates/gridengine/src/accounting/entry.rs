@@ -341,6 +341,21 @@ impl Entry {
         hard.find(|word| *word == flag).and_then(|_| hard.next()).into_iter().flat_map(|list| list.split(','))
     }
 
+    /// What the job asked for, with the slots that it got. Nothing for a step, or for a job that never ran.
+    pub fn demand(&self) -> Option<model::job::Demand> {
+        use model::job::{Demand, Shape, SlotRange};
+        let given = |name: &Name| Some(name.clone()).filter(|name| name != NONE);
+        let slots = vec![SlotRange { min: self.slots, max: self.slots }];
+        let request = |text: &str| text.split_once('=').map(|(name, value)| model::Setting::new(name, value));
+        (self.started > 0 && self.slots > 0 && self.step == NONE).then(|| Demand {
+            hard: self.requested("-l").filter_map(request).collect(),
+            hard_queues: self.requested("-q").map(Name::from).collect(),
+            shape: given(&self.pe).map_or(Shape::Serial, |pe| Shape::Parallel { pe, slots }),
+            project: given(&self.project),
+            ..Demand::default()
+        })
+    }
+
     fn outcome(&self) -> json::Outcome {
         let signal = (self.failed != 0 && self.exit_status > 128).then(|| self.exit_status - 128);
         json::Outcome {

@@ -8,6 +8,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
+pub use entry::Entry;
 use model::accounting::Record;
 
 /// What a new accounting file opens with.

@@ -1,0 +1,5 @@
+//! The real cluster on a virtual clock.
+
+pub mod replay;
+pub mod rig;
+pub mod swf;

@@ -1,0 +1,203 @@
+//! Replays a workload through the real cluster. It learns a job's run time only when the job ends.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use cluster::{Effect, TimeZone};
+use model::api::{Reply, Request, Response, Submission};
+use model::config::{Config, EnforceUser, ExecHost, Object};
+use model::exec::{HostFacts, Load};
+use model::job::{Demand, JobSpec, Owner, Shape, SlotRange};
+use model::{JobId, Name, Setting, Span, Timestamp};
+use serde::Serialize;
+
+use crate::rig::{HEAD, Rig};
+
+/// A job shorter than this counts as this long in its slowdown.
+const SLOWDOWN_FLOOR_S: f64 = 10.0;
+/// With nothing running and nothing to come, what still waits is given this long, for a calendar to open.
+const LAST_CHANCE: Span = Span::from_seconds(14 * 86_400);
+
+#[derive(Clone, Debug)]
+pub struct TracedJob {
+    pub owner: Owner,
+    pub submitted: Timestamp,
+    pub run: Span,
+    pub demand: Demand,
+}
+
+/// One slot needs no parallel environment.
+pub fn parallel(pe: &str, slots: u32) -> Shape {
+    if slots == 1 {
+        Shape::Serial
+    } else {
+        Shape::Parallel { pe: pe.into(), slots: vec![SlotRange { min: slots, max: slots }] }
+    }
+}
+
+/// What a workload is replayed on.
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub config: Config,
+    pub hosts: Vec<(Name, HostFacts, Load)>,
+    pub zone: TimeZone,
+}
+
+impl Site {
+    /// One pool of slots, in which jobs have equal priority, so that only the policy orders them.
+    pub fn pool(slots: u32) -> Self {
+        let mut config = Config::new_cell(HEAD, "root");
+        config.put(Object::ExecHost(ExecHost { hostname: "pool".into(), ..ExecHost::default() }));
+        config.pes.retain(|name, _| name == "smp");
+        config.pes.values_mut().for_each(|pe| pe.slots = slots);
+        config.queues.values_mut().for_each(|queue| queue.pe_list.default.retain(|name| name == "smp"));
+        config.global.enforce_user = EnforceUser::No;
+        config.scheduler.job_load_adjustments.clear();
+        (config.scheduler.weight_urgency, config.scheduler.weight_ticket) = (0.0, 0.0);
+        let facts = HostFacts { processors: slots, ..HostFacts::default() };
+        Self { config, hosts: vec![("pool".into(), facts, Load::default())], zone: TimeZone::UTC }
+    }
+
+    /// `name` as `params POLICY=` takes it.
+    pub fn set_policy(&mut self, name: &str) {
+        let params = &mut self.config.scheduler.params;
+        params.retain(|param| !param.name.eq_ignore_ascii_case("POLICY"));
+        params.push(Setting::new("POLICY", name));
+    }
+
+    pub fn rig(&self, now: Timestamp) -> Rig {
+        let mut rig = Rig::new(&self.config, self.zone.clone(), now);
+        self.hosts.iter().for_each(|(name, facts, load)| rig.connect(name, facts.clone(), load.clone()));
+        rig.settle();
+        rig
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Figures {
+    pub jobs: u64,
+    pub mean_bounded_slowdown: f64,
+    pub mean_wait_s: f64,
+    pub max_wait_s: f64,
+    pub slot_seconds: f64,
+}
+
+impl Figures {
+    fn add(&mut self, wait: f64, run: f64, slots: u32) {
+        self.jobs += 1;
+        let slowdown = ((wait + run) / run.max(SLOWDOWN_FLOOR_S)).max(1.0);
+        self.mean_bounded_slowdown += (slowdown - self.mean_bounded_slowdown) / self.jobs as f64;
+        self.mean_wait_s += (wait - self.mean_wait_s) / self.jobs as f64;
+        self.max_wait_s = self.max_wait_s.max(wait);
+        self.slot_seconds += run * f64::from(slots);
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct UserFigures {
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// Of all the slot-seconds used, from 0 to 1.
+    pub share: f64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Outcome {
+    #[serde(flatten)]
+    pub figures: Figures,
+    pub slots: u64,
+    /// From the first submission to the last end, from 0 to 1.
+    pub utilisation: f64,
+    /// Jobs that the cluster refused, or that could never run on it.
+    pub refused: u64,
+    pub first_refusal: Option<String>,
+    /// Jobs that were accepted and still waited at the end.
+    pub never_started: u64,
+    pub users: BTreeMap<Name, UserFigures>,
+}
+
+/// `progress` is told how many jobs have been submitted.
+pub fn replay(site: &Site, jobs: &[TracedJob], mut progress: impl FnMut(u64)) -> Outcome {
+    let mut coming: VecDeque<&TracedJob> = jobs.iter().collect();
+    coming.make_contiguous().sort_by_key(|job| job.submitted);
+    let begin = coming.front().map(|job| job.submitted).unwrap_or_default();
+    let mut rig = site.rig(begin);
+    let mut outcome = Outcome { slots: slots(&mut rig), ..Outcome::default() };
+    let (mut waiting, mut ends) = (BTreeMap::<JobId, &TracedJob>::new(), BTreeSet::<(Timestamp, JobId)>::new());
+    let mut last_event = begin;
+
+    loop {
+        let event = coming.front().map(|job| job.submitted).into_iter().chain(ends.first().map(|end| end.0)).min();
+        let timer = rig
+            .cluster
+            .next_wake()
+            .filter(|&time| !waiting.is_empty() && (event.is_some() || time < last_event + LAST_CHANCE));
+        let Some(now) = event.into_iter().chain(timer).min() else { break };
+        last_event = if event == Some(now) { now } else { last_event };
+        rig.set_time(now);
+        while let Some(&(_, job)) = ends.first().filter(|end| end.0 <= now) {
+            ends.pop_first();
+            rig.finish((job, 1));
+        }
+        let arrivals: Vec<&TracedJob> = coming.drain(..coming.partition_point(|job| job.submitted <= now)).collect();
+        for job in &arrivals {
+            let spec = JobSpec {
+                name: Name::new_static("traced"),
+                demand: Arc::new(job.demand.clone()),
+                ..JobSpec::default()
+            };
+            rig.send(
+                job.owner.clone(),
+                Request::Submit(Box::new(Submission { spec, must_fit: true, ..Submission::default() })),
+            );
+        }
+        let answers = rig
+            .settle()
+            .effects
+            .into_iter()
+            .filter_map(|effect| if let Effect::Respond(_, response) = effect { Some(response) } else { None });
+        for (job, answer) in arrivals.into_iter().zip(answers) {
+            match answer {
+                Response::Reply(reply) => waiting.extend(if let Reply::Submit(submitted) = *reply {
+                    Some((submitted.job, job))
+                } else {
+                    None
+                }),
+                Response::Refusal(refusal) => {
+                    outcome.refused += 1;
+                    outcome.first_refusal.get_or_insert_with(|| refusal.to_string());
+                }
+                Response::Notice(_) => {}
+            }
+        }
+        for run in rig.started.drain(..) {
+            let Some(job) = waiting.remove(&run.attempt.job) else { continue };
+            let is_limited = Setting::find(&run.demand.hard, "h_rt").is_some();
+            let length = if is_limited { job.run.min(run.expected) } else { job.run };
+            ends.insert((now + length, run.attempt.job));
+            for figures in [&mut outcome.figures, &mut outcome.users.entry(job.owner.user.clone()).or_default().figures]
+            {
+                figures.add((now - job.submitted).seconds_f64(), length.seconds_f64(), run.allocation.slots());
+            }
+        }
+        progress((jobs.len() - coming.len()) as u64);
+    }
+
+    let (used, offered) = (outcome.figures.slot_seconds, outcome.slots as f64 * (last_event - begin).seconds_f64());
+    outcome.users.values_mut().for_each(|user| user.share = user.figures.slot_seconds / used.max(1.0));
+    Outcome { utilisation: used / offered.max(1.0), never_started: waiting.len() as u64, ..outcome }
+}
+
+/// On each host, its queues' slots, as far as the host's own `slots` allows.
+fn slots(rig: &mut Rig) -> u64 {
+    let query = model::api::StatusQuery { queues: true, ..Default::default() };
+    let Ok(Reply::Status(status)) = rig.ask("root", Request::Status(Box::new(query))) else { return 0 };
+    let mut by_host: BTreeMap<Name, u64> = BTreeMap::new();
+    status
+        .queues
+        .into_iter()
+        .for_each(|queue| *by_host.entry(queue.instance.host).or_default() += u64::from(queue.slots));
+    let cap =
+        |host: &Name| Setting::find(&rig.cluster.config().exec_hosts.get(host)?.complex_values, "slots")?.parse().ok();
+    by_host.iter().map(|(host, &slots)| slots.min(cap(host).unwrap_or(slots))).sum()
+}

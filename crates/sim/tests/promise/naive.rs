@@ -1,0 +1,204 @@
+//! The checker. It shares nothing with the scheduler: it adds everything up afresh, and tries every allocation.
+
+use std::collections::BTreeMap;
+
+use model::config::AllocationRule;
+use model::job::Allocation;
+use model::reason::{Origin, Shortfall, Stage};
+use model::{Amount, Value};
+
+use crate::plan::{Ask, PES, Plan, USERS};
+
+/// A task's slots, by place.
+#[derive(Clone, Debug)]
+pub struct Held {
+    pub ask: Ask,
+    pub slots: Vec<u32>,
+    pub master: usize,
+}
+
+impl Held {
+    pub fn of(plan: &Plan, ask: &Ask, allocation: &Allocation) -> Self {
+        let slots = plan.places.iter().map(|place| {
+            allocation.parts.iter().filter(|part| part.instance == place.name()).map(|part| part.slots).sum()
+        });
+        Self {
+            ask: ask.clone(),
+            slots: slots.collect(),
+            master: plan.places.iter().position(|place| place.name() == *allocation.master()).unwrap(),
+        }
+    }
+
+    fn on_host(&self, plan: &Plan, host: usize) -> u32 {
+        plan.places.iter().zip(&self.slots).filter(|(place, _)| place.host == host).map(|(_, slots)| slots).sum()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Pool {
+    Queue(usize),
+    HostSlots(usize),
+    Memory(usize),
+    Gpus(usize),
+    /// An exclusive task takes all of it.
+    Company(usize),
+    Licences,
+    Pe(usize),
+    UserSlots(&'static str),
+    UserMemory(&'static str, usize),
+}
+
+const ALL_COMPANY: u32 = 1000;
+
+pub struct Ledger {
+    plan: Plan,
+    used: BTreeMap<Pool, u32>,
+}
+
+impl Ledger {
+    pub fn now(plan: &Plan, running: &[Held]) -> Self {
+        let mut ledger = Self { plan: plan.clone(), used: BTreeMap::new() };
+        for (pool, amount) in running.iter().flat_map(|held| ledger.takes(held)).collect::<Vec<_>>() {
+            *ledger.used.entry(pool).or_default() += amount;
+        }
+        ledger
+    }
+
+    pub fn idle(plan: &Plan) -> Self {
+        let mut ledger = Self::now(plan, &[]);
+        ledger.plan.places.iter_mut().for_each(|place| place.disabled = false);
+        ledger
+    }
+
+    fn capacity(&self, pool: Pool) -> u32 {
+        let plan = &self.plan;
+        match pool {
+            Pool::Queue(place) => plan.places[place].slots,
+            Pool::HostSlots(host) => plan.hosts[host].slots,
+            Pool::Memory(host) => plan.hosts[host].memory,
+            Pool::Gpus(host) => plan.hosts[host].gpus,
+            Pool::Company(_) => ALL_COMPANY,
+            Pool::Licences => plan.licences,
+            Pool::Pe(_) => plan.pe_slots,
+            Pool::UserSlots(_) => plan.slots_per_user.unwrap_or(u32::MAX),
+            Pool::UserMemory(..) => plan.memory_per_user_and_host.unwrap_or(u32::MAX),
+        }
+    }
+
+    fn used(&self, pool: Pool) -> u32 {
+        self.used.get(&pool).copied().unwrap_or(0)
+    }
+
+    fn takes(&self, held: &Held) -> Vec<(Pool, u32)> {
+        let (ask, total) = (&held.ask, held.slots.iter().sum());
+        let mut takes = vec![(Pool::Licences, ask.licences), (Pool::UserSlots(ask.user), total)];
+        takes.extend(ask.pe.map(|pe| (Pool::Pe(pe), total)));
+        takes.extend(held.slots.iter().enumerate().map(|(place, &slots)| (Pool::Queue(place), slots)));
+        for (host, slots) in (0..self.plan.hosts.len())
+            .map(|host| (host, held.on_host(&self.plan, host)))
+            .filter(|(_, slots)| *slots > 0)
+        {
+            takes.extend([
+                (Pool::HostSlots(host), slots),
+                (Pool::Memory(host), slots * ask.memory),
+                (Pool::Gpus(host), ask.gpus),
+            ]);
+            takes.extend([
+                (Pool::UserMemory(ask.user, host), slots * ask.memory),
+                (Pool::Company(host), if ask.exclusive { ALL_COMPANY } else { 1 }),
+            ]);
+        }
+        takes
+    }
+
+    pub fn assert_not_overbooked(&self) {
+        self.used
+            .iter()
+            .for_each(|(&pool, &used)| assert!(used <= self.capacity(pool), "{pool:?} is overbooked: {:?}", self.plan));
+    }
+
+    pub fn allows(&self, held: &Held) -> bool {
+        let (plan, ask) = (&self.plan, &held.ask);
+        let by_host: Vec<u32> =
+            (0..plan.hosts.len()).map(|host| held.on_host(plan, host)).filter(|&slots| slots > 0).collect();
+        let has_shape = match ask.pe.map(|pe| PES[pe].1) {
+            None | Some(AllocationRule::OneHost) => by_host.len() == 1,
+            Some(AllocationRule::PerHost(each)) => by_host.iter().all(|&slots| slots == each),
+            Some(_) => true,
+        };
+        let admits = |place: &crate::plan::Place| {
+            !place.disabled
+                && ask.queue.is_none_or(|queue| queue == place.queue)
+                && ask.rack.is_none_or(|rack| rack == plan.hosts[place.host].rack)
+                && (place.queue != "b" || ask.user == USERS[0])
+        };
+        has_shape
+            && (ask.slots.0..=ask.slots.1).contains(&by_host.iter().sum())
+            && plan.places.iter().zip(&held.slots).all(|(place, &slots)| slots == 0 || admits(place))
+            && self.takes(held).into_iter().all(|(pool, amount)| self.used(pool) + amount <= self.capacity(pool))
+    }
+
+    pub fn fits(&self, ask: &Ask) -> bool {
+        self.spread(&mut Held { ask: ask.clone(), slots: vec![0; self.plan.places.len()], master: 0 }, 0, ask.slots.1)
+    }
+
+    fn spread(&self, held: &mut Held, place: usize, left: u32) -> bool {
+        if place == held.slots.len() {
+            return held.ask.slots.1 - left >= held.ask.slots.0 && self.allows(held);
+        }
+        (0..=left.min(self.plan.places[place].slots)).any(|slots| {
+            held.slots[place] = slots;
+            self.spread(held, place + 1, left - slots)
+        })
+    }
+
+    /// For a serial task.
+    pub fn first_fit(&self, ask: &Ask) -> Option<Held> {
+        let places = 0..self.plan.places.len();
+        let at = |master| Held {
+            ask: ask.clone(),
+            slots: places.clone().map(|place| u32::from(place == master)).collect(),
+            master,
+        };
+        places.clone().map(at).find(|held| self.allows(held))
+    }
+
+    /// Whether what a stage says of the first instance that it names is so.
+    pub fn bears_out(&self, ask: &Ask, stage: &Stage) -> bool {
+        let at = self.plan.places.iter().position(|place| place.name() == stage.closest[0]).unwrap();
+        let (place, host) = (&self.plan.places[at], self.plan.places[at].host);
+        match &stage.shortfall {
+            Shortfall::NotRequested => ask.queue.is_some_and(|queue| queue != place.queue),
+            Shortfall::UserBarred { by } => {
+                *by == Origin::Queue(place.name()) && place.queue == "b" && ask.user != USERS[0]
+            }
+            Shortfall::Unavailable(model::api::QueueCondition::Disabled) => place.disabled,
+            Shortfall::Mismatch { complex, offered, .. } => {
+                let rack = self.plan.hosts[host].rack;
+                complex == "rack"
+                    && *offered == Value::Number(Amount::whole(rack))
+                    && ask.rack.is_some_and(|wanted| wanted != rack)
+            }
+            Shortfall::Exclusive { job_wants_it, .. } => {
+                *job_wants_it == ask.exclusive
+                    && self.used(Pool::Company(host)) >= if ask.exclusive { 1 } else { ALL_COMPANY }
+            }
+            Shortfall::Consumable { complex, slots, wanted, free, capacity, set_by, .. } => {
+                let (pool, needed) = match (complex.as_str(), set_by) {
+                    ("slots", Origin::Queue(name)) if *name == place.name() => (Pool::Queue(at), *slots),
+                    ("slots", Origin::Host(name)) if *name == place.name().host => (Pool::HostSlots(host), *slots),
+                    ("slots", Origin::Pe(_)) => (Pool::Pe(ask.pe.unwrap()), *slots),
+                    ("slots", Origin::Quota { .. }) => (Pool::UserSlots(ask.user), *slots),
+                    ("mem", Origin::Host(_)) => (Pool::Memory(host), slots * ask.memory),
+                    ("mem", Origin::Quota { .. }) => (Pool::UserMemory(ask.user, host), slots * ask.memory),
+                    ("gpu", Origin::Host(_)) => (Pool::Gpus(host), ask.gpus),
+                    ("lic", Origin::Global) => (Pool::Licences, ask.licences),
+                    _ => return false,
+                };
+                let truth = [needed, self.capacity(pool) - self.used(pool), self.capacity(pool)];
+                [*wanted, *free, *capacity] == truth.map(Amount::whole) && wanted > free && *slots <= ask.slots.1.max(2)
+            }
+            _ => false,
+        }
+    }
+}
