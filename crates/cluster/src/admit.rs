@@ -210,8 +210,8 @@ impl Cluster {
         if !(-1023..=1024).contains(&demand.priority) {
             return invalid(format!("priority {} is not between -1023 and 1024", demand.priority));
         }
-        if demand.priority > before.map_or(0, |before| before.priority.max(0)) {
-            self.require_operator(caller, "raise a job's priority above 0")?;
+        if demand.priority > before.map_or(0, |before| before.priority) {
+            self.require_operator(caller, "raise a job's priority")?;
         }
         if demand.override_tickets != before.map_or(0, |before| before.override_tickets) {
             self.require_operator(caller, "give override tickets")?;
