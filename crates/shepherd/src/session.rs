@@ -98,7 +98,7 @@ fn channels(context: &Context) -> io::Result<(Attachment, JobSide)> {
         return Ok((attachment, JobSide::Terminal(terminal.master)));
     }
     let ((stdin, input), (output, stdout), (errors, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
-    let stderr = if command.merge_stderr { stdout.try_clone()? } else { stderr };
+
     let attachment = Attachment {
         input: Some(owned(stdin.into())?),
         output: owned(stdout.into())?,

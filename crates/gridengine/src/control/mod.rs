@@ -108,6 +108,9 @@ fn subjects(job: JobId, tasks: &Option<TaskSet>) -> impl Iterator<Item = String>
 fn write_refusal(out: &mut dyn Write, refusal: &Refusal) -> io::Result<()> {
     match refusal {
         Refusal::NoSuchJob(_) => writeln!(out, "denied: {refusal}"),
+        Refusal::NoSuchTasks { job, tasks } if tasks.count() == 1 => {
+            writeln!(out, "job \"{job}\" task \"{}\" does not exist", tasks.first)
+        }
         Refusal::NoJobsOf(users) => writeln!(out, "There is no job registered for the following users: {users}"),
         _ => writeln!(out, "{refusal}"),
     }

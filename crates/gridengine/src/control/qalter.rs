@@ -10,9 +10,10 @@ use model::api::{DetailQuery, JobAction, JobDetail, JobKey, Refusal, Selection};
 use model::job::{JobSpec, Payload};
 use model::pattern::Pattern;
 use model::{Bytes, JobId};
+use wire::cell::host_name;
 
 use super::qhold::change_holds;
-use super::{job_refs, require_jobs, write_refusal};
+use super::{job_refs, require_jobs, user_name, write_refusal};
 use crate::options::{CommandLine, Draft, Given, Tool, Validation, notation};
 use crate::{submit, usage};
 
@@ -125,7 +126,7 @@ pub fn qalter(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     if changes_holds && status == 0 {
         let actions = [(holds, JobAction::Hold(holds)), (conduct.release, JobAction::Release(conduct.release))];
         for (_, action) in actions.into_iter().filter(|(kinds, _)| kinds.any()) {
-            status |= change_holds(&mut client, changes.selection.clone(), action, out)?;
+            status |= change_holds(&mut client, changes.selection.clone(), action, out)?.min(1);
         }
     } else if changes_holds {
         bail!("no hold was changed, since another change was refused");
@@ -151,7 +152,19 @@ fn alter(client: &mut Client, changes: &Changes, job: JobId, labels: &[&str], ou
         Ok(())
     })?;
     warnings.iter().for_each(usage::warn);
-    labels.iter().try_for_each(|label| writeln!(out, "modified {label} of job {job}"))?;
+    let demand = &changes.asked.spec.demand;
+    for &label in labels {
+        let number = match label {
+            "scheduling priority" => Some(i64::from(demand.priority)),
+            "job share" => Some(demand.job_share.into()),
+            "override tickets" => Some(demand.override_tickets.into()),
+            _ => None,
+        };
+        match number {
+            Some(number) => writeln!(out, "{}@{} sets {label} of job {job} to {number}", user_name(), host_name()?)?,
+            None => writeln!(out, "modified {label} of job {job}")?,
+        }
+    }
     Ok(0)
 }
 

@@ -6,7 +6,7 @@ use std::io::Write;
 use anyhow::{Context, Result};
 use bstr::BStr;
 use client::Client;
-use model::api::{JobAction, JobOutcome, Selection};
+use model::api::{JobAction, JobOutcome, Refusal, Selection};
 use model::job::HoldKinds;
 
 use super::{HELP, TASKS, USERS, Word, require_jobs, select, subjects, user_name, words, write_refusal};
@@ -14,6 +14,9 @@ use crate::options::notation::HOLDS;
 use crate::usage::{self, Flag};
 
 const FLAGS: &[Flag] = &[Flag::new("-h", "u|o|s", "user (the default), operator or system holds"), HELP, TASKS, USERS];
+
+/// The exit status that Grid Engine has for it.
+const NO_SUCH_JOB: u8 = 3;
 
 pub fn qhold(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     run("qhold [options] job[.tasks],...|all", JobAction::Hold, arguments, out)
@@ -53,7 +56,7 @@ pub(super) fn change_holds(
             JobOutcome::Unchanged { .. } => {}
             JobOutcome::Refused(refusal) => {
                 write_refusal(out, &refusal)?;
-                status = 1;
+                status = status.max(if matches!(refusal, Refusal::NoSuchJob(_)) { NO_SUCH_JOB } else { 1 });
             }
         }
     }

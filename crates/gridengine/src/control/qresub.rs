@@ -13,6 +13,9 @@ use super::require_jobs;
 use crate::options::Tool;
 use crate::submit;
 
+/// The exit status that Grid Engine has for it.
+const NO_SUCH_JOB: u8 = 4;
+
 pub fn qresub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let changes = Changes::read(arguments)?;
     if changes.asked.conduct.help {
@@ -23,7 +26,7 @@ pub fn qresub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let mut client = Client::connect()?;
     let query = DetailQuery { payload: true, script: true, ..DetailQuery::default() };
     let (jobs, any_missing) = changes.jobs(&mut client, query, out)?;
-    let mut status = u8::from(any_missing);
+    let mut status = if any_missing { NO_SUCH_JOB } else { 0 };
     for detail in jobs {
         let mut draft = match original(&detail) {
             Ok((spec, payload)) => changes.applied_to(spec, payload)?,

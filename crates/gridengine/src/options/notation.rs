@@ -97,9 +97,9 @@ pub const PRIORITY: Notation<i32> = Notation {
     show: unless_zero,
 };
 
-/// What sge_types(5) keeps out of a name.
+/// What sge_types(5) keeps out of a name, and blanks, which would shift the columns that clients read.
 pub fn is_barred_in_names(c: char) -> bool {
-    c.is_control() || "/:@\\*?".contains(c)
+    c.is_control() || c.is_whitespace() || "/:@\\*?".contains(c)
 }
 
 pub const JOB_NAME: Notation<Name> = Notation {

@@ -186,7 +186,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-ot", "tickets", &[Qalter], "set override tickets",
         Set(field!("ot", "override tickets", COUNT, demand.override_tickets))),
     row("-p", "priority", JOBS, "from -1023 to 1024; only managers may raise it",
-        Set(field!("p", "priority", PRIORITY, demand.priority))),
+        Set(field!("p", "scheduling priority", PRIORITY, demand.priority))),
     row("-P", "project", JOBS, "assign the job to a project",
         Set(field!("P", "project", OBJECT, demand.project))),
     row("-pe", "name n[-[m]],...", ALL, "request slots of a parallel environment",

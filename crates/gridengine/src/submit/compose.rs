@@ -81,6 +81,10 @@ pub fn complete(draft: &mut Draft, tool: Tool, cell: &Cell, directory: Option<Pa
     if let Some(directory) = &mut command.directory {
         aliases::apply(cell, directory, &mut draft.warnings)?;
     }
+    ensure!(
+        draft.spec.checkpoint_when.is_none() || draft.spec.demand.checkpoint.is_some(),
+        "-c needs a checkpoint environment; name one with -ckpt"
+    );
     command.no_shell &= binary;
     command.terminal = draft.conduct.terminal.unwrap_or(login);
     draft.conduct.binary = Some(binary);
@@ -99,7 +103,7 @@ fn default_name(program: &[u8], binary: bool) -> Name {
     let text = program.to_str_lossy();
     let mut words = text.split(|c: char| binary && (c.is_whitespace() || ";|&<>()\"'".contains(c)));
     let file = words.find_map(|word| word.rsplit('/').find(|part| !part.is_empty())).unwrap_or("job");
-    file.chars().map(|c| if notation::is_barred_in_names(c) || c.is_whitespace() { '_' } else { c }).collect()
+    file.chars().map(|c| if notation::is_barred_in_names(c) { '_' } else { c }).collect()
 }
 
 #[cfg(test)]
