@@ -13,11 +13,13 @@ pub struct CommandLine {
     pub program: Bytes,
     /// From `argv[0]` on.
     pub words: Vec<Bytes>,
+    /// Failing that, the program is looked for in the working directory.
+    pub may_be_local: bool,
 }
 
 impl CommandLine {
     pub fn new(words: Vec<Bytes>) -> Self {
-        Self { program: words.first().cloned().unwrap_or_default(), words }
+        Self { program: words.first().cloned().unwrap_or_default(), words, may_be_local: false }
     }
 }
 
@@ -74,14 +76,14 @@ impl Context<'_> {
     pub fn command_line(&self) -> CommandLine {
         let (shell, mut words) = (self.shell(), self.job_words());
         if self.is_login() {
-            return CommandLine { words: vec![login_name(&shell)], program: shell };
+            return CommandLine { words: vec![login_name(&shell)], program: shell, may_be_local: false };
         }
         let Some(script) = &self.payload.script else {
-            return CommandLine::new(if self.payload.command.no_shell {
-                words
+            return if self.payload.command.no_shell {
+                CommandLine { may_be_local: true, ..CommandLine::new(words) }
             } else {
-                vec![shell, "-c".into(), bstr::join(" ", words).into()]
-            });
+                CommandLine::new(vec![shell, "-c".into(), bstr::join(" ", words).into()])
+            };
         };
         if let Some(interpreter) =
             interpreter(script).filter(|_| self.launch.shell_start_mode == ShellStartMode::UnixBehavior)
@@ -92,7 +94,7 @@ impl Context<'_> {
             words[0] = "-s".into();
         }
         let name = if self.is_login_shell(&shell) { login_name(&shell) } else { shell.clone() };
-        CommandLine { program: shell, words: [vec![name], words].concat() }
+        CommandLine { program: shell, words: [vec![name], words].concat(), may_be_local: false }
     }
 }
 

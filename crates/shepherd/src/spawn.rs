@@ -162,7 +162,11 @@ impl Process<'_> {
             .collect::<Result<Vec<_>, _>>()?;
         let search = variables.get(b"PATH".as_bstr()).filter(|_| !line.program.contains(&b'/'));
         let places = search.map_or(vec![line.program.to_vec()], |search| {
-            search.split_str(":").map(|place| [place, b"/", &line.program].concat()).collect()
+            search
+                .split_str(":")
+                .chain(line.may_be_local.then_some(&b"."[..]))
+                .map(|place| [place, b"/", &line.program].concat())
+                .collect()
         });
         let places = places.into_iter().map(text).collect::<Result<Vec<_>, _>>()?;
 
