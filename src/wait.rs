@@ -53,7 +53,7 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Result<u8> {
     while unsettled > 0 {
         let left = deadline.map_or(TICK, |deadline| deadline.saturating_duration_since(Instant::now()).min(TICK));
         match watcher.next(Some(left))? {
-            Some(Notice::Ended { job, tasks, status, failure }) => {
+            Some(Notice::Ended { job, tasks, status, failure, .. }) => {
                 let Some(tally) = tallies.get_mut(&job).filter(|tally| !tally.settled) else { continue };
                 let (tasks, is_failure) = tally.record(&tasks, status, failure.as_ref());
                 failed += if is_failure { tasks } else { 0 };

@@ -36,6 +36,11 @@ impl Watcher {
         self.reported.is_empty()
     }
 
+    /// False from the moment an outage is noticed until [`Self::next`] has connected again.
+    pub fn is_subscribed(&self) -> bool {
+        self.subscribed
+    }
+
     /// Submits and watches in one exchange.
     pub fn submit(&mut self, submission: Submission) -> Result<Submitted> {
         let connection = self.client.generation();
@@ -103,18 +108,19 @@ impl Watcher {
                 tasks,
                 status: record.status,
                 failure: record.failure.clone(),
+                record: Some(record.clone()),
             });
         }
         if !never_ran.is_empty() {
             let failure = self.client.events(job)?.into_iter().rev().find_map(deletion);
-            self.backlog.push_back(Notice::Ended { job, tasks: never_ran, status: None, failure });
+            self.backlog.push_back(Notice::Ended { job, tasks: never_ran, status: None, failure, record: None });
         }
         Ok(())
     }
 
     fn unreported(&mut self, notice: Notice) -> Option<Notice> {
         match notice {
-            Notice::Ended { job, tasks, status, failure } => {
+            Notice::Ended { job, tasks, status, failure, record } => {
                 let reported = self.reported.get_mut(&job)?;
                 let tasks = match tasks.first() {
                     Some(task) if tasks.len() == 1 && !reported.contains(task) => {
@@ -127,7 +133,7 @@ impl Watcher {
                         fresh
                     }
                 };
-                (!tasks.is_empty()).then_some(Notice::Ended { job, tasks, status, failure })
+                (!tasks.is_empty()).then_some(Notice::Ended { job, tasks, status, failure, record })
             }
             Notice::Gone(job) => self.reported.remove(&job).map(|_| Notice::Gone(job)),
             other => Some(other),

@@ -145,7 +145,8 @@ impl Cluster {
         let (id, task) = key;
         let (Some(run), Some(job)) = (self.runs.get(&key).cloned(), self.jobs.get(id).cloned()) else { return };
         let (failure, fate, blames_queue) = self.judge(&job, &run, &exit);
-        let fate = if job.spec.interactive { Fate::Over } else { fate };
+        let is_last = job.spec.interactive || (job.spec.no_error_state && matches!(fate, Fate::Error));
+        let fate = if is_last { Fate::Over } else { fate };
         self.runs.remove(&key);
         self.jobs.count_running(id, -1);
         self.scheduler.release(key, exit.status.map(|_| exit.ended - exit.started));
@@ -173,7 +174,7 @@ impl Cluster {
         let tasks = TaskSet::from(TaskRange { first: task, last: task, step });
         drop(job);
         let restart = match fate {
-            Fate::Over => return self.end_tasks(id, &tasks, record.status, record.failure.clone()),
+            Fate::Over => return self.end_tasks(id, &tasks, record.failure.clone(), Some(record)),
             Fate::Requeue(restart) => restart,
             Fate::Error => run.restart,
         };
@@ -253,11 +254,12 @@ impl Cluster {
         if let Some(job) = self.jobs.edit(id) {
             job.waiting = job.waiting.without(tasks);
         }
-        self.end_tasks(id, tasks, None, Some(Failure::Deleted { by }));
+        self.end_tasks(id, tasks, Some(Failure::Deleted { by }), None);
     }
 
     /// The tasks are neither waiting nor running any more.
-    fn end_tasks(&mut self, id: JobId, tasks: &TaskSet, status: Option<ExitStatus>, failure: Option<Failure>) {
+    fn end_tasks(&mut self, id: JobId, tasks: &TaskSet, failure: Option<Failure>, record: Option<Arc<Record>>) {
+        let status = record.as_ref().and_then(|record| record.status);
         let Some(job) = self.jobs.edit(id) else { return };
         if failure.is_some() || status != Some(ExitStatus::Code(0)) {
             match tasks.first().filter(|_| tasks.len() == 1) {
@@ -273,7 +275,7 @@ impl Cluster {
         job.errors.retain(|&task, _| !tasks.contains(task));
         job.retries.retain(|&task, _| !tasks.contains(task));
         self.jobs.closing.insert(id);
-        self.notify(id, || Notice::Ended { job: id, tasks: tasks.clone(), status, failure });
+        self.notify(id, || Notice::Ended { job: id, tasks: tasks.clone(), status, failure, record });
         self.tasks_ended(id, tasks);
     }
 

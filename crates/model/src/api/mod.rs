@@ -14,7 +14,7 @@ pub use history::*;
 pub use refusal::*;
 pub use status::*;
 
-use crate::accounting::{ExitStatus, Failure};
+use crate::accounting::{ExitStatus, Failure, Record};
 use crate::config::{Config, Edit};
 use crate::job::{HoldKinds, JobSpec, Owner, Payload};
 use crate::reason::{Fit, Vacancy};
@@ -197,6 +197,9 @@ pub enum Notice {
         tasks: TaskSet,
         status: Option<ExitStatus>,
         failure: Option<Failure>,
+        /// Nothing for tasks that ended while they waited.
+        #[serde(default, skip_serializing_if = "is_default")]
+        record: Option<Arc<Record>>,
     },
     /// A task has entered the error state, and waits for someone to clear or delete it.
     Error {

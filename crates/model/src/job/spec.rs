@@ -48,6 +48,12 @@ pub struct JobSpec {
     /// Overrides the checkpoint environment's occasions.
     #[serde(skip_serializing_if = "is_default")]
     pub checkpoint_when: Option<CheckpointWhen>,
+    /// A task that would enter the error state ends instead.
+    #[serde(skip_serializing_if = "is_default")]
+    pub no_error_state: bool,
+    /// The DRMAA session that submitted it, by which a later process finds it again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub session: Option<Name>,
 }
 
 impl JobSpec {
