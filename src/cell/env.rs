@@ -3,15 +3,21 @@
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use wire::Cell;
 
-/// The variables that name a cell, besides `PATH`.
-pub fn variables(cell: &Cell) -> io::Result<Vec<(&'static str, OsString)>> {
+/// `libdrmaa.so`, if it is installed beside the binary or in `../lib`.
+pub fn drmaa_library() -> io::Result<Option<PathBuf>> {
     let binary = std::env::current_exe()?;
     let places =
         [binary.with_file_name("libdrmaa.so"), binary.ancestors().nth(2).unwrap_or(&binary).join("lib/libdrmaa.so")];
-    let library = places.into_iter().find(|path| path.exists()).map(|path| ("DRMAA_LIBRARY_PATH", path.into()));
+    Ok(places.into_iter().find(|path| path.exists()))
+}
+
+/// The variables that name a cell, besides `PATH`.
+pub fn variables(cell: &Cell) -> io::Result<Vec<(&'static str, OsString)>> {
+    let library = drmaa_library()?.map(|path| ("DRMAA_LIBRARY_PATH", path.into()));
     let own = [
         (wire::cell::ROOT_VARIABLE, cell.root().into()),
         ("SGE_ROOT", cell.root().into()),

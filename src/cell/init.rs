@@ -10,6 +10,8 @@ use nix::unistd::{getegid, geteuid};
 use wire::Cell;
 use wire::manifest::{self, Manifest, make_directory, replace};
 
+const DRMAA_HEADER: (&str, &str) = ("include/drmaa.h", include_str!("../../crates/drmaa/include/drmaa.h"));
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The master's host, by a name at which the other hosts reach it
@@ -67,9 +69,18 @@ pub fn install(cell: &Cell) -> anyhow::Result<()> {
     for name in gridengine::COMMANDS.iter().map(|(name, _)| *name).chain(["gridmill"]) {
         link(&binary, &commands.join(name)).with_context(|| format!("cannot link {name} in {}", commands.display()))?;
     }
-    let (library, functions) = (cell.root().join(SHELL_LIBRARY.0), SHELL_LIBRARY.1.into());
-    library.parent().map_or(Ok(()), |directory| make_directory(directory, 0o755))?;
-    for (path, text) in [(cell.common("settings.sh"), super::env::exports(cell)?), (library, functions)] {
+    if let Some(library) = super::env::drmaa_library()? {
+        let directory = cell.root().join("lib").join(wire::ARCH);
+        make_directory(&directory, 0o755)?;
+        // The linker asks for the first name, and the loader for the second.
+        for name in ["libdrmaa.so", "libdrmaa.so.1.0"] {
+            link(&library, &directory.join(name))
+                .with_context(|| format!("cannot link {name} in {}", directory.display()))?;
+        }
+    }
+    let shipped = [SHELL_LIBRARY, DRMAA_HEADER].map(|(path, text)| (cell.root().join(path), text.into()));
+    for (path, text) in shipped.into_iter().chain([(cell.common("settings.sh"), super::env::exports(cell)?)]) {
+        path.parent().map_or(Ok(()), |directory| make_directory(directory, 0o755))?;
         if !std::fs::read(&path).is_ok_and(|old| old == text) {
             replace(&path, &text, 0o644)?;
         }

@@ -8,8 +8,9 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
-pub use entry::Entry;
 use model::accounting::Record;
+
+pub use entry::{Entry, RUSAGE};
 
 /// What a new accounting file opens with.
 pub const HEADER: &str = "# Version: 8.1.9\n# \n# Written by Gridmill in the format of accounting(5).\n# \n";

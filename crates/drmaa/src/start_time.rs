@@ -1,0 +1,100 @@
+//! `[[[[CC]YY/]MM/]DD] hh:mm[:ss] [{-|+}UU:uu]`: the first such time that has not passed.
+
+use bstr::{BStr, ByteSlice};
+use client::clock;
+use jiff::ToSpan;
+use jiff::civil::{Date, Time};
+use jiff::tz::{Offset, TimeZone};
+use model::Timestamp;
+
+use crate::error::{Code, Result};
+
+/// The 29th of February may be eight years away.
+const MOST_STEPS: i16 = 9;
+
+pub fn resolve(text: &BStr, now: Timestamp, local: &TimeZone) -> Result<Timestamp> {
+    let form = "[[[[CC]YY/]MM/]DD] hh:mm[:ss] [{-|+}UU:uu]";
+    let time = text.to_str().ok().and_then(|text| first_match(text, now, local));
+    time.ok_or_else(|| Code::AttributeFormat.because(format_args!("{text:?} is no start time; write {form}")))
+}
+
+fn numbers(text: &str, separator: char) -> Option<Vec<i16>> {
+    let number = |part: &str| part.parse().ok().filter(|_| part.bytes().all(|byte| byte.is_ascii_digit()));
+    text.split(separator).map(number).collect()
+}
+
+fn small(number: i16) -> Option<i8> {
+    number.try_into().ok()
+}
+
+fn fixed_zone(sign: i32, text: &str) -> Option<TimeZone> {
+    let [hours, minutes @ 0..60] = numbers(text.trim(), ':')?[..] else { return None };
+    let seconds = sign * (i32::from(hours) * 3600 + i32::from(minutes) * 60);
+    Some(TimeZone::fixed(Offset::from_seconds(seconds).ok()?))
+}
+
+fn first_match(text: &str, now: Timestamp, local: &TimeZone) -> Option<Timestamp> {
+    let (text, zone) = match text.split_once(['+', '-']) {
+        Some((before, offset)) => (before, fixed_zone(if text.contains('-') { -1 } else { 1 }, offset)?),
+        None => (text, local.clone()),
+    };
+    let (date, time) = match text.split_whitespace().collect::<Vec<_>>()[..] {
+        [time] => (Vec::new(), time),
+        [date, time] => (numbers(date, '/')?, time),
+        _ => return None,
+    };
+    let (hour, minute, second) = match numbers(time, ':')?[..] {
+        [hour, minute] => (hour, minute, 0),
+        // A leap second is allowed, and the clock has none.
+        [hour, minute, second @ 0..=61] => (hour, minute, second.min(59)),
+        _ => return None,
+    };
+    let time = Time::new(small(hour)?, small(minute)?, small(second)?, 0).ok()?;
+    let today = zone.to_datetime(clock::instant(now)).date();
+    let on = |year, month, day| Date::new(year, small(month)?, small(day)?).ok();
+    let at = |date: Date| Some(Timestamp(zone.to_timestamp(date.to_datetime(time)).ok()?.as_millisecond()));
+    if let [year @ (100..), month, day] = date[..] {
+        return at(on(year, month, day)?);
+    }
+    let candidate = |step: i16| match date[..] {
+        [] => today.checked_add(step.days()).ok(),
+        [day] => today.checked_add(step.months()).ok().and_then(|later| on(later.year(), later.month().into(), day)),
+        [month, day] => on(today.year() + step, month, day),
+        [year, month, day] => on((today.year() / 100 + step) * 100 + year, month, day),
+        _ => None,
+    };
+    (0..MOST_STEPS).filter_map(candidate).filter_map(at).find(|time| time.seconds() >= now.seconds())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolved(text: &str) -> Option<String> {
+        let now = Timestamp("2030-01-31T12:00:00Z".parse::<jiff::Timestamp>().unwrap().as_millisecond());
+        resolve(text.into(), now, &TimeZone::UTC).ok().map(|time| clock::instant(time).to_string())
+    }
+
+    #[test]
+    fn what_is_left_out_comes_from_the_next_occasion() {
+        let cases = [
+            ("12:00", "2030-01-31T12:00:00Z"),
+            ("11:59:59", "2030-02-01T11:59:59Z"),
+            ("30 08:00", "2030-03-30T08:00:00Z"),
+            ("02/29 08:00", "2032-02-29T08:00:00Z"),
+            ("31/05/06 07:08:09", "2031-05-06T07:08:09Z"),
+            ("2002/09/03 16:47:27 -07:00", "2002-09-03T23:47:27Z"),
+            ("13:30 +02:00", "2030-02-01T11:30:00Z"),
+        ];
+        for (text, time) in cases {
+            assert_eq!(resolved(text).as_deref(), Some(time), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_is_no_time_is_refused() {
+        for text in ["", "noon", "24:00", "32 08:00", "2031/02/29 08:00", "1/2/3/4 08:00", "08:00 +1", "08:00 +99:00"] {
+            assert_eq!(resolved(text), None, "{text}");
+        }
+    }
+}
