@@ -48,10 +48,11 @@ int main(int count, char **arguments) {
         submit("2", "");
         UNTIL(polled("1") == DRMAA_PS_DONE && polled("2") == DRMAA_PS_RUNNING);
     } else {
-        CHECK(polled("1") == DRMAA_PS_DONE && polled("2") == DRMAA_PS_RUNNING);
+        /* An invalid job is a finished one. */
+        FAILS(CALL(drmaa_job_ps, "1", &state), INVALID_JOB, "1");
+        CHECK(polled("2") == DRMAA_PS_RUNNING);
         OK(CALL(drmaa_control, "2", DRMAA_CONTROL_TERMINATE));
-        UNTIL(polled("2") == DRMAA_PS_FAILED);
-        FAILS(CALL(drmaa_control, "1", DRMAA_CONTROL_TERMINATE), INVALID_JOB, "1");
-        FAILS(CALL(drmaa_job_ps, "3", &state), INVALID_JOB, "3");
+        UNTIL(CALL(drmaa_job_ps, "2", &state) == DRMAA_ERRNO_INVALID_JOB);
+        FAILS(CALL(drmaa_control, "2", DRMAA_CONTROL_TERMINATE), INVALID_JOB, "2");
     }
 }

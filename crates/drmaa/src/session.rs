@@ -107,14 +107,16 @@ impl Session {
         Ok((submitted.job, spec.array))
     }
 
-    /// Any job's state, whoever submitted it and however long ago, unless this session has reaped it.
+    /// The state of any job in the queue, or of one of this session's that it has not reaped.
     pub fn state(&self, handle: Handle) -> Result<State> {
-        match self.room.read(|ledger| ledger.standing(handle)) {
+        let finished = match self.room.read(|ledger| ledger.standing(handle)) {
             Standing::Ended(ending) => return Ok(Outcome::of(ending.as_deref()).into()),
             Standing::Reaped => return Err(handle.unknown("has been reaped")),
-            Standing::Foreign | Standing::Unfinished => {}
-        }
-        let query = DetailQuery { selection: Selection::job(handle.job), finished: true, ..DetailQuery::default() };
+            Standing::Unfinished => true,
+            // Clients learn that another session's job is over from its being invalid.
+            Standing::Foreign => false,
+        };
+        let query = DetailQuery { selection: Selection::job(handle.job), finished, ..DetailQuery::default() };
         let details = self.pool.ask(|client| client.details(query.clone()))?;
         let view = &details.jobs.first().ok_or_else(|| handle.unknown("does not exist"))?.view;
         let spec = &view.job.spec;
