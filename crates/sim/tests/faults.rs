@@ -1,0 +1,23 @@
+//! No job is lost, doubled or stuck. `SEEDS=20000 cargo test --release -p gridmill-sim --test faults` tries more.
+
+use gridmill_sim::faults::{Sabotage, run};
+
+#[test]
+fn every_acknowledged_job_ends_exactly_once() {
+    let seeds = std::env::var("SEEDS").map_or(200, |count| count.parse().unwrap());
+    let mut totals = [0; 3];
+    for seed in 0..seeds {
+        let summary = run(seed, None).unwrap_or_else(|problem| panic!("seed {seed}: {problem}"));
+        totals = [totals[0] + summary.jobs, totals[1] + summary.attempts, totals[2] + summary.faults];
+    }
+    println!("{seeds} seeds: {totals:?} jobs, attempts and faults");
+    assert!(totals.iter().all(|&total| total as u64 > 10 * seeds));
+}
+
+#[test]
+fn the_checkers_notice_a_broken_rule() {
+    for sabotage in [Sabotage::ActBeforeCommit, Sabotage::ForgetShepherds, Sabotage::ReportExitsOnce] {
+        let found = (0..50).find_map(|seed| run(seed, Some(sabotage)).err());
+        println!("{sabotage:?}: {}", found.expect("no checker noticed"));
+    }
+}
