@@ -17,6 +17,13 @@ use crate::{Cluster, Reader, invalid};
 /// How many tasks in error, and how many predecessors, the reasons of one job spell out.
 const SPELLED_OUT: usize = 100;
 
+/// Finding a job's place in the line costs a walk along it. Once one request has had many, equal jobs share a fit.
+#[derive(Default)]
+struct Fits {
+    by_claim: std::collections::HashMap<scheduler::Claim, model::reason::Fit>,
+    worked_out: usize,
+}
+
 impl Cluster {
     pub(crate) fn status(&mut self, mut query: StatusQuery) -> Result<Status, Refusal> {
         self.check_filter(&mut query)?;
@@ -95,7 +102,7 @@ impl Cluster {
     pub(crate) fn details(&mut self, query: &DetailQuery, reader: &Reader) -> Details {
         self.offer_changed_jobs();
         let mut details = Details { now: self.now, ..Details::default() };
-        let mut listing = self.scheduler.listing();
+        let (mut listing, mut fits) = (self.scheduler.listing(), Fits::default());
         for selected in self.select(&query.selection, &Name::new_static("*")) {
             let job = match selected.and_then(|(id, _)| self.jobs.require(id).cloned()) {
                 Ok(job) => job,
@@ -107,7 +114,8 @@ impl Cluster {
             let by_task = Predecessor { job: job.id, condition: Condition::TaskEnded };
             let waits_by_task = |id: &_| self.jobs.get(*id).is_some_and(|other| other.predecessors.contains(&by_task));
             let (task_successors, successors) = self.successors_of(job.id).into_iter().partition(waits_by_task);
-            let waiting = (query.reasons && !job.waiting.is_empty()).then(|| Box::new(self.why_waiting(&job)));
+            let waiting =
+                (query.reasons && !job.waiting.is_empty()).then(|| Box::new(self.why_waiting(&job, &mut fits)));
             let private = reader.may_read(&job);
             details.jobs.push(JobDetail {
                 view: self.view(job, &mut listing, true),
@@ -121,7 +129,7 @@ impl Cluster {
         details
     }
 
-    fn why_waiting(&mut self, job: &Job) -> Waiting {
+    fn why_waiting(&mut self, job: &Job, fits: &mut Fits) -> Waiting {
         let errors = job
             .errors
             .iter()
@@ -143,7 +151,15 @@ impl Cluster {
         let at_limit = self.task_limit(job).filter(|&(_, limit)| self.jobs.running(job.id) >= limit);
         blockers.extend(at_limit.map(|(setting, limit)| Blocker::RunningTasks { setting: setting.into(), limit }));
 
-        let mut waiting = self.scheduler.explain(job.id, &claim(job), job.submitted);
+        let mut waiting = match fits.by_claim.get(&claim(job)).filter(|_| fits.worked_out >= SPELLED_OUT) {
+            Some(fit) => Waiting { fit: fit.clone(), ..Waiting::default() },
+            None => {
+                let waiting = self.scheduler.explain(job.id, &claim(job), job.submitted);
+                fits.worked_out += 1;
+                fits.by_claim.insert(claim(job), waiting.fit.clone());
+                waiting
+            }
+        };
         if job.ready().is_empty() || start_time.is_some() || at_limit.is_some() {
             (waiting.forecast, waiting.ahead, waiting.first_ahead) = (None, 0, Vec::new());
         }

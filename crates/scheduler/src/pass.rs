@@ -24,7 +24,7 @@ impl Scheduler {
     pub fn pass(&mut self, budget: usize) -> Vec<Placement> {
         self.compile();
         let mut placements = Vec::new();
-        if !self.unsettled || self.availability.open.is_empty() || self.classes.waiting.is_empty() {
+        if !self.unsettled || self.availability.open.is_empty() || !self.wake_any_class() {
             (self.unsettled, self.promised_at) = (false, None);
             return placements;
         }
@@ -48,6 +48,17 @@ impl Scheduler {
         self.unsettled = placements.len() == budget || !placements.is_empty() && !self.promises.is_empty();
         self.promised_at = (!self.promises.is_empty()).then_some(self.now);
         placements
+    }
+
+    /// While every class sleeps, nothing needs ranking.
+    fn wake_any_class(&mut self) -> bool {
+        let waiting = std::mem::take(&mut self.classes.waiting);
+        let mut wakes = |&id: &ClassId| {
+            self.classes[id].memory.as_mut().is_none_or(|memory| memory.wake(&self.availability, &self.counters))
+        };
+        let any = waiting.iter().any(&mut wakes);
+        self.classes.waiting = waiting;
+        any
     }
 
     /// The classes that have jobs, the highest rank on top.
