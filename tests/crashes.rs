@@ -104,3 +104,24 @@ fn a_submission_that_is_sent_again_makes_one_job() {
     cluster.ok("gridmill up");
     assert_eq!((submit(), cluster.ok("qstat | grep -c once").as_str()), (first, "1"));
 }
+
+#[test]
+fn a_store_that_cannot_be_written_refuses_work_loses_nothing_and_heals() {
+    let cluster = Cluster::unstarted();
+    cluster.write("job", WAITS);
+    cluster.ok(&format!("trap '' XFSZ; '{}' up; qsub -cwd job", common::BINARY));
+    cluster.until("test -s pid.1");
+    let limit_files =
+        |bytes| cluster.ok(&format!("prlimit --fsize={bytes}: --pid $(cat $GRIDMILL_ROOT/private/master.lock)"));
+    limit_files("1");
+    cluster.ok("touch go.1");
+    cluster.until("qstat 2>&1 | grep -q 'qmaster.*store'");
+    assert!(cluster.sh("qconf -am eve").err.contains("store"));
+    limit_files("unlimited");
+    cluster.drain();
+    assert_eq!(
+        (cluster.accounted(1, "exit_status").as_str(), cluster.ok("qconf -sm | grep -cx eve || true").as_str()),
+        ("5", "0")
+    );
+    cluster.ok("qsub -sync y -cwd -b y true");
+}
