@@ -96,7 +96,7 @@ fn garbage_and_strangers_do_not_harm_the_master() {
     for bytes in [&b"\x01\x03\0\0\0\xc1\xc1\xc1"[..], b"\x09\0\0\0\0", b"\x01\xff\xff\xff\xff"] {
         let mut socket = wire::local::connect(&cluster.cell.master_socket(&cluster.host)).unwrap();
         socket.write_all(bytes).unwrap();
-        let answer: model::api::Response = wire::frame::read(&mut socket, 4096).unwrap();
+        let answer = wire::frame::read_with(&mut socket, 4096, wire::decoders::response).unwrap();
         assert!(matches!(answer, model::api::Response::Refusal(_)));
     }
     let mut plain =

@@ -128,10 +128,12 @@ impl Client {
     }
 
     fn receive(&mut self) -> Result<Response> {
-        frame::read(&mut self.stream, frame::MAX_FRAME_BYTES).map_err(|error| match error.kind() {
-            io::ErrorKind::InvalidData => Error::Protocol(error.to_string()),
-            _ => Error::outage("the connection was lost"),
-        })
+        frame::read_with(&mut self.stream, frame::MAX_FRAME_BYTES, wire::decoders::response).map_err(
+            |error| match error.kind() {
+                io::ErrorKind::InvalidData => Error::Protocol(error.to_string()),
+                _ => Error::outage("the connection was lost"),
+            },
+        )
     }
 }
 

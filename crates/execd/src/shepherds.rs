@@ -70,12 +70,14 @@ async fn converse(connection: u64, mut stream: UnixStream, events: Events) -> Op
     wire::local::peer(&stream).ok().filter(|peer| peer.uid() == nix::unistd::geteuid().as_raw())?;
     let (reader, mut writer) = stream.split();
     let (mut reader, (outbox, outgoing)) = (BufReader::with_capacity(1024, reader), outbox());
-    let Ok(Tidings::Hello { number, running }) = frame::receive(&mut reader, frame::MAX_FRAME_BYTES).await else {
+    let Ok(Tidings::Hello { number, running }) =
+        frame::receive(&mut reader, frame::MAX_FRAME_BYTES, frame::decode).await
+    else {
         return None;
     };
     events.send(Event::ShepherdArrived { number, connection, running, outbox });
     let reading = async {
-        while let Ok(tidings) = frame::receive(&mut reader, frame::MAX_FRAME_BYTES).await {
+        while let Ok(tidings) = frame::receive(&mut reader, frame::MAX_FRAME_BYTES, frame::decode).await {
             events.send(Event::Shepherd(number, tidings));
         }
     };

@@ -41,7 +41,9 @@ async fn converse(cell: &Cell, host: &Name, tls: &TlsConnector, events: &Events)
     events.send(Event::Linked(outbox));
     let reading = async {
         loop {
-            events.send(Event::Master(frame::receive(&mut reader, frame::MAX_FRAME_BYTES).await?));
+            events.send(Event::Master(
+                frame::receive(&mut reader, frame::MAX_FRAME_BYTES, wire::decoders::downstream).await?,
+            ));
         }
     };
     let ended: io::Result<()> = tokio::select! {

@@ -76,7 +76,11 @@ async fn converse(
     let reading = async {
         loop {
             let patience = patience(&config.borrow(), &host);
-            let message = tokio::time::timeout(patience, frame::receive(&mut reader, MAX_UPSTREAM_BYTES)).await;
+            let message = tokio::time::timeout(
+                patience,
+                frame::receive(&mut reader, MAX_UPSTREAM_BYTES, wire::decoders::upstream),
+            )
+            .await;
             let _ = events.send(
                 match message.map_err(|_| io::Error::other("it was silent for longer than max_unheard"))?? {
                     Upstream::Report(report) => Event::Report { link: link.clone(), report },

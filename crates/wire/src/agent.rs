@@ -72,7 +72,7 @@ async fn converse(
     let reading = async {
         let mut reader = BufReader::with_capacity(2048, reader);
         let refusal = loop {
-            match (frame::receive(&mut reader, frame::MAX_REQUEST_BYTES).await, &owner) {
+            match (frame::receive(&mut reader, frame::MAX_REQUEST_BYTES, crate::decoders::request).await, &owner) {
                 (Ok(request), Ok(owner)) => {
                     sink(ClientEvent::Request { client, owner: owner.clone(), request, outbox: outbox.clone() })
                 }

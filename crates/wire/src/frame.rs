@@ -61,28 +61,35 @@ fn body_buffer(length: usize) -> Vec<u8> {
     Vec::with_capacity(length.min(64 << 10))
 }
 
-fn decode_whole<T: DeserializeOwned>(body: &[u8], length: usize) -> io::Result<T> {
-    if body.len() < length { Err(io::ErrorKind::UnexpectedEof.into()) } else { decode(body) }
+fn whole(body: &[u8], length: usize) -> io::Result<&[u8]> {
+    if body.len() < length { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(body) }
 }
+
+/// [`decode`], or one of [`crate::decoders`].
+pub type Decoder<T> = fn(&[u8]) -> io::Result<T>;
 
 /// The end of the stream is [`io::ErrorKind::UnexpectedEof`].
 pub fn read<T: DeserializeOwned>(stream: &mut impl Read, limit: usize) -> io::Result<T> {
+    read_with(stream, limit, decode)
+}
+
+pub fn read_with<T>(stream: &mut impl Read, limit: usize, decoder: Decoder<T>) -> io::Result<T> {
     let mut header = [0; HEADER_BYTES];
     stream.read_exact(&mut header)?;
     let length = body_length(header, limit)?;
     let mut body = body_buffer(length);
     stream.take(length as u64).read_to_end(&mut body)?;
-    decode_whole(&body, length)
+    decoder(whole(&body, length)?)
 }
 
-/// Like [`read`]. Dropping the future loses the stream's place.
-pub async fn receive<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin), limit: usize) -> io::Result<T> {
+/// Like [`read_with`]. Dropping the future loses the stream's place.
+pub async fn receive<T>(stream: &mut (impl AsyncRead + Unpin), limit: usize, decoder: Decoder<T>) -> io::Result<T> {
     let mut header = [0; HEADER_BYTES];
     stream.read_exact(&mut header).await?;
     let length = body_length(header, limit)?;
     let mut body = body_buffer(length);
     stream.take(length as u64).read_to_end(&mut body).await?;
-    decode_whole(&body, length)
+    decoder(whole(&body, length)?)
 }
 
 #[cfg(test)]

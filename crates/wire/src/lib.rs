@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod cell;
+pub mod decoders;
 pub mod frame;
 pub mod identity;
 pub mod link;

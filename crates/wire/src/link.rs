@@ -159,7 +159,7 @@ pub async fn accept(stream: TcpStream, tls: &TlsAcceptor) -> io::Result<(Name, s
     let handshake = async {
         tune(&stream)?;
         let mut stream = tls.accept(stream).await?;
-        let Greeting { host } = frame::receive(&mut stream, 4096).await?;
+        let Greeting { host } = frame::receive(&mut stream, 4096, frame::decode).await?;
         match stream.get_ref().1.peer_certificates() {
             Some([certificate, ..]) if identity::certifies(certificate, &host) => Ok((host, stream)),
             _ => Err(io::Error::other(format!("its certificate is not that of {host:?}"))),
