@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use model::StepId;
+use model::accounting::Usage;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -66,6 +67,8 @@ pub struct Line {
     number: u32,
     stream: Option<BufReader<UnixStream>>,
     child_signals: SignalFd,
+    /// What this connection has last been told of the step's usage.
+    reported: Option<Usage>,
 }
 
 impl Line {
@@ -73,7 +76,7 @@ impl Line {
         let children = SigSet::from(Signal::SIGCHLD);
         children.thread_set_mask()?;
         let child_signals = SignalFd::with_flags(&children, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        let mut line = Self { spool, number, stream: None, child_signals };
+        let mut line = Self { spool, number, stream: None, child_signals, reported: None };
         line.connect(None);
         Ok(line)
     }
@@ -82,6 +85,7 @@ impl Line {
         self.stream = wire::local::connect(&self.spool.socket()).ok().map(BufReader::new);
         // A stopped execd must not keep the shepherd from enforcing limits.
         self.stream.iter().for_each(|stream| drop(stream.get_ref().set_write_timeout(Some(Duration::from_secs(1)))));
+        self.reported = None;
         self.send(&Tidings::Hello { number: self.number, running });
     }
 
@@ -89,6 +93,12 @@ impl Line {
     pub fn send(&mut self, tidings: &Tidings) {
         self.stream
             .take_if(|stream| frame::to_vec(tidings).and_then(|bytes| stream.get_mut().write_all(&bytes)).is_err());
+    }
+
+    pub fn report_usage(&mut self, usage: Usage) {
+        if self.reported.replace(usage) != Some(usage) {
+            self.send(&Tidings::Usage(usage));
+        }
     }
 
     fn receive(&mut self) -> Option<Instruction> {

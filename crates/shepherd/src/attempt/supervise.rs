@@ -12,7 +12,6 @@ use super::Attempt;
 use super::control::after;
 use crate::limits::{breach, cpu_breach};
 use crate::processes::descendants;
-use crate::protocol::Tidings;
 use crate::sys::{self, Reaped};
 
 /// Samples begin this soon and this close, and grow apart to the next two.
@@ -114,7 +113,13 @@ impl Attempt<'_> {
                 }
             }
             if sample_at <= now {
-                self.sample(&mut warned);
+                // A job that has used no CPU since the last sample has not grown either.
+                let is_asleep =
+                    self.meter.usage.vmem_bytes > 0 && self.cgroup.cpu_us() == Some(self.meter.usage.cpu_us);
+                if !is_asleep {
+                    self.sample(&mut warned);
+                }
+                self.line.report_usage(self.meter.usage);
                 let age = now - started;
                 let longest = if self.limits.need_watching() {
                     WATCHFUL_INTERVAL
@@ -133,7 +138,6 @@ impl Attempt<'_> {
         let live = self.job_processes();
         self.meter.sample(self.cgroup, self.io, &live);
         let usage = self.meter.usage;
-        self.line.send(&Tidings::Usage(usage));
         if let Some(breach) = self.limits.breach(&usage, self.cgroup) {
             return self.kill_for(breach);
         }
