@@ -29,6 +29,8 @@ enum Command {
     Master,
     /// Run this host's execution daemon
     Execd,
+    /// Serve the commands of a login node, which runs no jobs
+    Agent,
     #[command(hide = true)]
     Spawner,
     /// Show how job scripts, request files and configuration files are read, with no cluster
@@ -60,6 +62,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
         Command::Master => daemons::master(&Cell::locate()?)?,
         Command::Execd => daemons::execd(&Cell::locate()?)?,
         Command::Simulate(arguments) => crate::simulate::run(&arguments, out)?,
+        Command::Agent => daemons::agent(&Cell::locate()?)?,
         Command::Spawner => shepherd::spawner::run()?,
         Command::Check(arguments) => return crate::check::run(arguments, out),
         Command::Log(arguments) => return crate::log::run(arguments, out),

@@ -1,4 +1,4 @@
-//! `gridmill master` and `gridmill execd`. They stay in the foreground and log to standard error.
+//! `gridmill master`, `execd` and `agent`. They stay in the foreground and log to standard error.
 
 use wire::Cell;
 
@@ -25,4 +25,9 @@ pub fn master(cell: &Cell) -> anyhow::Result<()> {
 pub fn execd(cell: &Cell) -> anyhow::Result<()> {
     start_logging();
     execd::run(cell)
+}
+
+pub fn agent(cell: &Cell) -> anyhow::Result<()> {
+    start_logging();
+    execd::run_agent(cell)
 }

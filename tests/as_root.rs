@@ -3,6 +3,7 @@
 mod common;
 
 use common::Cluster;
+use model::api::{DetailQuery, Submission};
 
 /// Runs a command line as `nobody`, with a copy of the binary that they can reach.
 fn as_nobody(cluster: &Cluster, words: &str) -> common::Ran {
@@ -72,11 +73,34 @@ fn five_thousand_jobs_fill_the_good_hosts_beside_one_that_fails_every_start() {
     cluster.ok(&format!("qconf -mattr queue slots 2500 all.q; qconf -mattr queue slots 0 all.q@{}", cluster.host));
     cluster
         .ok("qconf -mattr queue tmpdir $PWD/../tmp all.q; qconf -mattr queue tmpdir /nowhere all.q@bad; qmod -d all.q");
-    cluster.ok("seq 5000 | xargs -P 4 -I{} qsub -cwd -o /dev/null -j y -b y -shell n /bin/sleep 1000; qmod -e all.q");
+    cluster.ok("qsub -cwd -o /dev/null -j y -b y -shell n /bin/sleep 1000");
+    let mut client = client::Client::connect_to(cluster.cell.clone()).unwrap();
+    let first = client.job(model::JobId(1), DetailQuery { payload: true, ..DetailQuery::default() }).unwrap();
+    let copy =
+        Submission { spec: first.view.job.spec.clone(), payload: first.payload.unwrap(), ..Submission::default() };
+    (1..5000).for_each(|_| drop(client.submit(copy.clone()).unwrap()));
+    cluster.ok("qmod -e all.q");
     cluster.until("sleep 1; test $(qstat -s r | grep -c ' r .*all.q@good') = 5000");
     assert_eq!(cluster.ok("qselect -qs E"), "all.q@bad");
     cluster.ok("qdel -u '*'");
     cluster.drain();
     cluster.ok("qconf -ke bad,good1,good2");
     execds.into_iter().for_each(|mut execd| assert!(execd.wait().unwrap().success()));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_login_node_submits_through_its_agent_with_the_rights_of_its_host() {
+    let cluster = Cluster::up();
+    let on_login = |words: &str| format!("exec unshare --uts sh -c 'hostname login; exec {words}'");
+    let mut agent = cluster.command(&on_login("gridmill agent 2>agent.log")).spawn().unwrap();
+    cluster.until(&on_login("qstat 2>&1 | grep -q neither"));
+    cluster.ok("qconf -as login; cp \"$(command -v gridmill)\" gm");
+    cluster.ok(&on_login("setpriv --reuid nobody --regid 65534 --clear-groups ./gm qsub -sync y -cwd -b y true"));
+    for refused in ["qsub -b y true", "qconf -am eve"] {
+        assert!(cluster.sh(&on_login(refused)).err.contains("is no admin host"), "{refused}");
+    }
+    assert_eq!((cluster.accounted(1, "owner"), cluster.ok("qconf -sel")), ("nobody".into(), cluster.host.clone()));
+    agent.kill().unwrap();
+    agent.wait().unwrap();
 }

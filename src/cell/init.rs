@@ -1,7 +1,7 @@
 //! `gridmill init`
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use gridengine::jsv::SHELL_LIBRARY;
@@ -23,6 +23,9 @@ pub struct Arguments {
     /// The address on which the master listens
     #[arg(long, value_name = "ADDRESS", default_value_t = Ipv4Addr::UNSPECIFIED.into())]
     pub listen: IpAddr,
+    /// Where the state is kept, as sqlite:PATH on a local disk of the master's [default: in the cell]
+    #[arg(long, value_name = "URL", value_parser = store_file)]
+    pub store: Option<PathBuf>,
 }
 
 pub fn run(cell: &Cell, arguments: &Arguments) -> anyhow::Result<()> {
@@ -39,7 +42,15 @@ pub fn run(cell: &Cell, arguments: &Arguments) -> anyhow::Result<()> {
     }
     make_directory(cell.root(), 0o755).context("set GRIDMILL_ROOT to a directory that you may write")?;
     let founder = wire::agent::look_up(geteuid().as_raw(), getegid().as_raw())?.user;
-    master::initialise(cell, &Config::new_cell(&master, &founder))?;
+    let manifest = Manifest {
+        id: manifest::random_id()?,
+        master: master.clone(),
+        address: if arguments.listen.is_loopback() { arguments.listen.to_string() } else { arguments.master.clone() },
+        listen: arguments.listen,
+        port: arguments.port.unwrap_or(0),
+        store: arguments.store.clone(),
+    };
+    master::initialise(cell, &manifest, &Config::new_cell(&master, &founder))?;
 
     make_directory(&cell.common(""), 0o755)?;
     make_directory(&cell.host(&master), 0o755)?;
@@ -50,16 +61,13 @@ pub fn run(cell: &Cell, arguments: &Arguments) -> anyhow::Result<()> {
         0o644,
     )?;
     install(cell)?;
-    let address = if arguments.listen.is_loopback() { arguments.listen.to_string() } else { arguments.master.clone() };
     // Written last: until it is there, this is no cell.
-    Ok(Manifest {
-        id: manifest::random_id()?,
-        master,
-        address,
-        listen: arguments.listen,
-        port: arguments.port.unwrap_or(0),
-    }
-    .write(cell)?)
+    Ok(manifest.write(cell)?)
+}
+
+fn store_file(url: &str) -> Result<PathBuf, &'static str> {
+    let path = url.strip_prefix("sqlite:").map(PathBuf::from).filter(|path| path.is_absolute());
+    path.ok_or("the only kind of store is sqlite:PATH, with an absolute path")
 }
 
 /// Points the cell's commands and its `settings.sh` at this binary. The master repeats it, so an upgrade adds its own.

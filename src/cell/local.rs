@@ -41,7 +41,10 @@ fn daemons(cell: &Cell) -> anyhow::Result<[(&'static str, PathBuf); 2]> {
 fn start(cell: &Cell) -> anyhow::Result<()> {
     let host = wire::cell::host_name()?;
     if !cell.exists() {
-        init::run(cell, &init::Arguments { master: host.to_string(), port: None, listen: Ipv4Addr::LOCALHOST.into() })?;
+        init::run(
+            cell,
+            &init::Arguments { master: host.to_string(), port: None, store: None, listen: Ipv4Addr::LOCALHOST.into() },
+        )?;
     }
     let master = Manifest::read(cell)?.master;
     if master != host {

@@ -4,12 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use model::accounting::Failure;
-use model::api::{Refusal, Response};
 use model::exec::{Exit, Hello, HostFacts, HostSettings, Load, Order, Report};
 use model::{Name, StepId};
 use shepherd::protocol::{Instruction, Setup, Tidings};
 use shepherd::spool::{Record, Spool};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -20,8 +18,9 @@ use wire::link::{Downstream, Outbox, Upstream};
 
 use crate::flock::{Action, Flock};
 use crate::load::Gauge;
+use crate::relay::Relay;
+use crate::sensors;
 use crate::shepherds::{self, Spawner};
-use crate::{sensors, uplink};
 
 /// A step that ends within this time is reported only once.
 const ANNOUNCE_DELAY: Duration = Duration::from_millis(20);
@@ -58,6 +57,11 @@ pub enum Event {
 pub struct Events(mpsc::UnboundedSender<Event>);
 
 impl Events {
+    pub fn channel() -> (Self, mpsc::UnboundedReceiver<Event>) {
+        let (sender, inbox) = mpsc::unbounded_channel();
+        (Self(sender), inbox)
+    }
+
     pub fn send(&self, event: Event) {
         let _ = self.0.send(event);
     }
@@ -86,12 +90,11 @@ struct Daemon {
     settling: usize,
     /// Until then the master is not greeted, unless every shepherd has been accounted for.
     call_in_until: Option<Instant>,
-    link: Result<Outbox<Upstream>, String>,
+    relay: Relay,
     has_greeted: bool,
     /// Nothing until the master has first welcomed this execd.
     settings: Option<HostSettings>,
     last_refusal: String,
-    clients: HashMap<u64, Outbox<Response>>,
     gauge: Gauge,
     sensors: JoinSet<()>,
     readings: BTreeMap<Name, Load>,
@@ -100,8 +103,7 @@ struct Daemon {
 
 /// Returns whether no step was running when it stopped.
 pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, tls: TlsConnector) -> anyhow::Result<bool> {
-    let (sender, mut inbox) = mpsc::unbounded_channel();
-    let (events, host) = (Events(sender), setup.host.clone());
+    let ((events, mut inbox), host) = (Events::channel(), setup.host.clone());
     let spool = Spool::of(cell, &host);
     let mut daemon = Daemon {
         host: host.clone(),
@@ -113,11 +115,10 @@ pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, tls: TlsConnector)
         shepherds: HashMap::new(),
         settling: 0,
         call_in_until: Some(Instant::now() + CALL_IN_TIME),
-        link: Err("it has only just started".into()),
+        relay: Relay::new(host.clone()),
         has_greeted: false,
         settings: None,
         last_refusal: String::new(),
-        clients: HashMap::new(),
         gauge: Gauge::new(),
         sensors: JoinSet::new(),
         readings: BTreeMap::new(),
@@ -127,16 +128,7 @@ pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, tls: TlsConnector)
     daemon.absent.iter().for_each(|&number| daemon.flock.reserve_number(number));
     daemon.spawner.start()?;
     tokio::spawn(shepherds::serve(shepherds::listen(&daemon.spool)?, events.clone()));
-    tokio::spawn(uplink::maintain(cell.clone(), host.clone(), tls, events.clone()));
-    let for_clients = events.clone();
-    tokio::spawn(wire::agent::serve(wire::agent::listen(&cell.agent_socket(&host))?, move |event| {
-        for_clients.send(Event::Client(event))
-    }));
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    tokio::spawn(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-        events.send(Event::Stop);
-    });
+    crate::agent::start(cell, &host, tls, events)?;
 
     loop {
         let next = daemon
@@ -170,35 +162,17 @@ impl Daemon {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Linked(outbox) => {
-                self.link = Ok(outbox);
+            Event::Linked(link) => {
+                self.relay.set_link(Ok(link));
                 self.greet();
             }
             Event::Unlinked(problem) => {
-                (self.link, self.has_greeted) = (Err(problem), false);
-                self.clients.drain().for_each(|(_, client)| client.close());
+                self.relay.set_link(Err(problem));
+                self.has_greeted = false;
             }
             Event::Master(Downstream::Order(order)) => self.obey(order),
-            Event::Master(Downstream::Response { client, response }) => {
-                if let Some(client) = self.clients.get(&client) {
-                    client.send(response);
-                }
-            }
-            Event::Client(ClientEvent::Request { client, owner, request, outbox }) => match &self.link {
-                Ok(link) => {
-                    self.clients.insert(client, outbox);
-                    link.send(Upstream::Request { client, owner, request });
-                }
-                Err(problem) => outbox.send(Response::Refusal(Refusal::Unavailable(format!(
-                    "the execd on {} cannot reach it: {problem}",
-                    self.host
-                )))),
-            },
-            Event::Client(ClientEvent::Gone(client)) => {
-                if let (Some(_), Ok(link)) = (self.clients.remove(&client), &self.link) {
-                    link.send(Upstream::ClientGone(client));
-                }
-            }
+            Event::Master(Downstream::Response { client, response }) => self.relay.pass_down(client, response),
+            Event::Client(event) => self.relay.pass_up(event),
             Event::ShepherdArrived { number, connection, running, outbox } => {
                 self.shepherds.insert(number, (connection, outbox));
                 self.timers.remove(&Timer::Spawning);
@@ -281,7 +255,7 @@ impl Daemon {
     }
 
     fn greet(&mut self) {
-        self.has_greeted = self.call_in_until.is_none() && self.link.is_ok();
+        self.has_greeted = self.call_in_until.is_none() && self.relay.link().is_some();
         if self.has_greeted {
             let hello = Hello {
                 facts: self.facts.clone(),
@@ -296,7 +270,7 @@ impl Daemon {
 
     /// What a master misses, it is told after the next hello.
     fn report(&self, report: Report) {
-        if let (Ok(link), true) = (&self.link, self.has_greeted) {
+        if let Some(link) = self.relay.link().filter(|_| self.has_greeted) {
             link.send(Upstream::Report(report));
         }
     }

@@ -2,9 +2,11 @@
 //!
 //! It holds nothing that a restart loses. Shepherds connect to it again, and what ended meanwhile is in their spool.
 
+mod agent;
 mod daemon;
 pub mod flock;
 mod load;
+mod relay;
 mod sensors;
 mod shepherds;
 mod uplink;
@@ -25,14 +27,33 @@ pub fn lock_path(cell: &Cell, host: &str) -> PathBuf {
     cell.host(host).join("execd.lock")
 }
 
+/// Takes this host's place in the cell. An execd and an agent serve the same socket, so they share a lock.
+fn enter(cell: &Cell) -> anyhow::Result<(model::Name, tokio_rustls::TlsConnector, std::fs::File)> {
+    let host = wire::cell::host_name()?;
+    let authority = Authority::load(cell).context("this daemon must be run by root or by the cell's owner")?;
+    manifest::make_directory(&cell.host(&host), 0o755)?;
+    let lock = manifest::lock(&lock_path(cell, &host), "execd or agent")?;
+    Ok((host.clone(), Arc::new(authority.host_tls(&host)?).into(), lock))
+}
+
+/// Serves a login node's users, and runs no jobs.
+pub fn run_agent(cell: &Cell) -> anyhow::Result<()> {
+    Manifest::read(cell)?;
+    let (host, tls, _lock) = enter(cell)?;
+    tracing::info!("agent {} of {} on {host}", wire::VERSION, cell.root().display());
+    wire::agent::raise_descriptor_limit()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(agent::run_alone(cell, host, tls));
+    runtime.shutdown_background();
+    Ok(result?)
+}
+
 /// Runs until it is told to stop. Its jobs go on without it.
 pub fn run(cell: &Cell) -> anyhow::Result<()> {
-    let (manifest, host) = (Manifest::read(cell)?, wire::cell::host_name()?);
-    let authority = Authority::load(cell).context("an execd must be run by root or by the cell's owner")?;
-    let tls = Arc::new(authority.host_tls(&host)?).into();
+    let manifest = Manifest::read(cell)?;
+    let (host, tls, _lock) = enter(cell)?;
     let spool = Spool::of(cell, &host);
     manifest::make_directory(spool.directory(), 0o755)?;
-    let _lock = manifest::lock(&lock_path(cell, &host), "execd")?;
 
     let (hierarchy, _held) = Hierarchy::establish(&manifest.id, &host);
     let facts = HostFacts { incarnation: incarnation(&spool)?, containment: hierarchy.containment(), ..load::facts() };

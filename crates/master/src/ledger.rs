@@ -29,8 +29,13 @@ impl Ledger {
     }
 }
 
-pub fn start(cell: &Cell, dialects: Dialects, config: watch::Receiver<Arc<Config>>) -> anyhow::Result<Ledger> {
-    let (store, cell) = (Store::open(&crate::store_path(cell))?, cell.clone());
+pub fn start(
+    cell: &Cell,
+    store: Store,
+    dialects: Dialects,
+    config: watch::Receiver<Arc<Config>>,
+) -> anyhow::Result<Ledger> {
+    let cell = cell.clone();
     let (nudges, nudged) = mpsc::sync_channel(1);
     let ledger = Ledger(nudges);
     ledger.nudge();

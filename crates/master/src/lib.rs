@@ -6,6 +6,7 @@
 mod commit;
 mod ledger;
 mod links;
+mod location;
 mod lookup;
 mod mail;
 mod owner;
@@ -39,20 +40,17 @@ pub struct Dialects {
     pub check_alteration: CheckAlteration,
 }
 
-fn store_path(cell: &Cell) -> PathBuf {
-    cell.private().join("store.sqlite")
-}
-
 pub fn lock_path(cell: &Cell) -> PathBuf {
     cell.private().join("master.lock")
 }
 
 /// Makes the store and the authority of a new cell.
-pub fn initialise(cell: &Cell, config: &Config) -> anyhow::Result<()> {
+pub fn initialise(cell: &Cell, manifest: &Manifest, config: &Config) -> anyhow::Result<()> {
+    let path = location::of_store(cell, manifest)?;
+    location::claim(&path)?;
     manifest::make_directory(&cell.private(), 0o700)?;
     Authority::create(cell)?;
-    Store::create(&store_path(cell), config, wire::now())
-        .with_context(|| format!("cannot make {}", store_path(cell).display()))?;
+    Store::create(&path, config, wire::now()).with_context(|| format!("cannot make {}", path.display()))?;
     Ok(())
 }
 
@@ -72,8 +70,8 @@ pub fn run(cell: &Cell, dialects: Dialects) -> anyhow::Result<()> {
 }
 
 async fn serve(cell: &Cell, manifest: Manifest, host: model::Name, dialects: Dialects) -> anyhow::Result<()> {
-    let store =
-        Store::open(&store_path(cell)).with_context(|| format!("cannot open {}", store_path(cell).display()))?;
+    let path = location::of_store(cell, &manifest)?;
+    let store = Store::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
     let tls = Arc::new(Authority::load(cell)?.master_tls()?).into();
     let hosts = listen(cell, manifest).await?;
     manifest::make_directory(&cell.host(&host), 0o755)?;
@@ -83,13 +81,13 @@ async fn serve(cell: &Cell, manifest: Manifest, host: model::Name, dialects: Dia
     let (events, inbox) = mpsc::channel();
     let (config, current_config) = tokio::sync::watch::channel(Arc::default());
     let services = commit::Services {
-        lookups: lookup::Lookups::new(store_path(cell)),
-        ledger: ledger::start(cell, dialects, current_config.clone())?,
+        lookups: lookup::Lookups::new(path.clone()),
+        ledger: ledger::start(cell, Store::open(&path)?, dialects, current_config.clone())?,
         mailer: mail::Mailer::new(),
         verifier: Arc::new(verify::Verifier {
             submission: (dialects.verifier)(cell),
             alteration: dialects.check_alteration,
-            store: store_path(cell),
+            store: path.clone(),
             events: events.clone(),
         }),
         events: events.clone(),

@@ -74,8 +74,10 @@ async fn converse(
     let ((mut reader, mut writer), (outbox, outgoing)) = (tokio::io::split(stream), link::outbox());
     let link = Arc::new(Link { id, host: host.clone(), outbox });
     let reading = async {
+        // An agent reports nothing, and may be silent for as long as its users are.
+        let mut is_execd = false;
         loop {
-            let patience = patience(&config.borrow(), &host);
+            let patience = if is_execd { patience(&config.borrow(), &host) } else { Duration::MAX };
             let message = tokio::time::timeout(
                 patience,
                 frame::receive(&mut reader, MAX_UPSTREAM_BYTES, wire::decoders::upstream),
@@ -83,7 +85,10 @@ async fn converse(
             .await;
             let _ = events.send(
                 match message.map_err(|_| io::Error::other("it was silent for longer than max_unheard"))?? {
-                    Upstream::Report(report) => Event::Report { link: link.clone(), report },
+                    Upstream::Report(report) => {
+                        is_execd = true;
+                        Event::Report { link: link.clone(), report }
+                    }
                     Upstream::Request { client, owner, request } => {
                         let route = Route::Remote { link: link.outbox.clone(), client };
                         Event::Request { key: (id, client), route, caller: caller(&owner, &host), request }

@@ -139,6 +139,8 @@ impl<T: Message> Outgoing<T> {
 
 fn tune(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
+    setsockopt(stream, sockopt::KeepAlive, &true)?;
+    setsockopt(stream, sockopt::TcpKeepIdle, &(DEAD_LINK_MS / 1000))?;
     Ok(setsockopt(stream, sockopt::TcpUserTimeout, &DEAD_LINK_MS)?)
 }
 

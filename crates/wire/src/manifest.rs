@@ -22,6 +22,9 @@ pub struct Manifest {
     pub listen: IpAddr,
     /// 0 until the master has first picked one.
     pub port: u16,
+    /// The SQLite file, where it is not in the cell's own directory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub store: Option<std::path::PathBuf>,
 }
 
 impl Manifest {
