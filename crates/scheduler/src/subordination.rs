@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use model::api::QueueCondition;
 use model::config::{SlotwiseSubordinate, Subordination};
-use model::job::Suspension;
+use model::job::{Part, Suspension};
 use model::{Name, QueueInstance};
 
 use crate::site::{HostId, InstanceId};
@@ -24,8 +24,16 @@ impl Scheduler {
     pub fn suspensions(&mut self, host: &str) -> Vec<(TaskKey, Suspension)> {
         self.compile();
         let Some(host) = self.site.host_id(host) else { return Vec::new() };
-        let is_suspended = |name: &QueueInstance| {
-            self.site.instance_id(name).is_some_and(|id| self.availability.instances[id].is_suspended())
+        // A task with slots in both a queue and its subordinate would otherwise suspend itself for ever.
+        let is_suspended = |name: &QueueInstance, parts: &[Part]| {
+            let mut conditions =
+                self.site.instance_id(name).into_iter().flat_map(|id| &self.availability.instances[id].conditions);
+            conditions.any(|condition| match condition {
+                QueueCondition::Subordinated(above) => {
+                    !parts.iter().any(|part| part.instance.queue == *above && part.instance.host == name.host)
+                }
+                other => matches!(other, QueueCondition::Suspended | QueueCondition::CalendarSuspended(_)),
+            })
         };
         let mut victims = std::collections::BTreeMap::new();
         let mut suspension = |key: TaskKey| {
@@ -34,7 +42,7 @@ impl Scheduler {
             let slotwise =
                 hosts.any(|host| victims.entry(host).or_insert_with(|| self.slotwise_victims(host)).contains(&key));
             Suspension {
-                queue: parts.iter().any(|part| is_suspended(&part.instance)),
+                queue: parts.iter().any(|part| is_suspended(&part.instance, parts)),
                 slotwise,
                 ..Suspension::default()
             }

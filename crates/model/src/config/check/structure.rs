@@ -6,7 +6,7 @@ use std::slice;
 use super::MAX_NESTING;
 use super::references::in_use;
 use crate::Name;
-use crate::config::{Config, ConfigError, Field, Kind, ObjectKey, Problem};
+use crate::config::{Config, ConfigError, Kind, ObjectKey, Problem, Subordination};
 
 /// Walks a graph that may have no cycle and no path longer than [`MAX_NESTING`], each node once.
 struct Descent<'a, F> {
@@ -60,9 +60,20 @@ pub fn groups_nest<'a>(config: &'a Config, changed: impl Iterator<Item = &'a Nam
 }
 
 pub fn subordination_ends<'a>(config: &'a Config, changed: impl Iterator<Item = &'a Name>) -> Result<(), ConfigError> {
+    // Whole queues may shut each other out: the first to be used wins. Slot-wise lists must form a tree.
     let subordinates = |name: &Name| {
-        let mentions = config.queues.get(name).into_iter().flat_map(|queue| queue.subordinate_list.names());
-        mentions.map(|(name, _)| name).collect()
+        let lists = config.queues.get(name).into_iter().flat_map(|queue| {
+            let list = &queue.subordinate_list;
+            list.overrides.iter().map(|(_, own)| own).chain([&list.default])
+        });
+        let below = |list: &'a Subordination| match list {
+            Subordination::None => Vec::new(),
+            Subordination::Queues(queues) => {
+                queues.iter().map(|(queue, _)| queue).filter(|queue| *queue == name).collect()
+            }
+            Subordination::Slotwise { queues, .. } => queues.iter().map(|entry| &entry.queue).collect(),
+        };
+        lists.flat_map(below).collect()
     };
     Descent::check(changed, subordinates).map_err(|(queue, problem)| {
         ConfigError::new(ObjectKey::new(Kind::Queue, queue.clone()), Some("subordinate_list"), problem)

@@ -117,7 +117,14 @@ fn groups_and_subordinates_form_no_cycle_and_groups_nest_within_the_limit() {
     refuses(&config, with(&config, Kind::HostGroup, "@g1", &["hostlist @g2"]), "@g1 -> @g2 -> @g1");
     refuses(&config, with(&config, Kind::HostGroup, "@g1", &["hostlist @allhosts"]), "deeper than the limit");
     set(&mut config, Kind::Queue, "fast.q", &["subordinate_list slots=2(all.q)"]);
-    refuses(&config, with(&config, Kind::Queue, "all.q", &["subordinate_list fast.q=1"]), "all.q -> fast.q -> all.q");
+    refuses(
+        &config,
+        with(&config, Kind::Queue, "all.q", &["subordinate_list slots=2(fast.q)"]),
+        "all.q -> fast.q -> all.q",
+    );
+    refuses(&config, with(&config, Kind::Queue, "all.q", &["subordinate_list all.q=1"]), "all.q -> all.q");
+    set(&mut config, Kind::Queue, "fast.q", &["subordinate_list all.q=1"]);
+    set(&mut config, Kind::Queue, "all.q", &["subordinate_list fast.q=1"]);
 }
 
 #[test]
