@@ -62,13 +62,14 @@ pub const NEVER: &str = "it can never run on this cluster as it is configured, h
 pub fn stage(fit: &Fit, stage: &Stage) -> String {
     // A superlative holds only among the hosts that reached this check.
     let among = if stage.hosts >= fit.considered { "any host" } else { "any of these hosts" };
-    shortfall::words(&stage.shortfall, &stage.closest, among)
+    let spreads = matches!(fit.obstacle, Some(Obstacle::TooFewSlots { .. }));
+    shortfall::words(&stage.shortfall, &stage.closest, among, spreads)
 }
 
 /// Why jobs pass over the free slots of `instance`.
 pub fn refused(why: &Refused, instance: &QueueInstance) -> String {
     match why {
-        Refused::Here(here) => shortfall::words(here, std::slice::from_ref(instance), "this host"),
+        Refused::Here(here) => shortfall::words(here, std::slice::from_ref(instance), "this host", false),
         Refused::Everywhere(everywhere) => obstacle(everywhere),
     }
 }

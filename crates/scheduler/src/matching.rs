@@ -86,6 +86,9 @@ impl Charge {
 const CONSTANT_LOAD: [&str; 9] =
     ["arch", "num_proc", "mem_total", "swap_total", "virtual_total", "m_core", "m_socket", "m_thread", "m_topology"];
 
+const TOTALS: [(&str, &str); 3] =
+    [("mem_free", "mem_total"), ("swap_free", "swap_total"), ("virtual_free", "virtual_total")];
+
 impl Matcher<'_> {
     fn start(&self) -> Timestamp {
         if let Outlook::At(time) = self.outlook { time } else { self.now }
@@ -181,7 +184,7 @@ impl Matcher<'_> {
                     Consumable::PerHost if need.each == whole_place() => {
                         self.counters.all[counter].drafted > Amount::ZERO
                     }
-                    Consumable::PerHost => place.is_some_and(|place| self.drafted_on(draft, place.host) > 0),
+                    Consumable::PerHost => place.is_some_and(|place| self.drafted_on(wish, place.host) > 0),
                 };
                 charges.push(Charge { counter, need, once: if paid { Amount::ZERO } else { need.each } });
             }
@@ -189,8 +192,12 @@ impl Matcher<'_> {
         charges
     }
 
-    fn drafted_on(&self, draft: &Draft, host: HostId) -> u32 {
-        draft.takes.iter().filter(|(id, _)| self.site.instances[*id].host == host).map(|(_, slots)| slots).sum()
+    /// Read from the counters, since a draft may have a take for each of its slots.
+    fn drafted_on(&self, wish: &Wish, host: HostId) -> u32 {
+        let reserved = wish.claim.demand.reservation.and_then(|id| self.advance.get(&id));
+        let counters = self.site.hosts[host].instances.iter().map(|&id| self.site.instances[id].slots);
+        let counters = counters.map(|counter| reserved.map_or(counter, |advance| advance.stand_in_for(counter)));
+        counters.map(|counter| self.counters.all[counter].drafted.to_u64() as u32).sum()
     }
 
     /// The slots that a counter has room for, if fewer than `granted`, and the evidence in terms of `wanted`.
@@ -322,6 +329,13 @@ impl Matcher<'_> {
             // A fixed value overrides a measured one, unless they can be compared and the stricter holds.
             let overridden = is_fixed && matches!(complex.relation, Relation::Equal | Relation::NotEqual);
             let counts = self.load_counts(instance.host) || CONSTANT_LOAD.contains(&complex.name.as_str());
+            // However idle a host is, it has no more free than it has in all.
+            let total = TOTALS.iter().find(|(free, _)| !counts && complex.name == *free);
+            if let Some(total) =
+                total.and_then(|(_, total)| state.load(site.complex_id(total)?)).filter(|_| !is_configured)
+            {
+                request.check(site, total, || Origin::Detected(host.name.clone())).map_err(Miss::local)?;
+            }
             if overridden || !counts || complex.consumable != Consumable::No {
                 continue;
             }
@@ -353,7 +367,7 @@ impl Matcher<'_> {
                 if !wish.asks_for(need.complex) && layer.counter(need.complex).is_none() {
                     continue;
                 }
-                let here = self.drafted_on(draft, host);
+                let here = self.drafted_on(wish, host);
                 let (free, once) = match need.per {
                     Consumable::PerSlot => {
                         (measured - need.each.times(if local { here } else { draft.slots }), Amount::ZERO)

@@ -2,7 +2,7 @@
 
 use fixedbitset::FixedBitSet;
 use model::api::*;
-use model::config::{Factor, GLOBAL_HOST, QueueSettings, Relation};
+use model::config::{GLOBAL_HOST, QueueSettings, Relation};
 use model::job::Allocation;
 use model::pattern::Pattern;
 use model::reason::Holder;
@@ -29,17 +29,11 @@ impl Matcher<'_> {
     ) -> Option<ResourceView> {
         let (site, complex) = (self.site, &self.site.complexes[id]);
         let mut offers = Vec::new();
-        let mut add = |level, layer: &Layer, load: Option<&Value>, name: &str| {
-            let is_scaled = || {
-                site.config
-                    .exec_hosts
-                    .get(name)
-                    .and_then(|host| Factor::find(&host.load_scaling, &complex.name))
-                    .is_some()
-            };
-            offers.extend(
-                load.map(|value| (level, if is_scaled() { Source::ScaledLoad } else { Source::Load }, value.clone())),
-            );
+        let mut add = |level, layer: &Layer, load: Option<&Value>| {
+            // To a queue, a measured value is a bound on what is left of the consumable.
+            let measured =
+                if instance.is_some() && layer.counter(id).is_some() { Source::Consumable } else { Source::Load };
+            offers.extend(load.map(|value| (level, measured, value.clone())));
             offers.extend(layer.fixed(id).map(|value| (level, Source::Fixed, value.clone())));
             offers.extend(layer.counter(id).map(|counter| {
                 let free = self.counters.all[counter].free_now();
@@ -51,19 +45,23 @@ impl Matcher<'_> {
                 )
             }));
         };
-        add(Level::Global, &site.global, value_of(&self.availability.global_load, id), GLOBAL_HOST);
+        add(Level::Global, &site.global, value_of(&self.availability.global_load, id));
         if let Some(host) = host.filter(|_| instance.is_some() || complex.name != "hostname") {
             let level = if complex.name == "hostname" { Level::Queue } else { Level::Host };
-            add(level, &site.hosts[host].layer, self.availability.hosts[host].load(id), &site.hosts[host].name);
+            add(level, &site.hosts[host].layer, self.availability.hosts[host].load(id));
         }
         if let Some(instance) = instance {
-            add(Level::Queue, &site.instances[instance].layer, None, "");
+            add(Level::Queue, &site.instances[instance].layer, None);
         }
-        // The nearest level wins, unless a farther one is stricter.
+        // The strictest wins; among equals the widest level, and there what is configured.
         let (level, source, value) =
             offers.into_iter().reduce(|far, near| match (far.2.number(), near.2.number(), complex.relation) {
                 (Some(a), Some(b), Relation::AtMost | Relation::Less | Relation::Exclusive) if a < b => far,
                 (Some(a), Some(b), Relation::AtLeast | Relation::Greater) if a > b => far,
+                (Some(a), Some(b), relation) if a != b && !matches!(relation, Relation::Equal | Relation::NotEqual) => {
+                    near
+                }
+                _ if far.0 != near.0 => far,
                 _ => near,
             })?;
         Some(ResourceView { name: complex.name.clone(), kind: complex.kind, value, level, source })

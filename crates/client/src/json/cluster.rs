@@ -107,7 +107,7 @@ fn resources(views: &[ResourceView]) -> BTreeMap<Name, Resource> {
         source: match view.source {
             Source::Fixed => "fixed",
             Source::Consumable => "consumable",
-            Source::Load | Source::ScaledLoad => "load",
+            Source::Load => "load",
         },
     };
     views.iter().map(|view| (view.name.clone(), resource(view))).collect()

@@ -11,7 +11,8 @@ use super::{count, some_of};
 use crate::clock;
 
 /// `closest` are the queue instances that gave the evidence, and `among` names the hosts that they were the best of.
-pub(super) fn words(shortfall: &Shortfall, closest: &[QueueInstance], among: &str) -> String {
+/// For a job that `spreads` over hosts, the evidence is about the first slot that does not fit on one.
+pub(super) fn words(shortfall: &Shortfall, closest: &[QueueInstance], among: &str, spreads: bool) -> String {
     let queues = if closest.is_empty() { "the queue".into() } else { some_of(closest, closest.len() as u64) };
     match shortfall {
         Shortfall::NotRequested => format!("its -q list leaves out {queues}"),
@@ -43,6 +44,11 @@ pub(super) fn words(shortfall: &Shortfall, closest: &[QueueInstance], among: &st
         Shortfall::NotOffered { complex, kind, wanted } => {
             format!("wants {complex}={}; nothing gives {complex} a value in {queues}", kind.show(wanted))
         }
+        Shortfall::Mismatch { complex, kind, wanted, set_by, .. }
+            if complex == "hostname" && matches!(set_by, Origin::Host(_)) =>
+        {
+            format!("wants hostname={}, which leaves out {}", kind.show(wanted), object(set_by, closest))
+        }
         Shortfall::Mismatch { complex, kind, relation, wanted, offered, set_by } => {
             let verb = match relation {
                 _ if kind.is_text() => "is",
@@ -72,6 +78,8 @@ pub(super) fn words(shortfall: &Shortfall, closest: &[QueueInstance], among: &st
             let supply = match (wanted > capacity, local) {
                 (true, true) => format!("the most {among} has is {all}"),
                 (true, false) => format!("the limit is {all}"),
+                (false, true) if capacity.is_infinite() => format!("the most {among} has free is {left}"),
+                (false, false) if capacity.is_infinite() => format!("{left} is free"),
                 (false, true) => format!("the most {among} has free is {left} of {all}"),
                 (false, false) => format!("{left} of {all} is free"),
             };
@@ -80,7 +88,8 @@ pub(super) fn words(shortfall: &Shortfall, closest: &[QueueInstance], among: &st
                 Origin::Queue(_) => format!("complex_values of {}", object(set_by, closest)),
                 _ => source(set_by, closest),
             };
-            format!("wants {request}; {supply} ({setter})")
+            let verb = if spreads && !place.is_empty() { "to get more it would need" } else { "wants" };
+            format!("{verb} {request}; {supply} ({setter})")
         }
         Shortfall::Exclusive { complex, job_wants_it: true, set_by } => {
             format!("wants {} to itself ({complex}), and other jobs run there", object(set_by, closest))

@@ -99,7 +99,6 @@ pub fn dominance(resource: &ResourceView) -> String {
         Source::Fixed => 'f',
         Source::Consumable => 'c',
         Source::Load => 'l',
-        Source::ScaledLoad => 'L',
     };
     String::from_iter([level, source])
 }

@@ -161,7 +161,6 @@ pub enum Source {
     Fixed,
     Consumable,
     Load,
-    ScaledLoad,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
