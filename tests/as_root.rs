@@ -104,3 +104,12 @@ fn a_login_node_submits_through_its_agent_with_the_rights_of_its_host() {
     agent.kill().unwrap();
     agent.wait().unwrap();
 }
+
+#[test]
+#[ignore = "needs root"]
+fn the_owner_of_a_queue_may_close_it_but_not_requeue_its_jobs() {
+    let cluster = Cluster::up();
+    cluster.ok("qconf -mattr queue owner_list nobody all.q");
+    assert_eq!(as_nobody(&cluster, "qmod -d all.q").status, 0);
+    assert_eq!(as_nobody(&cluster, "qmod -rq all.q").status, 1);
+}

@@ -4,7 +4,7 @@ use model::api::{Caller, Refusal};
 use model::config::{Consumable, Requestable, projects_admit};
 use model::job::{Demand, JobSpec, Owner, Payload, Shape};
 use model::pattern::{Pattern, is_literal};
-use model::{Name, Setting, Value, ValueType};
+use model::{Name, Setting, TaskRange, TaskSet, Value, ValueType};
 use scheduler::QueuePattern;
 
 use crate::{Cluster, invalid};
@@ -25,6 +25,23 @@ pub(crate) fn check_name(name: &str) -> Result<(), Refusal> {
     match name.chars().find(|&c| c.is_control() || "/:@\\*?".contains(c)) {
         Some(c) => invalid(format!("the name {name:?} may not contain {c:?}")),
         None => Ok(()),
+    }
+}
+
+/// The tasks that lie in `range`. A step that is not the array's own makes a list of them, which may not be too long.
+pub(crate) fn pick_tasks(tasks: &TaskSet, range: TaskRange) -> Result<TaskSet, Refusal> {
+    let span = tasks.within(TaskRange { step: 1, ..range });
+    if span.ranges().all(|run| range.contains(run.first) && run.step.is_multiple_of(range.step.max(1))) {
+        Ok(span)
+    } else if span.len().min(range.count()) > MAX_LIST as u64 {
+        invalid(format!("{range} has a step that is not the array's, so it may pick at most {MAX_LIST} tasks"))
+    } else if range.count() < span.len() {
+        let mut picked = TaskSet::default();
+        let step = span.ranges().next().map_or(1, |run| run.step);
+        range.iter().filter(|&task| span.contains(task)).for_each(|task| picked.insert(task, step));
+        Ok(picked)
+    } else {
+        Ok(span.within(range))
     }
 }
 
@@ -85,6 +102,9 @@ impl Cluster {
             return Ok(());
         }
         let demand = spec.demand_mut();
+        if demand.shape == Shape::Serial && !demand.master_queues.is_empty() {
+            return invalid("job rejected: a master queue (-masterq) is only for a parallel job (-pe)");
+        }
         if demand.project.is_none() {
             demand.project = self.config.users.get(&owner.user).and_then(|user| user.default_project.clone());
         }

@@ -1,12 +1,15 @@
 //! Deleting, holding, suspending and requeueing jobs.
 
+use std::sync::Arc;
+
 use model::accounting::Failure;
 use model::api::{Caller, JobAction, JobOutcome, Refusal, Selection};
 use model::exec::Signal;
-use model::job::{EventKind, HoldKinds, Stop};
+use model::job::{EventKind, HoldKinds, Run, Stop};
 use model::{JobId, Name, TaskId, TaskRange, TaskSet};
 use scheduler::TaskKey;
 
+use crate::admit::pick_tasks;
 use crate::{Cluster, invalid};
 
 /// The tasks of one job that an action is aimed at.
@@ -84,7 +87,7 @@ impl Cluster {
         tasks_running.for_each(|task| running.insert(task, job.spec.tasks().step));
         let target = Target {
             job: id,
-            waiting: job.waiting.within(range),
+            waiting: pick_tasks(&job.waiting, range)?,
             running,
             by_task: is_array && tasks.is_some(),
             is_array,
@@ -160,9 +163,11 @@ impl Cluster {
         self.log(id, target.all(), Some(by), EventKind::Deleted);
         let (mut stopping, mut gone) = (TaskSet::default(), target.waiting.clone());
         for key in target.keys() {
-            let is_out_of_reach =
-                self.runs.get(&key).is_some_and(|run| !self.is_connected(&run.allocation.master().host));
-            self.delete_run(key, by, force && is_out_of_reach);
+            // An earlier deletion may hang, in an epilog for one.
+            let is_stuck = |run: &Arc<Run>| {
+                matches!(run.stopping, Some(Stop::Delete { .. })) || !self.is_connected(&run.allocation.master().host)
+            };
+            self.delete_run(key, by, force && self.runs.get(&key).is_some_and(is_stuck));
             if self.runs.contains_key(&key) { &mut stopping } else { &mut gone }.insert(key.1, 1);
         }
         if !target.waiting.is_empty() {

@@ -45,7 +45,7 @@ impl Cluster {
             QueueAction::Clean | QueueAction::RequeueJobs { force: true } => {
                 self.require_manager(caller, &format!("force jobs out of {instance}"))?
             }
-            _ if is_owner => {}
+            _ if is_owner && !matches!(action, QueueAction::RequeueJobs { .. }) => {}
             _ => self.require_operator(caller, &format!("change the state of {instance}"))?,
         }
         let mut tasks = self.scheduler.tasks_on(&instance.host);

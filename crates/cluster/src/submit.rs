@@ -10,7 +10,7 @@ use model::reason::Fit;
 use model::{JobId, TaskSet};
 use scheduler::{Claim, Offer, Placement};
 
-use crate::admit::check_payload;
+use crate::admit::{check_payload, pick_tasks};
 use crate::jobs::claim;
 use crate::{ClientId, Cluster, invalid};
 
@@ -58,10 +58,12 @@ impl Cluster {
             owner: self.jobs.intern_owner(&caller.owner),
             submitted: self.now,
             submit_host: caller.host.clone(),
-            waiting: only_tasks.map_or_else(
-                || all.clone(),
-                |only| only.ranges().fold(TaskSet::default(), |sum, range| sum.union(&all.within(range))),
-            ),
+            waiting: match only_tasks {
+                Some(only) => only.ranges().try_fold(TaskSet::default(), |sum, range| {
+                    pick_tasks(&all, range).map(|picked| sum.union(&picked))
+                })?,
+                None => all,
+            },
             spec,
             ..Job::default()
         };
