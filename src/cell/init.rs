@@ -11,6 +11,12 @@ use wire::Cell;
 use wire::manifest::{self, Manifest, make_directory, replace};
 
 const DRMAA_HEADER: (&str, &str) = ("include/drmaa.h", include_str!("../../crates/drmaa/include/drmaa.h"));
+const GETHOSTNAME: &str = r#"#!/bin/sh
+case $* in
+-name | -aname) uname -n | cut -d. -f1 | tr '[:upper:]' '[:lower:]' ;;
+*) echo "gethostname: only -name and -aname are offered" >&2; exit 1 ;;
+esac
+"#;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -86,11 +92,19 @@ pub fn install(cell: &Cell) -> anyhow::Result<()> {
                 .with_context(|| format!("cannot link {name} in {}", directory.display()))?;
         }
     }
-    let shipped = [SHELL_LIBRARY, DRMAA_HEADER].map(|(path, text)| (cell.root().join(path), text.into()));
-    for (path, text) in shipped.into_iter().chain([(cell.common("settings.sh"), super::env::exports(cell)?)]) {
+    let (root, arch) = (cell.root(), wire::ARCH);
+    let files = [
+        (cell.common("settings.sh"), super::env::exports(cell)?, 0o644),
+        (root.join(SHELL_LIBRARY.0), SHELL_LIBRARY.1.into(), 0o644),
+        (root.join(DRMAA_HEADER.0), DRMAA_HEADER.1.into(), 0o644),
+        // Load sensors and start-up scripts find the commands and their host's name with these two.
+        (root.join("util/arch"), format!("#!/bin/sh\necho {arch}\n").into(), 0o755),
+        (root.join(format!("utilbin/{arch}/gethostname")), GETHOSTNAME.into(), 0o755),
+    ];
+    for (path, text, mode) in files {
         path.parent().map_or(Ok(()), |directory| make_directory(directory, 0o755))?;
         if !std::fs::read(&path).is_ok_and(|old| old == text) {
-            replace(&path, &text, 0o644)?;
+            replace(&path, &text, mode)?;
         }
     }
     Ok(())

@@ -122,10 +122,10 @@ impl Cluster {
             (None, Some(Failure::Procedure { which, status }), _) => match (status, which) {
                 (ExitStatus::Code(99), _) if may_requeue => Fate::Requeue(Restart::Rerun),
                 (ExitStatus::Code(100), _) if may_err => Fate::Error,
-                (_, Procedure::Prolog | Procedure::PeStart) => {
-                    return (exit.failure.clone(), Fate::Requeue(again), true);
+                (_, Procedure::Prolog | Procedure::PeStart | Procedure::Epilog) => {
+                    return (exit.failure.clone(), Fate::Requeue(run.restart), true);
                 }
-                (_, Procedure::PeStop | Procedure::Epilog) => return (exit.failure.clone(), Fate::Over, true),
+                (_, Procedure::PeStop) => return (exit.failure.clone(), Fate::Over, true),
             },
             (None, Some(Failure::Lost(_)), _) if self.is_rerunnable(run) => Fate::Requeue(Restart::Rerun),
             (None, Some(_), _) => Fate::Over,
@@ -159,7 +159,7 @@ impl Cluster {
             self.account(&job, &run, run.allocation.master(), Exit { failure, ..exit }, matches!(fate, Fate::Over));
         let why = || record.failure.as_ref().map(Failure::to_string).unwrap_or_default();
         if blames_queue {
-            let error = format!("job {id} could not run on {}: {}", record.instance.host, why());
+            let error = format!("job {id} failed on {}: {}", record.instance.host, why());
             self.switch_queue(&record.instance, |switches| switches.error = Some(error));
         }
         if if record.failure.is_some() {

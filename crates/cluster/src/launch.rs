@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use model::api::Notice;
 use model::change::Change;
-use model::config::{Config, Consumable, QueueSettings};
+use model::config::{Config, Consumable, EXECD_PARAMETERS, QueueSettings};
 use model::exec::{Hooks, Launch, Limit, Limited};
 use model::job::{CheckpointWhen, Demand, Job, Run, Suspension};
 use model::{Amount, AttemptId, QueueInstance, Setting, StepId};
@@ -136,6 +136,11 @@ impl Cluster {
         let mut limits = limits(config, queue, &run.demand, run.allocation.slots_on(&instance.host));
         // The time of the whole job is kept where its script runs.
         limits.retain(|limit| step.is_main() || limit.on != Limited::RunTime);
+        let parameters = host.and_then(|host| host.execd_params.as_ref()).unwrap_or(&global.execd_params);
+        let honoured = |given: &Setting| {
+            let name = EXECD_PARAMETERS.iter().find(|name| name.eq_ignore_ascii_case(&given.name))?;
+            Some(Setting::new(*name, given.value.clone()))
+        };
         Some(Box::new(Launch {
             step,
             owner: job.owner.clone(),
@@ -153,6 +158,7 @@ impl Cluster {
             login_shells: global.login_shells.clone(),
             nice: queue.priority,
             limits,
+            host_parameters: parameters.iter().filter_map(honoured).collect(),
             notice: queue.notify.value,
             notify: job.spec.notify,
             hooks: (hooks != Hooks::default()).then(|| Box::new(hooks)),
@@ -166,8 +172,7 @@ fn limits(config: &Config, queue: &QueueSettings, demand: &Demand, slots: u32) -
     let limit = |(on, hard): (Limited, bool)| {
         let complex = config.complexes.get(on.complex(hard)?)?;
         let asked = Setting::find(&demand.hard, &complex.name).and_then(|text| complex.kind.parse_amount(text).ok());
-        let can_be_zero = matches!(on, Limited::Core | Limited::FileSize);
-        let asked = asked.or_else(|| complex.default_request()).filter(|&amount| can_be_zero || amount > Amount::ZERO);
+        let asked = asked.or_else(|| complex.default_request());
         let slots = if on.is_per_slot() { slots } else { 1 };
         let is_whole = matches!(complex.consumable, Consumable::PerJob | Consumable::PerHost);
         let asked = asked.map_or(Amount::INFINITE, |asked| asked.times(if is_whole { 1 } else { slots }));

@@ -129,6 +129,9 @@ pub struct Launch {
     pub nice: i32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub limits: Vec<Limit>,
+    /// The `execd_params` that take effect, with their names in upper case.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host_parameters: Vec<Setting>,
     /// The time between a warning signal and what it warns of.
     pub notice: Span,
     /// The job asked to be warned before it is suspended or killed.
@@ -209,7 +212,7 @@ impl Limited {
 
     /// Whether the limit is given for each slot, and grows with the slots on a host.
     pub fn is_per_slot(self) -> bool {
-        matches!(self, Self::Cpu | Self::Data | Self::Rss | Self::Vmem | Self::ReservedMemory)
+        matches!(self, Self::Cpu | Self::Data | Self::Stack | Self::Rss | Self::Vmem | Self::ReservedMemory)
     }
 }
 

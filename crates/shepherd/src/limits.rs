@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use model::accounting::{Breach, Usage};
 use model::exec::{Limit, Limited};
-use model::{Amount, Span, ValueType};
+use model::{Amount, Setting, Span, ValueType};
 use nix::sys::resource::{RLIM_INFINITY, Resource};
 
 use crate::cgroup::Cgroup;
@@ -32,8 +32,8 @@ impl Limits<'_> {
             .any(|limit| matches!(limit.on, Limited::Cpu | Limited::Vmem | Limited::Rss | Limited::ReservedMemory))
     }
 
-    /// Soft and hard, for the resources that have either.
-    pub fn rlimits(self) -> Vec<(Resource, u64, u64)> {
+    /// Soft and hard. A queue's INFINITY lifts the execd's own limit; what `execd_params` leaves out is inherited.
+    pub fn rlimits(self, parameters: &[Setting]) -> Vec<(Resource, u64, u64)> {
         let resources = [
             (Limited::Cpu, Resource::RLIMIT_CPU),
             (Limited::FileSize, Resource::RLIMIT_FSIZE),
@@ -45,9 +45,23 @@ impl Limits<'_> {
         ];
         let rlimit = |(on, resource)| {
             let [soft, hard] = [false, true].map(|hard| self.get(on, hard).map_or(RLIM_INFINITY, |limit| limit.value));
-            (soft.min(hard) != RLIM_INFINITY).then_some((resource, soft.min(hard), hard))
+            (resource, soft.min(hard), hard)
         };
-        resources.into_iter().filter_map(rlimit).collect()
+        let of_host = [
+            ("DESCRIPTORS", Resource::RLIMIT_NOFILE),
+            ("MAXPROC", Resource::RLIMIT_NPROC),
+            ("MEMORYLOCKED", Resource::RLIMIT_MEMLOCK),
+            ("LOCKS", Resource::RLIMIT_LOCKS),
+        ];
+        let of_host = of_host.into_iter().filter(|_| !parameters.is_empty()).filter_map(|(name, resource)| {
+            let [soft, hard] = ["S", "H"].map(|kind| {
+                let text = Setting::find(parameters, &format!("{kind}_{name}"))?;
+                ValueType::Memory.parse_amount(text).ok().map(Amount::to_u64)
+            });
+            let hard = hard.or(soft)?;
+            Some((resource, soft.unwrap_or(hard).min(hard), hard))
+        });
+        resources.into_iter().map(rlimit).chain(of_host).collect()
     }
 
     /// The first hard limit that the figures have passed.

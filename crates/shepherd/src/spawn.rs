@@ -113,7 +113,7 @@ pub fn assume(account: &Account, keep_root: bool) -> nix::Result<()> {
 }
 
 impl Process<'_> {
-    fn become_it(self, born_inside: bool) -> Result<Infallible, Failure> {
+    fn become_it(mut self, born_inside: bool) -> Result<Infallible, Failure> {
         let host = |what: &str, error: &dyn std::fmt::Display| Failure::Host(format!("cannot {what}: {error}"));
         self.cgroup
             .map_or(Ok(()), |cgroup| cgroup.enter(born_inside))
@@ -121,6 +121,13 @@ impl Process<'_> {
         unistd::setsid().map_err(|error| host("start a session", &error))?;
         if self.nice != 0 {
             sys::set_nice(self.nice).map_err(|error| host("set the queue's priority", &error))?;
+        }
+        // Only root can raise a hard limit, and not every root. Where it fails, the execd's holds.
+        for (resource, soft, hard) in &mut self.rlimits {
+            let (now, most) = getrlimit(*resource).map_err(|error| host("read a resource limit", &error))?;
+            if most < *hard && setrlimit(*resource, now, *hard).is_err() {
+                (*soft, *hard) = (most.min(*soft), most);
+            }
         }
         assume(self.owner, self.runner.is_some())
             .map_err(|error| host(&format!("become {}", self.owner.name), &error))?;
@@ -172,10 +179,9 @@ impl Process<'_> {
 
         sys::set_ignored(Signal::SIGPIPE, false);
         let _ = SigSet::empty().thread_set_mask();
-        // Last, since a limit on memory could fail an allocation. A limit can only tighten what the execd has.
+        // Last, since a limit on memory could fail an allocation.
         for (resource, soft, hard) in self.rlimits {
-            let most = getrlimit(resource).map_or(hard, |(_, most)| most.min(hard));
-            setrlimit(resource, soft.min(most), most).map_err(|error| host("set a resource limit", &error))?;
+            setrlimit(resource, soft, hard).map_err(|error| host("set a resource limit", &error))?;
         }
         let errors = places.iter().map(|place| unistd::execve(place, &words, &environment).unwrap_err());
         let error =

@@ -85,6 +85,8 @@ fn failed(record: &Record) -> u32 {
         None if matches!(record.status, Some(ExitStatus::Signal(_))) => 100,
         None => 0,
         Some(Failure::User(_) | Failure::Host(_)) => 1,
+        Some(Failure::Procedure { status: ExitStatus::Code(99), .. }) if !record.is_final => 25,
+        Some(Failure::Procedure { status: ExitStatus::Code(100), .. }) if !record.is_final => 30,
         Some(Failure::Procedure { which: Procedure::Prolog, .. }) => 8,
         Some(Failure::Procedure { which: Procedure::PeStart, .. }) => 10,
         Some(Failure::Procedure { which: Procedure::PeStop, .. }) => 13,
@@ -97,6 +99,8 @@ fn failed(record: &Record) -> u32 {
         Some(Failure::Directory(_)) => 28,
         Some(Failure::ApplicationError) => 30,
         Some(Failure::Limit(_)) => 37,
+        // It caught the signal, and ended on its own terms.
+        Some(Failure::Deleted { .. }) if matches!(record.status, Some(ExitStatus::Code(..128))) => 0,
         Some(Failure::Deleted { .. } | Failure::Signalled) => 100,
     }
 }

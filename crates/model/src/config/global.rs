@@ -10,6 +10,21 @@ use crate::{Name, Setting, Span, Spelled};
 
 const MASTER_PARAMETERS: &[&str] = &["FORBID_RESCHEDULE", "FORBID_APPERROR", "ENABLE_FORCED_QDEL"];
 
+pub const NOTIFY_KILL: &str = "NOTIFY_KILL";
+pub const NOTIFY_SUSPEND: &str = "NOTIFY_SUSP";
+pub const EXECD_PARAMETERS: &[&str] = &[
+    NOTIFY_KILL,
+    NOTIFY_SUSPEND,
+    "S_DESCRIPTORS",
+    "H_DESCRIPTORS",
+    "S_MAXPROC",
+    "H_MAXPROC",
+    "S_MEMORYLOCKED",
+    "H_MEMORYLOCKED",
+    "S_LOCKS",
+    "H_LOCKS",
+];
+
 record! {
     pub struct GlobalConfig spelled in spellings: Attribute::PLAIN.lower_case().verbatim().joined_by(",") => {
         execd_spool_dir: Name = "/var/spool/gridmill".into() => without_effect,
@@ -40,7 +55,7 @@ record! {
         shepherd_cmd: Option<Name> = None => without_effect,
         /// A parameter that is given without a value has an empty one.
         qmaster_params: Vec<Setting> = Vec::new() => honours(MASTER_PARAMETERS) must_be(parameters),
-        execd_params: Vec<Setting> = Vec::new() => honours(&[]),
+        execd_params: Vec<Setting> = Vec::new() => honours(EXECD_PARAMETERS) must_be(parameters),
         reporting_params: Vec<Setting> = written("accounting=true")
             => joined_by(" ") honours(&["accounting"]) must_be(parameters),
         finished_jobs: u32 = 100,

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use model::config::Hook;
-use model::exec::Signal as Order;
+use model::Setting;
+use model::config::{Hook, NOTIFY_KILL, NOTIFY_SUSPEND};
+use model::exec::{Launch, Signal as Order};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
 use super::Attempt;
+use crate::environment::Streams;
 use crate::hooks::signal_named;
 use crate::processes::descendants;
 
@@ -52,6 +54,11 @@ impl Control {
     }
 }
 
+/// The warning for `-notify`, which `execd_params` may change or turn off.
+fn warning(launch: &Launch, parameter: &str, usual: Signal) -> Option<Signal> {
+    Setting::find(&launch.host_parameters, parameter).map_or(Some(usual), |name| signal_named(name))
+}
+
 pub fn after(delay: Duration) -> Instant {
     Instant::now() + delay.min(Duration::from_secs(100 * 365 * 86_400))
 }
@@ -72,16 +79,22 @@ impl Attempt<'_> {
         }
         let (warning, action) = match order {
             Order::Resume => return,
-            Order::Suspend => (Signal::SIGUSR1, Action::Suspend),
-            Order::Kill => (Signal::SIGUSR2, Action::Terminate),
+            Order::Suspend => (warning(launch, NOTIFY_SUSPEND, Signal::SIGUSR1), Action::Suspend),
+            Order::Kill => (warning(launch, NOTIFY_KILL, Signal::SIGUSR2), Action::Terminate),
             Order::Migrate => return self.migrate(),
         };
         if launch.notify {
-            self.warn(warning);
+            warning.into_iter().for_each(|warning| self.warn(warning));
             self.control.pending = Some((after(launch.notice.duration()), action));
         } else {
             self.act(action);
         }
+    }
+
+    /// As a deletion does, but for a job that has had its warning.
+    pub(super) fn terminate(&mut self) {
+        self.control.note(Order::Kill);
+        self.act(Action::Terminate);
     }
 
     pub(super) fn act(&mut self, action: Action) {
@@ -136,7 +149,7 @@ impl Attempt<'_> {
     }
 
     fn start_helper(&mut self, hook: &Hook) {
-        if let Ok(pid) = self.start_hook(hook, "") {
+        if let Ok(pid) = self.start_hook(hook, Streams::null()) {
             self.control.helpers.push(pid);
         }
     }

@@ -23,7 +23,7 @@ use crate::meter::{IoCounter, Meter};
 use crate::serve::{Line, Shepherd};
 use crate::session::{Attachment, Session};
 use crate::spawn::{NOT_STARTED, Process, Spawner, Work};
-use crate::spool::Record;
+use crate::spool::{Record, Spool};
 use crate::tmpdir::Tmpdir;
 use crate::user::Account;
 
@@ -39,6 +39,30 @@ pub struct Attempt<'a> {
     control: control::Control,
     /// The first thing that went wrong.
     failure: Option<Failure>,
+    /// How the job ended, if there is an epilog to tell.
+    job_status: Option<ExitStatus>,
+}
+
+const USAGE_FILE: &str = "usage";
+
+/// Of a procedure.
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Succeeded,
+    Failed,
+    NotStarted,
+}
+
+/// The tasks of a parallel job share the TMPDIR of its script, on the host where that runs.
+fn script_tmpdir(shepherd: &Shepherd, launch: &Launch) -> Option<Tmpdir> {
+    if launch.step.is_main() || launch.allocation.master().host != shepherd.setup.host {
+        return None;
+    }
+    let spool = Spool::of(&shepherd.cell, &shepherd.setup.host);
+    spool.numbers().ok()?.into_iter().find_map(|number| match spool.record(number)? {
+        Record::Running { step, tmpdir, .. } if step == launch.step.attempt.main_step() => tmpdir,
+        _ => None,
+    })
 }
 
 impl Attempt<'_> {
@@ -50,10 +74,13 @@ impl Attempt<'_> {
             Err(why) => return failed(Failure::User(why)),
         };
         let name = format!("{}.{}.{}", step.attempt.job, step.attempt.task, launch.queue);
-        let tmpdir = match Tmpdir::create(Path::new(launch.tmpdir.as_str()), &name, &account) {
-            Ok(tmpdir) => tmpdir,
-            Err(error) => return failed(Failure::Host(format!("cannot make the job's TMPDIR: {error}"))),
-        };
+        let borrowed = script_tmpdir(shepherd, launch);
+        let is_own = borrowed.is_none();
+        let tmpdir =
+            match borrowed.map_or_else(|| Tmpdir::create(Path::new(launch.tmpdir.as_str()), &name, &account), Ok) {
+                Ok(tmpdir) => tmpdir,
+                Err(error) => return failed(Failure::Host(format!("cannot make the job's TMPDIR: {error}"))),
+            };
         let Shepherd { setup, cell, slot, line, spawner, io, .. } = shepherd;
         let (cgroup, no_hooks) = (setup.hierarchy.name(step), Hooks::default());
         let mut attempt = Attempt {
@@ -75,15 +102,22 @@ impl Attempt<'_> {
             meter: Meter::default(),
             control: control::Control::default(),
             failure: None,
+            job_status: None,
         };
-        let claimed =
-            slot.write(&Record::Running { step, started, cgroup: cgroup.clone(), tmpdir: Some(tmpdir.clone()) });
+        let claimed = slot.write(&Record::Running {
+            step,
+            started,
+            cgroup: cgroup.clone(),
+            tmpdir: is_own.then(|| tmpdir.clone()),
+        });
         let exit = match claimed.and_then(|()| attempt.spool_files()) {
             Ok(()) => attempt.run_all(started),
             Err(error) => failed(Failure::Host(format!("cannot spool the job: {error}"))),
         };
         attempt.spooled().for_each(|(path, _)| drop(fs::remove_file(path)));
-        tmpdir.remove();
+        if is_own {
+            tmpdir.remove();
+        }
         exit
     }
 
@@ -114,14 +148,25 @@ impl Attempt<'_> {
 
     fn run_all(&mut self, begun: Timestamp) -> Exit {
         let (hooks, mut status, mut times) = (self.hooks, None, None);
-        if self.procedure(Procedure::Prolog, &hooks.prolog) {
-            if self.procedure(Procedure::PeStart, &hooks.pe_start) {
+        // What has begun is cleaned up after, even if it failed half way.
+        let prolog = self.procedure(Procedure::Prolog, &hooks.prolog);
+        if prolog == Outcome::Succeeded {
+            let pe_start = self.procedure(Procedure::PeStart, &hooks.pe_start);
+            if pe_start == Outcome::Succeeded {
                 let started = wire::now();
                 status = self.job();
                 times = Some((started, wire::now()));
+                self.tell_epilog(status, started);
+            }
+            if pe_start != Outcome::NotStarted {
                 self.procedure(Procedure::PeStop, &hooks.pe_stop);
             }
+        }
+        if prolog != Outcome::NotStarted {
             self.procedure(Procedure::Epilog, &hooks.epilog);
+        }
+        if self.job_status.is_some() {
+            let _ = fs::remove_file(self.context.spool.join(USAGE_FILE));
         }
         self.clear_out();
         let (started, ended) = times.unwrap_or((begun, wire::now()));
@@ -137,35 +182,46 @@ impl Attempt<'_> {
         }
     }
 
-    /// Returns whether it succeeded. It runs outside the job's cgroup, so the job is not charged for it.
-    fn procedure(&mut self, which: Procedure, hook: &Option<Hook>) -> bool {
-        let Some(hook) = hook else { return true };
+    /// Epilogs learn how the job ended from a variable, or from a file in the spool.
+    fn tell_epilog(&mut self, status: Option<ExitStatus>, started: Timestamp) {
+        self.job_status = status.filter(|_| self.hooks.epilog.is_some());
+        let Some(status) = self.job_status else { return };
+        let signal = if let ExitStatus::Signal(signal) = status { signal } else { 0 };
+        let (code, started, ended) = (status.shell_code(), started.seconds(), wire::now().seconds());
+        let text = format!("exit_status={code}\nsignal={signal}\nstart_time={started}\nend_time={ended}\n");
+        let _ = wire::manifest::replace(&self.context.spool.join(USAGE_FILE), text.as_bytes(), 0o644);
+    }
+
+    /// It runs outside the job's cgroup, so the job is not charged for it.
+    fn procedure(&mut self, which: Procedure, hook: &Option<Hook>) -> Outcome {
+        let Some(hook) = hook else { return Outcome::Succeeded };
         let is_parallel = matches!(which, Procedure::PeStart | Procedure::PeStop);
         let is_before_job = matches!(which, Procedure::Prolog | Procedure::PeStart);
-        let ended = self.start_hook(hook, if is_parallel { "p" } else { "" }).and_then(|pid| {
+        let ended = self.start_hook(hook, self.context.streams(if is_parallel { "p" } else { "" })).and_then(|pid| {
             let status = self.wait_for_hook(pid, is_before_job);
             self.excuse(pid, status).map_or(Ok(status), Err)
         });
+        let outcome = if ended.is_ok() { Outcome::Failed } else { Outcome::NotStarted };
         let failure = match ended {
-            Ok(ExitStatus::Code(0)) => return true,
-            Ok(_) if is_before_job && self.control.is_ending() => return false,
+            Ok(ExitStatus::Code(0)) => return Outcome::Succeeded,
+            Ok(_) if is_before_job && self.control.is_ending() => return outcome,
             Ok(status) => Failure::Procedure { which, status },
             Err(Failure::Program(why) | Failure::User(why)) if is_before_job => {
                 Failure::Host(format!("{}: {why}", which.name()))
             }
-            Err(Failure::File(_) | Failure::Directory(_)) if !is_before_job => return false,
+            Err(Failure::File(_) | Failure::Directory(_)) if !is_before_job => return outcome,
             Err(_) if !is_before_job => Failure::Procedure { which, status: ExitStatus::Code(NOT_STARTED) },
             Err(failure) => failure,
         };
         self.failure.get_or_insert(failure);
-        false
+        outcome
     }
 
     fn excuse(&self, pid: Pid, status: ExitStatus) -> Option<Failure> {
         (status == ExitStatus::Code(NOT_STARTED)).then(|| self.spawner.excuse_of(pid))?
     }
 
-    fn start_hook(&mut self, hook: &Hook, output_prefix: &str) -> Result<Pid, Failure> {
+    fn start_hook(&mut self, hook: &Hook, streams: Streams) -> Result<Pid, Failure> {
         let context = &self.context;
         let runner = hook
             .user
@@ -177,11 +233,10 @@ impl Attempt<'_> {
         let mut variables = context.variables(runner.is_none());
         // The owner's home holds start-up files that they wrote.
         variables.extend(runner.iter().map(|runner| ("HOME".into(), crate::environment::bytes(&runner.home))));
+        variables
+            .extend(self.job_status.map(|status| ("SGE_JOBEXIT_STAT".into(), status.shell_code().to_string().into())));
         let work = Work::Run(context.hook_line(hook, self.control.leader), variables);
-        self.start(Process {
-            runner,
-            ..self.process(work, Streams { stdin: "/dev/null".into(), ..context.streams(output_prefix) })
-        })
+        self.start(Process { runner, ..self.process(work, Streams { stdin: "/dev/null".into(), ..streams }) })
     }
 
     fn process(&self, work: Work, streams: Streams) -> Process<'_> {
@@ -232,8 +287,8 @@ impl Attempt<'_> {
             }
         }
         let checkpoint = self.context.launch.checkpoint.as_ref().filter(|_| !self.control.is_migrating());
-        if let Some(pid) =
-            checkpoint.and_then(|checkpoint| self.start_hook(checkpoint.0.clean_command.as_ref()?, "").ok())
+        if let Some(pid) = checkpoint
+            .and_then(|checkpoint| self.start_hook(checkpoint.0.clean_command.as_ref()?, Streams::null()).ok())
         {
             self.wait_for_hook(pid, false);
         }
@@ -258,9 +313,8 @@ impl Attempt<'_> {
                 let shell = context.shell();
                 variables
                     .insert("SGE_STARTER_SHELL_START_MODE".into(), launch.shell_start_mode.write(Style::PLAIN).into());
-                variables.extend(
-                    context.is_login_shell(&shell).then(|| ("SGE_STARTER_USE_LOGIN_SHELL".into(), "true".into())),
-                );
+                variables
+                    .insert("SGE_STARTER_USE_LOGIN_SHELL".into(), context.is_login_shell(&shell).to_string().into());
                 variables.insert("SGE_STARTER_SHELL_PATH".into(), shell);
                 CommandLine::new([context.hook_line(starter, None).words, context.job_words()].concat())
             }
@@ -274,7 +328,7 @@ impl Attempt<'_> {
         self.start(Process {
             attachment,
             cgroup: Some(self.cgroup),
-            rlimits: self.limits.rlimits(),
+            rlimits: self.limits.rlimits(&launch.host_parameters),
             nice: launch.nice,
             ..process
         })

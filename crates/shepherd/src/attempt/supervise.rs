@@ -104,7 +104,9 @@ impl Attempt<'_> {
                     kill_at.into_iter().chain([(after(launch.notice.duration()), soft)]).min_by_key(|(at, _)| *at);
             }
             if let Some((_, limit)) = kill_at.take_if(|(at, _)| *at <= now) {
-                self.kill_for(breach(limit, Span::from(now - started).into(), "the clock"));
+                let breach = breach(limit, Span::from(now - started).into(), "the clock");
+                self.failure.get_or_insert(Failure::Limit(Box::new(breach)));
+                if limit.hard { self.obey(Order::Kill) } else { self.terminate() }
             }
             if checkpoint_at.is_some_and(|at| at <= now) {
                 checkpoint_at = period.map(after);
