@@ -72,7 +72,7 @@ fn the_doctor_passes_a_new_cell_and_its_mends_work() {
     assert_eq!(findings(), (0, Vec::new()));
 
     cluster.write("gpu", "name gpu\nshortcut gpu\nconsumable JOB\ndefault NONE\n");
-    cluster.ok("qconf -Ace gpu && qsub -cwd -l gpu=1 -b y true");
+    cluster.ok("qconf -Mce gpu && qsub -cwd -l gpu=1 -b y true");
     let (status, found) = findings();
     assert_eq!(status, 1);
     assert_eq!([&found[0]["check"], &found[1]["check"]], ["job-never-runs", "consumable-default-none"]);

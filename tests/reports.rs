@@ -18,7 +18,7 @@ fn assert_says(cluster: &Cluster, command: &str, words: &str) {
 #[test]
 fn a_job_that_can_never_run_is_told_why_and_what_would() {
     let cluster = Cluster::up();
-    cluster.ok("{ qconf -sc; echo 'gpu gpu INT <= YES YES 0 0'; } >complexes && qconf -Mc complexes");
+    cluster.ok("{ qconf -sc | grep -v '^gpu '; echo 'gpu gpu INT <= YES YES 0 0'; } >complexes && qconf -Mc complexes");
     cluster.ok(&format!("qconf -mattr exechost complex_values gpu=1 {}", cluster.host));
     cluster.ok("qsub -cwd -N train -pe smp 2 -l gpu=1 -b y true && qsub -cwd -pe smp 2 -l gpu=1 -b y true");
     let host = &cluster.host;

@@ -189,7 +189,16 @@ impl Cluster {
             // A resource with no value is asked for once.
             let text = match complex.kind {
                 ValueType::Bool if request.value.is_empty() => "TRUE",
-                ValueType::Int | ValueType::Double if request.value.is_empty() || request.value == "TRUE" => "1",
+                ValueType::Int | ValueType::Double | ValueType::Map
+                    if request.value.is_empty() || request.value == "TRUE" =>
+                {
+                    "1"
+                }
+                ValueType::Map if request.value.contains('(') => {
+                    return invalid(format!(
+                        "instances of \"{name}\" cannot be chosen; ask for a count, as in {name}=1"
+                    ));
+                }
                 _ if request.value.is_empty() => {
                     return invalid(format!("resource \"{name}\" needs a value, as in {name}=VALUE"));
                 }

@@ -106,6 +106,8 @@ impl Cluster {
     pub(crate) fn launch(&mut self, run: &Run, step: StepId, instance: &QueueInstance) -> Option<Box<Launch>> {
         let when = self.checkpoint_when(run).filter(|_| step.is_main());
         let (config, job) = (&self.config, self.jobs.get(run.attempt.job)?);
+        let facts = self.scheduler.host(&instance.host).and_then(|input| input.record.facts.as_ref());
+        let devices = crate::devices::access(config, &instance.host, facts, &run.allocation);
         let queue = self.scheduler.queue_settings(instance)?;
         let (host, global) = (config.host_configs.get(&instance.host), &config.global);
         let pe = run.allocation.pe.as_ref().and_then(|pe| config.pes.get(pe));
@@ -159,6 +161,7 @@ impl Cluster {
             nice: queue.priority,
             limits,
             host_parameters: parameters.iter().filter_map(honoured).collect(),
+            devices,
             notice: queue.notify.value,
             notify: job.spec.notify,
             hooks: (hooks != Hooks::default()).then(|| Box::new(hooks)),

@@ -8,6 +8,7 @@ mod alter;
 mod configure;
 mod control;
 mod depend;
+mod devices;
 mod finish;
 mod hosts;
 mod jobs;

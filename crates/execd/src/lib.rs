@@ -5,6 +5,7 @@
 mod agent;
 mod daemon;
 pub mod flock;
+mod gpus;
 mod load;
 mod relay;
 mod sensors;
@@ -56,13 +57,22 @@ pub fn run(cell: &Cell) -> anyhow::Result<()> {
     manifest::make_directory(spool.directory(), 0o755)?;
 
     let (hierarchy, _held) = Hierarchy::establish(&manifest.id, &host);
-    let facts = HostFacts { incarnation: incarnation(&spool)?, containment: hierarchy.containment(), ..load::facts() };
+    let facts = HostFacts {
+        incarnation: incarnation(&spool)?,
+        containment: hierarchy.containment(),
+        isolates_devices: hierarchy.isolates_devices(),
+        ..load::facts()
+    };
     tracing::info!(
         "execd {} of {} on {host}, with containment {:?}",
         wire::VERSION,
         cell.root().display(),
         facts.containment
     );
+    if !facts.gpus.is_empty() {
+        let isolation = if facts.isolates_devices { "only those that it is given" } else { "any: no cgroup stops it" };
+        tracing::info!("found {} GPUs; a job can open {isolation}", facts.gpus.len());
+    }
     let descriptor_limit = wire::agent::raise_descriptor_limit()?;
     let setup = Setup { cell: cell.root().into(), host, hierarchy: hierarchy.clone(), descriptor_limit };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -5,6 +5,7 @@ use std::fs::read_to_string;
 
 use model::Setting;
 use model::exec::HostFacts;
+use model::instances::GPU;
 
 fn processors() -> u32 {
     std::thread::available_parallelism().map_or(1, |count| count.get() as u32)
@@ -22,11 +23,13 @@ fn meminfo() -> impl Fn(&str) -> u64 {
 }
 
 pub fn facts() -> HostFacts {
-    HostFacts {
-        processors: processors(),
-        capacities: vec![Setting::new("m_mem_free", meminfo()("MemTotal").to_string())],
-        ..HostFacts::default()
+    let gpus = crate::gpus::discover();
+    let mut capacities = vec![Setting::new("m_mem_free", meminfo()("MemTotal").to_string())];
+    if !gpus.is_empty() {
+        let numbers: Vec<_> = gpus.iter().map(|gpu| gpu.number.to_string()).collect();
+        capacities.push(Setting::new(GPU, format!("{}({})", numbers.len(), numbers.join(" "))));
     }
+    HostFacts { processors: processors(), capacities, gpus, ..HostFacts::default() }
 }
 
 pub struct Gauge {

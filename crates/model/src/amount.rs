@@ -5,6 +5,7 @@ use std::ops::{Add, AddAssign, Neg, Sub, SubAssign};
 
 use serde::{Deserialize, Serialize};
 
+use crate::instances::Inventory;
 use crate::{Name, Span};
 
 /// A quantity in millionths of its unit (a byte, a second, one of whatever is counted), so that debits never drift.
@@ -171,6 +172,8 @@ pub enum ValueType {
     CString,
     ReString,
     Host,
+    /// A count of instances that have names.
+    Map,
 }
 
 /// A resource's value. True is 1 and false is 0.
@@ -212,6 +215,10 @@ impl ValueType {
             Self::Bool if is("true") || is("1") => return Ok(Amount::ONE),
             Self::Bool if is("false") || is("0") => return Ok(Amount::ZERO),
             Self::Bool => (None, "true or false"),
+            Self::Map => (
+                Inventory::parse(text).map(|inventory| Amount::whole(inventory.count)),
+                "a count, or a count and as many names, as in 2(0 1)",
+            ),
             _ if is("infinity") => return Ok(Amount::INFINITE),
             Self::Time => {
                 (Amount::parse_time(text).filter(not_negative), "a time; write seconds or hours:minutes:seconds")

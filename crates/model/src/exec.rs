@@ -68,6 +68,29 @@ pub struct HostFacts {
     /// Capacities of consumables, in force where `complex_values` gives none.
     pub capacities: Vec<Setting>,
     pub containment: Containment,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gpus: Vec<Gpu>,
+    /// Its cgroups can keep a job from opening a device.
+    #[serde(skip_serializing_if = "is_default")]
+    pub isolates_devices: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gpu {
+    /// As NVML and `nvidia-smi` count.
+    pub number: u32,
+    pub uuid: Name,
+    pub device: Name,
+}
+
+/// What a step may use of the devices that its host hands out.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DeviceAccess {
+    /// The paths of those that it was not given.
+    pub withheld: Vec<Name>,
+    /// As CUDA names them. Nothing on a host that hands out no GPUs.
+    pub visible_gpus: Option<Vec<Name>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,6 +155,8 @@ pub struct Launch {
     /// The `execd_params` that take effect, with their names in upper case.
     #[serde(default, skip_serializing_if = "is_default")]
     pub host_parameters: Vec<Setting>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub devices: DeviceAccess,
     /// The time between a warning signal and what it warns of.
     pub notice: Span,
     /// The job asked to be warned before it is suspended or killed.

@@ -10,6 +10,7 @@ pub mod change;
 pub mod config;
 pub mod exec;
 pub mod ids;
+pub mod instances;
 pub mod job;
 pub mod pattern;
 pub mod reason;

@@ -29,7 +29,12 @@ impl Matcher<'_> {
             }
         }
         self.lift(&draft);
-        merged(draft.debits)
+        let mut debits = merged(draft.debits);
+        // A task in an advance reservation draws on what that has already taken.
+        if wish.claim.demand.reservation.is_none() {
+            self.site.debit_grants(&allocation.grants, &mut debits);
+        }
+        debits
     }
 }
 
@@ -55,6 +60,7 @@ impl Scheduler {
     ) {
         let holding = Holding { class, allocation, started, until: started + expected, debits };
         self.classes[class].running += 1;
+        self.taken.count(&holding.allocation.grants, true);
         self.ends.insert((holding.until, key));
         for host in self.count(key, &holding, true) {
             self.refresh(host, false);
@@ -72,6 +78,7 @@ impl Scheduler {
             self.run_times.learn(class, ran_for);
         }
         self.ends.remove(&(holding.until, key));
+        self.taken.count(&holding.allocation.grants, false);
         for host in self.count(key, &holding, false) {
             self.refresh(host, true);
         }

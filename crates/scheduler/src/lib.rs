@@ -11,6 +11,7 @@ mod class;
 mod counter;
 mod explain;
 mod holding;
+mod instances;
 mod matching;
 mod pass;
 mod place;
@@ -81,6 +82,7 @@ pub struct Scheduler {
     parties: priority::Parties,
     run_times: short_first::RunTimes,
     holdings: BTreeMap<TaskKey, holding::Holding>,
+    taken: instances::Taken,
     /// The holdings in the order in which they are expected to end.
     ends: BTreeSet<(Timestamp, TaskKey)>,
     advance: BTreeMap<ReservationId, advance::Advance>,
@@ -109,6 +111,7 @@ impl Scheduler {
             parties: priority::Parties::default(),
             run_times: short_first::RunTimes::default(),
             holdings: BTreeMap::new(),
+            taken: instances::Taken::default(),
             ends: BTreeSet::new(),
             advance: BTreeMap::new(),
             promises: Vec::new(),

@@ -37,8 +37,10 @@ impl Scheduler {
             let Some(current) = self.head_rank(&scale, id) else { continue };
             if current < rank && line.peek().is_some_and(|(next, _)| current < *next) {
                 line.push((current, id));
-            } else if let Some(draft) = self.fit_beside_promises(id, &mut promises) {
-                placements.extend(self.start_head(id, draft));
+            } else if let Some(placement) =
+                self.fit_beside_promises(id, &mut promises).and_then(|draft| self.start_head(id, draft))
+            {
+                placements.push(placement);
                 line.extend(self.head_rank(&scale, id).map(|rank| (rank, id)));
             } else {
                 promises.passed_over(id);
@@ -134,6 +136,8 @@ impl Scheduler {
     }
 
     fn start_head(&mut self, id: ClassId, draft: Draft) -> Option<Placement> {
+        let mut allocation: Allocation = self.site.allocation(&draft);
+        allocation.grants = self.grants(&self.classes[id].wish, &allocation)?;
         let mut head = self.classes[id].jobs.first_entry()?;
         let (job, offer): (JobId, _) = (*head.key(), head.get_mut());
         let task = offer.tasks.first()?;
@@ -142,7 +146,6 @@ impl Scheduler {
         if offer.allowance == 0 || offer.tasks.is_empty() {
             self.classes.remove_job(job);
         }
-        let allocation: Allocation = self.site.allocation(&draft);
         self.hold((job, task), id, allocation.clone(), merged(draft.debits), self.now, draft.length);
         Some(Placement { job, task, allocation, expected: draft.length })
     }

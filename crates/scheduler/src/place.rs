@@ -40,7 +40,7 @@ impl Site {
             });
             parts[at].slots += slots;
         }
-        Allocation { pe: draft.pe.map(|pe| self.pes[pe].0.pe_name.clone()), parts }
+        Allocation { pe: draft.pe.map(|pe| self.pes[pe].0.pe_name.clone()), parts, grants: Vec::new() }
     }
 }
 

@@ -2,17 +2,20 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use model::StepId;
 use model::exec::Containment;
+use model::{Name, StepId};
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, geteuid};
 use serde::{Deserialize, Serialize};
 use wire::manifest::at;
 
+use crate::devices::{self, Device};
 use crate::processes::{field, read};
+use crate::sys;
 
 const PREFIX: &str = "gridmill-";
 
@@ -25,6 +28,12 @@ pub struct Cgroup {
     memory_v1: Option<PathBuf>,
     /// Only where there is no unified tree.
     cpuacct_v1: Option<PathBuf>,
+    /// Device filters can be attached in the unified tree.
+    #[serde(default)]
+    unified_devices: bool,
+    /// Only where they cannot.
+    #[serde(default)]
+    devices_v1: Option<PathBuf>,
 }
 
 /// Where a host's steps get their cgroups.
@@ -82,7 +91,15 @@ impl Hierarchy {
         let cpuacct_v1 = if unified.is_none() { base("cpuacct") } else { None };
         let unified_memory = unified.as_deref().is_some_and(|base| enable_memory(base).is_ok());
         let memory_v1 = if unified.is_some() || cpuacct_v1.is_some() { base("memory") } else { None };
-        (Self(Cgroup { unified, unified_memory, memory_v1, cpuacct_v1 }), locks)
+        let unified_devices = unified.is_some() && devices::filter(&[]).is_ok();
+        let is_tracked = unified.is_some() || cpuacct_v1.is_some();
+        // Only root may write the rules, whoever owns the directory.
+        let devices_v1 = if is_tracked && !unified_devices && geteuid().is_root() { base("devices") } else { None };
+        (Self(Cgroup { unified, unified_memory, memory_v1, cpuacct_v1, unified_devices, devices_v1 }), locks)
+    }
+
+    pub fn isolates_devices(&self) -> bool {
+        self.0.unified_devices || self.0.devices_v1.is_some()
     }
 
     /// Marks the base cgroups as in use, by this process and by all that it forks.
@@ -112,6 +129,8 @@ impl Hierarchy {
             unified_memory: base.unified_memory,
             memory_v1: under(&base.memory_v1),
             cpuacct_v1: under(&base.cpuacct_v1),
+            unified_devices: base.unified_devices,
+            devices_v1: under(&base.devices_v1),
         }
     }
 }
@@ -153,7 +172,7 @@ fn enable_memory(base: &Path) -> io::Result<()> {
 
 impl Cgroup {
     fn directories(&self) -> impl Iterator<Item = &PathBuf> {
-        [&self.unified, &self.cpuacct_v1, &self.memory_v1].into_iter().flatten()
+        [&self.unified, &self.cpuacct_v1, &self.memory_v1, &self.devices_v1].into_iter().flatten()
     }
 
     fn memory(&self) -> Option<&PathBuf> {
@@ -181,6 +200,19 @@ impl Cgroup {
         Ok(())
     }
 
+    /// Keeps its processes from opening the devices at these paths, where the host can.
+    pub(crate) fn withhold(&self, paths: &[Name]) -> io::Result<()> {
+        let withheld: Vec<_> = paths.iter().filter_map(Device::at).collect();
+        match (&self.unified, &self.devices_v1) {
+            _ if withheld.is_empty() => Ok(()),
+            (_, Some(directory)) => withheld.iter().try_for_each(|it| write(directory, "devices.deny", it.v1_rule())),
+            (Some(directory), None) if self.unified_devices => {
+                sys::attach_device_filter(File::open(directory)?.as_fd(), devices::filter(&withheld)?.as_fd())
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn open_unified(&self) -> io::Result<Option<File>> {
         self.unified.as_ref().map(File::open).transpose()
     }
@@ -191,7 +223,11 @@ impl Cgroup {
             .iter()
             .filter(|_| !born_in_unified)
             .try_for_each(|directory| write(directory, "cgroup.procs", "0"))?;
-        self.cpuacct_v1.iter().chain(&self.memory_v1).try_for_each(|directory| write(directory, "tasks", "0"))
+        self.cpuacct_v1
+            .iter()
+            .chain(&self.memory_v1)
+            .chain(&self.devices_v1)
+            .try_for_each(|directory| write(directory, "tasks", "0"))
     }
 
     /// Nothing if no cgroup tracks them.

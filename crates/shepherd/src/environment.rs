@@ -13,6 +13,7 @@ use wire::Cell;
 use crate::user::Account;
 
 const NULL: &str = "/dev/null";
+const GRANT_PREFIX: &str = "SGE_HGR_";
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// What a job gets of the execd's own environment.
 const INHERITED: [&str; 2] = ["LANG", "TZ"];
@@ -158,6 +159,8 @@ impl Context<'_> {
             .iter()
             .filter(|variable| submitted && !NOT_PASSED_ON.iter().any(|name| variable.name == *name));
         variables.extend(passed.map(|variable| (variable.name.clone(), variable.value.clone())));
+        // What `-V` carries out of another job is that job's.
+        variables.retain(|name, _| !name.starts_with(GRANT_PREFIX.as_bytes()));
         for Variable { name, value } in environment.origin.iter().filter(|variable| !variable.name.contains(&b'=')) {
             variables.insert([b"SGE_O_", &name[..]].concat().into(), value.clone());
         }
@@ -232,6 +235,12 @@ impl Context<'_> {
         if let Some(pe) = &launch.allocation.pe {
             set("PE", pe.as_str().into());
             set("PE_HOSTFILE", bytes(&self.host_file()));
+        }
+        for grant in launch.allocation.grants.iter().filter(|grant| grant.is_seen_on(self.host)) {
+            set(&format!("{GRANT_PREFIX}{}", grant.complex), grant.instances.join(" ").into());
+        }
+        if let Some(gpus) = &launch.devices.visible_gpus {
+            set("CUDA_VISIBLE_DEVICES", gpus.join(",").into());
         }
         if let Some((checkpoint, _)) = launch.checkpoint.as_deref() {
             set("SGE_CKPT_ENV", checkpoint.ckpt_name.as_str().into());

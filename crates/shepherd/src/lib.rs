@@ -6,6 +6,7 @@
 mod attempt;
 pub mod cgroup;
 mod command;
+mod devices;
 mod environment;
 mod hooks;
 mod limits;

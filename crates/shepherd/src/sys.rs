@@ -2,12 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use model::accounting::{ExitStatus, Rusage};
 use nix::errno::Errno;
 use nix::sys::signal::{SigHandler, Signal, signal};
 use nix::unistd::{ForkResult, Pid};
+
+use crate::devices::Instruction;
 
 /// Nothing in the child. Only the spawner and the shepherds call it, and neither ever starts a thread.
 pub fn fork() -> io::Result<Option<Pid>> {
@@ -106,4 +108,40 @@ pub fn shares_memory(a: Pid, b: Pid) -> bool {
     const KCMP_VM: libc::c_int = 1;
     // SAFETY: kcmp takes only integers.
     unsafe { libc::syscall(libc::SYS_kcmp, a.as_raw(), b.as_raw(), KCMP_VM, 0usize, 0usize) == 0 }
+}
+
+/// `attributes` is the start of `union bpf_attr`, of which the kernel takes the rest to be zero.
+///
+/// # Safety
+///
+/// Any address in it must be valid for what `command` does with it.
+unsafe fn bpf<T>(command: libc::c_int, attributes: &T) -> io::Result<libc::c_long> {
+    // SAFETY: the kernel reads only as many bytes as it is told of.
+    Ok(Errno::result(unsafe { libc::syscall(libc::SYS_bpf, command, std::ptr::from_ref(attributes), size_of::<T>()) })?)
+}
+
+pub fn load_device_filter(program: &[Instruction]) -> io::Result<OwnedFd> {
+    const BPF_PROG_LOAD: libc::c_int = 5;
+    const BPF_PROG_TYPE_CGROUP_DEVICE: u32 = 15;
+    #[repr(C)]
+    struct Load {
+        kind: u32,
+        length: u32,
+        instructions: u64,
+        licence: u64,
+    }
+    let (instructions, licence) = (program.as_ptr() as u64, c"MIT".as_ptr() as u64);
+    let load = Load { kind: BPF_PROG_TYPE_CGROUP_DEVICE, length: program.len() as u32, instructions, licence };
+    // SAFETY: both addresses are of live values that the kernel only reads, and the result is a new descriptor.
+    unsafe { bpf(BPF_PROG_LOAD, &load).map(|descriptor| OwnedFd::from_raw_fd(descriptor as i32)) }
+}
+
+/// The filter stays for as long as the cgroup does, beside those of the cgroups above it.
+pub fn attach_device_filter(cgroup: BorrowedFd, filter: BorrowedFd) -> io::Result<()> {
+    const BPF_PROG_ATTACH: libc::c_int = 8;
+    const BPF_CGROUP_DEVICE: i32 = 6;
+    const BPF_F_ALLOW_MULTI: i32 = 2;
+    let attachment = [cgroup.as_raw_fd(), filter.as_raw_fd(), BPF_CGROUP_DEVICE, BPF_F_ALLOW_MULTI];
+    // SAFETY: these attributes hold no address.
+    unsafe { bpf(BPF_PROG_ATTACH, &attachment) }.map(drop)
 }

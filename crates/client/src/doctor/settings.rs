@@ -53,7 +53,10 @@ fn has_capacity(config: &Config, hosts: &[Host], complex: &Complex) -> bool {
 
 /// The largest capacity and that host's slots, if every host that takes parallel jobs has fewer of it than slots.
 fn too_scarce_for_slots(config: &Config, hosts: &[Host], complex: &Complex) -> Option<(Amount, u32)> {
-    if complex.kind != ValueType::Int || complex.consumable != Consumable::PerSlot || complex.name == "slots" {
+    if !matches!(complex.kind, ValueType::Int | ValueType::Map)
+        || complex.consumable != Consumable::PerSlot
+        || complex.name == "slots"
+    {
         return None;
     }
     let capacity = |settings: &[Setting]| complex.kind.parse_amount(Setting::find(settings, &complex.name)?).ok();

@@ -75,6 +75,9 @@ pub struct Placement {
     pub queue: Name,
     pub host: Name,
     pub slots: u32,
+    /// What the task holds of each RSMAP on this host.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub instances: BTreeMap<Name, Vec<Name>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -191,6 +194,9 @@ impl Job {
 
     fn placed(self, allocation: &Allocation) -> Self {
         let placement = allocation.parts.iter().map(|part| Placement {
+            instances: (allocation.grants.iter().filter(|grant| grant.is_seen_on(&part.instance.host)))
+                .map(|grant| (grant.complex.clone(), grant.instances.clone()))
+                .collect(),
             queue: part.instance.queue.clone(),
             host: part.instance.host.clone(),
             slots: part.slots,

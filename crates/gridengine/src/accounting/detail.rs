@@ -88,5 +88,8 @@ pub fn write(out: &mut dyn Write, entry: &Entry, record: Option<&Record>, style:
     line("maxvmem", &bytes(entry.max_vmem))?;
     line("arid", &id(entry.reservation))?;
     line("ar_sub_time", &time(entry.reservation_submitted, "undefined"))?;
+    if let Some(grants) = record.map(|record| &record.allocation.grants).filter(|grants| !grants.is_empty()) {
+        line("resource_map", &crate::options::notation::joined(grants))?;
+    }
     line("category", &entry.category)
 }

@@ -27,7 +27,11 @@ fn record(job: u64, user: &str, host: &str) -> Record {
         requested_queues: Vec::new(),
         shape: Shape::Parallel { pe: "smp".into(), slots: vec![SlotRange { min: 2, max: 2 }] },
         reservation: None,
-        allocation: Allocation { pe: Some("smp".into()), parts: vec![Part { instance: instance.clone(), slots: 2 }] },
+        allocation: Allocation {
+            pe: Some("smp".into()),
+            parts: vec![Part { instance: instance.clone(), slots: 2 }],
+            grants: Vec::new(),
+        },
         instance,
         submitted: Timestamp::from_seconds(1_700_000_000),
         started,

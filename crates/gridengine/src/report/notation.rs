@@ -83,7 +83,7 @@ pub fn value(kind: ValueType, value: &Value, integers: Integers) -> String {
         (Value::Number(amount), _) if amount.is_infinite() => "infinity".into(),
         (Value::Number(amount), ValueType::Memory) => size(amount.to_f64(), 3),
         (Value::Number(amount), ValueType::Time) => amount.to_span().to_string(),
-        (Value::Number(amount), ValueType::Int) if integers == Integers::Bare => amount.to_string(),
+        (Value::Number(amount), ValueType::Int | ValueType::Map) if integers == Integers::Bare => amount.to_string(),
         (Value::Number(amount), _) => format!("{:.6}", amount.to_f64()),
     }
 }

@@ -170,6 +170,9 @@ impl Sheet<'_> {
         for run in detail.view.runs.iter().filter(|_| binding) {
             self.line(&format!("binding {:7}", run.attempt.task), "NONE")?;
         }
+        for run in detail.view.runs.iter().filter(|run| !run.allocation.grants.is_empty()) {
+            self.line(&format!("resource map {:4}", run.attempt.task), joined(&run.allocation.grants, ","))?;
+        }
         for (task, message) in &self.job.errors {
             writeln!(self.out, "error reason {task:10}:      {message}")?;
         }

@@ -93,7 +93,7 @@ fn requests(xml: &mut Xml, job: &Job, config: &Config) -> io::Result<()> {
 fn resource(xml: &mut Xml, request: &Setting, config: &Config) -> io::Result<()> {
     let kind = config.complex(&request.name).map_or(ValueType::String, |complex| complex.kind);
     let code = match kind {
-        ValueType::Int => 1,
+        ValueType::Int | ValueType::Map => 1,
         ValueType::String => 2,
         ValueType::Time => 3,
         ValueType::Memory => 4,

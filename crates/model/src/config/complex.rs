@@ -60,6 +60,7 @@ words!(ValueType {
     CString = "CSTRING",
     ReString = "RESTRING",
     Host = "HOST",
+    Map = "RSMAP",
 });
 
 words!(Relation {
@@ -125,7 +126,7 @@ impl Complex {
     pub fn built_in() -> Vec<Self> {
         use Relation::{AtLeast, AtMost, Equal};
         use Requestable::{No, Yes};
-        use ValueType::{Bool, Double, Host, Int, Memory, String, Time};
+        use ValueType::{Bool, Double, Host, Int, Map, Memory, String, Time};
         // Each entry is `name` or `name/shortcut`.
         let groups = [
             (String, Equal, Yes, "arch/a calendar/c m_topology/topo m_topology_inuse/utopo qname/q"),
@@ -136,6 +137,7 @@ impl Complex {
             (Int, Equal, Yes, "num_proc/p"),
             (Int, Equal, No, "seq_no/seq"),
             (Int, AtMost, Yes, "m_core/core m_socket/socket m_thread/thread slots/s"),
+            (Map, AtMost, Yes, "gpu"),
             (Double, AtLeast, Yes, "cpu"),
             (Double, AtLeast, No, "load_avg/la load_long/ll load_medium/lm load_short/ls"),
             (Double, AtLeast, No, "np_load_avg/nla np_load_long/nll np_load_medium/nlm np_load_short/nls"),
@@ -163,6 +165,7 @@ impl Complex {
                 let (consumable, default, urgency) = match (name, kind) {
                     ("slots", _) => (Consumable::PerSlot, "1", 1000.0),
                     ("m_mem_free", _) => (Consumable::PerSlot, "0", 0.0),
+                    (_, Map) => (Consumable::PerHost, "0", 0.0),
                     (_, String | Host) => (Consumable::No, "NONE", 0.0),
                     (_, Time) => (Consumable::No, "0:0:0", 0.0),
                     _ => (Consumable::No, "0", 0.0),

@@ -257,9 +257,15 @@ impl Member for Setting {
     }
 }
 
-/// The members of a list, which commas or blanks part.
+/// The members of a list, which commas or blanks part. The blanks in `gpu=2(0 1)` do not.
 pub fn list_words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty())
+    let (mut previous, mut in_names) = (' ', false);
+    let parts = move |c: char| {
+        in_names = if c == '(' { previous.is_ascii_digit() } else { in_names && c != ')' };
+        previous = c;
+        !in_names && (c == ',' || c.is_whitespace())
+    };
+    text.split(parts).filter(|word| !word.is_empty())
 }
 
 impl<T: Member> Notation for Vec<T> {

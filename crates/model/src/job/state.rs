@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Condition, Demand, JobSpec};
 use crate::accounting::Usage;
+use crate::instances::Grant;
 use crate::{AttemptId, JobId, Name, QueueInstance, Span, TaskId, TaskSet, Timestamp, is_default};
 
 /// A user, as the kernel of the host that they called from names them.
@@ -195,6 +196,8 @@ pub struct Allocation {
     #[serde(default, skip_serializing_if = "is_default")]
     pub pe: Option<Name>,
     pub parts: Vec<Part>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub grants: Vec<Grant>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

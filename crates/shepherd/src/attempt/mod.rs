@@ -269,6 +269,7 @@ impl Attempt<'_> {
         let (session, attachment) = opened.ok()?.unzip();
         let created = self.cgroup.create(self.limits.memory().map(|limit| limit.value));
         let started = created
+            .and_then(|()| self.cgroup.withhold(&self.context.launch.devices.withheld))
             .map_err(|error| Failure::Host(format!("cannot make the job's cgroup: {error}")))
             .and_then(|()| self.start_job(attachment));
         let ended = started.and_then(|pid| {

@@ -97,7 +97,7 @@ impl Plan {
         let complexes = [
             ("lic", ValueType::Int, Relation::AtMost, Consumable::PerJob),
             ("mem", ValueType::Int, Relation::AtMost, Consumable::PerSlot),
-            ("gpu", ValueType::Int, Relation::AtMost, Consumable::PerHost),
+            ("gpu", ValueType::Map, Relation::AtMost, Consumable::PerHost),
             ("excl", ValueType::Bool, Relation::Exclusive, Consumable::PerSlot),
             ("rack", ValueType::Int, Relation::Equal, Consumable::No),
         ];

@@ -11,6 +11,7 @@ pub fn essential(name: &str) -> Option<&'static Complex> {
     // Tables from older Grid Engines lack some of these, and nothing depends on them.
     const OPTIONAL: &[&str] = &[
         "display_win_gui",
+        "gpu",
         "m_core",
         "m_socket",
         "m_thread",
@@ -37,6 +38,9 @@ pub fn check(complex: &Complex) -> Result<(), (&'static str, Problem)> {
     if kind.is_text() && is_consumable {
         return Err(("consumable", format!("a {type_name} cannot be used up; write NO, or give it a numeric type")));
     }
+    if *kind == ValueType::Map && !is_consumable {
+        return Err(("consumable", "the instances of an RSMAP are handed out; write YES, JOB or HOST".into()));
+    }
     let wanted = match relation {
         Relation::Equal | Relation::NotEqual if kind.is_text() => None,
         _ if kind.is_text() => Some(format!("a {type_name} is compared by == or !=")),
@@ -53,6 +57,9 @@ pub fn check(complex: &Complex) -> Result<(), (&'static str, Problem)> {
 
     let has_default = match kind.parse(default) {
         _ if is_none(default) => false,
+        Ok(_) if *kind == ValueType::Map && default.contains('(') => {
+            return Err(("default", "only a host's complex_values names instances; write a count".into()));
+        }
         Err(bad) => return Err(("default", bad.to_string())),
         Ok(value) if value.number().is_some_and(|amount| amount < Amount::ZERO) => {
             return Err(("default", format!("{default} is negative; write 0 or more")));

@@ -2,7 +2,7 @@
 
 use super::quotas;
 use crate::config::{Config, ConfigError, Kind, Meaning, Mention, Object, ObjectKey, Problem};
-use crate::{Amount, Name};
+use crate::{Amount, Name, ValueType};
 
 /// A reference that does not hold.
 pub struct Broken {
@@ -14,7 +14,7 @@ pub struct Broken {
 pub fn resolve(object: &Object, config: &Config) -> Result<(), Box<Broken>> {
     let each = |field: Option<&str>, meaning, mentions: Vec<Mention>| {
         mentions.into_iter().try_for_each(|mention| {
-            follow(meaning, mention, config).map_err(|(kind, problem)| {
+            follow(meaning, mention, object, config).map_err(|(kind, problem)| {
                 let target = ObjectKey::new(kind, mention.0.clone());
                 Box::new(Broken { target, error: ConfigError::new(object.key(), field, problem) })
             })
@@ -43,7 +43,7 @@ pub fn resolve(object: &Object, config: &Config) -> Result<(), Box<Broken>> {
     }
 }
 
-fn follow(meaning: Meaning, (name, value): Mention, config: &Config) -> Result<(), (Kind, Problem)> {
+fn follow(meaning: Meaning, (name, value): Mention, object: &Object, config: &Config) -> Result<(), (Kind, Problem)> {
     let exists = |kind| if config.has(kind, name) { Ok(()) } else { Err((kind, config.lacks(kind, name))) };
     match meaning {
         Meaning::Objects(kind) => exists(kind),
@@ -56,6 +56,13 @@ fn follow(meaning: Meaning, (name, value): Mention, config: &Config) -> Result<(
                 _ if meaning == Meaning::Numbers && complex.kind.is_text() => format!("\"{name}\" is not a number"),
                 Some((value, _)) if value.is_empty() => format!("\"{name}\" has no value; write {name}=VALUE"),
                 Some((_, Err(bad))) => format!("{name}: {bad}"),
+                Some((text, _))
+                    if complex.kind == ValueType::Map
+                        && text.contains('(')
+                        && !matches!(object, Object::ExecHost(_)) =>
+                {
+                    format!("{name}: only a host's complex_values names instances; write a count")
+                }
                 Some((text, Ok(value))) if complex.is_consumable() && value.number().is_some_and(is_negative) => {
                     format!("{name}: {text} is negative; write 0 or more")
                 }

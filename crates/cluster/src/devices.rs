@@ -1,0 +1,47 @@
+//! From the instances that a task holds on a host to the devices that it may use there.
+
+use model::config::Config;
+use model::exec::{DeviceAccess, Gpu, HostFacts};
+use model::instances::GPU;
+use model::job::Allocation;
+use model::{Name, ValueType};
+
+/// Sites number their GPUs `0` or `gpu0`.
+fn gpu_number(instance: &str) -> Option<usize> {
+    instance.strip_prefix("gpu").or(instance.strip_prefix("GPU")).unwrap_or(instance).parse().ok()
+}
+
+fn gpu_named<'a>(gpus: &'a [Gpu], instance: &str) -> Option<&'a Gpu> {
+    match gpu_number(instance) {
+        Some(number) => gpus.iter().find(|gpu| gpu.number as usize == number),
+        None => gpus.iter().find(|gpu| gpu.uuid == instance || gpu.device == instance),
+    }
+}
+
+/// CUDA numbers only the devices that it can open, and in an order of its own, so a known GPU goes by its UUID.
+fn cuda_name(gpus: &[Gpu], instance: &Name) -> Name {
+    let number = || gpu_number(instance).map(|number| number.to_string().into());
+    gpu_named(gpus, instance).map(|gpu| gpu.uuid.clone()).or_else(number).unwrap_or_else(|| instance.clone())
+}
+
+pub(crate) fn access(config: &Config, host: &str, facts: Option<&HostFacts>, allocation: &Allocation) -> DeviceAccess {
+    let mut access = DeviceAccess::default();
+    for complex in config.complexes.values().filter(|complex| complex.kind == ValueType::Map) {
+        let Some(inventory) = config.inventory(&complex.name, host, facts).filter(|it| it.count > 0) else { continue };
+        let own = allocation.grants.iter().filter(|grant| grant.complex == complex.name && grant.place == host);
+        let granted: Vec<&Name> = own.flat_map(|grant| &grant.instances).collect();
+        let paths = inventory.words().filter(|word| word.starts_with("/dev/"));
+        access.withheld.extend(paths.filter(|path| granted.iter().all(|name| name != path)).map(Name::from));
+        if complex.name == GPU {
+            let gpus = facts.map_or(&[][..], |facts| &facts.gpus);
+            let given: Vec<_> = granted.iter().filter_map(|name| gpu_named(gpus, name)).collect();
+            let names = inventory.names().take_while(|_| !gpus.is_empty());
+            let others = names.filter_map(|name| gpu_named(gpus, &name)).filter(|gpu| !given.contains(gpu));
+            access.withheld.extend(others.map(|gpu| gpu.device.clone()));
+            access.visible_gpus = Some(granted.iter().map(|name| cuda_name(gpus, name)).collect());
+        }
+    }
+    access.withheld.sort();
+    access.withheld.dedup();
+    access
+}

@@ -1,0 +1,27 @@
+/* Stands in for NVIDIA's library: three devices, of which the second has fallen off the bus. */
+#include <stdio.h>
+
+static unsigned minors[] = {77, 78, 75};
+
+int nvmlInit_v2(void) { return 0; }
+int nvmlShutdown(void) { return 0; }
+
+int nvmlDeviceGetCount_v2(unsigned *count) {
+    *count = 3;
+    return 0;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, unsigned **device) {
+    *device = &minors[index];
+    return index == 1 ? 15 : 0;
+}
+
+int nvmlDeviceGetMinorNumber(unsigned *device, unsigned *minor) {
+    *minor = *device;
+    return 0;
+}
+
+int nvmlDeviceGetUUID(unsigned *device, char *uuid, unsigned size) {
+    snprintf(uuid, size, "GPU-%u", *device);
+    return 0;
+}
