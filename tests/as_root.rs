@@ -113,3 +113,18 @@ fn the_owner_of_a_queue_may_close_it_but_not_requeue_its_jobs() {
     assert_eq!(as_nobody(&cluster, "qmod -d all.q").status, 0);
     assert_eq!(as_nobody(&cluster, "qmod -rq all.q").status, 1);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_name_reaches_others_jobs_only_for_a_manager_and_never_to_delete_or_copy() {
+    let cluster = Cluster::up();
+    cluster.ok("qmod -d all.q && qsub -N same -b y true");
+    as_nobody(&cluster, "qsub -N same -b y true");
+    let own = as_nobody(&cluster, "qhold same");
+    assert_eq!((own.status, &*own.out), (0, "modified hold of job 2\n"));
+    assert_eq!(cluster.ok("qrls same"), "modified hold of job 2");
+    assert_eq!(cluster.ok("qalter -A lab same").lines().count(), 2);
+    assert_eq!(cluster.ok("qresub same").lines().count(), 1);
+    cluster.ok("qdel same");
+    assert_eq!(cluster.ok("qstat -u '*' | awk 'NR > 2 { print $1 }'"), "2");
+}

@@ -55,10 +55,9 @@ impl Cluster {
             JobAction::Requeue { force: true } => self.require_manager(caller, "force a job to run again")?,
             _ => {}
         }
-        let searched = if self.is_operator(caller) { Name::new_static("*") } else { caller.owner.user.clone() };
         let by = caller.signature();
         let mut outcomes = Vec::new();
-        for selected in self.select(selection, &searched) {
+        for selected in self.select(selection, &caller.owner.user) {
             let target = selected.and_then(|(job, tasks)| {
                 self.require_control(caller, self.jobs.require(job)?)?;
                 self.target(job, tasks)

@@ -228,3 +228,16 @@ fn the_cost_of_a_job_does_not_grow_with_the_queue() {
     };
     assert_eq!(work_at_depth(10), work_at_depth(2000));
 }
+
+#[test]
+fn a_name_in_an_order_means_the_callers_own_jobs_even_for_a_manager() {
+    use model::api::{JobAction, JobKey, JobRef, Selection};
+    let mut rig = Site::pool(4).rig(at(0));
+    let [_, anns] = ["root", "ann"].map(|user| rig.submit(user, array(1, 8)).unwrap().job);
+    let jobs = vec![JobRef { key: JobKey::Name("work".into()), tasks: None }];
+    let selection = Selection { jobs, users: Vec::new() };
+    rig.ask("root", Request::ControlJobs { selection, action: JobAction::Delete { force: false } }).unwrap();
+    let query = StatusQuery { users: vec!["*".into()], ..StatusQuery::default() };
+    let Ok(Reply::Status(status)) = rig.ask("root", Request::Status(Box::new(query))) else { panic!("no status") };
+    assert_eq!(Vec::from_iter(status.jobs.iter().map(|view| view.job.id)), [anns]);
+}

@@ -14,6 +14,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use bstr::BStr;
+use client::Client;
 use model::api::{JobKey, JobRef, Refusal, Selection};
 use model::job::Owner;
 use model::{JobId, Name, TaskSet};
@@ -80,6 +81,25 @@ fn select(selection: &mut Selection, word: &Word) -> Result<()> {
         Word::Flag(..) => {}
     }
     Ok(())
+}
+
+/// Whose jobs a name means where `-u` does not say.
+#[derive(Clone, Copy, PartialEq)]
+enum NamesMean {
+    /// For what cannot be undone. The master takes a name in an order this way unless it is told otherwise.
+    Own,
+    /// As in Grid Engine, everyone's for an operator or a manager.
+    AllThatTheCallerControls,
+}
+
+/// Spells out the users among whose jobs the selection's names are looked for.
+fn scoped(client: &mut Client, mut selection: Selection, meaning: NamesMean) -> Result<Selection> {
+    if selection.users.is_empty() && selection.jobs.iter().any(|job| matches!(job.key, JobKey::Name(_))) {
+        let me = client.ping()?;
+        let everyone = meaning == NamesMean::AllThatTheCallerControls && (me.is_manager || me.is_operator);
+        selection.users.push(if everyone { "*".into() } else { me.caller.owner.user.clone() });
+    }
+    Ok(selection)
 }
 
 fn require_jobs(selection: &Selection) -> Result<()> {

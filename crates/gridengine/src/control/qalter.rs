@@ -6,14 +6,13 @@ use std::io::Write;
 use anyhow::{Result, bail, ensure};
 use bstr::ByteSlice;
 use client::{Client, reasons};
-use model::api::{DetailQuery, JobAction, JobDetail, JobKey, Refusal, Selection};
+use model::api::{DetailQuery, JobAction, JobDetail, Refusal, Selection};
 use model::job::{JobSpec, Payload};
-use model::pattern::Pattern;
 use model::{Bytes, JobId};
 use wire::cell::host_name;
 
 use super::qhold::change_holds;
-use super::{job_refs, require_jobs, user_name, write_refusal};
+use super::{NamesMean, job_refs, require_jobs, scoped, user_name, write_refusal};
 use crate::options::{CommandLine, Draft, Given, Tool, Validation, notation};
 use crate::{submit, usage};
 
@@ -64,24 +63,15 @@ impl Changes {
     }
 
     /// The jobs that are meant, and whether any part of the selection named none.
-    /// A name means the caller's own jobs, unless they are an operator or have named users.
-    pub fn jobs(&self, client: &mut Client, query: DetailQuery, out: &mut dyn Write) -> Result<(Vec<JobDetail>, bool)> {
-        let mut details = client.details(DetailQuery { selection: self.selection.clone(), ..query })?;
-        let keys = || self.selection.jobs.iter().map(|job| &job.key);
-        if self.selection.users.is_empty() && keys().any(|key| matches!(key, JobKey::Name(_))) {
-            let me = client.ping()?;
-            details.jobs.retain(|JobDetail { view, .. }| {
-                let own = me.is_manager || me.is_operator || view.job.owner.user == me.caller.owner.user;
-                own || keys().any(|key| *key == JobKey::Id(view.job.id))
-            });
-            let unmatched = |key: &&JobKey| {
-                let JobKey::Name(name) = key else { return false };
-                !details.jobs.iter().any(|detail| Pattern::lenient(name).matches(&detail.view.job.spec.name))
-            };
-            for refusal in keys().filter(unmatched).map(|key| Refusal::NoSuchJob(key.clone())) {
-                details.missing.extend((!details.missing.contains(&refusal)).then_some(refusal));
-            }
-        }
+    pub(super) fn jobs(
+        &self,
+        client: &mut Client,
+        meaning: NamesMean,
+        query: DetailQuery,
+        out: &mut dyn Write,
+    ) -> Result<(Vec<JobDetail>, bool)> {
+        let selection = scoped(client, self.selection.clone(), meaning)?;
+        let details = client.details(DetailQuery { selection, ..query })?;
         details.missing.iter().try_for_each(|refusal| write_refusal(out, refusal))?;
         Ok((details.jobs, !details.missing.is_empty()))
     }
@@ -103,7 +93,7 @@ pub fn qalter(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let mut status = 0;
     if !labels.is_empty() || !changes_holds {
         let query = DetailQuery { payload: reports, reasons: reports, ..DetailQuery::default() };
-        let (jobs, any_missing) = changes.jobs(&mut client, query, out)?;
+        let (jobs, any_missing) = changes.jobs(&mut client, NamesMean::AllThatTheCallerControls, query, out)?;
         status = u8::from(any_missing);
         for detail in jobs {
             let job = detail.view.job.id;

@@ -9,7 +9,9 @@ use client::Client;
 use model::api::{JobAction, JobOutcome, Refusal, Selection};
 use model::job::HoldKinds;
 
-use super::{HELP, TASKS, USERS, Word, require_jobs, select, subjects, user_name, words, write_refusal};
+use super::{
+    HELP, NamesMean, TASKS, USERS, Word, require_jobs, scoped, select, subjects, user_name, words, write_refusal,
+};
 use crate::options::notation::HOLDS;
 use crate::usage::{self, Flag};
 
@@ -48,6 +50,7 @@ pub(super) fn change_holds(
     out: &mut dyn Write,
 ) -> Result<u8> {
     let mut status = 0;
+    let selection = scoped(client, selection, NamesMean::AllThatTheCallerControls)?;
     for outcome in client.control_jobs(selection, action)? {
         match outcome {
             JobOutcome::Done { job, tasks } | JobOutcome::Stopping { job, tasks } => {

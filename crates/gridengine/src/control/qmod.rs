@@ -9,7 +9,7 @@ use client::Client;
 use model::Name;
 use model::api::{JobAction, JobKey, JobOutcome, QueueAction, QueueOutcome, Refusal, Selection};
 
-use super::{HELP, TASKS, Word, job_refs, select, subjects, user_name, words};
+use super::{HELP, NamesMean, TASKS, Word, job_refs, scoped, select, subjects, user_name, words};
 use crate::options::notation;
 use crate::usage::{self, Flag};
 
@@ -147,6 +147,7 @@ impl Session<'_> {
         if let JobAction::Requeue { force } = &mut action {
             *force = self.force;
         }
+        let selection = scoped(&mut self.client, selection, NamesMean::AllThatTheCallerControls)?;
         let (user, out) = (&self.user, &mut *self.out);
         for outcome in self.client.control_jobs(selection, action)? {
             match outcome {

@@ -9,7 +9,7 @@ use model::api::{DetailQuery, JobDetail, Refusal};
 use model::job::{JobSpec, Payload};
 
 use super::qalter::Changes;
-use super::require_jobs;
+use super::{NamesMean, require_jobs};
 use crate::options::Tool;
 use crate::submit;
 
@@ -25,7 +25,7 @@ pub fn qresub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     ensure!(!changes.names_tasks(), "only whole jobs are copied; \"gridmill retry\" runs the failed tasks again");
     let mut client = Client::connect()?;
     let query = DetailQuery { payload: true, script: true, ..DetailQuery::default() };
-    let (jobs, any_missing) = changes.jobs(&mut client, query, out)?;
+    let (jobs, any_missing) = changes.jobs(&mut client, NamesMean::Own, query, out)?;
     let mut status = if any_missing { NO_SUCH_JOB } else { 0 };
     for detail in jobs {
         let mut draft = match original(&detail) {
