@@ -160,3 +160,14 @@ fn a_reservation_is_booked_listed_and_cancelled() {
     cluster.ok("qrdel 'a*'");
     assert_eq!(cluster.ok("qrstat"), "");
 }
+
+#[test]
+fn success_is_awaited_of_the_latest_finished_job_of_a_name() {
+    let cluster = Cluster::up();
+    assert_eq!(cluster.sh("qsub -hold_ok step -b y true").status, 1);
+    cluster.sh("qsub -sync y -cwd -N step -b y false");
+    cluster.ok("qsub -cwd -hold_ok step -b y touch after_failure");
+    cluster.ok("qsub -sync y -cwd -N step -b y true && qsub -sync y -cwd -hold_ok 'st*' -b y touch after_success");
+    cluster.drain();
+    assert_eq!(cluster.ok("ls after_*"), "after_success");
+}

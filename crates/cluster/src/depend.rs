@@ -27,11 +27,23 @@ impl Cluster {
                 }
                 JobKey::Id(id) => Vec::from_iter(self.jobs.get(id)),
                 JobKey::Name(name) => {
-                    let (pattern, mut own) =
-                        (Pattern::lenient(&name), self.jobs.of_users(std::slice::from_ref(&job.owner.user)));
-                    own.retain(|other| {
+                    let pattern = Pattern::lenient(&name);
+                    let is_meant = |other: &Job| {
                         other.id != job.id && (other.spec.name == name || pattern.matches(&other.spec.name))
-                    });
+                    };
+                    let mut own = self.jobs.of_users(std::slice::from_ref(&job.owner.user));
+                    own.retain(|other| is_meant(other));
+                    if needs_result {
+                        // Only the latest of each name counts, so that a failure which was run again is forgotten.
+                        let mut names: BTreeSet<_> = own.iter().map(|other| &other.spec.name).collect();
+                        let finished = self
+                            .jobs
+                            .finished
+                            .iter()
+                            .rev()
+                            .filter(|other| other.owner.user == job.owner.user && is_meant(other));
+                        own.extend(finished.filter(|other| names.insert(&other.spec.name)));
+                    }
                     own
                 }
             };
