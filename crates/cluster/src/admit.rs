@@ -111,7 +111,10 @@ impl Cluster {
         self.admit_demand(demand)?;
         self.check_privileges(caller, owner, demand, before.map(|before| &*before.demand))?;
         self.check_project(owner, demand.project.as_ref())?;
-        demand.reservation.map_or(Ok(()), |id| self.check_reservation_access(owner, id))
+        demand.reservation.map_or(Ok(()), |id| {
+            self.check_reservation_access(owner, id)?;
+            self.check_reservation_length(demand, id)
+        })
     }
 
     pub(crate) fn admit_demand(&mut self, demand: &mut Demand) -> Result<(), Refusal> {

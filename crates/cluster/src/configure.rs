@@ -43,6 +43,12 @@ impl Cluster {
                 return Err(Refusal::Config(ConfigError { object: change.key.clone(), field: None, problem }));
             }
         }
+        if let Some(change) =
+            changes.iter().find(|change| [Kind::Queue, Kind::HostGroup, Kind::Pe].contains(&change.key.kind))
+            && let Some(problem) = self.reservation_objection(&config)
+        {
+            return Err(Refusal::Config(ConfigError { object: change.key.clone(), field: None, problem }));
+        }
         if !changes.is_empty() {
             self.adopt(config, changes, by);
         }

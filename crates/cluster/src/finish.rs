@@ -113,7 +113,10 @@ impl Cluster {
             (Some(Stop::Delete { by }), ..) => return (Some(Failure::Deleted { by: by.clone() }), Fate::Over, false),
             (Some(Stop::Requeue), ..) => return (Some(Failure::Requeued), Fate::Requeue(Restart::Rerun), false),
             (Some(Stop::Migrate), ..) => {
-                return (Some(Failure::Migrated), Fate::Requeue(Restart::FromCheckpoint), false);
+                let environment = run.demand.checkpoint.as_ref().and_then(|name| self.config.checkpoints.get(name));
+                let is_saved = environment.is_some_and(|it| it.migr_command.is_some() || it.restart_command.is_some());
+                let restart = if is_saved { Restart::FromCheckpoint } else { Restart::Rerun };
+                return (Some(Failure::Migrated), Fate::Requeue(restart), false);
             }
             (None, Some(Failure::File(_) | Failure::Directory(_) | Failure::Program(_) | Failure::User(_)), _) => {
                 Fate::Error

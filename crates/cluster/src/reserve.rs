@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use model::api::{Caller, Refusal};
 use model::change::Change;
-use model::job::Owner;
+use model::config::{Config, Slots};
+use model::job::{Allocation, Demand, Owner, Part};
 use model::reservation::{Reservation, ReservationSpec};
-use model::{Name, ReservationId};
+use model::{Name, ReservationId, Setting, ValueType};
 use scheduler::Claim;
 
 use crate::admit::check_name;
@@ -78,6 +79,26 @@ impl Cluster {
         }
     }
 
+    /// A job ends with its reservation, so it cannot have a longer time limit.
+    pub(crate) fn check_reservation_length(&self, demand: &Demand, id: ReservationId) -> Result<(), Refusal> {
+        let spec = &self.require_reservation(id)?.spec;
+        let length = spec.end - spec.start;
+        for name in ["h_rt", "s_rt"] {
+            let limit = Setting::find(&demand.hard, name).and_then(|text| ValueType::Time.parse(text).ok()?.number());
+            if limit.is_some_and(|limit| !limit.is_infinite() && limit.to_span() > length) {
+                return invalid(format!("{name} is longer than advance reservation {id}, which lasts {length}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// What a changed configuration would take from a reservation that was granted.
+    pub(crate) fn reservation_objection(&self, changed: &Config) -> Option<String> {
+        self.reservations.values().filter(|known| loss(&self.config, &known.allocation).is_none()).find_map(|known| {
+            Some(format!("advance reservation {} needs {}", known.id, loss(changed, &known.allocation)?))
+        })
+    }
+
     pub(crate) fn delete_reservation(&mut self, caller: &Caller, id: ReservationId) -> Result<(), Refusal> {
         let owner = &self.require_reservation(id)?.owner.user;
         if *owner != caller.owner.user {
@@ -101,4 +122,26 @@ impl Cluster {
         self.scheduler.remove_reservation(id);
         self.change(Change::Reservation(id, None));
     }
+}
+
+/// A part of an allocation that the configuration does not offer.
+fn loss(config: &Config, allocation: &Allocation) -> Option<String> {
+    if let Some(pe) = &allocation.pe
+        && config.pes.get(pe).is_none_or(|pe| pe.slots < allocation.slots())
+    {
+        return Some(format!("{} slots of parallel environment {pe}", allocation.slots()));
+    }
+    allocation.parts.iter().find_map(|Part { instance, slots }| {
+        let queue = config.queues.get(&instance.queue);
+        let Some(queue) = queue.filter(|queue| config.resolve_hosts(&queue.hostlist).contains(&instance.host)) else {
+            return Some(format!("queue {instance}"));
+        };
+        let in_group = |group: &str| config.resolve_hosts(&[group.into()]).contains(&instance.host);
+        let (settings, _) = queue.on(&instance.host, &in_group);
+        if matches!(settings.slots, Slots::Count(count) if count < *slots) {
+            return Some(format!("{slots} slots of queue {instance}"));
+        }
+        let pe = allocation.pe.as_ref().filter(|pe| !settings.pe_list.contains(pe))?;
+        Some(format!("parallel environment {pe} in queue {instance}"))
+    })
 }

@@ -265,7 +265,10 @@ impl Scheduler {
     /// Starts a listing of priorities.
     pub fn listing(&mut self) -> Listing {
         self.compile();
-        Listing { scale: self.scale(), places: HashMap::new() }
+        let scale = self.scale();
+        let held = |class: &Class| self.tickets(&scale, class, 0).iter().sum::<f64>() * class.running as f64;
+        let running_tickets = self.classes.in_use().map(held).sum();
+        Listing { scale, running_tickets, places: HashMap::new() }
     }
 
     /// The priority of a job that is ready or running. Waiting jobs must be asked for in the order of their ids.
@@ -309,7 +312,8 @@ impl Scheduler {
             [ranking.resource_urgency, ranking.waiting_urgency, ranking.deadline_urgency] =
                 self.urgency(class, submitted);
             [ranking.override_tickets, ranking.functional_tickets, ranking.share_tickets] = tickets;
-            ranking.share = (tickets.iter().sum::<f64>() / listing.scale.all_tickets.max(PRECISION)).min(1.0);
+            let all = if more == 0 { listing.running_tickets } else { listing.scale.all_tickets };
+            ranking.share = (tickets.iter().sum::<f64>() / all.max(PRECISION)).min(1.0);
         }
         ranking
     }
@@ -325,5 +329,6 @@ impl Standing {
 /// Remembers how far into each class a listing has come.
 pub struct Listing {
     scale: Scale,
+    running_tickets: f64,
     places: HashMap<ClassId, (JobId, u32)>,
 }

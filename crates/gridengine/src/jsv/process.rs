@@ -57,7 +57,7 @@ impl Verifier {
         self.at_rest && self.unread.is_empty() && silent
     }
 
-    /// The draft changes only if the verdict is a correction.
+    /// As in Grid Engine, whatever its manual says, an acceptance keeps the changes too.
     pub fn verify(
         &mut self,
         draft: &mut Draft,
@@ -95,7 +95,12 @@ impl Verifier {
                     _ => bail!("it said {line:?}, which is no change to the environment"),
                 },
                 (b"RESULT", true) => {
-                    let verdict = verdict(if key == b"STATE" { value } else { rest })?;
+                    let verdict = match verdict(if key == b"STATE" { value } else { rest })? {
+                        Verdict::Accepted if corrected != sent || variables != draft.payload.environment.variables => {
+                            Verdict::Corrected
+                        }
+                        verdict => verdict,
+                    };
                     self.at_rest = self.unsent.is_empty();
                     if let Verdict::Corrected = verdict {
                         draft.payload.environment.variables = variables;

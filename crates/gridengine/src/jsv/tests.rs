@@ -61,10 +61,11 @@ fn a_correction_changes_whole_parameters_and_their_parts() {
 }
 
 #[test]
-fn an_acceptance_discards_changes() {
-    let mut draft = job("-N kept");
-    assert_eq!(run(&mut with_library("jsv_set_param N other; jsv_accept"), &mut draft, PATIENT).0, "accepted");
-    assert_eq!(draft.spec.name, "kept");
+fn an_acceptance_keeps_changes() {
+    let mut draft = job("-N first");
+    assert_eq!(run(&mut with_library("jsv_accept"), &mut draft, PATIENT).0, "accepted");
+    assert_eq!(run(&mut with_library("jsv_set_param N other; jsv_accept"), &mut draft, PATIENT).0, "corrected");
+    assert_eq!(draft.spec.name, "other");
 }
 
 #[test]

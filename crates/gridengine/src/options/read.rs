@@ -111,7 +111,7 @@ impl Reader {
         let option = option.ok_or_else(|| usage::unknown_flag(&word.to_str_lossy(), self.tool.flags()))?;
         let name = option.flag.name;
         if let Effect::Absent(instead) = option.effect {
-            bail!("option {name} of later Grid Engines is not supported: {instead}");
+            bail!("option {name} is not supported: {instead}");
         }
         let own = option.tools.contains(&self.tool);
         ensure!(own || self.shared, "option {name} is for {}, not {}", option.tools[0].name(), self.tool.name());
@@ -154,14 +154,7 @@ impl Reader {
 }
 
 fn operand(option: &Opt, rest: &mut VecDeque<Bytes>) -> Option<Bytes> {
-    let mut words = Vec::new();
-    let mut parts = option.flag.operand.split_whitespace().peekable();
-    while let Some(part) = parts.next() {
-        let choices = part.strip_prefix('[').and_then(|part| part.strip_suffix(']')).filter(|_| parts.peek().is_some());
-        if choices.is_none_or(|choices| rest.front().is_some_and(|next| choices.split('|').any(|it| next == it))) {
-            words.push(rest.pop_front()?);
-        }
-    }
+    let words: Vec<_> = option.flag.operand.split_whitespace().map(|_| rest.pop_front()).collect::<Option<_>>()?;
     Some(bstr::join(" ", words).into())
 }
 

@@ -110,6 +110,7 @@ const fn later(name: &'static str, instead: &'static str) -> Opt {
 }
 
 const NO_BINDING: &str = "jobs are not bound to cores";
+const NO_RESERVATION_MAIL: &str = "no mail is sent about a reservation";
 const TIME: &str = "[[CC]YY]MMDDhhmm[.SS]";
 const PATH_LIST: &str = "[host:]path,...";
 
@@ -126,7 +127,6 @@ pub static OPTIONS: &[Opt] = &[
         Set(field!("ar", "advance reservation", RESERVATION, demand.reservation))),
     row("-b", "y|n", &[Qsub, Qrsh], "the command is a program on the host, not a script to copy",
         Set(field!("b", "binary submission", CHOICE, conduct.binary))),
-    row("-binding", "[env|pe|set] strategy", JOBS, "a hint for binding to cores; accepted with a warning", Do(binding)),
     row("-c", "n|s|m|x|r|interval", BATCH, "when to checkpoint",
         Set(field!("c", "checkpoint occasions", CHECKPOINT_WHEN, spec.checkpoint_when))),
     row("-C", "prefix", &[Qsub, Qrsh], "what directives start with, instead of #$", Do(directive_prefix)),
@@ -167,8 +167,9 @@ pub static OPTIONS: &[Opt] = &[
         Set(field!("js", "job share", COUNT, demand.job_share))),
     row("-jsv", "script", NEW_JOBS, "have a script verify the job first", Do(add_verifier)),
     row("-l", "resource=value,...", ALL, "request resources", RESOURCE_LISTS),
-    row("-m", "b|e|a|s|n", ALL, "mail at the beginning, end, abort or suspension, or never", Set(MAIL_OCCASIONS)),
-    row("-M", "user[@host],...", ALL, "who gets the mail",
+    row("-m", "b|e|a|s|n", JOBS, "mail at the beginning, end, abort or suspension, or never", Set(MAIL_OCCASIONS)),
+    row("-m", "n", &[Qrsub], "only n: no mail is sent about a reservation", Do(no_reservation_mail)),
+    row("-M", "user[@host],...", JOBS, "who gets the mail",
         Set(field!("M", "mail list", NAMES, spec.mail.to))),
     row("-masterq", "queue,...", ALL, "the queues that may hold a parallel job's script",
         Set(field!("masterq", "master hard queue list", NAMES, demand.master_queues))),
@@ -220,6 +221,8 @@ pub static OPTIONS: &[Opt] = &[
         Set(field!("w", "validation level", VALIDATION, conduct.validation))),
     row("-wd", "directory", JOBS, "run in this directory", Set(CWD)),
 
+    row("-binding", "", JOBS, "", Absent(NO_BINDING)),
+    row("-M", "", &[Qrsub], "", Absent(NO_RESERVATION_MAIL)),
     later("-bamount", NO_BINDING),
     later("-bfilter", NO_BINDING),
     later("-binstance", NO_BINDING),
@@ -306,12 +309,8 @@ fn hard_errors(_: &mut Draft, choice: &BStr) -> Result<()> {
     Ok(())
 }
 
-/// submit(1) makes the request a hint, which a host follows only if it can.
-fn binding(draft: &mut Draft, request: &BStr) -> Result<()> {
-    let strategy = text(request)?.rsplit(' ').next().and_then(|word| word.split(':').next());
-    let known = matches!(strategy, Some("linear" | "striding" | "explicit"));
-    ensure!(known, "{request:?} is none of the strategies linear, striding and explicit");
-    draft.warnings.push(format!("-binding {request} has no effect: {NO_BINDING}"));
+fn no_reservation_mail(_: &mut Draft, occasions: &BStr) -> Result<()> {
+    ensure!(occasions == "n", "{NO_RESERVATION_MAIL}");
     Ok(())
 }
 

@@ -71,7 +71,7 @@ fn mistakes_are_named_with_their_line() {
         ("\u{2013}cwd", "typographic dash"),
         ("-o", "option -o must be followed by"),
         ("-N 'open", "is not closed"),
-        ("-jc big", "option -jc of later Grid Engines is not supported"),
+        ("-jc big", "option -jc is not supported"),
         ("-ot 5", "option -ot is for qalter, not qsub"),
         ("-a 203713011200", "\"203713011200\" is no time"),
         ("-t 0-3", "\"0-3\" is not one range"),
@@ -111,10 +111,10 @@ fn named_variables_beat_the_whole_environment() {
 
 #[test]
 fn options_end_at_the_script() {
-    let words = ["-binding", "env", "linear:2", "-pe", "smp", "2", "job.sh", "-N", "--", "x"].map(OsString::from);
+    let words = ["-A", "lab", "-pe", "smp", "2", "job.sh", "-N", "--", "x"].map(OsString::from);
     let line = CommandLine::read(Tool::Qsub, &words).unwrap();
     let operands: Vec<_> = line.options.iter().map(|given| given.operand.to_string()).collect();
-    assert_eq!(operands, ["env linear:2", "smp 2"]);
+    assert_eq!(operands, ["lab", "smp 2"]);
     assert_eq!(line.operands, ["job.sh", "-N", "--", "x"]);
 }
 

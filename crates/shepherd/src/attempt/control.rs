@@ -120,11 +120,11 @@ impl Attempt<'_> {
                 self.start_helper(command);
                 self.kill_as_last_resort();
             }
-            (None, Some(signal)) => {
+            (None, Some(signal)) if self.context.launch.notify => {
                 self.warn(signal);
                 self.control.pending = Some((after(self.context.launch.notice.duration()), Action::Kill));
             }
-            (None, None) => self.kill_job(),
+            (None, _) => self.kill_job(),
         }
     }
 

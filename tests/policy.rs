@@ -1,0 +1,97 @@
+//! Shares, quotas, reservations and checkpoints on a running cluster.
+
+mod common;
+
+use common::Cluster;
+
+#[track_caller]
+fn assert_refused(cluster: &Cluster, command: &str, words: &str) {
+    let ran = cluster.sh(command);
+    assert!(ran.status != 0 && ran.err.contains(words), "{command}: {ran:#?}");
+}
+
+#[test]
+fn share_tree_usage_outlives_the_master() {
+    let cluster = Cluster::up();
+    let node = |id, name, children| format!("id={id}\nname={name}\ntype=0\nshares=1\nchildnodes={children}\n");
+    cluster.write("tree", node(0, "Root", "1") + &node(1, "default", "NONE"));
+    cluster.ok("qconf -ssconf | sed 's/^halftime.*/halftime 0/' >sched && qconf -Msconf sched && qconf -Astree tree");
+    cluster.write("burn", "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done");
+    cluster.ok("qsub -sync y -cwd burn");
+    let usage = || client::Client::connect_to(cluster.cell.clone()).unwrap().shares().unwrap()[0].usage;
+    let before = usage();
+    assert!(before > 0.0);
+    // Usage is stored a second late, so it has been by the time that this job starts.
+    cluster.ok("qsub -sync y -cwd -a $(date -d '3 seconds' +%Y%m%d%H%M.%S) -b y true");
+    cluster.kill("master");
+    cluster.ok("gridmill up");
+    assert!(usage() >= before);
+}
+
+#[test]
+fn the_shares_of_running_jobs_add_up_whatever_waits() {
+    let cluster = Cluster::up();
+    cluster.ok("for _ in 1 2 3 4 5 6; do qsub -cwd -b y sleep 300; done");
+    cluster.until_state(4, "r");
+    assert_eq!(cluster.ok("qstat -ext -s r | awk 'NR > 2 { print $(NF - 2) }' | xargs"), "0.25 0.25 0.25 0.25");
+}
+
+#[test]
+fn a_reservation_keeps_what_it_was_granted_and_takes_no_longer_job() {
+    let cluster = Cluster::up();
+    cluster.ok("qrsub -m n -a 209001011200 -d 600 -pe smp 3");
+    for change in [
+        "-mattr queue slots 2 all.q",
+        "-dattr queue pe_list smp all.q",
+        "-mattr queue hostlist NONE all.q",
+        "-mattr pe slots 2 smp",
+    ] {
+        assert_refused(&cluster, &format!("qconf {change}"), "advance reservation 1 needs");
+    }
+    cluster.ok("qconf -mattr queue slots 3 all.q && qsub -ar 1 -l h_rt=600 -b y true");
+    assert_refused(&cluster, "qsub -ar 1 -l h_rt=601 -b y true", "h_rt is longer");
+    assert_refused(&cluster, "qalter -l s_rt=601 1", "s_rt is longer");
+}
+
+#[test]
+fn flags_that_would_do_nothing_are_refused_by_name() {
+    let cluster = Cluster::up();
+    assert_refused(&cluster, "qsub -binding linear:1 -b y true", "-binding");
+    assert_refused(&cluster, "qrsub -d 60 -m be", "-m");
+    assert_refused(&cluster, "qrsub -d 60 -M ann", "-M");
+}
+
+#[test]
+fn a_job_with_no_migration_command_is_killed_and_starts_afresh() {
+    let cluster = Cluster::up();
+    cluster.write("ckpt", "ckpt_name own\ninterface transparent\nsignal USR2\nwhen x\n");
+    cluster.write(
+        "job",
+        "trap 'echo signalled >>log' USR2; echo $RESTARTED >>log; while [ $RESTARTED = 0 ]; do sleep 0.05; done",
+    );
+    cluster.ok("qconf -Ackpt ckpt && qconf -aattr queue ckpt_list own all.q && qsub -cwd -ckpt own job");
+    cluster.until("test -s log");
+    cluster.ok("qmod -sj 1");
+    cluster.drain();
+    assert_eq!(cluster.read("log"), "0\n1\n");
+}
+
+#[test]
+fn why_names_the_quota_who_is_ahead_the_reservation_and_the_calendar() {
+    let cluster = Cluster::up();
+    let assert_says = |job: u32, words: &str| {
+        let said = cluster.sh(&format!("gridmill why {job}")).out;
+        assert!(said.contains(words), "{said}");
+    };
+    cluster.write("quota", "{\nname thrift\nenabled true\nlimit users {*} to slots=1\n}\n");
+    cluster.ok("qconf -Arqs quota && for _ in 1 2 3; do qsub -cwd -l h_rt=3600 -b y sleep 300; done");
+    cluster.until_state(1, "r");
+    assert_says(3, "thrift");
+    assert_says(3, "behind 1 job of higher priority: 2");
+    assert_says(3, "forecast:");
+    cluster.ok("qrsub -d 7200 -pe smp 3 && qconf -drqs thrift");
+    assert_says(2, "reservation 1");
+    cluster.write("calendar", "calendar_name shut\nyear NONE\nweek off\n");
+    cluster.ok("qconf -Acal calendar && qconf -mattr queue calendar shut all.q");
+    assert_says(2, "shut");
+}
