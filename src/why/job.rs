@@ -7,12 +7,11 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use client::reasons::{self, count};
 use client::{Client, clock, json};
-use model::accounting::{ExitStatus, Failure, Record};
+use model::accounting::{Failure, Record};
 use model::api::{DetailQuery, JobDetail, JobKey, JobRef, RecordQuery, Refusal, Selection};
 use model::job::{EventKind, JobEvent, Run, Stop};
 use model::reason::{Blocker, Waiting};
 use model::{JobId, TaskId, TaskRange, TaskSet, Timestamp, ValueType};
-use nix::sys::signal::Signal;
 
 /// How many running tasks get a line each.
 const RUNS_SHOWN: usize = 10;
@@ -223,17 +222,7 @@ fn likeness(record: &Record) -> (bool, String) {
 }
 
 fn verdict(record: &Record) -> String {
-    match (&record.failure, record.status) {
-        (None | Some(Failure::Signalled), Some(ExitStatus::Signal(number))) => {
-            let name =
-                Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |signal| signal.to_string());
-            format!("ended by {name}, which the scheduler did not send")
-        }
-        (Some(failure), _) => failure.to_string(),
-        (None, Some(ExitStatus::Code(0))) => "succeeded".into(),
-        (None, Some(ExitStatus::Code(code))) => format!("exited with status {code}"),
-        (None, None) => "never ran".into(),
-    }
+    client::reasons::ending(record.status, record.failure.as_ref())
 }
 
 fn circumstances(record: &Record) -> String {
