@@ -23,10 +23,8 @@ pub const FORMAT: u32 = 1;
 pub enum Error {
     #[error(transparent)]
     Database(#[from] rusqlite::Error),
-    #[error("a record cannot be written: {0}")]
-    Encode(#[from] rmp_serde::encode::Error),
     #[error("a stored record is damaged: {0}")]
-    Decode(#[from] rmp_serde::decode::Error),
+    Decode(#[from] codec::Error),
     #[error("the store has no payload for job {0}")]
     NoPayload(model::JobId),
     #[error("the store has format {found}, and this Gridmill reads format {FORMAT}")]
@@ -87,13 +85,11 @@ impl Store {
 }
 
 fn encode(record: &impl Serialize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(1024);
-    rmp_serde::encode::write_named(&mut bytes, record)?;
-    Ok(bytes)
+    Ok(codec::encode(record)?)
 }
 
 fn decode<T: DeserializeOwned>(row: &rusqlite::Row, column: usize) -> Result<T> {
-    Ok(rmp_serde::from_slice(row.get_ref(column)?.as_blob().map_err(rusqlite::Error::from)?)?)
+    Ok(codec::decode(row.get_ref(column)?.as_blob().map_err(rusqlite::Error::from)?)?)
 }
 
 /// SQLite's integers are signed. No id that was ever given is beyond them.

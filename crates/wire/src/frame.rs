@@ -14,8 +14,6 @@ pub const MAX_REQUEST_BYTES: usize = 32 << 20;
 pub const MAX_FRAME_BYTES: usize = u32::MAX as usize;
 
 const HEADER_BYTES: usize = 5;
-/// Deeper than any real message, and shallow enough for any thread's stack.
-const MAX_NESTING: usize = 128;
 
 fn invalid(problem: String) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, problem)
@@ -25,7 +23,7 @@ fn invalid(problem: String) -> io::Error {
 pub fn encode<T: Serialize>(message: &T, buffer: &mut Vec<u8>) -> io::Result<()> {
     let start = buffer.len();
     buffer.extend([PROTOCOL, 0, 0, 0, 0]);
-    let length = rmp_serde::encode::write_named(buffer, message).map_err(|error| error.to_string()).and_then(|()| {
+    let length = codec::encode_into(message, buffer).map_err(|error| error.to_string()).and_then(|()| {
         u32::try_from(buffer.len() - start - HEADER_BYTES).map_err(|_| "the message is over 4 GiB".into())
     });
     let length = length.inspect_err(|_| buffer.truncate(start)).map_err(invalid)?;
@@ -40,9 +38,7 @@ pub fn to_vec<T: Serialize>(message: &T) -> io::Result<Vec<u8>> {
 }
 
 pub fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
-    let mut deserializer = rmp_serde::Deserializer::from_read_ref(body);
-    deserializer.set_max_depth(MAX_NESTING);
-    T::deserialize(&mut deserializer).map_err(|error| invalid(format!("unreadable message: {error}")))
+    codec::decode(body).map_err(|error| invalid(format!("unreadable message: {error}")))
 }
 
 fn body_length([protocol, length @ ..]: [u8; HEADER_BYTES], limit: usize) -> io::Result<usize> {

@@ -1,0 +1,66 @@
+//! MessagePack with named fields, for messages and stored records.
+//!
+//! A general decoder asks what the bytes hold, and so builds code for every answer into every type: with the model's
+//! types that was megabytes of binary and minutes of build. This one asks only for what the type expects.
+
+mod read;
+mod write;
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+/// Deeper than any real message, and shallow enough for any thread's stack.
+pub const MAX_NESTING: u8 = 128;
+
+/// Appends `value` to `buffer`.
+pub fn encode_into<T: Serialize + ?Sized>(value: &T, buffer: &mut Vec<u8>) -> Result<()> {
+    value.serialize(&mut write::Writer(buffer))
+}
+
+pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
+    let mut buffer = Vec::with_capacity(512);
+    encode_into(value, &mut buffer)?;
+    Ok(buffer)
+}
+
+pub fn decode<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Result<T> {
+    T::deserialize(&mut read::Reader::new(bytes))
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// One word wide, so that results travel in registers.
+#[derive(Debug)]
+pub struct Error(Box<Problem>);
+
+#[derive(Debug)]
+struct Problem(String);
+
+impl Error {
+    #[cold]
+    #[inline(never)]
+    fn new(problem: &dyn Display) -> Self {
+        Self(Box::new(Problem(problem.to_string())))
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl serde::ser::Error for Error {
+    fn custom<T: Display>(problem: T) -> Self {
+        Self::new(&problem)
+    }
+}
+
+impl serde::de::Error for Error {
+    fn custom<T: Display>(problem: T) -> Self {
+        Self::new(&problem)
+    }
+}
