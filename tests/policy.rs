@@ -56,7 +56,7 @@ fn a_reservation_keeps_what_it_was_granted_and_takes_no_longer_job() {
 #[test]
 fn flags_that_would_do_nothing_are_refused_by_name() {
     let cluster = Cluster::up();
-    assert_refused(&cluster, "qsub -binding linear:1 -b y true", "-binding");
+    assert_refused(&cluster, "qsub -bsort S -b y true", "-bsort");
     assert_refused(&cluster, "qrsub -d 60 -m be", "-m");
     assert_refused(&cluster, "qrsub -d 60 -M ann", "-M");
 }

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use model::api::StatusQuery;
+use model::exec::HostFacts;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
@@ -113,6 +115,13 @@ impl Cluster {
     /// The first word of a field in each of a job's accounting records.
     pub fn accounted(&self, job: u32, field: &str) -> String {
         self.ok(&format!("qacct -j {job} | awk '$1 == \"{field}\" {{ print $2 }}' | xargs"))
+    }
+
+    /// What the execd has found out about this machine.
+    pub fn facts(&self) -> HostFacts {
+        let mut client = client::Client::connect_to(self.cell.clone()).unwrap();
+        let hosts = client.status(StatusQuery { hosts: true, ..StatusQuery::default() }).unwrap().hosts;
+        hosts.into_iter().find_map(|host| host.facts).unwrap()
     }
 
     /// Writes an executable file in the working directory.

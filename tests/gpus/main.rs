@@ -4,8 +4,6 @@
 mod common;
 
 use common::Cluster;
-use model::api::StatusQuery;
-use model::exec::HostFacts;
 
 /// Writes what it was given to `got.JOB`, and runs until `end.JOB` exists.
 const HOLDER: &str = "#!/bin/sh\n#$ -cwd\n\
@@ -24,12 +22,6 @@ fn cluster_with(values: &str) -> Cluster {
 fn got(cluster: &Cluster, job: u32) -> String {
     cluster.until(&format!("test -e got.{job}"));
     cluster.ok(&format!("cat got.{job}"))
-}
-
-fn facts(cluster: &Cluster) -> HostFacts {
-    let mut client = client::Client::connect_to(cluster.cell.clone()).unwrap();
-    let hosts = client.status(StatusQuery { hosts: true, ..StatusQuery::default() }).unwrap().hosts;
-    hosts.into_iter().find_map(|host| host.facts).unwrap()
 }
 
 #[test]
@@ -92,7 +84,7 @@ fn gpus_are_found_with_no_configuration() {
     cluster.write("holder", HOLDER);
     cluster.ok("cc -shared -fPIC -o libnvidia-ml.so.1 nvml.c");
     cluster.ok(&format!("LD_LIBRARY_PATH=$PWD '{}' up && qconf -mattr queue slots 4 all.q", common::BINARY));
-    let devices: Vec<_> = facts(&cluster).gpus.into_iter().map(|gpu| gpu.device).collect();
+    let devices: Vec<_> = cluster.facts().gpus.into_iter().map(|gpu| gpu.device).collect();
     assert_eq!(devices, ["/dev/nvidia77", "/dev/nvidia75"]);
     cluster.ok("for job in 1 2 3; do qsub -l gpu=1 holder; done");
     assert_eq!([1, 2].map(|job| got(&cluster, job)), ["0|GPU-77|none", "2|GPU-75|none"]);
@@ -108,7 +100,7 @@ fn a_job_opens_only_its_own_devices_where_the_host_says_so() {
     let opened = |request: &str| {
         cluster.ok(&format!("rm -f out; qsub -cwd -sync y -o out {request} try >/dev/null && xargs <out"))
     };
-    let expected = match facts(&cluster).isolates_devices {
+    let expected = match cluster.facts().isolates_devices {
         true => ["null", "zero null", "zero full null"],
         false => ["zero full null"; 3],
     };

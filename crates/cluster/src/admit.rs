@@ -1,6 +1,7 @@
 //! What makes a job acceptable, whether it is submitted, altered or only verified.
 
 use model::api::{Caller, Refusal};
+use model::binding::Strategy;
 use model::config::{Consumable, Requestable, projects_admit};
 use model::job::{Demand, JobSpec, Owner, Payload, Shape};
 use model::pattern::{Pattern, is_literal};
@@ -122,6 +123,13 @@ impl Cluster {
         let words = || demand.hard.iter().chain(&demand.soft).map(|setting| &setting.value).chain(queues());
         if words().count() > MAX_LIST || words().any(|word| word.len() > MAX_WORD_BYTES) {
             return invalid(format!("a job may make {MAX_LIST} requests of {MAX_WORD_BYTES} bytes each at most"));
+        }
+        match demand.binding.as_ref().map(|binding| &binding.strategy) {
+            Some(Strategy::Explicit(cores)) if cores.len() > MAX_LIST => {
+                return invalid(format!("a binding may name at most {MAX_LIST} cores"));
+            }
+            Some(Strategy::Striding { step: 0, .. }) => return invalid("a binding's step must be 1 or more"),
+            _ => {}
         }
         queues().try_for_each(|queue| self.check_queue(queue))?;
         demand.hard = self.normal_requests(&demand.hard)?;

@@ -10,6 +10,7 @@ mod load;
 mod relay;
 mod sensors;
 mod shepherds;
+pub mod topology;
 mod uplink;
 
 use std::path::PathBuf;
@@ -61,6 +62,7 @@ pub fn run(cell: &Cell) -> anyhow::Result<()> {
         incarnation: incarnation(&spool)?,
         containment: hierarchy.containment(),
         isolates_devices: hierarchy.isolates_devices(),
+        has_cpusets: hierarchy.has_cpusets(),
         ..load::facts()
     };
     tracing::info!(

@@ -1,11 +1,12 @@
 //! What the kernel says of this host's size and load.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs::read_to_string;
 
 use model::Setting;
 use model::exec::HostFacts;
 use model::instances::GPU;
+
+use crate::topology;
 
 fn processors() -> u32 {
     std::thread::available_parallelism().map_or(1, |count| count.get() as u32)
@@ -29,7 +30,13 @@ pub fn facts() -> HostFacts {
         let numbers: Vec<_> = gpus.iter().map(|gpu| gpu.number.to_string()).collect();
         capacities.push(Setting::new(GPU, format!("{}({})", numbers.len(), numbers.join(" "))));
     }
-    HostFacts { processors: processors(), capacities, gpus, ..HostFacts::default() }
+    HostFacts {
+        processors: processors(),
+        capacities,
+        gpus,
+        topology: topology::of_this_host().into(),
+        ..HostFacts::default()
+    }
 }
 
 pub struct Gauge {
@@ -41,7 +48,7 @@ pub struct Gauge {
 
 impl Gauge {
     pub fn new() -> Self {
-        Self { processors: processors(), topology: topology(), ticks: (0, 0) }
+        Self { processors: processors(), topology: topology::load_values(&topology::of_this_host()), ticks: (0, 0) }
     }
 
     pub fn read(&mut self) -> Vec<Setting> {
@@ -80,23 +87,4 @@ impl Gauge {
         let (busy_before, total_before) = std::mem::replace(&mut self.ticks, (total - idle, total));
         100.0 * (total - idle).saturating_sub(busy_before) as f64 / total.saturating_sub(total_before).max(1) as f64
     }
-}
-
-fn topology() -> Vec<Setting> {
-    let mut threads: BTreeMap<(i64, i64), usize> = BTreeMap::new();
-    for cpu in std::fs::read_dir("/sys/devices/system/cpu").into_iter().flatten().flatten() {
-        let id = |file| read_to_string(cpu.path().join("topology").join(file)).ok()?.trim().parse().ok();
-        if let Some(core) = id("physical_package_id").zip(id("core_id")) {
-            *threads.entry(core).or_default() += 1;
-        }
-    }
-    let (mut sockets, mut shape) = (BTreeSet::new(), String::new());
-    for (&(socket, _), &count) in &threads {
-        shape += if sockets.insert(socket) { "SC" } else { "C" };
-        shape += &"T".repeat(if count > 1 { count } else { 0 });
-    }
-    let counts = [("m_socket", sockets.len()), ("m_core", threads.len()), ("m_thread", threads.values().sum())];
-    let shapes = ["m_topology", "m_topology_inuse"]
-        .map(|name| Setting::new(name, if shape.is_empty() { "NONE" } else { &shape }));
-    shapes.into_iter().chain(counts.map(|(name, count)| Setting::new(name, count.to_string()))).collect()
 }

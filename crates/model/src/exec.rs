@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::accounting::{ExitStatus, Failure, Rusage, Usage};
 use crate::config::{Checkpoint, Hook, ShellStartMode};
 use crate::job::{Allocation, Dialect, Owner, Payload, Restart};
+use crate::topology::Topology;
 use crate::{Name, Setting, Span, StepId, TaskRange, Timestamp, is_default};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +74,11 @@ pub struct HostFacts {
     /// Its cgroups can keep a job from opening a device.
     #[serde(skip_serializing_if = "is_default")]
     pub isolates_devices: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub topology: Arc<Topology>,
+    /// Its cgroups can keep a bound job on its processors. An affinity alone is the job's to change.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_cpusets: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

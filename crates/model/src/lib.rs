@@ -6,6 +6,7 @@
 pub mod accounting;
 pub mod amount;
 pub mod api;
+pub mod binding;
 pub mod change;
 pub mod config;
 pub mod exec;
@@ -17,6 +18,7 @@ pub mod reason;
 pub mod reservation;
 pub mod tasks;
 pub mod time;
+pub mod topology;
 
 pub use amount::{Amount, Setting, Spelled, Value, ValueType};
 pub use ids::{AttemptId, JobId, QueueInstance, ReservationId, StepId, TaskId};

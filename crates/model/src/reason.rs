@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::api::QueueCondition;
+use crate::binding::Unit;
 use crate::config::{Consumable, Relation};
 use crate::job::{Allocation, Condition, HoldKinds};
 use crate::{Amount, JobId, Name, QueueInstance, ReservationId, Span, TaskId, TaskSet, Timestamp, Value, ValueType};
@@ -86,6 +87,7 @@ pub enum Shortfall {
         capacity: Amount,
         set_by: Origin,
     },
+    Cores(CoreShortfall),
     /// The job wants the place to itself and others are there, or another job has it to itself.
     Exclusive {
         complex: Name,
@@ -105,6 +107,21 @@ pub enum Shortfall {
         holder: Holder,
         from: Timestamp,
     },
+}
+
+/// A host lacks the processors that the job would be bound to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CoreShortfall {
+    pub unit: Unit,
+    pub wanted: u32,
+    pub free: u32,
+    pub capacity: u32,
+    /// It wants certain ones, or a certain pattern of them.
+    pub in_positions: bool,
+    pub fits_when_idle: bool,
+    /// Otherwise the cluster binds every job.
+    pub asked: bool,
+    pub set_by: Origin,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

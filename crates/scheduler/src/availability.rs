@@ -145,8 +145,9 @@ impl Scheduler {
     /// Changes what is known of a host, other than its load.
     pub fn update_host(&mut self, name: &Name, change: impl FnOnce(&mut HostInput)) {
         let input = self.inputs.entry(name.clone()).or_default();
-        let size =
-            |input: &HostInput| input.record.facts.as_ref().map(|facts| (facts.processors, facts.capacities.clone()));
+        let size = |input: &HostInput| {
+            input.record.facts.as_ref().map(|it| (it.processors, it.capacities.clone(), it.topology.clone()))
+        };
         let (size_before, was_connected) = (size(input), input.connected);
         change(input);
         self.stale |= size(input) != size_before;
@@ -178,6 +179,9 @@ impl Scheduler {
         if let Some(host) = self.site.host_id(name) {
             let load = self.scaled(name, &self.inputs[name].load.host);
             let old = std::mem::replace(&mut self.availability.hosts[host].load, load);
+            if !self.counters.processors.is_empty() {
+                self.show_bound_processors(host);
+            }
             let state = &self.availability.hosts[host];
             let news = self.availability.requested.ones().map(ComplexId).any(|id| value_of(&old, id) != state.load(id));
             self.refresh(host, news);

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use model::reason::{Holder, Origin};
+use model::topology::Processor;
 use model::{Amount, Timestamp};
 
 use crate::quota::QuotaKey;
-use crate::site::ComplexId;
+use crate::site::{ComplexId, HostId};
 
 crate::index!(CounterId);
 
@@ -54,7 +55,7 @@ impl Counter {
     }
 
     /// A task that is overdue still runs now, and is expected to end at any moment.
-    fn running_at(&self, now: Timestamp, time: Timestamp) -> Amount {
+    pub fn running_at(&self, now: Timestamp, time: Timestamp) -> Amount {
         if time <= now {
             return self.used;
         }
@@ -90,6 +91,8 @@ pub(crate) struct Counters {
     pub all: Vec<Counter>,
     /// Made when a job first falls under them. Only looked up, so its order decides nothing.
     pub quotas: HashMap<QuotaKey, Option<CounterId>>,
+    /// Made when a job is first bound to them.
+    pub processors: BTreeMap<(HostId, Processor), CounterId>,
     pub probes: u64,
 }
 
@@ -111,6 +114,7 @@ impl Counters {
     pub fn clear(&mut self) {
         self.all.clear();
         self.quotas.clear();
+        self.processors.clear();
     }
 }
 

@@ -298,6 +298,7 @@ fn progress(shortfall: &Shortfall) -> Progress {
         Consumable { complex, wanted, capacity, set_by, .. } if wanted > capacity => {
             (11, complex.clone(), level(set_by))
         }
+        Cores(cores) => (if cores.fits_when_idle { 17 } else { 11 }, none(), 0),
         Unavailable(condition) => (12, format!("{:?}", std::mem::discriminant(condition)).into(), 0),
         LoadAlarm(alarm) => (13, alarm.complex.clone(), 0),
         CalendarCloses { .. } => (14, none(), 0),
@@ -312,6 +313,7 @@ fn progress(shortfall: &Shortfall) -> Progress {
 fn closeness(shortfall: &Shortfall) -> Closeness {
     match shortfall {
         Shortfall::Consumable { wanted, free, capacity, .. } => *if wanted > capacity { capacity } else { free },
+        Shortfall::Cores(cores) => Amount::whole(if cores.fits_when_idle { cores.free } else { cores.capacity }),
         Shortfall::Mismatch {
             relation: Relation::AtMost | Relation::Less, offered: Value::Number(offered), ..
         } => *offered,

@@ -29,6 +29,7 @@ impl Matcher<'_> {
             }
         }
         self.lift(&draft);
+        allocation.bound.iter().for_each(|bound| self.debit_processors(bound, &mut draft.debits));
         let mut debits = merged(draft.debits);
         // A task in an advance reservation draws on what that has already taken.
         if wish.claim.demand.reservation.is_none() {
@@ -129,6 +130,9 @@ impl Scheduler {
             hosts.push(host);
         }
         hosts.dedup();
+        if holding.allocation.bound.is_some() {
+            hosts.iter().for_each(|&host| self.show_bound_processors(host));
+        }
         hosts
     }
 }

@@ -6,6 +6,7 @@
 mod advance;
 mod availability;
 mod backfill;
+mod binding;
 mod calendar;
 mod class;
 mod counter;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 use model::api::QueueCondition;
+use model::binding::Bound;
 use model::config::{CalendarState, Consumable, GLOBAL_HOST, Policy, Relation};
 use model::reason::{Origin, Shortfall};
 use model::{Amount, ReservationId, Span, Timestamp, Value};
@@ -44,6 +45,7 @@ pub(crate) struct Draft {
     pub debits: Vec<Debit>,
     pub slots: u32,
     pub length: Span,
+    pub bound: Option<Box<Bound>>,
 }
 
 #[derive(Clone, Debug)]
@@ -90,7 +92,7 @@ const TOTALS: [(&str, &str); 3] =
     [("mem_free", "mem_total"), ("swap_free", "swap_total"), ("virtual_free", "virtual_total")];
 
 impl Matcher<'_> {
-    fn start(&self) -> Timestamp {
+    pub fn start(&self) -> Timestamp {
         if let Outlook::At(time) = self.outlook { time } else { self.now }
     }
 
@@ -115,6 +117,12 @@ impl Matcher<'_> {
             if let Some((fewer, found)) = self.shortage(charge, draft.length, granted, wanted) {
                 (granted, miss) = (fewer, Some(found));
             }
+        }
+        if wish.binding.is_some()
+            && let Some((fewer, found)) =
+                self.core_shortage(wish, self.site.instances[id].host, draft.length, granted, wanted)
+        {
+            (granted, miss) = (fewer, Some(found));
         }
         if granted > 0 {
             self.apply(draft, id, granted, &charges);
@@ -193,7 +201,7 @@ impl Matcher<'_> {
     }
 
     /// Read from the counters, since a draft may have a take for each of its slots.
-    fn drafted_on(&self, wish: &Wish, host: HostId) -> u32 {
+    pub fn drafted_on(&self, wish: &Wish, host: HostId) -> u32 {
         let reserved = wish.claim.demand.reservation.and_then(|id| self.advance.get(&id));
         let counters = self.site.hosts[host].instances.iter().map(|&id| self.site.instances[id].slots);
         let counters = counters.map(|counter| reserved.map_or(counter, |advance| advance.stand_in_for(counter)));

@@ -40,7 +40,8 @@ impl Site {
             });
             parts[at].slots += slots;
         }
-        Allocation { pe: draft.pe.map(|pe| self.pes[pe].0.pe_name.clone()), parts, grants: Vec::new() }
+        let pe = draft.pe.map(|pe| self.pes[pe].0.pe_name.clone());
+        Allocation { pe, parts, grants: Vec::new(), bound: draft.bound.clone() }
     }
 }
 
@@ -78,7 +79,7 @@ impl<'a, I: Iterator<Item = InstanceId> + Clone> Search<'a, I> {
                 break;
             }
         }
-        best
+        matcher.bind(wish, best?)
     }
 
     fn with_pe(&mut self, matcher: &mut Matcher, pe: Option<PeId>) -> Option<Draft> {

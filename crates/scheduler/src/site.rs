@@ -9,6 +9,7 @@ use model::config::*;
 use model::exec::Limited;
 use model::pattern::Pattern;
 use model::reason::Origin;
+use model::topology::Topology;
 use model::{Amount, Name, QueueInstance, Setting, Span, Value};
 
 use crate::HostInput;
@@ -71,6 +72,8 @@ pub(crate) struct Host {
     pub layer: Layer,
     /// By sequence number.
     pub instances: Vec<InstanceId>,
+    /// Nothing until the host has reported.
+    pub topology: Option<Arc<Topology>>,
 }
 
 #[derive(Debug)]
@@ -140,7 +143,8 @@ impl Site {
         for name in named.filter(|name| *name != GLOBAL_HOST).collect::<BTreeSet<_>>() {
             let layer = site.host_layer(name, inputs.get(name), counters);
             site.host_ids.insert(name.clone(), HostId(site.hosts.len()));
-            site.hosts.push(Host { name: name.clone(), layer, instances: Vec::new() });
+            let topology = inputs.get(name).and_then(|input| Some(input.record.facts.as_ref()?.topology.clone()));
+            site.hosts.push(Host { name: name.clone(), layer, instances: Vec::new(), topology });
         }
         for group in config.host_groups.values() {
             let hosts = config.resolve_hosts(&group.hostlist).into_iter().filter_map(|host| site.host_id(host));

@@ -1,6 +1,7 @@
 //! A claim, compiled against the site: typed requests, what each slot uses up, and where it may go at all.
 
 use fixedbitset::FixedBitSet;
+use model::binding::Binding;
 use model::config::{Consumable, GLOBAL_HOST, Relation, Requestable, projects_admit};
 use model::job::{Shape, SlotRange};
 use model::pattern::Pattern;
@@ -28,6 +29,7 @@ pub(crate) struct Wish {
     pub must_last: bool,
     /// For each quota set, the rules that cover this user and project.
     pub quota_rules: Vec<Vec<usize>>,
+    pub binding: Option<Box<Binding>>,
 }
 
 #[derive(Clone, Debug)]
@@ -142,6 +144,7 @@ impl Wish {
             run_time: limit.unwrap_or(site.config.scheduler.default_duration.value).min(UNBOUNDED),
             must_last: false,
             quota_rules: site.quota_sets.iter().map(|set| set.rules_covering(claim, &site.config)).collect(),
+            binding: site.binding_of(demand),
             hard,
         }
     }

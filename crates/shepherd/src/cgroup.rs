@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use model::exec::Containment;
+use model::topology::Processor;
 use model::{Name, StepId};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, geteuid};
@@ -34,6 +35,12 @@ pub struct Cgroup {
     /// Only where they cannot.
     #[serde(default)]
     devices_v1: Option<PathBuf>,
+    /// The unified tree has the cpuset controller.
+    #[serde(default, skip_serializing_if = "model::is_default")]
+    unified_cpuset: bool,
+    /// Only for a step that is bound.
+    #[serde(default, skip_serializing_if = "model::is_default")]
+    cpuset_v1: Option<PathBuf>,
 }
 
 /// Where a host's steps get their cgroups.
@@ -95,7 +102,24 @@ impl Hierarchy {
         let is_tracked = unified.is_some() || cpuacct_v1.is_some();
         // Only root may write the rules, whoever owns the directory.
         let devices_v1 = if is_tracked && !unified_devices && geteuid().is_root() { base("devices") } else { None };
-        (Self(Cgroup { unified, unified_memory, memory_v1, cpuacct_v1, unified_devices, devices_v1 }), locks)
+        // Unlike memory, the kernel lets cpuset be handed down beside processes, and then admits none to the children.
+        let unified_cpuset = unified_memory && unified.as_deref().is_some_and(|base| enable_cpuset(base).is_ok());
+        let cpuset_v1 = if is_tracked && !unified_cpuset { base("cpuset") } else { None };
+        let base = Cgroup {
+            unified,
+            unified_memory,
+            memory_v1,
+            cpuacct_v1,
+            unified_devices,
+            devices_v1,
+            unified_cpuset,
+            cpuset_v1,
+        };
+        (Self(base), locks)
+    }
+
+    pub fn has_cpusets(&self) -> bool {
+        self.0.unified_cpuset || self.0.cpuset_v1.is_some()
     }
 
     pub fn isolates_devices(&self) -> bool {
@@ -121,7 +145,7 @@ impl Hierarchy {
         }
     }
 
-    pub(crate) fn name(&self, step: StepId) -> Cgroup {
+    pub(crate) fn name(&self, step: StepId, is_bound: bool) -> Cgroup {
         let under = |base: &Option<PathBuf>| base.as_ref().map(|base| base.join(format!("job-{step}")));
         let base = &self.0;
         Cgroup {
@@ -131,6 +155,8 @@ impl Hierarchy {
             cpuacct_v1: under(&base.cpuacct_v1),
             unified_devices: base.unified_devices,
             devices_v1: under(&base.devices_v1),
+            unified_cpuset: base.unified_cpuset,
+            cpuset_v1: if is_bound { under(&base.cpuset_v1) } else { None },
         }
     }
 }
@@ -170,9 +196,24 @@ fn enable_memory(base: &Path) -> io::Result<()> {
     write(base, "cgroup.subtree_control", "+memory")
 }
 
+/// A process that enters a cpuset may lose its affinity, so the base takes over the execd's.
+fn enable_cpuset(base: &Path) -> io::Result<()> {
+    let status = read("/proc/self/status")?;
+    let allowed = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap_or_default();
+    write(base.parent().unwrap_or(base), "cgroup.subtree_control", "+cpuset")?;
+    write(base, "cpuset.cpus", allowed.trim())?;
+    write(base, "cgroup.subtree_control", "+cpuset")
+}
+
+/// A v1 cpuset begins with no processors and no memory, and admits no process until it has both.
+fn inherit_cpuset(directory: &Path) -> io::Result<()> {
+    let parent = directory.parent().unwrap_or(directory);
+    ["cpuset.mems", "cpuset.cpus"].iter().try_for_each(|file| write(directory, file, read(parent.join(file))?))
+}
+
 impl Cgroup {
     fn directories(&self) -> impl Iterator<Item = &PathBuf> {
-        [&self.unified, &self.cpuacct_v1, &self.memory_v1, &self.devices_v1].into_iter().flatten()
+        [&self.unified, &self.cpuacct_v1, &self.memory_v1, &self.devices_v1, &self.cpuset_v1].into_iter().flatten()
     }
 
     fn memory(&self) -> Option<&PathBuf> {
@@ -213,6 +254,19 @@ impl Cgroup {
         }
     }
 
+    /// Keeps its processes on these processors whatever affinity they ask for, where the host can.
+    pub(crate) fn confine(&self, processors: &[Processor]) -> io::Result<()> {
+        let directory = match (&self.cpuset_v1, &self.unified) {
+            (Some(directory), _) => {
+                directory.parent().into_iter().chain([directory.as_path()]).try_for_each(inherit_cpuset)?;
+                directory
+            }
+            (None, Some(directory)) if self.unified_cpuset => directory,
+            _ => return Ok(()),
+        };
+        write(directory, "cpuset.cpus", crate::binding::listed(processors, ","))
+    }
+
     pub(crate) fn open_unified(&self) -> io::Result<Option<File>> {
         self.unified.as_ref().map(File::open).transpose()
     }
@@ -227,6 +281,7 @@ impl Cgroup {
             .iter()
             .chain(&self.memory_v1)
             .chain(&self.devices_v1)
+            .chain(&self.cpuset_v1)
             .try_for_each(|directory| write(directory, "tasks", "0"))
     }
 

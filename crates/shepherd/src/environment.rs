@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use bstr::{ByteSlice, ByteVec};
 use model::Bytes;
 use model::exec::Launch;
-use model::job::{HostPath, Payload, Restart, Variable};
+use model::job::{HostPath, Part, Payload, Restart, Variable};
 use wire::Cell;
 
+use crate::binding;
 use crate::user::Account;
 
 const NULL: &str = "/dev/null";
@@ -18,8 +19,15 @@ const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// What a job gets of the execd's own environment.
 const INHERITED: [&str; 2] = ["LANG", "TZ"];
 /// Set only for some jobs, so a job that was submitted from another must not keep that one's.
-const NOT_PASSED_ON: [&str; 6] =
-    ["PE", "PE_HOSTFILE", "SGE_CKPT_ENV", "SGE_CKPT_DIR", "SGE_STARTER_SHELL_PATH", "SGE_STARTER_SHELL_START_MODE"];
+const NOT_PASSED_ON: [&str; 7] = [
+    binding::VARIABLE,
+    "PE",
+    "PE_HOSTFILE",
+    "SGE_CKPT_ENV",
+    "SGE_CKPT_DIR",
+    "SGE_STARTER_SHELL_PATH",
+    "SGE_STARTER_SHELL_START_MODE",
+];
 
 pub type Variables = BTreeMap<Bytes, Bytes>;
 
@@ -86,12 +94,11 @@ impl Context<'_> {
     }
 
     pub fn host_file_text(&self) -> String {
-        self.launch
-            .allocation
-            .parts
-            .iter()
-            .map(|part| format!("{} {} {} UNDEFINED\n", part.instance.host, part.slots, part.instance))
-            .collect()
+        let allocation = &self.launch.allocation;
+        let line = |Part { instance, slots }: &Part| {
+            format!("{} {slots} {instance} {}\n", instance.host, binding::host_file_column(allocation, &instance.host))
+        };
+        allocation.parts.iter().map(line).collect()
     }
 
     pub fn directory(&self) -> PathBuf {
@@ -238,6 +245,9 @@ impl Context<'_> {
         }
         for grant in launch.allocation.grants.iter().filter(|grant| grant.is_seen_on(self.host)) {
             set(&format!("{GRANT_PREFIX}{}", grant.complex), grant.instances.join(" ").into());
+        }
+        if let Some(processors) = binding::variable(launch, self.host) {
+            set(binding::VARIABLE, processors.into());
         }
         if let Some(gpus) = &launch.devices.visible_gpus {
             set("CUDA_VISIBLE_DEVICES", gpus.join(",").into());

@@ -4,6 +4,7 @@
 //! is then used again.
 
 mod attempt;
+mod binding;
 pub mod cgroup;
 mod command;
 mod devices;

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use model::accounting::Failure;
+use model::topology::Processor;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -40,6 +41,7 @@ pub struct Process<'a> {
     pub cgroup: Option<&'a Cgroup>,
     pub rlimits: Vec<(Resource, u64, u64)>,
     pub nice: i32,
+    pub processors: Option<&'a [Processor]>,
 }
 
 pub enum Work {
@@ -122,6 +124,7 @@ impl Process<'_> {
         if self.nice != 0 {
             sys::set_nice(self.nice).map_err(|error| host("set the queue's priority", &error))?;
         }
+        self.processors.map_or(Ok(()), sys::set_affinity).map_err(|error| host("bind to the job's cores", &error))?;
         // Only root can raise a hard limit, and not every root. Where it fails, the execd's holds.
         for (resource, soft, hard) in &mut self.rlimits {
             let (now, most) = getrlimit(*resource).map_err(|error| host("read a resource limit", &error))?;

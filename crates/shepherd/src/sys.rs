@@ -86,6 +86,16 @@ pub fn set_nice(nice: i32) -> io::Result<()> {
     Ok(())
 }
 
+/// Of any length, where `cpu_set_t` ends at 1,024 processors.
+pub fn set_affinity(processors: &[u32]) -> nix::Result<()> {
+    const BITS: u32 = libc::c_ulong::BITS;
+    let mut mask: Vec<libc::c_ulong> = vec![0; processors.iter().max().map_or(0, |last| (last / BITS) as usize + 1)];
+    processors.iter().for_each(|processor| mask[(processor / BITS) as usize] |= 1 << (processor % BITS));
+    // SAFETY: the kernel reads only as many bytes of the mask as it is told of.
+    Errno::result(unsafe { libc::syscall(libc::SYS_sched_setaffinity, 0, size_of_val(&mask[..]), mask.as_ptr()) })
+        .map(drop)
+}
+
 /// Makes a terminal the controlling one of the session that this process leads.
 pub fn control_by_terminal(terminal: BorrowedFd) -> nix::Result<()> {
     // SAFETY: TIOCSCTTY takes an integer, and the descriptor is open.

@@ -78,6 +78,9 @@ pub struct Placement {
     /// What the task holds of each RSMAP on this host.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub instances: BTreeMap<Name, Vec<Name>>,
+    /// The processors that the task is bound to on this host, by the kernel's numbers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub processors: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -197,6 +200,8 @@ impl Job {
             instances: (allocation.grants.iter().filter(|grant| grant.is_seen_on(&part.instance.host)))
                 .map(|grant| (grant.complex.clone(), grant.instances.clone()))
                 .collect(),
+            processors: (allocation.bound.as_ref().and_then(|bound| bound.on(&part.instance.host)))
+                .map_or(Vec::new(), |binding| binding.processors.clone()),
             queue: part.instance.queue.clone(),
             host: part.instance.host.clone(),
             slots: part.slots,

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use model::api::QueueCondition;
+use model::binding::Unit;
 use model::config::{Consumable, GLOBAL_HOST, Relation};
-use model::reason::{Alarm, Holder, Origin, Shortfall};
+use model::reason::{Alarm, CoreShortfall, Holder, Origin, Shortfall};
 use model::{Amount, QueueInstance};
 
 use super::{count, some_of};
@@ -91,6 +92,7 @@ pub(super) fn words(shortfall: &Shortfall, closest: &[QueueInstance], among: &st
             let verb = if spreads && !place.is_empty() { "to get more it would need" } else { "wants" };
             format!("{verb} {request}; {supply} ({setter})")
         }
+        Shortfall::Cores(lack) => cores(lack, closest, among, spreads),
         Shortfall::Exclusive { complex, job_wants_it: true, set_by } => {
             format!("wants {} to itself ({complex}), and other jobs run there", object(set_by, closest))
         }
@@ -111,6 +113,27 @@ pub(super) fn words(shortfall: &Shortfall, closest: &[QueueInstance], among: &st
             format!("the room in {queues} is kept for {holder} from {from}, before it would end (set by its h_rt)")
         }
     }
+}
+
+fn cores(lack: &CoreShortfall, closest: &[QueueInstance], among: &str, spreads: bool) -> String {
+    let CoreShortfall { unit, wanted, free, capacity, in_positions, fits_when_idle, asked, set_by } = lack;
+    let unit = match unit {
+        Unit::Thread => "hardware thread",
+        Unit::Core => "core",
+        Unit::Node => "NUMA node",
+        Unit::Socket => "socket",
+    };
+    let verb = if spreads && *wanted > 1 { "to get more it would need" } else { "wants" };
+    let cause = if *asked { "its binding" } else { "the scheduler's params BIND" };
+    let supply = match (fits_when_idle, *in_positions) {
+        (false, true) if wanted <= capacity => format!("there are no such positions among the {capacity} there"),
+        (false, _) => format!("the most {among} has is {capacity}"),
+        (true, true) if wanted <= free => {
+            format!("{free} of {capacity} are unbound, but not in the positions it names")
+        }
+        (true, _) => format!("the most {among} has unbound is {free} of {capacity}"),
+    };
+    format!("{verb} {} on one host for {cause}; {supply} ({})", count(*wanted, unit), source(set_by, closest))
 }
 
 /// Why a queue instance takes no new job.

@@ -408,6 +408,7 @@ impl From<&Entry> for json::Job {
             slots: entry.slots,
             pe: unless(&entry.pe, NONE),
             placement: vec![json::Placement {
+                processors: Vec::new(),
                 instances: Default::default(),
                 queue: entry.queue.clone(),
                 host: entry.host.clone(),

@@ -30,7 +30,7 @@ fn record(job: u64, user: &str, host: &str) -> Record {
         allocation: Allocation {
             pe: Some("smp".into()),
             parts: vec![Part { instance: instance.clone(), slots: 2 }],
-            grants: Vec::new(),
+            ..Allocation::default()
         },
         instance,
         submitted: Timestamp::from_seconds(1_700_000_000),

@@ -3,6 +3,7 @@
 //! A verifier is a process that talks in lines on its standard streams. `-jsv` runs one beside the submitting
 //! command, and `jsv_url` beside the master.
 
+mod binding;
 mod parameters;
 mod process;
 mod server;

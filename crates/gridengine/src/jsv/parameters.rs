@@ -22,7 +22,7 @@ pub struct Origin<'a> {
 pub type Parameters = BTreeMap<String, Bytes>;
 
 /// The attributes that are not one parameter of their own name. The environment has commands of its own.
-const IN_PARTS: [&str; 4] = ["pe", "t", "c", "v"];
+const IN_PARTS: [&str; 5] = ["binding", "pe", "t", "c", "v"];
 const FIXED: [&str; 7] = ["VERSION", "CONTEXT", "CLIENT", "USER", "GROUP", "JOB_ID", "b"];
 
 pub fn of(draft: &Draft, origin: &Origin) -> Parameters {
@@ -45,6 +45,8 @@ pub fn of(draft: &Draft, origin: &Origin) -> Parameters {
             name => put(name, &value),
         }
     }
+    let binding = draft.spec.demand.binding.iter().flat_map(|binding| super::binding::parts(binding));
+    binding.for_each(|(name, value)| put(&name, value.as_bytes()));
     let mut numbers = vec![("CMDARGS", command.arguments.len() as u32)];
     if let Shape::Parallel { pe, .. } = &draft.spec.demand.shape {
         let slots = draft.spec.demand.slot_bounds();
@@ -79,10 +81,7 @@ pub fn apply(draft: &mut Draft, sent: &Parameters, corrected: &Parameters) -> Re
                 draft.payload.command.arguments = indices.map(|index| value(&format!("CMDARG{index}"))).collect();
                 continue;
             }
-            name if name.starts_with("binding_") => {
-                draft.warnings.extend((name == "binding_strategy").then(|| "the JSV's binding has no effect".into()));
-                continue;
-            }
+            name if name.starts_with("binding") => ("binding", super::binding::joined(corrected)?.into()),
             "pe_name" | "pe_min" | "pe_max" if !corrected.contains_key("pe_name") => ("pe", Bytes::default()),
             "pe_name" | "pe_min" | "pe_max" => {
                 let min = or("pe_min", "1".into());

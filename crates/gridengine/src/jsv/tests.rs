@@ -61,6 +61,27 @@ fn a_correction_changes_whole_parameters_and_their_parts() {
 }
 
 #[test]
+fn a_binding_is_shown_and_changed_in_parts() {
+    let cases = [
+        ("", "jsv_set_param binding_strategy linear_automatic; jsv_set_param binding_amount 4", "set linear:4"),
+        (
+            "-binding env striding:2:3:0,1",
+            "jsv_set_param binding_amount $(jsv_get_param binding_step)",
+            "env striding:3:3:0,1",
+        ),
+        ("-binding explicit:0,0:1,2", "jsv_set_param binding_exp_core1 5", "set explicit:0,0:1,5"),
+        ("-binding linear", "jsv_set_param binding_type pe", "pe linear:slots"),
+        ("-binding linear", "jsv_del_param binding_strategy", ""),
+        ("-bamount 9", "jsv_del_param binding", ""),
+    ];
+    for (options, change, expected) in cases {
+        let mut draft = job(options);
+        assert_eq!(run(&mut with_library(&format!("{change}; jsv_correct")), &mut draft, PATIENT).0, "corrected");
+        assert_eq!(Attribute::named("binding").unwrap().show(&draft), expected);
+    }
+}
+
+#[test]
 fn an_acceptance_keeps_changes() {
     let mut draft = job("-N first");
     assert_eq!(run(&mut with_library("jsv_accept"), &mut draft, PATIENT).0, "accepted");

@@ -3,6 +3,7 @@
 //! Command lines, directives, request files, `qalter`, JSVs and `-help` are all derived from that table. Text becomes
 //! a list of [`Given`] options, and each list is applied to a [`Draft`].
 
+pub(crate) mod binding;
 mod draft;
 pub(crate) mod notation;
 mod read;

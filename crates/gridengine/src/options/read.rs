@@ -154,7 +154,11 @@ impl Reader {
 }
 
 fn operand(option: &Opt, rest: &mut VecDeque<Bytes>) -> Option<Bytes> {
-    let words: Vec<_> = option.flag.operand.split_whitespace().map(|_| rest.pop_front()).collect::<Option<_>>()?;
+    let choices = option.flag.operand.strip_prefix('[').and_then(|operand| operand.split_once("] "));
+    let is_left_out =
+        choices.is_some_and(|(choices, _)| choices.split('|').all(|it| rest.front().is_none_or(|next| next != it)));
+    let expected = option.flag.operand.split_whitespace().skip(is_left_out.into());
+    let words: Vec<_> = expected.map(|_| rest.pop_front()).collect::<Option<_>>()?;
     Some(bstr::join(" ", words).into())
 }
 

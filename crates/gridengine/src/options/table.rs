@@ -7,6 +7,7 @@ use model::job::{Condition, Dependency, HoldKinds};
 use super::Effect::{Absent, Do, Imply, Include, Request, Set};
 use super::Gathers::{Always, InSource, InSubmission};
 use super::Tool::{self, Qalter, Qlogin, Qrsh, Qrsub, Qsub};
+use super::binding::{self, BINDING};
 use super::notation::*;
 use super::{Attribute, Draft, Effect, Opt};
 use crate::usage::Flag;
@@ -77,6 +78,17 @@ macro_rules! switch {
     };
 }
 
+/// An option that sets one part of the binding.
+macro_rules! binding_part {
+    ($name:literal) => {
+        Do(|draft, value| {
+            draft.mention(&CORES);
+            binding::set_part(&mut draft.spec.demand_mut().binding, $name, text(value)?)
+        })
+    };
+}
+
+const CORES: Attribute = field!("binding", "binding", BINDING, demand.binding);
 const CWD: Attribute = field!("cwd", "working directory", DIRECTORY, payload.command.directory);
 const JOB_CONTEXT: Attribute = field!("ac", "context", CONTEXT, Always, spec.context);
 const ENVIRONMENT: Attribute = field!("v", "environment", VARIABLES, InSubmission, payload.environment.variables);
@@ -109,7 +121,7 @@ const fn later(name: &'static str, instead: &'static str) -> Opt {
     row(name, "", JOBS, "", Absent(instead))
 }
 
-const NO_BINDING: &str = "jobs are not bound to cores";
+const ONLY_PACKED: &str = "the scheduler packs the units; -binding explicit names cores";
 const NO_RESERVATION_MAIL: &str = "no mail is sent about a reservation";
 const TIME: &str = "[[CC]YY]MMDDhhmm[.SS]";
 const PATH_LIST: &str = "[host:]path,...";
@@ -127,6 +139,14 @@ pub static OPTIONS: &[Opt] = &[
         Set(field!("ar", "advance reservation", RESERVATION, demand.reservation))),
     row("-b", "y|n", &[Qsub, Qrsh], "the command is a program on the host, not a script to copy",
         Set(field!("b", "binary submission", CHOICE, conduct.binary))),
+    row("-bamount", "count", ALL, "bind to this many units; 0 asks for none", binding_part!("bamount")),
+    row("-binding", "[set|env|pe] strategy", ALL, "bind to cores: linear[:n[:s,c]], striding:n:step[:s,c], explicit:s,c:...",
+        Set(CORES)),
+    row("-binstance", "set|env|pe", ALL, "enforce the binding, or only tell the job or its host file",
+        binding_part!("binstance")),
+    row("-bstrategy", "packed", ALL, "keep the units close together", binding_part!("bstrategy")),
+    row("-btype", "slot|host", ALL, "what -bamount counts for", binding_part!("btype")),
+    row("-bunit", "T|C|N|S", ALL, "bind to threads, cores, NUMA nodes or sockets", binding_part!("bunit")),
     row("-c", "n|s|m|x|r|interval", BATCH, "when to checkpoint",
         Set(field!("c", "checkpoint occasions", CHECKPOINT_WHEN, spec.checkpoint_when))),
     row("-C", "prefix", &[Qsub, Qrsh], "what directives start with, instead of #$", Do(directive_prefix)),
@@ -221,18 +241,12 @@ pub static OPTIONS: &[Opt] = &[
         Set(field!("w", "validation level", VALIDATION, conduct.validation))),
     row("-wd", "directory", JOBS, "run in this directory", Set(CWD)),
 
-    row("-binding", "", JOBS, "", Absent(NO_BINDING)),
     row("-M", "", &[Qrsub], "", Absent(NO_RESERVATION_MAIL)),
-    later("-bamount", NO_BINDING),
-    later("-bfilter", NO_BINDING),
-    later("-binstance", NO_BINDING),
-    later("-bsort", NO_BINDING),
-    later("-bstart", NO_BINDING),
-    later("-bstop", NO_BINDING),
-    later("-bstrategy", NO_BINDING),
-    later("-btype", NO_BINDING),
-    later("-bunit", NO_BINDING),
-    later("-mbind", NO_BINDING),
+    later("-bfilter", ONLY_PACKED),
+    later("-bsort", ONLY_PACKED),
+    later("-bstart", ONLY_PACKED),
+    later("-bstop", ONLY_PACKED),
+    later("-mbind", "memory is not bound; call numactl in the script"),
     later("-jc", "there are no job classes; keep shared options in a file, and give it with -@"),
     later("-masterl", "all slots of a job make the same requests; -masterq places its script"),
     later("-par", "the parallel environment sets the allocation rule"),

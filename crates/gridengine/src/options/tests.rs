@@ -54,6 +54,9 @@ fn forms_from_real_scripts_read_like_their_clean_twins() {
         ("-pe orte -4", "-pe orte 1-4"),
         ("-v A=\"\",B=$B", "-v A= -v 'B=$B'"),
         ("-adds l_hard h_rt 60 -mods l_hard mf 1G -clears l_hard h_rt", "-l mf=1G"),
+        ("-binding linear -N b", "-binding set linear:slots -N b"),
+        ("-binding linear:1 -binding pe linear:2", "-binding linear:2 -binstance pe"),
+        ("-binding linear:1 -bamount 2", "-bunit C -bamount 2 -bstrategy packed -btype slot -binstance set"),
         ("-q a -N b -clearp q_hard", "-N b"),
         ("-N a -l x=1 -clear -A b", "-A b"),
     ];
@@ -76,6 +79,11 @@ fn mistakes_are_named_with_their_line() {
         ("-a 203713011200", "\"203713011200\" is no time"),
         ("-t 0-3", "\"0-3\" is not one range"),
         ("-pe smp many", "\"many\" is not a number of slots"),
+        ("-binding env", "option -binding must be followed by"),
+        ("-binding linear:0", "\"0\" is not a count of 1 or more"),
+        ("-binding striding:2", "\"striding:2\" is not linear"),
+        ("-binding explicit:0,0:0,0", "names a core twice"),
+        ("-bunit X", "-bunit: \"X\" is not supported"),
         ("-m me@example.org", "an address takes -M"),
     ];
     for (typed, expected) in mistakes {
@@ -134,6 +142,7 @@ fn every_attribute_reads_back_what_it_shows() {
         "-a 203001021530.45 -A lab -ac a=1,b -ar 3 -b y -c sx -ckpt app -wd /w -dl 203101010000 -e n1:e,:a:b -h",
         "-hold_jid 1,x -hold_jid_ad 2 -hold_ok 3 -i in -j y -js 2 -l a=1 -m be -M me@x -masterq m -N name -notify",
         "-o out -p -1 -P project -pe smp 2-,1 -q q -r n -R y -S /bin/sh -shell n -t 1-9:2 -tc 2 -w e",
+        "-binding env striding:2:4:0,1",
         "-v \"A='x,y',B=\" -soft -l b=2 -q s",
     ]);
     let mut copy = Draft::default();

@@ -4,9 +4,10 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use model::api::JobDetail;
-use model::job::{CheckpointWhen, HostPath, Job, JobSpec, Payload, Shape, Variable};
+use model::job::{CheckpointWhen, HostPath, Job, JobSpec, Payload, Run, Shape, Variable};
 
 use super::rows::{Waits, cpu_mem_io};
+use crate::options::binding::requested;
 use crate::report::{JOB_RULE, joined, notation, shown};
 
 /// What a job's account is called when it has none.
@@ -45,7 +46,7 @@ pub fn describe_job(out: &mut dyn Write, described: Described) -> io::Result<()>
     sheet.command()?;
     sheet.relations()?;
     let binding = matches!(described, Described::Queued { binding: true, .. });
-    sheet.maybe("binding", binding.then_some("NONE"))?;
+    sheet.maybe("binding", binding.then(|| requested(&job.spec.demand)))?;
     sheet.kind()?;
     detail.map_or(Ok(()), |detail| sheet.progress(detail, binding))
 }
@@ -168,7 +169,7 @@ impl Sheet<'_> {
             self.line(&format!("usage {:9}", run.attempt.task), figures)?;
         }
         for run in detail.view.runs.iter().filter(|_| binding) {
-            self.line(&format!("binding {:7}", run.attempt.task), "NONE")?;
+            self.line(&format!("binding {:7}", run.attempt.task), picture(run).unwrap_or("NONE"))?;
         }
         for run in detail.view.runs.iter().filter(|run| !run.allocation.grants.is_empty()) {
             self.line(&format!("resource map {:4}", run.attempt.task), joined(&run.allocation.grants, ","))?;
@@ -207,6 +208,11 @@ impl Sheet<'_> {
 
 fn pair<T: Display + AsRef<[u8]>>(name: &T, value: &T) -> impl Display {
     shown(move |f| if value.as_ref().is_empty() { write!(f, "{name}=NONE") } else { write!(f, "{name}={value}") })
+}
+
+/// The cores that a task holds where its script runs.
+pub fn picture(run: &Run) -> Option<&str> {
+    Some(&run.allocation.bound.as_ref()?.on(&run.allocation.master().host)?.picture)
 }
 
 pub fn exec_file(job: &Job) -> String {

@@ -3,12 +3,14 @@
 use std::io::{self, Write};
 
 use model::api::JobDetail;
+use model::binding::{Binder, Binding, Strategy};
 use model::config::Config;
 use model::job::{CheckpointWhen, HostPath, Job, Payload, Run, Shape, Variable};
 use model::{Amount, JobId, Name, Setting, TaskRange, Timestamp, ValueType};
 
 use super::describe::{self, DEFAULT_ACCOUNT};
 use super::rows::{Waits, cpu_mem_io};
+use crate::options::binding::SLOTS;
 use crate::options::notation::OPEN_END;
 use crate::report::xml::Xml;
 
@@ -26,9 +28,12 @@ pub fn write_jobs(out: &mut dyn Write, details: &[JobDetail], config: &Config, b
             xml.list(("JB_ja_tasks", "ulong_sublist"), &detail.view.runs, |xml, run| task(xml, detail, run))?;
             relations(xml, detail)?;
             settings(xml, job, payload)?;
-            xml.list(("JB_binding", "element"), binding.then_some("no_job_binding"), |xml, strategy| {
-                xml.leaf("BN_strategy", strategy)
-            })
+            match job.spec.demand.binding.as_deref() {
+                Some(asked) => xml.list(("JB_binding", "binding"), binding.then_some(asked), cores),
+                None => xml.list(("JB_binding", "element"), binding.then_some("no_job_binding"), |xml, strategy| {
+                    xml.leaf("BN_strategy", strategy)
+                }),
+            }
         })?;
         let said = |detail: &JobDetail| {
             let job = detail.view.job.id;
@@ -129,6 +134,7 @@ fn task(xml: &mut Xml, detail: &JobDetail, run: &Run) -> io::Result<()> {
     const RUNNING: u32 = 128;
     xml.leaf("JAT_status", if run.confirmed { RUNNING } else { TRANSFERRING })?;
     xml.leaf("JAT_task_number", run.attempt.task)?;
+    let in_use = describe::picture(run).map(|picture| format!("binding_inuse!{picture}"));
     let figures = run.total_usage().into_iter().flat_map(|usage| {
         let (_, mem, io) = cpu_mem_io(&usage);
         [
@@ -140,6 +146,7 @@ fn task(xml: &mut Xml, detail: &JobDetail, run: &Run) -> io::Result<()> {
             ("maxvmem", usage.max_vmem_bytes as f64),
         ]
     });
+    let figures = in_use.as_deref().map(|name| (name, 0.0)).into_iter().chain(figures);
     xml.list(("JAT_scaled_usage_list", "scaled"), figures, |xml, (name, value)| {
         xml.leaf("UA_name", name)?;
         xml.leaf("UA_value", format_args!("{value:.6}"))
@@ -201,6 +208,32 @@ fn settings(xml: &mut Xml, job: &Job, payload: &Payload) -> io::Result<()> {
     let binary = payload.script.is_none();
     xml.leaf("JB_type", bits(&[(demand.immediate, 0), (binary, 6), (spec.array.is_some(), 7), (command.no_shell, 8)]))?;
     xml.leaf("JB_ja_task_concurrency", spec.max_running.unwrap_or(0))
+}
+
+fn cores(xml: &mut Xml, Binding { strategy, binder }: &Binding) -> io::Result<()> {
+    let (name, amount, step, start) = match *strategy {
+        Strategy::Linear { amount, start } => {
+            (if start.is_some() { "linear" } else { "linear_automatic" }, amount.unwrap_or(SLOTS), 0, start)
+        }
+        Strategy::Striding { amount, step, start } => {
+            (if start.is_some() { "striding" } else { "striding_automatic" }, amount, step, start)
+        }
+        Strategy::Explicit(_) => ("explicit", 0, 0, None),
+        Strategy::Packed(packing) => ("packed", packing.amount, 0, None),
+    };
+    let code = match binder {
+        Binder::ParallelEnvironment => 1,
+        Binder::Job => 2,
+        Binder::Shepherd => 3,
+    };
+    xml.leaf("BN_strategy", name)?;
+    xml.leaf("BN_type", code)?;
+    xml.leaf("BN_parameter_n", amount)?;
+    xml.leaf("BN_parameter_socket_offset", start.unwrap_or_default().socket)?;
+    xml.leaf("BN_parameter_core_offset", start.unwrap_or_default().core)?;
+    xml.leaf("BN_parameter_striding_step_size", step)?;
+    let Strategy::Explicit(cores) = strategy else { return Ok(()) };
+    xml.leaf("BN_parameter_explicit", format_args!("explicit:{}", crate::report::joined(cores, ":")))
 }
 
 fn bits(flags: &[(bool, u32)]) -> u32 {

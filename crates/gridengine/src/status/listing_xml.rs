@@ -146,5 +146,5 @@ fn requests(xml: &mut Xml, row: &Row, binding: bool) -> io::Result<()> {
     xml.leaves("predecessor_jobs", Waits::ForJobs.remaining(job))?;
     xml.leaves("ad_predecessor_jobs_req", Waits::TaskByTask.requested(job))?;
     xml.leaves("ad_predecessor_jobs", Waits::TaskByTask.remaining(job))?;
-    xml.leaves("binding", binding.then_some("NONE"))
+    xml.leaves("binding", binding.then(|| crate::options::binding::requested(demand)))
 }

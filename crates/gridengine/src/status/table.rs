@@ -213,7 +213,7 @@ pub fn write_requests(out: &mut dyn Write, row: &Row, binding: bool) -> io::Resu
     for (label, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
         line(label, &joined(names, ", "))?;
     }
-    if binding { line("Binding:", &"NONE") } else { Ok(()) }
+    if binding { line("Binding:", &crate::options::binding::requested(demand)) } else { Ok(()) }
 }
 
 /// What the hard request at `index` adds to the job's urgency.

@@ -12,7 +12,9 @@ const MASTER_PARAMETERS: &[&str] = &["FORBID_RESCHEDULE", "FORBID_APPERROR", "EN
 
 pub const NOTIFY_KILL: &str = "NOTIFY_KILL";
 pub const NOTIFY_SUSPEND: &str = "NOTIFY_SUSP";
+pub const SCRIPT_TIMEOUT: &str = "SCRIPT_TIMEOUT";
 pub const EXECD_PARAMETERS: &[&str] = &[
+    SCRIPT_TIMEOUT,
     NOTIFY_KILL,
     NOTIFY_SUSPEND,
     "S_DESCRIPTORS",

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Meaning::Numbers;
 use super::rules::{not_negative, parameters, policy_letters, usage_factors};
 use super::{Attribute, Factor, Formula, record, words, written};
+use crate::binding::Unit;
 use crate::{Name, Setting, Span, Spelled};
 
 record! {
@@ -21,7 +22,7 @@ record! {
         flush_submit_sec: u32 = 0 => without_effect,
         flush_finish_sec: u32 = 0 => without_effect,
         params: Vec<Setting> = written("POLICY=easy")
-            => lower_case verbatim honours(&["POLICY", "MAX_WAIT"]) must_be(parameters),
+            => lower_case verbatim honours(&["POLICY", "MAX_WAIT", "BIND"]) must_be(parameters),
         reprioritize_interval: Spelled<Span> = written("0:0:0") => without_effect,
         /// In hours; 0 is no decay.
         halftime: u32 = 168,
@@ -59,6 +60,16 @@ impl SchedulerConfig {
     pub fn policy(&self) -> Policy {
         self.param("POLICY").and_then(|name| Policy::named(name)).unwrap_or(Policy::Priority)
     }
+
+    /// From `params BIND=`: what a job that asks for no binding gets one of for each slot.
+    pub fn bind(&self) -> Option<Unit> {
+        bind_unit(self.param("BIND")?)
+    }
+}
+
+pub(super) fn bind_unit(name: &str) -> Option<Unit> {
+    let known = [("core", Unit::Core), ("thread", Unit::Thread)];
+    known.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, unit)| unit)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! What some values must be besides their type.
 
-use super::{EXECD_PARAMETERS, NOTIFY_KILL, NOTIFY_SUSPEND, Notation, Policy, Problem, Typed, is_none};
+use super::policy::bind_unit;
+use super::{EXECD_PARAMETERS, NOTIFY_KILL, NOTIFY_SUSPEND, Notation, Policy, Problem, SCRIPT_TIMEOUT, Typed, is_none};
 use crate::{Name, Setting, Span, ValueType};
 
 const LONGEST_NAME: usize = 255;
@@ -99,11 +100,14 @@ pub fn parameters(list: &str) -> Result<(), Problem> {
     for Setting { name, value } in Vec::<Setting>::read(list)? {
         let checked = match name.to_ascii_uppercase().as_str() {
             "POLICY" => require(Policy::named(&value).is_some(), || format!("\"{value}\" is not easy or short_first")),
+            "BIND" => require(bind_unit(&value).is_some() || is_none(&value), || {
+                format!("\"{value}\" is not core, thread or none")
+            }),
+            "MAX_WAIT" | SCRIPT_TIMEOUT => Span::parse(&value).map(drop),
             NOTIFY_KILL | NOTIFY_SUSPEND => signal(&value),
             limit if EXECD_PARAMETERS.contains(&limit) => {
                 ValueType::Memory.parse_amount(&value).map(drop).map_err(|error| error.to_string())
             }
-            "MAX_WAIT" => Span::parse(&value).map(drop),
             "ACCOUNTING" | "FORBID_RESCHEDULE" | "FORBID_APPERROR" | "ENABLE_FORCED_QDEL" if !value.is_empty() => {
                 bool::read(&value).map(drop)
             }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::binding::Binding;
 use crate::{Name, ReservationId, Setting, Span, TaskRange, Timestamp, is_default};
 
 /// Whose conventions a job follows: its variables, its output names and the commands on its `PATH`.
@@ -106,6 +107,8 @@ pub struct Demand {
     pub override_tickets: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub deadline: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub binding: Option<Box<Binding>>,
 }
 
 /// How many slots a task takes, and how they lie over hosts.

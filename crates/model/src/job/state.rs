@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Condition, Demand, JobSpec};
 use crate::accounting::Usage;
+use crate::binding::Bound;
 use crate::instances::Grant;
 use crate::{AttemptId, JobId, Name, QueueInstance, Span, TaskId, TaskSet, Timestamp, is_default};
 
@@ -198,6 +199,8 @@ pub struct Allocation {
     pub parts: Vec<Part>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub grants: Vec<Grant>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bound: Option<Box<Bound>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,6 +15,7 @@ use model::exec::{Exit, Hooks, Launch};
 use model::job::{Payload, Restart};
 use nix::unistd::Pid;
 
+use crate::binding::confinement;
 use crate::cgroup::Cgroup;
 use crate::command::CommandLine;
 use crate::environment::{Context, Streams};
@@ -82,7 +83,8 @@ impl Attempt<'_> {
                 Err(error) => return failed(Failure::Host(format!("cannot make the job's TMPDIR: {error}"))),
             };
         let Shepherd { setup, cell, slot, line, spawner, io, .. } = shepherd;
-        let (cgroup, no_hooks) = (setup.hierarchy.name(step), Hooks::default());
+        let (cgroup, no_hooks) =
+            (setup.hierarchy.name(step, confinement(launch, &setup.host).is_some()), Hooks::default());
         let mut attempt = Attempt {
             context: Context {
                 launch,
@@ -250,6 +252,7 @@ impl Attempt<'_> {
             cgroup: None,
             rlimits: Vec::new(),
             nice: 0,
+            processors: None,
         }
     }
 
@@ -270,6 +273,9 @@ impl Attempt<'_> {
         let created = self.cgroup.create(self.limits.memory().map(|limit| limit.value));
         let started = created
             .and_then(|()| self.cgroup.withhold(&self.context.launch.devices.withheld))
+            .and_then(|()| {
+                confinement(self.context.launch, self.context.host).map_or(Ok(()), |it| self.cgroup.confine(it))
+            })
             .map_err(|error| Failure::Host(format!("cannot make the job's cgroup: {error}")))
             .and_then(|()| self.start_job(attachment));
         let ended = started.and_then(|pid| {
@@ -331,6 +337,7 @@ impl Attempt<'_> {
             cgroup: Some(self.cgroup),
             rlimits: self.limits.rlimits(&launch.host_parameters),
             nice: launch.nice,
+            processors: confinement(launch, context.host),
             ..process
         })
     }
