@@ -22,6 +22,16 @@ fn names_an_outage(text: &str) -> bool {
     text.contains("qmaster") || text.contains("gdi request")
 }
 
+/// A resource that the client expects of the site, as a row of `qconf -sc`.
+fn define(cluster: &Cluster, complex: &str, values: &str) {
+    cluster.ok(&format!("{{ qconf -sc; echo '{complex}'; }} >complexes && qconf -Mc complexes"));
+    cluster.ok(&format!("qconf -mattr exechost complex_values {values} {}", cluster.host));
+}
+
+fn add_project(cluster: &Cluster) {
+    cluster.ok("printf 'name lab\\noticket 0\\nfshare 0\\nacl NONE\\nxacl NONE\\n' >project && qconf -Aprj project");
+}
+
 #[test]
 fn nextflow_submits_polls_and_kills() {
     let cluster = Cluster::up();
@@ -43,6 +53,24 @@ fn nextflow_submits_polls_and_kills() {
 }
 
 #[test]
+fn nextflows_crg_executor_reads_its_cores() {
+    let cluster = Cluster::up();
+    define(&cluster, "disk disk MEMORY <= YES NO 0 0", "disk=1G");
+    define(&cluster, "docker_images images RESTRING == YES NO NONE 0", "docker_images=none");
+    let directives = format!(
+        "#$ -N nf-{}\n#$ -o {}/log\n#$ -j y\n#$ -terse\n#$ -pe smp 2\n#$ -l h_vmem=900M,virtual_free=90M\n#$ -l disk=9M\n\
+         #$ -binding env linear:1\n#$ -R y\n#$ -soft -l docker_images=*;ubuntu:24.04;*\n",
+        "x".repeat(253),
+        cluster.work().display()
+    );
+    cluster.write(".command.run", format!("#!/bin/sh\n{directives}echo $SGE_BINDING\n"));
+    assert_eq!(cluster.ok("qsub -terse .command.run"), "1");
+    cluster.drain();
+    let log = cluster.read("log");
+    assert!(log.trim_end().split(' ').all(|number| number.parse::<u32>().is_ok()), "{log}");
+}
+
+#[test]
 fn cromwell_knows_a_job_is_alive_by_the_status_of_qstat() {
     let cluster = Cluster::up();
     cluster.write("script", "until test -e go; do sleep 0.05; done; echo 0 >rc\n");
@@ -52,6 +80,11 @@ fn cromwell_knows_a_job_is_alive_by_the_status_of_qstat() {
     cluster.write("go", "");
     common::until("qstat no longer knows the job", || cluster.sh("qstat -j 1").status == 1);
     assert_eq!(cluster.read("rc"), "0\n");
+
+    add_project(&cluster);
+    assert_eq!(cluster.ok("rm go; qsub -terse -b n -wd \"$PWD\" -o out -e err -q all.q -P lab script"), "2");
+    cluster.ok("qdel 2");
+    cluster.until("! qstat -j 2");
 }
 
 #[test]
@@ -86,6 +119,51 @@ fn open_ondemand_reads_xml() {
 }
 
 #[test]
+fn open_ondemand_sets_every_option_and_controls_jobs_with_only_sge_root() {
+    let cluster = Cluster::up();
+    add_project(&cluster);
+    cluster.ok("qrsub -d 2:0:0");
+    let ood = |line: &str| cluster.ok(&format!("unset GRIDMILL_ROOT SGE_CELL; echo 'sleep 300' | {line}"));
+    let options = "-r yes -v A=1 -v B=2 -V -wd \"$PWD\" -M ann@example.org -m bea -N n -e err -o out -ar 1 -q all.q -p -5 \
+        -a 203701020304.05 -l h_rt=01:00:00 -P lab";
+    assert!(ood(&format!("qsub -h {options}")).starts_with("Your job 1 "));
+    // Its "afterok", whether or not either job is an array.
+    assert!(ood("qsub -cwd").starts_with("Your job 2 "));
+    assert!(ood("qsub -cwd -hold_jid_ad 1,2").starts_with("Your job 3 "));
+    assert!(ood("qsub -cwd -t 1-5:2 -hold_jid_ad 2").starts_with("Your job-array 4."));
+    cluster.until_state(2, "r");
+
+    let (list, user) = (ood("qstat -r -xml"), cluster.ok("id -un"));
+    assert_eq!((texts(&list, "state"), texts(&list, "JB_owner")), (vec!["r", "hqw", "hqw", "hqw"], vec![&*user; 4]));
+    assert_eq!(texts(&list, "JB_submission_time")[0].len(), "2026-03-01T12:00:00".len());
+    let (one, array) = (ood("qstat -r -xml -j 1"), ood("qstat -r -xml -j 4"));
+    let expected = [("JB_job_name", "n"), ("JB_owner", &user), ("JB_project", "lab"), ("CE_name", "h_rt")];
+    expected.into_iter().for_each(|(tag, value)| assert_eq!(texts(&one, tag), [value], "{tag}"));
+    assert_eq!(texts(&one, "JB_submission_time")[0].len(), 10);
+    assert_eq!(["RN_min", "RN_max", "RN_step"].map(|tag| texts(&array, tag)), [["1"], ["5"], ["2"]]);
+
+    assert_eq!(["qrls 1", "qhold 1"].map(|line| (ood(line), cluster.state(1)).1), ["qw", "hqw"]);
+    ood("qdel 1 && qdel 2");
+    cluster.until_state(3, "r");
+    let refused = cluster.sh("qhold 99");
+    assert!(refused.status != 0 && (refused.out + &refused.err).contains("99"));
+}
+
+#[test]
+fn kaldi_asks_for_memory_and_gpus_and_waits() {
+    let cluster = Cluster::up();
+    define(&cluster, "ram_free ram_free MEMORY <= YES YES 0 0", "ram_free=1G,gpu=1");
+    cluster.write("task.sh", "echo $SGE_HGR_gpu; exit 1\n");
+    let options = "-v PATH -cwd -S /bin/bash -j y -l arch=*64* -o log -l mem_free=50M,ram_free=50M -pe smp 2";
+    let ran = cluster.sh(&format!("qsub {options} -l gpu=1 -q '*.q' -sync y task.sh >>log 2>&1"));
+    let log = cluster.read("log");
+    assert_eq!((ran.status, log.matches("has been submitted").count()), (1, 1), "{log}");
+    assert!(log.lines().any(|line| line == "0"), "{log}");
+    let refused = cluster.sh("qsub -l nonsense=1 task.sh 2>&1");
+    assert!(refused.status != 0 && !names_an_outage(&refused.out), "{refused:?}");
+}
+
+#[test]
 fn kaldi_tells_a_finished_job_from_an_outage() {
     let cluster = Cluster::up();
     cluster.write("task.sh", "test $SGE_TASK_ID = 1 || exit 100\n");
@@ -97,6 +175,8 @@ fn kaldi_tells_a_finished_job_from_an_outage() {
     assert!(gone.status == 1 && !names_an_outage(&gone.out), "{gone:?}");
     cluster.kill("master");
     let outage = cluster.sh("qstat -j 1 2>&1");
+    assert!(outage.status != 0 && names_an_outage(&outage.out), "{outage:?}");
+    let outage = cluster.sh("qsub task.sh 2>&1");
     assert!(outage.status != 0 && names_an_outage(&outage.out), "{outage:?}");
 }
 
@@ -119,6 +199,11 @@ fn canu_learns_the_cluster_and_finds_its_jobs() {
     cluster.write("step.sh", ". $SGE_ROOT/$SGE_CELL/common/settings.sh && qstat -xml\n");
     cluster.ok("qsub -sync y -pe smp 2 -l m_mem_free=64m -cwd -N canu_asm -t 1-1 -j y -o 'out.$TASK_ID' step.sh");
     assert!(cluster.read("out.1").lines().any(|line| line.trim() == "<JB_name>canu_asm</JB_name>"));
+
+    cluster.write("next.sh", "qsub -cwd -N canu_next -j y -o next.out -hold_jid 1,$JOB_ID step.sh\n");
+    cluster.ok("qsub -sync y -cwd -j y -o said next.sh");
+    assert!(cluster.read("said").starts_with("Your job 3 "));
+    cluster.until("grep -q canu_next next.out");
 }
 
 #[test]
@@ -130,6 +215,26 @@ fn clustermq_cancels_its_workers_by_name() {
     cluster.until_state(1, "qw r");
     cluster.ok("qdel cmq7042");
     cluster.drain();
+}
+
+#[test]
+fn clustermqs_template_for_open_cluster_scheduler_binds_its_workers() {
+    let cluster = Cluster::up();
+    let flags = [
+        "-terse",
+        "-cwd -j y -o log -t 1-2",
+        "-bunit C -bamount 1",
+        "-bstrategy packed -btype host -binstance set",
+        "-ac application=clustermq",
+        "-l mem_free=64M,h_rt=3600,q=all.q",
+    ];
+    cluster.write(
+        "template",
+        flags.map(|flag| format!("#$ {flag}\n")).concat() + "test $(nproc) = $(echo $SGE_BINDING | wc -w)\n",
+    );
+    assert_eq!(cluster.ok("qsub <template"), "1.1-2:1");
+    cluster.drain();
+    assert_eq!(cluster.accounted(1, "exit_status"), "0 0");
 }
 
 #[test]
@@ -146,6 +251,7 @@ fn galaxy_reads_qacct_in_univas_style() {
         record.lines().filter_map(|line| line.split_once(' ')).map(|(key, value)| (key, value.trim())).collect();
     assert_eq!([fields["exit_status"], fields["slots"], &fields["failed"][..3]], ["137", "1", "100"]);
     assert_eq!(fields["deleted_by"], format!("{}@{}", cluster.ok("id -un"), cluster.host));
+    assert!(fields["maxvmem"].starts_with(|c: char| c.is_ascii_digit()), "{record}");
     assert!(fields["wallclock"].parse::<f64>().unwrap() > 0.0);
 }
 
