@@ -25,12 +25,31 @@ enum Command {
     Init(cell::init::Arguments),
     /// Print the shell commands that put the cell's commands on PATH
     Env,
-    /// Run the master
-    Master,
+    /// Run a master; on PostgreSQL, any number may run, and all but one stand by
+    Master {
+        /// The name or address at which hosts reach this master [default: its host's name]
+        #[arg(long)]
+        address: Option<String>,
+    },
     /// Run this host's execution daemon
     Execd,
     /// Serve the commands of a login node, which runs no jobs
     Agent,
+    /// Enrol this host in a cell whose directory it does not share
+    Join {
+        /// From "gridmill host invite" [default: read from standard input]
+        token: Option<String>,
+    },
+    /// Invite, revoke and retire hosts
+    #[command(subcommand)]
+    Host(crate::hosts::Command),
+    /// Show or move the store
+    #[command(subcommand)]
+    Store(crate::store::Command),
+    /// Write the store and the cell's keys to a file, while the cluster runs
+    Backup { file: std::path::PathBuf },
+    /// Put the cluster back as it was at a backup
+    Restore(crate::store::Restore),
     #[command(hide = true)]
     Spawner,
     /// Show how job scripts, request files and configuration files are read, with no cluster
@@ -59,7 +78,12 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
         Command::Down => cell::local::down(&Cell::locate()?)?,
         Command::Init(arguments) => cell::init::run(&Cell::locate()?, &arguments)?,
         Command::Env => out.write_all(&cell::env::exports(&Cell::locate()?)?)?,
-        Command::Master => daemons::master(&Cell::locate()?)?,
+        Command::Master { address } => daemons::master(&Cell::locate()?, address)?,
+        Command::Join { token } => crate::hosts::join(&Cell::locate()?, token, out)?,
+        Command::Host(command) => crate::hosts::run(&Cell::locate()?, command, out)?,
+        Command::Store(command) => crate::store::run(&Cell::locate()?, command, out)?,
+        Command::Backup { file } => crate::store::back_up(&Cell::locate()?, &file)?,
+        Command::Restore(arguments) => crate::store::restore(&Cell::locate()?, &arguments, out)?,
         Command::Execd => daemons::execd(&Cell::locate()?)?,
         Command::Simulate(arguments) => crate::simulate::run(&arguments, out)?,
         Command::Agent => daemons::agent(&Cell::locate()?)?,

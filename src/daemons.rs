@@ -6,7 +6,7 @@ fn start_logging() {
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
 }
 
-pub fn master(cell: &Cell) -> anyhow::Result<()> {
+pub fn master(cell: &Cell, address: Option<String>) -> anyhow::Result<()> {
     start_logging();
     wire::manifest::Manifest::read(cell)?;
     crate::cell::init::install(cell)?;
@@ -19,7 +19,7 @@ pub fn master(cell: &Cell) -> anyhow::Result<()> {
         },
         check_alteration: gridengine::jsv::check_alteration,
     };
-    master::run(cell, dialects)
+    master::run(cell, address, dialects)
 }
 
 pub fn execd(cell: &Cell) -> anyhow::Result<()> {

@@ -6,9 +6,11 @@ mod cli;
 mod config;
 mod daemons;
 mod doctor;
+mod hosts;
 mod log;
 mod retry;
 mod simulate;
+mod store;
 mod wait;
 mod why;
 

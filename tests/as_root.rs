@@ -2,20 +2,15 @@
 
 mod common;
 
-use common::Cluster;
+use common::{Cluster, as_nobody};
 use model::api::{DetailQuery, Submission};
-
-/// Runs a command line as `nobody`, with a copy of the binary that they can reach.
-fn as_nobody(cluster: &Cluster, words: &str) -> common::Ran {
-    cluster.sh(&format!("test -e gm || cp \"$(command -v gridmill)\" gm; USER=root LOGNAME=root setpriv --reuid nobody --regid 65534 --clear-groups ./gm {words}"))
-}
 
 #[test]
 #[ignore = "needs root"]
 fn a_job_runs_as_its_owner_in_a_cgroup_of_its_own() {
     let cluster = Cluster::up();
     cluster.write("job", "id -un; stat -c %U $TMPDIR; grep '^0::' /proc/self/cgroup\n");
-    assert_eq!(as_nobody(&cluster, "qsub -sync y -cwd job").status, 0);
+    assert_eq!(as_nobody(&cluster, "./gm qsub -sync y -cwd job").status, 0);
     let said = cluster.read("job.o1");
     assert!(said.starts_with("nobody\nnobody\n") && said.ends_with("/job-1.1.0.0\n"), "{said}");
     assert_eq!(cluster.ok("stat -c %U job.o1") + " " + &cluster.accounted(1, "owner"), "nobody nobody");
@@ -26,15 +21,15 @@ fn a_job_runs_as_its_owner_in_a_cgroup_of_its_own() {
 fn a_user_gains_nothing_from_links_variables_or_claims() {
     let cluster = Cluster::up();
     cluster.ok("echo secret >precious; chmod 600 precious; ln -s precious trap; qsub -h -v TOKEN=hush -b y true");
-    as_nobody(&cluster, "qsub -cwd -o trap -b y echo overwritten");
+    as_nobody(&cluster, "./gm qsub -cwd -o trap -b y echo overwritten");
     cluster.until_state(2, "Eqw");
     assert_eq!(cluster.read("precious"), "secret\n");
-    assert!(!as_nobody(&cluster, "qstat -j 1").out.contains("hush"));
-    assert!(as_nobody(&cluster, "qdel 1").status != 0 && as_nobody(&cluster, "qconf -am nobody").status != 0);
+    assert!(!as_nobody(&cluster, "./gm qstat -j 1").out.contains("hush"));
+    assert!(as_nobody(&cluster, "./gm qdel 1").status != 0 && as_nobody(&cluster, "./gm qconf -am nobody").status != 0);
 
     cluster.write("prolog", "#!/bin/sh\necho \"$(id -un) ${PRELOAD-clean} $PATH\" >prolog.saw\n");
     cluster.ok("qconf -mattr queue prolog root@$PWD/prolog all.q");
-    assert_eq!(as_nobody(&cluster, "qsub -sync y -cwd -v PRELOAD=evil,PATH=/evil:/bin -b y true").status, 0);
+    assert_eq!(as_nobody(&cluster, "./gm qsub -sync y -cwd -v PRELOAD=evil,PATH=/evil:/bin -b y true").status, 0);
     let saw = cluster.read("prolog.saw");
     assert!(saw.starts_with("root clean ") && !saw.contains("evil") && !saw.contains("all.q"), "{saw}");
 }
@@ -48,6 +43,7 @@ fn a_squatter_on_the_socket_is_not_believed() {
         "cp '{}' gm; chown nobody ..; setpriv --reuid nobody --regid 65534 --clear-groups ./gm up",
         common::BINARY
     ));
+    std::fs::create_dir_all(victim.cell.host(&victim.host)).unwrap();
     std::os::unix::fs::symlink(squatter.cell.master_socket(&victim.host), victim.cell.master_socket(&victim.host))
         .unwrap();
     assert!(victim.sh("qsub -b y true").err.contains("does not own"));
@@ -110,8 +106,8 @@ fn a_login_node_submits_through_its_agent_with_the_rights_of_its_host() {
 fn the_owner_of_a_queue_may_close_it_but_not_requeue_its_jobs() {
     let cluster = Cluster::up();
     cluster.ok("qconf -mattr queue owner_list nobody all.q");
-    assert_eq!(as_nobody(&cluster, "qmod -d all.q").status, 0);
-    assert_eq!(as_nobody(&cluster, "qmod -rq all.q").status, 1);
+    assert_eq!(as_nobody(&cluster, "./gm qmod -d all.q").status, 0);
+    assert_eq!(as_nobody(&cluster, "./gm qmod -rq all.q").status, 1);
 }
 
 #[test]
@@ -119,8 +115,8 @@ fn the_owner_of_a_queue_may_close_it_but_not_requeue_its_jobs() {
 fn a_name_reaches_others_jobs_only_for_a_manager_and_never_to_delete_or_copy() {
     let cluster = Cluster::up();
     cluster.ok("qmod -d all.q && qsub -N same -b y true");
-    as_nobody(&cluster, "qsub -N same -b y true");
-    let own = as_nobody(&cluster, "qhold same");
+    as_nobody(&cluster, "./gm qsub -N same -b y true");
+    let own = as_nobody(&cluster, "./gm qhold same");
     assert_eq!((own.status, &*own.out), (0, "modified hold of job 2\n"));
     assert_eq!(cluster.ok("qrls same"), "modified hold of job 2");
     assert_eq!(cluster.ok("qalter -A lab same").lines().count(), 2);

@@ -124,10 +124,10 @@ fn garbage_and_strangers_do_not_harm_the_master() {
 fn the_store_can_lie_outside_the_cell() {
     let cluster = Cluster::unstarted();
     let init = format!("'{BINARY}' init --master {} --listen 127.0.0.1 --store", cluster.host);
-    assert!(cluster.sh(&format!("{init} postgres://db")).err.contains("postgres://db"));
+    assert!(cluster.sh(&format!("{init} mysql://db")).err.contains("a store is sqlite:"));
     cluster.ok(&format!("{init} sqlite:$PWD/state/db; gridmill up; qsub -h -b y true"));
     assert_eq!(
-        cluster.ok("stat -c %a state/db state/db-wal; ls $GRIDMILL_ROOT/private | grep -c store || true"),
+        cluster.ok("stat -c %a state/db state/db-wal; ls $GRIDMILL_ROOT/private | grep -c sqlite || true"),
         "600\n600\n0"
     );
 }

@@ -2,9 +2,7 @@
 
 mod common;
 
-use common::{Cluster, is_gone};
-
-const WAITS: &str = "echo $$ >>pid.$JOB_ID; until test -e go.$JOB_ID; do sleep 0.05; done; exit 5\n";
+use common::{BINARY, Cluster, WAITS, is_gone};
 
 /// One job ends while the daemon is dead, and another after it is back. A `-sync` waiter sees both through.
 fn survives(daemons: &[&str]) {
@@ -109,10 +107,10 @@ fn a_submission_that_is_sent_again_makes_one_job() {
 fn a_store_that_cannot_be_written_refuses_work_loses_nothing_and_heals() {
     let cluster = Cluster::unstarted();
     cluster.write("job", WAITS);
-    cluster.ok(&format!("trap '' XFSZ; '{}' up; qsub -cwd job", common::BINARY));
+    cluster.ok(&format!("trap '' XFSZ; '{}' up; qsub -cwd job", BINARY));
     cluster.until("test -s pid.1");
     let limit_files =
-        |bytes| cluster.ok(&format!("prlimit --fsize={bytes}: --pid $(cat $GRIDMILL_ROOT/private/master.lock)"));
+        |bytes| cluster.ok(&format!("prlimit --fsize={bytes}: --pid $(cat $GRIDMILL_ROOT/hosts/*/master.0.lock)"));
     limit_files("1");
     cluster.ok("touch go.1");
     cluster.until("qstat 2>&1 | grep -q 'qmaster.*store'");
@@ -124,4 +122,33 @@ fn a_store_that_cannot_be_written_refuses_work_loses_nothing_and_heals() {
         ("5", "0")
     );
     cluster.ok("qsub -sync y -cwd -b y true");
+}
+
+#[test]
+fn an_upgrade_under_running_jobs_keeps_them() {
+    let cluster = Cluster::unstarted();
+    cluster.write("job", WAITS);
+    cluster.ok(&format!("cp '{BINARY}' installed; ./installed up; qconf -mattr queue slots 2 all.q; qsub -cwd job"));
+    cluster.until("test -s pid.1");
+    // As a package does it: the running shepherd's program no longer has a name.
+    cluster
+        .ok(&format!("cp '{BINARY}' new; mv new installed; qsub -sync y -cwd -b y true; gridmill down; gridmill up"));
+    cluster.until_state(1, "r");
+    cluster.ok("touch go.1; qsub -sync y -cwd -b y true");
+    cluster.drain();
+    assert_eq!((cluster.accounted(1, "exit_status"), cluster.ok("wc -l <pid.1")), ("5".into(), "1".into()));
+}
+
+#[test]
+fn a_hung_mailer_sensor_or_accounting_file_stalls_only_itself() {
+    let cluster = Cluster::up();
+    cluster.write("hang", "#!/bin/sh\ntouch \"$0.$#\"; until test -e \"$0.over\" -o ! -e \"$0\"; do sleep 0.2; done\n");
+    // Reading a pipe that nobody writes hangs as a dead file server does.
+    cluster.ok("mkfifo $GRIDMILL_ROOT/private/hung; mv $GRIDMILL_ROOT/private/hung $GRIDMILL_ROOT/private/ledger");
+    cluster.ok("qconf -sconf | sed \"s|^mailer.*|mailer $PWD/hang|; s|^load_sensor.*|load_sensor $PWD/hang|\" >global");
+    cluster.ok("qconf -Mconf global; mkfifo output; qsub -cwd -o output -b y true");
+    cluster.ok("qsub -sync y -m be -t 1-8 -cwd -b y true");
+    cluster.until("test -e hang.3 -a -e hang.0");
+    cluster.ok("qsub -sync y -cwd -b y true; qdel 1; touch hang.over");
+    cluster.drain();
 }

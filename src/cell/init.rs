@@ -1,14 +1,13 @@
 //! `gridmill init`
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use gridengine::jsv::SHELL_LIBRARY;
 use model::config::Config;
 use nix::unistd::{getegid, geteuid};
 use wire::Cell;
-use wire::manifest::{self, Manifest, make_directory, replace};
+use wire::manifest::{self, Manifest, link, make_directory, replace};
 
 const DRMAA_HEADER: (&str, &str) = ("include/drmaa.h", include_str!("../../crates/drmaa/include/drmaa.h"));
 const GETHOSTNAME: &str = r#"#!/bin/sh
@@ -29,9 +28,9 @@ pub struct Arguments {
     /// The address on which the master listens
     #[arg(long, value_name = "ADDRESS", default_value_t = Ipv4Addr::UNSPECIFIED.into())]
     pub listen: IpAddr,
-    /// Where the state is kept, as sqlite:PATH on a local disk of the master's [default: in the cell]
-    #[arg(long, value_name = "URL", value_parser = store_file)]
-    pub store: Option<PathBuf>,
+    /// Where the state is kept, as sqlite:PATH on a local disk or postgres://USER@HOST/DATABASE [default: in the cell]
+    #[arg(long, value_name = "URL")]
+    pub store: Option<String>,
 }
 
 pub fn run(cell: &Cell, arguments: &Arguments) -> anyhow::Result<()> {
@@ -39,13 +38,8 @@ pub fn run(cell: &Cell, arguments: &Arguments) -> anyhow::Result<()> {
     if cell.exists() || cell.private().exists() {
         bail!("there is already a cell in {root}");
     }
-    let master = wire::cell::short_host_name(&arguments.master);
-    if master.is_empty()
-        || arguments.master.parse::<IpAddr>().is_ok()
-        || !master.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-    {
-        bail!("\"{}\" is no host name; give the name that \"hostname\" prints on the master", arguments.master);
-    }
+    let master = host_name(&arguments.master)?;
+    let store = arguments.store.as_deref().map(str::parse::<store::Location>).transpose()?;
     make_directory(cell.root(), 0o755).context("set GRIDMILL_ROOT to a directory that you may write")?;
     let founder = wire::agent::look_up(geteuid().as_raw(), getegid().as_raw())?.user;
     let manifest = Manifest {
@@ -54,12 +48,12 @@ pub fn run(cell: &Cell, arguments: &Arguments) -> anyhow::Result<()> {
         address: if arguments.listen.is_loopback() { arguments.listen.to_string() } else { arguments.master.clone() },
         listen: arguments.listen,
         port: arguments.port.unwrap_or(0),
-        store: arguments.store.clone(),
+        failover: store.as_ref().is_some_and(store::Location::is_shared),
+        standbys: Vec::new(),
     };
-    master::initialise(cell, &manifest, &Config::new_cell(&master, &founder))?;
+    master::initialise(cell, &manifest.id, store.as_ref(), &Config::new_cell(&master, &founder))?;
 
     make_directory(&cell.common(""), 0o755)?;
-    make_directory(&cell.host(&master), 0o755)?;
     replace(&cell.common("act_qmaster"), format!("{master}\n").as_bytes(), 0o644)?;
     replace(
         &cell.common("sge_request"),
@@ -71,9 +65,13 @@ pub fn run(cell: &Cell, arguments: &Arguments) -> anyhow::Result<()> {
     Ok(manifest.write(cell)?)
 }
 
-fn store_file(url: &str) -> Result<PathBuf, &'static str> {
-    let path = url.strip_prefix("sqlite:").map(PathBuf::from).filter(|path| path.is_absolute());
-    path.ok_or("the only kind of store is sqlite:PATH, with an absolute path")
+pub fn host_name(given: &str) -> anyhow::Result<model::Name> {
+    let name = wire::cell::short_host_name(given);
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if name.is_empty() || given.parse::<IpAddr>().is_ok() || !is_plain {
+        bail!("\"{given}\" is no host name; give the name that \"hostname\" prints there");
+    }
+    Ok(name)
 }
 
 /// Points the cell's commands and its `settings.sh` at this binary. The master repeats it, so an upgrade adds its own.
@@ -108,13 +106,4 @@ pub fn install(cell: &Cell) -> anyhow::Result<()> {
         }
     }
     Ok(())
-}
-
-fn link(target: &Path, path: &Path) -> std::io::Result<()> {
-    if path.read_link().is_ok_and(|old| old == target) {
-        return Ok(());
-    }
-    let draft = path.with_extension(std::process::id().to_string());
-    std::os::unix::fs::symlink(target, &draft)?;
-    std::fs::rename(draft, path)
 }

@@ -22,7 +22,7 @@ use super::init;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Returns whether the condition came true in time.
-fn wait_until(mut condition: impl FnMut() -> anyhow::Result<bool>) -> anyhow::Result<bool> {
+pub fn wait_until(mut condition: impl FnMut() -> anyhow::Result<bool>) -> anyhow::Result<bool> {
     let deadline = Instant::now() + PATIENCE;
     while !condition()? {
         if Instant::now() > deadline {
@@ -34,7 +34,8 @@ fn wait_until(mut condition: impl FnMut() -> anyhow::Result<bool>) -> anyhow::Re
 }
 
 fn daemons(cell: &Cell) -> anyhow::Result<[(&'static str, PathBuf); 2]> {
-    Ok([("master", master::lock_path(cell)), ("execd", execd::lock_path(cell, &wire::cell::host_name()?))])
+    let host = wire::cell::host_name()?;
+    Ok([("master", master::lock_path(cell, &host)), ("execd", execd::lock_path(cell, &host))])
 }
 
 /// Starts the daemons that do not run yet, and waits until this host takes jobs.
@@ -50,6 +51,7 @@ fn start(cell: &Cell) -> anyhow::Result<()> {
     if master != host {
         bail!("the master of {} is {master}, and this host is {host}", cell.root().display());
     }
+    wire::manifest::make_directory(&cell.host(&host), 0o755)?;
     let query = StatusQuery { hosts: true, ..StatusQuery::default() };
     let hosts = || {
         Client::connect_to(cell.clone()).and_then(|mut client| client.status(query.clone())).map(|status| status.hosts)

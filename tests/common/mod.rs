@@ -1,6 +1,8 @@
 //! A one-machine cluster of the real binary, for one test. It works for any user.
 #![allow(dead_code)]
 
+pub mod postgres;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -12,6 +14,9 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_gridmill");
+
+/// A job that notes its pid, and exits 5 once there is a file `go.JOB`.
+pub const WAITS: &str = "echo $$ >>pid.$JOB_ID; until test -e go.$JOB_ID; do sleep 0.05; done; exit 5\n";
 
 pub struct Cluster {
     directory: TempDir,
@@ -45,6 +50,16 @@ pub fn run(command: &mut Command) -> Ran {
 /// A process that has ended counts as gone, whether or not it has been reaped.
 pub fn is_gone(pid: &str) -> bool {
     std::fs::read_to_string(format!("/proc/{}/stat", pid.trim())).map_or(true, |stat| stat.contains(") Z "))
+}
+
+/// A command line, without single quotes, on a host of this name. That needs root; no name is this host.
+pub fn on(host: Option<&str>, command: &str) -> String {
+    host.map_or(command.into(), |host| format!("exec unshare --uts sh -c 'hostname {host}; {command}'"))
+}
+
+/// Runs a command as `nobody`, who claims to be root. `./gm` is a copy of the binary that they can reach.
+pub fn as_nobody(cluster: &Cluster, command: &str) -> Ran {
+    cluster.sh(&format!("test -e gm || cp \"$(command -v gridmill)\" gm; USER=root LOGNAME=root setpriv --reuid nobody --regid 65534 --clear-groups {command}"))
 }
 
 impl Cluster {
@@ -124,6 +139,12 @@ impl Cluster {
         hosts.into_iter().find_map(|host| host.facts).unwrap()
     }
 
+    pub fn set_master_params(&self, params: &str) -> Ran {
+        self.sh(&format!(
+            "qconf -sconf | sed 's/^qmaster_params.*/qmaster_params {params}/' >global; qconf -Mconf global"
+        ))
+    }
+
     /// Writes an executable file in the working directory.
     pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> PathBuf {
         let path = self.work().join(name);
@@ -139,8 +160,11 @@ impl Cluster {
 
     /// `kill -9` of the `master` or the `execd`. `gridmill up` starts it again.
     pub fn kill(&self, daemon: &str) {
-        let lock =
-            if daemon == "master" { master::lock_path(&self.cell) } else { execd::lock_path(&self.cell, &self.host) };
+        let lock = if daemon == "master" {
+            master::lock_path(&self.cell, &self.host)
+        } else {
+            execd::lock_path(&self.cell, &self.host)
+        };
         kill(Pid::from_raw(wire::manifest::lock_holder(&lock).unwrap()), Signal::SIGKILL).unwrap();
         until("the daemon is gone", || wire::manifest::lock_holder(&lock).is_none());
     }

@@ -71,6 +71,14 @@ impl Client {
         expect!(self.call(&Request::ControlJobs { selection, action }), Reply::ControlJobs(outcomes) => outcomes)
     }
 
+    pub fn retire(&mut self, host: Name, force: bool) -> Result<Retirement> {
+        expect!(self.call(&Request::Retire { host, force }), Reply::Retire(done) => done)
+    }
+
+    pub fn credentials(&mut self) -> Result<Vec<(Name, model::credential::Credential)>> {
+        expect!(self.call(&Request::Credentials), Reply::Credentials(all) => all)
+    }
+
     pub fn control_queues(&mut self, queues: Vec<Name>, action: QueueAction) -> Result<Vec<QueueOutcome>> {
         expect!(self.call(&Request::ControlQueues { queues, action }), Reply::ControlQueues(outcomes) => outcomes)
     }

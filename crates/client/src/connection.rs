@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::io::{self, BufReader};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
@@ -14,6 +13,7 @@ use nix::sys::socket::{MsgFlags, send};
 use wire::{Cell, frame};
 
 use crate::Result;
+use crate::socket::{self, Leader};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -40,6 +40,8 @@ pub struct Client {
     /// Notices that arrived while a reply was awaited.
     notices: VecDeque<Notice>,
     generation: u64,
+    /// Set if the other end is a master, which may stop and be succeeded without ever closing the connection.
+    leader: Option<Leader>,
 }
 
 impl Client {
@@ -49,8 +51,8 @@ impl Client {
     }
 
     pub fn connect_to(cell: Cell) -> Result<Self> {
-        let stream = BufReader::new(open(&cell)?);
-        Ok(Self { cell, stream, notices: VecDeque::new(), generation: 0 })
+        let (stream, leader) = socket::open(&cell)?;
+        Ok(Self { cell, stream: BufReader::new(stream), notices: VecDeque::new(), generation: 0, leader })
     }
 
     pub fn cell(&self) -> &Cell {
@@ -59,7 +61,8 @@ impl Client {
 
     /// Replaces the connection. What was watched is watched no longer.
     pub fn reconnect(&mut self) -> Result<()> {
-        self.stream = BufReader::new(open(&self.cell)?);
+        let (stream, leader) = socket::open(&self.cell)?;
+        (self.stream, self.leader) = (BufReader::new(stream), leader);
         self.generation += 1;
         Ok(())
     }
@@ -78,6 +81,7 @@ impl Client {
         // An agent that turns a connection away says why before it closes it, so a failed send still reads on.
         let _ = self.send(&bytes);
         loop {
+            while self.leader.is_some() && !self.await_input(None)? {}
             match self.receive()? {
                 Response::Reply(reply) => return Ok(*reply),
                 Response::Refusal(refusal) => return Err(refusal.into()),
@@ -91,12 +95,8 @@ impl Client {
         if let Some(notice) = self.notices.pop_front() {
             return Ok(Some(notice));
         }
-        if self.stream.buffer().is_empty() {
-            let timeout = timeout.map_or(PollTimeout::NONE, |timeout| timeout.try_into().unwrap_or(PollTimeout::MAX));
-            match poll(&mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)], timeout) {
-                Ok(0) | Err(Errno::EINTR) => return Ok(None),
-                other => other.map_err(Error::outage)?,
-            };
+        if !self.await_input(timeout)? {
+            return Ok(None);
         }
         match self.receive()? {
             Response::Notice(notice) => Ok(Some(notice)),
@@ -114,6 +114,24 @@ impl Client {
             result = self.reconnect().and_then(|()| self.call(request));
         }
         result
+    }
+
+    /// False if the time runs out or a signal handler runs.
+    fn await_input(&mut self, mut left: Option<Duration>) -> Result<bool> {
+        while self.stream.buffer().is_empty() {
+            let step = [left, self.leader.as_ref().map(|_| Leader::CHECK)].into_iter().flatten().min();
+            let timeout = step.map_or(PollTimeout::NONE, |step| step.try_into().unwrap_or(PollTimeout::MAX));
+            match poll(&mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)], timeout) {
+                Err(Errno::EINTR) => return Ok(false),
+                Ok(0) => self.leader = self.leader.take().map_or(Ok(None), |leader| leader.check(&self.cell))?,
+                other => return other.map(|_| true).map_err(Error::outage),
+            }
+            if left == step {
+                return Ok(false);
+            }
+            left = left.map(|left| left - step.unwrap_or_default());
+        }
+        Ok(true)
     }
 
     /// Never raises SIGPIPE, which would end a program that has loaded this as a library.
@@ -141,28 +159,4 @@ impl AsFd for Client {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.stream.get_ref().as_fd()
     }
-}
-
-fn open(cell: &Cell) -> Result<UnixStream> {
-    let host = wire::cell::host_name().map_err(Error::outage)?;
-    let root = cell.root().display();
-    let connected =
-        wire::local::connect(&cell.master_socket(&host)).or_else(|_| wire::local::connect(&cell.agent_socket(&host)));
-    let stream = connected.map_err(|error| match error.kind() {
-        _ if !cell.exists() => {
-            Error::outage(format!("there is no cell in {root}; set GRIDMILL_ROOT, or run \"gridmill up\""))
-        }
-        io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
-            Error::outage(format!("no master, execd or agent of {root} runs on {host}"))
-        }
-        _ => Error::outage(format!("cannot reach the agent of {root} on {host}: {error}")),
-    })?;
-    // A request may hold secrets, so it goes only to root or to the cell's owner.
-    let listener = wire::local::peer(&stream).map_err(Error::outage)?.uid();
-    if listener != 0 && listener != cell.root().metadata().map_err(Error::outage)?.uid() {
-        return Err(
-            Refusal::Denied(format!("the agent's socket is held by uid {listener}, who does not own {root}")).into()
-        );
-    }
-    Ok(stream)
 }

@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod json;
 mod lookup;
 pub mod reasons;
+mod socket;
 mod watch;
 
 pub use connection::{Client, Error};

@@ -174,6 +174,15 @@ impl Cluster {
         })));
     }
 
+    /// A standby that takes over makes its host an admin host, as the first master's has been from the start.
+    pub(crate) fn administer_from_own_host(&mut self) {
+        let host = self.setup.master_host.clone();
+        if !self.config.admin_hosts.contains(&host) {
+            let _ = self
+                .edit_config(vec![Edit::Add(Object::AdminHost(host.clone()))], format!("the master on {host}").into());
+        }
+    }
+
     pub(crate) fn add_user_automatically(&mut self, owner: &Owner) -> Result<(), Refusal> {
         let global = &self.config.global;
         if global.enforce_user != EnforceUser::Auto || self.config.users.contains_key(&owner.user) {
@@ -209,6 +218,11 @@ impl Cluster {
                 self.scheduler.clear_share_usage(&users);
                 self.change(Change::ShareUsage(self.scheduler.share_usage()));
             }
+            Administration::Invite { host, serial, role, until } => {
+                self.invite(caller, &host, (serial, role, until))?
+            }
+            Administration::Revoke(host) => self.revoke(&host)?,
+            Administration::Readmit(host) => self.readmit(&host)?,
             Administration::StopMaster => self.effect(Effect::StopMaster),
             Administration::StopExecds { mut hosts, kill_jobs } => {
                 if let Some(host) = hosts.iter().find(|host| !self.config.exec_hosts.contains_key(*host)) {

@@ -91,7 +91,7 @@ impl Cluster {
     /// At its first enrolment only, a host joins `@allhosts`.
     fn enrol(&mut self, host: &Name) -> Result<(), String> {
         let is_known = self.config.exec_hosts.contains_key(host);
-        if host == GLOBAL_HOST || !is_known && !self.config.admin_hosts.contains(host) {
+        if host == GLOBAL_HOST || !is_known && !self.may_enrol(host) {
             return Err(format!(
                 "{host} is neither an execution host nor an admin host; a manager adds it with \"qconf -ah {host}\""
             ));

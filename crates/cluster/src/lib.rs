@@ -7,6 +7,7 @@ mod admit;
 mod alter;
 mod configure;
 mod control;
+mod credentials;
 mod depend;
 mod devices;
 mod finish;
@@ -15,6 +16,7 @@ mod jobs;
 mod launch;
 mod queues;
 mod reserve;
+mod retire;
 mod rights;
 mod select;
 mod status;
@@ -30,10 +32,11 @@ use model::accounting::Record;
 use model::api::{Caller, DetailQuery, Details, HistoryQuery, MasterInfo, Refusal, Reply, Request, Response};
 use model::change::{Change, Counters, Snapshot};
 use model::config::Config;
+use model::credential::Credential;
 use model::exec::{Launch, Order, Report};
 use model::job::{Job, Payload, Run};
 use model::reservation::Reservation;
-use model::{JobId, Name, QueueInstance, ReservationId, Timestamp};
+use model::{JobId, Name, QueueInstance, ReservationId, Span, Timestamp};
 use scheduler::{Claim, Scheduler, TaskKey};
 
 pub use scheduler::TimeZone;
@@ -80,6 +83,8 @@ pub enum Effect {
     /// Asks for a job that is no longer in the queue.
     Recall(JobId),
     Mail(Mail),
+    /// Ends the host's links, since its certificate may count no longer.
+    Disconnect(Name),
     StopMaster,
 }
 
@@ -147,6 +152,7 @@ pub struct Cluster {
     config: Arc<Config>,
     counters: Counters,
     saved_counters: Counters,
+    credentials: BTreeMap<Name, Credential>,
     scheduler: Scheduler,
     jobs: jobs::Jobs,
     runs: BTreeMap<TaskKey, Arc<Run>>,
@@ -203,6 +209,7 @@ impl Cluster {
             config,
             counters: snapshot.counters,
             saved_counters: snapshot.counters,
+            credentials: snapshot.credentials,
             jobs: jobs::Jobs::default(),
             runs: BTreeMap::new(),
             reservations: BTreeMap::new(),
@@ -231,7 +238,21 @@ impl Cluster {
         }
         ids.into_iter().for_each(|id| cluster.link(id));
         cluster.timers.set(Timer::ExpireUsers, now + configure::USER_SWEEP);
+        cluster.administer_from_own_host();
         cluster
+    }
+
+    /// The wall clock has been set forward or back. What waits for a length of time goes on waiting for just that.
+    pub fn clock_stepped(&mut self, by: Span) {
+        let is_relative = |timer: &Timer| !matches!(timer, Timer::StartTime(_) | Timer::ReservationEnds(_));
+        for (timer, time) in self.timers.due.clone().into_iter().filter(|(timer, _)| is_relative(timer)) {
+            self.timers.set(timer, time + by);
+        }
+        for host in self.scheduler.hosts().keys().cloned().collect::<Vec<_>>() {
+            self.scheduler.update_host(&host, |input| input.last_heard = input.last_heard.map(|time| time + by));
+        }
+        self.receipts.shift(by);
+        self.started = self.started + by;
     }
 
     /// Begins a batch.
@@ -321,6 +342,11 @@ impl Cluster {
             Request::Config => Reply::Config { version: self.counters.config_version, config: self.config.clone() },
             Request::ChangeConfig { based_on, edits } => done(self.change_config(caller, based_on, edits)?),
             Request::Administer(order) => self.administer(caller, order).map(|()| done(Vec::new()))?,
+            Request::Retire { host, force } => Reply::Retire(self.retire(caller, &host, force)?),
+            Request::Credentials => {
+                self.require_manager(caller, "list the hosts' credentials")?;
+                Reply::Credentials(self.credentials.clone().into_iter().collect())
+            }
             Request::Reserve { spec, verify_only } => Reply::Reserve(self.reserve(caller, *spec, verify_only)?),
             Request::Reservations => Reply::Reservations(self.reservations.values().cloned().collect()),
             Request::DeleteReservation(id) => self.delete_reservation(caller, id).map(|()| done(Vec::new()))?,

@@ -22,12 +22,16 @@ pub(crate) struct Receipts {
 
 impl Receipts {
     pub fn add(&mut self, receipt: Receipt) {
-        while let Some(old) = self.oldest_first.front().filter(|old| old.time + Receipt::KEPT < receipt.time) {
+        while let Some(old) = self.oldest_first.front().filter(|old| receipt.displaces(old.time, self.jobs.len())) {
             self.jobs.remove(&(old.uid, old.token));
             self.oldest_first.pop_front();
         }
         self.jobs.insert((receipt.uid, receipt.token), receipt.job);
         self.oldest_first.push_back(receipt);
+    }
+
+    pub fn shift(&mut self, by: model::Span) {
+        self.oldest_first.iter_mut().for_each(|receipt| receipt.time = receipt.time + by);
     }
 }
 

@@ -2,18 +2,21 @@
 
 use model::Name;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_rustls::TlsConnector;
+use tokio::sync::watch;
 use wire::Cell;
-use wire::link::Downstream;
+use wire::identity::HostIdentity;
+use wire::relay::Relay;
+use wire::uplink::Uplink;
 
 use crate::daemon::{Event, Events};
-use crate::relay::Relay;
 
 /// Starts the tasks that send the events of the link, of clients, and of a signal to stop.
-pub fn start(cell: &Cell, host: &Name, tls: TlsConnector, events: Events) -> std::io::Result<()> {
-    tokio::spawn(crate::uplink::maintain(cell.clone(), host.clone(), tls, events.clone()));
+pub fn start(cell: &Cell, host: &Name, identity: HostIdentity, events: Events) -> std::io::Result<()> {
+    let ((limits, current_limits), for_link) = (watch::channel(Default::default()), events.clone());
+    let sink = move |event| for_link.send(Event::Link(event));
+    tokio::spawn(Uplink { cell: cell.clone(), identity: watch::Sender::new(identity), limits, sink }.maintain());
     let (listener, for_clients) = (wire::agent::listen(&cell.agent_socket(host))?, events.clone());
-    tokio::spawn(wire::agent::serve(listener, move |event| for_clients.send(Event::Client(event))));
+    tokio::spawn(wire::agent::serve(listener, current_limits, move |event| for_clients.send(Event::Client(event))));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tokio::spawn(async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
@@ -22,16 +25,14 @@ pub fn start(cell: &Cell, host: &Name, tls: TlsConnector, events: Events) -> std
     Ok(())
 }
 
-pub async fn run_alone(cell: &Cell, host: Name, tls: TlsConnector) -> std::io::Result<()> {
+pub async fn run_alone(cell: &Cell, host: Name, identity: HostIdentity) -> std::io::Result<()> {
     let (events, mut inbox) = Events::channel();
-    start(cell, &host, tls, events)?;
+    start(cell, &host, identity, events)?;
     let mut relay = Relay::new(host.clone());
     while let Some(event) = inbox.recv().await {
         match event {
-            Event::Linked(link) => relay.set_link(Ok(link)),
-            Event::Unlinked(problem) => relay.set_link(Err(problem)),
+            Event::Link(event) => drop(relay.follow(event)),
             Event::Client(event) => relay.pass_up(event),
-            Event::Master(Downstream::Response { client, response }) => relay.pass_down(client, response),
             Event::Stop => break,
             _ => {}
         }

@@ -11,14 +11,15 @@ use shepherd::spool::{Record, Spool};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
-use tokio_rustls::TlsConnector;
 use wire::Cell;
 use wire::agent::ClientEvent;
+use wire::identity::HostIdentity;
 use wire::link::{Downstream, Outbox, Upstream};
+use wire::relay::Relay;
+use wire::uplink::LinkEvent;
 
 use crate::flock::{Action, Flock};
 use crate::load::Gauge;
-use crate::relay::Relay;
 use crate::sensors;
 use crate::shepherds::{self, Spawner};
 
@@ -32,9 +33,7 @@ const SPARE_TIME: Duration = Duration::from_secs(30);
 const ENROL_RETRY: Duration = Duration::from_secs(1);
 
 pub enum Event {
-    Linked(Outbox<Upstream>),
-    Unlinked(String),
-    Master(Downstream),
+    Link(LinkEvent),
     Client(ClientEvent),
     ShepherdArrived {
         number: u32,
@@ -102,7 +101,7 @@ struct Daemon {
 }
 
 /// Returns whether no step was running when it stopped.
-pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, tls: TlsConnector) -> anyhow::Result<bool> {
+pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, identity: HostIdentity) -> anyhow::Result<bool> {
     let ((events, mut inbox), host) = (Events::channel(), setup.host.clone());
     let spool = Spool::of(cell, &host);
     let mut daemon = Daemon {
@@ -128,7 +127,7 @@ pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, tls: TlsConnector)
     daemon.absent.iter().for_each(|&number| daemon.flock.reserve_number(number));
     daemon.spawner.start()?;
     tokio::spawn(shepherds::serve(shepherds::listen(&daemon.spool)?, events.clone()));
-    crate::agent::start(cell, &host, tls, events)?;
+    crate::agent::start(cell, &host, identity, events)?;
 
     loop {
         let next = daemon
@@ -143,7 +142,7 @@ pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, tls: TlsConnector)
             tokio::time::timeout_at(next.0, inbox.recv()).await.ok().flatten()
         };
         match event {
-            Some(Event::Stop | Event::Master(Downstream::Order(Order::Shutdown))) => break,
+            Some(Event::Stop | Event::Link(LinkEvent::Message(Downstream::Order(Order::Shutdown)))) => break,
             Some(event) => daemon.handle(event),
             None => daemon.ring(next.1),
         }
@@ -162,16 +161,14 @@ impl Daemon {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Linked(link) => {
-                self.relay.set_link(Ok(link));
-                self.greet();
+            Event::Link(event) => {
+                let is_change = !matches!(event, LinkEvent::Message(_));
+                match self.relay.follow(event) {
+                    Some(order) => self.obey(order),
+                    None if is_change => self.greet(),
+                    None => {}
+                }
             }
-            Event::Unlinked(problem) => {
-                self.relay.set_link(Err(problem));
-                self.has_greeted = false;
-            }
-            Event::Master(Downstream::Order(order)) => self.obey(order),
-            Event::Master(Downstream::Response { client, response }) => self.relay.pass_down(client, response),
             Event::Client(event) => self.relay.pass_up(event),
             Event::ShepherdArrived { number, connection, running, outbox } => {
                 self.shepherds.insert(number, (connection, outbox));

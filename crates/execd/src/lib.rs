@@ -7,14 +7,11 @@ mod daemon;
 pub mod flock;
 mod gpus;
 mod load;
-mod relay;
 mod sensors;
 mod shepherds;
 pub mod topology;
-mod uplink;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Context;
 use model::exec::HostFacts;
@@ -22,7 +19,7 @@ use shepherd::cgroup::Hierarchy;
 use shepherd::protocol::Setup;
 use shepherd::spool::Spool;
 use wire::Cell;
-use wire::identity::Authority;
+use wire::identity::HostIdentity;
 use wire::manifest::{self, Manifest};
 
 pub fn lock_path(cell: &Cell, host: &str) -> PathBuf {
@@ -30,22 +27,22 @@ pub fn lock_path(cell: &Cell, host: &str) -> PathBuf {
 }
 
 /// Takes this host's place in the cell. An execd and an agent serve the same socket, so they share a lock.
-fn enter(cell: &Cell) -> anyhow::Result<(model::Name, tokio_rustls::TlsConnector, std::fs::File)> {
+fn enter(cell: &Cell) -> anyhow::Result<(model::Name, HostIdentity, std::fs::File)> {
     let host = wire::cell::host_name()?;
-    let authority = Authority::load(cell).context("this daemon must be run by root or by the cell's owner")?;
+    let identity = HostIdentity::of(cell, &host).context("this daemon must be run by root or by the cell's owner")?;
     manifest::make_directory(&cell.host(&host), 0o755)?;
     let lock = manifest::lock(&lock_path(cell, &host), "execd or agent")?;
-    Ok((host.clone(), Arc::new(authority.host_tls(&host)?).into(), lock))
+    Ok((host, identity, lock))
 }
 
 /// Serves a login node's users, and runs no jobs.
 pub fn run_agent(cell: &Cell) -> anyhow::Result<()> {
     Manifest::read(cell)?;
-    let (host, tls, _lock) = enter(cell)?;
+    let (host, identity, _lock) = enter(cell)?;
     tracing::info!("agent {} of {} on {host}", wire::VERSION, cell.root().display());
     wire::agent::raise_descriptor_limit()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(agent::run_alone(cell, host, tls));
+    let result = runtime.block_on(agent::run_alone(cell, host, identity));
     runtime.shutdown_background();
     Ok(result?)
 }
@@ -53,7 +50,7 @@ pub fn run_agent(cell: &Cell) -> anyhow::Result<()> {
 /// Runs until it is told to stop. Its jobs go on without it.
 pub fn run(cell: &Cell) -> anyhow::Result<()> {
     let manifest = Manifest::read(cell)?;
-    let (host, tls, _lock) = enter(cell)?;
+    let (host, identity, _lock) = enter(cell)?;
     let spool = Spool::of(cell, &host);
     manifest::make_directory(spool.directory(), 0o755)?;
 
@@ -78,7 +75,7 @@ pub fn run(cell: &Cell) -> anyhow::Result<()> {
     let descriptor_limit = wire::agent::raise_descriptor_limit()?;
     let setup = Setup { cell: cell.root().into(), host, hierarchy: hierarchy.clone(), descriptor_limit };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(daemon::run(cell, setup, facts, tls));
+    let result = runtime.block_on(daemon::run(cell, setup, facts, identity));
     runtime.shutdown_background();
     if result.as_ref().is_ok_and(|is_idle| *is_idle) {
         hierarchy.dissolve();

@@ -2,26 +2,29 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
 
 use cluster::{Mail, Reader};
 use model::JobId;
 use model::api::{DetailQuery, Details, HistoryQuery, Refusal, Response};
 use model::change::Change;
+use model::config::Config;
 use model::exec::{Launch, Order};
 use model::job::Payload;
-use store::Store;
+use store::{Pruning, Store, Writer};
+use tokio::sync::watch;
 use wire::link::{Downstream, Outbox};
 
 use crate::ledger::Ledger;
 use crate::lookup::Lookups;
 use crate::mail::Mailer;
 use crate::owner::Event;
-use crate::route::Route;
-use crate::verify::Verifier;
+use crate::route::{Link, Route};
 
 /// About how much of the latest payloads is kept at hand, since an array's tasks all need the same one.
 const CACHE_BYTES: usize = 1 << 20;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Parcel {
     pub changes: Vec<Change>,
@@ -31,7 +34,8 @@ pub struct Parcel {
 /// An effect, with the connection that it is for.
 pub enum Delivery {
     Respond(Route, Response),
-    Order(Outbox<Downstream>, Order),
+    Send(Outbox<Downstream>, Downstream),
+    Close(Vec<Arc<Link>>),
     Start(Outbox<Downstream>, Box<Launch>),
     Complete { route: Route, details: Details, query: DetailQuery, reader: Reader },
     History(Route, HistoryQuery),
@@ -44,7 +48,7 @@ pub struct Services {
     pub lookups: Lookups,
     pub ledger: Ledger,
     pub mailer: Mailer,
-    pub verifier: Arc<Verifier>,
+    pub config: watch::Receiver<Arc<Config>>,
     pub events: Sender<Event>,
 }
 
@@ -52,40 +56,86 @@ pub fn store_refusal(error: &store::Error) -> Response {
     Response::Refusal(Refusal::Unavailable(format!("it cannot use its store: {error}")))
 }
 
-pub fn run(store: &mut Store, pending: Receiver<Parcel>, services: &Services) -> store::Result<()> {
-    let mut payloads = Payloads::default();
-    while let Ok(first) = pending.recv() {
-        let parcels: Vec<Parcel> = std::iter::once(first).chain(pending.try_iter()).collect();
-        let changes = || parcels.iter().flat_map(|parcel| &parcel.changes);
-        let mut result = if changes().next().is_some() { store.commit(changes()) } else { Ok(()) };
-        if changes().any(|change| matches!(change, Change::Account(_))) {
-            services.ledger.nudge();
-        }
-        for parcel in parcels {
-            for change in parcel.changes {
-                if let Change::Payload(job, payload) = change {
-                    payloads.keep(job, payload);
-                }
+pub fn run(writer: &mut Writer, pending: Receiver<Parcel>, services: &Services) -> store::Result<()> {
+    let (mut payloads, mut sweeper) = (Payloads::default(), Sweeper { sweep: None, due: Instant::now() });
+    let result = loop {
+        let step = match pending.recv_timeout(sweeper.due.saturating_duration_since(Instant::now())) {
+            Ok(first) => {
+                commit(writer, [first].into_iter().chain(pending.try_iter()).collect(), &mut payloads, services)
             }
-            for delivery in parcel.deliveries {
-                match (&result, delivery) {
-                    (Ok(()), delivery) => result = deliver(delivery, store, &mut payloads, services),
-                    (Err(error), Delivery::Respond(route, Response::Reply(_) | Response::Refusal(_))) => {
-                        route.respond(store_refusal(error))
-                    }
-                    (Err(_), _) => {}
-                }
-            }
+            Err(RecvTimeoutError::Timeout) => Ok(()),
+            Err(RecvTimeoutError::Disconnected) => break Ok(()),
+        };
+        if let Err(error) = step.and_then(|()| sweeper.step(writer, services)) {
+            break Err(error);
         }
-        result.inspect_err(|_| drop(services.events.send(Event::StoreFailed)))?;
+    };
+    result.inspect_err(|_| drop(services.events.send(Event::CommitFailed(writer.epoch()))))
+}
+
+fn commit(
+    writer: &mut Writer,
+    parcels: Vec<Parcel>,
+    payloads: &mut Payloads,
+    services: &Services,
+) -> store::Result<()> {
+    let changes = || parcels.iter().flat_map(|parcel| &parcel.changes);
+    let mut result = if changes().next().is_some() { writer.commit(changes()) } else { Ok(()) };
+    if changes().any(|change| matches!(change, Change::Account(_))) {
+        services.ledger.nudge();
     }
-    Ok(())
+    for parcel in parcels {
+        for change in parcel.changes {
+            if let Change::Payload(job, payload) = change {
+                payloads.keep(job, payload);
+            }
+        }
+        for delivery in parcel.deliveries {
+            // A master that has been paused may have a successor, and then must neither launch nor answer.
+            if result.is_ok() && !writer.lease().holds() {
+                result = Err(store::Error::Deposed);
+            }
+            match (&result, delivery) {
+                (Ok(()), delivery) => result = deliver(delivery, writer.store(), payloads, services),
+                (Err(error), Delivery::Respond(route, Response::Reply(_) | Response::Refusal(_))) => {
+                    route.respond(store_refusal(error))
+                }
+                (Err(_), Delivery::Close(links)) => links.iter().for_each(|link| link.outbox.close()),
+                (Err(_), _) => {}
+            }
+        }
+    }
+    result
+}
+
+/// Prunes history between commits, and takes at most a quarter of the thread's time for it.
+struct Sweeper {
+    sweep: Option<Pruning>,
+    due: Instant,
+}
+
+impl Sweeper {
+    fn step(&mut self, writer: &mut Writer, services: &Services) -> store::Result<()> {
+        let started = Instant::now();
+        if started < self.due {
+            return Ok(());
+        }
+        let retention = services.config.borrow().global.retention();
+        let sweep = retention.map(|kept| self.sweep.take().unwrap_or_else(|| Pruning::new(wire::now() - kept)));
+        self.sweep = match sweep {
+            Some(mut sweep) => writer.prune(&mut sweep)?.then_some(sweep),
+            None => None,
+        };
+        self.due = Instant::now() + if self.sweep.is_some() { started.elapsed() * 3 } else { SWEEP_INTERVAL };
+        Ok(())
+    }
 }
 
 fn deliver(delivery: Delivery, store: &Store, payloads: &mut Payloads, services: &Services) -> store::Result<()> {
     match delivery {
         Delivery::Respond(route, response) => route.respond(response),
-        Delivery::Order(link, order) => link.send(Downstream::Order(order)),
+        Delivery::Send(link, message) => link.send(message),
+        Delivery::Close(links) => links.iter().for_each(|link| link.outbox.close()),
         Delivery::Start(link, launch) => {
             let payload = payloads.get(store, launch.step.attempt.job)?;
             link.send(Downstream::Order(Order::Start { launch, payload }));

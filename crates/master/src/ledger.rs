@@ -41,7 +41,8 @@ pub fn start(
     ledger.nudge();
     std::thread::Builder::new().name("ledger".into()).spawn(move || {
         let mut failing = false;
-        while failing || nudged.recv().is_ok() {
+        let is_over = || nudged.try_recv() == Err(mpsc::TryRecvError::Disconnected);
+        while if failing { !is_over() } else { nudged.recv().is_ok() } {
             std::thread::sleep(if failing { GATHERING * 50 } else { GATHERING });
             let is_off =
                 |param: &model::Setting| param.name == "accounting" && param.value.eq_ignore_ascii_case("false");
@@ -58,6 +59,8 @@ fn catch_up(cell: &Cell, store: &Store, dialects: Dialects, wanted: bool) -> any
     // The number of the last record that was written and, while more are being written, the file's length before them.
     let mark =
         File::options().read(true).write(true).create(true).truncate(false).open(cell.private().join("ledger"))?;
+    // A master that no longer leads may still be at it.
+    mark.lock()?;
     let set_mark = |last: u64, length: Option<u64>| {
         mark.write_all_at(
             format!("{last:20} {:20}\n", length.map_or(String::new(), |length| length.to_string())).as_bytes(),

@@ -1,32 +1,36 @@
 //! The master: a thin shell around the cluster's state machine.
 //!
-//! Connections live on a runtime. One thread owns the cluster and turns inputs into batches. Another commits the
-//! batches, several at a time, and only then delivers their replies and orders.
+//! Connections live on a runtime. One thread watches the store's seat, and takes it when it can. Another then owns the
+//! cluster and turns inputs into batches. A third commits the batches, several at a time, and only then delivers their
+//! replies and orders.
 
 mod commit;
 mod ledger;
 mod links;
-mod location;
 mod lookup;
 mod mail;
 mod owner;
+mod place;
 mod route;
+mod standby;
+mod tenure;
+mod term;
 mod verify;
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use model::accounting::Record;
-use model::config::Config;
-use store::Store;
-use tokio::net::TcpListener;
+use model::config::{Config, UserLimits};
+use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use wire::Cell;
 use wire::identity::Authority;
-use wire::manifest::{self, Manifest};
 
+use owner::Event;
+use place::Place;
+pub use place::{initialise, lock_path, set_store_location, store_location};
 pub use verify::{CheckAlteration, VerifySubmission};
 
 /// What the master needs of the dialects, whose text it does not know itself.
@@ -40,91 +44,61 @@ pub struct Dialects {
     pub check_alteration: CheckAlteration,
 }
 
-pub fn lock_path(cell: &Cell) -> PathBuf {
-    cell.private().join("master.lock")
+/// What lasts as long as the process, whether or not it leads.
+struct Master {
+    place: Place,
+    dialects: Dialects,
+    authority: Authority,
+    runtime: Handle,
+    events: mpsc::Sender<Event>,
+    config: watch::Sender<Arc<Config>>,
+    limits: watch::Sender<UserLimits>,
 }
 
-/// Makes the store and the authority of a new cell.
-pub fn initialise(cell: &Cell, manifest: &Manifest, config: &Config) -> anyhow::Result<()> {
-    let path = location::of_store(cell, manifest)?;
-    location::claim(&path)?;
-    manifest::make_directory(&cell.private(), 0o700)?;
-    Authority::create(cell)?;
-    Store::create(&path, config, wire::now()).with_context(|| format!("cannot make {}", path.display()))?;
-    Ok(())
-}
-
-/// Runs until it is told to stop.
-pub fn run(cell: &Cell, dialects: Dialects) -> anyhow::Result<()> {
-    let manifest = Manifest::read(cell)?;
-    let host = wire::cell::host_name()?;
-    if host != manifest.master && !manifest.listen.is_loopback() {
-        bail!("this cell's master is {}, and this host is {host}", manifest.master);
-    }
-    let _lock = manifest::lock(&lock_path(cell), "master")?;
+/// Runs until it is told to stop. `address` is where hosts reach it, if not by the name that the cell would assume.
+pub fn run(cell: &Cell, address: Option<String>, dialects: Dialects) -> anyhow::Result<()> {
     wire::agent::raise_descriptor_limit()?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(64).build()?;
-    let result = runtime.block_on(serve(cell, manifest, host, dialects));
+    let (place, hosts) = Place::take(cell, address)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(256).build()?;
+    let (events, inbox) = mpsc::channel();
+    let master = Arc::new(Master {
+        authority: Authority::load(cell)?,
+        place,
+        dialects,
+        runtime: runtime.handle().clone(),
+        events,
+        config: watch::Sender::default(),
+        limits: watch::Sender::default(),
+    });
+    let tenure = tenure::start(master.clone())?;
+    let result = runtime.block_on(serve(master, hosts, inbox));
+    tenure.resign();
     runtime.shutdown_background();
     result
 }
 
-async fn serve(cell: &Cell, manifest: Manifest, host: model::Name, dialects: Dialects) -> anyhow::Result<()> {
-    let path = location::of_store(cell, &manifest)?;
-    let store = Store::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
-    let tls = Arc::new(Authority::load(cell)?.master_tls()?).into();
-    let hosts = listen(cell, manifest).await?;
-    manifest::make_directory(&cell.host(&host), 0o755)?;
-    let clients = wire::agent::listen(&cell.master_socket(&host))?;
-    tracing::info!("master {} of {} listens on {}", wire::VERSION, cell.root().display(), hosts.local_addr()?);
-
-    let (events, inbox) = mpsc::channel();
-    let (config, current_config) = tokio::sync::watch::channel(Arc::default());
-    let services = commit::Services {
-        lookups: lookup::Lookups::new(path.clone()),
-        ledger: ledger::start(cell, Store::open(&path)?, dialects, current_config.clone())?,
-        mailer: mail::Mailer::new(),
-        verifier: Arc::new(verify::Verifier {
-            submission: (dialects.verifier)(cell),
-            alteration: dialects.check_alteration,
-            store: path.clone(),
-            events: events.clone(),
-        }),
-        events: events.clone(),
-    };
-    let setup =
-        cluster::Setup { master_host: host.clone(), version: wire::VERSION.into(), zone: cluster::TimeZone::system() };
-    let (ended, end) = tokio::sync::oneshot::channel();
-    std::thread::Builder::new()
-        .name("cluster".into())
-        .spawn(move || ended.send(owner::run(store, &setup, &inbox, &services, &config)))?;
-
-    tokio::spawn(links::serve_hosts(hosts, tls, events.clone(), current_config));
-    tokio::spawn(links::serve_clients(clients, host.clone(), events.clone()));
+async fn serve(master: Arc<Master>, hosts: std::net::TcpListener, inbox: mpsc::Receiver<Event>) -> anyhow::Result<()> {
+    let (place, events) = (&master.place, master.events.clone());
+    let clients = wire::agent::listen(&place.socket())?;
+    tracing::info!("master {} of {} listens on {}", wire::VERSION, place.cell.root().display(), hosts.local_addr()?);
+    let tls = Arc::new(master.authority.master_tls()?).into();
+    tokio::spawn(links::serve_hosts(tokio::net::TcpListener::from_std(hosts)?, tls, master.clone()));
+    let for_clients = events.clone();
+    let sink = move |event| drop(for_clients.send(Event::Client(event)));
+    tokio::spawn(wire::agent::serve(clients, master.limits.subscribe(), sink));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tokio::spawn(async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-        events.send(owner::Event::Stop)
+        events.send(Event::Stop)
     });
+
+    let ((ended, end), for_thread) = (tokio::sync::oneshot::channel(), master.clone());
+    std::thread::Builder::new()
+        .name("cluster".into())
+        .spawn(move || ended.send(term::alternate(&for_thread, &inbox)))?;
     let result = end.await.context("the cluster's thread has failed")?;
-    let _ = std::fs::remove_file(cell.master_socket(&host));
+    let _ = std::fs::remove_file(place.socket());
     // The last replies are still in their outboxes.
     tokio::time::sleep(std::time::Duration::from_millis(10)).await;
     result
-}
-
-/// The port is kept from one start to the next. A one-machine cell whose port has been taken moves to another.
-async fn listen(cell: &Cell, manifest: Manifest) -> anyhow::Result<TcpListener> {
-    let address = SocketAddr::new(manifest.listen, manifest.port);
-    let listener = match TcpListener::bind(address).await {
-        Err(_) if manifest.listen.is_loopback() => TcpListener::bind((manifest.listen, 0)).await,
-        bound => bound,
-    };
-    let listener =
-        listener.with_context(|| format!("cannot listen on {address}, which {} names", cell.manifest().display()))?;
-    let port = listener.local_addr()?.port();
-    if port != manifest.port {
-        Manifest { port, ..manifest }.write(cell)?;
-    }
-    Ok(listener)
 }

@@ -1,55 +1,34 @@
-//! Connections into events: clients on the master's own host, and the links of other hosts.
+//! The links of hosts, into events.
 
 use std::io;
 use std::sync::Arc;
-use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use model::Name;
-use model::api::Caller;
 use model::config::Config;
-use model::job::Owner;
-use tokio::net::{TcpListener, TcpStream, UnixListener};
-use tokio::sync::watch;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_rustls::TlsAcceptor;
-use wire::agent::ClientEvent;
 use wire::frame;
 use wire::link::{self, Upstream};
 
+use crate::Master;
 use crate::owner::Event;
-use crate::route::{Link, Route};
+use crate::route::Link;
 
 /// A request, and a little for its envelope.
 const MAX_UPSTREAM_BYTES: usize = frame::MAX_REQUEST_BYTES + 4096;
+/// So many strangers at most hold a descriptor. Further callers wait in the kernel's queue.
+const HANDSHAKES: usize = 512;
 
-pub async fn serve_clients(listener: UnixListener, host: Name, events: Sender<Event>) {
-    wire::agent::serve(listener, move |event| {
-        let _ = events.send(match event {
-            ClientEvent::Request { client, owner, request, outbox } => {
-                Event::Request { key: (0, client), route: Route::Local(outbox), caller: caller(&owner, &host), request }
-            }
-            ClientEvent::Gone(client) => Event::ClientGone((0, client)),
-        });
-    })
-    .await;
-}
-
-fn caller(owner: &Owner, host: &Name) -> Arc<Caller> {
-    Arc::new(Caller { owner: owner.clone(), host: host.clone() })
-}
-
-pub async fn serve_hosts(
-    listener: TcpListener,
-    tls: TlsAcceptor,
-    events: Sender<Event>,
-    config: watch::Receiver<Arc<Config>>,
-) {
+pub async fn serve_hosts(listener: TcpListener, tls: TlsAcceptor, master: Arc<Master>) {
+    let handshakes = Arc::new(Semaphore::new(HANDSHAKES));
     for id in 1.. {
+        let Ok(turn) = handshakes.clone().acquire_owned().await else { return };
         match listener.accept().await {
             Ok((stream, address)) => {
-                let (tls, events, config) = (tls.clone(), events.clone(), config.clone());
+                let (tls, master) = (tls.clone(), master.clone());
                 tokio::spawn(async move {
-                    if let Err(error) = converse(id, stream, &tls, &events, &config).await {
+                    if let Err(error) = converse(id, (stream, turn), &tls, &master).await {
                         tracing::warn!("refused the connection from {address}: {error}");
                     }
                 });
@@ -64,38 +43,28 @@ pub async fn serve_hosts(
 
 async fn converse(
     id: u64,
-    stream: TcpStream,
+    (stream, turn): (TcpStream, OwnedSemaphorePermit),
     tls: &TlsAcceptor,
-    events: &Sender<Event>,
-    config: &watch::Receiver<Arc<Config>>,
+    master: &Master,
 ) -> io::Result<()> {
-    let (host, stream) = link::accept(stream, tls).await?;
+    // Boxed, so that the handshake's state does not stay in every link's task.
+    let (greeting, key, stream) = Box::pin(link::accept(stream, tls)).await?;
+    drop(turn);
+    let host = greeting.host.clone();
     tracing::info!("{host} has connected");
     let ((mut reader, mut writer), (outbox, outgoing)) = (tokio::io::split(stream), link::outbox());
-    let link = Arc::new(Link { id, host: host.clone(), outbox });
+    let link = Arc::new(Link { id, greeting, key, outbox });
+    let _ = master.events.send(Event::Linked(link.clone()));
     let reading = async {
         // An agent reports nothing, and may be silent for as long as its users are.
         let mut is_execd = false;
         loop {
-            let patience = if is_execd { patience(&config.borrow(), &host) } else { Duration::MAX };
-            let message = tokio::time::timeout(
-                patience,
-                frame::receive(&mut reader, MAX_UPSTREAM_BYTES, wire::decoders::upstream),
-            )
-            .await;
-            let _ = events.send(
-                match message.map_err(|_| io::Error::other("it was silent for longer than max_unheard"))?? {
-                    Upstream::Report(report) => {
-                        is_execd = true;
-                        Event::Report { link: link.clone(), report }
-                    }
-                    Upstream::Request { client, owner, request } => {
-                        let route = Route::Remote { link: link.outbox.clone(), client };
-                        Event::Request { key: (id, client), route, caller: caller(&owner, &host), request }
-                    }
-                    Upstream::ClientGone(client) => Event::ClientGone((id, client)),
-                },
-            );
+            let patience = if is_execd { patience(&master.config.borrow(), &host) } else { Duration::MAX };
+            let message = frame::receive(&mut reader, MAX_UPSTREAM_BYTES, wire::decoders::upstream);
+            let message = tokio::time::timeout(patience, message).await;
+            let message = message.map_err(|_| io::Error::other("it was silent for longer than max_unheard"))??;
+            is_execd |= matches!(message, Upstream::Report(_));
+            let _ = master.events.send(Event::Heard(link.clone(), message));
         }
     };
     let ended: io::Result<()> = tokio::select! {
@@ -106,7 +75,7 @@ async fn converse(
         Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => tracing::warn!("{host} is lost: {error}"),
         _ => tracing::info!("{host} has disconnected"),
     }
-    let _ = events.send(Event::LinkLost(link));
+    let _ = master.events.send(Event::LinkLost(link));
     Ok(())
 }
 

@@ -1,26 +1,33 @@
 //! Answers that need the store. They are read on connections of their own, so that none of them delays a commit.
 
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use cluster::Reader;
 use model::api::{DetailQuery, Details, HistoryQuery, JobDetail, JobKey, JobView, Refusal, Reply, Response};
-use store::Store;
+use store::{Location, Store};
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 
 use crate::commit::store_refusal;
 use crate::route::Route;
 
-const IDLE_CONNECTIONS: usize = 2;
+/// A database server has only so many to give.
+const CONNECTIONS: usize = 4;
 
 pub struct Lookups {
     runtime: Handle,
-    pool: Arc<(PathBuf, Mutex<Vec<Store>>)>,
+    pool: Arc<Pool>,
+}
+
+struct Pool {
+    location: Location,
+    idle: Mutex<Vec<Store>>,
+    turns: Semaphore,
 }
 
 impl Lookups {
-    pub fn new(path: PathBuf) -> Self {
-        Self { runtime: Handle::current(), pool: Arc::new((path, Mutex::default())) }
+    pub fn new(runtime: Handle, location: Location) -> Self {
+        Self { runtime, pool: Arc::new(Pool { location, idle: Mutex::default(), turns: Semaphore::new(CONNECTIONS) }) }
     }
 
     pub fn history(&self, route: Route, query: HistoryQuery) {
@@ -61,18 +68,25 @@ impl Lookups {
 
     fn answer(&self, route: Route, work: impl FnOnce(&Store) -> store::Result<Reply> + Send + 'static) {
         let pool = self.pool.clone();
-        self.runtime.spawn_blocking(move || {
-            let idle = || pool.1.lock().unwrap_or_else(PoisonError::into_inner);
-            let store = idle().pop();
-            let reply = store.map_or_else(|| Store::open(&pool.0), Ok).and_then(|store| {
-                let reply = work(&store);
-                let mut idle = idle();
-                if idle.len() < IDLE_CONNECTIONS {
-                    idle.push(store);
-                }
-                reply
-            });
-            route.respond(reply.map_or_else(|error| store_refusal(&error), |reply| Response::Reply(Box::new(reply))));
+        self.runtime.spawn(async move {
+            let (_turn, pool) = (pool.turns.acquire().await, pool.clone());
+            let answer = move || {
+                let reply = pool.ask(work);
+                route.respond(
+                    reply.map_or_else(|error| store_refusal(&error), |reply| Response::Reply(Box::new(reply))),
+                );
+            };
+            tokio::task::spawn_blocking(answer).await
         });
+    }
+}
+
+impl Pool {
+    /// A connection on which something has failed is not used again.
+    fn ask(&self, work: impl FnOnce(&Store) -> store::Result<Reply>) -> store::Result<Reply> {
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let store = idle().pop();
+        let store = store.map_or_else(|| Store::open(&self.location), Ok)?;
+        work(&store).inspect(|_| idle().push(store))
     }
 }

@@ -24,12 +24,8 @@ pub struct Mailer {
 }
 
 impl Mailer {
-    pub fn new() -> Self {
-        Self {
-            runtime: Handle::current(),
-            running: Arc::new(Semaphore::new(AT_ONCE)),
-            waiting: Arc::new(Semaphore::new(BACKLOG)),
-        }
+    pub fn new(runtime: Handle) -> Self {
+        Self { runtime, running: Arc::new(Semaphore::new(AT_ONCE)), waiting: Arc::new(Semaphore::new(BACKLOG)) }
     }
 
     pub fn send(&self, mail: &Mail) {

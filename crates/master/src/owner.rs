@@ -1,264 +1,254 @@
 //! The thread that owns the cluster. It turns events into batches, and addresses their effects.
-//!
-//! If a commit fails, the cluster in memory is ahead of the store. It is then dropped and loaded again, just as after
-//! a crash, once the store can be written.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
-use cluster::{ClientId, Cluster, Effect, Input, Setup};
+use cluster::{Cluster, Input};
 use model::api::{Caller, Refusal, Request, Response};
-use model::config::Config;
 use model::exec::Report;
 use model::job::Job;
-use model::{JobId, Name};
-use store::Store;
-use tokio::sync::watch;
+use model::{JobId, Span, Timestamp};
+use wire::agent::ClientEvent;
+use wire::link::{Downstream, Upstream, Welcome};
+use wire::manifest::Manifest;
+use wire::uplink::LinkEvent;
 
-use crate::commit::{self, Delivery, Parcel, Services};
-use crate::route::{ClientKey, Link, Route};
+use crate::Master;
+use crate::commit::{Delivery, Parcel};
+use crate::route::{ClientKey, Link, Route, Routes};
+use crate::tenure::Election;
 use crate::verify::Verifier;
 
 /// The most events in one batch, so that a flood cannot put off scheduling or commits.
 const EVENTS_PER_BATCH: usize = 2048;
-/// How many batches may wait for the disk before the cluster waits too.
-const BATCHES_IN_FLIGHT: usize = 256;
 /// The longest sleep, which bounds how late a timer is after the clock has been set forward.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
+/// The wall clock has been set if it parts from the monotonic one by more than this between two batches.
+const CLOCK_STEP: Span = Span::from_seconds(1);
 
 pub enum Event {
-    Request {
-        key: ClientKey,
-        route: Route,
-        caller: Arc<Caller>,
-        request: Request,
-    },
+    /// Of the master's own socket.
+    Client(ClientEvent),
+    Linked(Arc<Link>),
+    Heard(Arc<Link>, Upstream),
+    LinkLost(Arc<Link>),
     /// A request that the site's verifier has seen.
     Verified {
         key: ClientKey,
         caller: Arc<Caller>,
         request: Result<Request, Refusal>,
     },
-    ClientGone(ClientKey),
-    Report {
-        link: Arc<Link>,
-        report: Report,
-    },
-    LinkLost(Arc<Link>),
     Recalled(JobId, Option<Arc<Job>>),
-    StoreFailed,
+    Elected(Box<Election>),
+    NotLeading(String),
+    Masters(Manifest),
+    /// Of a standby's link to the leader.
+    Leader(LinkEvent),
+    /// Of the term with this epoch.
+    CommitFailed(u64),
     Stop,
 }
 
-pub fn run(
-    mut store: Store,
-    setup: &Setup,
-    inbox: &Receiver<Event>,
-    services: &Services,
-    config: &watch::Sender<Arc<Config>>,
-) -> anyhow::Result<()> {
-    loop {
-        let snapshot = store.load().context("cannot load the store")?;
-        tracing::info!(
-            "loaded {} jobs, {} running tasks and {} hosts",
-            snapshot.jobs.len(),
-            snapshot.runs.len(),
-            snapshot.hosts.len()
-        );
-        let mut owner = Owner {
-            cluster: Cluster::restore(snapshot, setup.clone(), wire::now()),
-            routes: Routes::default(),
-            verifier: services.verifier.clone(),
-        };
-        let (parcels, pending) = mpsc::sync_channel(BATCHES_IN_FLIGHT);
-        let (stopping, committed) = std::thread::scope(|scope| {
-            let committer = std::thread::Builder::new()
-                .name("commit".into())
-                .spawn_scoped(scope, || commit::run(&mut store, pending, services))?;
-            let stopping = owner.serve(inbox, parcels, config);
-            anyhow::Ok((stopping, committer.join().ok().context("the commit thread has failed")?))
-        })?;
-        let Err(error) = committed else { return Ok(()) };
-        tracing::error!("cannot write to the store: {error}; refusing requests until it can be written again");
-        owner.routes.close_all();
-        if stopping || wait_for_store(&mut store, inbox, &error) {
-            return Err(error).context("cannot write to the store");
-        }
-    }
+pub enum Ending {
+    Stop,
+    Deposed(String),
 }
 
-/// Returns whether the master was told to stop meanwhile.
-fn wait_for_store(store: &mut Store, inbox: &Receiver<Event>, error: &store::Error) -> bool {
-    loop {
-        let retry = Instant::now() + Duration::from_secs(1);
-        while let Some(event) =
-            retry.checked_duration_since(Instant::now()).and_then(|left| inbox.recv_timeout(left).ok())
-        {
-            match event {
-                Event::Request { route, .. } => route.respond(commit::store_refusal(error)),
-                Event::Report { link, .. } => link.outbox.close(),
-                Event::Stop => return true,
-                _ => {}
-            }
-        }
-        if store.probe().is_ok() {
-            return false;
-        }
-    }
-}
-
-struct Owner {
+pub struct Owner {
+    master: Arc<Master>,
     cluster: Cluster,
     routes: Routes,
     verifier: Arc<Verifier>,
-}
-
-#[derive(Default)]
-struct Routes {
-    ids: BTreeMap<ClientKey, ClientId>,
-    clients: HashMap<ClientId, Route>,
-    last_client: u64,
-    /// The link on which each host last said hello. An order made before that never reaches a later link.
-    hosts: HashMap<Name, Arc<Link>>,
-}
-
-impl Routes {
-    fn close_all(&self) {
-        self.clients.values().for_each(Route::close);
-        self.hosts.values().for_each(|link| link.outbox.close());
-    }
-
-    fn is_current(&self, link: &Link) -> bool {
-        self.hosts.get(&link.host).is_some_and(|current| current.id == link.id)
-    }
-
-    /// Nothing if the client or the host has gone.
-    fn address(&self, effect: Effect) -> Option<Delivery> {
-        let client = |id| self.clients.get(&id).cloned();
-        let host = |name: Name| self.hosts.get(&name).map(|link| link.outbox.clone());
-        Some(match effect {
-            Effect::Respond(id, response) => Delivery::Respond(client(id)?, response),
-            Effect::Order(name, order) => Delivery::Order(host(name)?, order),
-            Effect::Start(name, launch) => Delivery::Start(host(name)?, launch),
-            Effect::Complete { client: id, details, query, reader } => {
-                Delivery::Complete { route: client(id)?, details, query, reader }
-            }
-            Effect::History(id, query) => Delivery::History(client(id)?, query),
-            Effect::Recall(job) => Delivery::Recall(job),
-            Effect::Mail(mail) => Delivery::Mail(mail),
-            Effect::StopMaster => Delivery::Stop,
-        })
-    }
+    welcome: Arc<Welcome>,
+    /// The shell's own, which leave with the batch.
+    deliveries: Vec<Delivery>,
+    clock: (Instant, Timestamp),
 }
 
 impl Owner {
-    /// Returns true if it was told to stop, and false if the store failed.
-    fn serve(
-        &mut self,
-        inbox: &Receiver<Event>,
-        parcels: SyncSender<Parcel>,
-        config: &watch::Sender<Arc<Config>>,
-    ) -> bool {
+    pub fn new(master: Arc<Master>, cluster: Cluster, verifier: Verifier, (epoch, manifest): (u64, Manifest)) -> Self {
+        let welcome = Welcome { epoch, manifest, limits: cluster.config().global.user_limits() };
+        let (verifier, clock) = (Arc::new(verifier), (Instant::now(), wire::now()));
+        let routes = Routes::default();
+        let mut owner =
+            Self { master, cluster, routes, verifier, welcome: welcome.clone().into(), deliveries: Vec::new(), clock };
+        owner.announce(welcome);
+        owner
+    }
+
+    pub fn close_connections(&self) {
+        self.routes.close_all();
+    }
+
+    pub fn serve(&mut self, inbox: &Receiver<Event>, parcels: SyncSender<Parcel>) -> Ending {
+        let mut first = None;
         loop {
-            if !Arc::ptr_eq(&config.borrow(), self.cluster.config()) {
-                config.send_replace(self.cluster.config().clone());
+            self.read_clock();
+            let mut events = first.into_iter().chain(inbox.try_iter().take(EVENTS_PER_BATCH));
+            let ending = events.find_map(|event| self.handle(event));
+            let batch = self.cluster.settle();
+            self.follow_config();
+            let mut deliveries = std::mem::take(&mut self.deliveries);
+            deliveries.extend(batch.effects.into_iter().filter_map(|effect| self.routes.address(effect)));
+            let is_empty = batch.changes.is_empty() && deliveries.is_empty();
+            let is_lost = !is_empty && parcels.send(Parcel { changes: batch.changes, deliveries }).is_err();
+            if let Some(ending) = ending.or_else(|| is_lost.then(commit_failed)) {
+                return ending;
             }
-            let sleep = self
-                .cluster
-                .next_wake()
-                .map_or(LONGEST_SLEEP, |time| (time - wire::now()).duration().min(LONGEST_SLEEP));
-            let first = match inbox.recv_timeout(sleep) {
+            let sleep = self.cluster.next_wake().map_or(LONGEST_SLEEP, |time| (time - wire::now()).duration());
+            first = match inbox.recv_timeout(sleep.min(LONGEST_SLEEP)) {
                 Err(RecvTimeoutError::Disconnected) => Some(Event::Stop),
                 received => received.ok(),
             };
-            self.cluster.set_time(wire::now());
-            let ending =
-                first.into_iter().chain(inbox.try_iter().take(EVENTS_PER_BATCH)).find_map(|event| self.handle(event));
-            let batch = self.cluster.settle();
-            let deliveries: Vec<Delivery> =
-                batch.effects.into_iter().filter_map(|effect| self.routes.address(effect)).collect();
-            if !(batch.changes.is_empty() && deliveries.is_empty())
-                && parcels.send(Parcel { changes: batch.changes, deliveries }).is_err()
-            {
-                return false;
-            }
-            if let Some(stopping) = ending {
-                return stopping;
+        }
+    }
+
+    fn read_clock(&mut self) {
+        let (monotonic, now) = (Instant::now(), wire::now());
+        let step = now - (self.clock.1 + Span::from(monotonic - self.clock.0));
+        if step.0.abs() > CLOCK_STEP.0 {
+            tracing::warn!("the clock has been set by {step}");
+            self.cluster.clock_stepped(step);
+        }
+        self.clock = (monotonic, now);
+        self.cluster.set_time(now);
+    }
+
+    fn follow_config(&mut self) {
+        let config = self.cluster.config();
+        if !Arc::ptr_eq(&self.master.config.borrow(), config) {
+            let limits = config.global.user_limits();
+            self.master.config.send_replace(config.clone());
+            if limits != self.welcome.limits {
+                self.announce(Welcome { limits, ..Welcome::clone(&self.welcome) });
             }
         }
     }
 
-    /// Something if the loop is to end.
-    fn handle(&mut self, event: Event) -> Option<bool> {
-        let routes = &mut self.routes;
+    /// The cell's directory may hang, so it is written from elsewhere.
+    fn announce(&mut self, welcome: Welcome) {
+        self.welcome = Arc::new(welcome);
+        self.master.limits.send_replace(self.welcome.limits);
+        let message = || Downstream::Welcome(self.welcome.clone());
+        self.deliveries.extend(self.routes.links().map(|link| Delivery::Send(link.outbox.clone(), message())));
+        let (master, welcome) = (self.master.clone(), self.welcome.clone());
+        self.master.runtime.spawn_blocking(move || {
+            let published = master.place.publish(&welcome.manifest);
+            published.inspect_err(|error| tracing::warn!("cannot say in the cell which master leads: {error}"))
+        });
+    }
+
+    /// A host gets its welcome, its first certificate, or the reason why not.
+    pub fn admit(&mut self, link: Arc<Link>) {
+        let (host, serial) = (&link.greeting.host, link.greeting.serial);
+        let answer = match &link.greeting.joins_with {
+            None => self.cluster.admits(host, serial).map(|()| Downstream::Welcome(self.welcome.clone())),
+            Some(key) => self.certify(host, key).and_then(|certificate| {
+                self.cluster.join(host, serial, wire::identity::serial_of(key)).map(|()| certificate)
+            }),
+        };
+        let answer =
+            answer.inspect_err(|why| tracing::warn!("refused a link: {why}")).unwrap_or_else(Downstream::Refused);
+        let is_welcome = matches!(answer, Downstream::Welcome(_));
+        self.deliveries.push(Delivery::Send(link.outbox.clone(), answer));
+        if is_welcome {
+            self.routes.admit(link);
+        } else {
+            self.deliveries.push(Delivery::Close(vec![link]));
+        }
+    }
+
+    fn certify(&self, host: &str, key: &[u8]) -> Result<Downstream, String> {
+        let certified = self.master.authority.certify(host, key, wire::now());
+        certified.map(Downstream::Certificate).map_err(|error| error.to_string())
+    }
+
+    /// Something if the term is to end.
+    fn handle(&mut self, event: Event) -> Option<Ending> {
         match event {
-            Event::Request { key, route, caller, request } => {
-                let config = self.cluster.config();
-                let host = &caller.host;
-                if !(config.admin_hosts.contains(host)
-                    || config.submit_hosts.contains(host)
-                    || config.exec_hosts.contains_key(host))
-                {
-                    route.respond(Response::Refusal(Refusal::Denied(format!(
-                        "denied: host \"{host}\" is neither a submit nor an admin host"
-                    ))));
-                    return None;
-                }
-                let client = *routes.ids.entry(key).or_insert_with(|| {
-                    routes.last_client += 1;
-                    routes.clients.insert(ClientId(routes.last_client), route);
-                    ClientId(routes.last_client)
-                });
-                if !Verifier::must_see(config, &request) {
-                    self.cluster.handle(Input::Request { client, caller, request });
-                    return None;
-                }
-                let job =
-                    if let Request::Alter(change) = &request { self.cluster.job(change.job).cloned() } else { None };
-                if let Err(refusal) = self.verifier.start(config.clone(), (key, caller), request, job) {
-                    routes.clients.get(&client)?.respond(Response::Refusal(refusal));
-                }
+            Event::Client(ClientEvent::Request { client, owner, request, outbox }) => {
+                let caller = Caller { owner: Arc::unwrap_or_clone(owner), host: self.master.place.own.host.clone() };
+                self.request((0, client), Route::Local(outbox), caller, request);
             }
-            // A client that has gone meanwhile has given up, or will send its request again.
-            Event::Verified { key, caller, request } => match (*routes.ids.get(&key)?, request) {
-                (client, Ok(request)) => self.cluster.handle(Input::Request { client, caller, request }),
-                (client, Err(refusal)) => routes.clients.get(&client)?.respond(Response::Refusal(refusal)),
-            },
-            Event::ClientGone(key) => self.forget_client(key),
-            Event::Report { link, report } => {
-                let is_newer = routes.hosts.get(&link.host).is_none_or(|current| current.id < link.id);
-                if is_newer && matches!(report, Report::Hello(_)) {
-                    routes.hosts.insert(link.host.clone(), link.clone()).inspect(|old| old.outbox.close());
-                }
-                if routes.is_current(&link) {
-                    self.cluster.handle(Input::Report { host: link.host.clone(), report });
-                } else {
-                    link.outbox.close();
+            Event::Client(ClientEvent::Gone(client)) => self.forget_client((0, client)),
+            Event::Linked(link) => self.admit(link),
+            // The cluster is asked each time, so that a revocation holds within its own batch.
+            Event::Heard(link, message) => {
+                if self.routes.is_admitted(&link)
+                    && self.cluster.admits(&link.greeting.host, link.greeting.serial).is_ok()
+                {
+                    self.hear(link, message);
                 }
             }
             Event::LinkLost(link) => {
-                if routes.is_current(&link) {
-                    routes.hosts.remove(&link.host);
-                    self.cluster.handle(Input::HostLost(link.host.clone()));
+                if self.routes.lose(&link) {
+                    self.cluster.handle(Input::HostLost(link.greeting.host.clone()));
                 }
-                let clients: Vec<ClientKey> =
-                    routes.ids.range((link.id, 0)..=(link.id, u64::MAX)).map(|(&key, _)| key).collect();
-                clients.into_iter().for_each(|key| self.forget_client(key));
+                self.routes.clients_of(&link).into_iter().for_each(|key| self.forget_client(key));
             }
+            // A client that has gone meanwhile has given up, or will send its request again.
+            Event::Verified { key, caller, request } => match (self.routes.client(key)?, request) {
+                ((client, _), Ok(request)) => self.cluster.handle(Input::Request { client, caller, request }),
+                ((_, route), Err(refusal)) => route.respond(Response::Refusal(refusal)),
+            },
             Event::Recalled(id, job) => self.cluster.handle(Input::Recalled(id, job)),
-            Event::StoreFailed => return Some(false),
-            Event::Stop => return Some(true),
+            Event::Masters(manifest) => self.announce(Welcome { manifest, ..Welcome::clone(&self.welcome) }),
+            Event::NotLeading(why) => return Some(Ending::Deposed(why)),
+            Event::CommitFailed(epoch) => return (epoch == self.welcome.epoch).then(commit_failed),
+            Event::Stop => return Some(Ending::Stop),
+            Event::Elected(_) | Event::Leader(_) => {}
         }
         None
     }
 
+    fn hear(&mut self, link: Arc<Link>, message: Upstream) {
+        let host = link.greeting.host.clone();
+        match message {
+            Upstream::Report(report) => {
+                if self.routes.speaks_for_host(&link, matches!(report, Report::Hello(_))) {
+                    self.cluster.handle(Input::Report { host, report });
+                }
+            }
+            Upstream::Request { client, owner, request } => {
+                let route = Route::Remote { link: link.outbox.clone(), client };
+                self.request((link.id, client), route, Caller { owner: Arc::unwrap_or_clone(owner), host }, request);
+            }
+            Upstream::ClientGone(client) => self.forget_client((link.id, client)),
+            Upstream::Renew => {
+                let is_joined = wire::identity::serial_of(&link.key) == link.greeting.serial;
+                let renewed = self.certify(&host, &link.key).ok().filter(|_| is_joined);
+                self.deliveries.extend(renewed.map(|certificate| Delivery::Send(link.outbox.clone(), certificate)));
+            }
+        }
+    }
+
+    fn request(&mut self, key: ClientKey, route: Route, caller: Caller, request: Request) {
+        let (config, host) = (self.cluster.config(), &caller.host);
+        if !(config.admin_hosts.contains(host)
+            || config.submit_hosts.contains(host)
+            || config.exec_hosts.contains_key(host))
+        {
+            let why = format!("denied: host \"{host}\" is neither a submit nor an admin host");
+            return route.respond(Response::Refusal(Refusal::Denied(why)));
+        }
+        let (client, caller) = (self.routes.enter(key, &route), Arc::new(caller));
+        if !Verifier::must_see(config, &request) {
+            return self.cluster.handle(Input::Request { client, caller, request });
+        }
+        let job = if let Request::Alter(change) = &request { self.cluster.job(change.job).cloned() } else { None };
+        if let Err(refusal) = self.verifier.start(config.clone(), (key, caller), request, job) {
+            route.respond(Response::Refusal(refusal));
+        }
+    }
+
     fn forget_client(&mut self, key: ClientKey) {
-        if let Some(client) = self.routes.ids.remove(&key) {
-            self.routes.clients.remove(&client);
+        if let Some(client) = self.routes.leave(key) {
             self.cluster.handle(Input::ClientGone(client));
         }
     }
+}
+
+fn commit_failed() -> Ending {
+    Ending::Deposed("a commit has failed".into())
 }

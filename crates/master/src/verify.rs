@@ -1,13 +1,12 @@
 //! The site's verifier. Each request that it must see gets a thread, so that a slow one holds up nothing else.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use model::api::{Alteration, Caller, Refusal, Request, Submission};
 use model::config::{Config, GlobalConfig};
 use model::job::{Job, JobSpec, Owner, Payload};
-use store::Store;
+use store::{Location, Store};
 
 use crate::owner::Event;
 use crate::route::ClientKey;
@@ -24,7 +23,7 @@ pub type CheckAlteration = fn(&GlobalConfig, (&JobSpec, &JobSpec), Option<(&Payl
 pub struct Verifier {
     pub submission: VerifySubmission,
     pub alteration: CheckAlteration,
-    pub store: PathBuf,
+    pub store: Location,
     pub events: Sender<Event>,
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::accounting::Record;
 use crate::config::{Object, ObjectKey};
+use crate::credential::Credential;
 use crate::exec::HostFacts;
 use crate::job::{Job, JobEvent, Payload, Run};
 use crate::reservation::Reservation;
@@ -23,6 +24,7 @@ pub enum Change {
     Event(JobEvent),
     Config(Arc<ConfigChange>),
     Host(Name, Option<HostRecord>),
+    Credential(Name, Option<Credential>),
     Reservation(ReservationId, Option<Arc<Reservation>>),
     Counters(Counters),
     ShareUsage(ShareUsage),
@@ -36,6 +38,7 @@ pub struct Snapshot {
     pub counters: Counters,
     pub objects: Vec<Object>,
     pub hosts: BTreeMap<Name, HostRecord>,
+    pub credentials: BTreeMap<Name, Credential>,
     pub jobs: Vec<Job>,
     pub runs: Vec<Run>,
     pub reservations: Vec<Reservation>,
@@ -113,5 +116,12 @@ pub struct Receipt {
 
 impl Receipt {
     /// Longer than any client goes on retrying.
-    pub const KEPT: crate::Span = crate::Span::from_seconds(120);
+    const KEPT: crate::Span = crate::Span::from_seconds(120);
+    /// So many are kept however old they look, since the clock may have been set forward.
+    const ALWAYS_KEPT: usize = 1024;
+
+    /// Whether the oldest of `count` receipts may go, now that this one has come.
+    pub fn displaces(&self, oldest: Timestamp, count: usize) -> bool {
+        count > Self::ALWAYS_KEPT && oldest + Self::KEPT < self.time
+    }
 }

@@ -9,6 +9,7 @@ pub mod api;
 pub mod binding;
 pub mod change;
 pub mod config;
+pub mod credential;
 pub mod exec;
 pub mod ids;
 pub mod instances;

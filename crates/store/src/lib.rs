@@ -1,98 +1,117 @@
-//! Makes a batch of changes durable, and answers questions about the past.
+//! Makes a batch of changes durable, and answers questions about the past, in SQLite or PostgreSQL.
 //!
 //! Records are MessagePack with named fields. Columns exist only for what is looked up.
 
+mod copy;
+mod database;
 mod history;
+mod lease;
 mod load;
+mod location;
+mod migrate;
+mod postgres;
+mod prune;
+mod schema;
+mod sqlite;
 mod write;
 
-use std::path::Path;
+use std::time::Duration;
 
+pub use copy::{CellFile, Continuity};
+use database::{Database, Patience, Row, Value};
 pub use history::Page;
-use model::Timestamp;
+pub use lease::{Leadership, Lease, Seat};
+pub use location::Location;
+pub use migrate::FORMAT;
 use model::change::{Change, ConfigChange, ObjectChange};
 use model::config::Config;
-use rusqlite::{Connection, OpenFlags};
-use serde::Serialize;
+use model::{JobId, Timestamp};
+pub use prune::Pruning;
 use serde::de::DeserializeOwned;
+pub use write::Writer;
 
-/// Rises with each change to the tables, and with each change to a record that an older reader would misread.
-pub const FORMAT: u32 = 1;
+/// How long a question may wait for a database server.
+const READING_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Database(#[from] rusqlite::Error),
+    Sqlite(#[from] rusqlite::Error),
+    #[error("{0}")]
+    Postgres(String),
+    #[error("PostgreSQL is out of reach: {0}")]
+    Unreachable(String),
+    #[error("{0}")]
+    Location(String),
     #[error("a stored record is damaged: {0}")]
-    Decode(#[from] codec::Error),
+    Damaged(String),
     #[error("the store has no payload for job {0}")]
-    NoPayload(model::JobId),
+    NoPayload(JobId),
     #[error("the store has format {found}, and this Gridmill reads format {FORMAT}")]
     Format { found: u32 },
+    #[error("it holds no cell")]
+    Empty,
+    #[error("it already holds the cell {0}")]
+    Occupied(String),
+    #[error("this master no longer leads")]
+    Deposed,
+}
+
+impl From<codec::Error> for Error {
+    fn from(error: codec::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// One connection. One of them writes, and any number read beside it.
+/// One connection. Any number of them read, beside the one [`Writer`].
 pub struct Store {
-    connection: Connection,
+    database: Box<dyn Database>,
 }
 
 impl Store {
-    pub fn create(path: &Path, config: &Config, now: Timestamp) -> Result<Self> {
-        let connection = Connection::open(path)?;
-        connection.pragma_update(None, "journal_mode", "WAL")?;
-        connection
-            .execute_batch(&format!("BEGIN; {} PRAGMA user_version = {FORMAT}; COMMIT;", include_str!("schema.sql")))?;
-        let mut store = Self::with(connection)?;
-        let objects = config
-            .objects()
-            .map(|object| ObjectChange { key: object.key(), before: None, after: Some(object) })
-            .collect();
-        store.commit(&[Change::Config(
-            ConfigChange { version: 0, time: now, by: "gridmill init".into(), objects }.into(),
-        )])?;
+    /// Makes the tables of a new cell.
+    pub fn create(location: &Location, cell: &str, config: &Config, now: Timestamp) -> Result<()> {
+        let store = Self { database: location.create(Patience::For(READING_TIME))? };
+        let objects =
+            config.objects().map(|object| ObjectChange { key: object.key(), before: None, after: Some(object) });
+        let change = ConfigChange { version: 0, time: now, by: "gridmill init".into(), objects: objects.collect() };
+        store.transaction(|| {
+            if !store.is_empty()? {
+                return Err(Error::Occupied(store.seat()?.cell));
+            }
+            schema::create(&*store.database, cell)?;
+            store.database.apply(&write::Memory::default().edits([&Change::Config(change.into())])?)
+        })
+    }
+
+    pub fn open(location: &Location) -> Result<Self> {
+        let store = Self { database: location.open(Patience::For(READING_TIME))? };
+        store.seat()?;
         Ok(store)
     }
 
-    pub fn open(path: &Path) -> Result<Self> {
-        Self::with(Connection::open_with_flags(
-            path,
-            OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
-        )?)
+    fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        database::transaction(&*self.database, self.database.sql().begin_writing, work)
     }
 
-    fn with(connection: Connection) -> Result<Self> {
-        let found = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-        if found != FORMAT {
-            return Err(Error::Format { found });
-        }
-        // In WAL mode, only FULL syncs the log at every commit.
-        connection.pragma_update(None, "synchronous", "FULL")?;
-        connection.set_prepared_statement_cache_capacity(64);
-        Ok(Self { connection })
+    fn rows<T>(&self, sql: &str, parameters: &[Value], mut read: impl FnMut(&dyn Row) -> Result<T>) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        self.database.query(sql, parameters, &mut |row| read(row).map(|item| all.push(item)))?;
+        Ok(all)
     }
 
     /// The records in the first column of a query's rows.
-    fn all<T: DeserializeOwned>(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<Vec<T>> {
-        let mut statement = self.connection.prepare_cached(sql)?;
-        statement.query_and_then(parameters, |row| decode(row, 0))?.collect()
+    fn all<T: DeserializeOwned>(&self, sql: &str, parameters: &[Value]) -> Result<Vec<T>> {
+        self.rows(sql, parameters, |row| row.record(0))
     }
 
-    fn one<T: DeserializeOwned>(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<Option<T>> {
+    fn one<T: DeserializeOwned>(&self, sql: &str, parameters: &[Value]) -> Result<Option<T>> {
         Ok(self.all(sql, parameters)?.pop())
     }
-}
 
-fn encode(record: &impl Serialize) -> Result<Vec<u8>> {
-    Ok(codec::encode(record)?)
-}
-
-fn decode<T: DeserializeOwned>(row: &rusqlite::Row, column: usize) -> Result<T> {
-    Ok(codec::decode(row.get_ref(column)?.as_blob().map_err(rusqlite::Error::from)?)?)
-}
-
-/// SQLite's integers are signed. No id that was ever given is beyond them.
-fn key(id: u64) -> i64 {
-    id.try_into().unwrap_or(i64::MAX)
+    fn singleton<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+        Ok(self.one("SELECT record FROM singletons WHERE name = $1", &[name.into()])?.unwrap_or_default())
+    }
 }

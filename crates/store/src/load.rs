@@ -1,28 +1,30 @@
 //! Rows into a snapshot.
 
+use std::collections::BTreeMap;
+
+use model::Name;
 use model::change::Snapshot;
 use serde::de::DeserializeOwned;
 
-use crate::{Result, Store, decode};
+use crate::write::{COUNTERS, SHARE_USAGE};
+use crate::{Result, Store};
 
 impl Store {
     pub fn load(&self) -> Result<Snapshot> {
-        let mut hosts = self.connection.prepare("SELECT name, record FROM hosts")?;
         Ok(Snapshot {
-            counters: self.singleton("counters")?,
-            share_usage: self.singleton("share usage")?,
-            objects: self.all("SELECT record FROM config", [])?,
-            hosts: hosts
-                .query_and_then([], |row| Ok((row.get::<_, String>(0)?.into(), decode(row, 1)?)))?
-                .collect::<Result<_>>()?,
-            jobs: self.all("SELECT record FROM jobs ORDER BY id", [])?,
-            runs: self.all("SELECT record FROM runs ORDER BY job, task", [])?,
-            reservations: self.all("SELECT record FROM reservations ORDER BY id", [])?,
-            receipts: self.all("SELECT record FROM receipts ORDER BY job", [])?,
+            counters: self.singleton(COUNTERS)?,
+            share_usage: self.singleton(SHARE_USAGE)?,
+            objects: self.all("SELECT record FROM config", &[])?,
+            hosts: self.by_name("SELECT name, record FROM hosts")?,
+            credentials: self.by_name("SELECT name, record FROM credentials")?,
+            jobs: self.all("SELECT record FROM jobs ORDER BY job", &[])?,
+            runs: self.all("SELECT record FROM runs ORDER BY job, task", &[])?,
+            reservations: self.all("SELECT record FROM reservations ORDER BY id", &[])?,
+            receipts: self.all("SELECT record FROM receipts ORDER BY job", &[])?,
         })
     }
 
-    fn singleton<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
-        Ok(self.one("SELECT record FROM singletons WHERE name = ?", [name])?.unwrap_or_default())
+    fn by_name<T: DeserializeOwned>(&self, sql: &str) -> Result<BTreeMap<Name, T>> {
+        Ok(self.rows(sql, &[], |row| Ok((row.text(0)?.into(), row.record(1)?)))?.into_iter().collect())
     }
 }

@@ -1,24 +1,25 @@
 //! The local agent: takes requests on a Unix socket, and lets the kernel say whose they are.
 
-use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use model::api::{Refusal, Request, Response};
+use model::config::UserLimits;
 use model::job::Owner;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{Gid, Group, Uid, User};
-use tokio::io::BufReader;
+use tokio::io::{AsyncRead, BufReader};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use crate::link::{Outbox, outbox};
+use crate::users::{Turn, Users, Visit};
 use crate::{frame, local};
 
-/// How long a user's and a group's names are remembered.
-const NAME_LIFETIME: Duration = Duration::from_secs(60);
+/// How long a client may take over a request that it has begun.
+const SENDING_TIME: Duration = Duration::from_secs(60);
 
 pub enum ClientEvent {
     /// A client sends its next request only after this one has been answered.
@@ -46,11 +47,18 @@ pub fn raise_descriptor_limit() -> io::Result<u64> {
     Ok(soft)
 }
 
-pub async fn serve(listener: UnixListener, sink: impl Fn(ClientEvent) + Clone + Send + Sync + 'static) {
-    let names = Arc::new(Names::default());
+pub async fn serve(
+    listener: UnixListener,
+    limits: watch::Receiver<UserLimits>,
+    sink: impl Fn(ClientEvent) + Clone + Send + Sync + 'static,
+) {
+    let mut users = Users::new(limits);
     for client in 1.. {
-        match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(converse(client, stream, names.clone(), sink.clone()))),
+        match listener.accept().await.and_then(|(stream, _)| Ok((local::peer(&stream)?, stream))) {
+            Ok((peer, stream)) => match users.enter(peer.uid()) {
+                Ok(visit) => drop(tokio::spawn(converse(client, stream, visit, peer.gid(), sink.clone()))),
+                Err(refusal) => turn_away(stream, refusal),
+            },
             Err(error) => {
                 tracing::warn!("cannot accept a client: {error}");
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -59,30 +67,28 @@ pub async fn serve(listener: UnixListener, sink: impl Fn(ClientEvent) + Clone + 
     }
 }
 
-async fn converse(
-    client: u64,
-    mut stream: UnixStream,
-    names: Arc<Names>,
-    sink: impl Fn(ClientEvent),
-) -> io::Result<()> {
-    let credentials = local::peer(&stream)?;
-    let owner = names.owner(credentials.uid(), credentials.gid()).await;
+/// Takes no task and keeps no descriptor. A new socket has room for so little.
+fn turn_away(stream: UnixStream, refusal: Refusal) {
+    if let (Ok(mut stream), Ok(frame)) = (stream.into_std(), frame::to_vec(&Response::Refusal(refusal))) {
+        let _ = io::Write::write_all(&mut stream, &frame);
+    }
+}
+
+async fn converse(client: u64, mut stream: UnixStream, visit: Visit, gid: u32, sink: impl Fn(ClientEvent)) {
     let (reader, mut writer) = stream.split();
-    let ((outbox, outgoing), answered) = (outbox(), Notify::new());
+    let ((outbox, outgoing), answered, held) = (outbox(), Notify::new(), Mutex::new(None));
+    let turn = || held.lock().unwrap_or_else(PoisonError::into_inner);
     let reading = async {
-        let mut reader = BufReader::with_capacity(2048, reader);
+        // Small, since thousands of waiters each have one. A long body is read past it.
+        let mut reader = BufReader::with_capacity(256, reader);
         let refusal = loop {
-            match (frame::receive(&mut reader, frame::MAX_REQUEST_BYTES, crate::decoders::request).await, &owner) {
-                (Ok(request), Ok(owner)) => {
-                    sink(ClientEvent::Request { client, owner: owner.clone(), request, outbox: outbox.clone() })
+            match next_request(&mut reader, &visit, gid).await {
+                Ok((owner, request, permit)) => {
+                    *turn() = Some(permit);
+                    sink(ClientEvent::Request { client, owner, request, outbox: outbox.clone() });
                 }
-                (Ok(_), Err(error)) => {
-                    break Refusal::Unavailable(format!("its agent cannot look up uid {}: {error}", credentials.uid()));
-                }
-                (Err(error), _) if error.kind() == io::ErrorKind::InvalidData => {
-                    break Refusal::Invalid(error.to_string());
-                }
-                (Err(_), _) => return,
+                Err(Some(refusal)) => break refusal,
+                Err(None) => return,
             }
             answered.notified().await;
         };
@@ -91,34 +97,28 @@ async fn converse(
         std::future::pending().await
     };
     let writing = outgoing.write_to(&mut writer, |response| {
-        if !matches!(response, Response::Notice(_)) {
-            answered.notify_one();
-        }
+        (!matches!(response, Response::Notice(_))).then(|| (answered.notify_one(), turn().take()))
     });
     tokio::select! {
         () = reading => {}
         _ = writing => {}
     }
     sink(ClientEvent::Gone(client));
-    Ok(())
 }
 
-#[derive(Default)]
-struct Names(Mutex<HashMap<(u32, u32), LookedUp>>);
-
-type LookedUp = (Instant, Arc<Owner>);
-
-impl Names {
-    /// A look-up that hangs holds up only the clients of that user.
-    async fn owner(&self, uid: u32, gid: u32) -> io::Result<Arc<Owner>> {
-        let cache = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, owner)) = cache().get(&(uid, gid)).filter(|(since, _)| since.elapsed() < NAME_LIFETIME) {
-            return Ok(owner.clone());
-        }
-        let owner = Arc::new(tokio::task::spawn_blocking(move || look_up(uid, gid)).await??);
-        cache().insert((uid, gid), (Instant::now(), owner.clone()));
-        Ok(owner)
-    }
+/// The error is nothing if the client has gone.
+async fn next_request(
+    reader: &mut (impl AsyncRead + Unpin),
+    visit: &Visit,
+    gid: u32,
+) -> Result<(Arc<Owner>, Request, Turn), Option<Refusal>> {
+    let refusal =
+        |error: io::Error| (error.kind() == io::ErrorKind::InvalidData).then(|| Refusal::Invalid(error.to_string()));
+    let length = frame::receive_length(reader, frame::MAX_REQUEST_BYTES).await.map_err(refusal)?;
+    let (owner, turn) = (visit.owner(gid).await?, visit.turn(length).await?);
+    let body = frame::receive_body(reader, length, crate::decoders::request);
+    let request = tokio::time::timeout(SENDING_TIME, body).await.map_err(|_| None)?.map_err(refusal)?;
+    Ok((owner, request, turn))
 }
 
 /// An id that has no name, as in some containers, gets one from its number.

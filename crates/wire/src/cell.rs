@@ -68,6 +68,12 @@ impl Cell {
         self.root.join("hosts").join(host)
     }
 
+    /// The socket of one of a host's masters. One that stands by passes requests on to the leader.
+    pub fn slot_socket(&self, host: &str, slot: u32) -> PathBuf {
+        self.host(host).join(format!("master.{slot}.sock"))
+    }
+
+    /// A link to the leader's socket, on its own host.
     pub fn master_socket(&self, host: &str) -> PathBuf {
         self.host(host).join("master.sock")
     }

@@ -80,9 +80,21 @@ pub fn read_with<T>(stream: &mut impl Read, limit: usize, decoder: Decoder<T>) -
 
 /// Like [`read_with`]. Dropping the future loses the stream's place.
 pub async fn receive<T>(stream: &mut (impl AsyncRead + Unpin), limit: usize, decoder: Decoder<T>) -> io::Result<T> {
+    let length = receive_length(stream, limit).await?;
+    receive_body(stream, length, decoder).await
+}
+
+pub async fn receive_length(stream: &mut (impl AsyncRead + Unpin), limit: usize) -> io::Result<usize> {
     let mut header = [0; HEADER_BYTES];
     stream.read_exact(&mut header).await?;
-    let length = body_length(header, limit)?;
+    body_length(header, limit)
+}
+
+pub async fn receive_body<T>(
+    stream: &mut (impl AsyncRead + Unpin),
+    length: usize,
+    decoder: Decoder<T>,
+) -> io::Result<T> {
     let mut body = body_buffer(length);
     stream.take(length as u64).read_to_end(&mut body).await?;
     decoder(whole(&body, length)?)

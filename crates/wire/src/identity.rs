@@ -2,28 +2,55 @@
 
 use std::fs;
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use model::credential::SHARED;
+use model::{Name, Span, Timestamp};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, PKCS_ED25519,
+    PublicKeyData,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer, ServerName};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::version::TLS13;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use serde::{Deserialize, Serialize};
+use tokio_rustls::TlsConnector;
 
 use crate::Cell;
+use crate::link::Greeting;
 use crate::manifest::{at, replace};
 
 const MASTER: &str = "master.gridmill";
-const AUTHORITY_CERTIFICATE: &str = "authority.pem";
-const AUTHORITY_KEY: &str = "authority.key";
+pub const AUTHORITY_CERTIFICATE: &str = "authority.pem";
+pub const AUTHORITY_KEY: &str = "private/authority.key";
+/// How long a joined host may be switched off without having to join again.
+const VALIDITY: Span = Span::from_seconds(396 * 86_400);
+const RENEWAL: Span = Span::from_seconds(30 * 86_400);
+const ED25519_KEY_BYTES: usize = 32;
 
 /// Whoever can read the authority's key is trusted with the whole cell.
 pub struct Authority {
-    roots: Arc<RootCertStore>,
+    certificate: String,
     issuer: Issuer<'static, KeyPair>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HostCertificate {
+    pub serial: u64,
+    pub pem: String,
+    pub renew_after: Timestamp,
+}
+
+/// All that a host needs to call the master.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct HostIdentity {
+    pub host: Name,
+    pub key: String,
+    pub certificate: HostCertificate,
+    pub authority: String,
 }
 
 #[allow(deprecated, reason = "ring builds with a C compiler alone; it lacks only post-quantum key exchange")]
@@ -38,72 +65,157 @@ fn authority_params() -> CertificateParams {
     params
 }
 
-fn certified_name(host: &str) -> String {
-    format!("{host}.host.gridmill")
+fn certified_name(host: &str, serial: u64) -> String {
+    format!("s{serial:x}.{host}.host.gridmill")
 }
 
 pub fn master_name() -> io::Result<ServerName<'static>> {
     ServerName::try_from(MASTER).map_err(io::Error::other)
 }
 
-/// Whether a certificate, which TLS has traced to the authority, is that of `host`.
-pub fn certifies(certificate: &CertificateDer, host: &str) -> bool {
-    let (Ok(parsed), Ok(name)) = (ParsedCertificate::try_from(certificate), ServerName::try_from(certified_name(host)))
-    else {
-        return false;
-    };
-    crate::cell::short_host_name(host) == host && rustls::client::verify_server_name(&parsed, &name).is_ok()
+/// The public key in a certificate that TLS has traced to the authority, if it is this host's and has this serial.
+pub fn certified_key(certificate: &CertificateDer, host: &str, serial: u64) -> Option<Vec<u8>> {
+    let parsed =
+        ParsedCertificate::try_from(certificate).ok().filter(|_| crate::cell::short_host_name(host) == host)?;
+    rustls::client::verify_server_name(&parsed, &ServerName::try_from(certified_name(host, serial)).ok()?).ok()?;
+    // The authority certifies Ed25519 keys alone, whose description ends with the key.
+    parsed.subject_public_key_info().last_chunk::<ED25519_KEY_BYTES>().map(Vec::from)
+}
+
+/// The serial of a joined host's certificates follows from its key, so that a renewal keeps it.
+pub fn serial_of(public_key: &[u8]) -> u64 {
+    let hash = ring::digest::digest(&ring::digest::SHA256, public_key);
+    hash.as_ref()[..8].iter().fold(0, |serial, &byte| serial << 8 | u64::from(byte)).max(SHARED + 1)
+}
+
+/// The private key as PEM, and the public one.
+pub fn new_key() -> io::Result<(String, Vec<u8>)> {
+    let key = KeyPair::generate_for(&PKCS_ED25519).map_err(io::Error::other)?;
+    Ok((key.serialize_pem(), key.public_key_raw().into()))
+}
+
+struct PublicKey<'a>(&'a [u8]);
+
+impl PublicKeyData for PublicKey<'_> {
+    fn der_bytes(&self) -> &[u8] {
+        self.0
+    }
+
+    fn algorithm(&self) -> &'static rcgen::SignatureAlgorithm {
+        &PKCS_ED25519
+    }
+}
+
+fn certificate(pem: &str) -> io::Result<CertificateDer<'static>> {
+    CertificateDer::from_pem_slice(pem.as_bytes()).map_err(io::Error::other)
+}
+
+fn private_key(pem: &str) -> io::Result<PrivateKeyDer<'static>> {
+    Ok(PrivatePkcs8KeyDer::from_pem_slice(pem.as_bytes()).map_err(io::Error::other)?.into())
+}
+
+fn roots(pem: &str) -> io::Result<Arc<RootCertStore>> {
+    let mut roots = RootCertStore::empty();
+    roots.add(certificate(pem)?).map_err(io::Error::other)?;
+    Ok(Arc::new(roots))
 }
 
 impl Authority {
     pub fn create(cell: &Cell) -> io::Result<()> {
         let key = KeyPair::generate_for(&PKCS_ED25519).map_err(io::Error::other)?;
         let certificate = authority_params().self_signed(&key).map_err(io::Error::other)?;
-        replace(&cell.private().join(AUTHORITY_KEY), key.serialize_pem().as_bytes(), 0o600)?;
+        replace(&cell.root().join(AUTHORITY_KEY), key.serialize_pem().as_bytes(), 0o600)?;
         replace(&cell.root().join(AUTHORITY_CERTIFICATE), certificate.pem().as_bytes(), 0o644)
     }
 
     pub fn load(cell: &Cell) -> io::Result<Self> {
-        let (key_path, certificate_path) =
-            (cell.private().join(AUTHORITY_KEY), cell.root().join(AUTHORITY_CERTIFICATE));
+        let (key_path, path) = (cell.root().join(AUTHORITY_KEY), cell.root().join(AUTHORITY_CERTIFICATE));
         let key = fs::read_to_string(&key_path)
             .and_then(|pem| KeyPair::from_pem(&pem).map_err(io::Error::other))
             .map_err(|error| at(&key_path, error))?;
-        let certificate = CertificateDer::from_pem_file(&certificate_path)
-            .map_err(|error| at(&certificate_path, io::Error::other(error)))?;
-        let mut roots = RootCertStore::empty();
-        roots.add(certificate).map_err(io::Error::other)?;
-        Ok(Self { roots: Arc::new(roots), issuer: Issuer::new(authority_params(), key) })
+        let certificate = fs::read_to_string(&path).map_err(|error| at(&path, error))?;
+        Ok(Self { certificate, issuer: Issuer::new(authority_params(), key) })
     }
 
-    /// The key is made for this process, and never written down.
-    fn issue(
-        &self,
-        name: String,
-        purpose: ExtendedKeyUsagePurpose,
-    ) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), rcgen::Error> {
-        let (key, mut params) = (KeyPair::generate_for(&PKCS_ED25519)?, CertificateParams::new([name])?);
+    /// Without an end, it is for a key that never leaves memory, or whose use the cluster limits itself.
+    fn sign(&self, name: String, key: &[u8], end: Option<Timestamp>) -> io::Result<String> {
+        let is_master = name == MASTER;
+        let mut params = CertificateParams::new([name]).map_err(io::Error::other)?;
+        let purpose = if is_master { ExtendedKeyUsagePurpose::ServerAuth } else { ExtendedKeyUsagePurpose::ClientAuth };
         params.extended_key_usages.push(purpose);
-        Ok((vec![params.signed_by(&key, &self.issuer)?.into()], PrivatePkcs8KeyDer::from(key.serialize_der()).into()))
+        if let Some(end) = end {
+            params.not_after = rcgen::date_time_ymd(1970, 1, 1) + (end - Timestamp(0)).duration();
+        }
+        Ok(params.signed_by(&PublicKey(key), &self.issuer).map_err(io::Error::other)?.pem())
+    }
+
+    /// For a key that a joined host keeps on its disk.
+    pub fn certify(&self, host: &str, key: &[u8], now: Timestamp) -> io::Result<HostCertificate> {
+        if key.len() != ED25519_KEY_BYTES {
+            return Err(io::Error::other("the key is not an Ed25519 key"));
+        }
+        let serial = serial_of(key);
+        let pem = self.sign(certified_name(host, serial), key, Some(now + VALIDITY))?;
+        Ok(HostCertificate { serial, pem, renew_after: now + RENEWAL })
+    }
+
+    /// With a new key.
+    pub fn identity(&self, host: &str, serial: u64) -> io::Result<HostIdentity> {
+        let (key, public) = new_key()?;
+        let pem = self.sign(certified_name(host, serial), &public, None)?;
+        let certificate = HostCertificate { serial, pem, renew_after: Timestamp(i64::MAX) };
+        Ok(HostIdentity { host: host.into(), key, certificate, authority: self.certificate.clone() })
     }
 
     pub fn master_tls(&self) -> io::Result<ServerConfig> {
-        let (chain, key) = self.issue(MASTER.into(), ExtendedKeyUsagePurpose::ServerAuth).map_err(io::Error::other)?;
-        let hosts = WebPkiClientVerifier::builder_with_provider(self.roots.clone(), provider())
-            .build()
-            .map_err(io::Error::other)?;
-        let builder = ServerConfig::builder_with_provider(provider())
-            .with_protocol_versions(&[&TLS13])
-            .map_err(io::Error::other)?;
-        builder.with_client_cert_verifier(hosts).with_single_cert(chain, key).map_err(io::Error::other)
+        let (key, public) = new_key()?;
+        let chain = vec![certificate(&self.sign(MASTER.into(), &public, None)?)?];
+        let hosts = WebPkiClientVerifier::builder_with_provider(roots(&self.certificate)?, provider()).build();
+        let builder = ServerConfig::builder_with_provider(provider()).with_protocol_versions(&[&TLS13]);
+        let builder = builder.map_err(io::Error::other)?.with_client_cert_verifier(hosts.map_err(io::Error::other)?);
+        let mut config = builder.with_single_cert(chain, private_key(&key)?).map_err(io::Error::other)?;
+        // A resumed session would outlast its certificate.
+        config.send_tls13_tickets = 0;
+        Ok(config)
+    }
+}
+
+impl HostIdentity {
+    fn path(cell: &Cell) -> PathBuf {
+        cell.private().join("host.json")
     }
 
-    pub fn host_tls(&self, host: &str) -> io::Result<ClientConfig> {
-        let (chain, key) =
-            self.issue(certified_name(host), ExtendedKeyUsagePurpose::ClientAuth).map_err(io::Error::other)?;
-        let builder = ClientConfig::builder_with_provider(provider())
-            .with_protocol_versions(&[&TLS13])
-            .map_err(io::Error::other)?;
-        builder.with_root_certificates(self.roots.clone()).with_client_auth_cert(chain, key).map_err(io::Error::other)
+    /// What the host got when it joined, or else one made now from the authority's key in the shared cell.
+    pub fn of(cell: &Cell, host: &str) -> io::Result<Self> {
+        let path = Self::path(cell);
+        let own: Self = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Authority::load(cell)?.identity(host, SHARED);
+            }
+            read => read.and_then(|text| Ok(serde_json::from_slice(&text)?)).map_err(|error| at(&path, error))?,
+        };
+        if own.host != host {
+            return Err(at(&path, io::Error::other(format!("it is for {}, and this host is {host}", own.host))));
+        }
+        Ok(own)
+    }
+
+    pub fn has_joined(&self) -> bool {
+        self.certificate.serial != SHARED
+    }
+
+    pub fn save(&self, cell: &Cell) -> io::Result<()> {
+        replace(&Self::path(cell), &serde_json::to_vec_pretty(self)?, 0o600)
+    }
+
+    pub fn greeting(&self) -> Greeting {
+        Greeting { host: self.host.clone(), serial: self.certificate.serial, joins_with: None }
+    }
+
+    pub fn tls(&self) -> io::Result<TlsConnector> {
+        let builder = ClientConfig::builder_with_provider(provider()).with_protocol_versions(&[&TLS13]);
+        let builder = builder.map_err(io::Error::other)?.with_root_certificates(roots(&self.authority)?);
+        let config = builder.with_client_auth_cert(vec![certificate(&self.certificate.pem)?], private_key(&self.key)?);
+        Ok(Arc::new(config.map_err(io::Error::other)?).into())
     }
 }

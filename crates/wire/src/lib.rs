@@ -5,9 +5,13 @@ pub mod cell;
 pub mod decoders;
 pub mod frame;
 pub mod identity;
+pub mod join;
 pub mod link;
 pub mod local;
 pub mod manifest;
+pub mod relay;
+pub mod uplink;
+mod users;
 
 pub use cell::Cell;
 

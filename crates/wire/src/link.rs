@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use model::Name;
 use model::api::{Request, Response};
+use model::config::UserLimits;
 use model::exec::{Order, Report};
 use model::job::Owner;
 use nix::sys::socket::{setsockopt, sockopt};
@@ -15,12 +16,15 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
+use crate::identity::HostCertificate;
 use crate::manifest::Manifest;
 use crate::{frame, identity};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 /// A link whose data has gone unacknowledged for this long is given up, and made anew.
 const DEAD_LINK_MS: u32 = 30_000;
+/// A peer that takes nothing for this long is cut off, so that what waits for it stays bounded.
+const STALL_TIME: Duration = Duration::from_secs(60);
 /// Messages that are waiting are sent together, up to about this much.
 const WRITE_BYTES: usize = 64 << 10;
 
@@ -34,18 +38,41 @@ pub enum Upstream {
         request: Request,
     },
     ClientGone(u64),
+    /// Asks for a later certificate for the link's key.
+    Renew,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Downstream {
+    /// The master leads, and accepts the host. It is sent again when something in it changes.
+    Welcome(Arc<Welcome>),
+    /// The master does not lead, for this reason. The link stays, for the day that it does.
+    Waiting(String),
+    Refused(String),
+    Certificate(HostCertificate),
     Order(Order),
-    Response { client: u64, response: Response },
+    Response {
+        client: u64,
+        response: Response,
+    },
 }
 
-/// The first frame on a link.
-#[derive(Serialize, Deserialize)]
-struct Greeting {
-    host: Name,
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Welcome {
+    /// Rises with each change of leader.
+    pub epoch: u64,
+    /// For hosts that do not share the cell's directory.
+    pub manifest: Manifest,
+    pub limits: UserLimits,
+}
+
+/// The first frame on a link. The certificate must bear out the host and the serial.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    pub host: Name,
+    pub serial: u64,
+    /// The public key that an invited host wants certified.
+    pub joins_with: Option<Vec<u8>>,
 }
 
 /// A message that can be queued for a peer.
@@ -107,21 +134,23 @@ impl<T> Outbox<T> {
 }
 
 impl<T: Message> Outgoing<T> {
-    /// Writes messages until the outbox is closed. `seen` is shown each one first.
-    pub async fn write_to(
+    /// Writes messages until the outbox is closed. `seen` is shown each one first, and what it returns is kept
+    /// until that one has been written.
+    pub async fn write_to<Guard>(
         mut self,
         stream: &mut (impl AsyncWrite + Unpin),
-        mut seen: impl FnMut(&T),
+        mut seen: impl FnMut(&T) -> Guard,
     ) -> io::Result<()> {
         let mut is_open = true;
         while is_open {
-            let (mut buffer, mut next) = (Vec::with_capacity(1024), Some(self.0.recv().await.flatten()));
+            let mut next = Some(self.0.recv().await.flatten());
+            let (mut buffer, mut guards) = (Vec::with_capacity(1024), Vec::new());
             while let Some(message) = next {
                 let Some(message) = message else {
                     is_open = false;
                     break;
                 };
-                seen(&message);
+                guards.push(seen(&message));
                 if message.is_large() {
                     buffer = tokio::task::spawn_blocking(move || frame::encode(&message, &mut buffer).map(|()| buffer))
                         .await??;
@@ -130,8 +159,10 @@ impl<T: Message> Outgoing<T> {
                 }
                 next = if buffer.len() < WRITE_BYTES { self.0.try_recv().ok() } else { None };
             }
-            stream.write_all(&buffer).await?;
-            stream.flush().await?;
+            for piece in buffer.chunks(16 * WRITE_BYTES) {
+                tokio::time::timeout(STALL_TIME, stream.write_all(piece)).await??;
+            }
+            tokio::time::timeout(STALL_TIME, stream.flush()).await??;
         }
         Ok(())
     }
@@ -144,27 +175,37 @@ fn tune(stream: &TcpStream) -> io::Result<()> {
     Ok(setsockopt(stream, sockopt::TcpUserTimeout, &DEAD_LINK_MS)?)
 }
 
-pub async fn connect(manifest: &Manifest, tls: &TlsConnector, host: &Name) -> io::Result<client::TlsStream<TcpStream>> {
+pub type HostStream = client::TlsStream<TcpStream>;
+
+pub async fn connect(
+    (address, port): &(String, u16),
+    tls: &TlsConnector,
+    greeting: &Greeting,
+) -> io::Result<HostStream> {
     let handshake = async {
-        let stream = TcpStream::connect((manifest.address.as_str(), manifest.port)).await?;
+        let stream = TcpStream::connect((address.as_str(), *port)).await?;
         tune(&stream)?;
         let mut stream = tls.connect(identity::master_name()?, stream).await?;
-        stream.write_all(&frame::to_vec(&Greeting { host: host.clone() })?).await?;
+        stream.write_all(&frame::to_vec(greeting)?).await?;
         stream.flush().await?;
         Ok(stream)
     };
     tokio::time::timeout(HANDSHAKE_TIME, handshake).await?
 }
 
-/// Returns the host's name, once its certificate has borne it out.
-pub async fn accept(stream: TcpStream, tls: &TlsAcceptor) -> io::Result<(Name, server::TlsStream<TcpStream>)> {
+/// Returns the host's greeting and its public key, once its certificate has borne them out.
+pub async fn accept(
+    stream: TcpStream,
+    tls: &TlsAcceptor,
+) -> io::Result<(Greeting, Vec<u8>, server::TlsStream<TcpStream>)> {
     let handshake = async {
         tune(&stream)?;
         let mut stream = tls.accept(stream).await?;
-        let Greeting { host } = frame::receive(&mut stream, 4096, frame::decode).await?;
-        match stream.get_ref().1.peer_certificates() {
-            Some([certificate, ..]) if identity::certifies(certificate, &host) => Ok((host, stream)),
-            _ => Err(io::Error::other(format!("its certificate is not that of {host:?}"))),
+        let greeting: Greeting = frame::receive(&mut stream, 4096, frame::decode).await?;
+        let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        match certificate.and_then(|it| identity::certified_key(it, &greeting.host, greeting.serial)) {
+            Some(key) => Ok((greeting, key, stream)),
+            None => Err(io::Error::other(format!("its certificate is not that of {:?}", greeting.host))),
         }
     };
     tokio::time::timeout(HANDSHAKE_TIME, handshake).await?

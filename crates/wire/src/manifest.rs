@@ -3,31 +3,41 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::net::IpAddr;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use model::Name;
+use model::api::MasterAddress;
 use serde::{Deserialize, Serialize};
 
 use crate::Cell;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     /// Random. It keeps this cell's cgroups apart from those of others on the same machine.
     pub id: Name,
-    /// The master's name as a host of the cluster.
+    /// The first master's name as a host of the cluster.
     pub master: Name,
     /// The name or address at which other hosts reach it.
     pub address: String,
     pub listen: IpAddr,
     /// 0 until the master has first picked one.
     pub port: u16,
-    /// The SQLite file, where it is not in the cell's own directory.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub store: Option<std::path::PathBuf>,
+    /// Whether the store is one on which masters can stand by.
+    #[serde(default)]
+    pub failover: bool,
+    /// The masters besides the first. Any of them may be the one that leads.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub standbys: Vec<MasterAddress>,
 }
 
 impl Manifest {
+    /// The address and port of every master that has one yet.
+    pub fn endpoints(&self) -> std::collections::BTreeSet<(String, u16)> {
+        let standbys = self.standbys.iter().map(|master| (master.address.clone(), master.port));
+        standbys.chain([(self.address.clone(), self.port)]).filter(|&(_, port)| port != 0).collect()
+    }
+
     pub fn read(cell: &Cell) -> io::Result<Self> {
         let path = cell.manifest();
         let text = fs::read(&path).map_err(|error| match error.kind() {
@@ -54,13 +64,24 @@ pub fn at(path: &Path, error: io::Error) -> io::Error {
 pub fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
     let draft = path.with_extension(format!("new.{}", std::process::id()));
     let write = || {
-        let mut file = File::create(&draft)?;
+        // Made narrow, since whoever opens it now could read a secret later.
+        let mut file = File::options().write(true).create(true).truncate(true).mode(mode).open(&draft)?;
         file.set_permissions(fs::Permissions::from_mode(mode))?;
         file.write_all(contents)?;
         file.sync_all()?;
         fs::rename(&draft, path)
     };
     write().map_err(|error| at(path, error))
+}
+
+/// Makes `path` a symbolic link to `target`, with no moment at which it is missing.
+pub fn link(target: &Path, path: &Path) -> io::Result<()> {
+    if path.read_link().is_ok_and(|old| old == target) {
+        return Ok(());
+    }
+    let draft = path.with_extension(std::process::id().to_string());
+    std::os::unix::fs::symlink(target, &draft)?;
+    fs::rename(draft, path)
 }
 
 /// Makes a directory and those above it, with a mode that the umask does not narrow.
@@ -78,7 +99,6 @@ pub fn make_directory(path: &Path, mode: u32) -> io::Result<()> {
 
 /// Makes this process the only one of its kind, for as long as it keeps the file. The file holds its pid.
 pub fn lock(path: &Path, daemon: &str) -> io::Result<File> {
-    use std::os::unix::fs::OpenOptionsExt;
     // Anyone who can open a file can lock it, and so keep the daemon from starting.
     let mut file = File::options()
         .create(true)
@@ -88,9 +108,10 @@ pub fn lock(path: &Path, daemon: &str) -> io::Result<File> {
         .open(path)
         .map_err(|error| at(path, error))?;
     file.try_lock().map_err(|error| match error {
-        fs::TryLockError::WouldBlock => {
-            io::Error::other(format!("another {daemon} is running: it holds {}", path.display()))
-        }
+        fs::TryLockError::WouldBlock => io::Error::new(
+            io::ErrorKind::ResourceBusy,
+            format!("another {daemon} is running: it holds {}", path.display()),
+        ),
         fs::TryLockError::Error(error) => at(path, error),
     })?;
     // A full disk must not keep a daemon down.
@@ -106,7 +127,11 @@ pub fn lock_holder(path: &Path) -> Option<i32> {
 
 /// Sixteen random hexadecimal digits.
 pub fn random_id() -> io::Result<Name> {
+    Ok(format!("{:016x}", random_number()?).into())
+}
+
+pub fn random_number() -> io::Result<u64> {
     let bytes = ring::rand::generate::<[u8; 8]>(&ring::rand::SystemRandom::new())
         .map_err(|_| io::Error::other("no random numbers"))?;
-    Ok(format!("{:016x}", u64::from_le_bytes(bytes.expose())).into())
+    Ok(u64::from_le_bytes(bytes.expose()))
 }

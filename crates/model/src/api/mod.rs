@@ -2,6 +2,7 @@
 
 mod control;
 mod history;
+mod hosts;
 mod refusal;
 mod status;
 
@@ -11,11 +12,13 @@ use serde::{Deserialize, Serialize};
 
 pub use control::*;
 pub use history::*;
+pub use hosts::*;
 pub use refusal::*;
 pub use status::*;
 
 use crate::accounting::{ExitStatus, Failure, Record};
 use crate::config::{Config, Edit};
+use crate::credential::{Credential, Role};
 use crate::job::{HoldKinds, JobSpec, Owner, Payload};
 use crate::reason::{Fit, Vacancy};
 use crate::reservation::{Reservation, ReservationSpec};
@@ -81,6 +84,12 @@ pub enum Request {
     },
     /// Answered by [`Reply::Done`].
     Administer(Administration),
+    /// Takes a host out of the cluster for good. One that is alive needs `force`.
+    Retire {
+        host: Name,
+        force: bool,
+    },
+    Credentials,
     /// With `verify_only`, nothing is booked and the reply has id 0.
     Reserve {
         spec: Box<ReservationSpec>,
@@ -117,6 +126,8 @@ pub enum Reply {
         version: u64,
         config: Arc<Config>,
     },
+    Retire(Retirement),
+    Credentials(Vec<(Name, Credential)>),
     Reserve(Arc<Reservation>),
     Reservations(Vec<Arc<Reservation>>),
     Quotas(Vec<QuotaUse>),
@@ -182,6 +193,16 @@ pub enum Administration {
         kill_jobs: bool,
     },
     StopMaster,
+    /// Accepts the certificate with this serial for one joining, and no longer any other of that host's.
+    Invite {
+        host: Name,
+        serial: u64,
+        role: Role,
+        until: Timestamp,
+    },
+    Revoke(Name),
+    /// Accepts again the certificates that the host makes from the cell's shared directory.
+    Readmit(Name),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

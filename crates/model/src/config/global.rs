@@ -8,7 +8,14 @@ use super::rules::{a_second_or_more, parameters};
 use super::{Attribute, Field, Hook, Kind, Record, ShellStartMode, record, words, written};
 use crate::{Name, Setting, Span, Spelled};
 
-const MASTER_PARAMETERS: &[&str] = &["FORBID_RESCHEDULE", "FORBID_APPERROR", "ENABLE_FORCED_QDEL"];
+const MASTER_PARAMETERS: &[&str] = &[
+    "FORBID_RESCHEDULE",
+    "FORBID_APPERROR",
+    "ENABLE_FORCED_QDEL",
+    super::MAX_USER_CONNECTIONS,
+    super::MAX_USER_REQUEST_RATE,
+    super::KEEP_HISTORY_DAYS,
+];
 
 pub const NOTIFY_KILL: &str = "NOTIFY_KILL";
 pub const NOTIFY_SUSPEND: &str = "NOTIFY_SUSP";

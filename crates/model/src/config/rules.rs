@@ -108,6 +108,12 @@ pub fn parameters(list: &str) -> Result<(), Problem> {
             limit if EXECD_PARAMETERS.contains(&limit) => {
                 ValueType::Memory.parse_amount(&value).map(drop).map_err(|error| error.to_string())
             }
+            super::MAX_USER_CONNECTIONS | super::MAX_USER_REQUEST_RATE => {
+                require(value.parse().is_ok_and(|limit: u32| limit >= 10), || format!("\"{value}\" is not 10 or more"))
+            }
+            super::KEEP_HISTORY_DAYS => require(value.parse().is_ok_and(|days: f64| days > 0.0), || {
+                format!("\"{value}\" is not a number of days above 0; leave it out to keep everything")
+            }),
             "ACCOUNTING" | "FORBID_RESCHEDULE" | "FORBID_APPERROR" | "ENABLE_FORCED_QDEL" if !value.is_empty() => {
                 bool::read(&value).map(drop)
             }

@@ -56,7 +56,11 @@ impl Disk {
                 }
                 Change::Counters(counters) => self.rest.counters = counters,
                 Change::Receipt(receipt) => self.rest.receipts.push(receipt),
-                Change::Payload(..) | Change::Event(_) | Change::Reservation(..) | Change::ShareUsage(_) => {}
+                Change::Payload(..)
+                | Change::Credential(..)
+                | Change::Event(_)
+                | Change::Reservation(..)
+                | Change::ShareUsage(_) => {}
             }
         }
     }

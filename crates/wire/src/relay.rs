@@ -4,8 +4,11 @@ use std::collections::HashMap;
 
 use model::Name;
 use model::api::{Refusal, Response};
-use wire::agent::ClientEvent;
-use wire::link::{Outbox, Upstream};
+use model::exec::Order;
+
+use crate::agent::ClientEvent;
+use crate::link::{Downstream, Outbox, Upstream};
+use crate::uplink::LinkEvent;
 
 pub struct Relay {
     host: Name,
@@ -21,6 +24,18 @@ impl Relay {
 
     pub fn link(&self) -> Option<&Outbox<Upstream>> {
         self.link.as_ref().ok()
+    }
+
+    /// Returns what is for an execd.
+    pub fn follow(&mut self, event: LinkEvent) -> Option<Order> {
+        match event {
+            LinkEvent::Linked(link) => self.set_link(Ok(link)),
+            LinkEvent::Unlinked(problem) => self.set_link(Err(problem)),
+            LinkEvent::Message(Downstream::Response { client, response }) => self.pass_down(client, response),
+            LinkEvent::Message(Downstream::Order(order)) => return Some(order),
+            LinkEvent::Message(_) => {}
+        }
+        None
     }
 
     /// Clients of the old link are cut off, so that they ask again or watch anew.
@@ -47,7 +62,7 @@ impl Relay {
         }
     }
 
-    pub fn pass_down(&self, client: u64, response: Response) {
+    fn pass_down(&self, client: u64, response: Response) {
         if let Some(client) = self.clients.get(&client) {
             client.send(response);
         }

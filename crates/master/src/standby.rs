@@ -1,0 +1,65 @@
+//! A master that does not lead. It keeps hosts' links waiting, and passes its own clients on to the leader, if any.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+
+use model::api::{Refusal, Response};
+use model::credential::SHARED;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use wire::agent::ClientEvent;
+use wire::link::Downstream;
+use wire::relay::Relay;
+use wire::uplink::Uplink;
+
+use crate::Master;
+use crate::owner::Event;
+use crate::route::Link;
+use crate::tenure::Election;
+
+/// Returns the links that wait, once the master is elected; or nothing, if it is told to stop.
+pub fn wait(master: &Master, inbox: &Receiver<Event>, mut why: String) -> Option<(Box<Election>, Vec<Arc<Link>>)> {
+    let (mut relay, mut uplink) = (Relay::new(master.place.own.host.clone()), JoinSet::new());
+    let mut waiting = BTreeMap::<u64, Arc<Link>>::new();
+    loop {
+        match inbox.recv().ok()? {
+            Event::Elected(election) => {
+                relay.set_link(Err(why));
+                return Some((election, waiting.into_values().collect()));
+            }
+            Event::NotLeading(cause) if cause != why => {
+                tracing::warn!("not leading: {cause}");
+                waiting.values().for_each(|link| link.outbox.send(Downstream::Waiting(cause.clone())));
+                why = cause;
+                if uplink.is_empty() {
+                    call_leader(master, &mut uplink);
+                }
+            }
+            Event::Linked(link) => {
+                link.outbox.send(Downstream::Waiting(why.clone()));
+                waiting.insert(link.id, link);
+            }
+            Event::LinkLost(link) => drop(waiting.remove(&link.id)),
+            Event::Leader(event) => drop(relay.follow(event)),
+            Event::Client(ClientEvent::Request { outbox, .. }) if relay.link().is_none() => {
+                outbox.send(Response::Refusal(Refusal::Unavailable(why.clone())))
+            }
+            Event::Client(event) => relay.pass_up(event),
+            Event::Stop => return None,
+            _ => {}
+        }
+    }
+}
+
+fn call_leader(master: &Master, tasks: &mut JoinSet<()>) {
+    let (place, events) = (&master.place, master.events.clone());
+    match master.authority.identity(&place.own.host, SHARED) {
+        Ok(identity) => {
+            let (cell, identity, limits) = (place.cell.clone(), watch::Sender::new(identity), master.limits.clone());
+            let sink = move |event| drop(events.send(Event::Leader(event)));
+            tasks.spawn_on(Uplink { cell, identity, limits, sink }.maintain(), &master.runtime);
+        }
+        Err(error) => tracing::warn!("cannot call the leader: {error}"),
+    }
+}

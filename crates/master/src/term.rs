@@ -1,0 +1,93 @@
+//! One term of leading: from loading the store until the lease ends, a commit fails or the master is told to stop.
+//!
+//! When a term ends, the cluster in memory may be ahead of the store. It is dropped, just as in a crash.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
+
+use anyhow::Context;
+use cluster::{Cluster, Setup};
+use store::Store;
+
+use crate::commit::{self, Services};
+use crate::owner::{Ending, Event, Owner};
+use crate::route::Link;
+use crate::tenure::Election;
+use crate::{Master, ledger, lookup, mail, standby, verify};
+
+/// How many batches may wait for the disk before the cluster waits too.
+const BATCHES_IN_FLIGHT: usize = 256;
+
+/// Stands by and leads in turn, until it is told to stop.
+pub fn alternate(master: &Arc<Master>, inbox: &Receiver<Event>) -> anyhow::Result<()> {
+    let mut why = "it has only just started".to_owned();
+    while let Some((election, links)) = standby::wait(master, inbox, why) {
+        let lease = election.writer.lease().clone();
+        let ending = lead(master, inbox, *election, &links);
+        why = match ending {
+            Ok(Ending::Stop) => break,
+            Ok(Ending::Deposed(why)) => why,
+            Err(error) if matches!(error.downcast_ref(), None | Some(store::Error::Damaged(_))) => return Err(error),
+            Err(error) => format!("it cannot use its store: {error:#}"),
+        };
+        lease.end();
+        links.iter().for_each(|link| link.outbox.close());
+        tracing::error!("no longer leading: {why}");
+    }
+    Ok(())
+}
+
+fn lead(
+    master: &Arc<Master>,
+    inbox: &Receiver<Event>,
+    election: Election,
+    links: &[Arc<Link>],
+) -> anyhow::Result<Ending> {
+    let Election { mut writer, location, manifest } = election;
+    let snapshot = writer.store().load().context("cannot load the store")?;
+    tracing::info!(
+        "leading in epoch {}, with {} jobs, {} running tasks and {} hosts",
+        writer.epoch(),
+        snapshot.jobs.len(),
+        snapshot.runs.len(),
+        snapshot.hosts.len()
+    );
+    let (cell, dialects) = (&master.place.cell, master.dialects);
+    let host = master.place.own.host.clone();
+    let setup = Setup { master_host: host, version: wire::VERSION.into(), zone: cluster::TimeZone::system() };
+    let cluster = Cluster::restore(snapshot, setup, wire::now());
+    master.config.send_replace(cluster.config().clone());
+    let services = Services {
+        lookups: lookup::Lookups::new(master.runtime.clone(), location.clone()),
+        ledger: ledger::start(cell, Store::open(&location)?, dialects, master.config.subscribe())?,
+        mailer: mail::Mailer::new(master.runtime.clone()),
+        events: master.events.clone(),
+        config: master.config.subscribe(),
+    };
+    let verifier = verify::Verifier {
+        submission: (dialects.verifier)(cell),
+        alteration: dialects.check_alteration,
+        store: location,
+        events: master.events.clone(),
+    };
+    let mut owner = Owner::new(master.clone(), cluster, verifier, (writer.epoch(), manifest));
+    links.iter().for_each(|link| owner.admit(link.clone()));
+    let (parcels, pending) = mpsc::sync_channel(BATCHES_IN_FLIGHT);
+    let ending = std::thread::scope(|scope| {
+        let committer = std::thread::Builder::new().name("commit".into());
+        let committer = committer.spawn_scoped(scope, || commit::run(&mut writer, pending, &services))?;
+        let ending = owner.serve(inbox, parcels);
+        let committed = committer.join().ok().context("the commit thread has failed")?;
+        anyhow::Ok(match (ending, committed) {
+            (Ending::Deposed(_), Err(error)) => Ending::Deposed(format!("it cannot use its store: {error}")),
+            (ending, _) => ending,
+        })
+    });
+    if matches!(ending, Ok(Ending::Stop)) {
+        // Freeing a million jobs one by one would only delay the exit.
+        std::mem::forget(owner);
+    } else {
+        owner.close_connections();
+    }
+    ending
+}

@@ -1,0 +1,32 @@
+//! Which of a host's certificates the cluster accepts.
+//!
+//! A certificate names a host and a serial. Hosts that share the cell's directory make their own, with the serial
+//! [`SHARED`], and have no credential until they are revoked.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Timestamp;
+
+pub const SHARED: u64 = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Credential {
+    /// The certificate in the invitation is good for one thing, once: to get another.
+    Invited {
+        serial: u64,
+        role: Role,
+        until: Timestamp,
+    },
+    Joined {
+        serial: u64,
+        role: Role,
+    },
+    Revoked,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// It may enrol as an execution host.
+    Execution,
+    Login,
+}

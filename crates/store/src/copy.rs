@@ -1,0 +1,159 @@
+//! Copying a whole store: to move a cell, to back it up, and to restore it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use model::Timestamp;
+use model::change::Counters;
+use serde::{Deserialize, Serialize};
+
+use crate::database::{Edit, Patience, Value, Verb, transaction};
+use crate::lease::CLOSED;
+use crate::schema::{self, Column, SINGLETONS, TABLES, Table, names};
+use crate::write::{COUNTERS, SEQUENCE};
+use crate::{Error, FORMAT, Location, Result, Store};
+
+const COPYING: Patience = Patience::For(Duration::from_secs(86_400));
+const CHUNK_ROWS: usize = 1024;
+/// Only a backup has this singleton.
+const FILES: &str = "files";
+/// How far job ids skip ahead when nothing says how many were given since the backup.
+const UNKNOWN_JOBS: u64 = 1_000_000;
+
+/// A file of the cell's directory that a backup keeps beside the store.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CellFile {
+    /// Relative to the cell.
+    pub path: String,
+    pub mode: u32,
+    pub contents: Vec<u8>,
+}
+
+/// What a restored cell goes on from.
+#[derive(Debug)]
+pub struct Continuity {
+    pub next_job: u64,
+    /// A master that loads the restored cell has a later one.
+    pub epoch: u64,
+}
+
+impl Store {
+    /// Closes the store for good, with its contents in another. Masters that run follow once `switch` has told them
+    /// where. If anything fails before that, the store is opened again.
+    pub fn relocate(from: &Location, to: &Location, switch: impl FnOnce() -> Result<()>) -> Result<()> {
+        let source = Self { database: from.open(COPYING)? };
+        let target = Self::replaceable(to, &source.seat()?.cell)?;
+        let hand_to = |holder: &str| {
+            source.database.execute("UPDATE seat SET epoch = epoch + 1, holder = $1", &[holder.into()]).map(drop)
+        };
+        hand_to(CLOSED)?;
+        let moved = source.transaction(|| source.migrate()).and_then(|()| target.replace_with(&source, |_| Ok(())));
+        moved.and_then(|_| switch()).inspect_err(|_| drop(hand_to("")))
+    }
+
+    /// Writes the store as it is at one moment, while it goes on being used. The backup is itself a SQLite store.
+    pub fn back_up(from: &Location, to: &Path, files: &[CellFile]) -> Result<()> {
+        let source = Self { database: from.open(COPYING)? };
+        if let found @ ..FORMAT = source.seat()?.format {
+            return Err(Error::Location(format!("the store has format {found}; a master brings it to {FORMAT} first")));
+        }
+        let backup = Self { database: Location::Sqlite(to.into()).create(COPYING)? };
+        backup.replace_with(&source, |backup| backup.set_singleton(FILES, &files))?;
+        // Without a log, it is one file, and can be read where it cannot be written.
+        backup.rows("PRAGMA journal_mode = DELETE", &[], |_| Ok(())).map(drop)
+    }
+
+    /// Opens a copy of a backup, which it may change, and returns the cell's files too.
+    pub fn open_backup(copy: &Path) -> Result<(Self, Vec<CellFile>)> {
+        let backup = Self::open(&Location::Sqlite(copy.into()))?;
+        backup.transaction(|| backup.migrate())?;
+        let files = backup.singleton(FILES)?;
+        backup.database.execute("DELETE FROM singletons WHERE name = $1", &[FILES.into()])?;
+        Ok((backup, files))
+    }
+
+    /// Replaces the cell's store in one transaction, which deposes its leader. No id is given a second time.
+    pub fn restore(backup: &Self, to: &Location, now: Timestamp) -> Result<Continuity> {
+        let target = Self::replaceable(to, &backup.seat()?.cell)?;
+        let mut counters: Counters = backup.singleton(COUNTERS)?;
+        // Numbers that may have been given since are passed by counting from the time, which rises faster than they do.
+        let seconds = now.seconds().unsigned_abs();
+        let sequence = backup.singleton::<u64>(SEQUENCE)?.max(seconds << 20);
+        let is_lost = target.is_empty()?;
+        if is_lost {
+            counters.last_job.0 += UNKNOWN_JOBS;
+            backup.database.execute("UPDATE seat SET epoch = epoch + $1", &[seconds.into()])?;
+        } else {
+            // Once it is closed, its counters are final.
+            target.database.execute("UPDATE seat SET epoch = epoch + 1, holder = $1", &[CLOSED.into()])?;
+        }
+        let mut replace = || {
+            let latest: Counters = if is_lost { counters } else { target.singleton(COUNTERS)? };
+            counters.last_job = counters.last_job.max(latest.last_job);
+            counters.last_reservation = counters.last_reservation.max(latest.last_reservation);
+            counters.config_version = counters.config_version.max(latest.config_version);
+            let sequence = if is_lost { sequence } else { sequence.max(target.singleton(SEQUENCE)?) };
+            let epoch = target.replace_with(backup, |target| {
+                target.set_singleton(COUNTERS, &counters)?;
+                target.set_singleton(SEQUENCE, &sequence)
+            })?;
+            Ok(Continuity { next_job: counters.last_job.0 + 1, epoch })
+        };
+        replace().inspect_err(|_| drop(target.database.execute("UPDATE seat SET holder = $1", &["".into()])))
+    }
+
+    /// A place that is empty, or holds this same cell.
+    fn replaceable(location: &Location, cell: &str) -> Result<Self> {
+        let store = Self { database: location.create(COPYING)? };
+        match store.seat() {
+            Err(Error::Empty) => Ok(store),
+            Ok(seat) if seat.cell == cell => Ok(store),
+            other => Err(Error::Occupied(other?.cell)),
+        }
+    }
+
+    /// Returns the epoch of the copy, whose seat is free.
+    fn replace_with(&self, source: &Self, finish: impl FnOnce(&Self) -> Result<()>) -> Result<u64> {
+        transaction(&*source.database, source.database.sql().begin_snapshot, || {
+            let seat = source.seat()?;
+            self.transaction(|| {
+                if self.is_empty()? {
+                    schema::create(&*self.database, &seat.cell)?;
+                }
+                self.migrate()?;
+                let epoch = self.seat()?.epoch.max(seat.epoch) + 1;
+                self.database.execute("UPDATE seat SET epoch = $1, holder = $2", &[epoch.into(), "".into()])?;
+                TABLES.iter().try_for_each(|table| self.copy_table(source, table))?;
+                finish(self).map(|()| epoch)
+            })
+        })
+    }
+
+    /// In pages by key, so that memory is bounded and neither connection waits inside a query of the other.
+    fn copy_table(&self, source: &Self, table: &'static Table) -> Result<()> {
+        self.database.script(&format!("DELETE FROM {}", table.name))?;
+        let (columns, key) = (names(table.columns()), names(table.key));
+        let blanks = (1..=table.key.len()).map(|number| format!("${number}")).collect::<Vec<_>>().join(", ");
+        let limit = if table.name == schema::BLOBS.name { 16 } else { CHUNK_ROWS };
+        let mut last = Vec::new();
+        loop {
+            let after = if last.is_empty() { String::new() } else { format!("WHERE ({key}) > ({blanks})") };
+            let sql = format!("SELECT {columns} FROM {} {after} ORDER BY {key} LIMIT {limit}", table.name);
+            let rows: Vec<Vec<Value>> = source.rows(&sql, &last, |row| {
+                let values = table.columns().enumerate().map(|(at, column)| match column {
+                    Column::Integer(_) => row.integer(at).map(Value::Integer),
+                    Column::Bytes(_) => row.bytes(at).map(|bytes| Value::Bytes(bytes.into())),
+                });
+                values.collect()
+            })?;
+            let Some(row) = rows.last() else { return Ok(()) };
+            last = row[..table.key.len()].to_vec();
+            self.database.apply(&[Edit { table, verb: Verb::Put, rows }])?;
+        }
+    }
+
+    fn set_singleton(&self, name: &str, record: &impl Serialize) -> Result<()> {
+        let rows = vec![vec![name.into(), Value::record(record)?]];
+        self.database.apply(&[Edit { table: &SINGLETONS, verb: Verb::Put, rows }])
+    }
+}

@@ -1,0 +1,146 @@
+//! The little that the store needs of a database. Queries are written once, with `$1` for the first parameter.
+
+use std::time::Duration;
+
+use model::{JobId, Timestamp};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::schema::Table;
+use crate::{Lease, Result};
+
+/// Text is stored as bytes, so that no encoding or collation of a database can refuse or reorder it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Value {
+    Integer(i64),
+    Bytes(Vec<u8>),
+}
+
+impl Value {
+    pub fn record(record: &impl Serialize) -> Result<Self> {
+        Ok(Self::Bytes(codec::encode(record)?))
+    }
+}
+
+/// Databases' integers are signed. No id that was ever given is beyond them.
+impl From<u64> for Value {
+    fn from(number: u64) -> Self {
+        Self::Integer(number.try_into().unwrap_or(i64::MAX))
+    }
+}
+
+impl From<u32> for Value {
+    fn from(number: u32) -> Self {
+        Self::Integer(number.into())
+    }
+}
+
+impl From<JobId> for Value {
+    fn from(id: JobId) -> Self {
+        id.0.into()
+    }
+}
+
+impl From<Timestamp> for Value {
+    fn from(time: Timestamp) -> Self {
+        Self::Integer(time.0)
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Bytes(text.into())
+    }
+}
+
+pub trait Row {
+    fn integer(&self, column: usize) -> Result<i64>;
+    fn bytes(&self, column: usize) -> Result<&[u8]>;
+}
+
+impl dyn Row + '_ {
+    pub fn number(&self, column: usize) -> Result<u64> {
+        Ok(self.integer(column)?.unsigned_abs())
+    }
+
+    pub fn text(&self, column: usize) -> Result<std::borrow::Cow<'_, str>> {
+        Ok(String::from_utf8_lossy(self.bytes(column)?))
+    }
+
+    pub fn record<T: DeserializeOwned>(&self, column: usize) -> Result<T> {
+        Ok(codec::decode(self.bytes(column)?)?)
+    }
+}
+
+/// Rows for one table, no two with the same key.
+pub struct Edit {
+    pub table: &'static Table,
+    pub verb: Verb,
+    pub rows: Vec<Vec<Value>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Verb {
+    /// The rows are keys alone.
+    Delete,
+    /// Replaces a row that has the same key.
+    Put,
+    /// Leaves a row that has the same key.
+    Offer,
+}
+
+/// Where the two databases spell things differently.
+pub struct Sql {
+    pub bytes: &'static str,
+    pub integer: &'static str,
+    /// Ends the definition of a table whose rows are small, and whose key is more than one integer.
+    pub clustered: &'static str,
+    pub begin_writing: &'static str,
+    /// Begins a transaction in which every query sees the same moment.
+    pub begin_snapshot: &'static str,
+    /// Yields a row if there is a table `seat`.
+    pub find_seat: &'static str,
+}
+
+/// How long to wait for a server that has stopped answering.
+#[derive(Clone)]
+pub enum Patience {
+    For(Duration),
+    While(Lease),
+}
+
+pub trait Database: Send {
+    fn sql(&self) -> &'static Sql;
+
+    fn query(&self, sql: &str, parameters: &[Value], each: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()>;
+
+    /// Returns how many rows it changed.
+    fn execute(&self, sql: &str, parameters: &[Value]) -> Result<u64>;
+
+    fn script(&self, sql: &str) -> Result<()>;
+
+    /// Within a transaction of the caller's.
+    fn apply(&self, edits: &[Edit]) -> Result<()>;
+
+    /// One durable transaction, which takes effect only while the seat has this epoch.
+    fn commit(&self, epoch: u64, edits: &[Edit]) -> Result<()>;
+
+    fn set_patience(&self, _: Patience) {}
+
+    /// Marks the connection as a leader's, for [`Self::evict`].
+    fn introduce(&self, _holder: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Ends the connections of a leader whose lease has run out, and with them any lock that it holds.
+    fn evict(&self, _holder: &str) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub fn transaction<T>(database: &dyn Database, begin: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    database.script(begin)?;
+    let result = work().and_then(|value| database.script("COMMIT").map(|()| value));
+    // The first error is the one that matters. The database may have rolled back by itself.
+    result.inspect_err(|_| drop(database.script("ROLLBACK")))
+}

@@ -1,0 +1,52 @@
+//! Bringing an older store up to today's format. `tests/golden` holds one store of each format.
+
+use crate::database::Database;
+use crate::{Error, Result, Store};
+
+/// Takes a store from one format to the next, inside the caller's transaction.
+type Migration = fn(&dyn Database) -> Result<()>;
+
+/// One is due with each change to the tables, and with each change to a record that an older reader would misread.
+const MIGRATIONS: &[Migration] = &[];
+
+pub const FORMAT: u32 = 1 + MIGRATIONS.len() as u32;
+
+impl Store {
+    /// Inside the caller's transaction, so that a store is never left between two formats.
+    pub(crate) fn migrate(&self) -> Result<()> {
+        self.migrate_by(MIGRATIONS)
+    }
+
+    fn migrate_by(&self, migrations: &[Migration]) -> Result<()> {
+        let found = self.seat()?.format;
+        let due = found.checked_sub(1).and_then(|done| migrations.get(done as usize..));
+        due.ok_or(Error::Format { found })?.iter().try_for_each(|migration| {
+            migration(&*self.database)?;
+            self.database.script("UPDATE seat SET format = format + 1")
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Location;
+
+    #[test]
+    fn migrations_run_in_order_and_all_or_none() {
+        let directory = tempfile::tempdir().unwrap();
+        let location = Location::Sqlite(directory.path().join("store"));
+        Store::create(&location, "cell", &Default::default(), Default::default()).unwrap();
+        let store = Store::open(&location).unwrap();
+        let add: Migration = |database| database.script("CREATE TABLE added (x INTEGER)");
+        let fill: Migration = |database| database.script("INSERT INTO added VALUES (7)");
+        let migrate = |more: &[Migration]| store.transaction(|| store.migrate_by(&[MIGRATIONS, more].concat()));
+        let number = |sql| store.rows(sql, &[], |row| row.number(0));
+
+        assert!(migrate(&[add, add]).is_err());
+        assert!(number("SELECT x FROM added").is_err() && store.seat().unwrap().format == FORMAT);
+        migrate(&[add, fill]).unwrap();
+        assert_eq!(number("SELECT x FROM added").unwrap(), [7]);
+        assert_eq!(number("SELECT format FROM seat").unwrap(), [u64::from(FORMAT) + 2]);
+    }
+}

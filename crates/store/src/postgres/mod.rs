@@ -1,0 +1,275 @@
+//! PostgreSQL. A commit is one round trip: its statements are sent together, one for each table, with arrays of rows.
+
+mod tls;
+mod url;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::error::Error as _;
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use futures_util::TryStreamExt;
+use futures_util::future::join_all;
+use tokio::runtime::Runtime;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Client, Statement};
+pub use url::Url;
+
+use crate::database::{Database, Edit, Patience, Row, Sql, Value, Verb};
+use crate::schema::{Column, Table, names};
+use crate::{Error, Lease, Result};
+
+/// Holds the seat's key until the transaction ends, and divides by zero if the epoch is another's.
+const FENCE: &str = "SELECT 1 / count(*) FROM (SELECT FROM seat WHERE epoch = $1 FOR KEY SHARE) AS own";
+/// Whatever the server's default, a commit is on its disk when it returns.
+const SESSION: &str = "SELECT set_config('synchronous_commit', 'on', false) \
+    WHERE current_setting('synchronous_commit') = 'off'; SET default_transaction_isolation = 'read committed'";
+/// A statement's arrays stay far below the protocol's 1 GiB.
+const STATEMENT_BYTES: usize = 16 << 20;
+
+static SQL: Sql = Sql {
+    bytes: "BYTEA",
+    integer: "BIGINT",
+    clustered: "",
+    begin_writing: "BEGIN",
+    begin_snapshot: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+    find_seat: "SELECT 1 WHERE to_regclass('seat') IS NOT NULL",
+};
+
+pub struct Postgres {
+    url: Url,
+    session: RefCell<Session>,
+    patience: RefCell<Patience>,
+    /// Only a connection that has done nothing but read single queries may be replaced unnoticed.
+    has_only_read: Cell<bool>,
+    runtime: Driver,
+}
+
+/// Carries one connection's traffic while a call waits for it.
+struct Driver(Option<Runtime>);
+
+/// Does not wait for its threads, which a name look-up may hold, and which another runtime's thread must not do.
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+struct Session {
+    client: Client,
+    prepared: HashMap<String, Statement>,
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        match (error.as_db_error(), error.source()) {
+            (Some(said), _) if *said.code() == SqlState::DIVISION_BY_ZERO => Self::Deposed,
+            // Class 57 is the server's starting or stopping.
+            (Some(said), _) if said.code().code().starts_with("57P") => Self::Unreachable(said.message().into()),
+            (Some(said), _) => Self::Postgres(format!("PostgreSQL says: {}", said.message())),
+            (None, Some(cause)) => Self::Unreachable(format!("{error}: {cause}")),
+            (None, None) => Self::Unreachable(error.to_string()),
+        }
+    }
+}
+
+impl Session {
+    async fn open(url: &Url) -> Result<Self> {
+        let (client, connection) = url.config().connect(tls::connector(url.tls())?).await?;
+        tokio::spawn(connection);
+        client.batch_execute(SESSION).await?;
+        Ok(Self { client, prepared: HashMap::new() })
+    }
+
+    async fn prepare(&mut self, sql: &str) -> Result<Statement> {
+        if !self.prepared.contains_key(sql) {
+            self.prepared.insert(sql.into(), self.client.prepare(sql).await?);
+        }
+        Ok(self.prepared[sql].clone())
+    }
+
+    async fn bind<'a>(&mut self, edits: &'a [Edit]) -> Result<Vec<Bound<'a>>> {
+        let mut bound = Vec::new();
+        for Edit { table, verb, rows } in edits {
+            let statement = self.prepare(&statement(table, *verb)).await?;
+            let mut bytes = 0;
+            let is_small = |_: &Vec<Value>, next: &Vec<Value>| {
+                bytes +=
+                    next.iter().map(|value| if let Value::Bytes(it) = value { it.len() } else { 8 }).sum::<usize>();
+                bytes < STATEMENT_BYTES || std::mem::take(&mut bytes) == 0
+            };
+            bound.extend(rows.chunk_by(is_small).map(|rows| (statement.clone(), arrays(rows))));
+        }
+        Ok(bound)
+    }
+
+    /// Futures send their statements in the order in which they are first polled.
+    async fn pipeline(&self, bound: &[Bound<'_>]) -> Result<()> {
+        let sent = bound.iter().map(|(statement, arrays)| {
+            self.client.execute_raw(statement, arrays.iter().map(|array| &**array as &dyn ToSql))
+        });
+        Ok(join_all(sent).await.into_iter().try_for_each(|result| result.map(drop))?)
+    }
+}
+
+type Bound<'a> = (Statement, Vec<Rc<dyn ToSql + 'a>>);
+
+fn statement(table: &Table, verb: Verb) -> String {
+    let count = if verb == Verb::Delete { table.key.len() } else { usize::MAX };
+    let arrays = table.columns().take(count).zip(1..).map(|(column, number)| match column {
+        Column::Integer(_) => format!("${number}::bigint[]"),
+        Column::Bytes(_) => format!("${number}::bytea[]"),
+    });
+    let rows = format!("SELECT * FROM unnest({})", arrays.collect::<Vec<_>>().join(", "));
+    match verb {
+        Verb::Delete => format!("DELETE FROM {} WHERE ({}) IN ({rows})", table.name, names(table.key)),
+        _ => table.insert(verb, &rows),
+    }
+}
+
+/// One array for each column.
+fn arrays(rows: &[Vec<Value>]) -> Vec<Rc<dyn ToSql + '_>> {
+    let array = |column: usize| -> Rc<dyn ToSql + '_> {
+        let (mut numbers, mut strings) = (Vec::new(), Vec::new());
+        rows.iter().for_each(|row| match &row[column] {
+            Value::Integer(number) => numbers.push(*number),
+            Value::Bytes(bytes) => strings.push(&bytes[..]),
+        });
+        if strings.is_empty() { Rc::new(numbers) } else { Rc::new(strings) }
+    };
+    (0..rows[0].len()).map(array).collect()
+}
+
+fn parameter(value: &Value) -> &dyn ToSql {
+    match value {
+        Value::Integer(number) => number,
+        Value::Bytes(bytes) => bytes,
+    }
+}
+
+fn application(holder: &str) -> String {
+    // The server cuts a name at 63 bytes, and a holder's name may be longer.
+    let hash = ring::digest::digest(&ring::digest::SHA256, holder.as_bytes());
+    hash.as_ref()[..8].iter().fold("gridmill leader ".into(), |name, byte| name + &format!("{byte:02x}"))
+}
+
+fn wait<T>(runtime: &Driver, patience: &Patience, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let (started, mut work) = (Instant::now(), pin!(work));
+    runtime.0.as_ref().ok_or(Error::Deposed)?.block_on(async {
+        loop {
+            match (tokio::time::timeout(Duration::from_millis(250), &mut work).await, patience) {
+                (Ok(result), _) => return result,
+                (_, Patience::While(lease)) if !lease.holds() => return Err(Error::Deposed),
+                (_, Patience::For(limit)) if started.elapsed() > *limit => {
+                    return Err(Error::Unreachable(format!("it has not answered for {} s", limit.as_secs())));
+                }
+                _ => {}
+            }
+        }
+    })
+}
+
+impl Postgres {
+    pub fn connect(url: &Url, patience: Patience) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = Driver(Some(runtime.map_err(|error| Error::Unreachable(error.to_string()))?));
+        let session = wait(&runtime, &Patience::For(2 * Lease::LENGTH), Session::open(url))?.into();
+        Ok(Self { url: url.clone(), session, patience: patience.into(), has_only_read: true.into(), runtime })
+    }
+
+    fn run<T>(&self, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        wait(&self.runtime, &self.patience.borrow(), work(&mut self.session.borrow_mut()))
+    }
+
+    fn write<T>(&self, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        self.has_only_read.set(false);
+        self.run(work)
+    }
+}
+
+impl Database for Postgres {
+    fn sql(&self) -> &'static Sql {
+        &SQL
+    }
+
+    fn query(&self, sql: &str, parameters: &[Value], each: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()> {
+        let ask = async |session: &mut Session| {
+            let statement = session.prepare(sql).await?;
+            Ok(session.client.query_raw(&statement, parameters.iter().map(parameter)).await?)
+        };
+        self.run(async |session| {
+            let rows = match ask(session).await {
+                Err(Error::Unreachable(_)) if self.has_only_read.get() => {
+                    *session = Session::open(&self.url).await?;
+                    ask(session).await
+                }
+                asked => asked,
+            };
+            let mut rows = pin!(rows?);
+            while let Some(row) = rows.try_next().await? {
+                each(&row)?;
+            }
+            Ok(())
+        })
+    }
+
+    fn execute(&self, sql: &str, parameters: &[Value]) -> Result<u64> {
+        self.write(async |session| {
+            let statement = session.prepare(sql).await?;
+            Ok(session.client.execute_raw(&statement, parameters.iter().map(parameter)).await?)
+        })
+    }
+
+    fn script(&self, sql: &str) -> Result<()> {
+        self.write(async |session| Ok(session.client.batch_execute(sql).await?))
+    }
+
+    fn apply(&self, edits: &[Edit]) -> Result<()> {
+        self.write(async |session| {
+            let bound = session.bind(edits).await?;
+            session.pipeline(&bound).await
+        })
+    }
+
+    /// After a statement has failed, the server refuses the rest, and takes `COMMIT` for `ROLLBACK`.
+    fn commit(&self, epoch: u64, edits: &[Edit]) -> Result<()> {
+        self.write(async |session| {
+            let mut bound = vec![(session.prepare(FENCE).await?, vec![Rc::new(epoch.cast_signed()) as Rc<dyn ToSql>])];
+            bound.extend(session.bind(edits).await?);
+            // One list, so that nothing can overtake what is before it.
+            let (begin, end) = (session.prepare("BEGIN").await?, session.prepare("COMMIT").await?);
+            let all: Vec<Bound> = [(begin, Vec::new())].into_iter().chain(bound).chain([(end, Vec::new())]).collect();
+            session.pipeline(&all).await
+        })
+    }
+
+    fn set_patience(&self, patience: Patience) {
+        self.patience.replace(patience);
+    }
+
+    fn introduce(&self, holder: &str) -> Result<()> {
+        let (name, idle_ms) = (application(holder), Lease::LENGTH.as_millis() * 2 / 3);
+        self.script(&format!("SET application_name = '{name}'; SET idle_in_transaction_session_timeout = {idle_ms}"))
+    }
+
+    /// The time-out on idle transactions does not reach a leader that stopped in the middle of a message.
+    fn evict(&self, holder: &str) -> Result<()> {
+        self.script(&format!(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = '{}' AND usename = user",
+            application(holder)
+        ))
+    }
+}
+
+impl Row for tokio_postgres::Row {
+    fn integer(&self, column: usize) -> Result<i64> {
+        self.try_get(column).map_err(|error| Error::Damaged(error.to_string()))
+    }
+
+    fn bytes(&self, column: usize) -> Result<&[u8]> {
+        self.try_get(column).map_err(|error| Error::Damaged(error.to_string()))
+    }
+}

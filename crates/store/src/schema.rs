@@ -1,0 +1,147 @@
+//! The tables. Each is declared once; its definition, its statements and its copying follow from that.
+
+use crate::database::{Database, Verb};
+use crate::{FORMAT, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Column {
+    Integer(&'static str),
+    Bytes(&'static str),
+}
+
+use Column::{Bytes, Integer};
+
+impl Column {
+    pub fn name(self) -> &'static str {
+        let (Integer(name) | Bytes(name)) = self;
+        name
+    }
+}
+
+#[derive(Debug)]
+pub struct Table {
+    pub name: &'static str,
+    pub key: &'static [Column],
+    pub rest: &'static [Column],
+    pub indexes: &'static [&'static str],
+    /// SQLite keeps the rows in the key's own tree, which saves a page in each commit, and suits only small rows.
+    pub clustered: bool,
+}
+
+const RECORD: Column = Bytes("record");
+const JOB: Column = Integer("job");
+
+const fn table(name: &'static str, key: &'static [Column], rest: &'static [Column]) -> Table {
+    Table { name, key, rest, indexes: &[], clustered: false }
+}
+
+const fn clustered(name: &'static str, key: &'static [Column], rest: &'static [Column]) -> Table {
+    Table { clustered: true, ..table(name, key, rest) }
+}
+
+// What the cluster is rebuilt from.
+pub static SINGLETONS: Table = clustered("singletons", &[Bytes("name")], &[RECORD]);
+pub static CONFIG: Table = table("config", &[Bytes("kind"), Bytes("name")], &[RECORD]);
+pub static HOSTS: Table = table("hosts", &[Bytes("name")], &[RECORD]);
+pub static CREDENTIALS: Table = clustered("credentials", &[Bytes("name")], &[RECORD]);
+pub static JOBS: Table = table("jobs", &[JOB], &[RECORD]);
+pub static RUNS: Table = clustered("runs", &[JOB, Integer("task")], &[RECORD]);
+pub static RESERVATIONS: Table = table("reservations", &[Integer("id")], &[RECORD]);
+pub static RECEIPTS: Table = table("receipts", &[JOB], &[Integer("time"), RECORD]);
+/// Where each master that has ever stood by listens.
+pub static MASTERS: Table = clustered("masters", &[Bytes("host"), Integer("slot")], &[RECORD]);
+
+// What jobs run. Scripts and environments are stored once each, under their SHA-256.
+pub static PAYLOADS: Table = table("payloads", &[JOB], &[Bytes("command"), Bytes("environment"), Bytes("script")]);
+pub static BLOBS: Table = table("blobs", &[Bytes("hash")], &[RECORD]);
+/// Which blobs the jobs of each [`cohort`] use. It costs a row for each cohort, where a count would cost one a job.
+pub static BLOB_USES: Table =
+    Table { indexes: &["hash"], ..clustered("blob_uses", &[Integer("cohort"), Bytes("hash")], &[]) };
+
+// The past.
+pub static ENDED_JOBS: Table =
+    Table { indexes: &["ended"], ..table("ended_jobs", &[JOB], &[Integer("ended"), RECORD]) };
+pub static RECORDS: Table = Table {
+    indexes: &["job", "name"],
+    ..table(
+        "records",
+        &[Integer("seq")],
+        &[JOB, Bytes("name"), Bytes("owner"), Integer("started"), Integer("ended"), RECORD],
+    )
+};
+pub static EVENTS: Table = clustered("events", &[JOB, Integer("seq")], &[RECORD]);
+pub static CONFIG_LOG: Table = table("config_log", &[Integer("version")], &[RECORD]);
+
+/// Every table but `seat`, which says who may write the others.
+pub static TABLES: &[&Table] = &[
+    &SINGLETONS,
+    &CONFIG,
+    &HOSTS,
+    &CREDENTIALS,
+    &JOBS,
+    &RUNS,
+    &RESERVATIONS,
+    &RECEIPTS,
+    &MASTERS,
+    &PAYLOADS,
+    &BLOBS,
+    &BLOB_USES,
+    &ENDED_JOBS,
+    &RECORDS,
+    &EVENTS,
+    &CONFIG_LOG,
+];
+
+/// The tables whose rows go when their `job` is pruned.
+pub static OF_ENDED_JOBS: &[&Table] = &[&EVENTS, &PAYLOADS, &ENDED_JOBS];
+
+pub const COHORT_JOBS: u64 = 1024;
+
+pub fn cohort(job: model::JobId) -> u64 {
+    job.0 / COHORT_JOBS
+}
+
+pub fn names<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
+    columns.into_iter().map(|column| column.name()).collect::<Vec<_>>().join(", ")
+}
+
+impl Table {
+    pub fn columns(&self) -> impl Iterator<Item = &'static Column> + use<> {
+        self.key.iter().chain(self.rest)
+    }
+
+    /// `source` yields the rows, as `VALUES` or `SELECT` does.
+    pub fn insert(&self, verb: Verb, source: &str) -> String {
+        let updates: Vec<_> = self.rest.iter().map(|column| format!("{0} = excluded.{0}", column.name())).collect();
+        let action = match verb {
+            Verb::Put if !updates.is_empty() => format!("UPDATE SET {}", updates.join(", ")),
+            _ => "NOTHING".into(),
+        };
+        format!("INSERT INTO {} {source} ON CONFLICT ({}) DO {action}", self.name, names(self.key))
+    }
+
+    /// Does nothing if the table is there.
+    pub fn create(&self, database: &dyn Database) -> Result<()> {
+        let (sql, name) = (database.sql(), self.name);
+        let columns = self.columns().map(|column| match column {
+            Integer(name) => format!("{name} {} NOT NULL, ", sql.integer),
+            Bytes(name) => format!("{name} {} NOT NULL, ", sql.bytes),
+        });
+        let (columns, key) = (columns.collect::<String>(), names(self.key));
+        let layout = if self.clustered { sql.clustered } else { "" };
+        let mut script = format!("CREATE TABLE IF NOT EXISTS {name} ({columns}PRIMARY KEY ({key})) {layout};");
+        for column in self.indexes {
+            script += &format!("CREATE INDEX IF NOT EXISTS {name}_by_{column} ON {name} ({column});");
+        }
+        database.script(&script)
+    }
+}
+
+/// One row. The epoch is its key, so in PostgreSQL a lock on the key holds off a new epoch, but not a heartbeat.
+static SEAT: Table =
+    table("seat", &[Integer("epoch")], &[Integer("beat"), Bytes("holder"), Bytes("cell"), Integer("format")]);
+
+pub fn create(database: &dyn Database, cell: &str) -> Result<()> {
+    TABLES.iter().chain([&&SEAT]).try_for_each(|table| table.create(database))?;
+    database.execute("INSERT INTO seat VALUES (0, 0, $1, $2, $3)", &["".into(), cell.into(), FORMAT.into()]).map(drop)
+}

@@ -1,0 +1,168 @@
+//! SQLite, with a write-ahead log that is synced at every commit.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::{Connection, OpenFlags, ToSql, params_from_iter};
+
+use crate::database::{Database, Edit, Row, Sql, Value, Verb, transaction};
+use crate::schema::{Table, names};
+use crate::{Error, Result};
+
+/// By the `f_type` of statfs(2). The log needs memory that is shared through a file, which none of these gives.
+const NETWORK_FILE_SYSTEMS: [(u32, &str); 6] = [
+    (0x6969, "NFS"),
+    (0xff53_4d42, "CIFS"),
+    (0xfe53_4d42, "SMB"),
+    (0x00c3_6400, "Ceph"),
+    (0x0bd0_0bd0, "Lustre"),
+    (0x4750_4653, "GPFS"),
+];
+/// A restore or a move holds the lock for as long as it copies.
+const LOCK_TIME: Duration = Duration::from_secs(10);
+
+static SQL: Sql = Sql {
+    bytes: "BLOB",
+    integer: "INTEGER",
+    clustered: "WITHOUT ROWID",
+    begin_writing: "BEGIN IMMEDIATE",
+    begin_snapshot: "BEGIN",
+    find_seat: "SELECT 1 FROM sqlite_schema WHERE name = 'seat'",
+};
+
+pub struct Sqlite {
+    connection: Connection,
+    statements: RefCell<HashMap<(&'static str, Verb), String>>,
+}
+
+fn require_local(path: &Path) -> Result<()> {
+    let found = path.ancestors().find_map(|place| nix::sys::statfs::statfs(place).ok());
+    found.map_or(Ok(()), |found| judge_file_system(path, found.filesystem_type().0 as u32))
+}
+
+fn judge_file_system(path: &Path, kind: u32) -> Result<()> {
+    let Some((_, name)) = NETWORK_FILE_SYSTEMS.iter().find(|(known, _)| *known == kind) else { return Ok(()) };
+    Err(Error::Location(format!(
+        "{} is on {name}, where SQLite cannot keep it safe; put the store on a local disk with \
+         \"--store sqlite:/var/lib/gridmill/store.sqlite\"",
+        path.display()
+    )))
+}
+
+impl Sqlite {
+    pub fn open(path: &Path) -> Result<Self> {
+        require_local(path)?;
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(path, flags)?;
+        connection.busy_timeout(LOCK_TIME)?;
+        // In WAL mode, only FULL syncs the log at every commit.
+        connection.pragma_update(None, "synchronous", "FULL")?;
+        connection.set_prepared_statement_cache_capacity(64);
+        Ok(Self { connection, statements: RefCell::default() })
+    }
+
+    /// A new file is for its owner alone. SQLite gives its log the same mode.
+    pub fn create(path: &Path) -> Result<Self> {
+        require_local(path)?;
+        // Closing any descriptor of a file drops the locks that this process has on it, so one that exists is left be.
+        if !path.exists() {
+            let directory = path.parent().map_or(Ok(()), |up| DirBuilder::new().recursive(true).mode(0o700).create(up));
+            directory
+                .and_then(|()| File::options().write(true).create_new(true).mode(0o600).open(path))
+                .map_err(|error| Error::Location(format!("cannot make {}: {error}", path.display())))?;
+        }
+        let sqlite = Self::open(path)?;
+        sqlite.connection.pragma_update(None, "journal_mode", "WAL")?;
+        Ok(sqlite)
+    }
+}
+
+fn statement(table: &Table, verb: Verb) -> String {
+    let blanks = |count| vec!["?"; count].join(", ");
+    match verb {
+        Verb::Delete => {
+            format!("DELETE FROM {} WHERE ({}) = ({})", table.name, names(table.key), blanks(table.key.len()))
+        }
+        _ => table.insert(verb, &format!("VALUES ({})", blanks(table.columns().count()))),
+    }
+}
+
+impl Database for Sqlite {
+    fn sql(&self) -> &'static Sql {
+        &SQL
+    }
+
+    fn query(&self, sql: &str, parameters: &[Value], each: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()> {
+        let mut statement = self.connection.prepare_cached(&sql.replace('$', "?"))?;
+        let mut rows = statement.query(params_from_iter(parameters))?;
+        while let Some(row) = rows.next()? {
+            each(row)?;
+        }
+        Ok(())
+    }
+
+    fn execute(&self, sql: &str, parameters: &[Value]) -> Result<u64> {
+        Ok(self.connection.prepare_cached(&sql.replace('$', "?"))?.execute(params_from_iter(parameters))? as u64)
+    }
+
+    fn script(&self, sql: &str) -> Result<()> {
+        if sql.contains(';') {
+            return Ok(self.connection.execute_batch(sql)?);
+        }
+        Ok(self.connection.prepare_cached(sql)?.execute([]).map(drop)?)
+    }
+
+    fn apply(&self, edits: &[Edit]) -> Result<()> {
+        let mut statements = self.statements.borrow_mut();
+        for Edit { table, verb, rows } in edits {
+            let sql = statements.entry((table.name, *verb)).or_insert_with(|| statement(table, *verb));
+            let mut prepared = self.connection.prepare_cached(sql)?;
+            rows.iter().try_for_each(|row| prepared.execute(params_from_iter(row)).map(drop))?;
+        }
+        Ok(())
+    }
+
+    fn commit(&self, epoch: u64, edits: &[Edit]) -> Result<()> {
+        transaction(self, SQL.begin_writing, || {
+            let mut seat = self.connection.prepare_cached("SELECT 1 FROM seat WHERE epoch = ?")?;
+            if seat.exists([Value::from(epoch)])? { self.apply(edits) } else { Err(Error::Deposed) }
+        })
+    }
+}
+
+impl ToSql for Value {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(ToSqlOutput::Borrowed(match self {
+            Self::Integer(number) => ValueRef::Integer(*number),
+            Self::Bytes(bytes) => ValueRef::Blob(bytes),
+        }))
+    }
+}
+
+impl Row for rusqlite::Row<'_> {
+    fn integer(&self, column: usize) -> Result<i64> {
+        Ok(self.get(column)?)
+    }
+
+    fn bytes(&self, column: usize) -> Result<&[u8]> {
+        self.get_ref(column)?.as_bytes().map_err(|error| Error::Damaged(error.to_string()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nix::sys::statfs::{EXT4_SUPER_MAGIC, FsType, NFS_SUPER_MAGIC};
+
+    #[test]
+    fn a_store_on_nfs_is_refused_with_the_way_out() {
+        let judge = |kind: FsType| super::judge_file_system("/cell/store".as_ref(), kind.0 as u32);
+        let refusal = judge(NFS_SUPER_MAGIC).unwrap_err().to_string();
+        assert!(refusal.starts_with("/cell/store is on NFS") && refusal.contains("--store sqlite:"));
+        assert!(judge(EXT4_SUPER_MAGIC).is_ok());
+    }
+}

@@ -1,0 +1,67 @@
+//! Joining a cell from a host that does not share its directory.
+//!
+//! An invitation holds a certificate that the master accepts once, so the master never talks to anyone without one.
+//! The key that the host keeps is made on the host, and never leaves it.
+
+use std::io;
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
+use serde::{Deserialize, Serialize};
+
+use crate::identity::{HostIdentity, new_key};
+use crate::link::{self, Downstream, Greeting};
+use crate::manifest::Manifest;
+use crate::{decoders, frame};
+
+const PREFIX: &str = "gridmill-join-";
+
+#[derive(Serialize, Deserialize)]
+pub struct Invitation {
+    pub manifest: Manifest,
+    pub identity: HostIdentity,
+}
+
+impl Invitation {
+    /// One word, which is a secret until it has been used.
+    pub fn token(&self) -> io::Result<String> {
+        Ok(format!("{PREFIX}{}", BASE64.encode(frame::to_vec(self)?)))
+    }
+
+    /// Asks each master in turn, and returns the host's own identity.
+    pub fn accept(&self) -> io::Result<HostIdentity> {
+        let ((key, public), tls) = (new_key()?, self.identity.tls()?);
+        let greeting = Greeting { joins_with: Some(public), ..self.identity.greeting() };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let mut problems = Vec::new();
+        for endpoint in self.manifest.endpoints() {
+            let ask = async {
+                let mut stream = link::connect(&endpoint, &tls, &greeting).await?;
+                frame::receive(&mut stream, frame::MAX_REQUEST_BYTES, decoders::downstream).await
+            };
+            let problem = match runtime.block_on(ask) {
+                Ok(Downstream::Certificate(certificate)) => {
+                    return Ok(HostIdentity { key, certificate, ..self.identity.clone() });
+                }
+                Ok(Downstream::Refused(why)) => return Err(io::Error::other(why)),
+                Ok(Downstream::Waiting(why)) => why,
+                Ok(_) => "its answer makes no sense".into(),
+                Err(error) => error.to_string(),
+            };
+            problems.push(format!("{}:{}: {problem}", endpoint.0, endpoint.1));
+        }
+        Err(io::Error::other(format!("no master has answered: {}", problems.join("; "))))
+    }
+}
+
+impl FromStr for Invitation {
+    type Err = io::Error;
+
+    fn from_str(token: &str) -> io::Result<Self> {
+        let unreadable = || io::Error::other("this is not a whole token from \"gridmill host invite\"");
+        let bytes =
+            token.trim().strip_prefix(PREFIX).and_then(|text| BASE64.decode(text).ok()).ok_or_else(unreadable)?;
+        frame::read(&mut &bytes[..], bytes.len()).map_err(|_| unreadable())
+    }
+}

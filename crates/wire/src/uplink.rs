@@ -1,0 +1,231 @@
+//! Keeping a host's link to whichever master leads.
+//!
+//! The host holds a connection to every master. One that stands by says nothing until it leads, and then welcomes the
+//! host with a later epoch. So a leader that has merely stopped is left at once, and no heartbeat has to cross a link.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use model::config::UserLimits;
+use tokio::io::BufReader;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use crate::identity::HostIdentity;
+use crate::link::{self, Downstream, HostStream, Outbox, Upstream, Welcome};
+use crate::manifest::Manifest;
+use crate::{Cell, decoders, frame};
+
+const RETRY: (Duration, Duration) = (Duration::from_millis(20), Duration::from_millis(500));
+/// How often the manifest is read for new masters while there is a link: where they can stand by, and where not.
+const LOOK_AROUND: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
+const RENEWAL_CHECK: Duration = Duration::from_secs(3600);
+
+type Endpoint = (String, u16);
+
+pub enum LinkEvent {
+    Linked(Outbox<Upstream>),
+    Unlinked(String),
+    Message(Downstream),
+}
+
+/// What a master's dialler has to say.
+enum News {
+    /// It waits until the second part is dropped.
+    Welcomed(Box<HostStream>, Arc<Welcome>, oneshot::Sender<()>),
+    Problem(String),
+}
+
+/// Of the leaders that welcome a host, it follows the latest.
+#[derive(Debug, Default)]
+pub struct Allegiance {
+    epoch: u64,
+}
+
+impl Allegiance {
+    pub fn follows(&mut self, epoch: u64, is_linked: bool) -> bool {
+        let follows = epoch > self.epoch || (epoch == self.epoch && !is_linked);
+        self.epoch = self.epoch.max(epoch);
+        follows
+    }
+}
+
+pub struct Uplink<Sink> {
+    pub cell: Cell,
+    pub identity: watch::Sender<HostIdentity>,
+    pub limits: watch::Sender<UserLimits>,
+    pub sink: Sink,
+}
+
+impl<Sink: Fn(LinkEvent) + Send + Sync> Uplink<Sink> {
+    /// Never returns.
+    pub async fn maintain(self) {
+        let ((news, mut heard), (manifests, mut manifest)) = (mpsc::unbounded_channel(), watch::channel(None));
+        let (linked, mut tasks) = (watch::Sender::new(false), JoinSet::new());
+        tasks.spawn(watch_manifest(self.cell.clone(), manifests, linked.subscribe()));
+        let (mut diallers, mut problems) = (BTreeMap::new(), BTreeMap::new());
+        let (mut allegiance, mut current, mut last_summary) = (Allegiance::default(), None, String::new());
+        loop {
+            let conversation = async {
+                match &mut current {
+                    Some(conversation) => conversation.await,
+                    None => std::future::pending().await,
+                }
+            };
+            let (endpoint, problem) = tokio::select! {
+                ended = conversation => {
+                    current = None;
+                    ended
+                }
+                Ok(()) = manifest.changed() => {
+                    let wanted = manifest.borrow().as_ref().map(Manifest::endpoints).unwrap_or_default();
+                    diallers.retain(|endpoint, _| wanted.contains(endpoint));
+                    problems.retain(|endpoint, _| wanted.contains(endpoint));
+                    for endpoint in wanted {
+                        diallers.entry(endpoint.clone()).or_insert_with(|| {
+                            JoinSet::from_iter([dial(endpoint, self.identity.subscribe(), news.clone())])
+                        });
+                    }
+                    continue;
+                }
+                Some((endpoint, news)) = heard.recv() => match news {
+                    News::Problem(problem) => (endpoint, problem),
+                    News::Welcomed(stream, welcome, busy) => {
+                        // A lone master's store may have been put back by hand, with an earlier epoch.
+                        if allegiance.follows(welcome.epoch, current.is_some()) || !welcome.manifest.failover {
+                            current = Some(Box::pin(self.converse(endpoint, *stream, welcome, busy)));
+                            last_summary.clear();
+                            linked.send_replace(true);
+                            continue;
+                        }
+                        (endpoint, format!("its epoch {} is over", welcome.epoch))
+                    }
+                },
+            };
+            problems.insert(endpoint, problem);
+            let each = problems.iter().map(|((address, port), problem)| format!("{address}:{port}: {problem}"));
+            let summary = each.collect::<Vec<_>>().join("; ");
+            if current.is_none() && summary != last_summary {
+                tracing::warn!("no link to the master: {summary}");
+                linked.send_if_modified(std::mem::take);
+                (self.sink)(LinkEvent::Unlinked(summary.clone()));
+                last_summary = summary;
+            }
+        }
+    }
+
+    /// Returns why it ended.
+    async fn converse(
+        &self,
+        endpoint: Endpoint,
+        stream: HostStream,
+        welcome: Arc<Welcome>,
+        _busy: oneshot::Sender<()>,
+    ) -> (Endpoint, String) {
+        let ((reader, mut writer), (outbox, outgoing)) = (tokio::io::split(stream), link::outbox());
+        self.heed(welcome);
+        (self.sink)(LinkEvent::Linked(outbox.clone()));
+        let reading = async {
+            let mut reader = BufReader::new(reader);
+            loop {
+                match frame::receive(&mut reader, frame::MAX_FRAME_BYTES, decoders::downstream).await? {
+                    Downstream::Welcome(welcome) => self.heed(welcome),
+                    Downstream::Certificate(certificate) => {
+                        self.identity.send_modify(|identity| identity.certificate = certificate);
+                        let identity = self.identity.borrow().clone();
+                        self.write("certificate", move |cell| identity.save(cell));
+                    }
+                    message => (self.sink)(LinkEvent::Message(message)),
+                }
+            }
+        };
+        let renewing = async {
+            loop {
+                if self.identity.borrow().certificate.renew_after <= crate::now() {
+                    outbox.send(Upstream::Renew);
+                }
+                sleep(RENEWAL_CHECK).await;
+            }
+        };
+        let ended: io::Result<()> = tokio::select! {
+            ended = reading => ended,
+            ended = outgoing.write_to(&mut writer, |_| {}) => ended,
+            ended = renewing => ended,
+        };
+        (endpoint, ended.map_or_else(describe, |()| "it was closed".into()))
+    }
+
+    fn heed(&self, welcome: Arc<Welcome>) {
+        self.limits.send_replace(welcome.limits);
+        if self.identity.borrow().has_joined() {
+            self.write("list of masters", move |cell| match Manifest::read(cell) {
+                Ok(known) if known == welcome.manifest => Ok(()),
+                _ => welcome.manifest.write(cell),
+            });
+        }
+    }
+
+    fn write(&self, what: &'static str, write: impl FnOnce(&Cell) -> io::Result<()> + Send + 'static) {
+        let cell = self.cell.clone();
+        tokio::task::spawn_blocking(move || {
+            write(&cell).inspect_err(|error| tracing::warn!("cannot save the {what}: {error}"))
+        });
+    }
+}
+
+fn describe(error: io::Error) -> String {
+    if error.kind() == io::ErrorKind::UnexpectedEof { "it was closed".into() } else { error.to_string() }
+}
+
+/// A task of its own, since the cell's directory may hang. The masters that are known are then still called.
+async fn watch_manifest(cell: Cell, known: watch::Sender<Option<Manifest>>, mut linked: watch::Receiver<bool>) {
+    let mut pause = RETRY.0;
+    loop {
+        let cell = cell.clone();
+        if let Ok(Ok(read)) = tokio::task::spawn_blocking(move || Manifest::read(&cell)).await {
+            known.send_if_modified(|known| known.replace(read.clone()) != Some(read));
+        }
+        pause = match (*linked.borrow_and_update(), known.borrow().as_ref().is_some_and(|known| known.failover)) {
+            (true, true) => LOOK_AROUND.0,
+            (true, false) => LOOK_AROUND.1,
+            (false, _) => (pause * 2).min(RETRY.1),
+        };
+        let _ = tokio::time::timeout(pause, linked.changed()).await;
+    }
+}
+
+async fn dial(
+    endpoint: Endpoint,
+    identity: watch::Receiver<HostIdentity>,
+    news: mpsc::UnboundedSender<(Endpoint, News)>,
+) {
+    let tell = |what| _ = news.send((endpoint.clone(), what));
+    let mut pause = RETRY.0;
+    loop {
+        let (started, identity) = (Instant::now(), identity.borrow().clone());
+        let call = async {
+            let mut stream = link::connect(&endpoint, &identity.tls()?, &identity.greeting()).await?;
+            loop {
+                match frame::receive(&mut stream, frame::MAX_FRAME_BYTES, decoders::downstream).await? {
+                    Downstream::Welcome(welcome) => return Ok((stream, welcome)),
+                    Downstream::Waiting(why) => tell(News::Problem(why)),
+                    Downstream::Refused(why) => return Err(io::Error::other(why)),
+                    _ => {}
+                }
+            }
+        };
+        match call.await {
+            Ok((stream, welcome)) => {
+                let (busy, ended) = oneshot::channel();
+                tell(News::Welcomed(stream.into(), welcome, busy));
+                let _ = ended.await;
+            }
+            Err(error) => tell(News::Problem(describe(error))),
+        }
+        pause = if started.elapsed() > RETRY.1 { RETRY.0 } else { (pause * 2).min(RETRY.1) };
+        sleep(pause).await;
+    }
+}

@@ -1,0 +1,111 @@
+//! What an agent keeps of each user: their name, and how much of it they take. One user's flood waits for itself.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use model::api::Refusal;
+use model::config::{MAX_USER_CONNECTIONS, MAX_USER_REQUEST_RATE, UserLimits};
+use model::job::Owner;
+use nix::sys::resource::{Resource, getrlimit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+
+/// How long a user's and a group's names are remembered.
+const NAME_LIFETIME: Duration = Duration::from_secs(60);
+const LOOK_UP_TIME: Duration = Duration::from_secs(10);
+/// How many requests of one user are under way at once. A large one counts once for each [`TURN_BYTES`].
+const TURNS: u32 = 64;
+const TURN_BYTES: usize = 1 << 20;
+
+pub struct Users {
+    known: HashMap<u32, Arc<User>>,
+    limits: watch::Receiver<UserLimits>,
+    descriptors: u64,
+}
+
+struct User {
+    uid: u32,
+    turns: Arc<Semaphore>,
+    /// When the requests so far would have been made, had they come at the permitted rate.
+    paid_until: Mutex<Instant>,
+    /// By gid. It is locked during a look-up, so that one that hangs takes a single thread.
+    names: Arc<tokio::sync::Mutex<Names>>,
+    limits: watch::Receiver<UserLimits>,
+}
+
+type Names = HashMap<u32, (Instant, Arc<Owner>)>;
+
+/// One connection.
+pub struct Visit(Arc<User>);
+
+pub type Turn = OwnedSemaphorePermit;
+
+impl Users {
+    pub fn new(limits: watch::Receiver<UserLimits>) -> Self {
+        let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(u64::MAX, |(soft, _)| soft);
+        Self { known: HashMap::new(), limits, descriptors }
+    }
+
+    pub fn enter(&mut self, uid: u32) -> Result<Visit, Refusal> {
+        let user = self.known.entry(uid).or_insert_with(|| {
+            let (turns, paid_until) = (Arc::new(Semaphore::new(TURNS as usize)), Instant::now().into());
+            Arc::new(User { uid, turns, paid_until, names: Arc::default(), limits: self.limits.clone() })
+        });
+        let (open, limit) = (Arc::strong_count(user) as u64 - 1, u64::from(self.limits.borrow().connections));
+        let (limit, source) = match self.descriptors / 4 * 3 {
+            share if share < limit => (share, "three quarters of the daemon's limit on open files".into()),
+            _ => (limit, format!("{MAX_USER_CONNECTIONS} in qmaster_params")),
+        };
+        if open >= limit {
+            return Err(Refusal::Denied(format!(
+                "denied: uid {uid} has reached the limit of {limit} connections to qmaster from this host ({source})"
+            )));
+        }
+        Ok(Visit(user.clone()))
+    }
+}
+
+impl Visit {
+    /// While look-ups fail, the last answer stands.
+    pub async fn owner(&self, gid: u32) -> Result<Arc<Owner>, Refusal> {
+        let (uid, names) = (self.0.uid, self.0.names.clone());
+        let look_up = async {
+            let mut names = names.lock_owned().await;
+            if let Some((_, owner)) = names.get(&gid).filter(|(since, _)| since.elapsed() < NAME_LIFETIME) {
+                return Ok(owner.clone());
+            }
+            let refresh = move || {
+                let owner = match crate::agent::look_up(uid, gid) {
+                    Ok(owner) => Arc::new(owner),
+                    Err(error) => names.get(&gid).ok_or(error)?.1.clone(),
+                };
+                names.insert(gid, (Instant::now(), owner.clone()));
+                std::io::Result::Ok(owner)
+            };
+            tokio::task::spawn_blocking(refresh).await?
+        };
+        let owner = tokio::time::timeout(LOOK_UP_TIME, look_up).await.unwrap_or_else(|late| Err(late.into()));
+        owner.map_err(|error| Refusal::Unavailable(format!("its agent cannot look up uid {uid}: {error}")))
+    }
+
+    /// Waits until the user may have one more request of this many bytes under way.
+    pub async fn turn(&self, bytes: usize) -> Result<Turn, Refusal> {
+        self.pay()?;
+        let turn = self.0.turns.clone().acquire_many_owned(1 + (bytes / TURN_BYTES) as u32).await;
+        turn.map_err(|closed| Refusal::Unavailable(closed.to_string()))
+    }
+
+    /// A second's worth of requests may come at once.
+    fn pay(&self) -> Result<(), Refusal> {
+        let (now, rate) = (Instant::now(), self.0.limits.borrow().requests_per_second.max(1));
+        let mut paid_until = self.0.paid_until.lock().unwrap_or_else(PoisonError::into_inner);
+        if *paid_until > now + Duration::from_secs(1) {
+            return Err(Refusal::Unavailable(format!(
+                "uid {} is over the limit of {rate} requests a second ({MAX_USER_REQUEST_RATE} in qmaster_params)",
+                self.0.uid
+            )));
+        }
+        *paid_until = now.max(*paid_until) + Duration::from_secs(1) / rate;
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! `gridmill host` and `gridmill join`.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, bail};
+use client::Client;
+use model::api::{Administration, Retirement};
+use model::credential::{Credential, Role, SHARED};
+use model::{JobId, Name, Span, TaskId};
+use wire::Cell;
+use wire::cell::short_host_name;
+use wire::identity::{AUTHORITY_KEY, Authority};
+use wire::join::Invitation;
+use wire::manifest::{self, Manifest};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print a token with which a host that does not share the cell's directory can join, once
+    Invite {
+        host: String,
+        /// It submits jobs, and runs none
+        #[arg(long)]
+        login: bool,
+        /// How long the token is good for
+        #[arg(long, default_value_t = 24)]
+        hours: u32,
+    },
+    /// Cut a host off, and refuse its certificates from now on
+    Revoke { host: String },
+    /// Let a revoked or retired host in again by the cell's shared directory
+    Readmit { host: String },
+    /// Take a dead host out of the cluster, with its jobs, queues and groups, and say what was done
+    Retire {
+        host: String,
+        /// Even if it is alive; its jobs are killed
+        #[arg(long)]
+        force: bool,
+    },
+    /// List the hosts that are invited, have joined, or are revoked
+    List,
+}
+
+pub fn run(cell: &Cell, command: Command, out: &mut dyn Write) -> anyhow::Result<()> {
+    let mut client = Client::connect_to(cell.clone())?;
+    match command {
+        Command::Invite { host, login, hours } => {
+            let host = crate::cell::init::host_name(&host)?;
+            let authority =
+                Authority::load(cell).context("only the cell's owner can invite, on a host that has its key")?;
+            let (serial, manifest) = (manifest::random_number()?.max(SHARED + 1), Manifest::read(cell)?);
+            let token = Invitation { manifest, identity: authority.identity(&host, serial)? }.token()?;
+            let role = if login { Role::Login } else { Role::Execution };
+            let until = client.ping()?.now + Span::from_seconds(i64::from(hours) * 3600);
+            client.administer(Administration::Invite { host, serial, role, until })?;
+            writeln!(out, "{token}")?;
+        }
+        Command::Revoke { host } => client.administer(Administration::Revoke(short_host_name(&host)))?,
+        Command::Readmit { host } => client.administer(Administration::Readmit(short_host_name(&host)))?,
+        Command::Retire { host, force } => {
+            let host = short_host_name(&host);
+            report(&host, &client.retire(host.clone(), force)?, out)?;
+        }
+        Command::List => {
+            for (host, credential) in client.credentials()? {
+                let state = match credential {
+                    Credential::Invited { until, .. } => format!("invited until {}", client::clock::show(until)),
+                    Credential::Joined { role: Role::Execution, .. } => "joined".into(),
+                    Credential::Joined { role: Role::Login, .. } => "joined as a login node".into(),
+                    Credential::Revoked => "revoked".into(),
+                };
+                writeln!(out, "{host:<24} {state}")?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn report(host: &Name, done: &Retirement, out: &mut dyn Write) -> io::Result<()> {
+    let task = |&(job, task): &(JobId, Option<TaskId>)| task.map_or(job.to_string(), |task| format!("{job}.{task}"));
+    done.requeued.iter().try_for_each(|key| writeln!(out, "requeued job {}", task(key)))?;
+    done.lost.iter().try_for_each(|key| writeln!(out, "ended job {} as lost", task(key)))?;
+    done.reservations.iter().try_for_each(|id| writeln!(out, "ended advance reservation {id}"))?;
+    done.edited.iter().try_for_each(|key| writeln!(out, "took {host} out of {key}"))?;
+    done.removed.iter().try_for_each(|key| writeln!(out, "removed {key}"))?;
+    writeln!(out, "revoked the certificates of {host}; \"gridmill host readmit\" or \"invite\" lets it in again")
+}
+
+/// Without a token, it is read from standard input, where other users cannot see it.
+pub fn join(cell: &Cell, token: Option<String>, out: &mut dyn Write) -> anyhow::Result<()> {
+    let invitation: Invitation = token.map_or_else(|| io::read_to_string(io::stdin()), Ok)?.parse()?;
+    let (host, root) = (wire::cell::host_name()?, cell.root().display());
+    if invitation.identity.host != host {
+        bail!("the token is for {}, and this host is {host}", invitation.identity.host);
+    } else if cell.root().join(AUTHORITY_KEY).exists() {
+        bail!("{root} is a cell's own directory; set GRIDMILL_ROOT to one that is this host's alone");
+    } else if cell.exists() && Manifest::read(cell)?.id != invitation.manifest.id {
+        bail!("{root} belongs to another cell");
+    }
+    manifest::make_directory(&cell.private(), 0o700).context("set GRIDMILL_ROOT to a directory that you may write")?;
+    crate::cell::init::install(cell)?;
+    invitation.accept()?.save(cell)?;
+    manifest::replace(&cell.common("act_qmaster"), format!("{}\n", invitation.manifest.master).as_bytes(), 0o644)?;
+    invitation.manifest.write(cell)?;
+    Ok(writeln!(out, "{host} has joined. Start \"gridmill execd\" here, or \"gridmill agent\" on a login node.")?)
+}

@@ -1,0 +1,8 @@
+//! The two stores, and what is done with them. The tests that need PostgreSQL run with `-- --ignored`.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod copying;
+mod failover;
+mod suite;

@@ -1,0 +1,222 @@
+//! One suite, which both stores pass.
+
+use std::sync::Arc;
+
+use model::accounting::Record;
+use model::api::{History, HistoryQuery, RecordQuery};
+use model::change::{Change, Counters, Receipt};
+use model::config::Config;
+use model::job::{EventKind, Job, JobEvent, Payload, Variable};
+use model::{JobId, TaskRange, Timestamp};
+use store::{Error, FORMAT, Leadership, Location, Pruning, Store, Writer};
+
+use crate::common::postgres::Postgres;
+
+enum Place {
+    Sqlite(tempfile::TempDir),
+    Postgres(Postgres),
+}
+
+impl Place {
+    fn location(&self) -> Location {
+        match self {
+            Self::Sqlite(directory) => Location::Sqlite(directory.path().join("store")),
+            Self::Postgres(server) => server.url().parse().unwrap(),
+        }
+    }
+
+    fn with_cell(self) -> Self {
+        Store::create(&self.location(), "cell", &Config::new_cell("head", "ann"), Timestamp(0)).unwrap();
+        self
+    }
+
+    fn lead(&self) -> Writer {
+        let (mut leadership, mut writer) = (Leadership::open(&self.location(), "own".into()).unwrap(), None);
+        crate::common::until("it leads", || {
+            writer = leadership.campaign().unwrap();
+            writer.is_some()
+        });
+        let writer = writer.unwrap();
+        let (epoch, lease) = (writer.epoch(), writer.lease().clone());
+        std::thread::spawn(move || {
+            while leadership.renew(epoch, &lease).is_ok() {
+                std::thread::sleep(std::time::Duration::from_millis(200));
+            }
+        });
+        writer
+    }
+
+    fn sql(&self, sql: &str) -> String {
+        match self {
+            Self::Sqlite(directory) => {
+                let connection = rusqlite::Connection::open(directory.path().join("store")).unwrap();
+                let mut statement = connection.prepare(sql).unwrap();
+                statement.query_map([], |row| row.get::<_, i64>(0)).unwrap().map(|it| it.unwrap().to_string()).collect()
+            }
+            Self::Postgres(server) => server.sql(sql),
+        }
+    }
+}
+
+macro_rules! for_both {
+    ($($test:ident,)*) => {
+        mod sqlite {
+            $(#[test] fn $test() { super::$test(&super::Place::Sqlite(tempfile::tempdir().unwrap()).with_cell()) })*
+        }
+        mod postgres {
+            $(#[test] #[ignore = "needs PostgreSQL"]
+            fn $test() { super::$test(&super::Place::Postgres(super::Postgres::start()).with_cell()) })*
+        }
+    };
+}
+
+for_both! {
+    what_is_committed_reads_back_and_equal_scripts_are_kept_once,
+    a_batch_that_fails_leaves_nothing,
+    records_are_found_in_order_and_in_pages,
+    an_earlier_leader_can_commit_nothing,
+    pruning_takes_only_what_is_old_and_unused,
+    a_newer_store_and_another_cell_are_refused,
+}
+
+fn job(id: u64) -> Job {
+    Job { id: JobId(id), waiting: TaskRange { first: 1, last: 1_000_000, step: 3 }.into(), ..Job::default() }
+}
+
+fn ended(id: u64, at: i64) -> Change {
+    Change::Job(Arc::new(Job { ended: Some(Timestamp(at)), ..job(id) }))
+}
+
+fn script(id: u64, text: &str) -> Change {
+    Change::Payload(JobId(id), Arc::new(Payload { script: Some(text.into()), ..Payload::default() }))
+}
+
+fn record(id: u64, name: &str, at: i64) -> Change {
+    let fields = serde_json::json!({
+        "step": { "attempt": { "job": id, "task": 1, "number": 0 }, "step": 0 }, "is_array": false, "is_final": true,
+        "name": name, "user": "ann", "group": "users", "department": "", "instance": { "queue": "q", "host": "h" },
+        "allocation": { "parts": [] }, "submitted": 0, "started": 0, "ended": at, "usage": {}, "rusage": {},
+    });
+    Change::Account(Arc::new(serde_json::from_value::<Record>(fields).unwrap()))
+}
+
+fn event(id: u64, why: &str) -> Change {
+    let kind = EventKind::Error(why.into());
+    Change::Event(JobEvent { job: JobId(id), time: Timestamp(0), tasks: Default::default(), by: None, kind })
+}
+
+fn what_is_committed_reads_back_and_equal_scripts_are_kept_once(place: &Place) {
+    let mut payload = Payload { script: Some(b"echo \0\xff'; DROP TABLE jobs; --".into()), ..Payload::default() };
+    payload.environment.variables.push(Variable::new("A", b"\n\xfe"));
+    let receipt = Receipt { token: u64::MAX, uid: 1, job: JobId(2), time: Timestamp(1) };
+    let counters = Counters { last_job: JobId(5000), ..Counters::default() };
+    let mut writer = place.lead();
+    for id in [1, 2, 5000] {
+        writer
+            .commit(&[Change::Job(Arc::new(job(id))), Change::Payload(JobId(id), Arc::new(payload.clone()))])
+            .unwrap();
+    }
+    writer.commit(&[event(2, "first"), ended(1, 5), Change::Receipt(receipt), Change::Counters(counters)]).unwrap();
+    place.lead().commit(&[event(2, "second"), Change::Job(Arc::new(job(7))), ended(7, 6), event(2, "third")]).unwrap();
+
+    let store = Store::open(&place.location()).unwrap();
+    let snapshot = store.load().unwrap();
+    assert!(snapshot.jobs.iter().map(|job| Job::clone(job)).eq([job(2), job(5000)]));
+    assert_eq!((snapshot.receipts, snapshot.counters), (vec![receipt], counters));
+    assert_eq!(Config::from_iter(snapshot.objects), Config::new_cell("head", "ann"));
+    assert_eq!(store.ended_job(JobId(7)).unwrap().unwrap().ended, Some(Timestamp(6)));
+    assert_eq!(
+        (store.payload(JobId(1)).unwrap(), place.sql("SELECT count(*) FROM blobs")),
+        (Some(payload), "2".into())
+    );
+    let History::Events(events) = store.history(&HistoryQuery::Events(JobId(2))).unwrap() else { panic!() };
+    assert!(events.into_iter().map(Change::Event).eq(["first", "second", "third"].map(|why| event(2, why))));
+}
+
+fn a_batch_that_fails_leaves_nothing(place: &Place) {
+    let mut writer = place.lead();
+    writer.commit(&[record(1, "prepares its statement", 0), Change::Job(Arc::new(job(1)))]).unwrap();
+    place.sql("CREATE UNIQUE INDEX one_each ON records (job)");
+    assert!(writer.commit(&[Change::Job(Arc::new(job(2))), ended(1, 5), record(1, "again", 0)]).is_err());
+    let store = Store::open(&place.location()).unwrap();
+    assert!(store.load().unwrap().jobs.len() == 1 && store.ended_job(JobId(1)).unwrap().is_none());
+}
+
+fn records_are_found_in_order_and_in_pages(place: &Place) {
+    let names = ["plain", "nul\0", "it's; --"];
+    let records: Vec<Change> = (0..6000).map(|at| record(6000 - at, names[at as usize % 3], 0)).collect();
+    place.lead().commit(&records).unwrap();
+    let store = Store::open(&place.location()).unwrap();
+    let jobs = |mut query: RecordQuery| {
+        let mut found = Vec::new();
+        loop {
+            let page = store.records(&query).unwrap();
+            found.extend(page.records.iter().map(|(_, record)| record.step.attempt.job.0));
+            let Some(next) = page.next else { return found };
+            query.after = next;
+        }
+    };
+    assert!(jobs(RecordQuery::default()).into_iter().eq((1..=6000).rev()));
+    assert_eq!(jobs(RecordQuery { job: Some(JobId(17)), ..RecordQuery::default() }), [17]);
+    for name in ["nul\0", "it's; --", "pl*"] {
+        assert_eq!(jobs(RecordQuery { name: Some(name.into()), ..RecordQuery::default() }).len(), 2000, "{name}");
+    }
+}
+
+fn an_earlier_leader_can_commit_nothing(place: &Place) {
+    let mut writer = Leadership::open(&place.location(), "old".into()).unwrap().campaign().unwrap().unwrap();
+    // As a standby would, but before the lease says so, and with the connection left open.
+    place.sql("UPDATE seat SET epoch = epoch + 1");
+    assert!(matches!(writer.commit(&[Change::Job(Arc::new(job(1)))]), Err(Error::Deposed)));
+    let successor = place.lead();
+    assert!(successor.epoch() > writer.epoch() && successor.store().load().unwrap().jobs.is_empty());
+}
+
+fn pruning_takes_only_what_is_old_and_unused(place: &Place) {
+    let mut writer = place.lead();
+    let old = (1..=600).flat_map(|id| {
+        [script(id, ["shared", "old"][id as usize % 2]), event(id, ""), record(id, "", 1), ended(id, 1)]
+    });
+    let queued = [Change::Job(Arc::new(job(5000))), script(5000, "shared"), record(5000, "task of a queued array", 1)];
+    let young = [script(9000, "young"), record(9000, "", 50), ended(9000, 50)];
+    writer.commit(&queued.into_iter().chain(old).chain(young).collect::<Vec<_>>()).unwrap();
+    let (mut sweep, mut steps) = (Pruning::new(Timestamp(10)), 0);
+    while writer.prune(&mut sweep).unwrap() {
+        steps += 1;
+    }
+    let counts = ["ended_jobs", "events", "records", "payloads", "blobs"];
+    assert_eq!(counts.map(|table| place.sql(&format!("SELECT count(*) FROM {table}"))), ["1", "0", "2", "2", "3"]);
+    assert!(steps > 10 && writer.store().payload(JobId(5000)).unwrap().is_some());
+    writer.commit(&[script(9001, "old")]).unwrap();
+    assert!(writer.store().payload(JobId(9001)).unwrap().is_some());
+}
+
+fn a_newer_store_and_another_cell_are_refused(place: &Place) {
+    let again = Store::create(&place.location(), "other", &Config::default(), Timestamp(0));
+    assert_eq!(again.unwrap_err().to_string(), "it already holds the cell cell");
+    place.sql("UPDATE seat SET format = 99");
+    let refusal = Store::open(&place.location()).err().unwrap().to_string();
+    assert_eq!(refusal, format!("the store has format 99, and this Gridmill reads format {FORMAT}"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn tls_is_required_and_checked_as_the_url_says() {
+    let [own, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["localhost".into()]).unwrap());
+    let server = Postgres::start_with(&[
+        ("postgresql.conf", "ssl = on\nhba_file = 'data/only_tls.conf'\n"),
+        ("only_tls.conf", "hostssl all all 127.0.0.1/32 trust\n"),
+        ("server.crt", &own.cert.pem()),
+        ("server.key", &own.signing_key.serialize_pem()),
+        ("other.crt", &other.cert.pem()),
+    ]);
+    let attempt = |host: &str, mode: &str, roots: &str| {
+        let url = format!("{}?sslmode={mode}&sslrootcert={}", server.url(), server.file(roots).display());
+        Store::open(&url.replace("127.0.0.1", host).parse().unwrap()).err().unwrap().to_string()
+    };
+    assert_eq!(attempt("localhost", "verify-full", "server.crt"), "it holds no cell");
+    assert_eq!(attempt("127.0.0.1", "verify-ca", "server.crt"), "it holds no cell");
+    assert!(attempt("127.0.0.1", "verify-full", "server.crt").contains("certificate"));
+    assert!(attempt("127.0.0.1", "verify-ca", "other.crt").contains("certificate"));
+    assert!(attempt("127.0.0.1", "disable", "server.crt").contains("no encryption"));
+}
