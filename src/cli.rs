@@ -52,6 +52,8 @@ enum Command {
     Restore(crate::store::Restore),
     #[command(hide = true)]
     Spawner,
+    #[command(hide = true)]
+    ReadOutput,
     /// Show how job scripts, request files and configuration files are read, with no cluster
     Check(crate::check::Arguments),
     /// Show all that happened to a job
@@ -65,6 +67,15 @@ enum Command {
     Config(crate::config::Command),
     /// Replay a workload through the real scheduler
     Simulate(crate::simulate::Arguments),
+    /// Show the cluster on one screen
+    Status(crate::status::Arguments),
+    /// Plot what a job used, and say what to ask for next time
+    Usage(crate::usage::Arguments),
+    /// Print a link that signs you in to the dashboard
+    Web,
+    /// Make, list and revoke tokens for the REST API
+    #[command(subcommand)]
+    Token(crate::access::TokenCommand),
     /// Find traps in the cluster
     Doctor(crate::doctor::Options),
     /// Say why a job waits or died, or why a host has room
@@ -93,6 +104,11 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
         Command::Retry(arguments) => return crate::retry::run(arguments, out),
         Command::Wait(arguments) => return crate::wait::run(arguments, out),
         Command::Config(command) => crate::config::run(command, out)?,
+        Command::ReadOutput => shepherd::output::run()?,
+        Command::Status(arguments) => crate::status::run(&arguments, out)?,
+        Command::Usage(arguments) => crate::usage::run(&arguments, out)?,
+        Command::Web => crate::access::sign_in(out)?,
+        Command::Token(command) => crate::access::token(command, out)?,
         Command::Doctor(options) => return crate::doctor::run(options, out),
         Command::Why(arguments) => crate::why::run(arguments, out)?,
     }

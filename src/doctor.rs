@@ -6,6 +6,7 @@ use client::doctor::{self, Finding, Report, Severity};
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }
@@ -14,7 +15,7 @@ pub struct Options {
 pub fn run(options: Options, out: &mut dyn Write) -> anyhow::Result<u8> {
     let report = doctor::examine(&mut client::Client::connect()?)?;
     if options.json {
-        writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?;
+        client::json::write(out, &report)?;
     } else {
         write_report(&report, out)?;
     }

@@ -1,5 +1,6 @@
 //! The one binary. It picks a command by its own name, or by its first argument.
 
+mod access;
 mod cell;
 mod check;
 mod cli;
@@ -10,7 +11,9 @@ mod hosts;
 mod log;
 mod retry;
 mod simulate;
+mod status;
 mod store;
+mod usage;
 mod wait;
 mod why;
 

@@ -4,18 +4,9 @@ use std::io::{self, Write};
 
 use client::json::{self, HostExplanation, Vacancy};
 use client::{Client, reasons::count};
-use model::api::{QueueFilter, StatusQuery};
 
 pub fn explain(out: &mut dyn Write, client: &mut Client, host: &str, as_json: bool) -> anyhow::Result<()> {
-    let host = wire::cell::short_host_name(host);
-    let vacancies = client.vacancies(host.clone())?;
-    let filter = QueueFilter { hosts: vec![host.clone()], ..QueueFilter::default() };
-    let views = client.status(StatusQuery { queues: true, filter, ..StatusQuery::default() })?.queues;
-    let queues = vacancies.iter().map(|vacancy| {
-        let view = views.iter().find(|view| view.instance == vacancy.instance);
-        Vacancy::new(vacancy, view.map_or(&[], |view| &view.conditions))
-    });
-    let explanation = HostExplanation { host, queues: queues.collect() };
+    let explanation = client.explain_host(wire::cell::short_host_name(host))?;
     Ok(if as_json { json::write(out, explanation) } else { write_text(out, &explanation) }?)
 }
 

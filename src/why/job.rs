@@ -1,171 +1,58 @@
 //! Where each task of a job stands, and why.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use client::reasons::{self, count};
+use client::story::{Ending, Story};
 use client::{Client, clock, json};
-use model::accounting::{Failure, Record};
-use model::api::{DetailQuery, JobDetail, JobKey, JobRef, RecordQuery, Refusal, Selection};
-use model::job::{EventKind, JobEvent, Run, Stop};
-use model::reason::{Blocker, Waiting};
-use model::{JobId, TaskId, TaskRange, TaskSet, Timestamp, ValueType};
+use model::accounting::Record;
+use model::api::JobKey;
+use model::job::{Run, Stop};
+use model::reason::Waiting;
+use model::{JobId, TaskRange, Timestamp, ValueType};
 
 /// How many running tasks get a line each.
 const RUNS_SHOWN: usize = 10;
-
-/// All that is known of one job.
-struct Story {
-    detail: JobDetail,
-    now: Timestamp,
-    endings: Vec<Ending>,
-    /// Deletions and cancellations. They alone tell of tasks that never started.
-    removals: Vec<JobEvent>,
-}
-
-/// Attempts that ended alike.
-struct Ending {
-    tasks: TaskSet,
-    attempts: u64,
-    first: Arc<Record>,
-}
 
 pub fn explain(out: &mut dyn Write, client: &mut Client, typed: &str, as_json: bool) -> Result<()> {
     let numbers = typed.split_once('.').and_then(|(job, task)| Some((job.parse().ok()?, task.parse().ok()?)));
     let (job, task) = match numbers {
         Some((job, task)) => (JobId(job), Some(task)),
-        None => (resolve(client, JobKey::parse(typed))?, None),
+        None => (client.latest_job(JobKey::parse(typed))?, None),
     };
     let story = Story::gather(client, job, task)?;
-    Ok(if as_json { json::write(out, story.json()) } else { story.write(out) }?)
+    Ok(if as_json { json::write(out, story.json()) } else { write_story(out, &story) }?)
 }
 
-/// A name means the latest job of that name: the caller's own before anyone's, in the queue before the history.
-fn resolve(client: &mut Client, key: JobKey) -> Result<JobId> {
-    let name = match &key {
-        JobKey::Id(id) => return Ok(*id),
-        JobKey::Name(name) => name,
-    };
-    let caller = client.ping()?.caller.owner.user;
-    let selection = Selection { jobs: vec![JobRef { key: key.clone(), tasks: None }], users: Vec::new() };
-    let queued = client.details(DetailQuery { selection, ..DetailQuery::default() })?.jobs;
-    let mut best = queued.iter().map(|detail| (detail.view.job.owner.user == caller, detail.view.job.id)).max();
-    if !best.is_some_and(|(is_own, _)| is_own) {
-        client.each_record::<client::Error>(
-            RecordQuery { name: Some(name.clone()), ..Default::default() },
-            |record| {
-                best = best.max(Some((record.user == caller, record.step.attempt.job)));
-                Ok(())
-            },
-        )?;
+fn write_story(out: &mut dyn Write, story: &Story) -> io::Result<()> {
+    let (job, runs) = (&story.detail.view.job, &story.detail.view.runs);
+    writeln!(
+        out,
+        "job {} (\"{}\") of {}, submitted {}",
+        job.id,
+        job.spec.name,
+        job.owner.user,
+        clock::show(job.submitted)
+    )?;
+    for run in runs.iter().take(RUNS_SHOWN) {
+        let tasks = story.tasks(&TaskRange::single(run.attempt.task).into());
+        writeln!(out, "{tasks}{}", running(run, story.now))?;
     }
-    Ok(best.ok_or(Refusal::NoSuchJob(key))?.1)
-}
-
-impl Story {
-    fn gather(client: &mut Client, job: JobId, task: Option<TaskId>) -> Result<Self> {
-        let mut detail = client.job(job, DetailQuery { finished: true, reasons: true, ..DetailQuery::default() })?;
-        let range = detail.view.job.spec.tasks();
-        if let Some(task) = task {
-            ensure!(range.contains(task), "job {job} has no task {task}");
-            narrow(&mut detail, task);
-        }
-        let mut endings = BTreeMap::new();
-        client.each_record::<client::Error>(RecordQuery { job: Some(job), ..RecordQuery::default() }, |record| {
-            let own = record.step.attempt.task;
-            if record.step.is_main() && task.is_none_or(|task| task == own) {
-                let ending = Ending { tasks: TaskSet::default(), attempts: 0, first: record.clone() };
-                let ending = endings.entry(likeness(&record)).or_insert(ending);
-                ending.tasks.insert(own, range.step);
-                ending.attempts += 1;
-            }
-            Ok(())
-        })?;
-        let mut removals = client.events(job)?;
-        removals.retain(|event| {
-            matches!(event.kind, EventKind::Deleted | EventKind::Cancelled(_))
-                && task.is_none_or(|task| event.tasks.is_empty() || event.tasks.contains(task))
-        });
-        Ok(Self { detail, now: clock::now(), endings: endings.into_values().collect(), removals })
+    if runs.len() > RUNS_SHOWN {
+        writeln!(out, "and {} more running", runs.len() - RUNS_SHOWN)?;
     }
-
-    fn json(&self) -> json::JobExplanation {
-        let ending = |ending: &Ending| json::Ending::new(&ending.tasks, ending.attempts, &ending.first);
-        json::JobExplanation {
-            jobs: json::Job::explained(&self.detail, self.now),
-            waiting: self.detail.waiting.as_deref().map(Into::into),
-            endings: self.endings.iter().map(ending).collect(),
-            removals: self.removals.iter().map(|event| self.removal(event)).collect(),
-        }
+    if let Some(waiting) = &story.detail.waiting {
+        writeln!(out, "{}waiting", story.tasks(&job.waiting))?;
+        write_waiting(out, waiting)?;
     }
-
-    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (job, runs) = (&self.detail.view.job, &self.detail.view.runs);
-        writeln!(
-            out,
-            "job {} (\"{}\") of {}, submitted {}",
-            job.id,
-            job.spec.name,
-            job.owner.user,
-            clock::show(job.submitted)
-        )?;
-        for run in runs.iter().take(RUNS_SHOWN) {
-            let tasks = self.tasks(&TaskRange::single(run.attempt.task).into());
-            writeln!(out, "{tasks}{}", running(run, self.now))?;
-        }
-        if runs.len() > RUNS_SHOWN {
-            writeln!(out, "and {} more running", runs.len() - RUNS_SHOWN)?;
-        }
-        if let Some(waiting) = &self.detail.waiting {
-            writeln!(out, "{}waiting", self.tasks(&job.waiting))?;
-            write_waiting(out, waiting)?;
-        }
-        for Ending { tasks, attempts, first } in &self.endings {
-            let earlier = if first.is_final { String::new() } else { count(*attempts, "earlier attempt") + ": " };
-            writeln!(out, "{}{earlier}{}", self.tasks(tasks), verdict(first))?;
-            let which = if *attempts > 1 { "the first " } else { "" };
-            writeln!(out, "  {which}{}", circumstances(first))?;
-        }
-        self.removals.iter().try_for_each(|event| writeln!(out, "{}", self.removal(event)))
+    for Ending { tasks, attempts, first } in &story.endings {
+        let earlier = if first.is_final { String::new() } else { count(*attempts, "earlier attempt") + ": " };
+        writeln!(out, "{}{earlier}{}", story.tasks(tasks), reasons::ending(first.status, first.failure.as_ref()))?;
+        let which = if *attempts > 1 { "the first " } else { "" };
+        writeln!(out, "  {which}{}", circumstances(first))?;
     }
-
-    /// What a line begins with when it is about some of an array's tasks.
-    fn tasks(&self, tasks: &TaskSet) -> String {
-        match tasks.len() {
-            _ if self.detail.view.job.spec.array.is_none() => String::new(),
-            0 => String::new(),
-            1 => format!("task {tasks}: "),
-            all if tasks.ranges().nth(RUNS_SHOWN).is_some() => {
-                format!("{all} tasks from {}: ", tasks.first().unwrap_or_default())
-            }
-            _ => format!("tasks {tasks}: "),
-        }
-    }
-
-    fn removal(&self, event: &JobEvent) -> String {
-        let (tasks, time) = (self.tasks(&event.tasks), clock::show(event.time));
-        match (&event.kind, &event.by) {
-            (EventKind::Cancelled(why), _) => format!("{tasks}cancelled at {time}: {why}"),
-            (_, Some(by)) => format!("{tasks}deleted at {time} by {by}"),
-            (_, None) => format!("{tasks}deleted at {time}"),
-        }
-    }
-}
-
-fn narrow(detail: &mut JobDetail, task: TaskId) {
-    let job = Arc::make_mut(&mut detail.view.job);
-    job.waiting = job.waiting.within(TaskRange::single(task));
-    detail.view.runs.retain(|run| run.attempt.task == task);
-    detail.waiting.take_if(|_| job.waiting.is_empty());
-    if let Some(waiting) = &mut detail.waiting {
-        waiting.blockers.retain(|blocker| match blocker {
-            Blocker::Held { tasks, .. } => tasks.is_empty() || tasks.contains(task),
-            Blocker::Error { task: own, .. } => *own == task,
-            _ => true,
-        });
-    }
+    story.removals.iter().try_for_each(|event| writeln!(out, "{}", story.removal(event)))
 }
 
 fn write_waiting(out: &mut dyn Write, waiting: &Waiting) -> io::Result<()> {
@@ -210,19 +97,6 @@ fn running(run: &Run, now: Timestamp) -> String {
     };
     let (place, since) = (reasons::placement(&run.allocation), clock::show(run.started));
     format!("{state}\n  in {place} since {since} ({})", (now - run.started).max(model::Span::ZERO))
-}
-
-/// Equal for attempts that differ only in the figures that they reached.
-fn likeness(record: &Record) -> (bool, String) {
-    match &record.failure {
-        Some(Failure::Limit(breach)) => (record.is_final, breach.limit.to_string()),
-        Some(Failure::File(_)) => (record.is_final, "file".into()),
-        _ => (record.is_final, verdict(record)),
-    }
-}
-
-fn verdict(record: &Record) -> String {
-    client::reasons::ending(record.status, record.failure.as_ref())
 }
 
 fn circumstances(record: &Record) -> String {

@@ -11,9 +11,10 @@ use model::config::{Config, Edit};
 use model::job::{JobEvent, JobSpec, Payload};
 use model::reason::{Fit, Vacancy};
 use model::reservation::{Reservation, ReservationSpec};
-use model::{JobId, Name, ReservationId, StepId, TaskId};
+use model::series::Series;
+use model::{AttemptId, JobId, Name, ReservationId, StepId, TaskId};
 
-use crate::{Client, Error, Result};
+use crate::{Client, Error, Link, Result};
 
 /// How long a submission whose reply was lost is sent again.
 const SUBMIT_PATIENCE: Duration = Duration::from_secs(20);
@@ -29,7 +30,7 @@ macro_rules! expect {
     };
 }
 
-impl Client {
+impl<L: Link> Client<L> {
     pub fn ping(&mut self) -> Result<MasterInfo> {
         expect!(self.call(&Request::Ping), Reply::Ping(info) => info)
     }
@@ -38,7 +39,7 @@ impl Client {
     pub fn submit(&mut self, mut submission: Submission) -> Result<Submitted> {
         submission.token.get_or_insert_with(|| RandomState::new().hash_one(std::process::id()));
         let request = Request::Submit(Box::new(submission));
-        expect!(self.call_patiently(&request, SUBMIT_PATIENCE), Reply::Submit(submitted) => submitted)
+        expect!(L::call_repeatable(self, &request, SUBMIT_PATIENCE), Reply::Submit(submitted) => submitted)
     }
 
     pub fn verify(&mut self, spec: JobSpec, idle: bool) -> Result<Fit> {
@@ -101,6 +102,31 @@ impl Client {
         found.ok_or(Refusal::NoSuchJob(JobKey::Id(job)).into())
     }
 
+    pub fn overview(&mut self, trend: bool) -> Result<Overview> {
+        expect!(self.call(&Request::Overview { trend }), Reply::Overview(overview) => *overview)
+    }
+
+    pub fn page(&mut self, query: PageQuery) -> Result<JobPage> {
+        expect!(self.call(&Request::Page(Box::new(query))), Reply::Page(page) => page)
+    }
+
+    pub fn ended_page(&mut self, query: PageQuery) -> Result<JobPage> {
+        let request = Request::History(HistoryQuery::EndedJobs(Box::new(query)));
+        expect!(self.call(&request), Reply::History(History::EndedJobs(page)) => page)
+    }
+
+    pub fn live_series(&mut self, attempt: AttemptId) -> Result<Answer> {
+        expect!(self.call(&Request::Series(attempt)), Reply::Answer(answer) => answer)
+    }
+
+    pub fn stored_series(&mut self, attempt: AttemptId) -> Result<Series> {
+        expect!(self.call(&Request::History(HistoryQuery::Series(attempt))), Reply::History(History::Series(series)) => series)
+    }
+
+    pub fn access(&mut self, access: Access) -> Result<Vec<Token>> {
+        expect!(self.call(&Request::Access(access)), Reply::Access(tokens) => tokens)
+    }
+
     pub fn vacancies(&mut self, host: Name) -> Result<Vec<Vacancy>> {
         expect!(self.call(&Request::Vacancies { host }), Reply::Vacancies(vacancies) => vacancies)
     }
@@ -119,7 +145,7 @@ impl Client {
         }
     }
 
-    fn record_page(&mut self, query: RecordQuery) -> Result<(Vec<Arc<Record>>, Option<u64>)> {
+    pub(crate) fn record_page(&mut self, query: RecordQuery) -> Result<(Vec<Arc<Record>>, Option<u64>)> {
         let request = Request::History(HistoryQuery::Records(query));
         expect!(self.call(&request), Reply::History(History::Records { records, next }) => (records, next))
     }

@@ -34,14 +34,20 @@ impl Error {
     }
 }
 
-pub struct Client {
+pub struct Client<L = BufReader<UnixStream>> {
     cell: Cell,
-    stream: BufReader<UnixStream>,
+    pub(crate) stream: L,
     /// Notices that arrived while a reply was awaited.
     notices: VecDeque<Notice>,
     generation: u64,
     /// Set if the other end is a master, which may stop and be succeeded without ever closing the connection.
     leader: Option<Leader>,
+}
+
+impl<L> Client<L> {
+    pub(crate) fn over(cell: Cell, stream: L) -> Self {
+        Self { cell, stream, notices: VecDeque::new(), generation: 0, leader: None }
+    }
 }
 
 impl Client {
@@ -52,7 +58,7 @@ impl Client {
 
     pub fn connect_to(cell: Cell) -> Result<Self> {
         let (stream, leader) = socket::open(&cell)?;
-        Ok(Self { cell, stream: BufReader::new(stream), notices: VecDeque::new(), generation: 0, leader })
+        Ok(Self { leader, ..Self::over(cell, BufReader::new(stream)) })
     }
 
     pub fn cell(&self) -> &Cell {
@@ -72,7 +78,7 @@ impl Client {
         self.generation
     }
 
-    pub fn call(&mut self, request: &Request) -> Result<Reply> {
+    pub(crate) fn exchange(&mut self, request: &Request) -> Result<Reply> {
         let bytes = frame::to_vec(request).map_err(|error| Refusal::Invalid(error.to_string()))?;
         if bytes.len() > frame::MAX_REQUEST_BYTES {
             let (size, limit) = (bytes.len() >> 20, frame::MAX_REQUEST_BYTES >> 20);

@@ -5,12 +5,19 @@ pub mod clock;
 mod connection;
 pub mod doctor;
 pub mod json;
+mod link;
 mod lookup;
+pub mod output;
 pub mod reasons;
+pub mod secret;
 mod socket;
+pub mod story;
+pub mod timeline;
+pub mod usage;
 mod watch;
 
 pub use connection::{Client, Error};
+pub use link::{Inside, Link};
 pub use watch::Watcher;
 
 pub type Result<T> = std::result::Result<T, Error>;

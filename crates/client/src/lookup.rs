@@ -1,9 +1,10 @@
-//! Finding jobs by name, whether or not they are still in the queue.
+//! Answers that take several requests: jobs by name, whether or not they are still in the queue, and a host's room.
 
-use model::JobId;
-use model::api::{DetailQuery, JobKey, JobRef, RecordQuery, Refusal, Selection};
+use model::api::{DetailQuery, JobKey, JobRef, QueueFilter, RecordQuery, Refusal, Selection, StatusQuery};
+use model::{JobId, Name};
 
-use crate::{Client, Error, Result};
+use crate::json::{HostExplanation, Vacancy};
+use crate::{Client, Error, Link, Result};
 
 impl Client {
     /// An id stands for itself. A name means the caller's latest job of that name, or else anyone's.
@@ -31,5 +32,19 @@ impl Client {
             Ok(())
         })?;
         Ok(vec![best.ok_or_else(|| Refusal::NoSuchJob(key.clone()))?.1])
+    }
+}
+
+impl<L: Link> Client<L> {
+    /// Why a host's free slots are free.
+    pub fn explain_host(&mut self, host: Name) -> Result<HostExplanation> {
+        let vacancies = self.vacancies(host.clone())?;
+        let filter = QueueFilter { hosts: vec![host.clone()], ..QueueFilter::default() };
+        let views = self.status(StatusQuery { queues: true, filter, ..StatusQuery::default() })?.queues;
+        let queues = vacancies.iter().map(|vacancy| {
+            let view = views.iter().find(|view| view.instance == vacancy.instance);
+            Vacancy::new(vacancy, view.map_or(&[], |view| &view.conditions))
+        });
+        Ok(HostExplanation { host, queues: queues.collect() })
     }
 }

@@ -185,6 +185,29 @@ pub fn count(number: impl Into<u64>, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Bytes to three figures: `512B`, `1.50G`.
+pub fn size(bytes: f64) -> String {
+    let power = ((bytes.max(1.0).log2() / 10.0) as usize).min(5);
+    let scaled = bytes / 1024f64.powi(power as i32);
+    let decimals = if power == 0 || scaled >= 100.0 {
+        0
+    } else if scaled >= 10.0 {
+        1
+    } else {
+        2
+    };
+    format!("{scaled:.decimals$}{}", ["B", "K", "M", "G", "T", "P"][power])
+}
+
+/// Seconds as finely as matters: `0.3 ms`, `4.2 s`, `01:30:00`.
+pub fn length(seconds: f64) -> String {
+    match seconds {
+        ..0.1 => format!("{:.1} ms", seconds * 1000.0),
+        ..60.0 => format!("{seconds:.1} s"),
+        _ => model::Span::from_seconds(seconds.round() as i64).to_string(),
+    }
+}
+
 /// The one task of a job that is no array goes without saying.
 fn on_tasks(tasks: &TaskSet) -> String {
     match (tasks.len(), tasks.first()) {

@@ -88,6 +88,9 @@ impl Cluster {
     }
 
     pub(crate) fn replace_credential(&mut self, host: &Name, credential: Option<Credential>) {
+        if matches!(credential, Some(Credential::Revoked)) {
+            self.drop_tokens(|token| token.caller.host == *host);
+        }
         self.store_credential(host, credential);
         self.host_lost(host);
         self.effect(Effect::Disconnect(host.clone()));

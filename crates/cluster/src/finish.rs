@@ -238,6 +238,11 @@ impl Cluster {
             usage: exit.usage,
             rusage: exit.rusage,
         });
+        if record.step.is_main() {
+            let lengths = if record.succeeded() { &mut self.figures.successes } else { &mut self.figures.failures };
+            lengths.observe((record.ended - record.started).duration());
+            self.batch.changes.extend(exit.series.map(|series| Change::Series(record.step.attempt, series)));
+        }
         self.change(Change::Account(record.clone()));
         record
     }

@@ -24,6 +24,7 @@ impl Cluster {
             Report::Usage(samples) => {
                 samples.into_iter().for_each(|(step, usage)| _ = self.take_usage(host, step, usage))
             }
+            Report::Answer { ticket, answer } => self.answered(host, ticket, answer),
             Report::Exited(exit) => {
                 self.order(host, Order::Forget(exit.step));
                 self.exited(host, *exit);

@@ -9,6 +9,7 @@ use model::{JobId, Name, TaskSet};
 use scheduler::Claim;
 
 use crate::Cluster;
+use crate::overview::Tally;
 
 #[derive(Default)]
 pub(crate) struct Jobs {
@@ -20,6 +21,8 @@ pub(crate) struct Jobs {
     demands: Shared<Demand>,
     owners: Shared<Owner>,
     unsaved: BTreeSet<JobId>,
+    /// Of all but the unsaved, which may still change.
+    tally: Tally,
     unoffered: BTreeSet<JobId>,
     /// Jobs that may have no task left.
     pub closing: BTreeSet<JobId>,
@@ -62,7 +65,9 @@ impl Jobs {
 
     pub fn edit(&mut self, id: JobId) -> Option<&mut Job> {
         let job = self.all.get_mut(&id)?;
-        self.unsaved.insert(id);
+        if self.unsaved.insert(id) {
+            self.tally.remove(job);
+        }
         self.unoffered.insert(id);
         Some(Arc::make_mut(job))
     }
@@ -74,7 +79,9 @@ impl Jobs {
     /// For a change that the scheduler made itself.
     pub fn edit_as_offered(&mut self, id: JobId) -> Option<&mut Job> {
         let job = self.all.get_mut(&id)?;
-        self.unsaved.insert(id);
+        if self.unsaved.insert(id) {
+            self.tally.remove(job);
+        }
         Some(Arc::make_mut(job))
     }
 
@@ -122,7 +129,12 @@ impl Jobs {
         self.owners.known.iter().find(|owner| owner.user == user).map(|owner| &owner.group)
     }
 
-    pub fn restore(&mut self, mut job: Job) -> JobId {
+    pub fn restore(&mut self, job: Job) -> JobId {
+        self.tally.add(&job);
+        self.insert(job)
+    }
+
+    fn insert(&mut self, mut job: Job) -> JobId {
         let id = job.id;
         job.spec.demand = self.intern(job.spec.demand);
         job.owner = self.owners.intern(job.owner);
@@ -133,12 +145,15 @@ impl Jobs {
     }
 
     pub fn add(&mut self, job: Job) {
-        let id = self.restore(job);
+        let id = self.insert(job);
         self.unsaved.insert(id);
     }
 
     pub fn remove(&mut self, id: JobId) -> Option<Arc<Job>> {
         let job = self.all.remove(&id)?;
+        if !self.unsaved.contains(&id) {
+            self.tally.remove(&job);
+        }
         let own = self.by_user.get_mut(&job.owner.user)?;
         own.remove(&id);
         if own.is_empty() {
@@ -167,8 +182,32 @@ impl Jobs {
     }
 
     pub fn take_unsaved(&mut self) -> impl Iterator<Item = Arc<Job>> {
-        std::mem::take(&mut self.unsaved).into_iter().filter_map(|id| self.all.get(&id).cloned())
+        let jobs = std::mem::take(&mut self.unsaved).into_iter().filter_map(|id| self.all.get(&id).cloned());
+        jobs.inspect(|job| self.tally.add(job))
     }
+
+    pub fn tally(&self) -> Tally {
+        let mut tally = self.tally;
+        self.unsaved.iter().filter_map(|id| self.all.get(id)).for_each(|job| tally.add(job));
+        tally
+    }
+
+    pub fn newest(&self, before: Option<JobId>) -> impl Iterator<Item = &Arc<Job>> {
+        self.all.range(below(before)).rev().map(|(_, job)| job)
+    }
+
+    pub fn newest_of(&self, user: &str, before: Option<JobId>) -> impl Iterator<Item = &Arc<Job>> {
+        let ids = self.by_user.get(user).into_iter().flat_map(move |ids| ids.range(below(before)).rev());
+        ids.filter_map(|id| self.all.get(id))
+    }
+
+    pub fn newest_running(&self, before: Option<JobId>) -> impl Iterator<Item = &Arc<Job>> {
+        self.running.range(below(before)).rev().filter_map(|(id, _)| self.all.get(id))
+    }
+}
+
+fn below(before: Option<JobId>) -> std::ops::RangeTo<JobId> {
+    ..before.unwrap_or(JobId(u64::MAX))
 }
 
 pub(crate) fn claim(job: &Job) -> Claim {

@@ -57,6 +57,9 @@ impl Cluster {
         let Some(job) = self.jobs.edit_as_offered(id) else { return };
         job.waiting.remove(task);
         let (retry, wants_mail) = (job.retries.get(&task).copied().unwrap_or_default(), job.spec.mail.begin);
+        if retry.attempt == 0 {
+            self.figures.waits.observe((self.now - job.submitted).duration());
+        }
         let run = Arc::new(Run {
             attempt: AttemptId { job: id, task, number: retry.attempt },
             allocation,

@@ -12,8 +12,11 @@ mod depend;
 mod devices;
 mod finish;
 mod hosts;
+mod inquire;
 mod jobs;
 mod launch;
+mod overview;
+mod page;
 mod queues;
 mod reserve;
 mod retire;
@@ -23,6 +26,7 @@ mod status;
 mod steps;
 mod submit;
 mod suspend;
+mod tokens;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -143,6 +147,7 @@ enum Timer {
     SuspendInterval(QueueInstance),
     SaveShareUsage,
     ExpireUsers,
+    Inquiry(u64),
 }
 
 pub struct Cluster {
@@ -161,6 +166,9 @@ pub struct Cluster {
     successors: BTreeSet<(JobId, JobId)>,
     watchers: watch::Watchers,
     receipts: submit::Receipts,
+    tokens: BTreeMap<model::api::TokenHash, model::api::Token>,
+    inquiries: inquire::Inquiries,
+    figures: overview::Figures,
     timers: Timers,
     batch: Batch,
 }
@@ -216,6 +224,9 @@ impl Cluster {
             successors: BTreeSet::new(),
             watchers: watch::Watchers::default(),
             receipts: submit::Receipts::default(),
+            tokens: snapshot.tokens.into_iter().map(|token| (token.hash.clone(), token)).collect(),
+            inquiries: inquire::Inquiries::default(),
+            figures: overview::Figures::default(),
             timers: Timers::default(),
             batch: Batch::default(),
         };
@@ -267,6 +278,7 @@ impl Cluster {
                 Timer::SuspendInterval(instance) => self.apply_suspend_thresholds(&instance.host),
                 Timer::SaveShareUsage => self.change(Change::ShareUsage(self.scheduler.share_usage())),
                 Timer::ExpireUsers => self.expire_users(),
+                Timer::Inquiry(ticket) => self.give_up_inquiry(ticket),
             }
         }
     }
@@ -292,6 +304,7 @@ impl Cluster {
         self.schedule(PLACEMENTS_PER_BATCH);
         self.follow_queue_states();
         self.batch.changes.extend(self.jobs.take_unsaved().map(Change::Job));
+        self.follow_trend();
         if std::mem::replace(&mut self.saved_counters, self.counters) != self.counters {
             self.change(Change::Counters(self.counters));
         }
@@ -319,7 +332,7 @@ impl Cluster {
         self.scheduler.work()
     }
 
-    /// Nothing is returned where the store has the last word.
+    /// Nothing is returned where the store or a host has the last word.
     fn request(&mut self, client: ClientId, caller: &Caller, request: Request) -> Result<Option<Reply>, Refusal> {
         let done = |warnings| Reply::Done { warnings };
         Ok(Some(match request {
@@ -352,6 +365,14 @@ impl Cluster {
             Request::DeleteReservation(id) => self.delete_reservation(caller, id).map(|()| done(Vec::new()))?,
             Request::Quotas => Reply::Quotas(self.scheduler.quotas()),
             Request::Shares => Reply::Shares(self.scheduler.shares()),
+            Request::Overview { trend } => Reply::Overview(Box::new(self.overview(trend))),
+            Request::Page(query) => Reply::Page(self.page(&query)),
+            Request::Access(access) => Reply::Access(self.access(caller, access)?),
+            Request::Output(query) => return self.ask_for_output(client, caller, query).map(|()| None),
+            Request::Series(attempt) => {
+                self.ask_for_series(client, attempt);
+                return Ok(None);
+            }
             Request::Detail(query) => {
                 let reader = self.reader(caller);
                 let details = self.details(&query, &reader);

@@ -89,7 +89,7 @@ impl Cluster {
         views
     }
 
-    fn view(&self, job: Arc<Job>, listing: &mut Listing, ranking: bool) -> JobView {
+    pub(crate) fn view(&self, job: Arc<Job>, listing: &mut Listing, ranking: bool) -> JobView {
         JobView {
             runs: self.runs_of(job.id).cloned().collect(),
             priority: self.scheduler.listed_priority(listing, job.id, job.submitted).unwrap_or(0.0),

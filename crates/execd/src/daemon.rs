@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use model::accounting::Failure;
+use model::api::{Answer, Question};
 use model::exec::{Exit, Hello, HostFacts, HostSettings, Load, Order, Report};
 use model::{Name, StepId};
 use shepherd::protocol::{Instruction, Setup, Tidings};
@@ -49,6 +50,7 @@ pub enum Event {
     /// What the spool of a dead shepherd said.
     Settled(u32, Option<Exit>),
     Sensor(Name, Load),
+    Answer(u64, Answer),
     Stop,
 }
 
@@ -180,6 +182,10 @@ impl Daemon {
                 }
             }
             Event::Shepherd(number, Tidings::Usage(usage)) => self.flock.sampled(number, usage),
+            Event::Shepherd(_, Tidings::Series { ticket, series }) => {
+                self.report(Report::Answer { ticket, answer: Answer::Series(series) })
+            }
+            Event::Answer(ticket, answer) => self.report(Report::Answer { ticket, answer }),
             Event::Shepherd(number, Tidings::Exited(exit)) => self.flock.exited(number, exit),
             Event::ShepherdGone { number, connection }
                 if self.shepherds.get(&number).is_some_and(|(current, _)| *current == connection) =>
@@ -213,6 +219,13 @@ impl Daemon {
             Order::Start { launch, payload } => self.flock.start(launch.step, Instruction::Start { launch, payload }),
             Order::Signal { step, signal } => self.flock.signal(step, signal),
             Order::Forget(step) => self.flock.forget(step),
+            Order::Ask { ticket, question: Question::Series(attempt) } => {
+                self.flock.recount(attempt.main_step(), ticket)
+            }
+            Order::Ask { ticket, question: Question::Output(query) } => {
+                let events = self.events.clone();
+                tokio::spawn(async move { events.send(Event::Answer(ticket, crate::output::read(&query).await)) });
+            }
             Order::Shutdown => {}
         }
     }

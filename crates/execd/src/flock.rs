@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use model::accounting::{Failure, Usage};
+use model::api::Answer;
 use model::exec::{Exit, Report, Signal};
 use model::{StepId, Timestamp};
 use shepherd::protocol::Instruction;
@@ -91,6 +92,19 @@ impl Flock {
             Some(Step::Running { shepherd, .. }) => self.actions.push(Action::Instruct(*shepherd, instruction)),
             Some(Step::Exited { .. }) | None => {}
         }
+    }
+
+    /// Only a step's shepherd has its series, until it is over.
+    pub fn recount(&mut self, step: StepId, ticket: u64) {
+        let answer = match self.steps.get(&step) {
+            Some(&Step::Running { shepherd, .. }) if self.is_connected(shepherd) => {
+                return self.actions.push(Action::Instruct(shepherd, Instruction::Recount { ticket }));
+            }
+            Some(Step::Running { .. }) => Answer::Failed("its shepherd is not connected".into()),
+            Some(Step::Exited { exit, .. }) => Answer::Series(exit.series.as_deref().cloned().unwrap_or_default()),
+            Some(Step::Waiting(_)) | None => Answer::Series(Default::default()),
+        };
+        self.actions.push(Action::Report(Report::Answer { ticket, answer }));
     }
 
     pub fn forget(&mut self, step: StepId) {

@@ -7,6 +7,7 @@ mod daemon;
 pub mod flock;
 mod gpus;
 mod load;
+mod output;
 mod sensors;
 mod shepherds;
 pub mod topology;

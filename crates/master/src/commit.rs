@@ -19,6 +19,7 @@ use wire::link::{Downstream, Outbox};
 use crate::ledger::Ledger;
 use crate::lookup::Lookups;
 use crate::mail::Mailer;
+use crate::monitor::Monitor;
 use crate::owner::Event;
 use crate::route::{Link, Route};
 
@@ -50,6 +51,7 @@ pub struct Services {
     pub mailer: Mailer,
     pub config: watch::Receiver<Arc<Config>>,
     pub events: Sender<Event>,
+    pub monitor: Arc<Monitor>,
 }
 
 pub fn store_refusal(error: &store::Error) -> Response {
@@ -80,7 +82,11 @@ fn commit(
     services: &Services,
 ) -> store::Result<()> {
     let changes = || parcels.iter().flat_map(|parcel| &parcel.changes);
-    let mut result = if changes().next().is_some() { writer.commit(changes()) } else { Ok(()) };
+    let mut result = if changes().next().is_some() {
+        services.monitor.commit(changes(), || writer.commit(changes()))
+    } else {
+        Ok(())
+    };
     if changes().any(|change| matches!(change, Change::Account(_))) {
         services.ledger.nudge();
     }
@@ -133,7 +139,7 @@ impl Sweeper {
 
 fn deliver(delivery: Delivery, store: &Store, payloads: &mut Payloads, services: &Services) -> store::Result<()> {
     match delivery {
-        Delivery::Respond(route, response) => route.respond(response),
+        Delivery::Respond(route, response) => route.respond(services.monitor.complete(response)),
         Delivery::Send(link, message) => link.send(message),
         Delivery::Close(links) => links.iter().for_each(|link| link.outbox.close()),
         Delivery::Start(link, launch) => {

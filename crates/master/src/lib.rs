@@ -9,6 +9,7 @@ mod ledger;
 mod links;
 mod lookup;
 mod mail;
+mod monitor;
 mod owner;
 mod place;
 mod route;

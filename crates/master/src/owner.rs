@@ -16,6 +16,7 @@ use wire::uplink::LinkEvent;
 
 use crate::Master;
 use crate::commit::{Delivery, Parcel};
+use crate::monitor::{Monitor, Visit};
 use crate::route::{ClientKey, Link, Route, Routes};
 use crate::tenure::Election;
 use crate::verify::Verifier;
@@ -30,6 +31,7 @@ const CLOCK_STEP: Span = Span::from_seconds(1);
 pub enum Event {
     /// Of the master's own socket.
     Client(ClientEvent),
+    Web(Visit),
     Linked(Arc<Link>),
     Heard(Arc<Link>, Upstream),
     LinkLost(Arc<Link>),
@@ -81,13 +83,13 @@ impl Owner {
         self.routes.close_all();
     }
 
-    pub fn serve(&mut self, inbox: &Receiver<Event>, parcels: SyncSender<Parcel>) -> Ending {
+    pub fn serve(&mut self, inbox: &Receiver<Event>, parcels: SyncSender<Parcel>, monitor: &Monitor) -> Ending {
         let mut first = None;
         loop {
             self.read_clock();
             let mut events = first.into_iter().chain(inbox.try_iter().take(EVENTS_PER_BATCH));
             let ending = events.find_map(|event| self.handle(event));
-            let batch = self.cluster.settle();
+            let batch = monitor.pass(|| self.cluster.settle());
             self.follow_config();
             let mut deliveries = std::mem::take(&mut self.deliveries);
             deliveries.extend(batch.effects.into_iter().filter_map(|effect| self.routes.address(effect)));
@@ -172,6 +174,8 @@ impl Owner {
                 self.request((0, client), Route::Local(outbox), caller, request);
             }
             Event::Client(ClientEvent::Gone(client)) => self.forget_client((0, client)),
+            Event::Web(Visit::Request { key, route, caller, request }) => self.request(key, route, caller, request),
+            Event::Web(Visit::Gone(key)) => self.forget_client(key),
             Event::Linked(link) => self.admit(link),
             // The cluster is asked each time, so that a revocation holds within its own batch.
             Event::Heard(link, message) => {

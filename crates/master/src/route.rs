@@ -26,6 +26,7 @@ pub type ClientKey = (u64, u64);
 #[derive(Clone, Debug)]
 pub enum Route {
     Local(Outbox<Response>),
+    Web(tokio::sync::mpsc::UnboundedSender<Response>),
     Remote { link: Outbox<Downstream>, client: u64 },
 }
 
@@ -33,6 +34,7 @@ impl Route {
     pub fn respond(&self, response: Response) {
         match self {
             Self::Local(outbox) => outbox.send(response),
+            Self::Web(sender) => drop(sender.send(response)),
             Self::Remote { link, client } => link.send(Downstream::Response { client: *client, response }),
         }
     }

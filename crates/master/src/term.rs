@@ -63,7 +63,9 @@ fn lead(
         mailer: mail::Mailer::new(master.runtime.clone()),
         events: master.events.clone(),
         config: master.config.subscribe(),
+        monitor: Arc::default(),
     };
+    let _web = services.monitor.serve(master);
     let verifier = verify::Verifier {
         submission: (dialects.verifier)(cell),
         alteration: dialects.check_alteration,
@@ -76,7 +78,7 @@ fn lead(
     let ending = std::thread::scope(|scope| {
         let committer = std::thread::Builder::new().name("commit".into());
         let committer = committer.spawn_scoped(scope, || commit::run(&mut writer, pending, &services))?;
-        let ending = owner.serve(inbox, parcels);
+        let ending = owner.serve(inbox, parcels, &services.monitor);
         let committed = committer.join().ok().context("the commit thread has failed")?;
         anyhow::Ok(match (ending, committed) {
             (Ending::Deposed(_), Err(error)) => Ending::Deposed(format!("it cannot use its store: {error}")),

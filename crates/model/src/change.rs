@@ -6,12 +6,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::accounting::Record;
+use crate::api::{Token, TokenHash};
 use crate::config::{Object, ObjectKey};
 use crate::credential::Credential;
 use crate::exec::HostFacts;
 use crate::job::{Job, JobEvent, Payload, Run};
 use crate::reservation::Reservation;
-use crate::{JobId, Name, ReservationId, TaskId, Timestamp};
+use crate::series::Series;
+use crate::{AttemptId, JobId, Name, ReservationId, TaskId, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
@@ -21,6 +23,8 @@ pub enum Change {
     Run(Arc<Run>),
     RunEnded(JobId, TaskId),
     Account(Arc<Record>),
+    Series(AttemptId, Arc<Series>),
+    Token(TokenHash, Option<Box<Token>>),
     Event(JobEvent),
     Config(Arc<ConfigChange>),
     Host(Name, Option<HostRecord>),
@@ -44,6 +48,7 @@ pub struct Snapshot {
     pub reservations: Vec<Reservation>,
     pub share_usage: ShareUsage,
     pub receipts: Vec<Receipt>,
+    pub tokens: Vec<Token>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

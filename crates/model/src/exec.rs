@@ -5,8 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::accounting::{ExitStatus, Failure, Rusage, Usage};
+use crate::api::{Answer, Question};
 use crate::config::{Checkpoint, Hook, ShellStartMode};
 use crate::job::{Allocation, Dialect, Owner, Payload, Restart};
+use crate::series::Series;
 use crate::topology::Topology;
 use crate::{Name, Setting, Span, StepId, TaskRange, Timestamp, is_default};
 
@@ -25,6 +27,10 @@ pub enum Order {
     },
     /// The step's exit is durable, so the host may forget it.
     Forget(StepId),
+    Ask {
+        ticket: u64,
+        question: Question,
+    },
     /// The execd ends. Its jobs go on.
     Shutdown,
 }
@@ -47,6 +53,10 @@ pub enum Report {
     Started(StepId),
     Usage(Vec<(StepId, Usage)>),
     Exited(Box<Exit>),
+    Answer {
+        ticket: u64,
+        answer: Answer,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,7 +140,7 @@ pub struct HostSettings {
 }
 
 /// All that a host needs to run one step, with every setting already resolved for that host.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub step: StepId,
     pub owner: Arc<Owner>,
@@ -260,6 +270,9 @@ pub struct Exit {
     pub failure: Option<Failure>,
     pub usage: Usage,
     pub rusage: Rusage,
+    /// Nothing for a short step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub series: Option<Arc<Series>>,
 }
 
 impl Exit {
@@ -273,6 +286,7 @@ impl Exit {
             failure: Some(failure),
             usage: Usage::default(),
             rusage: Rusage::default(),
+            series: None,
         }
     }
 }

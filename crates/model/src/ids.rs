@@ -28,7 +28,7 @@ number!(ReservationId(u64));
 pub type TaskId = u32;
 
 /// One try at running a task. Numbers count from 0 and rise with each requeue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AttemptId {
     pub job: JobId,
     pub task: TaskId,
@@ -43,7 +43,7 @@ impl AttemptId {
 }
 
 /// What one shepherd runs: an attempt's script (step 0), or a process that a parallel job started on one of its hosts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct StepId {
     pub attempt: AttemptId,
     pub step: u32,

@@ -246,7 +246,7 @@ impl Matcher<'_> {
     }
 
     /// What keeps an instance from giving its part. A lack that would outlast the running jobs is named first.
-    fn shortfall(&mut self, wish: &Wish, id: InstanceId) -> Option<Shortfall> {
+    pub(crate) fn shortfall(&mut self, wish: &Wish, id: InstanceId) -> Option<Shortfall> {
         if let Err(shortfall) = wish.exclusion(self.site, id) {
             return Some(shortfall);
         }

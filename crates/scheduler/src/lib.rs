@@ -12,6 +12,7 @@ mod class;
 mod counter;
 mod explain;
 mod holding;
+mod idle;
 mod instances;
 mod matching;
 mod pass;

@@ -12,6 +12,7 @@ mod environment;
 mod hooks;
 mod limits;
 mod meter;
+pub mod output;
 mod processes;
 pub mod protocol;
 mod serve;

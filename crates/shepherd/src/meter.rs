@@ -2,12 +2,18 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::time::Duration;
 
 use model::accounting::{Rusage, Usage};
+use model::series::Series;
 use nix::unistd::Pid;
 
 use crate::cgroup::Cgroup;
 use crate::processes::{Census, io_bytes};
+
+/// A step that is over sooner has too few samples to tell more than its totals do, and keeps no series.
+const WORTH_A_SERIES: Duration = Duration::from_secs(2);
 
 /// The I/O of the children that a shepherd has reaped: its process's count, less its one thread's.
 pub struct IoCounter {
@@ -47,6 +53,7 @@ pub struct Meter {
     pub usage: Usage,
     pub rusage: Rusage,
     pub busiest_cpu_us: u64,
+    pub series: Series,
     /// Kept exactly, so that rounding cannot lose what each sample adds.
     mem_byte_micros: u128,
 }
@@ -80,6 +87,20 @@ impl Meter {
             self.usage.max_rss_bytes = self.rusage.max_rss_kib * 1024;
             self.usage.max_vmem_bytes = self.usage.max_rss_bytes;
         }
+    }
+
+    /// Adds the final totals. Memory has been given back by now, so its levels are those of the `last` sample.
+    pub fn close_series(&mut self, age: Duration, last: &Usage) {
+        if age < WORTH_A_SERIES {
+            self.series = Series::default();
+        } else {
+            self.series
+                .record(age.into(), &Usage { rss_bytes: last.rss_bytes, vmem_bytes: last.vmem_bytes, ..self.usage });
+        }
+    }
+
+    pub fn take_series(&mut self) -> Option<Arc<Series>> {
+        (!self.series.points().is_empty()).then(|| Arc::new(std::mem::take(&mut self.series)))
     }
 
     fn take(&mut self, cgroup_cpu_us: Option<u64>, reaped_io: u64, live: &Census) {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use model::accounting::Usage;
 use model::exec::{Exit, Launch, Signal};
 use model::job::Payload;
+use model::series::Series;
 use model::{Name, StepId};
 use serde::{Deserialize, Serialize};
 
@@ -23,8 +24,18 @@ pub struct Setup {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Instruction {
-    Start { launch: Box<Launch>, payload: Arc<Payload> },
-    Signal { step: StepId, signal: Signal },
+    Start {
+        launch: Box<Launch>,
+        payload: Arc<Payload>,
+    },
+    Signal {
+        step: StepId,
+        signal: Signal,
+    },
+    /// Asks for the series of the step being run.
+    Recount {
+        ticket: u64,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,6 +46,10 @@ pub enum Tidings {
         running: Option<StepId>,
     },
     Usage(Usage),
+    Series {
+        ticket: u64,
+        series: Series,
+    },
     Exited(Box<Exit>),
 }
 

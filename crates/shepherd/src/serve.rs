@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use model::StepId;
 use model::accounting::Usage;
+use model::series::Series;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -47,7 +48,9 @@ pub fn run(setup: &Setup, number: u32) -> io::Result<()> {
     let mut shepherd =
         Shepherd { setup, cell, slot, line, users: Users::default(), spawner: Spawner::new()?, io: IoCounter::new() };
     while let Some(instruction) = shepherd.line.receive() {
-        if let Instruction::Start { launch, payload } = instruction {
+        if let Instruction::Recount { ticket } = instruction {
+            shepherd.line.send(&Tidings::Series { ticket, series: Default::default() });
+        } else if let Instruction::Start { launch, payload } = instruction {
             let exit = Attempt::run(&mut shepherd, &launch, &payload);
             let spooled = shepherd.slot.write(&Record::Exited(exit.clone()));
             // With a full disk, only this process knows how the step ended.
@@ -108,7 +111,7 @@ impl Line {
     }
 
     /// Waits until a child has changed, the deadline has come, or the execd sends a signal for this step.
-    pub fn wait(&mut self, step: StepId, deadline: Option<Instant>) -> Option<model::exec::Signal> {
+    pub fn wait(&mut self, step: StepId, series: &Series, deadline: Option<Instant>) -> Option<model::exec::Signal> {
         if self.stream.is_none() {
             self.connect(Some(step));
         }
@@ -133,6 +136,10 @@ impl Line {
         }
         match self.receive()? {
             Instruction::Signal { step: meant, signal } if meant == step => Some(signal),
+            Instruction::Recount { ticket } => {
+                self.send(&Tidings::Series { ticket, series: series.clone() });
+                None
+            }
             _ => None,
         }
     }

@@ -99,6 +99,7 @@ impl Rig {
             failure: None,
             usage: Usage { cpu_us, ..Usage::default() },
             rusage: Rusage::default(),
+            series: None,
         };
         self.report(&run.allocation.master().host, Report::Exited(Box::new(exit)));
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use model::JobId;
 use model::accounting::Record;
-use model::api::{History, HistoryQuery, RecordQuery};
+use model::api::{History, HistoryQuery, JobPage, JobView, PageQuery, RecordQuery};
 use model::job::{Job, Payload};
 use model::pattern::{Pattern, is_literal};
 
@@ -33,6 +33,11 @@ impl Store {
                 let Page { records, next } = self.records(query)?;
                 History::Records { records: records.into_iter().map(|(_, record)| Arc::new(record)).collect(), next }
             }
+            HistoryQuery::Series(of) => {
+                let sql = "SELECT record FROM series WHERE job = $1 AND task = $2 AND attempt = $3";
+                History::Series(self.one(sql, &[of.job.into(), of.task.into(), of.number.into()])?.unwrap_or_default())
+            }
+            HistoryQuery::EndedJobs(query) => History::EndedJobs(self.ended_jobs(query)?),
             HistoryQuery::Events(job) => {
                 History::Events(self.all("SELECT record FROM events WHERE job = $1 ORDER BY seq", &[(*job).into()])?)
             }
@@ -43,6 +48,21 @@ impl Store {
                 History::ConfigChanges(changes)
             }
         })
+    }
+
+    fn ended_jobs(&self, query: &PageQuery) -> Result<JobPage> {
+        let is_search = query.user.is_some() || query.text.is_some();
+        let most = if is_search { PAGE_ROWS } else { query.limit.saturating_add(1).min(PAGE_ROWS) };
+        let sql = "SELECT record FROM ended_jobs WHERE job < $1 ORDER BY job DESC LIMIT $2";
+        let rows: Vec<Job> = self.all(sql, &[query.before.unwrap_or(JobId(u64::MAX)).into(), (most as u64).into()])?;
+        let (may_go_on, mut rows, mut page) = (rows.len() == most, rows.into_iter(), JobPage::default());
+        while let Some(job) = (page.jobs.len() < query.limit).then(|| rows.next()).flatten() {
+            page.next = Some(job.id);
+            let view = |job| JobView { job: Arc::new(job), runs: Vec::new(), priority: 0.0, ranking: None };
+            page.jobs.extend(query.admits(&job).then(|| view(job)));
+        }
+        page.next = page.next.filter(|_| may_go_on || rows.len() > 0);
+        Ok(page)
     }
 
     pub fn records(&self, query: &RecordQuery) -> Result<Page> {

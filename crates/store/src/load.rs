@@ -17,6 +17,7 @@ impl Store {
             objects: self.all("SELECT record FROM config", &[])?,
             hosts: self.by_name("SELECT name, record FROM hosts")?,
             credentials: self.by_name("SELECT name, record FROM credentials")?,
+            tokens: self.all("SELECT record FROM tokens", &[])?,
             jobs: self.all("SELECT record FROM jobs ORDER BY job", &[])?,
             runs: self.all("SELECT record FROM runs ORDER BY job, task", &[])?,
             reservations: self.all("SELECT record FROM reservations ORDER BY id", &[])?,

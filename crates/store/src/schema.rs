@@ -44,6 +44,7 @@ pub static SINGLETONS: Table = clustered("singletons", &[Bytes("name")], &[RECOR
 pub static CONFIG: Table = table("config", &[Bytes("kind"), Bytes("name")], &[RECORD]);
 pub static HOSTS: Table = table("hosts", &[Bytes("name")], &[RECORD]);
 pub static CREDENTIALS: Table = clustered("credentials", &[Bytes("name")], &[RECORD]);
+pub static TOKENS: Table = table("tokens", &[Bytes("hash")], &[RECORD]);
 pub static JOBS: Table = table("jobs", &[JOB], &[RECORD]);
 pub static RUNS: Table = clustered("runs", &[JOB, Integer("task")], &[RECORD]);
 pub static RESERVATIONS: Table = table("reservations", &[Integer("id")], &[RECORD]);
@@ -70,6 +71,7 @@ pub static RECORDS: Table = Table {
     )
 };
 pub static EVENTS: Table = clustered("events", &[JOB, Integer("seq")], &[RECORD]);
+pub static SERIES: Table = table("series", &[JOB, Integer("task"), Integer("attempt")], &[RECORD]);
 pub static CONFIG_LOG: Table = table("config_log", &[Integer("version")], &[RECORD]);
 
 /// Every table but `seat`, which says who may write the others.
@@ -78,6 +80,7 @@ pub static TABLES: &[&Table] = &[
     &CONFIG,
     &HOSTS,
     &CREDENTIALS,
+    &TOKENS,
     &JOBS,
     &RUNS,
     &RESERVATIONS,
@@ -89,11 +92,12 @@ pub static TABLES: &[&Table] = &[
     &ENDED_JOBS,
     &RECORDS,
     &EVENTS,
+    &SERIES,
     &CONFIG_LOG,
 ];
 
 /// The tables whose rows go when their `job` is pruned.
-pub static OF_ENDED_JOBS: &[&Table] = &[&EVENTS, &PAYLOADS, &ENDED_JOBS];
+pub static OF_ENDED_JOBS: &[&Table] = &[&EVENTS, &SERIES, &PAYLOADS, &ENDED_JOBS];
 
 pub const COHORT_JOBS: u64 = 1024;
 

@@ -179,6 +179,10 @@ impl Memory {
             Change::Config(change) => plan.config(change),
             Change::Host(name, host) => plan.set(&HOSTS, vec![name.as_str().into()], host.as_ref()),
             Change::Credential(name, held) => plan.set(&CREDENTIALS, vec![name.as_str().into()], held.as_ref()),
+            Change::Token(hash, token) => plan.set(&TOKENS, vec![hash.0.as_str().into()], token.as_ref()),
+            Change::Series(of, series) => {
+                plan.put(&SERIES, vec![of.job.into(), of.task.into(), of.number.into()], series)
+            }
             Change::Reservation(id, booked) => plan.set(&RESERVATIONS, vec![id.0.into()], booked.as_ref()),
             Change::Counters(counters) => plan.put(&SINGLETONS, vec![COUNTERS.into()], counters),
             Change::ShareUsage(usage) => plan.put(&SINGLETONS, vec![SHARE_USAGE.into()], usage),

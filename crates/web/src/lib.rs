@@ -1,1 +1,82 @@
-//! REST, metrics and pages.
+//! REST, metrics and pages, served from inside the master.
+//!
+//! It knows the cluster only as a client does: it puts a request in a caller's name, and gets a response. So its
+//! rights are those of the commands, and it decides nothing. Until someone connects, it is a listening socket.
+
+mod api;
+mod feed;
+mod guard;
+mod metrics;
+mod pages;
+mod problem;
+mod server;
+mod settings;
+mod site;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures_util::future::BoxFuture;
+use model::Name;
+use model::api::{Caller, Request, Response, WebState};
+use model::config::Config;
+use tokio::sync::watch;
+use wire::Cell;
+
+pub use feed::Feed;
+
+pub type Pending = BoxFuture<'static, Response>;
+
+pub trait Master: Send + Sync {
+    /// With no caller, the request is the master's own.
+    fn ask(&self, caller: Option<Caller>, request: Request) -> Pending;
+}
+
+/// What the server and the rest of the master share.
+#[derive(Default)]
+pub struct Web {
+    pub feed: Feed,
+    state: Mutex<WebState>,
+}
+
+impl Web {
+    pub fn state(&self) -> WebState {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn set_state(&self, state: WebState) {
+        if std::mem::replace(&mut *self.state.lock().unwrap_or_else(PoisonError::into_inner), state.clone()) != state {
+            match state {
+                WebState::Serving { url } => tracing::info!("pages, REST and metrics are at {url}"),
+                WebState::Failed(why) => tracing::error!("there are no pages, REST or metrics: {why}"),
+                WebState::Off => tracing::info!("pages, REST and metrics are turned off"),
+            }
+        }
+    }
+
+    /// Follows the settings in `config`. To drop the future closes every connection.
+    pub async fn serve(
+        self: Arc<Self>,
+        master: Arc<dyn Master>,
+        cell: Cell,
+        host: Name,
+        mut config: watch::Receiver<Arc<Config>>,
+    ) {
+        let read = |config: &Config| settings::Settings::read(&config.global.qmaster_params, &host);
+        let mut is_open = true;
+        while is_open {
+            let settings = read(&config.borrow_and_update());
+            let serving = async {
+                match &settings {
+                    Ok(Some(settings)) => server::run(&self, &master, &cell, settings).await,
+                    Ok(None) => self.set_state(WebState::Off),
+                    Err(why) => self.set_state(WebState::Failed(why.clone())),
+                }
+                std::future::pending().await
+            };
+            is_open = tokio::select! {
+                never = serving => never,
+                changed = config.wait_for(|config| read(config) != settings) => changed.is_ok(),
+            };
+        }
+    }
+}

@@ -5,6 +5,7 @@ use model::config::{Config, Field, GLOBAL_HOST, Relation};
 use model::exec::Containment;
 use model::{Amount, Name, Setting, Span};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::Severity::{Serious, Warning};
 use super::{Finding, Host, grouped, joined, some_of};
@@ -12,10 +13,12 @@ use super::{Finding, Host, grouped, joined, some_of};
 /// Beyond this, logs and start times from different hosts no longer line up.
 const TOLERATED_SKEW: Span = Span::from_seconds(5);
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct ContainedHosts {
+    #[schema(value_type = String)]
     pub containment: Containment,
     pub description: &'static str,
+    #[schema(value_type = Vec<String>)]
     pub hosts: Vec<Name>,
 }
 

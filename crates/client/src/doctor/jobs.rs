@@ -1,12 +1,12 @@
 //! Jobs that will wait until someone acts.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use model::JobId;
 use model::api::{JobDetail, Status};
 
-use super::Severity::Serious;
-use super::{Finding, grouped, some_of};
+use super::Severity::{Serious, Warning};
+use super::{Finding, grouped, joined, some_of};
 use crate::reasons;
 
 /// The waiting jobs, in sets with one owner and one demand: what is true of the first is true of all.
@@ -43,4 +43,18 @@ pub fn wait_on_errors(status: &Status) -> Vec<Finding> {
         Some(Serious.finding("job-waits-on-error", format_args!("job {}", some_of(waiting)), evidence, mend))
     };
     jobs().filter_map(finding).collect()
+}
+
+/// They hold up nobody else, and yet wait for ever. One finding stands for all, since each has an error of its own.
+pub fn in_error(status: &Status) -> Vec<Finding> {
+    let jobs = || status.jobs.iter().map(|view| &view.job);
+    let awaited: BTreeSet<JobId> = jobs().flat_map(|job| &job.predecessors).map(|other| other.job).collect();
+    let stuck = jobs().filter(|job| !awaited.contains(&job.id));
+    let (ids, errors): (Vec<_>, Vec<_>) = stuck.filter_map(|job| Some((job.id, job.errors.values().next()?))).unzip();
+    let finding = |error| {
+        let evidence = format!("Job {} is in the error state: {error}", ids[0]);
+        let mend = format!("qmod -cj {}", joined(&ids[..ids.len().min(100)], ","));
+        Warning.finding("job-in-error", format_args!("job {}", some_of(&ids)), evidence, mend)
+    };
+    errors.first().map(finding).into_iter().collect()
 }

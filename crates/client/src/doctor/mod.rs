@@ -10,22 +10,29 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use model::Name;
-use model::api::{DetailQuery, HostView, JobDetail, JobKey, JobRef, Selection, Status, StatusQuery};
+use model::api::{
+    DetailQuery, HostView, JobDetail, JobKey, JobRef, PageQuery, Selection, Status, StatusQuery, WebState,
+};
 use model::config::{Config, GLOBAL_HOST, QueueSettings, Slots};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 pub use hosts::ContainedHosts;
 
-use crate::Client;
+use crate::{Client, Link};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// Jobs are fetched and explained a few at a time, so that the master schedules in between.
+const JOBS_PER_REQUEST: usize = 4096;
+const REASONS_PER_REQUEST: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Report {
     pub containment: Vec<ContainedHosts>,
     /// The serious ones first.
     pub findings: Vec<Finding>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Finding {
     pub severity: Severity,
     /// Names the check, for programs. It never changes.
@@ -36,7 +43,7 @@ pub struct Finding {
     pub mend: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// Jobs or hosts are stuck until someone acts.
@@ -50,25 +57,43 @@ impl Severity {
     }
 }
 
-pub fn examine(client: &mut Client) -> crate::Result<Report> {
+pub fn examine(client: &mut Client<impl Link>) -> crate::Result<Report> {
     let config = client.config()?;
-    let status =
-        client.status(StatusQuery { users: vec!["*".into()], queues: true, hosts: true, ..StatusQuery::default() })?;
-    let examples = jobs::alike(&status).into_iter().map(|alike| JobRef { key: JobKey::Id(alike[0]), tasks: None });
-    let selection = Selection { jobs: examples.collect(), users: Vec::new() };
-    let reasons = match selection.jobs[..] {
-        [] => Vec::new(),
-        _ => client.details(DetailQuery { selection, reasons: true, ..DetailQuery::default() })?.jobs,
-    };
-    Ok(diagnose(&config, &status, &reasons))
+    let mut status = client.status(StatusQuery { queues: true, hosts: true, ..StatusQuery::default() })?;
+    let mut before = None;
+    loop {
+        let page = client.page(PageQuery { before, limit: JOBS_PER_REQUEST, ..PageQuery::default() })?;
+        status.jobs.extend(page.jobs.into_iter().filter(|view| !view.job.waiting.is_empty()));
+        let Some(next) = page.next else { break };
+        before = Some(next);
+    }
+    status.jobs.reverse();
+    let mut reasons = Vec::new();
+    for sets in jobs::alike(&status).chunks(REASONS_PER_REQUEST) {
+        let examples = sets.iter().map(|alike| JobRef { key: JobKey::Id(alike[0]), tasks: None });
+        let selection = Selection { jobs: examples.collect(), users: Vec::new() };
+        reasons.extend(client.details(DetailQuery { selection, reasons: true, ..DetailQuery::default() })?.jobs);
+    }
+    let mut report = diagnose(&config, &status, &reasons);
+    if let WebState::Failed(why) = client.overview(false)?.vitals.web {
+        let evidence = format!("There are no pages, REST or metrics: {why}.");
+        report.findings.push(Severity::Warning.finding(
+            "web-not-served",
+            "the master",
+            evidence,
+            "qconf -mconf".into(),
+        ));
+    }
+    Ok(report)
 }
 
-/// `status` has everyone's jobs, the queues and the hosts. `reasons` has the first of each set of equal waiting jobs.
+/// `status` has everyone's waiting jobs, the queues and the hosts. `reasons` has the first of each set of equal waiting jobs.
 pub fn diagnose(config: &Config, status: &Status, reasons: &[JobDetail]) -> Report {
     let hosts = Host::all(config, status);
     let mut findings = [
         jobs::never_run(status, reasons),
         jobs::wait_on_errors(status),
+        jobs::in_error(status),
         hosts::health(config, status),
         hosts::stuck_queues(status),
         hosts::capped_by_adjustments(config, &hosts),

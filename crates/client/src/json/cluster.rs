@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use model::Name;
 use model::api::{HostView, Level, QueueCondition, QueueView, ResourceView, Source};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::{Job, Time, quantity};
 use crate::reasons;
 
 /// A listing. What was not asked for is empty.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Listing {
     pub hosts: Vec<Host>,
     pub queues: Vec<Queue>,
@@ -18,36 +19,42 @@ pub struct Listing {
 }
 
 /// A queue on one host.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Queue {
+    #[schema(value_type = String)]
     pub queue: Name,
+    #[schema(value_type = String)]
     pub host: Name,
     pub slots: u32,
     pub used: u32,
     pub reserved: u32,
     pub conditions: Vec<Condition>,
+    #[schema(value_type = BTreeMap<String, Resource>)]
     pub resources: BTreeMap<Name, Resource>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Condition {
     pub kind: &'static str,
     pub message: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Resource {
     pub value: serde_json::Value,
     pub level: &'static str,
     pub source: &'static str,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Host {
+    #[schema(value_type = String)]
     pub name: Name,
     pub connected: bool,
     pub last_heard: Option<Time>,
+    #[schema(value_type = BTreeMap<String, serde_json::Value>)]
     pub load: BTreeMap<Name, serde_json::Value>,
+    #[schema(value_type = BTreeMap<String, Resource>)]
     pub resources: BTreeMap<Name, Resource>,
 }
 

@@ -3,24 +3,30 @@
 use std::collections::BTreeMap;
 
 use model::accounting::{self, ExitStatus, Failure, Record};
-use model::api::{JobDetail, JobView};
-use model::job::{Allocation, Demand, Restart, Run, Shape, Stop, WaitState};
+use model::api::{JobDetail, JobView, TaskState};
+use model::job::{Allocation, Demand, Restart, Run, Shape, WaitState};
 use model::{Name, Setting, Span, TaskRange, TaskSet, Timestamp, Value};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::{Time, quantity};
 use crate::reasons;
 
 /// Tasks of one job that stand alike: a group that waits, one that runs, or one attempt that is over.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Job {
     pub id: u64,
     /// Nothing for a job that is no array.
     pub tasks: Option<Vec<Tasks>>,
+    #[schema(value_type = String)]
     pub name: Name,
+    #[schema(value_type = String)]
     pub owner: Name,
+    #[schema(value_type = String)]
     pub group: Name,
+    #[schema(value_type = Option<String>)]
     pub project: Option<Name>,
+    #[schema(value_type = Option<String>)]
     pub account: Option<Name>,
     pub state: State,
     pub holds: Vec<&'static str>,
@@ -34,22 +40,24 @@ pub struct Job {
     pub ended: Option<Time>,
     pub requests: Requests,
     pub slots: u32,
+    #[schema(value_type = Option<String>)]
     pub pe: Option<Name>,
     pub placement: Vec<Placement>,
     /// Set for a process that a parallel job started on one of its hosts.
+    #[schema(value_type = Option<String>)]
     pub step: Option<Name>,
     pub usage: Option<Usage>,
     pub outcome: Option<Outcome>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 pub struct Tasks {
     pub first: u32,
     pub last: u32,
     pub step: u32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, serde::Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     #[default]
@@ -63,27 +71,33 @@ pub enum State {
     Finished,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Requests {
+    #[schema(value_type = BTreeMap<String, String>)]
     pub resources: BTreeMap<Name, Name>,
+    #[schema(value_type = Vec<String>)]
     pub queues: Vec<Name>,
+    #[schema(value_type = Option<String>)]
     pub pe: Option<Name>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Placement {
+    #[schema(value_type = String)]
     pub queue: Name,
+    #[schema(value_type = String)]
     pub host: Name,
     pub slots: u32,
     /// What the task holds of each RSMAP on this host.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<String, Vec<String>>)]
     pub instances: BTreeMap<Name, Vec<Name>>,
     /// The processors that the task is bound to on this host, by the kernel's numbers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub processors: Vec<u32>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Usage {
     pub wallclock_s: f64,
     pub cpu_s: f64,
@@ -94,18 +108,19 @@ pub struct Usage {
     pub max_rss_bytes: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Outcome {
     pub success: bool,
     pub exit_status: Option<i32>,
     pub signal: Option<i32>,
     pub cause: Cause,
     pub message: Option<String>,
+    #[schema(value_type = Option<String>)]
     pub deleted_by: Option<Name>,
     pub limit: Option<Limit>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     Exit,
@@ -117,8 +132,9 @@ pub enum Cause {
     Lost,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Limit {
+    #[schema(value_type = String)]
     pub resource: Name,
     pub allowed: serde_json::Value,
     pub reached: serde_json::Value,
@@ -127,11 +143,18 @@ pub struct Limit {
 impl Job {
     /// All of a job: what runs, then what waits and why; or that it is over.
     pub fn explained(detail: &JobDetail, now: Timestamp) -> Vec<Self> {
-        let (view, reasons) = (&detail.view, detail.waiting.as_deref().map(reasons::waiting).unwrap_or_default());
+        let mut all = Self::listed(&detail.view, now);
+        let reasons = detail.waiting.as_deref().map(reasons::waiting).unwrap_or_default();
+        let is_waiting = |job: &&mut Self| matches!(job.state, State::Waiting | State::Held | State::Error);
+        all.iter_mut().filter(is_waiting).for_each(|job| job.reasons.clone_from(&reasons));
+        all
+    }
+
+    /// The same, with no reasons but errors.
+    pub fn listed(view: &JobView, now: Timestamp) -> Vec<Self> {
         let running = view.runs.iter().map(|run| Self::running(view, run, now));
         let groups = view.job.waiting_groups().into_iter();
-        let waiting =
-            groups.map(|(tasks, state)| Self { reasons: reasons.clone(), ..Self::waiting(view, &tasks, state) });
+        let waiting = groups.map(|(tasks, state)| Self::waiting(view, &tasks, state));
         running.chain(waiting).chain(view.job.ended.map(|_| Self::finished(view))).collect()
     }
 
@@ -155,10 +178,10 @@ impl Job {
     pub fn running(view: &JobView, run: &Run, now: Timestamp) -> Self {
         let task = run.attempt.task;
         Self {
-            state: match run {
-                Run { stopping: Some(Stop::Delete { .. }), .. } => State::Deleting,
-                _ if run.suspension.any() => State::Suspended,
-                Run { confirmed: false, .. } => State::Starting,
+            state: match TaskState::of(run) {
+                TaskState::Deleting => State::Deleting,
+                TaskState::Suspended => State::Suspended,
+                TaskState::Starting => State::Starting,
                 _ => State::Running,
             },
             holds: reasons::hold_names(view.job.holds.on(task)),
@@ -196,7 +219,13 @@ impl Job {
     }
 
     fn placed(self, allocation: &Allocation) -> Self {
-        let placement = allocation.parts.iter().map(|part| Placement {
+        Self { slots: allocation.slots(), pe: allocation.pe.clone(), placement: Placement::all(allocation), ..self }
+    }
+}
+
+impl Placement {
+    pub fn all(allocation: &Allocation) -> Vec<Self> {
+        let placement = allocation.parts.iter().map(|part| Self {
             instances: (allocation.grants.iter().filter(|grant| grant.is_seen_on(&part.instance.host)))
                 .map(|grant| (grant.complex.clone(), grant.instances.clone()))
                 .collect(),
@@ -206,7 +235,7 @@ impl Job {
             host: part.instance.host.clone(),
             slots: part.slots,
         });
-        Self { slots: allocation.slots(), pe: allocation.pe.clone(), placement: placement.collect(), ..self }
+        placement.collect()
     }
 }
 
@@ -280,7 +309,7 @@ impl From<TaskRange> for Tasks {
 }
 
 impl Requests {
-    fn new(resources: &[Setting], queues: &[Name], shape: &Shape) -> Self {
+    pub fn new(resources: &[Setting], queues: &[Name], shape: &Shape) -> Self {
         Self {
             resources: resources.iter().map(|request| (request.name.clone(), request.value.clone())).collect(),
             queues: queues.to_vec(),
@@ -307,7 +336,7 @@ impl Usage {
 }
 
 /// What the finished attempts that agree in the fields of `by` used together.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Total {
     pub by: BTreeMap<&'static str, serde_json::Value>,
     pub records: u64,

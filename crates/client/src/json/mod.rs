@@ -5,6 +5,9 @@
 
 mod cluster;
 mod job;
+mod overview;
+mod summary;
+mod usage;
 mod why;
 
 use std::io::{self, Write};
@@ -12,7 +15,10 @@ use std::io::{self, Write};
 pub use cluster::*;
 pub use job::*;
 use model::{Timestamp, Value, ValueType};
+pub use overview::*;
 use serde::Serialize;
+pub use summary::*;
+pub use usage::*;
 pub use why::*;
 
 /// Would rise with an incompatible change. New fields and new words in an enumeration do not count as such.
@@ -54,7 +60,8 @@ impl<'a> List<'a> {
 }
 
 /// Written as RFC 3339 in UTC, with milliseconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, utoipa::ToSchema)]
+#[schema(value_type = String, format = DateTime)]
 pub struct Time(pub Timestamp);
 
 impl Serialize for Time {

@@ -1,13 +1,14 @@
-//! The answers of `gridmill why`.
+//! The answers of `gridmill why` and `gridmill log`.
 
 use model::reason::{self, PassedOver};
 use model::{Name, TaskSet};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::{Condition, Job, Outcome, Tasks, Time};
 use crate::reasons;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct JobExplanation {
     pub jobs: Vec<Job>,
     pub waiting: Option<Waiting>,
@@ -15,7 +16,7 @@ pub struct JobExplanation {
     pub removals: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Waiting {
     pub blockers: Vec<String>,
     pub fits_now: bool,
@@ -30,14 +31,14 @@ pub struct Waiting {
     pub reserved: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Stage {
     pub hosts: u32,
     pub reason: String,
 }
 
 /// Attempts that ended alike. `outcome` is that of the first.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Ending {
     pub tasks: Vec<Tasks>,
     pub attempts: u64,
@@ -46,14 +47,16 @@ pub struct Ending {
     pub outcome: Outcome,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct HostExplanation {
+    #[schema(value_type = String)]
     pub host: Name,
     pub queues: Vec<Vacancy>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Vacancy {
+    #[schema(value_type = String)]
     pub queue: Name,
     pub slots: u32,
     pub free: u32,
@@ -61,11 +64,24 @@ pub struct Vacancy {
     pub passed_over: Vec<Refusal>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Refusal {
     pub jobs: u64,
     pub example: u64,
     pub reason: String,
+}
+
+/// One line of `gridmill log`.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Event {
+    pub time: Time,
+    pub job: u64,
+    pub tasks: Option<Vec<Tasks>>,
+    pub event: &'static str,
+    #[schema(value_type = Option<String>)]
+    pub by: Option<Name>,
+    pub message: String,
+    pub outcome: Option<Outcome>,
 }
 
 impl From<&reason::Waiting> for Waiting {

@@ -4,15 +4,19 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::{JobPage, PageQuery};
 use crate::accounting::Record;
 use crate::change::ConfigChange;
 use crate::job::JobEvent;
-use crate::{JobId, Name, Timestamp};
+use crate::series::Series;
+use crate::{AttemptId, JobId, Name, Timestamp};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum HistoryQuery {
     Records(RecordQuery),
     Events(JobId),
+    Series(AttemptId),
+    EndedJobs(Box<PageQuery>),
     /// The latest changes, oldest first.
     ConfigChanges {
         last: u32,
@@ -40,5 +44,8 @@ pub enum History {
         next: Option<u64>,
     },
     Events(Vec<JobEvent>),
+    /// Empty for an attempt that was too short to have one.
+    Series(Series),
+    EndedJobs(JobPage),
     ConfigChanges(Vec<ConfigChange>),
 }

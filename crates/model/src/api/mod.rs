@@ -1,8 +1,11 @@
 //! What a client may ask of the cluster, and the answers.
 
+mod access;
 mod control;
 mod history;
 mod hosts;
+mod inquiry;
+mod overview;
 mod refusal;
 mod status;
 
@@ -10,9 +13,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use access::*;
 pub use control::*;
 pub use history::*;
 pub use hosts::*;
+pub use inquiry::*;
+pub use overview::*;
 pub use refusal::*;
 pub use status::*;
 
@@ -22,7 +28,7 @@ use crate::credential::{Credential, Role};
 use crate::job::{HoldKinds, JobSpec, Owner, Payload};
 use crate::reason::{Fit, Vacancy};
 use crate::reservation::{Reservation, ReservationSpec};
-use crate::{JobId, Name, QueueInstance, ReservationId, StepId, TaskId, TaskSet, Timestamp, is_default};
+use crate::{AttemptId, JobId, Name, QueueInstance, ReservationId, StepId, TaskId, TaskSet, Timestamp, is_default};
 
 /// Who is asking: the kernel names the user, and a certificate names the host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +80,16 @@ pub enum Request {
     Vacancies {
         host: Name,
     },
+    Overview {
+        trend: bool,
+    },
+    Page(Box<PageQuery>),
+    /// Answered by [`Reply::Answer`], as is the next.
+    Series(AttemptId),
+    /// It cannot be decoded, so only the master itself says which files a job had.
+    #[serde(skip)]
+    Output(Box<OutputQuery>),
+    Access(Access),
     History(HistoryQuery),
     Config,
     /// Applies all the edits or none. With `based_on`, only if the configuration still has that version.
@@ -121,6 +137,10 @@ pub enum Reply {
     Status(Status),
     Detail(Details),
     Vacancies(Vec<Vacancy>),
+    Overview(Box<Overview>),
+    Page(JobPage),
+    Answer(Answer),
+    Access(Vec<Token>),
     History(History),
     Config {
         version: u64,

@@ -8,6 +8,10 @@ use super::rules::{a_second_or_more, parameters};
 use super::{Attribute, Field, Hook, Kind, Record, ShellStartMode, record, words, written};
 use crate::{Name, Setting, Span, Spelled};
 
+pub const WEB_ADDRESS: &str = "WEB_ADDRESS";
+pub const WEB_NAME: &str = "WEB_NAME";
+pub const WEB_CERTIFICATE: &str = "WEB_CERTIFICATE";
+pub const WEB_KEY: &str = "WEB_KEY";
 const MASTER_PARAMETERS: &[&str] = &[
     "FORBID_RESCHEDULE",
     "FORBID_APPERROR",
@@ -15,6 +19,10 @@ const MASTER_PARAMETERS: &[&str] = &[
     super::MAX_USER_CONNECTIONS,
     super::MAX_USER_REQUEST_RATE,
     super::KEEP_HISTORY_DAYS,
+    WEB_ADDRESS,
+    WEB_NAME,
+    WEB_CERTIFICATE,
+    WEB_KEY,
 ];
 
 pub const NOTIFY_KILL: &str = "NOTIFY_KILL";

@@ -22,9 +22,10 @@ pub struct QueueTypes {
     pub interactive: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ShellStartMode {
     /// `#!` picks the interpreter; without one, `-S`, then the queue's shell.
+    #[default]
     UnixBehavior,
     /// `-S`, then the queue's shell.
     PosixCompliant,

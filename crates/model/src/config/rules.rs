@@ -103,6 +103,9 @@ pub fn parameters(list: &str) -> Result<(), Problem> {
             "BIND" => require(bind_unit(&value).is_some() || is_none(&value), || {
                 format!("\"{value}\" is not core, thread or none")
             }),
+            super::WEB_ADDRESS => require(value == "off" || value.parse::<std::net::SocketAddr>().is_ok(), || {
+                format!("\"{value}\" is neither off nor an address with a port, such as 127.0.0.1:8080")
+            }),
             "MAX_WAIT" | SCRIPT_TIMEOUT => Span::parse(&value).map(drop),
             NOTIFY_KILL | NOTIFY_SUSPEND => signal(&value),
             limit if EXECD_PARAMETERS.contains(&limit) => {

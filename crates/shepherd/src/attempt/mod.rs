@@ -181,6 +181,7 @@ impl Attempt<'_> {
             failure: self.failure.take(),
             usage,
             rusage,
+            series: self.meter.take_series(),
         }
     }
 

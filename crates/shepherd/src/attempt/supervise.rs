@@ -23,7 +23,7 @@ const DYING_TIME: Duration = Duration::from_secs(60);
 
 impl Attempt<'_> {
     fn wait(&mut self, deadline: Option<Instant>) -> Option<Order> {
-        self.line.wait(self.context.launch.step, deadline)
+        self.line.wait(self.context.launch.step, &self.meter.series, deadline)
     }
 
     /// Reaps all that has ended. Returns the status of `awaited` if it has, and whether any child is left.
@@ -123,6 +123,7 @@ impl Attempt<'_> {
                 }
                 self.line.report_usage(self.meter.usage);
                 let age = now - started;
+                self.meter.series.record(age.into(), &self.meter.usage);
                 let longest = if self.limits.need_watching() {
                     WATCHFUL_INTERVAL
                 } else {
@@ -132,7 +133,9 @@ impl Attempt<'_> {
             }
         };
         self.control.leader = None;
+        let last = self.meter.usage;
         self.end_job(status, has_children);
+        self.meter.close_series(started.elapsed(), &last);
         status
     }
 

@@ -58,6 +58,8 @@ impl Disk {
                 Change::Receipt(receipt) => self.rest.receipts.push(receipt),
                 Change::Payload(..)
                 | Change::Credential(..)
+                | Change::Series(..)
+                | Change::Token(..)
                 | Change::Event(_)
                 | Change::Reservation(..)
                 | Change::ShareUsage(_) => {}

@@ -89,7 +89,7 @@ impl Host {
             Order::Start { launch, payload } => flock.start(launch.step, Instruction::Start { launch, payload }),
             Order::Signal { step, signal } => flock.signal(step, signal),
             Order::Forget(step) => flock.forget(step),
-            Order::Configure(_) | Order::NotEnrolled(_) | Order::Shutdown => {}
+            Order::Configure(_) | Order::NotEnrolled(_) | Order::Ask { .. } | Order::Shutdown => {}
         }
     }
 
@@ -134,6 +134,7 @@ impl Host {
                         },
                     );
                 }
+                Action::Instruct(_, Instruction::Recount { .. }) => {}
                 Action::Instruct(number, Instruction::Signal { signal, .. }) => {
                     if let Some(Spool::Running { killed, .. }) = self.shepherds.get_mut(&number) {
                         *killed |= signal == Signal::Kill;

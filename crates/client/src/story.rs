@@ -1,0 +1,116 @@
+//! Where each task of a job stands, and how those that are over ended.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use model::accounting::{Failure, Record};
+use model::api::{DetailQuery, JobDetail, RecordQuery, Refusal};
+use model::job::{EventKind, JobEvent};
+use model::reason::Blocker;
+use model::{JobId, TaskId, TaskRange, TaskSet, Timestamp};
+
+use crate::{Client, Error, Link, Result, clock, json, reasons};
+
+/// Tasks in more ranges than this are counted instead.
+const RANGES_SHOWN: usize = 10;
+
+/// All that is known of one job.
+pub struct Story {
+    pub detail: JobDetail,
+    pub now: Timestamp,
+    pub endings: Vec<Ending>,
+    /// Deletions and cancellations. They alone tell of tasks that never started.
+    pub removals: Vec<JobEvent>,
+}
+
+/// Attempts that ended alike.
+pub struct Ending {
+    pub tasks: TaskSet,
+    pub attempts: u64,
+    pub first: Arc<Record>,
+}
+
+impl Story {
+    pub fn gather(client: &mut Client<impl Link>, job: JobId, task: Option<TaskId>) -> Result<Self> {
+        let mut detail = client.job(job, DetailQuery { finished: true, reasons: true, ..DetailQuery::default() })?;
+        let range = detail.view.job.spec.tasks();
+        if let Some(task) = task {
+            if !range.contains(task) {
+                return Err(Refusal::Invalid(format!("job {job} has no task {task}")).into());
+            }
+            narrow(&mut detail, task);
+        }
+        let mut endings = BTreeMap::new();
+        client.each_record::<Error>(RecordQuery { job: Some(job), ..RecordQuery::default() }, |record| {
+            let own = record.step.attempt.task;
+            if record.step.is_main() && task.is_none_or(|task| task == own) {
+                let ending = Ending { tasks: TaskSet::default(), attempts: 0, first: record.clone() };
+                let ending = endings.entry(likeness(&record)).or_insert(ending);
+                ending.tasks.insert(own, range.step);
+                ending.attempts += 1;
+            }
+            Ok(())
+        })?;
+        let mut removals = client.events(job)?;
+        removals.retain(|event| {
+            matches!(event.kind, EventKind::Deleted | EventKind::Cancelled(_))
+                && task.is_none_or(|task| event.tasks.is_empty() || event.tasks.contains(task))
+        });
+        Ok(Self { detail, now: clock::now(), endings: endings.into_values().collect(), removals })
+    }
+
+    pub fn json(&self) -> json::JobExplanation {
+        let ending = |ending: &Ending| json::Ending::new(&ending.tasks, ending.attempts, &ending.first);
+        json::JobExplanation {
+            jobs: json::Job::explained(&self.detail, self.now),
+            waiting: self.detail.waiting.as_deref().map(Into::into),
+            endings: self.endings.iter().map(ending).collect(),
+            removals: self.removals.iter().map(|event| self.removal(event)).collect(),
+        }
+    }
+
+    /// What a line begins with when it is about some of an array's tasks.
+    pub fn tasks(&self, tasks: &TaskSet) -> String {
+        match tasks.len() {
+            _ if self.detail.view.job.spec.array.is_none() => String::new(),
+            0 => String::new(),
+            1 => format!("task {tasks}: "),
+            all if tasks.ranges().nth(RANGES_SHOWN).is_some() => {
+                format!("{all} tasks from {}: ", tasks.first().unwrap_or_default())
+            }
+            _ => format!("tasks {tasks}: "),
+        }
+    }
+
+    pub fn removal(&self, event: &JobEvent) -> String {
+        let (tasks, time) = (self.tasks(&event.tasks), clock::show(event.time));
+        match (&event.kind, &event.by) {
+            (EventKind::Cancelled(why), _) => format!("{tasks}cancelled at {time}: {why}"),
+            (_, Some(by)) => format!("{tasks}deleted at {time} by {by}"),
+            (_, None) => format!("{tasks}deleted at {time}"),
+        }
+    }
+}
+
+fn narrow(detail: &mut JobDetail, task: TaskId) {
+    let job = Arc::make_mut(&mut detail.view.job);
+    job.waiting = job.waiting.within(TaskRange::single(task));
+    detail.view.runs.retain(|run| run.attempt.task == task);
+    detail.waiting.take_if(|_| job.waiting.is_empty());
+    if let Some(waiting) = &mut detail.waiting {
+        waiting.blockers.retain(|blocker| match blocker {
+            Blocker::Held { tasks, .. } => tasks.is_empty() || tasks.contains(task),
+            Blocker::Error { task: own, .. } => *own == task,
+            _ => true,
+        });
+    }
+}
+
+/// Equal for attempts that differ only in the figures that they reached.
+fn likeness(record: &Record) -> (bool, String) {
+    match &record.failure {
+        Some(Failure::Limit(breach)) => (record.is_final, breach.limit.to_string()),
+        Some(Failure::File(_)) => (record.is_final, "file".into()),
+        _ => (record.is_final, reasons::ending(record.status, record.failure.as_ref())),
+    }
+}

@@ -1,0 +1,213 @@
+//! What to ask for next time: the most that any task needed, with some room, as a figure that a person would type.
+
+use model::config::{Config, Consumable};
+use model::job::{Demand, Shape};
+use model::{Setting, Span, ValueType};
+
+use crate::json::{Advice, Asked, TaskUsage};
+use crate::reasons::{count, size};
+
+/// The requests that speak of memory in use, and of address space.
+const RESIDENT: [&str; 4] = ["m_mem_free", "h_rss", "s_rss", "mem_free"];
+const VIRTUAL: [&str; 3] = ["h_vmem", "s_vmem", "virtual_free"];
+const RUN_TIME: [&str; 2] = ["h_rt", "s_rt"];
+
+const HEADROOM: f64 = 1.25;
+/// A task that was killed at a limit has not shown how much it needs.
+const AFTER_A_KILL: f64 = 2.0;
+/// Less time than this says little of how many cores a task can keep busy.
+const TELLING_S: f64 = 10.0;
+const LEAST_MEMORY: u64 = 16 << 20;
+
+pub struct Wishes<'a> {
+    pub config: &'a Config,
+    pub demand: &'a Demand,
+}
+
+impl Wishes<'_> {
+    /// The first of these that the job asks for or gets by default, and how much of it.
+    fn request(&self, names: &[&'static str], kind: ValueType) -> Option<(&'static str, u64)> {
+        names.iter().find_map(|&name| {
+            let amount = match Setting::find(&self.demand.hard, name) {
+                Some(text) => kind.parse_amount(text).ok()?,
+                None => self.config.complex(name).filter(|it| it.is_consumable())?.default_request()?,
+            };
+            (!amount.is_infinite()).then(|| (name, amount.to_u64()))
+        })
+    }
+
+    /// How many times a task with these slots gets a request.
+    fn times(&self, name: &str, slots: u32) -> u64 {
+        let per = self.config.complex(name).map_or(Consumable::No, |complex| complex.consumable);
+        if matches!(per, Consumable::No | Consumable::PerSlot) { slots.max(1).into() } else { 1 }
+    }
+
+    pub fn asked(&self, slots: u32) -> Asked {
+        let memory = |names| {
+            self.request(names, ValueType::Memory).map(|(name, each)| each.saturating_mul(self.times(name, slots)))
+        };
+        let wallclock_s = self.request(&RUN_TIME, ValueType::Time).map(|(_, seconds)| seconds);
+        Asked { rss_bytes: memory(&RESIDENT), vmem_bytes: memory(&VIRTUAL), wallclock_s }
+    }
+
+    pub fn advice(&self, tasks: &[TaskUsage]) -> Vec<Advice> {
+        // Only the host of the script is measured here, which says little of a task's other hosts.
+        let Some(had) =
+            tasks.iter().map(|task| task.slots).max().filter(|_| !tasks.iter().any(|task| task.spans_hosts))
+        else {
+            return self.run_time(tasks).into_iter().collect();
+        };
+        let (slots, about_slots) = self.slots(tasks, had).unzip();
+        let slots = slots.unwrap_or(had);
+        let (resident, address_space) =
+            (self.request(&RESIDENT, ValueType::Memory), self.request(&VIRTUAL, ValueType::Memory));
+        let resident = (resident.is_some() || address_space.is_none())
+            .then(|| self.memory(tasks, &RESIDENT, slots, "memory", |task| task.usage.max_rss_bytes));
+        let address_space = address_space
+            .map(|_| self.memory(tasks, &VIRTUAL, slots, "address space", |task| task.usage.max_vmem_bytes));
+        [about_slots, resident.flatten(), address_space.flatten(), self.run_time(tasks)].into_iter().flatten().collect()
+    }
+
+    /// Only where the slots are far from the cores that were kept busy.
+    fn slots(&self, tasks: &[TaskUsage], had: u32) -> Option<(u32, Advice)> {
+        let telling = tasks.iter().map(|task| &task.usage).filter(|usage| usage.wallclock_s >= TELLING_S);
+        let cores = telling.map(|usage| usage.cpu_s / usage.wallclock_s).max_by(f64::total_cmp)?;
+        let slots = ((cores - 0.1).ceil() as u32).max(1);
+        let option = match &self.demand.shape {
+            Shape::Parallel { pe, .. } => format!("-pe {pe} {slots}"),
+            Shape::Serial => format!("-l slots={slots}"),
+        };
+        let reason = format!("it kept {cores:.2} cores busy on average, and had {}", count(had, "slot"));
+        let advice = Advice {
+            resource: "slots".into(),
+            asked: Some(had.to_string()),
+            suggested: slots.to_string(),
+            option,
+            reason,
+        };
+        (slots * 2 <= had || cores >= f64::from(had) * 1.5).then_some((slots, advice))
+    }
+
+    fn memory(
+        &self,
+        tasks: &[TaskUsage],
+        names: &[&'static str],
+        slots: u32,
+        what: &str,
+        figure: fn(&TaskUsage) -> u64,
+    ) -> Option<Advice> {
+        let request = self.request(names, ValueType::Memory);
+        let name = request.map_or(names[0], |(name, _)| name);
+        let peak = tasks.iter().map(figure).max().filter(|&peak| peak > 0)?;
+        let limit = |task: &TaskUsage| request.map_or(0, |(_, each)| each.saturating_mul(self.times(name, task.slots)));
+        let (need, reason) = match tasks.iter().find(|task| was_killed_for(task, names)) {
+            Some(task) => (
+                peak.max(limit(task)) as f64 * AFTER_A_KILL,
+                format!("it was killed at {} of {what}", size(peak as f64)),
+            ),
+            None => {
+                let had = tasks.iter().map(limit).max().filter(|&had| had > 0);
+                let had = had.map_or(String::new(), |had| format!(", and had {}", size(had as f64)));
+                (peak as f64 * HEADROOM, format!("it used at most {} of {what}{had}", size(peak as f64)))
+            }
+        };
+        let times = self.times(name, slots);
+        let reason = if times > 1 { format!("{reason}; the request counts for each of {times} slots") } else { reason };
+        let show = |bytes: u64| ValueType::Memory.show_amount(model::Amount::whole(bytes));
+        Some(request_advice(name, request.map(|(_, each)| show(each)), show(round_size(need as u64 / times)), reason))
+    }
+
+    fn run_time(&self, tasks: &[TaskUsage]) -> Option<Advice> {
+        let request = self.request(&RUN_TIME, ValueType::Time);
+        let was_killed = tasks.iter().any(|task| was_killed_for(task, &RUN_TIME));
+        tasks.iter().find(|task| task.completed || was_killed)?;
+        let longest = tasks.iter().map(|task| task.usage.wallclock_s).max_by(f64::total_cmp)?;
+        let show = |seconds: u64| Span::from_seconds(seconds.try_into().unwrap_or(i64::MAX)).to_string();
+        let (factor, how) = if was_killed { (AFTER_A_KILL, "was killed after") } else { (HEADROOM, "ran for at most") };
+        Some(request_advice(
+            request.map_or(RUN_TIME[0], |(name, _)| name),
+            request.map(|(_, seconds)| show(seconds)),
+            show(round_time((longest * factor) as u64)),
+            format!("it {how} {}", show(longest.ceil() as u64)),
+        ))
+    }
+}
+
+fn was_killed_for(task: &TaskUsage, names: &[&str]) -> bool {
+    task.killed_for.as_deref().is_some_and(|limit| names.contains(&limit))
+}
+
+fn request_advice(name: &str, asked: Option<String>, suggested: String, reason: String) -> Advice {
+    Advice { resource: name.into(), asked, option: format!("-l {name}={suggested}"), suggested, reason }
+}
+
+/// Up to the next quarter of a power of two.
+fn round_size(bytes: u64) -> u64 {
+    let bytes = bytes.clamp(LEAST_MEMORY, 1 << 60);
+    bytes.next_multiple_of(1 << (bytes.ilog2() - 2))
+}
+
+fn round_time(seconds: u64) -> u64 {
+    let grain = match seconds {
+        ..600 => 60,
+        600..3600 => 300,
+        3600..14_400 => 900,
+        _ => 3600,
+    };
+    seconds.clamp(1, 1 << 40).next_multiple_of(grain)
+}
+
+#[cfg(test)]
+mod tests {
+    use model::job::SlotRange;
+
+    use super::*;
+    use crate::json::Usage;
+
+    fn task(slots: u32, cores: f64, gib: f64) -> TaskUsage {
+        let bytes = (gib * f64::from(1 << 30)) as u64;
+        TaskUsage {
+            task: 1,
+            attempt: 0,
+            running: false,
+            host: "node1".into(),
+            slots,
+            spans_hosts: false,
+            usage: Usage {
+                wallclock_s: 3000.0,
+                cpu_s: 3000.0 * cores,
+                max_rss_bytes: bytes,
+                max_vmem_bytes: bytes * 2,
+                ..Usage::default()
+            },
+            completed: true,
+            killed_for: None,
+        }
+    }
+
+    fn options(requests: &[(&str, &str)], tasks: &[TaskUsage]) -> String {
+        let hard = requests.iter().map(|&(name, value)| Setting::new(name, value)).collect();
+        let shape = Shape::Parallel { pe: "smp".into(), slots: vec![SlotRange { min: 1, max: 8 }] };
+        let wishes =
+            Wishes { config: &Config::new_cell("head", "root"), demand: &Demand { hard, shape, ..Demand::default() } };
+        wishes.advice(tasks).into_iter().map(|advice| advice.option).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn the_hungriest_task_decides() {
+        assert_eq!(options(&[], &[task(1, 1.0, 1.0), task(1, 0.2, 3.0)]), "-l m_mem_free=4G -l h_rt=01:15:00");
+        assert_eq!(options(&[], &[]), "");
+    }
+
+    #[test]
+    fn memory_is_shared_among_the_slots_that_are_advised() {
+        assert_eq!(options(&[("h_vmem", "8G")], &[task(8, 1.9, 4.0)]), "-pe smp 2 -l h_vmem=5G -l h_rt=01:15:00");
+        assert_eq!(options(&[], &[task(1, 4.0, 3.2)]), "-pe smp 4 -l m_mem_free=1G -l h_rt=01:15:00");
+    }
+
+    #[test]
+    fn a_kill_doubles_the_limit_and_tells_nothing_of_the_run_time() {
+        let killed = TaskUsage { completed: false, killed_for: Some("m_mem_free".into()), ..task(1, 1.0, 1.9) };
+        assert_eq!(options(&[("m_mem_free", "2G")], &[killed]), "-l m_mem_free=4G");
+    }
+}

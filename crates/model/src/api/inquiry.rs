@@ -1,0 +1,45 @@
+//! Questions that only an execution host can answer. The master passes them on, and keeps nothing of the answers.
+
+use serde::{Deserialize, Serialize};
+
+use crate::exec::Launch;
+use crate::job::Command;
+use crate::series::Series;
+use crate::{AttemptId, Bytes};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Question {
+    /// What a running attempt has used so far.
+    Series(AttemptId),
+    Output(Box<OutputQuery>),
+}
+
+/// The end of a file that an attempt wrote to, on the host of its script.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutputQuery {
+    /// As much of it as decides the names of files.
+    pub launch: Launch,
+    pub command: Command,
+    pub stream: Stream,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Answer {
+    Series(Series),
+    Output(OutputEnd),
+    /// Why there is none.
+    Failed(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutputEnd {
+    pub path: Bytes,
+    pub file_bytes: u64,
+    pub end: Bytes,
+}

@@ -1,0 +1,60 @@
+//! Reading the end of a job's output. It is a process of its own, which becomes the job's owner before it touches a
+//! path, and which the execd gives up on if the file system hangs.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use model::api::{Answer, OutputEnd, OutputQuery, Stream};
+use model::job::Payload;
+use wire::{Cell, frame};
+
+use crate::environment::{Context, bytes};
+use crate::spawn::assume;
+use crate::user::Users;
+
+const END_BYTES: u64 = 32 << 10;
+
+/// Takes the query on standard input, and gives the answer on standard output.
+pub fn run() -> io::Result<()> {
+    let query = frame::read(&mut io::stdin(), frame::MAX_FRAME_BYTES)?;
+    let answer = read_as_owner(query).map_or_else(Answer::Failed, Answer::Output);
+    io::stdout().write_all(&frame::to_vec(&answer)?)
+}
+
+fn read_as_owner(OutputQuery { launch, command, stream }: OutputQuery) -> Result<OutputEnd, String> {
+    let account = Users::default().account(&launch.owner)?;
+    assume(&account, false).map_err(|error| format!("cannot become {}: {error}", account.name))?;
+    // No file's name depends on the cell, the spool or TMPDIR.
+    let (nowhere, payload) = (Path::new("/"), Payload { command, ..Payload::default() });
+    let (cell, host) = (Cell::at(nowhere).map_err(|error| error.to_string())?, &launch.allocation.master().host);
+    let context = Context {
+        launch: &launch,
+        payload: &payload,
+        account: &account,
+        cell: &cell,
+        host,
+        spool: nowhere,
+        tmpdir: nowhere,
+    };
+    let streams = context.streams("");
+    let output = streams.stderr.filter(|_| stream == Stream::Stderr).unwrap_or(streams.stdout);
+    let path = if output.path.is_dir() { output.path.join(&output.default_name) } else { output.path };
+    end_of(&path).map_err(|error| format!("cannot read {} on {host} as {}: {error}", path.display(), account.name))
+}
+
+fn end_of(path: &Path) -> io::Result<OutputEnd> {
+    // Merely opening a pipe or a device can block, or disturb whoever else uses it.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is no regular file"));
+    }
+    let mut file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    let (file_bytes, mut end) = (file.metadata()?.len(), Vec::new());
+    file.seek(SeekFrom::Start(file_bytes.saturating_sub(END_BYTES)))?;
+    file.take(file_bytes.min(END_BYTES)).read_to_end(&mut end)?;
+    // The first line has been cut, unless it is the only one.
+    let cut = end.iter().position(|&byte| byte == b'\n').filter(|&at| file_bytes > END_BYTES && at + 1 < end.len());
+    end.drain(..cut.map_or(0, |at| at + 1));
+    Ok(OutputEnd { path: bytes(path), file_bytes, end: end.into() })
+}

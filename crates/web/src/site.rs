@@ -1,0 +1,117 @@
+//! What handlers work with: the master, and the user whom a token stands for.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response as HttpResponse};
+use client::{Client, Inside, secret};
+use model::api::{Access, Caller, Refusal, Reply, Request, Response, Token};
+use serde::Serialize;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use wire::Cell;
+
+use crate::metrics::LastScrape;
+use crate::problem::Problem;
+use crate::settings::Settings;
+use crate::{Master, Web};
+
+/// Handlers that work at once. They share the master's pool of threads with its look-ups, which they wait for.
+const WORKERS: usize = 16;
+
+pub type Answered = Result<HttpResponse, Problem>;
+
+pub struct Site {
+    pub web: Arc<Web>,
+    pub settings: Settings,
+    pub last_scrape: LastScrape,
+    master: Arc<dyn Master>,
+    cell: Cell,
+    workers: Arc<Semaphore>,
+}
+
+impl Site {
+    pub fn new(web: Arc<Web>, master: Arc<dyn Master>, cell: Cell, settings: Settings) -> Arc<Self> {
+        let workers = Arc::new(Semaphore::new(WORKERS));
+        Arc::new(Self { web, settings, last_scrape: LastScrape::default(), master, cell, workers })
+    }
+
+    pub async fn ask(&self, caller: Option<Caller>, request: Request) -> Result<Reply, Problem> {
+        match self.master.ask(caller, request).await {
+            Response::Reply(reply) => Ok(*reply),
+            Response::Refusal(refusal) => Err(refusal.into()),
+            Response::Notice(_) => Err(Problem::mismatch()),
+        }
+    }
+
+    /// The token that a secret is good for.
+    pub async fn admit(&self, access: Access) -> Result<Token, Problem> {
+        match self.master.ask(None, Request::Access(access)).await {
+            Response::Refusal(Refusal::Denied(why)) => Err(Problem::new(StatusCode::UNAUTHORIZED, why)),
+            Response::Refusal(refusal) => Err(refusal.into()),
+            Response::Reply(reply) => match *reply {
+                Reply::Access(mut tokens) => tokens.pop().ok_or_else(Problem::mismatch),
+                _ => Err(Problem::mismatch()),
+            },
+            Response::Notice(_) => Err(Problem::mismatch()),
+        }
+    }
+}
+
+/// A handler that takes one runs only for a request with a valid token.
+pub struct User {
+    pub site: Arc<Site>,
+    pub token: Token,
+}
+
+impl FromRequestParts<Arc<Site>> for User {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, Problem> {
+        let credentials = parts.headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
+        let Some((_, secret)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+            let why = "send \"Authorization: Bearer TOKEN\"; \"gridmill token new\" makes a token";
+            return Err(Problem::new(StatusCode::UNAUTHORIZED, why));
+        };
+        Ok(Self { token: site.admit(Access::Present(secret::hash(secret.trim()))).await?, site: site.clone() })
+    }
+}
+
+impl User {
+    pub async fn ask(&self, request: Request) -> Result<Reply, Problem> {
+        self.site.ask(Some(self.token.caller.clone()), request).await
+    }
+
+    /// Runs the code that the commands run, on a thread of its own, so that no link or submission waits for it.
+    pub async fn work<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Client<Inside>) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let place = self.site.workers.clone().acquire_owned().await.map_err(Problem::internal)?;
+        let (site, caller, runtime) = (self.site.clone(), self.token.caller.clone(), Handle::current());
+        let worker = tokio::task::spawn_blocking(move || {
+            let (cell, _place) = (site.cell.clone(), place);
+            work(&mut Client::inside(cell, move |request| {
+                runtime.block_on(site.master.ask(Some(caller.clone()), request))
+            }))
+        });
+        worker.await.map_err(Problem::internal)?
+    }
+
+    /// The same, with the result as a document.
+    pub async fn answer<T: Serialize>(
+        &self,
+        work: impl FnOnce(&mut Client<Inside>) -> Result<T, Problem> + Send + 'static,
+    ) -> Answered {
+        self.work(|client| document(work(client)?)).await
+    }
+}
+
+/// As `--json` prints it.
+pub fn document(body: impl Serialize) -> Answered {
+    let mut bytes = Vec::new();
+    client::json::write(&mut bytes, body).map_err(Problem::internal)?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], bytes).into_response())
+}

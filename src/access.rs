@@ -1,0 +1,120 @@
+//! `gridmill web` and `gridmill token`. They ask through the agent, so it is the kernel that says whose a token is.
+
+use std::io::Write;
+
+use anyhow::{Context, Result, bail};
+use client::json::{self, Time};
+use client::{Client, clock, secret};
+use model::api::{Access, Purpose, Token, WebState};
+use model::{Name, Span};
+use serde::Serialize;
+
+#[derive(clap::Subcommand)]
+pub enum TokenCommand {
+    /// Make a token with your rights on this host, and print it; it is shown only this once
+    New {
+        /// What it is for
+        #[arg(default_value = "")]
+        label: String,
+        /// How long it lasts: a number, then s, m, h or d
+        #[arg(long, value_name = "TIME", default_value = "30d", value_parser = life)]
+        expires_in: Span,
+    },
+    /// List your tokens and browser sessions; a manager sees everyone's
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// End tokens or sessions at once
+    Revoke {
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+}
+
+#[derive(Serialize)]
+struct Listed<'a> {
+    id: &'a str,
+    kind: &'static str,
+    user: &'a str,
+    host: &'a str,
+    label: &'a str,
+    made: Time,
+    expires: Time,
+}
+
+fn life(text: &str) -> Result<Span, &'static str> {
+    let units = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)];
+    let seconds = |(letter, unit): (char, i64)| Some(i64::from(text.strip_suffix(letter)?.parse::<u32>().ok()?) * unit);
+    units.into_iter().find_map(seconds).map(Span::from_seconds).ok_or("write a number, then s, m, h or d")
+}
+
+/// Returns the secret.
+fn grant(client: &mut Client, purpose: Purpose, label: Name, life: Span) -> Result<(String, Token)> {
+    let secret = secret::generate()?;
+    let token = client.access(Access::Grant { hash: secret::hash(&secret), purpose, label, life })?.pop();
+    Ok((secret, token.context("the master granted no token")?))
+}
+
+pub fn sign_in(out: &mut dyn Write) -> Result<()> {
+    let mut client = Client::connect()?;
+    let url = match client.overview(false)?.vitals.web {
+        WebState::Serving { url } => url,
+        WebState::Failed(why) => bail!("the master serves no pages: {why}"),
+        WebState::Off => bail!("the master serves no pages; WEB_ADDRESS in qmaster_params turns them on"),
+    };
+    let life = Purpose::SignIn.longest_life();
+    let (secret, token) = grant(&mut client, Purpose::SignIn, Name::default(), life)?;
+    // A browser sends no fragment to any server, so the secret reaches no log.
+    writeln!(out, "{url}/#/sign-in/{secret}")?;
+    out.flush()?;
+    eprintln!("This link signs {} in, once, within {} minutes.", token.caller.owner.user, life.seconds() / 60);
+    if let Some(port) = url.strip_prefix("http://127.0.0.1:") {
+        eprintln!("From another machine, first run: ssh -N -L {port}:127.0.0.1:{port} MASTER");
+    }
+    Ok(())
+}
+
+pub fn token(command: TokenCommand, out: &mut dyn Write) -> Result<()> {
+    let mut client = Client::connect()?;
+    match command {
+        TokenCommand::New { label, expires_in } => {
+            let (secret, token) = grant(&mut client, Purpose::Api, label.into(), expires_in)?;
+            writeln!(out, "{secret}")?;
+            out.flush()?;
+            eprintln!("Token {} lasts until {}.", token.hash.id(), clock::show(token.expires));
+        }
+        TokenCommand::List { json } => list(&client.access(Access::List)?, json, out)?,
+        TokenCommand::Revoke { ids } => {
+            let revoked: Vec<_> = ids.iter().map(|id| client.access(Access::Revoke { id: id.into() })).collect();
+            revoked.into_iter().try_for_each(|outcome| outcome.map(drop))?;
+        }
+    }
+    Ok(())
+}
+
+fn list(tokens: &[Token], as_json: bool, out: &mut dyn Write) -> std::io::Result<()> {
+    let mut rows = tokens.iter().map(|token| Listed {
+        id: token.hash.id(),
+        kind: match token.purpose {
+            Purpose::Api => "api",
+            Purpose::SignIn => "link",
+            Purpose::Session => "session",
+        },
+        user: &token.caller.owner.user,
+        host: &token.caller.host,
+        label: &token.label,
+        made: Time(token.made),
+        expires: Time(token.expires),
+    });
+    if as_json {
+        let mut list = json::List::open(out, "tokens")?;
+        return rows.try_for_each(|row| list.push(&row)).and_then(|()| list.close());
+    }
+    writeln!(out, "{:<12}  {:<7}  {:<24}  {:<19}  label", "id", "kind", "user", "expires")?;
+    rows.try_for_each(|Listed { id, kind, user, host, label, expires, .. }| {
+        let (caller, expires) = (format!("{user}@{host}"), clock::show(expires.0));
+        writeln!(out, "{}", format!("{id}  {kind:<7}  {caller:<24}  {expires}  {label}").trim_end())
+    })
+}

@@ -1,0 +1,37 @@
+//! Usage for a spreadsheet.
+
+use std::io::{self, Write};
+
+use client::json::{Sample, TaskUsage, Usage, UsageReport};
+
+/// A quoted field. Quotes do not keep a spreadsheet from running a formula; a leading apostrophe does.
+fn text(field: &str) -> String {
+    let guard = if field.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) { "'" } else { "" };
+    format!("\"{guard}{}\"", field.replace('"', "\"\""))
+}
+
+fn subject(report: &UsageReport, task: &TaskUsage) -> String {
+    format!("{},{},{},{}", report.id, task.task, text(&report.name), text(&task.host))
+}
+
+pub fn write_series(out: &mut dyn Write, report: &UsageReport) -> io::Result<()> {
+    writeln!(
+        out,
+        "job,task,name,host,time_s,cores,peak_cores,io_bytes_per_s,peak_io_bytes_per_s,peak_rss_bytes,peak_vmem_bytes"
+    )?;
+    let Some(subject) = report.task.as_ref().map(|task| subject(report, task)) else { return Ok(()) };
+    report.series.iter().try_for_each(|sample| {
+        let Sample { time_s, cores, peak_cores, io_bytes_per_s, peak_io_bytes_per_s, .. } = sample;
+        let memory = format!("{},{}", sample.peak_rss_bytes, sample.peak_vmem_bytes);
+        writeln!(out, "{subject},{time_s},{cores},{peak_cores},{io_bytes_per_s},{peak_io_bytes_per_s},{memory}")
+    })
+}
+
+pub fn write_tasks(out: &mut dyn Write, report: &UsageReport, tasks: &[TaskUsage]) -> io::Result<()> {
+    writeln!(out, "job,task,name,host,slots,running,wallclock_s,cpu_s,io_bytes,max_rss_bytes,max_vmem_bytes")?;
+    tasks.iter().try_for_each(|task| {
+        let Usage { wallclock_s, cpu_s, io_bytes, max_rss_bytes, max_vmem_bytes, .. } = task.usage;
+        let (subject, slots, running) = (subject(report, task), task.slots, task.running);
+        writeln!(out, "{subject},{slots},{running},{wallclock_s},{cpu_s},{io_bytes},{max_rss_bytes},{max_vmem_bytes}")
+    })
+}
