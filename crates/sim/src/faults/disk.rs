@@ -11,6 +11,8 @@ use model::{JobId, TaskId};
 
 #[derive(Default)]
 pub struct Disk {
+    /// Of the only master that may commit.
+    pub epoch: u64,
     rest: Snapshot,
     objects: BTreeMap<ObjectKey, Object>,
     pub jobs: BTreeMap<JobId, Arc<Job>>,

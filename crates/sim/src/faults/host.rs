@@ -8,6 +8,7 @@ use model::accounting::{ExitStatus, Failure};
 use model::exec::{Exit, Hello, HostFacts, Load, Order, Report, Signal};
 use model::{Name, StepId, Timestamp};
 use shepherd::protocol::Instruction;
+use wire::uplink::Allegiance;
 
 use super::Sabotage;
 
@@ -22,6 +23,7 @@ pub struct Host {
     pub name: Name,
     boots: u32,
     execd: Option<Flock>,
+    allegiance: Allegiance,
     shepherds: BTreeMap<u32, Spool>,
     forking: Vec<u32>,
     reports: Vec<Report>,
@@ -36,6 +38,7 @@ impl Host {
             name,
             boots: 0,
             execd: None,
+            allegiance: Allegiance::default(),
             shepherds: BTreeMap::new(),
             forking: Vec::new(),
             reports: Vec::new(),
@@ -43,8 +46,15 @@ impl Host {
         }
     }
 
+    /// What has been killed is as good as gone.
     pub fn slots_in_use(&self) -> u32 {
-        self.shepherds.values().map(|spool| if let Spool::Running { slots, .. } = spool { *slots } else { 0 }).sum()
+        let slots = |spool: &Spool| if let Spool::Running { slots, killed: false, .. } = spool { *slots } else { 0 };
+        self.shepherds.values().map(slots).sum()
+    }
+
+    /// Whether it turns to a master that welcomes it.
+    pub fn follows(&mut self, epoch: u64, is_linked: bool) -> bool {
+        self.allegiance.follows(epoch, is_linked)
     }
 
     pub fn has_rebooted(&self) -> bool {
@@ -53,6 +63,7 @@ impl Host {
 
     pub fn kill_execd(&mut self) {
         (self.execd, self.forking, self.reports) = (None, Vec::new(), Vec::new());
+        self.allegiance = Allegiance::default();
     }
 
     /// The spool is not synced, so none of it need be left.

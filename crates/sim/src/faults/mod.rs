@@ -1,5 +1,6 @@
-//! The real cluster and the real execd logic under seeded faults: crashes on either side, failed commits, restarts of
-//! hosts, and links that delay, repeat and lose messages. A seed replays any run.
+//! The real cluster and the real execd logic under seeded faults: crashes on either side, failed commits, failovers
+//! that leave the old leader running, restarts of hosts, partitions, steps of the clock, and links that delay, repeat
+//! and lose messages. A seed replays any run.
 
 mod check;
 mod disk;
@@ -14,7 +15,7 @@ use model::api::{JobAction, Reply, Request, Response, Selection, Submission};
 use model::config::{Config, Slots};
 use model::exec::{Order, Report};
 use model::job::{Demand, JobSpec};
-use model::{JobId, Span, TaskRange, Timestamp};
+use model::{JobId, Span, Spelled, TaskRange, Timestamp};
 
 use crate::replay::parallel;
 use crate::rig::{self, HEAD};
@@ -36,6 +37,8 @@ pub enum Sabotage {
     ForgetShepherds,
     /// The master is not told again of exits that it may have missed.
     ReportExitsOnce,
+    /// A leader that has been succeeded can still commit.
+    IgnoreEpoch,
 }
 
 #[derive(Debug, Default)]
@@ -43,12 +46,15 @@ pub struct Summary {
     pub jobs: usize,
     pub attempts: usize,
     pub faults: usize,
+    pub failovers: usize,
 }
 
 /// Both directions of one connection. It keeps order, and loses all that it holds when it is cut.
 #[derive(Default)]
 struct Link {
     id: usize,
+    /// That of the master at its other end.
+    epoch: u64,
     up: VecDeque<Report>,
     down: VecDeque<Order>,
 }
@@ -65,8 +71,13 @@ struct World {
     random: Rng,
     sabotage: Option<Sabotage>,
     now: Timestamp,
+    steps: usize,
     disk: Disk,
-    master: Option<Master>,
+    /// By epoch. All but one that has the disk's have been succeeded, and do not know it yet.
+    masters: BTreeMap<u64, Master>,
+    /// For each host, when its partition ends.
+    cut_until: [Timestamp; HOSTS],
+    failovers: usize,
     hosts: Vec<Host>,
     links: Vec<Option<Link>>,
     /// Each with the job that it was acknowledged as. Until then it is sent again.
@@ -81,12 +92,19 @@ pub fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<Summary, String> {
     let mut config = Config::new_cell(HEAD, "root");
     config.admin_hosts.extend(hosts.iter().map(|host| host.name.clone()));
     config.queues.values_mut().for_each(|queue| queue.slots.default = Slots::Count(SLOTS));
+    if seed % 2 == 1 {
+        let moment = || Spelled::new(Span::from_seconds(1), "1");
+        (config.global.max_unheard, config.global.reschedule_unknown) = (moment(), moment());
+    }
     let mut world = World {
         random: Rng::with_seed(seed),
         sabotage,
         now: Timestamp(0),
+        steps: 0,
         disk: Disk::new(&config),
-        master: None,
+        masters: BTreeMap::new(),
+        cut_until: [Timestamp(0); HOSTS],
+        failovers: 0,
         links: hosts.iter().map(|_| None).collect(),
         hosts,
         submissions: Vec::new(),
@@ -111,25 +129,35 @@ pub fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<Summary, String> {
     }
     check::at_the_end(&world)?;
     let attempts = world.hosts.iter().map(|host| host.executed.len()).sum();
-    Ok(Summary { jobs: world.submissions.len(), attempts, faults: world.faults })
+    Ok(Summary { jobs: world.submissions.len(), attempts, faults: world.faults, failovers: world.failovers })
 }
 
 impl World {
     fn fault(&mut self) {
         let at = self.random.usize(..HOSTS);
         self.faults += 1;
-        match self.random.u8(..8) {
+        match self.random.u8(..12) {
             // A commit that fails ends the same way. It may have reached the disk all the same.
             0..2 => {
-                if let Some((batch, _)) = self
-                    .master
-                    .take()
-                    .and_then(|mut master| master.uncommitted.pop_front())
-                    .filter(|_| self.random.bool())
-                {
+                let batch = self.end_master(self.disk.epoch).and_then(|mut master| master.uncommitted.pop_front());
+                if let Some((batch, _)) = batch.filter(|_| self.random.bool()) {
                     self.disk.commit(batch.changes);
                 }
-                self.links.fill_with(|| None);
+            }
+            5..7 => {
+                self.failovers += 1;
+                self.elect();
+            }
+            7 => {
+                self.cut(at);
+                self.cut_until[at] = self.now + Span(3000 + self.random.i64(0..300));
+                self.now = self.now + Span(3000);
+            }
+            8 => {
+                let step = Span(self.random.i64(-100_000..100_000));
+                self.now = self.now + step;
+                self.cut_until = self.cut_until.map(|time| time + step);
+                self.masters.values_mut().for_each(|master| master.cluster.clock_stepped(step));
             }
             2..4 => {
                 self.hosts[at].kill_execd();
@@ -143,10 +171,27 @@ impl World {
         }
     }
 
+    fn elect(&mut self) {
+        self.disk.epoch += 1;
+        let cluster = Cluster::restore(self.disk.snapshot(), rig::setup(), self.now);
+        self.masters.insert(self.disk.epoch, Master { cluster, links: BTreeMap::new(), uncommitted: VecDeque::new() });
+    }
+
+    fn end_master(&mut self, epoch: u64) -> Option<Master> {
+        self.links.iter_mut().for_each(|link| drop(link.take_if(|link| link.epoch == epoch)));
+        self.masters.remove(&epoch)
+    }
+
+    /// Mostly the leader: one that has been succeeded is slow, or it would have kept its lease.
+    fn any_master(&mut self) -> u64 {
+        let any = self.random.choice(self.masters.keys()).copied();
+        any.filter(|_| self.random.u8(..4) == 0).unwrap_or(self.disk.epoch)
+    }
+
     /// The master does not always notice before the host calls again.
     fn cut(&mut self, at: usize) {
-        if self.links[at].take().is_some() && self.random.bool() {
-            self.input(Input::HostLost(self.hosts[at].name.clone()));
+        if let Some(link) = self.links[at].take().filter(|_| self.random.bool()) {
+            self.input(link.epoch, Input::HostLost(self.hosts[at].name.clone()));
         }
     }
 
@@ -173,11 +218,12 @@ impl World {
     }
 
     fn request(&mut self, client: usize, request: Request) {
-        self.input(Input::Request { client: ClientId(client as u64), caller: rig::caller(rig::owner("ann")), request });
+        let (client, caller, epoch) = (ClientId(client as u64), rig::caller(rig::owner("ann")), self.any_master());
+        self.input(epoch, Input::Request { client, caller, request });
     }
 
-    fn input(&mut self, input: Input) {
-        if let Some(master) = &mut self.master {
+    fn input(&mut self, epoch: u64, input: Input) {
+        if let Some(master) = self.masters.get_mut(&epoch) {
             master.cluster.set_time(self.now);
             master.cluster.handle(input);
         }
@@ -186,25 +232,24 @@ impl World {
     /// One thing that would happen anyway, in no particular order.
     fn step(&mut self) {
         self.now = self.now + Span(1);
-        let at = self.random.usize(..HOSTS);
+        self.steps += 1;
+        let (at, epoch) = (self.random.usize(..HOSTS), self.any_master());
+        let may_call = self.masters.contains_key(&epoch) && self.cut_until[at] <= self.now;
         match self.random.u8(..12) {
-            0 if self.master.is_none() => {
-                let cluster = Cluster::restore(self.disk.snapshot(), rig::setup(), self.now);
-                self.master = Some(Master { cluster, links: BTreeMap::new(), uncommitted: VecDeque::new() });
-            }
+            0 if !self.masters.contains_key(&self.disk.epoch) => self.elect(),
             0 => {
                 let unanswered = self.submissions.iter().enumerate().filter(|(_, (_, job))| job.is_none());
                 if let Some((client, (submission, _))) = self.random.choice(unanswered.collect::<Vec<_>>()) {
                     self.request(client, Request::Submit(Box::new(submission.clone())));
                 }
             }
-            1 if self.links[at].is_none() && self.master.is_some() => {
-                self.links[at] = Some(Link { id: self.now.0 as usize, ..Link::default() });
+            1 if may_call && self.hosts[at].follows(epoch, self.links[at].is_some()) => {
+                self.links[at] = Some(Link { id: self.steps, epoch, ..Link::default() });
                 self.hosts[at].connect(self.sabotage);
             }
             1..3 => self.hosts[at].work(&mut self.random, self.now),
-            3..5 => self.end_batch(),
-            5..7 => self.commit(),
+            3..5 => self.end_batch(epoch),
+            5..7 => self.commit(epoch),
             7..9 => self.hear(at),
             _ => {
                 if let Some(order) = self.links[at].as_mut().and_then(|link| link.down.pop_front()) {
@@ -219,22 +264,20 @@ impl World {
     }
 
     fn hear(&mut self, at: usize) {
-        let Some((link, report)) = self.links[at].as_mut().and_then(|link| Some((link.id, link.up.pop_front()?)))
-        else {
-            return;
-        };
+        let Some(link) = &mut self.links[at] else { return };
+        let (Some(report), id, epoch) = (link.up.pop_front(), link.id, link.epoch) else { return };
         if matches!(report, Report::Hello(_)) {
             // Like the shell, which addresses a batch's orders when the batch ends.
-            self.end_batch();
-            self.master.iter_mut().for_each(|master| _ = master.links.insert(at, link));
+            self.end_batch(epoch);
+            self.masters.entry(epoch).and_modify(|master| _ = master.links.insert(at, id));
         }
         for _ in 0..1 + self.random.u8(..10) / 9 {
-            self.input(Input::Report { host: self.hosts[at].name.clone(), report: report.clone() });
+            self.input(epoch, Input::Report { host: self.hosts[at].name.clone(), report: report.clone() });
         }
     }
 
-    fn end_batch(&mut self) {
-        let Some(master) = &mut self.master else { return };
+    fn end_batch(&mut self, epoch: u64) {
+        let Some(master) = self.masters.get_mut(&epoch) else { return };
         master.cluster.set_time(self.now);
         let (mut batch, links) = (master.cluster.settle(), master.links.clone());
         let early = if self.sabotage == Some(Sabotage::ActBeforeCommit) {
@@ -248,10 +291,16 @@ impl World {
         self.deliver(early, &links);
     }
 
-    fn commit(&mut self) {
-        if let Some((batch, links)) = self.master.as_mut().and_then(|master| master.uncommitted.pop_front()) {
+    fn commit(&mut self, epoch: u64) {
+        let Some((batch, links)) = self.masters.get_mut(&epoch).and_then(|master| master.uncommitted.pop_front())
+        else {
+            return;
+        };
+        if epoch == self.disk.epoch || self.sabotage == Some(Sabotage::IgnoreEpoch) {
             self.disk.commit(batch.changes);
             self.deliver(batch.effects, &links);
+        } else {
+            self.end_master(epoch);
         }
     }
 
