@@ -79,13 +79,17 @@ fn a_deletion_reaches_a_job_whose_execd_was_away() {
 }
 
 #[test]
-fn a_job_whose_shepherd_is_killed_is_reported_lost() {
+fn a_job_whose_shepherd_is_killed_is_ended_and_reported_lost() {
     let cluster = Cluster::up();
-    cluster.ok("qsub -cwd -b y 'echo $PPID $$ >pids; until test -e go; do sleep 0.05; done'");
-    cluster.until("test -s pids");
-    cluster.ok("kill -9 $(cut -d' ' -f1 pids)");
+    cluster.write(
+        "job",
+        "(setsid sleep 300 & echo $! >pids); env -i sleep 300 & echo $! $$ >>pids; echo $PPID >shepherd; wait\n",
+    );
+    cluster.ok("qsub -cwd job");
+    cluster.until("test -s shepherd");
+    cluster.ok("kill -9 $(cat shepherd)");
     cluster.drain();
-    cluster.ok("touch go");
+    common::until("its processes are gone", || cluster.read("pids").split_whitespace().all(is_gone));
     assert!(cluster.ok("gridmill why 1").contains("shepherd"));
     cluster.ok("qsub -sync y -cwd -b y true");
 }

@@ -45,6 +45,22 @@ fn a_failed_procedure_is_cleaned_up_after_and_decides_what_becomes_of_the_job() 
 }
 
 #[test]
+fn a_procedure_that_hangs_is_killed_after_script_timeout() {
+    let cluster = Cluster::up();
+    cluster.write("hook", "#!/bin/sh\nif test $1 = $JOB_NAME; then echo $$ >$1.pid; exec sleep 300; fi\n");
+    assert!(set_global(&cluster, "execd_params", "SCRIPT_TIMEOUT=soon").err.contains("SCRIPT_TIMEOUT"));
+    assert_eq!(set_global(&cluster, "execd_params", "SCRIPT_TIMEOUT=2").status, 0);
+    for (job, name) in (1..).zip(["prolog", "epilog"]) {
+        cluster.ok(&format!("qconf -mattr queue {name} \"$PWD/hook {name}\" all.q; qsub -cwd -N {name} -b y true"));
+        cluster.until("qselect -qs E");
+        assert!(common::is_gone(&cluster.read(format!("{name}.pid"))));
+        let cause = if name == "prolog" { "prolog: killed after 2 s (SCRIPT_TIMEOUT)" } else { "epilog" };
+        assert!(cluster.ok("qstat -f -explain E").contains(cause));
+        cluster.ok(&format!("qdel {job}; qmod -cq all.q; qconf -mattr queue {name} NONE all.q"));
+    }
+}
+
+#[test]
 fn an_epilog_reads_how_the_job_ended_and_cannot_hold_its_slot_against_a_manager() {
     let cluster = Cluster::up();
     cluster.write("epilog", "#!/bin/sh\ncp $SGE_JOB_SPOOL_DIR/usage .\nwhile test -e hang; do sleep 0.05; done\n");

@@ -94,6 +94,9 @@ pub fn settle(spool: &Spool, number: u32) -> Option<Exit> {
     match spool.record(number)? {
         Record::Exited(exit) => Some(exit),
         Record::Running { step, started, cgroup, tmpdir } => {
+            if !cgroup.tracks_processes() {
+                shepherd::strays::end(&spool.slot(number));
+            }
             let usage = Usage { cpu_us: cgroup.destroy(), ..Usage::default() };
             tmpdir.inspect(shepherd::tmpdir::Tmpdir::remove);
             let failure = Failure::Lost("its shepherd was killed, or its host restarted".into());

@@ -188,6 +188,10 @@ fn enable_memory(base: &Path) -> io::Result<()> {
         return Err(io::ErrorKind::Unsupported.into());
     }
     if write(own, "cgroup.subtree_control", "+memory").is_err() {
+        // Moving would not empty a cgroup that others are in, and would keep the base from being removed.
+        if read(own.join("cgroup.procs"))?.lines().count() > 1 {
+            return Err(io::ErrorKind::ResourceBusy.into());
+        }
         let leaf = base.join("daemons");
         let _ = fs::create_dir(&leaf);
         write(&leaf, "cgroup.procs", "0")?;
@@ -220,7 +224,7 @@ impl Cgroup {
         self.unified.as_ref().filter(|_| self.unified_memory).or(self.memory_v1.as_ref())
     }
 
-    pub(crate) fn tracks_processes(&self) -> bool {
+    pub fn tracks_processes(&self) -> bool {
         self.unified.is_some() || self.cpuacct_v1.is_some()
     }
 

@@ -1,6 +1,6 @@
 //! What /proc says of a step's processes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 
@@ -32,16 +32,22 @@ fn stat(pid: Pid) -> Option<impl Fn(usize) -> u64> {
     Some(move |number: usize| fields.get(number - 3).copied().unwrap_or(0))
 }
 
+pub fn pids_in(directory: &str) -> Vec<Pid> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw).collect()
+}
+
 /// Everything under this process, parents before their children.
 pub fn descendants() -> Vec<Pid> {
-    let pids = |directory: &str| -> Vec<Pid> {
-        let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw).collect()
-    };
+    descendants_of(&[Pid::this()])
+}
+
+/// None of the ancestors themselves, even where one is under another.
+pub fn descendants_of(ancestors: &[Pid]) -> Vec<Pid> {
     // Not every kernel lists a thread's children; without that, every process must be asked for its parent.
     let by_parent = (!Path::new("/proc/thread-self/children").exists()).then(|| {
         let mut children: BTreeMap<u64, Vec<Pid>> = BTreeMap::new();
-        pids("/proc")
+        pids_in("/proc")
             .into_iter()
             .for_each(|pid| children.entry(stat(pid).map_or(0, |stat| stat(4))).or_default().push(pid));
         children
@@ -49,7 +55,7 @@ pub fn descendants() -> Vec<Pid> {
     let children = |pid: Pid| match &by_parent {
         Some(children) => children.get(&(pid.as_raw() as u64)).cloned().unwrap_or_default(),
         None => {
-            let lists = pids(&format!("/proc/{pid}/task"))
+            let lists = pids_in(&format!("/proc/{pid}/task"))
                 .into_iter()
                 .filter_map(|thread| read(format!("/proc/{pid}/task/{thread}/children")).ok());
             lists
@@ -61,12 +67,13 @@ pub fn descendants() -> Vec<Pid> {
                 .collect()
         }
     };
-    let (mut found, mut visited) = (children(Pid::this()), 0);
+    let known: BTreeSet<&Pid> = ancestors.iter().collect();
+    let (mut found, mut visited) = (ancestors.to_vec(), 0);
     while let Some(&pid) = found.get(visited) {
-        found.extend(children(pid));
+        found.extend(children(pid).into_iter().filter(|child| !known.contains(child)));
         visited += 1;
     }
-    found
+    found.split_off(ancestors.len())
 }
 
 /// The live processes of a step, added up.

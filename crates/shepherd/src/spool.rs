@@ -51,7 +51,7 @@ impl Spool {
         Ok(fs::read_dir(&self.0)?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
     }
 
-    fn slot(&self, number: u32) -> PathBuf {
+    pub fn slot(&self, number: u32) -> PathBuf {
         self.0.join(number.to_string())
     }
 

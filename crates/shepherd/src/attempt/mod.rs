@@ -7,10 +7,11 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, fchown};
 use std::path::Path;
+use std::time::Instant;
 
 use model::Timestamp;
 use model::accounting::{ExitStatus, Failure, Procedure};
-use model::config::{CheckpointInterface, Hook, Notation, Style};
+use model::config::{CheckpointInterface, Hook, Notation, SCRIPT_TIMEOUT, Style};
 use model::exec::{Exit, Hooks, Launch};
 use model::job::{Payload, Restart};
 use nix::unistd::Pid;
@@ -45,6 +46,7 @@ pub struct Attempt<'a> {
 }
 
 const USAGE_FILE: &str = "usage";
+const KILLED: ExitStatus = ExitStatus::Signal(libc::SIGKILL);
 
 /// Of a procedure.
 #[derive(Clone, Copy, PartialEq)]
@@ -155,9 +157,10 @@ impl Attempt<'_> {
         if prolog == Outcome::Succeeded {
             let pe_start = self.procedure(Procedure::PeStart, &hooks.pe_start);
             if pe_start == Outcome::Succeeded {
-                let started = wire::now();
+                // Its length is from the monotonic clock, so setting the date adds nothing to `ru_wallclock`.
+                let (started, clock) = (wire::now(), Instant::now());
                 status = self.job();
-                times = Some((started, wire::now()));
+                times = Some((started, started + clock.elapsed().into()));
                 self.tell_epilog(status, started);
             }
             if pe_start != Outcome::NotStarted {
@@ -200,11 +203,18 @@ impl Attempt<'_> {
         let Some(hook) = hook else { return Outcome::Succeeded };
         let is_parallel = matches!(which, Procedure::PeStart | Procedure::PeStop);
         let is_before_job = matches!(which, Procedure::Prolog | Procedure::PeStart);
+        let mut timed_out = false;
         let ended = self.start_hook(hook, self.context.streams(if is_parallel { "p" } else { "" })).and_then(|pid| {
-            let status = self.wait_for_hook(pid, is_before_job);
+            let status = self.wait_for_hook(pid, is_before_job).or_else(|allowed| {
+                if !is_before_job {
+                    return Ok(KILLED);
+                }
+                timed_out = true;
+                Err(Failure::Host(format!("{}: killed after {} s ({SCRIPT_TIMEOUT})", which.name(), allowed.seconds())))
+            })?;
             self.excuse(pid, status).map_or(Ok(status), Err)
         });
-        let outcome = if ended.is_ok() { Outcome::Failed } else { Outcome::NotStarted };
+        let outcome = if ended.is_ok() || timed_out { Outcome::Failed } else { Outcome::NotStarted };
         let failure = match ended {
             Ok(ExitStatus::Code(0)) => return Outcome::Succeeded,
             Ok(_) if is_before_job && self.control.is_ending() => return outcome,
@@ -257,7 +267,10 @@ impl Attempt<'_> {
         }
     }
 
-    fn start(&self, process: Process) -> Result<Pid, Failure> {
+    fn start(&self, mut process: Process) -> Result<Pid, Failure> {
+        if let (Work::Run(_, variables), false) = (&mut process.work, self.cgroup.tracks_processes()) {
+            variables.insert(crate::strays::MARK.into(), crate::environment::bytes(self.context.spool));
+        }
         self.spawner.spawn(process).map_err(|error| Failure::Host(format!("cannot start a process: {error}")))
     }
 
@@ -298,7 +311,7 @@ impl Attempt<'_> {
         if let Some(pid) = checkpoint
             .and_then(|checkpoint| self.start_hook(checkpoint.0.clean_command.as_ref()?, Streams::null()).ok())
         {
-            self.wait_for_hook(pid, false);
+            let _ = self.wait_for_hook(pid, false);
         }
         ended.map_err(|failure| self.failure = Some(failure)).ok()
     }

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use model::Span;
 use model::accounting::{Breach, ExitStatus, Failure};
+use model::config::{SCRIPT_TIMEOUT, Typed};
 use model::exec::{Limited, Signal as Order};
+use model::{Setting, Span};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
@@ -12,6 +13,7 @@ use super::Attempt;
 use super::control::after;
 use crate::limits::{breach, cpu_breach};
 use crate::processes::descendants;
+use crate::run_time::{Due, RunTime};
 use crate::sys::{self, Reaped};
 
 /// Samples begin this soon and this close, and grow apart to the next two.
@@ -45,14 +47,24 @@ impl Attempt<'_> {
     }
 
     /// A hook that comes before the job is cut short when the job is deleted.
-    pub(super) fn wait_for_hook(&mut self, pid: Pid, is_before_job: bool) -> ExitStatus {
+    /// One that runs out of time is killed, and gives the time that it was allowed.
+    pub(super) fn wait_for_hook(&mut self, pid: Pid, is_before_job: bool) -> Result<ExitStatus, Span> {
+        let allowed = Setting::find(&self.context.launch.host_parameters, SCRIPT_TIMEOUT);
+        let allowed = allowed.and_then(|text| Span::parse(text).ok()).filter(|&span| span > Span::ZERO);
+        let deadline = allowed.map(|span| after(span.duration()));
+        let end_it = || _ = (killpg(pid, Signal::SIGKILL), kill(pid, Signal::SIGKILL));
         loop {
             if let (Some(status), _) = self.reap(Some(pid), false) {
-                return status;
+                return Ok(status);
             }
-            self.wait(None).into_iter().for_each(|order| self.control.note(order));
+            if let Some(allowed) = allowed.filter(|_| deadline <= Some(Instant::now())) {
+                end_it();
+                self.wait_briefly(pid);
+                return Err(allowed);
+            }
+            self.wait(deadline).into_iter().for_each(|order| self.control.note(order));
             if is_before_job && self.control.is_ending() {
-                let _ = (killpg(pid, Signal::SIGKILL), kill(pid, Signal::SIGKILL));
+                end_it();
             }
         }
     }
@@ -70,10 +82,7 @@ impl Attempt<'_> {
         if std::mem::take(&mut self.control.suspended) {
             self.obey(Order::Suspend);
         }
-        let run_time = |hard| {
-            self.limits.get(Limited::RunTime, hard).map(|limit| (after(Duration::from_secs(limit.value)), limit))
-        };
-        let (mut warn_at, mut kill_at) = (run_time(false), run_time(true));
+        let mut run_time = RunTime::new(self.limits, launch.notice.duration());
         let period = launch
             .checkpoint
             .as_ref()
@@ -83,8 +92,7 @@ impl Attempt<'_> {
 
         let (status, has_children) = loop {
             let times = [
-                warn_at.map(|at| at.0),
-                kill_at.map(|at| at.0),
+                run_time.next().and_then(|age| started.checked_add(age)),
                 self.control.pending.map(|at| at.0),
                 checkpoint_at,
                 Some(sample_at),
@@ -98,15 +106,14 @@ impl Attempt<'_> {
             if let Some((_, action)) = self.control.pending.take_if(|(at, _)| *at <= now) {
                 self.act(action);
             }
-            if let Some((_, soft)) = warn_at.take_if(|(at, _)| *at <= now) {
-                self.warn(Signal::SIGUSR1);
-                kill_at =
-                    kill_at.into_iter().chain([(after(launch.notice.duration()), soft)]).min_by_key(|(at, _)| *at);
-            }
-            if let Some((_, limit)) = kill_at.take_if(|(at, _)| *at <= now) {
-                let breach = breach(limit, Span::from(now - started).into(), "the clock");
-                self.failure.get_or_insert(Failure::Limit(Box::new(breach)));
-                if limit.hard { self.obey(Order::Kill) } else { self.terminate() }
+            match run_time.due(now - started) {
+                Some(Due::Warning) => self.warn(Signal::SIGUSR1),
+                Some(Due::End(limit)) => {
+                    let breach = breach(limit, Span::from(now - started).into(), "the clock");
+                    self.failure.get_or_insert(Failure::Limit(Box::new(breach)));
+                    if limit.hard { self.obey(Order::Kill) } else { self.terminate() }
+                }
+                None => {}
             }
             if checkpoint_at.is_some_and(|at| at <= now) {
                 checkpoint_at = period.map(after);
