@@ -15,6 +15,9 @@ const MAX_NAME_BYTES: usize = 512;
 const MAX_LIST: usize = 100_000;
 /// The longest single request or pattern.
 const MAX_WORD_BYTES: usize = 64 << 10;
+/// What Linux lets `execve` pass: in one argument or variable with its NUL, and in all of them.
+const MAX_STRING_BYTES: usize = 128 << 10;
+const MAX_STRINGS_BYTES: usize = 6 << 20;
 
 pub(crate) fn check_name(name: &str) -> Result<(), Refusal> {
     if name.is_empty() || name.len() > MAX_NAME_BYTES {
@@ -49,6 +52,13 @@ pub(crate) fn pick_tasks(tasks: &TaskSet, range: TaskRange) -> Result<TaskSet, R
 /// The kernel ends a string at a NUL, so one would silently cut a path, an argument or a variable.
 pub(crate) fn check_payload(payload: &Payload) -> Result<(), Refusal> {
     let (command, environment) = (&payload.command, &payload.environment);
+    let lengths = environment.variables.iter().map(|it| it.name.len() + "=".len() + it.value.len());
+    let mut lengths = lengths.chain(command.arguments.iter().map(|argument| argument.len())).map(|length| length + 1);
+    if lengths.clone().sum::<usize>() > MAX_STRINGS_BYTES {
+        return invalid(format!("the variables and arguments are over the limit of {} MiB", MAX_STRINGS_BYTES >> 20));
+    } else if lengths.any(|length| length > MAX_STRING_BYTES) {
+        return invalid(format!("a variable or an argument is over the limit of {} KiB", MAX_STRING_BYTES >> 10));
+    }
     let paths = [&command.shell, &command.stdin, &command.stdout, &command.stderr]
         .into_iter()
         .flatten()
@@ -171,6 +181,9 @@ impl Cluster {
     }
 
     fn check_queue(&mut self, text: &Name) -> Result<(), Refusal> {
+        for part in text.splitn(2, '@').filter(|part| !part.is_empty()) {
+            Pattern::parse(part).or_else(|error| invalid(error.to_string()))?;
+        }
         let pattern = QueuePattern::new(text);
         let queues = &self.config.queues;
         if !queues.keys().any(|queue| pattern.matches_queue(queue)) {

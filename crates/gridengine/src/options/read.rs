@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::ByteSlice;
 use model::Bytes;
+use wire::frame::MAX_REQUEST_BYTES;
 
 use super::{Effect, OPTIONS, Opt, Tool, notation};
 use crate::usage;
@@ -73,6 +75,15 @@ impl CommandLine {
     }
 }
 
+/// Stops at what could never be sent, so that a data file or an endless stream costs bounded memory.
+pub fn read_within_limit(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut text = Vec::with_capacity(4096);
+    if source.take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut text)? > MAX_REQUEST_BYTES {
+        return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_REQUEST_BYTES >> 20)));
+    }
+    Ok(text)
+}
+
 fn is_flag(word: &[u8]) -> bool {
     word.len() > 1 && word[0] == b'-'
 }
@@ -127,7 +138,8 @@ impl Reader {
 
     fn include(&mut self, path: &Path) -> Result<()> {
         ensure!(self.depth < MAX_INCLUDE_DEPTH, "-@ nests deeper than the limit of {MAX_INCLUDE_DEPTH}");
-        let text = std::fs::read(path).with_context(|| format!("cannot read the option file {}", path.display()))?;
+        let text = File::open(path).and_then(read_within_limit);
+        let text = text.with_context(|| format!("cannot read the option file {}", path.display()))?;
         self.depth += 1;
         self.lines(path, &text, b"")?;
         self.depth -= 1;
@@ -237,7 +249,7 @@ pub fn read_lines<'a>(
 /// The options of a request file, or nothing if there is none that the user may read.
 pub fn read_file(tool: Tool, path: &Path) -> Result<Vec<Given>> {
     let mut reader = Reader::new(tool, true);
-    match std::fs::read(path) {
+    match File::open(path).and_then(read_within_limit) {
         Ok(text) => reader.lines(path, &text, b"")?,
         Err(error)
             if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::PermissionDenied) => {

@@ -1,13 +1,13 @@
 //! A job's script, as people's editors save it.
 
-use std::io::Read;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 use model::Bytes;
 
-use crate::options::{Given, Tool, read_lines};
+use crate::options::{Given, Tool, read_lines, read_within_limit};
 
 pub const DIRECTIVE_PREFIX: &[u8] = b"#$";
 /// What a script that comes from standard input is called.
@@ -23,14 +23,12 @@ pub struct Script {
 impl Script {
     /// Reads a file, or standard input.
     pub fn load(path: Option<&Path>) -> Result<Self> {
-        let mut text = Vec::new();
-        let read = match path {
-            Some(path) => std::fs::read(path).map(|bytes| text = bytes),
-            None => std::io::stdin().read_to_end(&mut text).map(drop),
+        let text = match path {
+            Some(path) => File::open(path).and_then(read_within_limit),
+            None => read_within_limit(std::io::stdin()),
         };
         let path = path.unwrap_or(Path::new(STDIN));
-        read.with_context(|| format!("cannot read the script {}", path.display()))?;
-        Self::new(path, text)
+        Self::new(path, text.with_context(|| format!("cannot read the script {}", path.display()))?)
     }
 
     pub fn new(path: &Path, mut text: Vec<u8>) -> Result<Self> {
