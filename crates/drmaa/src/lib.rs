@@ -12,7 +12,7 @@ mod listener;
 mod outcome;
 mod pool;
 mod session;
-mod start_time;
+pub mod start_time;
 mod state;
 mod template;
 mod waiting;

@@ -4,6 +4,7 @@
 //! command, and `jsv_url` beside the master.
 
 mod binding;
+mod conversation;
 mod parameters;
 mod process;
 mod server;
@@ -17,12 +18,13 @@ use anyhow::{Context, Result, bail};
 
 use wire::Cell;
 
+pub use conversation::{Conversation, Verdict};
+pub use parameters::Origin;
 pub use server::{ServerVerifier, check_alteration};
 
 use crate::options::{Draft, Tool};
 use crate::usage;
-use parameters::Origin;
-use process::{Verdict, Verifier};
+use process::Verifier;
 
 /// The functions of jsv_script_interface(3) for shell scripts, and where in a cell those scripts look for them.
 pub const SHELL_LIBRARY: (&str, &str) = ("util/resources/jsv/jsv_include.sh", include_str!("jsv_include.sh"));

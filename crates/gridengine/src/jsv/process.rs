@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use model::Bytes;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -14,19 +14,14 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use super::parameters::{self, Origin};
-use crate::options::{Draft, notation};
+use super::conversation::{Conversation, Verdict, say};
+use super::parameters::Origin;
+use crate::options::Draft;
 
 /// The most that a verifier may say about one job.
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 /// How long a verifier has to end after `QUIT`.
 const QUIT_PATIENCE: Duration = Duration::from_secs(1);
-
-pub enum Verdict {
-    Accepted,
-    Corrected,
-    Rejected(String),
-}
 
 pub struct Verifier {
     child: Child,
@@ -57,7 +52,6 @@ impl Verifier {
         self.at_rest && self.unread.is_empty() && silent
     }
 
-    /// As in Grid Engine, whatever its manual says, an acceptance keeps the changes too.
     pub fn verify(
         &mut self,
         draft: &mut Draft,
@@ -66,57 +60,15 @@ impl Verifier {
         log: &mut dyn FnMut(&str),
     ) -> Result<Verdict> {
         let deadline = Instant::now() + timeout;
-        let sent = parameters::of(draft, origin);
-        let (mut corrected, mut variables) = (sent.clone(), draft.payload.environment.variables.clone());
-        let (mut started, mut wants_environment) = (false, false);
+        let mut conversation = Conversation::open(draft, origin, &mut self.unsent);
         (self.at_rest, self.heard_bytes) = (false, 0);
-        self.say(&[b"START"]);
         loop {
             let line = self.hear(deadline)?.with_context(|| format!("no answer within {} s", timeout.as_secs()))?;
-            let (command, rest) = first_word(&line);
-            let (key, value) = first_word(rest);
-            match (command, started) {
-                (b"", _) => {}
-                (b"LOG", _) => log(&value.to_str_lossy()),
-                (b"ERROR", _) => bail!("it reports an error: {}", rest.as_bstr()),
-                (b"SEND", false) if key == b"ENV" => wants_environment = true,
-                (b"STARTED", false) => {
-                    sent.iter().for_each(|(name, value)| self.say(&[b"PARAM", name.as_bytes(), value]));
-                    let shown = variables.iter().filter(|_| wants_environment);
-                    shown.for_each(|variable| self.say(&[b"ENV", b"ADD", &variable.name, &variable.value]));
-                    self.say(&[b"BEGIN"]);
-                    started = true;
-                }
-                (b"PARAM", true) if value.is_empty() => drop(corrected.remove(&*key.to_str_lossy())),
-                (b"PARAM", true) => drop(corrected.insert(key.to_str_lossy().into(), value.into())),
-                (b"ENV", true) => match (key, first_word(value)) {
-                    (b"ADD" | b"MOD", (name @ [_, ..], value)) => notation::set_variable(&mut variables, name, value),
-                    (b"DEL", (name, _)) => variables.retain(|variable| variable.name != name),
-                    _ => bail!("it said {line:?}, which is no change to the environment"),
-                },
-                (b"RESULT", true) => {
-                    let verdict = match verdict(if key == b"STATE" { value } else { rest })? {
-                        Verdict::Accepted if corrected != sent || variables != draft.payload.environment.variables => {
-                            Verdict::Corrected
-                        }
-                        verdict => verdict,
-                    };
-                    self.at_rest = self.unsent.is_empty();
-                    if let Verdict::Corrected = verdict {
-                        draft.payload.environment.variables = variables;
-                        parameters::apply(draft, &sent, &corrected)?;
-                    }
-                    return Ok(verdict);
-                }
-                _ => bail!("it said {line:?}, which the protocol does not allow there"),
+            if let Some(verdict) = conversation.hear(&line, &mut self.unsent, log)? {
+                self.at_rest = self.unsent.is_empty();
+                return conversation.conclude(verdict, draft);
             }
         }
-    }
-
-    /// A newline in a user's text is spelled out, or it could pass for a line of the protocol.
-    fn say(&mut self, words: &[&[u8]]) {
-        self.unsent.extend(bstr::join(" ", words).replace("\n", "\\n").replace("\r", "\\r"));
-        self.unsent.push(b'\n');
     }
 
     /// The next line, or nothing at the deadline. It goes on sending meanwhile, so that neither side can block.
@@ -147,7 +99,7 @@ impl Verifier {
 impl Drop for Verifier {
     fn drop(&mut self) {
         if self.at_rest {
-            self.say(&[b"QUIT"]);
+            say(&mut self.unsent, &[b"QUIT"]);
             let deadline = Instant::now() + QUIT_PATIENCE;
             while let Ok(Some(_)) = self.hear(deadline) {}
         }
@@ -164,19 +116,4 @@ fn patient<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => Ok(None),
         result => result.map(Some),
     }
-}
-
-fn first_word(text: &[u8]) -> (&[u8], &[u8]) {
-    text.split_once_str(" ").map_or((text, b""), |(word, rest)| (word, rest.trim_ascii_start()))
-}
-
-fn verdict(result: &[u8]) -> Result<Verdict> {
-    let (state, message) = first_word(result);
-    Ok(match state {
-        b"ACCEPT" => Verdict::Accepted,
-        b"CORRECT" => Verdict::Corrected,
-        b"REJECT" | b"REJECT_WAIT" if message.is_empty() => Verdict::Rejected("rejected by a JSV".into()),
-        b"REJECT" | b"REJECT_WAIT" => Verdict::Rejected(message.to_str_lossy().into()),
-        _ => bail!("its result {:?} is none of ACCEPT, CORRECT, REJECT and REJECT_WAIT", state.as_bstr()),
-    })
 }

@@ -13,8 +13,9 @@ use model::{Name, Setting};
 use nix::unistd::User;
 use wire::Cell;
 
+use super::conversation::Verdict;
 use super::parameters::Origin;
-use super::process::{Verdict, Verifier};
+use super::process::Verifier;
 use crate::options::{Attribute, Draft, Tool, Validation};
 
 /// How many verifiers are kept for later jobs. More are started whenever all are busy.

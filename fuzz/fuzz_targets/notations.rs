@@ -1,0 +1,79 @@
+//! The parsers of one line or one word. A job that reads is also submitted.
+#![no_main]
+
+use bstr::ByteSlice;
+use gridengine::accounting::Entry;
+use gridengine::jsv::{Conversation, Origin};
+use gridengine::options::{Attribute, Draft, Tool};
+use gridmill_fuzz::*;
+use model::ValueType::*;
+use model::config::{CalendarEntry, Formula, Typed};
+use model::instances::Inventory;
+use model::pattern::Pattern;
+use sim::replay::Site;
+
+const SEEDS: [(u8, &str); 12] = [
+    (b'r', "-a 203001010000 -d 1:0:0 -e 203101010000 -u a,!@b -pe smp 2"),
+    (b'v', "1.5G"),
+    (b'v', "1:02:03"),
+    (b'v', "3(a 0-1)"),
+    (b'v', "np_load_avg-$slots*0.1"),
+    (b'v', "1.1.2027-2.feb.2027=6-20:30=on"),
+    (b'v', "0-3,8,10-11"),
+    (b'p', "!(a*|[b-d]?)&c\nabc"),
+    (b't', "2030/01/31 12:00:59 +02:00"),
+    (b's', "7 100 5 60 4 -1 -1 -1 600 -1 1 3 3 -1 -1 -1 -1 -1"),
+    (
+        b'a',
+        "all.q:n:g:u:job:1:sge:0:10:20:30:0:0:10:1.5:0.5:9:0:0:0:0:1:0:0:0.0:0:0:0:0:1:1:NONE:d:smp:2:0:2.0:0.1:0.1:\
+         -l h_rt=60 -q all.q -pe smp 2:0.0:NONE:100.0:0:0",
+    ),
+    (
+        b'j',
+        "SEND ENV\nSTARTED\nLOG INFO x\nPARAM pe_max 8\nPARAM t_step 3\nPARAM CMDARGS 1\nPARAM binding_strategy explicit\n\
+         PARAM binding_exp_n 1\nPARAM binding_exp_socket0 0\nPARAM binding_exp_core0 1\nENV ADD A b\nRESULT STATE CORRECT",
+    ),
+];
+
+fn submit(draft: Draft) {
+    Attribute::all().for_each(|attribute| drop(attribute.show(&draft)));
+    submission(draft).into_iter().for_each(serve);
+}
+
+fn value(text: &str) {
+    for kind in [Int, Double, Time, Memory, Bool, Map, String, Host] {
+        let _ = kind.parse(text).map(|value| kind.show(&value));
+    }
+    let _ = Inventory::parse(text).map(|inventory| inventory.names().take(99).count());
+    let _ = Formula::parse(text).map(|formula| formula.evaluate(|_| Some(1.0)));
+    let _ = Vec::<CalendarEntry>::parse(text);
+    let _ = execd::topology::ProcessorList::parse(text).map(|list| list.contains(1));
+}
+
+fn verifier(lines: &[u8]) -> Option<Draft> {
+    let (mut job, mut unsent) = (draft(Tool::Qsub, OPTIONS[0].as_bytes())?, Vec::new());
+    let origin = Origin { context: "client", tool: Tool::Qsub, user: "ann", group: "lab" };
+    let mut conversation = Conversation::open(&job, &origin, &mut unsent);
+    let verdict = lines.lines().find_map(|line| conversation.hear(line, &mut unsent, &mut |_| {}).transpose())?;
+    conversation.conclude(verdict.ok()?, &mut job).ok().map(|_| job)
+}
+
+libfuzzer_sys::fuzz_target!(
+    init: sow(OPTIONS.map(|options| (b'o', options)).into_iter().chain(SEEDS).map(|(selector, text)| (selector, text.into()))),
+    |input: &[u8]| {
+        let Some((selector, bytes)) = input.split_first() else { return };
+        let text = bytes.to_str_lossy();
+        match selector {
+            // This is also how DRMAA reads its native specification.
+            b'o' if !includes_a_file(bytes) => draft(Tool::Qsub, bytes).into_iter().for_each(submit),
+            b'r' if !includes_a_file(bytes) => drop([Tool::Qrsub, Tool::Qalter, Tool::Qrsh].map(|tool| draft(tool, bytes))),
+            b'j' => verifier(bytes).into_iter().for_each(submit),
+            b'v' => value(&text),
+            b'p' => drop(text.split_once('\n').map(|(pattern, name)| Pattern::lenient(pattern).matches_any_case(name))),
+            b't' => drop(drmaa::start_time::resolve(bytes.as_bstr(), NOW, &Site::pool(1).zone)),
+            b's' => drop((sim::swf::max_procs(&text), sim::swf::job(&text))),
+            b'a' => drop(text.parse::<Entry>().map(|it| (it.to_string(), it.demand(), client::json::Job::from(&it)))),
+            _ => {}
+        }
+    }
+);
