@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use client::json;
 use client::reasons::count;
-use gridengine::conf::{FileReport, Remark};
+use client::remarks::{FileReport, Remark};
 use serde::Serialize;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Job scripts, request files or files for qconf
+    /// Job scripts, request files or files for qconf or qmgr
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// Print JSON
@@ -30,7 +30,9 @@ struct Checked {
 pub fn run(arguments: Arguments, out: &mut dyn Write) -> Result<u8> {
     let check = |path: &PathBuf| {
         let file = path.display().to_string();
-        let report = std::fs::read(path).map(|bytes| gridengine::submit::check_file(path, &bytes));
+        let report = std::fs::read(path).map(|bytes| {
+            torque::check::file(path, &bytes).unwrap_or_else(|| gridengine::submit::check_file(path, &bytes))
+        });
         let report = report.unwrap_or_else(|error| {
             let error = Remark { file: file.clone(), line: None, field: None, message: error.to_string() };
             FileReport { kind: "unreadable", fields: Vec::new(), warnings: Vec::new(), errors: vec![error] }

@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use clap::Parser;
+use model::job::Dialect;
 use wire::Cell;
 
 use crate::{cell, daemons};
 
-/// A cluster batch scheduler that stands in for Grid Engine.
+/// A cluster batch scheduler that stands in for Grid Engine, Torque and Maui.
 #[derive(Parser)]
 #[command(name = "gridmill", version)]
 enum Command {
@@ -24,7 +25,11 @@ enum Command {
     /// Make a cell in $GRIDMILL_ROOT
     Init(cell::init::Arguments),
     /// Print the shell commands that put the cell's commands on PATH
-    Env,
+    Env {
+        /// Torque's and Maui's commands, in place of Grid Engine's
+        #[arg(long)]
+        torque: bool,
+    },
     /// Run a master; on PostgreSQL, any number may run, and all but one stand by
     Master {
         /// The name or address at which hosts reach this master [default: its host's name]
@@ -88,7 +93,10 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
         Command::Up => cell::local::up(&Cell::locate()?, out)?,
         Command::Down => cell::local::down(&Cell::locate()?)?,
         Command::Init(arguments) => cell::init::run(&Cell::locate()?, &arguments)?,
-        Command::Env => out.write_all(&cell::env::exports(&Cell::locate()?)?)?,
+        Command::Env { torque } => {
+            let dialect = if torque { Dialect::Torque } else { Dialect::GridEngine };
+            out.write_all(&cell::env::exports(&Cell::locate()?, dialect)?)?
+        }
         Command::Master { address } => daemons::master(&Cell::locate()?, address)?,
         Command::Join { token } => crate::hosts::join(&Cell::locate()?, token, out)?,
         Command::Host(command) => crate::hosts::run(&Cell::locate()?, command, out)?,

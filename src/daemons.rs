@@ -13,6 +13,7 @@ pub fn master(cell: &Cell, address: Option<String>) -> anyhow::Result<()> {
     let dialects = master::Dialects {
         accounting_header: gridengine::accounting::HEADER,
         accounting_line: gridengine::accounting::line,
+        daily_line: torque::accounting::line,
         verifier: |cell| {
             let verifier = gridengine::jsv::ServerVerifier::new(cell.clone());
             Box::new(move |config, owner, submission, log| verifier.verify(config, owner, submission, log))

@@ -8,6 +8,7 @@ mod config;
 mod daemons;
 mod doctor;
 mod hosts;
+mod invocation;
 mod log;
 mod retry;
 mod simulate;
@@ -28,8 +29,7 @@ const CLOSED_PIPE: u8 = 141;
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     let dialect_command = |at: usize| {
-        let name = Path::new(arguments.get(at)?).file_name()?;
-        let &(name, main) = gridengine::COMMANDS.iter().find(|(known, _)| name == *known)?;
+        let (name, main) = invocation::command(Path::new(arguments.get(at)?).file_name()?)?;
         Some((name, main, &arguments[at + 1..]))
     };
     let (name, main, arguments) =

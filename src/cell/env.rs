@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use model::job::Dialect;
 use wire::Cell;
 
 /// `libdrmaa.so`, if it is installed beside the binary or in `../lib`.
@@ -27,13 +28,25 @@ pub fn variables(cell: &Cell) -> io::Result<Vec<(&'static str, OsString)>> {
 }
 
 /// For a POSIX shell.
-pub fn exports(cell: &Cell) -> io::Result<Vec<u8>> {
+pub fn exports(cell: &Cell, dialect: Dialect) -> io::Result<Vec<u8>> {
     let quoted = |text: &[u8]| {
         [b"'", &text.split(|&byte| byte == b'\'').collect::<Vec<_>>().join(&b"'\\''"[..])[..], b"'"].concat()
     };
     let mut script =
-        [b"export PATH=", &quoted(cell.commands().as_os_str().as_bytes())[..], b"\"${PATH:+:$PATH}\"\n"].concat();
-    for (name, value) in variables(cell)? {
+        [b"export PATH=", &quoted(cell.commands_of(dialect).as_os_str().as_bytes())[..], b"\"${PATH:+:$PATH}\"\n"]
+            .concat();
+    let mut variables = variables(cell)?;
+    if dialect == Dialect::Torque {
+        // Tools take any of these for a sign of Grid Engine.
+        let is_plain = |name: &String| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(is_plain);
+        let names = inherited.chain(variables.iter().map(|(name, _)| name.to_string()));
+        let names: std::collections::BTreeSet<String> = names.filter(|name| name.starts_with("SGE_")).collect();
+        variables.retain(|(name, _)| !names.contains(*name));
+        variables.push(("PBS_HOME", cell.root().into()));
+        script.extend(format!("unset {}\n", Vec::from_iter(names).join(" ")).bytes());
+    }
+    for (name, value) in variables {
         script.extend([b"export ", name.as_bytes(), b"=", &quoted(value.as_bytes()), b"\n"].concat());
     }
     Ok(script)

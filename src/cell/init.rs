@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use anyhow::{Context, bail};
 use gridengine::jsv::SHELL_LIBRARY;
 use model::config::Config;
+use model::job::Dialect;
 use nix::unistd::{getegid, geteuid};
 use wire::Cell;
 use wire::manifest::{self, Manifest, link, make_directory, replace};
@@ -76,10 +77,14 @@ pub fn host_name(given: &str) -> anyhow::Result<model::Name> {
 
 /// Points the cell's commands and its `settings.sh` at this binary. The master repeats it, so an upgrade adds its own.
 pub fn install(cell: &Cell) -> anyhow::Result<()> {
-    let (binary, commands) = (std::env::current_exe()?, cell.commands());
-    make_directory(&commands, 0o755)?;
-    for name in gridengine::COMMANDS.iter().map(|(name, _)| *name).chain(["gridmill"]) {
-        link(&binary, &commands.join(name)).with_context(|| format!("cannot link {name} in {}", commands.display()))?;
+    let binary = std::env::current_exe()?;
+    for (dialect, known) in [(Dialect::GridEngine, gridengine::COMMANDS), (Dialect::Torque, torque::COMMANDS)] {
+        let commands = cell.commands_of(dialect);
+        make_directory(&commands, 0o755)?;
+        for name in known.iter().map(|(name, _)| *name).chain(["gridmill"]) {
+            link(&binary, &commands.join(name))
+                .with_context(|| format!("cannot link {name} in {}", commands.display()))?;
+        }
     }
     if let Some(library) = super::env::drmaa_library()? {
         let directory = cell.root().join("lib").join(wire::ARCH);
@@ -92,7 +97,7 @@ pub fn install(cell: &Cell) -> anyhow::Result<()> {
     }
     let (root, arch) = (cell.root(), wire::ARCH);
     let files = [
-        (cell.common("settings.sh"), super::env::exports(cell)?, 0o644),
+        (cell.common("settings.sh"), super::env::exports(cell, Dialect::GridEngine)?, 0o644),
         (root.join(SHELL_LIBRARY.0), SHELL_LIBRARY.1.into(), 0o644),
         (root.join(DRMAA_HEADER.0), DRMAA_HEADER.1.into(), 0o644),
         // Load sensors and start-up scripts find the commands and their host's name with these two.

@@ -28,6 +28,8 @@ const FOLDERS: &[(Kind, &str)] = &[
     (Kind::ExecHost, "exec_hosts"),
     (Kind::HostGroup, "host_groups"),
     (Kind::HostConfig, "host_configs"),
+    (Kind::HostLabels, "host_labels"),
+    (Kind::Intake, "intakes"),
     (Kind::Pe, "pes"),
     (Kind::Checkpoint, "checkpoints"),
     (Kind::Calendar, "calendars"),

@@ -8,8 +8,8 @@ use model::accounting::Record;
 use model::api::*;
 use model::change::ConfigChange;
 use model::config::{Config, Edit};
-use model::job::{JobEvent, JobSpec, Payload};
-use model::reason::{Fit, Vacancy};
+use model::job::{Allocation, Demand, JobEvent, JobSpec, Owner, Payload};
+use model::reason::{Fit, Opening, Vacancy};
 use model::reservation::{Reservation, ReservationSpec};
 use model::series::Series;
 use model::{AttemptId, JobId, Name, ReservationId, StepId, TaskId};
@@ -59,7 +59,7 @@ impl<L: Link> Client<L> {
             let (mut spec, mut payload) = (detail.view.job.spec.clone(), Payload::clone(&old_payload));
             change(&mut spec, &mut payload)?;
             let payload = (payload != *old_payload).then(|| Arc::new(payload));
-            let alteration = Alteration { job, revision: detail.view.job.revision, spec, payload };
+            let alteration = Alteration { job, revision: detail.view.job.revision, spec, payload, tasks: None };
             match self.done(&Request::Alter(Box::new(alteration))) {
                 Err(Error::Refused(Refusal::Conflict)) => {}
                 result => return Ok(result?),
@@ -86,6 +86,20 @@ impl<L: Link> Client<L> {
 
     pub fn start_step(&mut self, job: JobId, task: Option<TaskId>, host: Name, payload: Payload) -> Result<StepId> {
         expect!(self.call(&Request::StartStep { job, task, host, payload: Arc::new(payload) }), Reply::StartStep(step) => step)
+    }
+
+    pub fn start_task(
+        &mut self,
+        job: JobId,
+        task: Option<TaskId>,
+        hosts: Vec<Name>,
+        force: bool,
+    ) -> Result<Allocation> {
+        expect!(self.call(&Request::StartTask { job, task, hosts, force }), Reply::StartTask(allocation) => allocation)
+    }
+
+    pub fn openings(&mut self, owner: Owner, demand: Demand) -> Result<Vec<Opening>> {
+        expect!(self.call(&Request::Openings { owner, demand: demand.into() }), Reply::Openings(openings) => openings)
     }
 
     pub fn status(&mut self, query: StatusQuery) -> Result<Status> {

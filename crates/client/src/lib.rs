@@ -2,6 +2,7 @@
 
 mod calls;
 pub mod clock;
+pub mod command;
 mod connection;
 pub mod doctor;
 pub mod json;
@@ -9,9 +10,12 @@ mod link;
 mod lookup;
 pub mod output;
 pub mod reasons;
+pub mod remarks;
+pub mod script;
 pub mod secret;
 mod socket;
 pub mod story;
+pub mod text;
 pub mod timeline;
 pub mod usage;
 mod watch;

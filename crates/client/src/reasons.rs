@@ -29,7 +29,10 @@ pub fn deciding(fit: &Fit) -> String {
     }
     let last = fit.funnel.last().map(|last| stage(fit, last));
     match (&fit.obstacle, last) {
-        (Some(short @ (Obstacle::TooFewSlots { .. } | Obstacle::NoMasterQueue)), Some(last)) => {
+        (
+            Some(short @ (Obstacle::TooFewSlots { .. } | Obstacle::TooFewPlaces { .. } | Obstacle::NoMasterQueue)),
+            Some(last),
+        ) => {
             format!("{}: {last}", obstacle(short))
         }
         (Some(other), _) => obstacle(other),
@@ -81,6 +84,13 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
         Obstacle::TooFewSlots { pe, wanted, offered } => {
             format!("needs {} in parallel environment \"{pe}\" and can get {offered}", count(*wanted, "slot"))
         }
+        Obstacle::TooFewPlaces { wanted, slots, found, distinct_hosts } => match (distinct_hosts, slots) {
+            (true, _) => {
+                format!("needs {} with {} each and can get {found}", count(*wanted, "host"), count(*slots, "slot"))
+            }
+            (false, 1) => format!("needs {} and can get {found}", count(*wanted, "slot")),
+            (false, _) => format!("needs {} of {slots} slots and can get {found}", count(*wanted, "chunk")),
+        },
         Obstacle::NotAMultiple { pe, per_host } => {
             format!("asks for no multiple of {per_host} slots (allocation_rule of parallel environment \"{pe}\")")
         }
@@ -109,6 +119,8 @@ pub fn blocker(blocker: &Blocker) -> String {
                 Condition::Ended => "to end",
                 Condition::Succeeded => "to succeed",
                 Condition::TaskEnded => "to end, task by task",
+                Condition::Failed => "to fail",
+                Condition::Started => "to start",
             };
             let stuck = stuck_on.map(|(culprit, how)| {
                 let subject = if culprit == *job { "which".into() } else { format!("and job {culprit} before it") };
@@ -119,6 +131,7 @@ pub fn blocker(blocker: &Blocker) -> String {
             });
             format!("waits for job {job} (\"{name}\") {until}{}", stuck.unwrap_or_default())
         }
+        Blocker::UnnamedPredecessors(jobs) => format!("waits for {} yet to be submitted", count(*jobs, "more job")),
         Blocker::Error { task, message } => format!("task {task} is in the error state until \"qmod -cj\": {message}"),
         Blocker::StartTime(time) => format!("may not start before {} (-a)", clock::show(*time)),
         Blocker::RunningTasks { setting, limit } => {

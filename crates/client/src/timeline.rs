@@ -108,6 +108,13 @@ pub fn logged(JobEvent { time, tasks, by, kind, .. }: JobEvent) -> Entry {
         EventKind::Error(why) => ("error", format!("entered the error state: {why}")),
         EventKind::ErrorCleared => ("error_cleared", "error state cleared".into()),
         EventKind::PredecessorEnded(job) => ("predecessor_ended", format!("no longer waits for job {job}")),
+        EventKind::StartedByHand { hosts, forced: true } => {
+            ("forced", format!("forced to start on {}", hosts.join(", ")))
+        }
+        EventKind::StartedByHand { hosts, .. } => {
+            ("started_by_hand", format!("started out of turn on {}", hosts.join(", ")))
+        }
+        EventKind::Milestone(_) => ("milestone", "noted in the daily accounting".into()),
     };
     Entry { time, tasks, event, by, message, outcome: None }
 }

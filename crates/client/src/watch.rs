@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use model::accounting::Failure;
+use model::accounting::{Ending, Failure};
 use model::api::{DetailQuery, Notice, Submission, Submitted};
 use model::job::{EventKind, JobEvent};
-use model::{JobId, TaskRange, TaskSet};
+use model::{JobId, StepId, TaskRange, TaskSet};
 
 use crate::{Client, Result};
 
@@ -146,5 +146,31 @@ fn deletion(event: JobEvent) -> Option<Failure> {
         EventKind::Deleted => Some(Failure::Deleted { by: event.by.unwrap_or_default() }),
         EventKind::Cancelled(why) => Some(Failure::Deleted { by: why.into() }),
         _ => None,
+    }
+}
+
+impl Watcher {
+    /// Waits for the first task to end. The error state is an error.
+    pub fn first_ending(&mut self) -> anyhow::Result<Ending> {
+        loop {
+            match self.next(None)? {
+                Some(Notice::Ended { status, failure, .. }) => return Ok((status, failure)),
+                Some(Notice::Error { message, .. }) => anyhow::bail!(message),
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Client {
+    /// Waits for a step that was started on this connection.
+    pub fn ending_of(&mut self, own: StepId) -> anyhow::Result<Ending> {
+        loop {
+            match self.notice(None)? {
+                Some(Notice::StepEnded { step, status, failure }) if step == own => return Ok((status, failure)),
+                Some(Notice::Gone(job)) => anyhow::bail!("job {job} has ended"),
+                _ => {}
+            }
+        }
     }
 }

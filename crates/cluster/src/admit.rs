@@ -13,20 +13,23 @@ use crate::{Cluster, invalid};
 const MAX_NAME_BYTES: usize = 512;
 /// The most entries in one list of a job: requests, queues, dependencies, context, recipients.
 const MAX_LIST: usize = 100_000;
+/// Each part of a shape is matched against every host.
+const MAX_PARTS: usize = 1024;
 /// The longest single request or pattern.
 const MAX_WORD_BYTES: usize = 64 << 10;
 /// What Linux lets `execve` pass: in one argument or variable with its NUL, and in all of them.
 const MAX_STRING_BYTES: usize = 128 << 10;
 const MAX_STRINGS_BYTES: usize = 6 << 20;
 
-pub(crate) fn check_name(name: &str) -> Result<(), Refusal> {
+/// A name that `selects` its job can be told from an id and from a pattern. Any name can be part of a file's.
+pub(crate) fn check_name(name: &str, selects: bool) -> Result<(), Refusal> {
     if name.is_empty() || name.len() > MAX_NAME_BYTES {
         return invalid(format!("a name has from 1 to {MAX_NAME_BYTES} bytes, and this one has {}", name.len()));
     }
-    if name.bytes().all(|byte| byte.is_ascii_digit()) {
+    if selects && name.bytes().all(|byte| byte.is_ascii_digit()) {
         return invalid(format!("the name \"{name}\" would be taken for an id; it needs a character that is no digit"));
     }
-    match name.chars().find(|&c| c.is_control() || "/:@\\*?".contains(c)) {
+    match name.chars().find(|&c| c.is_control() || c == '/' || selects && ":@\\*?".contains(c)) {
         Some(c) => invalid(format!("the name {name:?} may not contain {c:?}")),
         None => Ok(()),
     }
@@ -83,7 +86,8 @@ impl Cluster {
         spec: &mut JobSpec,
         before: Option<&JobSpec>,
     ) -> Result<(), Refusal> {
-        check_name(&spec.name)?;
+        let customs = spec.dialect.customs();
+        check_name(&spec.name, customs.names_select)?;
         if let Some(account) =
             spec.account.as_ref().filter(|account| account.chars().any(|c| c.is_control() || c == ':'))
         {
@@ -109,10 +113,15 @@ impl Cluster {
                 ));
             }
         }
+        self.limit_array(spec)?;
         if before.is_some_and(|before| before.demand == spec.demand) {
             return Ok(());
         }
+        self.take_in(caller, owner, spec, before)?;
         let demand = spec.demand_mut();
+        if !customs.refuses_priority && !self.is_operator(caller) {
+            demand.priority = demand.priority.min(before.map_or(0, |before| before.demand.priority.max(0)));
+        }
         if demand.shape == Shape::Serial && !demand.master_queues.is_empty() {
             return invalid("job rejected: a master queue (-masterq) is only for a parallel job (-pe)");
         }
@@ -151,7 +160,23 @@ impl Cluster {
             return invalid(format!("{} is consumable, so it cannot be a soft request", setting.name));
         }
         let slots = Setting::find(&demand.hard, "slots");
-        match &demand.shape {
+        let (is_counted, total) = (slots.is_some(), demand.slot_bounds().min);
+        match &mut demand.shape {
+            Shape::Hosts(_) | Shape::Chunks { .. } if is_counted || !(1..u32::MAX).contains(&total) => {
+                return invalid(format!(
+                    "a job over several hosts has from 1 to {} slots, given by its shape",
+                    u32::MAX - 1
+                ));
+            }
+            Shape::Chunks { .. } => {}
+            Shape::Hosts(parts) => {
+                if parts.len() > MAX_PARTS || parts.iter().any(|part| part.hosts == 0 || part.slots == 0) {
+                    return invalid(format!("a shape has at most {MAX_PARTS} parts, each with a host and a slot"));
+                }
+                for part in parts {
+                    part.requests = self.normal_requests(&part.requests)?;
+                }
+            }
             Shape::Serial if slots.is_some_and(|slots| !slots.parse::<u32>().is_ok_and(|count| count > 0)) => {
                 return invalid("slots must be a whole number above 0");
             }

@@ -2,19 +2,25 @@
 
 use model::api::{Alteration, Caller, Refusal};
 use model::config::Consumable;
-use model::job::{Demand, EventKind, Job, JobSpec};
+use model::job::{Demand, EventKind, Job, JobSpec, Variant};
 use model::{Name, Setting, TaskSet};
 
-use crate::admit::check_payload;
+use crate::admit::{check_payload, pick_tasks};
 use crate::{Cluster, invalid};
 
 impl Cluster {
     pub(crate) fn alter(&mut self, caller: &Caller, alteration: Alteration) -> Result<Vec<String>, Refusal> {
-        let Alteration { job: id, revision, mut spec, payload } = alteration;
+        let Alteration { job: id, revision, mut spec, payload, tasks } = alteration;
         let old = self.jobs.require(id)?.clone();
         self.require_control(caller, &old)?;
         if revision != old.revision {
             return Err(Refusal::Conflict);
+        }
+        if let Some(tasks) = tasks {
+            if payload.is_some() || (JobSpec { demand: old.spec.demand.clone(), ..spec.clone() }) != old.spec {
+                return invalid(format!("only the resources and the queue of single tasks of job {id} can be changed"));
+            }
+            return self.alter_tasks(caller, &old, &tasks, spec).map(|()| Vec::new());
         }
         if let Some(payload) = &payload {
             if old.owner.user != caller.owner.user {
@@ -55,6 +61,28 @@ impl Cluster {
         ))
     }
 
+    fn alter_tasks(&mut self, caller: &Caller, old: &Job, tasks: &TaskSet, mut spec: JobSpec) -> Result<(), Refusal> {
+        let mut waiting = TaskSet::default();
+        for range in tasks.ranges() {
+            waiting = waiting.union(&pick_tasks(&old.waiting, range)?);
+        }
+        let Some(first) = waiting.first() else {
+            return invalid(format!("none of these tasks of job {} waits", old.id));
+        };
+        let before = JobSpec { demand: old.demand_of(first).clone(), ..old.spec.clone() };
+        self.admit(caller, &old.owner, &mut spec, Some(&before))?;
+        let changed = differences(&before, &spec);
+        let demand = self.jobs.intern(spec.demand);
+        if let Some(job) = self.jobs.edit(old.id) {
+            let others = old.variants.iter().map(|it| Variant { tasks: it.tasks.without(&waiting), ..it.clone() });
+            let own = Variant { tasks: waiting.clone(), demand };
+            job.variants = others.filter(|variant| !variant.tasks.is_empty()).chain([own]).collect();
+            job.revision += 1;
+        }
+        self.log(old.id, waiting, Some(&caller.signature()), EventKind::Altered(changed));
+        Ok(())
+    }
+
     fn changed_consumable<'a>(&self, old: &'a Demand, new: &'a Demand) -> Option<&'a Name> {
         old.hard.iter().chain(&new.hard).map(|setting| &setting.name).find(|name| {
             let amount =
@@ -69,13 +97,13 @@ fn differences(old: &JobSpec, new: &JobSpec) -> Vec<Name> {
     let (was, is) = (&old.demand, &new.demand);
     let parts = [
         ("name", old.name != new.name),
-        ("resources", (&was.hard, &was.soft) != (&is.hard, &is.soft)),
+        ("resources", (&was.hard, &was.soft, &was.totals) != (&is.hard, &is.soft, &is.totals)),
         (
             "queues",
             (&was.hard_queues, &was.soft_queues, &was.master_queues)
                 != (&is.hard_queues, &is.soft_queues, &is.master_queues),
         ),
-        ("slots", was.shape != is.shape),
+        ("slots", (&was.shape, &was.properties, was.whole_hosts) != (&is.shape, &is.properties, is.whole_hosts)),
         ("project", was.project != is.project),
         (
             "priority",

@@ -14,6 +14,9 @@ use crate::{Cluster, Effect, Timer};
 /// How often users who were made automatically are looked at for removal.
 pub(crate) const USER_SWEEP: Span = Span::from_seconds(600);
 
+/// It leaves room for all the jobs to come, also in the numbers of JSON.
+const MAX_FIRST_JOB: u64 = 1 << 48;
+
 impl Cluster {
     pub(crate) fn change_config(
         &mut self,
@@ -21,12 +24,13 @@ impl Cluster {
         based_on: Option<u64>,
         edits: Vec<Edit>,
     ) -> Result<Vec<String>, Refusal> {
-        // Operators keep access lists, except those through which someone is a manager.
+        // Operators label hosts and keep access lists, except those through which someone is a manager.
         let is_for_operators = |key: ObjectKey| {
-            key.kind == Kind::Userset && !self.config.managers.contains(format!("@{}", key.name).as_str())
+            key.kind == Kind::HostLabels
+                || key.kind == Kind::Userset && !self.config.managers.contains(format!("@{}", key.name).as_str())
         };
         if edits.iter().map(Edit::key).all(is_for_operators) {
-            self.require_operator(caller, "change usersets")?;
+            self.require_operator(caller, "change usersets or the labels of hosts")?;
         } else {
             self.require_manager(caller, "change the configuration")?;
         }
@@ -223,6 +227,12 @@ impl Cluster {
             }
             Administration::Revoke(host) => self.revoke(&host)?,
             Administration::Readmit(host) => self.readmit(&host)?,
+            Administration::NumberJobsFrom(first) if first.0 > MAX_FIRST_JOB => {
+                return crate::invalid(format!("the ids of jobs can be moved up to {MAX_FIRST_JOB} at most"));
+            }
+            Administration::NumberJobsFrom(first) => {
+                self.counters.last_job = self.counters.last_job.max(model::JobId(first.0.saturating_sub(1)))
+            }
             Administration::StopMaster => self.effect(Effect::StopMaster),
             Administration::StopExecds { mut hosts, kill_jobs } => {
                 if let Some(host) = hosts.iter().find(|host| !self.config.exec_hosts.contains_key(*host)) {

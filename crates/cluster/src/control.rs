@@ -5,7 +5,7 @@ use std::sync::Arc;
 use model::accounting::Failure;
 use model::api::{Caller, JobAction, JobOutcome, Refusal, Selection};
 use model::exec::Signal;
-use model::job::{EventKind, HoldKinds, Run, Stop};
+use model::job::{EventKind, HoldKinds, Milestone, Run, Stop};
 use model::{JobId, Name, TaskId, TaskRange, TaskSet};
 use scheduler::TaskKey;
 
@@ -125,6 +125,8 @@ impl Cluster {
                 let requeued = target.keys().map(|key| Ok(self.requeue(key, force, by)?.then_some(key.1)));
                 (requeued.collect::<Result<Vec<_>, Refusal>>()?.into_iter().flatten().collect(), None)
             }
+            JobAction::Signal(number) => (self.signal_tasks(target, Signal::Raise(number)), None),
+            JobAction::KillDelay(seconds) => (self.signal_tasks(target, Signal::KillDelay(seconds)), None),
             JobAction::ClearError => {
                 let cleared: TaskSet = self
                     .jobs
@@ -147,6 +149,15 @@ impl Cluster {
         Ok(())
     }
 
+    /// Returns the tasks whose hosts could be told.
+    fn signal_tasks(&mut self, target: &Target, signal: Signal) -> TaskSet {
+        let is_in_reach =
+            |key: &TaskKey| self.runs.get(key).is_some_and(|run| self.is_connected(&run.allocation.master().host));
+        let keys: Vec<TaskKey> = target.keys().filter(is_in_reach).collect();
+        keys.iter().for_each(|&key| self.signal(key, signal));
+        keys.into_iter().map(|(_, task)| task).collect()
+    }
+
     /// Returns the tasks that it was aimed at, or none if nothing changed.
     fn edit_holds(&mut self, target: &Target, kinds: HoldKinds, change: fn(&TaskSet, &TaskSet) -> TaskSet) -> TaskSet {
         let (tasks, old) = (target.all(), self.jobs.get(target.job).map(|job| job.holds.clone()).unwrap_or_default());
@@ -160,6 +171,7 @@ impl Cluster {
     fn delete(&mut self, target: &Target, force: bool, by: &Name, outcomes: &mut Vec<JobOutcome>) {
         let id = target.job;
         self.log(id, target.all(), Some(by), EventKind::Deleted);
+        self.chronicle(id, &target.all(), Some(by), Milestone::Deleted);
         let (mut stopping, mut gone) = (TaskSet::default(), target.waiting.clone());
         for key in target.keys() {
             // An earlier deletion may hang, in an epilog for one.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use model::api::{JobKey, Refusal};
-use model::job::{Condition, EventKind, Job, Predecessor};
+use model::api::{Caller, JobKey, Refusal};
+use model::job::{Condition, Dependency, EventKind, Job, Predecessor};
 use model::pattern::Pattern;
 use model::reason::Stuck;
 use model::{JobId, TaskId, TaskRange, TaskSet};
@@ -14,7 +14,9 @@ impl Cluster {
     pub(crate) fn resolve_dependencies(&self, job: &Job) -> Result<Vec<Predecessor>, Refusal> {
         let mut found = BTreeSet::new();
         for dependency in &job.spec.dependencies {
-            let (condition, needs_result) = (dependency.condition, dependency.condition == Condition::Succeeded);
+            let (condition, task) = (dependency.condition, dependency.task);
+            let is_lenient = job.spec.dialect.customs().forgives_unknown_predecessors;
+            let needs_result = !is_lenient || !matches!(condition, Condition::Ended | Condition::TaskEnded);
             let others = match JobKey::parse(&dependency.on) {
                 // The result of a job that has left the queue is recalled from the store.
                 JobKey::Id(id)
@@ -22,7 +24,7 @@ impl Cluster {
                         && self.jobs.get(id).is_none()
                         && (JobId(1)..=self.counters.last_job).contains(&id) =>
                 {
-                    found.insert(Predecessor { job: id, condition });
+                    found.insert(Predecessor { job: id, condition, task });
                     continue;
                 }
                 JobKey::Id(id) => Vec::from_iter(self.jobs.get(id)),
@@ -51,7 +53,10 @@ impl Cluster {
                 return Err(Refusal::NoSuchJob(JobKey::parse(&dependency.on)));
             }
             for other in others {
-                found.insert(Predecessor { job: other.id, condition: match (condition, job.spec.array, other.spec.array) {
+                if let Some(task) = task.filter(|&task| !other.spec.tasks().contains(task)) {
+                    return Err(Refusal::NoSuchTasks { job: other.id, tasks: TaskRange::single(task) });
+                }
+                found.insert(Predecessor { job: other.id, task, condition: match (condition, job.spec.array, other.spec.array) {
                     (Condition::TaskEnded, Some(own), Some(theirs)) if !spans_the_same(own, theirs) => {
                         return invalid(format!("a task-by-task dependency needs the same task range, but job {} has {theirs} and this has {own}", other.id));
                     }
@@ -66,6 +71,41 @@ impl Cluster {
             return invalid(format!("job {} would wait for itself", job.id));
         }
         Ok(found.into_iter().collect())
+    }
+
+    /// The waiting jobs that a new one is to go before, and what each will wait for.
+    pub(crate) fn resolve_successors(
+        &self,
+        caller: &Caller,
+        job: &Job,
+        named: &[Dependency],
+    ) -> Result<Vec<(JobId, Condition)>, Refusal> {
+        let resolve = |Dependency { on, condition, .. }: &Dependency| {
+            let key = JobKey::parse(on);
+            let JobKey::Id(id) = key else { return Err(Refusal::NoSuchJob(key)) };
+            let other = self.jobs.require(id)?;
+            self.require_control(caller, other)?;
+            let upstream = job.predecessors.iter().map(|predecessor| predecessor.job);
+            if other.waiting.is_empty() || *condition == Condition::TaskEnded {
+                invalid(format!("job {id} has started, so no job can go before it"))
+            } else if self.find_upstream(upstream, |it| (it.id == id).then_some(())).is_some() {
+                invalid(format!("job {id} would wait for itself"))
+            } else {
+                Ok((id, *condition))
+            }
+        };
+        named.iter().map(resolve).collect()
+    }
+
+    pub(crate) fn precede(&mut self, id: JobId, successors: Vec<(JobId, Condition)>) {
+        for (successor, condition) in successors {
+            let Some(job) = self.jobs.edit(successor) else { continue };
+            job.spec.dependencies.push(Dependency { on: id.to_string().into(), condition, task: None });
+            job.spec.unnamed_predecessors = job.spec.unnamed_predecessors.saturating_sub(1);
+            job.predecessors.push(Predecessor::whole(id, condition));
+            job.revision += 1;
+            self.successors.insert((id, successor));
+        }
     }
 
     /// Looks through these jobs and all that they wait for.
@@ -114,6 +154,35 @@ impl Cluster {
         if let Some(job) = self.jobs.edit_if(id, blocked != job.blocked) {
             job.blocked = blocked;
         }
+        let early = job.predecessors.iter().filter(|predecessor| may_be_decided_early(predecessor));
+        early.for_each(|predecessor| self.review(id, predecessor.job));
+    }
+
+    /// Decides what need not wait for the end of a job, some of whose tasks have started or ended.
+    pub(crate) fn review_successors(&mut self, id: JobId) {
+        self.successors_of(id).into_iter().for_each(|successor| self.review(successor, id));
+    }
+
+    fn review(&mut self, successor: JobId, id: JobId) {
+        let (Some(job), Some(other)) = (self.jobs.get(successor), self.jobs.get(id)) else { return };
+        let is_decided = |wait: &Predecessor| match (wait.condition, wait.task) {
+            _ if wait.job != id || !may_be_decided_early(wait) => false,
+            (_, None) => other.waiting.is_empty() && (self.jobs.running(id) > 0 || other.ran.is_some()),
+            (Condition::Started, Some(task)) => !other.waiting.contains(task),
+            (_, Some(task)) => !other.waiting.contains(task) && !self.runs.contains_key(&(id, task)),
+        };
+        let decided: Vec<Predecessor> = job.predecessors.iter().copied().filter(is_decided).collect();
+        let has_run = self.jobs.running(id) > 0 || other.ran.is_some();
+        let problem = decided.iter().find_map(|wait| unmet(wait, other, has_run));
+        let Some(job) = self.jobs.edit_if(successor, !decided.is_empty()) else { return };
+        job.predecessors.retain(|wait| !decided.contains(wait));
+        let waiting = job.waiting.clone();
+        if job.predecessors.iter().all(|wait| wait.job != id) {
+            self.successors.remove(&(id, successor));
+        }
+        if let Some(problem) = problem {
+            self.cancel_waiting(successor, &waiting, format!("the scheduler, since {problem}"));
+        }
     }
 
     pub(crate) fn unlink(&mut self, job: &Job) {
@@ -160,18 +229,14 @@ impl Cluster {
         for successor in self.successors_of(id) {
             self.successors.remove(&(id, successor));
             let Some(job) = self.jobs.edit(successor) else { continue };
-            let needs_success = job.predecessors.contains(&Predecessor { job: id, condition: Condition::Succeeded });
+            let problem = job.predecessors.iter().filter(|wait| wait.job == id).find_map(|wait| match ended {
+                Some(other) => unmet(wait, other, other.ran.is_some()),
+                None if matches!(wait.condition, Condition::Ended | Condition::TaskEnded) => None,
+                None => Some(format!("the result of job {id} is no longer known")),
+            });
             job.predecessors.retain(|predecessor| predecessor.job != id);
             let (waiting, is_by_task) = (job.waiting.clone(), !job.blocked.is_empty());
-            let problem = match ended {
-                Some(other) if other.failed.is_empty() => None,
-                Some(other) if other.spec.array.is_some() => {
-                    Some(format!("tasks {} of job {id} did not succeed", other.failed))
-                }
-                Some(_) => Some(format!("job {id} did not succeed")),
-                None => Some(format!("the result of job {id} is no longer known")),
-            };
-            match problem.filter(|_| needs_success) {
+            match problem {
                 Some(problem) => self.cancel_waiting(successor, &waiting, format!("the scheduler, since {problem}")),
                 None => self.log(successor, TaskSet::default(), None, EventKind::PredecessorEnded(id)),
             }
@@ -179,6 +244,26 @@ impl Cluster {
                 self.link(successor);
             }
         }
+    }
+}
+
+fn may_be_decided_early(wait: &Predecessor) -> bool {
+    wait.task.is_some() || wait.condition == Condition::Started
+}
+
+/// Why a condition can never be met, now that the tasks that it is about have got as far as it asks.
+fn unmet(wait: &Predecessor, other: &Job, has_run: bool) -> Option<String> {
+    let id = other.id;
+    let subject = || wait.task.map_or(format!("job {id}"), |task| format!("task {task} of job {id}"));
+    let has_failed = wait.task.map_or(!other.failed.is_empty(), |task| other.failed.contains(task));
+    match wait.condition {
+        Condition::Succeeded if has_failed && wait.task.is_none() && other.spec.array.is_some() => {
+            Some(format!("tasks {} of job {id} did not succeed", other.failed))
+        }
+        Condition::Succeeded if has_failed => Some(format!("{} did not succeed", subject())),
+        Condition::Failed if !has_failed => Some(format!("{} did not fail", subject())),
+        Condition::Started if !has_run => Some(format!("{} never started", subject())),
+        _ => None,
     }
 }
 

@@ -7,7 +7,7 @@ use model::api::Notice;
 use model::change::Change;
 use model::config::Factor;
 use model::exec::{Exit, Signal};
-use model::job::{EventKind, Job, Restart, Retry, Run, Stop};
+use model::job::{EventKind, Job, Milestone, Restart, Retry, Run, Stop};
 use model::{JobId, Name, QueueInstance, Span, StepId, TaskRange, TaskSet};
 use scheduler::{Claim, TaskKey};
 
@@ -106,8 +106,10 @@ impl Cluster {
     /// What an exit means, and whether the queue is to blame.
     fn judge(&mut self, job: &Job, run: &Run, exit: &Exit) -> (Option<Failure>, Fate, bool) {
         let again = if exit.status.is_some() { Restart::Rerun } else { run.restart };
-        let ended_well = exit.failure.is_none() && exit.status == Some(ExitStatus::Code(0)) && !job.spec.notify;
+        let is_warned = job.spec.notify || job.spec.dialect.customs().kill_delay.is_some();
+        let ended_well = exit.failure.is_none() && exit.status == Some(ExitStatus::Code(0)) && !is_warned;
         let (may_requeue, may_err) = (!self.has_param("FORBID_RESCHEDULE"), !self.has_param("FORBID_APPERROR"));
+        let heeds_status = job.spec.dialect.customs().special_statuses && !job.spec.interactive;
         let fate = match (&run.stopping, &exit.failure, exit.status) {
             (Some(Stop::Delete { .. } | Stop::Requeue), ..) if ended_well => Fate::Over,
             (Some(Stop::Delete { by }), ..) => return (Some(Failure::Deleted { by: by.clone() }), Fate::Over, false),
@@ -132,10 +134,10 @@ impl Cluster {
             },
             (None, Some(Failure::Lost(_)), _) if self.is_rerunnable(run) => Fate::Requeue(Restart::Rerun),
             (None, Some(_), _) => Fate::Over,
-            (None, None, Some(ExitStatus::Code(99))) if may_requeue && !job.spec.interactive => {
+            (None, None, Some(ExitStatus::Code(99))) if may_requeue && heeds_status => {
                 return (Some(Failure::Requeued), Fate::Requeue(Restart::Rerun), false);
             }
-            (None, None, Some(ExitStatus::Code(100))) if may_err && !job.spec.interactive => {
+            (None, None, Some(ExitStatus::Code(100))) if may_err && heeds_status => {
                 return (Some(Failure::ApplicationError), Fate::Error, false);
             }
             (None, None, Some(ExitStatus::Signal(_))) => return (Some(Failure::Signalled), Fate::Over, false),
@@ -198,7 +200,8 @@ impl Cluster {
     }
 
     pub(crate) fn sums_steps(&self, run: &Run) -> bool {
-        run.allocation.pe.as_ref().and_then(|pe| self.config.pes.get(pe)).is_some_and(|pe| pe.accounting_summary)
+        self.jobs.get(run.attempt.job).is_some_and(|job| job.spec.dialect.customs().free_steps)
+            || run.allocation.pe.as_ref().and_then(|pe| self.config.pes.get(pe)).is_some_and(|pe| pe.accounting_summary)
     }
 
     pub(crate) fn account(
@@ -206,11 +209,31 @@ impl Cluster {
         job: &Job,
         run: &Run,
         instance: &QueueInstance,
+        mut exit: Exit,
+        is_final: bool,
+    ) -> Arc<Record> {
+        let series = exit.series.take();
+        let record = self.record(job, run, instance, exit, is_final);
+        if record.step.is_main() {
+            let lengths = if record.succeeded() { &mut self.figures.successes } else { &mut self.figures.failures };
+            lengths.observe((record.ended - record.started).duration());
+            self.batch.changes.extend(series.map(|series| Change::Series(record.step.attempt, series)));
+        }
+        self.change(Change::Account(record.clone()));
+        self.chronicle(job.id, &TaskRange::single(run.attempt.task).into(), None, Milestone::Ended(record.clone()));
+        record
+    }
+
+    pub(crate) fn record(
+        &self,
+        job: &Job,
+        run: &Run,
+        instance: &QueueInstance,
         exit: Exit,
         is_final: bool,
     ) -> Arc<Record> {
         let (owner, demand) = (&job.owner, &run.demand);
-        let record = Arc::new(Record {
+        Arc::new(Record {
             step: exit.step,
             is_array: job.spec.array.is_some(),
             is_final,
@@ -222,9 +245,10 @@ impl Cluster {
             project: demand.project.clone(),
             department: self.config.department(&owner.user, &owner.group),
             priority: job.spec.demand.priority,
-            requests: demand.hard.clone(),
+            requests: demand.requests().into_owned(),
             requested_queues: demand.hard_queues.clone(),
             shape: demand.shape.clone(),
+            submission: job.spec.dialect.customs().chronicled.then(|| (job.submit_host.clone(), demand.clone())),
             reservation: demand
                 .reservation
                 .map(|id| (id, self.reservations.get(&id).map_or(job.submitted, |known| known.submitted))),
@@ -237,20 +261,14 @@ impl Cluster {
             failure: exit.failure,
             usage: exit.usage,
             rusage: exit.rusage,
-        });
-        if record.step.is_main() {
-            let lengths = if record.succeeded() { &mut self.figures.successes } else { &mut self.figures.failures };
-            lengths.observe((record.ended - record.started).duration());
-            self.batch.changes.extend(exit.series.map(|series| Change::Series(record.step.attempt, series)));
-        }
-        self.change(Change::Account(record.clone()));
-        record
+        })
     }
 
     /// Ends waiting tasks on the scheduler's own account. `by` says who and why.
     pub(crate) fn cancel_waiting(&mut self, id: JobId, tasks: &TaskSet, by: String) {
         if !tasks.is_empty() {
             self.log(id, tasks.clone(), None, EventKind::Cancelled(by.clone()));
+            self.chronicle(id, tasks, None, Milestone::Cancelled);
             self.drop_waiting(id, tasks, by.into());
         }
     }
@@ -261,6 +279,7 @@ impl Cluster {
         }
         if let Some(job) = self.jobs.edit(id) {
             job.waiting = job.waiting.without(tasks);
+            job.dropped_by = Some(Box::new(by.clone()));
         }
         self.end_tasks(id, tasks, Some(Failure::Deleted { by }), None);
     }
@@ -269,6 +288,10 @@ impl Cluster {
     fn end_tasks(&mut self, id: JobId, tasks: &TaskSet, failure: Option<Failure>, record: Option<Arc<Record>>) {
         let status = record.as_ref().and_then(|record| record.status);
         let Some(job) = self.jobs.edit(id) else { return };
+        if let Some(record) = &record {
+            let ran = job.ran.get_or_insert_default();
+            (ran.queue, ran.cpu_us) = (record.instance.queue.clone(), ran.cpu_us.saturating_add(record.usage.cpu_us));
+        }
         if failure.is_some() || status != Some(ExitStatus::Code(0)) {
             match tasks.first().filter(|_| tasks.len() == 1) {
                 Some(task) => job.failed.insert(task, job.spec.tasks().step),
@@ -290,6 +313,7 @@ impl Cluster {
     /// Takes the jobs that have no task left out of the queue. One job's end may cancel the next, so this is a loop.
     pub(crate) fn close_finished_jobs(&mut self) {
         while let Some(id) = self.jobs.closing.pop_first() {
+            self.review_successors(id);
             let is_over = self.jobs.running(id) == 0 && self.jobs.get(id).is_some_and(|job| job.waiting.is_empty());
             let Some(mut job) = is_over.then(|| self.jobs.remove(id)).flatten() else { continue };
             Arc::make_mut(&mut job).ended = Some(self.now);
@@ -300,6 +324,7 @@ impl Cluster {
             self.notify(id, || Notice::Gone(id));
             self.watchers.forget_job(id);
             self.predecessor_gone(id, Some(&job));
+            self.keep_listed(&job);
             self.jobs.finished.push_back(job);
             while self.jobs.finished.len() > self.config.global.finished_jobs as usize {
                 self.jobs.finished.pop_front();

@@ -18,6 +18,8 @@ pub(crate) struct Jobs {
     running: BTreeMap<JobId, u32>,
     /// The latest to have finished, oldest first.
     pub finished: VecDeque<Arc<Job>>,
+    /// The chronicled ones that have finished lately, oldest first.
+    pub kept: VecDeque<Arc<Job>>,
     demands: Shared<Demand>,
     owners: Shared<Owner>,
     unsaved: BTreeSet<JobId>,
@@ -211,7 +213,8 @@ fn below(before: Option<JobId>) -> std::ops::RangeTo<JobId> {
 }
 
 pub(crate) fn claim(job: &Job) -> Claim {
-    Claim { owner: job.owner.clone(), demand: job.spec.demand.clone() }
+    let demand = if job.variants.is_empty() { &job.spec.demand } else { job.next_up().1 };
+    Claim { owner: job.owner.clone(), demand: demand.clone() }
 }
 
 impl Cluster {

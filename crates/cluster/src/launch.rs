@@ -7,7 +7,7 @@ use model::api::Notice;
 use model::change::Change;
 use model::config::{Config, Consumable, EXECD_PARAMETERS, QueueSettings};
 use model::exec::{Hooks, Launch, Limit, Limited};
-use model::job::{CheckpointWhen, Demand, Job, Run, Suspension};
+use model::job::{CheckpointWhen, Demand, Job, Measure, Run, Suspension};
 use model::{Amount, AttemptId, QueueInstance, Setting, StepId};
 use scheduler::{Offer, Placement, TaskKey};
 
@@ -30,7 +30,7 @@ impl Cluster {
                 self.scheduler.withdraw(id);
                 continue;
             }
-            let mut tasks = job.ready();
+            let mut tasks = if job.variants.is_empty() { job.ready() } else { job.next_up().0 };
             self.cooling(job).for_each(|(task, _)| _ = tasks.remove(task));
             let allowance =
                 self.task_limit(job).map_or(u32::MAX, |(_, limit)| limit.saturating_sub(self.jobs.running(id)));
@@ -53,7 +53,8 @@ impl Cluster {
         limits.into_iter().filter(|&(_, limit)| limit > 0 && job.spec.array.is_some()).min_by_key(|&(_, limit)| limit)
     }
 
-    pub(crate) fn start(&mut self, Placement { job: id, task, allocation, expected }: Placement) {
+    pub(crate) fn start(&mut self, Placement { job: id, task, mut allocation, expected }: Placement) {
+        self.number_slots(id, &mut allocation);
         let Some(job) = self.jobs.edit_as_offered(id) else { return };
         job.waiting.remove(task);
         let (retry, wants_mail) = (job.retries.get(&task).copied().unwrap_or_default(), job.spec.mail.begin);
@@ -63,7 +64,7 @@ impl Cluster {
         let run = Arc::new(Run {
             attempt: AttemptId { job: id, task, number: retry.attempt },
             allocation,
-            demand: job.spec.demand.clone(),
+            demand: job.demand_of(task).clone(),
             started: self.now,
             expected,
             restart: retry.restart,
@@ -76,10 +77,15 @@ impl Cluster {
             finished_steps_usage: None,
             exit: None,
         });
+        if !job.variants.is_empty() {
+            self.jobs.reoffer(id);
+        }
         self.jobs.count_running(id, 1);
         self.runs.insert((id, task), run.clone());
         self.change(Change::Run(run.clone()));
         self.order_start(&run);
+        self.chronicle_start(&run);
+        self.review_successors(id);
         self.notify(id, || Notice::Started { job: id, task, instance: run.allocation.master().clone() });
         if wants_mail {
             self.mail(id, Occasion::Started(run));
@@ -167,6 +173,12 @@ impl Cluster {
             devices,
             notice: queue.notify.value,
             notify: job.spec.notify,
+            kill_delay: job
+                .spec
+                .dialect
+                .customs()
+                .kill_delay
+                .map(|usual| config.intake_setting(&instance.queue, |intake| intake.kill_delay).unwrap_or(usual)),
             hooks: (hooks != Hooks::default()).then(|| Box::new(hooks)),
             checkpoint,
         }))
@@ -175,13 +187,16 @@ impl Cluster {
 
 /// The lesser of the queue's limit and the job's request. A default of 0 is no request, and so never a limit.
 fn limits(config: &Config, queue: &QueueSettings, demand: &Demand, slots: u32) -> Vec<Limit> {
+    let requests = demand.requests();
     let limit = |(on, hard): (Limited, bool)| {
         let complex = config.complexes.get(on.complex(hard)?)?;
-        let asked = Setting::find(&demand.hard, &complex.name).and_then(|text| complex.kind.parse_amount(text).ok());
+        let asked = Setting::find(&requests, &complex.name).and_then(|text| complex.kind.parse_amount(text).ok());
         let asked = asked.or_else(|| complex.default_request());
         let slots = if on.is_per_slot() { slots } else { 1 };
         let is_whole = matches!(complex.consumable, Consumable::PerJob | Consumable::PerHost);
         let asked = asked.map_or(Amount::INFINITE, |asked| asked.times(if is_whole { 1 } else { slots }));
+        // Unlike memory, CPU time is not set aside on each host, so any one of them may use it all.
+        let asked = demand.measure(Measure::Cpu).filter(|_| on == Limited::Cpu && hard).map_or(asked, Amount::whole);
         let value = asked.min(queue.limit(on, hard).times(slots));
         (!value.is_infinite()).then(|| Limit { on, hard, value: value.to_u64() })
     };

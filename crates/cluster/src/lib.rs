@@ -5,6 +5,8 @@
 
 mod admit;
 mod alter;
+mod by_hand;
+mod chronicle;
 mod configure;
 mod control;
 mod credentials;
@@ -13,6 +15,7 @@ mod devices;
 mod finish;
 mod hosts;
 mod inquire;
+mod intake;
 mod jobs;
 mod launch;
 mod overview;
@@ -349,6 +352,10 @@ impl Cluster {
             Request::StartStep { job, task, host, payload } => {
                 Reply::StartStep(self.start_step(client, caller, (job, task), &host, payload)?)
             }
+            Request::StartTask { job, task, hosts, force } => {
+                Reply::StartTask(self.start_by_hand(caller, (job, task), &hosts, force)?)
+            }
+            Request::Openings { owner, demand } => Reply::Openings(self.openings(&owner, demand)?),
             Request::Watch(jobs) => self.watch(client, jobs),
             Request::Status(query) => Reply::Status(self.status(*query)?),
             Request::Vacancies { host } => Reply::Vacancies(self.vacancies(&host)?),
@@ -392,6 +399,7 @@ impl Cluster {
             started: self.started,
             now: self.now,
             hosts_connected: self.scheduler.hosts().values().filter(|host| host.connected).count() as u32,
+            last_job: self.counters.last_job,
             caller: caller.clone(),
             is_manager: self.is_manager(caller),
             is_operator: self.is_operator(caller),

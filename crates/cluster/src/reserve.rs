@@ -1,12 +1,13 @@
 //! Booking and ending advance reservations.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use model::api::{Caller, Refusal};
+use model::api::{Caller, QueueFilter, Refusal};
 use model::change::Change;
 use model::config::{Config, Slots};
 use model::job::{Allocation, Demand, Owner, Part};
-use model::reservation::{Reservation, ReservationSpec};
+use model::reservation::{Fence, Reservation, ReservationSpec};
 use model::{Name, ReservationId, Setting, ValueType};
 use scheduler::Claim;
 
@@ -28,7 +29,7 @@ impl Cluster {
                 owner.user
             )));
         }
-        spec.name.as_ref().map_or(Ok(()), |name| check_name(name))?;
+        spec.name.as_ref().map_or(Ok(()), |name| check_name(name, true))?;
         if spec.end <= spec.start.max(self.now) {
             return invalid("a reservation must end after it starts, and in the future");
         }
@@ -36,8 +37,10 @@ impl Cluster {
         demand.reservation = None;
         self.admit_demand(demand)?;
         let claim = Claim { owner: owner.clone(), demand: spec.demand.clone() };
-        let allocation =
-            self.scheduler.find_reservation(&claim, spec.start, spec.end).map_err(Refusal::NoSuitableQueue)?;
+        let allocation = match &spec.fence {
+            Some(fence) => self.fenced_slots(caller, fence)?,
+            None => self.scheduler.find_reservation(&claim, spec.start, spec.end).map_err(Refusal::NoSuitableQueue)?,
+        };
         let id = ReservationId(if verify_only { 0 } else { self.counters.last_reservation.0 + 1 });
         let reservation = Arc::new(Reservation { id, owner, submitted: self.now, spec, allocation });
         if !verify_only {
@@ -46,6 +49,23 @@ impl Cluster {
             self.enter_reservation(reservation.clone());
         }
         Ok(reservation)
+    }
+
+    /// The largest queue of each host behind a fence, which is what listings show of it.
+    fn fenced_slots(&mut self, caller: &Caller, fence: &Fence) -> Result<Allocation, Refusal> {
+        self.require_operator(caller, "keep jobs off hosts")?;
+        let queues = self.scheduler.select_queues(&QueueFilter::default(), |_| Name::default());
+        let mut views = self.scheduler.queue_views(&queues, None);
+        views.sort_by_key(|view| view.slots);
+        let largest: BTreeMap<_, _> = views.iter().map(|view| (&view.instance.host, view)).collect();
+        let part = |host: &Name| match largest.get(host) {
+            Some(view) => Ok(Part { instance: view.instance.clone(), slots: view.slots }),
+            None => Err(Refusal::unknown("host", host, largest.keys().map(|name| name.as_str()))),
+        };
+        match fence.hosts.iter().map(part).collect::<Result<Vec<_>, _>>()? {
+            parts if parts.is_empty() => invalid("a reservation needs a host"),
+            parts => Ok(Allocation { parts, ..Allocation::default() }),
+        }
     }
 
     pub(crate) fn enter_reservation(&mut self, reservation: Arc<Reservation>) {
@@ -72,7 +92,9 @@ impl Cluster {
             (true, true) => reservation.owner.user == owner.user,
             (everyone, _) => (everyone || allowed.iter().any(is_them)) && !barred.iter().any(is_them),
         };
-        if admitted {
+        // Which queue it will be in is the scheduler's to judge.
+        let passes = |fence: &Fence| !fence.queues.is_empty() || fence.lets_in(owner, &Name::default());
+        if reservation.spec.fence.as_ref().map_or(admitted, passes) {
             Ok(())
         } else {
             Err(Refusal::Denied(format!("denied: advance reservation {id} does not admit {}", owner.user)))
@@ -94,7 +116,8 @@ impl Cluster {
 
     /// What a changed configuration would take from a reservation that was granted.
     pub(crate) fn reservation_objection(&self, changed: &Config) -> Option<String> {
-        self.reservations.values().filter(|known| loss(&self.config, &known.allocation).is_none()).find_map(|known| {
+        let booked = self.reservations.values().filter(|known| known.spec.fence.is_none());
+        booked.filter(|known| loss(&self.config, &known.allocation).is_none()).find_map(|known| {
             Some(format!("advance reservation {} needs {}", known.id, loss(changed, &known.allocation)?))
         })
     }

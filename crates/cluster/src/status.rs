@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use model::api::*;
-use model::job::{Condition, Job, Predecessor};
+use model::job::{Condition, Demand, Job, Owner, Predecessor};
 use model::pattern::is_literal;
-use model::reason::{Blocker, Vacancy, Waiting};
+use model::reason::{Blocker, Opening, Vacancy, Waiting};
 use model::{Name, Setting};
 use scheduler::{Listing, QueueSet};
 
@@ -63,7 +63,10 @@ impl Cluster {
         let mut jobs: Vec<Arc<Job>> = self.jobs.of_users(&query.users).into_iter().cloned().collect();
         if query.finished {
             jobs.extend(self.jobs.finished.iter().filter(|job| any_matches(&query.users, &job.owner.user)).cloned());
+            let kept = self.jobs.kept.iter().filter(|job| query.kept && any_matches(&query.users, &job.owner.user));
+            jobs.extend(kept.cloned());
             jobs.sort_by_key(|job| job.id);
+            jobs.dedup_by_key(|job| job.id);
         }
         if jobs.is_empty() {
             return Vec::new();
@@ -111,7 +114,7 @@ impl Cluster {
                     continue;
                 }
             };
-            let by_task = Predecessor { job: job.id, condition: Condition::TaskEnded };
+            let by_task = Predecessor::whole(job.id, Condition::TaskEnded);
             let waits_by_task = |id: &_| self.jobs.get(*id).is_some_and(|other| other.predecessors.contains(&by_task));
             let (task_successors, successors) = self.successors_of(job.id).into_iter().partition(waits_by_task);
             let waiting =
@@ -140,12 +143,16 @@ impl Cluster {
         blockers.extend(held.map(|(tasks, state)| Blocker::Held { tasks, kinds: state.holds }));
         let holding_back =
             job.predecessors.iter().filter(|other| other.condition != Condition::TaskEnded || !job.blocked.is_empty());
-        blockers.extend(holding_back.take(SPELLED_OUT).map(|&Predecessor { job, condition }| Blocker::Predecessor {
-            job,
-            name: self.jobs.get(job).map(|job| job.spec.name.clone()).unwrap_or_default(),
-            condition,
-            stuck_on: self.stuck_upstream(job),
+        blockers.extend(holding_back.take(SPELLED_OUT).map(|&Predecessor { job, condition, .. }| {
+            Blocker::Predecessor {
+                job,
+                name: self.jobs.get(job).map(|job| job.spec.name.clone()).unwrap_or_default(),
+                condition,
+                stuck_on: self.stuck_upstream(job),
+            }
         }));
+        let unnamed = job.spec.unnamed_predecessors;
+        blockers.extend((unnamed > 0).then_some(Blocker::UnnamedPredecessors(unnamed)));
         let start_time = job.spec.start_after.filter(|&time| time > self.now);
         blockers.extend(start_time.or_else(|| self.cooling(job).map(|(_, until)| until).min()).map(Blocker::StartTime));
         let at_limit = self.task_limit(job).filter(|&(_, limit)| self.jobs.running(job.id) >= limit);
@@ -164,6 +171,12 @@ impl Cluster {
             (waiting.forecast, waiting.ahead, waiting.first_ahead) = (None, 0, Vec::new());
         }
         Waiting { blockers, ..waiting }
+    }
+
+    pub(crate) fn openings(&mut self, owner: &Owner, mut demand: Arc<Demand>) -> Result<Vec<Opening>, Refusal> {
+        self.admit_demand(Arc::make_mut(&mut demand))?;
+        self.offer_changed_jobs();
+        Ok(self.scheduler.openings(&scheduler::Claim { owner: Arc::new(owner.clone()), demand }))
     }
 
     pub(crate) fn vacancies(&mut self, host: &str) -> Result<Vec<Vacancy>, Refusal> {

@@ -44,14 +44,15 @@ impl Cluster {
         if run.allocation.slots_on(&caller.host) == 0 {
             self.require_submit_host(caller)?;
         }
-        let Some(pe) = run.allocation.pe.as_ref().and_then(|pe| self.config.pes.get(pe)).filter(|pe| pe.control_slaves)
-        else {
+        let pe = run.allocation.pe.as_ref().and_then(|pe| self.config.pes.get(pe)).filter(|pe| pe.control_slaves);
+        if pe.is_none() && !job.spec.dialect.customs().free_steps {
             return invalid(format!("job {id} does not run in a parallel environment with control_slaves TRUE"));
-        };
+        }
         check_payload(&payload)?;
         let has_room = |(at, part): &(usize, &model::job::Part)| {
             let taken = run.steps.values().filter(|step| step.instance == part.instance).count() as u32;
-            part.instance.host == *host && taken + u32::from(*at == 0 && pe.job_is_first_task) < part.slots
+            part.instance.host == *host
+                && taken + u32::from(*at == 0 && pe.is_some_and(|pe| pe.job_is_first_task)) < part.slots
         };
         let Some(instance) =
             run.allocation.parts.iter().enumerate().find(has_room).map(|(_, part)| part.instance.clone())

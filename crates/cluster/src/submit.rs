@@ -42,7 +42,7 @@ impl Cluster {
         caller: &Caller,
         submission: Submission,
     ) -> Result<Submitted, Refusal> {
-        let Submission { mut spec, payload, holds, only_tasks, must_fit, watch, token } = submission;
+        let Submission { mut spec, payload, holds, only_tasks, successors, must_fit, watch, token } = submission;
         let uid = caller.owner.uid;
         if let Some(&job) = token.and_then(|token| self.receipts.jobs.get(&(uid, token))) {
             return Ok(Submitted { job, never_runs: None, warnings: Vec::new() });
@@ -76,6 +76,8 @@ impl Cluster {
         }
         job.holds.of_kinds(holds).for_each(|held| *held = job.waiting.clone());
         job.predecessors = self.resolve_dependencies(&job)?;
+        self.check_room_in_intakes(&job)?;
+        let successors = self.resolve_successors(caller, &job, &successors)?;
         let never_runs = self.scheduler.never_fits(&claim(&job)).map(Box::new);
         if let Some(fit) = never_runs.clone().filter(|_| must_fit) {
             return Err(Refusal::NoSuitableQueue(fit));
@@ -85,6 +87,8 @@ impl Cluster {
         self.counters.last_job = id;
         self.jobs.add(job);
         self.store_payload(id, payload);
+        self.chronicle_submission(id);
+        self.precede(id, successors);
         self.link(id);
         if let Some(receipt) = token.map(|token| Receipt { token, uid, job: id, time: self.now }) {
             self.receipts.add(receipt);

@@ -40,7 +40,7 @@ pub fn submission(cell: &Cell, template: &Template, tasks: Option<TaskRange>) ->
     if draft.conduct.binary == Some(false) {
         let mut script = Script::load(Some(&script_path(&draft, program)))?;
         let prefix = draft.conduct.directive_prefix.as_ref().map_or(DIRECTIVE_PREFIX, |prefix| prefix);
-        sources.insert(place_of_directives, script.directives(Tool::Qsub, prefix)?);
+        sources.insert(place_of_directives, gridengine::submit::script::directives(&mut script, Tool::Qsub, prefix)?);
         draft = layered(&sources, template, tasks)?;
         draft.warnings.append(&mut script.warnings);
         draft.payload.script = Some(script.text);

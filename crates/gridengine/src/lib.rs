@@ -12,12 +12,7 @@ pub mod status;
 pub mod submit;
 pub mod usage;
 
-use std::ffi::OsString;
-use std::io::Write;
-
-/// A command takes its arguments and standard output, and returns its exit status.
-/// An error is printed on standard error as one line after the command's name, and the status is then 1.
-pub type Main = fn(&[OsString], &mut dyn Write) -> anyhow::Result<u8>;
+pub use client::command::Main;
 
 /// Every command, by the name of its link.
 pub const COMMANDS: &[(&str, Main)] = &[

@@ -1,7 +1,8 @@
 //! What all commands say about their own use: `-help`, mistaken flags and warnings.
 
-use std::fmt::Display;
 use std::io::{self, Write};
+
+pub use client::command::{complain, warn};
 
 /// One line of `-help`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,16 +43,6 @@ pub fn unknown_flag<'a>(typed: &str, flags: impl IntoIterator<Item = &'a Flag>) 
 /// The error for a flag that lacks what must follow it.
 pub fn missing_operand(flag: &Flag) -> anyhow::Error {
     anyhow::anyhow!("option {} must be followed by {}", flag.name, flag.operand)
-}
-
-/// Writes one line to standard error, in one piece. A closed stream is no reason to fail.
-pub fn complain(line: impl Display) {
-    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
-}
-
-/// Warnings never go to standard output, which scripts parse.
-pub fn warn(warning: impl Display) {
-    complain(format_args!("warning: {warning}"));
 }
 
 #[cfg(test)]

@@ -87,7 +87,9 @@ fn commit(
     } else {
         Ok(())
     };
-    if changes().any(|change| matches!(change, Change::Account(_))) {
+    if changes().any(|change| {
+        matches!(change, Change::Account(_)) || matches!(change, Change::Event(event) if event.is_milestone())
+    }) {
         services.ledger.nudge();
     }
     for parcel in parcels {

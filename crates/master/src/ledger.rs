@@ -1,10 +1,11 @@
-//! The classic accounting file: a copy of the store's records, each exactly once, for tools that read it.
+//! The accounting files of both dialects: copies of what the store has, each line exactly once, for tools that read them.
 //!
-//! It is written by a thread of its own, since it may lie on a file system that hangs.
+//! They are written by a thread of their own, since they may lie on a file system that hangs.
 
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
@@ -14,6 +15,7 @@ use model::config::Config;
 use store::Store;
 use tokio::sync::watch;
 use wire::Cell;
+use wire::manifest::{Manifest, make_directory};
 
 use crate::Dialects;
 
@@ -47,7 +49,8 @@ pub fn start(
             let is_off =
                 |param: &model::Setting| param.name == "accounting" && param.value.eq_ignore_ascii_case("false");
             let wanted = !config.borrow().global.reporting_params.iter().any(is_off);
-            let result = catch_up(&cell, &store, dialects, wanted);
+            let result = catch_up(&cell, "ledger", wanted, |after| classic(&cell, &store, dialects, after))
+                .and(catch_up(&cell, "daily-ledger", wanted, |after| daily(&cell, &store, dialects, after)));
             failing =
                 result.inspect_err(|error| tracing::warn!("cannot write the accounting file: {error:#}")).is_err();
         }
@@ -55,10 +58,57 @@ pub fn start(
     Ok(ledger)
 }
 
-fn catch_up(cell: &Cell, store: &Store, dialects: Dialects, wanted: bool) -> anyhow::Result<()> {
+/// The next lines for one file.
+struct Entries {
+    /// The store's number of the last of them.
+    newest: u64,
+    path: PathBuf,
+    /// What a new file begins with.
+    header: &'static str,
+    text: String,
+}
+
+fn classic(cell: &Cell, store: &Store, dialects: Dialects, after: u64) -> anyhow::Result<Option<Entries>> {
+    let records = store.records(&RecordQuery { after, ..RecordQuery::default() })?.records;
+    let text =
+        records.iter().map(|(_, record)| (dialects.accounting_line)(record).trim_end().to_owned() + "\n").collect();
+    Ok(records.last().map(|&(newest, _)| Entries {
+        newest,
+        path: cell.common("accounting"),
+        header: dialects.accounting_header,
+        text,
+    }))
+}
+
+fn daily(cell: &Cell, store: &Store, dialects: Dialects, after: u64) -> anyhow::Result<Option<Entries>> {
+    let milestones = store.milestones(after)?;
+    if milestones.is_empty() {
+        return Ok(None);
+    }
+    let server = Manifest::read(cell)?.master;
+    let lines: Vec<_> = milestones
+        .iter()
+        .filter_map(|(number, event)| Some((*number, (dialects.daily_line)(event, &server)?)))
+        .collect();
+    let Some(day @ [.., (newest, (name, _))]) = lines.chunk_by(|(_, (a, _)), (_, (b, _))| a == b).next() else {
+        return Ok(None);
+    };
+    let directory = cell.daily_accounting();
+    [directory.parent().unwrap_or(&directory), &directory]
+        .into_iter()
+        .try_for_each(|path| make_directory(path, 0o755))?;
+    let text = day.iter().map(|(_, (_, line))| line.as_str()).collect();
+    Ok(Some(Entries { newest: *newest, path: directory.join(name), header: "", text }))
+}
+
+fn catch_up(
+    cell: &Cell,
+    mark: &str,
+    wanted: bool,
+    next: impl Fn(u64) -> anyhow::Result<Option<Entries>>,
+) -> anyhow::Result<()> {
     // The number of the last record that was written and, while more are being written, the file's length before them.
-    let mark =
-        File::options().read(true).write(true).create(true).truncate(false).open(cell.private().join("ledger"))?;
+    let mark = File::options().read(true).write(true).create(true).truncate(false).open(cell.private().join(mark))?;
     // A master that no longer leads may still be at it.
     mark.lock()?;
     let set_mark = |last: u64, length: Option<u64>| {
@@ -71,15 +121,9 @@ fn catch_up(cell: &Cell, store: &Store, dialects: Dialects, wanted: bool) -> any
     let mut numbers = text.split_whitespace().filter_map(|word| word.parse::<u64>().ok());
     let (mut last, mut interrupted_at) = (numbers.next().unwrap_or(0), numbers.next());
     loop {
-        let page = store.records(&RecordQuery { after: last, ..RecordQuery::default() })?;
-        let Some(&(newest, _)) = page.records.last() else { return Ok(()) };
+        let Some(Entries { newest, path, header, text }) = next(last)? else { return Ok(()) };
         if wanted {
-            let mut file = open(cell, dialects)?;
-            let text: String = page
-                .records
-                .iter()
-                .map(|(_, record)| (dialects.accounting_line)(record).trim_end().to_owned() + "\n")
-                .collect();
+            let mut file = open(&path, header)?;
             let written = match interrupted_at.take() {
                 Some(length) => already_written(&mut file, length, text.as_bytes())?,
                 None => set_mark(last, Some(file.metadata()?.len())).map(|()| 0)?,
@@ -92,11 +136,11 @@ fn catch_up(cell: &Cell, store: &Store, dialects: Dialects, wanted: bool) -> any
 }
 
 /// Opened anew each time, so that it can be rotated.
-fn open(cell: &Cell, dialects: Dialects) -> io::Result<File> {
-    let mut file = File::options().read(true).append(true).create(true).open(cell.common("accounting"))?;
+fn open(path: &Path, header: &str) -> io::Result<File> {
+    let mut file = File::options().read(true).append(true).create(true).open(path)?;
     if file.metadata()?.len() == 0 {
         file.set_permissions(Permissions::from_mode(0o644))?;
-        file.write_all(dialects.accounting_header.as_bytes())?;
+        file.write_all(header.as_bytes())?;
     }
     Ok(file)
 }

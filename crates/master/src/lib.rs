@@ -40,6 +40,8 @@ pub struct Dialects {
     /// The comment that opens the classic accounting file, and one line of it.
     pub accounting_header: &'static str,
     pub accounting_line: fn(&Record) -> String,
+    /// The name of a day's file and the line for it, given the name of the server.
+    pub daily_line: fn(&model::job::JobEvent, &str) -> Option<(String, String)>,
     /// Makes what runs the verifier of `jsv_url`.
     pub verifier: fn(&Cell) -> VerifySubmission,
     pub check_alteration: CheckAlteration,

@@ -1,8 +1,10 @@
 //! What attempts used and how they ended.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Allocation, Dialect, Shape};
+use crate::job::{Allocation, Demand, Dialect, Shape};
 use crate::{Amount, Name, QueueInstance, ReservationId, Setting, StepId, Timestamp, ValueType, is_default};
 
 /// Every figure is a total or a peak, and never falls, except the two that say "now".
@@ -138,6 +140,9 @@ pub enum Failure {
     Lost(String),
 }
 
+/// How a step ended: its status, if it ran, and what went wrong.
+pub type Ending = (Option<ExitStatus>, Option<Failure>);
+
 /// The evidence for a kill.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Breach {
@@ -202,6 +207,9 @@ pub struct Record {
     pub requested_queues: Vec<Name>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub shape: Shape,
+    /// The host that it was submitted from and all that it asked for, if it is chronicled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub submission: Option<(Name, Arc<Demand>)>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub reservation: Option<(ReservationId, Timestamp)>,
     /// Where this step ran.

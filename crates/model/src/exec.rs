@@ -43,6 +43,10 @@ pub enum Signal {
     Kill,
     /// Has it save a checkpoint, and ends it.
     Migrate,
+    /// Sends it the signal of this number.
+    Raise(i32),
+    /// Sets the seconds between SIGTERM and SIGKILL.
+    KillDelay(u32),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -178,6 +182,9 @@ pub struct Launch {
     /// The job asked to be warned before it is suspended or killed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notify: bool,
+    /// It is ended by SIGTERM, and by SIGKILL this many seconds later.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kill_delay: Option<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub hooks: Option<Box<Hooks>>,
     /// With the time between checkpoints, if they are periodic.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::QueueCondition;
 use crate::binding::Unit;
-use crate::config::{Consumable, Relation};
+use crate::config::{Barrier, Consumable, Relation};
 use crate::job::{Allocation, Condition, HoldKinds};
 use crate::{Amount, JobId, Name, QueueInstance, ReservationId, Span, TaskId, TaskSet, Timestamp, Value, ValueType};
 
@@ -34,6 +34,11 @@ pub enum Origin {
 pub enum Shortfall {
     /// The job's queue list leaves it out.
     NotRequested,
+    /// The queue's intake would not have taken the job.
+    Intake(Barrier),
+    LacksProperty {
+        property: Name,
+    },
     /// It lacks the job's parallel environment.
     LacksPe {
         pe: Name,
@@ -182,6 +187,13 @@ pub enum Obstacle {
         wanted: u32,
         offered: u32,
     },
+    /// No queue has enough hosts for a shape. `found` of the `wanted` hosts or chunks, of `slots` each, have room.
+    TooFewPlaces {
+        wanted: u32,
+        slots: u32,
+        found: u32,
+        distinct_hosts: bool,
+    },
     /// The allocation rule puts `per_host` slots on each host, which makes none of the counts asked for.
     NotAMultiple {
         pe: Name,
@@ -232,6 +244,8 @@ pub enum Blocker {
         condition: Condition,
         stuck_on: Option<(JobId, Stuck)>,
     },
+    /// This many jobs are yet to name it as their successor.
+    UnnamedPredecessors(u16),
     Error {
         task: TaskId,
         message: String,
@@ -289,4 +303,15 @@ pub enum Refused {
     Here(Shortfall),
     /// It could use these slots, but cannot start as a whole.
     Everywhere(Obstacle),
+}
+
+/// Slots of one host that a job could have now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Opening {
+    pub host: Name,
+    pub slots: u32,
+    /// When the first of them is promised to something else.
+    pub until: Option<Timestamp>,
+    /// Those that are promised to nothing.
+    pub lasting: u32,
 }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use model::job::Allocation;
-use model::reason::{Fit, Holder, Origin};
-use model::reservation::Reservation;
-use model::{ReservationId, Timestamp};
+use model::reason::{Fit, Holder, Origin, Shortfall};
+use model::reservation::{Fence, Reservation};
+use model::{ReservationId, Span, Timestamp};
 
 use crate::counter::{Booking, CounterId};
-use crate::matching::Outlook;
+use crate::matching::{Matcher, Outlook};
+use crate::site::Instance;
 use crate::wish::Wish;
 use crate::{Claim, Scheduler};
 
@@ -20,13 +21,36 @@ pub(crate) struct Advance {
 }
 
 impl Advance {
-    pub fn covers(&self, counter: CounterId) -> bool {
-        self.stand_in_for(counter) != counter
+    pub fn covers(&self, instance: &Instance) -> bool {
+        let fence = self.reservation.spec.fence.as_ref();
+        self.stand_in_for(instance.slots) != instance.slots
+            || fence.is_some_and(|it| it.hosts.contains(&instance.name.host))
     }
 
     /// What the reservation did not book, its jobs take from the real counter like any others.
     pub fn stand_in_for(&self, counter: CounterId) -> CounterId {
         self.stand_ins.binary_search_by_key(&counter, |&(real, _)| real).map_or(counter, |at| self.stand_ins[at].1)
+    }
+}
+
+impl Matcher<'_> {
+    /// The first fence that a task would run into on an instance.
+    pub fn fence_in_the_way(
+        &self,
+        wish: &Wish,
+        instance: &Instance,
+        start: Timestamp,
+        length: Span,
+    ) -> Option<Shortfall> {
+        let reservations = self.advance.values().filter(|_| self.outlook != Outlook::Idle).map(|it| &it.reservation);
+        let in_the_way = reservations.filter(|reservation| {
+            let (spec, place) = (&reservation.spec, &instance.name);
+            let bars =
+                |fence: &Fence| fence.hosts.contains(&place.host) && !fence.lets_in(&wish.claim.owner, &place.queue);
+            spec.fence.as_ref().is_some_and(bars) && spec.start < start + length && start < spec.end
+        });
+        let first = in_the_way.min_by_key(|reservation| reservation.spec.start)?;
+        Some(Shortfall::Reserved { holder: Holder::Reservation(first.id), from: first.spec.start })
     }
 }
 
@@ -59,12 +83,15 @@ impl Scheduler {
 
     /// Quotas do not apply to reservations.
     fn reservation_wish(&self, claim: &Claim) -> Wish {
-        Wish { quota_rules: Vec::new(), ..Wish::compile(claim, &self.site) }
+        Wish::compile(claim, &self.site).without_quotas()
     }
 
     pub(crate) fn book_advance_reservations(&mut self) {
         for reservation in self.advance.values().map(|advance| advance.reservation.clone()).collect::<Vec<_>>() {
             let Reservation { id, owner, spec, allocation, .. } = &*reservation;
+            if spec.fence.is_some() {
+                continue;
+            }
             let wish = self.reservation_wish(&Claim { owner: owner.clone(), demand: spec.demand.clone() });
             let mut stand_ins = Vec::new();
             for (counter, amount) in self.matcher(Outlook::Now).debits(&wish, allocation) {

@@ -351,6 +351,10 @@ impl Scheduler {
         if !input.is_some_and(|input| input.connected) {
             conditions.push(QueueCondition::Unknown);
         }
+        let is_offline = self.config.host_labels.get(&instance.name.host).is_some_and(|labels| labels.offline);
+        let is_stopped = self.config.intake_setting(&instance.name.queue, |intake| (!intake.started).then_some(()));
+        conditions.extend(is_offline.then_some(QueueCondition::Offline));
+        conditions.extend(is_stopped.map(|()| QueueCondition::Stopped));
         if let Some(switches) = input.and_then(|input| input.record.queues.get(&instance.name.queue)) {
             conditions.extend(switches.error.clone().map(QueueCondition::Error));
             conditions.extend(switches.disabled.then_some(QueueCondition::Disabled));

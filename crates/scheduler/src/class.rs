@@ -192,6 +192,7 @@ impl Scheduler {
 impl Wish {
     /// The complexes whose load values could decide whether it fits.
     pub(crate) fn requested(&self) -> impl Iterator<Item = usize> + '_ {
-        self.hard.iter().map(|request| request.complex.0).chain(self.needs.iter().map(|need| need.complex.0))
+        let requests = self.hard.iter().chain(self.parts.iter().flat_map(|part| &part.hard));
+        requests.map(|request| request.complex.0).chain(self.needs.iter().map(|need| need.complex.0))
     }
 }

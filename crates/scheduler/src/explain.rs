@@ -114,6 +114,8 @@ impl Scheduler {
             return Fit { allocation: Some(site.allocation(&draft)), considered, possible: true, ..Fit::default() };
         }
 
+        // The hosts are judged as the part of the shape that came up short would judge them.
+        let (whole, wish) = (wish, search.short.and_then(|(part, _)| wish.parts.get(part)).unwrap_or(wish));
         let mut stages: BTreeMap<Progress, (Closeness, Stage)> = BTreeMap::new();
         for host in &site.hosts {
             let mut missed = Vec::new();
@@ -142,9 +144,21 @@ impl Scheduler {
             }
         }
 
-        let obstacle = match (&wish.claim.demand.shape, wish.pes.first()) {
+        let obstacle = match (&whole.claim.demand.shape, wish.pes.first()) {
             _ if considered == 0 => Some(Obstacle::NoQueues),
             (Shape::Serial, _) => None,
+            (Shape::Hosts(parts), _) => search.short.map(|(at, found)| Obstacle::TooFewPlaces {
+                wanted: parts[at].hosts,
+                slots: parts[at].slots,
+                found,
+                distinct_hosts: true,
+            }),
+            (&Shape::Chunks { count, slots }, _) => search.short.map(|(_, found)| Obstacle::TooFewPlaces {
+                wanted: count,
+                slots,
+                found,
+                distinct_hosts: false,
+            }),
             (Shape::Parallel { pe, .. }, None) => Some(Obstacle::NoSuchPe { pe: pe.clone() }),
             (Shape::Parallel { pe, .. }, Some(&first)) => match site.allocation_rule(Some(first)) {
                 rule if wish.most_slots_within(u32::MAX, unit(rule)).is_none() => {
@@ -169,7 +183,7 @@ impl Scheduler {
         let demand = &wish.claim.demand;
         let mut ideas: Vec<Remedy> =
             fit.funnel.iter().rev().take(EXAMPLES).flat_map(|stage| ideas(&stage.shortfall, demand)).collect();
-        if wish.fewest_slots() > 1 {
+        if wish.fewest_slots() > 1 && !wish.spreads() {
             let fewer = Wish { slots: vec![SlotRange { min: 1, max: wish.fewest_slots() - 1 }], ..wish.clone() };
             let slots = self.fit_of(&fewer, outlook).allocation.map(|allocation| Remedy::Slots(allocation.slots()));
             // Asking for less is a smaller change than not asking at all.
@@ -229,7 +243,7 @@ impl Scheduler {
 }
 
 fn is_one_host(matcher: &Matcher, wish: &Wish) -> bool {
-    wish.pe_choices().all(|pe| matcher.site.allocation_rule(pe) == AllocationRule::OneHost)
+    !wish.spreads() && wish.pe_choices().all(|pe| matcher.site.allocation_rule(pe) == AllocationRule::OneHost)
 }
 
 impl Matcher<'_> {
@@ -252,6 +266,7 @@ impl Matcher<'_> {
         }
         let pe = self.pe_for(wish, id);
         let (needed, wanted) = match self.site.allocation_rule(pe) {
+            _ if wish.spreads() => (wish.least_on_a_host(), wish.least_on_a_host()),
             AllocationRule::OneHost => (wish.fewest_slots(), wish.fewest_slots()),
             AllocationRule::FillUp | AllocationRule::RoundRobin => (1, wish.fewest_slots()),
             rule => (unit(rule), unit(rule)),
@@ -285,6 +300,8 @@ fn progress(shortfall: &Shortfall) -> Progress {
     let none = Name::default;
     match shortfall {
         NotRequested => (0, none(), 0),
+        Intake(_) => (0, none(), 1),
+        LacksProperty { property } => (1, property.clone(), 1),
         Mismatch { complex, .. } if complex == "hostname" || complex == "qname" => (1, complex.clone(), 0),
         OutsideReservation { .. } => (2, none(), 0),
         LacksPe { .. } => (3, none(), 0),
@@ -379,6 +396,7 @@ fn mended(demand: &Demand, remedy: &Remedy) -> Demand {
         (Remedy::DropRequest { complex }, _) => request(complex, None),
         (Remedy::Slots(count), Shape::Serial) => request("slots", Some(count.to_string().into())),
         (Remedy::Slots(count), Shape::Parallel { slots, .. }) => *slots = vec![SlotRange { min: *count, max: *count }],
+        (Remedy::Slots(_), Shape::Hosts(_) | Shape::Chunks { .. }) => {}
         (Remedy::DropQueueList, _) => demand.hard_queues.clear(),
     }
     demand

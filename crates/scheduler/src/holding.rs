@@ -23,9 +23,9 @@ impl Matcher<'_> {
     /// What an allocation takes from the counters as they are configured now, whether or not they have it.
     pub fn debits(&mut self, wish: &Wish, allocation: &Allocation) -> Vec<Debit> {
         let mut draft = Draft { pe: allocation.pe.as_ref().and_then(|pe| self.site.pe_id(pe)), ..Draft::default() };
-        for part in &allocation.parts {
+        for (at, part) in allocation.parts.iter().enumerate() {
             if let Some(id) = self.site.instance_id(&part.instance) {
-                self.force(wish, &mut draft, id, part.slots);
+                self.force(wish.on_host(at), &mut draft, id, part.slots);
             }
         }
         self.lift(&draft);

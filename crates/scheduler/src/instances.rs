@@ -1,6 +1,6 @@
 //! Which instances of an RSMAP a task gets. Matching only counts them; they are named when the task is placed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use model::config::{Consumable, GLOBAL_HOST};
 use model::instances::Grant;
@@ -32,13 +32,16 @@ impl Scheduler {
     /// The first free instances of each place. Nothing if one has too few, so that none is ever shared.
     pub(crate) fn grants(&self, wish: &Wish, allocation: &Allocation) -> Option<Vec<Grant>> {
         let mut grants = Vec::new();
-        for need in wish.needs.iter().filter(|need| self.site.complexes[need.complex].kind == ValueType::Map) {
-            let complex = &self.site.complexes[need.complex].name;
+        let needs = wish.needs.iter().chain(wish.parts.iter().flat_map(|part| &part.needs));
+        let named = needs.map(|need| need.complex).filter(|&id| self.site.complexes[id].kind == ValueType::Map);
+        for id in named.collect::<BTreeSet<_>>() {
+            let complex = &self.site.complexes[id].name;
             let inventory = |place: &str| {
                 self.config.inventory(complex, place, self.inputs.get(place).and_then(|it| it.record.facts.as_ref()))
             };
             let mut wanted: BTreeMap<&str, Amount> = BTreeMap::new();
             for (index, host) in allocation.hosts().into_iter().enumerate() {
+                let Some(need) = wish.on_host(index).needs.iter().find(|need| need.complex == id) else { continue };
                 let times = match need.per {
                     Consumable::No | Consumable::PerSlot => allocation.slots_on(host),
                     Consumable::PerJob => (index == 0).into(),

@@ -113,7 +113,7 @@ impl Matcher<'_> {
         }
         let charges = self.charges(wish, draft, Some(id));
         let (mut granted, mut miss) = self.load_room(wish, draft, id, wanted);
-        for charge in &charges {
+        for charge in charges.iter().chain(&self.whole_host(wish, id)) {
             if let Some((fewer, found)) = self.shortage(charge, draft.length, granted, wanted) {
                 (granted, miss) = (fewer, Some(found));
             }
@@ -126,6 +126,7 @@ impl Matcher<'_> {
         }
         if granted > 0 {
             self.apply(draft, id, granted, &charges);
+            self.take_rest_of_host(wish, draft, id);
         }
         (granted, miss)
     }
@@ -134,6 +135,30 @@ impl Matcher<'_> {
     pub fn force(&mut self, wish: &Wish, draft: &mut Draft, id: InstanceId, slots: u32) {
         let charges = self.charges(wish, draft, Some(id));
         self.apply(draft, id, slots, &charges);
+        self.take_rest_of_host(wish, draft, id);
+    }
+
+    /// For a wish that shares no host, all of each counter of slots there.
+    fn whole_host(&self, wish: &Wish, id: InstanceId) -> Vec<Charge> {
+        if !wish.claim.demand.whole_hosts {
+            return Vec::new();
+        }
+        let (site, host) = (self.site, &self.site.hosts[self.site.instances[id].host]);
+        let reserved = wish.claim.demand.reservation.and_then(|id| self.advance.get(&id));
+        let counters = host.instances.iter().map(|&id| site.instances[id].slots).chain(host.layer.counter(site.slots));
+        let all_of = |counter: CounterId| {
+            let once = self.counters.all[counter].capacity;
+            Charge { counter, need: Need { complex: site.slots, each: once, per: Consumable::PerHost }, once }
+        };
+        counters.map(|counter| reserved.map_or(counter, |advance| advance.stand_in_for(counter))).map(all_of).collect()
+    }
+
+    fn take_rest_of_host(&mut self, wish: &Wish, draft: &mut Draft, id: InstanceId) {
+        for Charge { counter, once, .. } in self.whole_host(wish, id) {
+            let rest = (once - self.counters.all[counter].drafted).max(Amount::ZERO);
+            self.counters.all[counter].drafted += rest;
+            draft.debits.push((counter, rest));
+        }
     }
 
     fn apply(&mut self, draft: &mut Draft, id: InstanceId, slots: u32, charges: &[Charge]) {
@@ -262,12 +287,15 @@ impl Matcher<'_> {
                 .map_err(Miss::local)?;
         }
         if let Some(reservation) = wish.claim.demand.reservation
-            && !self.advance.get(&reservation).is_some_and(|advance| advance.covers(instance.slots))
+            && !self.advance.get(&reservation).is_some_and(|advance| advance.covers(instance))
         {
             return Err(Miss::local(Shortfall::OutsideReservation { reservation }));
         }
         self.check_fixed_quotas(wish, draft.pe, id).map_err(Miss::local)?;
         self.check_state(draft, id)?;
+        if let Some(shortfall) = self.fence_in_the_way(wish, instance, self.start(), draft.length) {
+            return Err(Miss { shortfall, local: false });
+        }
         self.check_load(wish, id)
     }
 
@@ -276,7 +304,10 @@ impl Matcher<'_> {
         let state = &self.availability.instances[id];
         let counts = |condition: &&QueueCondition| match self.outlook {
             Outlook::Now => true,
-            Outlook::At(_) => matches!(condition, Unknown | Disabled | Suspended | Error(_) | Ambiguous(_) | Orphaned),
+            Outlook::At(_) => matches!(
+                condition,
+                Unknown | Disabled | Offline | Stopped | Suspended | Error(_) | Ambiguous(_) | Orphaned
+            ),
             Outlook::Idle => matches!(condition, Orphaned),
         };
         match state.conditions.iter().chain(&state.crowded).find(counts) {

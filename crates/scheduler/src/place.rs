@@ -11,10 +11,10 @@ use crate::wish::{Reach, Wish};
 
 /// One search for room, and what it learned on the way.
 pub(crate) struct Search<'a, I> {
-    wish: &'a Wish,
+    pub wish: &'a Wish,
     reach: &'a Reach,
     /// The instances to try, best first.
-    order: I,
+    pub order: I,
     /// Instances that will have no room for this wish until something changes on their host.
     pub spent: Vec<InstanceId>,
     /// Some miss may pass with no change on its host.
@@ -23,6 +23,8 @@ pub(crate) struct Search<'a, I> {
     pub awaited: Option<Debit>,
     /// The most slots that were on offer.
     pub offered: u32,
+    /// For a shape that spreads, the part that came up short in the best queue, and how much of it had room.
+    pub short: Option<(usize, u32)>,
 }
 
 impl Site {
@@ -41,7 +43,7 @@ impl Site {
             parts[at].slots += slots;
         }
         let pe = draft.pe.map(|pe| self.pes[pe].0.pe_name.clone());
-        Allocation { pe, parts, grants: Vec::new(), bound: draft.bound.clone() }
+        Allocation { pe, parts, slot_numbers: Vec::new(), grants: Vec::new(), bound: draft.bound.clone() }
     }
 }
 
@@ -59,7 +61,7 @@ pub(crate) fn unit(rule: AllocationRule) -> u32 {
 
 impl<'a, I: Iterator<Item = InstanceId> + Clone> Search<'a, I> {
     pub fn new(wish: &'a Wish, reach: &'a Reach, order: I) -> Self {
-        Self { wish, reach, order, spent: Vec::new(), uncertain: false, awaited: None, offered: 0 }
+        Self { wish, reach, order, spent: Vec::new(), uncertain: false, awaited: None, offered: 0, short: None }
     }
 
     /// The draft with the most slots that the wish allows. The counters are left as they were.
@@ -71,7 +73,7 @@ impl<'a, I: Iterator<Item = InstanceId> + Clone> Search<'a, I> {
                 self.uncertain = true;
                 continue;
             }
-            let found = self.with_pe(matcher, pe);
+            let found = if wish.spreads() { self.spread(matcher) } else { self.with_pe(matcher, pe) };
             if found.as_ref().map(|draft| draft.slots) > best.as_ref().map(|draft| draft.slots) {
                 best = found;
             }
@@ -161,7 +163,7 @@ impl<'a, I: Iterator<Item = InstanceId> + Clone> Search<'a, I> {
         taken
     }
 
-    fn note(&mut self, miss: Option<Miss>) {
+    pub fn note(&mut self, miss: Option<Miss>) {
         self.uncertain |= miss.is_some_and(|miss| !miss.local);
     }
 }

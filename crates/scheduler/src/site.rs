@@ -156,6 +156,7 @@ impl Site {
         for host in &mut site.hosts {
             host.instances.sort_by_key(|&id| site.instances[id].profile.settings.seq_no);
         }
+        (0..site.hosts.len()).for_each(|host| site.share_slots(HostId(host), inputs, counters));
         for pe in config.pes.values() {
             site.pes
                 .push((pe.clone(), counters.add(site.slots, Amount::whole(pe.slots), Origin::Pe(pe.pe_name.clone()))));
@@ -283,6 +284,7 @@ impl Site {
             let instance = QueueInstance { queue: name.clone(), host: host_name.clone() };
             let slots = match profile.settings.slots {
                 Slots::Count(count) => count,
+                Slots::Shared => 0,
                 Slots::Processors => inputs
                     .get(host_name)
                     .and_then(|input| input.record.facts.as_ref())
@@ -295,6 +297,25 @@ impl Site {
             self.hosts[host].instances.push(InstanceId(self.instances.len()));
             self.instances.push(Instance { name: instance, host, profile: profile.clone(), layer, slots: slots.1 });
         }
+    }
+
+    /// Gives a host that has a queue with [`Slots::Shared`] a capacity of its own, and that queue all of it.
+    fn share_slots(&mut self, id: HostId, inputs: &BTreeMap<Name, HostInput>, counters: &mut Counters) {
+        let host = &mut self.hosts[id];
+        let instances = || host.instances.iter().map(|&id| &self.instances[id]);
+        let is_shared = |instance: &&Instance| instance.profile.settings.slots == Slots::Shared;
+        if !instances().any(|instance| is_shared(&instance)) {
+            return;
+        }
+        let own = host.layer.counter(self.slots).unwrap_or_else(|| {
+            let largest = instances().filter(|it| !is_shared(it)).map(|it| counters.all[it.slots].capacity).max();
+            let processors = || Some(Amount::whole(inputs.get(&host.name)?.record.facts.as_ref()?.processors));
+            let capacity = largest.or_else(processors).unwrap_or_default();
+            let counter = counters.add(self.slots, capacity, Origin::Host(host.name.clone()));
+            host.layer.counters.push((self.slots, counter));
+            counter
+        });
+        instances().filter(is_shared).for_each(|it| counters.all[it.slots].capacity = counters.all[own].capacity);
     }
 
     fn profile(&self, queue: &Name, settings: QueueSettings, defect: Option<QueueCondition>) -> Profile {

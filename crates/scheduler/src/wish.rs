@@ -24,6 +24,10 @@ pub(crate) struct Wish {
     /// The parallel environments that match, by name.
     pub pes: Vec<PeId>,
     pub slots: Vec<SlotRange>,
+    /// For [`Shape::Hosts`], the wish for one host of each part.
+    pub parts: Vec<Wish>,
+    /// It is one of those. The intake of a queue judges only the whole.
+    pub is_part: bool,
     pub run_time: Span,
     /// It needs all of `run_time`, which a queue's time limit does not shorten.
     pub must_last: bool,
@@ -107,12 +111,12 @@ impl Request {
 impl Wish {
     pub fn compile(claim: &Claim, site: &Site) -> Self {
         let demand = &claim.demand;
-        let requests = |settings| -> Vec<Request> {
+        let requests = |settings: &[model::Setting]| -> Vec<Request> {
             let typed = site.typed(settings).into_iter().filter(|(id, _)| *id != site.slots);
             typed.map(|(id, value)| Request::new(site, id, value)).collect()
         };
         let patterns = |texts: &[Name]| texts.iter().map(|text| QueuePattern::new(text)).collect();
-        let mut hard = requests(&demand.hard);
+        let mut hard = requests(&demand.requests());
         let needs = needs(site, &hard);
         // Asking not to be exclusive is asking for nothing.
         hard.retain(|request| {
@@ -123,7 +127,7 @@ impl Wish {
         let asked = |name| hard.iter().find(|request| Some(request.complex) == site.complex_id(name))?.value.number();
         let limit = asked("h_rt").or(asked("s_rt")).map(Amount::to_span);
         let (pes, slots) = match &demand.shape {
-            Shape::Serial => (Vec::new(), vec![demand.slot_bounds()]),
+            Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => (Vec::new(), vec![demand.slot_bounds()]),
             Shape::Parallel { pe, slots } => {
                 let pattern = Pattern::lenient(pe);
                 (
@@ -141,6 +145,8 @@ impl Wish {
             master_queues: patterns(&demand.master_queues),
             pes,
             slots,
+            parts: Self::parts(claim, site),
+            is_part: false,
             run_time: limit.unwrap_or(site.config.scheduler.default_duration.value).min(UNBOUNDED),
             must_last: false,
             quota_rules: site.quota_sets.iter().map(|set| set.rules_covering(claim, &site.config)).collect(),
@@ -150,7 +156,7 @@ impl Wish {
     }
 
     pub fn is_parallel(&self) -> bool {
-        self.claim.demand.shape != Shape::Serial
+        matches!(self.claim.demand.shape, Shape::Parallel { .. })
     }
 
     pub fn fewest_slots(&self) -> u32 {
@@ -210,6 +216,15 @@ impl Wish {
             (&instance.layer, &|| Origin::Queue(instance.name.clone())),
         ];
 
+        // A job that names the queue has passed its intake, and stays whatever becomes of that.
+        let intake = site.config.intakes.get(&instance.name.queue);
+        if let Some(intake) = intake.filter(|intake| !self.is_part && demand.queue() != Some(&intake.intake_name)) {
+            intake.admits(&self.claim.owner, demand, false).map_err(Shortfall::Intake)?;
+        }
+        let mut properties = demand.properties.iter().chain(intake.into_iter().flat_map(|intake| &intake.properties));
+        if let Some(property) = properties.find(|property| !site.config.has_property(&host.name, property)) {
+            return Err(Shortfall::LacksProperty { property: property.clone() });
+        }
         if let Shape::Parallel { pe, .. } = &demand.shape
             && !self.pes.iter().any(|&pe| settings.pe_list.contains(&site.pes[pe].0.pe_name))
         {

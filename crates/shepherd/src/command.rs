@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 use model::Bytes;
 use model::config::ShellStartMode;
-use model::job::HostPath;
+use model::job::{Dialect, HostPath};
 
 use crate::environment::{Context, bytes};
 
@@ -38,12 +38,14 @@ fn login_name(shell: &[u8]) -> Bytes {
 }
 
 impl Context<'_> {
-    /// An attended job has its owner's shell, as it would under ssh.
+    /// An attended job has its owner's shell, as it would under ssh. So has any job of Torque's.
     pub fn shell(&self) -> Bytes {
         let command = &self.payload.command;
         match HostPath::for_host(&command.shell, self.host).filter(|_| !self.is_login()) {
             Some(chosen) => chosen.clone(),
-            None if command.rendezvous.is_none() => self.launch.shell.as_str().into(),
+            None if command.rendezvous.is_none() && self.launch.dialect == Dialect::GridEngine => {
+                self.launch.shell.as_str().into()
+            }
             None if self.account.shell.as_os_str().is_empty() => "/bin/sh".into(),
             None => bytes(&self.account.shell),
         }
@@ -59,6 +61,7 @@ impl Context<'_> {
 
     pub fn reads_script_from_stdin(&self) -> bool {
         self.launch.shell_start_mode == ShellStartMode::ScriptFromStdin
+            && self.launch.dialect == Dialect::GridEngine
             && self.payload.script.is_some()
             && !self.payload.command.is_attached()
     }
@@ -85,6 +88,17 @@ impl Context<'_> {
                 CommandLine::new(vec![shell, "-c".into(), bstr::join(" ", words).into()])
             };
         };
+        if self.launch.dialect == Dialect::Torque {
+            words.splice(..0, interpreter(script).unwrap_or_else(|| vec![shell.clone()]));
+            // The login shell only reads the profile, so `#!` holds either way.
+            let hand_over =
+                if shell.ends_with(b"csh") { &["-c", "exec $argv:q"][..] } else { &["-c", "exec \"$@\"", "sh"] };
+            let login = [login_name(&shell)].into_iter().chain(hand_over.iter().map(|&word| word.into()));
+            return match self.is_login_shell(&shell) {
+                true => CommandLine { words: login.chain(words).collect(), program: shell, may_be_local: false },
+                false => CommandLine::new(words),
+            };
+        }
         if let Some(interpreter) =
             interpreter(script).filter(|_| self.launch.shell_start_mode == ShellStartMode::UnixBehavior)
         {

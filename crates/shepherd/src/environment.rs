@@ -1,4 +1,4 @@
-//! Grid Engine's conventions for a job: its variables, and the names of its files.
+//! A job's variables and the names of its files: what all dialects share, and Grid Engine's conventions.
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use bstr::{ByteSlice, ByteVec};
 use model::Bytes;
 use model::exec::Launch;
-use model::job::{HostPath, Part, Payload, Restart, Variable};
+use model::job::{Dialect, HostPath, Part, Payload, Restart, Variable};
 use wire::Cell;
 
 use crate::binding;
 use crate::user::Account;
 
-const NULL: &str = "/dev/null";
+pub const NULL: &str = "/dev/null";
 const GRANT_PREFIX: &str = "SGE_HGR_";
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// What a job gets of the execd's own environment.
@@ -47,6 +47,8 @@ pub struct Context<'a> {
 pub struct Output {
     pub path: PathBuf,
     pub default_name: String,
+    /// What it holds is dropped first.
+    pub replace: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -58,8 +60,17 @@ pub struct Streams {
 }
 
 impl Streams {
+    pub fn replacing(mut self, replace: bool) -> Self {
+        self.stderr.iter_mut().chain([&mut self.stdout]).for_each(|output| output.replace = replace);
+        self
+    }
+
     pub fn null() -> Self {
-        Self { stdin: NULL.into(), stdout: Output { path: NULL.into(), default_name: String::new() }, stderr: None }
+        Self {
+            stdin: NULL.into(),
+            stdout: Output { path: NULL.into(), default_name: String::new(), replace: false },
+            stderr: None,
+        }
     }
 }
 
@@ -137,6 +148,9 @@ impl Context<'_> {
 
     /// `prefix` is `p` for the output of a parallel environment's procedures.
     pub fn streams(&self, prefix: &str) -> Streams {
+        if self.launch.dialect == Dialect::Torque {
+            return self.pbs_streams();
+        }
         let (command, launch, directory) = (&self.payload.command, self.launch, self.directory());
         let chosen = |paths| HostPath::for_host(paths, self.host).map(|text| directory.join(self.expand(text)));
         let task = launch.array.map_or(String::new(), |_| format!(".{}", launch.step.attempt.task));
@@ -144,7 +158,7 @@ impl Context<'_> {
             let default_name = format!("{}.{prefix}{letter}{}{task}", launch.name, launch.step.attempt.job);
             // Only the hooks of an attended job write to files, and only if they are named.
             let default = if command.rendezvous.is_some() { NULL.into() } else { directory.join(&default_name) };
-            Output { path: chosen(paths).unwrap_or(default), default_name }
+            Output { path: chosen(paths).unwrap_or(default), default_name, replace: false }
         };
         Streams {
             stdin: chosen(&command.stdin).unwrap_or_else(|| NULL.into()),
@@ -168,25 +182,46 @@ impl Context<'_> {
         variables.extend(passed.map(|variable| (variable.name.clone(), variable.value.clone())));
         // What `-V` carries out of another job is that job's.
         variables.retain(|name, _| !name.starts_with(GRANT_PREFIX.as_bytes()));
-        for Variable { name, value } in environment.origin.iter().filter(|variable| !variable.name.contains(&b'=')) {
-            variables.insert([b"SGE_O_", &name[..]].concat().into(), value.clone());
-        }
-
         // The cell's commands come first. TMPDIR is for the wrappers that a parallel environment's procedure puts there.
-        let mut search = bytes(&self.cell.commands());
+        let mut search = bytes(&self.cell.commands_of(launch.dialect));
         if submitted {
             search.push_str([b":", &bytes(self.tmpdir)[..]].concat());
         }
         search.push(b':');
         search.push_str(variables.get(b"PATH".as_bstr()).map_or(DEFAULT_PATH.as_bytes(), |given| given));
+        let login = [
+            ("PATH", search),
+            ("USER", account.name.as_str().into()),
+            ("LOGNAME", account.name.as_str().into()),
+            ("HOSTNAME", self.host.into()),
+            ("HOME", bytes(&account.home)),
+            ("SHELL", bytes(&account.shell)),
+            ("TMPDIR", bytes(self.tmpdir)),
+            ("PWD", bytes(&self.directory())),
+            (wire::cell::ROOT_VARIABLE, bytes(self.cell.root())),
+        ];
+        let gpus = launch.devices.visible_gpus.as_ref().map(|gpus| ("CUDA_VISIBLE_DEVICES", gpus.join(",").into()));
+        variables.extend(login.into_iter().chain(gpus).map(|(name, value)| (name.into(), value)));
+        match launch.dialect {
+            Dialect::GridEngine => self.sge_variables(variables),
+            Dialect::Torque => self.pbs_variables(variables),
+        }
+    }
+
+    /// Where the job came from, each name after a prefix.
+    pub fn origin(&self, prefix: &str) -> impl Iterator<Item = (Bytes, Bytes)> {
+        let origin = self.payload.environment.origin.iter().filter(|variable| !variable.name.contains(&b'='));
+        origin.map(move |Variable { name, value }| ([prefix.as_bytes(), name].concat().into(), value.clone()))
+    }
+
+    fn sge_variables(&self, mut variables: Variables) -> Variables {
+        let launch = self.launch;
+        variables.extend(self.origin("SGE_O_"));
         let range = |pick: fn(model::TaskRange) -> u32| {
             launch.array.map_or("undefined".into(), |array| pick(array).to_string())
         };
         let texts = [
             ("ENVIRONMENT", "BATCH".into()),
-            ("USER", account.name.clone()),
-            ("LOGNAME", account.name.clone()),
-            ("HOSTNAME", self.host.into()),
             ("QUEUE", launch.queue.to_string()),
             ("JOB_ID", launch.step.attempt.job.to_string()),
             ("JOB_NAME", launch.name.to_string()),
@@ -220,18 +255,12 @@ impl Context<'_> {
             .as_ref()
             .map_or_else(|| self.payload.command.program.clone(), |_| bytes(&self.script()));
         let paths = [
-            ("PATH", search),
-            ("HOME", bytes(&account.home)),
-            ("SHELL", bytes(&account.shell)),
-            ("TMPDIR", bytes(self.tmpdir)),
             ("TMP", bytes(self.tmpdir)),
             ("JOB_SCRIPT", script),
-            ("PWD", bytes(&self.directory())),
             ("SGE_CWD_PATH", bytes(&self.directory())),
             ("SGE_JOB_SPOOL_DIR", bytes(self.spool)),
             ("SGE_BINARY_PATH", bytes(&self.cell.commands())),
             ("SGE_ROOT", bytes(self.cell.root())),
-            (wire::cell::ROOT_VARIABLE, bytes(self.cell.root())),
         ];
         let mut set = |name: &str, value: Bytes| drop(variables.insert(name.into(), value));
         texts
@@ -248,9 +277,6 @@ impl Context<'_> {
         }
         if let Some(processors) = binding::variable(launch, self.host) {
             set(binding::VARIABLE, processors.into());
-        }
-        if let Some(gpus) = &launch.devices.visible_gpus {
-            set("CUDA_VISIBLE_DEVICES", gpus.join(",").into());
         }
         if let Some((checkpoint, _)) = launch.checkpoint.as_deref() {
             set("SGE_CKPT_ENV", checkpoint.ckpt_name.as_str().into());

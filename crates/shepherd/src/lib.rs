@@ -13,6 +13,7 @@ mod hooks;
 mod limits;
 mod meter;
 pub mod output;
+mod pbs;
 mod processes;
 pub mod protocol;
 mod run_time;

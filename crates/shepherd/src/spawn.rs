@@ -6,6 +6,7 @@ use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -42,6 +43,9 @@ pub struct Process<'a> {
     pub rlimits: Vec<(Resource, u64, u64)>,
     pub nice: i32,
     pub processors: Option<&'a [Processor]>,
+    pub umask: Option<u32>,
+    /// Its variables are to name the paths of its streams.
+    pub names_streams: bool,
 }
 
 pub enum Work {
@@ -91,7 +95,8 @@ fn problem(what: &str, path: &Path, error: impl Into<io::Error>) -> String {
 }
 
 pub fn open_output(output: &Output) -> Result<(PathBuf, File), Failure> {
-    let open = |path: PathBuf| match File::options().append(true).create(true).open(&path) {
+    let flags = if output.replace { OFlag::O_TRUNC } else { OFlag::empty() };
+    let open = |path: PathBuf| match File::options().append(true).create(true).custom_flags(flags.bits()).open(&path) {
         Ok(file) => Ok((path, file)),
         Err(error) => Err((path, error)),
     };
@@ -137,6 +142,9 @@ impl Process<'_> {
         unistd::chdir(&self.directory)
             .map_err(|error| Failure::Directory(problem("cannot change to directory", &self.directory, error)))?;
 
+        self.umask
+            .into_iter()
+            .for_each(|mask| _ = nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(mask)));
         let (stdout_path, stdout) = open_output(&self.streams.stdout)?;
         let stderr = self.streams.stderr.as_ref().map(open_output).transpose()?;
         let (stderr_path, mut stderr) = stderr.as_ref().map_or((&stdout_path, &stdout), |(path, file)| (path, file));
@@ -157,7 +165,8 @@ impl Process<'_> {
             ("SGE_STDOUT_PATH", &stdout_path),
             ("SGE_STDERR_PATH", stderr_path),
         ];
-        variables.extend(paths.map(|(name, path)| (name.into(), bytes(path))));
+        variables
+            .extend(paths.into_iter().filter(|_| self.names_streams).map(|(name, path)| (name.into(), bytes(path))));
 
         if let Some(runner) = &self.runner {
             assume(runner, false).map_err(|error| host(&format!("become {}", runner.name), &error))?;

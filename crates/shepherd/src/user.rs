@@ -6,12 +6,12 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use model::job::Owner;
-use nix::unistd::{Gid, Uid, User, getgrouplist};
+use nix::unistd::{Gid, Group, Uid, User, getgrouplist};
 
 /// Spares a burst of short tasks a look-up each.
 const REMEMBERED_FOR: Duration = Duration::from_secs(2);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Account {
     pub name: String,
     pub uid: Uid,
@@ -32,6 +32,14 @@ impl Account {
         let groups = CString::new(name).ok().and_then(|name| getgrouplist(&name, user.gid).ok());
         let groups = groups.ok_or_else(|| format!("cannot look up the groups of {name}"))?;
         Ok(Self { name: user.name, uid: user.uid, gid: user.gid, groups, home: user.dir, shell: user.shell })
+    }
+
+    /// With another of its groups as the primary one.
+    pub fn in_group(self: Rc<Self>, group: Option<&str>) -> Result<Rc<Self>, String> {
+        let Some(name) = group else { return Ok(self) };
+        let own = Group::from_name(name).ok().flatten().filter(|group| self.groups.contains(&group.gid));
+        let group = own.ok_or_else(|| format!("{} is not in the group {name} on this host", self.name))?;
+        Ok(Rc::new(Self { gid: group.gid, ..Self::clone(&self) }))
     }
 
     fn of(owner: &Owner) -> Result<Self, String> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use model::JobId;
 use model::accounting::Record;
 use model::api::{History, HistoryQuery, JobPage, JobView, PageQuery, RecordQuery};
-use model::job::{Job, Payload};
+use model::job::{Job, JobEvent, Payload};
 use model::pattern::{Pattern, is_literal};
 
 use crate::{Result, Store};
@@ -63,6 +63,12 @@ impl Store {
         }
         page.next = page.next.filter(|_| may_go_on || rows.len() > 0);
         Ok(page)
+    }
+
+    /// A page of those after a number, each with its own.
+    pub fn milestones(&self, after: u64) -> Result<Vec<(u64, JobEvent)>> {
+        let sql = format!("SELECT seq, record FROM milestones WHERE seq > $1 ORDER BY seq LIMIT {PAGE_ROWS}");
+        self.rows(&sql, &[after.into()], |row| Ok((row.number(0)?, row.record(1)?)))
     }
 
     pub fn records(&self, query: &RecordQuery) -> Result<Page> {

@@ -72,6 +72,8 @@ pub static RECORDS: Table = Table {
 };
 pub static EVENTS: Table = clustered("events", &[JOB, Integer("seq")], &[RECORD]);
 pub static SERIES: Table = table("series", &[JOB, Integer("task"), Integer("attempt")], &[RECORD]);
+/// The events that are copied to the daily accounting files, in the order of all of them.
+pub static MILESTONES: Table = Table { indexes: &["job"], ..table("milestones", &[Integer("seq")], &[JOB, RECORD]) };
 pub static CONFIG_LOG: Table = table("config_log", &[Integer("version")], &[RECORD]);
 
 /// Every table but `seat`, which says who may write the others.
@@ -92,12 +94,13 @@ pub static TABLES: &[&Table] = &[
     &ENDED_JOBS,
     &RECORDS,
     &EVENTS,
+    &MILESTONES,
     &SERIES,
     &CONFIG_LOG,
 ];
 
 /// The tables whose rows go when their `job` is pruned.
-pub static OF_ENDED_JOBS: &[&Table] = &[&EVENTS, &SERIES, &PAYLOADS, &ENDED_JOBS];
+pub static OF_ENDED_JOBS: &[&Table] = &[&EVENTS, &MILESTONES, &SERIES, &PAYLOADS, &ENDED_JOBS];
 
 pub const COHORT_JOBS: u64 = 1024;
 

@@ -175,6 +175,11 @@ impl Memory {
                     Value::record(record)?,
                 ])
             }),
+            Change::Event(event) if event.is_milestone() => {
+                plan.edit((&MILESTONES, Verb::Put), vec![number.into()], || {
+                    Ok([event.job.into(), Value::record(event)?])
+                })
+            }
             Change::Event(event) => plan.put(&EVENTS, vec![event.job.into(), number.into()], event),
             Change::Config(change) => plan.config(change),
             Change::Host(name, host) => plan.set(&HOSTS, vec![name.as_str().into()], host.as_ref()),

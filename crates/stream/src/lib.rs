@@ -4,10 +4,12 @@
 //! [`model::job::Rendezvous`] to its host, where a [`Relay`] connects back over TLS, trusts only that certificate, and
 //! proves itself with the token. No daemon is in the path, so a session outlives them all.
 
+mod attendance;
 mod attendant;
 mod link;
 mod relay;
 
+pub use attendance::Attendance;
 pub use attendant::{Listener, Session, UserSide};
 pub use relay::{JobSide, News, Relay};
 

@@ -1,14 +1,19 @@
 //! Where things lie in a cell's directory. Several hosts may share it, so what is a host's own carries its name.
 
+use std::ffi::{CStr, OsStr};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use model::Name;
 pub use model::config::short_host_name;
+use model::job::Dialect;
+use nix::libc;
 
 pub const ROOT_VARIABLE: &str = "GRIDMILL_ROOT";
 /// The value of `SGE_CELL`. The cell's directory itself is `SGE_ROOT`.
 pub const SGE_CELL: &str = "default";
+pub const TORQUE_DIRECTORY: &str = "torque";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cell {
@@ -27,12 +32,15 @@ impl Cell {
         if let Some(root) = variable(ROOT_VARIABLE) {
             return Self::at(root);
         }
-        let command = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
         let own = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
         let own = own.filter(|_| !nix::unistd::geteuid().is_root()).map(|state| state.join("gridmill"));
         let machine = PathBuf::from("/var/lib/gridmill");
-        let known =
-            [variable("SGE_ROOT"), command.ancestors().nth(3).map(Path::to_owned), own.clone(), Some(machine.clone())];
+        let known = [
+            variable("SGE_ROOT"),
+            command_path().ancestors().nth(3).map(Path::to_owned),
+            own.clone(),
+            Some(machine.clone()),
+        ];
         let found = known.into_iter().flatten().filter_map(|root| Self::at(root).ok()).find(Self::exists);
         found.map_or_else(|| Self::at(own.unwrap_or(machine)), Ok)
     }
@@ -59,6 +67,19 @@ impl Cell {
         self.root.join("bin").join(crate::ARCH)
     }
 
+    /// The dialects share the names of commands, so each has a directory of links.
+    pub fn commands_of(&self, dialect: Dialect) -> PathBuf {
+        match dialect {
+            Dialect::GridEngine => self.commands(),
+            Dialect::Torque => self.root.join("bin").join(TORQUE_DIRECTORY),
+        }
+    }
+
+    /// Torque's accounting files, one for each day.
+    pub fn daily_accounting(&self) -> PathBuf {
+        self.root.join("server_priv/accounting")
+    }
+
     /// The store and the keys. Only the cell's owner may enter.
     pub fn private(&self) -> PathBuf {
         self.root.join("private")
@@ -81,6 +102,18 @@ impl Cell {
     pub fn agent_socket(&self, host: &str) -> PathBuf {
         self.host(host).join("agent.sock")
     }
+}
+
+/// The path by which this program was run. Its first argument is a bare name if it was found on `PATH`.
+#[allow(unsafe_code)]
+pub fn command_path() -> &'static Path {
+    // SAFETY: getauxval has no precondition. For AT_EXECFN it gives null, or a C string that the kernel put on the
+    // first stack, where it stays.
+    let text = unsafe {
+        let start = libc::getauxval(libc::AT_EXECFN) as *const libc::c_char;
+        (!start.is_null()).then(|| CStr::from_ptr(start))
+    };
+    Path::new(OsStr::from_bytes(text.map_or(&[], CStr::to_bytes)))
 }
 
 /// This host's name in the cluster: the kernel's, in lower case and without a domain. No look-up is involved.

@@ -137,7 +137,7 @@ impl<'a> Host<'a> {
     fn slots(&self, queue: &QueueSettings) -> u32 {
         match queue.slots {
             Slots::Count(count) => count,
-            Slots::Processors => self.processors(),
+            Slots::Processors | Slots::Shared => self.processors(),
         }
     }
 }

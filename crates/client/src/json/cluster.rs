@@ -79,6 +79,8 @@ impl From<&QueueCondition> for Condition {
             QueueCondition::LoadAlarm(_) => "load_alarm",
             QueueCondition::SuspendAlarm(_) => "suspend_alarm",
             QueueCondition::Disabled => "disabled",
+            QueueCondition::Offline => "offline",
+            QueueCondition::Stopped => "stopped",
             QueueCondition::Suspended => "suspended",
             QueueCondition::CalendarDisabled(_) => "calendar_disabled",
             QueueCondition::CalendarSuspended(_) => "calendar_suspended",

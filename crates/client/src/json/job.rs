@@ -314,7 +314,7 @@ impl Requests {
             resources: resources.iter().map(|request| (request.name.clone(), request.value.clone())).collect(),
             queues: queues.to_vec(),
             pe: match shape {
-                Shape::Serial => None,
+                Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => None,
                 Shape::Parallel { pe, .. } => Some(pe.clone()),
             },
         }

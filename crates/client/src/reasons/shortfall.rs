@@ -17,6 +17,10 @@ pub(super) fn words(shortfall: &Shortfall, closest: &[QueueInstance], among: &st
     let queues = if closest.is_empty() { "the queue".into() } else { some_of(closest, closest.len() as u64) };
     match shortfall {
         Shortfall::NotRequested => format!("its -q list leaves out {queues}"),
+        Shortfall::Intake(barrier) => format!("{queues} {barrier}"),
+        Shortfall::LacksProperty { property } => {
+            format!("wants the property \"{property}\", which the host of {queues} lacks")
+        }
         Shortfall::LacksPe { pe } => format!("parallel environment \"{pe}\" is not in the pe_list of {queues}"),
         Shortfall::LacksCheckpoint { checkpoint } => {
             format!("checkpoint environment \"{checkpoint}\" is not in the ckpt_list of {queues}")
@@ -144,6 +148,8 @@ pub fn condition(condition: &QueueCondition) -> String {
         QueueCondition::SuspendAlarm(load) => alarm(load, "suspend_thresholds"),
         QueueCondition::Disabled => "disabled until \"qmod -e\"".into(),
         QueueCondition::Suspended => "suspended until \"qmod -usq\"".into(),
+        QueueCondition::Offline => "offline until \"pbsnodes -c\"".into(),
+        QueueCondition::Stopped => "stopped (started or scheduling is False in qmgr)".into(),
         QueueCondition::CalendarDisabled(calendar) => format!("disabled by calendar \"{calendar}\""),
         QueueCondition::CalendarSuspended(calendar) => format!("suspended by calendar \"{calendar}\""),
         QueueCondition::Subordinated(queue) => format!("suspended by the subordinate_list of {queue}"),

@@ -75,7 +75,7 @@ impl Wishes<'_> {
         let slots = ((cores - 0.1).ceil() as u32).max(1);
         let option = match &self.demand.shape {
             Shape::Parallel { pe, .. } => format!("-pe {pe} {slots}"),
-            Shape::Serial => format!("-l slots={slots}"),
+            Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => format!("-l slots={slots}"),
         };
         let reason = format!("it kept {cores:.2} cores busy on average, and had {}", count(had, "slot"));
         let advice = Advice {

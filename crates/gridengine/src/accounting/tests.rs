@@ -25,6 +25,7 @@ fn record(job: u64, user: &str, host: &str) -> Record {
         priority: -5,
         requests: vec![Setting::new("h_vmem", "1G"), Setting::new("h_rt", "600")],
         requested_queues: Vec::new(),
+        submission: None,
         shape: Shape::Parallel { pe: "smp".into(), slots: vec![SlotRange { min: 2, max: 2 }] },
         reservation: None,
         allocation: Allocation {

@@ -13,9 +13,7 @@ use bstr::BStr;
 use model::Bytes;
 
 pub use draft::{Booking, Conduct, Draft, Validation};
-pub use read::{
-    CommandLine, Given, Place, read_defaults, read_file, read_line, read_lines, read_within_limit, split_words,
-};
+pub use read::{CommandLine, Given, Place, read_defaults, read_file, read_line, read_lines, split_words};
 pub use table::OPTIONS;
 
 use crate::usage::{self, Flag};

@@ -324,7 +324,7 @@ pub const PARALLEL: Notation<Shape> = Notation {
         put(shape, Ok(Shape::Parallel { pe: pe.into(), slots }))
     },
     show: |shape| match shape {
-        Shape::Serial => Bytes::default(),
+        Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => Bytes::default(),
         Shape::Parallel { pe, slots } => format!("{pe} {}", show_slots(slots)).into(),
     },
 };

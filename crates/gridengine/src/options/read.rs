@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,9 +12,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::ByteSlice;
 use model::Bytes;
-use wire::frame::MAX_REQUEST_BYTES;
 
 use super::{Effect, OPTIONS, Opt, Tool, notation};
+use client::script::read_within_limit;
+
 use crate::usage;
 
 /// How deep `-@` may nest.
@@ -73,15 +74,6 @@ impl CommandLine {
         }
         Ok(Self { options: reader.found, ..line })
     }
-}
-
-/// Stops at what could never be sent, so that a data file or an endless stream costs bounded memory.
-pub fn read_within_limit(source: impl Read) -> io::Result<Vec<u8>> {
-    let mut text = Vec::with_capacity(4096);
-    if source.take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut text)? > MAX_REQUEST_BYTES {
-        return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_REQUEST_BYTES >> 20)));
-    }
-    Ok(text)
 }
 
 fn is_flag(word: &[u8]) -> bool {

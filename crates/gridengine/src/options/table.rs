@@ -56,7 +56,7 @@ macro_rules! dependencies {
             read: |draft, text| {
                 let jobs = items(text)?.filter(|&job| job != "NONE");
                 let condition = Condition::$condition;
-                draft.spec.dependencies.extend(jobs.map(|job| Dependency { on: job.into(), condition }));
+                draft.spec.dependencies.extend(jobs.map(|job| Dependency { on: job.into(), condition, task: None }));
                 Ok(())
             },
             show: |draft| {

@@ -1,30 +1,13 @@
 //! XML laid out as Grid Engine's is, since some tools read it line by line.
 
-use std::fmt::{self, Display, Write as _};
+use std::fmt::Display;
 use std::io::{self, Write};
 
-use super::shown;
+pub use client::text::escaped;
 
 pub const DECLARATION: &str = "<?xml version='1.0'?>";
 /// Where Grid Engine's documents say that their schemas are.
 pub const SCHEMAS: &str = "http://arc.liv.ac.uk/repos/darcs/sge/source/dist/util/resources/schemas";
-
-/// Text that is safe in an element and in an attribute. What XML cannot hold at all becomes U+FFFD.
-pub fn escaped(text: impl Display) -> impl Display {
-    struct Escaper<'a, 'b>(&'a mut fmt::Formatter<'b>);
-
-    impl fmt::Write for Escaper<'_, '_> {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            let allowed = |c| matches!(c, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..);
-            for (index, piece) in text.split(|c| !allowed(c)).enumerate() {
-                self.0.write_str(if index == 0 { "" } else { "\u{fffd}" })?;
-                self.0.write_str(&quick_xml::escape::escape(piece))?;
-            }
-            Ok(())
-        }
-    }
-    shown(move |f| write!(Escaper(f), "{text}"))
-}
 
 /// One element on each line, indented by two spaces.
 pub struct Xml<'a> {

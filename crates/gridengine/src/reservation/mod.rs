@@ -69,6 +69,7 @@ fn booking(mut draft: Draft, now: Timestamp) -> Result<ReservationSpec> {
     draft.spec.demand_mut().immediate = draft.conduct.now.unwrap_or(false);
     let (barred, users): (Vec<_>, _) = draft.conduct.users.into_iter().partition(|user| user.starts_with('!'));
     Ok(ReservationSpec {
+        fence: None,
         name: Some(draft.spec.name).filter(|name| !name.is_empty()),
         account: draft.spec.account,
         demand: draft.spec.demand,

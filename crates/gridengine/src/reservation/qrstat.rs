@@ -161,7 +161,7 @@ fn fields(reservation: &Reservation, now: Timestamp, troubled: bool, layout: &st
     ];
     let acl = |name, users| Field::list(name, users, Name::to_string, |it| format!("<acl user=\"{}\"/>", escaped(it)));
     let pe = match &demand.shape {
-        Shape::Serial => None,
+        Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => None,
         Shape::Parallel { pe, slots } => {
             Some((reservation.allocation.pe.as_ref().unwrap_or(pe), notation::show_slots(slots)))
         }

@@ -128,7 +128,7 @@ impl Sheet<'_> {
             writeln!(self.out, "script_ptr:\n{script}")?;
         }
         match &demand.shape {
-            Shape::Serial => Ok(()),
+            Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => Ok(()),
             Shape::Parallel { pe, slots } => {
                 writeln!(self.out, "parallel environment:  {pe} range: {}", notation::slot_ranges(slots))
             }

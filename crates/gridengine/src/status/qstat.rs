@@ -40,6 +40,7 @@ fn list(out: &mut dyn Write, client: &mut Client, options: &Options) -> Result<(
         named => named.to_vec(),
     };
     let mut status = client.status(StatusQuery {
+        kept: false,
         users,
         finished: options.states.has(States::FINISHED),
         ranking: options.columns.need_ranking() || options.requests,

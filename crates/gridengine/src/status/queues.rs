@@ -15,7 +15,7 @@ pub fn letter(condition: &QueueCondition) -> char {
         QueueCondition::SuspendAlarm(_) => 'A',
         QueueCondition::CalendarSuspended(_) => 'C',
         QueueCondition::CalendarDisabled(_) => 'D',
-        QueueCondition::Disabled => 'd',
+        QueueCondition::Disabled | QueueCondition::Offline | QueueCondition::Stopped => 'd',
         QueueCondition::Unknown => 'u',
         QueueCondition::Error(_) => 'E',
         QueueCondition::Subordinated(_) => 'S',

@@ -11,7 +11,7 @@ use model::{Bytes, Name};
 use wire::Cell;
 
 use super::aliases;
-use super::script::{DIRECTIVE_PREFIX, STDIN, Script};
+use super::script::{DIRECTIVE_PREFIX, STDIN, Script, directives};
 use crate::options::{CommandLine, Draft, Given, Tool, notation, read_defaults};
 
 /// The variables that a job finds again under `SGE_O_`.
@@ -40,7 +40,7 @@ pub fn compose(tool: Tool, cell: &Cell, line: CommandLine) -> Result<Draft> {
     if !is_binary(&draft) && (tool == Tool::Qsub || program.is_some()) {
         let mut script = Script::load(program.as_ref().map(|path| Path::new(OsStr::from_bytes(path))))?;
         let prefix = draft.conduct.directive_prefix.as_ref().map_or(DIRECTIVE_PREFIX, |prefix| prefix);
-        let directives = script.directives(tool, prefix)?;
+        let directives = directives(&mut script, tool, prefix)?;
         if !directives.is_empty() {
             let before = draft.conduct.binary;
             sources.insert(sources.len() - 1, directives);

@@ -38,7 +38,7 @@ pub fn qsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let (conduct, spec) = (draft.conduct.clone(), draft.spec.clone());
     let submission = draft.into_submission()?;
     let mut watcher = Watcher::new(Client::connect_to(cell)?);
-    let interrupt = conduct.sync.then(sync::Interrupt::catch).transpose()?;
+    let interrupt = conduct.sync.then(client::command::Interrupt::catch).transpose()?;
     let submitted = if conduct.sync { watcher.submit(submission) } else { watcher.client().submit(submission) };
     let submitted = match submitted {
         Ok(submitted) => submitted,

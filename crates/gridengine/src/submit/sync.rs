@@ -1,41 +1,17 @@
 //! `qsub -sync y`: waiting for a job, and exiting as it did.
 
-use std::io::{self, Write};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::io::Write;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use client::Watcher;
+use client::command::{Interrupt, SIGNAL_LATENCY};
 use model::JobId;
 use model::accounting::{ExitStatus, Failure};
-use model::api::{JobAction, Notice, Request, Selection};
+use model::api::Notice;
 use model::job::JobSpec;
 use nix::sys::signal::Signal;
 
 use crate::usage;
-
-/// A signal that comes just before a wait begins is noticed after this long.
-const SIGNAL_LATENCY: Duration = Duration::from_secs(1);
-/// How long an interrupted `qsub` tries to reach a master that is away.
-const DELETE_PATIENCE: Duration = Duration::from_secs(10);
-
-/// Holds the number of the signal that asked the command to end, once one has.
-pub struct Interrupt(Arc<AtomicUsize>);
-
-impl Interrupt {
-    pub fn catch() -> io::Result<Self> {
-        let caught = Arc::default();
-        for signal in [Signal::SIGINT, Signal::SIGTERM] {
-            signal_hook::flag::register_usize(signal as i32, Arc::clone(&caught), signal as usize)?;
-        }
-        Ok(Self(caught))
-    }
-
-    fn happened(&self) -> bool {
-        self.0.load(Ordering::Relaxed) != 0
-    }
-}
 
 /// Successes go to standard output, unless it is to be `terse`; all else goes to standard error.
 pub fn wait(
@@ -51,11 +27,7 @@ pub fn wait(
     let (mut first_code, mut any_failed) = (0, false);
     while !watcher.is_idle() {
         out.flush()?;
-        if interrupt.happened() {
-            let delete =
-                Request::ControlJobs { selection: Selection::job(job), action: JobAction::Delete { force: false } };
-            let deleted = watcher.client().call_patiently(&delete, DELETE_PATIENCE);
-            deleted.with_context(|| format!("interrupted, and job {job} could not be deleted"))?;
+        if interrupt.deletes(job, watcher.client())? {
             usage::complain(format_args!("Interrupted! Job {job} has been deleted."));
             return Ok(1);
         }

@@ -69,6 +69,10 @@ pub enum JobAction {
         force: bool,
     },
     ClearError,
+    /// Sends running tasks the signal of this number.
+    Signal(i32),
+    /// Sets the seconds that running tasks get between SIGTERM and SIGKILL.
+    KillDelay(u32),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -25,8 +25,8 @@ pub use status::*;
 use crate::accounting::{ExitStatus, Failure, Record};
 use crate::config::{Config, Edit};
 use crate::credential::{Credential, Role};
-use crate::job::{HoldKinds, JobSpec, Owner, Payload};
-use crate::reason::{Fit, Vacancy};
+use crate::job::{Demand, Dependency, HoldKinds, JobSpec, Owner, Payload};
+use crate::reason::{Fit, Opening, Vacancy};
 use crate::reservation::{Reservation, ReservationSpec};
 use crate::{AttemptId, JobId, Name, QueueInstance, ReservationId, StepId, TaskId, TaskSet, Timestamp, is_default};
 
@@ -64,6 +64,19 @@ pub enum Request {
     ControlQueues {
         queues: Vec<Name>,
         action: QueueAction,
+    },
+    /// Starts a waiting task out of turn, on some of `hosts` if there are any. With `force`, also past holds, policy
+    /// and free slots.
+    StartTask {
+        job: JobId,
+        task: Option<TaskId>,
+        hosts: Vec<Name>,
+        force: bool,
+    },
+    /// Says where slots of such a job could start now, behind all that waits, and for how long.
+    Openings {
+        owner: Owner,
+        demand: Arc<Demand>,
     },
     /// Starts a process of a parallel job on one of its hosts, and watches for its end.
     StartStep {
@@ -129,6 +142,8 @@ pub enum Reply {
     ControlJobs(Vec<JobOutcome>),
     ControlQueues(Vec<QueueOutcome>),
     StartStep(StepId),
+    StartTask(crate::job::Allocation),
+    Openings(Vec<Opening>),
     /// `gone` are no longer in the queue; their ends are in the history. `errors` are tasks now in the error state.
     Watch {
         gone: Vec<JobId>,
@@ -172,6 +187,9 @@ pub struct Submission {
     /// Only these of the array's tasks are run.
     #[serde(skip_serializing_if = "is_default")]
     pub only_tasks: Option<TaskSet>,
+    /// Waiting jobs that are to wait for this one. Each names its job by id.
+    #[serde(skip_serializing_if = "is_default")]
+    pub successors: Vec<Dependency>,
     /// Refuse the job if it could never run here, rather than warn.
     #[serde(skip_serializing_if = "is_default")]
     pub must_fit: bool,
@@ -201,6 +219,9 @@ pub struct Alteration {
     pub spec: JobSpec,
     /// Nothing leaves it as it is. A payload replaces the old one whole, script included.
     pub payload: Option<Arc<Payload>>,
+    /// Only these tasks of an array change, and only in their demand.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tasks: Option<TaskSet>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -223,6 +244,8 @@ pub enum Administration {
     Revoke(Name),
     /// Accepts again the certificates that the host makes from the cell's shared directory.
     Readmit(Name),
+    /// The next job gets this id. Ids never go back.
+    NumberJobsFrom(JobId),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -263,6 +286,8 @@ pub struct MasterInfo {
     pub started: Timestamp,
     pub now: Timestamp,
     pub hosts_connected: u32,
+    #[serde(default)]
+    pub last_job: JobId,
     /// The caller, as the master sees them.
     pub caller: Caller,
     pub is_manager: bool,

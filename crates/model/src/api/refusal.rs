@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::JobKey;
-use crate::config::ConfigError;
+use crate::config::{Barrier, ConfigError, WHOLE_CLUSTER};
 use crate::reason::Fit;
 use crate::{JobId, Name, TaskRange};
 
@@ -26,6 +26,8 @@ pub enum Refusal {
     /// `max_jobs` or `max_u_jobs`: it is worth trying again later.
     #[error("job rejected: only {limit} jobs are allowed at a time ({setting})")]
     TooManyJobs { setting: Name, limit: u64 },
+    #[error("{} {barrier}", if intake == WHOLE_CLUSTER { "the cluster".into() } else { format!("queue {intake}") })]
+    Intake { intake: Name, barrier: Barrier },
     #[error("no suitable queues")]
     NoSuitableQueue(Box<Fit>),
     #[error(transparent)]

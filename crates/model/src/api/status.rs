@@ -18,6 +18,8 @@ pub struct StatusQuery {
     pub users: Vec<Name>,
     /// Also list their most recently finished jobs, as many as `finished_jobs` keeps.
     pub finished: bool,
+    /// Also list those that are chronicled and ended within `keep_finished`.
+    pub kept: bool,
     /// Fill in each job's [`Ranking`], not only its priority.
     pub ranking: bool,
     pub queues: bool,
@@ -114,6 +116,10 @@ pub enum QueueCondition {
     LoadAlarm(Alarm),
     SuspendAlarm(Alarm),
     Disabled,
+    /// Its host is marked offline.
+    Offline,
+    /// The intake of the queue, or of the cluster, is not started.
+    Stopped,
     Suspended,
     CalendarDisabled(Name),
     CalendarSuspended(Name),

@@ -228,6 +228,8 @@ objects! {
         Calendar(Calendar) "calendar" in calendars by calendar_name,
         Checkpoint(Checkpoint) "checkpoint environment" in checkpoints by ckpt_name,
         HostConfig(Box<HostConfig>) "host configuration" in host_configs by host,
+        HostLabels(HostLabels) "host labels" in host_labels by labelled_host,
+        Intake(Box<Intake>) "intake" in intakes by intake_name,
     }
     listed {
         AdminHost "administrative host" in admin_hosts,

@@ -68,3 +68,23 @@ record! {
         hostlist: Vec<Name> = Vec::new() => holds(Hosts) must_be(hosts_and_groups),
     }
 }
+
+record! {
+    /// What administrators say of a host.
+    pub struct HostLabels: Attribute::PLAIN => {
+        labelled_host: Name = Name::default() => holds(Hosts) must_be(own_host_name),
+        /// Words that a job can ask its hosts to have.
+        properties: Vec<Name> = Vec::new(),
+        /// It starts no job, in any queue.
+        offline: bool = false,
+        note: Option<Name> = None,
+    }
+}
+
+impl super::Config {
+    /// A host's name is one of its properties, with or without a domain.
+    pub fn has_property(&self, host: &str, property: &Name) -> bool {
+        short_host_name(property) == host
+            || self.host_labels.get(host).is_some_and(|it| it.properties.contains(property))
+    }
+}

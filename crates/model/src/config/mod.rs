@@ -8,6 +8,7 @@ mod edit;
 mod formula;
 mod global;
 mod host;
+mod intake;
 mod limits;
 mod notation;
 mod objects;
@@ -31,6 +32,7 @@ pub use edit::*;
 pub use formula::*;
 pub use global::*;
 pub use host::*;
+pub use intake::*;
 pub use limits::*;
 pub use notation::*;
 pub use objects::*;
@@ -63,6 +65,8 @@ pub struct Config {
     pub calendars: BTreeMap<Name, Calendar>,
     pub checkpoints: BTreeMap<Name, Checkpoint>,
     pub host_configs: BTreeMap<Name, HostConfig>,
+    pub host_labels: BTreeMap<Name, HostLabels>,
+    pub intakes: BTreeMap<Name, Intake>,
     /// In the order in which they were added.
     pub quota_sets: Vec<QuotaSet>,
     pub admin_hosts: BTreeSet<Name>,

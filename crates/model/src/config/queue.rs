@@ -14,6 +14,9 @@ pub enum Slots {
     Count(u32),
     /// As many as the host has processors. Written `$num_proc`.
     Processors,
+    /// The host's own, which all its queues then share: its `slots`, else those of its largest other queue, else its
+    /// processors. Written `$host_slots`.
+    Shared,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +59,7 @@ impl Notation for Slots {
     fn read(text: &str) -> Result<Self, Problem> {
         match text {
             "$num_proc" => Ok(Self::Processors),
+            "$host_slots" => Ok(Self::Shared),
             _ => text.parse().map(Self::Count).map_err(|_| format!("\"{text}\" is not a count of slots or $num_proc")),
         }
     }
@@ -64,6 +68,7 @@ impl Notation for Slots {
         match self {
             Self::Count(count) => count.to_string(),
             Self::Processors => "$num_proc".into(),
+            Self::Shared => "$host_slots".into(),
         }
     }
 }

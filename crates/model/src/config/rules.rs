@@ -90,6 +90,14 @@ pub fn usage_factors(list: &str) -> Result<(), Problem> {
     Vec::<Setting>::read(list)?.iter().try_for_each(|factor| not_negative(&factor.value))
 }
 
+pub fn measures(list: &str) -> Result<(), Problem> {
+    Vec::<Setting>::read(list)?.iter().try_for_each(|setting| {
+        require(crate::job::Measure::read(setting).is_some(), || {
+            format!("\"{setting}\" is not a size such as run_time=600")
+        })
+    })
+}
+
 pub fn policy_letters(text: &str) -> Result<(), Problem> {
     let once = |letter| "OFS".contains(letter) && text.matches(letter).count() == 1;
     require(is_none(text) || text.chars().all(once), || format!("\"{text}\" is not O, F and S, each at most once"))

@@ -1,8 +1,11 @@
 //! What happened to a job besides its submission and its attempts, which have records of their own.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{HoldKinds, Suspension};
+use crate::accounting::Record;
 use crate::{JobId, Name, TaskSet, Timestamp, is_default};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,6 +19,12 @@ pub struct JobEvent {
     #[serde(default, skip_serializing_if = "is_default")]
     pub by: Option<Name>,
     pub kind: EventKind,
+}
+
+impl JobEvent {
+    pub fn is_milestone(&self) -> bool {
+        matches!(self.kind, EventKind::Milestone(_))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,4 +42,22 @@ pub enum EventKind {
     Error(String),
     ErrorCleared,
     PredecessorEnded(JobId),
+    /// Someone started it out of turn, on these hosts. If `forced`, past policy and free slots as well.
+    StartedByHand {
+        hosts: Vec<Name>,
+        forced: bool,
+    },
+    Milestone(Milestone),
+}
+
+/// For accounting that follows a job as it goes. Each repeats what other records tell, and stands by itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Milestone {
+    /// In this queue, unless any may run it.
+    Queued(Option<Name>),
+    /// The record has no end yet.
+    Started(Arc<Record>),
+    Deleted,
+    Cancelled,
+    Ended(Arc<Record>),
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Name, is_default};
+use crate::{Bytes, Name, Setting, is_default};
 
 /// Each part is stored apart, so that jobs share equal scripts and environments.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -49,9 +49,23 @@ pub struct Command {
     /// Standard error goes where standard output does.
     #[serde(skip_serializing_if = "is_default")]
     pub merge_stderr: bool,
+    /// The reverse, which wins over it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub merge_stdout: bool,
     /// It runs on a pseudo-terminal.
     #[serde(skip_serializing_if = "is_default")]
     pub terminal: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub umask: Option<u32>,
+    /// It runs with this one of its owner's groups as the primary one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub group: Option<Name>,
+    /// Seconds between SIGTERM and SIGKILL, in place of its queue's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kill_delay: Option<u32>,
+    /// Options that a dialect shows back as they were given. Nothing else reads them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub written: Vec<Setting>,
     /// Its streams go to a waiting client instead of to files. Only the owner and managers may see it.
     #[serde(skip_serializing_if = "is_default")]
     pub rendezvous: Option<Box<Rendezvous>>,

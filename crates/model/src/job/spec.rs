@@ -4,14 +4,64 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Measure;
 use crate::binding::Binding;
-use crate::{Name, ReservationId, Setting, Span, TaskRange, Timestamp, is_default};
+use crate::{Name, ReservationId, Setting, Span, TaskId, TaskRange, Timestamp, is_default};
 
 /// Whose conventions a job follows: its variables, its output names and the commands on its `PATH`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Dialect {
     #[default]
     GridEngine,
+    Torque,
+}
+
+/// Where the life of a job differs between dialects.
+#[derive(Clone, Copy, Debug)]
+pub struct Customs {
+    /// A job that names no queue goes to the default one, and gets the cluster's defaults.
+    pub default_queue: bool,
+    /// The exit statuses 99 and 100 send a job back to the queue.
+    pub special_statuses: bool,
+    /// A name can stand for the job, so it is neither a number nor a pattern.
+    pub names_select: bool,
+    /// To ask for more priority than one may have is an error. Otherwise the job gets what it may.
+    pub refuses_priority: bool,
+    /// A dependency on a job that never existed is met.
+    pub forgives_unknown_predecessors: bool,
+    /// A job may start processes on its hosts with no parallel environment. They are accounted as part of it.
+    pub free_steps: bool,
+    /// The usual seconds between SIGTERM and SIGKILL. With none, a job is killed at once.
+    pub kill_delay: Option<u32>,
+    /// Its milestones are logged, and it stays listed for a time after its end.
+    pub chronicled: bool,
+}
+
+impl Dialect {
+    pub const fn customs(self) -> Customs {
+        match self {
+            Self::GridEngine => Customs {
+                default_queue: false,
+                special_statuses: true,
+                names_select: true,
+                refuses_priority: true,
+                forgives_unknown_predecessors: true,
+                free_steps: false,
+                kill_delay: None,
+                chronicled: false,
+            },
+            Self::Torque => Customs {
+                default_queue: true,
+                special_statuses: false,
+                names_select: false,
+                refuses_priority: false,
+                forgives_unknown_predecessors: false,
+                free_steps: true,
+                kill_delay: Some(2),
+                chronicled: true,
+            },
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +81,9 @@ pub struct JobSpec {
     pub start_after: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub dependencies: Vec<Dependency>,
+    /// It also waits for this many jobs that are yet to name it as their successor.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unnamed_predecessors: u16,
     #[serde(skip_serializing_if = "is_default")]
     pub account: Option<Name>,
     #[serde(skip_serializing_if = "is_default")]
@@ -85,6 +138,18 @@ pub struct Demand {
     pub master_queues: Vec<Name>,
     #[serde(skip_serializing_if = "is_default")]
     pub shape: Shape,
+    /// Amounts for a task as a whole, which its slots share. See [`Demand::requests`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub totals: Vec<(Measure, u64)>,
+    /// What each of its hosts must have, or be called.
+    #[serde(skip_serializing_if = "is_default")]
+    pub properties: Vec<Name>,
+    /// No other job runs on its hosts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub whole_hosts: bool,
+    /// What a dialect made all this from, and shows back. Nothing else reads it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub written: Vec<Setting>,
     #[serde(skip_serializing_if = "is_default")]
     pub project: Option<Name>,
     #[serde(skip_serializing_if = "is_default")]
@@ -119,6 +184,24 @@ pub enum Shape {
     Serial,
     /// The most slots within `slots` that one parallel environment matching `pe` can give.
     Parallel { pe: Name, slots: Vec<SlotRange> },
+    /// Different hosts of one queue. The allocation has them in the order of the parts.
+    Hosts(Vec<HostPart>),
+    /// `count` times `slots` in one queue. A chunk lies on one host, and a host may hold many.
+    Chunks { count: u32, slots: u32 },
+}
+
+/// Some hosts of which the same is wanted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostPart {
+    pub hosts: u32,
+    /// On each.
+    pub slots: u32,
+    /// These two add to the job's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub properties: Vec<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub requests: Vec<Setting>,
 }
 
 /// `max` is `u32::MAX` where the range is open.
@@ -129,12 +212,22 @@ pub struct SlotRange {
 }
 
 impl Demand {
+    /// The queue that it names, if it names just one.
+    pub fn queue(&self) -> Option<&str> {
+        let [only] = &self.hard_queues[..] else { return None };
+        only.split('@').next().filter(|queue| !queue.is_empty() && crate::pattern::is_literal(queue))
+    }
+
     /// The fewest and the most slots that a task may be given.
     pub fn slot_bounds(&self) -> SlotRange {
+        let exactly = |slots| SlotRange { min: slots, max: slots };
         match &self.shape {
+            Shape::Hosts(parts) => {
+                exactly(parts.iter().fold(0u32, |sum, part| sum.saturating_add(part.hosts.saturating_mul(part.slots))))
+            }
+            Shape::Chunks { count, slots } => exactly(count.saturating_mul(*slots)),
             Shape::Serial => {
-                let slots = Setting::find(&self.hard, "slots").and_then(|slots| slots.parse().ok()).unwrap_or(1).max(1);
-                SlotRange { min: slots, max: slots }
+                exactly(Setting::find(&self.hard, "slots").and_then(|slots| slots.parse().ok()).unwrap_or(1).max(1))
             }
             Shape::Parallel { slots, .. } => SlotRange {
                 min: slots.iter().map(|range| range.min).min().unwrap_or(1),
@@ -149,6 +242,9 @@ pub struct Dependency {
     /// A job's id, or a name or pattern that is resolved at submission among the owner's jobs.
     pub on: Name,
     pub condition: Condition,
+    /// Only this task of it counts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub task: Option<TaskId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -159,6 +255,10 @@ pub enum Condition {
     Succeeded,
     /// Each task waits only for the tasks that cover the same numbers.
     TaskEnded,
+    /// Every task has ended, and not all succeeded. Otherwise the dependant is cancelled.
+    Failed,
+    /// Every task has started. If the job ends without having run, the dependant is cancelled.
+    Started,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

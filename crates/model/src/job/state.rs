@@ -50,12 +50,49 @@ pub struct Job {
     /// Tasks that are over and did not exit with status 0, deleted ones included.
     #[serde(skip_serializing_if = "is_default")]
     pub failed: TaskSet,
+    /// Set once a task that ran is over.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ran: Option<Box<Ran>>,
+    /// Who last ended some of its waiting tasks, and why.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dropped_by: Option<Box<Name>>,
+    /// Tasks that were altered apart from their array.
+    #[serde(skip_serializing_if = "is_default")]
+    pub variants: Box<[Variant]>,
     /// When its last task ended.
     #[serde(skip_serializing_if = "is_default")]
     pub ended: Option<Timestamp>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ran {
+    /// Of the latest task.
+    pub queue: Name,
+    /// Of all of them.
+    pub cpu_us: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Variant {
+    pub tasks: TaskSet,
+    pub demand: Arc<Demand>,
+}
+
 impl Job {
+    pub fn demand_of(&self, task: TaskId) -> &Arc<Demand> {
+        let variant = self.variants.iter().find(|variant| variant.tasks.contains(task));
+        variant.map_or(&self.spec.demand, |variant| &variant.demand)
+    }
+
+    /// The ready tasks that start next, and what they all ask for. Those that were altered apart come last.
+    pub fn next_up(&self) -> (TaskSet, &Arc<Demand>) {
+        let plain = self.variants.iter().fold(self.ready(), |ready, variant| ready.without(&variant.tasks));
+        let altered = self.variants.iter().filter(|_| plain.is_empty());
+        let mut altered = altered.map(|variant| (self.ready().intersection(&variant.tasks), &variant.demand));
+        altered.find(|(tasks, _)| !tasks.is_empty()).unwrap_or((plain.clone(), &self.spec.demand))
+    }
+
     /// The waiting tasks that no hold, dependency or error keeps from the scheduler.
     pub fn ready(&self) -> TaskSet {
         if self.waits_for_whole_jobs() {
@@ -69,7 +106,8 @@ impl Job {
     }
 
     pub fn waits_for_whole_jobs(&self) -> bool {
-        self.predecessors.iter().any(|predecessor| predecessor.condition != Condition::TaskEnded)
+        self.spec.unnamed_predecessors > 0
+            || self.predecessors.iter().any(|predecessor| predecessor.condition != Condition::TaskEnded)
     }
 
     /// The waiting tasks, grouped by what holds them. Groups are in the order of their first tasks.
@@ -173,6 +211,15 @@ impl HoldKinds {
 pub struct Predecessor {
     pub job: JobId,
     pub condition: Condition,
+    /// Only this task of it counts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub task: Option<TaskId>,
+}
+
+impl Predecessor {
+    pub const fn whole(job: JobId, condition: Condition) -> Self {
+        Self { job, condition, task: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -199,6 +246,9 @@ pub struct Allocation {
     pub parts: Vec<Part>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub grants: Vec<Grant>,
+    /// For a chronicled job, the numbers that each part's slots have on their host. They bind it to nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub slot_numbers: Vec<TaskSet>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub bound: Option<Box<Bound>>,
 }

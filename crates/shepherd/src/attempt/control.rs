@@ -25,6 +25,8 @@ pub struct Control {
     pub helpers: Vec<Pid>,
     pub suspended: bool,
     ending: Option<Order>,
+    /// In place of the one that it was started with.
+    kill_delay: Option<u32>,
     /// What happens when a notice runs out.
     pub pending: Option<(Instant, Action)>,
 }
@@ -50,6 +52,8 @@ impl Control {
         match order {
             Order::Suspend | Order::Resume => self.suspended = order == Order::Suspend,
             Order::Kill | Order::Migrate => self.ending = Some(order),
+            Order::KillDelay(seconds) => self.kill_delay = Some(seconds),
+            Order::Raise(_) => {}
         }
     }
 }
@@ -65,6 +69,9 @@ pub fn after(delay: Duration) -> Instant {
 
 impl Attempt<'_> {
     pub(super) fn obey(&mut self, order: Order) {
+        if let Order::Raise(number) = order {
+            return Signal::try_from(number).into_iter().for_each(|signal| self.signal_job(signal));
+        }
         let (launch, before) = (self.context.launch, (self.control.suspended, self.control.ending));
         if before.1 == Some(Order::Kill) || before.1.is_some() && order != Order::Kill {
             return;
@@ -78,7 +85,7 @@ impl Attempt<'_> {
             self.method(&self.hooks.resume, Signal::SIGCONT);
         }
         let (warning, action) = match order {
-            Order::Resume => return,
+            Order::Resume | Order::Raise(_) | Order::KillDelay(_) => return,
             Order::Suspend => (warning(launch, NOTIFY_SUSPEND, Signal::SIGUSR1), Action::Suspend),
             Order::Kill => (warning(launch, NOTIFY_KILL, Signal::SIGUSR2), Action::Terminate),
             Order::Migrate => return self.migrate(),
@@ -104,8 +111,23 @@ impl Attempt<'_> {
                 self.method(&self.hooks.terminate, Signal::SIGKILL);
                 self.kill_as_last_resort();
             }
-            Action::Terminate | Action::Kill => self.kill_job(),
+            Action::Terminate => match self.kill_delay() {
+                Some(delay) => {
+                    self.signal_job(Signal::SIGTERM);
+                    self.control.pending = Some((after(delay), Action::Kill));
+                }
+                None => self.kill_job(),
+            },
+            Action::Kill => self.kill_job(),
         }
+    }
+
+    /// A job's own may not be longer than [`LAST_RESORT`] or its queue's, or it could outstay its limits.
+    fn kill_delay(&self) -> Option<Duration> {
+        let seconds = |count: u32| Duration::from_secs(count.into());
+        let usual = self.context.launch.kill_delay.map(seconds);
+        let own = self.control.kill_delay.or(self.context.payload.command.kill_delay).map(seconds);
+        own.map(|own| own.min(LAST_RESORT.max(usual.unwrap_or_default()))).or(usual)
     }
 
     fn kill_as_last_resort(&mut self) {
@@ -165,12 +187,12 @@ impl Attempt<'_> {
         self.cgroup.processes().unwrap_or_else(|| descendants().into_iter().filter(|pid| !is_helper(pid)).collect())
     }
 
-    /// Each process once, and those that they fork meanwhile.
+    /// Each process once, and those that they fork meanwhile. The script is first, so it ends by the signal itself.
     fn signal_job(&self, signal: Signal) {
         const ROUNDS: usize = 16;
         let mut reached = BTreeSet::new();
         for _ in 0..if signal == Signal::SIGSTOP { ROUNDS } else { 1 } {
-            let processes = self.job_processes().into_iter().chain(self.control.leader);
+            let processes = self.control.leader.into_iter().chain(self.job_processes());
             if processes.filter(|&pid| reached.insert(pid) && kill(pid, signal).is_ok()).count() == 0 {
                 break;
             }

@@ -13,7 +13,7 @@ use model::Timestamp;
 use model::accounting::{ExitStatus, Failure, Procedure};
 use model::config::{CheckpointInterface, Hook, Notation, SCRIPT_TIMEOUT, Style};
 use model::exec::{Exit, Hooks, Launch};
-use model::job::{Payload, Restart};
+use model::job::{Dialect, Payload, Restart};
 use nix::unistd::Pid;
 
 use crate::binding::confinement;
@@ -72,10 +72,11 @@ impl Attempt<'_> {
     pub fn run(shepherd: &mut Shepherd, launch: &Launch, payload: &Payload) -> Exit {
         let (step, started) = (launch.step, wire::now());
         let failed = |failure| Exit::failed(step, started, wire::now(), failure);
-        let account = match shepherd.users.account(&launch.owner) {
-            Ok(account) => account,
-            Err(why) => return failed(Failure::User(why)),
-        };
+        let account =
+            match shepherd.users.account(&launch.owner).and_then(|it| it.in_group(payload.command.group.as_deref())) {
+                Ok(account) => account,
+                Err(why) => return failed(Failure::User(why)),
+            };
         let name = format!("{}.{}.{}", step.attempt.job, step.attempt.task, launch.queue);
         let borrowed = script_tmpdir(shepherd, launch);
         let is_own = borrowed.is_none();
@@ -128,7 +129,8 @@ impl Attempt<'_> {
     fn spooled(&self) -> impl Iterator<Item = (std::path::PathBuf, Vec<u8>)> {
         let context = &self.context;
         let script = context.payload.script.as_ref().map(|script| (context.script(), script.to_vec()));
-        script.into_iter().chain(
+        let node_files = (context.launch.dialect == Dialect::Torque).then(|| context.pbs_files());
+        script.into_iter().chain(node_files.into_iter().flatten()).chain(
             context.launch.allocation.pe.as_ref().map(|_| (context.host_file(), context.host_file_text().into_bytes())),
         )
     }
@@ -204,7 +206,9 @@ impl Attempt<'_> {
         let is_parallel = matches!(which, Procedure::PeStart | Procedure::PeStop);
         let is_before_job = matches!(which, Procedure::Prolog | Procedure::PeStart);
         let mut timed_out = false;
-        let ended = self.start_hook(hook, self.context.streams(if is_parallel { "p" } else { "" })).and_then(|pid| {
+        let streams = self.context.streams(if is_parallel { "p" } else { "" });
+        let streams = streams.replacing(which == Procedure::Prolog && self.starts_afresh());
+        let ended = self.start_hook(hook, streams).and_then(|pid| {
             let status = self.wait_for_hook(pid, is_before_job).or_else(|allowed| {
                 if !is_before_job {
                     return Ok(KILLED);
@@ -228,6 +232,12 @@ impl Attempt<'_> {
         };
         self.failure.get_or_insert(failure);
         outcome
+    }
+
+    /// Torque's jobs replace their output, though not when they run again.
+    fn starts_afresh(&self) -> bool {
+        let launch = self.context.launch;
+        launch.dialect == Dialect::Torque && launch.step.is_main() && launch.restart == Restart::No
     }
 
     fn excuse(&self, pid: Pid, status: ExitStatus) -> Option<Failure> {
@@ -264,6 +274,8 @@ impl Attempt<'_> {
             rlimits: Vec::new(),
             nice: 0,
             processors: None,
+            umask: self.context.payload.command.umask,
+            names_streams: self.context.launch.dialect == Dialect::GridEngine,
         }
     }
 
@@ -302,7 +314,12 @@ impl Attempt<'_> {
             self.cgroup.destroy();
         }
         if let Some(Failure::Limit(breach)) = &self.failure {
-            let text = format!("gridmill: job {} was killed: {breach}\n", self.context.launch.step.attempt.job);
+            let text = match self.context.launch.dialect {
+                Dialect::GridEngine => {
+                    format!("gridmill: job {} was killed: {breach}\n", self.context.launch.step.attempt.job)
+                }
+                Dialect::Torque => crate::pbs::kill_notice(breach),
+            };
             if let Ok(pid) = self.start(self.process(Work::Tell(text), self.context.streams(""))) {
                 self.wait_briefly(pid);
             }
@@ -318,7 +335,10 @@ impl Attempt<'_> {
 
     fn start_job(&self, attachment: Option<Attachment>) -> Result<Pid, Failure> {
         let (context, launch) = (&self.context, self.context.launch);
-        let (mut variables, mut streams) = (context.variables(true), context.streams(""));
+        let (mut variables, mut streams) = (
+            context.variables(true),
+            context.streams("").replacing(self.hooks.prolog.is_none() && self.starts_afresh()),
+        );
         let checkpoint = launch
             .checkpoint
             .as_ref()

@@ -7,7 +7,7 @@ use model::job::Allocation;
 use model::reason::{Origin, Shortfall, Stage};
 use model::{Amount, Value};
 
-use crate::plan::{Ask, PES, Plan, USERS};
+use crate::plan::{Ask, PES, Part, Plan, USERS};
 
 /// A task's slots, by place.
 #[derive(Clone, Debug)]
@@ -15,6 +15,8 @@ pub struct Held {
     pub ask: Ask,
     pub slots: Vec<u32>,
     pub master: usize,
+    /// Its hosts, and maybe others, in the order in which they answer to its parts.
+    pub order: Vec<usize>,
 }
 
 impl Held {
@@ -26,7 +28,14 @@ impl Held {
             ask: ask.clone(),
             slots: slots.collect(),
             master: plan.places.iter().position(|place| place.name() == *allocation.master()).unwrap(),
+            order: allocation.hosts().iter().map(|host| host[1..].parse().unwrap()).collect(),
         }
+    }
+
+    fn part_on(&self, plan: &Plan, host: usize) -> Option<Part> {
+        let parts = self.ask.parts.iter().flat_map(|&part| vec![part; part.hosts as usize]);
+        let used = self.order.iter().filter(|&&other| self.on_host(plan, other) > 0);
+        used.zip(parts).find(|&(&other, _)| other == host).map(|(_, part)| part)
     }
 
     fn on_host(&self, plan: &Plan, host: usize) -> u32 {
@@ -93,15 +102,20 @@ impl Ledger {
         let (ask, total) = (&held.ask, held.slots.iter().sum());
         let mut takes = vec![(Pool::Licences, ask.licences), (Pool::UserSlots(ask.user), total)];
         takes.extend(ask.pe.map(|pe| (Pool::Pe(pe), total)));
-        takes.extend(held.slots.iter().enumerate().map(|(place, &slots)| (Pool::Queue(place), slots)));
+        let all_or = |pool, slots: u32| (pool, if ask.whole_hosts { self.capacity(pool).max(slots) } else { slots });
+        let places = self.plan.places.iter().enumerate().filter(|(_, place)| held.on_host(&self.plan, place.host) > 0);
+        takes.extend(places.map(|(place, _)| all_or(Pool::Queue(place), held.slots[place])));
         for (host, slots) in (0..self.plan.hosts.len())
             .map(|host| (host, held.on_host(&self.plan, host)))
             .filter(|(_, slots)| *slots > 0)
         {
             takes.extend([
-                (Pool::HostSlots(host), slots),
+                all_or(Pool::HostSlots(host), slots),
                 (Pool::Memory(host), slots * ask.memory),
-                (Pool::Gpus(host), ask.gpus),
+                (
+                    Pool::Gpus(host),
+                    held.part_on(&self.plan, host).map(|part| part.gpus).filter(|&own| own > 0).unwrap_or(ask.gpus),
+                ),
             ]);
             takes.extend([
                 (Pool::UserMemory(ask.user, host), slots * ask.memory),
@@ -121,7 +135,15 @@ impl Ledger {
         let (plan, ask) = (&self.plan, &held.ask);
         let by_host: Vec<u32> =
             (0..plan.hosts.len()).map(|host| held.on_host(plan, host)).filter(|&slots| slots > 0).collect();
+        let mut queues = plan.places.iter().zip(&held.slots).filter(|(_, slots)| **slots > 0).map(|(it, _)| it.queue);
+        let in_one_queue = queues.next().is_some_and(|first| queues.all(|queue| queue == first));
+        let suits = |host: usize| match (held.on_host(plan, host), held.part_on(plan, host)) {
+            (slots, Some(part)) => slots == part.slots && (plan.hosts[host].fast || !part.fast),
+            (slots, None) => slots == 0,
+        };
         let has_shape = match ask.pe.map(|pe| PES[pe].1) {
+            None if !ask.parts.is_empty() => in_one_queue && (0..plan.hosts.len()).all(suits),
+            None if ask.chunk.is_some() => in_one_queue && by_host.iter().all(|slots| slots % ask.chunk.unwrap() == 0),
             None | Some(AllocationRule::OneHost) => by_host.len() == 1,
             Some(AllocationRule::PerHost(each)) => by_host.iter().all(|&slots| slots == each),
             Some(_) => true,
@@ -139,7 +161,11 @@ impl Ledger {
     }
 
     pub fn fits(&self, ask: &Ask) -> bool {
-        self.spread(&mut Held { ask: ask.clone(), slots: vec![0; self.plan.places.len()], master: 0 }, 0, ask.slots.1)
+        let orders = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]];
+        orders.iter().take(if ask.parts.len() > 1 { orders.len() } else { 1 }).any(|order| {
+            let slots = vec![0; self.plan.places.len()];
+            self.spread(&mut Held { ask: ask.clone(), slots, master: 0, order: order.into() }, 0, ask.slots.1)
+        })
     }
 
     fn spread(&self, held: &mut Held, place: usize, left: u32) -> bool {
@@ -159,6 +185,7 @@ impl Ledger {
             ask: ask.clone(),
             slots: places.clone().map(|place| u32::from(place == master)).collect(),
             master,
+            order: Vec::new(),
         };
         places.clone().map(at).find(|held| self.allows(held))
     }
@@ -169,6 +196,7 @@ impl Ledger {
         let (place, host) = (&self.plan.places[at], self.plan.places[at].host);
         match &stage.shortfall {
             Shortfall::NotRequested => ask.queue.is_some_and(|queue| queue != place.queue),
+            Shortfall::LacksProperty { .. } => ask.parts.iter().any(|part| part.fast) && !self.plan.hosts[host].fast,
             Shortfall::UserBarred { by } => {
                 *by == Origin::Queue(place.name()) && place.queue == "b" && ask.user != USERS[0]
             }
@@ -184,7 +212,16 @@ impl Ledger {
                     && self.used(Pool::Company(host)) >= if ask.exclusive { 1 } else { ALL_COMPANY }
             }
             Shortfall::Consumable { complex, slots, wanted, free, capacity, set_by, .. } => {
+                let takes_all = ask.whole_hosts && wanted == capacity;
                 let (pool, needed) = match (complex.as_str(), set_by) {
+                    ("slots", Origin::Queue(name)) if takes_all => {
+                        let other = self.plan.places.iter().position(|it| it.name() == *name && it.host == host);
+                        (Pool::Queue(other.unwrap()), self.capacity(Pool::Queue(other.unwrap())))
+                    }
+                    ("slots", Origin::Host(_)) if takes_all => (Pool::HostSlots(host), self.plan.hosts[host].slots),
+                    ("gpu", Origin::Host(_)) if ask.parts.iter().any(|part| *wanted == Amount::whole(part.gpus)) => {
+                        (Pool::Gpus(host), wanted.to_u64() as u32)
+                    }
                     ("slots", Origin::Queue(name)) if *name == place.name() => (Pool::Queue(at), *slots),
                     ("slots", Origin::Host(name)) if *name == place.name().host => (Pool::HostSlots(host), *slots),
                     ("slots", Origin::Pe(_)) => (Pool::Pe(ask.pe.unwrap()), *slots),

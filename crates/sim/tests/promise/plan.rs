@@ -4,7 +4,7 @@ use fastrand::Rng;
 use gridmill_sim::replay::Site;
 use model::config::*;
 use model::exec::{HostFacts, Load};
-use model::job::{Demand, JobSpec, Shape, SlotRange};
+use model::job::{Demand, HostPart, JobSpec, Shape, SlotRange};
 use model::reason::Remedy;
 use model::{QueueInstance, Setting, TaskRange, ValueType};
 
@@ -40,6 +40,8 @@ pub struct Host {
     /// Taken once on each host.
     pub gpus: u32,
     pub rack: u32,
+    /// A property.
+    pub fast: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -63,6 +65,7 @@ impl Plan {
             memory: random.u32(2..9),
             gpus: random.u32(0..3),
             rack: random.u32(0..2),
+            fast: random.bool(),
         };
         let hosts: Vec<Host> = (0..3).map(host).collect();
         let places = [("a", 0), ("a", 1), ("a", 2), ("b", 1), ("b", 2)];
@@ -121,6 +124,12 @@ impl Plan {
             let (hostname, complex_values) =
                 (model::Name::from(format!("h{index}")), values.map(|(name, value)| number(name, value)).into());
             site.hosts.push((hostname.clone(), HostFacts::default(), Load::default()));
+            let properties = Vec::from_iter(host.fast.then(|| "fast".into()));
+            config.put(Object::HostLabels(HostLabels {
+                labelled_host: hostname.clone(),
+                properties,
+                ..HostLabels::default()
+            }));
             config.put(Object::ExecHost(ExecHost { hostname, complex_values, ..ExecHost::default() }));
         }
         config.put(Object::Userset(Userset {
@@ -180,15 +189,44 @@ pub struct Ask {
     pub queue: Option<&'static str>,
     pub seconds: u32,
     pub reserve: bool,
+    /// Different hosts of one queue.
+    pub parts: Vec<Part>,
+    /// Its slots come in chunks of this many, in one queue.
+    pub chunk: Option<u32>,
+    pub whole_hosts: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    pub hosts: u32,
+    pub slots: u32,
+    /// In place of the job's own.
+    pub gpus: u32,
+    pub fast: bool,
 }
 
 impl Ask {
     pub fn random(random: &mut Rng, plan: &Plan) -> Self {
         let pe = (!plan.serial_only && random.bool()).then(|| random.usize(..PES.len()));
         let fewest = pe.map_or(1, |_| random.u32(1..5));
+        let spreads = !plan.serial_only && pe.is_none() && random.bool();
+        let chunk = (spreads && random.bool()).then(|| random.u32(1..3));
+        let part = |random: &mut Rng, most| Part {
+            hosts: random.u32(1..=most),
+            slots: random.u32(1..3),
+            gpus: (random.u8(..3) == 0).into(),
+            fast: random.u8(..3) == 0,
+        };
+        let count = if spreads && chunk.is_none() { random.u32(1..4) } else { 0 };
+        let parts: Vec<Part> = (0..count).map(|at| part(random, if at == 0 { 4 - count } else { 1 })).collect();
+        let in_parts = parts.iter().map(|part| part.hosts * part.slots).sum();
+        let fewest = chunk.map_or(fewest.max(in_parts), |chunk| chunk * random.u32(1..4));
         let mut rarely = |most: u32| if random.u8(..4) == 0 { random.u32(1..=most) } else { 0 };
         Self {
             pe,
+            parts,
+            chunk,
+            whole_hosts: spreads && rarely(1) == 1,
             slots: (fewest, fewest + pe.map_or(0, |_| rarely(1))),
             memory: rarely(3),
             gpus: rarely(2),
@@ -212,10 +250,23 @@ impl Ask {
         ];
         let hard = amounts.into_iter().filter(|(_, amount)| *amount > 0).chain(self.rack.map(|rack| ("rack", rack)));
         let slots = vec![SlotRange { min: self.slots.0, max: self.slots.1 }];
+        let part = |part: &Part| HostPart {
+            hosts: part.hosts,
+            slots: part.slots,
+            properties: Vec::from_iter(part.fast.then(|| "fast".into())),
+            requests: Vec::from_iter((part.gpus > 0).then(|| number("gpu", part.gpus))),
+        };
+        let shape = match (self.pe, self.chunk) {
+            (Some(pe), _) => Shape::Parallel { pe: PES[pe].0.into(), slots },
+            (_, Some(slots)) => Shape::Chunks { count: self.slots.0 / slots, slots },
+            _ if self.parts.is_empty() => Shape::Serial,
+            _ => Shape::Hosts(self.parts.iter().map(part).collect()),
+        };
         let demand = Demand {
             hard: hard.map(|(name, amount)| number(name, amount)).collect(),
             hard_queues: self.queue.into_iter().map(Into::into).collect(),
-            shape: self.pe.map_or(Shape::Serial, |pe| Shape::Parallel { pe: PES[pe].0.into(), slots }),
+            shape,
+            whole_hosts: self.whole_hosts,
             reserve: self.reserve,
             ..Demand::default()
         };

@@ -141,7 +141,7 @@ impl TryFrom<NewJob> for Submission {
             ..Demand::default()
         };
         let wait_for = |jobs: Vec<u64>, condition| {
-            jobs.into_iter().map(move |job| Dependency { on: job.to_string().into(), condition })
+            jobs.into_iter().map(move |job| Dependency { on: job.to_string().into(), condition, task: None })
         };
         let spec = JobSpec {
             name: name.into(),

@@ -12,11 +12,12 @@ mod tests;
 
 use model::config::{Config, Kind, Object};
 
+pub use client::remarks::{FieldReading, FileReport, Remark};
 pub use complexes::print_complexes;
 pub use layout::{columns, fold};
 pub use quotas::set_attribute as set_quota_attribute;
-pub use recognise::{FileReport, check_file};
-pub use source::{FieldReading, Places, Reading, Remark, Source};
+pub use recognise::check_file;
+pub use source::{Places, Reading, Source};
 
 /// An object's file, with no line folded.
 pub fn print(object: &Object) -> String {

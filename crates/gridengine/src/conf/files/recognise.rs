@@ -4,18 +4,8 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 use model::config::{Config, GLOBAL_HOST, Kind, Object};
-use serde::Serialize;
 
-use super::{FieldReading, Remark, Source, complexes, read};
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct FileReport {
-    /// "queue", "share tree" and the like.
-    pub kind: &'static str,
-    pub fields: Vec<FieldReading>,
-    pub warnings: Vec<Remark>,
-    pub errors: Vec<Remark>,
-}
+use super::{FileReport, Source, complexes, read};
 
 /// Nothing if this is not a configuration file. Whether the names in it exist, only a cluster can say.
 pub fn check_file(path: &Path, bytes: &[u8]) -> Option<FileReport> {

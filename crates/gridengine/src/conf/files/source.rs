@@ -1,13 +1,12 @@
 //! A file as people save it, and what was made of each of its lines.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use client::remarks::{FieldReading, Remark};
 use model::Name;
 use model::config::{ConfigError, Object, ObjectKey};
-use serde::Serialize;
 
 /// A file without its comments and blank lines, and with continued lines joined.
 pub struct Source {
@@ -76,33 +75,6 @@ fn without_comment(line: &str) -> &str {
         word_starts = c.is_whitespace();
     }
     line
-}
-
-/// An error or a warning, with its place.
-#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
-pub struct Remark {
-    pub file: String,
-    pub line: Option<usize>,
-    pub field: Option<Name>,
-    pub message: String,
-}
-
-impl fmt::Display for Remark {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.file)?;
-        self.line.iter().try_for_each(|line| write!(f, ":{line}"))?;
-        self.field.iter().try_for_each(|field| write!(f, ": {field}"))?;
-        write!(f, ": {}", self.message)
-    }
-}
-
-/// How one field was read.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct FieldReading {
-    pub line: usize,
-    pub name: Name,
-    /// In its standard form.
-    pub value: String,
 }
 
 /// The file and line from which each object and field came.

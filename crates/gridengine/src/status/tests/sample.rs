@@ -69,8 +69,8 @@ fn jobs() -> Vec<JobView> {
     start(&mut sweep, 1, &[("node1", 1)], |run| run.suspension.job = true);
     start(&mut sweep, 2, &[("node1", 1)], |run| (run.confirmed, run.restart) = (false, Restart::Rerun));
     let after = job(3, "after", |job| {
-        job.spec.dependencies.push(Dependency { on: "sweep".into(), condition: Condition::Ended });
-        job.predecessors.push(Predecessor { job: JobId(2), condition: Condition::Ended });
+        job.spec.dependencies.push(Dependency { on: "sweep".into(), condition: Condition::Ended, task: None });
+        job.predecessors.push(Predecessor::whole(JobId(2), Condition::Ended));
     });
     let done = job(5, "done", |job| (job.waiting, job.ended) = (Default::default(), Some(noon())));
     let urgent = JobView { priority: 0.75, ..job(4, "urgent", |_| {}) };

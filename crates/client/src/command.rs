@@ -1,0 +1,57 @@
+//! What the commands of every dialect have in common: how they are run, and how they speak to the user.
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use model::JobId;
+use model::api::{JobAction, Request, Selection};
+use nix::sys::signal::Signal;
+
+use crate::Client;
+
+/// A signal that comes just before a wait begins is noticed after this long.
+pub const SIGNAL_LATENCY: Duration = Duration::from_secs(1);
+/// How long an interrupted command tries to reach a master that is away.
+const DELETE_PATIENCE: Duration = Duration::from_secs(10);
+
+/// A command takes its arguments and standard output, and returns its exit status.
+/// An error is printed on standard error as one line after the command's name, and the status is then 1.
+pub type Main = fn(&[OsString], &mut dyn Write) -> anyhow::Result<u8>;
+
+/// Writes one line to standard error, in one piece. A closed stream is no reason to fail.
+pub fn complain(line: impl Display) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Warnings never go to standard output, which scripts parse.
+pub fn warn(warning: impl Display) {
+    complain(format_args!("warning: {warning}"));
+}
+
+/// Holds the number of the signal that asked the command to end, once one has.
+pub struct Interrupt(Arc<AtomicUsize>);
+
+impl Interrupt {
+    pub fn catch() -> io::Result<Self> {
+        let caught = Arc::default();
+        for signal in [Signal::SIGINT, Signal::SIGTERM] {
+            signal_hook::flag::register_usize(signal as i32, Arc::clone(&caught), signal as usize)?;
+        }
+        Ok(Self(caught))
+    }
+
+    /// Once it has happened, deletes the job that the command waits for, and returns true.
+    pub fn deletes(&self, job: JobId, client: &mut Client) -> anyhow::Result<bool> {
+        if self.0.load(Ordering::Relaxed) == 0 {
+            return Ok(false);
+        }
+        let delete =
+            Request::ControlJobs { selection: Selection::job(job), action: JobAction::Delete { force: false } };
+        let deleted = client.call_patiently(&delete, DELETE_PATIENCE).map(|_| true);
+        anyhow::Context::with_context(deleted, || format!("interrupted, and job {job} could not be deleted"))
+    }
+}

@@ -1,0 +1,131 @@
+//! Which jobs a queue takes, what it fills in for them, and where it sends them on.
+
+use serde::{Deserialize, Serialize};
+
+use super::rules::{measures, object_name};
+use super::{Attribute, Config, record};
+use crate::job::{Demand, HostPart, Measure, Owner, Shape};
+use crate::{Name, Setting, Span};
+
+/// The name of the intake that every job passes. Its first destination is the default queue.
+pub const WHOLE_CLUSTER: &str = "global";
+
+record! {
+    /// It belongs to the queue of the same name, unless it `routes`.
+    pub struct Intake: Attribute::PLAIN => {
+        intake_name: Name = Name::default() => must_be(object_name),
+        /// It runs nothing, and hands each job to the first of `destinations` that takes it.
+        routes: bool = false,
+        destinations: Vec<Name> = Vec::new(),
+        only_by_route: bool = false,
+        /// It takes new jobs.
+        open: bool = true,
+        /// Its waiting jobs may start.
+        started: bool = true,
+        /// For this and the next two, an empty list admits all.
+        users: Vec<Name> = Vec::new(),
+        groups: Vec<Name> = Vec::new(),
+        submit_hosts: Vec<Name> = Vec::new(),
+        /// For this and the next two, the names are those of [`Measure`].
+        defaults: Vec<Setting> = Vec::new() => must_be(measures),
+        least: Vec<Setting> = Vec::new() => must_be(measures),
+        most: Vec<Setting> = Vec::new() => must_be(measures),
+        /// What the hosts of its jobs must have.
+        properties: Vec<Name> = Vec::new(),
+        /// The most unfinished tasks, in all and of one user.
+        max_tasks: Option<u32> = None,
+        max_user_tasks: Option<u32> = None,
+        /// The most tasks of one array that run at once.
+        max_array_running: Option<u32> = None,
+        /// Seconds between SIGTERM and SIGKILL, in a dialect that gives them.
+        kill_delay: Option<u32> = None,
+        /// Seconds for which a finished job is listed, in a dialect that lists them.
+        keep_finished: Option<u32> = None,
+        /// What a dialect made all this from, and shows back. Nothing else reads it.
+        written: Vec<Setting> = Vec::new(),
+    }
+}
+
+/// Why an intake does not take a job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum Barrier {
+    #[error("takes no new jobs")]
+    Closed,
+    #[error("takes jobs only from a routing queue")]
+    OnlyByRoute,
+    #[error("does not admit the user {0}")]
+    User(Name),
+    #[error("does not admit the group {0}")]
+    Group(Name),
+    #[error("takes no jobs from {0}")]
+    SubmitHost(Name),
+    #[error("allows at most {}={}, and the job asks for {}", measure.name(), measure.show(*limit), measure.show(*asked))]
+    Above { measure: Measure, asked: u64, limit: u64 },
+    #[error("wants at least {}={}, and the job asks for {}", measure.name(), measure.show(*limit), measure.show(*asked))]
+    Below { measure: Measure, asked: u64, limit: u64 },
+    #[error("holds at most {limit} jobs{}", if *per_user { " of one user" } else { "" })]
+    Full { limit: u32, per_user: bool },
+    #[error("routes to no queue that runs jobs")]
+    NoRoute,
+}
+
+impl Intake {
+    pub fn named(name: &str) -> Self {
+        Self { intake_name: name.into(), ..Self::default() }
+    }
+
+    /// The checks that need only the job itself. What it leaves open passes any bound.
+    pub fn admits(&self, owner: &Owner, demand: &Demand, by_route: bool) -> Result<(), Barrier> {
+        let lacks = |list: &[Name], name| !list.is_empty() && !list.contains(name);
+        if !self.open {
+            return Err(Barrier::Closed);
+        } else if self.only_by_route && !by_route {
+            return Err(Barrier::OnlyByRoute);
+        } else if lacks(&self.users, &owner.user) {
+            return Err(Barrier::User(owner.user.clone()));
+        } else if lacks(&self.groups, &owner.group) {
+            return Err(Barrier::Group(owner.group.clone()));
+        }
+        self.bounds(demand)
+    }
+
+    pub fn bounds(&self, demand: &Demand) -> Result<(), Barrier> {
+        let compared = |bound| Measure::read(bound).and_then(|(it, limit)| Some((it, demand.measure(it)?, limit)));
+        if let Some((measure, asked, limit)) = self.most.iter().filter_map(compared).find(|it| it.1 > it.2) {
+            return Err(Barrier::Above { measure, asked, limit });
+        }
+        let below = self.least.iter().filter_map(compared).find(|it| it.1 < it.2);
+        below.map_or(Ok(()), |(measure, asked, limit)| Err(Barrier::Below { measure, asked, limit }))
+    }
+
+    pub fn fill_in(&self, demand: &mut Demand) {
+        let defaults: Vec<_> = self.defaults.iter().filter_map(Measure::read).collect();
+        for &(measure, value) in &defaults {
+            if demand.measure(measure).is_none() {
+                demand.set_measure(measure, value);
+            }
+        }
+        let count = |wanted| defaults.iter().find(|it| it.0 == wanted).and_then(|it| u32::try_from(it.1).ok());
+        if demand.shape == Shape::Serial && Setting::find(&demand.hard, "slots").is_none() {
+            match (count(Measure::Hosts), count(Measure::Slots)) {
+                (Some(hosts @ 2..), slots) => {
+                    let slots = slots.map_or(1, |slots| slots.div_ceil(hosts));
+                    demand.shape = Shape::Hosts(vec![HostPart { hosts, slots, ..HostPart::default() }]);
+                }
+                (None, None) => {}
+                (_, slots) => demand.request("slots", slots.unwrap_or(1)),
+            }
+        }
+    }
+}
+
+impl Config {
+    /// A queue's own setting, else the cluster's.
+    pub fn intake_setting<T>(&self, queue: &str, setting: impl Fn(&Intake) -> Option<T>) -> Option<T> {
+        [queue, WHOLE_CLUSTER].into_iter().find_map(|name| setting(self.intakes.get(name)?))
+    }
+
+    pub fn keep_finished(&self, queue: &str) -> Span {
+        Span::from_seconds(self.intake_setting(queue, |intake| intake.keep_finished).unwrap_or(300).into())
+    }
+}

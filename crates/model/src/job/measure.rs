@@ -1,0 +1,139 @@
+//! The sizes of a job that a queue can bound or fill in.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Demand, Shape};
+use crate::{Setting, Span, ValueType};
+
+/// Seconds, bytes or a count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Measure {
+    RunTime,
+    Cpu,
+    SlotCpu,
+    Memory,
+    SlotMemory,
+    Vmem,
+    SlotVmem,
+    FileSize,
+    Hosts,
+    Slots,
+}
+
+/// Where a demand keeps a measure.
+enum Place {
+    Request(&'static str),
+    /// In its totals, from which each slot gets a part of this complex.
+    Total(&'static str),
+    Shape,
+}
+
+impl Measure {
+    const TABLE: [(Self, &str, ValueType, Place); 10] = [
+        (Self::RunTime, "run_time", ValueType::Time, Place::Request("h_rt")),
+        (Self::Cpu, "cpu", ValueType::Time, Place::Total("h_cpu")),
+        (Self::SlotCpu, "cpu_per_slot", ValueType::Time, Place::Request("h_cpu")),
+        (Self::Memory, "memory", ValueType::Memory, Place::Total("m_mem_free")),
+        (Self::SlotMemory, "memory_per_slot", ValueType::Memory, Place::Request("m_mem_free")),
+        (Self::Vmem, "vmem", ValueType::Memory, Place::Total("h_vmem")),
+        (Self::SlotVmem, "vmem_per_slot", ValueType::Memory, Place::Request("h_vmem")),
+        (Self::FileSize, "file_size", ValueType::Memory, Place::Request("h_fsize")),
+        (Self::Hosts, "hosts", ValueType::Int, Place::Shape),
+        (Self::Slots, "slots", ValueType::Int, Place::Shape),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::TABLE[self as usize].1
+    }
+
+    pub fn kind(self) -> ValueType {
+        Self::TABLE[self as usize].2
+    }
+
+    fn place(self) -> &'static Place {
+        &Self::TABLE[self as usize].3
+    }
+
+    /// `run_time=1:00:00`
+    pub fn read(setting: &Setting) -> Option<(Self, u64)> {
+        let (measure, _, kind, _) = Self::TABLE.iter().find(|(_, name, ..)| setting.name == *name)?;
+        Some((*measure, kind.parse_amount(&setting.value).ok()?.to_u64()))
+    }
+
+    pub fn show(self, value: u64) -> String {
+        match self.kind() {
+            ValueType::Time => Span::from_seconds(value.try_into().unwrap_or(i64::MAX)).to_string(),
+            kind => kind.show_amount(crate::Amount::whole(value)),
+        }
+    }
+}
+
+impl Demand {
+    /// Nothing for what it leaves open.
+    pub fn measure(&self, measure: Measure) -> Option<u64> {
+        match (measure.place(), &self.shape) {
+            (Place::Request(complex), _) => {
+                let amount = measure.kind().parse_amount(Setting::find(&self.hard, complex)?).ok()?;
+                (!amount.is_infinite()).then(|| amount.to_u64())
+            }
+            (Place::Total(_), _) => self.totals.iter().find(|(known, _)| *known == measure).map(|(_, value)| *value),
+            (Place::Shape, _) if measure == Measure::Slots => Some(self.slot_bounds().min.into()),
+            (Place::Shape, Shape::Serial) => Some(1),
+            (Place::Shape, Shape::Hosts(parts)) => Some(parts.iter().map(|part| u64::from(part.hosts)).sum()),
+            (Place::Shape, Shape::Parallel { .. } | Shape::Chunks { .. }) => None,
+        }
+    }
+
+    /// Hosts and slots are set through the shape instead.
+    pub fn set_measure(&mut self, measure: Measure, value: u64) {
+        match measure.place() {
+            Place::Request(complex) => self.request(complex, value),
+            Place::Total(_) => {
+                self.totals.retain(|(known, _)| *known != measure);
+                self.totals.push((measure, value));
+                self.totals.sort_unstable();
+            }
+            Place::Shape => {}
+        }
+    }
+
+    /// Adds a hard request, in place of any for the same complex.
+    pub fn request(&mut self, complex: &str, value: impl ToString) {
+        self.hard.retain(|request| request.name != complex);
+        self.hard.push(Setting::new(complex, value.to_string()));
+    }
+
+    /// The hard requests, with each slot's part of the totals. Where both are given, the greater holds.
+    pub fn requests(&self) -> Cow<'_, [Setting]> {
+        let mut requests = Cow::from(&self.hard);
+        for &(measure, total) in &self.totals {
+            let Place::Total(complex) = *measure.place() else { continue };
+            let own = Setting::find(&requests, complex).and_then(|text| measure.kind().parse_amount(text).ok());
+            let each = total.div_ceil(self.slot_bounds().min.max(1).into()).max(own.map_or(0, |own| own.to_u64()));
+            requests.to_mut().retain(|request| request.name != complex);
+            requests.to_mut().push(Setting::new(complex, each.to_string()));
+        }
+        requests
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_is_in_the_order_of_the_variants() {
+        assert!(Measure::TABLE.iter().enumerate().all(|(at, (measure, ..))| *measure as usize == at));
+    }
+
+    #[test]
+    fn slots_share_a_total_and_none_of_it_is_rounded_away() {
+        let mut demand = Demand { shape: Shape::Chunks { count: 3, slots: 1 }, ..Demand::default() };
+        demand.set_measure(Measure::Memory, 100);
+        assert_eq!(*demand.requests(), [Setting::new("m_mem_free", "34")]);
+        demand.set_measure(Measure::SlotMemory, 50);
+        assert_eq!(*demand.requests(), [Setting::new("m_mem_free", "50")]);
+    }
+}

@@ -1,0 +1,53 @@
+//! The gaps that backfill could use: which slots are free now, and until when.
+
+use model::reason::{Opening, Shortfall};
+use model::{Span, Timestamp};
+
+use crate::matching::{Draft, Matcher, Outlook};
+use crate::site::InstanceId;
+use crate::wish::Wish;
+use crate::{Claim, Scheduler, UNBOUNDED};
+
+impl Scheduler {
+    /// For each host, the most that one of its queues offers to such a claim, behind all that waits.
+    pub fn openings(&mut self, claim: &Claim) -> Vec<Opening> {
+        self.compile();
+        let (scale, mut promises) = (self.scale(), self.new_promises());
+        self.line(&scale).into_sorted_vec().into_iter().rev().for_each(|(_, class)| promises.passed_over(class));
+        self.keep_promises(&mut promises, None);
+
+        let wish = Wish::compile(claim, &self.site);
+        let mut matcher = self.matcher(Outlook::Now);
+        let site = matcher.site;
+        let best_of = |host: &crate::site::Host| {
+            let open = host.instances.iter().filter(|&&id| wish.exclusion(site, id).is_ok());
+            open.map(|&id| matcher.opening(&wish, id)).max_by_key(|opening| (opening.slots, opening.lasting))
+        };
+        let openings = site.hosts.iter().filter_map(best_of).filter(|opening| opening.slots > 0).collect();
+        self.new_promises();
+        openings
+    }
+}
+
+impl Matcher<'_> {
+    fn opening(&mut self, wish: &Wish, id: InstanceId) -> Opening {
+        let now = self.now;
+        let host = self.site.instances[id].name.host.clone();
+        let mut room = |length: Span, wanted: u32| -> (u32, Option<Timestamp>) {
+            let mut draft = Draft { length, ..Draft::default() };
+            let (slots, miss) = self.take(wish, &mut draft, id, wanted);
+            self.lift(&draft);
+            match miss.map(|miss| miss.shortfall) {
+                Some(Shortfall::Reserved { from, .. }) => (slots, Some(from)),
+                _ => (slots, None),
+            }
+        };
+        let (slots, _) = room(Span(1), u32::MAX);
+        let (lasting, mut until) = room(UNBOUNDED, slots);
+        // What is named is the tightest booking, which need not be the first.
+        while let Some(earlier) = until.and_then(|until| room(until - now, slots).1.filter(|&from| from < until)) {
+            until = Some(earlier);
+        }
+        Opening { host, slots, until, lasting }
+    }
+}

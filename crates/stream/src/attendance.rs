@@ -1,0 +1,96 @@
+//! The user's side of an attended job from start to end: waiting for its host to call, then for the master's word.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStringExt;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use model::accounting::Ending;
+use model::job::{Payload, Variable};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use wire::Cell;
+use wire::manifest::Manifest;
+
+use crate::{Listener, UserSide};
+
+/// How long the master is given to confirm an end that the job's host has reported. By then the slot is free again.
+const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(10);
+
+impl Listener {
+    /// A one-machine cell is not opened to the network.
+    pub fn for_cell(cell: &Cell) -> io::Result<Self> {
+        let is_one_machine = Manifest::read(cell).is_ok_and(|manifest| manifest.listen.is_loopback());
+        if is_one_machine { Self::on_loopback() } else { Self::open() }
+    }
+}
+
+/// What must be in place before a job is sent, for its host to call back.
+pub struct Attendance {
+    listener: Listener,
+    signals: SignalFd,
+    mask: SigSet,
+    terminal: bool,
+    passes_input: bool,
+}
+
+impl Attendance {
+    pub fn prepare(payload: &mut Payload, cell: &Cell, passes_input: bool) -> Result<Self> {
+        let Payload { command, environment, .. } = payload;
+        if Variable::find(&environment.variables, "TERM").is_none() {
+            environment.variables.extend(std::env::var_os("TERM").map(|kind| Variable::new("TERM", kind.into_vec())));
+        }
+        let listener = Listener::for_cell(cell).context("cannot listen for the job's host")?;
+        command.rendezvous = Some(Box::new(listener.rendezvous().clone()));
+
+        use Signal::*;
+        let mask = SigSet::from_iter([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH]);
+        mask.thread_block()?;
+        let signals = SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        Ok(Self { listener, signals, mask, terminal: command.terminal, passes_input })
+    }
+
+    /// `ending` waits for the master's word, on a thread of its own.
+    pub fn attend<T>(
+        mut self,
+        on_call: impl FnOnce() -> T,
+        ending: impl FnOnce() -> Result<Ending> + Send + 'static,
+    ) -> Result<Ending> {
+        let (sender, word) = mpsc::channel();
+        let (word_has_come, bell) = io::pipe()?;
+        std::thread::spawn(move || drop((sender.send(ending()), bell)));
+
+        let session = loop {
+            if let Some(session) = self.listener.accept(&[self.signals.as_fd(), word_has_come.as_fd()])? {
+                break session;
+            }
+            if let Ok(ending) = word.try_recv() {
+                let why = ending?.1.map_or("it ended before its host called".to_owned(), |why| why.to_string());
+                bail!("the job did not start: {why}");
+            }
+            if self.signals.read_signal()?.is_some_and(|signal| signal.ssi_signo != Signal::SIGWINCH as u32) {
+                bail!("interrupted before the job started");
+            }
+        };
+        drop(self.listener);
+        on_call();
+        let (input, output, errors) = (io::stdin(), io::stdout(), io::stderr());
+        let carried = session.attend(UserSide {
+            input: self.passes_input.then(|| input.as_fd()),
+            output: output.as_fd(),
+            errors: errors.as_fd(),
+            terminal: self.terminal,
+            signals: Some(&self.signals),
+        });
+        self.mask.thread_unblock()?;
+        let seen = match carried {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => return Err(error.into()),
+            carried => carried.context("the connection to the job was lost")?,
+        };
+
+        let (status, failure) = word.recv_timeout(CONFIRMATION_PATIENCE).ok().and_then(Result::ok).unwrap_or_default();
+        Ok((seen.or(status), failure))
+    }
+}

@@ -1,0 +1,116 @@
+//! `qalter`
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use anyhow::Result;
+use client::command::warn;
+use model::api::{Alteration, DetailQuery, JobAction, Reply, Request};
+use model::job::{HoldKinds, Job, JobSpec, Payload};
+use model::{Bytes, TaskRange, TaskSet};
+
+use super::{each_job, qhold};
+use crate::arguments::Syntax;
+use crate::fault::Fault;
+use crate::ids::Id;
+use crate::request::options::Draft;
+use crate::server::Server;
+
+const SYNTAX: Syntax = Syntax::new(
+    "a:A:c:e:h:j:k:l:m:M:nN:o:p:q:r:S:t:u:v:W:",
+    "qalter [-a date] [-A account] [-e path] [-h uos|n] [-j oe|eo|n] [-k o|e|oe|n] [-l resources] [-m abefnp]
+       [-M addresses] [-n] [-N name] [-o path] [-p priority] [-r y|n] [-S shell] [-t [indices][%limit]] [-v variables]
+       [-W name=value] job...",
+);
+
+type Options<'a> = &'a [(char, Bytes)];
+
+pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
+    let line = SYNTAX.read_with_operands(arguments)?;
+    let holds = line.value('h').map(|letters| qhold::kinds(&letters)).transpose()?;
+    let options: Vec<_> = line.options.iter().filter(|(flag, _)| *flag != 'h').cloned().collect();
+    let mut asked = Draft::default();
+    options.iter().try_for_each(|(flag, value)| asked.apply(*flag, value))?;
+    if !asked.depend.before.is_empty() {
+        return Err(SYNTAX.mistake("only qsub takes a before dependency; give the other job an after one").into());
+    }
+    asked.warnings.iter().for_each(warn);
+    each_job("qalter", &line.names(), |server, id| {
+        if !options.is_empty() {
+            server.alter(id, &options)?;
+        }
+        let action =
+            |kinds: HoldKinds| if kinds.any() { JobAction::Hold(kinds) } else { JobAction::Release(HoldKinds::USER) };
+        holds.map_or(Ok(()), |kinds| server.act(id, asked.members.as_ref(), action(kinds)).map(drop))
+    })
+}
+
+impl Server {
+    pub(super) fn alter(&mut self, id: Id, options: Options) -> Result<(), Fault> {
+        let detail = self.job(id, DetailQuery { payload: true, script: true, ..DetailQuery::default() })?;
+        let (job, old_payload) = (detail.view.job, detail.payload.unwrap_or_default());
+        if job.ended.is_some() {
+            return Err(self.bad_state(id, "it is complete"));
+        }
+        let whole = self.redraft(job.spec.clone(), &old_payload, options)?;
+        // With a limit, -t sets that of the whole array.
+        let picked = whole.members.filter(|_| whole.spec.max_running == job.spec.max_running);
+        let picked = id.member().map(|task| TaskSet::from(TaskRange::single(task))).or(picked);
+        let mut revision = job.revision;
+        let mut send = |server: &mut Self, spec, payload: Payload, tasks| {
+            let payload = (payload != *old_payload).then(|| payload.into());
+            let alteration = Alteration { job: id.job, revision, spec, payload, tasks };
+            revision += 1;
+            match server.client.call(&Request::Alter(Box::new(alteration))) {
+                Ok(Reply::Done { warnings }) => warnings.iter().for_each(warn),
+                Err(client::Error::Refused(refusal)) => return Err(server.refused(id, refusal)),
+                other => drop(other?),
+            }
+            Ok(())
+        };
+        let groups = groups(&job, picked.as_ref());
+        match picked {
+            None => send(self, whole.spec.clone(), whole.payload.clone(), None)?,
+            Some(_) if groups.is_empty() => return Err(self.bad_state(id, "only members that wait can be changed")),
+            Some(_) => {}
+        }
+        for (tasks, spec) in groups {
+            let own = self.redraft(spec, &old_payload, options)?;
+            match picked {
+                Some(_) => send(self, own.spec, own.payload, Some(tasks))?,
+                None => send(
+                    self,
+                    JobSpec { demand: own.spec.demand, ..whole.spec.clone() },
+                    Payload::clone(&old_payload),
+                    Some(tasks),
+                )?,
+            }
+        }
+        Ok(())
+    }
+
+    /// A job with the options applied. New dependencies replace the old.
+    fn redraft(&mut self, spec: JobSpec, payload: &Payload, options: Options) -> Result<Draft, Fault> {
+        let mut draft = Draft { spec, payload: payload.clone(), ..Draft::default() };
+        options.iter().try_for_each(|(flag, value)| draft.apply(*flag, value))?;
+        draft.keep_files();
+        if draft.depend != Default::default() {
+            (draft.spec.dependencies, draft.spec.unnamed_predecessors) =
+                (draft.depend.after.clone(), draft.depend.awaited);
+        }
+        crate::qsub::address(&mut draft, self)?;
+        Ok(draft)
+    }
+}
+
+/// The waiting members to be changed apart from their array, grouped by what they ask for now: those that are
+/// picked, or else those that were changed apart before.
+fn groups(job: &Job, picked: Option<&TaskSet>) -> Vec<(TaskSet, JobSpec)> {
+    let plain = job.variants.iter().fold(job.waiting.clone(), |rest, variant| rest.without(&variant.tasks));
+    let variants = job.variants.iter().map(|variant| (variant.tasks.intersection(&job.waiting), &variant.demand));
+    let all = picked.map(|_| (plain, &job.spec.demand)).into_iter().chain(variants);
+    all.map(|(tasks, demand)| (picked.map_or(tasks.clone(), |picked| tasks.intersection(picked)), demand))
+        .filter(|(tasks, _)| !tasks.is_empty())
+        .map(|(tasks, demand)| (tasks, JobSpec { demand: demand.clone(), ..job.spec.clone() }))
+        .collect()
+}

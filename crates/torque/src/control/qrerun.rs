@@ -1,0 +1,29 @@
+//! `qrerun`
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use anyhow::Result;
+use model::api::{DetailQuery, JobAction};
+
+use super::each_job;
+use crate::arguments::Syntax;
+use crate::fault::Code;
+
+const SYNTAX: Syntax = Syntax::new("f", "qrerun [-f] job...");
+
+pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
+    let line = SYNTAX.read_with_operands(arguments)?;
+    let force = line.has('f');
+    each_job("qrerun", &line.names(), |server, id| {
+        let view = server.job(id, DetailQuery::default())?.view;
+        if !force && !view.runs.is_empty() && view.job.spec.rerun == Some(false) {
+            return Err(Code::NOT_RERUNNABLE.about(id.at(&server.name)));
+        }
+        if server.act(id, None, JobAction::Requeue { force })? {
+            Ok(())
+        } else {
+            Err(server.bad_state(id, "it does not run"))
+        }
+    })
+}

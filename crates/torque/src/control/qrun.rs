@@ -1,0 +1,30 @@
+//! `qrun`
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use anyhow::Result;
+use model::api::Refusal;
+
+use super::each_job;
+use crate::arguments::Syntax;
+use crate::fault::Code;
+
+const SYNTAX: Syntax = Syntax::plain("aH:", "qrun [-a] [-H node[+node...]] job...");
+
+pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
+    let line = SYNTAX.read_with_operands(arguments)?;
+    let list = line.value('H').unwrap_or_default();
+    let named = list.split('+').filter_map(|entry| entry.split([':', '/']).next()).filter(|name| !name.is_empty());
+    let hosts: Vec<_> = named.map(wire::cell::short_host_name).collect();
+    each_job("qrun", &line.names(), |server, id| {
+        match server.client.start_task(id.job, id.member(), hosts.clone(), true) {
+            Err(client::Error::Refused(Refusal::NoSuitableQueue(fit))) => {
+                Err(Code::UNAVAILABLE.because(client::reasons::deciding(&fit)))
+            }
+            Err(client::Error::Refused(Refusal::Invalid(why))) => Err(server.bad_state(id, &why)),
+            Err(client::Error::Refused(refusal)) => Err(server.refused(id, refusal)),
+            other => Ok(other.map(drop)?),
+        }
+    })
+}

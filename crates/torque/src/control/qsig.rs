@@ -1,0 +1,37 @@
+//! `qsig`
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use anyhow::Result;
+use model::api::{DetailQuery, JobAction};
+use nix::sys::signal::Signal;
+
+use super::each_job;
+use crate::arguments::Syntax;
+use crate::fault::Code;
+
+const SYNTAX: Syntax = Syntax::new("as:", "qsig [-a] [-s signal|suspend|resume] job...");
+
+pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
+    let line = SYNTAX.read_with_operands(arguments)?;
+    let name = line.value('s').unwrap_or("TERM".into());
+    let action = match name.to_ascii_uppercase().trim_start_matches("SIG") {
+        "SUSPEND" => JobAction::Suspend,
+        "RESUME" => JobAction::Resume,
+        "0" | "NULL" => JobAction::Signal(0),
+        bare => {
+            let signal = bare.parse::<i32>().map_or_else(|_| format!("SIG{bare}").parse(), Signal::try_from);
+            JobAction::Signal(signal.map_err(|_| Code::UNKNOWN_SIGNAL.about(&name))? as i32)
+        }
+    };
+    each_job("qsig", &line.names(), |server, id| {
+        let is_done = server.act(id, None, action)?;
+        if is_done
+            || !matches!(action, JobAction::Signal(_)) && !server.job(id, DetailQuery::default())?.view.runs.is_empty()
+        {
+            return Ok(());
+        }
+        Err(server.bad_state(id, "it does not run, or its node is down"))
+    })
+}

@@ -1,0 +1,113 @@
+//! Job ids and array ranges: `101.head`, `102[]`, `102[7].head`, `0-9,20%3`.
+
+use std::fmt;
+
+use model::api::{JobKey, JobRef};
+use model::{JobId, TaskId, TaskRange, TaskSet};
+
+/// A job, a whole array or a member of one. It is shown without its server, as Maui shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Id {
+    pub job: JobId,
+    pub index: Index,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Index {
+    None,
+    All,
+    Member(TaskId),
+}
+
+impl Id {
+    pub fn new(job: JobId, is_array: bool, member: Option<TaskId>) -> Self {
+        Self { job, index: if is_array { member.map_or(Index::All, Index::Member) } else { Index::None } }
+    }
+
+    /// There is one server, so whatever names it is passed over. `102-7` is how old servers wrote a member.
+    pub fn parse(text: &str) -> Option<Self> {
+        let own = text.split(['.', '@']).next()?;
+        let (job, rest) = own.split_at(own.find(['[', '-']).unwrap_or(own.len()));
+        let index = match rest {
+            "" => Index::None,
+            "[]" => Index::All,
+            _ => Index::Member(digits(rest.strip_prefix('-').or_else(|| rest[1..].strip_suffix(']'))?)?),
+        };
+        Some(Self { job: JobId(digits(job)?), index })
+    }
+
+    pub fn member(self) -> Option<TaskId> {
+        if let Index::Member(task) = self.index { Some(task) } else { None }
+    }
+
+    pub fn at(self, server: &str) -> String {
+        format!("{self}.{server}")
+    }
+
+    /// One for each range of `members`, if it is a whole array and there are any.
+    pub fn references(self, members: Option<&TaskSet>) -> Vec<JobRef> {
+        let reference = |tasks| JobRef { key: JobKey::Id(self.job), tasks };
+        match (self.member(), members) {
+            (None, Some(members)) => members.ranges().map(|range| reference(Some(range))).collect(),
+            (member, _) => vec![reference(member.map(TaskRange::single))],
+        }
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&match self.index {
+            Index::None => self.job.to_string(),
+            Index::All => format!("{}[]", self.job),
+            Index::Member(task) => format!("{}[{task}]", self.job),
+        })
+    }
+}
+
+/// A number with no sign.
+pub fn digits<T: std::str::FromStr>(text: &str) -> Option<T> {
+    text.parse().ok().filter(|_| text.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// `1,10,50-100`
+pub fn members(text: &str) -> Result<TaskSet, String> {
+    text.split(',').try_fold(TaskSet::default(), |all, part| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        match digits(first).zip(digits(last)) {
+            Some((first, last)) if first <= last && last < TaskId::MAX => {
+                Ok(all.union(&TaskRange { first, last, step: 1 }.into()))
+            }
+            _ => Err(format!("\"{part}\" is not an index or a rising range such as 0-9")),
+        }
+    })
+}
+
+pub fn show_members(tasks: &TaskSet) -> String {
+    let show = |range: TaskRange| match range {
+        TaskRange { first, last, step: 1 } if first < last => format!("{first}-{last}"),
+        _ => client::text::joined(range.iter().collect::<Vec<_>>(), ",").to_string(),
+    };
+    tasks.ranges().map(show).collect::<Vec<_>>().join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_of_an_id_is_read() {
+        let forms = [("101.a-1.org@b", "101"), ("102[].head", "102[]"), ("102[0]", "102[0]"), ("102-7.head", "102[7]")];
+        for (text, id) in forms {
+            assert_eq!(Id::parse(text).unwrap().to_string(), id);
+        }
+        for text in ["", "batch", "+1", "1[", "1[x]", "1[][2]", "1[é"] {
+            assert_eq!(Id::parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn ranges_are_read_and_shown() {
+        assert_eq!(show_members(&members("50-100,1,10,0").unwrap()), "0-1,10,50-100");
+        assert!(["", "5-1", "1-9:2", "-1"].iter().all(|text| members(text).is_err()));
+    }
+}

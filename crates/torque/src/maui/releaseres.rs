@@ -1,0 +1,25 @@
+//! `releaseres`
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use anyhow::Result;
+
+use super::{error, reservation_id, reservation_named};
+use crate::arguments::Syntax;
+use crate::server::Server;
+
+const SYNTAX: Syntax = Syntax::plain("", "releaseres reservation...");
+
+pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
+    let names = SYNTAX.read_with_operands(arguments)?.names();
+    let (mut client, mut status) = (Server::connect()?.client, 0);
+    for name in names {
+        match reservation_named(&mut client, &name)?.map(|found| client.delete_reservation(found.id).map(|()| found)) {
+            Some(Ok(released)) => writeln!(out, "\n\nreleased User reservation '{}'", reservation_id(&released))?,
+            Some(Err(problem)) => status = error(format_args!("  cannot release reservation '{name}': {problem}")),
+            None => status = error(format_args!("  cannot locate reservation '{name}'")),
+        }
+    }
+    Ok(status)
+}

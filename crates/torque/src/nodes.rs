@@ -1,0 +1,176 @@
+//! Execution hosts as Torque and Maui see them: one count of processors, whatever queues lie on them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use model::api::{HostView, JobView, QueueCondition, QueueView, Status, StatusQuery};
+use model::config::{GLOBAL_HOST, HostLabels};
+use model::job::Run;
+use model::{Amount, Name, Setting, TaskSet, Value};
+
+use crate::attributes::Attributes;
+use crate::ids::{Id, show_members};
+use crate::server::Site;
+use crate::units::kilobytes;
+
+pub struct Node<'a> {
+    pub host: &'a HostView,
+    pub labels: HostLabels,
+    pub np: u32,
+    pub gpus: u32,
+    pub queues: Vec<&'a QueueView>,
+    pub tenants: Vec<Tenant<'a>>,
+}
+
+/// A task that has processors on a node.
+pub struct Tenant<'a> {
+    pub id: Id,
+    pub run: &'a Run,
+    pub slots: u32,
+}
+
+/// What [`Site::nodes`] needs.
+pub fn query() -> StatusQuery {
+    StatusQuery { queues: true, hosts: true, ..StatusQuery::default() }
+}
+
+impl Site {
+    pub fn nodes<'a>(&self, status: &'a Status) -> Vec<Node<'a>> {
+        let node = |host: &'a HostView| {
+            let labels = self.config.host_labels.get(&host.name).cloned().unwrap_or_default();
+            let gpus =
+                self.config.inventory(model::instances::GPU, &host.name, host.facts.as_ref()).map_or(0, |it| it.count);
+            (&host.name, Node { host, labels, np: 0, gpus, queues: Vec::new(), tenants: Vec::new() })
+        };
+        let mut nodes: BTreeMap<&Name, Node> =
+            status.hosts.iter().filter(|host| host.name != GLOBAL_HOST).map(node).collect();
+        for queue in &status.queues {
+            nodes.entry(&queue.instance.host).and_modify(|node| node.queues.push(queue));
+        }
+        for JobView { job, runs, .. } in &status.jobs {
+            for (run, host) in
+                runs.iter().flat_map(|run| run.allocation.hosts().into_iter().map(move |host| (run, host)))
+            {
+                let id = Id::new(job.id, job.spec.array.is_some(), Some(run.attempt.task));
+                nodes
+                    .entry(host)
+                    .and_modify(|node| node.tenants.push(Tenant { id, run, slots: run.allocation.slots_on(host) }));
+            }
+        }
+        for (&name, node) in &mut nodes {
+            let own = self
+                .config
+                .exec_hosts
+                .get(name)
+                .and_then(|host| Setting::find(&host.complex_values, "slots")?.parse().ok());
+            let largest = node.queues.iter().map(|queue| queue.slots).max();
+            node.np = own.or(largest).or(node.host.facts.as_ref().map(|facts| facts.processors)).unwrap_or(0);
+        }
+        nodes.into_values().collect()
+    }
+}
+
+impl Node<'_> {
+    pub fn name(&self) -> &str {
+        &self.host.name
+    }
+
+    /// The processors that no other job can have.
+    pub fn used(&self) -> u32 {
+        let taken = self.tenants.iter().map(|tenant| tenant.slots).sum::<u32>();
+        if self.tenants.iter().any(|tenant| tenant.run.demand.whole_hosts) { taken.max(self.np) } else { taken }
+    }
+
+    pub fn free(&self) -> u32 {
+        self.np.saturating_sub(self.used())
+    }
+
+    fn in_all_queues(&self, test: impl Fn(&QueueCondition) -> bool) -> bool {
+        !self.queues.is_empty() && self.queues.iter().all(|queue| queue.conditions.iter().any(&test))
+    }
+
+    pub fn is_down(&self) -> bool {
+        !self.host.connected || self.in_all_queues(|condition| matches!(condition, QueueCondition::Error(_)))
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.labels.offline || self.in_all_queues(|condition| *condition == QueueCondition::Disabled)
+    }
+
+    pub fn states(&self) -> Vec<&'static str> {
+        let is_busy =
+            self.in_all_queues(|condition| matches!(condition, QueueCondition::LoadAlarm(_))) && self.host.connected;
+        let is_full = self.free() == 0 && !self.tenants.is_empty();
+        let all =
+            [(self.is_down(), "down"), (self.is_offline(), "offline"), (is_full, "job-exclusive"), (is_busy, "busy")];
+        let states: Vec<_> = all.into_iter().filter_map(|(holds, state)| holds.then_some(state)).collect();
+        if states.is_empty() { vec!["free"] } else { states }
+    }
+
+    pub fn load(&self, name: &str) -> Option<&Value> {
+        self.host.load.iter().find(|load| load.name == name).map(|load| &load.value)
+    }
+
+    /// 0 for what it does not report.
+    pub fn figure(&self, name: &str) -> Amount {
+        self.load(name).and_then(Value::number).unwrap_or_default()
+    }
+
+    /// `0-3/101.head,4/102.head`. Grid Engine's jobs, which have no numbers, are given those that are left.
+    fn jobs(&self, server: &str) -> String {
+        let numbers = |tenant: &Tenant| {
+            let parts = tenant.run.allocation.parts.iter().zip(&tenant.run.allocation.slot_numbers);
+            parts
+                .filter(|(part, _)| part.instance.host == self.name())
+                .fold(TaskSet::default(), |all, (_, own)| all.union(own))
+        };
+        let taken: BTreeSet<u32> =
+            self.tenants.iter().flat_map(|tenant| numbers(tenant).iter().collect::<Vec<_>>()).collect();
+        let mut spare = (0..).filter(|number| !taken.contains(number));
+        let entries = self.tenants.iter().map(|tenant| {
+            let own = Some(numbers(tenant)).filter(|own| !own.is_empty());
+            let own = own.unwrap_or_else(|| spare.by_ref().take(tenant.slots as usize).collect());
+            format!("{}/{}", show_members(&own), tenant.id.at(server))
+        });
+        entries.collect::<Vec<_>>().join(",")
+    }
+
+    fn report(&self, server: &str) -> String {
+        let memory = ["virtual_total", "virtual_free", "mem_total"].map(|name| kilobytes(self.figure(name).to_u64()));
+        let error = self.queues.iter().flat_map(|queue| &queue.conditions).find_map(|condition| match condition {
+            QueueCondition::Error(why) => Some(format!(",message=ERROR: {}", why.replace(',', ";"))),
+            _ => None,
+        });
+        let jobs: Vec<_> = self.tenants.iter().map(|tenant| tenant.id.at(server)).collect();
+        format!(
+            "opsys=linux,totmem={},availmem={},physmem={},ncpus={},loadave={:.2}{},state={},version={},rectime={},jobs={}",
+            memory[0],
+            memory[1],
+            memory[2],
+            self.figure("num_proc").to_u64(),
+            self.figure("load_short").to_f64(),
+            error.unwrap_or_default(),
+            if self.is_down() { "down" } else { "free" },
+            wire::VERSION,
+            self.host.last_heard.unwrap_or_default().seconds(),
+            jobs.join(" "),
+        )
+    }
+
+    pub fn attributes(&self, server: &str) -> Attributes {
+        let mut all = Attributes::default();
+        all.add("state", self.states().join(","));
+        all.add("power_state", "Running");
+        all.add("np", self.np);
+        all.add("properties", self.labels.properties.join(","));
+        all.add("ntype", "cluster");
+        all.add("jobs", self.jobs(server));
+        all.maybe("status", self.host.connected.then(|| self.report(server)));
+        all.maybe("note", self.note());
+        all.maybe("gpus", Some(self.gpus).filter(|&gpus| gpus > 0));
+        all
+    }
+
+    pub fn note(&self) -> Option<String> {
+        self.labels.note.as_deref().map(crate::qmgr::unescaped)
+    }
+}

@@ -1,0 +1,150 @@
+//! `pbsdsh`: copies of a program on a job's processors, inside the job and accounted to it.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStringExt;
+
+use anyhow::{Context, Result, bail, ensure};
+use client::command::complain;
+use client::{Client, reasons};
+use model::accounting::{Ending, ExitStatus};
+use model::api::{DetailQuery, Notice};
+use model::job::{Command, Payload, Variable};
+use model::{Name, StepId};
+use stream::{Listener, UserSide};
+use wire::Cell;
+
+use crate::arguments::{Arguments, Syntax, words};
+use crate::ids::Id;
+use crate::request::options::Draft;
+
+const SYNTAX: Syntax = Syntax::plain(
+    "c:e:Eh:n:osuv",
+    "pbsdsh [-c copies | -n index | -h node] [-u] [-s] [-o] [-v] [-e variables] [-E] program [arguments]",
+);
+
+/// One of a job's processors.
+struct Place {
+    host: Name,
+    node: usize,
+    number: usize,
+}
+
+pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
+    let line = SYNTAX.split(words(arguments), true).map_err(|problem| SYNTAX.mistake(problem))?;
+    let (program, arguments) = line.operands.split_first().ok_or_else(|| SYNTAX.mistake("no program is named"))?;
+    let id = std::env::var("PBS_JOBID").ok().and_then(|text| Id::parse(&text)).context("not executing under PBS")?;
+    let mut client = Client::connect()?;
+    let detail = client.job(id.job, DetailQuery { payload: true, ..DetailQuery::default() })?;
+    let run = detail.view.runs.iter().find(|run| id.member().is_none_or(|task| task == run.attempt.task));
+    let parts = run.with_context(|| format!("job {id} is not running"))?.allocation.parts.iter().enumerate();
+    let all = parts.flat_map(|(node, part)| (0..part.slots).map(move |_| (node, part.instance.host.clone())));
+    let places = chosen(all.enumerate().map(|(number, (node, host))| Place { host, node, number }).collect(), &line)?;
+
+    let parent = detail.payload.unwrap_or_default();
+    let command = Command {
+        program: program.clone(),
+        arguments: arguments.into(),
+        no_shell: true,
+        terminal: false,
+        rendezvous: None,
+        ..parent.command.clone()
+    };
+    let mut draft = Draft {
+        payload: Payload { command, environment: parent.environment.clone(), script: None },
+        ..Draft::default()
+    };
+    let inherited = std::env::vars_os().map(|(name, value)| Variable::new(name.into_vec(), value.into_vec()));
+    draft.payload.environment.variables.extend(inherited.filter(|_| line.has('E')));
+    line.options.iter().filter(|(flag, _)| *flag == 'e').try_for_each(|(_, list)| draft.apply('v', list))?;
+
+    // An interactive job has no files for the output to go to.
+    let carries_output = line.has('o') || detail.view.job.spec.interactive;
+    let mut status = 0;
+    for batch in places.chunks(if line.has('s') { 1 } else { places.len() }) {
+        for (place, (exit, failure)) in
+            batch.iter().zip(run_copies(&mut client, id, &draft.payload, batch, carries_output)?)
+        {
+            let code = exit.map_or(1, |exit| exit.shell_code() as u8);
+            match exit.filter(|_| failure.is_none()) {
+                Some(ExitStatus::Code(0)) if !line.has('v') => {}
+                Some(_) => complain(format_args!("pbsdsh: task {} exit status {code}", place.number)),
+                None => complain(format_args!(
+                    "pbsdsh: task {} on {}: {}",
+                    place.number,
+                    place.host,
+                    reasons::ending(exit, failure.as_ref())
+                )),
+            }
+            status = if status == 0 { code } else { status };
+        }
+    }
+    Ok(status)
+}
+
+fn chosen(mut places: Vec<Place>, line: &Arguments) -> Result<Vec<Place>> {
+    if line.has_any("uh") {
+        places.dedup_by(|next, kept| next.host == kept.host);
+    }
+    let total = places.len();
+    if let Some(host) = line.value('h') {
+        places.retain(|place| place.host == wire::cell::short_host_name(&host));
+        ensure!(!places.is_empty(), "the job has no processor on {host}");
+    } else if let Some(index) = line.number::<usize>('n', &SYNTAX)? {
+        ensure!(index < total, "-n {index} is beyond the job's {total} processors");
+        places = vec![places.swap_remove(index)];
+    } else if let Some(copies) = line.number('c', &SYNTAX)? {
+        ensure!((1..=total).contains(&copies), "-c {copies} is not from 1 to the job's {total} processors");
+        places.truncate(copies);
+    }
+    Ok(places)
+}
+
+/// Starts them all, and returns how each ended.
+fn run_copies(
+    client: &mut Client,
+    id: Id,
+    common: &Payload,
+    places: &[Place],
+    carries_output: bool,
+) -> Result<Vec<Ending>> {
+    let (all_ended, bell) = io::pipe()?;
+    std::thread::scope(|scope| {
+        let _rung_on_return = bell;
+        let mut steps: Vec<(StepId, Option<Ending>)> = Vec::new();
+        for place in places {
+            let mut payload = common.clone();
+            let numbers =
+                [("PBS_NODENUM", place.node), ("PBS_VNODENUM", place.number), ("PBS_TASKNUM", place.number + 2)];
+            payload.environment.variables.extend(numbers.map(|(name, number)| Variable::new(name, number.to_string())));
+            if carries_output {
+                let (listener, all_ended) = (listen(client.cell())?, all_ended.as_fd());
+                payload.command.rendezvous = Some(Box::new(listener.rendezvous().clone()));
+                scope.spawn(move || carry(listener, all_ended));
+            }
+            steps.push((client.start_step(id.job, id.member(), place.host.clone(), payload)?, None));
+        }
+        while steps.iter().any(|(_, ending)| ending.is_none()) {
+            match client.notice(None)? {
+                Some(Notice::StepEnded { step, status, failure }) => steps
+                    .iter_mut()
+                    .filter(|(own, _)| *own == step)
+                    .for_each(|(_, ending)| *ending = Some((status, failure.clone()))),
+                Some(Notice::Gone(job)) => bail!("job {job} has ended"),
+                _ => {}
+            }
+        }
+        Ok(steps.into_iter().filter_map(|(_, ending)| ending).collect())
+    })
+}
+
+fn listen(cell: &Cell) -> Result<Listener> {
+    Listener::for_cell(cell).context("cannot listen for a node's output")
+}
+
+fn carry(mut listener: Listener, all_ended: std::os::fd::BorrowedFd) -> io::Result<()> {
+    let (output, errors) = (io::stdout(), io::stderr());
+    let user = UserSide { input: None, output: output.as_fd(), errors: errors.as_fd(), terminal: false, signals: None };
+    listener.accept(&[all_ended])?.map_or(Ok(()), |session| session.attend(user).map(drop))
+}

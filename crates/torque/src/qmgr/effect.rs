@@ -1,0 +1,139 @@
+//! From the attributes of a queue or of the server to what the cluster does about them.
+
+use std::collections::BTreeMap;
+
+use model::config::*;
+use model::job::{HostPart, Measure};
+use model::{Name, Setting, Spelled};
+
+use super::values::{Values, user_of};
+use crate::request::{resources, shape};
+
+/// A resource that every task takes one of, so that a quota can count tasks.
+const RUNNING_JOBS: &str = "running_jobs";
+const COUNTS: [&str; 5] = ["nodes", "nodect", "ncpus", "procs", "procct"];
+
+pub fn is_heeded(group: &str, resource: &str) -> bool {
+    let is_property = group == "resources_default" && ["neednodes", "feature"].contains(&resource);
+    resources::amount_named(resource).is_some() || COUNTS.contains(&resource) || is_property
+}
+
+fn parts(text: Option<&str>) -> Vec<HostPart> {
+    text.and_then(|text| shape::nodes(text).ok()).unwrap_or_default()
+}
+
+/// Where several resources say the same, `pick` chooses.
+fn measures(values: &Values, group: &str, pick: fn(u64, u64) -> u64) -> BTreeMap<Measure, u64> {
+    let mut found = BTreeMap::new();
+    for (name, text) in values.iter() {
+        let Some(resource) = name.strip_prefix(group).and_then(|rest| rest.strip_prefix('.')) else { continue };
+        let read = match (resource, resources::amount_named(resource)) {
+            (_, Some(measure)) => resources::read_amount(measure, text).ok().map(|(value, _)| (measure, value)),
+            ("nodes", _) => Some((Measure::Hosts, parts(Some(text)).iter().map(|part| u64::from(part.hosts)).sum())),
+            ("nodect", _) => text.parse().ok().map(|count| (Measure::Hosts, count)),
+            ("ncpus" | "procs" | "procct", _) => text.parse().ok().map(|count| (Measure::Slots, count)),
+            _ => None,
+        };
+        if let Some((measure, value)) = read.filter(|&(_, value)| value > 0) {
+            found.entry(measure).and_modify(|known| *known = pick(*known, value)).or_insert(value);
+        }
+    }
+    found
+}
+
+fn settings(measures: BTreeMap<Measure, u64>) -> Vec<Setting> {
+    measures.into_iter().map(|(measure, value)| Setting::new(measure.name(), value.to_string())).collect()
+}
+
+pub fn intake(name: &str, values: &Values) -> Intake {
+    let is_server = name == WHOLE_CLUSTER;
+    let acl = |switch: &str, list: &str, own: fn(&str) -> Name| {
+        let mut names: Vec<Name> = values.list(list).map(|entry| own(entry.trim_start_matches('+'))).collect();
+        names.sort();
+        names.dedup();
+        // A list that is switched on and empty admits no one; root can do as it likes anyway.
+        names.extend(names.is_empty().then(|| "root".into()));
+        if values.is(switch) && !names.iter().any(|name| name == "*") { names } else { Vec::new() }
+    };
+    let mut defaults = measures(values, "resources_default", u64::max);
+    let nodes = parts(values.get("resources_default.nodes"));
+    if !nodes.is_empty() {
+        defaults.insert(Measure::Slots, nodes.iter().map(|part| u64::from(part.hosts) * u64::from(part.slots)).sum());
+    }
+    let tied =
+        ["neednodes", "feature"].map(|resource| parts(values.get(&format!("resources_default.{resource}")))).concat();
+    let limit = |name| values.count(name).filter(|&count| count > 0);
+    let destinations = values.list(if is_server { "default_queue" } else { "route_destinations" });
+    Intake {
+        intake_name: name.into(),
+        routes: values.get("queue_type") == Some("Route"),
+        destinations: destinations.map(|destination| user_of(destination).into()).collect(),
+        only_by_route: values.is("from_route_only"),
+        open: is_server || values.is("enabled"),
+        started: values.is(if is_server { "scheduling" } else { "started" }),
+        users: acl("acl_user_enable", "acl_users", |entry| user_of(entry).into()),
+        groups: acl("acl_group_enable", "acl_groups", |entry| entry.into()),
+        submit_hosts: if is_server { Vec::new() } else { acl("acl_host_enable", "acl_hosts", short_host_name) },
+        defaults: settings(defaults),
+        least: settings(measures(values, "resources_min", u64::max)),
+        most: settings(measures(values, "resources_max", u64::min)),
+        properties: tied
+            .into_iter()
+            .flat_map(|part| part.properties)
+            .collect::<std::collections::BTreeSet<_>>()
+            .into_iter()
+            .collect(),
+        max_tasks: limit("max_queuable"),
+        max_user_tasks: limit("max_user_queuable"),
+        max_array_running: limit("max_slot_limit"),
+        kill_delay: values.count("kill_delay"),
+        keep_finished: values.count("keep_completed"),
+        written: values.written(),
+    }
+}
+
+/// A new one spans all nodes, and shares their processors with the other queues.
+pub fn queue(config: &Config, name: &str, values: &Values) -> Queue {
+    let mut queue = config.queues.get(name).cloned().unwrap_or_else(|| {
+        let mut queue = Queue::named(name);
+        queue.hostlist = vec![ALL_HOSTS.into()];
+        queue.slots.default = Slots::Shared;
+        queue.load_thresholds.default.clear();
+        queue.shell_start_mode.default = ShellStartMode::UnixBehavior;
+        queue
+    });
+    // It also ends the jobs that ask for no time, and lets backfill count on that.
+    let limit = values.get("resources_max.walltime").and_then(|text| Spelled::read(text).ok());
+    queue.h_rt.default = limit.filter(|limit| limit.value > model::Span::ZERO).unwrap_or(Queue::default().h_rt.default);
+    queue
+}
+
+/// `max_running` and `max_user_run` are quotas: one set for each, with a rule for each queue that has it.
+pub fn running_limits(config: &Config, name: &str, values: &Values) -> Vec<Edit> {
+    let (mut sets, queue) = (config.quota_sets.clone(), (name != WHOLE_CLUSTER).then_some(name));
+    let only = |each, name: &str| QuotaFilter { each, include: vec![name.into()], exclude: Vec::new() };
+    for (attribute, per_user) in [("max_running", false), ("max_user_run", true)] {
+        let set_name = Name::from(if queue.is_some() { attribute.into() } else { format!("server_{attribute}") });
+        let at = sets.iter().position(|set| set.name == set_name).unwrap_or_else(|| {
+            sets.push(QuotaSet { name: set_name.clone(), description: None, enabled: true, rules: Vec::new() });
+            sets.len() - 1
+        });
+        let queues = queue.map(|queue| only(false, queue));
+        sets[at].rules.retain(|rule| rule.queues != queues);
+        sets[at].rules.extend(values.count(attribute).filter(|&count| count > 0).map(|count| QuotaRule {
+            users: per_user.then(|| only(true, "*")),
+            queues,
+            limits: vec![QuotaLimit { complex: RUNNING_JOBS.into(), value: count.to_string().into(), formula: None }],
+            ..QuotaRule::default()
+        }));
+        sets[at].rules.sort_by_key(|rule| rule.queues.as_ref().map(|filter| filter.include.clone()));
+        sets.retain(|set| set.name != set_name || !set.rules.is_empty());
+    }
+    if sets == config.quota_sets {
+        return Vec::new();
+    }
+    let (name, consumable) = (Name::from(RUNNING_JOBS), Consumable::PerJob);
+    let counter = Complex { shortcut: name.clone(), name, consumable, default: "1".into(), ..Complex::default() };
+    let counter = Complex { requestable: Requestable::No, ..counter };
+    vec![Edit::Put(Object::Complex(counter)), Edit::Put(Object::QuotaSets(sets))]
+}

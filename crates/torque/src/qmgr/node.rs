@@ -1,0 +1,99 @@
+//! The attributes of nodes.
+
+use model::config::{ALL_HOSTS, Config, Edit, ExecHost, GLOBAL_HOST, HostLabels, Kind, Object, ObjectKey, Slots};
+use model::instances::GPU;
+use model::{Name, Setting};
+
+use super::values::{edited_count, edited_list, escaped};
+use super::{Change, Command, Operator, Verb};
+use crate::fault::{Code, Fault};
+use crate::ids::digits;
+use crate::request::shape;
+
+pub fn labels_of(config: &Config, host: &str) -> HostLabels {
+    config.host_labels.get(host).cloned().unwrap_or(HostLabels { labelled_host: host.into(), ..HostLabels::default() })
+}
+
+/// A note as the configuration keeps it.
+pub fn note(text: &str) -> Option<Name> {
+    Some(escaped(text.trim(), "")).filter(|text| !text.is_empty() && !model::config::is_none(text))
+}
+
+pub fn edits(command: &Command, name: &Name, config: &Config) -> Result<Vec<Edit>, Fault> {
+    let mut everyone = config.host_groups.get(ALL_HOSTS).cloned();
+    everyone.iter_mut().for_each(|group| group.hostlist.retain(|host| host != name));
+    let mut edits = Vec::new();
+    let mut host = match (command.verb, config.exec_hosts.get(name).filter(|_| name != GLOBAL_HOST)) {
+        (Verb::Create, Some(_)) => return Err(Fault::new(1, "Node name already exists")),
+        (Verb::Create, None) => {
+            everyone
+                .iter_mut()
+                .for_each(|group| group.hostlist.insert(group.hostlist.partition_point(|it| it < name), name.clone()));
+            edits.extend(everyone.map(|group| Edit::Put(Object::HostGroup(group))));
+            edits.extend(
+                super::server_values(config, "")
+                    .is("allow_node_submit")
+                    .then(|| Edit::Put(Object::SubmitHost(name.clone()))),
+            );
+            ExecHost { hostname: name.clone(), ..ExecHost::default() }
+        }
+        (_, None) => return Err(Code::UNKNOWN_NODE.about(name)),
+        (Verb::Delete, Some(_)) => {
+            let own = [Kind::ExecHost, Kind::HostLabels].into_iter().filter(|&kind| config.has(kind, name));
+            let removals = own.map(|kind| Edit::Remove(ObjectKey::new(kind, name.clone())));
+            return Ok(everyone.map(|group| Edit::Put(Object::HostGroup(group))).into_iter().chain(removals).collect());
+        }
+        (_, Some(host)) => host.clone(),
+    };
+    let mut labels = labels_of(config, name);
+    for change in &command.changes {
+        let bad = |problem: String| Code::BAD_VALUE.about(format_args!("{}: {problem}", change.attribute));
+        match (change.attribute.as_str(), change.value.to_ascii_lowercase().as_str()) {
+            ("np", _) => edits.extend(
+                set_count(&mut host, "slots", change)
+                    .map_err(bad)?
+                    .into_iter()
+                    .flat_map(|np| widened(config, name, np)),
+            ),
+            ("gpus", _) => drop(set_count(&mut host, GPU, change).map_err(bad)?),
+            ("properties", _) => {
+                let list = edited_list(labels.properties.iter().map(Name::as_str), change.operator, &change.value);
+                labels.properties = list.into_iter().map(shape::property).collect::<Result<_, _>>().map_err(bad)?;
+            }
+            ("note", _) => labels.note = note(&change.value),
+            ("state", "offline") => labels.offline = change.operator != Operator::Remove,
+            ("state", "free" | "") => labels.offline = false,
+            ("state", _) => return Err(bad("write offline or free; the node itself reports the rest".into())),
+            ("ntype", "cluster") | ("power_state", "running") => {}
+            (other, _) => {
+                return Err(Code::UNKNOWN_ATTRIBUTE
+                    .about(format_args!("{other}; a node has np, gpus, properties, state and note")));
+            }
+        }
+    }
+    // Operators may label a host, and no more.
+    edits.extend((config.exec_hosts.get(name) != Some(&host)).then_some(Edit::Put(Object::ExecHost(host))));
+    edits.extend((labels != labels_of(config, name)).then_some(Edit::Put(Object::HostLabels(labels))));
+    Ok(edits)
+}
+
+fn set_count(host: &mut ExecHost, complex: &str, change: &Change) -> Result<Option<u32>, String> {
+    let old = Setting::find(&host.complex_values, complex).and_then(|text| text.parse().ok()).unwrap_or(0);
+    let given = (change.operator != Operator::None)
+        .then(|| digits(&change.value).ok_or(format!("\"{}\" is not a count", change.value)));
+    let count = given.transpose()?.map(|given| edited_count(old, change.operator, given));
+    host.complex_values.retain(|value| value.name != complex);
+    host.complex_values.extend(count.map(|count| Setting::new(complex, count.to_string())));
+    Ok(count)
+}
+
+/// `all.q` has a count of its own, which must not keep a job from the processors that a node is given.
+fn widened(config: &Config, host: &Name, np: u32) -> Option<Edit> {
+    let mut queue = config.queues.get("all.q")?.clone();
+    if matches!(queue.slots.on(host, &|_| false), Some(&Slots::Count(count)) if count >= np) {
+        return None;
+    }
+    queue.slots.overrides.retain(|(on, _)| on != host);
+    queue.slots.overrides.push((host.clone(), Slots::Shared));
+    Some(Edit::Put(Object::Queue(queue.into())))
+}

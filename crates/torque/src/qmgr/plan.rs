@@ -1,0 +1,151 @@
+//! What one command changes in the configuration.
+
+use std::collections::BTreeSet;
+
+use model::config::{self, Config, Edit, GLOBAL_HOST, Kind, ObjectKey, WHOLE_CLUSTER, short_host_name};
+use model::{JobId, Name};
+
+use super::values::{Holder, Values, queue_values, server_values, user_of};
+use super::{Command, Object, Verb, effect, node};
+use crate::fault::{Code, Fault};
+use crate::qstat::queues;
+
+const MAX_QUEUE_NAME: usize = 15;
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub edits: Vec<Edit>,
+    pub warnings: Vec<String>,
+    /// `next_job_number`, which is no part of the configuration.
+    pub next_job: Option<JobId>,
+}
+
+/// Empty for a command that changes nothing.
+pub fn plan(command: &Command, config: &Config) -> Result<Plan, Fault> {
+    let mut plan = Plan::default();
+    match (command.verb, command.object) {
+        (Verb::Active | Verb::List | Verb::Print | Verb::Quit, _) => {}
+        (Verb::Create | Verb::Delete, Object::Server) => return Err(Code::INVALID.because("there is one server")),
+        (_, Object::Server) => plan.server(command, config)?,
+        _ if command.names.is_empty() => return Err(Code::INVALID.because("no queue or node is named")),
+        (_, object) => {
+            // Each name is planned on top of those before it, since they share the quota sets and the host groups.
+            let mut config = config.clone();
+            for name in &command.names {
+                let earlier = plan.edits.len();
+                match object {
+                    Object::Queue => plan.queue(command, name, &config)?,
+                    _ => plan.edits.extend(node::edits(command, &short_host_name(name), &config)?),
+                }
+                for edit in &plan.edits[earlier..] {
+                    if let Edit::Put(object) = edit {
+                        config.put(object.clone());
+                    }
+                }
+            }
+        }
+    }
+    Ok(plan)
+}
+
+impl Plan {
+    fn change(&mut self, holder: Holder, values: &mut Values, command: &Command) -> Result<(), Fault> {
+        command
+            .changes
+            .iter()
+            .try_for_each(|change| values.change(holder, change).map(|warning| self.warnings.extend(warning)))?;
+        let lists = ["acl_users", "acl_groups", "acl_hosts"]
+            .into_iter()
+            .filter(|list| holder == Holder::Queue || *list != "acl_hosts");
+        match lists.flat_map(|list| values.list(list)).find(|entry| entry.starts_with('-')) {
+            Some(entry) => Err(Code::BAD_VALUE.about(format_args!("\"{entry}\": an access list can only admit"))),
+            None => Ok(()),
+        }
+    }
+
+    fn remove(&mut self, config: &Config, kind: Kind, name: &str) {
+        self.edits.extend(config.has(kind, name).then(|| Edit::Remove(ObjectKey::new(kind, name))));
+    }
+
+    fn queue(&mut self, command: &Command, name: &str, config: &Config) -> Result<(), Fault> {
+        let mut values = match (command.verb, queues::names(config).iter().any(|known| *known == name)) {
+            (Verb::Create, true) => return Err(Fault::new(1, "Queue already exists")),
+            (Verb::Create, _) if name.len() > MAX_QUEUE_NAME || name == WHOLE_CLUSTER => {
+                return Err(Code::INVALID.because(format_args!(
+                    "a queue's name has at most {MAX_QUEUE_NAME} characters, and is not {WHOLE_CLUSTER}"
+                )));
+            }
+            (Verb::Create, _) => Values::default(),
+            (_, false) => return Err(Fault::new(Code::UNKNOWN_QUEUE.status(), Code::UNKNOWN_QUEUE.1)),
+            (Verb::Delete, _) => {
+                self.edits.extend(effect::running_limits(config, name, &Values::default()));
+                [Kind::Queue, Kind::Intake].into_iter().for_each(|kind| self.remove(config, kind, name));
+                return Ok(());
+            }
+            _ => queue_values(config, name),
+        };
+        self.change(Holder::Queue, &mut values, command)?;
+        let intake = effect::intake(name, &values);
+        if intake.routes {
+            self.remove(config, Kind::Queue, name);
+        } else {
+            self.edits.push(Edit::Put(config::Object::Queue(effect::queue(config, name, &values).into())));
+        }
+        self.edits.extend(effect::running_limits(config, name, &values));
+        self.edits.push(Edit::Put(config::Object::Intake(intake.into())));
+        Ok(())
+    }
+
+    fn server(&mut self, command: &Command, config: &Config) -> Result<(), Fault> {
+        let old = server_values(config, "*");
+        let mut values = old.clone();
+        self.change(Holder::Server, &mut values, command)?;
+        let is_named = |name: &str| command.changes.iter().any(|change| change.attribute.eq_ignore_ascii_case(name));
+        self.next_job = values.count("next_job_number").map(|number| JobId(number.into()));
+        values.put(Holder::Server, "next_job_number", "");
+        let is_unknown =
+            |queue: &&str| is_named("default_queue") && !queues::names(config).iter().any(|known| known == queue);
+        if let Some(queue) = values.get("default_queue").filter(is_unknown) {
+            return Err(Code::UNKNOWN_QUEUE.about(queue));
+        }
+
+        let user: fn(&str) -> Name = |entry| user_of(entry).into();
+        for (list, kind, name_of) in [
+            ("managers", Kind::Manager, user),
+            ("operators", Kind::Operator, user),
+            ("submit_hosts", Kind::SubmitHost, short_host_name),
+        ] {
+            // Those that qconf made are not written down here, so `-=` finds them by name.
+            let removed = command
+                .changes
+                .iter()
+                .filter(|change| change.attribute == list && change.operator == super::Operator::Remove);
+            let removed: BTreeSet<Name> = removed.flat_map(|change| change.value.split(',')).map(name_of).collect();
+            let kept = values.list(list).filter(|entry| !entry.ends_with("@*") || !removed.contains(&name_of(entry)));
+            let (before, after): (BTreeSet<Name>, BTreeSet<Name>) =
+                (old.list(list).map(name_of).collect(), kept.map(name_of).collect());
+            let gone = before
+                .union(&removed)
+                .filter(|name| !after.contains(*name) && (kind != Kind::Manager || *name != "root"));
+            gone.for_each(|name| self.remove(config, kind, name));
+            self.edits.extend(after.difference(&before).map(|name| Edit::Put(config::Object::template(kind, name))));
+            let unlisted = |entry: &&str| entry.ends_with("@*") && old.list(list).any(|it| it == *entry);
+            let written: Vec<_> = values.list(list).filter(|entry| !unlisted(entry)).map(String::from).collect();
+            values.put(Holder::Server, list, written.join(","));
+        }
+        if is_named("allow_node_submit") && values.is("allow_node_submit") {
+            let nodes = config.exec_hosts.keys().filter(|host| *host != GLOBAL_HOST);
+            self.edits.extend(nodes.map(|host| Edit::Put(config::Object::SubmitHost(host.clone()))));
+        }
+        if is_named("max_job_array_size") {
+            let max_aj_tasks =
+                values.count("max_job_array_size").unwrap_or(config::GlobalConfig::default().max_aj_tasks);
+            self.edits.push(Edit::Put(config::Object::Global(
+                config::GlobalConfig { max_aj_tasks, ..config.global.clone() }.into(),
+            )));
+        }
+        self.edits.extend(effect::running_limits(config, WHOLE_CLUSTER, &values));
+        self.edits.push(Edit::Put(config::Object::Intake(effect::intake(WHOLE_CLUSTER, &values).into())));
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+use model::config::{Config, Slots, WHOLE_CLUSTER};
+use model::{JobId, Setting};
+
+use super::*;
+
+fn loaded(text: &str) -> Result<Config, (u8, String)> {
+    parse(text).into_iter().try_fold(Config::new_cell("head", "root"), |config, (_, command)| {
+        let plan =
+            plan(&command.map_err(|problem| (1, problem))?, &config).map_err(|fault| (fault.status, fault.message))?;
+        Ok(config.edited(plan.edits).unwrap().config)
+    })
+}
+
+#[test]
+fn commands_may_be_short_joined_and_continued() {
+    let long =
+        "create queue a-1\nset queue a-1 acl_users = x\nset queue a-1 acl_users += y\nset queue a-1 enabled = True\n";
+    let short = "\u{feff}c q a-1 acl_users=x,y,z; s q a-1 acl_users-=z,\\\r\n  enabled=t # note\r\n";
+    assert_eq!(loaded(short).unwrap(), loaded(long).unwrap());
+}
+
+#[test]
+fn attributes_become_what_the_cluster_acts_on() {
+    let config = loaded(
+        "create queue q resources_max.walltime=2:0:0,resources_default.nodes=2:ppn=4,resources_default.neednodes=ib
+        set queue q acl_users = ann@login
+        set queue q acl_user_enable = true
+        set queue q max_user_run = 3
+        create queue r queue_type=route,route_destinations=q
+        set server default_queue = r
+        set server managers += ops@head.example.org
+        set server comment = \"100% up, #1 (so far)\"
+        create node N1.example.org np=8,properties=ib,fast,gpus=2",
+    )
+    .unwrap();
+    let (queue, intake) = (&config.queues["q"], &config.intakes["q"]);
+    assert_eq!((queue.slots.default, queue.h_rt.default.value.seconds()), (Slots::Shared, 7200));
+    assert_eq!(intake.defaults, [Setting::new("hosts", "2"), Setting::new("slots", "8")]);
+    assert_eq!((intake.users.join(","), intake.properties.join(","), intake.open), ("ann".into(), "ib".into(), false));
+    assert_eq!(config.quota_sets[0].rules[0].limits[0].value, "3");
+    assert!(config.intakes["r"].routes && !config.queues.contains_key("r"));
+    assert_eq!(config.intakes[WHOLE_CLUSTER].destinations, ["r"]);
+    assert!(config.managers.contains("ops"));
+    assert_eq!(server_attribute(&config, "comment").unwrap(), "100% up, #1 (so far)");
+    assert_eq!(config.host_labels["n1"].properties, ["ib", "fast"]);
+}
+
+#[test]
+fn what_is_set_and_taken_back_leaves_nothing() {
+    let config = loaded(
+        "create queue q max_running=1\nset server operators = a@h\nset server operators -= a@h\ndelete queue q
+        create node n np=2\nunset node n np\nset server managers = b@h\nunset server managers",
+    );
+    let config = config.unwrap();
+    assert!(config.quota_sets.is_empty() && config.operators.is_empty() && !config.intakes.contains_key("q"));
+    assert!(config.exec_hosts["n"].complex_values.is_empty() && config.managers.iter().eq(["root"]));
+}
+
+#[test]
+fn mistakes_are_named() {
+    let mistakes = [
+        ("set queue nosuch enabled = True", 172, "Unknown queue"),
+        ("set queue all.q max_runing = 1", 154, "did you mean max_running?"),
+        ("set queue all.q resources_max.mem = 1.5gb", 168, "not a size"),
+        ("set queue all.q resources_max.pizza = 1", 189, "pizza"),
+        ("set server default_queue = nosuch", 172, "nosuch"),
+        ("set node nosuch np = 1", 216, "nosuch"),
+        ("make queue q", 1, "\"make\""),
+    ];
+    for (text, status, cause) in mistakes {
+        assert!(loaded(text).is_err_and(|said| said.0 == status && said.1.contains(cause)), "{text}");
+    }
+}
+
+#[test]
+fn what_has_no_effect_is_said_and_the_next_id_is_passed_on() {
+    let command = parse("set server log_events = 511, next_job_number = 900").remove(0).1.unwrap();
+    let plan = plan(&command, &Config::new_cell("head", "root")).unwrap();
+    assert_eq!((plan.warnings.len(), plan.next_job), (1, Some(JobId(900))));
+}

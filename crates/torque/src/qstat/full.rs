@@ -1,0 +1,185 @@
+//! `qstat -f` and `-x`: all of a job's attributes.
+
+use std::io::{self, Write};
+
+use client::text::escaped;
+use model::Setting;
+use model::accounting::Usage;
+use model::job::{HostPath, Payload, Variable};
+
+use super::{Row, comment};
+use crate::attributes::{Attributes, boolean};
+use crate::ids::{Id, Index};
+use crate::jobs::{Entry, State, exec_host, exit_status};
+use crate::request::{depend, resources};
+use crate::server::Site;
+use crate::units::{kilobytes, show_time};
+
+pub fn text(out: &mut dyn Write, site: &Site, rows: &[Row], wrap: bool) -> io::Result<()> {
+    rows.iter().try_for_each(|row| {
+        writeln!(out, "Job Id: {}", row.0.id.at(&site.server))?;
+        attributes(site, row).write_lines(out, "    ", wrap)
+    })
+}
+
+pub fn xml(out: &mut dyn Write, site: &Site, rows: &[Row]) -> io::Result<()> {
+    write!(out, "<?xml version=\"1.0\"?>\n<Data>")?;
+    for row in rows {
+        write!(out, "<Job><Job_Id>{}</Job_Id>", escaped(row.0.id.at(&site.server)))?;
+        attributes(site, row).write_xml(out)?;
+        write!(out, "</Job>")?;
+    }
+    writeln!(out, "</Data>")
+}
+
+fn attributes(site: &Site, row @ (entry, detail): &Row) -> Attributes {
+    let (job, payload, mut all) = (entry.job(), detail.payload.clone().unwrap_or_default(), Attributes::default());
+    let (spec, command) = (&job.spec, &payload.command);
+    let written = |name| Setting::find(&command.written, name).map(|text| text.as_str());
+    let is_complete = entry.state == State::Complete;
+    let ended = entry.record.map(|record| record.ended).or(job.ended).filter(|_| is_complete);
+    all.add("Job_Name", entry.name());
+    all.add("Job_Owner", format_args!("{}@{}", job.owner.user, job.submit_host));
+    if let Some((usage, elapsed)) = entry.usage().zip(entry.elapsed(site.now)) {
+        let Usage { cpu_us, max_rss_bytes, max_vmem_bytes, .. } = usage;
+        all.add("resources_used.cput", show_time(cpu_us / 1_000_000));
+        all.add("resources_used.energy_used", 0);
+        all.add("resources_used.mem", kilobytes(max_rss_bytes));
+        all.add("resources_used.vmem", kilobytes(max_vmem_bytes));
+        all.add("resources_used.walltime", elapsed);
+    }
+    all.add("job_state", entry.state.letter());
+    all.add("queue", &entry.queue);
+    all.add("server", &site.server);
+    all.maybe("Account_Name", spec.account.as_ref());
+    all.add("Checkpoint", written("Checkpoint").unwrap_or("u"));
+    all.time("ctime", job.submitted);
+    all.add("depend", dependencies(site, entry));
+    let (stdout, stderr) = (path(entry, &command.stdout, 'o'), path(entry, &command.stderr, 'e'));
+    all.add(
+        "Error_Path",
+        if command.merge_stderr && command.stdout.iter().any(|it| !it.path.ends_with(b"/")) {
+            &stdout
+        } else {
+            &stderr
+        },
+    );
+    all.maybe("exec_host", entry.allocation().map(exec_host));
+    all.time("Execution_Time", spec.start_after);
+    all.maybe("group_list", command.group.as_ref());
+    all.add("Hold_Types", hold_types(entry));
+    all.maybe("interactive", spec.interactive.then_some("True"));
+    all.add(
+        "Join_Path",
+        [(command.merge_stdout, "eo"), (command.merge_stderr, "oe")].iter().find(|it| it.0).map_or("n", |it| it.1),
+    );
+    all.add("Keep_Files", written("Keep_Files").unwrap_or("n"));
+    let points = [(spec.mail.abort, 'a'), (spec.mail.begin, 'b'), (spec.mail.end, 'e')];
+    all.add("Mail_Points", written("Mail_Points").map_or_else(|| letters(points), String::from));
+    all.add("Mail_Users", spec.mail.to.join(","));
+    all.time("mtime", ended.or(entry.started()).unwrap_or(job.submitted));
+    all.add("Output_Path", stdout);
+    all.add("Priority", written("Priority").map_or_else(|| spec.demand.priority.to_string(), String::from));
+    all.time("qtime", job.submitted);
+    all.add("Rerunable", boolean(spec.rerun == Some(true) && !spec.interactive));
+    let mut listed = resources::list(entry.demand());
+    listed.sort_by_key(|(name, _)| name.replace("nodect", "nodes~"));
+    listed.into_iter().for_each(|(name, value)| all.add(format!("Resource_List.{name}"), value));
+    let shell =
+        |it: &HostPath| format!("{}{}", it.path, it.host.as_ref().map(|host| format!("@{host}")).unwrap_or_default());
+    all.add("Shell_Path_List", command.shell.iter().map(shell).collect::<Vec<_>>().join(","));
+    all.add("Variable_List", variables(&payload));
+    all.add("euser", &job.owner.user);
+    all.add("egroup", command.group.as_ref().unwrap_or(&job.owner.group));
+    all.add("queue_type", "E");
+    all.maybe("comment", comment(row));
+    all.time("etime", (entry.state != State::Held).then(|| spec.start_after.unwrap_or_default().max(job.submitted)));
+    all.maybe("exit_status", result(entry));
+    all.maybe("submit_args", written("submit_args"));
+    all.maybe("job_array_id", entry.id.member());
+    if entry.id.index == Index::All {
+        let limit = spec.max_running.map(|limit| format!("%{limit}")).unwrap_or_default();
+        let range = crate::ids::show_members(&spec.tasks().into());
+        all.add("job_array_request", format_args!("{}{limit}", written("job_array_request").unwrap_or(&range)));
+    }
+    all.maybe("umask", command.umask);
+    all.time("start_time", entry.started());
+    let remaining = entry.walltime().zip(entry.run).map(|(limit, run)| (run.started + limit - site.now).seconds());
+    all.maybe("Walltime.Remaining", remaining);
+    let attempt = entry.run.map(|run| run.attempt).or(entry.record.map(|record| record.step.attempt));
+    all.maybe("start_count", attempt.map(|it| it.number + 1).or(job.retries.get(&entry.task()).map(|it| it.attempt)));
+    all.add("fault_tolerant", written("fault_tolerant").unwrap_or("False"));
+    all.time("comp_time", ended);
+    all.add("job_radix", 0);
+    all.maybe(
+        "total_runtime",
+        entry.record.map(|record| format!("{:.6}", (record.ended - record.started).seconds_f64())),
+    );
+    all.add("submit_host", &job.submit_host);
+    all.maybe("init_work_dir", command.directory.as_ref().or(Variable::find(&payload.environment.origin, "WORKDIR")));
+    all.maybe("x", written("x"));
+    all.add("request_version", 1);
+    all
+}
+
+/// A job that was deleted before it ran counts as terminated, so that no tool takes it for a success.
+fn result(entry: &Entry) -> Option<i32> {
+    let dropped = model::accounting::Failure::Deleted { by: Default::default() };
+    match entry.record {
+        Some(record) => Some(exit_status(record.status, record.failure.as_ref())),
+        None => {
+            (entry.state == State::Complete && entry.id.index != Index::All).then(|| exit_status(None, Some(&dropped)))
+        }
+    }
+}
+
+fn letters<const N: usize>(flags: [(bool, char); N]) -> String {
+    let set: String = flags.into_iter().filter_map(|(is_set, letter)| is_set.then_some(letter)).collect();
+    if set.is_empty() { "n".into() } else { set }
+}
+
+fn hold_types(entry: &Entry) -> String {
+    let (job, task) = (entry.job(), entry.task());
+    let holds = job.holds.on(task);
+    let awaits_job = entry.state == State::Held && (job.waits_for_whole_jobs() || job.blocked.contains(task));
+    let is_over_limit = entry.state == State::Held && job.ready().contains(task);
+    letters([(holds.user, 'u'), (holds.operator, 'o'), (holds.system || awaits_job, 's'), (is_over_limit, 'a')])
+}
+
+/// Those that are not met yet.
+fn dependencies(site: &Site, entry: &Entry) -> String {
+    let (server, mut waits) = (&site.server, entry.job().predecessors.clone());
+    waits.retain(|_| entry.state != State::Complete);
+    waits.sort_by_key(|wait| depend::kind(wait.condition));
+    let kinds = waits.chunk_by(|a, b| depend::kind(a.condition) == depend::kind(b.condition)).map(|waits| {
+        let ids = waits
+            .iter()
+            .map(|wait| format!(":{}@{server}", Id::new(wait.job, wait.task.is_some(), wait.task).at(server)));
+        [depend::kind(waits[0].condition).to_owned()].into_iter().chain(ids).collect::<String>()
+    });
+    let unnamed =
+        Some(entry.job().spec.unnamed_predecessors).filter(|&count| count > 0).map(|count| format!("on:{count}"));
+    kinds.chain(unnamed).collect::<Vec<_>>().join(",")
+}
+
+fn path(entry: &Entry, given: &[HostPath], letter: char) -> String {
+    let job = entry.job();
+    let suffix = entry.id.member().map(|task| format!("-{task}")).unwrap_or_default();
+    let default_name = format!("{}.{letter}{}{suffix}", job.spec.name, job.id);
+    let path = match given.first().map(|given| given.path.to_string()) {
+        Some(directory) if directory.ends_with('/') => directory + &default_name,
+        Some(device) if device.starts_with("/dev/") => device,
+        Some(file) => file + &suffix,
+        None => return String::new(),
+    };
+    format!("{}:{path}", job.submit_host)
+}
+
+fn variables(payload: &Payload) -> String {
+    let environment = &payload.environment;
+    let all = environment.origin.iter().map(|it| ("PBS_O_", it)).chain(environment.variables.iter().map(|it| ("", it)));
+    let show = |(prefix, Variable { name, value }): (&str, &Variable)| {
+        format!("{prefix}{name}={}", value.to_string().replace(',', "\\,"))
+    };
+    all.map(show).collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,65 @@
+//! The `#PBS` lines at the head of a script.
+
+use bstr::ByteSlice;
+use model::Bytes;
+
+use super::options::SYNTAX;
+use crate::arguments::Arguments;
+
+pub const PREFIX: &[u8] = b"#PBS";
+
+pub struct Directive {
+    /// The line on which it begins, from 1.
+    pub line: usize,
+    /// Its operands are stray words.
+    pub read: Result<Arguments, String>,
+}
+
+#[derive(Default)]
+pub struct Head {
+    pub directives: Vec<Directive>,
+    /// The lines of those that come after the first command, and so do not count.
+    pub too_late: Vec<usize>,
+}
+
+pub fn read(script: &[u8], prefix: &[u8]) -> Head {
+    let (mut head, mut has_begun) = (Head::default(), false);
+    let mut lines = script.lines().map(<[u8]>::trim_ascii).zip(1..).filter(|_| !prefix.is_empty());
+    while let Some((text, line)) = lines.next() {
+        let is_whole_word =
+            |rest: &&[u8]| !rest.first().is_some_and(|next| next.is_ascii_alphanumeric() || *next == b'_');
+        match text.strip_prefix(prefix).filter(is_whole_word) {
+            Some(_) if has_begun => head.too_late.push(line),
+            Some(rest) => {
+                let mut text = rest.to_vec();
+                while text.pop_if(|last| *last == b'\\').is_some() {
+                    let next = lines.next().map_or(&[][..], |(next, _)| next);
+                    text.extend(next.strip_prefix(prefix).unwrap_or(next));
+                }
+                head.directives
+                    .push(Directive { line, read: words(&text).and_then(|words| SYNTAX.split(words, false)) });
+            }
+            None => has_begun |= !matches!(text, [] | [b'#' | b':', ..]),
+        }
+    }
+    head
+}
+
+/// Splits at blanks as a shell does, up to a comment. Nothing is expanded.
+pub fn words(text: &[u8]) -> Result<Vec<Bytes>, String> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<Bytes>, None);
+    // Text that was copied from a web page has no-break spaces.
+    let mut bytes = text.replace("\u{a0}", " ").into_iter();
+    while let Some(byte) = bytes.next() {
+        match (quote, byte) {
+            (Some(open), _) if open == byte => quote = None,
+            (None | Some(b'"'), b'\\') => word.get_or_insert_default().extend(bytes.next()),
+            (None, b'"' | b'\'') => (quote, word) = (Some(byte), Some(word.unwrap_or_default())),
+            (None, b'#') if word.is_none() => break,
+            (None, _) if byte.is_ascii_whitespace() => words.extend(word.take()),
+            _ => word.get_or_insert_default().push(byte),
+        }
+    }
+    words.extend(word);
+    quote.map_or(Ok(words), |open| Err(format!("a {} is not closed", char::from(open))))
+}

@@ -1,0 +1,202 @@
+//! `-l`, and `Resource_List`.
+
+use model::instances::GPU;
+use model::job::{Demand, HostPart, Measure, Shape};
+use model::{Name, Setting, ValueType};
+
+use super::{shape, write_down};
+use crate::fault::{Code, Fault};
+use crate::units;
+
+/// The exit status for resources that exclude each other.
+const CONFLICT: u8 = 4;
+
+const AMOUNTS: [(&str, Measure); 8] = [
+    ("cput", Measure::Cpu),
+    ("file", Measure::FileSize),
+    ("mem", Measure::Memory),
+    ("pcput", Measure::SlotCpu),
+    ("pmem", Measure::SlotMemory),
+    ("pvmem", Measure::SlotVmem),
+    ("vmem", Measure::Vmem),
+    ("walltime", Measure::RunTime),
+];
+/// Each says how many processors a job has, so a job has one of them.
+const SHAPES: [&str; 4] = ["nodes", "procs", "ncpus", "select"];
+/// With [`SHAPES`], all that decides on the nodes.
+const PLACING: [&str; 4] = ["gpus", "feature", "host", "place"];
+const OTHERS: [&str; 7] = ["advres", "arch", "gres", "hostlist", "naccesspolicy", "opsys", "software"];
+/// These choose among policies of Maui's that Gridmill does not have.
+const KEPT_ONLY: [&str; 5] = ["flags", "nodeset", "other", "partition", "qos"];
+const UNSUPPORTED: [&str; 5] = ["epilogue", "nice", "prologue", "signal", "size"];
+
+pub fn amount_named(name: &str) -> Option<Measure> {
+    AMOUNTS.iter().find(|(known, _)| *known == name).map(|(_, measure)| *measure)
+}
+
+pub fn name_of(measure: Measure) -> &'static str {
+    let count = if measure == Measure::Hosts { "nodect" } else { "procct" };
+    AMOUNTS.iter().find(|(_, known)| *known == measure).map_or(count, |(name, _)| name)
+}
+
+pub fn is_known(name: &str) -> bool {
+    known_names().any(|known| known == name)
+}
+
+fn known_names() -> impl Iterator<Item = &'static str> {
+    let amounts = AMOUNTS.iter().map(|(name, _)| *name);
+    amounts.chain(SHAPES).chain(PLACING).chain(OTHERS).chain(KEPT_ONLY).chain(UNSUPPORTED)
+}
+
+/// The value, and its text as Torque shows it back.
+pub fn read_amount(measure: Measure, text: &str) -> Result<(u64, String), String> {
+    match measure.kind() {
+        ValueType::Time => units::time(text).map(|seconds| (seconds, units::show_time(seconds))),
+        _ => units::size(text).map(|bytes| (bytes, units::normal_size(text))),
+    }
+}
+
+pub fn show_amount(measure: Measure, value: u64) -> String {
+    match measure.kind() {
+        ValueType::Time => units::show_time(value),
+        ValueType::Memory => units::show_size(value),
+        _ => value.to_string(),
+    }
+}
+
+/// Takes in one `-l`. Returns warnings.
+pub fn apply(demand: &mut Demand, list: &str) -> Result<Vec<String>, Fault> {
+    let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
+    let entries: Vec<_> = entries.map(|entry| entry.split_once('=').unwrap_or((entry, ""))).collect();
+    let is_given = |name| entries.iter().any(|(given, _)| *given == name);
+    let has = |name| is_given(name) || Setting::find(&demand.written, name).is_some();
+    let clashes = [("procs", is_given("nodes") && is_given("procs")), ("ncpus", has("nodes") && has("ncpus"))];
+    if let Some((other, _)) = clashes.into_iter().find(|(_, clashes)| *clashes) {
+        return Err(Fault::new(CONFLICT, format_args!("nodes and {other} cannot be requested together; keep one")));
+    }
+    let mut warnings = Vec::new();
+    for (name, value) in entries.into_iter().map(|(name, value)| (name.trim(), value.trim())) {
+        if !is_known(name) {
+            let hint = model::nearest(name, known_names()).map(|meant| format!("; did you mean {meant}?"));
+            return Err(
+                Code::UNKNOWN_RESOURCE.because(format_args!("\"{name}\" is no resource{}", hint.unwrap_or_default()))
+            );
+        }
+        let bad = |problem| Code::BAD_VALUE.about(format_args!("Resource_List.{name}: {problem}"));
+        apply_one(demand, name, value).map_err(bad)?;
+        warnings.extend(KEPT_ONLY.contains(&name).then(|| format!("-l {name} is kept, but has no effect in Gridmill")));
+    }
+    Ok(warnings)
+}
+
+fn apply_one(demand: &mut Demand, name: &str, value: &str) -> Result<(), String> {
+    if value.is_empty() {
+        return Err(format!("it has no value; write {name}=VALUE"));
+    } else if let Some(measure) = amount_named(name) {
+        let (amount, text) = read_amount(measure, value)?;
+        // To Torque, a limit of 0 is none.
+        if amount > 0 {
+            demand.set_measure(measure, amount);
+        }
+        // Only a size has more than one spelling. To keep no other lets equal requests be one class.
+        if measure.kind() == ValueType::Memory {
+            write_down(&mut demand.written, name, &text);
+        }
+        return Ok(());
+    }
+    if SHAPES.contains(&name) {
+        demand.written.retain(|setting| !SHAPES.contains(&setting.name.as_str()));
+    }
+    write_down(&mut demand.written, name, value);
+    match (name, value.to_ascii_lowercase().as_str()) {
+        _ if SHAPES.contains(&name) || PLACING.contains(&name) => place(demand)?,
+        _ if UNSUPPORTED.contains(&name) => return Err("it is not supported".into()),
+        ("arch", "x86_64") => demand.request("arch", "lx-amd64"),
+        ("arch", "aarch64") => demand.request("arch", "lx-arm64"),
+        ("arch", _) => demand.request("arch", value),
+        ("opsys", other) if other != "linux" => return Err("every node runs linux".into()),
+        ("hostlist", _) => demand.request("hostname", value.replace(['+', ':'], "|")),
+        ("naccesspolicy", "shared") => demand.whole_hosts = false,
+        ("naccesspolicy", "singlejob") => demand.whole_hosts = true,
+        ("naccesspolicy", _) => return Err(format!("\"{value}\" is not supported; write shared or singlejob")),
+        ("gres" | "software", _) => {
+            for entry in value.split('%') {
+                let (resource, count) = entry.split_once([':', '+']).unwrap_or((entry, "1"));
+                demand.request(resource, shape::count(resource, count)?);
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Works out the shape, the properties and the GPUs anew, from all that has been written of them.
+fn place(demand: &mut Demand) -> Result<(), String> {
+    let written = demand.written.clone();
+    let given = |name| Setting::find(&written, name).map(Name::as_str);
+    let plain = |hosts, slots| vec![HostPart { hosts, slots, ..HostPart::default() }];
+    let arrangement: Vec<&str> = given("place").into_iter().flat_map(|text| text.split(':')).collect();
+    if let Some(word) = arrangement.iter().find(|word| !["free", "scatter", "excl", "shared"].contains(word)) {
+        return Err(format!("\"{word}\" is not supported; write free, scatter, excl or shared"));
+    }
+    demand.whole_hosts |= arrangement.contains(&"excl");
+    let (parts, may_share) = match SHAPES.into_iter().find_map(|name| Some((name, given(name)?))) {
+        Some(("nodes", text)) => (shape::nodes(text)?, false),
+        Some(("procs", text)) => (plain(shape::count("procs", text)?, 1), true),
+        Some(("ncpus", text)) => (plain(1, shape::count("ncpus", text)?), false),
+        Some((_, text)) => {
+            let (parts, memory) = shape::select(text)?;
+            if memory > 0 {
+                demand.set_measure(Measure::Memory, memory);
+            }
+            (parts, !arrangement.contains(&"scatter"))
+        }
+        None => (Vec::new(), false),
+    };
+    let features = ["feature", "host"].into_iter().filter_map(given).flat_map(|list| list.split([':', '&']));
+    demand.properties = features.map(shape::property).collect::<Result<_, _>>()?;
+    demand.hard.retain(|request| request.name != "slots" && request.name != GPU);
+    if let Some(gpus) = given("gpus").filter(|&gpus| gpus != "0") {
+        demand.request(GPU, shape::count("gpus", gpus)?);
+    }
+    demand.shape = match &parts[..] {
+        [] => Shape::Serial,
+        [one @ HostPart { hosts: 1, .. }] => {
+            demand.request("slots", one.slots);
+            one.requests.iter().for_each(|request| demand.request(&request.name, &request.value));
+            demand.properties.extend(one.properties.iter().cloned());
+            Shape::Serial
+        }
+        [only] if may_share && parts == plain(only.hosts, only.slots) => {
+            Shape::Chunks { count: only.hosts, slots: only.slots }
+        }
+        _ => Shape::Hosts(parts),
+    };
+    Ok(())
+}
+
+/// `Resource_List`, by name. It is also made for a job that was given its sizes by a queue, or by Grid Engine.
+pub fn list(demand: &Demand) -> Vec<(String, String)> {
+    let written = |name: &str| Setting::find(&demand.written, name);
+    let amounts = AMOUNTS.iter().filter_map(|&(name, measure)| {
+        let value = demand.measure(measure)?;
+        let typed = written(name).filter(|text| units::size(text) == Ok(value));
+        Some((name.into(), typed.map_or_else(|| show_amount(measure, value), Name::to_string)))
+    });
+    let others = demand.written.iter().filter(|setting| amount_named(&setting.name).is_none());
+    let mut list: Vec<(String, String)> =
+        amounts.chain(others.map(|it| (it.name.to_string(), it.value.to_string()))).collect();
+    let slots = demand.slot_bounds().min;
+    let derived = match &demand.shape {
+        _ if SHAPES.into_iter().any(|name| written(name).is_some()) => None,
+        Shape::Serial if Setting::find(&demand.hard, "slots").is_none() => None,
+        Shape::Serial => Some(("nodes", shape::show(&[HostPart { hosts: 1, slots, ..HostPart::default() }]))),
+        Shape::Hosts(parts) => Some(("nodes", shape::show(parts))),
+        Shape::Parallel { .. } | Shape::Chunks { .. } => Some(("procs", slots.to_string())),
+    };
+    list.extend(derived.map(|(name, value)| (name.into(), value)));
+    let hosts = demand.measure(Measure::Hosts).filter(|_| list.iter().any(|(name, _)| name == "nodes"));
+    list.extend(hosts.map(|hosts| ("nodect".into(), hosts.to_string())));
+    list.sort();
+    list
+}
