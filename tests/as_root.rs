@@ -124,3 +124,30 @@ fn a_name_reaches_others_jobs_only_for_a_manager_and_never_to_delete_or_copy() {
     cluster.ok("qdel same");
     assert_eq!(cluster.ok("qstat -u '*' | awk 'NR > 2 { print $1 }'"), "2");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_token_has_its_users_rights_and_output_is_read_with_the_owners() {
+    let cluster = Cluster::up();
+    let manager = cluster.api();
+    let user = manager.with_token(&as_nobody(&cluster, "./gm token new").out);
+    cluster.ok("echo secret >precious; chmod 600 precious; qsub -cwd -sync y -b y echo private; qsub -h -b y true");
+    assert_eq!(user.get("jobs/1/output").status, 403);
+    assert_eq!(user.send("DELETE /api/v1/jobs/2", "", "").status, 403);
+    let id = cluster.json("gridmill token list --json")["tokens"][0]["id"].as_str().unwrap().to_owned();
+    assert!(!as_nobody(&cluster, "./gm token list").out.contains(&id));
+    assert!(as_nobody(&cluster, &format!("./gm token revoke {id}")).err.contains("unknown token"));
+
+    user.post("jobs", serde_json::json!({ "command": ["id", "-un"], "directory": cluster.work(), "stdout": "out" }));
+    cluster.until("qacct -j 3");
+    assert_eq!(user.get("jobs/3/output").json()["text"], "nobody\n");
+    cluster.ok("ln -sf precious out");
+    for api in [&user, &manager] {
+        let output = api.get("jobs/3/output").json();
+        assert!(output["problem"].as_str().unwrap().contains("as nobody: Permission denied"), "{output}");
+    }
+
+    cluster.ok("qconf -ao nobody");
+    assert_eq!(user.send("DELETE /api/v1/jobs/2", "", "").status, 200);
+    assert_eq!(user.get("jobs/1/output").status, 403);
+}

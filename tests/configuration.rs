@@ -79,3 +79,41 @@ fn the_doctor_passes_a_new_cell_and_its_mends_work() {
     cluster.ok(&format!("qdel 1 && {}", found[1]["mend"].as_str().unwrap()));
     assert_eq!(findings(), (0, Vec::new()));
 }
+
+#[test]
+fn each_mend_of_the_doctors_removes_its_finding() {
+    let cluster = Cluster::up();
+    let mend_of = |check: &str| {
+        let report = cluster.json("gridmill doctor --json");
+        let finding = report["findings"].as_array().unwrap().iter().find(|finding| finding["check"] == check);
+        finding.map(|finding| finding["mend"].as_str().unwrap().to_owned())
+    };
+    let copy = |show: &str, edit: &str, load: &str| format!("qconf {show} | sed '{edit}' >copy && qconf {load} copy");
+    let adjust = copy("-ssconf", "s/^job_load_adjustments.*/job_load_adjustments load_avg=5000/", "-Msconf");
+    let traps = [
+        ("memory-default-zero", "qconf -mattr complex consumable YES h_vmem".into()),
+        ("memory-without-capacity", "true".into()),
+        (
+            "consumable-per-slot",
+            "qconf -mattr complex consumable YES gpu; qconf -mattr queue complex_values gpu=1 all.q".into(),
+        ),
+        ("pe-in-no-queue", copy("-sp smp", "s/^pe_name.*/pe_name orte/", "-Ap")),
+        ("load-caps-slots", adjust + " && qconf -mattr queue load_thresholds load_avg=9000 all.q"),
+        ("host-oversubscribed", copy("-sq all.q", "s/^qname.*/qname low.q/; s/^slots.*/slots 5000/", "-Aq")),
+        (
+            "job-in-error",
+            "qsub -cwd -o logs/out -b y true; until qstat | grep -q Eqw; do sleep 0.1; done; mkdir logs".into(),
+        ),
+    ];
+    for (check, trap) in traps {
+        cluster.ok(&trap);
+        let mend = mend_of(check).unwrap_or_else(|| panic!("{check} is not found"));
+        cluster.ok(&mend.replace("SIZE", "4G").replace("HOST", &cluster.host).replace("QUEUE", "all.q"));
+        assert_eq!(mend_of(check), None);
+    }
+    cluster.ok("qsub -cwd -o more/out -b y true; qsub -cwd -hold_jid 2 -b y true");
+    cluster.until_state(2, "Eqw");
+    assert_eq!(mend_of("job-waits-on-error").unwrap(), "qmod -cj 2");
+    cluster.kill("execd");
+    common::until("the host is missed", || mend_of("host-silent").is_some());
+}

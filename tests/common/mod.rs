@@ -3,6 +3,8 @@
 
 pub mod postgres;
 
+pub mod http;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};

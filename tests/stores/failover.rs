@@ -139,3 +139,15 @@ fn commands_on_a_standbys_host_reach_the_leader() {
     site.cluster.until(&on(Some("second"), "qstat | grep -q job"));
     site.finish();
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_new_leader_serves_the_same_tokens_at_the_same_address() {
+    let site = Site::start([None, None], None);
+    let api = site.cluster.api();
+    site.signal(0, Signal::SIGKILL);
+    site.progress();
+    assert_eq!(site.cluster.api().address, api.address);
+    assert_eq!(api.get("jobs/1/summary").json()["tasks"]["running"], 1);
+    site.finish();
+}

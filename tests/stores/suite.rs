@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use model::accounting::Record;
-use model::api::{History, HistoryQuery, RecordQuery};
+use model::accounting::{Record, Usage};
+use model::api::{History, HistoryQuery, PageQuery, RecordQuery};
 use model::change::{Change, Counters, Receipt};
 use model::config::Config;
 use model::job::{EventKind, Job, JobEvent, Payload, Variable};
-use model::{JobId, TaskRange, Timestamp};
+use model::series::Series;
+use model::{AttemptId, JobId, TaskRange, Timestamp};
 use store::{Error, FORMAT, Leadership, Location, Pruning, Store, Writer};
 
 use crate::common::postgres::Postgres;
@@ -74,6 +75,7 @@ for_both! {
     what_is_committed_reads_back_and_equal_scripts_are_kept_once,
     a_batch_that_fails_leaves_nothing,
     records_are_found_in_order_and_in_pages,
+    finished_jobs_are_paged_from_the_newest_and_their_series_go_with_them,
     an_earlier_leader_can_commit_nothing,
     pruning_takes_only_what_is_old_and_unused,
     a_newer_store_and_another_cell_are_refused,
@@ -161,6 +163,30 @@ fn records_are_found_in_order_and_in_pages(place: &Place) {
     for name in ["nul\0", "it's; --", "pl*"] {
         assert_eq!(jobs(RecordQuery { name: Some(name.into()), ..RecordQuery::default() }).len(), 2000, "{name}");
     }
+}
+
+fn finished_jobs_are_paged_from_the_newest_and_their_series_go_with_them(place: &Place) {
+    let (attempt, mut series) = (AttemptId { job: JobId(1), task: u32::MAX, number: 2 }, Series::default());
+    series.record(model::Span(5), &Usage { rss_bytes: u64::MAX, ..Usage::default() });
+    let mut writer = place.lead();
+    let changes = (1..=5000).map(|id| ended(id, id as i64)).chain([Change::Series(attempt, series.clone().into())]);
+    writer.commit(&changes.collect::<Vec<_>>()).unwrap();
+    let page = |text: Option<&str>, before: Option<u64>| {
+        let query =
+            PageQuery { text: text.map(Into::into), before: before.map(JobId), limit: 2, ..PageQuery::default() };
+        let History::EndedJobs(page) = writer.store().history(&HistoryQuery::EndedJobs(query.into())).unwrap() else {
+            panic!()
+        };
+        (page.jobs.iter().map(|view| view.job.id.0).collect::<Vec<_>>(), page.next.map(|id| id.0))
+    };
+    assert_eq!([page(None, None), page(None, Some(3))], [(vec![5000, 4999], Some(4999)), (vec![2, 1], None)]);
+    assert_eq!([page(Some("7"), None), page(Some("7"), Some(905))], [(vec![], Some(905)), (vec![7], None)]);
+
+    let stored = writer.store().history(&HistoryQuery::Series(attempt)).unwrap();
+    assert!(matches!(stored, History::Series(stored) if stored == series));
+    let mut sweep = Pruning::new(Timestamp(2));
+    while writer.prune(&mut sweep).unwrap() {}
+    assert_eq!(place.sql("SELECT count(*) FROM series"), "0");
 }
 
 fn an_earlier_leader_can_commit_nothing(place: &Place) {

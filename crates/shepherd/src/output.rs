@@ -47,7 +47,7 @@ fn read_as_owner(OutputQuery { launch, command, stream }: OutputQuery) -> Result
 fn end_of(path: &Path) -> io::Result<OutputEnd> {
     // Merely opening a pipe or a device can block, or disturb whoever else uses it.
     if !path.metadata()?.is_file() {
-        return Err(io::Error::other("it is no regular file"));
+        return Err(io::Error::other("it is not a regular file"));
     }
     let mut file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     let (file_bytes, mut end) = (file.metadata()?.len(), Vec::new());

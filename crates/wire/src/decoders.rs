@@ -27,3 +27,19 @@ pub fn upstream(body: &[u8]) -> io::Result<Upstream> {
 pub fn downstream(body: &[u8]) -> io::Result<Downstream> {
     decode(body)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    #[test]
+    fn what_only_the_master_may_ask_cannot_come_over_a_socket() {
+        let read = |name: &str, inner: &str| {
+            let body = codec::encode(&BTreeMap::from([("Access", BTreeMap::from([(name, inner)]))])).unwrap();
+            codec::decode::<model::api::Request>(&body).unwrap_err().to_string()
+        };
+        assert!(read("Present", "hash").contains("unknown variant") && read("Trade", "").contains("unknown variant"));
+        let output = codec::encode(&BTreeMap::from([("Output", "")])).unwrap();
+        assert!(codec::decode::<model::api::Request>(&output).unwrap_err().to_string().contains("unknown variant"));
+    }
+}

@@ -14,6 +14,7 @@ use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::http::header;
 use axum::routing::get;
 use axum::{Json, Router, body::Bytes, extract};
+use serde_json::Value;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
@@ -61,7 +62,9 @@ pub fn routes() -> Router<Arc<Site>> {
     let (router, mut document) =
         OpenApiRouter::with_openapi(Frame::openapi()).nest("/api/v1", version_1).split_for_parts();
     complete(&mut document);
-    let text = Bytes::from(document.to_json().unwrap_or_default());
+    let mut document = serde_json::to_value(document).unwrap_or_default();
+    mend_unsigned(&mut document);
+    let text = Bytes::from(document.to_string());
     router.route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], text)))
 }
 
@@ -77,5 +80,23 @@ fn complete(document: &mut utoipa::openapi::OpenApi) {
     for operation in paths.flat_map(|path| [&mut path.get, &mut path.post, &mut path.delete]).flatten() {
         operation.responses.responses.insert("4XX".into(), problem("It is refused, and has had no effect"));
         operation.responses.responses.insert("503".into(), problem("The master cannot answer now"));
+    }
+}
+
+/// utoipa gives an unsigned integer the format of a signed one, which would rule out half of its values.
+fn mend_unsigned(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(mend_unsigned),
+        Value::Object(fields) => {
+            let is_unsigned = fields.get("minimum").and_then(Value::as_f64).is_some_and(|least| least >= 0.0);
+            if let Some(Value::String(format)) = fields.get_mut("format")
+                && is_unsigned
+                && format.starts_with("int")
+            {
+                format.insert(0, 'u');
+            }
+            fields.values_mut().for_each(mend_unsigned);
+        }
+        _ => {}
     }
 }
