@@ -50,6 +50,13 @@ pub(crate) enum Sleep {
 }
 
 impl Class {
+    /// Counted from the nearer end, since it is mostly the newest and the oldest jobs that people ask about.
+    pub fn jobs_before(&self, job: JobId) -> u32 {
+        let mut earlier = self.jobs.range(..job);
+        let fewer = self.jobs.range(job..).zip(earlier.by_ref()).count();
+        (if earlier.next().is_none() { fewer } else { self.jobs.len() - fewer }) as u32
+    }
+
     pub fn memory(&mut self, site: &Site, availability: &Availability) -> (&Wish, &mut Memory) {
         let memory = self.memory.get_or_insert_with(|| {
             let reach = self.wish.reach(site);

@@ -14,10 +14,12 @@ use crate::place::{Search, unit};
 use crate::priority::{Rank, Scale};
 use crate::site::{InstanceId, PeId};
 use crate::wish::Wish;
-use crate::{Claim, Scheduler, UNBOUNDED};
+use crate::{Claim, Offer, Scheduler, UNBOUNDED};
 
 /// How many examples a reason gives.
 const EXAMPLES: usize = 4;
+/// In counting the jobs that are ahead, only one in this many is ranked.
+const STRIDE: usize = 256;
 
 impl Scheduler {
     /// Nothing if the claim fits an idle cluster; otherwise why it does not.
@@ -52,7 +54,7 @@ impl Scheduler {
     pub fn explain(&mut self, job: JobId, claim: &Claim, submitted: Timestamp) -> Waiting {
         let id = self.class(claim);
         let scale = self.scale();
-        let place = self.classes[id].jobs.range(..job).count() as u32;
+        let place = self.classes[id].jobs_before(job);
         let rank = self.rank(&scale, &self.classes[id], job, submitted, place);
         let mut waiting = self.ahead_of(&scale, rank);
 
@@ -84,15 +86,22 @@ impl Scheduler {
     fn ahead_of(&self, scale: &Scale, rank: Rank) -> Waiting {
         let (mut ahead, mut first) = (0, Vec::new());
         for class in self.classes.waiting.iter().map(|&id| &self.classes[id]) {
-            let ranks = class
-                .jobs
-                .iter()
-                .zip(0..)
-                .map(|((&job, offer), place)| (self.rank(scale, class, job, offer.submitted, place), job));
-            let mut higher = ranks.take_while(|(other, _)| *other > rank);
-            let examples: Vec<_> = higher.by_ref().take(EXAMPLES).collect();
-            ahead += (examples.len() + if examples.len() == EXAMPLES { higher.count() } else { 0 }) as u64;
-            first.extend(examples);
+            let ranked = |(place, (&job, offer)): (usize, (&JobId, &Offer))| {
+                (self.rank(scale, class, job, offer.submitted, place as u32), job)
+            };
+            let is_higher = |(other, _): &(Rank, JobId)| *other > rank;
+            let mut rest = class.jobs.iter().enumerate();
+            first.extend(rest.clone().map(ranked).take_while(is_higher).take(EXAMPLES));
+            // Ranks fall along a class, so one job speaks for all before it.
+            if class.jobs.iter().enumerate().next_back().map(ranked).is_some_and(|last| is_higher(&last)) {
+                ahead += class.jobs.len() as u64;
+                continue;
+            }
+            let mut probe = rest.clone();
+            while probe.nth(STRIDE - 1).map(ranked).is_some_and(|other| is_higher(&other)) {
+                (ahead, rest) = (ahead + STRIDE as u64, probe.clone());
+            }
+            ahead += rest.map(ranked).take_while(is_higher).count() as u64;
         }
         first.sort_unstable_by(|a, b| b.cmp(a));
         Waiting {

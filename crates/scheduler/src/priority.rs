@@ -285,7 +285,7 @@ impl Scheduler {
         let class = &self.classes[id];
         let (last, place) = listing.places.entry(id).or_insert((JobId(0), 0));
         if advance && *last < job {
-            *place += class.jobs.range(*last..job).count() as u32;
+            *place += if last.0 == 0 { class.jobs_before(job) } else { class.jobs.range(*last..job).count() as u32 };
             *last = job;
         }
         Some((class, class.standing.slots_up_to(*place)))
