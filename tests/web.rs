@@ -230,3 +230,15 @@ fn a_server_that_cannot_start_stops_nothing_else_and_the_doctor_says_why() {
     set_parameters(&cluster, "NONE");
     assert_eq!(cluster.api().get("jobs/1").status, 200);
 }
+
+#[test]
+fn a_torque_job_has_its_output_found_and_its_request_shown() {
+    let cluster = Cluster::up();
+    cluster.write("job", "echo hello\n");
+    cluster.ok("eval \"$(gridmill env --torque)\"; qsub -v PART=seven -o \"$PWD\"'/$PART.log' -e /dev/null -l nodes=1:ppn=2,mem=64mb job");
+    cluster.until("qacct -j 1");
+    let api = cluster.api();
+    let output = api.get("jobs/1/output").json();
+    assert_eq!([&output["path"], &output["text"]], [&json!(cluster.work().join("seven.log")), &json!("hello\n")]);
+    assert_eq!(api.get("jobs/1/usage").json()["asked"]["rss_bytes"], 64 << 20);
+}

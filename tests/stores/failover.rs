@@ -44,7 +44,10 @@ impl Site {
     }
 
     fn spawn(&mut self, host: Option<&str>, command: &str) {
-        let logged = format!("exec {command} >>$GRIDMILL_ROOT/hosts/{}.log 2>&1", self.daemons.len());
+        let logged = format!(
+            "mkdir -p $GRIDMILL_ROOT/hosts; exec {command} >>$GRIDMILL_ROOT/hosts/{}.log 2>&1",
+            self.daemons.len()
+        );
         self.daemons.push(self.cluster.command(&on(host, &logged)).spawn().unwrap());
     }
 

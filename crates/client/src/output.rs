@@ -35,7 +35,8 @@ pub fn query(
     Ok(latest.map(|(step, name, allocation)| {
         let (owner, dialect, array) = (job.owner.clone(), job.spec.dialect, job.spec.array);
         let submit_host = job.submit_host.clone();
-        let launch = Launch { step, owner, name, dialect, submit_host, array, allocation, ..Launch::default() };
-        OutputQuery { launch, command: payload.command.clone(), stream }
+        let queue = allocation.master().queue.clone();
+        let launch = Launch { queue, step, owner, name, dialect, submit_host, array, allocation, ..Launch::default() };
+        OutputQuery { launch, payload, stream }
     }))
 }

@@ -7,7 +7,6 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use model::api::{Answer, OutputEnd, OutputQuery, Stream};
-use model::job::Payload;
 use wire::{Cell, frame};
 
 use crate::environment::{Context, bytes};
@@ -23,11 +22,11 @@ pub fn run() -> io::Result<()> {
     io::stdout().write_all(&frame::to_vec(&answer)?)
 }
 
-fn read_as_owner(OutputQuery { launch, command, stream }: OutputQuery) -> Result<OutputEnd, String> {
+fn read_as_owner(OutputQuery { launch, payload, stream }: OutputQuery) -> Result<OutputEnd, String> {
     let account = Users::default().account(&launch.owner)?;
     assume(&account, false).map_err(|error| format!("cannot become {}: {error}", account.name))?;
-    // No file's name depends on the cell, the spool or TMPDIR.
-    let (nowhere, payload) = (Path::new("/"), Payload { command, ..Payload::default() });
+    // A file in the spool or in TMPDIR goes with its job, and is not looked for.
+    let nowhere = Path::new("/");
     let (cell, host) = (Cell::at(nowhere).map_err(|error| error.to_string())?, &launch.allocation.master().host);
     let context = Context {
         launch: &launch,

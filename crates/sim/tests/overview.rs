@@ -40,7 +40,7 @@ fn the_running_tally_always_equals_a_recount() {
         let earlier = JobId(random.u64(newest.max(9) - 8..=newest));
         let condition = [Condition::Ended, Condition::Succeeded, Condition::TaskEnded][random.usize(..3)];
         let dependencies =
-            Vec::from_iter(random.bool().then(|| Dependency { on: earlier.to_string().into(), condition }));
+            Vec::from_iter(random.bool().then(|| Dependency { on: earlier.to_string().into(), condition, task: None }));
         let array = Some(TaskRange { first: 1, last: 4, step: 1 });
         let _ = rig.submit("root", JobSpec { array, dependencies, ..job(Demand::default()) });
         let tasks = random.bool().then(|| TaskRange::single(random.u32(1..=4)));

@@ -53,7 +53,7 @@ impl From<&JobView> for Summary {
             tasks: StateCounts::of_waiting(job).plus(StateCounts::of_runs(runs.iter().map(|run| &**run))).into(),
             failed_tasks: job.failed.len(),
             has_user_hold: !job.holds.user.is_empty(),
-            requests: Requests::new(&demand.hard, &demand.hard_queues, &demand.shape),
+            requests: Requests::new(&demand.requests(), &demand.hard_queues, &demand.shape),
             slots: if runs.is_empty() { demand.slot_bounds().min.into() } else { in_use },
             hosts: hosts.len() as u64,
             host: hosts.first().copied().cloned(),

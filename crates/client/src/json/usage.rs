@@ -90,7 +90,7 @@ pub struct Quantiles {
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Advice {
-    /// A complex, or `slots`.
+    /// As the job's dialect calls it, or `slots`.
     #[schema(value_type = String)]
     pub resource: Name,
     pub asked: Option<String>,

@@ -1,7 +1,7 @@
 //! What to ask for next time: the most that any task needed, with some room, as a figure that a person would type.
 
 use model::config::{Config, Consumable};
-use model::job::{Demand, Shape};
+use model::job::{Demand, Dialect, Shape};
 use model::{Setting, Span, ValueType};
 
 use crate::json::{Advice, Asked, TaskUsage};
@@ -22,13 +22,14 @@ const LEAST_MEMORY: u64 = 16 << 20;
 pub struct Wishes<'a> {
     pub config: &'a Config,
     pub demand: &'a Demand,
+    pub dialect: Dialect,
 }
 
 impl Wishes<'_> {
     /// The first of these that the job asks for or gets by default, and how much of it.
     fn request(&self, names: &[&'static str], kind: ValueType) -> Option<(&'static str, u64)> {
         names.iter().find_map(|&name| {
-            let amount = match Setting::find(&self.demand.hard, name) {
+            let amount = match Setting::find(&self.demand.requests(), name) {
                 Some(text) => kind.parse_amount(text).ok()?,
                 None => self.config.complex(name).filter(|it| it.is_consumable())?.default_request()?,
             };
@@ -74,6 +75,7 @@ impl Wishes<'_> {
         let cores = telling.map(|usage| usage.cpu_s / usage.wallclock_s).max_by(f64::total_cmp)?;
         let slots = ((cores - 0.1).ceil() as u32).max(1);
         let option = match &self.demand.shape {
+            _ if self.dialect == Dialect::Torque => format!("-l nodes=1:ppn={slots}"),
             Shape::Parallel { pe, .. } => format!("-pe {pe} {slots}"),
             Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => format!("-l slots={slots}"),
         };
@@ -111,6 +113,12 @@ impl Wishes<'_> {
                 (peak as f64 * HEADROOM, format!("it used at most {} of {what}{had}", size(peak as f64)))
             }
         };
+        if self.dialect == Dialect::Torque {
+            let (name, show) =
+                (if names == VIRTUAL { "vmem" } else { "mem" }, |bytes: u64| format!("{}mb", bytes >> 20));
+            let asked = request.and_then(|_| tasks.iter().map(limit).max());
+            return Some(request_advice(name, asked.map(show), show(round_size(need as u64)), reason));
+        }
         let times = self.times(name, slots);
         let reason = if times > 1 { format!("{reason}; the request counts for each of {times} slots") } else { reason };
         let show = |bytes: u64| ValueType::Memory.show_amount(model::Amount::whole(bytes));
@@ -125,7 +133,7 @@ impl Wishes<'_> {
         let show = |seconds: u64| Span::from_seconds(seconds.try_into().unwrap_or(i64::MAX)).to_string();
         let (factor, how) = if was_killed { (AFTER_A_KILL, "was killed after") } else { (HEADROOM, "ran for at most") };
         Some(request_advice(
-            request.map_or(RUN_TIME[0], |(name, _)| name),
+            if self.dialect == Dialect::Torque { "walltime" } else { request.map_or(RUN_TIME[0], |(name, _)| name) },
             request.map(|(_, seconds)| show(seconds)),
             show(round_time((longest * factor) as u64)),
             format!("it {how} {}", show(longest.ceil() as u64)),
@@ -186,10 +194,17 @@ mod tests {
     }
 
     fn options(requests: &[(&str, &str)], tasks: &[TaskUsage]) -> String {
+        options_in(Dialect::GridEngine, requests, tasks)
+    }
+
+    fn options_in(dialect: Dialect, requests: &[(&str, &str)], tasks: &[TaskUsage]) -> String {
         let hard = requests.iter().map(|&(name, value)| Setting::new(name, value)).collect();
         let shape = Shape::Parallel { pe: "smp".into(), slots: vec![SlotRange { min: 1, max: 8 }] };
-        let wishes =
-            Wishes { config: &Config::new_cell("head", "root"), demand: &Demand { hard, shape, ..Demand::default() } };
+        let wishes = Wishes {
+            dialect,
+            config: &Config::new_cell("head", "root"),
+            demand: &Demand { hard, shape, ..Demand::default() },
+        };
         wishes.advice(tasks).into_iter().map(|advice| advice.option).collect::<Vec<_>>().join(" ")
     }
 
@@ -203,6 +218,12 @@ mod tests {
     fn memory_is_shared_among_the_slots_that_are_advised() {
         assert_eq!(options(&[("h_vmem", "8G")], &[task(8, 1.9, 4.0)]), "-pe smp 2 -l h_vmem=5G -l h_rt=01:15:00");
         assert_eq!(options(&[], &[task(1, 4.0, 3.2)]), "-pe smp 4 -l m_mem_free=1G -l h_rt=01:15:00");
+    }
+
+    #[test]
+    fn torque_is_advised_in_its_own_words_and_for_the_whole_job() {
+        let advice = options_in(Dialect::Torque, &[], &[task(8, 1.9, 4.0)]);
+        assert_eq!(advice, "-l nodes=1:ppn=2 -l mem=5120mb -l walltime=01:15:00");
     }
 
     #[test]

@@ -46,7 +46,8 @@ pub fn gather(
     let mut tasks: Vec<TaskUsage> = latest.into_values().collect();
     let mut shown = tasks.iter_mut().max_by_key(|task| task.usage.max_rss_bytes);
     let series = shown.as_mut().map_or(Ok(Ok(Series::default())), |task| series_of(client, id, task))?;
-    let (task, wishes) = (shown.cloned(), advice::Wishes { config: &config, demand: &job.spec.demand });
+    let (task, wishes) =
+        (shown.cloned(), advice::Wishes { config: &config, demand: &job.spec.demand, dialect: job.spec.dialect });
     let report = UsageReport {
         id: id.0,
         name: job.spec.name.clone(),

@@ -1,9 +1,11 @@
 //! Questions that only an execution host can answer. The master passes them on, and keeps nothing of the answers.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::exec::Launch;
-use crate::job::Command;
+use crate::job::Payload;
 use crate::series::Series;
 use crate::{AttemptId, Bytes};
 
@@ -19,7 +21,8 @@ pub enum Question {
 pub struct OutputQuery {
     /// As much of it as decides the names of files.
     pub launch: Launch,
-    pub command: Command,
+    /// Without its script. A path may name its variables.
+    pub payload: Arc<Payload>,
     pub stream: Stream,
 }
 

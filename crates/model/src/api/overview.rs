@@ -87,7 +87,7 @@ pub struct StateCounts([u64; TaskState::ALL.len()]);
 impl StateCounts {
     pub fn of_waiting(job: &Job) -> Self {
         let (mut counts, all) = (Self::default(), job.waiting.len());
-        let is_plain = job.holds == Default::default() && job.predecessors.is_empty() && job.errors.is_empty();
+        let is_plain = job.holds == Default::default() && !job.waits_for_whole_jobs() && job.errors.is_empty();
         counts[TaskState::Waiting] = if is_plain && job.blocked.is_empty() { all } else { job.ready().len() };
         counts[TaskState::Error] = job.errors.len() as u64;
         counts[TaskState::Held] = all.saturating_sub(counts[TaskState::Waiting] + counts[TaskState::Error]);
