@@ -1,5 +1,6 @@
 //! Real jobs on this machine's own cores, however many it has.
 
+use model::api::Refusal;
 use model::topology::Processor;
 
 use crate::common::Cluster;
@@ -53,6 +54,9 @@ fn a_core_is_not_shared_even_across_restarts() {
     cluster.ok("gridmill up");
     assert!(cluster.ok("qhost -F m_topology_inuse").contains("hl:m_topology_inuse=Sc"));
     assert!(cluster.ok("qstat -j 2").contains("wants 1 core on one host for its binding"));
+    let mut client = client::Client::connect_to(cluster.cell.clone()).unwrap();
+    let forced = client.start_task(model::JobId(2), None, Vec::new(), true);
+    assert!(matches!(forced, Err(client::Error::Refused(Refusal::NoSuitableQueue(_)))), "{forced:?}");
     cluster.ok("touch end.1");
     assert_eq!(got(&cluster, 2), first);
 

@@ -12,7 +12,7 @@ use crate::{Claim, Placement, Scheduler, TaskKey};
 
 impl Scheduler {
     /// Places a task ahead of all that waits, on some of `hosts` if there are any. With `force`, it needs only to fit
-    /// those hosts if they were idle; named instances, such as GPUs, are still never shared.
+    /// those hosts if they were idle; bound cores and named instances, such as GPUs, are still never shared.
     pub fn place_by_hand(
         &mut self,
         key: TaskKey,
@@ -46,6 +46,7 @@ impl Scheduler {
         };
         let draft = find(Outlook::Now).or_else(|| force.then(|| find(Outlook::Idle))?);
         let granted = draft.and_then(|draft| {
+            let draft = self.matcher(Outlook::Now).bind(&wish, draft)?;
             let mut allocation = self.site.allocation(&draft);
             allocation.grants = self.grants(&wish, &allocation)?;
             Some((allocation, draft.length))
