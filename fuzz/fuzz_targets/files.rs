@@ -28,6 +28,9 @@ const WRITTEN: [(Kind, &str); 8] = [
     ),
 ];
 
+const QMGR: &str = "create queue q queue_type=Execution\nset queue q resources_max.walltime = 1:00:00\n\
+    s q q acl_users += \"a,b\"; set queue q max_running=2\ncreate node n np=2,properties=fast\nset server default_queue = q\n";
+
 static NEW_CELL: LazyLock<Config> = LazyLock::new(|| Config::new_cell(HOST, "root"));
 
 fn seeds() -> Vec<(u8, Vec<u8>)> {
@@ -40,6 +43,7 @@ fn seeds() -> Vec<(u8, Vec<u8>)> {
     let scripts =
         OPTIONS.map(|options| format!("#!/bin/sh\r\n#$ {options} # why\n#PBS -l nodes=1\necho $SGE_TASK_ID\n"));
     let scripts = scripts.into_iter().chain(OPTIONS.map(String::from)).map(|text| (b's', text.into()));
+    let scripts = scripts.chain(PBS_SCRIPTS.into_iter().chain([QMGR]).map(|text| (b't', text.into())));
     files.flat_map(|(kind, text)| [(selector(kind), text.clone().into()), (b's', text.into())]).chain(scripts).collect()
 }
 
@@ -53,6 +57,7 @@ libfuzzer_sys::fuzz_target!(init: sow(seeds()), |input: &[u8]| {
     let Some((&selector, text)) = input.split_first() else { return };
     match KINDS.get(usize::from(selector)) {
         Some(&kind) => configure(kind, text),
+        None if selector == b't' => drop(torque::check::file(Path::new("file"), text)),
         None if includes_a_file(text) => {}
         None => drop(gridengine::submit::check_file(Path::new("file"), text)),
     }

@@ -12,7 +12,14 @@ use model::instances::Inventory;
 use model::pattern::Pattern;
 use sim::replay::Site;
 
-const SEEDS: [(u8, &str); 12] = [
+const SEEDS: [(u8, &str); 16] = [
+    (b'b', PBS_SCRIPTS[0]),
+    (b'b', PBS_SCRIPTS[1]),
+    (b'b', PBS_SCRIPTS[2]),
+    (
+        b'l',
+        "01/02/2027 03:04:05;E;7[1].s;user=a exec_host=n/0-3,5+m/0 resources_used.walltime=01:00:00 Resource_List.mem=2gb",
+    ),
     (b'r', "-a 203001010000 -d 1:0:0 -e 203101010000 -u a,!@b -pe smp 2"),
     (b'v', "1.5G"),
     (b'v', "1:02:03"),
@@ -67,6 +74,10 @@ libfuzzer_sys::fuzz_target!(
             // This is also how DRMAA reads its native specification.
             b'o' if !includes_a_file(bytes) => draft(Tool::Qsub, bytes).into_iter().for_each(submit),
             b'r' if !includes_a_file(bytes) => drop([Tool::Qrsub, Tool::Qalter, Tool::Qrsh].map(|tool| draft(tool, bytes))),
+            b'b' => pbs_submission(bytes).into_iter().for_each(serve),
+            b'l' => drop(torque::accounting::Line::parse(&text).map(|line| {
+                (line.processors(), line.seconds("resources_used.walltime"), line.bytes("Resource_List.mem"))
+            })),
             b'j' => verifier(bytes).into_iter().for_each(submit),
             b'v' => value(&text),
             b'p' => drop(text.split_once('\n').map(|(pattern, name)| Pattern::lenient(pattern).matches_any_case(name))),

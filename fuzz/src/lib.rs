@@ -1,13 +1,14 @@
 //! What the targets share. Whatever a parser accepts goes on into a real cluster, which must not panic either.
 
 use gridengine::options::{Draft, Tool, read_line};
-use model::api::{DetailQuery, Reply, Request, Selection, StatusQuery};
+use model::api::{DetailQuery, Reply, Request, Selection, StatusQuery, Submission};
 use model::config::Config;
 use model::exec::{HostFacts, Load};
 use model::topology::{Domain, Topology};
 use model::{Setting, Span, Timestamp};
 use sim::replay::Site;
 use sim::rig::{HEAD, Rig};
+use torque::request::{directives, options};
 
 pub const NOW: Timestamp = Timestamp::from_seconds(1_800_000_000);
 pub const HOST: &str = "node";
@@ -20,6 +21,23 @@ pub const OPTIONS: [&str; 6] = [
     "-N e -binding explicit:0,1:0,0 -adds l_hard h_rt 60 -clears l_hard mf -clearp q_hard -hold_ok 2",
     "-N f -l h_rt=100",
 ];
+
+pub const PBS_SCRIPTS: [&str; 3] = [
+    "#PBS -N a -l nodes=1:ppn=2:gpus=1+node:fast,walltime=1:02:03,mem=2gb -t 0-9,12%3 -j oe -o h:/$PBS_JOBID -m abe\n",
+    "#PBS -N b -lselect=2:ncpus=2:mem=1gb,pmem=1mw -W depend=afterok:1[].s:2,afteranyarray:1[][2] -a 202701021530.45\n",
+    "#PBS -N c -l procs=3,cput=9 -v A='x,y',B -q all.q@s -W x=advres:1 -F \"a b\" \\\n -p -5 -h -r n\n",
+];
+
+/// The job of a script's `#PBS` lines.
+pub fn pbs_submission(script: &[u8]) -> Option<Request> {
+    let mut draft = options::Draft::new();
+    for directive in directives::read(script, directives::PREFIX).directives {
+        directive.read.ok()?.options.iter().try_for_each(|(flag, value)| draft.apply(*flag, value)).ok()?;
+    }
+    let only_tasks = draft.take_array().ok()?;
+    let (spec, payload, holds) = (draft.spec, draft.payload.into(), draft.holds);
+    Some(Request::Submit(Box::new(Submission { spec, payload, holds, only_tasks, ..Submission::default() })))
+}
 
 /// Writes first inputs to the directory that `SEEDS` names. Made here, they follow the formats as those change.
 pub fn sow(seeds: impl IntoIterator<Item = (u8, Vec<u8>)>) {

@@ -15,7 +15,7 @@ mod pbsnodes;
 pub mod qmgr;
 mod qstat;
 mod qsub;
-mod request;
+pub mod request;
 mod server;
 mod tracejob;
 mod units;
