@@ -75,7 +75,7 @@ const KEPT_OF_QUEUE: [(&str, Type, &str); 5] = [
         "kill_delay",
         Type::Text,
         "max_group_run checkpoint_dir checkpoint_min checkpoint_defaults features_required \
-        required_login_property disallowed_types max_report rendezvous_retry",
+        required_login_property disallowed_types max_report rendezvous_retry restartable hostlist",
     ),
     ("route_destinations", Type::Text, "route_held_jobs route_waiting_jobs route_retry_time route_lifetime alt_router"),
 ];
