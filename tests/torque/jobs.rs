@@ -12,7 +12,10 @@ fn the_link_that_is_run_picks_the_dialect_whatever_the_environment() {
         assert!(pbs.ok(qstat).starts_with("Job ID "), "{qstat}");
     }
     assert!(pbs.0.ok("qstat").starts_with("job-ID "));
-    assert!(run(&mut pbs.0.command("pbsnodes --version")).status != 0 && pbs.ok("pbsnodes --version").starts_with("Version: "));
+    assert!(
+        run(&mut pbs.0.command("pbsnodes --version")).status != 0
+            && pbs.ok("pbsnodes --version").starts_with("Version: ")
+    );
 }
 
 #[test]
@@ -58,7 +61,10 @@ fn each_kind_of_end_has_its_exit_status() {
     pbs.ok("echo 'sleep 600' | qsub -l walltime=1; echo true | qsub -o nosuch/out; echo '#!/no/such' | qsub; echo true | qsub -h");
     pbs.0.until("test -e up");
     pbs.ok("qdel 1 2.$NODE 6");
-    assert_eq!(["1", "2", "3", "4", "5", "6"].map(|job| pbs.exit_status(job)), ["271", "265", "-11", "-9", "-8", "271"]);
+    assert_eq!(
+        ["1", "2", "3", "4", "5", "6"].map(|job| pbs.exit_status(job)),
+        ["271", "265", "-11", "-9", "-8", "271"]
+    );
     assert_eq!(pbs.0.read("STDIN.e3").split(" exceeded ").last(), Some("limit 1\n"));
     pbs.refuses("qdel 1", 170, "Request invalid for state of job");
     pbs.refuses("qdel 99", 153, "qdel: Unknown Job Id Error 99.head");
@@ -66,7 +72,10 @@ fn each_kind_of_end_has_its_exit_status() {
     assert!(partly.status == 153 && partly.out.contains("1.head"), "{partly:?}");
     assert_eq!((&*pbs.states(""), &*pbs.states("-c")), ("CCCCCC", ""));
     pbs.ok("qmgr -c 'set server keep_completed = 0'");
-    assert_eq!((&*pbs.ok("qstat; qstat -x"), pbs.sh("qstat 1").status), ("<?xml version=\"1.0\"?>\n<Data></Data>", 153));
+    assert_eq!(
+        (&*pbs.ok("qstat; qstat -x"), pbs.sh("qstat 1").status),
+        ("<?xml version=\"1.0\"?>\n<Data></Data>", 153)
+    );
 }
 
 #[test]
@@ -75,7 +84,14 @@ fn dependencies_are_decided_from_results_and_in_both_directions() {
     let submit = |options: &str| pbs.ok(&format!("echo true | qsub {options}"));
     pbs.sh("echo 'exit 3' | qsub -W block=true");
     pbs.ok("echo 'until [ $PBS_ARRAYID = 0 -o -e $PBS_O_WORKDIR/go ]; do sleep 0.1; done' | qsub -t 0-1 -h");
-    for depend in ["afternotok:1", "afterok:1", "afterok:2[0]", "afterstartarray:2[]", "afterany:1 -W depend=afterokarray:2[]", "on:1"] {
+    for depend in [
+        "afternotok:1",
+        "afterok:1",
+        "afterok:2[0]",
+        "afterstartarray:2[]",
+        "afterany:1 -W depend=afterokarray:2[]",
+        "on:1",
+    ] {
         submit(&format!("-W depend={depend}"));
     }
     assert_eq!(["3", "4"].map(|job| pbs.exit_status(job)), ["0", "271"]);
@@ -88,6 +104,7 @@ fn dependencies_are_decided_from_results_and_in_both_directions() {
     assert_eq!(pbs.attribute("8", "depend"), "afterok:9.head@head");
     pbs.ok("touch go; qrls 9");
     assert_eq!(["7", "8"].map(|job| pbs.exit_status(job)), ["0", "0"]);
+    pbs.refuses("echo true | qsub -W depend=afterok:1,block=true", 3, "job 1 did not succeed");
     pbs.refuses("echo true | qsub -W depend=afterany:77", 208, "77");
 }
 
@@ -110,13 +127,13 @@ fn what_is_done_to_one_member_touches_only_that_member() {
 fn jobs_are_signalled_rerun_forced_and_traced() {
     let pbs = Torque::up();
     pbs.ok("echo 'cd $PBS_O_WORKDIR; trap \"echo >got\" USR1; echo >>starts; while :; do sleep 0.1; done' | qsub -n");
-    pbs.ok("echo 'sleep 600' | qsub -r n -l nodes=1:ppn=2");
     pbs.0.until("test -e starts");
-    assert_eq!(pbs.states(""), "RQ", "a job with the node to itself shares it with no other");
     pbs.ok("qsig -s USR1 1");
     pbs.0.until("test -e got");
     assert_eq!(pbs.ok("qsig -s suspend 1; qstat | awk 'NR == 3 { print $5 }'; qsig -s resume 1; qrerun 1"), "S");
     pbs.0.until("test $(wc -l <starts) = 2");
+    pbs.ok("echo 'sleep 600' | qsub -r n -l nodes=1:ppn=2");
+    assert_eq!(pbs.states(""), "RQ", "a job with the node to itself shares it with no other");
     pbs.refuses("qsig -s NOPE 1", 167, "signal name");
     pbs.refuses("qsig 2", 170, "state of job");
     pbs.ok("qrun -H $NODE 2");
@@ -142,13 +159,24 @@ fn listings_have_torques_columns() {
     let (id, user) = (format!("1.{}", pbs.0.host), pbs.ok("id -un"));
     let raw = |options: &str| pbs.0.ok(&format!("eval \"$(gridmill env --torque)\"; qstat {options}"));
     let plain = raw("");
-    assert_eq!(plain.lines().nth(2).unwrap(), format!("{id:<26.29} ...eter_sweep_v2 {user:<15.15} 00:00:00 R all.q          "));
-    let (wide, row) = (raw("-n"), format!("{id:<23.22} {user:<11.11} all.q    parameter_sweep_    --      1      2      64mb  02:00:00 R  00:0"));
+    assert_eq!(
+        plain.lines().nth(2).unwrap(),
+        format!("{id:<26.29} ...eter_sweep_v2 {user:<15.15} 00:00:00 R all.q          ")
+    );
+    let (wide, row) = (
+        raw("-n"),
+        format!("{id:<23.22} {user:<11.11} all.q    parameter_sweep_    --      1      2      64mb  02:00:00 R  00:0"),
+    );
     assert!(wide.lines().nth(5).unwrap().starts_with(&row), "{wide}");
     assert!(pbs.ok("qstat -n -1 -r").ends_with("   head/0-1") && wide.ends_with("W       -- \n    --"), "{wide}");
-    assert!(pbs.ok("qstat -x").lines().nth(1).unwrap().contains("<Job><Job_Id>2.head</Job_Id><Job_Name>a&lt;b</Job_Name>"));
+    assert!(
+        pbs.ok("qstat -x").lines().nth(1).unwrap().contains("<Job><Job_Id>2.head</Job_Id><Job_Name>a&lt;b</Job_Name>")
+    );
     assert_eq!(raw("-q").lines().nth(5).unwrap(), "all.q              --      --       --      --    1   1 --   E R");
-    assert_eq!(raw("-Q").lines().nth(2).unwrap(), "all.q                0      2   yes   yes     0     1     0     1     0     0 E     0");
+    assert_eq!(
+        raw("-Q").lines().nth(2).unwrap(),
+        "all.q                0      2   yes   yes     0     1     0     1     0     0 E     0"
+    );
     assert!(pbs.words("qstat -B").ends_with(" 0 2 0 1 0 1 0 0 0 Active") && pbs.ok("qstat -u nobody").is_empty());
     pbs.refuses("qstat -a -f", 2, "conflicting");
 }
@@ -159,7 +187,10 @@ fn an_interactive_job_runs_a_shell_or_a_command() {
     let shell = pbs.sh("echo 'echo $PBS_ENVIRONMENT-$PBS_NP; exit 5' | qsub -I -l nodes=1:ppn=2");
     assert!(shell.status == 5 && shell.out.contains("PBS_INTERACTIVE-2"), "{shell:?}");
     let command = pbs.ok("qsub -I -x 'echo ran as $PBS_JOBID'");
-    assert!(command.starts_with("qsub: waiting for job 2.head to start") && command.contains("ran as 2.head"), "{command}");
+    assert!(
+        command.starts_with("qsub: waiting for job 2.head to start") && command.contains("ran as 2.head"),
+        "{command}"
+    );
 }
 
 #[test]

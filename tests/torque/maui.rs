@@ -22,22 +22,42 @@ fn shows(pbs: &Torque, command: &str, parts: &[&str]) {
 fn the_reports_agree_with_the_scheduler() {
     let pbs = busy();
     let counts = "     1 Active Job        3 of    4 Processors Active (75.00%)\n";
-    shows(&pbs, "showq", &[counts, "Running     3     1:5", "Idle     4  1:00:00:00", "Hold     1    00:10:00", "\n1 Idle Job \n"]);
+    shows(
+        &pbs,
+        "showq",
+        &[counts, "Running     3     1:5", "Idle     4  1:00:00:00", "Hold     1    00:10:00", "\n1 Idle Job \n"],
+    );
     shows(&pbs, "showq -r", &["                 1  R DEF ", "  1 Jobs       3 of     4 Processors"]);
     shows(&pbs, "showq -i", &["                 2*", "Jobs: 1  Total Backlog:  96.00 ProcHours  (24.00 Hours)"]);
     shows(&pbs, "showq -b", &["user hold"]);
     shows(&pbs, "checkjob 1", &["State: Running", "Allocated Nodes:\n[head:3]"]);
-    shows(&pbs, "checkjob -v 2", &["Reservation '2' (1:5", "(insufficient idle procs available: 1 < 4)", "rejected : ReserveTime"]);
+    shows(
+        &pbs,
+        "checkjob -v 2",
+        &["Reservation '2' (1:5", "(insufficient idle procs available: 1 < 4)", "rejected : ReserveTime"],
+    );
     shows(&pbs, "checknode $NODE", &["State:   Running", "Classes:    [all.q 1:4]", "Job '1'(x3)", "JobList:  1"]);
     shows(&pbs, "showstart 2", &["job 2 requires 4 procs for 1:00:00:00\nEarliest start in          1:5"]);
     shows(&pbs, "showbf", &["  1 proc available for       1:5"]);
     shows(&pbs, "showbf -d 3:00:00", &["no procs available"]);
-    shows(&pbs, "showres", &["1                    Job R ", "2                    Job I     1:5", "2 reservations located"]);
-    shows(&pbs, "diagnose -t", &["DEFAULT               4          4 100.00%          3  75.00%          3  75.00%", "[all.q 1:4]"]);
+    shows(
+        &pbs,
+        "showres",
+        &["1                    Job R ", "2                    Job I     1:5", "2 reservations located"],
+    );
+    shows(
+        &pbs,
+        "diagnose -t",
+        &["DEFAULT               4          4 100.00%          3  75.00%          3  75.00%", "[all.q 1:4]"],
+    );
     shows(&pbs, "diagnose -p", &["Job                    PRIORITY*   Cred( User)", "\n2   "]);
     shows(&pbs, "diagnose -f user", &["FS Policy: DEDICATEDPS", "\nUSER\n", " 100.00 -------  100.00"]);
     shows(&pbs, "diagnose -n", &["Running   1:4 ", "Total Nodes: 1  (Active: 1  Idle: 0  Down: 0)"]);
-    shows(&pbs, "diagnose -j", &["2                      Idle ALL    4 DEF  1:00:00:00 1    4", "Total Jobs: 3  Active Jobs: 1"]);
+    shows(
+        &pbs,
+        "diagnose -j",
+        &["2                      Idle ALL    4 DEF  1:00:00:00 1    4", "Total Jobs: 3  Active Jobs: 1"],
+    );
     shows(&pbs, "diagnose -r", &["Active Reserved Processors: 3"]);
     pbs.refuses("checkjob 999", 1, "ERROR:  cannot locate job '999'");
     pbs.refuses("checknode x", 1, "ERROR:  cannot locate node 'x'");
@@ -63,7 +83,10 @@ fn a_reservation_keeps_out_all_but_those_that_it_names() {
     let pbs = Torque::up();
     let submit = |options: &str| pbs.ok(&format!("echo 'sleep 600' | qsub {options}"));
     submit("");
-    assert!(pbs.ok("setres -n maint -s +1:00:00 -d 4:00:00 ALL").ends_with("reservation 'maint.0' created on 1 node (1 task)\nhead:1"));
+    assert!(
+        pbs.ok("setres -n maint -s +1:00:00 -d 4:00:00 ALL")
+            .ends_with("reservation 'maint.0' created on 1 node (1 task)\nhead:1")
+    );
     submit("-l walltime=2:0:0");
     submit("-l walltime=10:00");
     assert_eq!(pbs.states(""), "RQR");

@@ -64,7 +64,9 @@ fn a_dump_prints_back_and_outlives_an_export() {
     let pbs = loaded();
     pbs.ok("qmgr -c 'delete queue all.q' && gridmill config export kept && gridmill config apply kept");
     assert_eq!(pbs.ok("qmgr -c 'p s' | grep -v 'server managers'"), DUMP);
-    assert!(pbs.ok("qmgr -c 'list queue short'").starts_with("Queue short\n\tqueue_type = Execution\n\ttotal_jobs = 0\n"));
+    assert!(
+        pbs.ok("qmgr -c 'list queue short'").starts_with("Queue short\n\tqueue_type = Execution\n\ttotal_jobs = 0\n")
+    );
     pbs.refuses("qmgr -c 'list queue nosuch'", 172, "qmgr obj=nosuch svr=default: Unknown queue");
     pbs.refuses("printf 'frob\\ncreate queue x\\n' | qmgr -a", 1, "(line 1)");
     pbs.refuses("qstat -Q x", 172, "Unknown queue");
@@ -79,7 +81,9 @@ fn jobs_are_routed_given_defaults_and_held_to_limits() {
     assert_eq!(["queue", "Resource_List.walltime"].map(|name| pbs.attribute("900", name)), ["short", "00:10:00"]);
     assert_eq!(["queue", "Resource_List.nodes"].map(|name| pbs.attribute("901", name)), ["long", "1:ppn=2"]);
     assert_eq!(pbs.states(""), "RRQQ");
-    assert!(pbs.ok("showq").ends_with("Idle Jobs: 0   Blocked Jobs: 2") && pbs.ok("diagnose -q").contains("max_user_run"));
+    assert!(
+        pbs.ok("showq").ends_with("Idle Jobs: 0   Blocked Jobs: 2") && pbs.ok("diagnose -q").contains("max_user_run")
+    );
     pbs.refuses(&submit("-l walltime=2:0:0"), 200, "at most 3 jobs of one user");
     pbs.refuses(&submit("-l walltime=80:0:0"), 190, "at most walltime=72:00:00");
     pbs.refuses(&submit("-q long"), 159, "only from a routing queue");
@@ -99,7 +103,9 @@ fn jobs_are_routed_given_defaults_and_held_to_limits() {
 #[test]
 fn with_no_default_queue_a_job_runs_in_any_that_admits_it() {
     let pbs = Torque::up();
-    pbs.ok("qmgr -c 's q all.q acl_users=nobody,acl_user_enable=true; c q any enabled=t,started=t,resources_max.nodect=1'");
+    pbs.ok(
+        "qmgr -c 's q all.q acl_users=nobody,acl_user_enable=true; c q any enabled=t,started=t,resources_max.nodect=1'",
+    );
     pbs.ok("echo true | qsub -W block=true");
     assert_eq!(pbs.attribute("1", "queue"), "any");
     pbs.refuses("echo true | qsub -q all.q", 159, "does not admit the user");
@@ -119,7 +125,10 @@ fn nodes_have_properties_gpus_notes_and_states() {
     assert_eq!(pbs.words("cat STDIN.o1; pbsnodes -l"), "head-gpu0 head-gpu1");
     let expected = "head\n     state = job-exclusive\n     power_state = Running\n     np = 6\n     properties = ib,fast\n     \
         ntype = cluster\n     jobs = 0-5/1.head\n     status = opsys=linux,";
-    assert!(pbs.ok("pbsnodes :fast").starts_with(expected) && pbs.ok("pbsnodes -x").starts_with("<Data><Node><name>head</name>"));
+    assert!(
+        pbs.ok("pbsnodes :fast").starts_with(expected)
+            && pbs.ok("pbsnodes -x").starts_with("<Data><Node><name>head</name>")
+    );
     pbs.refuses("pbsnodes nosuch", 216, "Unknown node");
     pbs.refuses("pbsnodes -n", 1, "-l");
 }

@@ -89,13 +89,14 @@ impl Cluster {
         self.store_payload(id, payload);
         self.chronicle_submission(id);
         self.precede(id, successors);
+        // Before it is linked, since a dependency may end it at once.
+        if watch {
+            self.watchers.add(client, id);
+        }
         self.link(id);
         if let Some(receipt) = token.map(|token| Receipt { token, uid, job: id, time: self.now }) {
             self.receipts.add(receipt);
             self.change(Change::Receipt(receipt));
-        }
-        if watch {
-            self.watchers.add(client, id);
         }
         placements.into_iter().for_each(|placement| self.start(placement));
         Ok(Submitted { job: id, never_runs, warnings: Vec::new() })

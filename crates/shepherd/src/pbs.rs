@@ -71,6 +71,7 @@ impl Context<'_> {
             ("PBS_O_QUEUE", launch.queue.to_string()),
             ("PBS_O_HOST", launch.submit_host.to_string()),
             ("PBS_O_SERVER", self.server().to_string()),
+            ("PBS_SERVER", self.server().to_string()),
             ("PBS_ENVIRONMENT", if is_attended { "PBS_INTERACTIVE" } else { "PBS_BATCH" }.into()),
             ("PBS_NP", allocation.slots().to_string()),
             ("PBS_NUM_NODES", allocation.hosts().len().to_string()),

@@ -17,6 +17,7 @@ fn commands_may_be_short_joined_and_continued() {
         "create queue a-1\nset queue a-1 acl_users = x\nset queue a-1 acl_users += y\nset queue a-1 enabled = True\n";
     let short = "\u{feff}c q a-1 acl_users=x,y,z; s q a-1 acl_users-=z,\\\r\n  enabled=t # note\r\n";
     assert_eq!(loaded(short).unwrap(), loaded(long).unwrap());
+    assert_eq!(loaded(&long.replace('\n', "\r")).unwrap(), loaded(long).unwrap());
 }
 
 #[test]
