@@ -23,7 +23,7 @@ static CLIENTS: AtomicU64 = AtomicU64::new(0);
 
 /// Each request of the web server's is a client of its own.
 pub enum Visit {
-    Request { key: ClientKey, route: Route, caller: Caller, request: Request },
+    Request { key: ClientKey, route: Route, caller: Caller, request: Box<Request> },
     Gone(ClientKey),
 }
 
@@ -95,7 +95,12 @@ impl web::Master for Door {
         });
         let visitor = Visitor((WEB_LINK, CLIENTS.fetch_add(1, Ordering::Relaxed)), events.clone());
         let (sender, mut responses) = mpsc::unbounded_channel();
-        let _ = events.send(Event::Web(Visit::Request { key: visitor.0, route: Route::Web(sender), caller, request }));
+        let _ = events.send(Event::Web(Visit::Request {
+            key: visitor.0,
+            route: Route::Web(sender),
+            caller,
+            request: request.into(),
+        }));
         Box::pin(async move {
             let _visitor = visitor;
             responses

@@ -174,7 +174,7 @@ impl Owner {
                 self.request((0, client), Route::Local(outbox), caller, request);
             }
             Event::Client(ClientEvent::Gone(client)) => self.forget_client((0, client)),
-            Event::Web(Visit::Request { key, route, caller, request }) => self.request(key, route, caller, request),
+            Event::Web(Visit::Request { key, route, caller, request }) => self.request(key, route, caller, *request),
             Event::Web(Visit::Gone(key)) => self.forget_client(key),
             Event::Linked(link) => self.admit(link),
             // The cluster is asked each time, so that a revocation holds within its own batch.
