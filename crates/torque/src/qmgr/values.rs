@@ -16,14 +16,14 @@ enum Type {
     Count,
     List,
     Text,
-    QueueType,
+    Role,
     /// It stands before a dot and the name of a resource.
     Resources,
 }
 
 /// Those that take effect, in the order in which they are printed.
 const OF_QUEUE: [(&str, Type); 20] = [
-    ("queue_type", Type::QueueType),
+    ("queue_type", Type::Role),
     ("max_queuable", Type::Count),
     ("max_user_queuable", Type::Count),
     ("max_running", Type::Count),
@@ -205,7 +205,7 @@ impl Values {
             (Type::Resources, None, _) => return Err(bad(format!("name a resource, as in {name}.walltime"))),
             (_, Some(_), _) => return Err(Code::UNKNOWN_ATTRIBUTE.about(attribute)),
             (Type::Switch, ..) => boolean(switch(value).map_err(bad)?).into(),
-            (Type::QueueType, ..) => {
+            (Type::Role, ..) => {
                 let is_meant =
                     |kind: &&str| !value.is_empty() && kind.to_lowercase().starts_with(&value.to_lowercase());
                 ["Execution", "Route"]
