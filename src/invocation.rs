@@ -1,15 +1,41 @@
 //! Which command the binary has been run as. Two dialects have a `qsub`, and the directory of the link decides.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
+use std::process::ExitCode;
 
 use client::command::Main;
 use wire::cell::{TORQUE_DIRECTORY, command_path};
 
 /// As many links as the kernel follows.
 const MAX_LINKS: usize = 40;
+/// What a shell reports for a command that a closed pipe ended.
+const CLOSED_PIPE: u8 = 141;
 
-pub fn command(name: &OsStr) -> Option<(&'static str, Main)> {
+/// Runs the dialect's command that the program's name or first argument says, or else `own`.
+pub fn run(own: Main) -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let dialect_command = |at: usize| {
+        let (name, main) = command(Path::new(arguments.get(at)?).file_name()?)?;
+        Some((name, main, &arguments[at + 1..]))
+    };
+    let (name, main, arguments) =
+        dialect_command(0).or_else(|| dialect_command(1)).unwrap_or(("gridmill", own, &arguments));
+
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
+    let result = main(arguments, &mut out);
+    let flushed = out.flush();
+    ExitCode::from(result.and_then(|status| Ok(flushed.map(|()| status)?)).unwrap_or_else(|error| {
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return CLOSED_PIPE;
+        }
+        let _ = writeln!(io::stderr(), "{name}: {error:#}");
+        1
+    }))
+}
+
+fn command(name: &OsStr) -> Option<(&'static str, Main)> {
     let find = |commands: &[(&'static str, Main)]| commands.iter().copied().find(|(known, _)| name == *known);
     match (find(gridengine::COMMANDS), find(torque::COMMANDS)) {
         (Some(usual), Some(other)) => Some(if leads_through_torque(command_path()) { other } else { usual }),

@@ -78,11 +78,12 @@ pub fn host_name(given: &str) -> anyhow::Result<model::Name> {
 /// Points the cell's commands and its `settings.sh` at this binary. The master repeats it, so an upgrade adds its own.
 pub fn install(cell: &Cell) -> anyhow::Result<()> {
     let binary = std::env::current_exe()?;
+    let quick = Some(binary.with_file_name("gridmill-commands")).filter(|quick| quick.exists());
     for (dialect, known) in [(Dialect::GridEngine, gridengine::COMMANDS), (Dialect::Torque, torque::COMMANDS)] {
         let commands = cell.commands_of(dialect);
         make_directory(&commands, 0o755)?;
         for name in known.iter().map(|(name, _)| *name).chain(["gridmill"]) {
-            link(&binary, &commands.join(name))
+            link(quick.as_ref().filter(|_| name != "gridmill").unwrap_or(&binary), &commands.join(name))
                 .with_context(|| format!("cannot link {name} in {}", commands.display()))?;
         }
     }

@@ -5,4 +5,5 @@ mod common;
 
 mod copying;
 mod failover;
+mod golden;
 mod suite;

@@ -123,7 +123,7 @@ fn what_is_committed_reads_back_and_equal_scripts_are_kept_once(place: &Place) {
 
     let store = Store::open(&place.location()).unwrap();
     let snapshot = store.load().unwrap();
-    assert!(snapshot.jobs.iter().map(|job| Job::clone(job)).eq([job(2), job(5000)]));
+    assert_eq!(snapshot.jobs, [job(2), job(5000)].map(Arc::new));
     assert_eq!((snapshot.receipts, snapshot.counters), (vec![receipt], counters));
     assert_eq!(Config::from_iter(snapshot.objects), Config::new_cell("head", "ann"));
     assert_eq!(store.ended_job(JobId(7)).unwrap().unwrap().ended, Some(Timestamp(6)));

@@ -102,8 +102,19 @@ impl<L: Link> Client<L> {
         expect!(self.call(&Request::Openings { owner, demand: demand.into() }), Reply::Openings(openings) => openings)
     }
 
+    /// A long listing comes in pages, between which the master does other work. No job is in it twice.
     pub fn status(&mut self, query: StatusQuery) -> Result<Status> {
-        expect!(self.call(&Request::Status(Box::new(query))), Reply::Status(status) => status)
+        let mut page = |above| {
+            let query = StatusQuery { above: Some(above), ..query.clone() };
+            expect!(self.call(&Request::Status(Box::new(query))), Reply::Status(status) => status)
+        };
+        let mut status = page(JobId(0))?;
+        while let Some(above) = status.next {
+            let mut more = page(above)?;
+            status.jobs.append(&mut more.jobs);
+            status.next = more.next;
+        }
+        Ok(status)
     }
 
     pub fn details(&mut self, query: DetailQuery) -> Result<Details> {

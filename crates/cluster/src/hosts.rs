@@ -1,6 +1,6 @@
 //! Execution hosts: enrolment, reports, and agreeing again on what runs after either side has been away.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use model::accounting::Failure;
@@ -14,9 +14,20 @@ use crate::finish::key_of;
 use crate::steps::live_steps;
 use crate::{Cluster, Effect, Timer};
 
+/// Hosts that call for the first time, with all that they have said since. Each changes the site, which must then be
+/// compiled again, so those of one batch are taken on together.
+pub(crate) type Newcomers = BTreeMap<Name, (Hello, Vec<Report>)>;
+
 impl Cluster {
     pub(crate) fn report(&mut self, host: &Name, report: Report) {
+        if let Some((_, later)) = self.newcomers.get_mut(host) {
+            return later.push(report);
+        }
         match report {
+            Report::Hello(hello) if !self.is_enrolled(host) => match self.check_enrolment(host) {
+                Ok(()) => drop(self.newcomers.insert(host.clone(), (*hello, Vec::new()))),
+                Err(why) => self.effect(Effect::Order(host.clone(), Order::NotEnrolled(why))),
+            },
             Report::Hello(hello) => self.hello(host, *hello),
             _ if !self.is_connected(host) => {}
             Report::Load(load) => self.scheduler.report_load(host, load),
@@ -41,9 +52,6 @@ impl Cluster {
     }
 
     fn hello(&mut self, host: &Name, hello: Hello) {
-        if let Err(why) = self.enrol(host) {
-            return self.effect(Effect::Order(host.clone(), Order::NotEnrolled(why)));
-        }
         let known = self.scheduler.host(host).and_then(|input| input.record.facts.clone());
         let has_forgotten = known.as_ref().is_some_and(|known| known.incarnation != hello.facts.incarnation);
         self.scheduler.report_load(host, hello.load);
@@ -89,32 +97,56 @@ impl Cluster {
         }
     }
 
-    /// At its first enrolment only, a host joins `@allhosts`.
-    fn enrol(&mut self, host: &Name) -> Result<(), String> {
-        let is_known = self.config.exec_hosts.contains_key(host);
-        if host == GLOBAL_HOST || !is_known && !self.may_enrol(host) {
+    fn is_enrolled(&self, host: &Name) -> bool {
+        self.config.exec_hosts.contains_key(host)
+            && self.scheduler.host(host).is_some_and(|it| it.record.facts.is_some())
+    }
+
+    fn check_enrolment(&self, host: &Name) -> Result<(), String> {
+        if host == GLOBAL_HOST || !self.config.exec_hosts.contains_key(host) && !self.may_enrol(host) {
             return Err(format!(
                 "{host} is neither an execution host nor an admin host; a manager adds it with \"qconf -ah {host}\""
             ));
         }
-        if is_known && self.scheduler.host(host).is_some_and(|input| input.record.facts.is_some()) {
-            return Ok(());
+        Ok(())
+    }
+
+    pub(crate) fn welcome_newcomers(&mut self) {
+        let mut newcomers = std::mem::take(&mut self.newcomers);
+        let all: Vec<Name> = newcomers.keys().cloned().collect();
+        // One that is refused must not keep the others out.
+        if !all.is_empty() && self.enrol(&all).is_err() {
+            for host in all {
+                if let Err(why) = self.enrol(std::slice::from_ref(&host)) {
+                    newcomers.remove(&host);
+                    self.effect(Effect::Order(host, Order::NotEnrolled(why)));
+                }
+            }
         }
-        let mut edits = Vec::from_iter(
-            (!is_known)
-                .then(|| Edit::Add(Object::ExecHost(ExecHost { hostname: host.clone(), ..ExecHost::default() }))),
-        );
-        if let Some(mut all) = self
-            .config
-            .host_groups
-            .get(ALL_HOSTS)
-            .filter(|all| !self.config.resolve_hosts(&all.hostlist).contains(host))
-            .cloned()
-        {
-            all.hostlist.insert(all.hostlist.partition_point(|other| other < host), host.clone());
+        for (host, (hello, _)) in &newcomers {
+            self.scheduler.update_host(host, |input| input.record.facts = Some(hello.facts.clone()));
+            self.save_host(host);
+        }
+        for (host, (hello, later)) in newcomers {
+            self.hello(&host, hello);
+            later.into_iter().for_each(|report| self.report(&host, report));
+        }
+    }
+
+    /// At its first enrolment only, a host joins `@allhosts`.
+    fn enrol(&mut self, hosts: &[Name]) -> Result<(), String> {
+        let unknown = hosts.iter().filter(|host| !self.config.exec_hosts.contains_key(*host));
+        let add = |host: &Name| Edit::Add(Object::ExecHost(ExecHost { hostname: host.clone(), ..ExecHost::default() }));
+        let mut edits: Vec<Edit> = unknown.map(add).collect();
+        if let Some(old) = self.config.host_groups.get(ALL_HOSTS) {
+            let (members, mut all) = (self.config.resolve_hosts(&old.hostlist), old.clone());
+            for host in hosts.iter().filter(|host| !members.contains(host)) {
+                all.hostlist.insert(all.hostlist.partition_point(|other| other < host), host.clone());
+            }
             edits.push(Edit::Replace(Object::HostGroup(all)));
         }
-        self.edit_config(edits, format!("the enrolment of {host}").into())
+        let who = if let [host] = hosts { host.to_string() } else { format!("{} hosts", hosts.len()) };
+        self.edit_config(edits, format!("the enrolment of {who}").into())
             .map(drop)
             .map_err(|refusal| refusal.to_string())
     }
@@ -140,6 +172,7 @@ impl Cluster {
 
     /// Its tasks are unknown, not dead.
     pub(crate) fn host_lost(&mut self, host: &Name) {
+        self.newcomers.remove(host);
         if self.is_connected(host) {
             self.scheduler.update_host(host, |input| input.connected = false);
             self.await_host(host);

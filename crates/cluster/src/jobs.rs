@@ -1,11 +1,13 @@
 //! The jobs in the queue. Changing one through here marks it to be stored and to be offered to the scheduler again.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::hash::Hash;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use model::api::{JobKey, Refusal};
 use model::job::{Demand, EventKind, Job, JobEvent, Owner};
-use model::{JobId, Name, TaskSet};
+use model::{JobId, Name, TaskId, TaskSet};
 use scheduler::Claim;
 
 use crate::Cluster;
@@ -22,8 +24,9 @@ pub(crate) struct Jobs {
     pub kept: VecDeque<Arc<Job>>,
     demands: Shared<Demand>,
     owners: Shared<Owner>,
-    unsaved: BTreeSet<JobId>,
-    /// Of all but the unsaved, which may still change.
+    /// Those that this batch has changed, and whether the store must know.
+    changed: BTreeMap<JobId, bool>,
+    /// Of all but the changed, which may still change.
     tally: Tally,
     unoffered: BTreeSet<JobId>,
     /// Jobs that may have no task left.
@@ -32,17 +35,17 @@ pub(crate) struct Jobs {
 
 /// Keeps one copy of equal values.
 struct Shared<T> {
-    known: BTreeSet<Arc<T>>,
+    known: foldhash::HashSet<Arc<T>>,
     sweep_at: usize,
 }
 
 impl<T> Default for Shared<T> {
     fn default() -> Self {
-        Self { known: BTreeSet::new(), sweep_at: 0 }
+        Self { known: Default::default(), sweep_at: 0 }
     }
 }
 
-impl<T: Ord> Shared<T> {
+impl<T: Eq + Hash> Shared<T> {
     fn intern(&mut self, value: Arc<T>) -> Arc<T> {
         if let Some(known) = self.known.get(&value) {
             return known.clone();
@@ -67,7 +70,7 @@ impl Jobs {
 
     pub fn edit(&mut self, id: JobId) -> Option<&mut Job> {
         let job = self.all.get_mut(&id)?;
-        if self.unsaved.insert(id) {
+        if self.changed.insert(id, true).is_none() {
             self.tally.remove(job);
         }
         self.unoffered.insert(id);
@@ -78,13 +81,16 @@ impl Jobs {
         if needed { self.edit(id) } else { None }
     }
 
-    /// For a change that the scheduler made itself.
-    pub fn edit_as_offered(&mut self, id: JobId) -> Option<&mut Job> {
+    /// The scheduler knows, and to the store the task's run says as much.
+    pub fn start_task(&mut self, id: JobId, task: TaskId) -> Option<&Job> {
         let job = self.all.get_mut(&id)?;
-        if self.unsaved.insert(id) {
+        self.changed.entry(id).or_insert_with(|| {
             self.tally.remove(job);
-        }
-        Some(Arc::make_mut(job))
+            false
+        });
+        Arc::make_mut(job).waiting.remove(task);
+        *self.running.entry(id).or_default() += 1;
+        Some(job)
     }
 
     pub fn reoffer(&mut self, id: JobId) {
@@ -109,13 +115,18 @@ impl Jobs {
 
     /// The jobs of the users that any of the names or patterns match, by id.
     pub fn of_users(&self, patterns: &[Name]) -> Vec<&Arc<Job>> {
+        self.of_users_above(patterns, JobId(0), usize::MAX)
+    }
+
+    pub fn of_users_above(&self, patterns: &[Name], above: JobId, most: usize) -> Vec<&Arc<Job>> {
+        let range = (Bound::Excluded(above), Bound::Unbounded);
         if patterns.iter().any(|pattern| pattern == "*") {
-            return self.iter().collect();
+            return self.all.range(range).map(|(_, job)| job).take(most).collect();
         }
         let users = self.by_user.iter().filter(|(user, _)| crate::select::any_matches(patterns, user));
-        let mut jobs: Vec<_> = users.flat_map(|(_, ids)| ids).filter_map(|id| self.all.get(id)).collect();
-        jobs.sort_by_key(|job| job.id);
-        jobs
+        let mut ids: Vec<JobId> = users.flat_map(|(_, ids)| ids.range(range).take(most)).copied().collect();
+        ids.sort();
+        ids.iter().take(most).filter_map(|id| self.all.get(id)).collect()
     }
 
     pub fn intern(&mut self, demand: Arc<Demand>) -> Arc<Demand> {
@@ -128,32 +139,32 @@ impl Jobs {
 
     /// A user's primary group, if they have had a job lately.
     pub fn group_of(&self, user: &str) -> Option<&Name> {
-        self.owners.known.iter().find(|owner| owner.user == user).map(|owner| &owner.group)
+        self.owners.known.iter().filter(|owner| owner.user == user).map(|owner| &owner.group).min()
     }
 
-    pub fn restore(&mut self, job: Job) -> JobId {
+    pub fn restore(&mut self, job: Arc<Job>) -> JobId {
         self.tally.add(&job);
         self.insert(job)
     }
 
-    fn insert(&mut self, mut job: Job) -> JobId {
-        let id = job.id;
-        job.spec.demand = self.intern(job.spec.demand);
-        job.owner = self.owners.intern(job.owner);
-        self.by_user.entry(job.owner.user.clone()).or_default().insert(id);
-        self.all.insert(id, Arc::new(job));
+    fn insert(&mut self, mut job: Arc<Job>) -> JobId {
+        let Job { id, spec, owner, .. } = Arc::make_mut(&mut job);
+        (spec.demand, *owner) = (self.intern(spec.demand.clone()), self.owners.intern(owner.clone()));
+        let id = *id;
+        self.by_user.entry(owner.user.clone()).or_default().insert(id);
+        self.all.insert(id, job);
         self.unoffered.insert(id);
         id
     }
 
     pub fn add(&mut self, job: Job) {
-        let id = self.insert(job);
-        self.unsaved.insert(id);
+        let id = self.insert(Arc::new(job));
+        self.changed.insert(id, true);
     }
 
     pub fn remove(&mut self, id: JobId) -> Option<Arc<Job>> {
         let job = self.all.remove(&id)?;
-        if !self.unsaved.contains(&id) {
+        if !self.changed.contains_key(&id) {
             self.tally.remove(&job);
         }
         let own = self.by_user.get_mut(&job.owner.user)?;
@@ -184,13 +195,16 @@ impl Jobs {
     }
 
     pub fn take_unsaved(&mut self) -> impl Iterator<Item = Arc<Job>> {
-        let jobs = std::mem::take(&mut self.unsaved).into_iter().filter_map(|id| self.all.get(&id).cloned());
-        jobs.inspect(|job| self.tally.add(job))
+        std::mem::take(&mut self.changed).into_iter().filter_map(|(id, is_unsaved)| {
+            let job = self.all.get(&id)?;
+            self.tally.add(job);
+            is_unsaved.then(|| job.clone())
+        })
     }
 
     pub fn tally(&self) -> Tally {
         let mut tally = self.tally;
-        self.unsaved.iter().filter_map(|id| self.all.get(id)).for_each(|job| tally.add(job));
+        self.changed.keys().filter_map(|id| self.all.get(id)).for_each(|job| tally.add(job));
         tally
     }
 

@@ -55,8 +55,7 @@ impl Cluster {
 
     pub(crate) fn start(&mut self, Placement { job: id, task, mut allocation, expected }: Placement) {
         self.number_slots(id, &mut allocation);
-        let Some(job) = self.jobs.edit_as_offered(id) else { return };
-        job.waiting.remove(task);
+        let Some(job) = self.jobs.start_task(id, task) else { return };
         let (retry, wants_mail) = (job.retries.get(&task).copied().unwrap_or_default(), job.spec.mail.begin);
         if retry.attempt == 0 {
             self.figures.waits.observe((self.now - job.submitted).duration());
@@ -80,7 +79,6 @@ impl Cluster {
         if !job.variants.is_empty() {
             self.jobs.reoffer(id);
         }
-        self.jobs.count_running(id, 1);
         self.runs.insert((id, task), run.clone());
         self.change(Change::Run(run.clone()));
         self.order_start(&run);

@@ -168,6 +168,9 @@ pub struct Cluster {
     /// Pairs of a job and one that waits for it.
     successors: BTreeSet<(JobId, JobId)>,
     watchers: watch::Watchers,
+    /// How far each client that lists in pages has come.
+    listings: BTreeMap<ClientId, scheduler::Listing>,
+    newcomers: hosts::Newcomers,
     receipts: submit::Receipts,
     tokens: BTreeMap<model::api::TokenHash, model::api::Token>,
     inquiries: inquire::Inquiries,
@@ -226,6 +229,8 @@ impl Cluster {
             reservations: BTreeMap::new(),
             successors: BTreeSet::new(),
             watchers: watch::Watchers::default(),
+            listings: BTreeMap::new(),
+            newcomers: hosts::Newcomers::default(),
             receipts: submit::Receipts::default(),
             tokens: snapshot.tokens.into_iter().map(|token| (token.hash.clone(), token)).collect(),
             inquiries: inquire::Inquiries::default(),
@@ -242,13 +247,12 @@ impl Cluster {
         snapshot.reservations.into_iter().for_each(|reservation| cluster.enter_reservation(Arc::new(reservation)));
         let ids: Vec<JobId> = snapshot.jobs.into_iter().map(|job| cluster.jobs.restore(job)).collect();
         for mut run in snapshot.runs {
-            let Some(job) = cluster.jobs.get(run.attempt.job) else { continue };
+            let Some(job) = cluster.jobs.start_task(run.attempt.job, run.attempt.task) else { continue };
             let (key, owner) = ((job.id, run.attempt.task), job.owner.clone());
-            run.demand = cluster.jobs.intern(run.demand);
+            Arc::make_mut(&mut run).demand = cluster.jobs.intern(run.demand.clone());
             let claim = Claim { owner, demand: run.demand.clone() };
             cluster.scheduler.restore(key, &claim, run.allocation.clone(), run.started, run.expected);
-            cluster.jobs.count_running(key.0, 1);
-            cluster.runs.insert(key, Arc::new(run));
+            cluster.runs.insert(key, run);
         }
         ids.into_iter().for_each(|id| cluster.link(id));
         cluster.timers.set(Timer::ExpireUsers, now + configure::USER_SWEEP);
@@ -293,7 +297,10 @@ impl Cluster {
                 Ok(Some(reply)) => self.effect(Effect::Respond(client, Response::Reply(Box::new(reply)))),
                 Err(refusal) => self.effect(Effect::Respond(client, Response::Refusal(refusal))),
             },
-            Input::ClientGone(client) => self.watchers.forget(client),
+            Input::ClientGone(client) => {
+                self.watchers.forget(client);
+                self.listings.remove(&client);
+            }
             Input::Report { host, report } => self.report(&host, report),
             Input::HostLost(host) => self.host_lost(&host),
             Input::Recalled(id, job) => self.predecessor_gone(id, job.as_deref()),
@@ -303,6 +310,7 @@ impl Cluster {
 
     /// Ends a batch: schedules, and hands over what is to be stored and then done.
     pub fn settle(&mut self) -> Batch {
+        self.welcome_newcomers();
         self.close_finished_jobs();
         self.schedule(PLACEMENTS_PER_BATCH);
         self.follow_queue_states();
@@ -326,6 +334,10 @@ impl Cluster {
         self.jobs.get(id)
     }
 
+    pub fn running_tasks(&self) -> usize {
+        self.runs.len()
+    }
+
     pub fn config(&self) -> &Arc<Config> {
         &self.config
     }
@@ -337,6 +349,7 @@ impl Cluster {
 
     /// Nothing is returned where the store or a host has the last word.
     fn request(&mut self, client: ClientId, caller: &Caller, request: Request) -> Result<Option<Reply>, Refusal> {
+        self.welcome_newcomers();
         let done = |warnings| Reply::Done { warnings };
         Ok(Some(match request {
             Request::Ping => Reply::Ping(self.info(caller)),
@@ -357,7 +370,7 @@ impl Cluster {
             }
             Request::Openings { owner, demand } => Reply::Openings(self.openings(&owner, demand)?),
             Request::Watch(jobs) => self.watch(client, jobs),
-            Request::Status(query) => Reply::Status(self.status(*query)?),
+            Request::Status(query) => Reply::Status(self.status(client, *query)?),
             Request::Vacancies { host } => Reply::Vacancies(self.vacancies(&host)?),
             Request::Config => Reply::Config { version: self.counters.config_version, config: self.config.clone() },
             Request::ChangeConfig { based_on, edits } => done(self.change_config(caller, based_on, edits)?),

@@ -7,15 +7,16 @@ use model::api::*;
 use model::job::{Condition, Demand, Job, Owner, Predecessor};
 use model::pattern::is_literal;
 use model::reason::{Blocker, Opening, Vacancy, Waiting};
-use model::{Name, Setting};
+use model::{JobId, Name, Setting};
 use scheduler::{Listing, QueueSet};
 
 use crate::jobs::claim;
 use crate::select::any_matches;
-use crate::{Cluster, Reader, invalid};
+use crate::{ClientId, Cluster, Reader, invalid};
 
 /// How many tasks in error, and how many predecessors, the reasons of one job spell out.
 const SPELLED_OUT: usize = 100;
+const PAGE_JOBS: usize = 2048;
 
 /// Finding a job's place in the line costs a walk along it. Once one request has had many, equal jobs share a fit.
 #[derive(Default)]
@@ -25,15 +26,24 @@ struct Fits {
 }
 
 impl Cluster {
-    pub(crate) fn status(&mut self, mut query: StatusQuery) -> Result<Status, Refusal> {
+    pub(crate) fn status(&mut self, client: ClientId, mut query: StatusQuery) -> Result<Status, Refusal> {
+        let is_first_page = query.above.is_none_or(|above| above == JobId(0));
+        let earlier = self.listings.remove(&client).filter(|_| !is_first_page);
+        (query.queues, query.hosts) = (query.queues && is_first_page, query.hosts && is_first_page);
         self.check_filter(&mut query)?;
         let is_filtered = query.filter != QueueFilter::default();
         let group_of = |user: &str| self.jobs.group_of(user).cloned().unwrap_or_default();
         let queues = (query.queues || is_filtered).then(|| self.scheduler.select_queues(&query.filter, group_of));
         let resources = query.resources.as_deref();
+        let (jobs, next) = self.page_of_jobs(&query);
+        let mut listing = (!jobs.is_empty()).then(|| earlier.unwrap_or_else(|| self.begin_listing()));
+        let within = queues.as_ref().filter(|_| is_filtered);
+        let jobs = listing.as_mut().map_or(Vec::new(), |listing| self.list_jobs(jobs, listing, query.ranking, within));
+        self.listings.extend(listing.filter(|_| next.is_some()).map(|listing| (client, listing)));
         Ok(Status {
             now: self.now,
-            jobs: self.list_jobs(&query, queues.as_ref().filter(|_| is_filtered)),
+            jobs,
+            next,
             queues: queues
                 .filter(|_| query.queues)
                 .map_or(Vec::new(), |queues| self.scheduler.queue_views(&queues, resources)),
@@ -59,8 +69,12 @@ impl Cluster {
         Ok(())
     }
 
-    fn list_jobs(&mut self, query: &StatusQuery, queues: Option<&QueueSet>) -> Vec<JobView> {
-        let mut jobs: Vec<Arc<Job>> = self.jobs.of_users(&query.users).into_iter().cloned().collect();
+    /// By id, with what the next page is above.
+    fn page_of_jobs(&self, query: &StatusQuery) -> (Vec<Arc<Job>>, Option<JobId>) {
+        let (above, most) = query.above.map_or((JobId(0), usize::MAX), |above| (above, PAGE_JOBS));
+        let mut jobs: Vec<Arc<Job>> =
+            self.jobs.of_users_above(&query.users, above, most).into_iter().cloned().collect();
+        let next = jobs.last().map(|job| job.id).filter(|_| jobs.len() == most);
         if query.finished {
             jobs.extend(self.jobs.finished.iter().filter(|job| any_matches(&query.users, &job.owner.user)).cloned());
             let kept = self.jobs.kept.iter().filter(|job| query.kept && any_matches(&query.users, &job.owner.user));
@@ -68,14 +82,26 @@ impl Cluster {
             jobs.sort_by_key(|job| job.id);
             jobs.dedup_by_key(|job| job.id);
         }
-        if jobs.is_empty() {
-            return Vec::new();
-        }
+        jobs.retain(|job| above < job.id && next.is_none_or(|next| job.id <= next));
+        (jobs, next)
+    }
+
+    fn begin_listing(&mut self) -> Listing {
         self.offer_changed_jobs();
-        let mut listing = self.scheduler.listing();
+        self.scheduler.listing()
+    }
+
+    fn list_jobs(
+        &mut self,
+        jobs: Vec<Arc<Job>>,
+        listing: &mut Listing,
+        ranking: bool,
+        queues: Option<&QueueSet>,
+    ) -> Vec<JobView> {
+        self.offer_changed_jobs();
         let (mut views, mut admitted) = (Vec::with_capacity(jobs.len()), BTreeMap::new());
         for job in jobs {
-            let mut view = self.view(job, &mut listing, query.ranking);
+            let mut view = self.view(job, listing, ranking);
             if let Some(queues) = queues {
                 view.runs.retain(|run| self.scheduler.runs_within(&run.allocation, queues));
                 let class = (view.job.owner.clone(), view.job.spec.demand.clone());
@@ -103,9 +129,8 @@ impl Cluster {
     }
 
     pub(crate) fn details(&mut self, query: &DetailQuery, reader: &Reader) -> Details {
-        self.offer_changed_jobs();
         let mut details = Details { now: self.now, ..Details::default() };
-        let (mut listing, mut fits) = (self.scheduler.listing(), Fits::default());
+        let (mut listing, mut fits) = (self.begin_listing(), Fits::default());
         for selected in self.select(&query.selection, &Name::new_static("*")) {
             let job = match selected.and_then(|(id, _)| self.jobs.require(id).cloned()) {
                 Ok(job) => job,

@@ -1,6 +1,5 @@
 //! Group commit. Whatever batches are waiting become one transaction, and their effects are delivered after it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
@@ -11,7 +10,6 @@ use model::api::{DetailQuery, Details, HistoryQuery, Refusal, Response};
 use model::change::Change;
 use model::config::Config;
 use model::exec::{Launch, Order};
-use model::job::Payload;
 use store::{Pruning, Store, Writer};
 use tokio::sync::watch;
 use wire::link::{Downstream, Outbox};
@@ -21,10 +19,9 @@ use crate::lookup::Lookups;
 use crate::mail::Mailer;
 use crate::monitor::Monitor;
 use crate::owner::Event;
+use crate::payloads::Payloads;
 use crate::route::{Link, Route};
 
-/// About how much of the latest payloads is kept at hand, since an array's tasks all need the same one.
-const CACHE_BYTES: usize = 1 << 20;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Parcel {
@@ -98,13 +95,23 @@ fn commit(
                 payloads.keep(job, payload);
             }
         }
+        let starts = parcel.deliveries.iter().filter_map(|delivery| match delivery {
+            Delivery::Start(_, launch) => Some(launch.step.attempt.job),
+            _ => None,
+        });
+        let starts: Vec<JobId> = starts.collect();
+        let mut starts = starts.iter();
+        let mut payload = |job| {
+            starts.next();
+            payloads.get(writer.store(), job, starts.as_slice())
+        };
         for delivery in parcel.deliveries {
             // A master that has been paused may have a successor, and then must neither launch nor answer.
             if result.is_ok() && !writer.lease().holds() {
                 result = Err(store::Error::Deposed);
             }
             match (&result, delivery) {
-                (Ok(()), delivery) => result = deliver(delivery, writer.store(), payloads, services),
+                (Ok(()), delivery) => result = deliver(delivery, writer.store(), &mut payload, services),
                 (Err(error), Delivery::Respond(route, Response::Reply(_) | Response::Refusal(_))) => {
                     route.respond(store_refusal(error))
                 }
@@ -139,13 +146,18 @@ impl Sweeper {
     }
 }
 
-fn deliver(delivery: Delivery, store: &Store, payloads: &mut Payloads, services: &Services) -> store::Result<()> {
+fn deliver(
+    delivery: Delivery,
+    store: &Store,
+    payload: &mut impl FnMut(JobId) -> store::Result<Arc<model::job::Payload>>,
+    services: &Services,
+) -> store::Result<()> {
     match delivery {
         Delivery::Respond(route, response) => route.respond(services.monitor.complete(response)),
         Delivery::Send(link, message) => link.send(message),
         Delivery::Close(links) => links.iter().for_each(|link| link.outbox.close()),
         Delivery::Start(link, launch) => {
-            let payload = payloads.get(store, launch.step.attempt.job)?;
+            let payload = payload(launch.step.attempt.job)?;
             link.send(Downstream::Order(Order::Start { launch, payload }));
         }
         Delivery::Complete { route, details, query, reader } => {
@@ -157,33 +169,4 @@ fn deliver(delivery: Delivery, store: &Store, payloads: &mut Payloads, services:
         Delivery::Stop => drop(services.events.send(Event::Stop)),
     }
     Ok(())
-}
-
-#[derive(Default)]
-struct Payloads {
-    recent: HashMap<JobId, Arc<Payload>>,
-    bytes: usize,
-}
-
-impl Payloads {
-    fn keep(&mut self, job: JobId, payload: Arc<Payload>) {
-        if self.bytes > CACHE_BYTES {
-            *self = Self::default();
-        }
-        let variables =
-            payload.environment.variables.iter().map(|variable| 64 + variable.name.len() + variable.value.len());
-        let arguments = payload.command.arguments.iter().map(|argument| 32 + argument.len());
-        self.bytes +=
-            2048 + payload.script.as_ref().map_or(0, |script| script.len()) + variables.chain(arguments).sum::<usize>();
-        self.recent.insert(job, payload);
-    }
-
-    fn get(&mut self, store: &Store, job: JobId) -> store::Result<Arc<Payload>> {
-        if let Some(payload) = self.recent.get(&job) {
-            return Ok(payload.clone());
-        }
-        let payload = Arc::new(store.payload(job)?.ok_or(store::Error::NoPayload(job))?);
-        self.keep(job, payload.clone());
-        Ok(payload)
-    }
 }

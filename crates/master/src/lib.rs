@@ -11,6 +11,8 @@ mod lookup;
 mod mail;
 mod monitor;
 mod owner;
+mod pace;
+mod payloads;
 mod place;
 mod route;
 mod standby;

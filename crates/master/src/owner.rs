@@ -17,6 +17,7 @@ use wire::uplink::LinkEvent;
 use crate::Master;
 use crate::commit::{Delivery, Parcel};
 use crate::monitor::{Monitor, Visit};
+use crate::pace::Pace;
 use crate::route::{ClientKey, Link, Route, Routes};
 use crate::tenure::Election;
 use crate::verify::Verifier;
@@ -66,6 +67,7 @@ pub struct Owner {
     /// The shell's own, which leave with the batch.
     deliveries: Vec<Delivery>,
     clock: (Instant, Timestamp),
+    pace: Pace,
 }
 
 impl Owner {
@@ -73,8 +75,16 @@ impl Owner {
         let welcome = Welcome { epoch, manifest, limits: cluster.config().global.user_limits() };
         let (verifier, clock) = (Arc::new(verifier), (Instant::now(), wire::now()));
         let routes = Routes::default();
-        let mut owner =
-            Self { master, cluster, routes, verifier, welcome: welcome.clone().into(), deliveries: Vec::new(), clock };
+        let mut owner = Self {
+            master,
+            cluster,
+            routes,
+            verifier,
+            welcome: welcome.clone().into(),
+            deliveries: Vec::new(),
+            clock,
+            pace: Pace::default(),
+        };
         owner.announce(welcome);
         owner
     }
@@ -88,12 +98,13 @@ impl Owner {
         loop {
             self.read_clock();
             let mut events = first.into_iter().chain(inbox.try_iter().take(EVENTS_PER_BATCH));
-            let ending = events.find_map(|event| self.handle(event));
+            let ending = events.find_map(|event| self.handle(event)).or_else(|| self.gather(inbox));
             let batch = monitor.pass(|| self.cluster.settle());
             self.follow_config();
             let mut deliveries = std::mem::take(&mut self.deliveries);
             deliveries.extend(batch.effects.into_iter().filter_map(|effect| self.routes.address(effect)));
             let is_empty = batch.changes.is_empty() && deliveries.is_empty();
+            self.pace.end_batch(!batch.changes.is_empty(), Instant::now());
             let is_lost = !is_empty && parcels.send(Parcel { changes: batch.changes, deliveries }).is_err();
             if let Some(ending) = ending.or_else(|| is_lost.then(commit_failed)) {
                 return ending;
@@ -104,6 +115,17 @@ impl Owner {
                 received => received.ok(),
             };
         }
+    }
+
+    fn gather(&mut self, inbox: &Receiver<Event>) -> Option<Ending> {
+        while let Some(left) = self.pace.time_to_gather(self.cluster.running_tasks(), Instant::now()) {
+            let event = inbox.recv_timeout(left).ok()?;
+            self.read_clock();
+            if let Some(ending) = self.handle(event) {
+                return Some(ending);
+            }
+        }
+        None
     }
 
     fn read_clock(&mut self) {
@@ -168,6 +190,11 @@ impl Owner {
 
     /// Something if the term is to end.
     fn handle(&mut self, event: Event) -> Option<Ending> {
+        match &event {
+            Event::Heard(_, Upstream::Report(Report::Exited(_))) => self.pace.note_exit(),
+            Event::Heard(_, Upstream::Report(_)) | Event::Client(ClientEvent::Gone(_)) => {}
+            _ => self.pace.note_waiter(),
+        }
         match event {
             Event::Client(ClientEvent::Request { client, owner, request, outbox }) => {
                 let caller = Caller { owner: Arc::unwrap_or_clone(owner), host: self.master.place.own.host.clone() };

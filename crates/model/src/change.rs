@@ -43,8 +43,9 @@ pub struct Snapshot {
     pub objects: Vec<Object>,
     pub hosts: BTreeMap<Name, HostRecord>,
     pub credentials: BTreeMap<Name, Credential>,
-    pub jobs: Vec<Job>,
-    pub runs: Vec<Run>,
+    /// A task that runs may still stand among its job's waiting ones, since starting it does not store the job anew.
+    pub jobs: Vec<Arc<Job>>,
+    pub runs: Vec<Arc<Run>>,
     pub reservations: Vec<Reservation>,
     pub share_usage: ShareUsage,
     pub receipts: Vec<Receipt>,

@@ -113,7 +113,8 @@ impl Availability {
     fn set_open(&mut self, id: InstanceId, rank: Rank, open: bool, gained: bool) -> bool {
         let state = &mut self.instances[id];
         let news = open && (gained || state.opening.is_none());
-        if state.opening.is_some() && (!open || rank != state.rank) {
+        let is_in_place = state.opening.is_some() && open && rank == state.rank;
+        if state.opening.is_some() && !is_in_place {
             self.open.remove(&(state.rank, id));
         }
         if let Some(opening) = state.opening.take_if(|_| news || !open) {
@@ -124,7 +125,7 @@ impl Availability {
             state.opening = Some(self.last_opening);
             self.openings.insert(self.last_opening, id);
         }
-        if open {
+        if open && !is_in_place {
             self.open.insert((rank, id));
         }
         state.rank = rank;
@@ -167,8 +168,7 @@ impl Scheduler {
     pub fn report_load(&mut self, name: &Name, load: Load) {
         let input = self.inputs.entry(name.clone()).or_default();
         let global_changed = input.load.global != load.global;
-        // A quota's formula is worked out once, from values that are there from the first report on.
-        self.stale |= input.load.host.is_empty() && !self.site.quota_sets.is_empty();
+        let is_first = input.load.host.is_empty();
         (input.load, input.last_heard) = (load, Some(self.now));
         if self.stale {
             return;
@@ -182,9 +182,12 @@ impl Scheduler {
             if !self.counters.processors.is_empty() {
                 self.show_bound_processors(host);
             }
+            if is_first {
+                self.matcher(crate::matching::Outlook::Now).work_out_formulas(host);
+            }
             let state = &self.availability.hosts[host];
             let news = self.availability.requested.ones().map(ComplexId).any(|id| value_of(&old, id) != state.load(id));
-            self.refresh(host, news);
+            self.refresh(host, news || is_first);
         }
     }
 

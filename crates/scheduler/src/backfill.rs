@@ -4,7 +4,7 @@ use fixedbitset::FixedBitSet;
 use model::config::Policy;
 use model::job::Demand;
 use model::reason::Holder;
-use model::{Amount, JobId, Span, Timestamp};
+use model::{JobId, Span, Timestamp};
 
 use crate::Scheduler;
 use crate::class::ClassId;
@@ -106,8 +106,13 @@ impl Scheduler {
         let (site, availability) = (&self.site, &self.availability);
         let (wish, memory) = self.classes[id].memory(site, availability);
         let reach = &memory.reach;
-        // Candidates in the order in which they come to have a free slot, and for each time how many there are by then.
-        let has_room = |id: &InstanceId| self.counters.all[site.instances[*id].slots].free_now() >= Amount::ONE;
+        // Candidates in the order in which their hosts come to have the slots, and for each time how many there are by
+        // then. `free` counts a host's slots as its tasks end.
+        let needed = i64::from(wish.slots_together(site).unwrap_or(1));
+        let free_in = |id: InstanceId| self.counters.all[site.instances[id].slots].free_now().to_u64() as i64;
+        let mut free = vec![0; site.hosts.len()];
+        reach.either.ones().map(InstanceId).for_each(|id| free[site.instances[id].host] += free_in(id));
+        let has_room = |&id: &InstanceId| free[site.instances[id].host] >= needed;
         let mut candidates: Vec<InstanceId> = reach.either.ones().map(InstanceId).filter(has_room).collect();
         let mut known: FixedBitSet = FixedBitSet::with_capacity(site.instances.len());
         known.extend(candidates.iter().map(|id| id.0));
@@ -118,9 +123,16 @@ impl Scheduler {
                 ends.peek().map(|(time, _)| *time).into_iter().chain(other_times.peek().copied()).min()?.max(soonest);
             while other_times.next_if(|&other| other <= time).is_some() {}
             while let Some((_, key)) = ends.next_if(|(end, _)| *end <= time) {
-                let freed =
-                    self.holdings[key].allocation.parts.iter().filter_map(|part| site.instance_id(&part.instance));
-                candidates.extend(freed.filter(|id| reach.either.contains(id.0) && !known.put(id.0)));
+                for part in &self.holdings[key].allocation.parts {
+                    let Some(host) = site.host_id(&part.instance.host) else { continue };
+                    let is_reached = |id: &InstanceId| reach.either.contains(id.0);
+                    // A task that is alone on its host may hold more of it than its slots.
+                    free[host] += if availability.hosts[host].tasks.len() == 1 { needed } else { part.slots.into() };
+                    if free[host] >= needed {
+                        let instances = site.hosts[host].instances.iter().copied().filter(is_reached);
+                        candidates.extend(instances.filter(|id| !known.put(id.0)));
+                    }
+                }
             }
             Some((time, candidates.len()))
         };

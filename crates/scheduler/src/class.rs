@@ -1,8 +1,9 @@
 //! Equal claims form a class, which is matched once for all its jobs and remembers where it did not fit.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
 use model::JobId;
 use model::config::Config;
 

@@ -1,13 +1,14 @@
 //! Everything that can be used up is a counter with a timeline: a queue's slots, a licence, a share of a quota.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use model::reason::{Holder, Origin};
 use model::topology::Processor;
 use model::{Amount, Timestamp};
 
-use crate::quota::QuotaKey;
-use crate::site::{ComplexId, HostId};
+use crate::quota::{QuotaKey, RuleId};
+use crate::site::{ComplexId, HostId, InstanceId};
 
 crate::index!(CounterId);
 
@@ -38,6 +39,11 @@ pub(crate) struct Booking {
 impl Counter {
     pub fn free_now(&self) -> Amount {
         self.capacity - self.used
+    }
+
+    /// What is free at any time even if no task ends, and all bookings meet.
+    pub fn surely_free(&self) -> Amount {
+        self.bookings.iter().fold(self.free_now(), |free, booking| free - booking.amount)
     }
 
     /// The least that is free at any time from `from` until `until`, and the booking that makes it so, if one does.
@@ -93,6 +99,8 @@ pub(crate) struct Counters {
     pub quotas: HashMap<QuotaKey, Option<CounterId>>,
     /// Made when a job is first bound to them.
     pub processors: BTreeMap<(HostId, Processor), CounterId>,
+    /// The shares of quotas that a formula gives, by the host whose values it was worked out from.
+    pub by_formula: HashMap<HostId, Vec<(CounterId, RuleId, InstanceId)>>,
     pub probes: u64,
 }
 
@@ -114,6 +122,7 @@ impl Counters {
     pub fn clear(&mut self) {
         self.all.clear();
         self.quotas.clear();
+        self.by_formula.clear();
         self.processors.clear();
     }
 }

@@ -21,6 +21,7 @@ mod pass;
 mod place;
 mod priority;
 mod quota;
+mod room;
 mod share;
 mod short_first;
 mod site;

@@ -238,6 +238,8 @@ impl Matcher<'_> {
         let counter = &self.counters.all[charge.counter];
         let (free, booking) = match self.outlook {
             Outlook::Idle => (counter.capacity, None),
+            // The timeline of a counter that the whole cluster shares is long, and seldom matters.
+            _ if charge.slots_within(counter.surely_free() - counter.drafted) >= granted => return None,
             _ => counter.free(self.now, self.start(), self.start() + length),
         };
         let slots = charge.slots_within(free - counter.drafted);

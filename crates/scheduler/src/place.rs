@@ -88,7 +88,12 @@ impl<'a, I: Iterator<Item = InstanceId> + Clone> Search<'a, I> {
         let (wish, reach, rule) = (self.wish, self.reach, matcher.site.allocation_rule(pe));
         let most = wish.most_slots_within(u32::MAX, unit(rule))?;
         let mut best: Option<(u32, InstanceId)> = None;
+        let together = wish.slots_together(matcher.site);
         for master in self.order.clone().filter(|id| reach.master.contains(id.0)) {
+            if together.is_some_and(|slots| matcher.is_plainly_full(wish, matcher.site.instances[master].host, slots)) {
+                self.spent.push(master);
+                continue;
+            }
             let was_uncertain = std::mem::take(&mut self.uncertain);
             let draft = self.gather(matcher, pe, master, most);
             if draft.slots == most {

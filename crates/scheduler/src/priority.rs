@@ -3,8 +3,7 @@
 //! Tickets belong to users, projects and departments. A party's next slot gets its tickets divided by the slots that
 //! it would then hold, which shares slots out in proportion without ranking every job.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use model::api::Ranking;
 use model::config::{Config, Consumable, Policy, UrgencySlots};
 use model::{JobId, Name, Timestamp, Value};
@@ -268,7 +267,7 @@ impl Scheduler {
         let scale = self.scale();
         let held = |class: &Class| self.tickets(&scale, class, 0).iter().sum::<f64>() * class.running as f64;
         let running_tickets = self.classes.in_use().map(held).sum();
-        Listing { scale, running_tickets, places: HashMap::new() }
+        Listing { scale, running_tickets, places: HashMap::default() }
     }
 
     /// The priority of a job that is ready or running. Waiting jobs must be asked for in the order of their ids.

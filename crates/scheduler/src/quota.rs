@@ -9,7 +9,7 @@ use model::{Amount, Name, Value};
 
 use crate::counter::CounterId;
 use crate::matching::Matcher;
-use crate::site::{ComplexId, InstanceId, PeId, Site, value_of};
+use crate::site::{ComplexId, HostId, InstanceId, PeId, Site, value_of};
 use crate::wish::Wish;
 use crate::{Claim, Scheduler};
 
@@ -152,7 +152,20 @@ impl Matcher<'_> {
         let counter =
             capacity.map(|capacity| self.counters.add(complex, capacity, self.site.quota_origin(rule, &key.scope)));
         self.counters.quotas.insert(key, counter);
+        let has_formula = self.site.rule(rule).rule.limits.iter().any(|limit| limit.formula.is_some());
+        if let Some((counter, instance)) = counter.zip(instance).filter(|_| has_formula) {
+            let host = self.site.instances[instance].host;
+            self.counters.by_formula.entry(host).or_default().push((counter, rule, instance));
+        }
         counter
+    }
+
+    /// A quota's formula is worked out from values that are there from a host's first report on.
+    pub fn work_out_formulas(&mut self, host: HostId) {
+        for (id, rule, instance) in self.counters.by_formula.get(&host).cloned().unwrap_or_default() {
+            let limit = self.quota_limit(rule, self.counters.all[id].complex, Some(instance));
+            self.counters.all[id].capacity = limit.and_then(|limit| limit.number()).unwrap_or_default();
+        }
     }
 
     /// A quota on a resource that is not consumable caps what each job may ask for.

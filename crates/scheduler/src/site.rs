@@ -1,9 +1,10 @@
 //! The configuration, compiled into tables: hosts, queue instances, and the values and counters at each level.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
 use model::api::QueueCondition;
 use model::config::*;
 use model::exec::Limited;

@@ -275,18 +275,16 @@ impl Cgroup {
         self.unified.as_ref().map(File::open).transpose()
     }
 
-    /// Moves the calling process in, wherever it was not born inside.
+    /// The files to which a process writes `0` to move itself in, wherever it was not born inside.
+    pub(crate) fn entrances(&self, born_in_unified: bool) -> impl Iterator<Item = io::Result<File>> {
+        let unified = self.unified.iter().filter(move |_| !born_in_unified).map(|it| it.join("cgroup.procs"));
+        let others = [&self.cpuacct_v1, &self.memory_v1, &self.devices_v1, &self.cpuset_v1].into_iter().flatten();
+        let paths = unified.chain(others.map(|directory| directory.join("tasks")));
+        paths.map(|path| File::options().write(true).open(&path).map_err(|error| at(&path, error)))
+    }
+
     pub(crate) fn enter(&self, born_in_unified: bool) -> io::Result<()> {
-        self.unified
-            .iter()
-            .filter(|_| !born_in_unified)
-            .try_for_each(|directory| write(directory, "cgroup.procs", "0"))?;
-        self.cpuacct_v1
-            .iter()
-            .chain(&self.memory_v1)
-            .chain(&self.devices_v1)
-            .chain(&self.cpuset_v1)
-            .try_for_each(|directory| write(directory, "tasks", "0"))
+        self.entrances(born_in_unified).try_for_each(|entrance| entrance?.write_all(b"0"))
     }
 
     /// Nothing if no cgroup tracks them.

@@ -19,6 +19,8 @@ pub mod protocol;
 mod run_time;
 mod serve;
 mod session;
+#[cfg(target_arch = "x86_64")]
+mod shortcut;
 mod spawn;
 pub mod spawner;
 pub mod spool;

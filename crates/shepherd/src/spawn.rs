@@ -58,17 +58,24 @@ pub enum Work {
 pub struct Spawner {
     excuses: File,
     excuse: File,
+    may_share_memory: bool,
 }
 
 impl Spawner {
     pub fn new() -> io::Result<Self> {
         let (reader, writer) = unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
-        Ok(Self { excuses: reader.into(), excuse: writer.into() })
+        Ok(Self { excuses: reader.into(), excuse: writer.into(), may_share_memory: sys::may_share_memory() })
     }
 
     /// The child leads a session of its own.
     pub fn spawn(&self, process: Process) -> io::Result<Pid> {
         let unified = process.cgroup.map(Cgroup::open_unified).transpose()?.flatten();
+        #[cfg(target_arch = "x86_64")]
+        if self.may_share_memory
+            && let Some(child) = crate::shortcut::start(&process, unified.as_ref().map(AsFd::as_fd))
+        {
+            return Ok(child);
+        }
         // Old kernels lack clone3 or this use of it, and some containers forbid it.
         let (child, born_inside) = match unified.map(|cgroup| sys::fork_into(cgroup.as_fd())) {
             None | Some(Err(Errno::ENOSYS | Errno::E2BIG | Errno::EINVAL | Errno::EPERM)) => (sys::fork()?, false),
@@ -119,6 +126,44 @@ pub fn assume(account: &Account, keep_root: bool) -> nix::Result<()> {
     Ok(())
 }
 
+/// What exec is given.
+pub struct Image {
+    /// Where the program is looked for, in turn.
+    pub places: Vec<CString>,
+    pub words: Vec<CString>,
+    pub environment: Vec<CString>,
+}
+
+impl Image {
+    /// `paths` are those of the three streams, if variables are to name them.
+    pub fn new(line: &CommandLine, variables: &Variables, paths: Option<[&PathBuf; 3]>) -> Result<Self, Failure> {
+        const NAMES: [&str; 3] = ["SGE_STDIN_PATH", "SGE_STDOUT_PATH", "SGE_STDERR_PATH"];
+        let text = |pieces: &[&[u8]]| {
+            let mut bytes = Vec::with_capacity(pieces.iter().map(|piece| piece.len()).sum::<usize>() + 1);
+            pieces.iter().for_each(|piece| bytes.extend_from_slice(piece));
+            CString::new(bytes).map_err(|_| Failure::Program("a word of the command line holds a NUL byte".into()))
+        };
+        let given = variables.iter().filter(|(name, _)| paths.is_none() || !NAMES.iter().any(|own| name == own));
+        let named = NAMES.iter().zip(paths.into_iter().flatten());
+        let named = named.map(|(name, path)| text(&[name.as_bytes(), b"=", &bytes(path)]));
+        let places = match variables.get(b"PATH".as_bstr()).filter(|_| !line.program.contains(&b'/')) {
+            None => vec![text(&[&line.program])],
+            Some(search) => {
+                let places = search.split_str(":").chain(line.may_be_local.then_some(&b"."[..]));
+                places.map(|place| text(&[place, b"/", &line.program])).collect()
+            }
+        };
+        Ok(Self {
+            places: places.into_iter().collect::<Result<_, _>>()?,
+            words: line.words.iter().map(|word| text(&[word])).collect::<Result<_, _>>()?,
+            environment: given
+                .map(|(name, value)| text(&[name, b"=", value]))
+                .chain(named)
+                .collect::<Result<_, _>>()?,
+        })
+    }
+}
+
 impl Process<'_> {
     fn become_it(mut self, born_inside: bool) -> Result<Infallible, Failure> {
         let host = |what: &str, error: &dyn std::fmt::Display| Failure::Host(format!("cannot {what}: {error}"));
@@ -148,7 +193,7 @@ impl Process<'_> {
         let (stdout_path, stdout) = open_output(&self.streams.stdout)?;
         let stderr = self.streams.stderr.as_ref().map(open_output).transpose()?;
         let (stderr_path, mut stderr) = stderr.as_ref().map_or((&stdout_path, &stdout), |(path, file)| (path, file));
-        let (line, mut variables) = match self.work {
+        let (line, variables) = match self.work {
             Work::Run(line, variables) => (line, variables),
             Work::Tell(text) => sys::exit(stderr.write_all(text.as_bytes()).is_err().into()),
         };
@@ -160,35 +205,11 @@ impl Process<'_> {
         redirected
             .and_then(|()| self.attachment.as_ref().map_or(Ok(()), Attachment::install))
             .map_err(|error| host("redirect the job's streams", &error))?;
-        let paths = [
-            ("SGE_STDIN_PATH", &self.streams.stdin),
-            ("SGE_STDOUT_PATH", &stdout_path),
-            ("SGE_STDERR_PATH", stderr_path),
-        ];
-        variables
-            .extend(paths.into_iter().filter(|_| self.names_streams).map(|(name, path)| (name.into(), bytes(path))));
-
+        let paths = self.names_streams.then_some([&self.streams.stdin, &stdout_path, stderr_path]);
+        let Image { places, words, environment } = Image::new(&line, &variables, paths)?;
         if let Some(runner) = &self.runner {
             assume(runner, false).map_err(|error| host(&format!("become {}", runner.name), &error))?;
         }
-        let text = |bytes: Vec<u8>| {
-            CString::new(bytes).map_err(|_| Failure::Program("a word of the command line holds a NUL byte".into()))
-        };
-        let words = line.words.into_iter().map(|word| text(word.into())).collect::<Result<Vec<_>, _>>()?;
-        let environment = variables
-            .iter()
-            .map(|(name, value)| text([name, &b"="[..], value].concat()))
-            .collect::<Result<Vec<_>, _>>()?;
-        let search = variables.get(b"PATH".as_bstr()).filter(|_| !line.program.contains(&b'/'));
-        let places = search.map_or(vec![line.program.to_vec()], |search| {
-            search
-                .split_str(":")
-                .chain(line.may_be_local.then_some(&b"."[..]))
-                .map(|place| [place, b"/", &line.program].concat())
-                .collect()
-        });
-        let places = places.into_iter().map(text).collect::<Result<Vec<_>, _>>()?;
-
         sys::set_ignored(Signal::SIGPIPE, false);
         let _ = SigSet::empty().thread_set_mask();
         // Last, since a limit on memory could fail an allocation.

@@ -7,7 +7,7 @@ use model::Timestamp;
 use model::change::Counters;
 use serde::{Deserialize, Serialize};
 
-use crate::database::{Edit, Patience, Value, Verb, transaction};
+use crate::database::{Edit, Patience, Value, Verb, blanks, transaction};
 use crate::lease::CLOSED;
 use crate::schema::{self, Column, SINGLETONS, TABLES, Table, names};
 use crate::write::{COUNTERS, SEQUENCE};
@@ -133,7 +133,7 @@ impl Store {
     fn copy_table(&self, source: &Self, table: &'static Table) -> Result<()> {
         self.database.script(&format!("DELETE FROM {}", table.name))?;
         let (columns, key) = (names(table.columns()), names(table.key));
-        let blanks = (1..=table.key.len()).map(|number| format!("${number}")).collect::<Vec<_>>().join(", ");
+        let blanks = blanks(table.key.len());
         let limit = if table.name == schema::BLOBS.name { 16 } else { CHUNK_ROWS };
         let mut last = Vec::new();
         loop {

@@ -127,15 +127,18 @@ pub trait Database: Send {
 
     fn set_patience(&self, _: Patience) {}
 
-    /// Marks the connection as a leader's, for [`Self::evict`].
-    fn introduce(&self, _holder: &str) -> Result<()> {
-        Ok(())
-    }
+    /// Makes the connection a leader's, and marks it for [`Self::evict`].
+    fn introduce(&self, holder: &str) -> Result<()>;
 
     /// Ends the connections of a leader whose lease has run out, and with them any lock that it holds.
     fn evict(&self, _holder: &str) -> Result<()> {
         Ok(())
     }
+}
+
+/// `$1, $2` and so on.
+pub fn blanks(count: usize) -> String {
+    (1..=count).map(|number| format!("${number}")).collect::<Vec<_>>().join(", ")
 }
 
 pub fn transaction<T>(database: &dyn Database, begin: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {

@@ -14,13 +14,26 @@ use crate::{Result, Store};
 const PAGE_ROWS: usize = 4096;
 
 impl Store {
+    pub const PAYLOADS_AT_ONCE: usize = 64;
+
     pub fn payload(&self, job: JobId) -> Result<Option<Payload>> {
-        let sql = "SELECT command, e.record, s.record FROM payloads, blobs e, blobs s \
-            WHERE job = $1 AND e.hash = environment AND s.hash = script";
-        let payloads = self.rows(sql, &[job.into()], |row| {
-            Ok(Payload { command: row.record(0)?, environment: row.record(1)?, script: row.record(2)? })
-        });
-        Ok(payloads?.pop())
+        Ok(self.payloads(&[job])?.pop().map(|(_, payload)| payload))
+    }
+
+    /// In one query, of the first [`Self::PAYLOADS_AT_ONCE`] jobs. Those that have none are left out.
+    pub fn payloads(&self, jobs: &[JobId]) -> Result<Vec<(JobId, Payload)>> {
+        // Filled up to a power of two, so that few statements need preparing.
+        let count = jobs.len().min(Self::PAYLOADS_AT_ONCE).next_power_of_two();
+        let parameters: Vec<_> = (0..count).map(|at| jobs.get(at).copied().unwrap_or_default().into()).collect();
+        let sql = format!(
+            "SELECT job, command, e.record, s.record FROM payloads, blobs e, blobs s \
+             WHERE job IN ({}) AND e.hash = environment AND s.hash = script",
+            crate::database::blanks(count)
+        );
+        self.rows(&sql, &parameters, |row| {
+            let payload = Payload { command: row.record(1)?, environment: row.record(2)?, script: row.record(3)? };
+            Ok((JobId(row.number(0)?), payload))
+        })
     }
 
     pub fn ended_job(&self, job: JobId) -> Result<Option<Job>> {

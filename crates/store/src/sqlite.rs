@@ -127,6 +127,11 @@ impl Database for Sqlite {
         Ok(())
     }
 
+    /// A page that a large commit spills from the cache is often changed again, and so written to the log twice.
+    fn introduce(&self, _: &str) -> Result<()> {
+        Ok(self.connection.pragma_update(None, "cache_spill", "OFF")?)
+    }
+
     fn commit(&self, epoch: u64, edits: &[Edit]) -> Result<()> {
         transaction(self, SQL.begin_writing, || {
             let mut seat = self.connection.prepare_cached("SELECT 1 FROM seat WHERE epoch = ?")?;

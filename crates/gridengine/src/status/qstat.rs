@@ -48,6 +48,7 @@ fn list(out: &mut dyn Write, client: &mut Client, options: &Options) -> Result<(
         hosts: options.full && options.load_value.is_some(),
         resources: options.resources.clone(),
         filter: options.queues.filter.clone(),
+        above: None,
     })?;
     let unfiltered = options.queues.filter == QueueFilter::default();
     ensure!(unfiltered || !status.queues.is_empty(), "no queue matches the -q, -l, -pe and -U given");

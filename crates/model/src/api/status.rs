@@ -27,6 +27,9 @@ pub struct StatusQuery {
     /// Give the resources of each queue and host: those named, or all if none is.
     pub resources: Option<Vec<Name>>,
     pub filter: QueueFilter,
+    /// Asks for one page: the next jobs above this id. Only the page above 0 has queues and hosts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub above: Option<JobId>,
 }
 
 /// Narrows the queues, and with them the jobs: to those that run in such a queue, or that one of them admits.
@@ -56,6 +59,9 @@ pub struct Status {
     pub queues: Vec<QueueView>,
     /// By name, after `global`.
     pub hosts: Vec<HostView>,
+    /// What the next page is above, if there is one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub next: Option<JobId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

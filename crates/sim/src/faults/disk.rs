@@ -29,8 +29,8 @@ impl Disk {
     pub fn snapshot(&self) -> Snapshot {
         Snapshot {
             objects: self.objects.values().cloned().collect(),
-            jobs: self.jobs.values().map(|job| Job::clone(job)).collect(),
-            runs: self.runs.values().map(|run| Run::clone(run)).collect(),
+            jobs: self.jobs.values().cloned().collect(),
+            runs: self.runs.values().cloned().collect(),
             ..self.rest.clone()
         }
     }

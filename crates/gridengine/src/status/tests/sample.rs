@@ -122,6 +122,7 @@ pub fn status() -> Status {
     let load = load.map(|(name, kind, text)| resource(name, kind, text, Source::Load));
     let troubled = vec![QueueCondition::Disabled, QueueCondition::LoadAlarm(alarm)];
     Status {
+        next: None,
         now: noon() + Span::from_seconds(65),
         jobs: jobs(),
         queues: vec![queue("node1", 4, Vec::new()), queue("node2", 1, troubled)],

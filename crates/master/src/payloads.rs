@@ -1,0 +1,51 @@
+//! The payloads of the tasks that are about to be launched.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use model::JobId;
+use model::job::Payload;
+use store::Store;
+
+/// About how much of the latest is kept at hand: a job often starts at once, and an array's tasks all need the same.
+const CACHE_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Payloads {
+    recent: HashMap<JobId, Arc<Payload>>,
+    bytes: usize,
+}
+
+impl Payloads {
+    pub fn keep(&mut self, job: JobId, payload: Arc<Payload>) {
+        self.make_room();
+        self.insert(job, payload);
+    }
+
+    fn make_room(&mut self) {
+        if self.bytes > CACHE_BYTES {
+            self.recent.clear();
+            self.bytes = 0;
+        }
+    }
+
+    fn insert(&mut self, job: JobId, payload: Arc<Payload>) {
+        let variables =
+            payload.environment.variables.iter().map(|variable| 64 + variable.name.len() + variable.value.len());
+        let arguments = payload.command.arguments.iter().map(|argument| 32 + argument.len());
+        self.bytes +=
+            2048 + payload.script.as_ref().map_or(0, |script| script.len()) + variables.chain(arguments).sum::<usize>();
+        self.recent.insert(job, payload);
+    }
+
+    /// One that must be read is read together with those of the jobs that come `next`.
+    pub fn get(&mut self, store: &Store, job: JobId, next: &[JobId]) -> store::Result<Arc<Payload>> {
+        if !self.recent.contains_key(&job) {
+            self.make_room();
+            let others = next.iter().take(4 * Store::PAYLOADS_AT_ONCE).filter(|job| !self.recent.contains_key(job));
+            let wanted: Vec<JobId> = [job].into_iter().chain(others.copied()).take(Store::PAYLOADS_AT_ONCE).collect();
+            store.payloads(&wanted)?.into_iter().for_each(|(job, payload)| self.insert(job, Arc::new(payload)));
+        }
+        self.recent.get(&job).cloned().ok_or(store::Error::NoPayload(job))
+    }
+}
