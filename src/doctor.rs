@@ -28,7 +28,21 @@ fn write_report(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
     }
     for Finding { severity, subject, evidence, mend, .. } in &report.findings {
         let severity = if *severity == Severity::Serious { "SERIOUS" } else { "warning" };
+        let [subject, evidence, mend] = [subject, evidence, mend].map(|text| one_line(text));
         writeln!(out, "\n{severity}: {subject}\n    {evidence}\n    mend: {mend}")?;
     }
     if report.findings.is_empty() { writeln!(out, "No findings.") } else { Ok(()) }
+}
+
+/// Evidence quotes users' paths, which must not be able to forge a line of advice or to drive the terminal.
+fn one_line(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_users_text_stays_on_its_line() {
+        assert_eq!(super::one_line("né\n    mend: \x1b[2J"), "né\\n    mend: \\u{1b}[2J");
+    }
 }

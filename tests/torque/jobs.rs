@@ -140,6 +140,7 @@ fn jobs_are_signalled_rerun_forced_and_traced() {
     assert_eq!((&*pbs.states(""), &*pbs.attribute("2", "exec_host")), ("RR", "head/1-2"));
     pbs.refuses("qrerun 2", 192, "not rerunnable");
     assert!(pbs.ok("tracejob 2").contains("S    Job forced to start on head at request of"));
+    pbs.ok("qdel -t 3 all 2>&1 | grep -q 'needs the id of an array'");
     pbs.ok("qdel all");
     pbs.until("2", "C");
 

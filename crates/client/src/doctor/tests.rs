@@ -134,3 +134,28 @@ fn stuck_jobs_are_found_and_equal_ones_share_a_finding() {
     let found: Vec<_> = findings.iter().map(|finding| (finding.check, finding.subject.as_str())).collect();
     assert_eq!(found, [("job-never-runs", "job 1, 2"), ("job-waits-on-error", "job 2")]);
 }
+
+#[test]
+fn a_queue_in_error_and_an_ambiguous_one_are_serious_and_say_how_to_mend_them() {
+    use model::api::{QueueCondition, QueueView};
+    let mut cell = Cell::new();
+    cell.status.queues.push(QueueView {
+        instance: model::QueueInstance { queue: "all.q".into(), host: "node1".into() },
+        seq_no: 0,
+        types: model::config::Queue::named("all.q").qtype.default,
+        parallel: true,
+        checkpointing: false,
+        slots: 8,
+        used: 0,
+        reserved: 0,
+        load_avg: None,
+        np_load_avg: None,
+        arch: None,
+        conditions: vec![QueueCondition::Error("no TMPDIR".into()), QueueCondition::Ambiguous("slots".into())],
+        resources: Vec::new(),
+    });
+    let findings = cell.findings();
+    let mend = |check| &findings.iter().find(|it| it.check == check && it.severity == Severity::Serious).unwrap().mend;
+    assert_eq!(mend("queue-in-error"), "qmod -cq all.q@node1");
+    assert_eq!(mend("queue-ambiguous"), "qconf -mattr queue slots VALUE all.q@node1");
+}

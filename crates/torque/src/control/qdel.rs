@@ -24,6 +24,7 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
             actions().try_for_each(|it| server.act(id, members.as_ref(), it).map(drop))
         });
     }
+    anyhow::ensure!(members.is_none(), "-t needs the id of an array, not \"all\"");
     let mut client = Server::connect()?.client;
     let info = client.ping()?;
     let users = vec![if info.is_operator { "*".into() } else { info.caller.owner.user }];

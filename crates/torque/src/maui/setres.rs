@@ -34,7 +34,12 @@ pub fn check_partition(line: &Arguments, syntax: &Syntax) -> Result<(), Fault> {
 
 /// `ALL`, or a regular expression that matches any part of a name.
 pub fn matching<'a, 'b>(nodes: &'a [Node<'b>], expression: &str) -> Result<Vec<&'a Node<'b>>, String> {
-    let pattern = if expression == "ALL" { String::new() } else { expression.replace([',', ' '], "|") };
+    // An empty alternative would match every node.
+    let parts: Vec<_> = expression.split([',', ' ']).filter(|part| !part.is_empty()).collect();
+    if parts.is_empty() {
+        return Err(format!("'{expression}' names no node"));
+    }
+    let pattern = if expression == "ALL" { String::new() } else { parts.join("|") };
     let pattern = Regex::new(&pattern).map_err(|error| format!("'{expression}' is no regular expression: {error}"))?;
     let found: Vec<_> = nodes.iter().filter(|node| pattern.is_match(node.name())).collect();
     if found.is_empty() { Err(format!("no node matches '{expression}'")) } else { Ok(found) }

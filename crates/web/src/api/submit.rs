@@ -1,6 +1,7 @@
 //! Submitting a job. The master admits it, and the site's verifier sees it, as if it came from qsub.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use axum::http::StatusCode;
@@ -52,7 +53,7 @@ pub struct NewJob {
     after: Vec<u64>,
     /// Jobs that must have succeeded first. If one fails, this one is cancelled.
     after_success: Vec<u64>,
-    /// The same key makes one job, however often it is sent within two minutes.
+    /// The same request with the same key makes one job. It is remembered for two minutes at least, and often longer.
     idempotency_key: Option<u64>,
 }
 
@@ -155,13 +156,16 @@ impl TryFrom<NewJob> for Submission {
             ..JobSpec::default()
         };
         let environment = Environment { variables, ..Environment::default() };
-        Ok(Self {
+        let submission = Self {
             spec,
             payload: Arc::new(Payload { command, environment, script: job.script.map(Into::into) }),
             holds: HoldKinds { user: job.hold, ..HoldKinds::default() },
-            token: job.idempotency_key,
             ..Self::default()
-        })
+        };
+        // A key that is used again for another job must not be answered with the first one.
+        let contents = |key| (key, wire::frame::to_vec(&submission).ok());
+        let token = job.idempotency_key.map(|key| BuildHasherDefault::<DefaultHasher>::new().hash_one(contents(key)));
+        Ok(Self { token, ..submission })
     }
 }
 
