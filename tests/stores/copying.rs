@@ -36,6 +36,8 @@ fn backs_up_and_restores(cluster: &Cluster) {
     let before = cluster.ok(STATE);
     assert_eq!(cluster.ok("gridmill backup saved; stat -c %a saved"), "600");
     cluster.ok("qdel 3; qconf -dm eve; qsub -sync y -cwd -b y true");
+    // The file is a copy, and what the restore takes away before it has been copied never reaches it.
+    cluster.until("test $(grep -vc '^#' $SGE_ROOT/default/common/accounting) = 2");
     assert!(cluster.sh("echo nonsense >other; gridmill restore other").err.contains("other is no backup"));
     assert!(cluster.ok("gridmill restore saved").contains("The next job is 5."));
     cluster.until_state(2, "r");
