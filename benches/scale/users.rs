@@ -59,11 +59,9 @@ impl Users {
         let (mut sent, mut answered) = (0, 0);
         while answered < jobs {
             if sent - answered <= WINDOW / 2 && sent < jobs {
-                let mut frames = Vec::new();
-                for _ in sent..jobs.min(answered + WINDOW) {
-                    frame::encode(&self.request(None), &mut frames)?;
-                    sent += 1;
-                }
+                let (mut frames, count) = (Vec::new(), jobs.min(answered + WINDOW) - sent);
+                (0..count).try_for_each(|_| frame::encode(&self.request(None), &mut frames))?;
+                sent += count;
                 self.send(&frames).await?;
             }
             self.answer().await?;
