@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Context, Result, bail};
+use client::command::complain;
 use client::json::{self, Time};
 use client::{Client, clock, secret};
 use model::api::{Access, Purpose, Token, WebState};
@@ -69,9 +70,13 @@ pub fn sign_in(out: &mut dyn Write) -> Result<()> {
     // A browser sends no fragment to any server, so the secret reaches no log.
     writeln!(out, "{url}/#/sign-in/{secret}")?;
     out.flush()?;
-    eprintln!("This link signs {} in, once, within {} minutes.", token.caller.owner.user, life.seconds() / 60);
+    complain(format_args!(
+        "This link signs {} in, once, within {} minutes.",
+        token.caller.owner.user,
+        life.seconds() / 60
+    ));
     if let Some(port) = url.strip_prefix("http://127.0.0.1:") {
-        eprintln!("From another machine, first run: ssh -N -L {port}:127.0.0.1:{port} MASTER");
+        complain(format_args!("From another machine, first run: ssh -N -L {port}:127.0.0.1:{port} MASTER"));
     }
     Ok(())
 }
@@ -83,10 +88,11 @@ pub fn token(command: TokenCommand, out: &mut dyn Write) -> Result<()> {
             let (secret, token) = grant(&mut client, Purpose::Api, label.into(), expires_in)?;
             writeln!(out, "{secret}")?;
             out.flush()?;
-            eprintln!("Token {} lasts until {}.", token.hash.id(), clock::show(token.expires));
+            complain(format_args!("Token {} lasts until {}.", token.hash.id(), clock::show(token.expires)));
         }
         TokenCommand::List { json } => list(&client.access(Access::List)?, json, out)?,
         TokenCommand::Revoke { ids } => {
+            // One that is refused does not spare the rest.
             let revoked: Vec<_> = ids.iter().map(|id| client.access(Access::Revoke { id: id.into() })).collect();
             revoked.into_iter().try_for_each(|outcome| outcome.map(drop))?;
         }

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use client::json;
-use client::reasons::count;
 use client::remarks::{FileReport, Remark};
+use client::text::count;
 use serde::Serialize;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Job scripts, request files or files for qconf or qmgr
+    /// Job scripts, request files, files for qconf or qmgr, Torque's nodes file or maui.cfg
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// Print JSON
@@ -27,7 +27,7 @@ struct Checked {
 }
 
 /// The status is 1 if any file has an error. Warnings alone leave it 0.
-pub fn run(arguments: Arguments, out: &mut dyn Write) -> Result<u8> {
+pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
     let check = |path: &PathBuf| {
         let file = path.display().to_string();
         let report = std::fs::read(path).map(|bytes| {

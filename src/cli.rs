@@ -2,12 +2,16 @@
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::PathBuf;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use model::job::Dialect;
 use wire::Cell;
 
-use crate::{cell, daemons};
+use crate::{
+    access, backup, cell, check, config, daemons, doctor, hosts, import, log, manual, retry, simulate, status, store,
+    usage, wait, why,
+};
 
 /// A cluster batch scheduler that stands in for Grid Engine, Torque and Maui.
 #[derive(Parser)]
@@ -47,78 +51,88 @@ enum Command {
     },
     /// Invite, revoke and retire hosts
     #[command(subcommand)]
-    Host(crate::hosts::Command),
+    Host(hosts::Command),
     /// Show or move the store
     #[command(subcommand)]
-    Store(crate::store::Command),
+    Store(store::Command),
     /// Write the store and the cell's keys to a file, while the cluster runs
-    Backup { file: std::path::PathBuf },
+    Backup { file: PathBuf },
     /// Put the cluster back as it was at a backup
-    Restore(crate::store::Restore),
+    Restore(backup::Restore),
     #[command(hide = true)]
     Spawner,
     #[command(hide = true)]
     ReadOutput,
+    /// Write the man pages and the shells' completions, as they lie in a prefix's share directory
+    #[command(hide = true)]
+    Manual { share: PathBuf },
     /// Show how job scripts, request files and configuration files are read, with no cluster
-    Check(crate::check::Arguments),
+    Check(check::Arguments),
     /// Show all that happened to a job
-    Log(crate::log::Arguments),
+    Log(log::Arguments),
     /// Submit the failed tasks of a job again
-    Retry(crate::retry::Arguments),
+    Retry(retry::Arguments),
     /// Wait for jobs to end; the status is 1 if any task failed
-    Wait(crate::wait::Arguments),
+    Wait(wait::Arguments),
     /// Show the history of the configuration, or keep it in a directory
     #[command(subcommand)]
-    Config(crate::config::Command),
+    Config(config::Command),
+    /// Take over the configuration, history and job numbers of another scheduler, all or nothing
+    Import(import::Arguments),
     /// Replay a workload through the real scheduler
-    Simulate(crate::simulate::Arguments),
+    Simulate(simulate::Arguments),
     /// Show the cluster on one screen
-    Status(crate::status::Arguments),
+    Status(status::Arguments),
     /// Plot what a job used, and say what to ask for next time
-    Usage(crate::usage::Arguments),
+    Usage(usage::Arguments),
     /// Print a link that signs you in to the dashboard
     Web,
     /// Make, list and revoke tokens for the REST API
     #[command(subcommand)]
-    Token(crate::access::TokenCommand),
+    Token(access::TokenCommand),
     /// Find traps in the cluster
-    Doctor(crate::doctor::Options),
+    Doctor(doctor::Arguments),
     /// Say why a job waits or died, or why a host has room
-    Why(crate::why::Arguments),
+    Why(why::Arguments),
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
+    let cell = Cell::locate;
     match Command::parse_from(arguments) {
+        // These have a status of their own.
         Command::Try { command } => return cell::local::trial(&command),
-        Command::Up => cell::local::up(&Cell::locate()?, out)?,
-        Command::Down => cell::local::down(&Cell::locate()?)?,
-        Command::Init(arguments) => cell::init::run(&Cell::locate()?, &arguments)?,
+        Command::Check(arguments) => return check::run(&arguments, out),
+        Command::Retry(arguments) => return retry::run(&arguments, out),
+        Command::Wait(arguments) => return wait::run(&arguments, out),
+        Command::Doctor(arguments) => return doctor::run(&arguments, out),
+
+        Command::Up => cell::local::up(&cell()?, out)?,
+        Command::Down => cell::local::down(&cell()?)?,
+        Command::Init(arguments) => cell::init::run(&cell()?, &arguments)?,
         Command::Env { torque } => {
             let dialect = if torque { Dialect::Torque } else { Dialect::GridEngine };
-            out.write_all(&cell::env::exports(&Cell::locate()?, dialect)?)?
+            out.write_all(&cell::env::exports(&cell()?, dialect)?)?
         }
-        Command::Master { address } => daemons::master(&Cell::locate()?, address)?,
-        Command::Join { token } => crate::hosts::join(&Cell::locate()?, token, out)?,
-        Command::Host(command) => crate::hosts::run(&Cell::locate()?, command, out)?,
-        Command::Store(command) => crate::store::run(&Cell::locate()?, command, out)?,
-        Command::Backup { file } => crate::store::back_up(&Cell::locate()?, &file)?,
-        Command::Restore(arguments) => crate::store::restore(&Cell::locate()?, &arguments, out)?,
-        Command::Execd => daemons::execd(&Cell::locate()?)?,
-        Command::Simulate(arguments) => crate::simulate::run(&arguments, out)?,
-        Command::Agent => daemons::agent(&Cell::locate()?)?,
+        Command::Master { address } => daemons::master(&cell()?, address)?,
+        Command::Execd => daemons::execd(&cell()?)?,
+        Command::Agent => daemons::agent(&cell()?)?,
+        Command::Join { token } => hosts::join(&cell()?, token, out)?,
+        Command::Host(command) => hosts::run(&cell()?, command, out)?,
+        Command::Store(command) => store::run(&cell()?, command, out)?,
+        Command::Backup { file } => backup::back_up(&cell()?, &file)?,
+        Command::Restore(arguments) => backup::restore(&cell()?, &arguments, out)?,
         Command::Spawner => shepherd::spawner::run()?,
-        Command::Check(arguments) => return crate::check::run(arguments, out),
-        Command::Log(arguments) => return crate::log::run(arguments, out),
-        Command::Retry(arguments) => return crate::retry::run(arguments, out),
-        Command::Wait(arguments) => return crate::wait::run(arguments, out),
-        Command::Config(command) => crate::config::run(command, out)?,
         Command::ReadOutput => shepherd::output::run()?,
-        Command::Status(arguments) => crate::status::run(&arguments, out)?,
-        Command::Usage(arguments) => crate::usage::run(&arguments, out)?,
-        Command::Web => crate::access::sign_in(out)?,
-        Command::Token(command) => crate::access::token(command, out)?,
-        Command::Doctor(options) => return crate::doctor::run(options, out),
-        Command::Why(arguments) => crate::why::run(arguments, out)?,
+        Command::Manual { share } => manual::write(&Command::command(), &share)?,
+        Command::Log(arguments) => log::run(&arguments, out)?,
+        Command::Config(command) => config::run(command, out)?,
+        Command::Import(arguments) => import::run(&cell()?, &arguments, out)?,
+        Command::Simulate(arguments) => simulate::run(&arguments, out)?,
+        Command::Status(arguments) => status::run(&arguments, out)?,
+        Command::Usage(arguments) => usage::run(&arguments, out)?,
+        Command::Web => access::sign_in(out)?,
+        Command::Token(command) => access::token(command, out)?,
+        Command::Why(arguments) => why::run(arguments, out)?,
     }
     Ok(0)
 }

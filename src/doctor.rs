@@ -3,18 +3,19 @@
 use std::io::Write;
 
 use client::doctor::{self, Finding, Report, Severity};
+use client::text::{one_line, some_of};
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 /// The status is 1 if a finding is serious.
-pub fn run(options: Options, out: &mut dyn Write) -> anyhow::Result<u8> {
+pub fn run(arguments: &Arguments, out: &mut dyn Write) -> anyhow::Result<u8> {
     let report = doctor::examine(&mut client::Client::connect()?)?;
-    if options.json {
+    if arguments.json {
         client::json::write(out, &report)?;
     } else {
         write_report(&report, out)?;
@@ -22,9 +23,9 @@ pub fn run(options: Options, out: &mut dyn Write) -> anyhow::Result<u8> {
     Ok(report.findings.iter().any(|finding| finding.severity == Severity::Serious).into())
 }
 
-fn write_report(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
+pub fn write_report(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
     for group in &report.containment {
-        writeln!(out, "Containment on {}: {}", doctor::some_of(&group.hosts), group.description)?;
+        writeln!(out, "Containment on {}: {}", some_of(&group.hosts), group.description)?;
     }
     for Finding { severity, subject, evidence, mend, .. } in &report.findings {
         let severity = if *severity == Severity::Serious { "SERIOUS" } else { "warning" };
@@ -32,17 +33,4 @@ fn write_report(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
         writeln!(out, "\n{severity}: {subject}\n    {evidence}\n    mend: {mend}")?;
     }
     if report.findings.is_empty() { writeln!(out, "No findings.") } else { Ok(()) }
-}
-
-/// Evidence quotes users' paths, which must not be able to forge a line of advice or to drive the terminal.
-fn one_line(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_users_text_stays_on_its_line() {
-        assert_eq!(super::one_line("né\n    mend: \x1b[2J"), "né\\n    mend: \\u{1b}[2J");
-    }
 }

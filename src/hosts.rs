@@ -1,4 +1,4 @@
-//! `gridmill host` and `gridmill join`.
+//! `gridmill host` and `gridmill join`: letting hosts in, and taking them out.
 
 use std::io::{self, Write};
 

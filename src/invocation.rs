@@ -3,7 +3,6 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::process::ExitCode;
 
 use client::command::Main;
 use wire::cell::{TORQUE_DIRECTORY, command_path};
@@ -14,7 +13,7 @@ const MAX_LINKS: usize = 40;
 const CLOSED_PIPE: u8 = 141;
 
 /// Runs the dialect's command that the program's name or first argument says, or else `own`.
-pub fn run(own: Main) -> ExitCode {
+pub fn run(own: Main) -> u8 {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     let dialect_command = |at: usize| {
         let (name, main) = command(Path::new(arguments.get(at)?).file_name()?)?;
@@ -26,13 +25,13 @@ pub fn run(own: Main) -> ExitCode {
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
     let result = main(arguments, &mut out);
     let flushed = out.flush();
-    ExitCode::from(result.and_then(|status| Ok(flushed.map(|()| status)?)).unwrap_or_else(|error| {
+    result.and_then(|status| Ok(flushed.map(|()| status)?)).unwrap_or_else(|error| {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return CLOSED_PIPE;
         }
         let _ = writeln!(io::stderr(), "{name}: {error:#}");
         1
-    }))
+    })
 }
 
 fn command(name: &OsStr) -> Option<(&'static str, Main)> {

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Result, bail};
+use client::text::one_line;
 use client::timeline::Timeline;
 use client::{Client, clock, json};
 use model::api::JobRef;
@@ -16,7 +17,7 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(arguments: Arguments, out: &mut dyn Write) -> Result<u8> {
+pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let [JobRef { key, tasks }] = &gridengine::control::job_refs(&arguments.job)?[..] else { bail!("name one job") };
     let mut client = Client::connect()?;
     let id = client.latest_job(key.clone())?;
@@ -24,12 +25,12 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Result<u8> {
     if arguments.json {
         let mut list = json::List::open(out, "events")?;
         entries.into_iter().try_for_each(|entry| list.push(&entry.json(id)))?;
-        return Ok(list.close().map(|()| 0)?);
+        return Ok(list.close()?);
     }
     for entry in &entries {
         let subject = if entry.tasks.is_empty() { id.to_string() } else { format!("{id}.{}", entry.tasks) };
         let by = entry.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
-        writeln!(out, "{}  {subject:<10} {}{by}", clock::show(entry.time), entry.message)?;
+        writeln!(out, "{}  {subject:<10} {}{by}", clock::show(entry.time), one_line(&entry.message))?;
     }
-    Ok(0)
+    Ok(())
 }

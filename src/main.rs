@@ -1,6 +1,7 @@
 //! The one binary. It picks a command by its own name, or by its first argument.
 
 mod access;
+mod backup;
 mod cell;
 mod check;
 mod cli;
@@ -8,8 +9,11 @@ mod config;
 mod daemons;
 mod doctor;
 mod hosts;
+mod import;
 mod invocation;
 mod log;
+mod manual;
+mod progress;
 mod retry;
 mod simulate;
 mod status;
@@ -19,5 +23,5 @@ mod wait;
 mod why;
 
 fn main() -> std::process::ExitCode {
-    invocation::run(cli::main)
+    invocation::run(cli::main).into()
 }

@@ -4,10 +4,11 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::{Result, ensure};
-use client::reasons::count;
+use client::command::warn;
+use client::text::count;
 use client::{Client, json};
 use gridengine::control::{Changes, original};
-use gridengine::{submit, usage};
+use gridengine::submit;
 use model::api::{DetailQuery, JobKey, Submission};
 use serde::Serialize;
 
@@ -31,7 +32,7 @@ struct Retried {
     tasks: Option<Vec<json::Tasks>>,
 }
 
-pub fn run(arguments: Arguments, out: &mut dyn Write) -> Result<u8> {
+pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
     let changes = Changes::read(&arguments.changes)?;
     ensure!(model::is_default(&changes.selection), "only options may follow \"--\"");
     let mut client = Client::connect()?;
@@ -43,7 +44,7 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Result<u8> {
     let (owner, caller) = (&job.owner.user, client.ping()?.caller.owner.user);
     ensure!(*owner == caller, "job {id} belongs to {owner}, so {caller} may not retry it");
     if job.ended.is_none() {
-        usage::warn(format_args!("job {id} has not ended; only the tasks that have failed so far are retried"));
+        warn(format_args!("job {id} has not ended; only the tasks that have failed so far are retried"));
     }
 
     let mut new = None;
@@ -53,7 +54,7 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Result<u8> {
         if let Some(status) = submit::rehearse(&mut draft, gridengine::options::Tool::Qalter, client.cell(), out)? {
             return Ok(status);
         }
-        let (validation, only_tasks) = (draft.conduct.validation, spec.array.map(|_| job.failed.clone()));
+        let (validation, only_tasks) = (draft.conduct.validation, spec.array.map(|_| job.failed.cloned()));
         let submitted = match client.submit(Submission { only_tasks, ..draft.into_submission()? }) {
             Ok(submitted) => submitted,
             Err(error) => return Ok(submit::refused(error)),

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use client::json::{self, Counts, Overview, Timing};
-use client::reasons::{count, length};
-use client::{Client, clock, doctor};
+use client::text::{count, length, some_of};
+use client::{Client, clock};
 
 const BAR_WIDTH: u64 = 40;
 
@@ -24,7 +24,7 @@ fn write_screen(out: &mut dyn Write, overview: &Overview) -> io::Result<()> {
     let Overview { version, slots, used, hosts, .. } = overview;
     writeln!(out, "Gridmill {version}, up since {}", clock::show(overview.started.0))?;
     let down: Vec<_> = hosts.iter().filter(|host| !host.connected).map(|host| &host.name).collect();
-    let missing = if down.is_empty() { String::new() } else { format!("; not {}", doctor::some_of(&down)) };
+    let missing = if down.is_empty() { String::new() } else { format!("; not {}", some_of(&down)) };
     writeln!(out, "\nHosts    {} of {} connected{missing}", hosts.len() - down.len(), hosts.len())?;
     let filled = (used * BAR_WIDTH).div_ceil(*slots.max(&1));
     let bar: String = (0..BAR_WIDTH).map(|cell| if cell < filled { '█' } else { '░' }).collect();

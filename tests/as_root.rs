@@ -1,8 +1,8 @@
-//! What only root can show. Run with `cargo test --test as_root -- --ignored`.
+//! What only root can show. Run with `cargo test --workspace --test as_root -- --ignored`.
 
 mod common;
 
-use common::{Cluster, as_nobody};
+use common::{Cluster, as_nobody, on};
 use model::api::{DetailQuery, Submission};
 
 #[test]
@@ -14,6 +14,26 @@ fn a_job_runs_as_its_owner_in_a_cgroup_of_its_own() {
     let said = cluster.read("job.o1");
     assert!(said.starts_with("nobody\nnobody\n") && said.ends_with("/job-1.1.0.0\n"), "{said}");
     assert_eq!(cluster.ok("stat -c %U job.o1") + " " + &cluster.accounted(1, "owner"), "nobody nobody");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn shared_memory_that_a_job_leaves_is_not_charged_to_the_next() {
+    let (cluster, shared) = (Cluster::up(), tempfile::tempdir_in("/dev/shm").unwrap());
+    cluster.ok("qsub -sync y -cwd -b y true");
+    cluster.ok(&format!("qsub -sync y -cwd -b y 'head -c 64M /dev/zero >{}/left'", shared.path().display()));
+    cluster.ok("qsub -sync y -cwd -b y true");
+    cluster.write("job", format!("cat /proc/self/cgroup >cgroups; {}", common::WAITS));
+    cluster.ok("qsub -cwd job");
+    let mut client = cluster.client();
+    let mut usage = None;
+    common::until("its memory is reported", || {
+        let runs = client.job(model::JobId(4), Default::default()).unwrap().view.runs;
+        usage = runs.first().and_then(|run| run.usage.clone());
+        usage.is_some()
+    });
+    assert!(usage.unwrap().max_rss_bytes < 32 << 20);
+    assert_eq!(cluster.ok("grep -o 'job-.*' cgroups | sort -u"), "job-4.1.0.0");
 }
 
 #[test]
@@ -32,6 +52,10 @@ fn a_user_gains_nothing_from_links_variables_or_claims() {
     assert_eq!(as_nobody(&cluster, "./gm qsub -sync y -cwd -v PRELOAD=evil,PATH=/evil:/bin -b y true").status, 0);
     let saw = cluster.read("prolog.saw");
     assert!(saw.starts_with("root clean ") && !saw.contains("evil") && !saw.contains("all.q"), "{saw}");
+
+    cluster.ok("rm prolog.saw; mkdir torque; ln -s ../gm torque/qsub; echo true >job");
+    as_nobody(&cluster, "torque/qsub -W block=true -W umask=000 -d $PWD -o /dev/null -j oe job");
+    assert_eq!(cluster.ok("stat -c '%U %a' prolog.saw"), "root 644");
 }
 
 #[test]
@@ -58,19 +82,14 @@ fn five_thousand_jobs_fill_the_good_hosts_beside_one_that_fails_every_start() {
         common::BINARY,
         cluster.host
     ));
-    let start = |host| {
-        cluster
-            .command(&format!("exec unshare --uts sh -c 'hostname {host}; exec gridmill execd 2>{host}.log'"))
-            .spawn()
-            .unwrap()
-    };
+    let start = |host| cluster.command(&on(Some(host), &format!("exec gridmill execd 2>{host}.log"))).spawn().unwrap();
     let execds = ["bad", "good1", "good2"].map(start);
     cluster.until("test $(qselect | wc -l) = 4");
     cluster.ok(&format!("qconf -mattr queue slots 2500 all.q; qconf -mattr queue slots 0 all.q@{}", cluster.host));
     cluster
         .ok("qconf -mattr queue tmpdir $PWD/../tmp all.q; qconf -mattr queue tmpdir /nowhere all.q@bad; qmod -d all.q");
     cluster.ok("qsub -cwd -o /dev/null -j y -b y -shell n /bin/sleep 1000");
-    let mut client = client::Client::connect_to(cluster.cell.clone()).unwrap();
+    let mut client = cluster.client();
     let first = client.job(model::JobId(1), DetailQuery { payload: true, ..DetailQuery::default() }).unwrap();
     let copy =
         Submission { spec: first.view.job.spec.clone(), payload: first.payload.unwrap(), ..Submission::default() };
@@ -88,7 +107,7 @@ fn five_thousand_jobs_fill_the_good_hosts_beside_one_that_fails_every_start() {
 #[ignore = "needs root"]
 fn a_login_node_submits_through_its_agent_with_the_rights_of_its_host() {
     let cluster = Cluster::up();
-    let on_login = |words: &str| format!("exec unshare --uts sh -c 'hostname login; exec {words}'");
+    let on_login = |words: &str| on(Some("login"), &format!("exec {words}"));
     let mut agent = cluster.command(&on_login("gridmill agent 2>agent.log")).spawn().unwrap();
     cluster.until(&on_login("qstat 2>&1 | grep -q neither"));
     cluster.ok("qconf -as login; cp \"$(command -v gridmill)\" gm");

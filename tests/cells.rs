@@ -64,9 +64,9 @@ fn a_new_cell_has_a_slot_for_each_processor_and_exports_that_work() {
     let listing = cluster.ok(&format!("'{BINARY}' up >/dev/null; PATH=/usr/bin:/bin; eval \"$('{BINARY}' env)\"; qstat -f; qconf -sq all.q; qconf -se $(qconf -sel)"));
     assert!(listing.contains(&format!(" 0/0/{} ", std::thread::available_parallelism().unwrap())), "{listing}");
     assert!(listing.contains("slots                 $num_proc") && !listing.contains("m_mem_free"), "{listing}");
-    assert!(cluster.ok("qhost -F m_mem_free").contains("hc:m_mem_free="));
-    assert!(cluster.sh("gridmill init --master other").err.contains("already a cell"));
-    assert!(cluster.sh("gridmill master").err.contains("another master"));
+    cluster.assert_says("qhost -F m_mem_free", "hc:m_mem_free=");
+    cluster.assert_refused("gridmill init --master other", "already a cell");
+    cluster.assert_refused("gridmill master", "another master");
 }
 
 #[test]
@@ -124,10 +124,21 @@ fn garbage_and_strangers_do_not_harm_the_master() {
 fn the_store_can_lie_outside_the_cell() {
     let cluster = Cluster::unstarted();
     let init = format!("'{BINARY}' init --master {} --listen 127.0.0.1 --store", cluster.host);
-    assert!(cluster.sh(&format!("{init} mysql://db")).err.contains("a store is sqlite:"));
+    cluster.assert_refused(&format!("{init} mysql://db"), "a store is sqlite:");
     cluster.ok(&format!("{init} sqlite:$PWD/state/db; gridmill up; qsub -h -b y true"));
     assert_eq!(
         cluster.ok("stat -c %a state/db state/db-wal; ls $GRIDMILL_ROOT/private | grep -c sqlite || true"),
         "600\n600\n0"
     );
+}
+
+#[test]
+fn a_backup_with_a_file_outside_the_cell_is_refused_before_the_store_is_touched() {
+    let cluster = Cluster::up();
+    let stray = store::CellFile { path: "../stray".into(), mode: 0o644, contents: Vec::new() };
+    let location = master::store_location(&cluster.cell).unwrap();
+    store::Store::back_up(&location, &cluster.work().join("backup"), &[stray]).unwrap();
+    cluster.ok("qsub -h -b y true");
+    cluster.assert_refused("gridmill restore backup", "../stray is outside the cell");
+    assert_eq!(cluster.state(1), "hqw");
 }

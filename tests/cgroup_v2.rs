@@ -45,7 +45,7 @@ fn the_kernel_measures_and_limits_memory() {
     assert!(facts.containment == Containment::CgroupV2 && facts.has_cpusets && facts.isolates_devices, "{facts:?}");
     cluster.write("job", format!("cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/memory.max; {HOLD}\n"));
     cluster.ok("qsub -cwd -pe smp 2 -l m_mem_free=100M job");
-    let mut client = client::Client::connect_to(cluster.cell.clone()).unwrap();
+    let mut client = cluster.client();
     common::until("its memory is reported", || {
         let detail = client.job(model::JobId(1), Default::default()).unwrap();
         detail.view.runs.iter().filter_map(|run| run.total_usage()).any(|usage| usage.rss_bytes >= 32 << 20)

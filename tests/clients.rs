@@ -22,12 +22,6 @@ fn names_an_outage(text: &str) -> bool {
     text.contains("qmaster") || text.contains("gdi request")
 }
 
-/// A resource that the client expects of the site, as a row of `qconf -sc`.
-fn define(cluster: &Cluster, complex: &str, values: &str) {
-    cluster.ok(&format!("{{ qconf -sc; echo '{complex}'; }} >complexes && qconf -Mc complexes"));
-    cluster.ok(&format!("qconf -mattr exechost complex_values {values} {}", cluster.host));
-}
-
 fn add_project(cluster: &Cluster) {
     cluster.ok("printf 'name lab\\noticket 0\\nfshare 0\\nacl NONE\\nxacl NONE\\n' >project && qconf -Aprj project");
 }
@@ -55,8 +49,10 @@ fn nextflow_submits_polls_and_kills() {
 #[test]
 fn nextflows_crg_executor_reads_its_cores() {
     let cluster = Cluster::up();
-    define(&cluster, "disk disk MEMORY <= YES NO 0 0", "disk=1G");
-    define(&cluster, "docker_images images RESTRING == YES NO NONE 0", "docker_images=none");
+    cluster.define_complex("disk disk MEMORY <= YES NO 0 0");
+    cluster.offer("disk=1G");
+    cluster.define_complex("docker_images images RESTRING == YES NO NONE 0");
+    cluster.offer("docker_images=none");
     let directives = format!(
         "#$ -N nf-{}\n#$ -o {}/log\n#$ -j y\n#$ -terse\n#$ -pe smp 2\n#$ -l h_vmem=900M,virtual_free=90M\n#$ -l disk=9M\n\
          #$ -binding env linear:1\n#$ -R y\n#$ -soft -l docker_images=*;ubuntu:24.04;*\n",
@@ -152,7 +148,8 @@ fn open_ondemand_sets_every_option_and_controls_jobs_with_only_sge_root() {
 #[test]
 fn kaldi_asks_for_memory_and_gpus_and_waits() {
     let cluster = Cluster::up();
-    define(&cluster, "ram_free ram_free MEMORY <= YES YES 0 0", "ram_free=1G,gpu=1");
+    cluster.define_complex("ram_free ram_free MEMORY <= YES YES 0 0");
+    cluster.offer("ram_free=1G,gpu=1");
     cluster.write("task.sh", "echo $SGE_HGR_gpu; exit 1\n");
     let options = "-v PATH -cwd -S /bin/bash -j y -l arch=*64* -o log -l mem_free=50M,ram_free=50M -pe smp 2";
     let ran = cluster.sh(&format!("qsub {options} -l gpu=1 -q '*.q' -sync y task.sh >>log 2>&1"));

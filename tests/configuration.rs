@@ -3,7 +3,6 @@
 mod common;
 
 use common::Cluster;
-use serde_json::Value;
 
 #[test]
 fn a_refused_file_names_its_line_and_changes_nothing() {
@@ -44,17 +43,19 @@ fn an_exported_directory_is_applied_as_one_change_which_the_log_shows() {
     let cluster = Cluster::up();
     assert_eq!(cluster.ok("gridmill config export site && gridmill config apply site"), "There is no difference.");
     cluster.ok("rm site/pes/mpi");
-    assert!(cluster.sh("gridmill config apply site").err.contains("pe_list of queue \"all.q\""));
+    cluster.assert_refused("gridmill config apply site", "pe_list of queue \"all.q\"");
 
     cluster.ok("sed -i 's/^pe_list.*/pe_list smp/' site/queues/all.q");
-    assert!(cluster.ok("gridmill config apply site --dry-run").contains("removed parallel environment mpi"));
+    cluster.assert_says("gridmill config apply site --dry-run", "removed parallel environment mpi");
     assert_eq!(cluster.ok("qconf -spl"), "mpi\nsmp");
     assert_eq!(cluster.ok("gridmill config apply site >/dev/null && qconf -spl"), "smp");
 
-    let log: Value = serde_json::from_str(&cluster.ok("gridmill config log -n 1 --json")).unwrap();
-    assert_eq!(log[0]["by"], format!("{}@{}", cluster.ok("id -un"), cluster.host));
-    assert_eq!(log[0]["objects"][0]["lines"][1], "+ pe_list               smp");
-    assert_eq!(log[0]["objects"][1]["action"], "removed");
+    let document = cluster.json("gridmill config log -n 1 --json");
+    let change = &document["changes"][0];
+    assert!(document["schema"] == 1 && change["time"].as_str().unwrap().ends_with('Z'), "{document}");
+    assert_eq!(change["by"], format!("{}@{}", cluster.ok("id -un"), cluster.host));
+    assert_eq!(change["objects"][0]["lines"][1], "+ pe_list               smp");
+    assert_eq!(change["objects"][1]["action"], "removed");
 }
 
 #[test]
@@ -63,7 +64,7 @@ fn the_doctor_passes_a_new_cell_and_its_mends_work() {
     // Whether a cgroup can be made depends on who runs the tests.
     let findings = || {
         let ran = cluster.sh("gridmill doctor --json");
-        let report: Value = serde_json::from_str(&ran.out).unwrap();
+        let report = ran.json();
         assert_eq!(report["containment"][0]["hosts"][0], cluster.host);
         let found =
             report["findings"].as_array().unwrap().iter().filter(|finding| finding["check"] != "host-uncontained");

@@ -90,7 +90,7 @@ fn a_job_whose_shepherd_is_killed_is_ended_and_reported_lost() {
     cluster.ok("kill -9 $(cat shepherd)");
     cluster.drain();
     common::until("its processes are gone", || cluster.read("pids").split_whitespace().all(is_gone));
-    assert!(cluster.ok("gridmill why 1").contains("shepherd"));
+    cluster.assert_says("gridmill why 1", "shepherd");
     cluster.ok("qsub -sync y -cwd -b y true");
 }
 
@@ -100,7 +100,7 @@ fn a_submission_that_is_sent_again_makes_one_job() {
     let spec = model::job::JobSpec { name: "once".into(), ..Default::default() };
     let submission =
         model::api::Submission { spec, holds: model::job::HoldKinds::USER, token: Some(7), ..Default::default() };
-    let submit = || client::Client::connect_to(cluster.cell.clone()).unwrap().submit(submission.clone()).unwrap().job;
+    let submit = || cluster.client().submit(submission.clone()).unwrap().job;
     let first = submit();
     cluster.kill("master");
     cluster.ok("gridmill up");
@@ -118,7 +118,7 @@ fn a_store_that_cannot_be_written_refuses_work_loses_nothing_and_heals() {
     limit_files("1");
     cluster.ok("touch go.1");
     cluster.until("qstat 2>&1 | grep -q 'qmaster.*store'");
-    assert!(cluster.sh("qconf -am eve").err.contains("store"));
+    cluster.assert_refused("qconf -am eve", "store");
     limit_files("unlimited");
     cluster.drain();
     assert_eq!(

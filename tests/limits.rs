@@ -4,17 +4,11 @@ mod common;
 
 use common::Cluster;
 
-#[track_caller]
-fn assert_refused(cluster: &Cluster, command: &str, limit: &str) {
-    let ran = cluster.sh(command);
-    assert!(ran.status != 0 && ran.err.contains(limit), "{command}: {:.500}", ran.err);
-}
-
 #[test]
 fn a_script_or_an_option_file_is_read_only_as_far_as_the_limit() {
     let cluster = Cluster::up();
     for endless in ["yes | qsub", "qsub /dev/zero", "qsub -@ /dev/zero -b y true"] {
-        assert_refused(&cluster, endless, "limit of 32 MiB");
+        cluster.assert_refused(endless, "limit of 32 MiB");
     }
 }
 
@@ -27,21 +21,21 @@ fn an_environment_is_refused_only_if_no_program_could_be_given_it() {
         "qsub -sync y -cwd -@ options -b y true"
     };
     cluster.ok(submit(8, 128 << 10));
-    assert_refused(&cluster, submit(1, (128 << 10) + 1), "limit of 128 KiB");
-    assert_refused(&cluster, submit(49, 128 << 10), "limit of 6 MiB");
+    cluster.assert_refused(submit(1, (128 << 10) + 1), "limit of 128 KiB");
+    cluster.assert_refused(submit(49, 128 << 10), "limit of 6 MiB");
 }
 
 #[test]
 fn arrays_expressions_and_host_groups_have_limits() {
     let cluster = Cluster::up();
     cluster.ok("qsub -h -t 1-10000000 -b y true");
-    assert_refused(&cluster, "qsub -h -t 1-2147483647 -b y true", "max_aj_tasks allows 10000000");
+    cluster.assert_refused("qsub -h -t 1-2147483647 -b y true", "max_aj_tasks allows 10000000");
 
     let nested =
         |option: &str, depth| format!("qsub -h {option}'{}*{}' -b y true", "(".repeat(depth), ")".repeat(depth));
     for option in ["-l arch=", "-q ", "-q all.q@"] {
         cluster.ok(&nested(option, 64));
-        assert_refused(&cluster, &nested(option, 65), "limit of 64");
+        cluster.assert_refused(&nested(option, 65), "limit of 64");
     }
 
     let group = |depth: u32| {
@@ -49,5 +43,5 @@ fn arrays_expressions_and_host_groups_have_limits() {
         format!("printf 'group_name @g{depth}\\nhostlist {member}\\n' >group && qconf -Ahgrp group")
     };
     cluster.ok(&(1..=32).map(group).collect::<Vec<_>>().join(" && "));
-    assert_refused(&cluster, &group(33), "limit of 32");
+    cluster.assert_refused(&group(33), "limit of 32");
 }

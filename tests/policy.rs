@@ -4,12 +4,6 @@ mod common;
 
 use common::Cluster;
 
-#[track_caller]
-fn assert_refused(cluster: &Cluster, command: &str, words: &str) {
-    let ran = cluster.sh(command);
-    assert!(ran.status != 0 && ran.err.contains(words), "{command}: {ran:#?}");
-}
-
 #[test]
 fn share_tree_usage_outlives_the_master() {
     let cluster = Cluster::up();
@@ -18,11 +12,12 @@ fn share_tree_usage_outlives_the_master() {
     cluster.ok("qconf -ssconf | sed 's/^halftime.*/halftime 0/' >sched && qconf -Msconf sched && qconf -Astree tree");
     cluster.write("burn", "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done");
     cluster.ok("qsub -sync y -cwd burn");
-    let usage = || client::Client::connect_to(cluster.cell.clone()).unwrap().shares().unwrap()[0].usage;
+    let usage = || cluster.client().shares().unwrap()[0].usage;
     let before = usage();
     assert!(before > 0.0);
-    // Usage is stored a second late, so it has been by the time that this job starts.
-    cluster.ok("qsub -sync y -cwd -a $(date -d '3 seconds' +%Y%m%d%H%M.%S) -b y true");
+    let store = store::Store::open(&master::store_location(&cluster.cell).unwrap()).unwrap();
+    let is_stored = || store.load().unwrap().share_usage.entries.iter().any(|entry| entry.usage >= before);
+    common::until("the usage is stored", is_stored);
     cluster.kill("master");
     cluster.ok("gridmill up");
     assert!(usage() >= before);
@@ -46,19 +41,19 @@ fn a_reservation_keeps_what_it_was_granted_and_takes_no_longer_job() {
         "-mattr queue hostlist NONE all.q",
         "-mattr pe slots 2 smp",
     ] {
-        assert_refused(&cluster, &format!("qconf {change}"), "advance reservation 1 needs");
+        cluster.assert_refused(&format!("qconf {change}"), "advance reservation 1 needs");
     }
     cluster.ok("qconf -mattr queue slots 3 all.q && qsub -ar 1 -l h_rt=600 -b y true");
-    assert_refused(&cluster, "qsub -ar 1 -l h_rt=601 -b y true", "h_rt is longer");
-    assert_refused(&cluster, "qalter -l s_rt=601 1", "s_rt is longer");
+    cluster.assert_refused("qsub -ar 1 -l h_rt=601 -b y true", "h_rt is longer");
+    cluster.assert_refused("qalter -l s_rt=601 1", "s_rt is longer");
 }
 
 #[test]
 fn flags_that_would_do_nothing_are_refused_by_name() {
     let cluster = Cluster::up();
-    assert_refused(&cluster, "qsub -bsort S -b y true", "-bsort");
-    assert_refused(&cluster, "qrsub -d 60 -m be", "-m");
-    assert_refused(&cluster, "qrsub -d 60 -M ann", "-M");
+    cluster.assert_refused("qsub -bsort S -b y true", "-bsort");
+    cluster.assert_refused("qrsub -d 60 -m be", "-m");
+    cluster.assert_refused("qrsub -d 60 -M ann", "-M");
 }
 
 #[test]
@@ -79,10 +74,7 @@ fn a_job_with_no_migration_command_is_killed_and_starts_afresh() {
 #[test]
 fn why_names_the_quota_who_is_ahead_the_reservation_and_the_calendar() {
     let cluster = Cluster::up();
-    let assert_says = |job: u32, words: &str| {
-        let said = cluster.sh(&format!("gridmill why {job}")).out;
-        assert!(said.contains(words), "{said}");
-    };
+    let assert_says = |job: u32, words: &str| cluster.assert_says(&format!("gridmill why {job}"), words);
     cluster.write("quota", "{\nname thrift\nenabled true\nlimit users {*} to slots=1\n}\n");
     cluster.ok("qconf -Arqs quota && for _ in 1 2 3; do qsub -cwd -l h_rt=3600 -b y sleep 300; done");
     cluster.until_state(1, "r");

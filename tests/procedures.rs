@@ -17,10 +17,6 @@ fn with_procedures() -> Cluster {
     cluster
 }
 
-fn set_global(cluster: &Cluster, key: &str, value: &str) -> common::Ran {
-    cluster.sh(&format!("qconf -sconf | sed \"s|^{key} .*|{key} {value}|\" >global; qconf -Mconf global"))
-}
-
 #[test]
 fn a_failed_procedure_is_cleaned_up_after_and_decides_what_becomes_of_the_job() {
     let cluster = with_procedures();
@@ -48,14 +44,14 @@ fn a_failed_procedure_is_cleaned_up_after_and_decides_what_becomes_of_the_job() 
 fn a_procedure_that_hangs_is_killed_after_script_timeout() {
     let cluster = Cluster::up();
     cluster.write("hook", "#!/bin/sh\nif test $1 = $JOB_NAME; then echo $$ >$1.pid; exec sleep 300; fi\n");
-    assert!(set_global(&cluster, "execd_params", "SCRIPT_TIMEOUT=soon").err.contains("SCRIPT_TIMEOUT"));
-    assert_eq!(set_global(&cluster, "execd_params", "SCRIPT_TIMEOUT=2").status, 0);
+    assert!(cluster.set_global("execd_params", "SCRIPT_TIMEOUT=soon").err.contains("SCRIPT_TIMEOUT"));
+    assert_eq!(cluster.set_global("execd_params", "SCRIPT_TIMEOUT=2").status, 0);
     for (job, name) in (1..).zip(["prolog", "epilog"]) {
         cluster.ok(&format!("qconf -mattr queue {name} \"$PWD/hook {name}\" all.q; qsub -cwd -N {name} -b y true"));
         cluster.until("qselect -qs E");
         assert!(common::is_gone(&cluster.read(format!("{name}.pid"))));
         let cause = if name == "prolog" { "prolog: killed after 2 s (SCRIPT_TIMEOUT)" } else { "epilog" };
-        assert!(cluster.ok("qstat -f -explain E").contains(cause));
+        cluster.assert_says("qstat -f -explain E", cause);
         cluster.ok(&format!("qdel {job}; qmod -cq all.q; qconf -mattr queue {name} NONE all.q"));
     }
 }
@@ -81,8 +77,8 @@ fn a_run_time_limit_warns_and_ends_a_job_as_a_deletion_does() {
     cluster.write("job", "trap 'echo warned' HUP; trap 'exit 7' TERM; echo up; while :; do sleep 0.05; done\n");
     cluster.ok("qconf -mattr queue terminate_method \"$PWD/method \\$job_pid\" all.q");
     cluster.ok("qconf -mattr queue notify 0:0:2 all.q");
-    assert!(set_global(&cluster, "execd_params", "NOTIFY_KILL=LOUDLY").err.contains("LOUDLY"));
-    assert_eq!(set_global(&cluster, "execd_params", "notify_kill=HUP").status, 0);
+    assert!(cluster.set_global("execd_params", "NOTIFY_KILL=LOUDLY").err.contains("LOUDLY"));
+    assert_eq!(cluster.set_global("execd_params", "notify_kill=HUP").status, 0);
     cluster.ok("qsub -cwd -notify -l h_rt=3 job; qsub -cwd job");
     cluster.until("grep up job.o2");
     cluster.ok("qdel 2");
@@ -97,7 +93,7 @@ fn a_job_has_the_limits_of_its_queue_and_host_not_those_of_the_execd() {
     let cluster = Cluster::unstarted();
     cluster.ok(&format!("ulimit -Ss 4000; '{}' up && qconf -mattr queue slots 2 all.q", common::BINARY));
     cluster.ok("qconf -mattr queue tmpdir $PWD/../tmp all.q");
-    assert_eq!(set_global(&cluster, "execd_params", "S_DESCRIPTORS=100,H_DESCRIPTORS=200").status, 0);
+    assert_eq!(cluster.set_global("execd_params", "S_DESCRIPTORS=100,H_DESCRIPTORS=200").status, 0);
     cluster.write("job", "echo $(ulimit -Ss) $(ulimit -Sn) $(ulimit -Hn)\n");
     cluster.ok("qsub -sync y -cwd job && qsub -sync y -cwd -pe smp 2 -l h_stack=1M job");
     assert_eq!(cluster.read("job.o1"), cluster.ok("ulimit -Hs") + " 100 200\n");
@@ -126,8 +122,8 @@ fn a_sensor_finds_its_host_by_the_usual_utilities_and_bounds_a_consumable() {
          while read -r _; do printf 'begin\\n%s:mem_free:1G\\nend\\n' $host; done\n",
     );
     cluster.ok("qconf -sce mem_free | sed 's/^consumable.*/consumable YES/' >entry; qconf -Mce entry");
-    cluster.ok(&format!("qconf -mattr exechost complex_values mem_free=2G,slots=4 {}", cluster.host));
-    assert_eq!(set_global(&cluster, "load_sensor", "$PWD/sensor").status, 0);
+    cluster.offer("mem_free=2G,slots=4");
+    assert_eq!(cluster.set_global("load_sensor", "$PWD/sensor").status, 0);
     cluster.until("qhost -F mem_free | grep hl:mem_free=1.000G");
     assert_eq!(cluster.ok("qstat -F mem_free,slots | grep = | sort | xargs"), "hc:mem_free=1.000G hc:slots=4");
 }
@@ -148,10 +144,10 @@ fn a_job_across_queues_that_shut_each_other_out_does_not_suspend_itself() {
 fn reasons_hold_for_slots_that_spread_and_for_memory_that_no_host_has() {
     let cluster = Cluster::up();
     assert!(cluster.sh("qsub -l mem_free=9000T -b y true").err.contains("no suitable queues"));
-    assert!(cluster.ok("gridmill why 1").contains("can never run"));
-    assert!(cluster.sh("qsub -masterq all.q -b y true").err.contains("-masterq"));
+    cluster.assert_says("gridmill why 1", "can never run");
+    cluster.assert_refused("qsub -masterq all.q -b y true", "-masterq");
     cluster.ok("qsub -pe mpi 9 -b y true");
-    assert!(cluster.ok("gridmill why 2").contains("can get 4: to get more it would need 5 slots on one host"));
+    cluster.assert_says("gridmill why 2", "can get 4: to get more it would need 5 slots on one host");
 }
 
 #[test]

@@ -3,37 +3,27 @@
 mod common;
 
 use common::Cluster;
-use serde_json::{Value, json};
-
-fn json_of(cluster: &Cluster, command: &str) -> Value {
-    serde_json::from_str(&cluster.ok(command)).unwrap()
-}
-
-#[track_caller]
-fn assert_says(cluster: &Cluster, command: &str, words: &str) {
-    let said = cluster.ok(command);
-    assert!(said.contains(words), "{command} does not say {words:?}:\n{said}");
-}
+use serde_json::json;
 
 #[test]
 fn a_job_that_can_never_run_is_told_why_and_what_would() {
     let cluster = Cluster::up();
-    cluster.ok("{ qconf -sc | grep -v '^gpu '; echo 'gpu gpu INT <= YES YES 0 0'; } >complexes && qconf -Mc complexes");
-    cluster.ok(&format!("qconf -mattr exechost complex_values gpu=1 {}", cluster.host));
+    cluster.define_complex("gpu gpu INT <= YES YES 0 0");
+    cluster.offer("gpu=1");
     cluster.ok("qsub -cwd -N train -pe smp 2 -l gpu=1 -b y true && qsub -cwd -pe smp 2 -l gpu=1 -b y true");
     let host = &cluster.host;
     let reason = format!(
         "wants gpu=2 on one host (1 per slot x 2 slots); the most any host has is 1 (complex_values of {host})"
     );
-    assert_says(&cluster, "gridmill why train", &reason);
-    assert_says(&cluster, "qstat -j 1", &format!("scheduling info:            {reason}"));
+    cluster.assert_says("gridmill why train", &reason);
+    cluster.assert_says("qstat -j 1", &format!("scheduling info:            {reason}"));
     assert_eq!(cluster.ok("qstat -j"), format!("{reason}\n\t1,\t2"));
-    assert_says(&cluster, &format!("gridmill why --host {host}"), "job 1 and 1 like it: wants gpu=2");
+    cluster.assert_says(&format!("gridmill why --host {host}"), "job 1 and 1 like it: wants gpu=2");
 
-    let waiting = &json_of(&cluster, "gridmill why 1 --json")["waiting"];
+    let waiting = &cluster.json("gridmill why 1 --json")["waiting"];
     assert_eq!(waiting["funnel"], json!([{ "hosts": 1, "reason": reason }]));
     assert_eq!([&waiting["possible"], &waiting["remedy"]], [&json!(false), &json!("it would start now with 1 slot")]);
-    let queue = &json_of(&cluster, &format!("gridmill why --json --host {host}"))["queues"][0];
+    let queue = &cluster.json(&format!("gridmill why --json --host {host}"))["queues"][0];
     assert_eq!([&queue["free"], &queue["passed_over"][0]["jobs"]], [4, 2]);
 }
 
@@ -44,21 +34,32 @@ fn a_finished_job_is_told_what_ended_each_task() {
     cluster.ok("qsub -cwd -t 1-4 tasks.sh && qsub -cwd -l h_rt=1 -b y sleep 300 && qsub -h -b y true && qdel 3");
     cluster.drain();
     for line in ["tasks 1-2: succeeded", "task 3: exited with status 7", "task 4: ended by SIGTERM"] {
-        assert_says(&cluster, "gridmill why 1", line);
+        cluster.assert_says("gridmill why 1", line);
     }
     assert!(!cluster.ok("gridmill why 1.3").contains("succeeded"));
-    assert_says(&cluster, "gridmill why 2", "against its limit h_rt=00:00:01");
-    assert_says(&cluster, "gridmill why 3", &format!("by {}@{}", cluster.ok("id -un"), cluster.host));
-    let limit = &json_of(&cluster, "gridmill why 2 --json")["endings"][0]["outcome"]["limit"];
+    cluster.assert_says("gridmill why 2", "against its limit h_rt=00:00:01");
+    cluster.assert_says("gridmill why 3", &format!("by {}@{}", cluster.ok("id -un"), cluster.host));
+    let limit = &cluster.json("gridmill why 2 --json")["endings"][0]["outcome"]["limit"];
     assert_eq!([&limit["resource"], &limit["allowed"]], [&json!("h_rt"), &json!(1)]);
     assert_eq!(cluster.sh("gridmill why 9").err, "gridmill: job \"9\" does not exist\n");
+}
+
+#[test]
+fn a_users_path_cannot_drive_the_terminal_of_whoever_asks() {
+    let cluster = Cluster::up();
+    cluster.ok("qsub -wd \"$(printf '/no/\\033[2J')\" -b y true");
+    cluster.until_state(1, "Eqw");
+    for command in ["gridmill why 1", "gridmill log 1", "gridmill wait --timeout 0 1"] {
+        let said = cluster.sh(&format!("{command} 2>&1")).out;
+        assert!(said.contains("/no/\\u{1b}[2J") && !said.contains('\x1b'), "{command}: {said:?}");
+    }
 }
 
 #[test]
 fn a_job_keeps_its_json_fields_from_waiting_to_finished() {
     let cluster = Cluster::up();
     cluster.write("job.sh", "until test -e go; do sleep 0.05; done\n");
-    let job = |command| json_of(&cluster, command)["jobs"][0].take();
+    let job = |command| cluster.json(command)["jobs"][0].take();
     cluster.ok("qsub -cwd -h job.sh");
     let held = job("qstat --json");
     cluster.ok("qrls 1");

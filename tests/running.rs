@@ -38,7 +38,7 @@ fn a_daemonised_child_is_counted_and_ends_with_the_job() {
     );
     cluster.ok("qsub -sync y -cwd job");
     assert!(is_gone(&cluster.read("pid")));
-    let usage = client::Client::connect_to(cluster.cell.clone()).unwrap().records_of(model::JobId(1)).unwrap()[0].usage;
+    let usage = cluster.client().records_of(model::JobId(1)).unwrap()[0].usage;
     assert!(usage.cpu_us > 800_000 && usage.io_bytes >= 10_000_000 && usage.max_vmem_bytes > 0, "{usage:?}");
 }
 
@@ -66,14 +66,14 @@ fn each_hard_limit_kills_and_says_so() {
             "{limit}"
         );
         assert!(cluster.read(format!("job.e{job}")).contains(&format!("against its limit {name}=")), "{limit}");
-        assert!(cluster.ok(&format!("gridmill why {job}")).contains(name));
+        cluster.assert_says(&format!("gridmill why {job}"), name);
     }
 }
 
 #[test]
 fn reserved_memory_is_debited_and_page_cache_is_not_charged() {
     let cluster = Cluster::up();
-    cluster.ok(&format!("qconf -mattr exechost complex_values m_mem_free=100M {}", cluster.host));
+    cluster.offer("m_mem_free=100M");
     cluster.ok("qsub -cwd -l m_mem_free=60M -b y 'until test -e go; do sleep 0.05; done; dd if=/dev/zero of=big bs=1M count=100 oflag=sync'");
     cluster.ok("qsub -cwd -l m_mem_free=60M -b y true");
     cluster.until_state(1, "r");
@@ -117,8 +117,8 @@ fn mail_is_one_subject_and_one_address() {
             cluster.work().display()
         ),
     );
-    cluster.ok("qconf -sconf | sed \"s|^mailer.*|mailer $PWD/mailer|\" >global; qconf -Mconf global");
-    assert!(cluster.sh("qsub -m e -M -oQ/tmp -b y true").err.contains("-oQ/tmp"));
+    assert_eq!(cluster.set_global("mailer", "$PWD/mailer").status, 0);
+    cluster.assert_refused("qsub -m e -M -oQ/tmp -b y true", "-oQ/tmp");
     cluster.ok("qsub -cwd -m e -M ann@example.org -N '$(id);-s' -b y exit 3");
     cluster.until("test $(wc -l <calls) = 1");
     assert_eq!(cluster.read("calls"), "[-s][Job 1 ($(id);-s) Complete][ann@example.org]\n");

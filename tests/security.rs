@@ -2,6 +2,7 @@
 
 mod common;
 
+use std::io::BufRead;
 use std::process::Child;
 
 use common::{Cluster, WAITS, as_nobody, on};
@@ -43,17 +44,32 @@ fn a_host_joins_once_by_its_token_and_is_cut_off_when_revoked() {
     let cluster = Cluster::up();
     let _execd = join(&cluster, "apart");
     assert_eq!(cluster.ok("qrsh -l hostname=apart hostname; ls apart/private"), "apart\nhost.json");
-    assert!(cluster.sh(&apart("apart", "qconf -am eve")).err.contains("no admin host"));
-    assert!(cluster.sh(&apart("other", "gridmill join <token")).err.contains("the token is for apart"));
+    cluster.assert_refused(&apart("apart", "qconf -am eve"), "no admin host");
+    cluster.assert_refused(&apart("other", "gridmill join <token"), "the token is for apart");
     let again = cluster.sh(&on(Some("apart"), "GRIDMILL_ROOT=$PWD/thief gridmill join <token"));
     assert!(again.err.contains("has been used"), "{again:?}");
-    assert!(cluster.sh(&apart("apart", "head -c 99 token | gridmill join")).err.contains("not a whole token"));
+    cluster.assert_refused(&apart("apart", "head -c 99 token | gridmill join"), "not a whole token");
     cluster.ok("gridmill host invite late --hours 0 >token");
-    assert!(cluster.sh(&apart("late", "gridmill join <token")).err.contains("expired"));
+    cluster.assert_refused(&apart("late", "gridmill join <token"), "expired");
 
     cluster.ok("gridmill host revoke apart; gridmill down; gridmill up");
     cluster.until(&apart("apart", "qstat 2>&1 | grep -q \"apart has been revoked\""));
     assert_eq!(cluster.ok("qselect -qs u; gridmill host list | grep apart | xargs"), "all.q@apart\napart revoked");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_host_that_only_runs_jobs_reads_only_those_that_it_runs() {
+    let cluster = Cluster::up();
+    let _execd = join(&cluster, "apart");
+    cluster.write("job", WAITS);
+    as_nobody(&cluster, "./gm qsub -cwd -l hostname=apart -v TOKEN=here job");
+    as_nobody(&cluster, "./gm qsub -h -cwd -v TOKEN=elsewhere job");
+    cluster.until("test -s pid.1");
+    let look = "chmod -R a+rX apart; setpriv --reuid nobody --regid 65534 --clear-groups ./gm qstat -j 1,2; touch go.1";
+    let seen = cluster.ok(&apart("apart", look));
+    assert!(seen.contains("TOKEN=here") && seen.matches("job_number").count() == 2, "{seen}");
+    assert!(!seen.contains("elsewhere") && as_nobody(&cluster, "./gm qstat -j 2").out.contains("elsewhere"));
 }
 
 #[test]
@@ -78,7 +94,7 @@ fn one_command_retires_a_dead_host() {
     cluster.write("job", WAITS);
     cluster.ok("qconf -mattr queue slots 7 all.q@dead; qsub -cwd -r y -l hostname=dead job; qsub -cwd -r n -l hostname=dead job");
     cluster.until("test -s pid.1 -a -s pid.2");
-    assert!(cluster.sh("gridmill host retire dead").err.contains("is alive"));
+    cluster.assert_refused("gridmill host retire dead", "is alive");
     drop(execd);
     cluster.until("qselect -qs u");
     let said = cluster.ok("gridmill host retire dead; touch go.1 go.2");
@@ -145,6 +161,23 @@ fn a_host_speaks_only_for_itself_and_its_own_jobs() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_token_from_a_host_that_has_left_follows_no_events() {
+    let cluster = Cluster::up();
+    cluster.ok("qconf -as login");
+    let on_login = |words: &str| on(Some("login"), &format!("exec gridmill {words}"));
+    let _agent = Daemon(cluster.command(&on_login("agent 2>agent.log")).spawn().unwrap());
+    cluster.until(&on_login("token new >token"));
+    let api = cluster.api().with_token(&cluster.read("token"));
+    let mut lines = api.open("GET /api/v1/events", "", "").lines().map(Result::unwrap);
+    assert!(lines.any(|line| line == "event: sync"));
+
+    cluster.ok("qconf -ds login; qsub -h -b y true");
+    assert_eq!(lines.find(|line| line.starts_with("event:")), None);
+    assert_eq!(["jobs", "events"].map(|path| api.get(path).status), [403, 403]);
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_user_cannot_see_signal_or_enter_the_job_of_another() {
     let cluster = Cluster::up();
     cluster.write("job", format!("# classified\n{WAITS}"));
@@ -182,12 +215,12 @@ fn links_in_and_around_a_tmpdir_gain_nothing() {
 fn one_users_flood_is_refused_by_name_and_another_is_served() {
     let cluster = Cluster::up();
     assert_eq!(cluster.set_master_params("MAX_USER_CONNECTIONS=20,MAX_USER_REQUEST_RATE=50").status, 0);
-    let connect = || client::Client::connect_to(cluster.cell.clone()).unwrap();
+    let connect = || cluster.client();
     let mut flood = connect();
     let refusal = std::iter::repeat_with(|| flood.ping()).find_map(Result::err).unwrap();
     assert!(refusal.to_string().contains("limit of 50 requests a second (MAX_USER_REQUEST_RATE"), "{refusal}");
     let _held: Vec<_> = (0..20).map(|_| connect()).collect();
-    assert!(cluster.sh("qsub -b y true").err.contains("limit of 20 connections"));
+    cluster.assert_refused("qsub -b y true", "limit of 20 connections");
     assert_eq!(as_nobody(&cluster, "./gm qsub -sync y -cwd -b y true").status, 0);
 }
 
@@ -198,7 +231,7 @@ fn ten_thousand_waiters_of_one_user_fit_the_defaults() {
     wire::agent::raise_descriptor_limit().unwrap();
     cluster.ok("qsub -h -cwd -b y true");
     let watch = |_| {
-        let mut client = client::Client::connect_to(cluster.cell.clone()).unwrap();
+        let mut client = cluster.client();
         client.call(&model::api::Request::Watch(vec![JobId(1)])).unwrap();
         client
     };

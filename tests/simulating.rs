@@ -6,7 +6,7 @@ use common::Cluster;
 use serde_json::{Value, json};
 
 fn simulated(cluster: &Cluster, arguments: &str) -> Value {
-    serde_json::from_str(&cluster.ok(&format!("'{}' simulate --json {arguments}", common::BINARY))).unwrap()
+    cluster.json(&format!("'{}' simulate --json {arguments}", common::BINARY))
 }
 
 /// A line of the Standard Workload Format.

@@ -5,10 +5,6 @@ mod common;
 use common::Cluster;
 use serde_json::{Value, json};
 
-fn document(text: &str) -> Value {
-    serde_json::from_str(text).unwrap()
-}
-
 #[test]
 fn options_are_layered_and_a_windows_script_runs_with_a_warning() {
     let cluster = Cluster::up();
@@ -55,7 +51,7 @@ fn a_refused_alteration_does_not_release_the_job() {
     assert_eq!(cluster.sh("qalter -l nonsense=1 -h U 1").status, 1);
     assert_eq!(cluster.state(1), "hqw");
     cluster.ok("qalter -mods l_hard h_rt 90 -o out 1 -- new");
-    assert!(cluster.ok("qstat -j 1").contains("h_fsize=1G,h_rt=90"));
+    cluster.assert_says("qstat -j 1", "h_fsize=1G,h_rt=90");
     cluster.ok("qresub 1 && gridmill wait 2");
     assert_eq!((&*cluster.read("out"), &*cluster.state(1)), ("new\n", "hqw"));
 }
@@ -71,15 +67,15 @@ fn only_the_failed_tasks_are_retried() {
     let failures = json!([{"tasks": tasks, "message": "exited with status 4"}]);
     let expected =
         json!({"id": 1, "name": "sweep", "succeeded": 5, "failed": 2, "unfinished": 0, "failures": failures});
-    assert_eq!((waited.status, &document(&waited.out)["jobs"][0]), (1, &expected));
+    assert_eq!((waited.status, &waited.json()["jobs"][0]), (1, &expected));
     assert_eq!(cluster.ok("gridmill wait 1.4-5"), "job 1 (sweep): 2 tasks succeeded, 0 failed");
     let dependant = cluster.sh("gridmill wait 2");
     assert!(dependant.status == 1 && dependant.out.contains("did not succeed"), "{dependant:?}");
 
-    assert_eq!(document(&cluster.ok("touch mended; gridmill retry --json 1 -- -N again"))["id"], 3);
+    assert_eq!(cluster.json("touch mended; gridmill retry --json 1 -- -N again")["id"], 3);
     assert_eq!(cluster.ok("gridmill wait 3"), "job 3 (again): 2 tasks succeeded, 0 failed");
     assert_eq!(cluster.ok("grep '^3' ran | sort | xargs"), "3.3 3.6");
-    assert_eq!(document(&cluster.ok("gridmill retry --json 3"))["id"], Value::Null);
+    assert_eq!(cluster.json("gridmill retry --json 3")["id"], Value::Null);
 }
 
 #[test]
@@ -96,11 +92,12 @@ fn the_log_tells_a_jobs_life_in_order() {
     let cluster = Cluster::up();
     cluster.write("job.sh", "[ -e tried ] || { touch tried; exit 99; }");
     cluster.ok("qsub -h -cwd job.sh && qalter -N renamed 1 && qrls 1 && gridmill wait 1");
-    let log = document(&cluster.ok("gridmill log --json 1"));
+    let log = cluster.json("gridmill log --json 1");
     let events = log["events"].as_array().unwrap().iter().map(|entry| entry["event"].as_str().unwrap());
     let events: Vec<_> = events.filter(|&event| event != "requeued").collect();
     assert_eq!(events, ["submitted", "altered", "released", "started", "ended", "started", "ended"]);
-    assert!(cluster.ok("gridmill log renamed").lines().last().unwrap().contains("succeeded"));
+    cluster.assert_says("gridmill log renamed | tail -n 1", "succeeded");
+    cluster.assert_refused("gridmill log 1.2-5", "has no tasks 2-5");
 }
 
 #[test]
@@ -108,9 +105,9 @@ fn checking_needs_no_cluster_and_fails_only_on_errors() {
     let cluster = Cluster::unstarted();
     cluster.write("odd.sh", "#!/bin/sh\n#$ -tc 2\n");
     cluster.write("bad.sh", "#!/bin/sh\n#$ -cdw\n");
-    assert!(cluster.ok(&format!("'{}' check odd.sh", common::BINARY)).contains("warning: odd.sh:2:"));
+    cluster.assert_says(&format!("'{}' check odd.sh", common::BINARY), "warning: odd.sh:2:");
     let ran = cluster.sh(&format!("'{}' check --json odd.sh bad.sh", common::BINARY));
-    assert_eq!((ran.status, &document(&ran.out)["files"][1]["errors"][0]["line"]), (1, &json!(2)));
+    assert_eq!((ran.status, &ran.json()["files"][1]["errors"][0]["line"]), (1, &json!(2)));
 }
 
 #[test]
@@ -132,10 +129,11 @@ fn a_stuck_or_crashing_server_verifier_harms_only_its_own_submission() {
             . "$SGE_ROOT/util/resources/jsv/jsv_include.sh"; jsv_main"#
         ),
     );
-    cluster.ok(
+    let said = cluster.ok(
         "qconf -sconf | sed -e \"s|^jsv_url.*|jsv_url $PWD/jsv|\" -e 's/^qmaster_params.*/qmaster_params jsv_timeout=600/' \
-         >global && qconf -Mconf global",
+         >global && qconf -Mconf global 2>&1",
     );
+    assert!(!said.contains("no effect"), "{said}");
     let mut slow = cluster.command("qsub -h -N slow -b y true").spawn().unwrap();
     cluster.until("test -e stuck");
     let crashed = cluster.sh("qsub -N crash -b y true");
@@ -143,7 +141,7 @@ fn a_stuck_or_crashing_server_verifier_harms_only_its_own_submission() {
     assert_eq!(cluster.ok("SECRET=1 qsub -V -terse -h -b y true"), "1");
     assert_eq!(cluster.ok("qstat -j 1 | awk '/^account/ { print $2 }'"), "checked");
     cluster.ok("qalter -o allowed 1");
-    assert!(cluster.sh("qalter -v A=b 1").err.contains("jsv_allowed_mod"));
+    cluster.assert_refused("qalter -v A=b 1", "jsv_allowed_mod");
     cluster.ok("touch go");
     assert!(slow.wait().unwrap().success());
 }
@@ -152,10 +150,10 @@ fn a_stuck_or_crashing_server_verifier_harms_only_its_own_submission() {
 fn a_reservation_is_booked_listed_and_cancelled() {
     let cluster = Cluster::up();
     cluster.ok("qconf -mattr queue qtype BATCH all.q");
-    assert!(cluster.sh("qrsub -now y -d 60").err.contains("no suitable queues"));
+    cluster.assert_refused("qrsub -now y -d 60", "no suitable queues");
     cluster.ok("qrsub -N 'a<b' -a 209001011200 -d 1:00:00 -pe smp 4");
     assert_eq!(cluster.sh("qrsub -w v -a 209001011230 -d 60").status, 1);
-    assert!(cluster.ok("qrstat -xml -ar 1").contains("<name>a&lt;b</name>"));
+    cluster.assert_says("qrstat -xml -ar 1", "<name>a&lt;b</name>");
     assert!(cluster.ok("qmod -d all.q; qrstat -explain").ends_with("is disabled"));
     cluster.ok("qrdel 'a*'");
     assert_eq!(cluster.ok("qrstat"), "");

@@ -58,11 +58,11 @@ fn an_array_has_a_spread_and_a_job_that_waits_has_nothing() {
     assert_eq!([&spread["tasks"], &spread["io_bytes"]["max_task"]], [5, 5]);
     // Each byte is read and written.
     assert_eq!((spread["io_bytes"]["median"].as_f64().unwrap() / 1e7).round(), 3.0);
-    assert!(cluster.ok("gridmill usage 1").contains("(task 5)"));
+    cluster.assert_says("gridmill usage 1", "(task 5)");
     assert_eq!(cluster.ok("gridmill usage 1 --csv | cut -d, -f2 | xargs"), "task 1 2 3 4 5");
 
     let one = cluster.json("gridmill usage 1.2 --json");
     assert_eq!([&one["task"]["task"], &one["spread"]], [&json!(2), &Value::Null]);
-    assert!(cluster.sh("gridmill usage 1.9").err.contains("has no tasks 9"));
+    cluster.assert_refused("gridmill usage 1.9", "has no tasks 9");
     assert!(cluster.ok("gridmill usage 2").ends_with("None of it has run."));
 }

@@ -13,12 +13,6 @@ fn assert_refused(answer: Answer, status: u16, words: &str) {
     assert!(answer.status == status && answer.json()["error"].as_str().unwrap().contains(words), "{answer:#?}");
 }
 
-fn set_parameters(cluster: &Cluster, parameters: &str) -> common::Ran {
-    cluster.sh(&format!(
-        "qconf -sconf | sed 's|^qmaster_params.*|qmaster_params {parameters}|' >global; qconf -Mconf global"
-    ))
-}
-
 #[test]
 fn a_job_is_submitted_controlled_and_described_as_by_the_commands() {
     let cluster = Cluster::up();
@@ -52,6 +46,16 @@ fn a_job_is_submitted_controlled_and_described_as_by_the_commands() {
 }
 
 #[test]
+fn a_script_from_windows_runs_with_a_warning() {
+    let cluster = Cluster::up();
+    let job = json!({ "script": "\u{feff}#!/bin/sh\r\necho ran >said\r\n", "directory": cluster.work() });
+    let warnings = cluster.api().post("jobs", job).json()["warnings"].to_string();
+    assert!(warnings.contains("byte-order mark") && warnings.contains("CRLF"), "{warnings}");
+    cluster.drain();
+    assert_eq!(cluster.ok("cat said"), "ran");
+}
+
+#[test]
 fn bad_requests_are_refused_by_name_and_make_no_job() {
     let cluster = Cluster::up();
     let api = cluster.api();
@@ -67,8 +71,40 @@ fn bad_requests_are_refused_by_name_and_make_no_job() {
     assert_refused(api.send("POST /api/v1/jobs", "", "{"), 400, "JSON");
     assert_refused(api.get("jobs?owner=x"), 400, "owner");
     assert_refused(api.get("jobs/7"), 404, "does not exist");
+    assert_refused(api.send("PUT /api/v1/jobs", "", ""), 405, "another method");
     assert_refused(api.get("hosts/elsewhere"), 404, "unknown execution host");
     assert_eq!(cluster.ok("qsub -terse -h -b y true"), "1");
+    for part in ["", "/log", "/usage", "/output"] {
+        assert_refused(api.get(&format!("jobs/1{part}?task=2")), 404, "has no tasks 2");
+    }
+}
+
+#[test]
+fn a_key_that_is_used_again_for_another_job_makes_that_job() {
+    let cluster = Cluster::up();
+    let api = cluster.api();
+    let submit = |name| {
+        let job = json!({ "name": name, "command": ["true"], "hold": true, "idempotency_key": 7 });
+        api.post("jobs", job).json()["id"].take()
+    };
+    assert_eq!(["one", "other", "one", "other"].map(submit), [1, 2, 1, 2]);
+}
+
+#[test]
+fn a_job_is_cleared_suspended_resumed_requeued_and_deleted() {
+    let cluster = Cluster::up();
+    let api = cluster.api();
+    cluster.ok("qsub -cwd -r y -o logs/out -b y sleep 600");
+    cluster.until_state(1, "Eqw");
+    cluster.ok("mkdir logs");
+    let act = |action| api.post("jobs/1/actions", json!({ "action": action })).json();
+    for (action, state) in [("clear_error", "r"), ("suspend", "s"), ("resume", "r"), ("requeue", "Rr")] {
+        assert_eq!(act(action)["changed"], true, "{action}");
+        cluster.until_state(1, state);
+    }
+    assert_eq!(act("resume")["changed"], false);
+    assert_eq!(act("delete"), json!({ "schema": 1, "changed": true, "stopping": true }));
+    cluster.drain();
 }
 
 #[test]
@@ -93,7 +129,7 @@ fn pages_of_jobs_follow_one_another_and_filters_narrow_them() {
     assert_eq!(pages("state=finished"), "32 1");
     assert_eq!(pages("state=finished&text=DONE2"), "2");
     assert_eq!(pages("state=held"), "76 5");
-    for filter in ["state=running", "text=sleep", "text=4", &format!("host={}", cluster.host)] {
+    for filter in ["state=running", "text=sleep", "text=4", &format!("host={}.example.org", cluster.host)] {
         assert_eq!(pages(filter), "4", "{filter}");
     }
     assert_eq!(pages("user=someone-else"), "");
@@ -106,7 +142,7 @@ fn tokens_outlive_the_master_as_hashes_until_they_expire_or_are_revoked() {
     let brief = api.with_token(&cluster.ok("gridmill token new --expires-in 1s"));
     assert_refused(api.with_token("gridmill_guess").get("jobs"), 401, "unknown");
     assert_eq!(cluster.sh(&format!("grep -rqa {} \"$GRIDMILL_ROOT\"", api.token)).status, 1);
-    assert!(cluster.sh("gridmill token new --expires-in 400d").err.contains("366 days"));
+    cluster.assert_refused("gridmill token new --expires-in 400d", "366 days");
 
     cluster.kill("master");
     cluster.ok("gridmill up");
@@ -209,25 +245,26 @@ fn metrics_and_status_count_tasks_and_say_why_slots_are_idle() {
 
     cluster.kill("execd");
     until("the metrics miss the host", || metric(&api, "slots_idle{reason=\"host_down\"}") == 3.0);
-    assert_eq!(api.with_token("").send("GET /health/ready", "", "").text, "ready\n");
+    let health = |kind| api.with_token("").send(&format!("GET /health/{kind}"), "", "").text;
+    assert_eq!(["live", "ready"].map(health), ["live\n", "ready\n"]);
 }
 
 #[test]
 fn a_server_that_cannot_start_stops_nothing_else_and_the_doctor_says_why() {
     let cluster = Cluster::up();
-    assert!(set_parameters(&cluster, "WEB_ADDRESS=somewhere").err.contains("address with a port"));
+    assert!(cluster.set_master_params("WEB_ADDRESS=somewhere").err.contains("address with a port"));
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     for (parameters, words) in [
         ("WEB_ADDRESS=0.0.0.0:0", "not on loopback"),
         ("WEB_CERTIFICATE=/no/Such.pem,WEB_KEY=/no/key", "/no/Such.pem"),
         (&format!("WEB_ADDRESS={}", taken.local_addr().unwrap()), "cannot listen"),
     ] {
-        assert_eq!(set_parameters(&cluster, parameters).status, 0);
+        assert_eq!(cluster.set_master_params(parameters).status, 0);
         cluster.until(&format!("gridmill doctor | grep -q '{words}'"));
-        assert!(cluster.sh("gridmill web").err.contains(words));
+        cluster.assert_refused("gridmill web", words);
     }
     cluster.ok("qsub -cwd -sync y -b y true");
-    set_parameters(&cluster, "NONE");
+    cluster.set_master_params("NONE");
     assert_eq!(cluster.api().get("jobs/1").status, 200);
 }
 

@@ -15,7 +15,7 @@ use wire::link::{self, Downstream, HostStream, Outbox, Upstream};
 use wire::manifest::Manifest;
 use wire::{Cell, decoders, frame};
 
-pub const PROCESSORS: u32 = 64;
+pub const PROCESSORS: u32 = 72;
 /// So many ends at most wait to be made durable.
 const WINDOW: usize = 2048;
 
@@ -60,7 +60,7 @@ pub async fn call(cell: &Cell, identity: &HostIdentity) -> io::Result<HostStream
 fn load() -> Load {
     let (average, free) = (fastrand::f64().to_string(), format!("{}M", fastrand::u32(100_000..250_000)));
     let values =
-        [("arch", wire::ARCH), ("num_proc", "64"), ("mem_total", "256G"), ("swap_total", "0"), ("swap_free", "0")];
+        [("arch", wire::ARCH), ("num_proc", "72"), ("mem_total", "288G"), ("swap_total", "0"), ("swap_free", "0")];
     let measured = ["load_avg", "load_short", "load_medium", "load_long", "np_load_avg"].map(|name| (name, &*average));
     let all = values.into_iter().chain(measured).chain([("mem_free", &*free), ("virtual_free", &free)]);
     Load { host: all.map(|(name, value)| Setting::new(name, value)).collect(), time: wire::now(), ..Load::default() }
@@ -87,7 +87,7 @@ impl Farm {
 
     async fn serve(&self, host: usize, stream: HostStream) -> io::Result<()> {
         let ((mut reader, mut writer), (outbox, outgoing)) = (tokio::io::split(stream), link::outbox());
-        let capacities = vec![Setting::new("m_mem_free", "256G")];
+        let capacities = vec![Setting::new("m_mem_free", "288G")];
         let facts = HostFacts { processors: PROCESSORS, capacities, ..HostFacts::default() };
         let steps = self.state().hosts[host].1.iter().copied().collect();
         outbox.send(Upstream::Report(Report::Hello(Box::new(Hello { facts, load: load(), steps, fresh: false }))));

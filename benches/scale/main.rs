@@ -79,6 +79,7 @@ async fn measure(site: &mut Site, size: Size) -> Result<()> {
         format_args!("{:.0} placements a second, {each:.1?} of CPU each", running as f64 / seconds),
     );
 
+    users.submit(running.saturating_sub(size.running)).await?;
     // In rounds, with the queue filled up again before each, so that its depth stays what it should be.
     let (mut placed, mut time, mut cpu) = (0, Duration::ZERO, Duration::ZERO);
     while placed < TURNOVER {
@@ -110,7 +111,10 @@ async fn measure(site: &mut Site, size: Size) -> Result<()> {
 
     let (configured, started) = (farm.configured(), Instant::now());
     site.restart()?;
-    Users::connect(&site.cell, size).await?.submit(1).await?;
+    let mut submitter = site.command("until qsub -h -b y true 2>/dev/null; do sleep 0.05; done").spawn()?;
+    while submitter.try_wait()?.is_none() {
+        sleep(Duration::from_millis(10)).await;
+    }
     show("from kill -9 until a submit is answered", format_args!("{:.1?}", started.elapsed()));
     farm.until(|farm| farm.configured >= configured + size.hosts).await;
     show("from kill -9 until every host is back", format_args!("{:.1?}", started.elapsed()));

@@ -24,7 +24,7 @@ fn configuration(size: Size) -> String {
     let (slots, licences) = (size.hosts * hosts::PROCESSORS as usize, size.running / 8);
     let quota = |name: &str, rule: String| format!("{{\n name {name}\n enabled TRUE\n limit {rule}\n}}\n");
     let quotas = [
-        quota("users", format!("users {{*}} to slots={}", 2 * slots / size.users)),
+        quota("users", format!("users {{*}} to slots={}", 5 * slots / 4 / size.users)),
         quota("hosts", "hosts {*} to slots=$num_proc".into()),
         quota("licences", format!("users {{*}} to licence={}", 8 * licences / size.users)),
     ];
@@ -33,7 +33,7 @@ fn configuration(size: Size) -> String {
         qconf -mattr exechost complex_values licence={licences} global
         qconf -ssconf | sed 's/^weight_tickets_share.*/weight_tickets_share 100000/' >scheduler; qconf -Msconf scheduler
         printf %s '{}' >quotas; qconf -Arqs quotas
-        qconf -mattr queue initial_state disabled all.q; qconf -as {LOGIN}",
+        qconf -mattr queue initial_state disabled all.q; qconf -as {LOGIN},$(qconf -sh)",
         quotas.concat()
     )
 }
@@ -53,7 +53,7 @@ impl Site {
         let leaf = |user| ShareNode { name: users::name(user), shares: 1 + user as u32 % 3, ..ShareNode::root() };
         let group = |group| {
             let children = (group..size.users).step_by(10).map(leaf).collect();
-            ShareNode { name: format!("group{group}").into(), shares: 10, children }
+            ShareNode { name: format!("group{group}").into(), shares: 10, children, label: 0 }
         };
         let tree = ShareNode { children: (0..size.users.min(10)).map(group).collect(), ..ShareNode::root() };
         let people = (0..size.users).map(|user| Object::template(model::config::Kind::User, &users::name(user)));

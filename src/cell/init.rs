@@ -1,4 +1,4 @@
-//! `gridmill init`
+//! `gridmill init`: making a cell, and the files in it that lead to this binary.
 
 use std::net::{IpAddr, Ipv4Addr};
 

@@ -1,13 +1,12 @@
 //! A configuration as a directory that can be kept in git.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use gridengine::conf::{Places, Remark, Source, fold, print, print_complexes, read};
-use model::config::{Config, Edit, Kind, Object, ObjectKey, ShareNode};
+use gridengine::conf::{Source, fold, print, print_complexes, read};
+use model::config::{Config, Kind, Object, ObjectKey, ShareNode};
 
 /// Kinds that have one file.
 const FILES: &[(Kind, &str)] = &[
@@ -39,7 +38,7 @@ const FOLDERS: &[(Kind, &str)] = &[
 ];
 
 /// Users who come and go with their jobs belong to no one's configuration, unless the share tree names them.
-fn is_passing(object: &Object, config: &Config) -> bool {
+pub fn is_passing(object: &Object, config: &Config) -> bool {
     fn names(node: &ShareNode, name: &str) -> bool {
         node.name == name || node.children.iter().any(|child| names(child, name))
     }
@@ -101,60 +100,32 @@ pub fn export(config: &Config, directory: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The configuration that a directory describes.
-#[derive(Default)]
-pub struct Wanted {
-    objects: BTreeMap<ObjectKey, (PathBuf, Object)>,
-    pub places: Places,
-    pub warnings: Vec<Remark>,
+/// Where a directory keeps each kind of object.
+pub struct Layout {
+    pub files: &'static [(Kind, &'static str)],
+    pub folders: &'static [(Kind, &'static str)],
 }
 
-impl Wanted {
-    pub fn read(directory: &Path) -> anyhow::Result<Self> {
-        let mut wanted = Self::default();
-        for &(kind, name) in FILES {
-            wanted.add(kind, directory.join(name))?;
-        }
-        for &(kind, name) in FOLDERS {
-            files_in(&directory.join(name))?.into_iter().try_for_each(|path| wanted.add(kind, path))?;
-        }
-        Ok(wanted)
-    }
+impl Layout {
+    pub const EXPORT: Self = Self { files: FILES, folders: FOLDERS };
 
-    fn add(&mut self, kind: Kind, path: PathBuf) -> anyhow::Result<()> {
-        let source = Source::open(&path)?;
-        if kind == Kind::ShareTree && source.is_empty() {
-            return Ok(());
+    pub fn open(&self, directory: &Path) -> anyhow::Result<Vec<(Kind, Source)>> {
+        let mut paths: Vec<_> = self.files.iter().map(|&(kind, name)| (kind, directory.join(name))).collect();
+        for &(kind, name) in self.folders {
+            let mut found = files_in(&directory.join(name))?;
+            found.retain(|path| !self.files.iter().any(|(_, name)| *path == directory.join(name)));
+            paths.extend(found.into_iter().map(|path| (kind, path)));
         }
-        let reading = read(kind, &source, &Config::default()).checked()?;
-        self.places.extend(reading.places);
-        self.warnings.extend(reading.warnings);
-        for object in reading.objects {
-            match self.objects.insert(object.key(), (path.clone(), object)) {
-                Some((other, object)) if other != path => {
-                    bail!("{} and {} both describe {}; keep one", other.display(), path.display(), object.key());
-                }
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
-    pub fn edits(&self, config: &Config) -> Vec<Edit> {
-        let gone =
-            config.objects().filter(|object| !self.objects.contains_key(&object.key()) && !is_passing(object, config));
-        let changed = self.objects.iter().filter(|(key, (_, object))| config.get(key).as_ref() != Some(object));
-        gone.map(|object| Edit::Remove(object.key()))
-            .chain(changed.map(|(_, (_, object))| Edit::Put(object.clone())))
-            .collect()
+        paths.into_iter().map(|(kind, path)| Ok((kind, Source::open(&path)?))).collect()
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use model::config::User;
+    use model::config::{Edit, User};
 
     use super::*;
+    use crate::config::wanted::Wanted;
 
     #[test]
     fn an_export_applies_as_no_change_and_carries_a_deletion() {

@@ -1,19 +1,24 @@
 //! `gridmill config`: the configuration's history, and the configuration as a directory of files.
 
 mod difference;
-mod directory;
+pub mod directory;
+pub mod wanted;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
-use client::Client;
-use gridengine::usage;
+use client::command::warn;
+use client::json::{self, Time};
+use client::{Client, clock};
+use model::Name;
 use model::api::Refusal;
+use model::change::ConfigChange;
+use model::config::Config;
 use serde::Serialize;
 
 use self::difference::Difference;
-use self::directory::Wanted;
+use self::wanted::Wanted;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -22,6 +27,7 @@ pub enum Command {
         /// How many of the latest changes to show
         #[arg(long, short = 'n', default_value_t = 20)]
         last: u32,
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -46,50 +52,46 @@ pub fn run(command: Command, out: &mut dyn Write) -> anyhow::Result<()> {
 }
 
 #[derive(Serialize)]
+struct Log {
+    changes: Vec<Entry>,
+}
+
+#[derive(Serialize)]
 struct Entry {
     version: u64,
-    time: String,
-    by: model::Name,
+    time: Time,
+    by: Name,
     objects: Vec<Difference>,
 }
 
-fn log(client: &mut Client, last: u32, json: bool, out: &mut dyn Write) -> anyhow::Result<()> {
-    let mut entries = Vec::new();
-    for change in client.config_changes(last)? {
-        let time = jiff::Timestamp::from_millisecond(change.time.0)?.to_zoned(jiff::tz::TimeZone::system());
-        entries.push(Entry {
-            version: change.version,
-            time: time.strftime("%Y-%m-%dT%H:%M:%S%:z").to_string(),
-            by: change.by,
-            objects: change.objects.iter().map(Difference::of).collect(),
-        });
+fn log(client: &mut Client, last: u32, as_json: bool, out: &mut dyn Write) -> anyhow::Result<()> {
+    let entry = |change: ConfigChange| Entry {
+        version: change.version,
+        time: Time(change.time),
+        by: change.by,
+        objects: change.objects.iter().map(Difference::of).collect(),
+    };
+    let changes: Vec<Entry> = client.config_changes(last)?.into_iter().map(entry).collect();
+    if as_json {
+        return Ok(json::write(out, Log { changes })?);
     }
-    if json {
-        return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&entries)?)?);
-    }
-    for Entry { version, time, by, objects } in entries {
-        writeln!(out, "version {version}, {time}, by {by}")?;
+    for Entry { version, time, by, objects } in changes {
+        let time = clock::instant(time.0).to_zoned(clock::zone().clone());
+        writeln!(out, "version {version}, {}, by {by}", time.strftime("%FT%T%:z"))?;
         objects.iter().try_for_each(|difference| write!(out, "{difference}"))?;
         writeln!(out)?;
     }
     Ok(())
 }
 
-/// What `config` would be after `gridmill config apply`.
-pub fn proposed(config: &model::config::Config, directory: &Path) -> anyhow::Result<model::config::Config> {
-    let wanted = Wanted::read(directory)?;
-    Ok(config.edited(wanted.edits(config)).map_err(|error| anyhow!(wanted.places.locate(&error)))?.config)
-}
-
 fn apply(client: &mut Client, directory: &Path, dry_run: bool, out: &mut dyn Write) -> anyhow::Result<()> {
     let wanted = Wanted::read(directory)?;
-    wanted.warnings.iter().for_each(usage::warn);
+    wanted.warnings.iter().for_each(warn);
     let (mut changes, mut warnings) = (Vec::new(), Vec::new());
-    let mut plan = |config: &model::config::Config| {
-        let edits = wanted.edits(config);
-        let edited = config.edited(edits.clone()).map_err(|error| anyhow!(wanted.places.locate(&error)))?;
+    let mut plan = |config: &Config| {
+        let edited = wanted.applied_to(config)?;
         (changes, warnings) = (edited.changes, edited.warnings);
-        anyhow::Ok(edits)
+        anyhow::Ok(wanted.edits(config))
     };
     if dry_run {
         plan(&*client.config()?)?;
@@ -99,7 +101,7 @@ fn apply(client: &mut Client, directory: &Path, dry_run: bool, out: &mut dyn Wri
             _ => error,
         })?;
     }
-    warnings.iter().for_each(usage::warn);
+    warnings.iter().for_each(warn);
     changes.iter().try_for_each(|change| write!(out, "{}", Difference::of(change)))?;
     let outcome = match (changes.is_empty(), dry_run) {
         (true, _) => "There is no difference.",

@@ -7,11 +7,11 @@ use std::io::{self, Write};
 
 use anyhow::{bail, ensure};
 use client::json::{self, Quantiles, Sample, Spread, TaskUsage, UsageReport};
-use client::reasons::{count, length, size};
+use client::text::{count, length, size};
 use client::{Client, usage};
 use model::api::JobRef;
 
-use plot::Plot;
+use self::plot::Plot;
 
 #[derive(clap::Args)]
 pub struct Arguments {

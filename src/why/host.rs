@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
+use client::Client;
 use client::json::{self, HostExplanation, Vacancy};
-use client::{Client, reasons::count};
+use client::text::{count, one_line};
 
 pub fn explain(out: &mut dyn Write, client: &mut Client, host: &str, as_json: bool) -> anyhow::Result<()> {
     let explanation = client.explain_host(wire::cell::short_host_name(host))?;
@@ -16,13 +17,15 @@ fn write_text(out: &mut dyn Write, HostExplanation { host, queues }: &HostExplan
     }
     for Vacancy { queue, slots, free, conditions, passed_over } in queues {
         writeln!(out, "{queue}@{host}: {free} of {} free", count(*slots, "slot"))?;
-        conditions.iter().try_for_each(|condition| writeln!(out, "  takes no new job: {}", condition.message))?;
+        conditions
+            .iter()
+            .try_for_each(|condition| writeln!(out, "  takes no new job: {}", one_line(&condition.message)))?;
         if *free > 0 && passed_over.is_empty() {
             writeln!(out, "  no job is ready to start")?;
         }
         for refusal in passed_over {
             let others = if refusal.jobs > 1 { format!(" and {} like it", refusal.jobs - 1) } else { String::new() };
-            writeln!(out, "  job {}{others}: {}", refusal.example, refusal.reason)?;
+            writeln!(out, "  job {}{others}: {}", refusal.example, one_line(&refusal.reason))?;
         }
     }
     Ok(())

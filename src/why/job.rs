@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use client::reasons::{self, count};
 use client::story::{Ending, Story};
-use client::{Client, clock, json};
+use client::text::{count, one_line};
+use client::{Client, clock, json, reasons};
 use model::accounting::Record;
 use model::api::JobKey;
 use model::job::{Run, Stop};
@@ -27,14 +27,8 @@ pub fn explain(out: &mut dyn Write, client: &mut Client, typed: &str, as_json: b
 
 fn write_story(out: &mut dyn Write, story: &Story) -> io::Result<()> {
     let (job, runs) = (&story.detail.view.job, &story.detail.view.runs);
-    writeln!(
-        out,
-        "job {} (\"{}\") of {}, submitted {}",
-        job.id,
-        job.spec.name,
-        job.owner.user,
-        clock::show(job.submitted)
-    )?;
+    let submitted = clock::show(job.submitted);
+    writeln!(out, "job {} (\"{}\") of {}, submitted {submitted}", job.id, job.spec.name, job.owner.user)?;
     for run in runs.iter().take(RUNS_SHOWN) {
         let tasks = story.tasks(&TaskRange::single(run.attempt.task).into());
         writeln!(out, "{tasks}{}", running(run, story.now))?;
@@ -48,7 +42,8 @@ fn write_story(out: &mut dyn Write, story: &Story) -> io::Result<()> {
     }
     for Ending { tasks, attempts, first } in &story.endings {
         let earlier = if first.is_final { String::new() } else { count(*attempts, "earlier attempt") + ": " };
-        writeln!(out, "{}{earlier}{}", story.tasks(tasks), reasons::ending(first.status, first.failure.as_ref()))?;
+        let how = one_line(&reasons::ending(first.status, first.failure.as_ref()));
+        writeln!(out, "{}{earlier}{how}", story.tasks(tasks))?;
         let which = if *attempts > 1 { "the first " } else { "" };
         writeln!(out, "  {which}{}", circumstances(first))?;
     }
@@ -57,7 +52,7 @@ fn write_story(out: &mut dyn Write, story: &Story) -> io::Result<()> {
 
 fn write_waiting(out: &mut dyn Write, waiting: &Waiting) -> io::Result<()> {
     let fit = &waiting.fit;
-    let mut line = |label: &str, text: &str| writeln!(out, "  {label:<9} {text}");
+    let mut line = |label: &str, text: &str| writeln!(out, "  {label:<9} {}", one_line(text));
     waiting.blockers.iter().try_for_each(|blocker| line("because:", &reasons::blocker(blocker)))?;
     line(
         if waiting.blockers.is_empty() && fit.allocation.is_none() { "because:" } else { "then:" },

@@ -34,12 +34,6 @@ impl Cluster {
         let url = self.json("gridmill status --json")["url"].as_str().unwrap().to_owned();
         Api { address: url.trim_start_matches("http://").into(), token: self.ok("gridmill token new") }
     }
-
-    #[track_caller]
-    pub fn json(&self, script: &str) -> Value {
-        let ran = self.sh(script);
-        serde_json::from_str(&ran.out).unwrap_or_else(|error| panic!("{script}: {error}: {ran:#?}"))
-    }
 }
 
 impl Api {

@@ -1,18 +1,19 @@
 //! A one-machine cluster of the real binary, for one test. It works for any user.
 #![allow(dead_code)]
 
-pub mod postgres;
-
 pub mod http;
+pub mod postgres;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use client::Client;
 use model::api::StatusQuery;
 use model::exec::HostFacts;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use serde_json::Value;
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_gridmill");
@@ -31,6 +32,13 @@ pub struct Ran {
     pub status: i32,
     pub out: String,
     pub err: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error}: {self:#?}"))
+    }
 }
 
 /// Waits for a condition. The time limit only keeps a broken test from hanging.
@@ -109,6 +117,26 @@ impl Cluster {
         ran.out.trim_end().into()
     }
 
+    /// The output of a command line, whatever its status.
+    #[track_caller]
+    pub fn json(&self, script: &str) -> Value {
+        self.sh(script).json()
+    }
+
+    /// The command line must succeed, and print these words.
+    #[track_caller]
+    pub fn assert_says(&self, script: &str, words: &str) {
+        let said = self.ok(script);
+        assert!(said.contains(words), "{script} does not say {words:?}:\n{said}");
+    }
+
+    /// The command line must fail, and name the cause.
+    #[track_caller]
+    pub fn assert_refused(&self, script: &str, cause: &str) {
+        let Ran { status, err, .. } = self.sh(script);
+        assert!(status != 0 && err.contains(cause), "{script} exits {status} without {cause:?}:\n{err:.2000}");
+    }
+
     #[track_caller]
     pub fn until(&self, script: &str) {
         until(script, || self.sh(script).status == 0);
@@ -134,17 +162,36 @@ impl Cluster {
         self.ok(&format!("qacct -j {job} | awk '$1 == \"{field}\" {{ print $2 }}' | xargs"))
     }
 
+    pub fn client(&self) -> Client {
+        Client::connect_to(self.cell.clone()).unwrap()
+    }
+
     /// What the execd has found out about this machine.
     pub fn facts(&self) -> HostFacts {
-        let mut client = client::Client::connect_to(self.cell.clone()).unwrap();
-        let hosts = client.status(StatusQuery { hosts: true, ..StatusQuery::default() }).unwrap().hosts;
+        let hosts = self.client().status(StatusQuery { hosts: true, ..StatusQuery::default() }).unwrap().hosts;
         hosts.into_iter().find_map(|host| host.facts).unwrap()
     }
 
+    /// One attribute of the global configuration. The shell expands `value`.
+    pub fn set_global(&self, attribute: &str, value: &str) -> Ran {
+        self.sh(&format!("qconf -sconf | sed \"s|^{attribute} .*|{attribute} {value}|\" >global; qconf -Mconf global"))
+    }
+
     pub fn set_master_params(&self, params: &str) -> Ran {
-        self.sh(&format!(
-            "qconf -sconf | sed 's/^qmaster_params.*/qmaster_params {params}/' >global; qconf -Mconf global"
-        ))
+        self.set_global("qmaster_params", params)
+    }
+
+    /// Adds a row to the table of `qconf -sc`, in place of any of that name.
+    #[track_caller]
+    pub fn define_complex(&self, row: &str) {
+        let name = row.split(' ').next().unwrap();
+        self.ok(&format!("{{ qconf -sc | grep -v '^{name} '; echo '{row}'; }} >complexes && qconf -Mc complexes"));
+    }
+
+    /// The `complex_values` of the one host.
+    #[track_caller]
+    pub fn offer(&self, values: &str) {
+        self.ok(&format!("qconf -mattr exechost complex_values '{values}' {}", self.host));
     }
 
     /// Writes an executable file in the working directory.

@@ -46,15 +46,15 @@ fn a_core_is_not_shared_even_across_restarts() {
     assert_eq!(got(&cluster, 1), first);
     let shown = cluster.ok("qstat -j 1 | grep ^binding | xargs");
     assert!(shown.starts_with("binding: set linear:1:0,0 binding 1: Sc"), "{shown}");
-    assert!(cluster.ok("qstat -j 1 -xml").contains("<UA_name>binding_inuse!Sc"));
-    assert!(cluster.ok("qstat -r").contains("Binding:          set explicit:0,0"));
+    cluster.assert_says("qstat -j 1 -xml", "<UA_name>binding_inuse!Sc");
+    cluster.assert_says("qstat -r", "Binding:          set explicit:0,0");
 
     cluster.kill("master");
     cluster.kill("execd");
     cluster.ok("gridmill up");
-    assert!(cluster.ok("qhost -F m_topology_inuse").contains("hl:m_topology_inuse=Sc"));
-    assert!(cluster.ok("qstat -j 2").contains("wants 1 core on one host for its binding"));
-    let mut client = client::Client::connect_to(cluster.cell.clone()).unwrap();
+    cluster.assert_says("qhost -F m_topology_inuse", "hl:m_topology_inuse=Sc");
+    cluster.assert_says("qstat -j 2", "wants 1 core on one host for its binding");
+    let mut client = cluster.client();
     let forced = client.start_task(model::JobId(2), None, Vec::new(), true);
     assert!(matches!(forced, Err(client::Error::Refused(Refusal::NoSuitableQueue(_)))), "{forced:?}");
     cluster.ok("touch end.1");

@@ -13,8 +13,8 @@ const HOLDER: &str = "#!/bin/sh\n#$ -cwd\n\
 fn cluster_with(values: &str) -> Cluster {
     let cluster = Cluster::up();
     cluster.write("holder", HOLDER);
-    cluster.ok("{ qconf -sc; echo 'seat seat RSMAP <= YES YES 0 0'; } >complexes && qconf -Mc complexes");
-    cluster.ok(&format!("qconf -mattr exechost complex_values '{values}' {}", cluster.host));
+    cluster.define_complex("seat seat RSMAP <= YES YES 0 0");
+    cluster.offer(values);
     cluster
 }
 
@@ -31,8 +31,8 @@ fn no_instance_is_shared_even_across_restarts() {
     cluster.ok("qsub -l gpu holder && qsub -pe smp 2 -l gpu=2 holder && qsub -l gpu=2 holder");
     assert_eq!([1, 2].map(|job| got(&cluster, job)), ["gpu4|4|none", "5 6|5,6|none"]);
     assert!(cluster.ok("qstat -j 2 | grep '^resource map  *1:'").ends_with(&format!("gpu={host}=(5 6)")));
-    assert!(cluster.ok("qstat -j 3").contains("wants gpu=2"));
-    assert!(cluster.ok("qhost -F gpu").contains("hc:gpu=0"));
+    cluster.assert_says("qstat -j 3", "wants gpu=2");
+    cluster.assert_says("qhost -F gpu", "hc:gpu=0");
 
     cluster.kill("master");
     cluster.kill("execd");
@@ -51,7 +51,7 @@ fn holders_keep_their_instances_when_the_configuration_changes() {
     cluster.ok("qconf -mattr exechost complex_values 'seat=2(a b)' global && qsub -pe smp 2 -l seat=1 holder");
     assert_eq!(got(&cluster, 1), "none|unset|a b");
     cluster.ok("qconf -mattr complex consumable JOB seat && qsub -l seat=1 holder");
-    assert!(cluster.ok("qstat -j 2").contains("0 of 2 is free"));
+    cluster.assert_says("qstat -j 2", "0 of 2 is free");
     cluster.ok("qconf -mattr exechost complex_values 'seat=3(b a c)' global");
     assert_eq!(got(&cluster, 2), "none|unset|c");
 }
@@ -72,8 +72,7 @@ fn lists_of_instances_are_checked_and_read_back() {
         ("qsub -l gpu=0.5 holder".into(), "a count"),
     ];
     for (command, cause) in refusals {
-        let ran = cluster.sh(&command);
-        assert!(ran.status != 0 && ran.err.contains(cause), "{command}: {ran:?}");
+        cluster.assert_refused(&command, cause);
     }
 }
 

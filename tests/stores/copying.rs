@@ -62,6 +62,25 @@ fn a_live_cell_on_postgres_is_backed_up_and_restored() {
 }
 
 #[test]
+fn a_job_that_ran_at_the_backup_and_has_ended_since_does_not_run_again() {
+    let cluster = busy();
+    cluster.ok("gridmill backup saved; touch go.2");
+    cluster.until_state(2, "");
+    cluster.ok("qsub -sync y -cwd -b y true; gridmill restore saved");
+    cluster.until_state(2, "");
+    assert_eq!(cluster.read("pid.2").lines().count(), 1);
+}
+
+#[test]
+fn a_restore_to_another_store_closes_the_old_one() {
+    let cluster = busy();
+    cluster.ok("gridmill backup saved; gridmill down; gridmill restore saved --store sqlite:$PWD/other");
+    let old = store::Store::open(&store::Location::Sqlite(cluster.cell.private().join("store.sqlite")));
+    assert!(old.unwrap().seat().unwrap().is_closed());
+    cluster.ok("ln -s . here; gridmill restore saved --store sqlite:$PWD/here/other; gridmill up; qstat -j 3");
+}
+
+#[test]
 fn a_lost_cell_is_rebuilt_from_its_backup_and_gives_no_id_twice() {
     let (cluster, other) = (Cluster::up(), Cluster::up());
     cluster.ok("qsub -h -cwd -b y touch ran; gridmill backup saved; gridmill down; rm -r $GRIDMILL_ROOT");

@@ -154,3 +154,18 @@ fn the_new_leader_serves_the_same_tokens_at_the_same_address() {
     assert_eq!(api.get("jobs/1/summary").json()["tasks"]["running"], 1);
     site.finish();
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_commit_that_waits_for_a_lost_replica_is_given_up() {
+    let (server, cluster) = (Postgres::start(), Cluster::up());
+    cluster.ok(&format!("gridmill store move {}", server.url()));
+    let wait_for = |replica| {
+        server.sql(&format!("ALTER SYSTEM SET synchronous_standby_names = '{replica}'"));
+        server.sql("SELECT pg_reload_conf()");
+    };
+    wait_for("gone");
+    cluster.until("qconf -am user$$ 2>&1 | grep -q 'a commit has not ended'");
+    wait_for("");
+    cluster.until("qsub -sync y -cwd -b y true");
+}

@@ -73,6 +73,7 @@ macro_rules! for_both {
 
 for_both! {
     what_is_committed_reads_back_and_equal_scripts_are_kept_once,
+    a_long_queue_loads_in_order_with_one_copy_of_each_demand,
     a_batch_that_fails_leaves_nothing,
     records_are_found_in_order_and_in_pages,
     finished_jobs_are_paged_from_the_newest_and_their_series_go_with_them,
@@ -133,6 +134,17 @@ fn what_is_committed_reads_back_and_equal_scripts_are_kept_once(place: &Place) {
     );
     let History::Events(events) = store.history(&HistoryQuery::Events(JobId(2))).unwrap() else { panic!() };
     assert!(events.into_iter().map(Change::Event).eq(["first", "second", "third"].map(|why| event(2, why))));
+}
+
+fn a_long_queue_loads_in_order_with_one_copy_of_each_demand(place: &Place) {
+    let mut writer = place.lead();
+    let jobs = Vec::from_iter((1..=10_000).map(job).map(Arc::new));
+    writer.commit(&Vec::from_iter(jobs.iter().rev().cloned().map(Change::Job))).unwrap();
+    let loaded = writer.store().load().unwrap().jobs;
+    assert!(loaded == jobs && loaded.iter().all(|job| Arc::ptr_eq(&job.spec.demand, &loaded[0].spec.demand)));
+
+    place.sql("UPDATE jobs SET record = substr(record, 1, 9) WHERE job = 700");
+    assert!(matches!(writer.store().load(), Err(Error::Damaged(_))));
 }
 
 fn a_batch_that_fails_leaves_nothing(place: &Place) {

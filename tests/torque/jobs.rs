@@ -221,3 +221,99 @@ fn a_burst_of_submits_makes_a_job_each() {
     let ran = pbs.sh("for _ in $(seq 60); do echo true | qsub -h & done | sort -u | wc -l");
     assert_eq!((ran.out.trim(), &*ran.err), ("60", ""));
 }
+
+#[test]
+fn another_servers_id_is_not_the_job_of_that_number() {
+    let pbs = Torque::up();
+    pbs.ok("echo true | qsub -h && qstat 1.$NODE.example.org 1.$NODE@$NODE:15001");
+    for command in ["qdel", "qrls", "qstat", "qalter -N x", "qrun", "tracejob"] {
+        pbs.refuses(&format!("{command} 1.other.example.org"), 153, "Unknown Job Id Error 1.other");
+    }
+    pbs.refuses("qdel 1.$NODE@other", 153, "Unknown Job Id Error");
+    pbs.refuses("canceljob 1.other", 1, "cannot locate job");
+    pbs.refuses("diagnose -j 1.other", 1, "cannot locate job");
+    pbs.refuses("echo true | qsub -W depend=afterok:1.other", 208, "1.other");
+    assert_eq!(pbs.states(""), "H");
+}
+
+#[test]
+fn arguments_may_hold_a_hash() {
+    let pbs = Torque::up();
+    pbs.ok("echo 'printf \"%s|\" \"$@\"' | qsub -F 'a #1 b' -W block=true");
+    assert_eq!(pbs.0.read("STDIN.o1"), "a|#1|b|");
+}
+
+#[test]
+fn each_kind_of_hold_is_released_apart() {
+    let pbs = Torque::up();
+    pbs.ok("echo true | qsub -a 203501010000 -t 0-1 && qhold -t 1 '1[]'");
+    assert_eq!(pbs.states("-t"), "WH");
+    pbs.ok("qhold -h os '1[1]' && qalter -a 200001010000 '1[]'");
+    assert_eq!([pbs.exit_status("1[0]"), pbs.attribute("1[1]", "Hold_Types")], ["0", "uos"]);
+    pbs.ok("qrls '1[1]' && qrls -h s '1[1]'");
+    assert_eq!(pbs.attribute("1[1]", "Hold_Types"), "o");
+    pbs.ok("qrls -h o '1[1]'");
+    assert_eq!(pbs.exit_status("1[1]"), "0");
+    pbs.refuses("qhold '1[1]'", 170, "it is complete");
+    pbs.refuses("qhold -h x 1", 2, "illegal -h value");
+}
+
+#[test]
+fn mail_on_failure_comes_only_for_a_status_other_than_0() {
+    let pbs = Torque::up();
+    pbs.0.write("mailer", format!("#!/bin/sh\ncat >/dev/null; echo \"$2\" >>{}/calls\n", pbs.0.work().display()));
+    pbs.0.ok("qconf -sconf | sed \"s|^mailer.*|mailer $PWD/mailer|\" >global; qconf -Mconf global");
+    pbs.sh("echo true | qsub -m f -W block=true; echo false | qsub -m a -W block=true; echo false | qsub -m f");
+    pbs.0.until("test -s calls");
+    assert_eq!([pbs.0.read("calls"), pbs.attribute("3", "Mail_Points")], ["Job 3 (STDIN) Complete\n", "f"]);
+}
+
+#[test]
+fn each_before_dependency_is_decided_by_how_the_earlier_job_ends() {
+    let pbs = Torque::up();
+    let cases = [
+        ("before", "false", "", "0"),
+        ("beforeok", "true", "", "0"),
+        ("beforeok", "false", "", "271"),
+        ("beforenotok", "false", "", "0"),
+        ("beforenotok", "true", "", "271"),
+        ("beforeany", "false", "", "0"),
+        ("beforestartarray", "false", "-t 0-1", "0"),
+        ("beforeokarray", "exit $PBS_ARRAYID", "-t 0-1", "271"),
+        ("beforenotokarray", "exit $PBS_ARRAYID", "-t 0-1", "0"),
+        ("beforeanyarray", "exit $PBS_ARRAYID", "-t 0-1", "0"),
+    ];
+    for (kind, script, array, status) in cases {
+        let later = pbs.ok("echo true | qsub -W depend=on:1 | cut -d. -f1");
+        let earlier = pbs.ok(&format!("echo '{script}' | qsub -h {array} -W depend={kind}:{later} | cut -d. -f1"));
+        assert_eq!(pbs.attribute(&later, "job_state"), "H", "{kind}");
+        pbs.ok(&format!("qrls '{earlier}'"));
+        assert_eq!(pbs.exit_status(&later), status, "{kind} {script}");
+    }
+}
+
+#[test]
+fn after_waits_for_the_start_alone() {
+    let pbs = Torque::up();
+    pbs.ok("echo 'sleep 600' | qsub -h; echo true | qsub -h; for job in 1 2; do echo true | qsub -W depend=after:$job; done");
+    assert_eq!(pbs.states(""), "HHHH");
+    pbs.ok("qrls 1; qdel 2");
+    assert_eq!([pbs.exit_status("3"), pbs.exit_status("4"), pbs.states("")], ["0", "271", "RCCC"]);
+}
+
+#[test]
+fn a_start_time_beyond_the_calendar_does_not_start_the_job_now() {
+    Torque::up().refuses("echo true | TZ=UTC qsub -a 999912312359", 2, "beyond the end of the calendar");
+}
+
+#[test]
+fn a_trace_goes_on_past_a_bad_id_and_keeps_each_event_on_its_line() {
+    let pbs = Torque::up();
+    pbs.ok("echo true | qsub -o 'no\nsuch/out'");
+    pbs.until("1", "C");
+    let traced = pbs.sh("tracejob x 1");
+    assert!(traced.status == 1 && traced.out.contains("Job: 1.head"), "{traced:?}");
+    for text in [traced.out, pbs.ok("qstat -s -n 1")] {
+        assert!(text.contains("no\\nsuch"), "{text}");
+    }
+}

@@ -1,9 +1,13 @@
 //! Torque's and Maui's commands, with the real binary. What needs several hosts or users is in `lab`.
 
+mod arrays;
 #[path = "../common/mod.rs"]
 mod common;
+mod forms;
 mod jobs;
+mod limits;
 mod maui;
+mod rights;
 mod server;
 
 use common::{Cluster, Ran, until};

@@ -40,6 +40,11 @@ fn the_reports_agree_with_the_scheduler() {
     shows(&pbs, "showstart 2", &["job 2 requires 4 procs for 1:00:00:00\nEarliest start in          1:5"]);
     shows(&pbs, "showbf", &["  1 proc available for       1:5"]);
     shows(&pbs, "showbf -d 3:00:00", &["no procs available"]);
+    let listed = |filter| pbs.ok(&format!("showbf -S {filter}")).contains("head     1");
+    assert_eq!(
+        ["", "-d 1:00:00", "-d 3:00:00", "-r 2", "-n 2", "-f ib"].map(listed),
+        [true, true, false, false, false, false]
+    );
     shows(
         &pbs,
         "showres",
@@ -64,12 +69,31 @@ fn the_reports_agree_with_the_scheduler() {
 }
 
 #[test]
+fn no_flag_or_operand_is_passed_over_in_silence() {
+    let pbs = Torque::up();
+    for (command, status, cause) in [
+        ("showq -r -i", 1, "conflicting options -r and -i"),
+        ("diagnose -n -j", 1, "conflicting options -n and -j"),
+        ("setres -e +10 -d 20 ALL", 1, "conflicting options -e and -d"),
+        ("pbsdsh -c 1 -n 0 true", 1, "conflicting options -c and -n"),
+        ("pbsnodes -N a -A b $NODE", 1, "conflicting options -N and -A"),
+        ("showbf -A", 1, "option -A is not supported"),
+        ("runjob 1 2", 1, "\"2\" is one operand too many"),
+        ("showq ann", 1, "\"ann\" is one operand too many"),
+        ("qalter -W block=true 1", 2, "only qsub takes -W block"),
+    ] {
+        pbs.refuses(command, status, cause);
+    }
+}
+
+#[test]
 fn runjob_needs_room_unless_it_forces() {
     let pbs = busy();
     let said = |command| pbs.sh(command).out.trim().to_owned();
     assert_eq!(said("runjob 1"), "job '1' is in state 'Running'  (state must be idle)");
     assert_eq!(said("runjob 2"), "job cannot run  (insufficient idle procs:  4 needed  1 available)");
     assert_eq!(said("runjob 3"), "job cannot run  (job has hold in place)");
+    pbs.refuses("runjob -c 2", 1, "option -c is not supported");
     assert_eq!(said("runjob -f 2"), "job '2' started on 4 procs");
     assert!(pbs.ok("gridmill log 2").contains("forced to start"));
     assert_eq!(said("canceljob 1 2"), "job '1' cancelled\njob '2' cancelled");
@@ -100,4 +124,15 @@ fn a_reservation_keeps_out_all_but_those_that_it_names() {
     submit("-q debug -l walltime=10:00 -W x=FLAGS:ADVRES:debug.0");
     assert_eq!(pbs.states(""), "RRRQR");
     pbs.refuses("releaseres x", 1, "ERROR:    cannot locate reservation 'x'");
+}
+
+#[test]
+fn a_member_is_reported_as_itself_and_not_as_its_array() {
+    let pbs = Torque::up();
+    pbs.ok("echo 'sleep 600' | qsub -h -t 0-1 && qdel '1[0]'");
+    assert_eq!(pbs.sh("runjob '1[0]'").out.trim(), "job '1[0]' is in state 'Completed'  (state must be idle)");
+    for command in ["checkjob", "showstart", "runjob"] {
+        pbs.refuses(&format!("{command} '1[7]'"), 1, "cannot locate job '1[7]'");
+    }
+    pbs.refuses("checkjob -n x '1[1]'", 1, "cannot locate node 'x'");
 }

@@ -51,21 +51,17 @@ impl<L: Link> Client<L> {
     pub fn alter<E: From<Error>>(
         &mut self,
         job: JobId,
-        mut change: impl FnMut(&mut JobSpec, &mut Payload) -> std::result::Result<(), E>,
-    ) -> std::result::Result<Vec<String>, E> {
-        for _ in 0..CONFLICT_RETRIES {
-            let detail = self.job(job, DetailQuery { payload: true, script: true, ..DetailQuery::default() })?;
+        mut change: impl FnMut(&mut JobSpec, &mut Payload) -> Result<(), E>,
+    ) -> Result<Vec<String>, E> {
+        self.done_without_conflict(|client| {
+            let detail = client.job(job, DetailQuery { payload: true, script: true, ..DetailQuery::default() })?;
             let old_payload = detail.payload.unwrap_or_default();
             let (mut spec, mut payload) = (detail.view.job.spec.clone(), Payload::clone(&old_payload));
             change(&mut spec, &mut payload)?;
             let payload = (payload != *old_payload).then(|| Arc::new(payload));
             let alteration = Alteration { job, revision: detail.view.job.revision, spec, payload, tasks: None };
-            match self.done(&Request::Alter(Box::new(alteration))) {
-                Err(Error::Refused(Refusal::Conflict)) => {}
-                result => return Ok(result?),
-            }
-        }
-        Err(Error::from(Refusal::Conflict).into())
+            Ok(Request::Alter(Box::new(alteration)))
+        })
     }
 
     pub fn control_jobs(&mut self, selection: Selection, action: JobAction) -> Result<Vec<JobOutcome>> {
@@ -127,6 +123,11 @@ impl<L: Link> Client<L> {
         found.ok_or(Refusal::NoSuchJob(JobKey::Id(job)).into())
     }
 
+    /// One job, whether it is in the queue or over.
+    pub fn job_view(&mut self, job: JobId) -> Result<JobView> {
+        Ok(self.job(job, DetailQuery { finished: true, ..DetailQuery::default() })?.view)
+    }
+
     pub fn overview(&mut self, trend: bool) -> Result<Overview> {
         expect!(self.call(&Request::Overview { trend }), Reply::Overview(overview) => *overview)
     }
@@ -140,11 +141,11 @@ impl<L: Link> Client<L> {
         expect!(self.call(&request), Reply::History(History::EndedJobs(page)) => page)
     }
 
-    pub fn live_series(&mut self, attempt: AttemptId) -> Result<Answer> {
+    pub(crate) fn live_series(&mut self, attempt: AttemptId) -> Result<Answer> {
         expect!(self.call(&Request::Series(attempt)), Reply::Answer(answer) => answer)
     }
 
-    pub fn stored_series(&mut self, attempt: AttemptId) -> Result<Series> {
+    pub(crate) fn stored_series(&mut self, attempt: AttemptId) -> Result<Series> {
         expect!(self.call(&Request::History(HistoryQuery::Series(attempt))), Reply::History(History::Series(series)) => series)
     }
 
@@ -160,8 +161,8 @@ impl<L: Link> Client<L> {
     pub fn each_record<E: From<Error>>(
         &mut self,
         mut query: RecordQuery,
-        mut each: impl FnMut(Arc<Record>) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
+        mut each: impl FnMut(Arc<Record>) -> Result<(), E>,
+    ) -> Result<(), E> {
         loop {
             let (records, next) = self.record_page(query.clone())?;
             records.into_iter().try_for_each(&mut each)?;
@@ -175,12 +176,16 @@ impl<L: Link> Client<L> {
         expect!(self.call(&request), Reply::History(History::Records { records, next }) => (records, next))
     }
 
+    pub(crate) fn each_record_of(&mut self, job: JobId, mut each: impl FnMut(Arc<Record>)) -> Result<()> {
+        self.each_record(RecordQuery { job: Some(job), ..RecordQuery::default() }, |record| {
+            each(record);
+            Ok(())
+        })
+    }
+
     pub fn records_of(&mut self, job: JobId) -> Result<Vec<Arc<Record>>> {
         let mut records = Vec::new();
-        self.each_record::<Error>(RecordQuery { job: Some(job), ..RecordQuery::default() }, |record| {
-            records.push(record);
-            Ok(())
-        })?;
+        self.each_record_of(job, |record| records.push(record))?;
         Ok(records)
     }
 
@@ -194,27 +199,18 @@ impl<L: Link> Client<L> {
     }
 
     pub fn config(&mut self) -> Result<Arc<Config>> {
-        expect!(self.call(&Request::Config), Reply::Config { config, .. } => config)
-    }
-
-    /// Returns the master's warnings.
-    pub fn change_config(&mut self, edits: Vec<Edit>) -> Result<Vec<String>> {
-        self.done(&Request::ChangeConfig { based_on: None, edits })
+        Ok(self.versioned_config()?.1)
     }
 
     /// Applies the edits that `plan` derives from the configuration, as if nothing could change in between.
     pub fn update_config<E: From<Error>>(
         &mut self,
-        mut plan: impl FnMut(&Config) -> std::result::Result<Vec<Edit>, E>,
-    ) -> std::result::Result<Vec<String>, E> {
-        for _ in 0..CONFLICT_RETRIES {
-            let (version, config) = self.versioned_config()?;
-            match self.done(&Request::ChangeConfig { based_on: Some(version), edits: plan(&config)? }) {
-                Err(Error::Refused(Refusal::Conflict)) => {}
-                result => return Ok(result?),
-            }
-        }
-        Err(Error::from(Refusal::Conflict).into())
+        mut plan: impl FnMut(&Config) -> Result<Vec<Edit>, E>,
+    ) -> Result<Vec<String>, E> {
+        self.done_without_conflict(|client| {
+            let (version, config) = client.versioned_config()?;
+            Ok(Request::ChangeConfig { based_on: Some(version), edits: plan(&config)? })
+        })
     }
 
     fn versioned_config(&mut self) -> Result<(u64, Arc<Config>)> {
@@ -247,6 +243,21 @@ impl<L: Link> Client<L> {
 
     pub(crate) fn watch(&mut self, jobs: Vec<JobId>) -> Result<(Vec<JobId>, Vec<Notice>)> {
         expect!(self.call(&Request::Watch(jobs)), Reply::Watch { gone, errors } => (gone, errors))
+    }
+
+    /// Sends the request that `prepare` makes, and makes it anew whenever what it read has changed meanwhile.
+    fn done_without_conflict<E: From<Error>>(
+        &mut self,
+        mut prepare: impl FnMut(&mut Self) -> Result<Request, E>,
+    ) -> Result<Vec<String>, E> {
+        for _ in 0..CONFLICT_RETRIES {
+            let request = prepare(self)?;
+            match self.done(&request) {
+                Err(Error::Refused(Refusal::Conflict)) => {}
+                result => return Ok(result?),
+            }
+        }
+        Err(Error::from(Refusal::Conflict).into())
     }
 
     fn done(&mut self, request: &Request) -> Result<Vec<String>> {

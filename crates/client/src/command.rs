@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use anyhow::Context;
 use model::JobId;
 use model::api::{JobAction, Request, Selection};
 use nix::sys::signal::Signal;
@@ -32,26 +33,26 @@ pub fn warn(warning: impl Display) {
     complain(format_args!("warning: {warning}"));
 }
 
-/// Holds the number of the signal that asked the command to end, once one has.
-pub struct Interrupt(Arc<AtomicUsize>);
+/// Notes whether a signal has asked the command to end.
+pub struct Interrupt(Arc<AtomicBool>);
 
 impl Interrupt {
     pub fn catch() -> io::Result<Self> {
         let caught = Arc::default();
         for signal in [Signal::SIGINT, Signal::SIGTERM] {
-            signal_hook::flag::register_usize(signal as i32, Arc::clone(&caught), signal as usize)?;
+            signal_hook::flag::register(signal as i32, Arc::clone(&caught))?;
         }
         Ok(Self(caught))
     }
 
     /// Once it has happened, deletes the job that the command waits for, and returns true.
     pub fn deletes(&self, job: JobId, client: &mut Client) -> anyhow::Result<bool> {
-        if self.0.load(Ordering::Relaxed) == 0 {
+        if !self.0.load(Ordering::Relaxed) {
             return Ok(false);
         }
         let delete =
             Request::ControlJobs { selection: Selection::job(job), action: JobAction::Delete { force: false } };
-        let deleted = client.call_patiently(&delete, DELETE_PATIENCE).map(|_| true);
-        anyhow::Context::with_context(deleted, || format!("interrupted, and job {job} could not be deleted"))
+        let deleted = client.call_patiently(&delete, DELETE_PATIENCE);
+        deleted.map(|_| true).with_context(|| format!("interrupted, and job {job} could not be deleted"))
     }
 }

@@ -66,7 +66,7 @@ impl Client {
     }
 
     /// Replaces the connection. What was watched is watched no longer.
-    pub fn reconnect(&mut self) -> Result<()> {
+    pub(crate) fn reconnect(&mut self) -> Result<()> {
         let (stream, leader) = socket::open(&self.cell)?;
         (self.stream, self.leader) = (BufReader::new(stream), leader);
         self.generation += 1;
@@ -112,7 +112,7 @@ impl Client {
     }
 
     /// Repeats a request that is safe to repeat, across an outage of up to `patience`.
-    pub fn call_patiently(&mut self, request: &Request, patience: Duration) -> Result<Reply> {
+    pub(crate) fn call_patiently(&mut self, request: &Request, patience: Duration) -> Result<Reply> {
         let deadline = Instant::now() + patience;
         let mut result = self.call(request);
         while result.as_ref().is_err_and(Error::is_outage) && Instant::now() < deadline {

@@ -24,4 +24,4 @@ pub use connection::{Client, Error};
 pub use link::{Inside, Link};
 pub use watch::Watcher;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;

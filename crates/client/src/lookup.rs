@@ -1,7 +1,8 @@
 //! Answers that take several requests: jobs by name, whether or not they are still in the queue, and a host's room.
 
 use model::api::{DetailQuery, JobKey, JobRef, QueueFilter, RecordQuery, Refusal, Selection, StatusQuery};
-use model::{JobId, Name};
+use model::job::Job;
+use model::{JobId, Name, TaskRange, TaskSet};
 
 use crate::json::{HostExplanation, Vacancy};
 use crate::{Client, Error, Link, Result};
@@ -46,5 +47,13 @@ impl<L: Link> Client<L> {
             Vacancy::new(vacancy, view.map_or(&[], |view| &view.conditions))
         });
         Ok(HostExplanation { host, queues: queues.collect() })
+    }
+}
+
+/// Refuses tasks of which the job has none.
+pub(crate) fn require_tasks(job: &Job, tasks: Option<TaskRange>) -> Result<()> {
+    match tasks.filter(|&tasks| TaskSet::from(job.spec.tasks()).within(tasks).is_empty()) {
+        Some(tasks) => Err(Refusal::NoSuchTasks { job: job.id, tasks }.into()),
+        None => Ok(()),
     }
 }

@@ -1,10 +1,11 @@
 //! Finding out which attempt's output a user means, and where its host would look for it.
 
-use model::api::{DetailQuery, OutputQuery, RecordQuery, Refusal, Stream};
+use model::api::{DetailQuery, OutputQuery, Refusal, Stream};
 use model::exec::Launch;
-use model::{JobId, TaskId};
+use model::{JobId, TaskId, TaskRange};
 
-use crate::{Client, Error, Link, Result};
+use crate::lookup::require_tasks;
+use crate::{Client, Link, Result};
 
 /// Of the task's latest attempt. With no task: of the first that runs, or else of the last to have ended.
 pub fn query(
@@ -15,6 +16,7 @@ pub fn query(
 ) -> Result<Option<OutputQuery>> {
     let detail = client.job(id, DetailQuery { finished: true, payload: true, ..DetailQuery::default() })?;
     let job = &detail.view.job;
+    require_tasks(job, task.map(TaskRange::single))?;
     let Some(payload) = detail.payload.filter(|_| detail.private) else {
         let owner = &job.owner.user;
         return Err(
@@ -25,11 +27,10 @@ pub fn query(
     let running = detail.view.runs.iter().find(|run| is_meant(run.attempt.task));
     let mut latest = running.map(|run| (run.attempt.main_step(), job.spec.name.clone(), run.allocation.clone()));
     if latest.is_none() {
-        client.each_record::<Error>(RecordQuery { job: Some(id), ..RecordQuery::default() }, |record| {
+        client.each_record_of(id, |record| {
             if record.step.is_main() && is_meant(record.step.attempt.task) {
                 latest = Some((record.step, record.name.clone(), record.allocation.clone()));
             }
-            Ok(())
         })?;
     }
     Ok(latest.map(|(step, name, allocation)| {

@@ -40,3 +40,30 @@ pub struct FieldReading {
     /// In its standard form.
     pub value: String,
 }
+
+/// One setting of another scheduler, in that scheduler's words.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Setting {
+    /// What it belongs to, such as `queue "all.q"` or `maui.cfg`.
+    pub object: String,
+    pub name: String,
+    pub value: String,
+    #[serde(flatten)]
+    pub fate: Fate,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "fate", content = "detail", rename_all = "snake_case")]
+pub enum Fate {
+    CarriedOver,
+    /// Into what.
+    Translated(String),
+    /// Why.
+    WithoutEffect(String),
+}
+
+impl Setting {
+    pub fn new(object: impl fmt::Display, name: impl fmt::Display, value: impl fmt::Display, fate: Fate) -> Self {
+        Self { object: object.to_string(), name: name.to_string(), value: value.to_string(), fate }
+    }
+}

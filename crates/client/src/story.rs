@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use model::accounting::{Failure, Record};
-use model::api::{DetailQuery, JobDetail, RecordQuery, Refusal};
+use model::api::{DetailQuery, JobDetail};
 use model::job::{EventKind, JobEvent};
 use model::reason::Blocker;
 use model::{JobId, TaskId, TaskRange, TaskSet, Timestamp};
 
-use crate::{Client, Error, Link, Result, clock, json, reasons};
+use crate::lookup::require_tasks;
+use crate::{Client, Link, Result, clock, json, reasons};
 
 /// Tasks in more ranges than this are counted instead.
 const RANGES_SHOWN: usize = 10;
@@ -33,23 +34,20 @@ pub struct Ending {
 impl Story {
     pub fn gather(client: &mut Client<impl Link>, job: JobId, task: Option<TaskId>) -> Result<Self> {
         let mut detail = client.job(job, DetailQuery { finished: true, reasons: true, ..DetailQuery::default() })?;
-        let range = detail.view.job.spec.tasks();
+        require_tasks(&detail.view.job, task.map(TaskRange::single))?;
+        let step = detail.view.job.spec.tasks().step;
         if let Some(task) = task {
-            if !range.contains(task) {
-                return Err(Refusal::Invalid(format!("job {job} has no task {task}")).into());
-            }
             narrow(&mut detail, task);
         }
         let mut endings = BTreeMap::new();
-        client.each_record::<Error>(RecordQuery { job: Some(job), ..RecordQuery::default() }, |record| {
+        client.each_record_of(job, |record| {
             let own = record.step.attempt.task;
             if record.step.is_main() && task.is_none_or(|task| task == own) {
                 let ending = Ending { tasks: TaskSet::default(), attempts: 0, first: record.clone() };
                 let ending = endings.entry(likeness(&record)).or_insert(ending);
-                ending.tasks.insert(own, range.step);
+                ending.tasks.insert(own, step);
                 ending.attempts += 1;
             }
-            Ok(())
         })?;
         let mut removals = client.events(job)?;
         removals.retain(|event| {
@@ -92,6 +90,7 @@ impl Story {
     }
 }
 
+/// Leaves only what concerns one task.
 fn narrow(detail: &mut JobDetail, task: TaskId) {
     let job = Arc::make_mut(&mut detail.view.job);
     job.waiting = job.waiting.within(TaskRange::single(task));

@@ -3,12 +3,12 @@
 use std::collections::{HashSet, VecDeque};
 
 use model::accounting::Record;
-use model::api::{DetailQuery, RecordQuery};
 use model::job::{EventKind, Job, JobEvent, Run, Suspension};
 use model::{JobId, Name, TaskId, TaskRange, TaskSet, Timestamp};
 
+use crate::lookup::require_tasks;
 use crate::reasons::{ending, hold_names, placement};
-use crate::{Client, Error, Link, Result, json};
+use crate::{Client, Link, Result, json};
 
 pub struct Timeline {
     /// The submission, and the latest of the rest.
@@ -41,17 +41,17 @@ impl Entry {
 impl Timeline {
     /// With at most `most` entries after the submission.
     pub fn gather(client: &mut Client<impl Link>, id: JobId, tasks: Option<TaskRange>, most: usize) -> Result<Self> {
-        let view = client.job(id, DetailQuery { finished: true, ..DetailQuery::default() })?.view;
+        let view = client.job_view(id)?;
+        require_tasks(&view.job, tasks)?;
         let is_meant =
             |entry: &Entry| entry.tasks.is_empty() || tasks.is_none_or(|tasks| !entry.tasks.within(tasks).is_empty());
         let mut running: HashSet<_> = view.runs.iter().map(|run| run.attempt.main_step()).collect();
         let (mut attempts, mut omitted) = (VecDeque::new(), 0);
-        client.each_record::<Error>(RecordQuery { job: Some(id), ..RecordQuery::default() }, |record| {
+        client.each_record_of(id, |record| {
             // A run that has ended since the job was read is among the records.
             running.remove(&record.step);
             attempts.extend(attempt(&record).into_iter().filter(is_meant));
             omitted += attempts.drain(..attempts.len().saturating_sub(most)).count();
-            Ok(())
         })?;
         let mut entries = vec![submission(&view.job)];
         entries.extend(client.events(id)?.into_iter().map(logged).chain(attempts));
@@ -65,7 +65,7 @@ impl Timeline {
     }
 }
 
-pub fn submission(job: &Job) -> Entry {
+fn submission(job: &Job) -> Entry {
     Entry {
         time: job.submitted,
         tasks: TaskSet::default(),
@@ -81,7 +81,7 @@ pub fn start(run: &Run) -> Entry {
 }
 
 /// Its start and its end.
-pub fn attempt(record: &Record) -> [Entry; 2] {
+fn attempt(record: &Record) -> [Entry; 2] {
     let (task, how) = (record.step.attempt.task, ending(record.status, record.failure.as_ref()));
     let how = format!("{how}, after {}", record.ended - record.started);
     let [start, end] = match record.step.step {
@@ -91,8 +91,8 @@ pub fn attempt(record: &Record) -> [Entry; 2] {
             ("step_ended", format!("step {step} {how}")),
         ],
     };
-    let end = Entry { outcome: Some(record.into()), ..Entry::of_task(record.ended, task, end.0, end.1) };
-    [Entry::of_task(record.started, task, start.0, start.1), end]
+    let entry = |time, (event, message)| Entry::of_task(time, task, event, message);
+    [entry(record.started, start), Entry { outcome: Some(record.into()), ..entry(record.ended, end) }]
 }
 
 pub fn logged(JobEvent { time, tasks, by, kind, .. }: JobEvent) -> Entry {

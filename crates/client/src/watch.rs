@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use model::accounting::{Ending, Failure};
-use model::api::{DetailQuery, Notice, Submission, Submitted};
+use model::api::{Notice, Submission, Submitted};
 use model::job::{EventKind, JobEvent};
 use model::{JobId, StepId, TaskRange, TaskSet};
 
@@ -86,6 +86,17 @@ impl Watcher {
         }
     }
 
+    /// Waits for the first task to end. The error state is an error.
+    pub fn first_ending(&mut self) -> anyhow::Result<Ending> {
+        loop {
+            match self.next(None)? {
+                Some(Notice::Ended { status, failure, .. }) => return Ok((status, failure)),
+                Some(Notice::Error { message, .. }) => anyhow::bail!(message),
+                _ => {}
+            }
+        }
+    }
+
     fn receive(&mut self, timeout: Option<Duration>) -> Result<Option<Notice>> {
         if self.backlog.is_empty() && !self.subscribed {
             self.client.reconnect()?;
@@ -97,8 +108,7 @@ impl Watcher {
 
     /// Queues the ends that the history knows: from accounting, and from the log for tasks that never ran.
     fn catch_up(&mut self, job: JobId) -> Result<()> {
-        let detail = self.client.job(job, DetailQuery { finished: true, ..DetailQuery::default() })?;
-        let mut never_ran = detail.view.job.failed.clone();
+        let mut never_ran = self.client.job_view(job)?.job.failed.cloned();
         for record in self.client.records_of(job)?.iter().filter(|record| record.is_final && record.step.is_main()) {
             let task = record.step.attempt.task;
             never_ran.remove(task);
@@ -118,6 +128,7 @@ impl Watcher {
         Ok(())
     }
 
+    /// What is new in a notice. An end may come both from the master and from the history.
     fn unreported(&mut self, notice: Notice) -> Option<Notice> {
         match notice {
             Notice::Ended { job, tasks, status, failure, record } => {
@@ -146,19 +157,6 @@ fn deletion(event: JobEvent) -> Option<Failure> {
         EventKind::Deleted => Some(Failure::Deleted { by: event.by.unwrap_or_default() }),
         EventKind::Cancelled(why) => Some(Failure::Deleted { by: why.into() }),
         _ => None,
-    }
-}
-
-impl Watcher {
-    /// Waits for the first task to end. The error state is an error.
-    pub fn first_ending(&mut self) -> anyhow::Result<Ending> {
-        loop {
-            match self.next(None)? {
-                Some(Notice::Ended { status, failure, .. }) => return Ok((status, failure)),
-                Some(Notice::Error { message, .. }) => anyhow::bail!(message),
-                _ => {}
-            }
-        }
     }
 }
 

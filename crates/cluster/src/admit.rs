@@ -1,22 +1,15 @@
 //! What makes a job acceptable, whether it is submitted, altered or only verified.
 
 use model::api::{Caller, Refusal};
-use model::binding::Strategy;
-use model::config::{Consumable, Requestable, projects_admit};
+use model::config::projects_admit;
 use model::job::{Demand, JobSpec, Owner, Payload, Shape};
-use model::pattern::{Pattern, is_literal};
-use model::{Name, Setting, TaskRange, TaskSet, Value, ValueType};
-use scheduler::QueuePattern;
+use model::{Name, TaskRange, TaskSet};
 
 use crate::{Cluster, invalid};
 
 const MAX_NAME_BYTES: usize = 512;
 /// The most entries in one list of a job: requests, queues, dependencies, context, recipients.
-const MAX_LIST: usize = 100_000;
-/// Each part of a shape is matched against every host.
-const MAX_PARTS: usize = 1024;
-/// The longest single request or pattern.
-const MAX_WORD_BYTES: usize = 64 << 10;
+pub(crate) const MAX_LIST: usize = 100_000;
 /// What Linux lets `execve` pass: in one argument or variable with its NUL, and in all of them.
 const MAX_STRING_BYTES: usize = 128 << 10;
 const MAX_STRINGS_BYTES: usize = 6 << 20;
@@ -135,147 +128,6 @@ impl Cluster {
             self.check_reservation_access(owner, id)?;
             self.check_reservation_length(demand, id)
         })
-    }
-
-    pub(crate) fn admit_demand(&mut self, demand: &mut Demand) -> Result<(), Refusal> {
-        let queues = || demand.hard_queues.iter().chain(&demand.soft_queues).chain(&demand.master_queues);
-        let words = || demand.hard.iter().chain(&demand.soft).map(|setting| &setting.value).chain(queues());
-        if words().count() > MAX_LIST || words().any(|word| word.len() > MAX_WORD_BYTES) {
-            return invalid(format!("a job may make {MAX_LIST} requests of {MAX_WORD_BYTES} bytes each at most"));
-        }
-        match demand.binding.as_ref().map(|binding| &binding.strategy) {
-            Some(Strategy::Explicit(cores)) if cores.len() > MAX_LIST => {
-                return invalid(format!("a binding may name at most {MAX_LIST} cores"));
-            }
-            Some(Strategy::Striding { step: 0, .. }) => return invalid("a binding's step must be 1 or more"),
-            _ => {}
-        }
-        queues().try_for_each(|queue| self.check_queue(queue))?;
-        demand.hard = self.normal_requests(&demand.hard)?;
-        demand.soft = self.normal_requests(&demand.soft)?;
-        let is_consumable = |setting: &&Setting| {
-            self.config.complex(&setting.name).is_some_and(|complex| complex.consumable != Consumable::No)
-        };
-        if let Some(setting) = demand.soft.iter().find(is_consumable) {
-            return invalid(format!("{} is consumable, so it cannot be a soft request", setting.name));
-        }
-        let slots = Setting::find(&demand.hard, "slots");
-        let (is_counted, total) = (slots.is_some(), demand.slot_bounds().min);
-        match &mut demand.shape {
-            Shape::Hosts(_) | Shape::Chunks { .. } if is_counted || !(1..u32::MAX).contains(&total) => {
-                return invalid(format!(
-                    "a job over several hosts has from 1 to {} slots, given by its shape",
-                    u32::MAX - 1
-                ));
-            }
-            Shape::Chunks { .. } => {}
-            Shape::Hosts(parts) => {
-                if parts.len() > MAX_PARTS || parts.iter().any(|part| part.hosts == 0 || part.slots == 0) {
-                    return invalid(format!("a shape has at most {MAX_PARTS} parts, each with a host and a slot"));
-                }
-                for part in parts {
-                    part.requests = self.normal_requests(&part.requests)?;
-                }
-            }
-            Shape::Serial if slots.is_some_and(|slots| !slots.parse::<u32>().is_ok_and(|count| count > 0)) => {
-                return invalid("slots must be a whole number above 0");
-            }
-            Shape::Serial => {}
-            Shape::Parallel { .. } if slots.is_some() => {
-                return invalid("slots cannot be requested beside a parallel environment");
-            }
-            Shape::Parallel { pe, slots } => {
-                let pattern = Pattern::parse(pe).or_else(|error| invalid(error.to_string()))?;
-                if !self.config.pes.keys().any(|name| pattern.matches(name)) {
-                    return Err(Refusal::unknown("parallel environment", pe, self.config.pes.keys().map(Name::as_str)));
-                }
-                if slots.is_empty()
-                    || slots.len() > MAX_LIST
-                    || slots.iter().any(|range| range.min == 0 || range.min > range.max)
-                {
-                    return invalid(format!("the slot range for {pe} must count from 1 upward"));
-                }
-            }
-        }
-        match demand.checkpoint.as_ref().filter(|name| !self.config.checkpoints.contains_key(*name)) {
-            Some(name) => {
-                Err(Refusal::unknown("checkpoint environment", name, self.config.checkpoints.keys().map(Name::as_str)))
-            }
-            None => Ok(()),
-        }
-    }
-
-    fn check_queue(&mut self, text: &Name) -> Result<(), Refusal> {
-        for part in text.splitn(2, '@').filter(|part| !part.is_empty()) {
-            Pattern::parse(part).or_else(|error| invalid(error.to_string()))?;
-        }
-        let pattern = QueuePattern::new(text);
-        let queues = &self.config.queues;
-        if !queues.keys().any(|queue| pattern.matches_queue(queue)) {
-            return Err(Refusal::unknown(
-                "queue",
-                text.split('@').next().unwrap_or(text),
-                queues.keys().map(Name::as_str),
-            ));
-        }
-        match text.split_once('@') {
-            Some((_, host)) if is_literal(host) && !self.scheduler.matches_any_instance(&pattern) => {
-                Err(Refusal::Unknown { what: "queue".into(), name: text.clone(), nearest: None })
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Full names, each once with its last value; times in seconds.
-    pub(crate) fn normal_requests(&self, requests: &[Setting]) -> Result<Vec<Setting>, Refusal> {
-        let mut normal: Vec<Setting> = Vec::with_capacity(requests.len());
-        for request in requests {
-            let complex = self.require_complex(&request.name)?;
-            let name = &complex.name;
-            if complex.requestable == Requestable::No {
-                return invalid(format!("resource \"{name}\" cannot be requested"));
-            }
-            // A resource with no value is asked for once.
-            let text = match complex.kind {
-                ValueType::Bool if request.value.is_empty() => "TRUE",
-                ValueType::Int | ValueType::Double | ValueType::Map
-                    if request.value.is_empty() || request.value == "TRUE" =>
-                {
-                    "1"
-                }
-                ValueType::Map if request.value.contains('(') => {
-                    return invalid(format!(
-                        "instances of \"{name}\" cannot be chosen; ask for a count, as in {name}=1"
-                    ));
-                }
-                _ if request.value.is_empty() => {
-                    return invalid(format!("resource \"{name}\" needs a value, as in {name}=VALUE"));
-                }
-                _ => &request.value,
-            };
-            let value =
-                match complex.kind.parse(text).or_else(|error| invalid(format!("resource \"{name}\": {error}")))? {
-                    Value::Number(amount) if complex.consumable != Consumable::No && amount < model::Amount::ZERO => {
-                        return invalid(format!("resource \"{name}\" is consumable, so {text} may not be negative"));
-                    }
-                    Value::Number(seconds) if complex.kind == ValueType::Time => seconds.to_string().into(),
-                    Value::Number(_) => text.into(),
-                    Value::Text(text) => Pattern::parse(&text)
-                        .map(|_| text)
-                        .or_else(|error| invalid(format!("resource \"{name}\": {error}")))?,
-                };
-            match normal.iter_mut().find(|known| known.name == *name) {
-                Some(known) => known.value = value,
-                None => normal.push(Setting { name: name.clone(), value }),
-            }
-        }
-        Ok(normal)
-    }
-
-    pub(crate) fn require_complex(&self, name: &str) -> Result<&model::config::Complex, Refusal> {
-        self.config
-            .complex(name)
-            .ok_or_else(|| Refusal::unknown("resource", name, self.config.complexes.keys().map(Name::as_str)))
     }
 
     fn check_privileges(

@@ -1,9 +1,12 @@
-//! Altering a job. A running task keeps what it was started with; the change holds for whatever starts later.
+//! Altering a job. A running task keeps what it was started with, except in some dialects its run time. The change
+//! holds for whatever starts later.
 
 use model::api::{Alteration, Caller, Refusal};
 use model::config::Consumable;
-use model::job::{Demand, EventKind, Job, JobSpec, Variant};
-use model::{Name, Setting, TaskSet};
+use model::exec::{Limited, Order, Signal};
+use model::job::{Demand, EventKind, Job, JobSpec, Measure, Run, Variant};
+use model::{Name, Setting, Span, TaskSet};
+use scheduler::Claim;
 
 use crate::admit::{check_payload, pick_tasks};
 use crate::{Cluster, invalid};
@@ -18,7 +21,9 @@ impl Cluster {
         }
         if let Some(tasks) = tasks {
             if payload.is_some() || (JobSpec { demand: old.spec.demand.clone(), ..spec.clone() }) != old.spec {
-                return invalid(format!("only the resources and the queue of single tasks of job {id} can be changed"));
+                return invalid(format!(
+                    "only the resources, the priority and the queue of single tasks of job {id} can be changed"
+                ));
             }
             return self.alter_tasks(caller, &old, &tasks, spec).map(|()| Vec::new());
         }
@@ -39,26 +44,66 @@ impl Cluster {
         {
             return invalid(format!("job {id} is running, so its request for the consumable {name} cannot be changed"));
         }
+        let run_time = self.run_time_for_running(caller, &old, &spec)?;
         spec.demand = self.jobs.intern(spec.demand);
 
         let mut changed = differences(&old.spec, &spec);
         changed.extend(payload.is_some().then_some("command or environment".into()));
         let mut job = Job { spec, revision: old.revision + 1, ..Job::clone(&old) };
         if job.spec.dependencies != old.spec.dependencies {
-            job.predecessors = self.resolve_dependencies(&job)?;
+            job.predecessors = self.resolve_dependencies(&job)?.into();
         }
-        let starts_differently = is_running && (payload.is_some() || job.spec.demand.hard != old.spec.demand.hard);
+        let lasting = |job: &Job| {
+            let requests = job.spec.demand.hard.iter();
+            requests.filter(|request| run_time.is_none() || request.name != "h_rt").cloned().collect::<Vec<_>>()
+        };
+        let starts_differently = is_running && (payload.is_some() || lasting(&job) != lasting(&old));
         self.unlink(&old);
         if let Some(stored) = self.jobs.edit(id) {
             *stored = job;
         }
         self.link(id);
+        run_time.into_iter().for_each(|seconds| self.set_run_time(&old, seconds));
         payload.into_iter().for_each(|payload| self.store_payload(id, payload));
         self.log(id, TaskSet::default(), Some(&caller.signature()), EventKind::Altered(changed));
         Ok(Vec::from_iter(
             starts_differently
                 .then(|| format!("job {id} is running; the change holds for tasks that start from now on")),
         ))
+    }
+
+    /// The new limit for its running tasks. Only an operator gives them more time, which others may be waiting for.
+    fn run_time_for_running(&self, caller: &Caller, old: &Job, spec: &JobSpec) -> Result<Option<u64>, Refusal> {
+        let (was, is) = (old.spec.demand.measure(Measure::RunTime), spec.demand.measure(Measure::RunTime));
+        if was == is || self.jobs.running(old.id) == 0 || !spec.dialect.customs().run_time_follows {
+            return Ok(None);
+        }
+        let gains = |run: &Run| run.demand.measure(Measure::RunTime).is_some_and(|own| Some(own) < is);
+        if !self.runs_of(old.id).any(|run| gains(run)) || self.is_operator(caller) {
+            Ok(is)
+        } else if old.waiting.is_empty() {
+            self.require_operator(caller, "give a running job more time").map(|()| is)
+        } else {
+            Ok(None)
+        }
+    }
+
+    fn set_run_time(&mut self, job: &Job, seconds: u64) {
+        for run in self.runs_of(job.id).cloned().collect::<Vec<_>>() {
+            let (key, mut demand) = ((job.id, run.attempt.task), Demand::clone(&run.demand));
+            demand.set_measure(Measure::RunTime, seconds);
+            let mut run = Run { demand: self.jobs.intern(demand.into()), ..Run::clone(&run) };
+            let Some(queue) = self.scheduler.queue_settings(run.allocation.master()) else { continue };
+            let limit = seconds.min(queue.limit(Limited::RunTime, true).to_u64());
+            run.altered_run_time = Some(limit);
+            run.expected = Span::from_seconds(limit.try_into().unwrap_or(i64::MAX)).min(scheduler::UNBOUNDED);
+            let claim = Claim { owner: job.owner.clone(), demand: run.demand.clone() };
+            self.scheduler.release(key, None);
+            self.scheduler.restore(&claim, &run);
+            let order = Order::Signal { step: run.attempt.main_step(), signal: Signal::RunTime(limit) };
+            self.order(&run.allocation.master().host, order);
+            self.edit_run(key, |stored| *stored = run);
+        }
     }
 
     fn alter_tasks(&mut self, caller: &Caller, old: &Job, tasks: &TaskSet, mut spec: JobSpec) -> Result<(), Refusal> {

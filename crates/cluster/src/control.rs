@@ -160,11 +160,11 @@ impl Cluster {
 
     /// Returns the tasks that it was aimed at, or none if nothing changed.
     fn edit_holds(&mut self, target: &Target, kinds: HoldKinds, change: fn(&TaskSet, &TaskSet) -> TaskSet) -> TaskSet {
-        let (tasks, old) = (target.all(), self.jobs.get(target.job).map(|job| job.holds.clone()).unwrap_or_default());
+        let (tasks, old) = (target.all(), self.jobs.get(target.job).map(|job| job.holds.cloned()).unwrap_or_default());
         let mut holds = old.clone();
         holds.of_kinds(kinds).for_each(|held| *held = change(held, &tasks));
         let Some(job) = self.jobs.edit_if(target.job, holds != old) else { return TaskSet::default() };
-        job.holds = holds;
+        job.holds = holds.into();
         tasks
     }
 

@@ -53,7 +53,7 @@ impl Cluster {
                 return Err(Refusal::NoSuchJob(JobKey::parse(&dependency.on)));
             }
             for other in others {
-                if let Some(task) = task.filter(|&task| !other.spec.tasks().contains(task)) {
+                if let Some(task) = task.filter(|&task| !other.has_task(task)) {
                     return Err(Refusal::NoSuchTasks { job: other.id, tasks: TaskRange::single(task) });
                 }
                 found.insert(Predecessor { job: other.id, task, condition: match (condition, job.spec.array, other.spec.array) {
@@ -151,8 +151,8 @@ impl Cluster {
                 Some(_) => {}
             }
         }
-        if let Some(job) = self.jobs.edit_if(id, blocked != job.blocked) {
-            job.blocked = blocked;
+        if let Some(job) = self.jobs.edit_if(id, blocked != *job.blocked) {
+            job.blocked = blocked.into();
         }
         let early = job.predecessors.iter().filter(|predecessor| may_be_decided_early(predecessor));
         early.for_each(|predecessor| self.review(id, predecessor.job));
@@ -256,7 +256,9 @@ fn unmet(wait: &Predecessor, other: &Job, has_run: bool) -> Option<String> {
     let id = other.id;
     let subject = || wait.task.map_or(format!("job {id}"), |task| format!("task {task} of job {id}"));
     let has_failed = wait.task.map_or(!other.failed.is_empty(), |task| other.failed.contains(task));
+    let has_run = wait.task.map_or(has_run, |task| !other.has_skipped(task));
     match wait.condition {
+        _ if wait.task.is_some_and(|task| !other.has_task(task)) => Some(format!("there is no {}", subject())),
         Condition::Succeeded if has_failed && wait.task.is_none() && other.spec.array.is_some() => {
             Some(format!("tasks {} of job {id} did not succeed", other.failed))
         }

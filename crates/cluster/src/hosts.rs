@@ -93,6 +93,9 @@ impl Cluster {
                     continue;
                 }
                 self.order(host, Order::Signal { step, signal: due_signal(&run, step) });
+                if let Some(seconds) = run.altered_run_time.filter(|_| step.is_main()) {
+                    self.order(host, Order::Signal { step, signal: Signal::RunTime(seconds) });
+                }
             }
         }
     }
@@ -176,6 +179,7 @@ impl Cluster {
         if self.is_connected(host) {
             self.scheduler.update_host(host, |input| input.connected = false);
             self.await_host(host);
+            self.scheduler.tasks_on(host).into_iter().for_each(|key| self.conclude_without_lost_steps(key));
         }
     }
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use model::api::{Answer, Caller, OutputQuery, Question, Refusal, Reply, Response};
+use model::api::{Answer, Caller, OutputQuery, Question, Refusal, Reply};
 use model::exec::Order;
 use model::{AttemptId, Name, Span};
 
-use crate::{ClientId, Cluster, Effect, Timer};
+use crate::{ClientId, Cluster, Timer};
 
 /// Longer than a host gives its own file system.
 const PATIENCE: Span = Span::from_seconds(10);
@@ -68,6 +68,6 @@ impl Cluster {
     }
 
     fn answer(&mut self, client: ClientId, answer: Answer) {
-        self.effect(Effect::Respond(client, Response::Reply(Box::new(Reply::Answer(answer)))));
+        self.respond(client, Ok(Reply::Answer(answer)));
     }
 }

@@ -1,17 +1,17 @@
 //! The jobs in the queue. Changing one through here marks it to be stored and to be offered to the scheduler again.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::hash::Hash;
 use std::ops::Bound;
 use std::sync::Arc;
 
 use model::api::{JobKey, Refusal};
-use model::job::{Demand, EventKind, Job, JobEvent, Owner};
+use model::job::{Demand, EventKind, Job, JobEvent, Owner, Run};
 use model::{JobId, Name, TaskId, TaskSet};
-use scheduler::Claim;
+use scheduler::{Claim, TaskKey};
 
 use crate::Cluster;
 use crate::overview::Tally;
+use crate::shared::Shared;
 
 #[derive(Default)]
 pub(crate) struct Jobs {
@@ -33,33 +33,30 @@ pub(crate) struct Jobs {
     pub closing: BTreeSet<JobId>,
 }
 
-/// Keeps one copy of equal values.
-struct Shared<T> {
-    known: foldhash::HashSet<Arc<T>>,
-    sweep_at: usize,
-}
-
-impl<T> Default for Shared<T> {
-    fn default() -> Self {
-        Self { known: Default::default(), sweep_at: 0 }
-    }
-}
-
-impl<T: Eq + Hash> Shared<T> {
-    fn intern(&mut self, value: Arc<T>) -> Arc<T> {
-        if let Some(known) = self.known.get(&value) {
-            return known.clone();
-        }
-        if self.known.len() >= self.sweep_at {
-            self.known.retain(|known| Arc::strong_count(known) > 1);
-            self.sweep_at = self.known.len() * 2 + 64;
-        }
-        self.known.insert(value.clone());
-        value
-    }
-}
-
 impl Jobs {
+    /// Each job is visited once, and each index built whole, since there may be millions.
+    pub fn restore(mut stored: Vec<Arc<Job>>, runs: &BTreeMap<TaskKey, Arc<Run>>) -> Self {
+        let (mut jobs, mut running) = (Self::default(), Vec::new());
+        let mut by_user = foldhash::HashMap::<Name, Vec<JobId>>::default();
+        let mut ids = Vec::with_capacity(stored.len());
+        for job in stored.iter_mut().map(Arc::make_mut) {
+            jobs.share(job);
+            let started = runs.range((job.id, 0)..=(job.id, TaskId::MAX));
+            let count = started.map(|(&(_, task), _)| job.waiting.remove(task)).count() as u32;
+            running.extend((count > 0).then_some((job.id, count)));
+            by_user.entry(job.owner.user.clone()).or_default().push(job.id);
+            jobs.tally.add(job);
+            ids.push((job.id, !job.waiting.is_empty()));
+        }
+        Self {
+            unoffered: ids.iter().filter(|(_, waits)| *waits).map(|&(id, _)| id).collect(),
+            all: ids.into_iter().map(|(id, _)| id).zip(stored).collect(),
+            by_user: by_user.into_iter().map(|(user, ids)| (user, BTreeSet::from_iter(ids))).collect(),
+            running: running.into_iter().collect(),
+            ..jobs
+        }
+    }
+
     pub fn get(&self, id: JobId) -> Option<&Arc<Job>> {
         self.all.get(&id)
     }
@@ -123,7 +120,11 @@ impl Jobs {
         if patterns.iter().any(|pattern| pattern == "*") {
             return self.all.range(range).map(|(_, job)| job).take(most).collect();
         }
-        let users = self.by_user.iter().filter(|(user, _)| crate::select::any_matches(patterns, user));
+        let users = match patterns {
+            [user] if model::pattern::is_literal(user) => self.by_user.range::<Name, _>(user..=user),
+            _ => self.by_user.range::<Name, _>(..),
+        };
+        let users = users.filter(|(user, _)| crate::select::any_matches(patterns, user));
         let mut ids: Vec<JobId> = users.flat_map(|(_, ids)| ids.range(range).take(most)).copied().collect();
         ids.sort();
         ids.iter().take(most).filter_map(|id| self.all.get(id)).collect()
@@ -139,27 +140,20 @@ impl Jobs {
 
     /// A user's primary group, if they have had a job lately.
     pub fn group_of(&self, user: &str) -> Option<&Name> {
-        self.owners.known.iter().filter(|owner| owner.user == user).map(|owner| &owner.group).min()
+        self.owners.iter().filter(|owner| owner.user == user).map(|owner| &owner.group).min()
     }
 
-    pub fn restore(&mut self, job: Arc<Job>) -> JobId {
-        self.tally.add(&job);
-        self.insert(job)
+    fn share(&mut self, job: &mut Job) {
+        job.spec.demand = self.demands.intern(job.spec.demand.clone());
+        job.owner = self.owners.intern(job.owner.clone());
     }
 
-    fn insert(&mut self, mut job: Arc<Job>) -> JobId {
-        let Job { id, spec, owner, .. } = Arc::make_mut(&mut job);
-        (spec.demand, *owner) = (self.intern(spec.demand.clone()), self.owners.intern(owner.clone()));
-        let id = *id;
-        self.by_user.entry(owner.user.clone()).or_default().insert(id);
-        self.all.insert(id, job);
-        self.unoffered.insert(id);
-        id
-    }
-
-    pub fn add(&mut self, job: Job) {
-        let id = self.insert(Arc::new(job));
-        self.changed.insert(id, true);
+    pub fn add(&mut self, mut job: Job) {
+        self.share(&mut job);
+        self.by_user.entry(job.owner.user.clone()).or_default().insert(job.id);
+        self.unoffered.insert(job.id);
+        self.changed.insert(job.id, true);
+        self.all.insert(job.id, Arc::new(job));
     }
 
     pub fn remove(&mut self, id: JobId) -> Option<Arc<Job>> {
@@ -233,7 +227,7 @@ pub(crate) fn claim(job: &Job) -> Claim {
 
 impl Cluster {
     /// A job's running tasks, in order.
-    pub(crate) fn runs_of(&self, job: JobId) -> impl Iterator<Item = &Arc<model::job::Run>> {
+    pub(crate) fn runs_of(&self, job: JobId) -> impl Iterator<Item = &Arc<Run>> {
         self.runs.range((job, 0)..=(job, u32::MAX)).map(|(_, run)| run)
     }
 

@@ -66,6 +66,7 @@ impl Cluster {
             demand: job.demand_of(task).clone(),
             started: self.now,
             expected,
+            altered_run_time: None,
             restart: retry.restart,
             confirmed: false,
             suspension: Suspension::default(),

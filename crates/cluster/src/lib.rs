@@ -3,13 +3,17 @@
 //! The shell makes a batch's changes durable before it carries out any of its effects. So nothing is promised, and no
 //! job is launched, that a restart could forget.
 
+mod account;
 mod admit;
 mod alter;
+mod boundary;
 mod by_hand;
 mod chronicle;
+mod close;
 mod configure;
 mod control;
 mod credentials;
+mod demand;
 mod depend;
 mod devices;
 mod finish;
@@ -22,116 +26,39 @@ mod overview;
 mod page;
 mod queues;
 mod reserve;
+mod restore;
 mod retire;
 mod rights;
 mod select;
+mod shared;
 mod status;
 mod steps;
 mod submit;
 mod suspend;
+mod timers;
 mod tokens;
+mod verdict;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use model::accounting::Record;
-use model::api::{Caller, DetailQuery, Details, HistoryQuery, MasterInfo, Refusal, Reply, Request, Response};
-use model::change::{Change, Counters, Snapshot};
+use model::api::{Caller, MasterInfo, Refusal, Reply, Request, Response};
+use model::change::{Change, Counters};
 use model::config::Config;
 use model::credential::Credential;
-use model::exec::{Launch, Order, Report};
+use model::exec::Order;
 use model::job::{Job, Payload, Run};
 use model::reservation::Reservation;
-use model::{JobId, Name, QueueInstance, ReservationId, Span, Timestamp};
-use scheduler::{Claim, Scheduler, TaskKey};
+use model::{JobId, Name, ReservationId, Timestamp};
+use scheduler::{Scheduler, TaskKey};
 
+pub use boundary::*;
 pub use scheduler::TimeZone;
+use timers::{Timer, Timers};
 
 /// The most tasks that one batch places, so that requests are answered in between.
 const PLACEMENTS_PER_BATCH: usize = 1024;
-
-/// One connection of a client.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ClientId(pub u64);
-
-#[derive(Debug)]
-pub enum Input {
-    Request {
-        client: ClientId,
-        caller: Arc<Caller>,
-        request: Request,
-    },
-    ClientGone(ClientId),
-    /// The host is the one that its certificate names.
-    Report {
-        host: Name,
-        report: Report,
-    },
-    HostLost(Name),
-    /// The answer to [`Effect::Recall`].
-    Recalled(JobId, Option<Arc<Job>>),
-}
-
-#[derive(Debug)]
-pub enum Effect {
-    Respond(ClientId, Response),
-    Order(Name, Order),
-    /// An [`Order::Start`] whose payload is in the store.
-    Start(Name, Box<Launch>),
-    /// Details that are still to get their payloads, and their finished jobs, from the store.
-    Complete {
-        client: ClientId,
-        details: Details,
-        query: DetailQuery,
-        reader: Reader,
-    },
-    History(ClientId, HistoryQuery),
-    /// Asks for a job that is no longer in the queue.
-    Recall(JobId),
-    Mail(Mail),
-    /// Ends the host's links, since its certificate may count no longer.
-    Disconnect(Name),
-    StopMaster,
-}
-
-/// Whose payloads a client may see whole.
-#[derive(Clone, Debug)]
-pub enum Reader {
-    Manager,
-    User(Name),
-}
-
-impl Reader {
-    pub fn may_read(&self, job: &Job) -> bool {
-        match self {
-            Self::Manager => true,
-            Self::User(user) => job.owner.user == *user,
-        }
-    }
-}
-
-#[derive(Debug)]
-pub struct Mail {
-    pub mailer: Name,
-    pub job: Arc<Job>,
-    pub occasion: Occasion,
-}
-
-#[derive(Debug)]
-pub enum Occasion {
-    Started(Arc<Run>),
-    Suspended(Arc<Run>),
-    Ended(Arc<Record>),
-    /// It was deleted or cancelled before it ran.
-    Dropped(Name),
-}
-
-#[derive(Debug, Default)]
-pub struct Batch {
-    pub changes: Vec<Change>,
-    pub effects: Vec<Effect>,
-}
 
 /// What a cluster is told once, when it is made.
 #[derive(Clone, Debug)]
@@ -139,18 +66,6 @@ pub struct Setup {
     pub master_host: Name,
     pub version: Name,
     pub zone: TimeZone,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Timer {
-    StartTime(JobId),
-    Cooled(TaskKey),
-    ReservationEnds(ReservationId),
-    RescheduleUnknown(Name),
-    SuspendInterval(QueueInstance),
-    SaveShareUsage,
-    ExpireUsers,
-    Inquiry(u64),
 }
 
 pub struct Cluster {
@@ -168,8 +83,7 @@ pub struct Cluster {
     /// Pairs of a job and one that waits for it.
     successors: BTreeSet<(JobId, JobId)>,
     watchers: watch::Watchers,
-    /// How far each client that lists in pages has come.
-    listings: BTreeMap<ClientId, scheduler::Listing>,
+    listings: status::Listings,
     newcomers: hosts::Newcomers,
     receipts: submit::Receipts,
     tokens: BTreeMap<model::api::TokenHash, model::api::Token>,
@@ -179,127 +93,17 @@ pub struct Cluster {
     batch: Batch,
 }
 
-/// Each timer is set for one time at most.
-#[derive(Default)]
-struct Timers {
-    due: BTreeMap<Timer, Timestamp>,
-    order: BTreeSet<(Timestamp, Timer)>,
-}
-
-impl Timers {
-    fn set(&mut self, timer: Timer, time: Timestamp) {
-        self.cancel(&timer);
-        self.due.insert(timer.clone(), time);
-        self.order.insert((time, timer));
-    }
-
-    fn cancel(&mut self, timer: &Timer) {
-        if let Some(time) = self.due.remove(timer) {
-            self.order.remove(&(time, timer.clone()));
-        }
-    }
-
-    fn next(&self) -> Option<Timestamp> {
-        self.order.first().map(|(time, _)| *time)
-    }
-
-    fn pop_due(&mut self, now: Timestamp) -> Option<Timer> {
-        self.next().filter(|&time| time <= now)?;
-        let (_, timer) = self.order.pop_first()?;
-        self.due.remove(&timer);
-        Some(timer)
-    }
-}
-
 impl Cluster {
-    /// Every host starts out unknown, and its tasks stay as they were until it says what became of them.
-    pub fn restore(snapshot: Snapshot, setup: Setup, now: Timestamp) -> Self {
-        let config: Arc<Config> = Arc::new(snapshot.objects.into_iter().collect());
-        let mut cluster = Self {
-            scheduler: Scheduler::new(config.clone(), setup.zone.clone(), now),
-            setup,
-            started: now,
-            now,
-            config,
-            counters: snapshot.counters,
-            saved_counters: snapshot.counters,
-            credentials: snapshot.credentials,
-            jobs: jobs::Jobs::default(),
-            runs: BTreeMap::new(),
-            reservations: BTreeMap::new(),
-            successors: BTreeSet::new(),
-            watchers: watch::Watchers::default(),
-            listings: BTreeMap::new(),
-            newcomers: hosts::Newcomers::default(),
-            receipts: submit::Receipts::default(),
-            tokens: snapshot.tokens.into_iter().map(|token| (token.hash.clone(), token)).collect(),
-            inquiries: inquire::Inquiries::default(),
-            figures: overview::Figures::default(),
-            timers: Timers::default(),
-            batch: Batch::default(),
-        };
-        for (name, record) in snapshot.hosts {
-            cluster.scheduler.update_host(&name, |host| host.record = record);
-            cluster.await_host(&name);
-        }
-        cluster.scheduler.restore_share_usage(snapshot.share_usage);
-        snapshot.receipts.into_iter().for_each(|receipt| cluster.receipts.add(receipt));
-        snapshot.reservations.into_iter().for_each(|reservation| cluster.enter_reservation(Arc::new(reservation)));
-        let ids: Vec<JobId> = snapshot.jobs.into_iter().map(|job| cluster.jobs.restore(job)).collect();
-        for mut run in snapshot.runs {
-            let Some(job) = cluster.jobs.start_task(run.attempt.job, run.attempt.task) else { continue };
-            let (key, owner) = ((job.id, run.attempt.task), job.owner.clone());
-            Arc::make_mut(&mut run).demand = cluster.jobs.intern(run.demand.clone());
-            let claim = Claim { owner, demand: run.demand.clone() };
-            cluster.scheduler.restore(key, &claim, run.allocation.clone(), run.started, run.expected);
-            cluster.runs.insert(key, run);
-        }
-        ids.into_iter().for_each(|id| cluster.link(id));
-        cluster.timers.set(Timer::ExpireUsers, now + configure::USER_SWEEP);
-        cluster.administer_from_own_host();
-        cluster
-    }
-
-    /// The wall clock has been set forward or back. What waits for a length of time goes on waiting for just that.
-    pub fn clock_stepped(&mut self, by: Span) {
-        let is_relative = |timer: &Timer| !matches!(timer, Timer::StartTime(_) | Timer::ReservationEnds(_));
-        for (timer, time) in self.timers.due.clone().into_iter().filter(|(timer, _)| is_relative(timer)) {
-            self.timers.set(timer, time + by);
-        }
-        for host in self.scheduler.hosts().keys().cloned().collect::<Vec<_>>() {
-            self.scheduler.update_host(&host, |input| input.last_heard = input.last_heard.map(|time| time + by));
-        }
-        self.receipts.shift(by);
-        self.started = self.started + by;
-    }
-
-    /// Begins a batch.
-    pub fn set_time(&mut self, now: Timestamp) {
-        self.now = now;
-        self.scheduler.set_time(now);
-        while let Some(timer) = self.timers.pop_due(now) {
-            match timer {
-                Timer::StartTime(job) | Timer::Cooled((job, _)) => self.jobs.reoffer(job),
-                Timer::ReservationEnds(id) => self.end_reservation(id, "the end of its advance reservation".into()),
-                Timer::RescheduleUnknown(host) => self.reschedule_unknown(&host),
-                Timer::SuspendInterval(instance) => self.apply_suspend_thresholds(&instance.host),
-                Timer::SaveShareUsage => self.change(Change::ShareUsage(self.scheduler.share_usage())),
-                Timer::ExpireUsers => self.expire_users(),
-                Timer::Inquiry(ticket) => self.give_up_inquiry(ticket),
-            }
-        }
-    }
-
     pub fn handle(&mut self, input: Input) {
         match input {
             Input::Request { client, caller, request } => match self.request(client, &caller, request) {
                 Ok(None) => {}
-                Ok(Some(reply)) => self.effect(Effect::Respond(client, Response::Reply(Box::new(reply)))),
-                Err(refusal) => self.effect(Effect::Respond(client, Response::Refusal(refusal))),
+                Ok(Some(reply)) => self.respond(client, Ok(reply)),
+                Err(refusal) => self.respond(client, Err(refusal)),
             },
             Input::ClientGone(client) => {
                 self.watchers.forget(client);
-                self.listings.remove(&client);
+                self.listings.forget(client);
             }
             Input::Report { host, report } => self.report(&host, report),
             Input::HostLost(host) => self.host_lost(&host),
@@ -314,6 +118,7 @@ impl Cluster {
         self.close_finished_jobs();
         self.schedule(PLACEMENTS_PER_BATCH);
         self.follow_queue_states();
+        self.answer_listings();
         self.batch.changes.extend(self.jobs.take_unsaved().map(Change::Job));
         self.follow_trend();
         if std::mem::replace(&mut self.saved_counters, self.counters) != self.counters {
@@ -324,7 +129,7 @@ impl Cluster {
 
     /// When a batch is due even if no input comes.
     pub fn next_wake(&self) -> Option<Timestamp> {
-        if self.scheduler.is_unsettled() || self.jobs.has_unoffered() {
+        if self.scheduler.is_unsettled() || self.jobs.has_unoffered() || self.listings.any_waits() {
             return Some(self.now);
         }
         self.timers.next().into_iter().chain(self.scheduler.next_change()).min()
@@ -370,7 +175,10 @@ impl Cluster {
             }
             Request::Openings { owner, demand } => Reply::Openings(self.openings(&owner, demand)?),
             Request::Watch(jobs) => self.watch(client, jobs),
-            Request::Status(query) => Reply::Status(self.status(client, *query)?),
+            Request::Status(query) => {
+                self.listings.ask(client, query);
+                return Ok(None);
+            }
             Request::Vacancies { host } => Reply::Vacancies(self.vacancies(&host)?),
             Request::Config => Reply::Config { version: self.counters.config_version, config: self.config.clone() },
             Request::ChangeConfig { based_on, edits } => done(self.change_config(caller, based_on, edits)?),
@@ -394,8 +202,7 @@ impl Cluster {
                 return Ok(None);
             }
             Request::Detail(query) => {
-                let reader = self.reader(caller);
-                let details = self.details(&query, &reader);
+                let (reader, details) = (self.reader(caller), self.details(&query, caller));
                 self.effect(Effect::Complete { client, details, query, reader });
                 return Ok(None);
             }
@@ -425,6 +232,10 @@ impl Cluster {
 
     fn effect(&mut self, effect: Effect) {
         self.batch.effects.push(effect);
+    }
+
+    fn respond(&mut self, client: ClientId, answer: Result<Reply, Refusal>) {
+        self.effect(Effect::Respond(client, answer.map_or_else(Response::Refusal, |it| Response::Reply(Box::new(it)))));
     }
 
     /// An order to a host that is out of reach is dropped: what still matters is ordered again when it says hello.

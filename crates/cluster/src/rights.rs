@@ -19,7 +19,19 @@ impl Cluster {
     }
 
     pub(crate) fn reader(&self, caller: &Caller) -> Reader {
-        if self.is_manager(caller) { Reader::Manager } else { Reader::User(caller.owner.user.clone()) }
+        if self.is_manager(caller) {
+            Reader::Manager
+        } else if self.is_on_admin_host(caller) || self.require_submit_host(caller).is_ok() {
+            Reader::User(caller.owner.user.clone())
+        } else {
+            Reader::Stranger
+        }
+    }
+
+    /// A host that runs a job has been sent its payload anyway.
+    pub(crate) fn may_read(&self, caller: &Caller, job: &Job) -> bool {
+        let runs_there = || self.runs_of(job.id).any(|run| run.allocation.slots_on(&caller.host) > 0);
+        self.reader(caller).may_read(job) || job.owner.user == caller.owner.user && runs_there()
     }
 
     /// `action` completes "must be a manager to".

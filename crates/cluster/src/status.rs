@@ -1,6 +1,6 @@
 //! Listings and details. They share the jobs themselves, so the owner's thread copies only pointers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use model::api::*;
@@ -12,7 +12,7 @@ use scheduler::{Listing, QueueSet};
 
 use crate::jobs::claim;
 use crate::select::any_matches;
-use crate::{ClientId, Cluster, Reader, invalid};
+use crate::{ClientId, Cluster, invalid};
 
 /// How many tasks in error, and how many predecessors, the reasons of one job spell out.
 const SPELLED_OUT: usize = 100;
@@ -25,10 +25,48 @@ struct Fits {
     worked_out: usize,
 }
 
+#[derive(Default)]
+pub(crate) struct Listings {
+    /// First pages and later ones wait apart, so that a long listing and those who poll cannot starve each other.
+    asked: [VecDeque<(ClientId, Box<StatusQuery>)>; 2],
+    /// How far each client that lists in pages has come.
+    begun: BTreeMap<ClientId, Listing>,
+}
+
+impl Listings {
+    pub fn ask(&mut self, client: ClientId, query: Box<StatusQuery>) {
+        self.asked[usize::from(self.begun.contains_key(&client))].push_back((client, query));
+    }
+
+    pub fn any_waits(&self) -> bool {
+        self.asked.iter().any(|line| !line.is_empty())
+    }
+
+    pub fn forget(&mut self, client: ClientId) {
+        self.begun.remove(&client);
+        self.asked.iter_mut().for_each(|line| line.retain(|(asker, _)| *asker != client));
+    }
+}
+
 impl Cluster {
-    pub(crate) fn status(&mut self, client: ClientId, mut query: StatusQuery) -> Result<Status, Refusal> {
+    /// About a page of each line in a batch, so that no number of pollers can hold up submissions and launches.
+    pub(crate) fn answer_listings(&mut self) {
+        for line in 0..self.listings.asked.len() {
+            let mut rows = 0;
+            while rows < PAGE_JOBS / 2
+                && let Some((client, query)) = self.listings.asked[line].pop_front()
+            {
+                let status = self.status(client, *query);
+                rows +=
+                    status.as_ref().map_or(0, |it| it.jobs.len() + it.queues.len() + it.hosts.len()) + PAGE_JOBS / 32;
+                self.respond(client, status.map(Reply::Status));
+            }
+        }
+    }
+
+    fn status(&mut self, client: ClientId, mut query: StatusQuery) -> Result<Status, Refusal> {
         let is_first_page = query.above.is_none_or(|above| above == JobId(0));
-        let earlier = self.listings.remove(&client).filter(|_| !is_first_page);
+        let earlier = self.listings.begun.remove(&client).filter(|_| !is_first_page);
         (query.queues, query.hosts) = (query.queues && is_first_page, query.hosts && is_first_page);
         self.check_filter(&mut query)?;
         let is_filtered = query.filter != QueueFilter::default();
@@ -36,10 +74,10 @@ impl Cluster {
         let queues = (query.queues || is_filtered).then(|| self.scheduler.select_queues(&query.filter, group_of));
         let resources = query.resources.as_deref();
         let (jobs, next) = self.page_of_jobs(&query);
-        let mut listing = (!jobs.is_empty()).then(|| earlier.unwrap_or_else(|| self.begin_listing()));
+        let mut listing = (!jobs.is_empty()).then(|| earlier.unwrap_or_else(|| self.begin_listing().without_gaps()));
         let within = queues.as_ref().filter(|_| is_filtered);
         let jobs = listing.as_mut().map_or(Vec::new(), |listing| self.list_jobs(jobs, listing, query.ranking, within));
-        self.listings.extend(listing.filter(|_| next.is_some()).map(|listing| (client, listing)));
+        self.listings.begun.extend(listing.filter(|_| next.is_some()).map(|listing| (client, listing)));
         Ok(Status {
             now: self.now,
             jobs,
@@ -119,8 +157,9 @@ impl Cluster {
     }
 
     pub(crate) fn view(&self, job: Arc<Job>, listing: &mut Listing, ranking: bool) -> JobView {
+        let has_none_running = job.spec.array.is_none() && !job.waiting.is_empty();
         JobView {
-            runs: self.runs_of(job.id).cloned().collect(),
+            runs: if has_none_running { Vec::new() } else { self.runs_of(job.id).cloned().collect() },
             priority: self.scheduler.listed_priority(listing, job.id, job.submitted).unwrap_or(0.0),
             ranking: ranking
                 .then(|| Box::new(self.scheduler.listed_ranking(listing, job.id, &claim(&job), job.submitted))),
@@ -128,7 +167,7 @@ impl Cluster {
         }
     }
 
-    pub(crate) fn details(&mut self, query: &DetailQuery, reader: &Reader) -> Details {
+    pub(crate) fn details(&mut self, query: &DetailQuery, caller: &Caller) -> Details {
         let mut details = Details { now: self.now, ..Details::default() };
         let (mut listing, mut fits) = (self.begin_listing(), Fits::default());
         for selected in self.select(&query.selection, &Name::new_static("*")) {
@@ -144,7 +183,7 @@ impl Cluster {
             let (task_successors, successors) = self.successors_of(job.id).into_iter().partition(waits_by_task);
             let waiting =
                 (query.reasons && !job.waiting.is_empty()).then(|| Box::new(self.why_waiting(&job, &mut fits)));
-            let private = reader.may_read(&job);
+            let private = self.may_read(caller, &job);
             details.jobs.push(JobDetail {
                 view: self.view(job, &mut listing, true),
                 successors,

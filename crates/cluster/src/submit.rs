@@ -1,6 +1,6 @@
 //! Submitting a job. A submission that is sent again under the same token makes no second job.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use model::api::{Caller, Refusal, Submission, Submitted};
 use model::change::{Change, Receipt};
@@ -16,7 +16,8 @@ use crate::{ClientId, Cluster, invalid};
 
 #[derive(Default)]
 pub(crate) struct Receipts {
-    jobs: BTreeMap<(u32, u64), JobId>,
+    /// By uid and token. Only looked up, so its order decides nothing.
+    jobs: foldhash::HashMap<(u32, u64), JobId>,
     oldest_first: VecDeque<Receipt>,
 }
 
@@ -66,7 +67,7 @@ impl Cluster {
                 Some(only) => only.ranges().try_fold(TaskSet::default(), |sum, range| {
                     pick_tasks(&all, range).map(|picked| sum.union(&picked))
                 })?,
-                None => all,
+                None => all.clone(),
             },
             spec,
             ..Job::default()
@@ -74,9 +75,12 @@ impl Cluster {
         if job.waiting.is_empty() {
             return invalid("none of the tasks to be run is in the array");
         }
-        job.holds.of_kinds(holds).for_each(|held| *held = job.waiting.clone());
-        job.predecessors = self.resolve_dependencies(&job)?;
-        self.check_room_in_intakes(&job)?;
+        job.skip(&all.without(&job.waiting));
+        if holds.any() {
+            job.holds.of_kinds(holds).for_each(|held| *held = job.waiting.clone());
+        }
+        job.predecessors = self.resolve_dependencies(&job)?.into();
+        self.check_room_in_intakes(&mut job)?;
         let successors = self.resolve_successors(caller, &job, &successors)?;
         let never_runs = self.scheduler.never_fits(&claim(&job)).map(Box::new);
         if let Some(fit) = never_runs.clone().filter(|_| must_fit) {

@@ -3,7 +3,7 @@
 use model::exec::Signal;
 use model::job::{EventKind, Stop, Suspension};
 use model::{Name, TaskRange};
-use scheduler::TaskKey;
+use scheduler::{Shifts, TaskKey};
 
 use crate::{Cluster, Occasion, Timer};
 
@@ -40,7 +40,12 @@ impl Cluster {
 
     /// Brings tasks into line with their queues, on the hosts where that may have changed.
     pub(crate) fn follow_queue_states(&mut self) {
-        for host in self.scheduler.take_shifted_hosts() {
+        let Shifts { mut hosts, is_afresh } = self.scheduler.take_shifts();
+        if is_afresh {
+            let suspended = self.runs.values().filter(|run| run.suspension.any());
+            hosts.extend(suspended.map(|run| run.allocation.master().host.clone()));
+        }
+        for host in hosts {
             for (key, due) in self.scheduler.suspensions(&host) {
                 self.set_suspension(key, None, |state| (state.queue, state.slotwise) = (due.queue, due.slotwise));
             }

@@ -41,9 +41,14 @@ impl Watchers {
 }
 
 impl Cluster {
+    /// Whether a client waits for this job, and the end of one task is all that it waits for.
+    pub fn is_awaited(&self, job: JobId) -> bool {
+        self.watchers.by_job.contains_key(&job) && self.jobs.get(job).is_some_and(|job| job.spec.array.is_none())
+    }
+
     pub(crate) fn watch(&mut self, client: ClientId, jobs: Vec<JobId>) -> Reply {
         let (mut gone, mut errors) = (Vec::new(), Vec::new());
-        for id in jobs {
+        for id in BTreeSet::from_iter(jobs) {
             let Some(job) = self.jobs.get(id) else {
                 gone.push(id);
                 continue;

@@ -105,7 +105,8 @@ fn expanded(attribute: Scalar, path: &[u8], is_bulk: bool) -> Result<Bytes> {
 }
 
 fn apply_paths(draft: &mut Draft, template: &Template) -> Result<()> {
-    let (command, is_bulk) = (&mut draft.payload.command, draft.spec.array.is_some());
+    let command = &mut draft.payload.command;
+    let is_bulk = draft.spec.array.is_some();
     if let Some(directory) = template.given(Scalar::Directory) {
         command.directory = Some(expanded(Scalar::Directory, directory, is_bulk)?);
     }

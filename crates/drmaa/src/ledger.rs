@@ -116,7 +116,9 @@ mod tests {
 
     #[test]
     fn a_task_is_reaped_once_however_often_its_end_is_heard() {
-        let (mut ledger, job, tasks) = (Ledger::default(), JobId(7), TaskRange { first: 1, last: 5, step: 2 });
+        let mut ledger = Ledger::default();
+        let job = JobId(7);
+        let tasks = TaskRange { first: 1, last: 5, step: 2 };
         ledger.add(job, Some(tasks), tasks.into());
         let mut reaped = Vec::new();
         for task in [3, 3, 2, 5] {

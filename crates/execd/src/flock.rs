@@ -60,7 +60,10 @@ impl Flock {
         std::mem::take(&mut self.actions)
     }
 
-    pub fn steps(&self) -> Vec<StepId> {
+    /// The steps for a hello. One that has no shepherd yet would not outlive this execd, so the master must not count on
+    /// it: it is dropped, and ordered again.
+    pub fn take_stock(&mut self) -> Vec<StepId> {
+        self.waiting.drain(..).for_each(|step| drop(self.steps.remove(&step)));
         self.steps.keys().copied().collect()
     }
 

@@ -16,12 +16,14 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use model::exec::HostFacts;
-use shepherd::cgroup::Hierarchy;
+use shepherd::hierarchy::Hierarchy;
 use shepherd::protocol::Setup;
 use shepherd::spool::Spool;
 use wire::Cell;
 use wire::identity::HostIdentity;
 use wire::manifest::{self, Manifest};
+
+pub use sensors::read_line as read_sensor_line;
 
 pub fn lock_path(cell: &Cell, host: &str) -> PathBuf {
     cell.host(host).join("execd.lock")
@@ -55,7 +57,7 @@ pub fn run(cell: &Cell) -> anyhow::Result<()> {
     let spool = Spool::of(cell, &host);
     manifest::make_directory(spool.directory(), 0o755)?;
 
-    let (hierarchy, _held) = Hierarchy::establish(&manifest.id, &host);
+    let (hierarchy, _held) = Hierarchy::establish(&manifest.id, &host)?;
     let facts = HostFacts {
         incarnation: incarnation(&spool)?,
         containment: hierarchy.containment(),

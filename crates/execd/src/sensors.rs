@@ -70,7 +70,7 @@ async fn converse(
 }
 
 /// A host speaks only for itself and for the cluster.
-fn read_line(line: &str, own: &str, load: &mut Load) {
+pub fn read_line(line: &str, own: &str, load: &mut Load) {
     if let [host, name, value] = line.splitn(3, ':').map(str::trim).collect::<Vec<_>>()[..] {
         match wire::cell::short_host_name(host) {
             host if host == own => load.host.push(Setting::new(name, value)),

@@ -98,7 +98,7 @@ pub fn settle(spool: &Spool, number: u32) -> Option<Exit> {
                 shepherd::strays::end(&spool.slot(number));
             }
             let usage = Usage { cpu_us: cgroup.destroy(), ..Usage::default() };
-            tmpdir.inspect(shepherd::tmpdir::Tmpdir::remove);
+            tmpdir.and_then(|tmpdir| tmpdir.remove());
             let failure = Failure::Lost("its shepherd was killed, or its host restarted".into());
             Some(Exit { usage, ..Exit::failed(step, started, wire::now(), failure) })
         }

@@ -100,6 +100,7 @@ fn inherit(mut draft: Draft, line: CommandLine, cell: Cell) -> Result<u8> {
     attendance.attend(on_call, move || client.ending_of(step)).map(exit_status)
 }
 
+/// Gets ready for the host's call. A command runs under `$QRSH_WRAPPER`, if there is one.
 fn prepare(draft: &mut Draft, cell: &Cell) -> Result<Attendance> {
     let Payload { command, script, .. } = &mut draft.payload;
     if let Some(wrapper) = std::env::var_os("QRSH_WRAPPER").filter(|_| !command.program.is_empty() && script.is_none())

@@ -3,14 +3,20 @@
 pub mod accounting;
 pub mod conf;
 pub mod control;
-pub mod interactive;
+mod defaults;
+mod interactive;
 pub mod jsv;
 pub mod options;
 mod report;
-pub mod reservation;
-pub mod status;
+mod reservation;
+mod status;
 pub mod submit;
+#[cfg(test)]
+mod testing;
+mod text;
 pub mod usage;
+mod users;
+mod words;
 
 pub use client::command::Main;
 

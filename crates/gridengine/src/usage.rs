@@ -1,7 +1,8 @@
 //! What all commands say about their own use: `-help`, mistaken flags and warnings.
 
-use std::io::{self, Write};
+use std::io::Write;
 
+use anyhow::{Error, Result, anyhow};
 pub use client::command::{complain, warn};
 
 /// One line of `-help`.
@@ -20,29 +21,32 @@ impl Flag {
     }
 }
 
-/// Writes `-help`. `synopsis` starts with the command's name.
-pub fn help<'a>(out: &mut dyn Write, synopsis: &str, flags: impl IntoIterator<Item = &'a Flag>) -> io::Result<()> {
+pub(crate) const HELP: Flag = Flag::new("-help", "", "print this help");
+
+/// Writes `-help`, and returns the exit status. `synopsis` starts with the command's name.
+pub(crate) fn help<'a>(out: &mut dyn Write, synopsis: &str, flags: impl IntoIterator<Item = &'a Flag>) -> Result<u8> {
     writeln!(out, "Gridmill {}\nusage: {synopsis}", env!("CARGO_PKG_VERSION"))?;
-    flags.into_iter().try_for_each(|Flag { name, operand, help }| {
+    for Flag { name, operand, help } in flags {
         let form = if operand.is_empty() { format!("[{name}]") } else { format!("[{name} {operand}]") };
-        writeln!(out, "   {form:<40} {help}")
-    })
+        writeln!(out, "   {form:<40} {help}")?;
+    }
+    Ok(0)
 }
 
 /// The error for a flag that is not among `flags`. It names the nearest that is.
-pub fn unknown_flag<'a>(typed: &str, flags: impl IntoIterator<Item = &'a Flag>) -> anyhow::Error {
+pub(crate) fn unknown_flag<'a>(typed: &str, flags: impl IntoIterator<Item = &'a Flag>) -> Error {
     // Dashes are left out of the comparison, or every short flag would be near every other.
     let bare = typed.trim_start_matches('-');
     let names = flags.into_iter().map(|flag| flag.name.trim_start_matches('-'));
     match model::nearest(bare, names.filter(|name| bare.len() > 1 || name.eq_ignore_ascii_case(bare))) {
-        Some(name) => anyhow::anyhow!("unknown option \"{typed}\"; did you mean \"-{name}\"?"),
-        None => anyhow::anyhow!("unknown option \"{typed}\"; -help lists the options"),
+        Some(name) => anyhow!("unknown option \"{typed}\"; did you mean \"-{name}\"?"),
+        None => anyhow!("unknown option \"{typed}\"; -help lists the options"),
     }
 }
 
 /// The error for a flag that lacks what must follow it.
-pub fn missing_operand(flag: &Flag) -> anyhow::Error {
-    anyhow::anyhow!("option {} must be followed by {}", flag.name, flag.operand)
+pub(crate) fn missing_operand(flag: &Flag) -> Error {
+    anyhow!("option {} must be followed by {}", flag.name, flag.operand)
 }
 
 #[cfg(test)]

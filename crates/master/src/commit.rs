@@ -56,7 +56,8 @@ pub fn store_refusal(error: &store::Error) -> Response {
 }
 
 pub fn run(writer: &mut Writer, pending: Receiver<Parcel>, services: &Services) -> store::Result<()> {
-    let (mut payloads, mut sweeper) = (Payloads::default(), Sweeper { sweep: None, due: Instant::now() });
+    let (mut payloads, mut sweeper) =
+        (Payloads::default(), Sweeper { sweep: None, has_swept: false, due: Instant::now() });
     let result = loop {
         let step = match pending.recv_timeout(sweeper.due.saturating_duration_since(Instant::now())) {
             Ok(first) => {
@@ -74,7 +75,7 @@ pub fn run(writer: &mut Writer, pending: Receiver<Parcel>, services: &Services) 
 
 fn commit(
     writer: &mut Writer,
-    parcels: Vec<Parcel>,
+    mut parcels: Vec<Parcel>,
     payloads: &mut Payloads,
     services: &Services,
 ) -> store::Result<()> {
@@ -89,10 +90,11 @@ fn commit(
     }) {
         services.ledger.nudge();
     }
-    for parcel in parcels {
-        for change in parcel.changes {
+    // The changes are freed last, when nobody waits for it.
+    for parcel in &mut parcels {
+        for change in &parcel.changes {
             if let Change::Payload(job, payload) = change {
-                payloads.keep(job, payload);
+                payloads.keep(*job, payload.clone());
             }
         }
         let starts = parcel.deliveries.iter().filter_map(|delivery| match delivery {
@@ -105,7 +107,7 @@ fn commit(
             starts.next();
             payloads.get(writer.store(), job, starts.as_slice())
         };
-        for delivery in parcel.deliveries {
+        for delivery in std::mem::take(&mut parcel.deliveries) {
             // A master that has been paused may have a successor, and then must neither launch nor answer.
             if result.is_ok() && !writer.lease().holds() {
                 result = Err(store::Error::Deposed);
@@ -120,12 +122,14 @@ fn commit(
             }
         }
     }
+    writer.tidy();
     result
 }
 
 /// Prunes history between commits, and takes at most a quarter of the thread's time for it.
 struct Sweeper {
     sweep: Option<Pruning>,
+    has_swept: bool,
     due: Instant,
 }
 
@@ -136,7 +140,9 @@ impl Sweeper {
             return Ok(());
         }
         let retention = services.config.borrow().global.retention();
-        let sweep = retention.map(|kept| self.sweep.take().unwrap_or_else(|| Pruning::new(wire::now() - kept)));
+        let begin = if self.has_swept { Pruning::new } else { Pruning::thorough };
+        let sweep = retention.map(|kept| self.sweep.take().unwrap_or_else(|| begin(wire::now() - kept)));
+        self.has_swept |= sweep.is_some();
         self.sweep = match sweep {
             Some(mut sweep) => writer.prune(&mut sweep)?.then_some(sweep),
             None => None,

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use model::config::Config;
+use model::exec::Report;
+use tokio::io::AsyncRead;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_rustls::TlsAcceptor;
 use wire::frame;
@@ -17,18 +20,24 @@ use crate::route::Link;
 
 /// A request, and a little for its envelope.
 const MAX_UPSTREAM_BYTES: usize = frame::MAX_REQUEST_BYTES + 4096;
+/// How much of one link's messages may wait for the cluster, and what each counts for beyond its length.
+const BACKLOG_BYTES: usize = 2 * MAX_UPSTREAM_BYTES;
+const MESSAGE_BYTES: usize = 4096;
 /// So many strangers at most hold a descriptor. Further callers wait in the kernel's queue.
 const HANDSHAKES: usize = 512;
+const REPORT_GATHERING: Duration = Duration::from_millis(50);
 
 pub async fn serve_hosts(listener: TcpListener, tls: TlsAcceptor, master: Arc<Master>) {
     let handshakes = Arc::new(Semaphore::new(HANDSHAKES));
+    let (routine, gathered) = unbounded_channel();
+    tokio::spawn(pass_on_together(gathered, master.clone()));
     for id in 1.. {
         let Ok(turn) = handshakes.clone().acquire_owned().await else { return };
         match listener.accept().await {
             Ok((stream, address)) => {
-                let (tls, master) = (tls.clone(), master.clone());
+                let (tls, master, routine) = (tls.clone(), master.clone(), routine.clone());
                 tokio::spawn(async move {
-                    if let Err(error) = converse(id, (stream, turn), &tls, &master).await {
+                    if let Err(error) = converse(id, (stream, turn), &tls, (&master, &routine)).await {
                         tracing::warn!("refused the connection from {address}: {error}");
                     }
                 });
@@ -41,11 +50,21 @@ pub async fn serve_hosts(listener: TcpListener, tls: TlsAcceptor, master: Arc<Ma
     }
 }
 
+/// Waking the cluster's thread costs more than a periodic report does, so those of all hosts reach it together.
+async fn pass_on_together(mut reports: UnboundedReceiver<Event>, master: Arc<Master>) {
+    while let Some(first) = reports.recv().await {
+        for report in [first].into_iter().chain(std::iter::from_fn(|| reports.try_recv().ok())) {
+            let _ = master.events.send(report);
+        }
+        tokio::time::sleep(REPORT_GATHERING).await;
+    }
+}
+
 async fn converse(
     id: u64,
     (stream, turn): (TcpStream, OwnedSemaphorePermit),
     tls: &TlsAcceptor,
-    master: &Master,
+    (master, routine): (&Master, &UnboundedSender<Event>),
 ) -> io::Result<()> {
     // Boxed, so that the handshake's state does not stay in every link's task.
     let (greeting, key, stream) = Box::pin(link::accept(stream, tls)).await?;
@@ -57,14 +76,20 @@ async fn converse(
     let _ = master.events.send(Event::Linked(link.clone()));
     let reading = async {
         // An agent reports nothing, and may be silent for as long as its users are.
-        let mut is_execd = false;
+        let (mut is_execd, backlog) = (false, Arc::new(Semaphore::new(BACKLOG_BYTES)));
         loop {
             let patience = if is_execd { patience(&master.config.borrow(), &host) } else { Duration::MAX };
-            let message = frame::receive(&mut reader, MAX_UPSTREAM_BYTES, wire::decoders::upstream);
-            let message = tokio::time::timeout(patience, message).await;
-            let message = message.map_err(|_| io::Error::other("it was silent for longer than max_unheard"))??;
+            let message = tokio::time::timeout(patience, receive(&mut reader, &backlog)).await;
+            let (message, room) =
+                message.map_err(|_| io::Error::other("it was silent for longer than max_unheard"))??;
             is_execd |= matches!(message, Upstream::Report(_));
-            let _ = master.events.send(Event::Heard(link.clone(), message));
+            let is_routine = matches!(message, Upstream::Report(Report::Load(_) | Report::Usage(_)));
+            let event = Event::Heard(link.clone(), message, room);
+            if is_routine {
+                routine.send(event).ok()
+            } else {
+                master.events.send(event).ok()
+            };
         }
     };
     let ended: io::Result<()> = tokio::select! {
@@ -77,6 +102,16 @@ async fn converse(
     }
     let _ = master.events.send(Event::LinkLost(link));
     Ok(())
+}
+
+/// Reads on only while the link's backlog has room. A message holds its share until the cluster has dealt with it.
+async fn receive(
+    reader: &mut (impl AsyncRead + Unpin),
+    backlog: &Arc<Semaphore>,
+) -> io::Result<(Upstream, OwnedSemaphorePermit)> {
+    let length = frame::receive_length(reader, MAX_UPSTREAM_BYTES).await?;
+    let room = backlog.clone().acquire_many_owned((length + MESSAGE_BYTES) as u32).await.map_err(io::Error::other)?;
+    Ok((frame::receive_body(reader, length, wire::decoders::upstream).await?, room))
 }
 
 /// A host is never given up for keeping to its own `load_report_time`.

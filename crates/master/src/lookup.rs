@@ -13,6 +13,8 @@ use crate::route::Route;
 
 /// A database server has only so many to give.
 const CONNECTIONS: usize = 4;
+/// In one answer. What is stored once for many jobs is sent once for each.
+const MAX_PAYLOAD_BYTES: usize = 1 << 30;
 
 pub struct Lookups {
     runtime: Handle,
@@ -31,7 +33,7 @@ impl Lookups {
     }
 
     pub fn history(&self, route: Route, query: HistoryQuery) {
-        self.answer(route, move |store| store.history(&query).map(Reply::History));
+        self.answer(route, move |store| Ok(Response::Reply(Box::new(Reply::History(store.history(&query)?)))));
     }
 
     pub fn complete(&self, route: Route, mut details: Details, query: DetailQuery, reader: Reader) {
@@ -53,29 +55,32 @@ impl Lookups {
                     None => details.missing.push(refusal),
                 }
             }
+            let mut bytes = 0;
             for detail in details.jobs.iter_mut().filter(|_| query.payload) {
+                if bytes > MAX_PAYLOAD_BYTES {
+                    let limit = MAX_PAYLOAD_BYTES >> 20;
+                    let why =
+                        format!("these jobs' scripts and variables are over the limit of {limit} MiB; name fewer");
+                    return Ok(Response::Refusal(Refusal::Invalid(why)));
+                }
                 detail.payload = store.payload(detail.view.job.id)?.map(|mut payload| {
                     if !detail.private {
                         payload.conceal();
                     }
                     payload.script.take_if(|_| !query.script);
+                    bytes += crate::payloads::weight(&payload);
                     Arc::new(payload)
                 });
             }
-            Ok(Reply::Detail(details))
+            Ok(Response::Reply(Box::new(Reply::Detail(details))))
         });
     }
 
-    fn answer(&self, route: Route, work: impl FnOnce(&Store) -> store::Result<Reply> + Send + 'static) {
+    fn answer(&self, route: Route, work: impl FnOnce(&Store) -> store::Result<Response> + Send + 'static) {
         let pool = self.pool.clone();
         self.runtime.spawn(async move {
             let (_turn, pool) = (pool.turns.acquire().await, pool.clone());
-            let answer = move || {
-                let reply = pool.ask(work);
-                route.respond(
-                    reply.map_or_else(|error| store_refusal(&error), |reply| Response::Reply(Box::new(reply))),
-                );
-            };
+            let answer = move || route.respond(pool.ask(work).unwrap_or_else(|error| store_refusal(&error)));
             tokio::task::spawn_blocking(answer).await
         });
     }
@@ -83,7 +88,7 @@ impl Lookups {
 
 impl Pool {
     /// A connection on which something has failed is not used again.
-    fn ask(&self, work: impl FnOnce(&Store) -> store::Result<Reply>) -> store::Result<Reply> {
+    fn ask(&self, work: impl FnOnce(&Store) -> store::Result<Response>) -> store::Result<Response> {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let store = idle().pop();
         let store = store.map_or_else(|| Store::open(&self.location), Ok)?;

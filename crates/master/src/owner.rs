@@ -34,7 +34,8 @@ pub enum Event {
     Client(ClientEvent),
     Web(Visit),
     Linked(Arc<Link>),
-    Heard(Arc<Link>, Upstream),
+    /// With its room in the link's backlog.
+    Heard(Arc<Link>, Upstream, tokio::sync::OwnedSemaphorePermit),
     LinkLost(Arc<Link>),
     /// A request that the site's verifier has seen.
     Verified {
@@ -191,8 +192,14 @@ impl Owner {
     /// Something if the term is to end.
     fn handle(&mut self, event: Event) -> Option<Ending> {
         match &event {
-            Event::Heard(_, Upstream::Report(Report::Exited(_))) => self.pace.note_exit(),
-            Event::Heard(_, Upstream::Report(_)) | Event::Client(ClientEvent::Gone(_)) => {}
+            Event::Heard(_, Upstream::Report(Report::Exited(exit)), _) => {
+                if self.cluster.is_awaited(exit.step.attempt.job) {
+                    self.pace.note_waiter()
+                } else {
+                    self.pace.note_exit()
+                }
+            }
+            Event::Heard(_, Upstream::Report(_), _) | Event::Client(ClientEvent::Gone(_)) => {}
             _ => self.pace.note_waiter(),
         }
         match event {
@@ -205,7 +212,7 @@ impl Owner {
             Event::Web(Visit::Gone(key)) => self.forget_client(key),
             Event::Linked(link) => self.admit(link),
             // The cluster is asked each time, so that a revocation holds within its own batch.
-            Event::Heard(link, message) => {
+            Event::Heard(link, message, _room) => {
                 if self.routes.is_admitted(&link)
                     && self.cluster.admits(&link.greeting.host, link.greeting.serial).is_ok()
                 {

@@ -10,6 +10,14 @@ use store::Store;
 /// About how much of the latest is kept at hand: a job often starts at once, and an array's tasks all need the same.
 const CACHE_BYTES: usize = 1 << 20;
 
+/// About how many bytes it takes.
+pub fn weight(payload: &Payload) -> usize {
+    let variables =
+        payload.environment.variables.iter().map(|variable| 64 + variable.name.len() + variable.value.len());
+    let arguments = payload.command.arguments.iter().map(|argument| 32 + argument.len());
+    2048 + payload.script.as_ref().map_or(0, |script| script.len()) + variables.chain(arguments).sum::<usize>()
+}
+
 #[derive(Default)]
 pub struct Payloads {
     recent: HashMap<JobId, Arc<Payload>>,
@@ -30,11 +38,7 @@ impl Payloads {
     }
 
     fn insert(&mut self, job: JobId, payload: Arc<Payload>) {
-        let variables =
-            payload.environment.variables.iter().map(|variable| 64 + variable.name.len() + variable.value.len());
-        let arguments = payload.command.arguments.iter().map(|argument| 32 + argument.len());
-        self.bytes +=
-            2048 + payload.script.as_ref().map_or(0, |script| script.len()) + variables.chain(arguments).sum::<usize>();
+        self.bytes += weight(&payload);
         self.recent.insert(job, payload);
     }
 

@@ -183,7 +183,7 @@ impl std::fmt::Display for Failure {
 }
 
 /// One attempt, or one step of a parallel job, that is over.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub step: StepId,
     pub is_array: bool,
@@ -224,6 +224,21 @@ pub struct Record {
     pub failure: Option<Failure>,
     pub usage: Usage,
     pub rusage: Rusage,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub original: Option<Box<Original>>,
+}
+
+/// What an imported line of Grid Engine's accounting said, where the rest of its record would say it otherwise.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Original {
+    pub failed: u32,
+    pub exit_status: i32,
+    pub wallclock_ms: u64,
+    /// Finer than the kibibyte-seconds of [`Usage`].
+    #[serde(default)]
+    pub mem: f64,
+    pub category: String,
+    pub step: Name,
 }
 
 impl Record {

@@ -47,6 +47,8 @@ pub enum Signal {
     Raise(i32),
     /// Sets the seconds between SIGTERM and SIGKILL.
     KillDelay(u32),
+    /// Sets its hard limit on run time, in seconds.
+    RunTime(u64),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -63,7 +63,7 @@ impl fmt::Display for StepId {
 }
 
 /// A queue on one host.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct QueueInstance {
     pub queue: Name,
     pub host: Name,

@@ -16,6 +16,7 @@ pub mod ids;
 pub mod instances;
 pub mod job;
 pub mod pattern;
+pub mod rare;
 pub mod reason;
 pub mod reservation;
 pub mod series;
@@ -25,6 +26,7 @@ pub mod topology;
 
 pub use amount::{Amount, Setting, Spelled, Value, ValueType};
 pub use ids::{AttemptId, JobId, QueueInstance, ReservationId, StepId, TaskId};
+pub use rare::Rare;
 pub use tasks::{TaskRange, TaskSet};
 pub use time::{Span, Timestamp};
 

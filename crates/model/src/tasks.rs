@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::TaskId;
+use crate::rare::Blank;
 
 /// `first`, `first + step` and so on, as far as `last`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -47,7 +48,14 @@ pub struct TaskSet {
     runs: SmallVec<[(TaskId, TaskId); 2]>,
 }
 
+impl Blank for TaskSet {
+    const BLANK: &'static Self = &Self::EMPTY;
+}
+
 impl TaskSet {
+    pub const EMPTY: Self = Self { step: 0, runs: SmallVec::new_const() };
+
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.runs.is_empty()
     }
@@ -198,7 +206,8 @@ impl FromIterator<TaskId> for TaskSet {
 
 impl PartialEq for TaskSet {
     fn eq(&self, other: &Self) -> bool {
-        self.ranges().eq(other.ranges()) || (self.len() == other.len() && self.iter().eq(other.iter()))
+        self.runs == other.runs && self.step() == other.step()
+            || (self.len() == other.len() && self.iter().eq(other.iter()))
     }
 }
 

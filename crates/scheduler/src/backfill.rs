@@ -9,12 +9,14 @@ use model::{JobId, Span, Timestamp};
 use crate::Scheduler;
 use crate::class::ClassId;
 use crate::counter::{Booking, CounterId, merged};
+use crate::gates::lasts;
 use crate::matching::{Draft, Matcher, Outlook};
 use crate::place::Search;
 use crate::site::InstanceId;
 
 /// Bookings make room come and go, so this many times are tried one by one before the search takes longer strides.
 const SINGLE_STEPS: usize = 32;
+const LATEST_ENDS: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct Promise {
@@ -96,6 +98,48 @@ impl Scheduler {
 
     /// The first time at which a class fits, if running tasks end as expected and bookings are honoured.
     pub(crate) fn earliest(&mut self, id: ClassId) -> Option<(Timestamp, Draft)> {
+        if !self.may_fit_once_all_has_ended(id) {
+            return None;
+        }
+        self.once_shared_room_is_back(id).or_else(|| self.first_fit_along_ends(id))
+    }
+
+    /// Finding out by a walk along the ends would take all of them, for each class whose hosts are down or too small.
+    fn may_fit_once_all_has_ended(&mut self, id: ClassId) -> bool {
+        let (mut matcher, classes) = self.split(Outlook::Idle);
+        let (site, availability) = (matcher.site, matcher.availability);
+        let (wish, memory) = classes[id].memory(site, availability);
+        let is_in_service = |&id: &InstanceId| !availability.instances[id].conditions.iter().any(lasts);
+        let places = site.instance_ids().filter(|id| memory.reach.either.contains(id.0)).filter(is_in_service);
+        if wish.slots_together(site).is_some() {
+            return Search::new(wish, &memory.reach, places).run(&mut matcher).is_some();
+        }
+        // Over several hosts, a search that fails may succeed in another order. So only the slots are counted.
+        let mut wanted = u64::from(wish.fewest_slots());
+        places.map(|id| matcher.counters.all[site.instances[id].slots].capacity.to_u64()).any(|slots| {
+            wanted = wanted.saturating_sub(slots);
+            wanted == 0
+        })
+    }
+
+    /// A class that waits for a quota or a licence cannot start before that is back, however many other tasks end.
+    /// Mostly it fits just then, where the last of them ran.
+    fn once_shared_room_is_back(&mut self, id: ClassId) -> Option<(Timestamp, Draft)> {
+        let (mut matcher, classes) = self.split(Outlook::Now);
+        let time = matcher.end_of_shared_shortage(&classes[id].wish)?.max(matcher.now + Span(1));
+        let latest = self.ends.range(..(time + Span(1), (JobId(0), 0))).rev().take(LATEST_ENDS);
+        let parts = latest.flat_map(|(_, key)| &self.holdings[key].allocation.parts);
+        let hosts = parts.filter_map(|part| self.site.host_id(&part.instance.host));
+        let mut places: Vec<InstanceId> = hosts.flat_map(|host| &self.site.hosts[host].instances).copied().collect();
+
+        let (mut matcher, classes) = self.split(Outlook::At(time));
+        let (wish, memory) = classes[id].memory(matcher.site, matcher.availability);
+        let mut listed = FixedBitSet::with_capacity(matcher.site.instances.len());
+        places.retain(|id| memory.reach.either.contains(id.0) && !listed.put(id.0));
+        Some((time, Search::new(wish, &memory.reach, places.iter().copied()).run(&mut matcher)?))
+    }
+
+    fn first_fit_along_ends(&mut self, id: ClassId) -> Option<(Timestamp, Draft)> {
         let soonest = self.now + Span(1);
         let booked = self.promises.iter().map(|promise| promise.until);
         let reserved = self.advance.values().map(|advance| advance.reservation.spec.end);

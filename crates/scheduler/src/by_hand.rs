@@ -7,7 +7,8 @@ use model::reason::Fit;
 use crate::counter::merged;
 use crate::matching::Outlook;
 use crate::place::Search;
-use crate::site::{InstanceId, host_name_matches};
+use crate::queue_pattern::host_name_matches;
+use crate::site::InstanceId;
 use crate::{Claim, Placement, Scheduler, TaskKey};
 
 impl Scheduler {

@@ -1,6 +1,7 @@
 //! Equal claims form a class, which is matched once for all its jobs and remembers where it did not fit.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
@@ -10,8 +11,10 @@ use model::config::Config;
 use crate::availability::Availability;
 use crate::counter::{Counters, Debit};
 use crate::priority::{Parties, Standing};
+use crate::reach::Reach;
+use crate::room::{FootprintId, Footprints, Hopes};
 use crate::site::Site;
-use crate::wish::{Reach, Wish};
+use crate::wish::Wish;
 use crate::{Claim, Offer, Scheduler};
 
 crate::index!(ClassId);
@@ -23,6 +26,7 @@ const SPARE_CLASSES: usize = 256;
 pub(crate) struct Class {
     pub wish: Wish,
     pub standing: Standing,
+    footprint: Option<FootprintId>,
     /// In the order of submission.
     pub jobs: BTreeMap<JobId, Offer>,
     pub running: usize,
@@ -36,9 +40,7 @@ pub(crate) struct Class {
 pub(crate) struct Memory {
     pub reach: Reach,
     /// The instances that are not known to lack room.
-    pub hopeful: FixedBitSet,
-    /// The last opening that has been taken into `hopeful`.
-    seen: u64,
+    pub hopeful: Hopes,
     pub sleep: Sleep,
 }
 
@@ -60,8 +62,9 @@ impl Class {
 
     pub fn memory(&mut self, site: &Site, availability: &Availability) -> (&Wish, &mut Memory) {
         let memory = self.memory.get_or_insert_with(|| {
-            let reach = self.wish.reach(site);
-            Memory { hopeful: reach.either.clone(), reach, seen: availability.last_opening, sleep: Sleep::Awake }
+            let (reach, mut hopeful) = (self.wish.reach(site), Hopes::new(availability));
+            hopeful.instances.intersect_with(&reach.either);
+            Memory { hopeful, reach, sleep: Sleep::Awake }
         });
         (&self.wish, memory)
     }
@@ -76,14 +79,8 @@ impl Memory {
             }
             self.sleep = Sleep::Awake;
         }
-        if self.seen < availability.last_opening {
-            for (_, id) in
-                availability.openings.range(self.seen + 1..).filter(|(_, id)| self.reach.either.contains(id.0))
-            {
-                self.hopeful.insert(id.0);
-                self.sleep = Sleep::Awake;
-            }
-            self.seen = availability.last_opening;
+        if self.hopeful.catch_up(availability, |id| self.reach.either.contains(id.0)) {
+            self.sleep = Sleep::Awake;
         }
         self.sleep == Sleep::Awake
     }
@@ -94,10 +91,17 @@ pub(crate) struct Classes {
     all: Vec<Option<Class>>,
     vacant: Vec<ClassId>,
     by_claim: HashMap<Claim, ClassId>,
+    /// The same, by where each claim's parts lie. Callers share those, so this spares nearly all hashing of demands.
+    by_address: HashMap<[usize; 2], ClassId>,
     of_job: HashMap<JobId, ClassId>,
     /// Those that have jobs.
     pub waiting: BTreeSet<ClassId>,
+    footprints: Footprints,
     sweep_at: usize,
+}
+
+fn address(claim: &Claim) -> [usize; 2] {
+    [Arc::as_ptr(&claim.owner).addr(), Arc::as_ptr(&claim.demand).addr()]
 }
 
 impl std::ops::Index<ClassId> for Classes {
@@ -128,12 +132,19 @@ impl Classes {
     }
 
     pub fn compile(&mut self, site: &Site, config: &Config, parties: &mut Parties) {
-        self.sweep();
         for class in self.all.iter_mut().flatten() {
             class.wish = Wish::compile(&class.wish.claim, site);
             class.standing = parties.standing(&class.wish, site, config);
             (class.memory, class.known_possible) = (None, false);
         }
+        self.sweep(site);
+    }
+
+    /// A class, and the open instances that none of its footprint has found plainly full.
+    pub fn with_roomy(&mut self, id: ClassId, availability: &Availability) -> (&mut Class, Option<&mut FixedBitSet>) {
+        let class = self.all[id].as_mut().expect("a class outlives its jobs and holdings");
+        let roomy = class.footprint.map(|footprint| self.footprints.roomy(footprint, availability));
+        (class, roomy)
     }
 
     pub fn remove_job(&mut self, job: JobId) -> bool {
@@ -145,12 +156,17 @@ impl Classes {
         true
     }
 
-    fn sweep(&mut self) {
+    fn sweep(&mut self, site: &Site) {
         for (id, slot) in self.all.iter_mut().enumerate() {
             if let Some(class) = slot.take_if(|class| class.running == 0 && class.jobs.is_empty()) {
                 self.by_claim.remove(&class.wish.claim);
+                self.by_address.remove(&address(&class.wish.claim));
                 self.vacant.push(ClassId(id));
             }
+        }
+        self.footprints = Footprints::default();
+        for class in self.all.iter_mut().flatten() {
+            class.footprint = self.footprints.of(&class.wish, site);
         }
         self.sweep_at = self.by_claim.len() * 5 / 4 + SPARE_CLASSES;
     }
@@ -177,11 +193,11 @@ impl Scheduler {
     /// The id is good until the next call, unless a job or a holding is added to the class.
     pub(crate) fn class(&mut self, claim: &Claim) -> ClassId {
         self.compile();
-        if let Some(&id) = self.classes.by_claim.get(claim) {
+        if let Some(&id) = self.classes.by_address.get(&address(claim)).or_else(|| self.classes.by_claim.get(claim)) {
             return id;
         }
         if self.classes.by_claim.len() >= self.classes.sweep_at {
-            self.classes.sweep();
+            self.classes.sweep(&self.site);
         }
         let wish = Wish::compile(claim, &self.site);
         let standing = self.parties.standing(&wish, &self.site, &self.config);
@@ -190,9 +206,18 @@ impl Scheduler {
             self.classes.all.push(None);
             ClassId(self.classes.all.len() - 1)
         });
-        self.classes.all[id] =
-            Some(Class { wish, standing, jobs: BTreeMap::new(), running: 0, memory: None, known_possible: false });
+        let footprint = self.classes.footprints.of(&wish, &self.site);
+        self.classes.all[id] = Some(Class {
+            wish,
+            standing,
+            footprint,
+            jobs: BTreeMap::new(),
+            running: 0,
+            memory: None,
+            known_possible: false,
+        });
         self.classes.by_claim.insert(claim.clone(), id);
+        self.classes.by_address.insert(address(claim), id);
         id
     }
 }

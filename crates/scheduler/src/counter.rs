@@ -68,6 +68,16 @@ impl Counter {
         self.releases.range(..=time).fold(self.used, |used, (_, &released)| used - released)
     }
 
+    /// When so much will be free if tasks end as expected and nothing is booked. Nothing if it is free now, or never.
+    pub fn comes_free(&self, amount: Amount) -> Option<Timestamp> {
+        let mut free = Some(self.free_now()).filter(|&free| free < amount)?;
+        let (&time, _) = self.releases.iter().find(|&(_, &released)| {
+            free += released;
+            free >= amount
+        })?;
+        Some(time)
+    }
+
     pub fn booked_at(&self, time: Timestamp, by: impl Fn(Holder) -> bool) -> Amount {
         let active = self.bookings.iter().filter(|booking| (booking.from..booking.until).contains(&time));
         active.filter(|booking| by(booking.holder)).fold(Amount::ZERO, |sum, booking| sum + booking.amount)

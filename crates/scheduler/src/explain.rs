@@ -1,23 +1,23 @@
 //! Why a job waits and why a slot is free. It costs nothing until it is asked, and uses the matching code itself.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use model::config::{AllocationRule, Consumable, Relation};
-use model::job::{Demand, Shape, SlotRange};
+use model::config::AllocationRule;
+use model::job::Shape;
 use model::reason::*;
-use model::{Amount, JobId, Name, Setting, Span, Timestamp, Value};
+use model::{JobId, Span, Timestamp};
 
 use crate::class::ClassId;
 use crate::matching::{Matcher, Outlook};
 use crate::place::{Search, unit};
 use crate::priority::{Rank, Scale};
+use crate::progress::{Closeness, Progress, closeness, progress};
 use crate::site::{InstanceId, PeId};
 use crate::wish::Wish;
 use crate::{Claim, Offer, Scheduler, UNBOUNDED};
 
 /// How many examples a reason gives.
-const EXAMPLES: usize = 4;
+pub(crate) const EXAMPLES: usize = 4;
 /// In counting the jobs that are ahead, only one in this many is ranked.
 const STRIDE: usize = 256;
 
@@ -185,27 +185,6 @@ impl Scheduler {
         Fit { considered, funnel: stages.into_values().map(|(_, stage)| stage).collect(), obstacle, ..Fit::default() }
     }
 
-    fn remedy(&mut self, wish: &Wish, fit: &Fit, outlook: Outlook) -> Option<Remedy> {
-        if fit.allocation.is_some() {
-            return None;
-        }
-        let demand = &wish.claim.demand;
-        let mut ideas: Vec<Remedy> =
-            fit.funnel.iter().rev().take(EXAMPLES).flat_map(|stage| ideas(&stage.shortfall, demand)).collect();
-        if wish.fewest_slots() > 1 && !wish.spreads() {
-            let fewer = Wish { slots: vec![SlotRange { min: 1, max: wish.fewest_slots() - 1 }], ..wish.clone() };
-            let slots = self.fit_of(&fewer, outlook).allocation.map(|allocation| Remedy::Slots(allocation.slots()));
-            // Asking for less is a smaller change than not asking at all.
-            let at = ideas.iter().position(|idea| !matches!(idea, Remedy::Request { .. })).unwrap_or(ideas.len());
-            ideas.splice(at..at, slots);
-        }
-        ideas.into_iter().find(|idea| {
-            let claim = Claim { owner: wish.claim.owner.clone(), demand: Arc::new(mended(demand, idea)) };
-            let wish = Wish::compile(&claim, &self.site);
-            self.fit_of(&wish, outlook).allocation.is_some()
-        })
-    }
-
     /// For each queue instance of a host, why its free slots are free. Nothing if the host is unknown.
     pub fn vacancies(&mut self, host: &str) -> Option<Vec<Vacancy>> {
         self.compile();
@@ -289,124 +268,4 @@ impl Matcher<'_> {
             self.probe(wish, pe, id, (granted + 1).clamp(needed, wanted)).1
         })
     }
-}
-
-/// How far through the checks an instance got, and on which resource it failed.
-type Progress = (u8, Name, u8);
-type Closeness = Amount;
-
-fn progress(shortfall: &Shortfall) -> Progress {
-    use Shortfall::*;
-    let level = |origin: &Origin| match origin {
-        Origin::Queue(_) => 0,
-        Origin::Host(_) | Origin::Detected(_) => 1,
-        Origin::Load(_) => 2,
-        Origin::Global => 3,
-        Origin::Pe(_) => 4,
-        Origin::Quota { .. } => 5,
-        Origin::Reservation(_) => 6,
-    };
-    let none = Name::default;
-    match shortfall {
-        NotRequested => (0, none(), 0),
-        Intake(_) => (0, none(), 1),
-        LacksProperty { property } => (1, property.clone(), 1),
-        Mismatch { complex, .. } if complex == "hostname" || complex == "qname" => (1, complex.clone(), 0),
-        OutsideReservation { .. } => (2, none(), 0),
-        LacksPe { .. } => (3, none(), 0),
-        LacksCheckpoint { .. } => (4, none(), 0),
-        WrongQueueType { .. } => (5, none(), 0),
-        UserBarred { by } => (6, none(), level(by)),
-        ProjectBarred { by, .. } => (7, none(), level(by)),
-        Forced { complex, .. } => (8, complex.clone(), 0),
-        NotOffered { complex, .. } => (9, complex.clone(), 0),
-        Mismatch { complex, set_by, .. } => (10, complex.clone(), level(set_by)),
-        Consumable { complex, wanted, capacity, set_by, .. } if wanted > capacity => {
-            (11, complex.clone(), level(set_by))
-        }
-        Cores(cores) => (if cores.fits_when_idle { 17 } else { 11 }, none(), 0),
-        Unavailable(condition) => (12, format!("{:?}", std::mem::discriminant(condition)).into(), 0),
-        LoadAlarm(alarm) => (13, alarm.complex.clone(), 0),
-        CalendarCloses { .. } => (14, none(), 0),
-        Exclusive { complex, .. } => (15, complex.clone(), 0),
-        Consumable { complex, set_by, .. } => {
-            (if complex == "slots" { 16 } else { 17 }, complex.clone(), level(set_by))
-        }
-        Reserved { .. } => (18, none(), 0),
-    }
-}
-
-fn closeness(shortfall: &Shortfall) -> Closeness {
-    match shortfall {
-        Shortfall::Consumable { wanted, free, capacity, .. } => *if wanted > capacity { capacity } else { free },
-        Shortfall::Cores(cores) => Amount::whole(if cores.fits_when_idle { cores.free } else { cores.capacity }),
-        Shortfall::Mismatch {
-            relation: Relation::AtMost | Relation::Less, offered: Value::Number(offered), ..
-        } => *offered,
-        Shortfall::Mismatch {
-            relation: Relation::AtLeast | Relation::Greater,
-            offered: Value::Number(offered),
-            ..
-        } => -*offered,
-        _ => Amount::ZERO,
-    }
-}
-
-/// Changes that might get round a shortfall, the smallest first.
-fn ideas(shortfall: &Shortfall, demand: &Demand) -> Vec<Remedy> {
-    let (complex, value) = match shortfall {
-        Shortfall::NotRequested => return vec![Remedy::DropQueueList],
-        Shortfall::Forced { complex, .. } => {
-            return vec![Remedy::Request { complex: complex.clone(), value: "1".into() }];
-        }
-        Shortfall::Consumable { complex, .. } if complex == "slots" => return Vec::new(),
-        Shortfall::Consumable { complex, kind, per, slots, free, .. } => {
-            let each = free.divided_by(if *per == Consumable::PerSlot { *slots } else { 1 });
-            (
-                complex,
-                Some(rounded_down(*kind, each)).filter(|&each| each > Amount::ZERO).map(|each| kind.show_amount(each)),
-            )
-        }
-        Shortfall::Mismatch { complex, kind, offered, .. } => {
-            (complex, offered.number().map(|offered| kind.show_amount(rounded_down(*kind, offered))))
-        }
-        Shortfall::NotOffered { complex, .. } | Shortfall::Exclusive { complex, .. } => (complex, None),
-        _ => return Vec::new(),
-    };
-    let drop = Setting::find(&demand.hard, complex).map(|_| Remedy::DropRequest { complex: complex.clone() });
-    value
-        .map(|value| Remedy::Request { complex: complex.clone(), value: value.into() })
-        .into_iter()
-        .chain(drop)
-        .collect()
-}
-
-/// A figure that a person would type, and that is shown exactly.
-fn rounded_down(kind: model::ValueType, amount: Amount) -> Amount {
-    let units = amount.to_u64();
-    match kind {
-        model::ValueType::Double => amount,
-        model::ValueType::Memory => {
-            let grain = 1u64 << (units.max(1).ilog2() / 10 * 10).saturating_sub(3);
-            Amount::whole(units / grain * grain)
-        }
-        _ => Amount::whole(units),
-    }
-}
-
-fn mended(demand: &Demand, remedy: &Remedy) -> Demand {
-    let mut demand = demand.clone();
-    let mut request = |complex: &str, value: Option<Name>| {
-        demand.hard.retain(|setting| setting.name != complex);
-        demand.hard.extend(value.map(|value| Setting::new(complex, value)));
-    };
-    match (remedy, &mut demand.shape) {
-        (Remedy::Request { complex, value }, _) => request(complex, Some(value.clone())),
-        (Remedy::DropRequest { complex }, _) => request(complex, None),
-        (Remedy::Slots(count), Shape::Serial) => request("slots", Some(count.to_string().into())),
-        (Remedy::Slots(count), Shape::Parallel { slots, .. }) => *slots = vec![SlotRange { min: *count, max: *count }],
-        (Remedy::Slots(_), Shape::Hosts(_) | Shape::Chunks { .. }) => {}
-        (Remedy::DropQueueList, _) => demand.hard_queues.clear(),
-    }
-    demand
 }

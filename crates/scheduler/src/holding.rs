@@ -1,6 +1,6 @@
 //! What running tasks hold: debiting it, giving it back, and debiting it again after the configuration changes.
 
-use model::job::Allocation;
+use model::job::{Allocation, Run};
 use model::{Span, Timestamp};
 
 use crate::class::ClassId;
@@ -40,14 +40,28 @@ impl Matcher<'_> {
 }
 
 impl Scheduler {
-    /// Takes note of a task that was placed before this scheduler was made.
-    pub fn restore(&mut self, key: TaskKey, claim: &Claim, allocation: Allocation, started: Timestamp, expected: Span) {
-        let class = self.class(claim);
+    /// Takes note of a task that is placed already.
+    pub fn restore(&mut self, claim: &Claim, run: &Run) {
+        let (class, allocation) = (self.class(claim), run.allocation.clone());
         let is_orphaned = allocation.parts.iter().any(|part| self.site.instance_id(&part.instance).is_none());
         let (mut matcher, classes) = self.split(Outlook::Now);
         let debits = matcher.debits(&classes[class].wish, &allocation);
-        self.hold(key, class, allocation, debits, started, expected);
+        self.hold((run.attempt.job, run.attempt.task), class, allocation, debits, run.started, run.expected);
         self.stale |= is_orphaned;
+    }
+
+    /// Like [`Self::restore`] for all that ran before this scheduler was made. They are debited together, later.
+    pub fn restore_all<'a>(&mut self, runs: impl Iterator<Item = (Claim, &'a Run)>) {
+        let holding = |(claim, run): (Claim, &Run)| {
+            let (class, allocation) = (self.class(&claim), run.allocation.clone());
+            self.classes[class].running += 1;
+            self.taken.count(&allocation.grants, true);
+            let (started, until) = (run.started, run.started + run.expected);
+            ((run.attempt.job, run.attempt.task), Holding { class, allocation, started, until, debits: Vec::new() })
+        };
+        self.holdings = runs.map(holding).collect();
+        self.ends = self.holdings.iter().map(|(&key, holding)| (holding.until, key)).collect();
+        self.stale = true;
     }
 
     pub(crate) fn hold(
@@ -101,7 +115,10 @@ impl Scheduler {
         self.parties.forget_running();
         self.availability.requested.extend(self.classes.all_wishes().flat_map(Wish::requested));
         let mut holdings = std::mem::take(&mut self.holdings);
-        for (&key, holding) in &mut holdings {
+        // Host by host, which keeps each one's counters in the processor's cache.
+        let mut by_host = Vec::from_iter(&mut holdings);
+        by_host.sort_by_cached_key(|(_, holding)| self.site.host_id(&holding.allocation.master().host));
+        for (&key, holding) in by_host {
             let (mut matcher, classes) = self.split(Outlook::Now);
             holding.debits = matcher.debits(&classes[holding.class].wish, &holding.allocation);
             self.count(key, holding, true);

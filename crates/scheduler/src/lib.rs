@@ -12,15 +12,21 @@ mod calendar;
 mod class;
 mod counter;
 mod explain;
+mod gates;
 mod holding;
 mod idle;
 mod instances;
+mod load;
 mod matching;
 mod openings;
 mod pass;
 mod place;
 mod priority;
+mod progress;
+mod queue_pattern;
 mod quota;
+mod reach;
+mod remedy;
 mod room;
 mod share;
 mod short_first;
@@ -40,7 +46,8 @@ use model::{JobId, Name, ReservationId, Span, TaskId, TaskSet, Timestamp};
 pub use availability::HostInput;
 pub use jiff::tz::TimeZone;
 pub use priority::Listing;
-pub use site::QueuePattern;
+pub use queue_pattern::QueuePattern;
+pub use subordination::Shifts;
 pub use view::QueueSet;
 
 /// What a task with no time limit is planned with. It is finite so that such tasks still end in an order.
@@ -96,8 +103,7 @@ pub struct Scheduler {
     promises: Vec<backfill::Promise>,
     /// When the last pass ran, if it made promises.
     promised_at: Option<Timestamp>,
-    /// Hosts whose tasks may have to be suspended or resumed.
-    shifted_hosts: BTreeSet<Name>,
+    shifts: Shifts,
 }
 
 impl Scheduler {
@@ -122,7 +128,7 @@ impl Scheduler {
             advance: BTreeMap::new(),
             promises: Vec::new(),
             promised_at: None,
-            shifted_hosts: BTreeSet::new(),
+            shifts: Shifts::default(),
         }
     }
 

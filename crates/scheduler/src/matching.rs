@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
-use model::api::QueueCondition;
 use model::binding::Bound;
-use model::config::{CalendarState, Consumable, GLOBAL_HOST, Policy, Relation};
+use model::config::{Consumable, GLOBAL_HOST, Relation};
 use model::reason::{Origin, Shortfall};
 use model::{Amount, ReservationId, Span, Timestamp, Value};
 use smallvec::SmallVec;
@@ -15,7 +14,6 @@ use crate::availability::Availability;
 use crate::counter::{CounterId, Counters, Debit};
 use crate::site::{HostId, InstanceId, PeId, Site, value_of, whole_place};
 use crate::wish::{Need, Wish};
-use crate::{UNBOUNDED, calendar};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outlook {
@@ -56,7 +54,7 @@ pub(crate) struct Miss {
 }
 
 impl Miss {
-    fn local(shortfall: Shortfall) -> Self {
+    pub fn local(shortfall: Shortfall) -> Self {
         Self { shortfall, local: true }
     }
 }
@@ -83,13 +81,6 @@ impl Charge {
         if self.for_slots(1) == Amount::ZERO { u32::MAX } else { (free - self.once).holds(self.per_slot()) }
     }
 }
-
-/// Load values that describe the machine, not its load, and so hold on an idle cluster too.
-const CONSTANT_LOAD: [&str; 9] =
-    ["arch", "num_proc", "mem_total", "swap_total", "virtual_total", "m_core", "m_socket", "m_thread", "m_topology"];
-
-const TOTALS: [(&str, &str); 3] =
-    [("mem_free", "mem_total"), ("swap_free", "swap_total"), ("virtual_free", "virtual_total")];
 
 impl Matcher<'_> {
     pub fn start(&self) -> Timestamp {
@@ -194,6 +185,17 @@ impl Matcher<'_> {
         })
     }
 
+    /// If the cluster, the parallel environment or a quota lacks room for the fewest slots: when they all will have it.
+    pub fn end_of_shared_shortage(&mut self, wish: &Wish) -> Option<Timestamp> {
+        let end_with = |pe| {
+            let charges = self.charges(wish, &Draft { pe, ..Draft::default() }, None);
+            let ends =
+                charges.iter().map(|it| self.counters.all[it.counter].comes_free(it.for_slots(wish.fewest_slots())));
+            ends.max()?
+        };
+        wish.pe_choices().map(end_with).min()?
+    }
+
     /// The counters that a slot on `instance` draws on; with no instance, those that it draws on wherever it lies.
     fn charges(&mut self, wish: &Wish, draft: &Draft, instance: Option<InstanceId>) -> SmallVec<[Charge; 8]> {
         let site = self.site;
@@ -276,122 +278,6 @@ impl Matcher<'_> {
             capacity,
             set_by,
         }
-    }
-
-    /// The checks that do not depend on the number of slots.
-    fn check_open(&self, wish: &Wish, draft: &Draft, id: InstanceId) -> Result<(), Miss> {
-        let (site, instance) = (self.site, &self.site.instances[id]);
-        if let Some((pe, _)) = draft.pe.map(|pe| &site.pes[pe]) {
-            if !instance.profile.settings.pe_list.contains(&pe.pe_name) {
-                return Err(Miss::local(Shortfall::LacksPe { pe: pe.pe_name.clone() }));
-            }
-            wish.check_users(site, &pe.user_lists, &pe.xuser_lists, &|| Origin::Pe(pe.pe_name.clone()))
-                .map_err(Miss::local)?;
-        }
-        if let Some(reservation) = wish.claim.demand.reservation
-            && !self.advance.get(&reservation).is_some_and(|advance| advance.covers(instance))
-        {
-            return Err(Miss::local(Shortfall::OutsideReservation { reservation }));
-        }
-        self.check_fixed_quotas(wish, draft.pe, id).map_err(Miss::local)?;
-        self.check_state(draft, id)?;
-        if let Some(shortfall) = self.fence_in_the_way(wish, instance, self.start(), draft.length) {
-            return Err(Miss { shortfall, local: false });
-        }
-        self.check_load(wish, id)
-    }
-
-    fn check_state(&self, draft: &Draft, id: InstanceId) -> Result<(), Miss> {
-        use QueueCondition::*;
-        let state = &self.availability.instances[id];
-        let counts = |condition: &&QueueCondition| match self.outlook {
-            Outlook::Now => true,
-            Outlook::At(_) => matches!(
-                condition,
-                Unknown | Disabled | Offline | Stopped | Suspended | Error(_) | Ambiguous(_) | Orphaned
-            ),
-            Outlook::Idle => matches!(condition, Orphaned),
-        };
-        match state.conditions.iter().chain(&state.crowded).find(counts) {
-            Some(LoadAlarm(alarm)) => return Err(Miss::local(Shortfall::LoadAlarm(alarm.clone()))),
-            Some(condition) => return Err(Miss::local(Shortfall::Unavailable(condition.clone()))),
-            None => {}
-        }
-
-        let config = &self.site.config;
-        let name = self.site.instances[id].profile.settings.calendar.as_ref().filter(|_| self.outlook != Outlook::Idle);
-        let Some(calendar) = name.and_then(|name| config.calendars.get(name)) else { return Ok(()) };
-        let (state, until) = match self.availability.calendars.get(&calendar.calendar_name) {
-            Some(&(state, until)) if until.is_none_or(|until| self.start() < until) => (state, until),
-            _ => calendar::period(calendar, self.zone, self.start()),
-        };
-        let plans_ahead = config.scheduler.max_reservation > 0 || config.scheduler.policy() != Policy::Priority;
-        let closes = until.filter(|&at| plans_ahead && draft.length < UNBOUNDED && at < self.start() + draft.length);
-        match (state, closes) {
-            (CalendarState::On, None) => Ok(()),
-            (CalendarState::On, Some(at)) => {
-                Err(Miss::local(Shortfall::CalendarCloses { calendar: calendar.calendar_name.clone(), at }))
-            }
-            _ => Err(Miss::local(Shortfall::Unavailable(CalendarDisabled(calendar.calendar_name.clone())))),
-        }
-    }
-
-    /// Whether what a host measures now says anything about the outlook.
-    fn load_counts(&self, host: HostId) -> bool {
-        match self.outlook {
-            Outlook::Now => true,
-            Outlook::At(_) => self.availability.hosts[host].tasks.is_empty(),
-            Outlook::Idle => false,
-        }
-    }
-
-    /// Each request must be offered somewhere, and be met by the load values that there are for it.
-    fn check_load(&self, wish: &Wish, id: InstanceId) -> Result<(), Miss> {
-        let (site, instance) = (self.site, &self.site.instances[id]);
-        let (host, state) = (&site.hosts[instance.host], &self.availability.hosts[instance.host]);
-        for request in &wish.hard {
-            let complex = &site.complexes[request.complex];
-            let layers = [&site.global, &host.layer, &instance.layer];
-            let is_fixed = layers.iter().any(|layer| layer.fixed(request.complex).is_some());
-            let (own, global) =
-                (state.load(request.complex), value_of(&self.availability.global_load, request.complex));
-            let is_configured = is_fixed || layers.iter().any(|layer| layer.counter(request.complex).is_some());
-            if !is_configured && own.or(global).is_none() {
-                if self.outlook == Outlook::Idle && !state.has_reported() {
-                    continue;
-                }
-                let wanted = request.value.clone();
-                return Err(Miss::local(Shortfall::NotOffered {
-                    complex: complex.name.clone(),
-                    kind: complex.kind,
-                    wanted,
-                }));
-            }
-            // A fixed value overrides a measured one, unless they can be compared and the stricter holds.
-            let overridden = is_fixed && matches!(complex.relation, Relation::Equal | Relation::NotEqual);
-            let counts = self.load_counts(instance.host) || CONSTANT_LOAD.contains(&complex.name.as_str());
-            // However idle a host is, it has no more free than it has in all.
-            let total = TOTALS.iter().find(|(free, _)| !counts && complex.name == *free);
-            if let Some(total) =
-                total.and_then(|(_, total)| state.load(site.complex_id(total)?)).filter(|_| !is_configured)
-            {
-                request.check(site, total, || Origin::Detected(host.name.clone())).map_err(Miss::local)?;
-            }
-            if overridden || !counts || complex.consumable != Consumable::No {
-                continue;
-            }
-            if let Some(value) = own {
-                let value = self.availability.adjusted(site, instance.host, request.complex, value, self.now);
-                let adjusted = value_of(&site.adjustments, request.complex).is_some();
-                let checked = request.check(site, &value, || Origin::Load(host.name.clone()));
-                checked.map_err(|shortfall| Miss { shortfall, local: !adjusted })?;
-            }
-            if let Some(value) = global {
-                let checked = request.check(site, value, || Origin::Load(GLOBAL_HOST.into()));
-                checked.map_err(|shortfall| Miss { shortfall, local: false })?;
-            }
-        }
-        Ok(())
     }
 
     /// A consumable that is also measured gives no more than is measured.

@@ -12,8 +12,9 @@ use crate::counter::merged;
 use crate::matching::{Draft, Matcher, Outlook};
 use crate::place::Search;
 use crate::priority::{Rank, Scale};
+use crate::reach::Reach;
 use crate::site::InstanceId;
-use crate::wish::{Reach, Wish};
+use crate::wish::Wish;
 use crate::{Placement, Scheduler, UNBOUNDED};
 
 /// With this few candidates, sorting them is quicker than picking them out of all that is open.
@@ -85,25 +86,29 @@ impl Scheduler {
         }
         let (mut matcher, classes) = self.split(Outlook::Now);
         let availability = matcher.availability;
-        let (wish, memory) = classes[id].memory(matcher.site, availability);
+        let (class, roomy) = classes.with_roomy(id, availability);
+        if roomy.as_ref().is_some_and(|roomy| roomy.is_clear()) {
+            return None;
+        }
+        let (wish, memory) = class.memory(matcher.site, availability);
         if !memory.wake(availability, matcher.counters) {
             return None;
         }
-        memory.hopeful.intersect_with(&availability.open_set);
-        let (hopeful, reach) = (&memory.hopeful, &memory.reach);
+        let (hopeful, reach) = (&mut memory.hopeful.instances, &memory.reach);
+        hopeful.intersect_with(roomy.as_deref().unwrap_or(&availability.open_set));
         let prefers = !wish.soft.is_empty() || !wish.soft_queues.is_empty();
         let (draft, spent, uncertain, awaited) = if prefers || hopeful.count_ones(..) <= FEW {
             let order = matcher.by_preference(wish, hopeful.ones().map(InstanceId));
             search(&mut matcher, wish, reach, order.iter().copied())
         } else {
-            search(
-                &mut matcher,
-                wish,
-                reach,
-                availability.open.iter().map(|&(_, id)| id).filter(|id| hopeful.contains(id.0)),
-            )
+            let order = availability.open.iter().map(|&(_, id)| id).filter(|id| hopeful.contains(id.0));
+            search(&mut matcher, wish, reach, order)
         };
-        spent.into_iter().for_each(|id| memory.hopeful.remove(id.0));
+        spent.iter().for_each(|id| hopeful.remove(id.0));
+        if let Some((roomy, slots)) = roomy.zip(wish.slots_together(matcher.site)) {
+            let is_full = |&id: &InstanceId| matcher.is_plainly_full(wish, matcher.site.instances[id].host, slots);
+            spent.into_iter().filter(is_full).for_each(|id| roomy.remove(id.0));
+        }
         memory.sleep = match awaited {
             Some(debit) => Sleep::UntilFree(debit),
             None if draft.is_some() || uncertain => Sleep::Awake,

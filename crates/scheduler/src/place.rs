@@ -6,8 +6,9 @@ use model::job::{Allocation, Part};
 
 use crate::counter::Debit;
 use crate::matching::{Draft, Matcher, Miss};
+use crate::reach::Reach;
 use crate::site::{HostId, InstanceId, PeId, Site};
-use crate::wish::{Reach, Wish};
+use crate::wish::Wish;
 
 /// One search for room, and what it learned on the way.
 pub(crate) struct Search<'a, I> {
@@ -91,6 +92,7 @@ impl<'a, I: Iterator<Item = InstanceId> + Clone> Search<'a, I> {
         let together = wish.slots_together(matcher.site);
         for master in self.order.clone().filter(|id| reach.master.contains(id.0)) {
             if together.is_some_and(|slots| matcher.is_plainly_full(wish, matcher.site.instances[master].host, slots)) {
+                matcher.counters.probes += 1;
                 self.spent.push(master);
                 continue;
             }

@@ -267,7 +267,7 @@ impl Scheduler {
         let scale = self.scale();
         let held = |class: &Class| self.tickets(&scale, class, 0).iter().sum::<f64>() * class.running as f64;
         let running_tickets = self.classes.in_use().map(held).sum();
-        Listing { scale, running_tickets, places: HashMap::default() }
+        Listing { scale, running_tickets, places: HashMap::default(), has_gaps: true }
     }
 
     /// The priority of a job that is ready or running. Waiting jobs must be asked for in the order of their ids.
@@ -284,7 +284,11 @@ impl Scheduler {
         let class = &self.classes[id];
         let (last, place) = listing.places.entry(id).or_insert((JobId(0), 0));
         if advance && *last < job {
-            *place += if last.0 == 0 { class.jobs_before(job) } else { class.jobs.range(*last..job).count() as u32 };
+            *place += match last {
+                JobId(0) => class.jobs_before(job),
+                _ if listing.has_gaps => class.jobs.range(*last..job).count() as u32,
+                _ => 1,
+            };
             *last = job;
         }
         Some((class, class.standing.slots_up_to(*place)))
@@ -330,4 +334,12 @@ pub struct Listing {
     scale: Scale,
     running_tickets: f64,
     places: HashMap<ClassId, (JobId, u32)>,
+    has_gaps: bool,
+}
+
+impl Listing {
+    /// For one that passes over none of an owner's jobs, so that there are none to count.
+    pub fn without_gaps(self) -> Self {
+        Self { has_gaps: false, ..self }
+    }
 }

@@ -13,11 +13,18 @@ use crate::{Scheduler, TaskKey};
 /// A queue under slot-wise subordination, with its distance from the queue at the top.
 type Underling<'a> = (InstanceId, usize, &'a SlotwiseSubordinate);
 
+/// Where [`Scheduler::suspensions`] or a suspend alarm may have changed since this was last taken.
+#[derive(Debug, Default)]
+pub struct Shifts {
+    pub hosts: BTreeSet<Name>,
+    /// Queues' earlier states are forgotten, so any task that is suspended may also be due to go on.
+    pub is_afresh: bool,
+}
+
 impl Scheduler {
-    /// The hosts on which [`Self::suspensions`] or a suspend alarm may have changed since the last call.
-    pub fn take_shifted_hosts(&mut self) -> BTreeSet<Name> {
+    pub fn take_shifts(&mut self) -> Shifts {
         self.compile();
-        std::mem::take(&mut self.shifted_hosts)
+        std::mem::take(&mut self.shifts)
     }
 
     /// Each task on a host, oldest first, and whether its queues (on any host) or slot-wise subordination stop it.

@@ -1,14 +1,14 @@
-//! A claim, compiled against the site: typed requests, what each slot uses up, and where it may go at all.
+//! A claim, compiled against the site: typed requests, and what each slot uses up.
 
-use fixedbitset::FixedBitSet;
 use model::binding::Binding;
-use model::config::{Consumable, GLOBAL_HOST, Relation, Requestable, projects_admit};
+use model::config::{Consumable, Relation};
 use model::job::{Shape, SlotRange};
 use model::pattern::Pattern;
 use model::reason::{Origin, Shortfall};
 use model::{Amount, Name, Span, Value, ValueType};
 
-use crate::site::{ComplexId, InstanceId, Layer, PeId, Site, host_name_matches, whole_place};
+use crate::queue_pattern::host_name_matches;
+use crate::site::{ComplexId, PeId, Site, whole_place};
 use crate::{Claim, QueuePattern, UNBOUNDED};
 
 #[derive(Clone, Debug)]
@@ -48,16 +48,6 @@ pub(crate) struct Need {
     pub complex: ComplexId,
     pub each: Amount,
     pub per: Consumable,
-}
-
-/// Where a wish may go, whatever is running.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Reach {
-    /// Where any slot may lie.
-    pub slots: FixedBitSet,
-    /// Where the script may run.
-    pub master: FixedBitSet,
-    pub either: FixedBitSet,
 }
 
 impl Request {
@@ -176,113 +166,6 @@ impl Wish {
 
     pub fn has_time_limit(&self, site: &Site) -> bool {
         ["h_rt", "s_rt"].iter().filter_map(|name| site.complex_id(name)).any(|id| self.asks_for(id))
-    }
-
-    pub fn reach(&self, site: &Site) -> Reach {
-        let empty = FixedBitSet::with_capacity(site.instances.len());
-        let (mut slots, mut master) = (empty.clone(), empty);
-        for id in site.instance_ids() {
-            let (for_slots, for_master) = self.listed(site, id);
-            if (for_slots || for_master) && self.admitted(site, id).is_ok() {
-                slots.set(id.0, for_slots);
-                master.set(id.0, for_master);
-            }
-        }
-        Reach { either: &slots | &master, slots, master }
-    }
-
-    /// Why an instance is not in the wish's [`Reach`].
-    pub fn exclusion(&self, site: &Site, id: InstanceId) -> Result<(), Shortfall> {
-        if self.listed(site, id) == (false, false) { Err(Shortfall::NotRequested) } else { self.admitted(site, id) }
-    }
-
-    /// Whether the queue lists allow slots here, and whether they allow the script.
-    fn listed(&self, site: &Site, id: InstanceId) -> (bool, bool) {
-        let any = |patterns: &[QueuePattern]| patterns.iter().any(|pattern| pattern.matches(site, id));
-        let for_slots = self.queues.is_empty() || any(&self.queues);
-        (
-            for_slots,
-            if self.master_queues.is_empty() || !self.is_parallel() { for_slots } else { any(&self.master_queues) },
-        )
-    }
-
-    fn admitted(&self, site: &Site, id: InstanceId) -> Result<(), Shortfall> {
-        let (instance, demand) = (&site.instances[id], &self.claim.demand);
-        let settings = &instance.profile.settings;
-        let host = &site.hosts[instance.host];
-        let layers: [(&Layer, &dyn Fn() -> Origin); 3] = [
-            (&site.global, &|| Origin::Global),
-            (&host.layer, &|| Origin::Host(host.name.clone())),
-            (&instance.layer, &|| Origin::Queue(instance.name.clone())),
-        ];
-
-        // A job that names the queue has passed its intake, and stays whatever becomes of that.
-        let intake = site.config.intakes.get(&instance.name.queue);
-        if let Some(intake) = intake.filter(|intake| !self.is_part && demand.queue() != Some(&intake.intake_name)) {
-            intake.admits(&self.claim.owner, demand, false).map_err(Shortfall::Intake)?;
-        }
-        let mut properties = demand.properties.iter().chain(intake.into_iter().flat_map(|intake| &intake.properties));
-        if let Some(property) = properties.find(|property| !site.config.has_property(&host.name, property)) {
-            return Err(Shortfall::LacksProperty { property: property.clone() });
-        }
-        if let Shape::Parallel { pe, .. } = &demand.shape
-            && !self.pes.iter().any(|&pe| settings.pe_list.contains(&site.pes[pe].0.pe_name))
-        {
-            return Err(Shortfall::LacksPe { pe: pe.clone() });
-        }
-        if let Some(checkpoint) = demand.checkpoint.as_ref().filter(|name| !settings.ckpt_list.contains(name)) {
-            return Err(Shortfall::LacksCheckpoint { checkpoint: checkpoint.clone() });
-        }
-        let is_plain = !self.is_parallel() && demand.checkpoint.is_none();
-        if if demand.immediate { !settings.qtype.interactive } else { is_plain && !settings.qtype.batch } {
-            return Err(Shortfall::WrongQueueType { immediate: demand.immediate });
-        }
-        for (name, (_, origin)) in [GLOBAL_HOST, &host.name].into_iter().zip(layers) {
-            if let Some(lists) = site.config.exec_hosts.get(name) {
-                self.check_users(site, &lists.user_lists, &lists.xuser_lists, origin)?;
-                self.check_project(&lists.projects, &lists.xprojects, origin)?;
-            }
-        }
-        self.check_users(site, &settings.user_lists, &settings.xuser_lists, layers[2].1)?;
-        self.check_project(&settings.projects, &settings.xprojects, layers[2].1)?;
-
-        for (layer, origin) in layers {
-            let held = layer.fixed.iter().map(|(id, _)| *id).chain(layer.counters.iter().map(|(id, _)| *id));
-            for complex in held.filter(|&id| id != site.slots && site.complexes[id].requestable == Requestable::Forced)
-            {
-                let name = &site.complexes[complex].name;
-                if !demand.hard.iter().any(|setting| setting.name == *name) {
-                    return Err(Shortfall::Forced { complex: name.clone(), set_by: origin() });
-                }
-            }
-            for request in &self.hard {
-                layer.fixed(request.complex).map_or(Ok(()), |offered| request.check(site, offered, origin))?;
-            }
-        }
-        Ok(())
-    }
-
-    pub fn check_users(
-        &self,
-        site: &Site,
-        allowed: &[Name],
-        barred: &[Name],
-        by: &dyn Fn() -> Origin,
-    ) -> Result<(), Shortfall> {
-        let owner = &self.claim.owner;
-        if site.config.lists_admit(allowed, barred, &owner.user, &owner.group) {
-            Ok(())
-        } else {
-            Err(Shortfall::UserBarred { by: by() })
-        }
-    }
-
-    fn check_project(&self, allowed: &[Name], barred: &[Name], by: &dyn Fn() -> Origin) -> Result<(), Shortfall> {
-        let project = &self.claim.demand.project;
-        if projects_admit(allowed, barred, project.as_ref()) {
-            return Ok(());
-        }
-        Err(Shortfall::ProjectBarred { project: project.clone(), by: by() })
     }
 }
 

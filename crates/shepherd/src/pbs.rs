@@ -101,7 +101,7 @@ impl Context<'_> {
                 _ if command.rendezvous.is_some() => NULL.into(),
                 None => default_name.as_str().into(),
                 Some(text) if text.ends_with(b"/") => path(&text).join(&default_name),
-                Some(text) if text.starts_with(b"/dev/") => path(&text).into(),
+                Some(text) if HostPath::is_device(&text) => path(&text).into(),
                 Some(text) => path(&[&text, self.member_suffix().as_bytes()].concat()).into(),
             };
             Output { path: self.account.home.join(path), default_name, replace: false }

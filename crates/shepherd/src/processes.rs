@@ -21,7 +21,7 @@ pub fn field(text: &str, key: &str) -> Option<u64> {
 }
 
 pub fn io_bytes(text: &str) -> u64 {
-    field(text, "rchar:").unwrap_or(0) + field(text, "wchar:").unwrap_or(0)
+    field(text, "rchar:").unwrap_or(0).saturating_add(field(text, "wchar:").unwrap_or(0))
 }
 
 /// The fields of /proc/PID/stat from the third on, by the numbers that proc(5) gives them.
@@ -112,5 +112,14 @@ impl Census {
             census.largest_vmem_peak = census.largest_vmem_peak.max(bytes("VmPeak:"));
         }
         census
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn counts_of_bytes_add_up_without_overflow() {
+        assert_eq!(super::io_bytes("rchar: 2\nwchar: 3\n"), 5);
+        assert_eq!(super::io_bytes("rchar: 18446744073709551615\nwchar: 1\n"), u64::MAX);
     }
 }

@@ -10,7 +10,7 @@ use model::series::Series;
 use model::{Name, StepId};
 use serde::{Deserialize, Serialize};
 
-use crate::cgroup::Hierarchy;
+use crate::hierarchy::Hierarchy;
 
 /// What the spawner is told once, and every shepherd inherits.
 #[derive(Clone, Debug, Serialize, Deserialize)]

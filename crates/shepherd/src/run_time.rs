@@ -25,6 +25,13 @@ impl RunTime {
         Self { warn_at: at(false), end_at: at(true), notice }
     }
 
+    /// In place of the hard limit that it had.
+    pub fn end_after(&mut self, seconds: u64) {
+        let limit = Limit { on: Limited::RunTime, hard: true, value: seconds };
+        let after_notice = self.end_at.filter(|(_, limit)| !limit.hard);
+        self.end_at = after_notice.into_iter().chain([(Duration::from_secs(seconds), limit)]).min_by_key(|(at, _)| *at);
+    }
+
     /// The age at which something is next due.
     pub fn next(&self) -> Option<Duration> {
         self.warn_at.into_iter().chain(self.end_at).map(|(at, _)| at).min()

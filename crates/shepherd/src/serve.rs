@@ -15,6 +15,9 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use wire::{Cell, frame};
 
 use crate::attempt::Attempt;
+use crate::binding::confinement;
+use crate::cgroup::Spare;
+use crate::limits::Limits;
 use crate::meter::IoCounter;
 use crate::protocol::{Instruction, Setup, Tidings};
 use crate::spawn::Spawner;
@@ -33,6 +36,8 @@ pub struct Shepherd<'a> {
     pub users: Users,
     pub spawner: Spawner,
     pub io: IoCounter,
+    pub spare: Spare,
+    pub removed_tmpdir: Option<File>,
 }
 
 pub fn run(setup: &Setup, number: u32) -> io::Result<()> {
@@ -45,13 +50,23 @@ pub fn run(setup: &Setup, number: u32) -> io::Result<()> {
     let spool = Spool::of(&cell, &setup.host);
     let slot = spool.claim(number)?;
     let line = Line::open(spool, number)?;
-    let mut shepherd =
-        Shepherd { setup, cell, slot, line, users: Users::default(), spawner: Spawner::new()?, io: IoCounter::new() };
+    let mut shepherd = Shepherd {
+        setup,
+        cell,
+        slot,
+        line,
+        users: Users::default(),
+        spawner: Spawner::new()?,
+        io: IoCounter::new(),
+        spare: Spare::default(),
+        removed_tmpdir: None,
+    };
     while let Some(instruction) = shepherd.line.receive() {
         if let Instruction::Recount { ticket } = instruction {
             shepherd.line.send(&Tidings::Series { ticket, series: Default::default() });
         } else if let Instruction::Start { launch, payload } = instruction {
-            let exit = Attempt::run(&mut shepherd, &launch, &payload);
+            let cgroup = setup.hierarchy.name(launch.step, confinement(&launch, &setup.host).is_some());
+            let exit = Attempt::run(&mut shepherd, &launch, &payload, &cgroup);
             let spooled = shepherd.slot.write(&Record::Exited(exit.clone()));
             // With a full disk, only this process knows how the step ended.
             while spooled.is_err() && shepherd.line.stream.is_none() {
@@ -59,6 +74,12 @@ pub fn run(setup: &Setup, number: u32) -> io::Result<()> {
                 shepherd.line.connect(Some(launch.step));
             }
             shepherd.line.send(&Tidings::Exited(Box::new(exit)));
+            // Nobody waits for the rest.
+            shepherd.removed_tmpdir = None;
+            match Limits(&launch.limits).memory() {
+                Some(_) => cgroup.clear_away(),
+                None => cgroup.leave_to(&mut shepherd.spare),
+            }
         }
     }
     Ok(())

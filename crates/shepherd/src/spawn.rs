@@ -16,6 +16,7 @@ use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
+use nix::sys::stat::{Mode, umask};
 use nix::unistd::{self, Pid, Uid};
 use wire::frame;
 
@@ -187,9 +188,7 @@ impl Process<'_> {
         unistd::chdir(&self.directory)
             .map_err(|error| Failure::Directory(problem("cannot change to directory", &self.directory, error)))?;
 
-        self.umask
-            .into_iter()
-            .for_each(|mask| _ = nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(mask)));
+        self.umask.into_iter().for_each(|mask| _ = umask(Mode::from_bits_truncate(mask)));
         let (stdout_path, stdout) = open_output(&self.streams.stdout)?;
         let stderr = self.streams.stderr.as_ref().map(open_output).transpose()?;
         let (stderr_path, mut stderr) = stderr.as_ref().map_or((&stdout_path, &stdout), |(path, file)| (path, file));
@@ -208,6 +207,8 @@ impl Process<'_> {
         let paths = self.names_streams.then_some([&self.streams.stdin, &stdout_path, stderr_path]);
         let Image { places, words, environment } = Image::new(&line, &variables, paths)?;
         if let Some(runner) = &self.runner {
+            // The owner's mask must not open up what another user's program makes.
+            umask(Mode::from_bits_truncate(0o022));
             assume(runner, false).map_err(|error| host(&format!("become {}", runner.name), &error))?;
         }
         sys::set_ignored(Signal::SIGPIPE, false);

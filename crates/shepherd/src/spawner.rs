@@ -23,6 +23,9 @@ pub fn run() -> anyhow::Result<()> {
     let setup: Setup = frame::read(&mut io::stdin(), frame::MAX_FRAME_BYTES)?;
     setrlimit(Resource::RLIMIT_NOFILE, setup.descriptor_limit, getrlimit(Resource::RLIMIT_NOFILE)?.1)?;
     let _held = setup.hierarchy.hold();
+    if let Err(error) = setup.hierarchy.take_refuge() {
+        complain("spawner: jobs will not outlive the execd's cgroup", &error);
+    }
     let mut number = [0; 4];
     while io::stdin().read_exact(&mut number).is_ok() {
         match sys::fork() {

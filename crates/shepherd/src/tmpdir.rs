@@ -1,8 +1,8 @@
 //! A step's own temporary directory. It is always one that did not exist before.
 
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{Uid, setfsgid, setfsuid};
@@ -32,16 +32,18 @@ impl Tmpdir {
     }
 
     /// Follows no link: `remove_dir_all` walks by descriptor.
-    pub fn remove(&self) {
-        let is_ours = fs::symlink_metadata(&self.path).is_ok_and(|found| found.is_dir() && found.ino() == self.inode);
-        if is_ours
-            && fs::remove_dir(&self.path).is_err()
-            && fs::remove_dir_all(&self.path).is_err()
-            && !Uid::effective().is_root()
+    ///
+    /// It is gone at once, but its block is freed only when the result is dropped, which may wait for the disk.
+    pub fn remove(&self) -> Option<File> {
+        let flags = libc::O_PATH | libc::O_NOFOLLOW | libc::O_DIRECTORY;
+        let found = File::options().read(true).custom_flags(flags).open(&self.path).ok()?;
+        found.metadata().ok().filter(|found| found.ino() == self.inode)?;
+        if fs::remove_dir(&self.path).is_err() && fs::remove_dir_all(&self.path).is_err() && !Uid::effective().is_root()
         {
             open_up(&self.path);
             let _ = fs::remove_dir_all(&self.path);
         }
+        Some(found)
     }
 }
 

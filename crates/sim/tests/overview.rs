@@ -42,7 +42,7 @@ fn the_running_tally_always_equals_a_recount() {
         let dependencies =
             Vec::from_iter(random.bool().then(|| Dependency { on: earlier.to_string().into(), condition, task: None }));
         let array = Some(TaskRange { first: 1, last: 4, step: 1 });
-        let _ = rig.submit("root", JobSpec { array, dependencies, ..job(Demand::default()) });
+        let _ = rig.submit("root", JobSpec { array, dependencies: dependencies.into(), ..job(Demand::default()) });
         let tasks = random.bool().then(|| TaskRange::single(random.u32(1..=4)));
         let selection = Selection { jobs: vec![JobRef { key: JobKey::Id(earlier), tasks }], users: Vec::new() };
         let _ = rig.ask("root", Request::ControlJobs { selection, action: actions[random.usize(..actions.len())] });

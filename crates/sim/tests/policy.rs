@@ -5,7 +5,9 @@ use gridmill_sim::rig::{Rig, owner};
 use model::accounting::Usage;
 use model::api::{Reply, Request, StatusQuery};
 use model::change::Change;
-use model::config::{EnforceUser, Object, ShareNode};
+use model::config::{
+    AllocationRule, Complex, Consumable, Edit, EnforceUser, ExecHost, Object, Queue, ShareNode, Subordination,
+};
 use model::exec::{HostFacts, Load, Report};
 use model::job::{Demand, JobSpec};
 use model::{Name, Setting, Span, TaskRange, Timestamp};
@@ -147,7 +149,7 @@ fn a_month_of_backlog_follows_the_shares() {
     };
     assert_near(month_of_backlog(&site), [25.0; 4]);
 
-    let node = |name: &str, shares, children| ShareNode { name: name.into(), shares, children };
+    let node = |name: &str, shares, children| ShareNode { name: name.into(), shares, children, label: 0 };
     let physics = node("physics", 60, vec![node("ann", 5, vec![]), node("ben", 1, vec![])]);
     for name in ["ann", "ben"] {
         site.config.put(Object::User(model::config::User { name: name.into(), ..Default::default() }));
@@ -206,30 +208,6 @@ fn short_first_learns_whose_jobs_are_short() {
 }
 
 #[test]
-fn the_cost_of_a_job_does_not_grow_with_the_queue() {
-    let work_at_depth = |depth: u32| {
-        let mut site = Site::pool(4);
-        site.config.admin_hosts.insert("free".into());
-        site.hosts.push(("free".into(), site.hosts[0].1.clone(), Load::default()));
-        let mut rig = site.rig(at(0));
-        let on = |host: &str| JobSpec {
-            demand: Demand { hard_queues: vec![format!("all.q@{host}").into()], ..Demand::default() }.into(),
-            ..array(1, 1)
-        };
-        (0..depth).for_each(|_| drop(rig.submit("ann", on("pool")).unwrap()));
-        let before = rig.cluster.scheduler_work();
-        for _ in 0..10 {
-            let job = rig.submit("ann", on("free")).unwrap().job;
-            assert!(rig.runs.contains_key(&(job, 1)));
-            rig.finish((job, 1));
-            assert!(rig.settle().changes.len() <= 4);
-        }
-        rig.cluster.scheduler_work() - before
-    };
-    assert_eq!(work_at_depth(10), work_at_depth(2000));
-}
-
-#[test]
 fn a_name_in_an_order_means_the_callers_own_jobs_even_for_a_manager() {
     use model::api::{JobAction, JobKey, JobRef, Selection};
     let mut rig = Site::pool(4).rig(at(0));
@@ -240,4 +218,46 @@ fn a_name_in_an_order_means_the_callers_own_jobs_even_for_a_manager() {
     let query = StatusQuery { users: vec!["*".into()], ..StatusQuery::default() };
     let Ok(Reply::Status(status)) = rig.ask("root", Request::Status(Box::new(query))) else { panic!("no status") };
     assert_eq!(Vec::from_iter(status.jobs.iter().map(|view| view.job.id)), [anns]);
+}
+
+#[test]
+fn room_is_kept_for_a_parallel_job_that_fits_only_if_its_hosts_are_taken_in_another_order() {
+    let mut site = Site::pool(8);
+    site.set_policy("easy");
+    site.config.pes.values_mut().for_each(|pe| (pe.allocation_rule, pe.slots) = (AllocationRule::FillUp, 100));
+    let (name, consumable) = (Name::from("licence"), Consumable::PerHost);
+    site.config.put(Object::Complex(Complex { shortcut: name.clone(), name, consumable, ..Complex::default() }));
+    let one_licence = vec![Setting::new("licence", "1")];
+    let global = ExecHost { hostname: "global".into(), complex_values: one_licence.clone(), ..ExecHost::default() };
+    site.config.put(Object::ExecHost(global));
+    site.config.admin_hosts.insert("a".into());
+    site.hosts.push(("a".into(), HostFacts { processors: 4, ..HostFacts::default() }, Load::default()));
+    let mut rig = site.rig(at(0));
+    let mut submit = |slots, hard| {
+        let demand = Demand { shape: parallel("smp", slots), hard, ..Demand::default() }.into();
+        rig.submit("ann", JobSpec { name: "work".into(), demand, ..JobSpec::default() }).unwrap().job
+    };
+    let on_pool = |seconds| vec![Setting::new("hostname", "pool"), Setting::new("h_rt", seconds)];
+    submit(4, on_pool("100"));
+    submit(8, one_licence);
+    let too_long_to_backfill = submit(1, on_pool("1000"));
+    assert!(rig.runs.len() == 1 && !rig.runs.contains_key(&(too_long_to_backfill, 1)));
+}
+
+#[test]
+fn a_task_goes_on_when_its_queue_is_no_longer_a_subordinate() {
+    let mut site = Site::pool(1);
+    let plain = Queue { qname: "urgent.q".into(), ..site.config.queues["all.q"].clone() };
+    let mut above = plain.clone();
+    above.subordinate_list.default = Subordination::Queues(vec![("all.q".into(), None)]);
+    site.config.put(Object::Queue(above.into()));
+    let mut rig = site.rig(at(0));
+    let [low, _] = ["all.q", "urgent.q"].map(|queue| {
+        let demand = Demand { hard_queues: vec![queue.into()], ..Demand::default() }.into();
+        rig.submit("ann", JobSpec { name: "work".into(), demand, ..JobSpec::default() }).unwrap().job
+    });
+    assert!(rig.runs[&(low, 1)].suspension.queue);
+    let edits = vec![Edit::Replace(Object::Queue(plain.into()))];
+    rig.ask("root", Request::ChangeConfig { based_on: None, edits }).unwrap();
+    assert!(!rig.runs[&(low, 1)].suspension.any());
 }

@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use model::Timestamp;
 use model::change::Counters;
+use model::job::Run;
 use serde::{Deserialize, Serialize};
 
 use crate::database::{Edit, Patience, Value, Verb, blanks, transaction};
 use crate::lease::CLOSED;
 use crate::schema::{self, Column, SINGLETONS, TABLES, Table, names};
 use crate::write::{COUNTERS, SEQUENCE};
-use crate::{Error, FORMAT, Location, Result, Store};
+use crate::{Error, Location, Result, Store};
 
-const COPYING: Patience = Patience::For(Duration::from_secs(86_400));
+pub(crate) const COPYING: Patience = Patience::For(Duration::from_secs(86_400));
 const CHUNK_ROWS: usize = 1024;
 /// Only a backup has this singleton.
 const FILES: &str = "files";
@@ -54,9 +55,7 @@ impl Store {
     /// Writes the store as it is at one moment, while it goes on being used. The backup is itself a SQLite store.
     pub fn back_up(from: &Location, to: &Path, files: &[CellFile]) -> Result<()> {
         let source = Self { database: from.open(COPYING)? };
-        if let found @ ..FORMAT = source.seat()?.format {
-            return Err(Error::Location(format!("the store has format {found}; a master brings it to {FORMAT} first")));
-        }
+        source.require_format()?;
         let backup = Self { database: Location::Sqlite(to.into()).create(COPYING)? };
         backup.replace_with(&source, |backup| backup.set_singleton(FILES, &files))?;
         // Without a log, it is one file, and can be read where it cannot be written.
@@ -79,6 +78,7 @@ impl Store {
         // Numbers that may have been given since are passed by counting from the time, which rises faster than they do.
         let seconds = now.seconds().unsigned_abs();
         let sequence = backup.singleton::<u64>(SEQUENCE)?.max(seconds << 20);
+        backup.confirm_runs()?;
         let is_lost = target.is_empty()?;
         if is_lost {
             counters.last_job.0 += UNKNOWN_JOBS;
@@ -100,6 +100,22 @@ impl Store {
             Ok(Continuity { next_job: counters.last_job.0 + 1, epoch })
         };
         replace().inspect_err(|_| drop(target.database.execute("UPDATE seat SET holder = $1", &["".into()])))
+    }
+
+    /// A task that its host no longer knows has ended since the backup. It must not pass for one that never arrived.
+    fn confirm_runs(&self) -> Result<()> {
+        let rows = self.rows("SELECT record FROM runs", &[], |row| {
+            let run = Run { confirmed: true, ..row.record(0)? };
+            Ok(vec![run.attempt.job.into(), run.attempt.task.into(), Value::record(&run)?])
+        })?;
+        self.transaction(|| self.database.apply(&[Edit { table: &schema::RUNS, verb: Verb::Put, rows }]))
+    }
+
+    /// Deposes the leader of this cell's store. While it is closed, no other can follow.
+    pub fn set_closed(location: &Location, cell: &str, closed: bool) -> Result<()> {
+        let holder = if closed { CLOSED } else { "" };
+        let hand_over = "UPDATE seat SET epoch = epoch + 1, holder = $1 WHERE cell = $2";
+        Self::open(location)?.database.execute(hand_over, &[holder.into(), cell.into()]).map(drop)
     }
 
     /// A place that is empty, or holds this same cell.
@@ -152,7 +168,7 @@ impl Store {
         }
     }
 
-    fn set_singleton(&self, name: &str, record: &impl Serialize) -> Result<()> {
+    pub(crate) fn set_singleton(&self, name: &str, record: &impl Serialize) -> Result<()> {
         let rows = vec![vec![name.into(), Value::record(record)?]];
         self.database.apply(&[Edit { table: &SINGLETONS, verb: Verb::Put, rows }])
     }

@@ -125,6 +125,9 @@ pub trait Database: Send {
     /// One durable transaction, which takes effect only while the seat has this epoch.
     fn commit(&self, epoch: u64, edits: &[Edit]) -> Result<()>;
 
+    /// Upkeep that a leader's commits have made due.
+    fn tidy(&self) {}
+
     fn set_patience(&self, _: Patience) {}
 
     /// Makes the connection a leader's, and marks it for [`Self::evict`].

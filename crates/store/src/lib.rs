@@ -5,10 +5,13 @@
 mod copy;
 mod database;
 mod history;
+mod import;
 mod lease;
 mod load;
 mod location;
 mod migrate;
+mod parallel;
+mod plan;
 mod postgres;
 mod prune;
 mod schema;
@@ -20,6 +23,7 @@ use std::time::Duration;
 pub use copy::{CellFile, Continuity};
 use database::{Database, Patience, Row, Value};
 pub use history::Page;
+pub use import::{Import, Line, OwnJob};
 pub use lease::{Leadership, Lease, Seat};
 pub use location::Location;
 pub use migrate::FORMAT;
@@ -49,6 +53,8 @@ pub enum Error {
     NoPayload(JobId),
     #[error("the store has format {found}, and this Gridmill reads format {FORMAT}")]
     Format { found: u32 },
+    #[error("cannot start a thread to read the store: {0}")]
+    Thread(std::io::Error),
     #[error("it holds no cell")]
     Empty,
     #[error("it already holds the cell {0}")]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashSet;
 use model::Name;
@@ -15,7 +15,7 @@ use crate::{Result, Store};
 
 impl Store {
     pub fn load(&self) -> Result<Snapshot> {
-        let (mut demands, mut owners) = (HashSet::default(), HashSet::default());
+        let (demands, owners) = (Copies::default(), Copies::default());
         Ok(Snapshot {
             counters: self.singleton(COUNTERS)?,
             share_usage: self.singleton(SHARE_USAGE)?,
@@ -23,16 +23,16 @@ impl Store {
             hosts: self.by_name("SELECT name, record FROM hosts")?,
             credentials: self.by_name("SELECT name, record FROM credentials")?,
             tokens: self.all("SELECT record FROM tokens", &[])?,
-            jobs: self.rows("SELECT record FROM jobs ORDER BY job", &[], |row| {
-                let mut job: Job = row.record(0)?;
-                share(&mut job.spec.demand, &mut demands);
-                share(&mut job.owner, &mut owners);
-                Ok(Arc::new(job))
+            jobs: self.decode_in_parallel("SELECT record FROM jobs ORDER BY job", || {
+                let (mut demands, mut owners) = (demands.sharer(), owners.sharer());
+                move |mut job: Job| {
+                    (job.spec.demand, job.owner) = (demands(job.spec.demand), owners(job.owner));
+                    job
+                }
             })?,
-            runs: self.rows("SELECT record FROM runs ORDER BY job, task", &[], |row| {
-                let mut run: Run = row.record(0)?;
-                share(&mut run.demand, &mut demands);
-                Ok(Arc::new(run))
+            runs: self.decode_in_parallel("SELECT record FROM runs ORDER BY job, task", || {
+                let mut demands = demands.sharer();
+                move |run: Run| Run { demand: demands(run.demand), ..run }
             })?,
             reservations: self.all("SELECT record FROM reservations ORDER BY id", &[])?,
             receipts: self.all("SELECT record FROM receipts ORDER BY job", &[])?,
@@ -44,10 +44,24 @@ impl Store {
     }
 }
 
-/// Done as the rows come, since memory that a million copies have once taken is never all given back.
-fn share<T: Eq + Hash>(value: &mut Arc<T>, known: &mut HashSet<Arc<T>>) {
-    match known.get(value) {
-        Some(first) => *value = first.clone(),
-        None => drop(known.insert(value.clone())),
+/// One copy of equal values. They are shared as the rows come, since memory that a million copies have once taken is
+/// never all given back.
+#[derive(Default)]
+struct Copies<T>(Mutex<HashSet<Arc<T>>>);
+
+impl<T: Eq + Hash> Copies<T> {
+    /// For one thread. It takes the lock only for a value that is new to it.
+    fn sharer(&self) -> impl FnMut(Arc<T>) -> Arc<T> {
+        let mut own = HashSet::<Arc<T>>::default();
+        move |value| {
+            if let Some(known) = own.get(&value) {
+                return known.clone();
+            }
+            let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let first = all.get(&value).cloned().unwrap_or(value);
+            all.insert(first.clone());
+            own.insert(first.clone());
+            first
+        }
     }
 }

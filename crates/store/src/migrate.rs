@@ -7,7 +7,7 @@ use crate::{Error, Result, Store};
 type Migration = fn(&dyn Database) -> Result<()>;
 
 /// One is due with each change to the tables, and with each change to a record that an older reader would misread.
-const MIGRATIONS: &[Migration] = &[];
+const MIGRATIONS: &[Migration] = &[|database| crate::schema::IMPORTED.create(database)];
 
 pub const FORMAT: u32 = 1 + MIGRATIONS.len() as u32;
 
@@ -15,6 +15,16 @@ impl Store {
     /// Inside the caller's transaction, so that a store is never left between two formats.
     pub(crate) fn migrate(&self) -> Result<()> {
         self.migrate_by(MIGRATIONS)
+    }
+
+    /// For work that must not migrate the store under a master of the release before.
+    pub(crate) fn require_format(&self) -> Result<()> {
+        match self.seat()?.format {
+            FORMAT => Ok(()),
+            found => {
+                Err(Error::Location(format!("the store has format {found}; a master brings it to {FORMAT} first")))
+            }
+        }
     }
 
     fn migrate_by(&self, migrations: &[Migration]) -> Result<()> {

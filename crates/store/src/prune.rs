@@ -20,12 +20,18 @@ pub struct Pruning {
     before: Timestamp,
     /// The last accounting record that has been looked at, until all that are old enough have.
     after_record: Option<u64>,
+    is_thorough: bool,
 }
 
 impl Pruning {
     /// Of the jobs and attempts that ended before this time.
     pub fn new(before: Timestamp) -> Self {
-        Self { before, after_record: Some(0) }
+        Self { before, after_record: Some(0), is_thorough: false }
+    }
+
+    /// It also looks behind records that are too young, where an import leaves old ones.
+    pub fn thorough(before: Timestamp) -> Self {
+        Self { is_thorough: true, ..Self::new(before) }
     }
 }
 
@@ -41,7 +47,8 @@ impl Writer {
         let rows = self.store.rows(&sql, &[after.into()], |row| {
             Ok((row.number(0)?, row.integer(1)? < sweep.before.0, row.number(2)? > 0))
         })?;
-        sweep.after_record = rows.last().filter(|_| rows.iter().any(|&(_, is_old, _)| is_old)).map(|row| row.0);
+        sweep.after_record =
+            rows.last().filter(|_| sweep.is_thorough || rows.iter().any(|&(_, is_old, _)| is_old)).map(|row| row.0);
         let old = rows.into_iter().filter(|&(_, is_old, is_queued)| is_old && !is_queued);
         self.delete(vec![(&RECORDS, old.map(|row| vec![row.0.into()]).collect())]).map(|()| true)
     }

@@ -75,6 +75,9 @@ pub static SERIES: Table = table("series", &[JOB, Integer("task"), Integer("atte
 /// The events that are copied to the daily accounting files, in the order of all of them.
 pub static MILESTONES: Table = Table { indexes: &["job"], ..table("milestones", &[Integer("seq")], &[JOB, RECORD]) };
 pub static CONFIG_LOG: Table = table("config_log", &[Integer("version")], &[RECORD]);
+/// The lines of another scheduler's accounting that have been imported, and with which file, counted from 1. They
+/// outlive their records, so that a line that has been pruned is not charged again.
+pub static IMPORTED: Table = clustered("imported", &[Bytes("line")], &[Integer("file")]);
 
 /// Every table but `seat`, which says who may write the others.
 pub static TABLES: &[&Table] = &[
@@ -97,6 +100,7 @@ pub static TABLES: &[&Table] = &[
     &MILESTONES,
     &SERIES,
     &CONFIG_LOG,
+    &IMPORTED,
 ];
 
 /// The tables whose rows go when their `job` is pruned.

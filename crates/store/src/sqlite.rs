@@ -1,8 +1,9 @@
 //! SQLite, with a write-ahead log that is synced at every commit.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::fs::{DirBuilder, File};
+use std::io::Read;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
@@ -25,6 +26,15 @@ const NETWORK_FILE_SYSTEMS: [(u32, &str); 6] = [
 ];
 /// A restore or a move holds the lock for as long as it copies.
 const LOCK_TIME: Duration = Duration::from_secs(10);
+
+/// The log is copied into the database, and begun again, once it has this many pages. The length is a little over that.
+const LOG_PAGES: i32 = 1000;
+const LOG_BYTES: u64 = 4_400_000;
+
+thread_local! {
+    /// As of the leader's last commit. SQLite tells it to a plain function.
+    static PAGES_IN_LOG: Cell<i32> = const { Cell::new(0) };
+}
 
 static SQL: Sql = Sql {
     bytes: "BLOB",
@@ -80,6 +90,16 @@ impl Sqlite {
         sqlite.connection.pragma_update(None, "journal_mode", "WAL")?;
         Ok(sqlite)
     }
+
+    /// A sync costs less when the file has not grown. SQLite takes zeroes for the log's end, and has no lock on this
+    /// file that closing it could drop. The caller must be the only writer.
+    fn lengthen_log(&self) -> std::io::Result<()> {
+        let mut log =
+            File::options().append(true).open(format!("{}-wal", self.connection.path().unwrap_or_default()))?;
+        let missing = LOG_BYTES.saturating_sub(log.metadata()?.len());
+        std::io::copy(&mut std::io::repeat(0).take(missing), &mut log)?;
+        log.sync_data()
+    }
 }
 
 fn statement(table: &Table, verb: Verb) -> String {
@@ -129,10 +149,25 @@ impl Database for Sqlite {
 
     /// A page that a large commit spills from the cache is often changed again, and so written to the log twice.
     fn introduce(&self, _: &str) -> Result<()> {
-        Ok(self.connection.pragma_update(None, "cache_spill", "OFF")?)
+        self.connection.pragma_update(None, "cache_spill", "OFF")?;
+        // In place of SQLite's own hook, which copies the log before the commit returns.
+        self.connection.wal_hook(Some(|_, pages| {
+            PAGES_IN_LOG.set(pages);
+            Ok(())
+        }));
+        // On a full disk the log stays as it is.
+        transaction(self, SQL.begin_writing, || self.lengthen_log().or(Ok(())))
+    }
+
+    /// A copy that fails, or that a reader holds up, is tried again after the next commit.
+    fn tidy(&self) {
+        if PAGES_IN_LOG.take() >= LOG_PAGES {
+            let _ = self.connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
+        }
     }
 
     fn commit(&self, epoch: u64, edits: &[Edit]) -> Result<()> {
+        self.tidy();
         transaction(self, SQL.begin_writing, || {
             let mut seat = self.connection.prepare_cached("SELECT 1 FROM seat WHERE epoch = ?")?;
             if seat.exists([Value::from(epoch)])? { self.apply(edits) } else { Err(Error::Deposed) }

@@ -1,14 +1,14 @@
-//! Changes into rows. Of several changes to one row in a commit, only the last is encoded and written.
+//! The leader's writing: which rows each change makes.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 
 use model::JobId;
-use model::change::{Change, ConfigChange, Receipt};
+use model::change::{Change, Receipt};
 use model::job::Payload;
 use ring::digest::{SHA256, digest};
-use serde::Serialize;
 
 use crate::database::{Edit, Value, Verb};
+use crate::plan::Plan;
 use crate::schema::*;
 use crate::{Lease, Result, Store};
 
@@ -23,6 +23,8 @@ pub struct Writer {
     epoch: u64,
     lease: Lease,
     pub(crate) memory: Memory,
+    /// The rows of the last commit, until there is time to free them.
+    written: Vec<Edit>,
 }
 
 /// What the only writer knows of the store without asking.
@@ -40,7 +42,7 @@ impl Writer {
             Ok((JobId(row.number(0)?), model::Timestamp(row.integer(1)?)))
         })?;
         let memory = Memory { sequence: store.singleton(SEQUENCE)?, receipts: receipts.into(), ..Memory::default() };
-        Ok(Self { store, epoch, lease, memory })
+        Ok(Self { store, epoch, lease, memory, written: Vec::new() })
     }
 
     pub fn store(&self) -> &Store {
@@ -58,7 +60,15 @@ impl Writer {
     /// All the changes or none. When it returns, they are on disk. After an error, the writer is of no more use.
     pub fn commit<'a>(&mut self, changes: impl IntoIterator<Item = &'a Change>) -> Result<()> {
         let edits = self.memory.edits(changes);
-        edits.and_then(|edits| self.write(&edits)).inspect_err(|_| self.lease.end())
+        let written = edits.and_then(|edits| self.write(&edits).map(|()| edits));
+        self.written = written.inspect_err(|_| self.lease.end())?;
+        Ok(())
+    }
+
+    /// Does what a commit leaves that nobody need wait for. Left undone, it falls to the next commit.
+    pub fn tidy(&mut self) {
+        self.written.clear();
+        self.store.database.tidy();
     }
 
     pub(crate) fn write(&self, edits: &[Edit]) -> Result<()> {
@@ -74,144 +84,82 @@ impl Writer {
     }
 }
 
-/// The rows of one commit, as they are gathered from its last change to its first.
-#[derive(Default)]
-struct Plan(BTreeMap<&'static str, Rows>);
-
-/// For each key, what is done, and the other columns.
-type Rows = (&'static Table, BTreeMap<Vec<Value>, (Verb, Vec<Value>)>);
-
-impl Plan {
-    fn edit<const N: usize>(
-        &mut self,
-        (table, verb): (&'static Table, Verb),
-        key: Vec<Value>,
-        rest: impl FnOnce() -> Result<[Value; N]>,
-    ) -> Result<()> {
-        let (_, rows) = self.0.entry(table.name).or_insert_with(|| (table, BTreeMap::new()));
-        if let std::collections::btree_map::Entry::Vacant(row) = rows.entry(key) {
-            row.insert((verb, rest()?.into()));
-        }
-        Ok(())
-    }
-
-    fn put(&mut self, table: &'static Table, key: Vec<Value>, record: &impl Serialize) -> Result<()> {
-        self.edit((table, Verb::Put), key, || Ok([Value::record(record)?]))
-    }
-
-    fn delete(&mut self, table: &'static Table, key: Vec<Value>) -> Result<()> {
-        self.edit((table, Verb::Delete), key, || Ok([]))
-    }
-
-    fn set(&mut self, table: &'static Table, key: Vec<Value>, record: Option<&impl Serialize>) -> Result<()> {
-        match record {
-            Some(record) => self.put(table, key, record),
-            None => self.delete(table, key),
-        }
-    }
-
-    fn config(&mut self, change: &ConfigChange) -> Result<()> {
-        for object in &change.objects {
-            let key = vec![object.key.kind.noun().into(), object.key.name.as_str().into()];
-            self.set(&CONFIG, key, object.after.as_ref())?;
-        }
-        self.put(&CONFIG_LOG, vec![change.version.into()], change)
-    }
-
-    fn into_edits(self) -> Vec<Edit> {
-        let mut edits = Vec::new();
-        for (table, rows) in self.0.into_values() {
-            let mut by_verb = BTreeMap::<Verb, Vec<_>>::new();
-            for (mut row, (verb, rest)) in rows {
-                row.extend(rest);
-                by_verb.entry(verb).or_default().push(row);
-            }
-            edits.extend(by_verb.into_iter().map(|(verb, rows)| Edit { table, verb, rows }));
-        }
-        edits
-    }
-}
-
 impl Memory {
+    /// For a writer of neither payloads nor receipts.
+    pub fn after(sequence: u64) -> Self {
+        Self { sequence, ..Self::default() }
+    }
+
     pub fn edits<'a>(&mut self, changes: impl IntoIterator<Item = &'a Change>) -> Result<Vec<Edit>> {
         let (mut plan, before) = (Plan::default(), self.sequence);
-        let mut numbered = Vec::new();
-        for change in changes {
-            match change {
-                Change::Account(_) | Change::Event(_) => self.sequence += 1,
-                Change::Receipt(receipt) => self.expire_receipts(receipt, &mut plan)?,
-                _ => {}
-            }
-            numbered.push((self.sequence, change));
+        changes.into_iter().try_for_each(|change| self.plan(change, &mut plan))?;
+        let sequence = self.sequence;
+        if sequence != before {
+            plan.put(&SINGLETONS, [SEQUENCE.into()], &sequence);
         }
-        if self.sequence != before {
-            plan.put(&SINGLETONS, vec![SEQUENCE.into()], &self.sequence)?;
-        }
-        numbered.into_iter().rev().try_for_each(|(number, change)| self.plan(change, number, &mut plan))?;
-        Ok(plan.into_edits())
+        plan.into_edits()
     }
 
-    fn plan(&mut self, change: &Change, number: u64, plan: &mut Plan) -> Result<()> {
+    fn next_number(&mut self) -> Value {
+        self.sequence += 1;
+        self.sequence.into()
+    }
+
+    fn plan<'a>(&mut self, change: &'a Change, plan: &mut Plan<'a>) -> Result<()> {
         match change {
             Change::Job(job) => {
                 if let Some(ended) = job.ended {
-                    plan.edit((&ENDED_JOBS, Verb::Put), vec![job.id.into()], || {
-                        Ok([ended.into(), Value::record(job)?])
-                    })?;
+                    plan.put(&ENDED_JOBS, [job.id.into(), ended.into()], job);
                 }
-                plan.set(&JOBS, vec![job.id.into()], job.ended.is_none().then_some(job))
+                plan.set(&JOBS, [job.id.into()], job.ended.is_none().then_some(job))
             }
-            Change::Payload(job, payload) => self.payload(*job, payload, plan),
-            Change::Run(run) => plan.put(&RUNS, vec![run.attempt.job.into(), run.attempt.task.into()], run),
-            Change::RunEnded(job, task) => plan.delete(&RUNS, vec![(*job).into(), (*task).into()]),
-            Change::Account(record) => plan.edit((&RECORDS, Verb::Put), vec![number.into()], || {
+            Change::Payload(job, payload) => self.payload(*job, payload, plan)?,
+            Change::Run(run) => plan.put(&RUNS, [run.attempt.job.into(), run.attempt.task.into()], run),
+            Change::RunEnded(job, task) => plan.delete(&RUNS, [(*job).into(), (*task).into()]),
+            Change::Account(record) => {
                 let (job, name, user) = (record.step.attempt.job, record.name.as_str(), record.user.as_str());
-                Ok([
-                    job.into(),
-                    name.into(),
-                    user.into(),
-                    record.started.into(),
-                    record.ended.into(),
-                    Value::record(record)?,
-                ])
-            }),
+                let (started, ended) = (record.started.into(), record.ended.into());
+                plan.put(&RECORDS, [self.next_number(), job.into(), name.into(), user.into(), started, ended], record)
+            }
             Change::Event(event) if event.is_milestone() => {
-                plan.edit((&MILESTONES, Verb::Put), vec![number.into()], || {
-                    Ok([event.job.into(), Value::record(event)?])
-                })
+                plan.put(&MILESTONES, [self.next_number(), event.job.into()], event)
             }
-            Change::Event(event) => plan.put(&EVENTS, vec![event.job.into(), number.into()], event),
-            Change::Config(change) => plan.config(change),
-            Change::Host(name, host) => plan.set(&HOSTS, vec![name.as_str().into()], host.as_ref()),
-            Change::Credential(name, held) => plan.set(&CREDENTIALS, vec![name.as_str().into()], held.as_ref()),
-            Change::Token(hash, token) => plan.set(&TOKENS, vec![hash.0.as_str().into()], token.as_ref()),
-            Change::Series(of, series) => {
-                plan.put(&SERIES, vec![of.job.into(), of.task.into(), of.number.into()], series)
+            Change::Event(event) => plan.put(&EVENTS, [event.job.into(), self.next_number()], event),
+            Change::Config(change) => {
+                for object in &change.objects {
+                    let key = [object.key.kind.noun().into(), object.key.name.as_str().into()];
+                    plan.set(&CONFIG, key, object.after.as_ref());
+                }
+                plan.put(&CONFIG_LOG, [change.version.into()], change)
             }
-            Change::Reservation(id, booked) => plan.set(&RESERVATIONS, vec![id.0.into()], booked.as_ref()),
-            Change::Counters(counters) => plan.put(&SINGLETONS, vec![COUNTERS.into()], counters),
-            Change::ShareUsage(usage) => plan.put(&SINGLETONS, vec![SHARE_USAGE.into()], usage),
-            Change::Receipt(receipt) => plan.edit((&RECEIPTS, Verb::Put), vec![receipt.job.into()], || {
-                Ok([receipt.time.into(), Value::record(receipt)?])
-            }),
+            Change::Host(name, host) => plan.set(&HOSTS, [name.as_str().into()], host.as_ref()),
+            Change::Credential(name, held) => plan.set(&CREDENTIALS, [name.as_str().into()], held.as_ref()),
+            Change::Token(hash, token) => plan.set(&TOKENS, [hash.0.as_str().into()], token.as_ref()),
+            Change::Series(of, series) => plan.put(&SERIES, [of.job.into(), of.task.into(), of.number.into()], series),
+            Change::Reservation(id, booked) => plan.set(&RESERVATIONS, [id.0.into()], booked.as_ref()),
+            Change::Counters(counters) => plan.put(&SINGLETONS, [COUNTERS.into()], counters),
+            Change::ShareUsage(usage) => plan.put(&SINGLETONS, [SHARE_USAGE.into()], usage),
+            Change::Receipt(receipt) => {
+                self.expire_receipts(receipt, plan);
+                plan.put(&RECEIPTS, [receipt.job.into(), receipt.time.into()], receipt)
+            }
         }
+        Ok(())
     }
 
-    fn expire_receipts(&mut self, newest: &Receipt, plan: &mut Plan) -> Result<()> {
+    fn expire_receipts(&mut self, newest: &Receipt, plan: &mut Plan) {
         while let Some(&(job, _)) = self.receipts.front().filter(|old| newest.displaces(old.1, self.receipts.len())) {
             self.receipts.pop_front();
-            plan.delete(&RECEIPTS, vec![job.into()])?;
+            plan.delete(&RECEIPTS, [job.into()]);
         }
         self.receipts.push_back((newest.job, newest.time));
-        Ok(())
     }
 
     fn payload(&mut self, job: JobId, payload: &Payload, plan: &mut Plan) -> Result<()> {
         let environment = self.blob(job, codec::encode(&payload.environment)?, plan)?;
         let script = self.blob(job, codec::encode(&payload.script)?, plan)?;
-        plan.edit((&PAYLOADS, Verb::Put), vec![job.into()], || {
-            Ok([Value::record(&payload.command)?, environment, script])
-        })
+        plan.row(&PAYLOADS, Verb::Put, [job.into(), Value::record(&payload.command)?, environment, script]);
+        Ok(())
     }
 
     /// Returns its hash.
@@ -223,8 +171,8 @@ impl Memory {
         let is_new = cohort < self.blobs.0 || self.blobs.1.insert(hash.clone());
         let hash = Value::Bytes(hash);
         if is_new {
-            plan.edit((&BLOBS, Verb::Offer), vec![hash.clone()], || Ok([Value::Bytes(bytes)]))?;
-            plan.edit((&BLOB_USES, Verb::Offer), vec![cohort.into(), hash.clone()], || Ok([]))?;
+            plan.row(&BLOBS, Verb::Offer, [hash.clone(), Value::Bytes(bytes)]);
+            plan.row(&BLOB_USES, Verb::Offer, [cohort.into(), hash.clone()]);
         }
         Ok(hash)
     }

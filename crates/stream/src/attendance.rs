@@ -12,20 +12,11 @@ use model::job::{Payload, Variable};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use wire::Cell;
-use wire::manifest::Manifest;
 
 use crate::{Listener, UserSide};
 
 /// How long the master is given to confirm an end that the job's host has reported. By then the slot is free again.
 const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(10);
-
-impl Listener {
-    /// A one-machine cell is not opened to the network.
-    pub fn for_cell(cell: &Cell) -> io::Result<Self> {
-        let is_one_machine = Manifest::read(cell).is_ok_and(|manifest| manifest.listen.is_loopback());
-        if is_one_machine { Self::on_loopback() } else { Self::open() }
-    }
-}
 
 /// What must be in place before a job is sent, for its host to call back.
 pub struct Attendance {
@@ -52,13 +43,14 @@ impl Attendance {
         Ok(Self { listener, signals, mask, terminal: command.terminal, passes_input })
     }
 
-    /// `ending` waits for the master's word, on a thread of its own.
+    /// `on_call` runs once the host has called. `ending` waits for the master's word, on a thread of its own.
     pub fn attend<T>(
         mut self,
         on_call: impl FnOnce() -> T,
         ending: impl FnOnce() -> Result<Ending> + Send + 'static,
     ) -> Result<Ending> {
         let (sender, word) = mpsc::channel();
+        // A channel cannot be polled, so the thread also closes a pipe.
         let (word_has_come, bell) = io::pipe()?;
         std::thread::spawn(move || drop((sender.send(ending()), bell)));
 
@@ -67,7 +59,8 @@ impl Attendance {
                 break session;
             }
             if let Ok(ending) = word.try_recv() {
-                let why = ending?.1.map_or("it ended before its host called".to_owned(), |why| why.to_string());
+                let (_, failure) = ending?;
+                let why = failure.map_or("it ended before its host called".to_owned(), |why| why.to_string());
                 bail!("the job did not start: {why}");
             }
             if self.signals.read_signal()?.is_some_and(|signal| signal.ssi_signo != Signal::SIGWINCH as u32) {

@@ -5,13 +5,16 @@
 //! proves itself with the token. No daemon is in the path, so a session outlives them all.
 
 mod attendance;
-mod attendant;
 mod link;
+mod listener;
+mod nonblocking;
 mod relay;
+mod session;
 
 pub use attendance::Attendance;
-pub use attendant::{Listener, Session, UserSide};
+pub use listener::Listener;
 pub use relay::{JobSide, News, Relay};
+pub use session::{Session, UserSide};
 
 #[cfg(test)]
 mod tests;

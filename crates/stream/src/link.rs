@@ -2,16 +2,16 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::time::Duration;
+use std::os::fd::AsFd;
 
 use model::Bytes;
 use model::accounting::ExitStatus;
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{setsockopt, sockopt};
 use serde::{Deserialize, Serialize};
 use wire::frame;
+
+use crate::nonblocking::at_once;
 
 /// The name in every session's certificate.
 pub const SERVER_NAME: &str = "session.gridmill.invalid";
@@ -111,34 +111,4 @@ impl Link {
             Err(_) => Ok(None),
         }
     }
-}
-
-/// Nothing where the call would have had to wait.
-pub fn at_once<T, E: Into<io::Error>>(result: Result<T, E>) -> io::Result<Option<T>> {
-    match result.map_err(Into::into) {
-        Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => Ok(None),
-        result => result.map(Some),
-    }
-}
-
-pub fn readable(source: BorrowedFd<'_>) -> PollFd<'_> {
-    PollFd::new(source, PollFlags::POLLIN)
-}
-
-/// Waits until something is ready, and says which are. What is not given is never ready.
-pub fn wait<'a>(
-    interests: impl IntoIterator<Item = Option<PollFd<'a>>>,
-    timeout: Option<Duration>,
-) -> io::Result<Vec<bool>> {
-    let (mut polled, mut places) = (Vec::new(), Vec::new());
-    for interest in interests {
-        places.push(interest.is_some().then_some(polled.len()));
-        polled.extend(interest);
-    }
-    let timeout = timeout.map_or(PollTimeout::NONE, |timeout| timeout.try_into().unwrap_or(PollTimeout::MAX));
-    match poll(&mut polled, timeout) {
-        Ok(_) | Err(Errno::EINTR) => {}
-        Err(error) => return Err(error.into()),
-    }
-    Ok(places.into_iter().map(|place| place.is_some_and(|at| polled[at].any().unwrap_or(true))).collect())
 }

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use model::accounting::ExitStatus;
 use model::job::Rendezvous;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::poll::{PollFd, PollFlags};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use rustix::termios::{self, SpecialCodeIndex, Winsize};
@@ -19,7 +18,8 @@ use serde::{Deserialize, Serialize};
 use wire::frame;
 use wire::identity::provider;
 
-use crate::link::{CHUNK_BYTES, Link, Message, SERVER_NAME, at_once, readable, wait};
+use crate::link::{CHUNK_BYTES, Link, Message, SERVER_NAME};
+use crate::nonblocking::{Chunk, at_once, read_chunk, readable, wait, writable};
 
 /// How long the user has to answer.
 const CALL_PATIENCE: Duration = Duration::from_secs(15);
@@ -122,27 +122,35 @@ impl Relay {
             let input = self.input.as_ref().filter(|_| !self.backlog.is_empty());
             let interests = outputs.map(|it| it.map(|it| readable(it.as_fd()))).chain([
                 parent.as_ref().map(|parent| readable(parent.as_fd())),
-                input.map(|input| PollFd::new(input.as_fd(), PollFlags::POLLOUT)),
+                input.map(|input| writable(input.as_fd())),
                 Some(self.link.interest()),
             ]);
             let repeats = self.end_of_input.filter(|_| self.input.is_some());
             let ready = wait(interests, repeats.map(|_| END_OF_FILE_REPEAT))?;
+            let (has_output, has_news) = ([ready[0], ready[1]], ready[2]);
 
-            for ((stream, wrap), &ready) in
-                self.outputs.iter_mut().zip([Message::Output, Message::ErrorOutput]).zip(&ready)
-            {
-                // A terminal that no process has open reads as an error.
-                match stream.as_ref().filter(|_| ready).map(|stream| at_once(nix::unistd::read(stream, &mut buffer))) {
-                    None | Some(Ok(None)) => {}
-                    Some(Ok(Some(0)) | Err(_)) => *stream = None,
-                    Some(Ok(Some(length))) => self.link.send(&wrap(buffer[..length].into()))?,
-                }
-            }
-            if ready[2] && !parent.as_mut().is_some_and(|parent| self.listen(parent)) {
+            self.pass_output(has_output, &mut buffer)?;
+            if has_news && !parent.as_mut().is_some_and(|parent| self.listen(parent)) {
                 parent = None;
             }
         }
-        // Closing a socket that has unread input would reset it, and lose output that is still on its way.
+        self.take_leave()
+    }
+
+    fn pass_output(&mut self, ready: [bool; 2], buffer: &mut [u8]) -> io::Result<()> {
+        let streams = self.outputs.iter_mut().zip([Message::Output, Message::ErrorOutput]);
+        for ((stream, message), is_ready) in streams.zip(ready) {
+            match stream.as_ref().filter(|_| is_ready).map(|stream| read_chunk(stream, buffer)) {
+                None | Some(Chunk::NotYet) => {}
+                Some(Chunk::End) => *stream = None,
+                Some(Chunk::Bytes(bytes)) => self.link.send(&message(bytes.into()))?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets the user close first. Closing a socket that has unread input would reset it, and lose output on its way.
+    fn take_leave(&mut self) -> io::Result<()> {
         self.link.send(&Message::End(self.status))?;
         while self.link.pump().is_ok() && self.drain().is_ok() {
             wait([Some(self.link.interest())], None)?;

@@ -1,3 +1,5 @@
+//! Both ends of a session, joined over loopback.
+
 use std::io::{Read, Write, pipe};
 use std::net::TcpStream;
 use std::os::fd::AsFd;

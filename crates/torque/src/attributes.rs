@@ -11,21 +11,23 @@ use crate::units;
 const WIDTH: usize = 77;
 const TAB_WIDTH: usize = 8;
 
-pub enum Value {
+enum Value {
     Text(String),
     /// A date in text, and epoch seconds in XML.
     Time(Timestamp),
 }
 
 #[derive(Default)]
-pub struct Attributes(pub Vec<(String, Value)>);
+pub struct Attributes(Vec<(String, Value)>);
 
 impl Attributes {
-    /// One without a value is left out.
-    pub fn add(&mut self, name: impl Into<String>, value: impl ToString) {
-        self.0.extend(
-            Some(value.to_string()).filter(|text| !text.is_empty()).map(|text| (name.into(), Value::Text(text))),
-        );
+    /// One without a value is left out. The name of a resource is its submitter's text, and becomes a tag.
+    pub fn add(&mut self, name: impl AsRef<str>, value: impl ToString) {
+        let text = value.to_string();
+        if !text.is_empty() {
+            let name = name.as_ref().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
+            self.0.push((name, Value::Text(text)));
+        }
     }
 
     pub fn maybe(&mut self, name: &str, value: Option<impl ToString>) {
@@ -36,11 +38,15 @@ impl Attributes {
         self.0.extend(time.into().map(|time| (name.into(), Value::Time(time))));
     }
 
-    /// A line for each, and an empty one after them. No value can pass for another line.
+    pub fn retain(&mut self, is_wanted: impl Fn(&str) -> bool) {
+        self.0.retain(|(name, _)| is_wanted(name));
+    }
+
+    /// A line for each, and an empty one after them.
     pub fn write_lines(&self, out: &mut dyn Write, indent: &str, wrap: bool) -> io::Result<()> {
         for (name, value) in &self.0 {
             let text = match value {
-                Value::Text(text) => text.replace('\n', "\\n").replace(|c: char| c.is_control() && c != '\t', "?"),
+                Value::Text(text) => one_line(text),
                 Value::Time(time) => units::ctime(*time),
             };
             let head = format!("{indent}{name} = ");
@@ -67,6 +73,11 @@ impl Attributes {
         }
         Ok(())
     }
+}
+
+/// A user's text, such that it cannot pass for another line.
+pub fn one_line(text: &str) -> String {
+    text.replace('\n', "\\n").replace(|c: char| c.is_control() && c != '\t', "?")
 }
 
 pub fn boolean(value: bool) -> &'static str {
@@ -103,11 +114,11 @@ mod tests {
     #[test]
     fn xml_nests_dotted_names_and_keeps_text_on_one_line() {
         let (mut attributes, mut out) = (Attributes::default(), Vec::new());
-        [("a", "<&\n"), ("r.x", "1"), ("r.y", "2"), ("b", "")]
+        [("a", "<&\n"), ("r.x", "1"), ("r.y", "2"), ("r.<z>", "3"), ("b", "")]
             .into_iter()
             .for_each(|(name, text)| attributes.add(name, text));
         attributes.time("t", Timestamp::from_seconds(5));
         attributes.write_xml(&mut out).unwrap();
-        assert_eq!(String::from_utf8(out).unwrap(), "<a>&lt;&amp;&#10;</a><r><x>1</x><y>2</y></r><t>5</t>");
+        assert_eq!(String::from_utf8(out).unwrap(), "<a>&lt;&amp;&#10;</a><r><x>1</x><y>2</y><_z_>3</_z_></r><t>5</t>");
     }
 }

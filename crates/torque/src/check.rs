@@ -1,4 +1,5 @@
-//! Reading a `#PBS` script or a `qmgr` dump with no cluster: how each line is taken, and what is likely a mistake.
+//! Reading a `#PBS` script, a `qmgr` dump, a nodes file or `maui.cfg` with no cluster: how each line is taken, and what
+//! is likely a mistake.
 
 use std::path::Path;
 
@@ -6,12 +7,12 @@ use bstr::ByteSlice;
 use client::remarks::{FieldReading, FileReport, Remark};
 use client::script::Script;
 
-use crate::arguments::Arguments;
 use crate::fault::Fault;
-use crate::qmgr;
 use crate::request::directives::{self, PREFIX};
-use crate::request::options::{Draft, variables_in};
+use crate::request::options::Draft;
+use crate::request::paths::variables_in;
 use crate::request::resources;
+use crate::{import, qmgr};
 
 /// Nothing if the file is not Torque's. A script that has directives of both dialects is Grid Engine's.
 pub fn file(path: &Path, text: &[u8]) -> Option<FileReport> {
@@ -21,9 +22,40 @@ pub fn file(path: &Path, text: &[u8]) -> Option<FileReport> {
     let first = lines().find(|line| !line.is_empty() && !line.starts_with(b"#")).unwrap_or_default();
     if ["create queue ", "create node ", "set server ", "set queue "].iter().any(|start| first.starts_with_str(start)) {
         Some(dump(path, text))
+    } else if lines().any(|line| line.starts_with(PREFIX)) {
+        (!lines().any(is_sge)).then(|| script(path, text))
+    } else if text.starts_with(b"#!") || lines().any(is_sge) {
+        None
+    } else if path.ends_with("maui.cfg") || lines().any(is_mauis) {
+        Some(site_file("maui.cfg", path, text, import::maui::read))
     } else {
-        (lines().any(|line| line.starts_with(PREFIX)) && !lines().any(is_sge)).then(|| script(path, text))
+        let has_np = first.contains_str(" np=") || first.contains_str("\tnp=");
+        (has_np || path.ends_with("server_priv/nodes"))
+            .then(|| site_file("nodes file", path, text, import::nodes::read))
     }
+}
+
+fn is_mauis(line: &[u8]) -> bool {
+    ["SERVERHOST", "ADMIN1", "RMCFG[", "USERCFG[", "GROUPCFG[", "CLASSCFG[", "SRCFG["]
+        .iter()
+        .any(|it| line.starts_with_str(it))
+}
+
+fn site_file(
+    kind: &'static str,
+    path: &Path,
+    text: &[u8],
+    read: fn(&import::File, &mut import::Draft) -> Vec<import::Reading>,
+) -> FileReport {
+    let mut report = blank(kind);
+    let mut draft = import::Draft::new(&model::config::Config::new_cell("server", "root"));
+    let file = import::File { path: path.display().to_string(), text: text.to_str_lossy().into() };
+    for (field, lack) in read(&file, &mut draft) {
+        let warning = |why| remark(path, Some(field.line), format_args!("{} has no effect: {why}", field.name));
+        report.warnings.extend(lack.map(warning));
+        report.fields.push(field);
+    }
+    FileReport { errors: draft.errors, ..report }
 }
 
 fn blank(kind: &'static str) -> FileReport {
@@ -34,17 +66,6 @@ fn remark(path: &Path, line: Option<usize>, message: impl ToString) -> Remark {
     Remark { file: path.display().to_string(), line, field: None, message: message.to_string() }
 }
 
-/// Takes one directive into a draft. Returns its warnings.
-pub(crate) fn apply(draft: &mut Draft, directive: Result<Arguments, String>) -> Result<Vec<String>, Fault> {
-    let (directive, earlier) = (directive.map_err(Fault::usage)?, draft.warnings.len());
-    directive.options.iter().try_for_each(|(flag, value)| draft.apply(*flag, value))?;
-    let stray = directive
-        .operands
-        .first()
-        .map(|word| format!("\"{word}\" is ignored; a value with a blank in it needs quotes"));
-    Ok(draft.warnings.drain(earlier..).chain(stray).collect())
-}
-
 pub(crate) fn script(path: &Path, text: &[u8]) -> FileReport {
     let (mut report, mut draft) = (blank("PBS script"), Draft::new());
     let script = match Script::new(path, text.to_vec()) {
@@ -52,10 +73,11 @@ pub(crate) fn script(path: &Path, text: &[u8]) -> FileReport {
         Err(error) => return FileReport { errors: vec![remark(path, None, error)], ..report },
     };
     report.warnings.extend(script.warnings.iter().map(|warning| remark(path, None, warning)));
-    let (head, mut output_line) = (directives::read(&script.text, PREFIX), None);
+    let head = directives::read(&script.text, PREFIX);
+    let mut output_line = None;
     for directives::Directive { line, read } in head.directives {
         let options = read.as_ref().map(|read| read.options.clone()).unwrap_or_default();
-        let warnings = match apply(&mut draft, read) {
+        let warnings = match draft.apply_directive(read) {
             Ok(warnings) => warnings,
             Err(fault) => {
                 report.errors.push(remark(path, Some(line), fault));
@@ -92,7 +114,8 @@ fn dump(path: &Path, text: &[u8]) -> FileReport {
     let mut report = blank("qmgr commands");
     let mut config = model::config::Config::new_cell("server", "root");
     for (line, command) in qmgr::parse(&text.to_str_lossy()) {
-        let planned = command.map_err(Fault::usage).and_then(|command| Ok((qmgr::plan(&command, &config)?, command)));
+        let planned =
+            command.map_err(Fault::usage).and_then(|command| Ok((qmgr::plan(&command, &config, "root")?, command)));
         let applied = planned.and_then(|(plan, command)| {
             config = config.edited(plan.edits).map_err(Fault::usage)?.config;
             report.warnings.extend(plan.warnings.into_iter().map(|warning| remark(path, Some(line), warning)));
@@ -130,6 +153,16 @@ mod tests {
             "-t 0-1024%20 -d . -n -W umask=0002 -W group_list=chem -o $PBS_JOBID.out -l select=2:ncpus=8:mem=4gb";
         let report = check(&format!("#PBS {forms}\n#PBS -W x=NACCESSPOLICY:SINGLEJOB -l walltime=00:10:00:00\n"));
         assert_eq!([report.errors, report.warnings].concat(), []);
+    }
+
+    #[test]
+    fn a_nodes_file_and_a_maui_cfg_are_told_by_their_lines() {
+        let lines = |remarks: &[Remark]| remarks.iter().filter_map(|it| it.line).collect::<Vec<_>>();
+        let nodes = check("# rack 1\nn01 np=8 ib num_node_boards=2\nn02 np=many\n");
+        assert_eq!((nodes.kind, lines(&nodes.warnings), lines(&nodes.errors)), ("nodes file", vec![2], vec![3]));
+        let maui = check("ADMIN1 root\nQOSCFG[hi] PRIORITY=5\nUSERCFG[ann] MAXJOB=x\nCLASSCFG[b] MAX.PROC=4\n");
+        assert_eq!((maui.kind, lines(&maui.warnings), lines(&maui.errors)), ("maui.cfg", vec![2], vec![3]));
+        assert_eq!(maui.fields[3].name, "CLASSCFG[b] MAX.PROC");
     }
 
     #[test]

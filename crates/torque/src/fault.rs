@@ -12,10 +12,13 @@ use model::config::Barrier;
 
 /// The release whose formats are followed. Tools choose how to parse by it.
 const FOLLOWED_VERSION: &str = "6.1.3";
+/// For a mistake on the command line of most `q` commands.
 pub const USAGE_STATUS: u8 = 2;
+/// For a mistake on any other, and for an error that has no number.
+pub const FAILURE_STATUS: u8 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Code(u16, pub &'static str);
+pub struct Code(u16, &'static str);
 
 impl Code {
     pub const UNKNOWN_JOB: Self = Self(15001, "Unknown Job Id Error");
@@ -36,7 +39,7 @@ impl Code {
     pub const BAD_DEPENDENCY: Self = Self(15056, "Invalid Job Dependency");
     pub const UNKNOWN_NODE: Self = Self(15064, "Unknown node");
 
-    pub fn status(self) -> u8 {
+    fn status(self) -> u8 {
         (self.0 % 256) as u8
     }
 
@@ -67,6 +70,14 @@ impl Fault {
         Self::new(USAGE_STATUS, message)
     }
 
+    pub fn plain(message: impl Display) -> Self {
+        Self::new(FAILURE_STATUS, message)
+    }
+
+    pub fn is(&self, code: Code) -> bool {
+        self.status == code.status()
+    }
+
     pub fn after(self, context: impl Display) -> Self {
         Self::new(self.status, format_args!("{context}: {}", self.message))
     }
@@ -77,7 +88,13 @@ impl Fault {
             Ok(error) => return error.into(),
             Err(error) => error,
         };
-        error.downcast().unwrap_or_else(|error| Self::new(1, format_args!("{error:#}")))
+        error.downcast().unwrap_or_else(|error| Self::plain(format_args!("{error:#}")))
+    }
+}
+
+impl From<Code> for Fault {
+    fn from(code: Code) -> Self {
+        Self::new(code.status(), code.1)
     }
 }
 
@@ -85,7 +102,7 @@ impl From<Refusal> for Fault {
     fn from(refusal: Refusal) -> Self {
         let code = match &refusal {
             Refusal::NoSuitableQueue(fit) => return Code::OVER_LIMIT.because(reasons::deciding(fit)),
-            Refusal::Unavailable(why) => return Self::new(1, format_args!("cannot connect to server ({why})")),
+            Refusal::Unavailable(why) => return Self::plain(format_args!("cannot connect to server ({why})")),
             Refusal::NoSuchJob(_) | Refusal::NoSuchTasks { .. } | Refusal::NoJobsOf(_) => Code::UNKNOWN_JOB,
             Refusal::Unknown { what, .. } if what == "queue" => Code::UNKNOWN_QUEUE,
             Refusal::Unknown { what, .. } if what == "resource" => Code::UNKNOWN_RESOURCE,
@@ -116,7 +133,7 @@ impl From<client::Error> for Fault {
     fn from(error: client::Error) -> Self {
         match error {
             client::Error::Refused(refusal) => refusal.into(),
-            other => Self::new(1, other),
+            other => Self::plain(other),
         }
     }
 }

@@ -24,7 +24,7 @@ impl Id {
         Self { job, index: if is_array { member.map_or(Index::All, Index::Member) } else { Index::None } }
     }
 
-    /// There is one server, so whatever names it is passed over. `102-7` is how old servers wrote a member.
+    /// Whatever names a server is passed over. `102-7` is how old servers wrote a member.
     pub fn parse(text: &str) -> Option<Self> {
         let own = text.split(['.', '@']).next()?;
         let (job, rest) = own.split_at(own.find(['[', '-']).unwrap_or(own.len()));
@@ -62,6 +62,19 @@ impl fmt::Display for Id {
             Index::Member(task) => format!("{}[{task}]", self.job),
         })
     }
+}
+
+/// Whether a name, with any port, is the server's. An empty one is.
+pub fn is_server(name: &str, server: &str) -> bool {
+    // Toil passes an id on with the line end that `qsub` printed.
+    let name = name.split(':').next().unwrap_or(name).trim_end();
+    name.is_empty() || name == "localhost" || wire::cell::short_host_name(name) == server
+}
+
+/// Whether an id names no other server.
+pub fn is_of(id: &str, server: &str) -> bool {
+    let (own, asked_at) = id.split_once('@').unwrap_or((id, ""));
+    is_server(own.split_once('.').map_or("", |(_, suffix)| suffix), server) && is_server(asked_at, server)
 }
 
 /// A number with no sign.
@@ -103,6 +116,12 @@ mod tests {
         for text in ["", "batch", "+1", "1[", "1[x]", "1[][2]", "1[é"] {
             assert_eq!(Id::parse(text), None, "{text}");
         }
+    }
+
+    #[test]
+    fn an_id_is_of_the_server_that_it_names() {
+        assert!(["1", "1.head\n", "1.head.example.org@head:15001"].iter().all(|id| is_of(id, "head")));
+        assert!(!is_of("1.other", "head") && !is_of("1.head@other", "head"));
     }
 
     #[test]

@@ -135,7 +135,8 @@ impl Site {
 
     /// The job, or the array as a whole in the state of its foremost member.
     pub fn entry<'a>(&self, view: &'a JobView, records: &'a [Arc<Record>]) -> Entry<'a> {
-        let (job, is_array) = (&view.job, view.job.spec.array.is_some());
+        let job = &view.job;
+        let is_array = view.job.spec.array.is_some();
         let foremost = self.tally(view).into_iter().min_by_key(|(_, state, _)| *state);
         let (queue, state, _) = foremost.unwrap_or_else(|| (self.queue_at_end(job), State::Complete, 0));
         let record = records.iter().rfind(|record| record.is_final && !is_array).map(Arc::as_ref);
@@ -164,7 +165,7 @@ impl Site {
             record: None,
         };
         let mut members = BTreeMap::new();
-        for (tasks, state) in self.waiting(view).into_iter().chain([(job.failed.clone(), State::Complete)]) {
+        for (tasks, state) in self.waiting(view).into_iter().chain([(job.failed.cloned(), State::Complete)]) {
             let queue = |task| self.queue_awaited(job, job.demand_of(task));
             members.extend(tasks.within(within).iter().map(|task| (task, member(task, state, queue(task)))));
         }
@@ -176,7 +177,8 @@ impl Site {
             );
         }
         for run in view.runs.iter().filter(|run| within.contains(run.attempt.task)) {
-            let (task, queue) = (run.attempt.task, run.allocation.master().queue.clone());
+            let task = run.attempt.task;
+            let queue = run.allocation.master().queue.clone();
             members.insert(task, Entry { run: Some(run), ..member(task, State::of_run(run), queue) });
         }
         members.into_values().collect()

@@ -1,18 +1,20 @@
 //! The commands, files and tables of Torque and Maui, translated to and from the model.
 
 pub mod accounting;
-mod arguments;
+pub mod arguments;
 mod attributes;
 pub mod check;
 mod control;
+mod counts;
 mod fault;
 mod ids;
+pub mod import;
 mod jobs;
 mod maui;
 mod nodes;
 mod pbsdsh;
 mod pbsnodes;
-pub mod qmgr;
+mod qmgr;
 mod qstat;
 mod qsub;
 pub mod request;
@@ -23,37 +25,39 @@ mod units;
 use client::command::Main;
 
 macro_rules! commands {
-    ($($name:literal => $main:path,)*) => {
+    ($($name:literal => $main:path, $syntax:path;)*) => {
         /// Every command, by the name of its link.
         pub const COMMANDS: &[(&str, Main)] =
             &[$(($name, |arguments, out| fault::conclude($name, arguments, out, $main)),)*];
+        /// What each of them accepts.
+        pub const SYNTAXES: &[(&str, &arguments::Syntax)] = &[$(($name, &$syntax),)*];
     };
 }
 
 commands! {
-    "qsub" => qsub::main,
-    "qstat" => qstat::main,
-    "qalter" => control::qalter::main,
-    "qdel" => control::qdel::main,
-    "qhold" => control::qhold::hold,
-    "qrls" => control::qhold::release,
-    "qmove" => control::qmove::main,
-    "qrerun" => control::qrerun::main,
-    "qrun" => control::qrun::main,
-    "qsig" => control::qsig::main,
-    "qmgr" => qmgr::main,
-    "pbsnodes" => pbsnodes::main,
-    "pbsdsh" => pbsdsh::main,
-    "tracejob" => tracejob::main,
-    "canceljob" => maui::canceljob::main,
-    "checkjob" => maui::checkjob::main,
-    "checknode" => maui::checknode::main,
-    "diagnose" => maui::diagnose::main,
-    "releaseres" => maui::releaseres::main,
-    "runjob" => maui::runjob::main,
-    "setres" => maui::setres::main,
-    "showbf" => maui::showbf::main,
-    "showq" => maui::showq::main,
-    "showres" => maui::showres::main,
-    "showstart" => maui::showstart::main,
+    "qsub" => qsub::main, request::options::SYNTAX;
+    "qstat" => qstat::main, qstat::SYNTAX;
+    "qalter" => control::qalter::main, control::qalter::SYNTAX;
+    "qdel" => control::qdel::main, control::qdel::SYNTAX;
+    "qhold" => control::qhold::hold, control::qhold::SYNTAX;
+    "qrls" => control::qhold::release, control::qhold::SYNTAX;
+    "qmove" => control::qmove::main, control::qmove::SYNTAX;
+    "qrerun" => control::qrerun::main, control::qrerun::SYNTAX;
+    "qrun" => control::qrun::main, control::qrun::SYNTAX;
+    "qsig" => control::qsig::main, control::qsig::SYNTAX;
+    "qmgr" => qmgr::main, qmgr::SYNTAX;
+    "pbsnodes" => pbsnodes::main, pbsnodes::SYNTAX;
+    "pbsdsh" => pbsdsh::main, pbsdsh::SYNTAX;
+    "tracejob" => tracejob::main, tracejob::SYNTAX;
+    "canceljob" => maui::canceljob::main, maui::canceljob::SYNTAX;
+    "checkjob" => maui::checkjob::main, maui::checkjob::SYNTAX;
+    "checknode" => maui::checknode::main, maui::checknode::SYNTAX;
+    "diagnose" => maui::diagnose::main, maui::diagnose::SYNTAX;
+    "releaseres" => maui::releaseres::main, maui::releaseres::SYNTAX;
+    "runjob" => maui::runjob::main, maui::runjob::SYNTAX;
+    "setres" => maui::setres::main, maui::setres::SYNTAX;
+    "showbf" => maui::showbf::main, maui::showbf::SYNTAX;
+    "showq" => maui::showq::main, maui::showq::SYNTAX;
+    "showres" => maui::showres::main, maui::showres::SYNTAX;
+    "showstart" => maui::showstart::main, maui::showstart::SYNTAX;
 }

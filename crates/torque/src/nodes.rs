@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::api::{HostView, JobView, QueueCondition, QueueView, Status, StatusQuery};
-use model::config::{GLOBAL_HOST, HostLabels};
+use model::config::{GLOBAL_HOST, HostLabels, short_host_name};
 use model::job::Run;
 use model::{Amount, Name, Setting, TaskSet, Value};
 
@@ -72,6 +72,11 @@ impl Site {
 impl Node<'_> {
     pub fn name(&self) -> &str {
         &self.host.name
+    }
+
+    /// With or without its domain.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.host.name == short_host_name(name)
     }
 
     /// The processors that no other job can have.

@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, Result, bail, ensure};
 use client::command::complain;
@@ -13,16 +12,30 @@ use model::api::{DetailQuery, Notice};
 use model::job::{Command, Payload, Variable};
 use model::{Name, StepId};
 use stream::{Listener, UserSide};
-use wire::Cell;
 
-use crate::arguments::{Arguments, Syntax, words};
+use crate::arguments::{Arguments, Operands, Syntax, flag};
+use crate::fault::FAILURE_STATUS;
 use crate::ids::Id;
+use crate::request::inherited_variables;
 use crate::request::options::Draft;
 
-const SYNTAX: Syntax = Syntax::plain(
-    "c:e:Eh:n:osuv",
-    "pbsdsh [-c copies | -n index | -h node] [-u] [-s] [-o] [-v] [-e variables] [-E] program [arguments]",
-);
+pub const SYNTAX: Syntax = Syntax {
+    usage: "pbsdsh [-c copies | -n index | -h node] [-u] [-s] [-o] [-v] [-e variables] [-E] program [arguments]",
+    flags: &[
+        flag('c', "copies", "run on the first so many processors"),
+        flag('e', "variables", "pass NAME[=value],... to each copy"),
+        flag('E', "", "pass the whole environment to each copy"),
+        flag('h', "node", "run one copy, on this node"),
+        flag('n', "index", "run one copy, on this processor, counted from 0"),
+        flag('o', "", "bring the output here, not to the files of the job"),
+        flag('s', "", "run the copies one after another"),
+        flag('u', "", "run one copy on each node"),
+        flag('v', "", "report an exit status of 0 too"),
+    ],
+    refused: "",
+    operands: Operands::Command,
+    status: FAILURE_STATUS,
+};
 
 /// One of a job's processors.
 struct Place {
@@ -32,8 +45,8 @@ struct Place {
 }
 
 pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
-    let line = SYNTAX.split(words(arguments), true).map_err(|problem| SYNTAX.mistake(problem))?;
-    let (program, arguments) = line.operands.split_first().ok_or_else(|| SYNTAX.mistake("no program is named"))?;
+    let line = SYNTAX.read(arguments)?;
+    line.choice("cnh")?;
     let id = std::env::var("PBS_JOBID").ok().and_then(|text| Id::parse(&text)).context("not executing under PBS")?;
     let mut client = Client::connect()?;
     let detail = client.job(id.job, DetailQuery { payload: true, ..DetailQuery::default() })?;
@@ -44,8 +57,8 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
 
     let parent = detail.payload.unwrap_or_default();
     let command = Command {
-        program: program.clone(),
-        arguments: arguments.into(),
+        program: line.operands[0].clone(),
+        arguments: line.operands[1..].into(),
         no_shell: true,
         terminal: false,
         rendezvous: None,
@@ -55,8 +68,9 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
         payload: Payload { command, environment: parent.environment.clone(), script: None },
         ..Draft::default()
     };
-    let inherited = std::env::vars_os().map(|(name, value)| Variable::new(name.into_vec(), value.into_vec()));
-    draft.payload.environment.variables.extend(inherited.filter(|_| line.has('E')));
+    if line.has('E') {
+        draft.payload.environment.variables.extend(inherited_variables());
+    }
     line.options.iter().filter(|(flag, _)| *flag == 'e').try_for_each(|(_, list)| draft.apply('v', list))?;
 
     // An interactive job has no files for the output to go to.
@@ -91,10 +105,10 @@ fn chosen(mut places: Vec<Place>, line: &Arguments) -> Result<Vec<Place>> {
     if let Some(host) = line.value('h') {
         places.retain(|place| place.host == wire::cell::short_host_name(&host));
         ensure!(!places.is_empty(), "the job has no processor on {host}");
-    } else if let Some(index) = line.number::<usize>('n', &SYNTAX)? {
+    } else if let Some(index) = line.number::<usize>('n')? {
         ensure!(index < total, "-n {index} is beyond the job's {total} processors");
         places = vec![places.swap_remove(index)];
-    } else if let Some(copies) = line.number('c', &SYNTAX)? {
+    } else if let Some(copies) = line.number('c')? {
         ensure!((1..=total).contains(&copies), "-c {copies} is not from 1 to the job's {total} processors");
         places.truncate(copies);
     }
@@ -119,7 +133,8 @@ fn run_copies(
                 [("PBS_NODENUM", place.node), ("PBS_VNODENUM", place.number), ("PBS_TASKNUM", place.number + 2)];
             payload.environment.variables.extend(numbers.map(|(name, number)| Variable::new(name, number.to_string())));
             if carries_output {
-                let (listener, all_ended) = (listen(client.cell())?, all_ended.as_fd());
+                let listener = Listener::for_cell(client.cell()).context("cannot listen for a node's output")?;
+                let all_ended = all_ended.as_fd();
                 payload.command.rendezvous = Some(Box::new(listener.rendezvous().clone()));
                 scope.spawn(move || carry(listener, all_ended));
             }
@@ -137,10 +152,6 @@ fn run_copies(
         }
         Ok(steps.into_iter().filter_map(|(_, ending)| ending).collect())
     })
-}
-
-fn listen(cell: &Cell) -> Result<Listener> {
-    Listener::for_cell(cell).context("cannot listen for a node's output")
 }
 
 fn carry(mut listener: Listener, all_ended: std::os::fd::BorrowedFd) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! `pbsnodes`
+//! `pbsnodes`: lists nodes, takes them out of service, and keeps notes on them.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -8,18 +8,34 @@ use client::text::escaped;
 use model::api::QueueAction;
 use model::config::{Edit, HostLabels, Object};
 
-use crate::arguments::{Arguments, Syntax};
-use crate::fault::{Code, Fault, report};
+use crate::arguments::{Arguments, Operands, Syntax, flag};
+use crate::attributes::one_line;
+use crate::fault::{Code, FAILURE_STATUS, Fault, report};
 use crate::nodes::{self, Node};
 use crate::qmgr;
 use crate::server::Server;
 
-const SYNTAX: Syntax = Syntax::plain(
-    "aA:cdlm:nN:opqrs:x",
-    "pbsnodes [-a | -x] [node | :property]...
+pub const SYNTAX: Syntax = Syntax {
+    usage: "pbsnodes [-a | -x] [node | :property]...
        pbsnodes -l [-n] [state] [node | :property]...
        pbsnodes [-o | -c | -r] [-N note | -A note] node...",
-);
+    flags: &[
+        flag('a', "", "show every attribute, which is the default"),
+        flag('A', "note", "add to the note"),
+        flag('c', "", "put the nodes back in service"),
+        flag('l', "", "list the nodes in a state; by default those that are down or offline"),
+        flag('n', "", "with -l, show the notes too"),
+        flag('N', "note", "set the note; n or an empty one clears it"),
+        flag('o', "", "take the nodes offline, and let their jobs finish"),
+        flag('q', "", "print no errors about nodes"),
+        flag('r', "", "the same as -c"),
+        flag('s', "server", "the server to ask, which can only be this one"),
+        flag('x', "", "show every attribute, as XML"),
+    ],
+    refused: "dmp",
+    operands: Operands::Any,
+    status: FAILURE_STATUS,
+};
 const STATES: [&str; 12] = [
     "free",
     "offline",
@@ -37,7 +53,7 @@ const STATES: [&str; 12] = [
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
-    line.refuse("dmp", &SYNTAX)?;
+    line.choice("NA")?;
     let mut names = line.names();
     if line.has('n') && !line.has('l') || line.has_any("ocrNA") && names.is_empty() {
         return Err(SYNTAX.mistake(if line.has('n') { "-n needs -l" } else { "no node is named" }).into());
@@ -53,7 +69,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     for name in &names {
         let is_meant = |node: &&Node| match name.strip_prefix(':') {
             Some(property) => node.labels.properties.iter().any(|own| own == property),
-            None => node.name() == wire::cell::short_host_name(name),
+            None => node.is_named(name),
         };
         match all.iter().filter(is_meant).collect::<Vec<_>>() {
             found if found.is_empty() => {
@@ -70,7 +86,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         for node in chosen.into_iter().filter(|node| is_in(node, state.as_deref())) {
             let (name, states) = (node.name(), node.states().join(","));
             match node.note().filter(|_| line.has('n')) {
-                Some(note) => writeln!(out, "{name:<20.20} {states:<26.26} {note}")?,
+                Some(note) => writeln!(out, "{name:<20.20} {states:<26.26} {}", one_line(&note))?,
                 None => writeln!(out, "{name:<20.20} {states}")?,
             }
         }

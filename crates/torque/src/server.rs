@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use client::Client;
-use model::api::{DetailQuery, JobDetail, Status, StatusQuery};
+use model::api::{DetailQuery, JobDetail, JobKey, JobRef, Selection, Status, StatusQuery};
 use model::config::Config;
-use model::{Name, Timestamp};
+use model::{JobId, Name, Timestamp};
 use wire::manifest::Manifest;
 
 use crate::fault::{Code, Fault};
-use crate::ids::{Id, Index};
+use crate::ids::{self, Id, Index};
 
 pub struct Server {
     pub client: Client,
@@ -33,10 +33,10 @@ impl Server {
 
     /// Refuses the name of another server.
     pub fn must_be(&self, name: &str) -> Result<(), Fault> {
-        if name.is_empty() || name == "localhost" || wire::cell::short_host_name(name) == self.name {
+        if ids::is_server(name, &self.name) {
             return Ok(());
         }
-        Err(Fault::new(1, format_args!("cannot connect to server {name}: this cluster's only server is {}", self.name)))
+        Err(Fault::plain(format_args!("cannot connect to server {name}: this cluster's only server is {}", self.name)))
     }
 
     /// The queue of `queue`, `@server` or `queue@server`.
@@ -55,6 +55,16 @@ impl Server {
         Ok((Site { now: status.now, ..self.site()? }, status))
     }
 
+    /// Those of the jobs that there are, with the parts that `query` asks for.
+    pub fn details(&mut self, jobs: impl Iterator<Item = JobId>, query: DetailQuery) -> client::Result<Vec<JobDetail>> {
+        let jobs: Vec<_> = jobs.map(|job| JobRef { key: JobKey::Id(job), tasks: None }).collect();
+        if jobs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let selection = Selection { jobs, users: Vec::new() };
+        Ok(self.client.details(DetailQuery { selection, ..query })?.jobs)
+    }
+
     pub fn unknown(&self, id: Id) -> Fault {
         Code::UNKNOWN_JOB.about(id.at(&self.name))
     }
@@ -63,12 +73,15 @@ impl Server {
     pub fn job(&mut self, id: Id, query: DetailQuery) -> Result<JobDetail, Fault> {
         match self.client.job(id.job, DetailQuery { finished: true, ..query }).map_err(Fault::from) {
             Ok(detail) if id.index == Index::None || detail.view.job.spec.array.is_some() => Ok(detail),
-            Err(fault) if fault.status != Code::UNKNOWN_JOB.status() => Err(fault),
+            Err(fault) if !fault.is(Code::UNKNOWN_JOB) => Err(fault),
             _ => Err(self.unknown(id)),
         }
     }
-}
 
-pub fn read_id(text: &str) -> Result<Id, Fault> {
-    Id::parse(text).ok_or_else(|| Fault::new(1, format_args!("illegally formed job identifier: {text}")))
+    /// Numbers are given out by each server, so another's must not stand for the job that has it here.
+    pub fn read_id(&self, text: &str) -> Result<Id, Fault> {
+        let id =
+            Id::parse(text).ok_or_else(|| Fault::plain(format_args!("illegally formed job identifier: {text}")))?;
+        if ids::is_of(text, &self.name) { Ok(id) } else { Err(Code::UNKNOWN_JOB.about(text)) }
+    }
 }

@@ -10,55 +10,79 @@ use model::api::DetailQuery;
 use model::job::EventKind;
 
 use crate::accounting;
-use crate::arguments::Syntax;
-use crate::fault::report;
+use crate::arguments::{Operands, Syntax, flag};
+use crate::attributes::one_line;
+use crate::fault::{Code, FAILURE_STATUS, Fault, report};
 use crate::ids::Id;
 use crate::jobs::{exec_host, exit_status};
-use crate::server::{Server, read_id};
+use crate::server::Server;
 use crate::units::log_time;
 
-const SYNTAX: Syntax =
-    Syntax::plain("ac:f:lmn:p:qsvw:z", "tracejob [-a] [-s] [-l] [-m] [-q] [-n days] [-w columns] job...");
+pub const SYNTAX: Syntax = Syntax {
+    usage: "tracejob [-a] [-s] [-l] [-m] [-q] [-n days] [-w columns] job...",
+    flags: &[
+        flag('a', "", "leave out the accounting lines"),
+        flag('l', "", "leave out the lines of the scheduler"),
+        flag('m', "", "leave out the lines of the nodes"),
+        flag('n', "days", "no effect, since all of the past is read"),
+        flag('q', "", "no effect, since no log file can be missing"),
+        flag('s', "", "leave out the lines of the server"),
+        flag('v', "", "no effect, since nothing is left out"),
+        flag('w', "columns", "wrap lines at this width"),
+        flag('z', "", "no effect, since no repeated line is filtered"),
+    ],
+    refused: "cfp",
+    operands: Operands::OneOrMore,
+    status: FAILURE_STATUS,
+};
 const INDENT: usize = 26;
 
 /// With the letter of the log that it stands for.
 type Row = (Timestamp, char, String);
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    let line = SYNTAX.read_with_operands(arguments)?;
-    line.refuse("cfp", &SYNTAX)?;
-    let width = line.number::<usize>('w', &SYNTAX)?.map(|columns| columns.saturating_sub(INDENT).max(1));
+    let line = SYNTAX.read(arguments)?;
+    let width = line.number::<usize>('w')?.map(|columns| columns.saturating_sub(INDENT).max(1));
     let (mut server, mut status) = (Server::connect()?, 0);
     for name in line.names() {
-        let id = read_id(&name)?;
-        let mut rows = match rows(&mut server, id) {
-            Ok(rows) => rows,
-            Err(error) => {
-                status = report("tracejob", crate::fault::Fault::of(error));
+        let traced = server.read_id(&name).and_then(|id| Ok((id, rows(&mut server, id).map_err(Fault::of)?)));
+        let (id, rows) = match traced {
+            Ok(traced) => traced,
+            Err(fault) => {
+                status = report("tracejob", fault);
                 continue;
             }
         };
-        rows.retain(|(_, source, _)| !line.has(source.to_ascii_lowercase()));
         writeln!(out, "\nJob: {}\n", id.at(&server.name))?;
-        for (time, source, text) in rows {
-            writeln!(
-                out,
-                "{:<20} {source:<5}{}",
-                log_time(time),
-                width.map_or_else(|| text.clone(), |width| folded(&text, width))
-            )?;
+        for (time, log, text) in rows.into_iter().filter(|(_, log, _)| !line.has(log.to_ascii_lowercase())) {
+            let text = width.map_or_else(|| one_line(&text), |width| folded(&text, width));
+            writeln!(out, "{:<20} {log:<5}{text}", log_time(time))?;
         }
     }
     Ok(status)
 }
 
 fn rows(server: &mut Server, id: Id) -> Result<Vec<Row>> {
-    let (site, detail) = (server.site()?, server.job(id, DetailQuery { reasons: true, ..DetailQuery::default() })?);
-    let (job, queue) = (&detail.view.job, site.entry(&detail.view, &[]).queue);
+    let site = server.site()?;
+    let records = server.client.records_of(id.job)?;
     let is_meant = |task| id.member().is_none_or(|member| member == task);
+    let records: Vec<_> = records.iter().filter(|it| it.step.is_main() && is_meant(it.step.attempt.task)).collect();
+    // Of a job that was imported there are only records.
+    let (detail, submitted, queue) =
+        match (server.job(id, DetailQuery { reasons: true, ..DetailQuery::default() }), &records[..]) {
+            (Ok(detail), _) => {
+                let submitted = detail.view.job.submitted;
+                let queue = site.entry(&detail.view, &[]).queue;
+                (Some(detail), submitted, queue)
+            }
+            (Err(fault), [first, ..]) if fault.is(Code::UNKNOWN_JOB) => {
+                (None, first.submitted, first.instance.queue.clone())
+            }
+            (Err(fault), _) => return Err(fault.into()),
+        };
     let mut rows = vec![
-        (job.submitted, 'S', format!("enqueuing into {queue}, state 1 hop 1")),
-        (job.submitted, 'A', format!("queue={queue}")),
+        (submitted, 'S', format!("enqueuing into {queue}, state 1 hop 1")),
+        (submitted, 'A', format!("queue={queue}")),
     ];
     for event in server.client.events(id.job)? {
         let by = event.by.as_ref().map(|by| format!(" at request of {by}")).unwrap_or_default();
@@ -70,8 +94,7 @@ fn rows(server: &mut Server, id: Id) -> Result<Vec<Row>> {
         }
     }
     let ran = |allocation| format!("Job Run at request of root@{} on {}", site.server, exec_host(allocation));
-    let records = server.client.records_of(id.job)?;
-    for record in records.iter().filter(|record| record.step.is_main() && is_meant(record.step.attempt.task)) {
+    for record in records {
         let (status, failure) = (record.status, record.failure.as_ref());
         rows.extend([
             (record.started, 'S', ran(&record.allocation)),
@@ -81,9 +104,10 @@ fn rows(server: &mut Server, id: Id) -> Result<Vec<Row>> {
             (record.ended, 'A', accounting::ended(record).1),
         ]);
     }
-    let running = detail.view.runs.iter().filter(|run| is_meant(run.attempt.task));
+    let running = detail.iter().flat_map(|detail| &detail.view.runs).filter(|run| is_meant(run.attempt.task));
     rows.extend(running.map(|run| (run.started, 'S', ran(&run.allocation))));
-    rows.extend(detail.waiting.iter().flat_map(|waiting| reasons::waiting(waiting)).map(|why| (site.now, 'L', why)));
+    let waiting = detail.iter().flat_map(|detail| &detail.waiting);
+    rows.extend(waiting.flat_map(|waiting| reasons::waiting(waiting)).map(|why| (site.now, 'L', why)));
     // A node's clock may be behind the server's.
     rows[2..].sort_by_key(|(time, ..)| *time);
     Ok(rows)

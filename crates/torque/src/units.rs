@@ -1,13 +1,16 @@
 //! Times, sizes and dates as Torque writes them.
 
 use client::clock;
-use jiff::civil::DateTime;
+use jiff::ToSpan;
+use jiff::civil::{Date, DateTime, Time};
 use model::{Span, Timestamp};
 
 use crate::ids::digits;
 
 const PREFIXES: [&str; 6] = ["", "k", "m", "g", "t", "p"];
 const WORD_BYTES: u64 = 8;
+/// The 29th of February may be eight years away.
+const MOST_STEPS: i16 = 8;
 
 /// `[[[DD:]HH:]MM:]SS[.fraction]`, in seconds.
 pub fn time(text: &str) -> Result<u64, String> {
@@ -74,20 +77,19 @@ pub fn date(text: &str, now: DateTime) -> Result<DateTime, String> {
         let (main, second) = text.split_once('.').unwrap_or((text, "00"));
         digits::<u64>(main).filter(|_| matches!(main.len(), 4 | 6 | 8 | 10 | 12) && second.len() == 2)?;
         let field = |from_end: usize| digits::<i8>(main.get(main.len().checked_sub(2 * from_end + 2)?..)?.get(..2)?);
-        let year = match (field(5), field(4)) {
-            (Some(century), Some(year)) => i16::from(century) * 100 + i16::from(year),
-            (None, Some(year)) => i16::from(year) + if year < 69 { 2000 } else { 1900 },
-            _ => now.year(),
+        let time = Time::new(field(1)?, field(0)?, digits(second)?, 0).ok()?;
+        let today = now.date();
+        let day = |later: i16| match (field(5), field(4), field(3), field(2)) {
+            (century, Some(year), Some(month), Some(day)) => {
+                let century = century.unwrap_or(if year < 69 { 20 } else { 19 });
+                Date::new(i16::from(century) * 100 + i16::from(year), month, day).ok()
+            }
+            (.., Some(month), Some(day)) => Date::new(today.year() + later, month, day).ok(),
+            (.., Some(day)) => today.checked_add(later.months()).ok()?.with().day(day).build().ok(),
+            _ => today.checked_add(later.days()).ok(),
         };
-        let (month, day) = (field(3).unwrap_or(now.month()), field(2).unwrap_or(now.day()));
-        let date = DateTime::new(year, month, day, field(1)?, field(0)?, digits(second)?, 0).ok()?;
-        let later = match main.len() {
-            4 if date < now => jiff::Span::new().days(1),
-            6 if date < now => jiff::Span::new().months(1),
-            8 if date < now => jiff::Span::new().years(1),
-            _ => jiff::Span::new(),
-        };
-        date.checked_add(later).ok()
+        let has_year = field(4).is_some();
+        (0..=MOST_STEPS).filter_map(day).map(|day| day.to_datetime(time)).find(|date| has_year || *date >= now)
     };
     read().ok_or_else(|| format!("\"{text}\" is not a date; write [[[[CC]YY]MM]DD]hhmm[.SS]"))
 }
@@ -119,6 +121,9 @@ mod tests {
         assert_eq!(read("0930").unwrap(), "2024-03-05T09:30:00");
         assert_eq!(read("011200.05").unwrap(), "2024-04-01T12:00:05");
         assert_eq!(read("202001020304").unwrap(), "2020-01-02T03:04:00");
+        assert_eq!(read("02291200").unwrap(), "2028-02-29T12:00:00");
+        let on_the_last_of_january = jiff::civil::datetime(2025, 1, 31, 10, 0, 0, 0);
+        assert_eq!(date("301200", on_the_last_of_january).unwrap().to_string(), "2025-03-30T12:00:00");
         assert!(["930", "2561", "1200.5"].iter().all(|text| read(text).is_err()));
     }
 }

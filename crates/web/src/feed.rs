@@ -9,8 +9,12 @@ use tokio::sync::broadcast;
 const COMMITS_KEPT: usize = 128;
 const CHANGES_PER_COMMIT: usize = 4096;
 
-/// Nothing stands for more than can be told.
-pub(crate) type Commit = Option<Arc<[Change]>>;
+#[derive(Clone)]
+pub(crate) enum Commit {
+    Changes(Arc<[Change]>),
+    /// More than can be told.
+    TooMuch,
+}
 
 pub struct Feed(broadcast::Sender<Commit>);
 
@@ -34,7 +38,7 @@ impl Feed {
         };
         let news: Arc<[Change]> = changes.into_iter().filter(is_news).take(CHANGES_PER_COMMIT + 1).cloned().collect();
         if !news.is_empty() {
-            let _ = self.0.send((news.len() <= CHANGES_PER_COMMIT).then_some(news));
+            let _ = self.0.send(if news.len() > CHANGES_PER_COMMIT { Commit::TooMuch } else { Commit::Changes(news) });
         }
     }
 

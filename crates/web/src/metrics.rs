@@ -34,10 +34,14 @@ pub fn routes() -> Router<Arc<Site>> {
     Router::new().route("/metrics", get(scrape)).route("/health/live", get("live\n")).route("/health/ready", get(ready))
 }
 
-/// The answer passes through the cluster's thread and the queue of commits, so it shows that neither is stuck.
 async fn ready(State(site): State<Arc<Site>>) -> Result<&'static str, Problem> {
-    let late = |_| Problem::unavailable(format!("the master did not answer within {} s", READY_WITHIN.as_secs()));
-    tokio::time::timeout(READY_WITHIN, site.ask(None, Request::Ping)).await.map_err(late)?.map(|_| "ready\n")
+    ping(&site, READY_WITHIN).await.map(|()| "ready\n")
+}
+
+/// The answer passes through the cluster's thread and the queue of commits, so it shows that neither is stuck.
+async fn ping(site: &Site, patience: Duration) -> Result<(), Problem> {
+    let late = |_| Problem::unavailable(format!("the master did not answer within {} s", patience.as_secs()));
+    tokio::time::timeout(patience, site.ask(None, Request::Ping)).await.map_err(late)?.map(drop)
 }
 
 async fn scrape(State(site): State<Arc<Site>>) -> Answered {
@@ -109,4 +113,42 @@ impl Collector for Figures {
 fn encode_histogram(mut encoder: MetricEncoder, histogram: &Histogram) -> fmt::Result {
     let buckets: Vec<_> = histogram.buckets().collect();
     encoder.encode_histogram::<NoLabelSet>(histogram.sum_s, histogram.count(), &buckets, None)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future;
+
+    use axum::http::StatusCode;
+    use model::api::{Caller, Refusal, Response};
+
+    use super::*;
+    use crate::settings::Settings;
+    use crate::{Master, Pending};
+
+    enum Unwell {
+        Refusing,
+        Stuck,
+    }
+
+    impl Master for Unwell {
+        fn ask(&self, _: Option<Caller>, _: Request) -> Pending {
+            match self {
+                Self::Refusing => Box::pin(future::ready(Response::Refusal(Refusal::Unavailable("no store".into())))),
+                Self::Stuck => Box::pin(future::pending()),
+            }
+        }
+    }
+
+    fn site(master: Unwell) -> Arc<Site> {
+        let settings = Settings::read(&[], &"head".into()).unwrap().unwrap();
+        Site::new(Arc::default(), Arc::new(master), wire::Cell::at("cell").unwrap(), settings)
+    }
+
+    #[tokio::test]
+    async fn a_master_that_refuses_or_is_stuck_is_not_ready() {
+        let refused = ready(State(site(Unwell::Refusing))).await.into_response();
+        let late = ping(&site(Unwell::Stuck), Duration::ZERO).await.into_response();
+        assert_eq!([refused.status(), late.status()], [StatusCode::SERVICE_UNAVAILABLE; 2]);
+    }
 }

@@ -37,6 +37,11 @@ impl Problem {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, error)
     }
 
+    /// For a route on which the usual status of a refusal would say the wrong thing.
+    pub fn recast(self, usual: StatusCode, meant: StatusCode) -> Self {
+        if self.status == usual { Self { status: meant, ..self } } else { self }
+    }
+
     /// For a reply that belongs to another kind of request.
     pub fn mismatch() -> Self {
         Self::internal("the master answered another request")

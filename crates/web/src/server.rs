@@ -2,10 +2,11 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
 use axum::{Router, middleware};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -29,6 +30,8 @@ const CONNECTIONS: usize = 1024;
 const GREETING_TIME: Duration = Duration::from_secs(30);
 const BODY_BYTES: usize = 4 << 20;
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
+/// An accept fails for want of descriptors, and would fail again at once.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub async fn run(web: &Arc<Web>, master: &Arc<dyn Master>, cell: &Cell, settings: &Settings) {
     let (listener, tls) = loop {
@@ -43,16 +46,17 @@ pub async fn run(web: &Arc<Web>, master: &Arc<dyn Master>, cell: &Cell, settings
         }
         tokio::time::sleep(RETRY_PAUSE).await;
     };
-    let (mut connections, mut router) = (JoinSet::new(), None);
+    // A master that nobody visits builds no OpenAPI document.
+    let router = LazyLock::new(|| routes(Site::new(web.clone(), master.clone(), cell.clone(), settings.clone())));
+    let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if connections.len() < CONNECTIONS => match accepted {
                 Ok((stream, _)) => {
-                    let site = || Site::new(web.clone(), master.clone(), cell.clone(), settings.clone());
-                    connections.spawn(converse(stream, tls.clone(), router.get_or_insert_with(|| routes(site())).clone()));
+                    connections.spawn(converse(stream, tls.clone(), Router::clone(&router)));
                 }
-                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+                Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
             },
         }
     }
@@ -77,7 +81,7 @@ fn acceptor(Identity { certificate, key }: &Identity) -> io::Result<TlsAcceptor>
     let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
     let chain = chain.map_err(|error| at(certificate, io::Error::other(error)))?;
     let secret = PrivateKeyDer::from_pem_file(key).map_err(|error| at(key, io::Error::other(error)))?;
-    let config = ServerConfig::builder_with_provider(wire::identity::provider())
+    let config = ServerConfig::builder_with_provider(wire::identity::provider_for_all().into())
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret));
     Ok(Arc::new(config.map_err(|error| at(certificate, io::Error::other(error)))?).into())
@@ -89,6 +93,9 @@ fn routes(site: Arc<Site>) -> Router {
         .merge(metrics::routes())
         .merge(pages::routes())
         .fallback(async || Problem::not_found("there is nothing at this address"))
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this address takes another method")
+        })
         .layer(DefaultBodyLimit::max(BODY_BYTES))
         .layer(middleware::from_fn_with_state(site.clone(), guard::guard))
         .with_state(site)

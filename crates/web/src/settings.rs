@@ -57,10 +57,12 @@ impl Settings {
     /// Whether a `Host` header means this server. DNS rebinding needs a name that a stranger controls; the port says
     /// nothing, since a tunnel changes it.
     pub fn is_called(&self, authority: &str) -> bool {
-        let name =
-            authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(authority, |it| it.0);
-        let names = ["localhost", &self.host].into_iter().chain(self.name.as_deref());
-        name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok() || { names }.any(|own| own.eq_ignore_ascii_case(name))
+        let name = authority
+            .rsplit_once(':')
+            .filter(|(_, port)| port.parse::<u16>().is_ok())
+            .map_or(authority, |(name, _)| name);
+        let mut names = ["localhost", &self.host].into_iter().chain(self.name.as_deref());
+        name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok() || names.any(|own| own.eq_ignore_ascii_case(name))
     }
 }
 

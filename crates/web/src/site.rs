@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response as HttpResponse};
 use client::{Client, Inside, secret};
-use model::api::{Access, Caller, Refusal, Reply, Request, Response, Token};
+use model::api::{Access, Caller, Reply, Request, Response, Token};
 use serde::Serialize;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -48,14 +48,10 @@ impl Site {
 
     /// The token that a secret is good for.
     pub async fn admit(&self, access: Access) -> Result<Token, Problem> {
-        match self.master.ask(None, Request::Access(access)).await {
-            Response::Refusal(Refusal::Denied(why)) => Err(Problem::new(StatusCode::UNAUTHORIZED, why)),
-            Response::Refusal(refusal) => Err(refusal.into()),
-            Response::Reply(reply) => match *reply {
-                Reply::Access(mut tokens) => tokens.pop().ok_or_else(Problem::mismatch),
-                _ => Err(Problem::mismatch()),
-            },
-            Response::Notice(_) => Err(Problem::mismatch()),
+        match self.ask(None, Request::Access(access)).await {
+            Ok(Reply::Access(mut tokens)) => tokens.pop().ok_or_else(Problem::mismatch),
+            Ok(_) => Err(Problem::mismatch()),
+            Err(problem) => Err(problem.recast(StatusCode::FORBIDDEN, StatusCode::UNAUTHORIZED)),
         }
     }
 }

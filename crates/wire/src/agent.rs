@@ -52,7 +52,7 @@ pub async fn serve(
     limits: watch::Receiver<UserLimits>,
     sink: impl Fn(ClientEvent) + Clone + Send + Sync + 'static,
 ) {
-    let mut users = Users::new(limits);
+    let mut users = Users::new(limits, look_up);
     for client in 1.. {
         match listener.accept().await.and_then(|(stream, _)| Ok((local::peer(&stream)?, stream))) {
             Ok((peer, stream)) => match users.enter(peer.uid()) {

@@ -14,6 +14,8 @@ pub const ROOT_VARIABLE: &str = "GRIDMILL_ROOT";
 /// The value of `SGE_CELL`. The cell's directory itself is `SGE_ROOT`.
 pub const SGE_CELL: &str = "default";
 pub const TORQUE_DIRECTORY: &str = "torque";
+/// The systemd units read it too, so that daemons and commands agree on the machine's cell.
+const DEFAULTS_FILE: &str = "/etc/default/gridmill";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cell {
@@ -34,15 +36,14 @@ impl Cell {
         }
         let own = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
         let own = own.filter(|_| !nix::unistd::geteuid().is_root()).map(|state| state.join("gridmill"));
-        let machine = PathBuf::from("/var/lib/gridmill");
-        let known = [
-            variable("SGE_ROOT"),
-            command_path().ancestors().nth(3).map(Path::to_owned),
-            own.clone(),
-            Some(machine.clone()),
-        ];
-        let found = known.into_iter().flatten().filter_map(|root| Self::at(root).ok()).find(Self::exists);
-        found.map_or_else(|| Self::at(own.unwrap_or(machine)), Ok)
+        let machine = || {
+            let defaults = std::fs::read_to_string(DEFAULTS_FILE).unwrap_or_default();
+            PathBuf::from(root_in(&defaults).unwrap_or("/var/lib/gridmill"))
+        };
+        let known = [variable("SGE_ROOT"), command_path().ancestors().nth(3).map(Path::to_owned), own.clone()];
+        let known = known.into_iter().flatten().chain(std::iter::once_with(machine));
+        let found = known.filter_map(|root| Self::at(root).ok()).find(Self::exists);
+        found.map_or_else(|| Self::at(own.unwrap_or_else(machine)), Ok)
     }
 
     pub fn exists(&self) -> bool {
@@ -104,6 +105,13 @@ impl Cell {
     }
 }
 
+/// The last `GRIDMILL_ROOT=` in a file of variables.
+fn root_in(defaults: &str) -> Option<&str> {
+    let assignments = defaults.lines().filter_map(|line| line.split_once('='));
+    let (_, value) = assignments.rev().find(|(name, _)| name.trim() == ROOT_VARIABLE)?;
+    Some(value.trim().trim_matches(['"', '\''])).filter(|value| !value.is_empty())
+}
+
 /// The path by which this program was run. Its first argument is a bare name if it was found on `PATH`.
 #[allow(unsafe_code)]
 pub fn command_path() -> &'static Path {
@@ -119,4 +127,15 @@ pub fn command_path() -> &'static Path {
 /// This host's name in the cluster: the kernel's, in lower case and without a domain. No look-up is involved.
 pub fn host_name() -> io::Result<Name> {
     Ok(short_host_name(&nix::unistd::gethostname()?.to_string_lossy()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_root_of_the_defaults_file_counts() {
+        assert_eq!(root_in("GRIDMILL_ROOT=/a\nGRIDMILL_ROOT = \"/b c\"\n#GRIDMILL_ROOT=/d\nX=1\n"), Some("/b c"));
+        assert_eq!(root_in("GRIDMILL_ROOT=/a\nGRIDMILL_ROOT=\n"), None);
+    }
 }

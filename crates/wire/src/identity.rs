@@ -11,6 +11,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, PKCS_ED25519,
     PublicKeyData,
 };
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer, ServerName};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
@@ -54,8 +55,13 @@ pub struct HostIdentity {
 }
 
 #[allow(deprecated, reason = "ring builds with a C compiler alone; it lacks only post-quantum key exchange")]
-pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+pub fn provider_for_all() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// Between Gridmill's own processes. Offered P-384 too, they would agree on that, at twice the cost of a handshake.
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(CryptoProvider { kx_groups: vec![rustls::crypto::ring::kx_group::X25519], ..provider_for_all() })
 }
 
 fn authority_params() -> CertificateParams {

@@ -21,7 +21,11 @@ pub struct Users {
     known: HashMap<u32, Arc<User>>,
     limits: watch::Receiver<UserLimits>,
     descriptors: u64,
+    look_up: LookUp,
 }
+
+/// From a uid and a gid.
+type LookUp = fn(u32, u32) -> std::io::Result<Owner>;
 
 struct User {
     uid: u32,
@@ -36,14 +40,14 @@ struct User {
 type Names = HashMap<u32, (Instant, Arc<Owner>)>;
 
 /// One connection.
-pub struct Visit(Arc<User>);
+pub struct Visit(Arc<User>, LookUp);
 
 pub type Turn = OwnedSemaphorePermit;
 
 impl Users {
-    pub fn new(limits: watch::Receiver<UserLimits>) -> Self {
+    pub fn new(limits: watch::Receiver<UserLimits>, look_up: LookUp) -> Self {
         let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(u64::MAX, |(soft, _)| soft);
-        Self { known: HashMap::new(), limits, descriptors }
+        Self { known: HashMap::new(), limits, descriptors, look_up }
     }
 
     pub fn enter(&mut self, uid: u32) -> Result<Visit, Refusal> {
@@ -61,21 +65,21 @@ impl Users {
                 "denied: uid {uid} has reached the limit of {limit} connections to qmaster from this host ({source})"
             )));
         }
-        Ok(Visit(user.clone()))
+        Ok(Visit(user.clone(), self.look_up))
     }
 }
 
 impl Visit {
     /// While look-ups fail, the last answer stands.
     pub async fn owner(&self, gid: u32) -> Result<Arc<Owner>, Refusal> {
-        let (uid, names) = (self.0.uid, self.0.names.clone());
+        let (uid, names, ask) = (self.0.uid, self.0.names.clone(), self.1);
         let look_up = async {
             let mut names = names.lock_owned().await;
             if let Some((_, owner)) = names.get(&gid).filter(|(since, _)| since.elapsed() < NAME_LIFETIME) {
                 return Ok(owner.clone());
             }
             let refresh = move || {
-                let owner = match crate::agent::look_up(uid, gid) {
+                let owner = match ask(uid, gid) {
                     Ok(owner) => Arc::new(owner),
                     Err(error) => names.get(&gid).ok_or(error)?.1.clone(),
                 };
@@ -107,5 +111,33 @@ impl Visit {
         }
         *paid_until = now.max(*paid_until) + Duration::from_secs(1) / rate;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+
+    #[test]
+    fn a_look_up_that_hangs_takes_one_thread_and_stalls_only_its_user() {
+        static DIRECTORY_IS_BACK: Barrier = Barrier::new(2);
+        let look_up = |uid, gid| {
+            if uid == 1 {
+                DIRECTORY_IS_BACK.wait();
+            }
+            Ok(Owner { user: format!("user{uid}").into(), uid, group: "users".into(), gid })
+        };
+        let mut users = Users::new(watch::Sender::default().subscribe(), look_up);
+        let [first, second, other] = [1, 1, 2].map(|uid| users.enter(uid).unwrap());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build();
+        runtime.unwrap().block_on(async {
+            let (one, two, served) = tokio::join!(first.owner(1), second.owner(1), other.owner(1));
+            assert!([one, two].iter().all(|it| it.as_ref().unwrap_err().to_string().contains("look up uid 1")));
+            assert_eq!(served.unwrap().user, "user2");
+            DIRECTORY_IS_BACK.wait();
+            assert_eq!(first.owner(1).await.unwrap().user, "user1");
+        });
     }
 }

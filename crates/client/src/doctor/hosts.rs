@@ -8,7 +8,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Severity::{Serious, Warning};
-use super::{Finding, Host, grouped, joined, some_of};
+use super::{Finding, Host, Severity, grouped};
+use crate::text::{joined, some_of};
 
 /// Beyond this, logs and start times from different hosts no longer line up.
 const TOLERATED_SKEW: Span = Span::from_seconds(5);
@@ -30,8 +31,7 @@ pub fn containment(status: &Status) -> Vec<ContainedHosts> {
         (Containment::Subreaper, "no cgroup; a subreaper tracks processes, and usage is sampled"),
     ];
     let group = |(containment, description)| {
-        let hosts =
-            hosts_that(status, |view| view.facts.as_ref().is_some_and(|facts| facts.containment == containment));
+        let hosts = hosts_with(status, containment);
         (!hosts.is_empty()).then_some(ContainedHosts { containment, description, hosts })
     };
     kinds.into_iter().filter_map(group).collect()
@@ -41,11 +41,15 @@ fn hosts_that(status: &Status, holds: impl Fn(&HostView) -> bool) -> Vec<Name> {
     status.hosts.iter().filter(|view| view.name != GLOBAL_HOST && holds(view)).map(|view| view.name.clone()).collect()
 }
 
+fn hosts_with(status: &Status, containment: Containment) -> Vec<Name> {
+    hosts_that(status, |view| view.facts.as_ref().is_some_and(|facts| facts.containment == containment))
+}
+
 pub fn health(config: &Config, status: &Status) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let mut about = |hosts: &[Name], severity: super::Severity, check, evidence: String, mend: &str| {
+    let mut about = |hosts: &[Name], severity: Severity, check, evidence: String, mend: &str| {
         let subject = format!("host {}", some_of(hosts));
-        findings.extend((!hosts.is_empty()).then(|| severity.finding(check, subject, evidence, mend.into())));
+        findings.extend((!hosts.is_empty()).then(|| severity.finding(check, subject, evidence, mend)));
     };
     let limit = &config.global.max_unheard;
     let is_overdue = |view: &HostView| view.last_heard.is_some_and(|heard| status.now - heard > limit.value);
@@ -60,34 +64,32 @@ pub fn health(config: &Config, status: &Status) -> Vec<Finding> {
     about(&skewed, Warning, "host-clock-skew", evidence, "on the host: timedatectl set-ntp true");
 
     let evidence = "No cgroup can be made there, so a job's memory and CPU are sampled and a short peak is missed.";
-    let loose =
-        hosts_that(status, |view| view.facts.as_ref().is_some_and(|facts| facts.containment == Containment::Subreaper));
-    let mend = "run gridmill execd as root, or in a systemd unit with Delegate=yes";
+    let loose = hosts_with(status, Containment::Subreaper);
+    let mend = "run gridmill execd as root, as gridmill-execd.service does";
     about(&loose, Warning, "host-uncontained", evidence.into(), mend);
     findings
 }
 
 pub fn stuck_queues(status: &Status) -> Vec<Finding> {
-    let conditions = status
-        .queues
-        .iter()
-        .flat_map(|queue| queue.conditions.iter().map(move |condition| (&queue.instance, condition)));
-    let stuck = conditions.filter_map(|(instance, condition)| match condition {
-        QueueCondition::Error(cause) => Some((("queue-in-error", cause.as_str()), instance)),
-        QueueCondition::Ambiguous(attribute) => Some((("queue-ambiguous", attribute.as_str()), instance)),
-        _ => None,
-    });
-    let finding = |((check, detail), queues): ((&'static str, &str), Vec<_>)| {
-        let (evidence, mend) = match check {
-            "queue-in-error" => (format!("It takes no job: {detail}"), format!("qmod -cq {}", joined(&queues, ","))),
-            _ => (
-                format!("It takes no job, because the host's groups give {detail} different values."),
-                format!("qconf -mattr queue {detail} VALUE {}", joined(&queues, " ")),
-            ),
-        };
-        Serious.finding(check, format_args!("queue {}", some_of(&queues)), evidence, mend)
+    let by_detail = |detail: fn(&QueueCondition) -> Option<&str>| {
+        let stuck = status
+            .queues
+            .iter()
+            .flat_map(|queue| queue.conditions.iter().filter_map(detail).map(|detail| (detail, &queue.instance)));
+        grouped(stuck)
     };
-    grouped(stuck).into_iter().map(finding).collect()
+    let mut findings = Vec::new();
+    for (attribute, queues) in by_detail(|it| if let QueueCondition::Ambiguous(name) = it { Some(name) } else { None })
+    {
+        let evidence = format!("It takes no job, because the host's groups give {attribute} different values.");
+        let mend = format!("qconf -mattr queue {attribute} VALUE {}", joined(&queues, " "));
+        findings.push(Serious.finding("queue-ambiguous", format_args!("queue {}", some_of(&queues)), evidence, mend));
+    }
+    for (cause, queues) in by_detail(|it| if let QueueCondition::Error(cause) = it { Some(cause) } else { None }) {
+        let (evidence, mend) = (format!("It takes no job: {cause}"), format!("qmod -cq {}", joined(&queues, ",")));
+        findings.push(Serious.finding("queue-in-error", format_args!("queue {}", some_of(&queues)), evidence, mend));
+    }
+    findings
 }
 
 /// How many tasks an idle host starts before their adjustments alone pass the threshold.
@@ -157,10 +159,7 @@ pub fn oversubscribed(config: &Config, hosts: &[Host]) -> Vec<Finding> {
         let rivals: Vec<_> = rivals.map(|(name, queue)| (*name, host.slots(queue))).collect();
         let slots: u64 = rivals.iter().map(|&(_, slots)| u64::from(slots)).sum();
         let is_crowded = rivals.len() > 1 && host.processors() > 0 && slots > host.processors().into();
-        let is_limited = || {
-            Setting::find(&config.exec_hosts[host.name].complex_values, "slots").is_some()
-                || has_slot_quota(config, host.name)
-        };
+        let is_limited = || host.capacity("slots").is_some() || has_slot_quota(config, host.name);
         (is_crowded && !is_limited()).then(|| ((rivals, slots, host.processors()), host.name))
     });
     let mut findings = Vec::new();

@@ -4,10 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use model::JobId;
 use model::api::{JobDetail, Status};
+use model::job::Job;
 
 use super::Severity::{Serious, Warning};
-use super::{Finding, grouped, joined, some_of};
+use super::{Finding, grouped};
 use crate::reasons;
+use crate::text::{joined, some_of};
+
+/// A mend names no more jobs than this, so that it stays a command that one can read.
+const JOBS_PER_MEND: usize = 100;
 
 /// The waiting jobs, in sets with one owner and one demand: what is true of the first is true of all.
 pub fn alike(status: &Status) -> Vec<Vec<JobId>> {
@@ -33,10 +38,10 @@ pub fn never_run(status: &Status, reasons: &[JobDetail]) -> Vec<Finding> {
 }
 
 pub fn wait_on_errors(status: &Status) -> Vec<Finding> {
-    let jobs = || status.jobs.iter().map(|view| &view.job);
+    let jobs = || status.jobs.iter().map(|view| &*view.job);
     let successors =
         grouped(jobs().flat_map(|job| job.predecessors.iter().map(|predecessor| (predecessor.job, job.id))));
-    let finding = |job: &std::sync::Arc<model::job::Job>| {
+    let finding = |job: &Job| {
         let (error, waiting) = (job.errors.values().next()?, successors.get(&job.id)?);
         let evidence = format!("It waits for job {}, which is in the error state: {error}", job.id);
         let mend = format!("qmod -cj {}", job.id);
@@ -47,13 +52,13 @@ pub fn wait_on_errors(status: &Status) -> Vec<Finding> {
 
 /// They hold up nobody else, and yet wait for ever. One finding stands for all, since each has an error of its own.
 pub fn in_error(status: &Status) -> Vec<Finding> {
-    let jobs = || status.jobs.iter().map(|view| &view.job);
+    let jobs = || status.jobs.iter().map(|view| &*view.job);
     let awaited: BTreeSet<JobId> = jobs().flat_map(|job| &job.predecessors).map(|other| other.job).collect();
     let stuck = jobs().filter(|job| !awaited.contains(&job.id));
     let (ids, errors): (Vec<_>, Vec<_>) = stuck.filter_map(|job| Some((job.id, job.errors.values().next()?))).unzip();
     let finding = |error| {
         let evidence = format!("Job {} is in the error state: {error}", ids[0]);
-        let mend = format!("qmod -cj {}", joined(&ids[..ids.len().min(100)], ","));
+        let mend = format!("qmod -cj {}", joined(&ids[..ids.len().min(JOBS_PER_MEND)], ","));
         Warning.finding("job-in-error", format_args!("job {}", some_of(&ids)), evidence, mend)
     };
     errors.first().map(finding).into_iter().collect()

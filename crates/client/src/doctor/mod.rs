@@ -9,11 +9,12 @@ mod tests;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use model::Name;
 use model::api::{
-    DetailQuery, HostView, JobDetail, JobKey, JobRef, PageQuery, Selection, Status, StatusQuery, WebState,
+    DetailQuery, JobDetail, JobKey, JobRef, JobView, PageQuery, Selection, Status, StatusQuery, WebState,
 };
 use model::config::{Config, GLOBAL_HOST, QueueSettings, Slots};
+use model::exec::HostFacts;
+use model::{Name, Setting};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -52,22 +53,27 @@ pub enum Severity {
 }
 
 impl Severity {
-    fn finding(self, check: &'static str, subject: impl Display, evidence: String, mend: String) -> Finding {
-        Finding { severity: self, check, subject: subject.to_string(), evidence, mend }
+    fn finding(
+        self,
+        check: &'static str,
+        subject: impl Display,
+        evidence: impl Display,
+        mend: impl Display,
+    ) -> Finding {
+        Finding {
+            severity: self,
+            check,
+            subject: subject.to_string(),
+            evidence: evidence.to_string(),
+            mend: mend.to_string(),
+        }
     }
 }
 
 pub fn examine(client: &mut Client<impl Link>) -> crate::Result<Report> {
     let config = client.config()?;
     let mut status = client.status(StatusQuery { queues: true, hosts: true, ..StatusQuery::default() })?;
-    let mut before = None;
-    loop {
-        let page = client.page(PageQuery { before, limit: JOBS_PER_REQUEST, ..PageQuery::default() })?;
-        status.jobs.extend(page.jobs.into_iter().filter(|view| !view.job.waiting.is_empty()));
-        let Some(next) = page.next else { break };
-        before = Some(next);
-    }
-    status.jobs.reverse();
+    status.jobs = waiting_jobs(client)?;
     let mut reasons = Vec::new();
     for sets in jobs::alike(&status).chunks(REASONS_PER_REQUEST) {
         let examples = sets.iter().map(|alike| JobRef { key: JobKey::Id(alike[0]), tasks: None });
@@ -77,17 +83,27 @@ pub fn examine(client: &mut Client<impl Link>) -> crate::Result<Report> {
     let mut report = diagnose(&config, &status, &reasons);
     if let WebState::Failed(why) = client.overview(false)?.vitals.web {
         let evidence = format!("There are no pages, REST or metrics: {why}.");
-        report.findings.push(Severity::Warning.finding(
-            "web-not-served",
-            "the master",
-            evidence,
-            "qconf -mconf".into(),
-        ));
+        report.findings.push(Severity::Warning.finding("web-not-served", "the master", evidence, "qconf -mconf"));
     }
     Ok(report)
 }
 
-/// `status` has everyone's waiting jobs, the queues and the hosts. `reasons` has the first of each set of equal waiting jobs.
+/// Everyone's, the oldest first.
+fn waiting_jobs(client: &mut Client<impl Link>) -> crate::Result<Vec<JobView>> {
+    let (mut jobs, mut before) = (Vec::new(), None);
+    loop {
+        let page = client.page(PageQuery { before, limit: JOBS_PER_REQUEST, ..PageQuery::default() })?;
+        jobs.extend(page.jobs.into_iter().filter(|view| !view.job.waiting.is_empty()));
+        before = page.next;
+        if before.is_none() {
+            jobs.reverse();
+            return Ok(jobs);
+        }
+    }
+}
+
+/// `status` has everyone's waiting jobs, the queues and the hosts. `reasons` has the first of each set of equal
+/// waiting jobs.
 pub fn diagnose(config: &Config, status: &Status, reasons: &[JobDetail]) -> Report {
     let hosts = Host::all(config, status);
     let mut findings = [
@@ -110,13 +126,16 @@ pub fn diagnose(config: &Config, status: &Status, reasons: &[JobDetail]) -> Repo
 /// An execution host with its queues.
 struct Host<'a> {
     name: &'a Name,
-    view: Option<&'a HostView>,
+    complex_values: &'a [Setting],
+    /// Nothing until its execd has called.
+    facts: Option<&'a HostFacts>,
     queues: Vec<(&'a Name, QueueSettings)>,
 }
 
 impl<'a> Host<'a> {
     fn all(config: &'a Config, status: &'a Status) -> Vec<Self> {
-        let views: BTreeMap<_, _> = status.hosts.iter().map(|view| (&view.name, view)).collect();
+        let facts: BTreeMap<_, _> =
+            status.hosts.iter().filter_map(|view| Some((&view.name, view.facts.as_ref()?))).collect();
         let groups = config.group_members();
         let queues: Vec<_> =
             config.queues.values().map(|queue| (queue, config.resolve_hosts(&queue.hostlist))).collect();
@@ -124,14 +143,19 @@ impl<'a> Host<'a> {
             let in_group = |group: &str| groups.get(group).is_some_and(|hosts| hosts.contains(name));
             let here = queues.iter().filter(|(_, hosts)| hosts.contains(name));
             let queues = here.map(|(queue, _)| (&queue.qname, queue.on(name, &in_group).0)).collect();
-            Self { name, view: views.get(name).copied(), queues }
+            let complex_values = &config.exec_hosts[name].complex_values;
+            Self { name, complex_values, facts: facts.get(name).copied(), queues }
         };
         config.exec_hosts.keys().filter(|name| *name != GLOBAL_HOST).map(host).collect()
     }
 
-    /// 0 until its execd has called.
     fn processors(&self) -> u32 {
-        self.view.and_then(|view| view.facts.as_ref()).map_or(0, |facts| facts.processors)
+        self.facts.map_or(0, |facts| facts.processors)
+    }
+
+    /// What `complex_values` gives it, else what its execd found.
+    fn capacity(&self, complex: &str) -> Option<&'a Name> {
+        Setting::find(self.complex_values, complex).or_else(|| Setting::find(&self.facts?.capacities, complex))
     }
 
     fn slots(&self, queue: &QueueSettings) -> u32 {
@@ -142,20 +166,9 @@ impl<'a> Host<'a> {
     }
 }
 
-/// The first few, and how many more there are.
-pub fn some_of(all: &[impl Display]) -> String {
-    const SHOWN: usize = 5;
-    let shown = all.iter().take(SHOWN).map(ToString::to_string).collect::<Vec<_>>().join(", ");
-    if all.len() > SHOWN { format!("{shown} and {} more", all.len() - SHOWN) } else { shown }
-}
-
 /// Hosts and jobs with the same trouble make one finding.
 fn grouped<K: Ord, V>(pairs: impl IntoIterator<Item = (K, V)>) -> BTreeMap<K, Vec<V>> {
     let mut groups = BTreeMap::<K, Vec<V>>::new();
     pairs.into_iter().for_each(|(key, value)| groups.entry(key).or_default().push(value));
     groups
-}
-
-fn joined(all: &[impl Display], separator: &str) -> String {
-    all.iter().map(ToString::to_string).collect::<Vec<_>>().join(separator)
 }

@@ -1,6 +1,6 @@
 //! Settings that are valid, yet unlikely to do what was meant.
 
-use model::config::{Complex, Config, Consumable, Field, Kind, Requestable, is_none};
+use model::config::{Complex, Config, Consumable, Field, GLOBAL_HOST, Kind, Object, Requestable, is_none};
 use model::{Amount, Setting, ValueType};
 
 use super::Severity::Warning;
@@ -11,33 +11,29 @@ pub fn consumables(config: &Config, hosts: &[Host]) -> Vec<Finding> {
     let built_in = Complex::built_in();
     for complex in config.complexes.values().filter(|complex| complex.is_consumable() && !built_in.contains(complex)) {
         let name = &complex.name;
-        let mut warn = |check, evidence: String, mend| {
+        let mut warn = |check, evidence: &str, mend| {
             findings.push(Warning.finding(check, format_args!("complex {name}"), evidence, mend))
         };
         let is_memory = complex.kind == ValueType::Memory;
         if is_none(&complex.default) && complex.kind != ValueType::Bool {
             let evidence = "It is a number with the default NONE. Gridmill reads that as no default; Grid Engine \
                 starts no parallel job, so the table is not safe to share.";
-            warn("consumable-default-none", evidence.into(), format!("qconf -mattr complex default 0 {name}"));
+            warn("consumable-default-none", evidence, format!("qconf -mattr complex default 0 {name}"));
         } else if is_memory && complex.default_request().is_none() && complex.requestable != Requestable::Forced {
             let evidence =
                 "Its default is 0, so a job that does not ask for it is not counted and can take others' memory.";
-            warn("memory-default-zero", evidence.into(), format!("qconf -mattr complex default SIZE {name}"));
+            warn("memory-default-zero", evidence, format!("qconf -mattr complex default SIZE {name}"));
         }
         if is_memory && !has_capacity(config, hosts, complex) {
             let evidence = "It is consumable, but no complex_values gives it a capacity, so nothing is counted down.";
-            warn(
-                "memory-without-capacity",
-                evidence.into(),
-                format!("qconf -mattr exechost complex_values {name}=SIZE HOST"),
-            );
+            warn("memory-without-capacity", evidence, format!("qconf -mattr exechost complex_values {name}=SIZE HOST"));
         }
-        if let Some((most, slots)) = too_scarce_for_slots(config, hosts, complex) {
+        if let Some((most, slots)) = too_scarce_for_slots(hosts, complex) {
             let evidence = format!(
                 "It is taken once for each slot, and the most that a host has is {most}: a parallel job that asks \
                  for {name}=1 can use only {most} of a host's {slots} slots."
             );
-            warn("consumable-per-slot", evidence, format!("qconf -mattr complex consumable JOB {name}"));
+            warn("consumable-per-slot", &evidence, format!("qconf -mattr complex consumable JOB {name}"));
         }
     }
     findings
@@ -45,26 +41,26 @@ pub fn consumables(config: &Config, hosts: &[Host]) -> Vec<Finding> {
 
 fn has_capacity(config: &Config, hosts: &[Host], complex: &Complex) -> bool {
     let gives = |settings: &[Setting]| Setting::find(settings, &complex.name).is_some();
-    let detects =
-        |host: &Host| host.view.and_then(|view| view.facts.as_ref()).is_some_and(|facts| gives(&facts.capacities));
-    config.exec_hosts.values().any(|host| gives(&host.complex_values))
-        || hosts.iter().any(|host| detects(host) || host.queues.iter().any(|(_, queue)| gives(&queue.complex_values)))
+    let has_it = |host: &Host| {
+        host.capacity(&complex.name).is_some() || host.queues.iter().any(|(_, queue)| gives(&queue.complex_values))
+    };
+    config.exec_hosts.get(GLOBAL_HOST).is_some_and(|global| gives(&global.complex_values)) || hosts.iter().any(has_it)
 }
 
 /// The largest capacity and that host's slots, if every host that takes parallel jobs has fewer of it than slots.
-fn too_scarce_for_slots(config: &Config, hosts: &[Host], complex: &Complex) -> Option<(Amount, u32)> {
+fn too_scarce_for_slots(hosts: &[Host], complex: &Complex) -> Option<(Amount, u32)> {
     if !matches!(complex.kind, ValueType::Int | ValueType::Map)
         || complex.consumable != Consumable::PerSlot
         || complex.name == "slots"
     {
         return None;
     }
-    let capacity = |settings: &[Setting]| complex.kind.parse_amount(Setting::find(settings, &complex.name)?).ok();
     let mut offers = Vec::new();
     for host in hosts {
         for (_, queue) in host.queues.iter().filter(|(_, queue)| !queue.pe_list.is_empty()) {
-            let capacities = [capacity(&config.exec_hosts[host.name].complex_values), capacity(&queue.complex_values)];
-            offers.extend(capacities.into_iter().flatten().min().map(|least| (least, host.slots(queue))));
+            let capacities = [host.capacity(&complex.name), Setting::find(&queue.complex_values, &complex.name)];
+            let amounts = capacities.into_iter().filter_map(|text| complex.kind.parse_amount(text?).ok());
+            offers.extend(amounts.min().map(|least| (least, host.slots(queue))));
         }
     }
     let is_scarce = offers.iter().all(|&(capacity, slots)| capacity < Amount::whole(slots));
@@ -74,7 +70,7 @@ fn too_scarce_for_slots(config: &Config, hosts: &[Host], complex: &Complex) -> O
 pub fn unused_pes(config: &Config) -> Vec<Finding> {
     let is_used = |pe| config.queues.values().any(|queue| queue.pe_list.names().contains(&(pe, None)));
     let finding = |pe| {
-        let evidence = "No queue has it in pe_list, so a job that asks for it never runs.".into();
+        let evidence = "No queue has it in pe_list, so a job that asks for it never runs.";
         Warning.finding(
             "pe-in-no-queue",
             format_args!("parallel environment {pe}"),
@@ -86,7 +82,7 @@ pub fn unused_pes(config: &Config) -> Vec<Finding> {
 }
 
 pub fn without_effect(config: &Config) -> Vec<Finding> {
-    let finding = |object: model::config::Object| {
+    let finding = |object: Object| {
         let (key, inert) = (object.key(), object.inert(None));
         let option = match key.kind {
             _ if inert.is_empty() => return None,
@@ -98,12 +94,7 @@ pub fn without_effect(config: &Config) -> Vec<Finding> {
         };
         let names: Vec<_> = inert.iter().map(|inert| inert.name()).collect();
         let evidence = format!("These are set, and have no effect in Gridmill: {}.", names.join(", "));
-        Some(Warning.finding(
-            "without-effect",
-            &key,
-            evidence,
-            format!("qconf {option} {}", key.name).trim_end().into(),
-        ))
+        Some(Warning.finding("without-effect", &key, evidence, format!("qconf {option} {}", key.name).trim_end()))
     };
     config.objects().filter_map(finding).collect()
 }

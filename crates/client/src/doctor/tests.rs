@@ -1,8 +1,10 @@
+//! Each finding, on a made-up cell.
+
 use std::sync::Arc;
 
-use model::api::JobView;
+use model::api::{HostView, JobView};
 use model::config::{Amend, Amendment, Edit, Kind, Object, ObjectKey};
-use model::exec::{Containment, HostFacts};
+use model::exec::Containment;
 use model::job::{Condition, Job, Predecessor};
 use model::reason::Waiting;
 use model::{JobId, Span, TaskSet};
@@ -80,6 +82,15 @@ fn consumables_are_judged_by_default_capacity_and_debit() {
 
     cell.set(Kind::Complex, "gpu", &["default 0", "consumable JOB"]).set(Kind::Complex, "h_vmem", &["default 1G"]);
     assert!(cell.set(Kind::Queue, "all.q", &["complex_values h_vmem=8G"]).checks().is_empty());
+}
+
+#[test]
+fn a_capacity_that_a_host_found_counts_unless_it_is_overruled() {
+    let mut cell = Cell::new();
+    cell.status.hosts[0].facts.as_mut().unwrap().capacities = vec![Setting::new("gpu", "2(0 1)")];
+    let findings = cell.set(Kind::Complex, "gpu", &["consumable YES"]).findings();
+    assert!(findings[0].evidence.contains("only 2 of a host's 8 slots"), "{findings:?}");
+    assert!(cell.set(Kind::ExecHost, "node1", &["complex_values gpu=8"]).checks().is_empty());
 }
 
 #[test]

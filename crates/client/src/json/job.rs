@@ -334,17 +334,3 @@ impl Usage {
         }
     }
 }
-
-/// What the finished attempts that agree in the fields of `by` used together.
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
-pub struct Total {
-    pub by: BTreeMap<&'static str, serde_json::Value>,
-    pub records: u64,
-    pub wallclock_s: f64,
-    pub user_s: f64,
-    pub system_s: f64,
-    pub cpu_s: f64,
-    pub memory_gib_s: f64,
-    pub io_bytes: u64,
-    pub io_wait_s: f64,
-}

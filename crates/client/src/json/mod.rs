@@ -1,7 +1,7 @@
 //! What `--json` prints, as `docs/json.md` describes it.
 //!
 //! These types are a promise to other people's programs, so they share nothing with the stored ones. A field is
-//! never removed, renamed or given another meaning, and every field is always present.
+//! never removed, renamed or given another meaning.
 
 mod cluster;
 mod job;
@@ -22,7 +22,7 @@ pub use usage::*;
 pub use why::*;
 
 /// Would rise with an incompatible change. New fields and new words in an enumeration do not count as such.
-pub const SCHEMA: u32 = 1;
+const SCHEMA: u32 = 1;
 
 /// Writes a document: the fields of `body`, after `schema`.
 pub fn write(out: &mut dyn Write, body: impl Serialize) -> io::Result<()> {

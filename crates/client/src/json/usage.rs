@@ -1,4 +1,6 @@
-//! The answer of `gridmill usage`.
+//! What was used: the answer of `gridmill usage`, and the totals of `qacct`.
+
+use std::collections::BTreeMap;
 
 use model::Name;
 use model::series::{Point, Series};
@@ -98,6 +100,20 @@ pub struct Advice {
     /// The same as an option of qsub.
     pub option: String,
     pub reason: String,
+}
+
+/// What the finished attempts that agree in the fields of `by` used together.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Total {
+    pub by: BTreeMap<&'static str, serde_json::Value>,
+    pub records: u64,
+    pub wallclock_s: f64,
+    pub user_s: f64,
+    pub system_s: f64,
+    pub cpu_s: f64,
+    pub memory_gib_s: f64,
+    pub io_bytes: u64,
+    pub io_wait_s: f64,
 }
 
 impl Sample {

@@ -106,12 +106,7 @@ impl From<&reason::Waiting> for Waiting {
 
 impl Ending {
     pub fn new(tasks: &TaskSet, attempts: u64, first: &model::accounting::Record) -> Self {
-        Self {
-            tasks: tasks.ranges().map(Tasks::from).collect(),
-            attempts,
-            is_final: first.is_final,
-            outcome: first.into(),
-        }
+        Self { tasks: Tasks::of(tasks), attempts, is_final: first.is_final, outcome: first.into() }
     }
 }
 

@@ -6,138 +6,202 @@ use model::api::QueueCondition;
 use model::binding::Unit;
 use model::config::{Consumable, GLOBAL_HOST, Relation};
 use model::reason::{Alarm, CoreShortfall, Holder, Origin, Shortfall};
-use model::{Amount, QueueInstance};
+use model::{Amount, QueueInstance, ValueType};
 
-use super::{count, some_of};
 use crate::clock;
+use crate::text::{count, some_of};
 
-/// `closest` are the queue instances that gave the evidence, and `among` names the hosts that they were the best of.
-/// For a job that `spreads` over hosts, the evidence is about the first slot that does not fit on one.
-pub(super) fn words(shortfall: &Shortfall, closest: &[QueueInstance], among: &str, spreads: bool) -> String {
-    let queues = if closest.is_empty() { "the queue".into() } else { some_of(closest, closest.len() as u64) };
-    match shortfall {
-        Shortfall::NotRequested => format!("its -q list leaves out {queues}"),
-        Shortfall::Intake(barrier) => format!("{queues} {barrier}"),
-        Shortfall::LacksProperty { property } => {
-            format!("wants the property \"{property}\", which the host of {queues} lacks")
-        }
-        Shortfall::LacksPe { pe } => format!("parallel environment \"{pe}\" is not in the pe_list of {queues}"),
-        Shortfall::LacksCheckpoint { checkpoint } => {
-            format!("checkpoint environment \"{checkpoint}\" is not in the ckpt_list of {queues}")
-        }
-        Shortfall::WrongQueueType { immediate: true } => {
-            format!("must start at once, and the qtype of {queues} lacks INTERACTIVE")
-        }
-        Shortfall::WrongQueueType { immediate: false } => {
-            format!("is a batch job, and the qtype of {queues} lacks BATCH")
-        }
-        Shortfall::UserBarred { by } => {
-            format!("its owner is not admitted (user_lists or xuser_lists of {})", object(by, closest))
-        }
-        Shortfall::ProjectBarred { project: Some(project), by } => {
-            format!("project \"{project}\" is not admitted (projects or xprojects of {})", object(by, closest))
-        }
-        Shortfall::ProjectBarred { project: None, by } => {
-            format!("has no project (-P), and needs one of the projects of {}", object(by, closest))
-        }
-        Shortfall::OutsideReservation { reservation } => {
-            format!("advance reservation {reservation} has no slots in {queues}")
-        }
-        Shortfall::Forced { complex, set_by } => {
-            format!("does not ask for {complex}, which is FORCED ({})", source(set_by, closest))
-        }
-        Shortfall::NotOffered { complex, kind, wanted } => {
-            format!("wants {complex}={}; nothing gives {complex} a value in {queues}", kind.show(wanted))
-        }
-        Shortfall::Mismatch { complex, kind, wanted, set_by, .. }
-            if complex == "hostname" && matches!(set_by, Origin::Host(_)) =>
-        {
-            format!("wants hostname={}, which leaves out {}", kind.show(wanted), object(set_by, closest))
-        }
-        Shortfall::Mismatch { complex, kind, relation, wanted, offered, set_by } => {
-            let verb = match relation {
-                _ if kind.is_text() => "is",
-                Relation::AtMost => "may be at most",
-                Relation::Less => "must be below",
-                Relation::AtLeast => "must be at least",
-                Relation::Greater => "must be above",
-                Relation::NotEqual => "must differ from",
-                Relation::Equal | Relation::Exclusive => "is",
-            };
-            let (wanted, offered) = (kind.show(wanted), kind.show(offered));
-            format!("wants {complex}={wanted}; {complex} {verb} {offered} ({})", source(set_by, closest))
-        }
-        Shortfall::Consumable { complex, kind, per, each, slots, wanted, free, capacity, set_by } => {
-            let show = |amount: Amount| kind.show_amount(amount);
-            let local = matches!(set_by, Origin::Host(_) | Origin::Detected(_) | Origin::Queue(_))
-                || matches!(set_by, Origin::Load(host) if host != GLOBAL_HOST);
-            let place = if local && *slots > 1 && *per == Consumable::PerSlot { " on one host" } else { "" };
-            let request = match per {
-                _ if complex == "slots" => format!("{}{place}", count(wanted.to_u64(), "slot")),
-                Consumable::PerSlot if *slots > 1 => {
-                    format!("{complex}={}{place} ({} per slot x {slots} slots)", show(*wanted), show(*each))
-                }
-                _ => format!("{complex}={}", show(*wanted)),
-            };
-            let (left, all) = (show((*free).max(Amount::ZERO)), show(*capacity));
-            let supply = match (wanted > capacity, local) {
-                (true, true) => format!("the most {among} has is {all}"),
-                (true, false) => format!("the limit is {all}"),
-                (false, true) if capacity.is_infinite() => format!("the most {among} has free is {left}"),
-                (false, false) if capacity.is_infinite() => format!("{left} is free"),
-                (false, true) => format!("the most {among} has free is {left} of {all}"),
-                (false, false) => format!("{left} of {all} is free"),
-            };
-            let setter = match set_by {
-                Origin::Queue(_) if complex == "slots" => format!("slots of {}", object(set_by, closest)),
-                Origin::Queue(_) => format!("complex_values of {}", object(set_by, closest)),
-                _ => source(set_by, closest),
-            };
-            let verb = if spreads && !place.is_empty() { "to get more it would need" } else { "wants" };
-            format!("{verb} {request}; {supply} ({setter})")
-        }
-        Shortfall::Cores(lack) => cores(lack, closest, among, spreads),
-        Shortfall::Exclusive { complex, job_wants_it: true, set_by } => {
-            format!("wants {} to itself ({complex}), and other jobs run there", object(set_by, closest))
-        }
-        Shortfall::Exclusive { complex, job_wants_it: false, set_by } => {
-            format!("another job has {} to itself ({complex})", object(set_by, closest))
-        }
-        Shortfall::Unavailable(state) => format!("{queues}: {}", condition(state)),
-        Shortfall::LoadAlarm(load) => format!("{queues}: {}", alarm(load, "load_thresholds")),
-        Shortfall::CalendarCloses { calendar, at } => {
-            format!("calendar \"{calendar}\" closes {queues} at {}, before it would end", clock::show(*at))
-        }
-        Shortfall::Reserved { holder, from } => {
-            let holder = match holder {
-                Holder::Job(job) => format!("job {job}"),
-                Holder::Reservation(reservation) => format!("advance reservation {reservation}"),
-            };
-            let from = clock::show(*from);
-            format!("the room in {queues} is kept for {holder} from {from}, before it would end (set by its h_rt)")
-        }
-    }
+/// Where a shortfall was seen.
+pub(super) struct Evidence<'a> {
+    /// The queue instances that gave it.
+    pub closest: &'a [QueueInstance],
+    /// Names the hosts that they were the best of.
+    pub among: &'static str,
+    /// The job may spread over hosts, so the shortfall is about the first slot that does not fit on one.
+    pub spreads: bool,
 }
 
-fn cores(lack: &CoreShortfall, closest: &[QueueInstance], among: &str, spreads: bool) -> String {
-    let CoreShortfall { unit, wanted, free, capacity, in_positions, fits_when_idle, asked, set_by } = lack;
-    let unit = match unit {
-        Unit::Thread => "hardware thread",
-        Unit::Core => "core",
-        Unit::Node => "NUMA node",
-        Unit::Socket => "socket",
-    };
-    let verb = if spreads && *wanted > 1 { "to get more it would need" } else { "wants" };
-    let cause = if *asked { "its binding" } else { "the scheduler's params BIND" };
-    let supply = match (fits_when_idle, *in_positions) {
-        (false, true) if wanted <= capacity => format!("there are no such positions among the {capacity} there"),
-        (false, _) => format!("the most {among} has is {capacity}"),
-        (true, true) if wanted <= free => {
-            format!("{free} of {capacity} are unbound, but not in the positions it names")
+/// The fields of [`Shortfall::Consumable`].
+struct Shortage<'a> {
+    complex: &'a str,
+    kind: ValueType,
+    per: Consumable,
+    each: Amount,
+    slots: u32,
+    wanted: Amount,
+    free: Amount,
+    capacity: Amount,
+    set_by: &'a Origin,
+}
+
+impl Evidence<'_> {
+    pub fn words(&self, shortfall: &Shortfall) -> String {
+        let queues = if self.closest.is_empty() { "the queue".into() } else { some_of(self.closest) };
+        match shortfall {
+            Shortfall::NotRequested => format!("its -q list leaves out {queues}"),
+            Shortfall::Intake(barrier) => format!("{queues} {barrier}"),
+            Shortfall::LacksProperty { property } => {
+                format!("wants the property \"{property}\", which the host of {queues} lacks")
+            }
+            Shortfall::LacksPe { pe } => format!("parallel environment \"{pe}\" is not in the pe_list of {queues}"),
+            Shortfall::LacksCheckpoint { checkpoint } => {
+                format!("checkpoint environment \"{checkpoint}\" is not in the ckpt_list of {queues}")
+            }
+            Shortfall::WrongQueueType { immediate: true } => {
+                format!("must start at once, and the qtype of {queues} lacks INTERACTIVE")
+            }
+            Shortfall::WrongQueueType { immediate: false } => {
+                format!("is a batch job, and the qtype of {queues} lacks BATCH")
+            }
+            Shortfall::UserBarred { by } => {
+                format!("its owner is not admitted (user_lists or xuser_lists of {})", self.object(by))
+            }
+            Shortfall::ProjectBarred { project: Some(project), by } => {
+                format!("project \"{project}\" is not admitted (projects or xprojects of {})", self.object(by))
+            }
+            Shortfall::ProjectBarred { project: None, by } => {
+                format!("has no project (-P), and needs one of the projects of {}", self.object(by))
+            }
+            Shortfall::OutsideReservation { reservation } => {
+                format!("advance reservation {reservation} has no slots in {queues}")
+            }
+            Shortfall::Forced { complex, set_by } => {
+                format!("does not ask for {complex}, which is FORCED ({})", self.source(set_by))
+            }
+            Shortfall::NotOffered { complex, kind, wanted } => {
+                format!("wants {complex}={}; nothing gives {complex} a value in {queues}", kind.show(wanted))
+            }
+            Shortfall::Mismatch { complex, kind, wanted, set_by, .. }
+                if complex == "hostname" && matches!(set_by, Origin::Host(_)) =>
+            {
+                format!("wants hostname={}, which leaves out {}", kind.show(wanted), self.object(set_by))
+            }
+            Shortfall::Mismatch { complex, kind, relation, wanted, offered, set_by } => {
+                let verb = match relation {
+                    _ if kind.is_text() => "is",
+                    Relation::AtMost => "may be at most",
+                    Relation::Less => "must be below",
+                    Relation::AtLeast => "must be at least",
+                    Relation::Greater => "must be above",
+                    Relation::NotEqual => "must differ from",
+                    Relation::Equal | Relation::Exclusive => "is",
+                };
+                let (wanted, offered) = (kind.show(wanted), kind.show(offered));
+                format!("wants {complex}={wanted}; {complex} {verb} {offered} ({})", self.source(set_by))
+            }
+            &Shortfall::Consumable { ref complex, kind, per, each, slots, wanted, free, capacity, ref set_by } => {
+                self.consumable(&Shortage { complex, kind, per, each, slots, wanted, free, capacity, set_by })
+            }
+            Shortfall::Cores(lack) => self.cores(lack),
+            Shortfall::Exclusive { complex, job_wants_it: true, set_by } => {
+                format!("wants {} to itself ({complex}), and other jobs run there", self.object(set_by))
+            }
+            Shortfall::Exclusive { complex, job_wants_it: false, set_by } => {
+                format!("another job has {} to itself ({complex})", self.object(set_by))
+            }
+            Shortfall::Unavailable(state) => format!("{queues}: {}", condition(state)),
+            Shortfall::LoadAlarm(load) => format!("{queues}: {}", alarm(load, "load_thresholds")),
+            Shortfall::CalendarCloses { calendar, at } => {
+                format!("calendar \"{calendar}\" closes {queues} at {}, before it would end", clock::show(*at))
+            }
+            Shortfall::Reserved { holder, from } => {
+                let holder = match holder {
+                    Holder::Job(job) => format!("job {job}"),
+                    Holder::Reservation(reservation) => format!("advance reservation {reservation}"),
+                };
+                let from = clock::show(*from);
+                format!("the room in {queues} is kept for {holder} from {from}, before it would end (set by its h_rt)")
+            }
         }
-        (true, _) => format!("the most {among} has unbound is {free} of {capacity}"),
-    };
-    format!("{verb} {} on one host for {cause}; {supply} ({})", count(*wanted, unit), source(set_by, closest))
+    }
+
+    fn consumable(&self, shortage: &Shortage) -> String {
+        let &Shortage { complex, kind, per, each, slots, wanted, free, capacity, set_by } = shortage;
+        let (show, among) = (|amount: Amount| kind.show_amount(amount), self.among);
+        let is_local = matches!(set_by, Origin::Host(_) | Origin::Detected(_) | Origin::Queue(_))
+            || matches!(set_by, Origin::Load(host) if host != GLOBAL_HOST);
+        let is_multiplied = per == Consumable::PerSlot && slots > 1;
+        let place = if is_local && is_multiplied { " on one host" } else { "" };
+        let request = if complex == "slots" {
+            format!("{}{place}", count(wanted.to_u64(), "slot"))
+        } else if is_multiplied {
+            format!("{complex}={}{place} ({} per slot x {slots} slots)", show(wanted), show(each))
+        } else {
+            format!("{complex}={}", show(wanted))
+        };
+        let (left, all) = (show(free.max(Amount::ZERO)), show(capacity));
+        let left = if capacity.is_infinite() { left } else { format!("{left} of {all}") };
+        let supply = match (wanted > capacity, is_local) {
+            (true, true) => format!("the most {among} has is {all}"),
+            (true, false) => format!("the limit is {all}"),
+            (false, true) => format!("the most {among} has free is {left}"),
+            (false, false) => format!("{left} is free"),
+        };
+        let setter = match set_by {
+            Origin::Queue(_) if complex == "slots" => format!("slots of {}", self.object(set_by)),
+            Origin::Queue(_) => format!("complex_values of {}", self.object(set_by)),
+            _ => self.source(set_by),
+        };
+        format!("{} {request}; {supply} ({setter})", self.verb(is_local && is_multiplied))
+    }
+
+    fn cores(&self, lack: &CoreShortfall) -> String {
+        let CoreShortfall { unit, wanted, free, capacity, in_positions, fits_when_idle, asked, set_by } = lack;
+        let among = self.among;
+        let unit = match unit {
+            Unit::Thread => "hardware thread",
+            Unit::Core => "core",
+            Unit::Node => "NUMA node",
+            Unit::Socket => "socket",
+        };
+        let verb = self.verb(*wanted > 1);
+        let cause = if *asked { "its binding" } else { "the scheduler's params BIND" };
+        let supply = match (fits_when_idle, *in_positions) {
+            (false, true) if wanted <= capacity => format!("there are no such positions among the {capacity} there"),
+            (false, _) => format!("the most {among} has is {capacity}"),
+            (true, true) if wanted <= free => {
+                format!("{free} of {capacity} are unbound, but not in the positions it names")
+            }
+            (true, _) => format!("the most {among} has unbound is {free} of {capacity}"),
+        };
+        format!("{verb} {} on one host for {cause}; {supply} ({})", count(*wanted, unit), self.source(set_by))
+    }
+
+    fn verb(&self, is_several_on_one_host: bool) -> &'static str {
+        if self.spreads && is_several_on_one_host { "to get more it would need" } else { "wants" }
+    }
+
+    /// Where a value comes from.
+    fn source(&self, origin: &Origin) -> String {
+        let object = self.object(origin);
+        match origin {
+            Origin::Global | Origin::Host(_) => format!("complex_values of {object}"),
+            Origin::Pe(_) => format!("slots of {object}"),
+            Origin::Detected(_) => format!("detected on {object}"),
+            Origin::Load(_) => format!("load value of {object}"),
+            Origin::Queue(_) | Origin::Quota { .. } | Origin::Reservation(_) => format!("set by {object}"),
+        }
+    }
+
+    /// The object itself, with its like among `closest`.
+    fn object(&self, origin: &Origin) -> String {
+        match origin {
+            Origin::Global => "the global host".into(),
+            Origin::Load(host) if host == GLOBAL_HOST => "the global host".into(),
+            Origin::Host(host) | Origin::Detected(host) | Origin::Load(host) => {
+                let hosts: BTreeSet<_> = self.closest.iter().map(|instance| &instance.host).chain([host]).collect();
+                some_of(hosts)
+            }
+            Origin::Queue(instance) => {
+                let instances: BTreeSet<_> = self.closest.iter().chain([instance]).collect();
+                format!("queue {}", some_of(instances))
+            }
+            Origin::Pe(pe) => format!("parallel environment \"{pe}\""),
+            Origin::Quota { set, rule, scope } if scope.is_empty() => format!("resource quota {set}/{rule}"),
+            Origin::Quota { set, rule, scope } => format!("resource quota {set}/{rule} for {scope}"),
+            Origin::Reservation(reservation) => format!("advance reservation {reservation}"),
+        }
+    }
 }
 
 /// Why a queue instance takes no new job.
@@ -160,7 +224,7 @@ pub fn condition(condition: &QueueCondition) -> String {
 }
 
 /// `list` is the queue attribute that holds the threshold.
-pub fn alarm(alarm: &Alarm, list: &str) -> String {
+fn alarm(alarm: &Alarm, list: &str) -> String {
     let Alarm { complex, kind, measured, adjustment, threshold } = alarm;
     let Some(measured) = measured else {
         return format!("the host reports no {complex}, which {list} needs ({complex}={threshold})");
@@ -169,36 +233,4 @@ pub fn alarm(alarm: &Alarm, list: &str) -> String {
     let added = format!(" {sign} {} of job_load_adjustments for new tasks", kind.show_amount(size));
     let added = if size == Amount::ZERO { "" } else { &added };
     format!("{complex} is {} as measured{added}, against {threshold} ({list})", kind.show(measured))
-}
-
-/// Where a value comes from.
-fn source(origin: &Origin, closest: &[QueueInstance]) -> String {
-    let object = object(origin, closest);
-    match origin {
-        Origin::Global | Origin::Host(_) => format!("complex_values of {object}"),
-        Origin::Pe(_) => format!("slots of {object}"),
-        Origin::Detected(_) => format!("detected on {object}"),
-        Origin::Load(_) => format!("load value of {object}"),
-        Origin::Queue(_) | Origin::Quota { .. } | Origin::Reservation(_) => format!("set by {object}"),
-    }
-}
-
-/// The object itself, with its like among `closest`.
-fn object(origin: &Origin, closest: &[QueueInstance]) -> String {
-    match origin {
-        Origin::Global => "the global host".into(),
-        Origin::Load(host) if host == GLOBAL_HOST => "the global host".into(),
-        Origin::Host(host) | Origin::Detected(host) | Origin::Load(host) => {
-            let hosts: BTreeSet<_> = closest.iter().map(|instance| &instance.host).chain([host]).collect();
-            some_of(&hosts, hosts.len() as u64)
-        }
-        Origin::Queue(instance) => {
-            let instances: BTreeSet<_> = closest.iter().chain([instance]).collect();
-            format!("queue {}", some_of(&instances, instances.len() as u64))
-        }
-        Origin::Pe(pe) => format!("parallel environment \"{pe}\""),
-        Origin::Quota { set, rule, scope } if scope.is_empty() => format!("resource quota {set}/{rule}"),
-        Origin::Quota { set, rule, scope } => format!("resource quota {set}/{rule} for {scope}"),
-        Origin::Reservation(reservation) => format!("advance reservation {reservation}"),
-    }
 }

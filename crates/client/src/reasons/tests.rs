@@ -1,3 +1,5 @@
+//! The wording of reasons.
+
 use model::api::QueueCondition;
 use model::config::Consumable;
 use model::reason::{Alarm, Origin, Shortfall};

@@ -5,11 +5,29 @@ use model::job::{Demand, Dialect, Shape};
 use model::{Setting, Span, ValueType};
 
 use crate::json::{Advice, Asked, TaskUsage};
-use crate::reasons::{count, size};
+use crate::text::{count, size};
 
-/// The requests that speak of memory in use, and of address space.
-const RESIDENT: [&str; 4] = ["m_mem_free", "h_rss", "s_rss", "mem_free"];
-const VIRTUAL: [&str; 3] = ["h_vmem", "s_vmem", "virtual_free"];
+/// One of the two things that are called memory.
+struct Memory {
+    noun: &'static str,
+    /// The requests that speak of it. The first is advised to a job that has none.
+    requests: &'static [&'static str],
+    torque_request: &'static str,
+    peak: fn(&TaskUsage) -> u64,
+}
+
+const RESIDENT: Memory = Memory {
+    noun: "memory",
+    requests: &["m_mem_free", "h_rss", "s_rss", "mem_free"],
+    torque_request: "mem",
+    peak: |task| task.usage.max_rss_bytes,
+};
+const VIRTUAL: Memory = Memory {
+    noun: "address space",
+    requests: &["h_vmem", "s_vmem", "virtual_free"],
+    torque_request: "vmem",
+    peak: |task| task.usage.max_vmem_bytes,
+};
 const RUN_TIME: [&str; 2] = ["h_rt", "s_rt"];
 
 const HEADROOM: f64 = 1.25;
@@ -19,6 +37,7 @@ const AFTER_A_KILL: f64 = 2.0;
 const TELLING_S: f64 = 10.0;
 const LEAST_MEMORY: u64 = 16 << 20;
 
+/// What a job asked for.
 pub struct Wishes<'a> {
     pub config: &'a Config,
     pub demand: &'a Demand,
@@ -48,7 +67,7 @@ impl Wishes<'_> {
             self.request(names, ValueType::Memory).map(|(name, each)| each.saturating_mul(self.times(name, slots)))
         };
         let wallclock_s = self.request(&RUN_TIME, ValueType::Time).map(|(_, seconds)| seconds);
-        Asked { rss_bytes: memory(&RESIDENT), vmem_bytes: memory(&VIRTUAL), wallclock_s }
+        Asked { rss_bytes: memory(RESIDENT.requests), vmem_bytes: memory(VIRTUAL.requests), wallclock_s }
     }
 
     pub fn advice(&self, tasks: &[TaskUsage]) -> Vec<Advice> {
@@ -60,13 +79,14 @@ impl Wishes<'_> {
         };
         let (slots, about_slots) = self.slots(tasks, had).unzip();
         let slots = slots.unwrap_or(had);
-        let (resident, address_space) =
-            (self.request(&RESIDENT, ValueType::Memory), self.request(&VIRTUAL, ValueType::Memory));
-        let resident = (resident.is_some() || address_space.is_none())
-            .then(|| self.memory(tasks, &RESIDENT, slots, "memory", |task| task.usage.max_rss_bytes));
-        let address_space = address_space
-            .map(|_| self.memory(tasks, &VIRTUAL, slots, "address space", |task| task.usage.max_vmem_bytes));
-        [about_slots, resident.flatten(), address_space.flatten(), self.run_time(tasks)].into_iter().flatten().collect()
+        let asks_for = |memory: &Memory| self.request(memory.requests, ValueType::Memory).is_some();
+        let kinds: &[Memory] = match (asks_for(&RESIDENT), asks_for(&VIRTUAL)) {
+            (true, true) => &[RESIDENT, VIRTUAL],
+            (false, true) => &[VIRTUAL],
+            (_, false) => &[RESIDENT],
+        };
+        let about_memory = kinds.iter().filter_map(|memory| self.memory(tasks, memory, slots));
+        about_slots.into_iter().chain(about_memory).chain(self.run_time(tasks)).collect()
     }
 
     /// Only where the slots are far from the cores that were kept busy.
@@ -87,37 +107,30 @@ impl Wishes<'_> {
             option,
             reason,
         };
-        (slots * 2 <= had || cores >= f64::from(had) * 1.5).then_some((slots, advice))
+        (slots <= had / 2 || cores >= f64::from(had) * 1.5).then_some((slots, advice))
     }
 
-    fn memory(
-        &self,
-        tasks: &[TaskUsage],
-        names: &[&'static str],
-        slots: u32,
-        what: &str,
-        figure: fn(&TaskUsage) -> u64,
-    ) -> Option<Advice> {
+    fn memory(&self, tasks: &[TaskUsage], memory: &Memory, slots: u32) -> Option<Advice> {
+        let &Memory { noun, requests: names, .. } = memory;
         let request = self.request(names, ValueType::Memory);
         let name = request.map_or(names[0], |(name, _)| name);
-        let peak = tasks.iter().map(figure).max().filter(|&peak| peak > 0)?;
+        let peak = tasks.iter().map(memory.peak).max().filter(|&peak| peak > 0)?;
         let limit = |task: &TaskUsage| request.map_or(0, |(_, each)| each.saturating_mul(self.times(name, task.slots)));
         let (need, reason) = match tasks.iter().find(|task| was_killed_for(task, names)) {
             Some(task) => (
                 peak.max(limit(task)) as f64 * AFTER_A_KILL,
-                format!("it was killed at {} of {what}", size(peak as f64)),
+                format!("it was killed at {} of {noun}", size(peak as f64)),
             ),
             None => {
                 let had = tasks.iter().map(limit).max().filter(|&had| had > 0);
                 let had = had.map_or(String::new(), |had| format!(", and had {}", size(had as f64)));
-                (peak as f64 * HEADROOM, format!("it used at most {} of {what}{had}", size(peak as f64)))
+                (peak as f64 * HEADROOM, format!("it used at most {} of {noun}{had}", size(peak as f64)))
             }
         };
         if self.dialect == Dialect::Torque {
-            let (name, show) =
-                (if names == VIRTUAL { "vmem" } else { "mem" }, |bytes: u64| format!("{}mb", bytes >> 20));
+            let show = |bytes: u64| format!("{}mb", bytes >> 20);
             let asked = request.and_then(|_| tasks.iter().map(limit).max());
-            return Some(request_advice(name, asked.map(show), show(round_size(need as u64)), reason));
+            return Some(request_advice(memory.torque_request, asked.map(show), show(round_size(need as u64)), reason));
         }
         let times = self.times(name, slots);
         let reason = if times > 1 { format!("{reason}; the request counts for each of {times} slots") } else { reason };

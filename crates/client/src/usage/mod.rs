@@ -5,12 +5,14 @@ mod advice;
 use std::collections::BTreeMap;
 
 use model::accounting::{Failure, Record};
-use model::api::{Answer, DetailQuery, RecordQuery, Refusal};
+use model::api::{Answer, JobView, RecordQuery};
 use model::job::{Allocation, Run};
 use model::series::Series;
 use model::{AttemptId, JobId, TaskId, TaskRange, Timestamp};
 
+use self::advice::Wishes;
 use crate::json::{Sample, Spread, TaskUsage, Usage, UsageReport};
+use crate::lookup::require_tasks;
 use crate::{Client, Link, Result};
 
 /// The report, and each task that it covers. Of an array, no more than about `most_tasks` are read.
@@ -20,34 +22,14 @@ pub fn gather(
     only: Option<TaskId>,
     most_tasks: usize,
 ) -> Result<(UsageReport, Vec<TaskUsage>)> {
-    let view = client.job(id, DetailQuery { finished: true, ..DetailQuery::default() })?.view;
-    let (job, config, now) = (&view.job, client.config()?, client.ping()?.now);
-    if let Some(task) = only.filter(|&task| !job.spec.tasks().contains(task)) {
-        return Err(Refusal::NoSuchTasks { job: id, tasks: TaskRange::single(task) }.into());
-    }
-    let mut latest = BTreeMap::<TaskId, TaskUsage>::new();
-    let mut note = |task: TaskUsage| {
-        let is_later = latest.get(&task.task).is_none_or(|known| known.attempt <= task.attempt);
-        if is_later && only.is_none_or(|only| only == task.task) {
-            latest.insert(task.task, task);
-        }
-        latest.len()
-    };
-    let mut count = view.runs.iter().map(|run| note(of_run(run, now))).max().unwrap_or(0);
-    let mut after = Some(0);
-    while let Some(from) = after.filter(|_| count < most_tasks) {
-        let (records, next) =
-            client.record_page(RecordQuery { job: Some(id), after: from, ..RecordQuery::default() })?;
-        let ran = records.iter().filter(|record| record.step.is_main() && record.status.is_some());
-        count = ran.map(|record| note(of_record(record))).max().unwrap_or(count);
-        after = next;
-    }
-
-    let mut tasks: Vec<TaskUsage> = latest.into_values().collect();
-    let mut shown = tasks.iter_mut().max_by_key(|task| task.usage.max_rss_bytes);
-    let series = shown.as_mut().map_or(Ok(Ok(Series::default())), |task| series_of(client, id, task))?;
-    let (task, wishes) =
-        (shown.cloned(), advice::Wishes { config: &config, demand: &job.spec.demand, dialect: job.spec.dialect });
+    let view = client.job_view(id)?;
+    let (job, config) = (&view.job, client.config()?);
+    require_tasks(job, only.map(TaskRange::single))?;
+    let mut tasks = latest_attempts(client, &view, only, most_tasks)?;
+    let mut hungriest = tasks.iter_mut().max_by_key(|task| task.usage.max_rss_bytes);
+    let history = hungriest.as_mut().map(|task| history_of(client, id, task)).transpose()?.unwrap_or_default();
+    let task = hungriest.cloned();
+    let wishes = Wishes { config: &config, demand: &job.spec.demand, dialect: job.spec.dialect };
     let report = UsageReport {
         id: id.0,
         name: job.spec.name.clone(),
@@ -55,8 +37,8 @@ pub fn gather(
         is_array: job.spec.array.is_some(),
         asked: wishes.asked(task.as_ref().map_or(job.spec.demand.slot_bounds().min, |task| task.slots)),
         task,
-        series: series.as_ref().map(Sample::all).unwrap_or_default(),
-        problem: series.err(),
+        series: Sample::all(&history.series),
+        problem: history.problem,
         spread: Spread::of(&tasks),
         advice: wishes.advice(&tasks),
         provisional: tasks.iter().any(|task| task.running) || only.is_none() && job.ended.is_none(),
@@ -64,20 +46,49 @@ pub fn gather(
     Ok((report, tasks))
 }
 
-/// A running task's series is newer than its host's last report, so it brings the totals up to date.
-fn series_of(
+/// Of each task that has run, in order.
+fn latest_attempts(
     client: &mut Client<impl Link>,
-    job: JobId,
-    task: &mut TaskUsage,
-) -> Result<std::result::Result<Series, String>> {
+    view: &JobView,
+    only: Option<TaskId>,
+    most_tasks: usize,
+) -> Result<Vec<TaskUsage>> {
+    let note = |latest: &mut BTreeMap<TaskId, TaskUsage>, task: TaskUsage| {
+        let is_later = latest.get(&task.task).is_none_or(|known| known.attempt <= task.attempt);
+        if is_later && only.is_none_or(|only| only == task.task) {
+            latest.insert(task.task, task);
+        }
+    };
+    let (mut latest, now) = (BTreeMap::new(), client.ping()?.now);
+    view.runs.iter().for_each(|run| note(&mut latest, of_run(run, now)));
+    let mut next_page = Some(0);
+    while let Some(after) = next_page.filter(|_| latest.len() < most_tasks) {
+        let (records, next) =
+            client.record_page(RecordQuery { job: Some(view.job.id), after, ..RecordQuery::default() })?;
+        let ran = records.iter().filter(|record| record.step.is_main() && record.status.is_some());
+        ran.for_each(|record| note(&mut latest, of_record(record)));
+        next_page = next;
+    }
+    Ok(latest.into_values().collect())
+}
+
+/// What one task used over time.
+#[derive(Default)]
+struct History {
+    series: Series,
+    /// Why a running task's host gave none.
+    problem: Option<String>,
+}
+
+/// A running task's series is newer than its host's last report, so it brings the totals up to date.
+fn history_of(client: &mut Client<impl Link>, job: JobId, task: &mut TaskUsage) -> Result<History> {
     let attempt = AttemptId { job, task: task.task, number: task.attempt };
-    let series = match if task.running { Some(client.live_series(attempt)?) } else { None } {
-        Some(Answer::Series(series)) => series,
+    let live = task.running.then(|| client.live_series(attempt)).transpose()?;
+    let (series, problem) = match live {
+        Some(Answer::Series(series)) => (series, None),
         // It may have ended since it was listed.
-        other => match (client.stored_series(attempt)?, other) {
-            (series, Some(Answer::Failed(why))) if series.points().is_empty() => return Ok(Err(why)),
-            (series, _) => series,
-        },
+        Some(Answer::Failed(why)) => (client.stored_series(attempt)?, Some(why)),
+        _ => (client.stored_series(attempt)?, None),
     };
     let usage = &mut task.usage;
     for point in series.points().iter().filter(|_| task.running) {
@@ -86,7 +97,7 @@ fn series_of(
         usage.max_rss_bytes = usage.max_rss_bytes.max(point.peak_rss_bytes);
         usage.max_vmem_bytes = usage.max_vmem_bytes.max(point.peak_vmem_bytes);
     }
-    Ok(Ok(series))
+    Ok(History { problem: problem.filter(|_| series.points().is_empty()), series })
 }
 
 fn placed(attempt: AttemptId, allocation: &Allocation, usage: Usage) -> TaskUsage {

@@ -6,12 +6,13 @@ use std::io::{self, Write};
 use model::Timestamp;
 use model::accounting::{Failure, Record};
 
-use super::entry::{Entry, GIGABYTE, NONE, RUSAGE, failure_text};
-use crate::report::{JOB_RULE, notation};
+use super::entry::{Entry, NONE, RUSAGE};
+use super::failed;
+use crate::report::{GIGABYTE, JOB_RULE, show};
+use crate::text::with_commas;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
-    #[default]
     Classic,
     /// With the `wallclock` and `deleted_by` of Univa's Grid Engine, and its bare exit status.
     Univa,
@@ -30,11 +31,11 @@ pub fn write(out: &mut dyn Write, entry: &Entry, record: Option<&Record>, style:
     let mut line = |label: &str, value: &dyn Display| writeln!(out, "{label:12} {value}");
     let time = |seconds: i64, absent: &str| match seconds {
         0 => absent.to_owned(),
-        _ => notation::long_time(Timestamp::from_seconds(seconds)).to_string(),
+        _ => show::long_time(Timestamp::from_seconds(seconds)).to_string(),
     };
     let id = |id: u64| if id == 0 { "undefined".into() } else { id.to_string() };
     let seconds = |seconds: f64| format!("{seconds:.3}s");
-    let bytes = |bytes: f64| notation::size(bytes, 3) + "B";
+    let bytes = |bytes: f64| show::size(bytes, 3) + "B";
 
     line("qname", &entry.queue)?;
     line("hostname", &entry.host)?;
@@ -54,7 +55,7 @@ pub fn write(out: &mut dyn Write, entry: &Entry, record: Option<&Record>, style:
     line("slots", &entry.slots)?;
     match entry.failed {
         0 => line("failed", &0)?,
-        code => line("failed", &format_args!("{code:<3} : {}", failure_text(code)))?,
+        code => line("failed", &format_args!("{code:<3} : {}", failed::text(code)))?,
     }
     if style == Style::Univa {
         match record.and_then(|record| record.failure.as_ref()) {
@@ -70,10 +71,10 @@ pub fn write(out: &mut dyn Write, entry: &Entry, record: Option<&Record>, style:
     line("ru_wallclock", &format_args!("{}s", entry.wallclock.trunc()))?;
     line("ru_utime", &seconds(entry.user_time))?;
     line("ru_stime", &seconds(entry.system_time))?;
-    for (index, (label, count)) in RUSAGE.into_iter().zip(entry.rusage).enumerate() {
-        match index {
-            0 => line(label, &bytes(count * 1024.0))?,
-            1..=4 => line(label, &bytes(count))?,
+    for (label, count) in RUSAGE.into_iter().zip(entry.rusage) {
+        match label {
+            "ru_maxrss" => line(label, &bytes(count * 1024.0))?,
+            "ru_ixrss" | "ru_ismrss" | "ru_idrss" | "ru_isrss" => line(label, &bytes(count))?,
             _ => line(label, &count)?,
         }
     }
@@ -89,7 +90,7 @@ pub fn write(out: &mut dyn Write, entry: &Entry, record: Option<&Record>, style:
     line("arid", &id(entry.reservation))?;
     line("ar_sub_time", &time(entry.reservation_submitted, "undefined"))?;
     if let Some(grants) = record.map(|record| &record.allocation.grants).filter(|grants| !grants.is_empty()) {
-        line("resource_map", &crate::options::notation::joined(grants))?;
+        line("resource_map", &with_commas(grants))?;
     }
     line("category", &entry.category)
 }

@@ -11,8 +11,9 @@ use model::{Name, Setting, Span, TaskRange, Timestamp};
 use super::entry::{Entry, NONE};
 use super::summary::{Column, Columns, Key};
 use crate::options::notation::{INSTANT, task_range};
-use crate::report::arguments::{Argument, HELP, JSON};
-use crate::usage::Flag;
+use crate::report::arguments::{Argument, JSON};
+use crate::usage::{Flag, HELP};
+use crate::users;
 
 pub const FLAGS: &[Flag] = &[
     Flag::new("-A", "[account]", "sum by account, or for this one"),
@@ -73,6 +74,7 @@ impl Options {
         match (length, options.from, options.until) {
             (Some(length), Some(from), None) => options.until = Some(from + length),
             (Some(length), None, until) => options.from = Some(until.unwrap_or(now) - length),
+            // As in Grid Engine, -b and -e together outweigh -d.
             _ => {}
         }
         Ok(options)
@@ -167,9 +169,7 @@ fn column(argument: &Argument) -> Result<Option<(Column, Option<Key>)>> {
 
 /// Records hold names, so a gid is looked up.
 fn group_name(typed: Name) -> Name {
-    let group =
-        typed.parse().ok().and_then(|gid| nix::unistd::Group::from_gid(nix::unistd::Gid::from_raw(gid)).ok()?);
-    group.map_or(typed, |group| group.name.into())
+    typed.parse().ok().and_then(users::group_name).unwrap_or(typed)
 }
 
 /// Old files hold names with their domains.

@@ -16,9 +16,11 @@ use model::config::Config;
 
 use super::detail::{self, Style};
 use super::entry::Entry;
+use super::line::holds_no_entry;
 use super::options::{FLAGS, Options};
 use super::summary::Summary;
-use crate::report::{arguments, joined};
+use crate::report::arguments;
+use crate::text::joined;
 use crate::usage;
 
 /// Set to `univa`, it adds the lines that tools written for Univa's Grid Engine look for.
@@ -29,8 +31,7 @@ const BAD_LINES_NAMED: u64 = 10;
 pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let arguments = arguments::parse(words, FLAGS)?;
     if arguments::wants_help(&arguments) {
-        usage::help(out, "qacct [options]", FLAGS)?;
-        return Ok(0);
+        return usage::help(out, "qacct [options]", FLAGS);
     }
     let options = Options::new(&arguments, clock::now())?;
     let style = match std::env::var(STYLE_VARIABLE).unwrap_or_default().as_str() {
@@ -159,7 +160,7 @@ fn read(file: impl BufRead, path: &Path, visit: Visit) -> Result<()> {
     for (index, bytes) in file.split(b'\n').enumerate() {
         let bytes = bytes.with_context(|| path.display().to_string())?;
         let line = String::from_utf8_lossy(bytes.trim_ascii_end());
-        if line.is_empty() || line.starts_with('#') {
+        if holds_no_entry(&line) {
             continue;
         }
         match line.parse() {

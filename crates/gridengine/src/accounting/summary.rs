@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use client::json;
 use model::Name;
 
-use super::entry::{Entry, GIGABYTE};
+use super::Entry;
+use crate::report::GIGABYTE;
 
 /// What records can be picked and summed by, in the order of the table's columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

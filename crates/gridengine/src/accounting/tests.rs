@@ -1,12 +1,14 @@
+//! Records written as lines, read back, and reported by `qacct`.
+
 use model::accounting::{Breach, ExitStatus, Failure, Record, Rusage, Usage};
 use model::job::{Allocation, Part, Shape, SlotRange};
 use model::{Amount, AttemptId, JobId, QueueInstance, Setting, Timestamp, ValueType};
 use proptest::prelude::*;
 
 use super::detail::{self, Style};
-use super::entry::{BadLine, Entry};
-use super::{line, qacct};
-use crate::report::testing::{printed, seeded, words};
+use super::line::BadLine;
+use super::{Entry, line, qacct};
+use crate::testing::{printed, seeded, words};
 
 fn record(job: u64, user: &str, host: &str) -> Record {
     let instance = QueueInstance { queue: "all.q".into(), host: host.into() };
@@ -41,6 +43,7 @@ fn record(job: u64, user: &str, host: &str) -> Record {
         failure: None,
         usage: Usage { cpu_us: 82_000_000, mem_kib_seconds: 5 << 19, io_bytes: 1 << 27, ..Usage::default() },
         rusage: Rusage { user_us: 80_500_000, system_us: 1_500_000, max_rss_kib: 2048, ..Rusage::default() },
+        original: None,
     }
 }
 
@@ -143,7 +146,7 @@ fn json_of_a_finished_attempt() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(seeded(128))]
 
     #[test]
     fn a_line_round_trips_whatever_its_text(text in "[:\n\r\u{85} a#]{0,6}\\PC{0,6}", job: u32, cpu_us in 0..1u64 << 50) {

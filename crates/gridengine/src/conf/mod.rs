@@ -3,7 +3,6 @@
 mod command;
 mod files;
 
-pub use command::qconf;
-pub use files::{
-    FieldReading, FileReport, Places, Reading, Remark, Source, check_file, fold, print, print_complexes, read,
-};
+pub(crate) use command::qconf;
+pub use files::{FieldReading, Places, Reading, Remark, Source, fold, print, print_complexes, read};
+pub(crate) use files::{FileReport, check_file};

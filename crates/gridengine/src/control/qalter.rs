@@ -3,79 +3,20 @@
 use std::ffi::OsString;
 use std::io::Write;
 
-use anyhow::{Result, bail, ensure};
-use bstr::ByteSlice;
+use anyhow::{Result, ensure};
 use client::{Client, reasons};
-use model::api::{DetailQuery, JobAction, JobDetail, Refusal, Selection};
-use model::job::{JobSpec, Payload};
-use model::{Bytes, JobId};
+use model::JobId;
+use model::api::{DetailQuery, JobAction, JobDetail, Refusal};
+use model::job::Payload;
 use wire::cell::host_name;
 
+use super::Changes;
 use super::qhold::change_holds;
-use super::{NamesMean, job_refs, require_jobs, scoped, user_name, write_refusal};
-use crate::options::{CommandLine, Draft, Given, Tool, Validation, notation};
+use super::selection::{NamesMean, require_jobs};
+use crate::options::{Tool, Validation};
+use crate::status::describe_unsubmitted;
+use crate::users::user_name;
 use crate::{submit, usage};
-
-/// A command line of `qalter` or `qresub`.
-pub struct Changes {
-    pub selection: Selection,
-    /// The options, applied to no job: it tells what they ask for.
-    pub asked: Draft,
-    options: Vec<Given>,
-    arguments: Option<Vec<Bytes>>,
-}
-
-impl Changes {
-    pub fn read(arguments: &[OsString]) -> Result<Self> {
-        let line = CommandLine::read(Tool::Qalter, arguments)?;
-        // Here -t picks tasks, and changes nothing.
-        let (tasks, options): (Vec<_>, Vec<_>) = line.options.into_iter().partition(|it| it.option.flag.name == "-t");
-        let mut asked = Draft::default();
-        asked.apply(&tasks)?;
-        asked.apply(&options)?;
-        asked.warnings.drain(..).for_each(usage::warn);
-        let mut selection = Selection { jobs: Vec::new(), users: asked.conduct.users.clone() };
-        for list in &line.operands {
-            selection.jobs.extend(job_refs(notation::text(list.as_bstr())?)?);
-        }
-        selection.jobs.iter_mut().for_each(|job| job.tasks = job.tasks.or(asked.spec.array));
-        Ok(Self { selection, asked, options, arguments: line.trailing })
-    }
-
-    pub fn applied_to(&self, spec: &JobSpec, payload: &Payload) -> Result<Draft> {
-        let mut draft = Draft::of(spec.clone(), payload.clone());
-        draft.apply(&self.options)?;
-        draft.export_environment();
-        if let Some(arguments) = &self.arguments {
-            draft.payload.command.arguments = arguments.clone();
-        }
-        Ok(draft)
-    }
-
-    /// What changes in the job itself, as opposed to its holds.
-    fn labels(&self) -> Vec<&'static str> {
-        let attributes = self.asked.mentioned().iter().filter(|attribute| attribute.name != "w");
-        attributes.map(|attribute| attribute.label).chain(self.arguments.as_ref().map(|_| "script arguments")).collect()
-    }
-
-    pub fn names_tasks(&self) -> bool {
-        self.selection.jobs.iter().any(|job| job.tasks.is_some())
-    }
-
-    /// The jobs that are meant, and whether any part of the selection named none.
-    pub(super) fn jobs(
-        &self,
-        client: &mut Client,
-        meaning: NamesMean,
-        query: DetailQuery,
-        out: &mut dyn Write,
-    ) -> Result<(Vec<JobDetail>, bool)> {
-        let selection = scoped(client, self.selection.clone(), meaning)?;
-        let details = client.details(DetailQuery { selection, ..query })?;
-        details.missing.iter().try_for_each(|refusal| write_refusal(out, refusal))?;
-        Ok((details.jobs, !details.missing.is_empty()))
-    }
-}
 
 pub fn qalter(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let changes = Changes::read(arguments)?;
@@ -86,56 +27,70 @@ pub fn qalter(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     require_jobs(&changes.selection)?;
     let labels = changes.labels();
     ensure!(labels.is_empty() || !changes.names_tasks(), "only -h works on tasks; the other options change whole jobs");
-    let reports = conduct.verify || matches!(conduct.validation, Some(Validation::Poke | Validation::Verify));
-    let changes_holds = (holds.any() || conduct.release.any()) && !reports;
+    let only_reports = conduct.verify || matches!(conduct.validation, Some(Validation::Poke | Validation::Verify));
+    let changes_holds = holds.any() || conduct.release.any();
 
     let mut client = Client::connect()?;
+    if only_reports {
+        let query = DetailQuery { payload: true, reasons: true, ..DetailQuery::default() };
+        return each_job(&mut client, &changes, query, out, report);
+    }
     let mut status = 0;
     if !labels.is_empty() || !changes_holds {
-        let query = DetailQuery { payload: reports, reasons: reports, ..DetailQuery::default() };
-        let (jobs, any_missing) = changes.jobs(&mut client, NamesMean::AllThatTheCallerControls, query, out)?;
-        status = u8::from(any_missing);
-        for detail in jobs {
-            let job = detail.view.job.id;
-            let done = match reports {
-                true => report(&mut client, &changes, &detail, out),
-                false if labels.is_empty() => Ok(0),
-                false => alter(&mut client, &changes, job, &labels, out),
-            };
-            status |= done.or_else(|error| match error.downcast::<client::Error>() {
-                Ok(error) if !error.is_outage() => {
-                    usage::complain(format_args!("qalter: job {job}: {}", submit::worded(&error)));
-                    Ok(1)
-                }
-                Ok(error) => Err(error.into()),
-                Err(error) => Err(error),
-            })?;
-        }
+        status = each_job(&mut client, &changes, DetailQuery::default(), out, alter)?;
     }
     // A job whose change was refused must not be released to run as it was.
-    if changes_holds && status == 0 {
-        let actions = [(holds, JobAction::Hold(holds)), (conduct.release, JobAction::Release(conduct.release))];
-        for (_, action) in actions.into_iter().filter(|(kinds, _)| kinds.any()) {
-            status |= change_holds(&mut client, changes.selection.clone(), action, out)?.min(1);
-        }
-    } else if changes_holds {
-        bail!("no hold was changed, since another change was refused");
+    ensure!(status == 0 || !changes_holds, "no hold was changed, since another change was refused");
+    let actions = [(holds, JobAction::Hold(holds)), (conduct.release, JobAction::Release(conduct.release))];
+    for (_, action) in actions.into_iter().filter(|(kinds, _)| kinds.any()) {
+        status |= change_holds(&mut client, changes.selection.clone(), action, out)?.min(1);
     }
     Ok(status)
 }
 
-fn alter(client: &mut Client, changes: &Changes, job: JobId, labels: &[&str], out: &mut dyn Write) -> Result<u8> {
-    if let Some(level @ (Validation::Error | Validation::Warn)) = changes.asked.conduct.validation {
-        let now = client.job(job, DetailQuery::default())?;
-        let fit = client.verify(changes.applied_to(&now.view.job.spec, &Payload::default())?.spec, true)?;
-        if !fit.possible {
-            let refusal = client::Error::from(Refusal::NoSuitableQueue(Box::new(fit)));
-            if level == Validation::Error {
-                return Err(refusal.into());
+/// Returns the exit status. What the master refuses for one job does not stop the others.
+fn each_job(
+    client: &mut Client,
+    changes: &Changes,
+    query: DetailQuery,
+    out: &mut dyn Write,
+    act: fn(&mut Client, &Changes, &JobDetail, &mut dyn Write) -> Result<u8>,
+) -> Result<u8> {
+    let details = changes.look_up(client, NamesMean::AllThatTheCallerControls, query, out)?;
+    let mut status = u8::from(!details.missing.is_empty());
+    for detail in &details.jobs {
+        status |= act(client, changes, detail, out).or_else(|error| match error.downcast_ref::<client::Error>() {
+            Some(refusal) if !refusal.is_outage() => {
+                usage::complain(format_args!("qalter: job {}: {}", detail.view.job.id, submit::worded(refusal)));
+                Ok(1)
             }
-            usage::warn(submit::worded(&refusal));
-        }
+            _ => Err(error),
+        })?;
     }
+    Ok(status)
+}
+
+/// `-w e` and `-w w`: whether the job could still run once it is changed.
+fn validate(client: &mut Client, changes: &Changes, job: JobId) -> Result<()> {
+    let Some(level @ (Validation::Error | Validation::Warn)) = changes.asked.conduct.validation else { return Ok(()) };
+    let now = client.job(job, DetailQuery::default())?;
+    let fit = client.verify(changes.applied_to(&now.view.job.spec, &Payload::default())?.spec, true)?;
+    if !fit.possible {
+        let refusal = client::Error::from(Refusal::NoSuitableQueue(Box::new(fit)));
+        if level == Validation::Error {
+            return Err(refusal.into());
+        }
+        usage::warn(submit::worded(&refusal));
+    }
+    Ok(())
+}
+
+fn alter(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut dyn Write) -> Result<u8> {
+    let (job, labels) = (detail.view.job.id, changes.labels());
+    if labels.is_empty() {
+        return Ok(0);
+    }
+    validate(client, changes, job)?;
     let warnings = client.alter::<anyhow::Error>(job, |spec, payload| {
         let draft = changes.applied_to(spec, payload)?;
         (*spec, *payload) = (draft.spec, draft.payload);
@@ -143,7 +98,7 @@ fn alter(client: &mut Client, changes: &Changes, job: JobId, labels: &[&str], ou
     })?;
     warnings.iter().for_each(usage::warn);
     let demand = &changes.asked.spec.demand;
-    for &label in labels {
+    for label in labels {
         let number = match label {
             "scheduling priority" => Some(i64::from(demand.priority)),
             "job share" => Some(demand.job_share.into()),
@@ -163,7 +118,7 @@ fn report(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut 
     let job = &detail.view.job;
     let draft = changes.applied_to(&job.spec, &detail.payload.clone().unwrap_or_default())?;
     if draft.conduct.verify {
-        return submit::describe(&draft, out).map(|()| 0);
+        return Ok(describe_unsubmitted(out, &draft.spec, &draft.payload).map(|()| 0)?);
     }
     let idle = draft.conduct.validation == Some(Validation::Verify);
     let unchanged = draft.spec == job.spec;

@@ -1,27 +1,27 @@
-//! `qdel`
+//! `qdel`: deleting jobs, or some of their tasks.
 
 use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::Result;
 use client::Client;
-use model::api::{JobAction, JobKey, JobOutcome, Refusal, Selection};
+use model::api::{JobAction, JobKey, JobOutcome, Refusal};
 
-use super::{HELP, TASKS, USERS, Word, require_jobs, select, subjects, user_name, words, write_refusal};
-use crate::report::notation;
-use crate::usage::{self, Flag};
+use super::selection::{TASKS, USERS, require_jobs, select};
+use super::{subjects, write_refusal};
+use crate::report::show;
+use crate::usage::{self, Flag, HELP};
+use crate::users::user_name;
+use crate::words::{self, Word};
 
 const FLAGS: &[Flag] = &[Flag::new("-f", "", "do not wait for a host that is out of reach"), HELP, TASKS, USERS];
 
 pub fn qdel(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    let (mut selection, mut force) = (Selection::default(), false);
-    for word in words(arguments, FLAGS)? {
-        match word {
-            Word::Flag("-help", _) => return Ok(usage::help(out, "qdel [options] job[.tasks],...", FLAGS).map(|()| 0)?),
-            Word::Flag("-f", _) => force = true,
-            word => select(&mut selection, &word)?,
-        }
+    let words = words::split(arguments, FLAGS)?;
+    if words::wants_help(&words) {
+        return usage::help(out, "qdel [options] job[.tasks],...", FLAGS);
     }
+    let (selection, force) = (select(&words)?, words.contains(&Word::Flag("-f", "")));
     require_jobs(&selection)?;
     let (user, mut status) = (user_name(), 0);
     let users = if selection.users.is_empty() { user.to_string() } else { selection.users.join(",") };
@@ -32,7 +32,7 @@ pub fn qdel(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
                 writeln!(out, "{user} has deleted job-array task {job}.{tasks}")?
             }
             JobOutcome::Done { job, tasks: Some(tasks) } => {
-                writeln!(out, "{user} has deleted job-array tasks {} of job {job}", notation::tasks(&tasks))?
+                writeln!(out, "{user} has deleted job-array tasks {} of job {job}", show::tasks(&tasks))?
             }
             JobOutcome::Stopping { job, tasks } => subjects(job, &tasks)
                 .try_for_each(|subject| writeln!(out, "{user} has registered the {subject} for deletion"))?,

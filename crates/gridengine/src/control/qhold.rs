@@ -1,19 +1,20 @@
-//! `qhold` and `qrls`
+//! `qhold` and `qrls`: setting and releasing holds.
 
 use std::ffi::OsString;
 use std::io::Write;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bstr::BStr;
 use client::Client;
 use model::api::{JobAction, JobOutcome, Refusal, Selection};
 use model::job::HoldKinds;
 
-use super::{
-    HELP, NamesMean, TASKS, USERS, Word, require_jobs, scoped, select, subjects, user_name, words, write_refusal,
-};
+use super::selection::{NamesMean, TASKS, USERS, require_jobs, scoped, select};
+use super::{subjects, write_refusal};
 use crate::options::notation::HOLDS;
-use crate::usage::{self, Flag};
+use crate::usage::{self, Flag, HELP};
+use crate::users::user_name;
+use crate::words::{self, Word};
 
 const FLAGS: &[Flag] = &[Flag::new("-h", "u|o|s", "user (the default), operator or system holds"), HELP, TASKS, USERS];
 
@@ -29,17 +30,27 @@ pub fn qrls(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
 }
 
 fn run(synopsis: &str, action: fn(HoldKinds) -> JobAction, arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    let (mut selection, mut kinds) = (Selection::default(), HoldKinds::default());
-    for word in words(arguments, FLAGS)? {
-        match word {
-            Word::Flag("-help", _) => return Ok(usage::help(out, synopsis, FLAGS).map(|()| 0)?),
-            Word::Flag("-h", letters) => (HOLDS.read)(&mut kinds, BStr::new(letters)).context("-h")?,
-            Word::Operand("all") => selection.users.push(user_name()),
-            word => select(&mut selection, &word)?,
+    let mut words = words::split(arguments, FLAGS)?;
+    if words::wants_help(&words) {
+        return usage::help(out, synopsis, FLAGS);
+    }
+    let kinds = hold_kinds(&words)?;
+    let all_own = words.extract_if(.., |word| *word == Word::Operand("all")).count() > 0;
+    let mut selection = select(&words)?;
+    selection.users.extend(all_own.then(user_name));
+    require_jobs(&selection)?;
+    change_holds(&mut Client::connect()?, selection, action(kinds), out)
+}
+
+fn hold_kinds(words: &[Word]) -> Result<HoldKinds> {
+    let mut kinds = HoldKinds::default();
+    for &word in words {
+        if let Word::Flag("-h", letters) = word {
+            ensure!(!letters.contains('n'), "-h: \"n\" is no kind of hold; qalter -h n releases all");
+            (HOLDS.read)(&mut kinds, BStr::new(letters)).context("-h")?;
         }
     }
-    require_jobs(&selection)?;
-    change_holds(&mut Client::connect()?, selection, action(if kinds.any() { kinds } else { HoldKinds::USER }), out)
+    Ok(if kinds.any() { kinds } else { HoldKinds::USER })
 }
 
 /// Returns the exit status.
@@ -64,4 +75,16 @@ pub(super) fn change_holds(
         }
     }
     Ok(status)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_hold_is_not_taken_for_a_user_hold() {
+        assert_eq!(hold_kinds(&[]).unwrap(), HoldKinds::USER);
+        assert_eq!(hold_kinds(&[Word::Flag("-h", "uo"), Word::Flag("-h", "s")]).unwrap(), HoldKinds::ALL);
+        assert!(hold_kinds(&[Word::Flag("-h", "n")]).is_err());
+    }
 }

@@ -3,15 +3,18 @@
 use std::ffi::OsString;
 use std::io::Write;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bstr::BStr;
 use client::Client;
 use model::Name;
-use model::api::{JobAction, JobKey, JobOutcome, QueueAction, QueueOutcome, Refusal, Selection};
+use model::api::{JobAction, JobKey, JobOutcome, JobRef, QueueAction, QueueOutcome, Refusal, Selection};
 
-use super::{HELP, NamesMean, TASKS, Word, job_refs, scoped, select, subjects, user_name, words};
+use super::selection::{NamesMean, TASKS, scoped, select};
+use super::subjects;
 use crate::options::notation;
-use crate::usage::{self, Flag};
+use crate::usage::{self, Flag, HELP};
+use crate::users::user_name;
+use crate::words::{self, Word};
 
 /// A flag, and what it does to the jobs or queues that follow it.
 struct Verb {
@@ -50,55 +53,52 @@ const FORCE: Flag = Flag::new("-f", "", "also send back jobs that are not rerunn
 
 pub fn qmod(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let flags: Vec<Flag> = VERBS.iter().map(|verb| verb.flag).chain([FORCE, HELP, TASKS]).collect();
-    let short = |word: &OsString| match VERBS.iter().find(|verb| word == verb.long) {
+    let arguments: Vec<OsString> = arguments.iter().map(short_form).collect();
+    let mut words = words::split(&arguments, &flags)?;
+    if words::wants_help(&words) {
+        return usage::help(out, "qmod [-f] option job[.tasks],...|queue,...", &flags);
+    }
+    let force = words.extract_if(.., |word| *word == Word::Flag(FORCE.name, "")).count() > 0;
+    let orders = orders(&words)?;
+    let mut session = Session { client: Client::connect()?, user: user_name(), force, status: 0, out };
+    orders.into_iter().try_for_each(|order| session.carry_out(order))?;
+    Ok(session.status)
+}
+
+fn short_form(word: &OsString) -> OsString {
+    match VERBS.iter().find(|verb| word == verb.long) {
         Some(verb) => verb.flag.name.into(),
         None if word == "--force" => FORCE.name.into(),
         None => word.clone(),
-    };
-    let arguments: Vec<OsString> = arguments.iter().map(short).collect();
-    let (mut orders, mut force) = (Vec::<(&Verb, Selection)>::new(), false);
-    for word in words(&arguments, &flags)? {
-        match word {
-            Word::Flag("-help", _) => {
-                return Ok(usage::help(out, "qmod [-f] option job[.tasks],...|queue,...", &flags).map(|()| 0)?);
-            }
-            Word::Flag("-f", _) => force = true,
-            Word::Flag(name, _) if name != TASKS.name => {
-                orders.extend(VERBS.iter().find(|verb| verb.flag.name == name).map(|verb| (verb, Selection::default())))
-            }
-            word => {
-                let (verb, targets) = orders.last_mut().context("an option must say what to do; -help lists them")?;
-                match word {
-                    Word::Operand(list) if verb.jobs.is_none() => {
-                        let queue = |name: &str| model::api::JobRef { key: JobKey::Name(name.into()), tasks: None };
-                        targets.jobs.extend(notation::items(BStr::new(list))?.map(queue));
-                    }
-                    Word::Operand(list) => targets.jobs.extend(job_refs(list)?),
-                    word => select(targets, &word)?,
-                }
-            }
-        }
     }
-    ensure!(!orders.is_empty(), "an option must say what to do; -help lists them");
-    for (verb, targets) in &orders {
-        ensure!(!targets.jobs.is_empty(), "option {} must be followed by what it acts on", verb.flag.name);
-    }
+}
 
-    let mut session = Session { client: Client::connect()?, user: user_name(), force, status: 0, out };
-    for (verb, targets) in orders {
-        let mut jobs = Selection::default();
-        for target in targets.jobs {
-            let was_queue = match (&target.key, verb.queues) {
-                (JobKey::Name(name), Some(action)) => session.queues(name, action, verb.jobs.is_some())?,
-                _ => false,
-            };
-            jobs.jobs.extend((!was_queue).then_some(target));
-        }
-        if let Some(action) = verb.jobs.filter(|_| !jobs.jobs.is_empty()) {
-            session.jobs(jobs, action)?;
-        }
+/// A verb with what follows it. A target that has a name and no tasks may be a queue.
+struct Order {
+    verb: &'static Verb,
+    targets: Vec<JobRef>,
+}
+
+fn orders(words: &[Word]) -> Result<Vec<Order>> {
+    const NO_VERB: &str = "an option must say what to do; -help lists them";
+    ensure!(!words.is_empty(), NO_VERB);
+    let verb_of = |word: &Word| VERBS.iter().find(|verb| *word == Word::Flag(verb.flag.name, ""));
+    let order = |words: &[Word]| {
+        let (verb, rest) = (verb_of(&words[0]).context(NO_VERB)?, &words[1..]);
+        let targets = if verb.jobs.is_some() { select(rest)?.jobs } else { queue_names(verb, rest)? };
+        ensure!(!targets.is_empty(), "option {} must be followed by what it acts on", verb.flag.name);
+        Ok(Order { verb, targets })
+    };
+    words.chunk_by(|_, next| verb_of(next).is_none()).map(order).collect()
+}
+
+fn queue_names(verb: &Verb, words: &[Word]) -> Result<Vec<JobRef>> {
+    let mut names = Vec::new();
+    for &word in words {
+        let Word::Operand(list) = word else { bail!("option {} acts on queues, which have no tasks", verb.flag.name) };
+        names.extend(notation::items(BStr::new(list))?);
     }
-    Ok(session.status)
+    Ok(names.into_iter().map(|name| JobRef { key: JobKey::Name(name.into()), tasks: None }).collect())
 }
 
 struct Session<'a> {
@@ -110,6 +110,23 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
+    fn carry_out(&mut self, Order { verb, targets }: Order) -> Result<()> {
+        let mut jobs = Vec::new();
+        for target in targets {
+            let was_queue = match (&target.key, target.tasks, verb.queues) {
+                (JobKey::Name(name), None, Some(action)) => self.queues(name, action, verb.jobs.is_some())?,
+                _ => false,
+            };
+            if !was_queue {
+                jobs.push(target);
+            }
+        }
+        match verb.jobs {
+            Some(action) if !jobs.is_empty() => self.jobs(Selection { jobs, users: Vec::new() }, action),
+            _ => Ok(()),
+        }
+    }
+
     /// Returns false, having done nothing, if no queue has that name and it `may_be_job`.
     fn queues(&mut self, pattern: &Name, mut action: QueueAction, may_be_job: bool) -> Result<bool> {
         let state = match &mut action {
@@ -174,5 +191,22 @@ impl Session<'_> {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_verb_takes_what_follows_it_and_only_jobs_have_tasks() {
+        let (disable, suspend, tasks) = (Word::Flag("-d", ""), Word::Flag("-sj", ""), Word::Flag("-t", "3"));
+        let read = orders(&[disable, Word::Operand("a.q,1"), suspend, Word::Operand("7"), tasks]).unwrap();
+        let shape: Vec<_> = read.iter().map(|order| (order.verb.flag.name, order.targets.len())).collect();
+        assert_eq!(shape, [("-d", 2), ("-sj", 1)]);
+        assert!(read[1].targets[0].tasks.is_some());
+
+        let refused = orders(&[disable, Word::Operand("a.q"), tasks]).err().expect("it was accepted");
+        assert_eq!(refused.to_string(), "option -d acts on queues, which have no tasks");
     }
 }

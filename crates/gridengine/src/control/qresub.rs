@@ -8,10 +8,11 @@ use client::Client;
 use model::api::{DetailQuery, JobDetail, Refusal};
 use model::job::{JobSpec, Payload};
 
-use super::qalter::Changes;
-use super::{NamesMean, require_jobs};
+use super::Changes;
+use super::selection::{NamesMean, require_jobs};
 use crate::options::Tool;
 use crate::submit;
+use crate::users::user_name;
 
 /// The exit status that Grid Engine has for it.
 const NO_SUCH_JOB: u8 = 4;
@@ -25,9 +26,9 @@ pub fn qresub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     ensure!(!changes.names_tasks(), "only whole jobs are copied; \"gridmill retry\" runs the failed tasks again");
     let mut client = Client::connect()?;
     let query = DetailQuery { payload: true, script: true, ..DetailQuery::default() };
-    let (jobs, any_missing) = changes.jobs(&mut client, NamesMean::Own, query, out)?;
-    let mut status = if any_missing { NO_SUCH_JOB } else { 0 };
-    for detail in jobs {
+    let details = changes.look_up(&mut client, NamesMean::Own, query, out)?;
+    let mut status = if details.missing.is_empty() { 0 } else { NO_SUCH_JOB };
+    for detail in details.jobs {
         let mut draft = match original(&detail) {
             Ok((spec, payload)) => changes.applied_to(spec, payload)?,
             Err(refusal) => {
@@ -59,7 +60,7 @@ pub fn original(detail: &JobDetail) -> Result<(&JobSpec, &Payload), Refusal> {
     match &detail.payload {
         _ if !detail.private => Err(Refusal::Denied(format!(
             "{} may not copy job {id}: only its owner {owner} and managers may",
-            super::user_name()
+            user_name()
         ))),
         _ if job.spec.interactive => Err(Refusal::Invalid(format!("job {id} is interactive, so it cannot be copied"))),
         Some(payload) => Ok((&job.spec, payload)),

@@ -15,7 +15,6 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-
 use wire::Cell;
 
 pub use conversation::{Conversation, Verdict};
@@ -34,16 +33,15 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 fn timeout(seconds: Option<&str>) -> Result<Duration> {
     let Some(seconds) = seconds else { return Ok(DEFAULT_TIMEOUT) };
     let parsed = seconds.parse::<u32>().ok().filter(|&seconds| seconds > 0);
-    Ok(Duration::from_secs(
-        parsed.with_context(|| format!("the JSV timeout \"{seconds}\" is no number of seconds"))?.into(),
-    ))
+    let parsed = parsed.with_context(|| format!("the JSV timeout \"{seconds}\" is no number of seconds"))?;
+    Ok(Duration::from_secs(parsed.into()))
 }
 
 /// Runs the verifiers that `-jsv` named. A rejection is an error.
 pub fn verify_on_client(draft: &mut Draft, tool: Tool, cell: &Cell) -> Result<()> {
     for url in std::mem::take(&mut draft.conduct.verifiers) {
         let timeout = timeout(std::env::var("SGE_JSV_TIMEOUT").ok().as_deref())?;
-        let owner = crate::control::caller();
+        let owner = crate::users::caller();
         let origin = Origin { context: "client", tool, user: &owner.user, group: &owner.group };
         let path = std::path::absolute(OsStr::from_bytes(url.strip_prefix(b"script:").unwrap_or(&url)))?;
         let mut command = Command::new(path);

@@ -31,9 +31,8 @@ pub fn of(draft: &Draft, origin: &Origin) -> Parameters {
     let mut put =
         |name: &str, value: &[u8]| parameters.extend((!value.is_empty()).then(|| (name.into(), value.into())));
     let Origin { context, tool, user, group } = *origin;
-    [("VERSION", "1.0"), ("CONTEXT", context), ("CLIENT", tool.name()), ("USER", user), ("GROUP", group)]
-        .into_iter()
-        .for_each(|(name, value)| put(name, value.as_bytes()));
+    let fixed = [("VERSION", "1.0"), ("CONTEXT", context), ("CLIENT", tool.name()), ("USER", user), ("GROUP", group)];
+    fixed.into_iter().for_each(|(name, value)| put(name, value.as_bytes()));
     put("CMDNAME", if command.program.is_empty() { b"NONE" } else { &command.program });
     command.arguments.iter().enumerate().for_each(|(index, argument)| put(&format!("CMDARG{index}"), argument));
     for attribute in Attribute::all() {

@@ -1,3 +1,5 @@
+//! Verifiers run as real shell scripts.
+
 use std::process::Command;
 
 use bstr::ByteSlice;

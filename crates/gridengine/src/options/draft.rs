@@ -78,26 +78,19 @@ impl Draft {
 
     /// Applies the options of one file or command line.
     pub fn apply(&mut self, source: &[Given]) -> Result<()> {
-        self.begin_source();
+        self.soft = false;
+        self.mentioned.clear();
         source.iter().try_for_each(|given| self.apply_one(given).map(drop))
     }
 
-    pub fn begin_source(&mut self) {
-        self.soft = false;
-        self.mentioned.clear();
-    }
-
     /// Returns the attribute that the option set, if it is of that kind.
-    pub fn apply_one(&mut self, given: &Given) -> Result<Option<&'static Attribute>> {
-        let operand = given.operand.as_bstr();
+    pub(crate) fn apply_one(&mut self, given: &Given) -> Result<Option<&'static Attribute>> {
+        let (operand, is_soft) = (given.operand.as_bstr(), self.soft);
         let mut set = |attribute, text| self.set(attribute, text).map(|()| Some(attribute));
         let applied = match &given.option.effect {
             Effect::Set(attribute) => set(attribute, operand),
             Effect::Imply(attribute, value) => set(attribute, BStr::new(value)),
-            Effect::Request { hard, soft } => {
-                let attribute = if self.soft { soft } else { hard };
-                self.set(attribute, operand).map(|()| Some(attribute))
-            }
+            Effect::Request { hard, soft } => set(if is_soft { soft } else { hard }, operand),
             Effect::Do(action) => action(self, operand).map(|()| None),
             // The reader has already put the file's options in its place, or refused the option.
             Effect::Include | Effect::Absent(_) => Ok(None),
@@ -109,11 +102,11 @@ impl Draft {
     }
 
     /// The attributes that the last source mentioned.
-    pub fn mentioned(&self) -> &[&'static Attribute] {
+    pub(crate) fn mentioned(&self) -> &[&'static Attribute] {
         &self.mentioned
     }
 
-    pub(super) fn set(&mut self, attribute: &'static Attribute, text: &BStr) -> Result<()> {
+    fn set(&mut self, attribute: &'static Attribute, text: &BStr) -> Result<()> {
         self.open(attribute);
         (attribute.read)(self, text)
     }

@@ -1,4 +1,4 @@
-//! The options of submit(1), declared once in [`OPTIONS`].
+//! The options of submit(1), declared once in `table.rs`.
 //!
 //! Command lines, directives, request files, `qalter`, JSVs and `-help` are all derived from that table. Text becomes
 //! a list of [`Given`] options, and each list is applied to a [`Draft`].
@@ -12,9 +12,10 @@ mod table;
 use bstr::BStr;
 use model::Bytes;
 
-pub use draft::{Booking, Conduct, Draft, Validation};
-pub use read::{CommandLine, Given, Place, read_defaults, read_file, read_line, read_lines, split_words};
-pub use table::OPTIONS;
+pub use draft::{Draft, Validation};
+pub(crate) use read::{CommandLine, Place, read_lines, split_words};
+pub use read::{Given, read_defaults, read_line};
+use table::OPTIONS;
 
 use crate::usage::{self, Flag};
 
@@ -39,14 +40,13 @@ impl Tool {
         }
     }
 
-    pub fn flags(self) -> impl Iterator<Item = &'static Flag> {
+    fn flags(self) -> impl Iterator<Item = &'static Flag> {
         let offered = move |option: &&Opt| option.tools.contains(&self) && !matches!(option.effect, Effect::Absent(_));
         OPTIONS.iter().filter(offered).map(|option| &option.flag)
     }
 
-    pub fn help(self, out: &mut dyn std::io::Write, synopsis: &str) -> anyhow::Result<u8> {
-        usage::help(out, synopsis, self.flags())?;
-        Ok(0)
+    pub(crate) fn help(self, out: &mut dyn std::io::Write, synopsis: &str) -> anyhow::Result<u8> {
+        usage::help(out, synopsis, self.flags())
     }
 }
 
@@ -127,4 +127,4 @@ impl Attribute {
 }
 
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;

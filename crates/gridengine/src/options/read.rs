@@ -4,19 +4,17 @@ use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::fs::File;
-use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::ByteSlice;
+use client::script::read_within_limit;
 use model::Bytes;
 
 use super::{Effect, OPTIONS, Opt, Tool, notation};
-use client::script::read_within_limit;
-
-use crate::usage;
+use crate::{defaults, usage};
 
 /// How deep `-@` may nest.
 const MAX_INCLUDE_DEPTH: usize = 8;
@@ -133,13 +131,13 @@ impl Reader {
         let text = File::open(path).and_then(read_within_limit);
         let text = text.with_context(|| format!("cannot read the option file {}", path.display()))?;
         self.depth += 1;
-        self.lines(path, &text, b"")?;
+        self.lines(path, &text)?;
         self.depth -= 1;
         Ok(())
     }
 
-    fn lines(&mut self, file: &Path, text: &[u8], prefix: &[u8]) -> Result<()> {
-        marked_lines(file, text, prefix).try_for_each(|(place, line)| self.line(line, &place))
+    fn lines(&mut self, file: &Path, text: &[u8]) -> Result<()> {
+        marked_lines(file, text, b"").try_for_each(|(place, line)| self.line(line, &place))
     }
 
     fn line(&mut self, line: &[u8], place: &Place) -> Result<()> {
@@ -157,6 +155,7 @@ impl Reader {
     }
 }
 
+/// Takes as many words as the option's help shows. A first word such as `[set|env|pe]` may be left out.
 fn operand(option: &Opt, rest: &mut VecDeque<Bytes>) -> Option<Bytes> {
     let choices = option.flag.operand.strip_prefix('[').and_then(|operand| operand.split_once("] "));
     let is_left_out =
@@ -238,23 +237,13 @@ pub fn read_lines<'a>(
     })
 }
 
-/// The options of a request file, or nothing if there is none that the user may read.
-pub fn read_file(tool: Tool, path: &Path) -> Result<Vec<Given>> {
+pub(super) fn read_request_file(tool: Tool, path: &Path) -> Result<Vec<Given>> {
     let mut reader = Reader::new(tool, true);
-    match File::open(path).and_then(read_within_limit) {
-        Ok(text) => reader.lines(path, &text, b"")?,
-        Err(error)
-            if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::PermissionDenied) => {
-        }
-        Err(error) => bail!("cannot read {}: {error}", path.display()),
-    }
+    reader.lines(path, &defaults::read(path)?)?;
     Ok(reader.found)
 }
 
 /// The request files called `name`: the cluster's, the user's and that of `directory`, weakest first.
 pub fn read_defaults(tool: Tool, cell: &wire::Cell, name: &str, directory: Option<&Path>) -> Result<Vec<Vec<Given>>> {
-    let home = std::env::var_os("HOME").map(PathBuf::from);
-    let directory = directory.filter(|&directory| Some(directory) != home.as_deref());
-    let own = home.as_deref().into_iter().chain(directory).map(|place| place.join(format!(".{name}")));
-    [cell.common(name)].into_iter().chain(own).map(|path| read_file(tool, &path)).collect()
+    defaults::paths(cell, name, directory).iter().map(|path| read_request_file(tool, path)).collect()
 }

@@ -10,6 +10,7 @@ use super::Tool::{self, Qalter, Qlogin, Qrsh, Qrsub, Qsub};
 use super::binding::{self, BINDING};
 use super::notation::*;
 use super::{Attribute, Draft, Effect, Opt};
+use crate::text::with_commas;
 use crate::usage::Flag;
 
 const ALL: &[Tool] = &[Qsub, Qrsh, Qlogin, Qalter, Qrsub];
@@ -61,7 +62,7 @@ macro_rules! dependencies {
             },
             show: |draft| {
                 let own = draft.spec.dependencies.iter().filter(|it| it.condition == Condition::$condition);
-                joined(own.map(|it| &it.on)).into()
+                with_commas(own.map(|it| &it.on)).into()
             },
             reset: |draft| draft.spec.dependencies.retain(|it| it.condition != Condition::$condition),
         }
@@ -169,7 +170,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-h", "", NEW_JOBS, "hold the job until it is released",
         Imply(field!("h", "hold", HOLDS, Always, holds), "u")),
     row("-h", "u|o|s|U|O|S|n", &[Qalter], "set holds; capitals release them, and n releases all", Do(change_holds)),
-    row("-hard", "", ALL, "the requests that follow must be met", Do(harden::<true>)),
+    row("-hard", "", ALL, "the requests that follow must be met", Do(set_soft::<false>)),
     row("-he", "y|n", &[Qrsub], "only n: jobs use what is left when a reserved queue fails", Do(hard_errors)),
     row("-help", "", ALL, "print this list", switch!(help)),
     row("-hold_jid", "job,...", JOBS, "wait until these jobs have ended",
@@ -223,7 +224,7 @@ pub static OPTIONS: &[Opt] = &[
         Set(field!("S", "shell list", PATHS, InSubmission, payload.command.shell))),
     row("-sc", "name[=value],...", JOBS, "replace the job's context", Do(replace_context)),
     row("-shell", "y|n", &[Qsub], "with -b y, have a shell read the command", Set(SHELL)),
-    row("-soft", "", JOBS, "the requests that follow are wishes", Do(harden::<false>)),
+    row("-soft", "", JOBS, "the requests that follow are wishes", Do(set_soft::<true>)),
     row("-sync", "y|n", &[Qsub], "wait for the job, and exit as it did",
         Do(|draft, text| (YES.read)(&mut draft.conduct.sync, text))),
     row("-t", "n[-m[:s]]", BATCH, "the tasks of an array",
@@ -263,8 +264,8 @@ fn clear(draft: &mut Draft, _: &BStr) -> Result<()> {
     Ok(())
 }
 
-fn harden<const HARD: bool>(draft: &mut Draft, _: &BStr) -> Result<()> {
-    draft.soft = !HARD;
+fn set_soft<const SOFT: bool>(draft: &mut Draft, _: &BStr) -> Result<()> {
+    draft.soft = SOFT;
     Ok(())
 }
 
@@ -328,6 +329,7 @@ fn no_reservation_mail(_: &mut Draft, occasions: &BStr) -> Result<()> {
     Ok(())
 }
 
+/// Splits the operand of `-mods` and its kin into the attribute that it names, and the rest.
 fn parameter<'a>(draft: &mut Draft, operand: &'a BStr) -> Result<(&'static Attribute, &'a [u8])> {
     let (name, rest) = operand.split_once_str(" ").unwrap_or((operand, b""));
     let attribute = Attribute::named(text(name.as_bstr())?)?;

@@ -1,9 +1,10 @@
+//! Options read from text and applied to drafts.
+
 use std::ffi::OsString;
 use std::path::Path;
 
 use bstr::ByteSlice;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -131,9 +132,9 @@ fn a_request_file_may_hold_options_of_other_commands_but_not_include_itself() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("requests");
     std::fs::write(&path, "# defaults\n-sync y -A shared\n").unwrap();
-    assert_eq!(read_file(Tool::Qrsh, &path).unwrap().len(), 1);
+    assert_eq!(read::read_request_file(Tool::Qrsh, &path).unwrap().len(), 1);
     std::fs::write(&path, format!("-@ {}", path.display())).unwrap();
-    assert!(format!("{:#}", read_file(Tool::Qsub, &path).err().unwrap()).contains("nests deeper"));
+    assert!(format!("{:#}", read::read_request_file(Tool::Qsub, &path).err().unwrap()).contains("nests deeper"));
 }
 
 #[test]
@@ -155,17 +156,13 @@ fn every_attribute_reads_back_what_it_shows() {
     assert_eq!(model::job::JobSpec { demand: draft.spec.demand.clone(), ..copy.spec }, draft.spec);
 }
 
-pub fn seeded() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..ProptestConfig::default() }
-}
-
 fn operand() -> impl Strategy<Value = Vec<u8>> {
     let likely = prop::sample::select(b"0123456789-:,.= '\"#ynu\xc3\xa9".to_vec());
     prop::collection::vec(prop_oneof![3 => likely, 1 => any::<u8>()], 0..16)
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(crate::testing::seeded(2000))]
 
     #[test]
     fn an_attribute_takes_any_bytes_and_shows_what_it_can_read_again(index: prop::sample::Index, bytes in operand()) {

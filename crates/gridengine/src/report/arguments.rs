@@ -8,9 +8,9 @@ use std::ffi::{OsStr, OsString};
 use anyhow::{Context, Result, bail};
 use model::{Name, Setting};
 
-use crate::usage::{self, Flag};
+use crate::usage::{self, Flag, HELP};
+use crate::users::own_name;
 
-pub const HELP: Flag = Flag::new("-help", "", "print this help");
 pub const XML: Flag = Flag::new("-xml", "", "print XML");
 pub const JSON: Flag = Flag::new("--json", "", "print JSON");
 
@@ -115,9 +115,4 @@ impl Argument {
             None => Ok(letters),
         }
     }
-}
-
-pub fn own_name() -> Result<Name> {
-    let uid = nix::unistd::geteuid();
-    Ok(nix::unistd::User::from_uid(uid)?.map_or_else(|| uid.to_string(), |user| user.name).into())
 }

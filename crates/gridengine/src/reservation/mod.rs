@@ -1,166 +1,17 @@
 //! Advance reservations: `qrsub`, `qrstat` and `qrdel`.
 
+mod qrdel;
 mod qrstat;
+mod qrsub;
 
-use std::ffi::OsString;
-use std::io::Write;
-
-use anyhow::{Result, bail, ensure};
-use bstr::BStr;
-use client::Client;
-use model::api::{JobKey, Refusal};
+use model::Name;
 use model::pattern::Pattern;
-use model::reservation::{Reservation, ReservationSpec};
-use model::{Name, Timestamp};
-use wire::Cell;
+use model::reservation::Reservation;
 
+pub use qrdel::qrdel;
 pub use qrstat::qrstat;
-
-use crate::control::{Word, user_name, words};
-use crate::options::{CommandLine, Draft, Tool, Validation, notation, read_defaults};
-use crate::report::arguments::HELP;
-use crate::submit;
-use crate::usage::{self, Flag};
-
-pub fn qrsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    let cell = Cell::locate()?;
-    let line = CommandLine::read(Tool::Qrsub, arguments)?;
-    if let Some(word) = line.operands.iter().chain(line.trailing.iter().flatten()).next() {
-        bail!("\"{word}\" is not an option, and qrsub takes nothing else");
-    }
-    let mut draft = Draft::default();
-    for source in read_defaults(Tool::Qrsub, &cell, "sge_ar_request", None)?.iter().chain([&line.options]) {
-        draft.apply(source)?;
-    }
-    if draft.conduct.help {
-        return Tool::Qrsub.help(out, "qrsub [options]");
-    }
-    let verify_only = match draft.conduct.validation {
-        None | Some(Validation::Error) => false,
-        Some(Validation::Verify) => true,
-        Some(_) => bail!("-w takes only e or v here"),
-    };
-    let spec = booking(draft, client::clock::now())?;
-    match Client::connect_to(cell)?.reserve(spec, verify_only) {
-        Ok(_) if verify_only => writeln!(out, "verification: found suitable queue(s)")?,
-        Ok(granted) => writeln!(out, "Your advance reservation {} has been granted", granted.id)?,
-        Err(client::Error::Refused(Refusal::NoSuitableQueue(fit))) if verify_only => {
-            writeln!(out, "{}\nverification: no suitable queues", client::reasons::deciding(&fit))?;
-            return Ok(1);
-        }
-        Err(error) => bail!(submit::worded(&error)),
-    }
-    Ok(0)
-}
-
-fn booking(mut draft: Draft, now: Timestamp) -> Result<ReservationSpec> {
-    let now = Timestamp::from_seconds(now.seconds());
-    let (start, end) = match (draft.spec.start_after, draft.booking.end, draft.booking.duration) {
-        (_, None, None) => bail!("a reservation needs a duration (-d) or an end (-e)"),
-        (start, None, Some(duration)) => (start.unwrap_or(now), start.unwrap_or(now) + duration),
-        (start, Some(end), None) => (start.unwrap_or(now), end),
-        (start, Some(end), Some(duration)) => {
-            ensure!(start.is_none_or(|start| start + duration == end), "-d is not the time from -a to -e");
-            (end - duration, end)
-        }
-    };
-    ensure!(start < end, "the reservation would end before it starts");
-    ensure!(start >= now, "the reservation would start in the past");
-    draft.spec.demand_mut().immediate = draft.conduct.now.unwrap_or(false);
-    let (barred, users): (Vec<_>, _) = draft.conduct.users.into_iter().partition(|user| user.starts_with('!'));
-    Ok(ReservationSpec {
-        fence: None,
-        name: Some(draft.spec.name).filter(|name| !name.is_empty()),
-        account: draft.spec.account,
-        demand: draft.spec.demand,
-        start,
-        end,
-        users,
-        barred_users: barred.iter().map(|user| user[1..].into()).collect(),
-        mail: draft.spec.mail,
-    })
-}
+pub use qrsub::qrsub;
 
 fn is_owned_by(reservation: &Reservation, users: &[Name]) -> bool {
     users.iter().any(|user| Pattern::lenient(user).matches(&reservation.owner.user))
-}
-
-const QRDEL_FLAGS: &[Flag] = &[
-    Flag::new("-f", "", "the same as without: a reservation never waits for a host"),
-    HELP,
-    Flag::new("-u", "user,...", "act on these users' reservations"),
-];
-
-pub fn qrdel(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    let (mut keys, mut users) = (Vec::new(), Vec::new());
-    for word in words(arguments, QRDEL_FLAGS)? {
-        match word {
-            Word::Flag("-help", _) => {
-                return Ok(usage::help(out, "qrdel [options] reservation,...", QRDEL_FLAGS).map(|()| 0)?);
-            }
-            Word::Flag("-u", names) => (notation::NAMES.read)(&mut users, BStr::new(names))?,
-            Word::Flag(..) => {}
-            Word::Operand(list) => keys.extend(notation::items(BStr::new(list))?.map(JobKey::parse)),
-        }
-    }
-    if keys.is_empty() {
-        ensure!(!users.is_empty(), "no reservation is named; -help shows how to name them");
-        keys.push(JobKey::Name("*".into()));
-    }
-    let (me, mut client, mut status) = (user_name(), Client::connect()?, 0);
-    let mut reservations = client.reservations()?;
-    for key in keys {
-        let is_meant = |it: &Reservation| {
-            let anyones = users.is_empty() && (matches!(key, JobKey::Id(_)) || it.owner.user == me);
-            (anyones || is_owned_by(it, &users))
-                && match &key {
-                    JobKey::Id(id) => it.id.0 == id.0,
-                    JobKey::Name(name) => Pattern::lenient(name).matches(it.spec.name.as_deref().unwrap_or_default()),
-                }
-        };
-        let meant: Vec<_> = reservations.extract_if(.., |it| is_meant(it)).collect();
-        if meant.is_empty() {
-            writeln!(out, "denied: advance_reservation \"{key}\" does not exist")?;
-            status = 1;
-        }
-        for id in meant.iter().map(|it| it.id) {
-            match client.delete_reservation(id) {
-                Ok(()) => writeln!(out, "{me} has deleted advance_reservation {id}")?,
-                Err(error) if error.is_outage() => return Err(error.into()),
-                Err(refusal) => {
-                    writeln!(out, "{refusal}")?;
-                    status = 1;
-                }
-            }
-        }
-    }
-    Ok(status)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn booked(options: &str) -> Result<ReservationSpec> {
-        let mut draft = Draft::default();
-        draft.apply(&crate::options::read_line(Tool::Qrsub, options.as_bytes())?)?;
-        booking(draft, Timestamp::from_seconds(1_800_000_000))
-    }
-
-    #[test]
-    fn any_two_of_start_end_and_duration_give_the_third() {
-        let whole = booked("-a 203501011200 -e 203501011400 -d 2:0:0").unwrap();
-        for options in ["-a 203501011200 -d 7200", "-e 203501011400 -d 2::", "-a 203501011200 -e 203501011400"] {
-            assert_eq!(booked(options).unwrap(), whole);
-        }
-        for options in ["", "-a 203501011200 -e 203501011400 -d 1", "-d 0", "-a 200001011200 -d 1", "-d 1 -he y"] {
-            assert!(booked(options).is_err(), "{options}");
-        }
-    }
-
-    #[test]
-    fn a_user_after_an_exclamation_mark_is_barred() {
-        let spec = booked("-d 60 -u ann,!bob,@staff").unwrap();
-        assert_eq!((spec.users, spec.barred_users), (vec!["ann".into(), "@staff".into()], vec!["bob".into()]));
-    }
 }

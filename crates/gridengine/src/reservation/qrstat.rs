@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use bstr::{BStr, ByteSlice};
@@ -12,27 +11,26 @@ use model::api::{QueueCondition, Status, StatusQuery};
 use model::job::Shape;
 use model::reservation::Reservation;
 use model::{Name, ReservationId, Timestamp};
-
 use wire::Cell;
 
 use super::is_owned_by;
-use crate::control::{Word, user_name, words};
-use crate::options::notation::{self, joined};
-use crate::options::split_words;
-use crate::report::arguments::HELP;
+use crate::defaults;
+use crate::options::{notation, split_words};
+use crate::report::DEFAULT_ACCOUNT;
+use crate::report::arguments::XML;
 use crate::report::xml::{DECLARATION, escaped};
-use crate::usage::{self, Flag};
+use crate::text::with_commas;
+use crate::usage::{self, Flag, HELP};
+use crate::users::user_name;
+use crate::words::{self, Word};
 
 const FLAGS: &[Flag] = &[
     Flag::new("-ar", "id,...", "show these reservations in detail"),
     Flag::new("-explain", "", "say why a reservation is in error"),
     HELP,
     Flag::new("-u", "user,...", "list these users' reservations; \"*\" is everyone"),
-    Flag::new("-xml", "", "print XML"),
+    XML,
 ];
-
-/// How many of a reservation's fields the summary has.
-const SUMMARY_FIELDS: usize = 7;
 
 #[derive(Default)]
 struct Options {
@@ -46,7 +44,7 @@ struct Options {
 impl Options {
     fn read(&mut self, arguments: &[OsString]) -> Result<()> {
         let mut users = Vec::new();
-        for word in words(arguments, FLAGS)? {
+        for word in words::split(arguments, FLAGS)? {
             match word {
                 Word::Flag("-ar", ids) => {
                     for id in notation::items(BStr::new(ids))? {
@@ -75,13 +73,12 @@ impl Options {
 pub fn qrstat(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let cell = Cell::locate()?;
     let mut options = Options { users: vec![user_name()], ..Options::default() };
-    let own = std::env::var_os("HOME").map(|home| PathBuf::from(home).join(".sge_qrstat"));
-    for path in [cell.common("sge_qrstat")].into_iter().chain(own) {
-        options.read_file(&std::fs::read(&path).unwrap_or_default()).with_context(|| path.display().to_string())?;
+    for path in defaults::paths(&cell, "sge_qrstat", None) {
+        options.read_file(&defaults::read(&path)?).with_context(|| path.display().to_string())?;
     }
     options.read(arguments)?;
     if options.help {
-        return Ok(usage::help(out, "qrstat [options]", FLAGS).map(|()| 0)?);
+        return usage::help(out, "qrstat [options]", FLAGS);
     }
 
     let mut client = Client::connect_to(cell)?;
@@ -89,26 +86,40 @@ pub fn qrstat(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let mut reservations = client.reservations()?;
     reservations.retain(|it| if detailed { options.ids.contains(&it.id) } else { is_owned_by(it, &options.users) });
     if detailed && reservations.is_empty() {
-        writeln!(out, "Following advance reservations do not exist:\n{}", joined(&options.ids))?;
+        writeln!(out, "Following advance reservations do not exist:\n{}", with_commas(&options.ids))?;
         return Ok(1);
     }
     let status = client.status(StatusQuery { queues: !reservations.is_empty(), ..StatusQuery::default() })?;
     let layout = if options.xml { "%Y-%m-%dT%H:%M:%S" } else { "%m/%d/%Y %H:%M:%S" };
-    let described = reservations.iter().map(|reservation| {
+    let describe = |reservation: &Reservation| {
         let troubles = troubles(reservation, &status);
-        let mut fields = fields(reservation, status.now, !troubles.is_empty(), layout);
-        fields.truncate(if detailed { usize::MAX } else { SUMMARY_FIELDS });
-        fields
-            .extend(troubles.into_iter().filter(|_| options.explain || detailed).map(|it| Field::plain("message", it)));
-        fields
-    });
-    let described: Vec<_> = described.collect();
+        let summary = summary(reservation, state(reservation, status.now, !troubles.is_empty()), layout);
+        let mut more = if detailed { details(reservation, layout) } else { Vec::new() };
+        if options.explain || detailed {
+            more.extend(troubles.into_iter().map(|trouble| Field::plain("message", trouble)));
+        }
+        Sheet { summary, more }
+    };
+    let described: Vec<_> = reservations.iter().map(|reservation| describe(reservation)).collect();
     match (options.xml, detailed) {
         (true, _) => write_xml(out, &described)?,
         (false, true) => write_details(out, &described)?,
         (false, false) => write_table(out, &described)?,
     }
     Ok(0)
+}
+
+/// What is said of one reservation.
+struct Sheet {
+    /// The columns of the table.
+    summary: [Field; 7],
+    more: Vec<Field>,
+}
+
+impl Sheet {
+    fn fields(&self) -> impl Iterator<Item = &Field> {
+        self.summary.iter().chain(&self.more)
+    }
 }
 
 struct Field {
@@ -124,7 +135,7 @@ impl Field {
     }
 
     fn list<T>(name: &'static str, items: &[T], text: impl Fn(&T) -> String, element: impl Fn(&T) -> String) -> Self {
-        Self { name, text: joined(items.iter().map(text)), elements: items.iter().map(element).collect() }
+        Self { name, text: with_commas(items.iter().map(text)), elements: items.iter().map(element).collect() }
     }
 }
 
@@ -146,11 +157,19 @@ fn troubles(reservation: &Reservation, status: &Status) -> Vec<String> {
     worded.collect()
 }
 
-/// Those of the summary first.
-fn fields(reservation: &Reservation, now: Timestamp, troubled: bool, layout: &str) -> Vec<Field> {
-    let (spec, demand) = (&reservation.spec, &reservation.spec.demand);
-    let state = [["w", "W"], ["r", "E"]][usize::from(spec.start <= now)][usize::from(troubled)];
-    let mut fields = vec![
+fn state(reservation: &Reservation, now: Timestamp, is_troubled: bool) -> char {
+    let has_started = reservation.spec.start <= now;
+    match (has_started, is_troubled) {
+        (false, false) => 'w',
+        (false, true) => 'W',
+        (true, false) => 'r',
+        (true, true) => 'E',
+    }
+}
+
+fn summary(reservation: &Reservation, state: char, layout: &str) -> [Field; 7] {
+    let spec = &reservation.spec;
+    [
         Field::plain("id", reservation.id),
         Field::plain("name", spec.name.as_deref().unwrap_or_default()),
         Field::plain("owner", &reservation.owner.user),
@@ -158,7 +177,12 @@ fn fields(reservation: &Reservation, now: Timestamp, troubled: bool, layout: &st
         Field::plain("start_time", clock::local(spec.start).strftime(layout)),
         Field::plain("end_time", clock::local(spec.end).strftime(layout)),
         Field::plain("duration", spec.end - spec.start),
-    ];
+    ]
+}
+
+/// Those that have a value.
+fn details(reservation: &Reservation, layout: &str) -> Vec<Field> {
+    let (spec, demand) = (&reservation.spec, &reservation.spec.demand);
     let acl = |name, users| Field::list(name, users, Name::to_string, |it| format!("<acl user=\"{}\"/>", escaped(it)));
     let pe = match &demand.shape {
         Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => None,
@@ -169,7 +193,7 @@ fn fields(reservation: &Reservation, now: Timestamp, troubled: bool, layout: &st
     let details = [
         Field::plain("submission_time", clock::local(reservation.submitted).strftime(layout)),
         Field::plain("group", &reservation.owner.group),
-        Field::plain("account", spec.account.as_deref().unwrap_or("sge")),
+        Field::plain("account", spec.account.as_deref().unwrap_or(DEFAULT_ACCOUNT)),
         Field::list("resource_list", &demand.hard, ToString::to_string, |it| {
             format!("<resource name=\"{}\" type=\"{}\"/>", escaped(&it.name), escaped(&it.value))
         }),
@@ -185,8 +209,8 @@ fn fields(reservation: &Reservation, now: Timestamp, troubled: bool, layout: &st
             |(pe, slots)| format!("{pe} slots {slots}"),
             |(pe, slots)| format!("<parallel_environment>{}</parallel_environment><slots>{slots}</slots>", escaped(pe)),
         ),
-        Field::plain("master hard queue_list", joined(&demand.master_queues)),
-        Field::plain("checkpoint_name", joined(&demand.checkpoint)),
+        Field::plain("master hard queue_list", with_commas(&demand.master_queues)),
+        Field::plain("checkpoint_name", with_commas(&demand.checkpoint)),
         Field::plain("mail_options", (notation::MAIL.show)(&spec.mail)),
         Field::list("mail_list", &spec.mail.to, Name::to_string, |address| {
             let (user, host) = address.split_once('@').unwrap_or((address, "NONE"));
@@ -195,35 +219,34 @@ fn fields(reservation: &Reservation, now: Timestamp, troubled: bool, layout: &st
         acl("acl_list", &spec.users),
         acl("xacl_list", &spec.barred_users),
     ];
-    fields.extend(details.into_iter().filter(|field| !field.text.is_empty()));
-    fields
+    details.into_iter().filter(|field| !field.text.is_empty()).collect()
 }
 
-fn write_table(out: &mut dyn Write, reservations: &[Vec<Field>]) -> io::Result<()> {
+fn write_table(out: &mut dyn Write, reservations: &[Sheet]) -> io::Result<()> {
     if !reservations.is_empty() {
         writeln!(out, "ar-id   name       owner        state start at             end at               duration")?;
         writeln!(out, "{:-<90}", "")?;
     }
-    for fields in reservations {
-        let [id, name, owner, state, start, end, duration] = std::array::from_fn(|index| &fields[index].text);
+    for sheet in reservations {
+        let [id, name, owner, state, start, end, duration] = sheet.summary.each_ref().map(|field| &field.text);
         writeln!(out, "{id:>7} {name:<10.10} {owner:<12.12} {state:<5} {start}  {end}  {duration}")?;
-        fields[SUMMARY_FIELDS..].iter().try_for_each(|trouble| writeln!(out, "       {}", trouble.text))?;
+        sheet.more.iter().try_for_each(|trouble| writeln!(out, "       {}", trouble.text))?;
     }
     Ok(())
 }
 
-fn write_details(out: &mut dyn Write, reservations: &[Vec<Field>]) -> io::Result<()> {
-    reservations.iter().try_for_each(|fields| {
+fn write_details(out: &mut dyn Write, reservations: &[Sheet]) -> io::Result<()> {
+    reservations.iter().try_for_each(|sheet| {
         writeln!(out, "{:-<80}", "")?;
-        fields.iter().try_for_each(|field| writeln!(out, "{:<30} {}", field.name, field.text))
+        sheet.fields().try_for_each(|field| writeln!(out, "{:<30} {}", field.name, field.text))
     })
 }
 
-fn write_xml(out: &mut dyn Write, reservations: &[Vec<Field>]) -> io::Result<()> {
+fn write_xml(out: &mut dyn Write, reservations: &[Sheet]) -> io::Result<()> {
     writeln!(out, "{DECLARATION}\n<qrstat>")?;
-    for fields in reservations {
+    for sheet in reservations {
         writeln!(out, "   <ar_summary>")?;
-        for Field { name, text, elements } in fields {
+        for Field { name, text, elements } in sheet.fields() {
             let name = name.replace(' ', "_");
             if elements.is_empty() {
                 writeln!(out, "      <{name}>{}</{name}>", escaped(text))?;

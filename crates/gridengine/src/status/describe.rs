@@ -4,67 +4,54 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use model::api::JobDetail;
-use model::job::{CheckpointWhen, HostPath, Job, JobSpec, Payload, Run, Shape, Variable};
+use model::job::{CheckpointWhen, HostPath, Job, JobSpec, Payload, Shape, Variable};
 
-use super::rows::{Waits, cpu_mem_io};
+use super::facts::{Consumed, Waits, exec_file, picture, reasons, recipients};
 use crate::options::binding::requested;
-use crate::report::{JOB_RULE, joined, notation, shown};
+use crate::report::{DEFAULT_ACCOUNT, JOB_RULE, show};
+use crate::text::{chosen, joined, shown};
 
-/// What a job's account is called when it has none.
-pub const DEFAULT_ACCOUNT: &str = "sge";
-
-#[derive(Clone, Copy)]
-pub enum Described<'a> {
-    Queued {
-        detail: &'a JobDetail,
-        binding: bool,
-    },
-    /// Its number is `unassigned`.
-    Unsubmitted {
-        spec: &'a JobSpec,
-        payload: &'a Payload,
-    },
+/// `binding` is whether core binding is shown.
+pub fn describe_job(out: &mut dyn Write, detail: &JobDetail, binding: bool) -> io::Result<()> {
+    writeln!(out, "{JOB_RULE}")?;
+    let no_payload = Payload::default();
+    let payload = detail.payload.as_deref().unwrap_or(&no_payload);
+    Sheet { out, job: &detail.view.job, payload, detail: Some(detail), binding }.write()
 }
 
-pub fn describe_job(out: &mut dyn Write, described: Described) -> io::Result<()> {
-    let (unsubmitted, no_payload);
-    let (job, payload, detail) = match described {
-        Described::Queued { detail, .. } => {
-            no_payload = Payload::default();
-            writeln!(out, "{JOB_RULE}")?;
-            (&*detail.view.job, detail.payload.as_deref().unwrap_or(&no_payload), Some(detail))
-        }
-        Described::Unsubmitted { spec, payload } => {
-            let (owner, submit_host) = (crate::control::caller().into(), wire::cell::host_name()?);
-            unsubmitted = Job { owner, spec: spec.clone(), submit_host, ..Job::default() };
-            (&unsubmitted, payload, None)
-        }
-    };
-    let mut sheet = Sheet { out, job, payload, detail };
-    sheet.origin()?;
-    sheet.settings()?;
-    sheet.command()?;
-    sheet.relations()?;
-    let binding = matches!(described, Described::Queued { binding: true, .. });
-    sheet.maybe("binding", binding.then(|| requested(&job.spec.demand)))?;
-    sheet.kind()?;
-    detail.map_or(Ok(()), |detail| sheet.progress(detail, binding))
+/// A job that does not exist. Its number is `unassigned`.
+pub fn describe_unsubmitted(out: &mut dyn Write, spec: &JobSpec, payload: &Payload) -> io::Result<()> {
+    let (owner, submit_host) = (crate::users::caller().into(), wire::cell::host_name()?);
+    let job = &Job { owner, spec: spec.clone(), submit_host, ..Job::default() };
+    Sheet { out, job, payload, detail: None, binding: false }.write()
 }
 
 struct Sheet<'a> {
     out: &'a mut dyn Write,
     job: &'a Job,
     payload: &'a Payload,
+    /// Nothing for a job that has not been submitted.
     detail: Option<&'a JobDetail>,
+    binding: bool,
 }
 
 impl Sheet<'_> {
+    fn write(mut self) -> io::Result<()> {
+        self.origin()?;
+        self.settings()?;
+        self.command()?;
+        self.relations()?;
+        self.maybe("binding", self.binding.then(|| requested(&self.job.spec.demand)))?;
+        self.kind()?;
+        self.detail.map_or(Ok(()), |detail| self.progress(detail))
+    }
+
     fn origin(&mut self) -> io::Result<()> {
         let (job, queued) = (self.job, self.detail.is_some());
         self.line("job_number", if queued { job.id.to_string() } else { "unassigned".into() })?;
         self.maybe("exec_file", queued.then(|| exec_file(job)))?;
-        self.maybe("submission_time", queued.then(|| notation::long_time(job.submitted)))?;
-        self.maybe("deadline", job.spec.demand.deadline.map(notation::long_time))?;
+        self.maybe("submission_time", queued.then(|| show::long_time(job.submitted)))?;
+        self.maybe("deadline", job.spec.demand.deadline.map(show::long_time))?;
         self.line("owner", &job.owner.user)?;
         self.line("uid", job.owner.uid)?;
         self.line("group", &job.owner.group)?;
@@ -85,7 +72,7 @@ impl Sheet<'_> {
 
     fn settings(&mut self) -> io::Result<()> {
         let (spec, demand, command) = (&self.job.spec, &self.job.spec.demand, &self.payload.command);
-        self.maybe("execution_time", spec.start_after.map(notation::long_time))?;
+        self.maybe("execution_time", spec.start_after.map(show::long_time))?;
         self.maybe("account", spec.account.as_deref().or(self.detail.map(|_| DEFAULT_ACCOUNT)))?;
         self.maybe("checkpoint_object", demand.checkpoint.as_ref())?;
         if let Some(CheckpointWhen { shutdown, periodic, suspend, reschedule, interval }) = spec.checkpoint_when {
@@ -130,7 +117,7 @@ impl Sheet<'_> {
         match &demand.shape {
             Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => Ok(()),
             Shape::Parallel { pe, slots } => {
-                writeln!(self.out, "parallel environment:  {pe} range: {}", notation::slot_ranges(slots))
+                writeln!(self.out, "parallel environment:  {pe} range: {}", show::slot_ranges(slots))
             }
         }
     }
@@ -154,21 +141,22 @@ impl Sheet<'_> {
 
     fn kind(&mut self) -> io::Result<()> {
         let kinds = [(self.payload.script.is_none(), "binary"), (self.payload.command.no_shell, "noshell")];
-        let kinds: Vec<_> = kinds.into_iter().filter_map(|(applies, kind)| applies.then_some(kind)).collect();
+        let kinds: Vec<_> = chosen(kinds);
         self.line("job_type", if kinds.is_empty() { "NONE".into() } else { kinds.join(",") })
     }
 
-    fn progress(&mut self, detail: &JobDetail, binding: bool) -> io::Result<()> {
+    fn progress(&mut self, detail: &JobDetail) -> io::Result<()> {
         for run in &detail.view.runs {
             let usage = run.total_usage().unwrap_or_default();
-            let (cpu, mem, io) = cpu_mem_io(&usage);
+            let Consumed { cpu, mem, io } = usage.into();
             let [vmem, peak] = [usage.vmem_bytes, usage.max_vmem_bytes]
-                .map(|bytes| if bytes == 0 { "N/A".into() } else { notation::size(bytes as f64, 3) });
-            let cpu = notation::duration(cpu, false);
+                .map(|bytes| if bytes == 0 { "N/A".into() } else { show::size(bytes as f64, 3) });
+            let cpu = show::duration(cpu, false);
             let figures = format!("cpu={cpu}, mem={mem:.5} GB s, io={io:.5} GB, vmem={vmem}, maxvmem={peak}");
             self.line(&format!("usage {:9}", run.attempt.task), figures)?;
         }
-        for run in detail.view.runs.iter().filter(|_| binding) {
+        let bound = if self.binding { &detail.view.runs[..] } else { &[] };
+        for run in bound {
             self.line(&format!("binding {:7}", run.attempt.task), picture(run).unwrap_or("NONE"))?;
         }
         for run in detail.view.runs.iter().filter(|run| !run.allocation.grants.is_empty()) {
@@ -195,7 +183,7 @@ impl Sheet<'_> {
     }
 
     fn letters(&mut self, label: &str, letters: &[(bool, char)]) -> io::Result<()> {
-        let text: String = letters.iter().filter_map(|&(applies, letter)| applies.then_some(letter)).collect();
+        let text: String = chosen(letters.iter().copied());
         self.maybe(label, Some(text).filter(|text| !text.is_empty()))
     }
 
@@ -208,26 +196,4 @@ impl Sheet<'_> {
 
 fn pair<T: Display + AsRef<[u8]>>(name: &T, value: &T) -> impl Display {
     shown(move |f| if value.as_ref().is_empty() { write!(f, "{name}=NONE") } else { write!(f, "{name}={value}") })
-}
-
-/// The cores that a task holds where its script runs.
-pub fn picture(run: &Run) -> Option<&str> {
-    Some(&run.allocation.bound.as_ref()?.on(&run.allocation.master().host)?.picture)
-}
-
-pub fn exec_file(job: &Job) -> String {
-    format!("job_scripts/{}", job.id)
-}
-
-pub fn recipients(job: &Job) -> Vec<String> {
-    match &job.spec.mail.to[..] {
-        [] if job.owner.user.is_empty() => Vec::new(),
-        [] => vec![format!("{}@{}", job.owner.user, job.submit_host)],
-        named => named.iter().map(ToString::to_string).collect(),
-    }
-}
-
-/// Why the job's waiting tasks wait, if it has any.
-pub fn reasons(detail: &JobDetail) -> Vec<String> {
-    detail.waiting.as_deref().map(client::reasons::waiting).unwrap_or_default()
 }

@@ -8,11 +8,12 @@ use model::config::Config;
 use model::job::{CheckpointWhen, HostPath, Job, Payload, Run, Shape, Variable};
 use model::{Amount, JobId, Name, Setting, TaskRange, Timestamp, ValueType};
 
-use super::describe::{self, DEFAULT_ACCOUNT};
-use super::rows::{Waits, cpu_mem_io};
+use super::facts::{self, Consumed, Waits};
 use crate::options::binding::SLOTS;
 use crate::options::notation::OPEN_END;
+use crate::report::DEFAULT_ACCOUNT;
 use crate::report::xml::Xml;
+use crate::text::joined;
 
 /// A reason, and the jobs that it holds for.
 pub type Message = (String, Vec<JobId>);
@@ -37,7 +38,7 @@ pub fn write_jobs(out: &mut dyn Write, details: &[JobDetail], config: &Config, b
         })?;
         let said = |detail: &JobDetail| {
             let job = detail.view.job.id;
-            describe::reasons(detail).into_iter().map(move |reason| (reason, vec![job]))
+            facts::reasons(detail).into_iter().map(move |reason| (reason, vec![job]))
         };
         xml.element("messages", |xml| messages(xml, &details.iter().flat_map(said).collect::<Vec<_>>()))
     })
@@ -65,7 +66,7 @@ fn identity(xml: &mut Xml, job: &Job, payload: &Payload) -> io::Result<()> {
     let spec = &job.spec;
     xml.leaf("JB_job_number", job.id)?;
     xml.leaf("JB_ar", spec.demand.reservation.unwrap_or_default())?;
-    xml.leaf("JB_exec_file", describe::exec_file(job))?;
+    xml.leaf("JB_exec_file", facts::exec_file(job))?;
     xml.leaf("JB_submission_time", job.submitted.seconds())?;
     xml.leaf("JB_owner", &job.owner.user)?;
     xml.leaf("JB_uid", job.owner.uid)?;
@@ -74,7 +75,7 @@ fn identity(xml: &mut Xml, job: &Job, payload: &Payload) -> io::Result<()> {
     xml.leaf("JB_account", spec.account.as_deref().unwrap_or(DEFAULT_ACCOUNT))?;
     xml.leaf("JB_merge_stderr", payload.command.merge_stderr)?;
     let item = if spec.mail.to.is_empty() { "element" } else { "mail_list" };
-    xml.list(("JB_mail_list", item), describe::recipients(job), |xml, address| {
+    xml.list(("JB_mail_list", item), facts::recipients(job), |xml, address| {
         let (user, host) = address.split_once('@').unwrap_or((&address, ""));
         xml.leaf("MR_user", user)?;
         xml.leaf("MR_host", host)
@@ -134,9 +135,9 @@ fn task(xml: &mut Xml, detail: &JobDetail, run: &Run) -> io::Result<()> {
     const RUNNING: u32 = 128;
     xml.leaf("JAT_status", if run.confirmed { RUNNING } else { TRANSFERRING })?;
     xml.leaf("JAT_task_number", run.attempt.task)?;
-    let in_use = describe::picture(run).map(|picture| format!("binding_inuse!{picture}"));
+    let in_use = facts::picture(run).map(|picture| format!("binding_inuse!{picture}"));
     let figures = run.total_usage().into_iter().flat_map(|usage| {
-        let (_, mem, io) = cpu_mem_io(&usage);
+        let Consumed { mem, io, .. } = usage.into();
         [
             ("cpu", usage.cpu_us as f64 / 1e6),
             ("mem", mem),
@@ -233,7 +234,7 @@ fn cores(xml: &mut Xml, Binding { strategy, binder }: &Binding) -> io::Result<()
     xml.leaf("BN_parameter_core_offset", start.unwrap_or_default().core)?;
     xml.leaf("BN_parameter_striding_step_size", step)?;
     let Strategy::Explicit(cores) = strategy else { return Ok(()) };
-    xml.leaf("BN_parameter_explicit", format_args!("explicit:{}", crate::report::joined(cores, ":")))
+    xml.leaf("BN_parameter_explicit", format_args!("explicit:{}", joined(cores, ":")))
 }
 
 fn bits(flags: &[(bool, u32)]) -> u32 {

@@ -10,7 +10,7 @@ use super::options::QueueWidth;
 use super::queues;
 use super::rows::{Row, Rows, Stage};
 use super::table::{self, Table};
-use crate::report::notation::{self, Integers};
+use crate::report::show::{self, Integers};
 
 pub fn write_text(out: &mut dyn Write, rows: &Rows) -> io::Result<()> {
     if rows.options.full { write_queues(out, rows) } else { write_jobs(out, rows) }
@@ -54,7 +54,7 @@ fn write_queues(out: &mut dyn Write, rows: &Rows) -> io::Result<()> {
         )?;
         let explained = "aAcE".chars().filter(|&letter| options.explain.contains(letter));
         let explanations = explained.flat_map(|letter| queues::explanations(queue, letter));
-        let resources = queue.resources.iter().map(|resource| notation::resource(resource, Integers::Bare));
+        let resources = queue.resources.iter().map(|resource| show::resource(resource, Integers::Bare));
         explanations.chain(resources).try_for_each(|line| writeln!(out, "\t{line}"))?;
         write_section(out, rows, &mut table, "", running.remove(&queue.instance).unwrap_or_default())?;
     }

@@ -5,12 +5,12 @@ use std::io::{self, Write};
 use model::api::QueueView;
 use model::job::Shape;
 
+use super::facts::{Consumed, Waits};
 use super::listing::shown_queues;
 use super::options::{Columns, Options};
 use super::queues;
-use super::rows::{Row, Rows, Stage, Waits, cpu_mem_io, total_tickets};
-use super::table::contribution;
-use crate::report::notation::{self, Integers};
+use super::rows::{Row, Rows, Stage};
+use crate::report::show::{self, Integers};
 use crate::report::xml::Xml;
 
 pub fn write(out: &mut dyn Write, rows: &Rows) -> io::Result<()> {
@@ -51,8 +51,8 @@ fn queue(xml: &mut Xml, rows: &Rows, queue: &QueueView) -> io::Result<()> {
         }
     }
     queue.resources.iter().try_for_each(|resource| {
-        let value = notation::value(resource.kind, &resource.value, Integers::Bare);
-        xml.leaf_with("resource", &[("name", &resource.name), ("type", &notation::dominance(resource))], value)
+        let value = show::value(resource.kind, &resource.value, Integers::Bare);
+        xml.leaf_with("resource", &[("name", &resource.name), ("type", &show::dominance(resource))], value)
     })
 }
 
@@ -73,8 +73,8 @@ fn job(xml: &mut Xml, row: &Row, options: &Options) -> io::Result<()> {
             xml.leaf("JB_department", &row.ranking().department)?;
         }
         xml.leaf("state", row.state())?;
-        xml.leaves(time, columns.time().then(|| notation::xml_time(row.time())))?;
-        xml.leaves("JB_deadline", job.spec.demand.deadline.filter(|_| columns.urgency).map(notation::xml_time))?;
+        xml.leaves(time, columns.time().then(|| show::xml_time(row.time())))?;
+        xml.leaves("JB_deadline", job.spec.demand.deadline.filter(|_| columns.urgency).map(show::xml_time))?;
         if columns.tickets {
             tickets(xml, row, columns)?;
         }
@@ -107,14 +107,14 @@ fn priority(xml: &mut Xml, row: &Row, Columns { tickets, urgency, priority, .. }
 }
 
 fn tickets(xml: &mut Xml, row: &Row, columns: Columns) -> io::Result<()> {
-    if let Some((cpu, mem, io)) = row.usage(columns.steps).as_ref().map(cpu_mem_io) {
+    if let Some(Consumed { cpu, mem, io }) = row.usage(columns.steps) {
         for (name, value) in [("cpu_usage", cpu as f64), ("mem_usage", mem), ("io_usage", io)] {
             xml.leaf(name, format_args!("{value:.5}"))?;
         }
     }
     let (ranking, demand) = (row.ranking(), &row.view.job.spec.demand);
     let counts = [
-        ("tickets", total_tickets(ranking)),
+        ("tickets", row.total_tickets()),
         ("JB_override_tickets", demand.override_tickets.into()),
         ("JB_jobshare", demand.job_share.into()),
         ("otickets", ranking.override_tickets),
@@ -129,13 +129,13 @@ fn requests(xml: &mut Xml, row: &Row, binding: bool) -> io::Result<()> {
     let (job, demand) = (&row.view.job, row.demand());
     xml.leaf("full_job_name", &job.spec.name)?;
     if let Shape::Parallel { pe, slots } = &demand.shape {
-        xml.leaf_with("requested_pe", &[("name", pe)], notation::slot_ranges(slots))?;
+        xml.leaf_with("requested_pe", &[("name", pe)], show::slot_ranges(slots))?;
     }
     if let Some(granted) = row.slot().map(|slot| &slot.run.allocation) {
         granted.pe.iter().try_for_each(|pe| xml.leaf_with("granted_pe", &[("name", pe)], granted.slots()))?;
     }
     for (index, asked) in demand.hard.iter().enumerate() {
-        let urgency = format!("{:.6}", contribution(row, index));
+        let urgency = format!("{:.6}", row.contribution(index));
         xml.leaf_with("hard_request", &[("name", &asked.name), ("resource_contribution", &urgency)], &asked.value)?;
     }
     demand.soft.iter().try_for_each(|asked| xml.leaf_with("soft_request", &[("name", &asked.name)], &asked.value))?;

@@ -2,6 +2,7 @@
 
 mod describe;
 mod describe_xml;
+mod facts;
 mod listing;
 mod listing_xml;
 mod options;
@@ -10,13 +11,14 @@ pub mod qping;
 pub mod qquota;
 pub mod qselect;
 pub mod qstat;
+mod queue_choice;
 mod queues;
 mod rows;
+mod states;
 mod summary;
 mod table;
 #[cfg(test)]
 mod tests;
 mod waiting;
 
-pub(crate) use describe::DEFAULT_ACCOUNT;
-pub use describe::{Described, describe_job};
+pub use describe::describe_unsubmitted;

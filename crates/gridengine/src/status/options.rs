@@ -1,24 +1,18 @@
 //! `qstat`'s options, from the command line, the environment and the `sge_qstat` files.
 
 use std::ffi::{OsStr, OsString};
-use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use bstr::ByteSlice;
 use model::Name;
-use model::api::{QueueFilter, QueueView};
+use wire::Cell;
 
-use super::queues;
-use crate::report::arguments::{self, Argument, Format, HELP, JSON, XML};
-use crate::usage::Flag;
-
-pub const BY_RESOURCE: Flag = Flag::new("-l", "resource[=value],...", "only queues that could meet these requests");
-pub const BY_PE: Flag = Flag::new("-pe", "pe,...", "only queues with one of these parallel environments");
-pub const BY_NAME: Flag = Flag::new("-q", "queue,...", "only these queues: queue, queue@host, queue@@group");
-pub const BY_STATE: Flag = Flag::new("-qs", "{a|c|d|o|s|u|A|C|D|E|S}", "only queues in one of these states");
-pub const BY_ACCESS: Flag = Flag::new("-U", "user,...", "only queues that admit one of these users");
+use super::queue_choice::{BY_ACCESS, BY_NAME, BY_PE, BY_RESOURCE, BY_STATE, QueueChoice};
+use super::states::States;
+use crate::defaults;
+use crate::report::arguments::{self, Argument, Format, JSON, XML};
+use crate::usage::{Flag, HELP};
 
 pub const FLAGS: &[Flag] = &[
     Flag::new("-explain", "{a|A|c|E}", "say why queues are in these states"),
@@ -119,95 +113,12 @@ impl QueueWidth {
     }
 }
 
-/// The options that pick queue instances, which `qselect` has too.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct QueueChoice {
-    pub filter: QueueFilter,
-    /// Letters of queue states. None means any state.
-    pub states: String,
-}
-
-impl QueueChoice {
-    pub fn take(&mut self, argument: &Argument) -> Result<()> {
-        match argument.flag {
-            "-l" => self.filter.requests.extend(argument.requests()),
-            "-pe" => self.filter.pes.extend(argument.list()),
-            "-q" => self.filter.queues.extend(argument.list()),
-            "-qs" => self.states += &argument.letters(queues::STATE_LETTERS)?,
-            "-U" => self.filter.admitting.extend(argument.users()?),
-            _ => {}
-        }
-        Ok(())
-    }
-
-    pub fn admits(&self, queue: &QueueView) -> bool {
-        self.states.is_empty() || queue.conditions.iter().any(|state| self.states.contains(queues::letter(state)))
-    }
-}
-
-/// The job states that `-s` names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct States(u16);
-
-impl States {
-    pub const PENDING: Self = Self(1);
-    pub const RUNNING: Self = Self(1 << 1);
-    pub const SUSPENDED: Self = Self(1 << 2);
-    pub const FINISHED: Self = Self(1 << 3);
-    pub const USER_HOLD: Self = Self(1 << 4);
-    pub const OPERATOR_HOLD: Self = Self(1 << 5);
-    pub const SYSTEM_HOLD: Self = Self(1 << 6);
-    pub const TASK_DEPENDENCY: Self = Self(1 << 7);
-    pub const DEPENDENCY: Self = Self(1 << 8);
-    pub const START_TIME: Self = Self(1 << 9);
-    const ANY_HOLD: Self = Self(0b11_1111 << 4);
-    const UNFINISHED: Self = Self(0b111);
-
-    /// Longer words come before those that they begin with.
-    const WORDS: [(&str, Self); 12] = [
-        ("hu", Self::USER_HOLD),
-        ("ho", Self::OPERATOR_HOLD),
-        ("hs", Self::SYSTEM_HOLD),
-        ("hd", Self::TASK_DEPENDENCY),
-        ("hj", Self::DEPENDENCY),
-        ("ha", Self::START_TIME),
-        ("h", Self::ANY_HOLD),
-        ("p", Self::PENDING),
-        ("r", Self::RUNNING),
-        ("s", Self::SUSPENDED),
-        ("z", Self::FINISHED),
-        ("a", Self::UNFINISHED),
-    ];
-
-    fn parse(text: &str) -> Result<Self> {
-        let (mut states, mut rest) = (0, text);
-        while !rest.is_empty() {
-            let Some((word, state)) = Self::WORDS.iter().find(|(word, _)| rest.starts_with(word)) else {
-                bail!("-s: \"{rest}\" is none of the states p, r, s, z, hu, ho, hs, hd, hj, ha, h and a");
-            };
-            (states, rest) = (states | state.0, &rest[word.len()..]);
-        }
-        Ok(Self(states))
-    }
-
-    pub fn has(self, state: Self) -> bool {
-        self.0 & state.0 != 0
-    }
-}
-
-impl Default for States {
-    fn default() -> Self {
-        Self::UNFINISHED
-    }
-}
-
 impl Options {
     /// `typed`, over the user's defaults, over the cell's.
-    pub fn with_defaults(typed: Vec<Argument>, cell_file: PathBuf) -> Result<Self> {
-        let own_file = std::env::var_os("HOME").map(|home| Path::new(&home).join(".sge_qstat"));
+    pub fn with_defaults(typed: Vec<Argument>, cell: &Cell) -> Result<Self> {
         let mut arguments = typed;
-        for path in own_file.into_iter().chain([cell_file]) {
-            let defaults = read_defaults(&path).with_context(|| path.display().to_string())?;
+        for path in defaults::paths(cell, "sge_qstat", None).iter().rev() {
+            let defaults = parse_defaults(&defaults::read(path)?).with_context(|| path.display().to_string())?;
             arguments = overlaid(defaults, arguments);
         }
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
@@ -259,15 +170,6 @@ impl Options {
         let grouped = self.cluster_queues || self.each_task || (self.columns.roles && !self.columns.steps);
         self.full || grouped || self.queues != QueueChoice::default()
     }
-}
-
-fn read_defaults(path: &Path) -> Result<Vec<Argument>> {
-    let text = match std::fs::read(path) {
-        // After `su`, $HOME is often still that of a user whose files are closed to this one.
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => Vec::new(),
-        read => read?,
-    };
-    parse_defaults(&text)
 }
 
 pub fn parse_defaults(text: &[u8]) -> Result<Vec<Argument>> {

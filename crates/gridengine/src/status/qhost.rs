@@ -14,10 +14,10 @@ use super::options::{Columns, Options};
 use super::rows::{self, Row, Rows};
 use super::table::Table;
 use super::{listing, queues};
-use crate::report::arguments::{self, Argument, Format, HELP, JSON, XML};
-use crate::report::notation::{self, Integers};
+use crate::report::arguments::{self, Argument, Format, JSON, XML};
+use crate::report::show::{self, Integers};
 use crate::report::xml::{DECLARATION, SCHEMAS, escaped};
-use crate::usage::{self, Flag};
+use crate::usage::{self, Flag, HELP};
 
 pub(super) const FLAGS: &[Flag] = &[
     Flag::new("-F", "[resource,...]", "add what is left of each resource"),
@@ -32,19 +32,36 @@ pub(super) const FLAGS: &[Flag] = &[
     JSON,
 ];
 
-/// The title, the load value and the width of each column after the host's name.
-const COLUMNS: [(&str, &str, usize); 10] = [
-    ("ARCH", "arch", 12),
-    ("NCPU", "num_proc", 5),
-    ("NSOC", "m_socket", 5),
-    ("NCOR", "m_core", 5),
-    ("NTHR", "m_thread", 5),
-    ("LOAD", "load_avg", 6),
-    ("MEMTOT", "mem_total", 8),
-    ("MEMUSE", "mem_used", 8),
-    ("SWAPTO", "swap_total", 8),
-    ("SWAPUS", "swap_used", 8),
+#[derive(Clone, Copy)]
+struct Column {
+    title: &'static str,
+    /// The load value that it shows.
+    name: &'static str,
+    width: usize,
+}
+
+impl Column {
+    const fn new(title: &'static str, name: &'static str, width: usize) -> Self {
+        Self { title, name, width }
+    }
+}
+
+/// Those after the host's name.
+const COLUMNS: [Column; 10] = [
+    Column::new("ARCH", "arch", 12),
+    Column::new("NCPU", "num_proc", 5),
+    Column::new("NSOC", "m_socket", 5),
+    Column::new("NCOR", "m_core", 5),
+    Column::new("NTHR", "m_thread", 5),
+    Column::new("LOAD", "load_avg", 6),
+    Column::new("MEMTOT", "mem_total", 8),
+    Column::new("MEMUSE", "mem_used", 8),
+    Column::new("SWAPTO", "swap_total", 8),
+    Column::new("SWAPUS", "swap_used", 8),
 ];
+
+/// How much of its queue's name a job's row has room for.
+const JOB_QUEUE_WIDTH: usize = 10;
 
 #[derive(Default)]
 pub(super) struct Request {
@@ -60,8 +77,7 @@ pub(super) struct Request {
 pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let arguments = arguments::parse(words, FLAGS)?;
     if arguments::wants_help(&arguments) {
-        usage::help(out, "qhost [options]", FLAGS)?;
-        return Ok(0);
+        return usage::help(out, "qhost [options]", FLAGS);
     }
     let (request, options) = (Request::new(&arguments)?, row_options());
     let mut client = Client::connect()?;
@@ -133,12 +149,12 @@ impl Request {
         }
     }
 
-    fn columns(&self) -> impl Iterator<Item = (&'static str, &'static str, usize)> {
-        COLUMNS.into_iter().filter(|(_, name, _)| !(self.hide_topology && name.starts_with("m_")))
+    fn columns(&self) -> impl Iterator<Item = Column> {
+        COLUMNS.into_iter().filter(|column| !(self.hide_topology && column.name.starts_with("m_")))
     }
 
-    fn line(&self, host: &str, cell: impl Fn(&str, &str) -> String) -> String {
-        let cells = self.columns().map(|(title, name, width)| match cell(title, name) {
+    fn line(&self, host: &str, cell: impl Fn(Column) -> String) -> String {
+        let cells = self.columns().map(|column @ Column { name, width, .. }| match cell(column) {
             text if name == "arch" => format!("{text:width$.width$}"),
             // A figure that is too wide still keeps its distance from the one before.
             text => format!(" {text:>0$}", width - 1),
@@ -148,17 +164,17 @@ impl Request {
 
     fn write_text(&self, out: &mut dyn Write, hosts: &[(&HostView, Contents)]) -> io::Result<()> {
         if !hosts.is_empty() {
-            let titles = self.line("HOSTNAME", |title, _| title.into());
+            let titles = self.line("HOSTNAME", |column| column.title.into());
             writeln!(out, "{titles}\n{}", "-".repeat(titles.len()))?;
         }
-        let mut table = Table::new(row_options().columns, (!self.queues).then_some(10));
+        let mut table = Table::new(row_options().columns, (!self.queues).then_some(JOB_QUEUE_WIDTH));
         let mut header = (!self.queues).then(|| format!("   {}\n   {}", table.titles(), table.rule()));
         for (host, contents) in hosts {
-            writeln!(out, "{}", self.line(&host.name, |_, name| load_value(host, name)))?;
+            writeln!(out, "{}", self.line(&host.name, |column| load_value(host, column.name)))?;
             for (index, resource) in host.resources.iter().enumerate() {
                 let named = self.resources.as_ref().is_some_and(|names| !names.is_empty());
                 let label = if named && index == 0 { "    Host Resource(s):   " } else { "" };
-                writeln!(out, "{label}   {}", notation::resource(resource, Integers::WithDecimals))?;
+                writeln!(out, "{label}   {}", show::resource(resource, Integers::WithDecimals))?;
             }
             for (queue, jobs) in contents {
                 if self.queues {
@@ -179,13 +195,13 @@ impl Request {
         writeln!(out, "{DECLARATION}\n<qhost xmlns:xsd=\"{SCHEMAS}/qhost/qhost.xsd\">")?;
         for (host, contents) in hosts {
             writeln!(out, " <host name='{}'>", escaped(&host.name))?;
-            for (_, name, _) in self.columns() {
+            for Column { name, .. } in self.columns() {
                 let shown = if name == "arch" { "arch_string" } else { name };
                 writeln!(out, "   <hostvalue name='{shown}'>{}</hostvalue>", escaped(load_value(host, name)))?;
             }
             for resource in &host.resources {
-                let (name, dominance) = (escaped(&resource.name), notation::dominance(resource));
-                let value = escaped(notation::value(resource.kind, &resource.value, Integers::WithDecimals));
+                let (name, dominance) = (escaped(&resource.name), show::dominance(resource));
+                let value = escaped(show::value(resource.kind, &resource.value, Integers::WithDecimals));
                 writeln!(out, "   <resourcevalue name='{name}' dominance='{dominance}'>{value}</resourcevalue>")?;
             }
             for (queue, jobs) in contents {
@@ -240,7 +256,7 @@ fn queue_xml(out: &mut dyn Write, queue: &QueueView) -> io::Result<()> {
 
 fn load_value(host: &HostView, name: &str) -> String {
     match host.load.iter().find(|load| load.name == name).map(|load| (load.kind, &load.value)) {
-        Some((ValueType::Memory, Value::Number(bytes))) => notation::size(bytes.to_f64(), 1),
+        Some((ValueType::Memory, Value::Number(bytes))) => show::size(bytes.to_f64(), 1),
         Some((ValueType::Double, Value::Number(load))) => format!("{:.2}", load.to_f64()),
         Some((kind, value)) => kind.show(value),
         None => {

@@ -10,9 +10,9 @@ use model::Timestamp;
 use model::api::{QueueFilter, StatusQuery};
 use wire::cell::short_host_name;
 
-use crate::report::arguments::{self, HELP};
-use crate::report::notation::table_time;
-use crate::usage::{self, Flag};
+use crate::report::arguments;
+use crate::report::show::table_time;
+use crate::usage::{self, Flag, HELP};
 
 const FLAGS: &[Flag] = &[
     Flag::new("-f", "", "print the full status at each interval"),
@@ -39,8 +39,7 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     }
     let (arguments, endpoint) = arguments::parse_with_loose_words(words, FLAGS)?;
     if arguments::wants_help(&arguments) {
-        usage::help(out, "qping [options] host port {qmaster|execd} 1", FLAGS)?;
-        return Ok(0);
+        return usage::help(out, "qping [options] host port {qmaster|execd} 1", FLAGS);
     }
     // The cell knows its own ports, so a script whose $SGE_QMASTER_PORT is unset still works.
     let (host, port, name, id) = match &endpoint[..] {

@@ -1,5 +1,6 @@
 //! `qquota`: how much of each resource quota is in use.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
@@ -10,10 +11,12 @@ use model::config::{Config, QuotaFilter, QuotaRule};
 use model::pattern::Pattern;
 use model::{Amount, Name, ValueType};
 
-use crate::report::arguments::{self, Argument, HELP, XML};
+use crate::report::arguments::{self, Argument, XML};
+use crate::report::show;
 use crate::report::xml::{DECLARATION, escaped};
-use crate::report::{joined, notation};
-use crate::usage::{self, Flag};
+use crate::text::joined;
+use crate::usage::{self, Flag, HELP};
+use crate::users;
 
 pub(super) const FLAGS: &[Flag] = &[
     Flag::new("-h", "host,...", "only rules for these hosts or @groups"),
@@ -47,11 +50,10 @@ struct Line<'a> {
 pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let mut arguments = arguments::parse(words, FLAGS)?;
     if arguments::wants_help(&arguments) {
-        usage::help(out, "qquota [options]", FLAGS)?;
-        return Ok(0);
+        return usage::help(out, "qquota [options]", FLAGS);
     }
     if arguments.iter().all(|argument| argument.flag != "-u") {
-        arguments.push(Argument { flag: "-u", operand: Some(arguments::own_name()?.as_str().into()) });
+        arguments.push(Argument { flag: "-u", operand: Some(users::own_name()?.as_str().into()) });
     }
     let mut client = Client::connect()?;
     write(out, &arguments, &*client.config()?, &client.quotas()?)?;
@@ -59,17 +61,16 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
 }
 
 pub(super) fn write(out: &mut dyn Write, arguments: &[Argument], config: &Config, uses: &[QuotaUse]) -> io::Result<()> {
-    let asked = |flag| arguments.iter().filter(|argument| argument.flag == flag).flat_map(Argument::list).collect();
-    let (resources, members): (Vec<Name>, _) = (asked("-l"), FILTERS.map(|(_, flag)| asked(flag)));
+    let asked = |flag| -> Vec<Name> {
+        arguments.iter().filter(|argument| argument.flag == flag).flat_map(Argument::list).collect()
+    };
+    let (resources, members) = (asked("-l"), HashMap::from(FILTERS.map(|(kind, flag)| (kind, asked(flag)))));
     let is_asked = |line: &Line| {
         let named = |name: &Name| config.complex(name).is_some_and(|complex| complex.name == *line.resource);
-        let passes = |((kind, _), names): (&(&str, _), &Vec<Name>)| {
-            let filter = line.filters.iter().find(|(own, _)| own == kind);
-            filter.is_none_or(|(_, filter)| {
-                names.is_empty() || names.iter().any(|name| covers(config, kind, filter, name))
-            })
+        let passes = |(kind, filter): &(&str, QuotaFilter)| {
+            members[*kind].is_empty() || members[*kind].iter().any(|name| covers(config, kind, filter, name))
         };
-        (resources.is_empty() || resources.iter().any(named)) && FILTERS.iter().zip(&members).all(passes)
+        (resources.is_empty() || resources.iter().any(named)) && line.filters.iter().all(passes)
     };
     let in_use = uses.iter().filter(|quota| quota.used != Some(Amount::ZERO));
     let mut lines: Vec<Line> = in_use.filter_map(|quota| line(config, quota)).filter(is_asked).collect();
@@ -94,7 +95,7 @@ fn line<'a>(config: &Config, quota: &'a QuotaUse) -> Option<Line<'a>> {
         Some((*kind, narrowed.or_else(|| filter.clone())?))
     });
     let show = |amount: Amount| match quota.kind {
-        ValueType::Memory if quota.used.is_some() => notation::size(amount.to_f64(), 3),
+        ValueType::Memory if quota.used.is_some() => show::size(amount.to_f64(), 3),
         ValueType::Time => amount.to_string(),
         kind => kind.show_amount(amount),
     };
@@ -111,7 +112,7 @@ fn line<'a>(config: &Config, quota: &'a QuotaUse) -> Option<Line<'a>> {
 /// Whether a filter applies to something that `asked` stands for. Either side may hold patterns and groups.
 fn covers(config: &Config, kind: &str, filter: &QuotaFilter, asked: &Name) -> bool {
     let is_one = model::pattern::is_literal(asked) && !asked.starts_with('@');
-    let group = if kind == "users" && is_one { primary_group(asked) } else { None };
+    let group = if kind == "users" && is_one { users::primary_group(asked) } else { None };
     let contains = |set: &str, member: &str| match (set.strip_prefix('@'), kind) {
         (Some(set), "users") => config.userset_has(set, member, group.as_deref().unwrap_or_default()),
         (Some(_), "hosts") if set != member => config.resolve_hosts(&[set.into()]).iter().any(|host| *host == member),
@@ -121,11 +122,6 @@ fn covers(config: &Config, kind: &str, filter: &QuotaFilter, asked: &Name) -> bo
         return filter.admits(|entry| contains(entry, asked));
     }
     filter.include.is_empty() || filter.include.iter().any(|entry| contains(entry, asked) || contains(asked, entry))
-}
-
-fn primary_group(user: &str) -> Option<String> {
-    let gid = nix::unistd::User::from_name(user).ok()??.gid;
-    Some(nix::unistd::Group::from_gid(gid).ok()??.name)
 }
 
 fn write_text(out: &mut dyn Write, lines: &[Line]) -> io::Result<()> {

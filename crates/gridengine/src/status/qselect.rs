@@ -7,9 +7,9 @@ use anyhow::Result;
 use client::Client;
 use model::api::StatusQuery;
 
-use super::options::{BY_ACCESS, BY_NAME, BY_PE, BY_RESOURCE, BY_STATE, QueueChoice};
-use crate::report::arguments::{self, HELP};
-use crate::usage::{self, Flag};
+use super::queue_choice::{BY_ACCESS, BY_NAME, BY_PE, BY_RESOURCE, BY_STATE, QueueChoice};
+use crate::report::arguments;
+use crate::usage::{self, Flag, HELP};
 
 const FLAGS: &[Flag] = &[HELP, BY_RESOURCE, BY_PE, BY_NAME, BY_STATE, BY_ACCESS];
 
@@ -17,8 +17,7 @@ const FLAGS: &[Flag] = &[HELP, BY_RESOURCE, BY_PE, BY_NAME, BY_STATE, BY_ACCESS]
 pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let arguments = arguments::parse(words, FLAGS)?;
     if arguments::wants_help(&arguments) {
-        usage::help(out, "qselect [options]", FLAGS)?;
-        return Ok(0);
+        return usage::help(out, "qselect [options]", FLAGS);
     }
     let mut choice = QueueChoice::default();
     arguments.iter().try_for_each(|argument| choice.take(argument))?;

@@ -9,22 +9,23 @@ use client::{Client, json};
 use model::Name;
 use model::api::{DetailQuery, Details, JobKey, JobRef, QueueFilter, QueueView, Selection, StatusQuery};
 
-use super::describe::{Described, describe_job};
-use super::options::{FLAGS, Options, QueueChoice, States};
+use super::describe::describe_job;
+use super::options::{FLAGS, Options};
+use super::queue_choice::QueueChoice;
 use super::rows::{self, Rows};
+use super::states::States;
 use super::{describe_xml, listing, listing_xml, summary, waiting};
 use crate::report::arguments::{self, Format};
-use crate::report::joined;
-use crate::usage;
+use crate::text::joined;
+use crate::{usage, users};
 
 pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let typed = arguments::parse(words, FLAGS)?;
     if arguments::wants_help(&typed) {
-        usage::help(out, "qstat [options]", FLAGS)?;
-        return Ok(0);
+        return usage::help(out, "qstat [options]", FLAGS);
     }
     let cell = wire::Cell::locate()?;
-    let options = Options::with_defaults(typed, cell.common("sge_qstat"))?;
+    let options = Options::with_defaults(typed, &cell)?;
     let mut client = Client::connect_to(cell)?;
     match options.jobs.as_deref() {
         None => list(out, &mut client, &options).map(|()| 0),
@@ -36,7 +37,7 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
 fn list(out: &mut dyn Write, client: &mut Client, options: &Options) -> Result<()> {
     let users = match &options.users[..] {
         _ if options.cluster_queues => Vec::new(),
-        [] => vec![arguments::own_name()?],
+        [] => vec![users::own_name()?],
         named => named.to_vec(),
     };
     let mut status = client.status(StatusQuery {
@@ -95,9 +96,7 @@ fn show_jobs(out: &mut dyn Write, client: &mut Client, options: &Options, words:
             return Ok(1);
         }
         Format::Json => write_json(out, &details)?,
-        Format::Text => {
-            details.jobs.iter().try_for_each(|detail| describe_job(out, Described::Queued { detail, binding }))?
-        }
+        Format::Text => details.jobs.iter().try_for_each(|detail| describe_job(out, detail, binding))?,
     }
     Ok(0)
 }

@@ -4,7 +4,8 @@ use model::api::{QueueCondition, QueueView, Status};
 use model::reason::Alarm;
 use model::{Amount, Name, Value};
 
-use crate::report::notation::{self, Integers};
+use crate::report::show::{self, Integers};
+use crate::text::chosen;
 
 /// In the order in which they are printed.
 pub const STATE_LETTERS: &str = "aACDduESsco";
@@ -32,7 +33,7 @@ pub fn state(queue: &QueueView) -> String {
 pub fn kind(queue: &QueueView) -> String {
     let types =
         [(queue.types.batch, 'B'), (queue.types.interactive, 'I'), (queue.parallel, 'P'), (queue.checkpointing, 'C')];
-    let letters: String = types.into_iter().filter_map(|(has, letter)| has.then_some(letter)).collect();
+    let letters: String = chosen(types);
     if letters.is_empty() { "N".into() } else { letters }
 }
 
@@ -65,7 +66,7 @@ fn alarm(alarm: &Alarm, kind: &str) -> String {
     let Some(measured) = measured else {
         return format!("error: no value for \"{complex}\" because the host does not report it");
     };
-    let show = |value| notation::value(alarm.kind, value, Integers::WithDecimals);
+    let show = |value| show::value(alarm.kind, value, Integers::WithDecimals);
     let adjusted = Value::Number(*adjustment);
     let added = if *adjustment == Amount::ZERO { String::new() } else { format!(" (adjustment {})", show(&adjusted)) };
     format!("alarm hl:{complex}={} {kind}-threshold={threshold}{added}", show(measured))

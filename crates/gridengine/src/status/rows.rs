@@ -4,15 +4,17 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::LazyLock;
 
-use model::accounting::Usage;
 use model::api::{JobView, Ranking, Status};
 use model::config::{Config, Pe, UrgencySlots};
-use model::job::{Condition, Demand, HoldKinds, Job, Part, Restart, Run, Shape, Step, Stop, WaitState};
-use model::{JobId, Name, QueueInstance, TaskRange, TaskSet, Timestamp, pattern};
+use model::job::{Demand, HoldKinds, Job, Part, Restart, Run, Shape, Step, Stop, WaitState};
+use model::{Name, QueueInstance, TaskRange, TaskSet, Timestamp, pattern};
 
-use super::options::{Options, States};
+use super::facts::Consumed;
+use super::options::Options;
+use super::states::States;
 use crate::options::notation::OPEN_END;
-use crate::report::{notation, shown};
+use crate::report::show;
+use crate::text::{chosen, shown};
 
 #[derive(Clone)]
 pub struct Row<'a> {
@@ -208,6 +210,16 @@ impl<'a> Row<'a> {
         self.view.ranking.as_deref().unwrap_or(&UNRANKED)
     }
 
+    pub fn total_tickets(&self) -> f64 {
+        let ranking = self.ranking();
+        ranking.override_tickets + ranking.functional_tickets + ranking.share_tickets
+    }
+
+    /// What the hard request at `index` adds to the job's urgency.
+    pub fn contribution(&self, index: usize) -> f64 {
+        self.ranking().request_urgencies.get(index).copied().unwrap_or_default()
+    }
+
     pub fn time(&self) -> Timestamp {
         self.slot().map_or(self.view.job.submitted, |slot| slot.run.started)
     }
@@ -233,7 +245,7 @@ impl<'a> Row<'a> {
                 (run.suspension.threshold, 'T'),
             ],
         };
-        letters.iter().filter_map(|&(applies, letter)| applies.then_some(letter)).collect()
+        chosen(letters.iter().copied())
     }
 
     /// Nothing for a job that is no array.
@@ -241,19 +253,20 @@ impl<'a> Row<'a> {
         let array = self.view.job.spec.array?;
         Some(shown(move |f| match &self.stage {
             Stage::Running(slot) => write!(f, "{}", slot.run.attempt.task),
-            Stage::Waiting(tasks, _) => write!(f, "{}", notation::tasks(tasks)),
-            Stage::Finished => write!(f, "{}", notation::tasks(&array.into())),
+            Stage::Waiting(tasks, _) => write!(f, "{}", show::tasks(tasks)),
+            Stage::Finished => write!(f, "{}", show::tasks(&array.into())),
         }))
     }
 
     /// What this row's processes have used, once their host has said.
-    pub fn usage(&self, each_step: bool) -> Option<Usage> {
-        match self.slot()? {
+    pub fn usage(&self, each_step: bool) -> Option<Consumed> {
+        let usage = match self.slot()? {
             Slot { step: Some((_, step)), .. } => step.usage.as_deref().copied(),
             Slot { is_master: true, run, .. } if each_step => run.usage.as_deref().copied(),
             Slot { is_master: true, run, .. } => run.total_usage(),
             _ => None,
-        }
+        };
+        usage.map(Consumed::from)
     }
 }
 
@@ -261,36 +274,4 @@ impl Slot<'_> {
     pub fn role(self) -> &'static str {
         if self.is_master { "MASTER" } else { "SLAVE" }
     }
-}
-
-/// Which of Grid Engine's two lists of dependencies.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Waits {
-    ForJobs,
-    TaskByTask,
-}
-
-impl Waits {
-    fn covers(self, condition: Condition) -> bool {
-        (condition == Condition::TaskEnded) == (self == Self::TaskByTask)
-    }
-
-    /// As they were typed.
-    pub fn requested(self, job: &Job) -> impl Iterator<Item = &Name> + Clone {
-        job.spec.dependencies.iter().filter(move |asked| self.covers(asked.condition)).map(|asked| &asked.on)
-    }
-
-    pub fn remaining(self, job: &Job) -> impl Iterator<Item = JobId> + Clone {
-        job.predecessors.iter().filter(move |left| self.covers(left.condition)).map(|left| left.job)
-    }
-}
-
-/// Seconds of CPU, gigabyte-seconds of memory and gigabytes of I/O.
-pub fn cpu_mem_io(usage: &Usage) -> (u64, f64, f64) {
-    let gigabytes = |bytes: f64| bytes / f64::from(1 << 30);
-    (usage.cpu_us / 1_000_000, gigabytes(usage.mem_kib_seconds as f64 * 1024.0), gigabytes(usage.io_bytes as f64))
-}
-
-pub fn total_tickets(ranking: &Ranking) -> f64 {
-    ranking.override_tickets + ranking.functional_tickets + ranking.share_tickets
 }

@@ -6,9 +6,11 @@ use std::io::{self, Write};
 use model::job::Shape;
 use model::{Name, Timestamp};
 
+use super::facts::{Consumed, Waits};
 use super::options::{Columns, QueueWidth};
-use super::rows::{Row, Slot, Waits, cpu_mem_io, total_tickets};
-use crate::report::{joined, notation};
+use super::rows::{Row, Slot};
+use crate::report::show;
+use crate::text::{chosen, joined};
 
 pub struct Table {
     columns: Columns,
@@ -46,7 +48,7 @@ impl Table {
             (true, if roles { "master ja-task-ID " } else { "slots ja-task-ID " }),
             (steps, "task-ID state cpu        mem     io      stat failed "),
         ];
-        titles.into_iter().filter_map(|(shown, title)| shown.then_some(title)).collect()
+        chosen(titles)
     }
 
     /// The dashes under the titles, which are not always as long as those.
@@ -142,7 +144,7 @@ impl Table {
         let ranking = row.ranking();
         let own = row.view.job.spec.demand.override_tickets.into();
         let counts =
-            [total_tickets(ranking), own, ranking.override_tickets, ranking.functional_tickets, ranking.share_tickets];
+            [row.total_tickets(), own, ranking.override_tickets, ranking.functional_tickets, ranking.share_tickets];
         counts.into_iter().try_for_each(|count| write!(self.line, "{:5} ", count as u64))?;
         write!(self.line, "{:<5.2} ", ranking.share)
     }
@@ -153,15 +155,17 @@ impl Table {
     }
 
     fn usage(&mut self, row: &Row, always_days: bool) -> fmt::Result {
-        match row.usage(self.columns.steps).as_ref().map(cpu_mem_io) {
-            Some((cpu, mem, io)) => write!(self.line, "{} {mem:.5} {io:.5} ", notation::duration(cpu, always_days)),
+        match row.usage(self.columns.steps) {
+            Some(Consumed { cpu, mem, io }) => {
+                write!(self.line, "{} {mem:.5} {io:.5} ", show::duration(cpu, always_days))
+            }
             None => write!(self.line, "{0:10} {0:7} {0:7} ", if row.slot().is_some() { "NA" } else { "" }),
         }
     }
 
     fn time(&mut self, time: Timestamp) {
         if self.time.0 != time.seconds() {
-            self.time = (time.seconds(), format!("{} ", notation::table_time(time)));
+            self.time = (time.seconds(), format!("{} ", show::table_time(time)));
         }
         self.line.push_str(&self.time.1);
     }
@@ -188,7 +192,7 @@ pub fn write_requests(out: &mut dyn Write, row: &Row, binding: bool) -> io::Resu
         line("Master Queue:", allocation.master())?;
     }
     if let Shape::Parallel { pe, slots } = &demand.shape {
-        line("Requested PE:", &format_args!("{pe} {}", notation::slot_ranges(slots)))?;
+        line("Requested PE:", &format_args!("{pe} {}", show::slot_ranges(slots)))?;
     }
     if let Some((pe, slots)) = allocation.and_then(|granted| Some((granted.pe.as_ref()?, granted.slots()))) {
         line("Granted PE:", &format_args!("{pe} {slots}"))?;
@@ -196,8 +200,7 @@ pub fn write_requests(out: &mut dyn Write, row: &Row, binding: bool) -> io::Resu
     if let Some(checkpoint) = &demand.checkpoint {
         line("Checkpoint Env.:", checkpoint)?;
     }
-    let hard =
-        demand.hard.iter().enumerate().map(|(index, asked)| format!("{asked} ({:.6})", contribution(row, index)));
+    let hard = demand.hard.iter().enumerate().map(|(index, asked)| format!("{asked} ({:.6})", row.contribution(index)));
     line("Hard Resources:", &joined(hard, NEXT_LINE))?;
     line("Soft Resources:", &joined(&demand.soft, NEXT_LINE))?;
     let ids = |waits: Waits| waits.remaining(job).map(|job| job.to_string().into()).collect();
@@ -214,9 +217,4 @@ pub fn write_requests(out: &mut dyn Write, row: &Row, binding: bool) -> io::Resu
         line(label, &joined(names, ", "))?;
     }
     if binding { line("Binding:", &crate::options::binding::requested(demand)) } else { Ok(()) }
-}
-
-/// What the hard request at `index` adds to the job's urgency.
-pub fn contribution(row: &Row, index: usize) -> f64 {
-    row.ranking().request_urgencies.get(index).copied().unwrap_or_default()
 }

@@ -9,9 +9,9 @@ use model::JobId;
 use model::api::{DetailQuery, JobKey, JobRef, JobView, Selection, StatusQuery};
 
 use super::options::Options;
-use super::{describe, describe_xml};
+use super::{describe_xml, facts};
 use crate::report::arguments::Format;
-use crate::report::joined;
+use crate::text::joined;
 
 pub fn explain_all(out: &mut dyn Write, client: &mut Client, options: &Options) -> Result<()> {
     let users = if options.users.is_empty() { vec!["*".into()] } else { options.users.clone() };
@@ -67,7 +67,7 @@ fn by_reason<'a>(client: &mut Client, views: &'a [JobView]) -> Result<BTreeMap<S
         DetailQuery { selection: Selection { jobs, users: Vec::new() }, reasons: true, ..DetailQuery::default() };
     for detail in client.details(query)?.jobs {
         if let (Some(reason), Some(alike)) =
-            (describe::reasons(&detail).into_iter().next(), by_first.get(&detail.view.job.id))
+            (facts::reasons(&detail).into_iter().next(), by_first.get(&detail.view.job.id))
         {
             by_reason.entry(reason).or_default().extend(alike.iter().copied());
         }

@@ -1,6 +1,6 @@
 //! sge_aliases(5): other names for the working directory, for hosts that mount it elsewhere.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use bstr::ByteSlice;
@@ -8,11 +8,13 @@ use model::Bytes;
 use wire::Cell;
 use wire::cell::{host_name, short_host_name};
 
+use crate::defaults;
+
 /// Rewrites `directory` by the cluster's aliases, then the user's.
 pub fn apply(cell: &Cell, directory: &mut Bytes, warnings: &mut Vec<String>) -> Result<()> {
-    let own = std::env::var_os("HOME").map(|home| PathBuf::from(home).join(".sge_aliases"));
-    for path in [cell.common("sge_aliases")].into_iter().chain(own) {
-        if let Ok(text) = std::fs::read(&path) {
+    for path in defaults::paths(cell, "sge_aliases", None) {
+        let text = defaults::read(&path)?;
+        if !text.is_empty() {
             warnings.extend(rewrite(&path, &text, &host_name()?, directory)?);
         }
     }

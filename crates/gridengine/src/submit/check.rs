@@ -276,7 +276,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::options::tests::seeded())]
+        #![proptest_config(crate::testing::seeded(2000))]
 
         #[test]
         fn remarks_lie_on_lines_of_the_file(text in "#!\n(#\\$ ?-[a-zA-Z]{1,2} [ -~é]{0,8}\r?\n|.{0,6}\n){0,4}") {

@@ -17,16 +17,17 @@ use model::reason::Fit;
 use wire::Cell;
 
 pub use check::check_file;
-pub use compose::{complete, compose};
+pub use compose::complete;
+pub(crate) use compose::compose;
 
 use crate::options::{CommandLine, Draft, Tool, Validation};
-use crate::status::{Described, describe_job};
+use crate::status::describe_unsubmitted;
 use crate::{jsv, usage};
 
 /// The status for a refusal that is worth trying again later.
 const TRY_AGAIN: u8 = 25;
 
-pub fn qsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
+pub(crate) fn qsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let cell = Cell::locate()?;
     let mut draft = compose(Tool::Qsub, &cell, CommandLine::read(Tool::Qsub, arguments)?)?;
     if draft.conduct.help {
@@ -61,7 +62,8 @@ pub fn rehearse(draft: &mut Draft, tool: Tool, cell: &Cell, out: &mut dyn Write)
     jsv::verify_on_client(draft, tool, cell)?;
     draft.warnings.drain(..).for_each(usage::warn);
     if draft.conduct.verify {
-        return describe(draft, out).map(|()| Some(0));
+        describe_unsubmitted(out, &draft.spec, &draft.payload)?;
+        return Ok(Some(0));
     }
     warn_of_unknown_hosts(&draft.payload.command, cell)?;
     let idle = match draft.conduct.validation {
@@ -89,13 +91,8 @@ fn warn_of_unknown_hosts(command: &Command, cell: &Cell) -> Result<()> {
     Ok(())
 }
 
-/// Prints a job that does not exist, as `qstat -j` would.
-pub fn describe(draft: &Draft, out: &mut dyn Write) -> Result<()> {
-    Ok(describe_job(out, Described::Unsubmitted { spec: &draft.spec, payload: &draft.payload })?)
-}
-
 /// Reports on `-w v` or `-w p`, and returns the exit status.
-pub fn verdict(out: &mut dyn Write, fit: &Fit, idle: bool) -> io::Result<u8> {
+pub(crate) fn verdict(out: &mut dyn Write, fit: &Fit, idle: bool) -> io::Result<u8> {
     if fit.allocation.is_some() || (idle && fit.possible) {
         writeln!(out, "verification: found suitable queue(s)").map(|()| 0)
     } else {

@@ -97,18 +97,6 @@ impl Relation {
             Self::AtLeast => left >= right,
         }
     }
-
-    pub fn symbol(self) -> &'static str {
-        match self {
-            Self::Equal => "==",
-            Self::NotEqual => "!=",
-            Self::Less => "<",
-            Self::AtMost => "<=",
-            Self::Greater => ">",
-            Self::AtLeast => ">=",
-            Self::Exclusive => "EXCL",
-        }
-    }
 }
 
 impl Complex {

@@ -16,6 +16,7 @@ const MASTER_PARAMETERS: &[&str] = &[
     "FORBID_RESCHEDULE",
     "FORBID_APPERROR",
     "ENABLE_FORCED_QDEL",
+    "jsv_timeout",
     super::MAX_USER_CONNECTIONS,
     super::MAX_USER_REQUEST_RATE,
     super::KEEP_HISTORY_DAYS,

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Meaning::Values;
 use super::rules::{measures, object_name};
-use super::{Attribute, Config, record};
+use super::{Attribute, Config, Notation, Problem, Style, record};
 use crate::job::{Demand, HostPart, Measure, Owner, Shape};
 use crate::{Name, Setting, Span};
 
@@ -30,6 +31,10 @@ record! {
         defaults: Vec<Setting> = Vec::new() => must_be(measures),
         least: Vec<Setting> = Vec::new() => must_be(measures),
         most: Vec<Setting> = Vec::new() => must_be(measures),
+        /// For a job that asks for no slots. It comes before the hosts and slots of `defaults`.
+        default_hosts: Option<HostLayout> = None,
+        /// Added to each job that names the queue, and taken away when it moves. Their urgency is the queue's priority.
+        requests: Vec<Setting> = Vec::new() => holds(Values),
         /// What the hosts of its jobs must have.
         properties: Vec<Name> = Vec::new(),
         /// The most unfinished tasks, in all and of one user.
@@ -43,6 +48,37 @@ record! {
         keep_finished: Option<u32> = None,
         /// What a dialect made all this from, and shows back. Nothing else reads it.
         written: Vec<Setting> = Vec::new(),
+    }
+}
+
+/// `2x8:gpu=1:ib+1x4`: hosts times slots, with what each host must give or have.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HostLayout(pub Vec<HostPart>);
+
+impl Notation for HostLayout {
+    fn read(text: &str) -> Result<Self, Problem> {
+        let read_part = |text: &str| {
+            let mut words = text.split(':');
+            let (hosts, slots) = words.next()?.split_once('x')?;
+            let mut part = HostPart { hosts: hosts.parse().ok()?, slots: slots.parse().ok()?, ..HostPart::default() };
+            for word in words {
+                match word.split_once('=') {
+                    Some((name, value)) => part.requests.push(Setting::new(Name::read(name).ok()?, value)),
+                    None => part.properties.push(Name::read(word).ok()?),
+                }
+            }
+            Some(part).filter(|part| part.hosts > 0 && part.slots > 0)
+        };
+        let parts = text.split('+').map(read_part).collect::<Option<_>>();
+        parts.map(Self).ok_or_else(|| format!("\"{text}\" is not hosts times slots, such as 2x8:gpu=1:ib"))
+    }
+
+    fn write(&self, _: Style) -> String {
+        let write_part = |part: &HostPart| {
+            let wants = part.requests.iter().map(Setting::to_string).chain(part.properties.iter().map(Name::to_string));
+            wants.fold(format!("{}x{}", part.hosts, part.slots), |text, want| format!("{text}:{want}"))
+        };
+        self.0.iter().map(write_part).collect::<Vec<_>>().join("+")
     }
 }
 
@@ -107,6 +143,11 @@ impl Intake {
         }
         let count = |wanted| defaults.iter().find(|it| it.0 == wanted).and_then(|it| u32::try_from(it.1).ok());
         if demand.shape == Shape::Serial && Setting::find(&demand.hard, "slots").is_none() {
+            if let Some(HostLayout(mut parts)) = self.default_hosts.clone() {
+                let is_open = |request: &Setting| Setting::find(&demand.hard, &request.name).is_none();
+                parts.iter_mut().for_each(|part| part.requests.retain(is_open));
+                return demand.lay_out(parts);
+            }
             match (count(Measure::Hosts), count(Measure::Slots)) {
                 (Some(hosts @ 2..), slots) => {
                     let slots = slots.map_or(1, |slots| slots.div_ceil(hosts));

@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 
 pub use attribute::*;
 pub use calendar::*;
-pub use check::{Inert, MAX_NESTING};
+pub use check::{Inert, MAX_NESTING, essential_complex};
 pub use complex::*;
 pub use edit::*;
 pub use formula::*;

@@ -12,11 +12,14 @@ pub struct ShareNode {
     pub name: Name,
     pub shares: u32,
     pub children: Vec<ShareNode>,
+    /// The `type` in its file, which is only shown back: what a node is follows from its name.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub label: u32,
 }
 
 impl ShareNode {
     /// A tree with no one in it.
     pub fn root() -> Self {
-        Self { name: "Root".into(), shares: 1, children: Vec::new() }
+        Self { name: "Root".into(), shares: 1, ..Self::default() }
     }
 }

@@ -20,6 +20,8 @@ pub enum Measure {
     FileSize,
     Hosts,
     Slots,
+    /// The most that it needs on one host.
+    HostSlots,
 }
 
 /// Where a demand keeps a measure.
@@ -31,7 +33,7 @@ enum Place {
 }
 
 impl Measure {
-    const TABLE: [(Self, &str, ValueType, Place); 10] = [
+    const TABLE: [(Self, &str, ValueType, Place); 11] = [
         (Self::RunTime, "run_time", ValueType::Time, Place::Request("h_rt")),
         (Self::Cpu, "cpu", ValueType::Time, Place::Total("h_cpu")),
         (Self::SlotCpu, "cpu_per_slot", ValueType::Time, Place::Request("h_cpu")),
@@ -42,6 +44,7 @@ impl Measure {
         (Self::FileSize, "file_size", ValueType::Memory, Place::Request("h_fsize")),
         (Self::Hosts, "hosts", ValueType::Int, Place::Shape),
         (Self::Slots, "slots", ValueType::Int, Place::Shape),
+        (Self::HostSlots, "slots_per_host", ValueType::Int, Place::Shape),
     ];
 
     pub fn name(self) -> &'static str {
@@ -80,6 +83,12 @@ impl Demand {
             }
             (Place::Total(_), _) => self.totals.iter().find(|(known, _)| *known == measure).map(|(_, value)| *value),
             (Place::Shape, _) if measure == Measure::Slots => Some(self.slot_bounds().min.into()),
+            (Place::Shape, shape) if measure == Measure::HostSlots => match shape {
+                Shape::Serial => Some(self.slot_bounds().min.into()),
+                Shape::Hosts(parts) => parts.iter().map(|part| part.slots.into()).max(),
+                Shape::Chunks { slots, .. } => Some((*slots).into()),
+                Shape::Parallel { .. } => None,
+            },
             (Place::Shape, Shape::Serial) => Some(1),
             (Place::Shape, Shape::Hosts(parts)) => Some(parts.iter().map(|part| u64::from(part.hosts)).sum()),
             (Place::Shape, Shape::Parallel { .. } | Shape::Chunks { .. }) => None,

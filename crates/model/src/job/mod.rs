@@ -1,13 +1,19 @@
 //! A job: what was asked for ([`JobSpec`]), what it runs ([`Payload`]), and where it stands ([`Job`], [`Run`]).
 
+mod demand;
+mod dialect;
 mod event;
 mod measure;
 mod payload;
+mod run;
 mod spec;
 mod state;
 
+pub use demand::*;
+pub use dialect::*;
 pub use event::*;
 pub use measure::*;
 pub use payload::*;
+pub use run::*;
 pub use spec::*;
 pub use state::*;

@@ -98,6 +98,12 @@ pub struct HostPath {
 }
 
 impl HostPath {
+    /// Such as `/dev/null` or `/dev/fd/1`. What lies in `/dev/shm` is an ordinary file.
+    pub fn is_device(path: &[u8]) -> bool {
+        let Some(name) = path.strip_prefix(b"/dev/") else { return false };
+        !name.contains(&b'/') || name.starts_with(b"fd/") || name.starts_with(b"pts/")
+    }
+
     /// The host's own entry, else the one for any host.
     pub fn for_host<'a>(paths: &'a [Self], host: &str) -> Option<&'a Bytes> {
         let own = paths.iter().find(|entry| entry.host.as_deref() == Some(host));

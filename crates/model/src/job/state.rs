@@ -1,4 +1,4 @@
-//! Where a job stands. A task is waiting (in [`Job::waiting`]), running (it has a [`Run`]), or over.
+//! Where a job stands. A task is waiting (in [`Job::waiting`]), running (it has a [`Run`](super::Run)), or over.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,10 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, Demand, JobSpec};
-use crate::accounting::Usage;
-use crate::binding::Bound;
-use crate::instances::Grant;
-use crate::{AttemptId, JobId, Name, QueueInstance, Span, TaskId, TaskSet, Timestamp, is_default};
+use crate::rare::Blank;
+use crate::{JobId, Name, Rare, TaskId, TaskSet, Timestamp, is_default};
 
 /// A user, as the kernel of the host that they called from names them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -34,22 +32,25 @@ pub struct Job {
     /// Tasks that have not started, whether or not something holds them.
     pub waiting: TaskSet,
     #[serde(skip_serializing_if = "is_default")]
-    pub holds: Holds,
+    pub holds: Rare<Holds>,
     /// The jobs that it still waits for.
     #[serde(skip_serializing_if = "is_default")]
-    pub predecessors: Vec<Predecessor>,
+    pub predecessors: Rare<Vec<Predecessor>>,
     /// Waiting tasks that a [`Condition::TaskEnded`] holds back.
     #[serde(skip_serializing_if = "is_default")]
-    pub blocked: TaskSet,
+    pub blocked: Rare<TaskSet>,
     /// Waiting tasks in the error state, and why.
     #[serde(skip_serializing_if = "is_default")]
-    pub errors: BTreeMap<TaskId, String>,
+    pub errors: Rare<BTreeMap<TaskId, String>>,
     /// Unfinished tasks that have been tried before.
     #[serde(skip_serializing_if = "is_default")]
-    pub retries: BTreeMap<TaskId, Retry>,
+    pub retries: Rare<BTreeMap<TaskId, Retry>>,
     /// Tasks that are over and did not exit with status 0, deleted ones included.
     #[serde(skip_serializing_if = "is_default")]
-    pub failed: TaskSet,
+    pub failed: Rare<TaskSet>,
+    /// Tasks of an array that never run: those left out of its range, and those that ended while they waited.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped: Rare<TaskSet>,
     /// Set once a task that ran is over.
     #[serde(skip_serializing_if = "is_default")]
     pub ran: Option<Box<Ran>>,
@@ -85,12 +86,42 @@ impl Job {
         variant.map_or(&self.spec.demand, |variant| &variant.demand)
     }
 
-    /// The ready tasks that start next, and what they all ask for. Those that were altered apart come last.
+    pub fn skip(&mut self, tasks: &TaskSet) {
+        if self.spec.array.is_some() && !tasks.is_empty() {
+            self.skipped = self.skipped.union(tasks).into();
+        }
+    }
+
+    /// Drops what is kept only for tasks that are not over.
+    pub fn forget(&mut self, ended: &TaskSet) {
+        let held = self.holds.if_used().into_iter().flat_map(|holds| holds.of_kinds(HoldKinds::ALL));
+        held.chain(self.blocked.if_used()).for_each(|tasks| *tasks = tasks.without(ended));
+        if let Some(errors) = self.errors.if_used() {
+            errors.retain(|&task, _| !ended.contains(task));
+        }
+        if let Some(retries) = self.retries.if_used() {
+            retries.retain(|&task, _| !ended.contains(task));
+        }
+    }
+
+    pub fn has_skipped(&self, task: TaskId) -> bool {
+        self.skipped.contains(task)
+    }
+
+    /// Whether it is an array that was submitted with this task.
+    pub fn has_task(&self, task: TaskId) -> bool {
+        self.spec.array.is_some_and(|range| range.contains(task))
+            && (!self.has_skipped(task) || self.failed.contains(task))
+    }
+
+    /// The ready tasks that start next, and what they all ask for. At equal priority, those that were altered apart
+    /// come last.
     pub fn next_up(&self) -> (TaskSet, &Arc<Demand>) {
         let plain = self.variants.iter().fold(self.ready(), |ready, variant| ready.without(&variant.tasks));
-        let altered = self.variants.iter().filter(|_| plain.is_empty());
-        let mut altered = altered.map(|variant| (self.ready().intersection(&variant.tasks), &variant.demand));
-        altered.find(|(tasks, _)| !tasks.is_empty()).unwrap_or((plain.clone(), &self.spec.demand))
+        let altered = self.variants.iter().map(|variant| (self.ready().intersection(&variant.tasks), &variant.demand));
+        let groups = [(plain, &self.spec.demand)].into_iter().chain(altered).filter(|(tasks, _)| !tasks.is_empty());
+        let first = groups.min_by_key(|(_, demand)| std::cmp::Reverse(demand.priority));
+        first.unwrap_or((TaskSet::default(), &self.spec.demand))
     }
 
     /// The waiting tasks that no hold, dependency or error keeps from the scheduler.
@@ -98,7 +129,12 @@ impl Job {
         if self.waits_for_whole_jobs() {
             return TaskSet::default();
         }
-        let mut ready = self.waiting.without(&self.holds.any()).without(&self.blocked);
+        let mut ready = self.waiting.clone();
+        for held in [&self.holds.user, &self.holds.operator, &self.holds.system, &self.blocked] {
+            if !held.is_empty() {
+                ready = ready.without(held);
+            }
+        }
         for &task in self.errors.keys() {
             ready.remove(task);
         }
@@ -170,6 +206,10 @@ pub struct Holds {
     pub system: TaskSet,
 }
 
+impl Blank for Holds {
+    const BLANK: &'static Self = &Self { user: TaskSet::EMPTY, operator: TaskSet::EMPTY, system: TaskSet::EMPTY };
+}
+
 impl Holds {
     pub fn any(&self) -> TaskSet {
         self.user.union(&self.operator).union(&self.system)
@@ -236,130 +276,4 @@ pub enum Restart {
     No,
     Rerun,
     FromCheckpoint,
-}
-
-/// The slots that a task was given. The first part holds its script.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Allocation {
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub pe: Option<Name>,
-    pub parts: Vec<Part>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub grants: Vec<Grant>,
-    /// For a chronicled job, the numbers that each part's slots have on their host. They bind it to nothing.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub slot_numbers: Vec<TaskSet>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub bound: Option<Box<Bound>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Part {
-    pub instance: QueueInstance,
-    pub slots: u32,
-}
-
-impl Allocation {
-    /// Where the script runs. The scheduler makes no allocation without parts.
-    pub fn master(&self) -> &QueueInstance {
-        &self.parts[0].instance
-    }
-
-    pub fn slots(&self) -> u32 {
-        self.parts.iter().map(|part| part.slots).sum()
-    }
-
-    pub fn slots_on(&self, host: &str) -> u32 {
-        self.parts.iter().filter(|part| part.instance.host == host).map(|part| part.slots).sum()
-    }
-
-    /// Each host once, the master's first.
-    pub fn hosts(&self) -> Vec<&Name> {
-        let mut seen = std::collections::BTreeSet::new();
-        self.parts.iter().map(|part| &part.instance.host).filter(|host| seen.insert(*host)).collect()
-    }
-}
-
-/// An attempt that has been placed and has not ended.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Run {
-    pub attempt: AttemptId,
-    pub allocation: Allocation,
-    /// What it was debited for, which a later alteration of the job does not change.
-    pub demand: Arc<Demand>,
-    pub started: Timestamp,
-    /// How long the scheduler expects it to hold its slots at most.
-    pub expected: Span,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub restart: Restart,
-    /// Its host has said that it has the attempt.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub confirmed: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub suspension: Suspension,
-    /// Set once it has been told to end.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub stopping: Option<Stop>,
-    /// Processes that a parallel job has started through the scheduler and that still run, by step.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub steps: BTreeMap<u32, Step>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub steps_started: u32,
-    /// The latest report on its script's host.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub usage: Option<Box<Usage>>,
-    /// What its finished steps used.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub finished_steps_usage: Option<Box<Usage>>,
-    /// How its script ended, while steps on other hosts are still being ended.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub exit: Option<Box<crate::exec::Exit>>,
-}
-
-impl Run {
-    /// All that the attempt has used on all its hosts, once any has reported.
-    pub fn total_usage(&self) -> Option<Usage> {
-        let steps = self.steps.values().filter_map(|step| step.usage.as_deref());
-        let parts = self.usage.as_deref().into_iter().chain(self.finished_steps_usage.as_deref()).chain(steps);
-        parts.copied().reduce(|total, part| total.plus(&part))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Step {
-    pub instance: QueueInstance,
-    pub started: Timestamp,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub usage: Option<Box<Usage>>,
-}
-
-/// The reasons for which a run is stopped. It goes on when none is left.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Suspension {
-    /// Someone suspended the job.
-    pub job: bool,
-    /// One of its queues is suspended: by hand, by a calendar or as a subordinate.
-    pub queue: bool,
-    /// It gave way to a job in a superordinate queue, slot for slot.
-    pub slotwise: bool,
-    /// Its queue is over a suspend threshold.
-    pub threshold: bool,
-}
-
-impl Suspension {
-    pub fn any(self) -> bool {
-        self.job || self.queue || self.slotwise || self.threshold
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Stop {
-    /// `by` is `user@host`, or the cause where no user asked.
-    Delete {
-        by: Name,
-    },
-    Requeue,
-    /// It saves a checkpoint and is requeued.
-    Migrate,
 }

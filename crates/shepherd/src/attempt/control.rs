@@ -27,6 +27,8 @@ pub struct Control {
     ending: Option<Order>,
     /// In place of the one that it was started with.
     kill_delay: Option<u32>,
+    /// A new hard limit in seconds, until the clock has been set by it.
+    pub run_time: Option<u64>,
     /// What happens when a notice runs out.
     pub pending: Option<(Instant, Action)>,
 }
@@ -53,6 +55,7 @@ impl Control {
             Order::Suspend | Order::Resume => self.suspended = order == Order::Suspend,
             Order::Kill | Order::Migrate => self.ending = Some(order),
             Order::KillDelay(seconds) => self.kill_delay = Some(seconds),
+            Order::RunTime(seconds) => self.run_time = Some(seconds),
             Order::Raise(_) => {}
         }
     }
@@ -85,7 +88,7 @@ impl Attempt<'_> {
             self.method(&self.hooks.resume, Signal::SIGCONT);
         }
         let (warning, action) = match order {
-            Order::Resume | Order::Raise(_) | Order::KillDelay(_) => return,
+            Order::Resume | Order::Raise(_) | Order::KillDelay(_) | Order::RunTime(_) => return,
             Order::Suspend => (warning(launch, NOTIFY_SUSPEND, Signal::SIGUSR1), Action::Suspend),
             Order::Kill => (warning(launch, NOTIFY_KILL, Signal::SIGUSR2), Action::Terminate),
             Order::Migrate => return self.migrate(),

@@ -1,6 +1,7 @@
 //! One step from start to end: prolog, parallel environment, the job, and the same back again.
 
 mod control;
+mod procedures;
 mod supervise;
 
 use std::fs::{self, File};
@@ -11,13 +12,14 @@ use std::time::Instant;
 
 use model::Timestamp;
 use model::accounting::{ExitStatus, Failure, Procedure};
-use model::config::{CheckpointInterface, Hook, Notation, SCRIPT_TIMEOUT, Style};
+use model::config::{CheckpointInterface, Notation, Style};
 use model::exec::{Exit, Hooks, Launch};
 use model::job::{Dialect, Payload, Restart};
 use nix::unistd::Pid;
 
+use self::procedures::Outcome;
 use crate::binding::confinement;
-use crate::cgroup::Cgroup;
+use crate::cgroup::{Cgroup, Spare};
 use crate::command::CommandLine;
 use crate::environment::{Context, Streams};
 use crate::limits::Limits;
@@ -27,13 +29,13 @@ use crate::session::{Attachment, Session};
 use crate::spawn::{NOT_STARTED, Process, Spawner, Work};
 use crate::spool::{Record, Spool};
 use crate::tmpdir::Tmpdir;
-use crate::user::Account;
 
 pub struct Attempt<'a> {
     context: Context<'a>,
     hooks: &'a Hooks,
     limits: Limits<'a>,
     cgroup: &'a Cgroup,
+    spare: &'a mut Spare,
     line: &'a mut Line,
     spawner: &'a Spawner,
     io: &'a mut IoCounter,
@@ -48,14 +50,6 @@ pub struct Attempt<'a> {
 const USAGE_FILE: &str = "usage";
 const KILLED: ExitStatus = ExitStatus::Signal(libc::SIGKILL);
 
-/// Of a procedure.
-#[derive(Clone, Copy, PartialEq)]
-enum Outcome {
-    Succeeded,
-    Failed,
-    NotStarted,
-}
-
 /// The tasks of a parallel job share the TMPDIR of its script, on the host where that runs.
 fn script_tmpdir(shepherd: &Shepherd, launch: &Launch) -> Option<Tmpdir> {
     if launch.step.is_main() || launch.allocation.master().host != shepherd.setup.host {
@@ -69,9 +63,15 @@ fn script_tmpdir(shepherd: &Shepherd, launch: &Launch) -> Option<Tmpdir> {
 }
 
 impl Attempt<'_> {
-    pub fn run(shepherd: &mut Shepherd, launch: &Launch, payload: &Payload) -> Exit {
+    /// `cgroup` is made here, and left to the caller to remove.
+    pub fn run(shepherd: &mut Shepherd, launch: &Launch, payload: &Payload, cgroup: &Cgroup) -> Exit {
         let (step, started) = (launch.step, wire::now());
         let failed = |failure| Exit::failed(step, started, wire::now(), failure);
+        let running = |tmpdir| Record::Running { step, started, cgroup: cgroup.clone(), tmpdir };
+        // Before anything that can hang, so that an execd which starts meanwhile knows that the step is here.
+        if let Err(error) = shepherd.slot.write(&running(None)) {
+            return failed(Failure::Host(format!("cannot spool the job: {error}")));
+        }
         let account =
             match shepherd.users.account(&launch.owner).and_then(|it| it.in_group(payload.command.group.as_deref())) {
                 Ok(account) => account,
@@ -85,9 +85,8 @@ impl Attempt<'_> {
                 Ok(tmpdir) => tmpdir,
                 Err(error) => return failed(Failure::Host(format!("cannot make the job's TMPDIR: {error}"))),
             };
-        let Shepherd { setup, cell, slot, line, spawner, io, .. } = shepherd;
-        let (cgroup, no_hooks) =
-            (setup.hierarchy.name(step, confinement(launch, &setup.host).is_some()), Hooks::default());
+        let Shepherd { setup, cell, slot, line, spawner, io, spare, .. } = shepherd;
+        let no_hooks = Hooks::default();
         let mut attempt = Attempt {
             context: Context {
                 launch,
@@ -100,7 +99,8 @@ impl Attempt<'_> {
             },
             hooks: launch.hooks.as_deref().unwrap_or(&no_hooks),
             limits: Limits(&launch.limits),
-            cgroup: &cgroup,
+            cgroup,
+            spare,
             line,
             spawner,
             io,
@@ -109,19 +109,14 @@ impl Attempt<'_> {
             failure: None,
             job_status: None,
         };
-        let claimed = slot.write(&Record::Running {
-            step,
-            started,
-            cgroup: cgroup.clone(),
-            tmpdir: is_own.then(|| tmpdir.clone()),
-        });
+        let claimed = slot.write(&running(is_own.then(|| tmpdir.clone())));
         let exit = match claimed.and_then(|()| attempt.spool_files()) {
             Ok(()) => attempt.run_all(started),
             Err(error) => failed(Failure::Host(format!("cannot spool the job: {error}"))),
         };
         attempt.spooled().for_each(|(path, _)| drop(fs::remove_file(path)));
         if is_own {
-            tmpdir.remove();
+            shepherd.removed_tmpdir = tmpdir.remove();
         }
         exit
     }
@@ -190,50 +185,6 @@ impl Attempt<'_> {
         }
     }
 
-    /// Epilogs learn how the job ended from a variable, or from a file in the spool.
-    fn tell_epilog(&mut self, status: Option<ExitStatus>, started: Timestamp) {
-        self.job_status = status.filter(|_| self.hooks.epilog.is_some());
-        let Some(status) = self.job_status else { return };
-        let signal = if let ExitStatus::Signal(signal) = status { signal } else { 0 };
-        let (code, started, ended) = (status.shell_code(), started.seconds(), wire::now().seconds());
-        let text = format!("exit_status={code}\nsignal={signal}\nstart_time={started}\nend_time={ended}\n");
-        let _ = wire::manifest::replace(&self.context.spool.join(USAGE_FILE), text.as_bytes(), 0o644);
-    }
-
-    /// It runs outside the job's cgroup, so the job is not charged for it.
-    fn procedure(&mut self, which: Procedure, hook: &Option<Hook>) -> Outcome {
-        let Some(hook) = hook else { return Outcome::Succeeded };
-        let is_parallel = matches!(which, Procedure::PeStart | Procedure::PeStop);
-        let is_before_job = matches!(which, Procedure::Prolog | Procedure::PeStart);
-        let mut timed_out = false;
-        let streams = self.context.streams(if is_parallel { "p" } else { "" });
-        let streams = streams.replacing(which == Procedure::Prolog && self.starts_afresh());
-        let ended = self.start_hook(hook, streams).and_then(|pid| {
-            let status = self.wait_for_hook(pid, is_before_job).or_else(|allowed| {
-                if !is_before_job {
-                    return Ok(KILLED);
-                }
-                timed_out = true;
-                Err(Failure::Host(format!("{}: killed after {} s ({SCRIPT_TIMEOUT})", which.name(), allowed.seconds())))
-            })?;
-            self.excuse(pid, status).map_or(Ok(status), Err)
-        });
-        let outcome = if ended.is_ok() || timed_out { Outcome::Failed } else { Outcome::NotStarted };
-        let failure = match ended {
-            Ok(ExitStatus::Code(0)) => return Outcome::Succeeded,
-            Ok(_) if is_before_job && self.control.is_ending() => return outcome,
-            Ok(status) => Failure::Procedure { which, status },
-            Err(Failure::Program(why) | Failure::User(why)) if is_before_job => {
-                Failure::Host(format!("{}: {why}", which.name()))
-            }
-            Err(Failure::File(_) | Failure::Directory(_)) if !is_before_job => return outcome,
-            Err(_) if !is_before_job => Failure::Procedure { which, status: ExitStatus::Code(NOT_STARTED) },
-            Err(failure) => failure,
-        };
-        self.failure.get_or_insert(failure);
-        outcome
-    }
-
     /// Torque's jobs replace their output, though not when they run again.
     fn starts_afresh(&self) -> bool {
         let launch = self.context.launch;
@@ -242,24 +193,6 @@ impl Attempt<'_> {
 
     fn excuse(&self, pid: Pid, status: ExitStatus) -> Option<Failure> {
         (status == ExitStatus::Code(NOT_STARTED)).then(|| self.spawner.excuse_of(pid))?
-    }
-
-    fn start_hook(&mut self, hook: &Hook, streams: Streams) -> Result<Pid, Failure> {
-        let context = &self.context;
-        let runner = hook
-            .user
-            .as_ref()
-            .filter(|user| **user != context.account.name)
-            .map(|user| Account::named(user))
-            .transpose()
-            .map_err(Failure::User)?;
-        let mut variables = context.variables(runner.is_none());
-        // The owner's home holds start-up files that they wrote.
-        variables.extend(runner.iter().map(|runner| ("HOME".into(), crate::environment::bytes(&runner.home))));
-        variables
-            .extend(self.job_status.map(|status| ("SGE_JOBEXIT_STAT".into(), status.shell_code().to_string().into())));
-        let work = Work::Run(context.hook_line(hook, self.control.leader), variables);
-        self.start(Process { runner, ..self.process(work, Streams { stdin: "/dev/null".into(), ..streams }) })
     }
 
     fn process(&self, work: Work, streams: Streams) -> Process<'_> {
@@ -296,7 +229,7 @@ impl Attempt<'_> {
         }
         let opened = Session::open(&self.context).map_err(|failure| self.failure = Some(failure));
         let (session, attachment) = opened.ok()?.unzip();
-        let created = self.cgroup.create(self.limits.memory().map(|limit| limit.value));
+        let created = self.cgroup.create(self.limits.memory().map(|limit| limit.value), self.spare);
         let started = created
             .and_then(|()| self.cgroup.withhold(&self.context.launch.devices.withheld))
             .and_then(|()| {
@@ -310,9 +243,6 @@ impl Attempt<'_> {
             self.excuse(pid, status).map_or(Ok(status), Err)
         });
         session.into_iter().for_each(|session| session.ended(ended.as_ref().ok().copied()));
-        if !self.cgroup.remove() {
-            self.cgroup.destroy();
-        }
         if let Some(Failure::Limit(breach)) = &self.failure {
             let text = match self.context.launch.dialect {
                 Dialect::GridEngine => {

@@ -22,6 +22,8 @@ const WATCHFUL_INTERVAL: Duration = Duration::from_millis(500);
 const IDLE_INTERVALS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(10));
 /// How long what has been killed is waited for. A process that is stuck in the kernel must not keep its slot for ever.
 const DYING_TIME: Duration = Duration::from_secs(60);
+/// On a busy host the kernel has ended a process for a limit of 1 s when its cgroup had counted 0.75 s.
+const TICK_ERROR_US: u64 = 500_000;
 
 impl Attempt<'_> {
     fn wait(&mut self, deadline: Option<Instant>) -> Option<Order> {
@@ -106,6 +108,7 @@ impl Attempt<'_> {
             if let Some((_, action)) = self.control.pending.take_if(|(at, _)| *at <= now) {
                 self.act(action);
             }
+            self.control.run_time.take().into_iter().for_each(|seconds| run_time.end_after(seconds));
             match run_time.due(now - started) {
                 Some(Due::Warning) => self.warn(Signal::SIGUSR1),
                 Some(Due::End(limit)) => {
@@ -183,10 +186,9 @@ impl Attempt<'_> {
         // The kernel may have been first: it counts CPU time in ticks, and so can be a little ahead of the cgroup.
         let usage = self.meter.usage;
         let was_killed = status.shell_code() == 128 + Signal::SIGKILL as i32 && !self.control.is_ending();
-        let cpu = self
-            .limits
-            .get(Limited::Cpu, true)
-            .filter(|limit| was_killed && usage.cpu_us >= limit.value.saturating_mul(900_000));
+        let is_near = |limit_us: u64| usage.cpu_us.saturating_add(TICK_ERROR_US.max(limit_us / 10)) >= limit_us;
+        let cpu = self.limits.get(Limited::Cpu, true);
+        let cpu = cpu.filter(|limit| was_killed && is_near(limit.value.saturating_mul(1_000_000)));
         let memory = || self.limits.breach(&model::accounting::Usage::default(), self.cgroup);
         if let Some(breach) = cpu.map(|limit| cpu_breach(limit, &usage, self.cgroup)).or_else(memory) {
             self.failure.get_or_insert(Failure::Limit(Box::new(breach)));

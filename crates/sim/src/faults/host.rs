@@ -88,7 +88,7 @@ impl Host {
         }
         let facts = HostFacts { incarnation: self.boots.to_string().into(), ..HostFacts::default() };
         self.reports =
-            vec![Report::Hello(Box::new(Hello { facts, load: Load::default(), steps: flock.steps(), fresh }))];
+            vec![Report::Hello(Box::new(Hello { facts, load: Load::default(), steps: flock.take_stock(), fresh }))];
         if sabotage != Some(Sabotage::ReportExitsOnce) {
             flock.report_exits();
         }

@@ -30,6 +30,10 @@ const SESSION: &str = "SELECT set_config('synchronous_commit', 'on', false) \
 /// A statement's arrays stay far below the protocol's 1 GiB.
 const STATEMENT_BYTES: usize = 16 << 20;
 
+/// How long a commit is waited for, and how much longer for each of its rows.
+const COMMIT_TIME: Duration = Duration::from_secs(15);
+const ROW_TIME: Duration = Duration::from_millis(1);
+
 static SQL: Sql = Sql {
     bytes: "BYTEA",
     integer: "BIGINT",
@@ -242,7 +246,10 @@ impl Database for Postgres {
             // One list, so that nothing can overtake what is before it.
             let (begin, end) = (session.prepare("BEGIN").await?, session.prepare("COMMIT").await?);
             let all: Vec<Bound> = [(begin, Vec::new())].into_iter().chain(bound).chain([(end, Vec::new())]).collect();
-            session.pipeline(&all).await
+            // The lease would hold for ever beside a commit that waits for a replica which is gone.
+            let limit = COMMIT_TIME + ROW_TIME * edits.iter().map(|edit| edit.rows.len() as u32).sum::<u32>();
+            let late = |_| Error::Unreachable(format!("a commit has not ended in {} s", limit.as_secs()));
+            tokio::time::timeout(limit, session.pipeline(&all)).await.map_err(late)?
         })
     }
 

@@ -12,21 +12,15 @@ use anyhow::Result;
 use model::TaskSet;
 use model::api::{DetailQuery, JobAction, JobOutcome, Refusal, Selection};
 
-use crate::arguments::{Arguments, Syntax};
 use crate::fault::{Code, Fault, report};
-use crate::ids::{self, Id};
-use crate::server::{Server, read_id};
+use crate::ids::Id;
+use crate::server::Server;
 
 /// Returns the status of the last failure.
 fn each_job(command: &str, names: &[String], mut act: impl FnMut(&mut Server, Id) -> Result<(), Fault>) -> Result<u8> {
     let mut server = Server::connect()?;
-    let failures = names.iter().filter_map(|name| read_id(name).and_then(|id| act(&mut server, id)).err());
+    let failures = names.iter().filter_map(|name| server.read_id(name).and_then(|id| act(&mut server, id)).err());
     Ok(failures.map(|fault| report(command, fault)).last().unwrap_or(0))
-}
-
-/// `-t`
-fn members(line: &Arguments, syntax: &Syntax) -> Result<Option<TaskSet>, Fault> {
-    line.value('t').map(|text| ids::members(&text).map_err(|problem| syntax.mistake(problem))).transpose()
 }
 
 impl Server {
@@ -54,7 +48,7 @@ impl Server {
             return Fault::new(fault.status, format_args!("{fault} {}", id.at(&self.name)));
         }
         match self.job(id, DetailQuery::default()) {
-            Ok(detail) if id.member().is_none_or(|task| detail.view.job.spec.tasks().contains(task)) => {
+            Ok(detail) if id.member().is_none_or(|task| detail.view.job.has_task(task)) => {
                 self.bad_state(id, "it is complete")
             }
             _ => self.unknown(id),

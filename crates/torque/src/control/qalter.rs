@@ -1,4 +1,4 @@
-//! `qalter`
+//! `qalter`: applies options of `qsub` to a job that is already in the queue, or to some of its members.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -10,29 +10,57 @@ use model::job::{HoldKinds, Job, JobSpec, Payload};
 use model::{Bytes, TaskRange, TaskSet};
 
 use super::{each_job, qhold};
-use crate::arguments::Syntax;
-use crate::fault::Fault;
+use crate::arguments::{Operands, Syntax, flag};
+use crate::fault::{Fault, USAGE_STATUS};
 use crate::ids::Id;
 use crate::request::options::Draft;
 use crate::server::Server;
 
-const SYNTAX: Syntax = Syntax::new(
-    "a:A:c:e:h:j:k:l:m:M:nN:o:p:q:r:S:t:u:v:W:",
-    "qalter [-a date] [-A account] [-e path] [-h uos|n] [-j oe|eo|n] [-k o|e|oe|n] [-l resources] [-m abefnp]
+pub const SYNTAX: Syntax = Syntax {
+    usage: "qalter [-a date] [-A account] [-e path] [-h uos|n] [-j oe|eo|n] [-k o|e|oe|n] [-l resources] [-m abefnp]
        [-M addresses] [-n] [-N name] [-o path] [-p priority] [-r y|n] [-S shell] [-t [indices][%limit]] [-v variables]
        [-W name=value] job...",
-);
+    flags: &[
+        flag('a', "date", "start no earlier than [[[[CC]YY]MM]DD]hhmm[.SS]"),
+        flag('A', "account", "label the job with this account"),
+        flag('c', "none", "take no checkpoints, which is the only choice"),
+        flag('e', "path", "the file or directory for standard error"),
+        flag('h', "uos|n", "add user, operator or system holds; n releases the user hold"),
+        flag('j', "oe|eo|n", "send both streams to the output file, to the error file, or keep them apart"),
+        flag('k', "o|e|oe|n", "write these streams to the home directory"),
+        flag('l', "resources", "change these resources; of a running job, only walltime"),
+        flag('m', "abefnp", "send mail on abort, begin, end or failure; n or p for none"),
+        flag('M', "addresses", "send mail to these addresses"),
+        flag('n', "", "share no node with another job"),
+        flag('N', "name", "rename the job"),
+        flag('o', "path", "the file or directory for standard output"),
+        flag('p', "priority", "from -1024 to 1023; above 0 it counts only from an operator"),
+        flag('q', "queue", "move the job to this queue"),
+        flag('r', "y|n", "whether the job may be run again"),
+        flag('S', "shell", "the shell that reads the script"),
+        flag('t', "[indices][%limit]", "change only these members of an array, or how many run at once"),
+        flag('u', "user", "whom the job runs as, which can only be the caller"),
+        flag('v', "variables", "pass NAME[=value],... to the job"),
+        flag('W', "name=value", "set depend, group_list, umask or x"),
+    ],
+    refused: "",
+    operands: Operands::OneOrMore,
+    status: USAGE_STATUS,
+};
 
 type Options<'a> = &'a [(char, Bytes)];
 
 pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
-    let line = SYNTAX.read_with_operands(arguments)?;
+    let line = SYNTAX.read(arguments)?;
     let holds = line.value('h').map(|letters| qhold::kinds(&letters)).transpose()?;
     let options: Vec<_> = line.options.iter().filter(|(flag, _)| *flag != 'h').cloned().collect();
     let mut asked = Draft::default();
-    options.iter().try_for_each(|(flag, value)| asked.apply(*flag, value))?;
+    asked.apply_all(&options)?;
     if !asked.depend.before.is_empty() {
         return Err(SYNTAX.mistake("only qsub takes a before dependency; give the other job an after one").into());
+    }
+    if asked.conduct.block {
+        return Err(SYNTAX.mistake("only qsub takes -W block").into());
     }
     asked.warnings.iter().for_each(warn);
     each_job("qalter", &line.names(), |server, id| {
@@ -48,7 +76,8 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
 impl Server {
     pub(super) fn alter(&mut self, id: Id, options: Options) -> Result<(), Fault> {
         let detail = self.job(id, DetailQuery { payload: true, script: true, ..DetailQuery::default() })?;
-        let (job, old_payload) = (detail.view.job, detail.payload.unwrap_or_default());
+        let job = detail.view.job;
+        let old_payload = detail.payload.unwrap_or_default();
         if job.ended.is_some() {
             return Err(self.bad_state(id, "it is complete"));
         }
@@ -92,13 +121,13 @@ impl Server {
     /// A job with the options applied. New dependencies replace the old.
     fn redraft(&mut self, spec: JobSpec, payload: &Payload, options: Options) -> Result<Draft, Fault> {
         let mut draft = Draft { spec, payload: payload.clone(), ..Draft::default() };
-        options.iter().try_for_each(|(flag, value)| draft.apply(*flag, value))?;
+        draft.apply_all(options)?;
         draft.keep_files();
         if draft.depend != Default::default() {
             (draft.spec.dependencies, draft.spec.unnamed_predecessors) =
-                (draft.depend.after.clone(), draft.depend.awaited);
+                (draft.depend.after.clone().into(), draft.depend.awaited);
         }
-        crate::qsub::address(&mut draft, self)?;
+        draft.address(self)?;
         Ok(draft)
     }
 }

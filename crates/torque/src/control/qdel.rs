@@ -1,4 +1,4 @@
-//! `qdel`
+//! `qdel`: deletes the jobs that are named, or all that the caller may.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -6,18 +6,30 @@ use std::io::Write;
 use anyhow::Result;
 use model::api::{JobAction, JobOutcome, Refusal, Selection};
 
-use super::{each_job, members};
-use crate::arguments::Syntax;
-use crate::fault::report;
+use super::each_job;
+use crate::arguments::{Operands, Syntax, flag};
+use crate::fault::{USAGE_STATUS, report};
+use crate::ids;
 use crate::server::Server;
 
-const SYNTAX: Syntax = Syntax::new("ab:cm:pt:W:", "qdel [-a] [-p] [-t indices] [-W seconds] job... | all");
+pub const SYNTAX: Syntax = Syntax {
+    usage: "qdel [-a] [-p] [-t indices] [-W seconds] job... | all",
+    flags: &[
+        flag('a', "", "no effect, since the command never waits for the node"),
+        flag('p', "", "purge the job, even if its node does not answer"),
+        flag('t', "indices", "only these members of an array"),
+        flag('W', "seconds", "the time between SIGTERM and SIGKILL"),
+    ],
+    refused: "bcm",
+    operands: Operands::OneOrMore,
+    status: USAGE_STATUS,
+};
 
 pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
-    let line = SYNTAX.read_with_operands(arguments)?;
-    line.refuse("bcm", &SYNTAX)?;
-    let (members, names) = (members(&line, &SYNTAX)?, line.names());
-    let delay = line.number('W', &SYNTAX)?.map(JobAction::KillDelay);
+    let line = SYNTAX.read(arguments)?;
+    let members = line.parsed('t', ids::members)?;
+    let names = line.names();
+    let delay = line.number('W')?.map(JobAction::KillDelay);
     let actions = || delay.into_iter().chain([JobAction::Delete { force: line.has('p') }]);
     if !names.iter().any(|name| name.eq_ignore_ascii_case("all")) {
         return each_job("qdel", &names, |server, id| {

@@ -1,4 +1,4 @@
-//! `qhold` and `qrls`
+//! `qhold` and `qrls`: set and release holds.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -7,11 +7,21 @@ use anyhow::Result;
 use model::api::JobAction;
 use model::job::HoldKinds;
 
-use super::{each_job, members};
-use crate::arguments::Syntax;
-use crate::fault::Fault;
+use super::each_job;
+use crate::arguments::{Operands, Syntax, flag};
+use crate::fault::{Fault, USAGE_STATUS};
+use crate::ids;
 
-const SYNTAX: Syntax = Syntax::new("h:t:", "qhold|qrls [-h uos] [-t indices] job...");
+pub const SYNTAX: Syntax = Syntax {
+    usage: "qhold|qrls [-h uos] [-t indices] job...",
+    flags: &[
+        flag('h', "uos", "the kinds of hold, from user (the default), operator and system"),
+        flag('t', "indices", "only these members of an array"),
+    ],
+    refused: "",
+    operands: Operands::OneOrMore,
+    status: USAGE_STATUS,
+};
 
 pub fn hold(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     run("qhold", arguments, JobAction::Hold)
@@ -22,8 +32,9 @@ pub fn release(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
 }
 
 fn run(command: &str, arguments: &[OsString], action: fn(HoldKinds) -> JobAction) -> Result<u8> {
-    let line = SYNTAX.read_with_operands(arguments)?;
-    let (kinds, members) = (line.value('h').map_or(Ok(HoldKinds::USER), |it| kinds(&it))?, members(&line, &SYNTAX)?);
+    let line = SYNTAX.read(arguments)?;
+    let kinds = line.value('h').map_or(Ok(HoldKinds::USER), |it| kinds(&it))?;
+    let members = line.parsed('t', ids::members)?;
     each_job(command, &line.names(), |server, id| server.act(id, members.as_ref(), action(kinds)).map(drop))
 }
 

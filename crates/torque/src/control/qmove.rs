@@ -1,4 +1,4 @@
-//! `qmove`
+//! `qmove`: moves waiting jobs to another queue.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -7,9 +7,11 @@ use anyhow::Result;
 use model::api::DetailQuery;
 
 use super::each_job;
-use crate::arguments::Syntax;
+use crate::arguments::{Operands, Syntax};
+use crate::fault::USAGE_STATUS;
 
-const SYNTAX: Syntax = Syntax::new("", "qmove queue job...");
+pub const SYNTAX: Syntax =
+    Syntax { usage: "qmove queue job...", flags: &[], refused: "", operands: Operands::Any, status: USAGE_STATUS };
 
 pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     let names = SYNTAX.read(arguments)?.names();

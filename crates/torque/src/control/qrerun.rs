@@ -1,4 +1,4 @@
-//! `qrerun`
+//! `qrerun`: stops running jobs and queues them again.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -7,13 +7,19 @@ use anyhow::Result;
 use model::api::{DetailQuery, JobAction};
 
 use super::each_job;
-use crate::arguments::Syntax;
-use crate::fault::Code;
+use crate::arguments::{Operands, Syntax, flag};
+use crate::fault::{Code, USAGE_STATUS};
 
-const SYNTAX: Syntax = Syntax::new("f", "qrerun [-f] job...");
+pub const SYNTAX: Syntax = Syntax {
+    usage: "qrerun [-f] job...",
+    flags: &[flag('f', "", "also a job that was submitted with -r n")],
+    refused: "",
+    operands: Operands::OneOrMore,
+    status: USAGE_STATUS,
+};
 
 pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
-    let line = SYNTAX.read_with_operands(arguments)?;
+    let line = SYNTAX.read(arguments)?;
     let force = line.has('f');
     each_job("qrerun", &line.names(), |server, id| {
         let view = server.job(id, DetailQuery::default())?.view;

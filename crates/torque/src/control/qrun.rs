@@ -1,4 +1,4 @@
-//! `qrun`
+//! `qrun`: starts jobs now, past the scheduler.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -7,13 +7,22 @@ use anyhow::Result;
 use model::api::Refusal;
 
 use super::each_job;
-use crate::arguments::Syntax;
-use crate::fault::Code;
+use crate::arguments::{Operands, Syntax, flag};
+use crate::fault::{Code, FAILURE_STATUS};
 
-const SYNTAX: Syntax = Syntax::plain("aH:", "qrun [-a] [-H node[+node...]] job...");
+pub const SYNTAX: Syntax = Syntax {
+    usage: "qrun [-a] [-H node[+node...]] job...",
+    flags: &[
+        flag('a', "", "no effect, since the command never waits for the node"),
+        flag('H', "node[+node...]", "start on these nodes"),
+    ],
+    refused: "",
+    operands: Operands::OneOrMore,
+    status: FAILURE_STATUS,
+};
 
 pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
-    let line = SYNTAX.read_with_operands(arguments)?;
+    let line = SYNTAX.read(arguments)?;
     let list = line.value('H').unwrap_or_default();
     let named = list.split('+').filter_map(|entry| entry.split([':', '/']).next()).filter(|name| !name.is_empty());
     let hosts: Vec<_> = named.map(wire::cell::short_host_name).collect();

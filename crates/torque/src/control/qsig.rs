@@ -1,4 +1,4 @@
-//! `qsig`
+//! `qsig`: signals, suspends and resumes running jobs.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -8,13 +8,22 @@ use model::api::{DetailQuery, JobAction};
 use nix::sys::signal::Signal;
 
 use super::each_job;
-use crate::arguments::Syntax;
-use crate::fault::Code;
+use crate::arguments::{Operands, Syntax, flag};
+use crate::fault::{Code, USAGE_STATUS};
 
-const SYNTAX: Syntax = Syntax::new("as:", "qsig [-a] [-s signal|suspend|resume] job...");
+pub const SYNTAX: Syntax = Syntax {
+    usage: "qsig [-a] [-s signal|suspend|resume] job...",
+    flags: &[
+        flag('a', "", "no effect, since the command never waits for the node"),
+        flag('s', "signal", "a name or a number, or suspend or resume; the default is SIGTERM"),
+    ],
+    refused: "",
+    operands: Operands::OneOrMore,
+    status: USAGE_STATUS,
+};
 
 pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
-    let line = SYNTAX.read_with_operands(arguments)?;
+    let line = SYNTAX.read(arguments)?;
     let name = line.value('s').unwrap_or("TERM".into());
     let action = match name.to_ascii_uppercase().trim_start_matches("SIG") {
         "SUSPEND" => JobAction::Suspend,

@@ -1,4 +1,4 @@
-//! `canceljob`
+//! `canceljob`: deletes jobs, and says so in Maui's words.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -7,22 +7,30 @@ use anyhow::Result;
 use model::api::JobAction;
 
 use super::{error, locate};
-use crate::arguments::Syntax;
+use crate::arguments::{Operands, Syntax};
+use crate::fault::FAILURE_STATUS;
 use crate::server::Server;
 
-const SYNTAX: Syntax = Syntax::plain("", "canceljob job...");
+pub const SYNTAX: Syntax = Syntax {
+    usage: "canceljob job...",
+    flags: &[],
+    refused: "",
+    operands: Operands::OneOrMore,
+    status: FAILURE_STATUS,
+};
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    let names = SYNTAX.read_with_operands(arguments)?.names();
+    let names = SYNTAX.read(arguments)?.names();
     let (mut server, mut status) = (Server::connect()?, 0);
     writeln!(out, "\n")?;
     for name in names {
-        match locate(&mut server, &name)?
-            .map(|(id, _)| server.act(id, None, JobAction::Delete { force: false }).map(|_| id))
-        {
-            Some(Ok(id)) => writeln!(out, "job '{id}' cancelled")?,
-            Some(Err(fault)) => status = error(format_args!("cannot cancel job '{name}': {fault}")),
-            None => status = 1,
+        let Some((id, _)) = locate(&mut server, &name)? else {
+            status = 1;
+            continue;
+        };
+        match server.act(id, None, JobAction::Delete { force: false }) {
+            Ok(_) => writeln!(out, "job '{id}' cancelled")?,
+            Err(fault) => status = error(format_args!("cannot cancel job '{name}': {fault}")),
         }
     }
     Ok(status)

@@ -1,49 +1,59 @@
 //! `checkjob`: Maui's verdict, and under it the scheduler's reasons in full.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anyhow::Result;
 use client::reasons;
-use model::job::{Condition, Demand};
-use model::reason::{Blocker, Origin, Shortfall, Waiting};
-use model::{Span, TaskRange, Timestamp};
+use model::reason::Waiting;
+use model::{Span, Timestamp};
 
-use super::floor::is_over_policy;
 use super::notation::{NONE, bracketed, date, duration, megabytes};
-use super::{error, locate};
-use crate::arguments::Syntax;
+use super::verdict::{availability, verdict};
+use super::{entry_of, locate, no_such};
+use crate::arguments::{Operands, Syntax, flag};
+use crate::attributes::one_line;
+use crate::fault::FAILURE_STATUS;
 use crate::jobs::{Entry, State};
-use crate::nodes::{self, Node};
+use crate::nodes;
 use crate::server::Server;
 
-const SYNTAX: Syntax = Syntax::plain("Al:n:r:v", "checkjob [-v] [-n node] job");
+pub const SYNTAX: Syntax = Syntax {
+    usage: "checkjob [-v] [-n node] job",
+    flags: &[
+        flag('n', "node", "say whether this node could take a waiting job"),
+        flag('v', "", "say so of every node"),
+    ],
+    refused: "Alr",
+    operands: Operands::One,
+    status: FAILURE_STATUS,
+};
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    let line = SYNTAX.read_with_operands(arguments)?;
-    line.refuse("Alr", &SYNTAX)?;
-    let (mut server, name) = (Server::connect()?, &line.names()[0]);
-    let Some((id, detail)) = locate(&mut server, name)? else { return Ok(1) };
+    let line = SYNTAX.read(arguments)?;
+    let name = line.name();
+    let mut server = Server::connect()?;
+    let Some((id, detail)) = locate(&mut server, &name)? else { return Ok(1) };
     let (site, status) = server.survey(nodes::query())?;
-    let member = id.member().map(|task| site.members(&detail.view, &[], Some(TaskRange::single(task))).pop());
-    let Some(entry) = member.unwrap_or_else(|| Some(site.entry(&detail.view, &[]))) else {
-        return Ok(error(format_args!("cannot locate job '{name}'")));
-    };
+    let Some(entry) = entry_of(&site, id, &detail) else { return Ok(no_such("job", &name)) };
+    let nodes = site.nodes(&status);
+    let only = line.value('n');
+    if let Some(name) = only.as_ref().filter(|name| !nodes.iter().any(|node| node.is_named(name))) {
+        return Ok(no_such("node", name));
+    }
     let why = detail.waiting.as_deref().filter(|_| entry.run.is_none());
     describe(out, &entry, why, site.now)?;
     if let Some(why) = why {
-        let nodes = site.nodes(&status);
         verdict(out, &entry, why, &nodes, site.now)?;
         if line.has_any("vn") {
-            let only = line.value('n').map(|name| wire::cell::short_host_name(&name));
-            let chosen = nodes.iter().filter(|node| only.as_ref().is_none_or(|only| only == node.name()));
+            let chosen = nodes.iter().filter(|node| only.as_ref().is_none_or(|name| node.is_named(name)));
             availability(out, &mut server, &entry, chosen)?;
         }
         writeln!(out)?;
         reasons::waiting(why).iter().try_for_each(|reason| writeln!(out, "NOTE:  {reason}"))?;
     }
-    Ok(writeln!(out).map(|()| 0)?)
+    writeln!(out)?;
+    Ok(0)
 }
 
 /// `(1:50:00 -> 1:01:50:00  Duration: 1:00:00:00)`
@@ -60,14 +70,16 @@ fn describe(out: &mut dyn Write, entry: &Entry, why: Option<&Waiting>, now: Time
     let (job, slots) = (entry.job(), entry.slots());
     let state = entry.maui_state(why).replace("Deferred", "Idle  EState: Deferred");
     writeln!(out, "\n\nchecking job {}\n\nState: {state}", entry.id)?;
-    let account = job.spec.account.as_ref().map(|account| format!("  account:{account}")).unwrap_or_default();
+    let account =
+        job.spec.account.as_ref().map(|account| format!("  account:{}", one_line(account))).unwrap_or_default();
     writeln!(
         out,
         "Creds:  user:{}  group:{}{account}  class:{}  qos:DEFAULT",
         job.owner.user, job.owner.group, entry.queue
     )?;
     writeln!(out, "WallTime: {} of {}", duration(entry.elapsed(now).unwrap_or_default()), duration(entry.limit()))?;
-    let (queued, is_eligible) = (entry.queued_for(now), !matches!(entry.state, State::Held | State::Waiting));
+    let queued = entry.queued_for(now);
+    let is_eligible = !matches!(entry.state, State::Held | State::Waiting);
     let eligible = duration(if is_eligible { queued } else { Span::ZERO });
     writeln!(
         out,
@@ -118,108 +130,4 @@ fn describe(out: &mut dyn Write, entry: &Entry, why: Option<&Waiting>, now: Time
         )?;
     }
     writeln!(out, "PE:  {:.2}  StartPriority:  {}", f64::from(slots), entry.priority())
-}
-
-/// What follows "job cannot run".
-pub fn blocked(blocker: &Blocker, now: Timestamp) -> String {
-    match blocker {
-        Blocker::Held { .. } | Blocker::Error { .. } => "job has hold in place".into(),
-        Blocker::Predecessor { job, condition, .. } => {
-            let awaited = match condition {
-                Condition::Started => "jobstart",
-                Condition::Succeeded => "jobsuccessfulcomplete",
-                Condition::Failed => "jobfailedcomplete",
-                Condition::Ended | Condition::TaskEnded => "jobcomplete",
-            };
-            format!("dependency {job} {awaited} not met")
-        }
-        Blocker::StartTime(time) => format!("start date not reached for {}", duration(*time - now)),
-        Blocker::UnnamedPredecessors(_) | Blocker::RunningTasks { .. } => reasons::blocker(blocker),
-    }
-}
-
-pub fn idle_processors(nodes: &[Node]) -> u32 {
-    nodes.iter().filter(|node| !node.is_down() && !node.is_offline()).map(Node::free).sum()
-}
-
-fn verdict(out: &mut dyn Write, entry: &Entry, why: &Waiting, nodes: &[Node], now: Timestamp) -> io::Result<()> {
-    let (idle, wanted) = (idle_processors(nodes), entry.slots());
-    let cannot = "job cannot run in partition DEFAULT";
-    if let Some(blocker) = why.blockers.first() {
-        return writeln!(out, "job cannot run  ({})", blocked(blocker, now));
-    } else if why.fit.allocation.is_some() {
-        return writeln!(out, "job can run in partition DEFAULT ({idle} procs available.  {wanted} procs required)");
-    } else if is_over_policy(&why.fit) {
-        return writeln!(out, "{cannot}.  (job {} violates a policy: {})", entry.id, reasons::deciding(&why.fit));
-    } else if idle < wanted {
-        return writeln!(out, "{cannot} (insufficient idle procs available: {idle} < {wanted})");
-    }
-    let found = match why.fit.obstacle {
-        Some(model::reason::Obstacle::TooFewPlaces { slots, found, .. }) => slots * found,
-        Some(model::reason::Obstacle::TooFewSlots { offered, .. }) => offered,
-        _ => 0,
-    };
-    writeln!(out, "{cannot} (idle procs do not meet requirements : {found} of {wanted} procs found)")?;
-    let mut rejections: BTreeMap<_, u32> = BTreeMap::new();
-    why.fit.funnel.iter().for_each(|stage| *rejections.entry(rejection(&stage.shortfall)).or_default() += stage.hosts);
-    let rejections = bracketed(rejections.into_iter().map(|(reason, hosts)| format!("{reason:<13}: {hosts:>4}")));
-    writeln!(out, "idle procs: {idle:>3}  feasible procs: {found:>3}\n\nRejection Reasons: {rejections}")
-}
-
-fn rejection(shortfall: &Shortfall) -> &'static str {
-    use Shortfall::*;
-    match shortfall {
-        Consumable { set_by: Origin::Quota { .. }, .. } | UserBarred { .. } | ProjectBarred { .. } => "Policy",
-        Consumable { complex, .. } | Mismatch { complex, .. } | NotOffered { complex, .. } => match complex.as_str() {
-            "slots" => "CPU",
-            "m_mem_free" | "mem_free" => "Memory",
-            "h_vmem" | "virtual_free" => "Swap",
-            "hostname" => "HostList",
-            "h_rt" | "h_cpu" => "Class",
-            _ => "Features",
-        },
-        LacksProperty { .. } | Forced { .. } => "Features",
-        Unavailable(_) | LoadAlarm(_) => "State",
-        Reserved { .. } | CalendarCloses { .. } | OutsideReservation { .. } => "ReserveTime",
-        NotRequested | Intake(_) | LacksPe { .. } | LacksCheckpoint { .. } | WrongQueueType { .. } => "Class",
-        _ => "CPU",
-    }
-}
-
-/// Asks the scheduler about one processor of the job on each node alone.
-fn availability<'a>(
-    out: &mut dyn Write,
-    server: &mut Server,
-    entry: &Entry,
-    nodes: impl Iterator<Item = &'a Node<'a>>,
-) -> Result<()> {
-    let asked = entry.demand();
-    let parts = if let model::job::Shape::Hosts(parts) = &asked.shape { parts.first() } else { None };
-    let mut one =
-        Demand { hard: asked.requests().into_owned(), shape: Default::default(), totals: Vec::new(), ..asked.clone() };
-    one.properties.extend(parts.iter().flat_map(|part| part.properties.clone()));
-    parts.iter().flat_map(|part| &part.requests).for_each(|request| one.request(&request.name, &request.value));
-    one.request("slots", 1);
-    let openings = server.client.openings(model::job::Owner::clone(&entry.job().owner), one.clone())?;
-    writeln!(out, "\nDetailed Node Availability Information:\n")?;
-    for node in nodes {
-        let lasts = |until: Option<Timestamp>| {
-            until.is_none_or(|until| entry.limit().is_some_and(|it| client::clock::now() + it <= until))
-        };
-        let opening = openings.iter().find(|opening| opening.host == node.name());
-        let is_lacking = |property| !node.labels.properties.contains(property) && *property != node.name();
-        let reason = match opening.map(|opening| if lasts(opening.until) { opening.slots } else { opening.lasting }) {
-            Some(slots @ 1..) => {
-                writeln!(out, "{:<24} accepted : {slots} tasks supported", node.name())?;
-                continue;
-            }
-            Some(0) => "ReserveTime",
-            None if one.properties.iter().any(is_lacking) => "Features",
-            None if node.is_down() || node.is_offline() || node.free() == 0 => "State",
-            None if one.queue().is_some_and(|queue| node.classes().all(|(class, ..)| class != queue)) => "Class",
-            None => "Policy",
-        };
-        writeln!(out, "{:<24} rejected : {reason}", node.name())?;
-    }
-    Ok(())
 }

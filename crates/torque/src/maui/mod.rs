@@ -6,6 +6,7 @@ pub mod checknode;
 pub mod diagnose;
 mod floor;
 mod notation;
+pub mod places;
 pub mod releaseres;
 pub mod runjob;
 pub mod setres;
@@ -13,17 +14,21 @@ pub mod showbf;
 pub mod showq;
 pub mod showres;
 pub mod showstart;
+mod terms;
+mod verdict;
 
 use std::sync::Arc;
 
 use client::Client;
 use client::command::complain;
+use model::TaskRange;
 use model::api::{DetailQuery, JobDetail};
 use model::reservation::Reservation;
 
 use crate::fault::{Code, Fault};
 use crate::ids::Id;
-use crate::server::Server;
+use crate::jobs::Entry;
+use crate::server::{Server, Site};
 
 /// Prints an error as Maui does, and returns the exit status.
 fn error(text: impl std::fmt::Display) -> u8 {
@@ -31,15 +36,27 @@ fn error(text: impl std::fmt::Display) -> u8 {
     1
 }
 
+fn no_such(kind: &str, name: &str) -> u8 {
+    error(format_args!("cannot locate {kind} '{name}'"))
+}
+
 /// A job with its reasons. If there is none, that has been said.
 fn locate(server: &mut Server, name: &str) -> Result<Option<(Id, JobDetail)>, Fault> {
     let query = DetailQuery { reasons: true, ..DetailQuery::default() };
-    match Id::parse(name).map(|id| server.job(id, query).map(|detail| (id, detail))).transpose() {
+    match server.read_id(name).ok().map(|id| server.job(id, query).map(|detail| (id, detail))).transpose() {
         Ok(Some((id, detail))) if detail.view.job.ended.is_none() => return Ok(Some((id, detail))),
-        Err(fault) if fault.status != Code::UNKNOWN_JOB.status() => return Err(fault),
-        _ => error(format_args!("cannot locate job '{name}'")),
+        Err(fault) if !fault.is(Code::UNKNOWN_JOB) => return Err(fault),
+        _ => no_such("job", name),
     };
     Ok(None)
+}
+
+/// Nothing for a member that the array does not have, or that has succeeded.
+fn entry_of<'a>(site: &Site, id: Id, detail: &'a JobDetail) -> Option<Entry<'a>> {
+    match id.member() {
+        Some(task) => site.members(&detail.view, &[], Some(TaskRange::single(task))).pop(),
+        None => Some(site.entry(&detail.view, &[])),
+    }
 }
 
 /// `setres` puts a number after the name. One that `qrsub` made gets its id there.

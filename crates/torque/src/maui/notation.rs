@@ -9,7 +9,8 @@ const DAY: u64 = 86_400;
 /// `[-][D:]H:MM:SS`. A job with no limit has none of these, and shows as `INFINITY`.
 pub fn duration(span: impl Into<Option<Span>>) -> String {
     let span = span.into().unwrap_or(Span::FOREVER);
-    let (sign, all) = (if span.seconds() < 0 { "-" } else { "" }, span.seconds().unsigned_abs());
+    let sign = if span.seconds() < 0 { "-" } else { "" };
+    let all = span.seconds().unsigned_abs();
     let rest = format!("{:02}:{:02}", all / 60 % 60, all % 60);
     match (all / DAY, all % DAY / 3600) {
         (100.., _) => format!("{sign}INFINITY"),

@@ -1,4 +1,4 @@
-//! `releaseres`
+//! `releaseres`: deletes reservations.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -6,13 +6,20 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::{error, reservation_id, reservation_named};
-use crate::arguments::Syntax;
+use crate::arguments::{Operands, Syntax};
+use crate::fault::FAILURE_STATUS;
 use crate::server::Server;
 
-const SYNTAX: Syntax = Syntax::plain("", "releaseres reservation...");
+pub const SYNTAX: Syntax = Syntax {
+    usage: "releaseres reservation...",
+    flags: &[],
+    refused: "",
+    operands: Operands::OneOrMore,
+    status: FAILURE_STATUS,
+};
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    let names = SYNTAX.read_with_operands(arguments)?.names();
+    let names = SYNTAX.read(arguments)?.names();
     let (mut client, mut status) = (Server::connect()?.client, 0);
     for name in names {
         match reservation_named(&mut client, &name)?.map(|found| client.delete_reservation(found.id).map(|()| found)) {

@@ -7,44 +7,61 @@ use anyhow::Result;
 use client::reasons;
 use model::api::Refusal;
 
-use super::checkjob::{blocked, idle_processors};
-use super::setres::{check_partition, matching};
-use super::{error, locate};
-use crate::arguments::Syntax;
+use super::places::{check_partition, matching};
+use super::verdict::{blocked, idle_processors};
+use super::{entry_of, error, locate, no_such};
+use crate::arguments::{Operands, Syntax, flag};
+use crate::fault::FAILURE_STATUS;
 use crate::nodes;
 use crate::server::Server;
 
-const SYNTAX: Syntax = Syntax::plain("cfn:p:x", "runjob [-c] [-f | -x] [-n node-expression] job");
+pub const SYNTAX: Syntax = Syntax {
+    usage: "runjob [-f | -x] [-n node-expression] job",
+    flags: &[
+        flag('f', "", "start it past holds, quotas, reservations and free processors"),
+        flag('n', "node-expression", "start it on nodes that match"),
+        flag('p', "partition", "ALL or DEFAULT, since there is only one"),
+        flag('x', "", "the same as -f"),
+    ],
+    refused: "c",
+    operands: Operands::One,
+    status: FAILURE_STATUS,
+};
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    let line = SYNTAX.read_with_operands(arguments)?;
-    check_partition(&line, &SYNTAX)?;
+    let line = SYNTAX.read(arguments)?;
+    check_partition(&line)?;
+    let name = line.name();
     let mut server = Server::connect()?;
-    let Some((id, detail)) = locate(&mut server, &line.names()[0])? else { return Ok(1) };
+    let Some((id, detail)) = locate(&mut server, &name)? else { return Ok(1) };
     let (site, status) = server.survey(nodes::query())?;
-    let (nodes, entry, force) = (site.nodes(&status), site.entry(&detail.view, &[]), line.has_any("fx"));
+    let Some(entry) = entry_of(&site, id, &detail) else { return Ok(no_such("job", &name)) };
+    let nodes = site.nodes(&status);
+    let force = line.has_any("fx");
     let hosts = match line.value('n').map(|expression| matching(&nodes, &expression)).transpose() {
         Ok(chosen) => chosen.into_iter().flatten().map(|node| node.name().into()).collect(),
         Err(problem) => return Ok(error(problem)),
     };
-    let (idle, wanted, waiting) = (idle_processors(&nodes), entry.slots(), &entry.job().waiting);
+    let idle = idle_processors(&nodes);
+    let wanted = entry.slots();
+    let waiting = &entry.job().waiting;
     let blocker = detail.waiting.as_ref().and_then(|why| why.blockers.first());
-    let obstacle = if !id.member().map_or(!waiting.is_empty(), |task| waiting.contains(task)) {
-        format!("job '{id}' is in state '{}'  (state must be idle)", entry.maui_state(None))
-    } else {
-        let why = match (server.client.start_task(id.job, id.member(), hosts, force), blocker) {
-            (Ok(allocation), _) => {
-                return Ok(writeln!(out, "\n\njob '{id}' started on {}", reasons::count(allocation.slots(), "proc"))
-                    .map(|()| 0)?);
-            }
-            (Err(client::Error::Refused(Refusal::NoSuitableQueue(_))), _) if idle < wanted && !force => {
-                format!("insufficient idle procs:  {wanted} needed  {idle} available")
-            }
-            (Err(client::Error::Refused(Refusal::NoSuitableQueue(fit))), _) => reasons::deciding(&fit),
-            (Err(client::Error::Refused(Refusal::Invalid(_))), Some(blocker)) if !force => blocked(blocker, site.now),
-            (Err(problem), _) => return Ok(error(problem)),
-        };
-        format!("job cannot run  ({why})")
+    if !id.member().map_or(!waiting.is_empty(), |task| waiting.contains(task)) {
+        writeln!(out, "\n\njob '{id}' is in state '{}'  (state must be idle)", entry.maui_state(None))?;
+        return Ok(1);
+    }
+    let why = match (server.client.start_task(id.job, id.member(), hosts, force), blocker) {
+        (Ok(allocation), _) => {
+            writeln!(out, "\n\njob '{id}' started on {}", reasons::count(allocation.slots(), "proc"))?;
+            return Ok(0);
+        }
+        (Err(client::Error::Refused(Refusal::NoSuitableQueue(_))), _) if idle < wanted && !force => {
+            format!("insufficient idle procs:  {wanted} needed  {idle} available")
+        }
+        (Err(client::Error::Refused(Refusal::NoSuitableQueue(fit))), _) => reasons::deciding(&fit),
+        (Err(client::Error::Refused(Refusal::Invalid(_))), Some(blocker)) if !force => blocked(blocker, site.now),
+        (Err(problem), _) => return Ok(error(problem)),
     };
-    Ok(writeln!(out, "\n\n{obstacle}").map(|()| 1)?)
+    writeln!(out, "\n\njob cannot run  ({why})")?;
+    Ok(1)
 }

@@ -2,85 +2,130 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::Result;
-use model::job::{Demand, Measure};
+use model::job::{Demand, Measure, Owner};
 use model::reason::Opening;
 use model::{Span, Timestamp};
 
-use super::notation::{date, duration, megabytes, plural};
-use crate::arguments::Syntax;
+use super::notation::{date, duration, megabytes};
+use super::places::check_partition;
+use crate::arguments::{Arguments, Operands, Syntax, flag};
+use crate::fault::FAILURE_STATUS;
+use crate::nodes::{self, Node};
 use crate::server::Server;
-use crate::{nodes, units};
+use crate::units;
 
-const SYNTAX: Syntax = Syntax::plain(
-    "Aa:c:d:f:g:m:M:n:p:q:r:Su:",
-    "showbf [-S] [-u user] [-g group] [-c class] [-f feature] [-d duration] [-n nodes] [-r procs] [-m MB] [-M MB]",
-);
+pub const SYNTAX: Syntax = Syntax {
+    usage: "showbf [-S] [-u user] [-g group] [-c class] [-f feature] [-d duration] [-n nodes] [-r procs] [-m MB] [-M MB]",
+    flags: &[
+        flag('c', "class", "for a job in this queue"),
+        flag('d', "duration", "only what stays free for this long"),
+        flag('f', "feature", "only nodes that have this"),
+        flag('g', "group", "for a job of this group"),
+        flag('m', "MB", "only nodes that have this much memory"),
+        flag('M', "MB", "for a job that needs this much memory for each processor"),
+        flag('n', "nodes", "only windows of at least this many nodes"),
+        flag('p', "partition", "ALL or DEFAULT, since there is only one"),
+        flag('r', "procs", "only windows of at least this many processors"),
+        flag('S', "", "list each node"),
+        flag('u', "user", "for a job of this user"),
+    ],
+    refused: "Aaq",
+    operands: Operands::None,
+    status: FAILURE_STATUS,
+};
 
-fn slots_until(opening: &Opening, time: Option<Timestamp>) -> u32 {
-    if opening.until.is_none_or(|until| time.is_some_and(|time| time <= until)) {
-        opening.slots
-    } else {
-        opening.lasting
+/// The least that is worth showing.
+struct Need {
+    hosts: usize,
+    slots: u32,
+    /// It must stay free until then.
+    until: Timestamp,
+}
+
+impl Need {
+    /// `slots` has the count on each host that has any.
+    fn is_met_by(&self, slots: &[u32]) -> bool {
+        slots.len() >= self.hosts.max(1) && slots.iter().sum::<u32>() >= self.slots
     }
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
-    line.refuse("aq", &SYNTAX)?;
-    super::setres::check_partition(&line, &SYNTAX)?;
+    check_partition(&line)?;
     let mut server = Server::connect()?;
     let mut owner = server.client.ping()?.caller.owner;
     owner.user = line.value('u').map_or(owner.user, Into::into);
     owner.group = line.value('g').map_or(owner.group, Into::into);
+    let openings = server.client.openings(owner.clone(), demand(&line)?)?;
+    let (site, status) = server.survey(nodes::query())?;
+    let need = Need {
+        hosts: line.number('n')?.unwrap_or(1),
+        slots: line.number('r')?.unwrap_or(1),
+        until: site.now + Span::from_seconds(line.parsed('d', units::time)?.unwrap_or(0) as i64),
+    };
+    if line.has('S') {
+        by_node(out, &site.nodes(&status), &openings, &need, site.now)?;
+    } else {
+        let Owner { user, group, .. } = owner;
+        writeln!(out, "backfill window (user: '{user}' group: '{group}' partition: ALL) {}\n", date(site.now))?;
+        windows(out, &openings, &need, site.now)?;
+    }
+    Ok(0)
+}
+
+/// Of one processor of the job that the flags describe.
+fn demand(line: &Arguments) -> Result<Demand> {
     let mut demand = Demand { hard_queues: Vec::from_iter(line.value('c').map(Into::into)), ..Demand::default() };
     demand.properties.extend(line.value('f').iter().flat_map(|list| list.split([':', ','])).map(Into::into));
-    line.number::<u32>('M', &SYNTAX)?
-        .into_iter()
-        .for_each(|mb| demand.set_measure(Measure::SlotMemory, u64::from(mb) << 20));
-    line.number::<u32>('m', &SYNTAX)?.into_iter().for_each(|mb| demand.request("mem_total", format_args!("{mb}M")));
-    let seconds =
-        line.value('d').map(|text| units::time(&text)).transpose().map_err(|problem| SYNTAX.mistake(problem))?;
-    let (least_hosts, least_slots) = (line.number('n', &SYNTAX)?.unwrap_or(1), line.number('r', &SYNTAX)?.unwrap_or(1));
-
-    let openings = server.client.openings(owner.clone(), demand)?;
-    let (site, status) = server.survey(nodes::query())?;
-    let soonest = site.now + Span::from_seconds(seconds.unwrap_or(0) as i64);
-    if line.has('S') {
-        writeln!(out, "            HostName Procs Memory    Disk    Swap   Time Available")?;
-        writeln!(out, "          ---------- ----- ------ ------- -------   --------------\n")?;
-        for (node, opening) in site
-            .nodes(&status)
-            .iter()
-            .filter_map(|node| Some((node, openings.iter().find(|it| it.host == node.name())?)))
-        {
-            let [memory, swap] = ["mem_free", "virtual_free"].map(|name| megabytes(node.figure(name).to_u64()));
-            let time = duration(opening.until.map(|until| until - site.now));
-            writeln!(out, "{:>20} {:>5} {memory:>6} {:>7} {swap:>7}   {time:>14}", node.name(), opening.slots, 1)?;
-        }
-        return Ok(0);
+    if let Some(megabytes) = line.number::<u32>('M')? {
+        demand.set_measure(Measure::SlotMemory, u64::from(megabytes) << 20);
     }
-    writeln!(
-        out,
-        "backfill window (user: '{}' group: '{}' partition: ALL) {}\n",
-        owner.user,
-        owner.group,
-        date(site.now)
-    )?;
-    let ends: BTreeSet<Timestamp> =
-        openings.iter().filter_map(|opening| opening.until).filter(|&until| until >= soonest).collect();
+    if let Some(megabytes) = line.number::<u32>('m')? {
+        demand.request("mem_total", format_args!("{megabytes}M"));
+    }
+    Ok(demand)
+}
+
+/// Those that stay free until a time, or with none for good.
+fn slots_until(opening: &Opening, time: Option<Timestamp>) -> u32 {
+    let lasts = opening.until.is_none_or(|until| time.is_some_and(|time| time <= until));
+    if lasts { opening.slots } else { opening.lasting }
+}
+
+fn by_node(out: &mut dyn Write, nodes: &[Node], openings: &[Opening], need: &Need, now: Timestamp) -> io::Result<()> {
+    writeln!(out, "            HostName Procs Memory    Disk    Swap   Time Available")?;
+    writeln!(out, "          ---------- ----- ------ ------- -------   --------------\n")?;
+    let slots = |opening: &Opening| slots_until(opening, Some(need.until));
+    let opening_of = |node: &Node| openings.iter().find(|opening| opening.host == node.name() && slots(opening) > 0);
+    let open: Vec<_> = nodes.iter().filter_map(|node| Some((node, opening_of(node)?))).collect();
+    if !need.is_met_by(&open.iter().map(|(_, opening)| slots(opening)).collect::<Vec<_>>()) {
+        return Ok(());
+    }
+    for (node, opening) in open {
+        let [memory, swap] = ["mem_free", "virtual_free"].map(|name| megabytes(node.figure(name).to_u64()));
+        let time = duration(opening.until.filter(|&until| until >= need.until).map(|until| until - now));
+        writeln!(out, "{:>20} {:>5} {memory:>6} {:>7} {swap:>7}   {time:>14}", node.name(), slots(opening), 1)?;
+    }
+    Ok(())
+}
+
+/// One for each time at which an opening ends, and one for what has no end.
+fn windows(out: &mut dyn Write, openings: &[Opening], need: &Need, now: Timestamp) -> io::Result<()> {
+    let ends: BTreeSet<_> =
+        openings.iter().filter_map(|opening| opening.until).filter(|&end| end >= need.until).collect();
     let mut is_empty = true;
     for end in ends.into_iter().map(Some).chain([None]) {
         let counts: Vec<u32> =
             openings.iter().map(|opening| slots_until(opening, end)).filter(|&slots| slots > 0).collect();
-        let slots: u32 = counts.iter().sum();
-        if counts.len() >= least_hosts.max(1) && slots >= least_slots {
-            let time = end.map_or("with no timelimit".into(), |end| format!("for   {:>11}", duration(end - site.now)));
-            writeln!(out, "{slots:>3} proc{} available {time}", plural(slots as usize).to_string().trim())?;
+        if need.is_met_by(&counts) {
+            let slots: u32 = counts.iter().sum();
+            let time = end.map_or("with no timelimit".into(), |end| format!("for   {:>11}", duration(end - now)));
+            writeln!(out, "{slots:>3} proc{} available {time}", if slots == 1 { "" } else { "s" })?;
             is_empty = false;
         }
     }
-    Ok(writeln!(out, "{}", if is_empty { "no procs available\n" } else { "" }).map(|()| 0)?)
+    writeln!(out, "{}", if is_empty { "no procs available\n" } else { "" })
 }

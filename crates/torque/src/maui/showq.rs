@@ -1,4 +1,4 @@
-//! `showq`
+//! `showq`: the jobs that are active, idle and blocked.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -8,25 +8,39 @@ use client::reasons;
 
 use super::floor::{Floor, Jobs};
 use super::notation::{date, duration, percent, plural};
-use crate::arguments::Syntax;
+use crate::arguments::{Operands, Syntax, flag};
+use crate::fault::FAILURE_STATUS;
 use crate::jobs::Entry;
 use crate::server::Server;
 
-const SYNTAX: Syntax = Syntax::plain("biru:v", "showq [-r | -i | -b] [-u user] [-v]");
+pub const SYNTAX: Syntax = Syntax {
+    usage: "showq [-r | -i | -b] [-u user] [-v]",
+    flags: &[
+        flag('b', "", "only blocked jobs, with the reasons"),
+        flag('i', "", "only idle jobs, with their priorities"),
+        flag('r', "", "only running jobs, with their efficiency"),
+        flag('u', "user", "only the jobs of this user"),
+        flag('v', "", "no effect, since no value is cut"),
+    ],
+    refused: "",
+    operands: Operands::None,
+    status: FAILURE_STATUS,
+};
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
+    let only = line.choice("rib")?;
     let floor = Floor::survey(&mut Server::connect()?, false)?;
     let (mut jobs, user) = (floor.jobs(), line.value('u'));
     for list in [&mut jobs.active, &mut jobs.idle, &mut jobs.blocked] {
         list.retain(|entry| user.as_ref().is_none_or(|user| entry.job().owner.user == user));
     }
     let up = floor.nodes().iter().filter(|node| node.is_up()).map(|node| node.np).sum();
-    match () {
-        () if line.has('r') => running(out, &floor, &jobs.active, up),
-        () if line.has('i') => idle(out, &floor, &jobs.idle, up),
-        () if line.has('b') => blocked(out, &floor, &jobs.blocked),
-        () => all(out, &floor, &jobs, up),
+    match only {
+        Some('r') => running(out, &floor, &jobs.active, up),
+        Some('i') => idle(out, &floor, &jobs.idle, up),
+        Some(_) => blocked(out, &floor, &jobs.blocked),
+        None => all(out, &floor, &jobs, up),
     }?;
     Ok(0)
 }
@@ -40,7 +54,8 @@ fn section(
 ) -> io::Result<()> {
     writeln!(out, "{title}\nJOBNAME            USERNAME      STATE  PROC {span:>11} {time:>20}\n")?;
     for entry in entries {
-        let (user, state) = (&*entry.job().owner.user, entry.maui_state(floor.why(entry)));
+        let user = &*entry.job().owner.user;
+        let state = entry.maui_state(floor.why(entry));
         let span = duration(entry.remaining(floor.site.now).or(entry.limit()));
         let time = date(entry.started().unwrap_or(entry.job().submitted));
         writeln!(out, "{:<18} {user:>8} {state:>10} {:>5} {span:>11}  {time}", entry.id, entry.slots())?;
@@ -49,7 +64,9 @@ fn section(
 }
 
 fn all(out: &mut dyn Write, floor: &Floor, jobs: &Jobs, up: u32) -> io::Result<()> {
-    let (active, idle, blocked) = (jobs.active.len(), jobs.idle.len(), jobs.blocked.len());
+    let active = jobs.active.len();
+    let idle = jobs.idle.len();
+    let blocked = jobs.blocked.len();
     section(out, floor, "ACTIVE JOBS--------------------", ("REMAINING", "STARTTIME"), &jobs.active)?;
     let busy: u32 = jobs.active.iter().map(Entry::slots).sum();
     writeln!(
@@ -78,7 +95,9 @@ fn running(out: &mut dyn Write, floor: &Floor, entries: &[Entry], up: u32) -> io
         "           JobName  S Par  Effic  XFactor  Q      User    Group    MHost Procs   Remaining            StartTime\n"
     )?;
     for (entry, run) in entries.iter().filter_map(|entry| Some((entry, entry.run?))) {
-        let (owner, host, slots) = (&entry.job().owner, &*run.allocation.master().host, entry.slots());
+        let owner = &entry.job().owner;
+        let host = &*run.allocation.master().host;
+        let slots = entry.slots();
         let cpu_seconds = entry.usage().unwrap_or_default().cpu_us as f64 / 1e6;
         let efficiency = percent(cpu_seconds, (now - run.started).seconds_f64() * f64::from(slots));
         write!(
@@ -107,7 +126,8 @@ fn idle(out: &mut dyn Write, floor: &Floor, entries: &[Entry], up: u32) -> io::R
         "           JobName    Priority  XFactor  Q      User    Group  Procs     WCLimit     Class      SystemQueueTime\n"
     )?;
     for entry in entries {
-        let (owner, mark) = (&entry.job().owner, if floor.reserved_from(entry).is_some() { '*' } else { ' ' });
+        let owner = &entry.job().owner;
+        let mark = if floor.reserved_from(entry).is_some() { '*' } else { ' ' };
         write!(
             out,
             "{:>18}{mark}{:>11} {:>8.1} DE ",
@@ -115,7 +135,8 @@ fn idle(out: &mut dyn Write, floor: &Floor, entries: &[Entry], up: u32) -> io::R
             entry.priority(),
             entry.expansion_factor(floor.site.now)
         )?;
-        let (limit, queued) = (duration(entry.limit()), date(entry.job().submitted));
+        let limit = duration(entry.limit());
+        let queued = date(entry.job().submitted);
         writeln!(
             out,
             "{:>9} {:>8} {:>6} {limit:>11} {:>9} {queued:>20}",

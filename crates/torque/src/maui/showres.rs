@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -13,11 +13,18 @@ use model::{Span, Timestamp};
 
 use super::floor::Floor;
 use super::notation::{date, duration};
-use super::{error, reservation_id};
-use crate::arguments::Syntax;
+use super::{no_such, reservation_id};
+use crate::arguments::{Operands, Syntax, flag};
+use crate::fault::FAILURE_STATUS;
 use crate::server::Server;
 
-const SYNTAX: Syntax = Syntax::plain("n", "showres [-n] [reservation]");
+pub const SYNTAX: Syntax = Syntax {
+    usage: "showres [-n] [reservation]",
+    flags: &[flag('n', "", "list them by node")],
+    refused: "",
+    operands: Operands::AtMostOne,
+    status: FAILURE_STATUS,
+};
 
 pub struct Booking<'a> {
     pub id: String,
@@ -75,35 +82,40 @@ pub fn bookings<'a>(floor: &'a Floor, reservations: &'a [Arc<Reservation>]) -> V
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
     let mut server = Server::connect()?;
-    let (floor, reservations) = (Floor::survey(&mut server, false)?, server.client.reservations()?);
-    let (mut bookings, now) = (bookings(&floor, &reservations), floor.site.now);
+    let floor = Floor::survey(&mut server, false)?;
+    let reservations = server.client.reservations()?;
+    let mut bookings = bookings(&floor, &reservations);
+    let now = floor.site.now;
     if let Some(name) = line.names().first() {
         bookings.retain(|booking| {
             booking.id == *name || booking.id.strip_prefix(name).is_some_and(|rest| rest.starts_with('.'))
         });
         if bookings.is_empty() {
-            return Ok(error(format_args!("cannot locate reservation '{name}'")));
+            return Ok(no_such("reservation", name));
         }
     }
-    if !line.has('n') {
-        writeln!(
-            out,
-            "Reservations\n\nReservationID       Type S       Start         End    Duration    N/P    StartTime\n"
-        )?;
-        for booking @ Booking { id, hosts, slots, .. } in &bookings {
-            let ([start, end, length], state) =
-                (booking.times(now), if booking.reservation.is_some() { "-" } else { booking.state });
-            write!(out, "{id:<18} {:>5} {state:.1} {start:>11} {end:>11} {length:>11} ", booking.kind())?;
-            writeln!(out, "{hosts:>4}/{slots:<4} {}", date(booking.start))?;
-        }
-        return Ok(writeln!(out, "\n{} located", count(bookings.len() as u64, "reservation")).map(|()| 0)?);
+    if line.has('n') { by_node(out, &bookings, now) } else { table(out, &bookings, now) }?;
+    Ok(0)
+}
+
+fn table(out: &mut dyn Write, bookings: &[Booking], now: Timestamp) -> io::Result<()> {
+    writeln!(out, "Reservations\n")?;
+    writeln!(out, "ReservationID       Type S       Start         End    Duration    N/P    StartTime\n")?;
+    for booking @ Booking { id, hosts, slots, .. } in bookings {
+        let [start, end, length] = booking.times(now);
+        let state = if booking.reservation.is_some() { "-" } else { booking.state };
+        write!(out, "{id:<18} {:>5} {state:.1} {start:>11} {end:>11} {length:>11} ", booking.kind())?;
+        writeln!(out, "{hosts:>4}/{slots:<4} {}", date(booking.start))?;
     }
+    writeln!(out, "\n{} located", count(bookings.len() as u64, "reservation"))
+}
+
+fn by_node(out: &mut dyn Write, bookings: &[Booking], now: Timestamp) -> io::Result<()> {
     let mut by_host: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-    for (booking, part) in bookings
-        .iter()
-        .flat_map(|booking| booking.allocation.into_iter().flat_map(|it| &it.parts).map(move |part| (booking, part)))
-    {
-        by_host.entry(&part.instance.host).or_default().push((booking, part.slots));
+    for booking in bookings {
+        for part in booking.allocation.iter().flat_map(|allocation| &allocation.parts) {
+            by_host.entry(&part.instance.host).or_default().push((booking, part.slots));
+        }
     }
     writeln!(out, "reservations on {}\n", date(now))?;
     writeln!(
@@ -112,7 +124,8 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     )?;
     for (&host, held) in &by_host {
         for (at, (booking @ Booking { id, state, .. }, slots)) in held.iter().enumerate() {
-            let ([start, _, length], host) = (booking.times(now), if at == 0 { host } else { "" });
+            let [start, _, length] = booking.times(now);
+            let host = if at == 0 { host } else { "" };
             writeln!(
                 out,
                 "{host:>20}  {:>9} {id:>18} {state:>10} {slots:>4} {start:>11} {length:>11}  {}",
@@ -121,5 +134,5 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
             )?;
         }
     }
-    Ok(writeln!(out, "{} nodes reserved", by_host.len()).map(|()| 0)?)
+    writeln!(out, "{} nodes reserved", by_host.len())
 }

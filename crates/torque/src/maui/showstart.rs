@@ -1,27 +1,28 @@
-//! `showstart`
+//! `showstart`: when the scheduler expects a job to start and end.
 
 use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::Result;
 use client::reasons::{self, count};
-use model::TaskRange;
 use model::reason::Blocker;
 
 use super::notation::{date, duration};
-use super::{error, locate};
-use crate::arguments::Syntax;
+use super::{entry_of, error, locate, no_such};
+use crate::arguments::{Operands, Syntax};
+use crate::fault::FAILURE_STATUS;
 use crate::server::Server;
 
-const SYNTAX: Syntax = Syntax::plain("", "showstart job");
+pub const SYNTAX: Syntax =
+    Syntax { usage: "showstart job", flags: &[], refused: "", operands: Operands::One, status: FAILURE_STATUS };
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    let name = SYNTAX.read_with_operands(arguments)?.names().remove(0);
+    let name = SYNTAX.read(arguments)?.name();
     let mut server = Server::connect()?;
     let Some((id, detail)) = locate(&mut server, &name)? else { return Ok(1) };
     let site = server.site()?;
-    let member = id.member().and_then(|task| site.members(&detail.view, &[], Some(TaskRange::single(task))).pop());
-    let (entry, now) = (member.unwrap_or_else(|| site.entry(&detail.view, &[])), site.now);
+    let Some(entry) = entry_of(&site, id, &detail) else { return Ok(no_such("job", &name)) };
+    let now = site.now;
     writeln!(out, "job {id} requires {} for {}", count(entry.slots(), "proc"), duration(entry.limit()))?;
     let why = detail.waiting.as_deref();
     let foreseen = why.and_then(|why| match why.blockers[..] {

@@ -1,6 +1,6 @@
 //! From the attributes of a queue or of the server to what the cluster does about them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use model::config::*;
 use model::job::{HostPart, Measure};
@@ -10,7 +10,7 @@ use super::values::{Values, user_of};
 use crate::request::{resources, shape};
 
 /// A resource that every task takes one of, so that a quota can count tasks.
-const RUNNING_JOBS: &str = "running_jobs";
+pub const RUNNING_JOBS: &str = "running_jobs";
 const COUNTS: [&str; 5] = ["nodes", "nodect", "ncpus", "procs", "procct"];
 
 pub fn is_heeded(group: &str, resource: &str) -> bool {
@@ -22,19 +22,32 @@ fn parts(text: Option<&str>) -> Vec<HostPart> {
     text.and_then(|text| shape::nodes(text).ok()).unwrap_or_default()
 }
 
+/// What `nodes` says of a job's size. With no `ppn` it leaves the processors open.
+fn extent(text: &str, is_most: bool) -> Vec<(Measure, u64)> {
+    let parts = parts(Some(text));
+    let sum = |of: fn(&HostPart) -> u64| parts.iter().map(of).fold(0, u64::saturating_add);
+    let mut extent = vec![(Measure::Hosts, sum(|part| part.hosts.into()))];
+    if text.contains(":ppn=") {
+        extent.push((Measure::Slots, sum(|part| u64::from(part.hosts) * u64::from(part.slots))));
+        let widest = parts.iter().map(|part| (Measure::HostSlots, part.slots.into())).max();
+        extent.extend(widest.filter(|_| is_most));
+    }
+    extent
+}
+
 /// Where several resources say the same, `pick` chooses.
 fn measures(values: &Values, group: &str, pick: fn(u64, u64) -> u64) -> BTreeMap<Measure, u64> {
     let mut found = BTreeMap::new();
     for (name, text) in values.iter() {
         let Some(resource) = name.strip_prefix(group).and_then(|rest| rest.strip_prefix('.')) else { continue };
         let read = match (resource, resources::amount_named(resource)) {
-            (_, Some(measure)) => resources::read_amount(measure, text).ok().map(|(value, _)| (measure, value)),
-            ("nodes", _) => Some((Measure::Hosts, parts(Some(text)).iter().map(|part| u64::from(part.hosts)).sum())),
-            ("nodect", _) => text.parse().ok().map(|count| (Measure::Hosts, count)),
-            ("ncpus" | "procs" | "procct", _) => text.parse().ok().map(|count| (Measure::Slots, count)),
-            _ => None,
+            (_, Some(measure)) => Vec::from_iter(resources::read_amount(measure, text).map(|it| (measure, it.0))),
+            ("nodes", _) => extent(text, group == "resources_max"),
+            ("nodect", _) => Vec::from_iter(text.parse().map(|count| (Measure::Hosts, count))),
+            ("ncpus" | "procs" | "procct", _) => Vec::from_iter(text.parse().map(|count| (Measure::Slots, count))),
+            _ => Vec::new(),
         };
-        if let Some((measure, value)) = read.filter(|&(_, value)| value > 0) {
+        for (measure, value) in read.into_iter().filter(|&(_, value)| value > 0) {
             found.entry(measure).and_modify(|known| *known = pick(*known, value)).or_insert(value);
         }
     }
@@ -45,23 +58,20 @@ fn settings(measures: BTreeMap<Measure, u64>) -> Vec<Setting> {
     measures.into_iter().map(|(measure, value)| Setting::new(measure.name(), value.to_string())).collect()
 }
 
-pub fn intake(name: &str, values: &Values) -> Intake {
+pub fn intake(config: &Config, name: &str, values: &Values) -> Intake {
     let is_server = name == WHOLE_CLUSTER;
     let acl = |switch: &str, list: &str, own: fn(&str) -> Name| {
-        let mut names: Vec<Name> = values.list(list).map(|entry| own(entry.trim_start_matches('+'))).collect();
+        let mut names: Vec<Name> = values.admitted(list).map(own).collect();
         names.sort();
         names.dedup();
         // A list that is switched on and empty admits no one; root can do as it likes anyway.
         names.extend(names.is_empty().then(|| "root".into()));
         if values.is(switch) && !names.iter().any(|name| name == "*") { names } else { Vec::new() }
     };
-    let mut defaults = measures(values, "resources_default", u64::max);
     let nodes = parts(values.get("resources_default.nodes"));
-    if !nodes.is_empty() {
-        defaults.insert(Measure::Slots, nodes.iter().map(|part| u64::from(part.hosts) * u64::from(part.slots)).sum());
-    }
     let tied =
         ["neednodes", "feature"].map(|resource| parts(values.get(&format!("resources_default.{resource}")))).concat();
+    let properties: BTreeSet<Name> = tied.into_iter().flat_map(|part| part.properties).collect();
     let limit = |name| values.count(name).filter(|&count| count > 0);
     let destinations = values.list(if is_server { "default_queue" } else { "route_destinations" });
     Intake {
@@ -72,17 +82,14 @@ pub fn intake(name: &str, values: &Values) -> Intake {
         open: is_server || values.is("enabled"),
         started: values.is(if is_server { "scheduling" } else { "started" }),
         users: acl("acl_user_enable", "acl_users", |entry| user_of(entry).into()),
-        groups: acl("acl_group_enable", "acl_groups", |entry| entry.into()),
+        groups: acl("acl_group_enable", "acl_groups", |entry| user_of(entry).into()),
         submit_hosts: if is_server { Vec::new() } else { acl("acl_host_enable", "acl_hosts", short_host_name) },
-        defaults: settings(defaults),
+        defaults: settings(measures(values, "resources_default", u64::max)),
+        default_hosts: (!nodes.is_empty()).then_some(HostLayout(nodes)),
         least: settings(measures(values, "resources_min", u64::max)),
         most: settings(measures(values, "resources_max", u64::min)),
-        properties: tied
-            .into_iter()
-            .flat_map(|part| part.properties)
-            .collect::<std::collections::BTreeSet<_>>()
-            .into_iter()
-            .collect(),
+        properties: properties.into_iter().collect(),
+        requests: config.intakes.get(name).map(|intake| intake.requests.clone()).unwrap_or_default(),
         max_tasks: limit("max_queuable"),
         max_user_tasks: limit("max_user_queuable"),
         max_array_running: limit("max_slot_limit"),
@@ -110,7 +117,8 @@ pub fn queue(config: &Config, name: &str, values: &Values) -> Queue {
 
 /// `max_running` and `max_user_run` are quotas: one set for each, with a rule for each queue that has it.
 pub fn running_limits(config: &Config, name: &str, values: &Values) -> Vec<Edit> {
-    let (mut sets, queue) = (config.quota_sets.clone(), (name != WHOLE_CLUSTER).then_some(name));
+    let mut sets = config.quota_sets.clone();
+    let queue = (name != WHOLE_CLUSTER).then_some(name);
     let only = |each, name: &str| QuotaFilter { each, include: vec![name.into()], exclude: Vec::new() };
     for (attribute, per_user) in [("max_running", false), ("max_user_run", true)] {
         let set_name = Name::from(if queue.is_some() { attribute.into() } else { format!("server_{attribute}") });
@@ -132,8 +140,11 @@ pub fn running_limits(config: &Config, name: &str, values: &Values) -> Vec<Edit>
     if sets == config.quota_sets {
         return Vec::new();
     }
-    let (name, consumable) = (Name::from(RUNNING_JOBS), Consumable::PerJob);
-    let counter = Complex { shortcut: name.clone(), name, consumable, default: "1".into(), ..Complex::default() };
-    let counter = Complex { requestable: Requestable::No, ..counter };
-    vec![Edit::Put(Object::Complex(counter)), Edit::Put(Object::QuotaSets(sets))]
+    vec![Edit::Put(Object::Complex(counter(RUNNING_JOBS, Consumable::PerJob))), Edit::Put(Object::QuotaSets(sets))]
+}
+
+/// A resource that no job can ask for, and that each takes one of.
+pub fn counter(name: &str, consumable: Consumable) -> Complex {
+    let (name, shortcut, default) = (name.into(), name.into(), "1".into());
+    Complex { name, shortcut, consumable, default, requestable: Requestable::No, ..Complex::default() }
 }

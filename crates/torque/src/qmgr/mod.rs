@@ -3,7 +3,9 @@
 //! A queue's attributes are kept as they were written, in its intake. All that follows from them is worked out anew
 //! whenever one changes.
 
+mod catalogue;
 mod effect;
+mod escape;
 mod node;
 mod plan;
 mod print;
@@ -19,16 +21,30 @@ use anyhow::Result;
 use client::command::{complain, warn};
 use model::api::Administration;
 
-pub(crate) use node::{labels_of, note};
+pub use effect::{RUNNING_JOBS, counter};
+pub use escape::unescaped;
+pub use node::{edits as node_edits, labels_of, note};
 pub use plan::{Plan, plan};
 pub use syntax::{Change, Command, Object, Operator, Verb, parse};
-pub(crate) use values::{Values, queue_values, server_attribute, server_values, unescaped};
+pub use values::{Values, is_queue, queue_names, queue_values, server_attribute, server_values};
 
-use crate::arguments::{Arguments, Syntax};
-use crate::fault::Fault;
+use crate::arguments::{Arguments, Operands, Syntax, flag};
+use crate::fault::{FAILURE_STATUS, Fault};
 use crate::server::Server;
 
-const SYNTAX: Syntax = Syntax::plain("ac:enz", "qmgr [-a] [-e] [-n] [-z] [-c command] [server]");
+pub const SYNTAX: Syntax = Syntax {
+    usage: "qmgr [-a] [-e] [-n] [-z] [-c command] [server]",
+    flags: &[
+        flag('a', "", "stop at the first error"),
+        flag('c', "command", "run this, and do not read standard input"),
+        flag('e', "", "echo each command"),
+        flag('n', "", "only check the syntax"),
+        flag('z', "", "print no errors or warnings"),
+    ],
+    refused: "",
+    operands: Operands::Any,
+    status: FAILURE_STATUS,
+};
 
 struct Session<'a> {
     line: &'a Arguments,
@@ -39,7 +55,7 @@ struct Session<'a> {
     status: u8,
 }
 
-pub(crate) fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
+pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
     let server = (!line.has('n')).then(Server::connect).transpose()?;
     server.iter().try_for_each(|server| line.names().iter().try_for_each(|name| server.must_be(name)))?;
@@ -73,7 +89,7 @@ impl Session<'_> {
             let (subject, result) = match command {
                 Ok(Command { verb: Verb::Quit, .. }) => return Ok(false),
                 Ok(command) => (format!(" obj={} svr=default", command.names.join(",")), self.execute(command, out)),
-                Err(problem) => (String::new(), Err(Fault::new(1, format_args!("Syntax error: {problem}")).into())),
+                Err(problem) => (String::new(), Err(Fault::plain(format_args!("Syntax error: {problem}")).into())),
             };
             let fault = match result {
                 Ok(()) => continue,
@@ -108,8 +124,9 @@ impl Session<'_> {
             Verb::List | Verb::Print => print::show(server, &command, out)?,
             _ => {
                 let mut last = Plan::default();
+                let caller = server.client.ping()?.caller.owner.user;
                 let warnings = server.client.update_config::<Fault>(|config| {
-                    last = plan(&command, config)?;
+                    last = plan(&command, config, &caller)?;
                     Ok(std::mem::take(&mut last.edits))
                 })?;
                 last.next_job.map_or(Ok(()), |id| server.client.administer(Administration::NumberJobsFrom(id)))?;

@@ -4,7 +4,8 @@ use model::config::{ALL_HOSTS, Config, Edit, ExecHost, GLOBAL_HOST, HostLabels, 
 use model::instances::GPU;
 use model::{Name, Setting};
 
-use super::values::{edited_count, edited_list, escaped};
+use super::escape::escaped;
+use super::values::{edited_count, edited_list};
 use super::{Change, Command, Operator, Verb};
 use crate::fault::{Code, Fault};
 use crate::ids::digits;
@@ -24,7 +25,7 @@ pub fn edits(command: &Command, name: &Name, config: &Config) -> Result<Vec<Edit
     everyone.iter_mut().for_each(|group| group.hostlist.retain(|host| host != name));
     let mut edits = Vec::new();
     let mut host = match (command.verb, config.exec_hosts.get(name).filter(|_| name != GLOBAL_HOST)) {
-        (Verb::Create, Some(_)) => return Err(Fault::new(1, "Node name already exists")),
+        (Verb::Create, Some(_)) => return Err(Fault::plain("Node name already exists")),
         (Verb::Create, None) => {
             everyone
                 .iter_mut()

@@ -5,12 +5,27 @@ use std::collections::BTreeSet;
 use model::config::{self, Config, Edit, GLOBAL_HOST, Kind, ObjectKey, WHOLE_CLUSTER, short_host_name};
 use model::{JobId, Name};
 
-use super::values::{Holder, Values, queue_values, server_values, user_of};
-use super::{Command, Object, Verb, effect, node};
+use super::catalogue::Holder;
+use super::values::{Values, is_queue, queue_values, server_values, user_of};
+use super::{Command, Object, Operator, Verb, effect, node};
 use crate::fault::{Code, Fault};
-use crate::qstat::queues;
 
 const MAX_QUEUE_NAME: usize = 15;
+/// The host in the entries that stand for managers and operators made by `qconf`.
+const ANY_HOST: &str = "*";
+
+/// A list of the server's whose entries are objects of the configuration too.
+struct Roster {
+    attribute: &'static str,
+    kind: Kind,
+    name_of: fn(&str) -> Name,
+}
+
+const ROSTERS: [Roster; 3] = [
+    Roster { attribute: "managers", kind: Kind::Manager, name_of: |entry| user_of(entry).into() },
+    Roster { attribute: "operators", kind: Kind::Operator, name_of: |entry| user_of(entry).into() },
+    Roster { attribute: "submit_hosts", kind: Kind::SubmitHost, name_of: short_host_name },
+];
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -20,13 +35,13 @@ pub struct Plan {
     pub next_job: Option<JobId>,
 }
 
-/// Empty for a command that changes nothing.
-pub fn plan(command: &Command, config: &Config) -> Result<Plan, Fault> {
+/// Empty for a command that changes nothing. `caller` stays a manager unless `-=` names them.
+pub fn plan(command: &Command, config: &Config, caller: &str) -> Result<Plan, Fault> {
     let mut plan = Plan::default();
     match (command.verb, command.object) {
         (Verb::Active | Verb::List | Verb::Print | Verb::Quit, _) => {}
         (Verb::Create | Verb::Delete, Object::Server) => return Err(Code::INVALID.because("there is one server")),
-        (_, Object::Server) => plan.server(command, config)?,
+        (_, Object::Server) => plan.server(command, config, caller)?,
         _ if command.names.is_empty() => return Err(Code::INVALID.because("no queue or node is named")),
         (_, object) => {
             // Each name is planned on top of those before it, since they share the quota sets and the host groups.
@@ -68,15 +83,15 @@ impl Plan {
     }
 
     fn queue(&mut self, command: &Command, name: &str, config: &Config) -> Result<(), Fault> {
-        let mut values = match (command.verb, queues::names(config).iter().any(|known| *known == name)) {
-            (Verb::Create, true) => return Err(Fault::new(1, "Queue already exists")),
+        let mut values = match (command.verb, is_queue(config, name)) {
+            (Verb::Create, true) => return Err(Fault::plain("Queue already exists")),
             (Verb::Create, _) if name.len() > MAX_QUEUE_NAME || name == WHOLE_CLUSTER => {
                 return Err(Code::INVALID.because(format_args!(
                     "a queue's name has at most {MAX_QUEUE_NAME} characters, and is not {WHOLE_CLUSTER}"
                 )));
             }
             (Verb::Create, _) => Values::default(),
-            (_, false) => return Err(Fault::new(Code::UNKNOWN_QUEUE.status(), Code::UNKNOWN_QUEUE.1)),
+            (_, false) => return Err(Fault::from(Code::UNKNOWN_QUEUE)),
             (Verb::Delete, _) => {
                 self.edits.extend(effect::running_limits(config, name, &Values::default()));
                 [Kind::Queue, Kind::Intake].into_iter().for_each(|kind| self.remove(config, kind, name));
@@ -85,7 +100,7 @@ impl Plan {
             _ => queue_values(config, name),
         };
         self.change(Holder::Queue, &mut values, command)?;
-        let intake = effect::intake(name, &values);
+        let intake = effect::intake(config, name, &values);
         if intake.routes {
             self.remove(config, Kind::Queue, name);
         } else {
@@ -96,42 +111,19 @@ impl Plan {
         Ok(())
     }
 
-    fn server(&mut self, command: &Command, config: &Config) -> Result<(), Fault> {
-        let old = server_values(config, "*");
-        let mut values = old.clone();
+    fn server(&mut self, command: &Command, config: &Config, caller: &str) -> Result<(), Fault> {
+        let mut values = server_values(config, ANY_HOST);
         self.change(Holder::Server, &mut values, command)?;
         let is_named = |name: &str| command.changes.iter().any(|change| change.attribute.eq_ignore_ascii_case(name));
         self.next_job = values.count("next_job_number").map(|number| JobId(number.into()));
         values.put(Holder::Server, "next_job_number", "");
-        let is_unknown =
-            |queue: &&str| is_named("default_queue") && !queues::names(config).iter().any(|known| known == queue);
+        let is_unknown = |queue: &&str| is_named("default_queue") && !is_queue(config, queue);
         if let Some(queue) = values.get("default_queue").filter(is_unknown) {
             return Err(Code::UNKNOWN_QUEUE.about(queue));
         }
 
-        let user: fn(&str) -> Name = |entry| user_of(entry).into();
-        for (list, kind, name_of) in [
-            ("managers", Kind::Manager, user),
-            ("operators", Kind::Operator, user),
-            ("submit_hosts", Kind::SubmitHost, short_host_name),
-        ] {
-            // Those that qconf made are not written down here, so `-=` finds them by name.
-            let removed = command
-                .changes
-                .iter()
-                .filter(|change| change.attribute == list && change.operator == super::Operator::Remove);
-            let removed: BTreeSet<Name> = removed.flat_map(|change| change.value.split(',')).map(name_of).collect();
-            let kept = values.list(list).filter(|entry| !entry.ends_with("@*") || !removed.contains(&name_of(entry)));
-            let (before, after): (BTreeSet<Name>, BTreeSet<Name>) =
-                (old.list(list).map(name_of).collect(), kept.map(name_of).collect());
-            let gone = before
-                .union(&removed)
-                .filter(|name| !after.contains(*name) && (kind != Kind::Manager || *name != "root"));
-            gone.for_each(|name| self.remove(config, kind, name));
-            self.edits.extend(after.difference(&before).map(|name| Edit::Put(config::Object::template(kind, name))));
-            let unlisted = |entry: &&str| entry.ends_with("@*") && old.list(list).any(|it| it == *entry);
-            let written: Vec<_> = values.list(list).filter(|entry| !unlisted(entry)).map(String::from).collect();
-            values.put(Holder::Server, list, written.join(","));
+        for roster in ROSTERS {
+            self.enrol(&roster, command, config, &mut values, caller);
         }
         if is_named("allow_node_submit") && values.is("allow_node_submit") {
             let nodes = config.exec_hosts.keys().filter(|host| *host != GLOBAL_HOST);
@@ -145,7 +137,37 @@ impl Plan {
             )));
         }
         self.edits.extend(effect::running_limits(config, WHOLE_CLUSTER, &values));
-        self.edits.push(Edit::Put(config::Object::Intake(effect::intake(WHOLE_CLUSTER, &values).into())));
+        self.edits.push(Edit::Put(config::Object::Intake(effect::intake(config, WHOLE_CLUSTER, &values).into())));
         Ok(())
+    }
+
+    /// Makes and removes objects until they match the list in `values`.
+    fn enrol(&mut self, roster: &Roster, command: &Command, config: &Config, values: &mut Values, caller: &str) {
+        let &Roster { attribute, kind, name_of } = roster;
+        let old = server_values(config, ANY_HOST);
+        let is_on_any_host = |entry: &str| entry.split_once('@').is_some_and(|(_, host)| host == ANY_HOST);
+        // Those that qconf made are not written down here, so `-=` finds them by name.
+        let removals = command
+            .changes
+            .iter()
+            .filter(|change| change.attribute.eq_ignore_ascii_case(attribute) && change.operator == Operator::Remove);
+        let removed: BTreeSet<Name> = removals.flat_map(|change| change.value.split(',')).map(name_of).collect();
+        let kept = values.list(attribute).filter(|entry| !is_on_any_host(entry) || !removed.contains(&name_of(entry)));
+        let before: BTreeSet<Name> = old.list(attribute).map(name_of).collect();
+        let after: BTreeSet<Name> = kept.map(name_of).collect();
+        for name in before.union(&removed).filter(|name| !after.contains(*name)) {
+            match kind {
+                Kind::Manager if name == "root" => {}
+                // A dump's list would otherwise take the rights that its next line needs.
+                Kind::Manager if name == caller && !removed.contains(name) => {
+                    self.warnings.push(format!("{name} stays a manager; \"set server managers -= {name}\" ends that"))
+                }
+                _ => self.remove(config, kind, name),
+            }
+        }
+        self.edits.extend(after.difference(&before).map(|name| Edit::Put(config::Object::template(kind, name))));
+        let is_implied = |entry: &str| is_on_any_host(entry) && old.list(attribute).any(|known| known == entry);
+        let written: Vec<_> = values.list(attribute).filter(|entry| !is_implied(entry)).collect();
+        values.put(Holder::Server, attribute, written.join(","));
     }
 }

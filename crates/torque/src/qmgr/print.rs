@@ -3,93 +3,115 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use model::Name;
 use model::config::WHOLE_CLUSTER;
 
-use super::values::{Holder, Values, queue_values, server_values};
+use super::catalogue::Holder;
+use super::values::{Values, is_queue, queue_names, queue_values, server_values};
 use super::{Command, Object, Verb};
-use crate::attributes::Attributes;
+use crate::attributes::{Attributes, one_line};
+use crate::counts::Counts;
 use crate::fault::{Code, Fault};
 use crate::nodes;
-use crate::qstat::queues::{self, Counts};
 use crate::server::Server;
 
 pub fn show(server: &mut Server, command: &Command, out: &mut dyn Write) -> Result<()> {
-    let is_wanted = |name: &str| {
-        let is_it = |asked: &str| name == asked || name.split('.').next() == Some(asked);
-        command.changes.is_empty() || command.changes.iter().any(|change| is_it(&change.attribute))
-    };
-    let list = |out: &mut dyn Write, title: String, mut attributes: Attributes| {
-        attributes.0.retain(|(name, _)| is_wanted(name));
-        writeln!(out, "{title}").and_then(|()| attributes.write_lines(out, "\t", false))
-    };
     if command.object == Object::Node {
-        let (site, status) = server.survey(nodes::query())?;
-        let all = site.nodes(&status);
-        let find = |name: &String| {
-            all.iter()
-                .find(|node| node.name() == wire::cell::short_host_name(name))
-                .ok_or_else(|| Code::UNKNOWN_NODE.about(name))
-        };
-        let named: Vec<_> = command.names.iter().map(find).collect::<Result<_, _>>()?;
-        for node in if named.is_empty() { all.iter().collect() } else { named } {
-            match command.verb {
-                Verb::List => list(out, format!("Node {}", node.name()), node.attributes(&site.server))?,
-                _ => print_node(out, node)?,
-            }
-        }
-        return Ok(());
+        return show_nodes(server, command, out);
     }
     let (site, counts) = Counts::survey(server)?;
-    let known: Vec<String> = queues::names(&site.config).into_iter().map(ToString::to_string).collect();
-    if !command.names.iter().all(|name| known.contains(name)) {
-        return Err(Fault::new(Code::UNKNOWN_QUEUE.status(), Code::UNKNOWN_QUEUE.1).into());
+    let config = &site.config;
+    if !command.names.iter().all(|name| is_queue(config, name)) {
+        return Err(Fault::from(Code::UNKNOWN_QUEUE).into());
     }
     let is_whole_dump = command.verb == Verb::Print && command.changes.is_empty();
-    let shows_queues = command.object == Object::Queue || is_whole_dump;
-    if shows_queues && is_whole_dump {
+    if is_whole_dump {
         writeln!(out, "#\n# Create queues and set their attributes.\n#")?;
     }
-    for name in if command.names.is_empty() { &known } else { &command.names }.iter().filter(|_| shows_queues) {
-        let values = queue_values(&site.config, name);
+    let queues: Vec<&str> = match &command.names[..] {
+        _ if command.object == Object::Server && !is_whole_dump => Vec::new(),
+        [] => queue_names(config).into_iter().map(Name::as_str).collect(),
+        named => named.iter().map(String::as_str).collect(),
+    };
+    for name in queues {
+        let values = queue_values(config, name);
         if command.verb == Verb::List {
-            list(out, format!("Queue {name}"), counts.attributes(&site.config, name, &values))?;
+            list(out, command, &format!("Queue {name}"), counts.attributes(config, name, &values))?;
         } else {
             writeln!(out, "#\n# Create and define queue {name}\n#\ncreate queue {name}")?;
-            print_values(out, &format!("queue {name}"), Holder::Queue, &values, &is_wanted)?;
+            print_values(out, command, &format!("queue {name}"), Holder::Queue, &values)?;
         }
     }
     if command.object == Object::Server {
-        let mut values = server_values(&site.config, &site.server);
+        let mut values = server_values(config, &site.server);
         values.put(Holder::Server, "next_job_number", server.client.ping()?.last_job.0 + 1);
         if command.verb == Verb::List {
-            list(out, format!("Server {}", site.server), counts.attributes(&site.config, WHOLE_CLUSTER, &values))?;
+            list(out, command, &format!("Server {}", site.server), counts.attributes(config, WHOLE_CLUSTER, &values))?;
         } else {
             writeln!(out, "#\n# Set server attributes.\n#")?;
-            print_values(out, "server", Holder::Server, &values, &is_wanted)?;
+            print_values(out, command, "server", Holder::Server, &values)?;
         }
     }
     Ok(())
 }
 
+fn show_nodes(server: &mut Server, command: &Command, out: &mut dyn Write) -> Result<()> {
+    let (site, status) = server.survey(nodes::query())?;
+    let all = site.nodes(&status);
+    let find =
+        |name: &String| all.iter().find(|node| node.is_named(name)).ok_or_else(|| Code::UNKNOWN_NODE.about(name));
+    let named: Vec<_> = command.names.iter().map(find).collect::<Result<_, _>>()?;
+    for node in if named.is_empty() { all.iter().collect() } else { named } {
+        match command.verb {
+            Verb::List => list(out, command, &format!("Node {}", node.name()), node.attributes(&site.server))?,
+            _ => print_node(out, node)?,
+        }
+    }
+    Ok(())
+}
+
+/// A command that names no attribute asks for all.
+fn asks_for(command: &Command, name: &str) -> bool {
+    let is_it = |asked: &str| name == asked || name.split('.').next() == Some(asked);
+    command.changes.is_empty() || command.changes.iter().any(|change| is_it(&change.attribute))
+}
+
+fn list(out: &mut dyn Write, command: &Command, title: &str, mut attributes: Attributes) -> io::Result<()> {
+    attributes.retain(|name| asks_for(command, name));
+    writeln!(out, "{title}")?;
+    attributes.write_lines(out, "\t", false)
+}
+
+/// No value can end its command and begin another. The syntax has no escapes, so only one kind of quote can be kept.
+fn quoted(value: &str) -> String {
+    let value = one_line(value);
+    match (value.contains('"'), value.contains('\'')) {
+        (true, true) => format!("\"{}\"", value.replace('"', "'")),
+        (true, false) => format!("'{value}'"),
+        _ if value.contains(|c: char| c.is_whitespace() || "#;,'\\".contains(c)) => format!("\"{value}\""),
+        _ => value,
+    }
+}
+
 fn print_value(out: &mut dyn Write, subject: &str, name: &str, entries: &[&str]) -> io::Result<()> {
-    entries.iter().enumerate().try_for_each(|(at, entry)| {
-        let needs_quotes = entry.contains(|c: char| c.is_whitespace() || "#;,'\"".contains(c));
-        let quote = if needs_quotes { if entry.contains('"') { "'" } else { "\"" } } else { "" };
-        writeln!(out, "set {subject} {name} {} {quote}{entry}{quote}", if at == 0 { "=" } else { "+=" })
-    })
+    for (at, entry) in entries.iter().enumerate() {
+        writeln!(out, "set {subject} {name} {} {}", if at == 0 { "=" } else { "+=" }, quoted(entry))?;
+    }
+    Ok(())
 }
 
 fn print_values(
     out: &mut dyn Write,
+    command: &Command,
     subject: &str,
     holder: Holder,
     values: &Values,
-    is_wanted: &dyn Fn(&str) -> bool,
 ) -> io::Result<()> {
-    values.iter().filter(|(name, _)| is_wanted(name)).try_for_each(|(name, value)| {
+    for (name, value) in values.iter().filter(|(name, _)| asks_for(command, name)) {
         let entries = if holder.is_list(name) { value.split(',').collect() } else { vec![value.as_str()] };
-        print_value(out, subject, name, &entries)
-    })
+        print_value(out, subject, name, &entries)?;
+    }
+    Ok(())
 }
 
 fn print_node(out: &mut dyn Write, node: &nodes::Node) -> io::Result<()> {

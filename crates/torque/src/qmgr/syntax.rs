@@ -1,5 +1,7 @@
 //! `VERB OBJECT [names] [attribute OP value[,attribute OP value...]]`
 
+use super::catalogue::Holder;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
     Active,
@@ -82,10 +84,19 @@ fn abbreviated<T: Copy>(word: &str, choices: &[(&str, T)]) -> Result<T, String> 
 
 fn command(text: &str) -> Result<Command, String> {
     use Verb::*;
-    let verbs = [("active", Active), ("create", Create), ("delete", Delete), ("list", List), ("print", Print)];
+    let verbs = [
+        ("active", Active),
+        ("create", Create),
+        ("delete", Delete),
+        ("list", List),
+        ("print", Print),
+        ("set", Set),
+        ("unset", Unset),
+        ("quit", Quit),
+        ("exit", Quit),
+    ];
     let (word, rest) = first_word(text);
-    let verb =
-        abbreviated(word, &[&verbs[..], &[("set", Set), ("unset", Unset), ("quit", Quit), ("exit", Quit)]].concat())?;
+    let verb = abbreviated(word, &verbs)?;
     if verb == Quit {
         return Ok(Command { verb, object: Object::Server, names: Vec::new(), changes: Vec::new() });
     }
@@ -96,7 +107,7 @@ fn command(text: &str) -> Result<Command, String> {
     let (word, after) = first_word(rest);
     let is_attribute = word.contains('=')
         || ["=", "+=", "-="].iter().any(|operator| after.starts_with(operator))
-        || after.is_empty() && (verb == Unset || object == Object::Server && super::values::is_attribute(word));
+        || after.is_empty() && (verb == Unset || object == Object::Server && Holder::Server.find(word).is_some());
     let (names, rest) = if is_attribute { ("", rest) } else { (word, after) };
     let changes = changes(rest, matches!(verb, Create | Set))?;
     if changes.is_empty() && matches!(verb, Set | Unset) {

@@ -1,12 +1,14 @@
-use model::config::{Config, Slots, WHOLE_CLUSTER};
-use model::{JobId, Setting};
+//! Commands planned and applied to a configuration, with no cluster.
+
+use model::JobId;
+use model::config::{Config, Notation, Slots, Style, WHOLE_CLUSTER};
 
 use super::*;
 
 fn loaded(text: &str) -> Result<Config, (u8, String)> {
     parse(text).into_iter().try_fold(Config::new_cell("head", "root"), |config, (_, command)| {
-        let plan =
-            plan(&command.map_err(|problem| (1, problem))?, &config).map_err(|fault| (fault.status, fault.message))?;
+        let plan = plan(&command.map_err(|problem| (1, problem))?, &config, "root")
+            .map_err(|fault| (fault.status, fault.message))?;
         Ok(config.edited(plan.edits).unwrap().config)
     })
 }
@@ -34,9 +36,10 @@ fn attributes_become_what_the_cluster_acts_on() {
         create node N1.example.org np=8,properties=ib,fast,gpus=2",
     )
     .unwrap();
-    let (queue, intake) = (&config.queues["q"], &config.intakes["q"]);
+    let queue = &config.queues["q"];
+    let intake = &config.intakes["q"];
     assert_eq!((queue.slots.default, queue.h_rt.default.value.seconds()), (Slots::Shared, 7200));
-    assert_eq!(intake.defaults, [Setting::new("hosts", "2"), Setting::new("slots", "8")]);
+    assert_eq!(intake.default_hosts.write(Style::PLAIN), "2x4");
     assert_eq!((intake.users.join(","), intake.properties.join(","), intake.open), ("ann".into(), "ib".into(), false));
     assert_eq!(config.quota_sets[0].rules[0].limits[0].value, "3");
     assert!(config.intakes["r"].routes && !config.queues.contains_key("r"));
@@ -44,6 +47,14 @@ fn attributes_become_what_the_cluster_acts_on() {
     assert!(config.managers.contains("ops"));
     assert_eq!(server_attribute(&config, "comment").unwrap(), "100% up, #1 (so far)");
     assert_eq!(config.host_labels["n1"].properties, ["ib", "fast"]);
+}
+
+#[test]
+fn access_lists_are_read_in_the_forms_of_torques_manual() {
+    let lists = "acl_hosts=h1+h2.example.org,+h3,acl_groups=ops@h2,acl_host_enable=t,acl_group_enable=t";
+    let config = loaded(&format!("create queue q {lists}")).unwrap();
+    assert_eq!(config.intakes["q"].submit_hosts, ["h1", "h2", "h3"]);
+    assert_eq!(config.intakes["q"].groups, ["ops"]);
 }
 
 #[test]
@@ -76,6 +87,17 @@ fn mistakes_are_named() {
 #[test]
 fn what_has_no_effect_is_said_and_the_next_id_is_passed_on() {
     let command = parse("set server log_events = 511, next_job_number = 900").remove(0).1.unwrap();
-    let plan = plan(&command, &Config::new_cell("head", "root")).unwrap();
+    let plan = plan(&command, &Config::new_cell("head", "root"), "root").unwrap();
     assert_eq!((plan.warnings.len(), plan.next_job), (1, Some(JobId(900))));
+}
+
+#[test]
+fn a_list_of_managers_does_not_lock_out_whoever_loads_it() {
+    let run = |config: Config, text: &str| {
+        let plan = plan(&parse(text).remove(0).1.unwrap(), &config, "ann").unwrap();
+        (config.edited(plan.edits).unwrap().config, plan.warnings)
+    };
+    let (config, warnings) = run(Config::new_cell("head", "ann"), "set server managers = root@old");
+    assert!(config.managers.contains("ann") && warnings[0].contains("ann stays a manager"));
+    assert!(run(config, "set server managers -= ann").0.managers.iter().eq(["root"]));
 }

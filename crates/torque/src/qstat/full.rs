@@ -1,13 +1,14 @@
 //! `qstat -f` and `-x`: all of a job's attributes.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use client::text::escaped;
-use model::Setting;
 use model::accounting::Usage;
-use model::job::{HostPath, Payload, Variable};
+use model::job::{HostPath, Payload, Predecessor, Variable};
+use model::{JobId, Setting};
 
-use super::{Row, comment};
+use super::Row;
 use crate::attributes::{Attributes, boolean};
 use crate::ids::{Id, Index};
 use crate::jobs::{Entry, State, exec_host, exit_status};
@@ -15,25 +16,28 @@ use crate::request::{depend, resources};
 use crate::server::Site;
 use crate::units::{kilobytes, show_time};
 
-pub fn text(out: &mut dyn Write, site: &Site, rows: &[Row], wrap: bool) -> io::Result<()> {
+/// `arrays` tells which of the jobs that they wait for are arrays.
+pub fn text(out: &mut dyn Write, site: &Site, rows: &[Row], arrays: &BTreeSet<JobId>, wrap: bool) -> io::Result<()> {
     rows.iter().try_for_each(|row| {
-        writeln!(out, "Job Id: {}", row.0.id.at(&site.server))?;
-        attributes(site, row).write_lines(out, "    ", wrap)
+        writeln!(out, "Job Id: {}", row.entry.id.at(&site.server))?;
+        attributes(site, row, arrays).write_lines(out, "    ", wrap)
     })
 }
 
-pub fn xml(out: &mut dyn Write, site: &Site, rows: &[Row]) -> io::Result<()> {
+pub fn xml(out: &mut dyn Write, site: &Site, rows: &[Row], arrays: &BTreeSet<JobId>) -> io::Result<()> {
     write!(out, "<?xml version=\"1.0\"?>\n<Data>")?;
     for row in rows {
-        write!(out, "<Job><Job_Id>{}</Job_Id>", escaped(row.0.id.at(&site.server)))?;
-        attributes(site, row).write_xml(out)?;
+        write!(out, "<Job><Job_Id>{}</Job_Id>", escaped(row.entry.id.at(&site.server)))?;
+        attributes(site, row, arrays).write_xml(out)?;
         write!(out, "</Job>")?;
     }
     writeln!(out, "</Data>")
 }
 
-fn attributes(site: &Site, row @ (entry, detail): &Row) -> Attributes {
-    let (job, payload, mut all) = (entry.job(), detail.payload.clone().unwrap_or_default(), Attributes::default());
+fn attributes(site: &Site, row @ Row { entry, detail }: &Row, arrays: &BTreeSet<JobId>) -> Attributes {
+    let job = entry.job();
+    let payload = detail.payload.clone().unwrap_or_default();
+    let mut all = Attributes::default();
     let (spec, command) = (&job.spec, &payload.command);
     let written = |name| Setting::find(&command.written, name).map(|text| text.as_str());
     let is_complete = entry.state == State::Complete;
@@ -54,32 +58,30 @@ fn attributes(site: &Site, row @ (entry, detail): &Row) -> Attributes {
     all.maybe("Account_Name", spec.account.as_ref());
     all.add("Checkpoint", written("Checkpoint").unwrap_or("u"));
     all.time("ctime", job.submitted);
-    all.add("depend", dependencies(site, entry));
-    let (stdout, stderr) = (path(entry, &command.stdout, 'o'), path(entry, &command.stderr, 'e'));
-    all.add(
-        "Error_Path",
-        if command.merge_stderr && command.stdout.iter().any(|it| !it.path.ends_with(b"/")) {
-            &stdout
-        } else {
-            &stderr
-        },
-    );
+    all.add("depend", dependencies(site, entry, arrays));
+    let stdout = path(entry, &command.stdout, 'o');
+    let shares_one_file = command.merge_stderr && command.stdout.iter().any(|it| !it.path.ends_with(b"/"));
+    all.add("Error_Path", if shares_one_file { stdout.clone() } else { path(entry, &command.stderr, 'e') });
     all.maybe("exec_host", entry.allocation().map(exec_host));
     all.time("Execution_Time", spec.start_after);
     all.maybe("group_list", command.group.as_ref());
     all.add("Hold_Types", hold_types(entry));
     all.maybe("interactive", spec.interactive.then_some("True"));
-    all.add(
-        "Join_Path",
-        [(command.merge_stdout, "eo"), (command.merge_stderr, "oe")].iter().find(|it| it.0).map_or("n", |it| it.1),
-    );
+    let join = match (command.merge_stdout, command.merge_stderr) {
+        (true, _) => "eo",
+        (_, true) => "oe",
+        _ => "n",
+    };
+    all.add("Join_Path", join);
     all.add("Keep_Files", written("Keep_Files").unwrap_or("n"));
-    let points = [(spec.mail.abort, 'a'), (spec.mail.begin, 'b'), (spec.mail.end, 'e')];
-    all.add("Mail_Points", written("Mail_Points").map_or_else(|| letters(points), String::from));
+    let points = [(spec.mail.abort, 'a'), (spec.mail.begin, 'b'), (spec.mail.end, 'e'), (spec.mail.fail, 'f')];
+    all.add("Mail_Points", letters(points));
     all.add("Mail_Users", spec.mail.to.join(","));
     all.time("mtime", ended.or(entry.started()).unwrap_or(job.submitted));
     all.add("Output_Path", stdout);
-    all.add("Priority", written("Priority").map_or_else(|| spec.demand.priority.to_string(), String::from));
+    let asked = entry.id.member().map_or(&spec.demand, |task| job.demand_of(task));
+    let typed = Setting::find(&asked.written, resources::PRIORITY);
+    all.add("Priority", typed.map_or_else(|| asked.priority.to_string(), ToString::to_string));
     all.time("qtime", job.submitted);
     all.add("Rerunable", boolean(spec.rerun == Some(true) && !spec.interactive));
     let mut listed = resources::list(entry.demand());
@@ -92,7 +94,7 @@ fn attributes(site: &Site, row @ (entry, detail): &Row) -> Attributes {
     all.add("euser", &job.owner.user);
     all.add("egroup", command.group.as_ref().unwrap_or(&job.owner.group));
     all.add("queue_type", "E");
-    all.maybe("comment", comment(row));
+    all.maybe("comment", row.comment());
     all.time("etime", (entry.state != State::Held).then(|| spec.start_after.unwrap_or_default().max(job.submitted)));
     all.maybe("exit_status", result(entry));
     all.maybe("submit_args", written("submit_args"));
@@ -147,15 +149,15 @@ fn hold_types(entry: &Entry) -> String {
 }
 
 /// Those that are not met yet.
-fn dependencies(site: &Site, entry: &Entry) -> String {
-    let (server, mut waits) = (&site.server, entry.job().predecessors.clone());
+fn dependencies(site: &Site, entry: &Entry, arrays: &BTreeSet<JobId>) -> String {
+    let server = &site.server;
+    let mut waits = entry.job().predecessors.cloned();
     waits.retain(|_| entry.state != State::Complete);
-    waits.sort_by_key(|wait| depend::kind(wait.condition));
-    let kinds = waits.chunk_by(|a, b| depend::kind(a.condition) == depend::kind(b.condition)).map(|waits| {
-        let ids = waits
-            .iter()
-            .map(|wait| format!(":{}@{server}", Id::new(wait.job, wait.task.is_some(), wait.task).at(server)));
-        [depend::kind(waits[0].condition).to_owned()].into_iter().chain(ids).collect::<String>()
+    let kind = |wait: &Predecessor| depend::kind(wait.condition, wait.task.is_none() && arrays.contains(&wait.job));
+    waits.sort_by_key(kind);
+    let kinds = waits.chunk_by(|a, b| kind(a) == kind(b)).map(|waits| {
+        let ids = waits.iter().map(|wait| Id::new(wait.job, arrays.contains(&wait.job), wait.task).at(server));
+        ids.fold(kind(&waits[0]).to_owned(), |text, id| format!("{text}:{id}@{server}"))
     });
     let unnamed =
         Some(entry.job().spec.unnamed_predecessors).filter(|&count| count > 0).map(|count| format!("on:{count}"));
@@ -168,7 +170,7 @@ fn path(entry: &Entry, given: &[HostPath], letter: char) -> String {
     let default_name = format!("{}.{letter}{}{suffix}", job.spec.name, job.id);
     let path = match given.first().map(|given| given.path.to_string()) {
         Some(directory) if directory.ends_with('/') => directory + &default_name,
-        Some(device) if device.starts_with("/dev/") => device,
+        Some(device) if HostPath::is_device(device.as_bytes()) => device,
         Some(file) => file + &suffix,
         None => return String::new(),
     };

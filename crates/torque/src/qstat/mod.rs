@@ -1,30 +1,52 @@
-//! `qstat`
+//! `qstat`: finds the jobs that the operands stand for, and picks the layout.
 
 mod full;
-pub mod queues;
+mod queues;
 mod tables;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::Result;
 use model::accounting::Record;
-use model::api::{DetailQuery, JobDetail, JobView, Selection, StatusQuery};
-use model::{Name, TaskRange};
+use model::api::{DetailQuery, JobDetail, JobView, StatusQuery};
+use model::{JobId, Name, TaskRange};
 
-use crate::arguments::{Arguments, Syntax};
-use crate::fault::{Code, Fault, report};
+use crate::arguments::{Arguments, Operands, Syntax, flag};
+use crate::fault::{Code, Fault, USAGE_STATUS, report};
 use crate::ids::{Id, Index};
 use crate::jobs::{Entry, State};
-use crate::server::{Server, Site, read_id};
+use crate::server::{Server, Site};
 
-const SYNTAX: Syntax = Syntax::new(
-    "1aBcefGilMnqQrRstu:x",
-    "qstat [-f [-1] | -x] [-c] [-t] [-u users] [job | queue]...
+pub const SYNTAX: Syntax = Syntax {
+    usage: "qstat [-f [-1] | -x] [-c] [-t] [-u users] [job | queue]...
        qstat [-a | -i | -r] [-c] [-G | -M] [-n [-1]] [-s] [-t] [-u users] [job | queue]...
        qstat -q [queue]... | -Q [-f [-1]] [-e] [queue]... | -B [-f [-1]]",
-);
+    flags: &[
+        flag('1', "", "do not wrap lines"),
+        flag('a', "", "use the wide table"),
+        flag('B', "", "show the server"),
+        flag('c', "", "leave out completed jobs"),
+        flag('e', "", "with -q or -Q, leave out routing queues"),
+        flag('f', "", "show every attribute"),
+        flag('G', "", "show memory in gigabytes"),
+        flag('i', "", "only jobs that wait"),
+        flag('M', "", "show memory in megawords"),
+        flag('n', "", "show the nodes of each job"),
+        flag('q', "", "show the queues, with their limits"),
+        flag('Q', "", "show the queues, with their counts of jobs"),
+        flag('r', "", "only jobs that have started"),
+        flag('s', "", "show why each job waits or failed"),
+        flag('t', "", "list each member of an array"),
+        flag('u', "users", "only the jobs of these users"),
+        flag('x', "", "show every attribute, as XML"),
+    ],
+    refused: "lR",
+    operands: Operands::Any,
+    status: USAGE_STATUS,
+};
 
 /// A job, and what an operand picks of it.
 struct Listed {
@@ -40,7 +62,8 @@ impl Listed {
     }
 
     fn entries(&self, site: &Site, line: &Arguments) -> Vec<Entry<'_>> {
-        let (view, member) = (&self.detail.view, self.member.and_then(Id::member));
+        let view = &self.detail.view;
+        let member = self.member.and_then(Id::member);
         let mut entries = match member.is_some() || line.has('t') {
             true => site.members(view, &self.records, member.map(TaskRange::single)),
             false => vec![site.entry(view, &self.records)],
@@ -58,10 +81,11 @@ impl Listed {
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
-    line.refuse("lR", &SYNTAX)?;
-    let (is_full, is_wide) = (line.has_any("fx"), line.has_any("airunsGM"));
-    let given = |flags: &str| flags.chars().filter(|&flag| line.has(flag)).count();
-    if given("airq") > 1 || given("qQB") > 1 || is_full && line.has_any("airnsGMq") {
+    let is_full = line.has_any("fx");
+    let is_wide = line.has_any("airunsGM");
+    line.choice("airq")?;
+    line.choice("qQB")?;
+    if is_full && line.has_any("airnsGMq") {
         return Err(SYNTAX.mistake("conflicting options").into());
     }
     let mut server = Server::connect()?;
@@ -90,16 +114,27 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         }
     }
 
-    let rows: Vec<_> =
-        jobs.iter().flat_map(|job| job.entries(&site, &line).into_iter().map(|entry| (entry, &job.detail))).collect();
+    let rows: Vec<_> = jobs
+        .iter()
+        .flat_map(|job| job.entries(&site, &line).into_iter().map(|entry| Row { entry, detail: &job.detail }))
+        .collect();
+    let arrays = if is_full { awaited_arrays(&mut server, &jobs)? } else { BTreeSet::new() };
     match () {
-        () if line.has('x') && (status == 0 || !rows.is_empty()) => full::xml(out, &site, &rows)?,
-        () if is_full => full::text(out, &site, &rows, !line.has('1'))?,
+        () if line.has('x') && (status == 0 || !rows.is_empty()) => full::xml(out, &site, &rows, &arrays)?,
+        () if is_full => full::text(out, &site, &rows, &arrays, !line.has('1'))?,
         () if rows.is_empty() => {}
         () if is_wide => tables::wide(out, &site, &rows, &line)?,
         () => tables::plain(out, &site, &rows)?,
     }
     Ok(status)
+}
+
+/// Those of the jobs that these wait for which are arrays.
+fn awaited_arrays(server: &mut Server, jobs: &[Listed]) -> Result<BTreeSet<JobId>> {
+    let awaited: BTreeSet<JobId> =
+        jobs.iter().flat_map(|it| &it.detail.view.job.predecessors).map(|it| it.job).collect();
+    let found = server.details(awaited.into_iter(), DetailQuery::default())?.into_iter().map(|detail| detail.view.job);
+    Ok(found.filter(|job| job.spec.array.is_some()).map(|job| job.id).collect())
 }
 
 fn query(line: &Arguments, is_named: bool) -> DetailQuery {
@@ -108,7 +143,7 @@ fn query(line: &Arguments, is_named: bool) -> DetailQuery {
 }
 
 fn one_job(server: &mut Server, site: &Site, name: &str, line: &Arguments) -> Result<Listed, Fault> {
-    let id = read_id(name)?;
+    let id = server.read_id(name)?;
     let mut listed = Listed::of(server.job(id, query(line, true))?);
     let view = &listed.detail.view;
     if let Index::Member(task) = id.index {
@@ -124,19 +159,15 @@ fn one_job(server: &mut Server, site: &Site, name: &str, line: &Arguments) -> Re
 
 fn jobs_in(server: &mut Server, site: &Site, destination: &str, line: &Arguments) -> Result<Vec<Listed>, Fault> {
     let queue = server.queue_of(destination)?.map(Name::from);
-    if let Some(queue) = queue.as_ref().filter(|queue| !queues::names(&site.config).contains(queue)) {
+    if let Some(queue) = queue.as_ref().filter(|queue| !crate::qmgr::is_queue(&site.config, queue)) {
         return Err(Code::UNKNOWN_QUEUE.about(format_args!("destination {queue}")));
     }
     let finished = !line.has_any("cir");
     let all = StatusQuery { users: vec!["*".into()], finished, kept: finished, ..StatusQuery::default() };
     let mut views = server.client.status(all)?.jobs;
     views.retain(|view| site.lists(&view.job));
-    let mut details = if line.has_any("fxs") && !views.is_empty() {
-        let jobs = views.iter().flat_map(|view| Selection::job(view.job.id).jobs).collect();
-        server
-            .client
-            .details(DetailQuery { selection: Selection { jobs, users: Vec::new() }, ..query(line, false) })?
-            .jobs
+    let mut details = if line.has_any("fxs") {
+        server.details(views.iter().map(|view| view.job.id), query(line, false))?
     } else {
         views.into_iter().map(bare).collect()
     };
@@ -155,19 +186,23 @@ fn bare(view: JobView) -> JobDetail {
     }
 }
 
-type Row<'a> = (Entry<'a>, &'a JobDetail);
+/// One job, array or member of a listing.
+struct Row<'a> {
+    entry: Entry<'a>,
+    detail: &'a JobDetail,
+}
 
-/// Why it waits, or why it did not simply run to its end.
-fn comment((entry, detail): &Row) -> Option<String> {
-    match entry.state {
-        State::Complete => match entry.record {
-            Some(record) => record.failure.as_ref().map(ToString::to_string),
-            None => entry.job().dropped_by.as_ref().map(|by| format!("deleted by {by}")),
-        },
-        State::Running | State::Suspended | State::Exiting => None,
-        _ => client::reasons::waiting(detail.waiting.as_ref()?)
-            .into_iter()
-            .next()
-            .map(|why| format!("Not Running: {why}")),
+impl Row<'_> {
+    /// Why it waits, or why it did not simply run to its end.
+    fn comment(&self) -> Option<String> {
+        match (self.entry.state, self.entry.record) {
+            (State::Complete, Some(record)) => record.failure.as_ref().map(ToString::to_string),
+            (State::Complete, None) => self.entry.job().dropped_by.as_ref().map(|by| format!("deleted by {by}")),
+            (State::Running | State::Suspended | State::Exiting, _) => None,
+            (State::Queued | State::Waiting | State::Held, _) => {
+                let reasons = client::reasons::waiting(self.detail.waiting.as_ref()?);
+                reasons.into_iter().next().map(|why| format!("Not Running: {why}"))
+            }
+        }
     }
 }

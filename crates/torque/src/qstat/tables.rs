@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use model::job::Measure;
 
-use super::{Row, comment};
+use super::Row;
 use crate::arguments::Arguments;
+use crate::attributes::one_line;
 use crate::jobs::{Entry, State, exec_host};
 use crate::request::resources;
 use crate::server::Site;
@@ -22,13 +23,14 @@ fn cpu_time(entry: &Entry) -> Option<String> {
 pub fn plain(out: &mut dyn Write, site: &Site, rows: &[Row]) -> io::Result<()> {
     writeln!(out, "Job ID                    Name             User            Time Use S Queue")?;
     writeln!(out, "------------------------- ---------------- --------------- -------- - -----")?;
-    for (entry, _) in rows {
+    for Row { entry, .. } in rows {
         let mut name = entry.name();
         if let Some(excess @ 1..) = name.chars().count().checked_sub(NAME_WIDTH) {
             name = "...".chars().chain(name.chars().skip(excess + 3)).collect();
         }
-        let (id, user, time) =
-            (entry.id.at(&site.server), &entry.job().owner.user, cpu_time(entry).unwrap_or("0".into()));
+        let id = entry.id.at(&site.server);
+        let user = &entry.job().owner.user;
+        let time = cpu_time(entry).unwrap_or("0".into());
         writeln!(
             out,
             "{id:<26.29} {name:<16} {:<15.15} {time:>8.8} {} {:<15.15}",
@@ -51,8 +53,9 @@ pub fn wide(out: &mut dyn Write, site: &Site, rows: &[Row], line: &Arguments) ->
         out,
         "----------------------- ----------- -------- ---------------- ------ ----- ------ --------- --------- - ---------"
     )?;
-    for row @ (entry, _) in rows {
-        let (demand, listed) = (entry.demand(), resources::list(entry.demand()));
+    for row @ Row { entry, .. } in rows {
+        let demand = entry.demand();
+        let listed = resources::list(entry.demand());
         let asked = |name: &str| listed.iter().find(|(known, _)| known == name).map(|(_, value)| value.clone());
         let memory = match demand.measure(Measure::Memory) {
             Some(bytes) if line.has('G') => Some(format!("{}gb", bytes.div_ceil(1 << 30))),
@@ -64,8 +67,10 @@ pub fn wide(out: &mut dyn Write, site: &Site, rows: &[Row], line: &Arguments) ->
         let hosts = entry.allocation().map(|it| it.hosts().len() as u64).or(demand.measure(Measure::Hosts));
         let [hosts, memory, limit, used] =
             [hosts.map(|it| it.to_string()), memory, limit, used].map(|it| it.unwrap_or(MISSING.into()));
-        let (id, user, queue, name) =
-            (entry.id.at(&site.server), &*entry.job().owner.user, &*entry.queue, entry.name());
+        let id = entry.id.at(&site.server);
+        let user = &*entry.job().owner.user;
+        let queue = &*entry.queue;
+        let name = entry.name();
         write!(
             out,
             "{id:<23.22} {user:<11.11} {queue:<8.8} {name:<16.16} {MISSING:>6} {hosts:>5.5} {:>6} ",
@@ -76,7 +81,8 @@ pub fn wide(out: &mut dyn Write, site: &Site, rows: &[Row], line: &Arguments) ->
             write_hosts(out, &entry.allocation().map_or(MISSING.into(), exec_host), !line.has('1'))?;
         }
         if line.has('s') {
-            write!(out, "{}   {}", if line.has('1') { "" } else { "\n" }, comment(row).as_deref().unwrap_or(MISSING))?;
+            let comment = one_line(row.comment().as_deref().unwrap_or(MISSING));
+            write!(out, "{}   {comment}", if line.has('1') { "" } else { "\n" })?;
         }
         writeln!(out)?;
     }

@@ -1,4 +1,4 @@
-//! `-W depend=`
+//! `-W depend=`: reads dependencies, and names their types.
 
 use model::job::{Condition, Dependency};
 
@@ -18,6 +18,8 @@ pub struct Depend {
     pub before: Vec<Dependency>,
     /// `on:COUNT`
     pub awaited: u16,
+    /// Each id as it was typed, with any server.
+    pub typed: Vec<String>,
 }
 
 impl Depend {
@@ -43,6 +45,7 @@ impl Depend {
                 if id.member().is_some() && kind.starts_with("before") {
                     return Err(format!("{kind} cannot name the single member {id}"));
                 }
+                self.typed.push(text.into());
                 list.push(Dependency { on: id.job.to_string().into(), condition, task: id.member() });
             }
         }
@@ -51,11 +54,12 @@ impl Depend {
 }
 
 /// The type that `qstat -f` shows.
-pub fn kind(condition: Condition) -> &'static str {
-    match condition {
-        Condition::Started => "after",
-        Condition::Succeeded => "afterok",
-        Condition::Failed => "afternotok",
-        Condition::Ended | Condition::TaskEnded => "afterany",
-    }
+pub fn kind(condition: Condition, of_array: bool) -> &'static str {
+    let [plain, array] = match condition {
+        Condition::Started => ["after", "afterstartarray"],
+        Condition::Succeeded => ["afterok", "afterokarray"],
+        Condition::Failed => ["afternotok", "afternotokarray"],
+        Condition::Ended | Condition::TaskEnded => ["afterany", "afteranyarray"],
+    };
+    if of_array { array } else { plain }
 }

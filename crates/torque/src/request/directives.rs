@@ -37,7 +37,7 @@ pub fn read(script: &[u8], prefix: &[u8]) -> Head {
                     text.extend(next.strip_prefix(prefix).unwrap_or(next));
                 }
                 head.directives
-                    .push(Directive { line, read: words(&text).and_then(|words| SYNTAX.split(words, false)) });
+                    .push(Directive { line, read: directive_words(&text).and_then(|words| SYNTAX.split(words)) });
             }
             None => has_begun |= !matches!(text, [] | [b'#' | b':', ..]),
         }
@@ -45,17 +45,21 @@ pub fn read(script: &[u8], prefix: &[u8]) -> Head {
     head
 }
 
-/// Splits at blanks as a shell does, up to a comment. Nothing is expanded.
-pub fn words(text: &[u8]) -> Result<Vec<Bytes>, String> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<Bytes>, None);
+fn directive_words(text: &[u8]) -> Result<Vec<Bytes>, String> {
     // Text that was copied from a web page has no-break spaces.
-    let mut bytes = text.replace("\u{a0}", " ").into_iter();
+    words(&text.replace("\u{a0}", " "), Some(b'#'))
+}
+
+/// Splits at blanks as a shell does, up to a word that begins with `comment`. Nothing is expanded.
+pub fn words(text: &[u8], comment: Option<u8>) -> Result<Vec<Bytes>, String> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<Bytes>, None);
+    let mut bytes = text.iter().copied();
     while let Some(byte) = bytes.next() {
         match (quote, byte) {
             (Some(open), _) if open == byte => quote = None,
             (None | Some(b'"'), b'\\') => word.get_or_insert_default().extend(bytes.next()),
             (None, b'"' | b'\'') => (quote, word) = (Some(byte), Some(word.unwrap_or_default())),
-            (None, b'#') if word.is_none() => break,
+            (None, _) if Some(byte) == comment && word.is_none() => break,
             (None, _) if byte.is_ascii_whitespace() => words.extend(word.take()),
             _ => word.get_or_insert_default().push(byte),
         }

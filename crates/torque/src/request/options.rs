@@ -1,26 +1,63 @@
 //! The options of `qsub`, which `qalter` shares. Each is applied to a draft of the job, in the order of precedence.
 
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
 
 use bstr::ByteSlice;
 use client::clock;
-use model::job::{Dialect, HoldKinds, HostPath, JobSpec, Mail, Payload, Variable};
-use model::{Bytes, Name, Setting, TaskRange, TaskSet};
+use model::job::{Demand, Dialect, HoldKinds, HostPath, JobSpec, Mail, Payload, Variable};
+use model::{Bytes, Name, TaskRange, TaskSet};
 
 use super::depend::Depend;
+use super::paths::{absolute, output};
 use super::{directives, resources, variables, write_down};
-use crate::arguments::Syntax;
-use crate::fault::Fault;
+use crate::arguments::{Arguments, Operands, Syntax, flag};
+use crate::fault::{Fault, USAGE_STATUS};
 use crate::{ids, units};
 
-pub const SYNTAX: Syntax = Syntax::new(
-    "a:A:b:c:C:d:D:e:fF:hi:Ij:k:K:l:L:m:M:nN:o:p:P:q:r:S:t:T:u:v:Vw:W:xXz",
-    "qsub [-a date] [-A account] [-b seconds] [-C prefix] [-d directory] [-e path] [-f] [-F arguments] [-h] [-I [-x]]
+pub const SYNTAX: Syntax = Syntax {
+usage: "qsub [-a date] [-A account] [-b seconds] [-C prefix] [-d directory] [-e path] [-f] [-F arguments] [-h] [-I [-x]]
        [-j oe|eo|n] [-k o|e|oe|n] [-K seconds] [-l resources] [-m abefnp] [-M addresses] [-n] [-N name] [-o path]
        [-p priority] [-q queue] [-r y|n] [-S shell] [-t indices[%limit]] [-v variables] [-V] [-w directory]
        [-W name=value] [-z] [script]",
-);
+flags: &[
+flag('a', "date", "start no earlier than [[[[CC]YY]MM]DD]hhmm[.SS]"),
+flag('A', "account", "label the job with this account"),
+flag('b', "seconds", "keep trying to reach the server for this long"),
+flag('c', "none", "take no checkpoints, which is the only choice"),
+flag('C', "prefix", "what begins a directive, in place of #PBS"),
+flag('d', "directory", "start in this directory, not at home"),
+flag('e', "path", "the file or directory for standard error"),
+flag('f', "", "go on if a node other than the first is lost, as every job does"),
+flag('F', "arguments", "the arguments of the script, in one word"),
+flag('h', "", "submit with a user hold"),
+flag('I', "", "run a shell on this terminal, not a script"),
+flag('j', "oe|eo|n", "send both streams to the output file, to the error file, or keep them apart"),
+flag('k', "o|e|oe|n", "write these streams to the home directory"),
+flag('K', "seconds", "the time between SIGTERM and SIGKILL"),
+flag('l', "resources", "ask for resources, such as nodes=2:ppn=4,walltime=1:00:00"),
+flag('m', "abefnp", "send mail on abort, begin, end or failure; n or p for none"),
+flag('M', "addresses", "send mail to these addresses"),
+flag('n', "", "share no node with another job"),
+flag('N', "name", "the name of the job"),
+flag('o', "path", "the file or directory for standard output"),
+flag('p', "priority", "from -1024 to 1023; above 0 it counts only from an operator"),
+flag('P', "user", "whom the job is for, which can only be the caller"),
+flag('q', "queue", "submit to this queue"),
+flag('r', "y|n", "whether the job may be run again"),
+flag('S', "shell", "the shell that reads the script"),
+flag('t', "indices[%limit]", "make an array, such as 0-9,20%3, of which at most limit run at once"),
+flag('u', "user", "whom the job runs as, which can only be the caller"),
+flag('v', "variables", "pass NAME[=value],... to the job"),
+flag('V', "", "pass the whole environment to the job"),
+flag('w', "directory", "the value of PBS_O_WORKDIR"),
+flag('W', "name=value", "set depend, block, group_list, umask or x"),
+flag('x', "", "with -I, run the operands as a command"),
+flag('z', "", "do not print the id of the job"),
+],
+refused: "DiLTX",
+operands: Operands::Any,
+status: USAGE_STATUS,
+};
 const MAX_NAME_CHARS: usize = 256;
 
 #[derive(Clone, Debug, Default)]
@@ -29,64 +66,23 @@ pub struct Draft {
     pub payload: Payload,
     pub holds: HoldKinds,
     pub members: Option<TaskSet>,
-    pub depend: Depend,
+    pub(crate) depend: Depend,
     /// As it was typed, with any server.
-    pub destination: Option<String>,
+    pub(crate) destination: Option<String>,
     /// `-u` and `-P`, which can only name the caller.
-    pub users: Vec<String>,
-    pub conduct: Conduct,
+    pub(crate) users: Vec<String>,
+    pub(crate) conduct: Conduct,
     pub warnings: Vec<String>,
 }
 
 /// What concerns the command, not the job.
 #[derive(Clone, Debug, Default)]
-pub struct Conduct {
+pub(crate) struct Conduct {
     pub block: bool,
     pub silent: bool,
     pub export_all: bool,
     pub operand_is_command: bool,
     pub connect_seconds: u64,
-}
-
-fn absolute(path: &[u8]) -> Result<Bytes, String> {
-    let home = std::env::var_os("HOME").unwrap_or_default();
-    let in_home = ["$HOME", "${HOME}", "~"].into_iter().find_map(|start| path.strip_prefix(start.as_bytes()));
-    let path = match in_home {
-        Some(rest @ ([] | [b'/', ..])) if !home.is_empty() => [home.as_bytes(), rest].concat(),
-        _ => path.to_vec(),
-    };
-    let made = std::path::absolute(std::ffi::OsStr::from_bytes(&path));
-    made.map(|path| path.into_os_string().into_vec().into()).map_err(|error| error.to_string())
-}
-
-pub fn is_directory(path: &[u8]) -> bool {
-    Path::new(std::ffi::OsStr::from_bytes(path)).is_dir()
-}
-
-/// `[host:]path`. Output is written in place, so the host says nothing. A directory is given a final slash.
-fn output(text: &[u8]) -> Result<Vec<HostPath>, String> {
-    let on_host =
-        text.split_once_str(":").filter(|(host, path)| !host.contains(&b'/') && path.find_byteset(b"/$~") == Some(0));
-    let text = on_host.map_or(text, |(_, path)| path);
-    let starts_absolute = variables_in(text).next().is_some_and(|name| {
-        text.starts_with(b"$")
-            && (["PBS_O_WORKDIR", "PBS_O_HOME", "TMPDIR"].contains(&&*name)
-                || name != "HOME" && std::env::var_os(&name).is_some_and(|value| value.as_bytes().starts_with(b"/")))
-    });
-    let mut path = if starts_absolute { text.into() } else { absolute(text)? };
-    if !path.ends_with(b"/") && is_directory(&path) {
-        path.push(b'/');
-    }
-    Ok(vec![HostPath { host: None, path }])
-}
-
-/// The names after each `$` or `${`.
-pub fn variables_in(path: &[u8]) -> impl Iterator<Item = String> {
-    let name = |rest: &[u8]| -> String {
-        let letters = rest.strip_prefix(b"{").unwrap_or(rest).iter().map(|&byte| char::from(byte));
-        letters.take_while(|&c| c.is_ascii_alphanumeric() || c == '_').collect()
-    };
-    path.split_str("$").skip(1).map(name).filter(|name| !name.is_empty())
 }
 
 fn one_of<'a>(text: &'a str, choices: &[&str]) -> Result<&'a str, String> {
@@ -95,6 +91,43 @@ fn one_of<'a>(text: &'a str, choices: &[&str]) -> Result<&'a str, String> {
 
 fn seconds<T: std::str::FromStr>(text: &str) -> Result<T, String> {
     ids::digits(text).ok_or("it is not a count of seconds".into())
+}
+
+fn mail_points(mail: &mut Mail, text: &str) -> Result<(), String> {
+    let is_list = !text.is_empty() && text.chars().all(|point| "abef,".contains(point));
+    if !is_list && !["n", "p"].contains(&text) {
+        return Err("write letters from a, b, e and f, or n alone".into());
+    }
+    [mail.abort, mail.begin, mail.end, mail.fail] = ['a', 'b', 'e', 'f'].map(|point| text.contains(point));
+    Ok(())
+}
+
+fn job_name(text: &str) -> Result<Name, String> {
+    let is_barred = |c: char| c.is_whitespace() || c.is_control() || c == '/';
+    if text.chars().count() > MAX_NAME_CHARS || text.contains(is_barred) {
+        return Err(format!("a name has at most {MAX_NAME_CHARS} characters, and no blank or slash"));
+    }
+    Ok(text.into())
+}
+
+fn set_priority(demand: &mut Demand, text: &str) -> Result<(), String> {
+    let priority = text.parse::<i32>().ok().filter(|priority| (-1024..=1023).contains(priority));
+    let priority = priority.ok_or("a priority is a number from -1024 to 1023")?;
+    demand.priority = priority.max(-1023);
+    demand.written.retain(|setting| setting.name != resources::PRIORITY);
+    // Only these may count as another.
+    if !(-1023..=0).contains(&priority) {
+        write_down(&mut demand.written, resources::PRIORITY, &priority.to_string());
+    }
+    Ok(())
+}
+
+/// `path[@host]`
+fn shell(text: &str) -> HostPath {
+    match text.split_once('@') {
+        Some((path, host)) => HostPath { host: Some(wire::cell::short_host_name(host)), path: path.into() },
+        None => HostPath { host: None, path: text.into() },
+    }
 }
 
 /// `name=value,...`, where a value may itself hold commas.
@@ -114,16 +147,35 @@ impl Draft {
     /// With Torque's defaults.
     pub fn new() -> Self {
         let mail = Mail { abort: true, ..Mail::default() };
-        let spec =
-            JobSpec { dialect: Dialect::Torque, rerun: Some(true), no_error_state: true, mail, ..JobSpec::default() };
+        let mut spec = JobSpec {
+            dialect: Dialect::Torque,
+            rerun: Some(true),
+            no_error_state: true,
+            mail: mail.into(),
+            ..JobSpec::default()
+        };
+        // Maui promises room to the first jobs in line, and none has to ask. `max_reservation` says to how many.
+        spec.demand_mut().reserve = true;
         Self { spec, ..Self::default() }
+    }
+
+    pub(crate) fn apply_all(&mut self, options: &[(char, Bytes)]) -> Result<(), Fault> {
+        options.iter().try_for_each(|(flag, value)| self.apply(*flag, value))
+    }
+
+    /// Returns its warnings, so that the caller can give them a place.
+    pub(crate) fn apply_directive(&mut self, directive: Result<Arguments, String>) -> Result<Vec<String>, Fault> {
+        let directive = directive.map_err(Fault::usage)?;
+        let earlier = self.warnings.len();
+        self.apply_all(&directive.options)?;
+        let stray = |word| format!("\"{word}\" is ignored; a value with a blank in it needs quotes");
+        Ok(self.warnings.drain(earlier..).chain(directive.operands.first().map(stray)).collect())
     }
 
     pub fn apply(&mut self, flag: char, value: &Bytes) -> Result<(), Fault> {
         let text = value.to_str_lossy();
         let illegal = |problem| Fault::usage(format_args!("illegal -{flag} value \"{text}\": {problem}"));
         match flag {
-            'D' | 'i' | 'L' | 'T' | 'X' => Err(Fault::usage(format_args!("option -{flag} is not supported"))),
             'A' | 'd' | 'e' | 'M' | 'N' | 'o' | 'q' | 'S' if matches!(value[..], [] | [b'-', _]) => {
                 Err(Fault::usage(format_args!("option -{flag} needs a value")))
             }
@@ -140,7 +192,10 @@ impl Draft {
         let (spec, command) = (&mut self.spec, &mut self.payload.command);
         let mut show_as = |name, text: &str| write_down(&mut command.written, name, text);
         match flag {
-            'a' => spec.start_after = units::instant(units::date(text, clock::local(clock::now()))?),
+            'a' => {
+                let date = units::date(text, clock::local(clock::now()))?;
+                spec.start_after = Some(units::instant(date).ok_or("it lies beyond the end of the calendar")?);
+            }
             'A' => spec.account = Some(text.into()),
             'b' => self.conduct.connect_seconds = seconds(text)?,
             'c' => {
@@ -150,7 +205,7 @@ impl Draft {
             'e' => command.stderr = output(value)?,
             // Every job goes on when a node other than its first is lost.
             'f' => show_as("fault_tolerant", "True"),
-            'F' => command.arguments = directives::words(value)?,
+            'F' => command.arguments = directives::words(value, None)?,
             'h' => self.holds = HoldKinds::USER,
             'I' => spec.interactive = true,
             'j' => {
@@ -159,62 +214,38 @@ impl Draft {
             }
             'k' => show_as("Keep_Files", one_of(text, &["o", "e", "oe", "eo", "n"])?),
             'K' => command.kill_delay = Some(seconds(text)?),
-            'm' => {
-                if !["n", "p"].contains(&text)
-                    && (text.is_empty() || !text.chars().all(|point| "abef,".contains(point)))
-                {
-                    return Err("write letters from a, b, e and f, or n alone".into());
-                }
-                let mail = &mut spec.mail;
-                (mail.begin, mail.end, mail.abort) =
-                    (text.contains('b'), text.contains('e'), text.contains(['a', 'f']));
-                show_as("Mail_Points", text);
-            }
+            'm' => mail_points(&mut spec.mail, text)?,
             'M' => spec.mail.to = text.split(',').map(|address| address.trim().into()).collect(),
             'n' => spec.demand_mut().whole_hosts = true,
-            'N' => {
-                if text.chars().count() > MAX_NAME_CHARS
-                    || text.contains(|c: char| c.is_whitespace() || c.is_control() || c == '/')
-                {
-                    return Err(format!("a name has at most {MAX_NAME_CHARS} characters, and no blank or slash"));
-                }
-                spec.name = text.into();
-            }
+            'N' => spec.name = job_name(text)?,
             'o' => command.stdout = output(value)?,
-            'p' => {
-                let priority = text.parse::<i32>().ok().filter(|priority| (-1024..=1023).contains(priority));
-                let priority = priority.ok_or("a priority is a number from -1024 to 1023")?;
-                spec.demand_mut().priority = priority.max(-1023);
-                show_as("Priority", &priority.to_string());
-            }
+            'p' => set_priority(spec.demand_mut(), text)?,
             'P' | 'u' => {
                 self.users.extend(text.split(',').filter_map(|it| it.split(['@', ':']).next()).map(String::from))
             }
             'q' => self.destination = Some(text.into()),
             'r' => spec.rerun = Some(one_of(text, &["y", "n"])? == "y"),
-            'S' => {
-                let entry = |text: &str| {
-                    let (path, host) = text.split_once('@').map_or((text, None), |(path, host)| (path, Some(host)));
-                    HostPath { host: host.map(wire::cell::short_host_name), path: path.into() }
-                };
-                command.shell = text.split(',').map(entry).collect();
-            }
+            'S' => command.shell = text.split(',').map(shell).collect(),
             't' => self.array(text)?,
-            'v' => {
-                for (name, value) in variables::read(value)? {
-                    let inherited =
-                        || std::env::var_os(std::ffi::OsStr::from_bytes(&name)).map(|it| it.into_vec().into());
-                    match value.or_else(inherited) {
-                        Some(value) => self.payload.environment.variables.push(Variable { name, value }),
-                        None => self.warnings.push(format!("-v {name} has no effect, since it is not set")),
-                    }
-                }
-            }
+            'v' => self.export(value)?,
             'V' => self.conduct.export_all = true,
             'w' => self.payload.environment.origin = vec![Variable::new("WORKDIR", absolute(value)?)],
             'x' => self.conduct.operand_is_command = true,
             'z' => self.conduct.silent = true,
+            // -C has been acted on by the time that a directive is read.
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// `NAME[=value],...`
+    fn export(&mut self, list: &[u8]) -> Result<(), String> {
+        for (name, value) in variables::read(list)? {
+            let inherited = || std::env::var_os(std::ffi::OsStr::from_bytes(&name)).map(|it| it.into_vec().into());
+            match value.or_else(inherited) {
+                Some(value) => self.payload.environment.variables.push(Variable { name, value }),
+                None => self.warnings.push(format!("-v {name} has no effect, since it is not set")),
+            }
         }
         Ok(())
     }
@@ -276,32 +307,5 @@ impl Draft {
         self.spec.array = ends.map(|(first, last)| TaskRange { first, last: last.last, step: 1 });
         write_down(&mut self.payload.command.written, "job_array_request", &ids::show_members(&members));
         Ok(Some(members).filter(|members| members.ranges().count() > 1))
-    }
-
-    /// `-k` sends a stream to the owner's home, whatever `-o` and `-e` say.
-    pub fn keep_files(&mut self) {
-        let command = &mut self.payload.command;
-        let kept = Setting::find(&command.written, "Keep_Files").cloned().unwrap_or_default();
-        for (letter, paths) in [('o', &mut command.stdout), ('e', &mut command.stderr)] {
-            if kept.contains(letter) {
-                *paths = vec![HostPath { host: None, path: "$HOME/".into() }];
-            }
-        }
-    }
-
-    /// A variable in `-o` or `-e` that the job will not have.
-    pub fn undefined_variable(&self) -> Option<String> {
-        const ALWAYS: &str = "HOME HOSTNAME LOGNAME TMPDIR USER PBS_JOBID PBS_JOBNAME PBS_QUEUE PBS_NP PBS_NUM_NODES \
-            PBS_NUM_PPN PBS_O_HOME PBS_O_HOST PBS_O_LOGNAME PBS_O_QUEUE PBS_O_SERVER PBS_O_WORKDIR PBS_ARRAYID";
-        let Payload { command, environment, .. } = &self.payload;
-        let is_defined = |name: &String| match name.as_str() {
-            "PBS_ARRAYID" => self.spec.array.is_some(),
-            _ => ALWAYS.split(' ').any(|known| known == name) || Variable::find(&environment.variables, name).is_some(),
-        };
-        let paths = command.stdout.iter().chain(&command.stderr);
-        let name = paths.flat_map(|entry| variables_in(&entry.path)).find(|name| !is_defined(name))?;
-        Some(format!(
-            "the job has no variable {name} to put in the path of its output; mark the end of a name as in ${{PBS_JOBID}}"
-        ))
     }
 }

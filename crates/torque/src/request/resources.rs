@@ -1,4 +1,4 @@
-//! `-l`, and `Resource_List`.
+//! Resources: `-l` read into a demand, and a demand shown as `Resource_List`.
 
 use model::instances::GPU;
 use model::job::{Demand, HostPart, Measure, Shape};
@@ -21,6 +21,8 @@ const AMOUNTS: [(&str, Measure); 8] = [
     ("vmem", Measure::Vmem),
     ("walltime", Measure::RunTime),
 ];
+/// Written down beside the resources, since members of an array may differ in it.
+pub const PRIORITY: &str = "Priority";
 /// Each says how many processors a job has, so a job has one of them.
 const SHAPES: [&str; 4] = ["nodes", "procs", "ncpus", "select"];
 /// With [`SHAPES`], all that decides on the nodes.
@@ -35,7 +37,11 @@ pub fn amount_named(name: &str) -> Option<Measure> {
 }
 
 pub fn name_of(measure: Measure) -> &'static str {
-    let count = if measure == Measure::Hosts { "nodect" } else { "procct" };
+    let count = match measure {
+        Measure::Hosts => "nodect",
+        Measure::HostSlots => "ppn",
+        _ => "procct",
+    };
     AMOUNTS.iter().find(|(_, known)| *known == measure).map_or(count, |(name, _)| name)
 }
 
@@ -159,19 +165,13 @@ fn place(demand: &mut Demand) -> Result<(), String> {
     if let Some(gpus) = given("gpus").filter(|&gpus| gpus != "0") {
         demand.request(GPU, shape::count("gpus", gpus)?);
     }
-    demand.shape = match &parts[..] {
-        [] => Shape::Serial,
-        [one @ HostPart { hosts: 1, .. }] => {
-            demand.request("slots", one.slots);
-            one.requests.iter().for_each(|request| demand.request(&request.name, &request.value));
-            demand.properties.extend(one.properties.iter().cloned());
-            Shape::Serial
+    match &parts[..] {
+        [] => demand.shape = Shape::Serial,
+        [only] if may_share && only.hosts > 1 && parts == plain(only.hosts, only.slots) => {
+            demand.shape = Shape::Chunks { count: only.hosts, slots: only.slots }
         }
-        [only] if may_share && parts == plain(only.hosts, only.slots) => {
-            Shape::Chunks { count: only.hosts, slots: only.slots }
-        }
-        _ => Shape::Hosts(parts),
-    };
+        _ => demand.lay_out(parts),
+    }
     Ok(())
 }
 
@@ -183,14 +183,20 @@ pub fn list(demand: &Demand) -> Vec<(String, String)> {
         let typed = written(name).filter(|text| units::size(text) == Ok(value));
         Some((name.into(), typed.map_or_else(|| show_amount(measure, value), Name::to_string)))
     });
-    let others = demand.written.iter().filter(|setting| amount_named(&setting.name).is_none());
+    let others =
+        demand.written.iter().filter(|setting| amount_named(&setting.name).is_none() && setting.name != PRIORITY);
     let mut list: Vec<(String, String)> =
         amounts.chain(others.map(|it| (it.name.to_string(), it.value.to_string()))).collect();
     let slots = demand.slot_bounds().min;
     let derived = match &demand.shape {
         _ if SHAPES.into_iter().any(|name| written(name).is_some()) => None,
         Shape::Serial if Setting::find(&demand.hard, "slots").is_none() => None,
-        Shape::Serial => Some(("nodes", shape::show(&[HostPart { hosts: 1, slots, ..HostPart::default() }]))),
+        Shape::Serial => {
+            let requests = demand.hard.iter().filter(|_| written("gpus").is_none()).cloned().collect();
+            let is_listed = written("feature").or(written("host")).is_some();
+            let properties = if is_listed { Vec::new() } else { demand.properties.clone() };
+            Some(("nodes", shape::show(&[HostPart { hosts: 1, slots, properties, requests }])))
+        }
         Shape::Hosts(parts) => Some(("nodes", shape::show(parts))),
         Shape::Parallel { .. } | Shape::Chunks { .. } => Some(("procs", slots.to_string())),
     };

@@ -55,12 +55,13 @@ pub fn property(word: &str) -> Result<model::Name, String> {
 pub fn select(text: &str) -> Result<(Vec<HostPart>, u64), String> {
     let (mut parts, mut memory) = (Vec::new(), 0u64);
     for chunk in text.split('+') {
-        let (mut part, mut processes) = (HostPart { hosts: 1, ..HostPart::default() }, 1);
+        let mut part = HostPart { hosts: 1, ..HostPart::default() };
+        let mut processes = None;
         for (at, word) in chunk.split(':').enumerate() {
             match word.split_once('=') {
                 None if at == 0 => part.hosts = count("select", word)?,
                 Some(("ncpus", value)) => part.slots = count("ncpus", value)?,
-                Some(("mpiprocs", value)) => processes = count("mpiprocs", value)?,
+                Some(("mpiprocs", value)) => processes = Some(count("mpiprocs", value)?),
                 Some(("ngpus", value)) => want_gpus(&mut part, value)?,
                 Some(("mem", value)) => {
                     memory = memory.saturating_add(units::size(value)?.saturating_mul(part.hosts.into()))
@@ -73,7 +74,12 @@ pub fn select(text: &str) -> Result<(Vec<HostPart>, u64), String> {
                 }
             }
         }
-        part.slots = if part.slots == 0 { processes } else { part.slots };
+        part.slots = if part.slots == 0 { processes.unwrap_or(1) } else { part.slots };
+        if processes.is_some_and(|processes| processes != part.slots) {
+            return Err("mpiprocs other than ncpus is not supported: $PBS_NODEFILE has a line for each processor, \
+                so give mpirun the count of processes"
+                .into());
+        }
         parts.push(part);
     }
     Ok((parts, memory))

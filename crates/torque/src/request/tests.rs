@@ -1,3 +1,5 @@
+//! Resources, dependencies, variables and directives, as they are read.
+
 use model::job::{Condition, Demand, Measure, Shape};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -18,6 +20,7 @@ fn each_way_to_ask_for_processors_gives_its_shape() {
     assert_eq!(shape("ncpus=4"), (4, Shape::Serial));
     assert_eq!(shape("procs=12"), (12, Shape::Chunks { count: 12, slots: 1 }));
     assert_eq!(shape("select=2:ncpus=8:mem=4gb"), (16, Shape::Chunks { count: 2, slots: 8 }));
+    assert_eq!(shape("select=2:ncpus=8:mpiprocs=8"), shape("select=2:mpiprocs=8"));
     let (slots, Shape::Hosts(parts)) = shape("nodes=n01:ppn=2+3:ib:ppn=8:gpus=2:shared") else { panic!() };
     assert_eq!((slots, &*shape::show(&parts)), (26, "1:ppn=2:n01+3:ppn=8:gpus=2:ib"));
     assert_eq!(demand(&["select=2:mem=4gb"]).unwrap().measure(Measure::Memory), Some(8 << 30));
@@ -40,6 +43,7 @@ fn bad_resources_have_torques_statuses_and_name_the_cause() {
         ("nodes=1:mem=2gb", 168, "a comma"),
         ("nodes=2,procs=3", 4, "procs"),
         ("ncpus=2,nodes=1", 4, "ncpus"),
+        ("select=2:ncpus=8:mpiprocs=2", 168, "mpiprocs other than ncpus"),
         ("nice=5", 168, "not supported"),
     ];
     for (list, status, cause) in mistakes {
@@ -75,7 +79,8 @@ proptest! {
     fn any_directive_is_read_or_refused_on_its_line(
         text in "(#PBS -[a-zA-Z] ?(nodes=|select=|depend=|x=|mem=)?[ -~é]{0,10}\r?\n|.{0,6}\n){1,4}"
     ) {
-        let (report, lines) = (crate::check::script("job.pbs".as_ref(), text.as_bytes()), text.lines().count());
+let report = crate::check::script("job.pbs".as_ref(), text.as_bytes());
+let lines = text.lines().count();
         prop_assert!(report.warnings.iter().chain(&report.errors).all(|it| it.line.is_none_or(|line| line <= lines)));
     }
 }

@@ -62,16 +62,16 @@ pub async fn hosts(user: User) -> Answered {
 }
 
 /// Say why a host has room, as `gridmill why --host --json` does
-#[utoipa::path(get, path = "/hosts/{name}", params(("name" = String, Path, description = "The host's name.")), responses((status = 200, description = "Its queues", body = HostExplanation)))]
+#[utoipa::path(
+    get, path = "/hosts/{name}",
+    params(("name" = String, Path, description = "The host's name.")),
+    responses((status = 200, description = "Its queues", body = HostExplanation))
+)]
 pub async fn host(user: User, name: Path<String>) -> Answered {
     user.answer(|client| {
-        client.explain_host(wire::cell::short_host_name(&name?)).map_err(|error| {
-            let mut problem = Problem::from(error);
-            if problem.status == StatusCode::UNPROCESSABLE_ENTITY {
-                problem.status = StatusCode::NOT_FOUND;
-            }
-            problem
-        })
+        let explanation = client.explain_host(wire::cell::short_host_name(&name?));
+        explanation
+            .map_err(|error| Problem::from(error).recast(StatusCode::UNPROCESSABLE_ENTITY, StatusCode::NOT_FOUND))
     })
     .await
 }
@@ -89,7 +89,10 @@ pub async fn shares(user: User) -> Answered {
 }
 
 /// List the advance reservations
-#[utoipa::path(get, path = "/reservations", responses((status = 200, description = "The reservations", body = Reservations)))]
+#[utoipa::path(
+    get, path = "/reservations",
+    responses((status = 200, description = "The reservations", body = Reservations))
+)]
 pub async fn reservations(user: User) -> Answered {
     user.answer(|client| {
         let listed = client.reservations()?.into_iter().map(|reservation| Reservation {

@@ -41,7 +41,12 @@ struct Acted {
 }
 
 /// Hold, release, suspend, resume, requeue or delete a job, or clear its error
-#[utoipa::path(post, path = "/jobs/{id}/actions", params(Id), request_body = Order, responses((status = 200, description = "It is durable", body = Acted)))]
+#[utoipa::path(
+    post, path = "/jobs/{id}/actions",
+    params(Id),
+    request_body = Order,
+    responses((status = 200, description = "It is durable", body = Acted))
+)]
 pub async fn act(user: User, job: Path<Id>, order: Body<Order>) -> Answered {
     let Order { action, tasks } = order?.0;
     let action = match action {
@@ -57,7 +62,11 @@ pub async fn act(user: User, job: Path<Id>, order: Body<Order>) -> Answered {
 }
 
 /// Delete a job
-#[utoipa::path(delete, path = "/jobs/{id}", params(Id, Task), responses((status = 200, description = "It is durable", body = Acted)))]
+#[utoipa::path(
+    delete, path = "/jobs/{id}",
+    params(Id, Task),
+    responses((status = 200, description = "It is durable", body = Acted))
+)]
 pub async fn delete(user: User, job: Path<Id>, query: Query<Task>) -> Answered {
     control(&user, JobId(job?.id), query?.task.map(TaskRange::single), JobAction::Delete { force: false }).await
 }

@@ -7,43 +7,66 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use client::json::{Job, Summary};
 use client::{clock, timeline};
 use futures_util::{StreamExt, stream};
-use model::api::JobView;
+use model::api::{Access, JobView, Request};
 use model::change::Change;
 use serde_json::json;
+use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
-use crate::site::User;
+use crate::feed::Commit;
+use crate::problem::Problem;
+use crate::site::{Answered, User};
 
 /// Follow what happens, as server-sent events
 ///
 /// `job` is a job's summary without its running tasks, whenever what waits of it changes, and when it is over. `run` is
 /// a running task that has started or changed. `ended` is an attempt as `qacct --json` gives it. `log` is a line of
 /// `gridmill log --json`. `config`, `host` and `reservation` name what has changed. `sync` comes first, and again
-/// wherever events have been left out: read the state anew. The stream ends with its token.
-#[utoipa::path(get, path = "/events", responses((status = 200, description = "It does not end by itself", content_type = "text/event-stream", body = String)))]
-pub async fn stream(user: User) -> impl IntoResponse {
-    let commits = stream::unfold((user.site.web.feed.follow(), user), async |(mut feed, user)| {
-        let life = (user.token.expires - clock::now()).duration();
-        let commit = match tokio::time::timeout(life, feed.recv()).await.ok().filter(|_| !life.is_zero())? {
-            Ok(commit) => commit,
-            Err(RecvError::Lagged(_)) => None,
-            Err(RecvError::Closed) => return None,
+/// wherever events have been left out: read the state anew. The stream ends with its token, or when the
+/// token's host leaves the cluster.
+#[utoipa::path(
+    get, path = "/events",
+    responses((status = 200, description = "It does not end by itself", content_type = "text/event-stream", body = String))
+)]
+pub async fn stream(user: User) -> Answered {
+    // Following comes before the check, so that nothing that takes the user's rights away falls between the two.
+    let follower = Follower { commits: user.site.web.feed.follow(), user };
+    follower.check_rights().await?;
+    let later = stream::unfold(follower, async |mut follower| Some((stream::iter(follower.next().await?), follower)));
+    let events = stream::iter([sync()]).chain(later.flatten()).map(Ok::<_, Infallible>);
+    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+}
+
+struct Follower {
+    user: User,
+    commits: Receiver<Commit>,
+}
+
+impl Follower {
+    /// The feed passes through none of the master's checks, so a request in the user's name stands in for it.
+    async fn check_rights(&self) -> Result<(), Problem> {
+        self.user.site.admit(Access::Present(self.user.token.hash.clone())).await?;
+        self.user.ask(Request::Ping).await.map(drop)
+    }
+
+    /// The events of the next commit. Nothing ends the stream.
+    async fn next(&mut self) -> Option<Vec<Event>> {
+        let life = Some((self.user.token.expires - clock::now()).duration()).filter(|life| !life.is_zero())?;
+        let bears_on_rights = |change: &Change| match change {
+            Change::Token(hash, None) => *hash == self.user.token.hash,
+            other => matches!(other, Change::Config(_)),
         };
-        let revokes = |change: &Change| matches!(change, Change::Token(hash, None) if *hash == user.token.hash);
-        let events = match commit {
-            Some(changes) if changes.iter().any(revokes) => return None,
-            Some(changes) => changes.iter().filter_map(event).collect(),
-            // The token's end may be among what was left out.
-            None => user
-                .site
-                .admit(model::api::Access::Present(user.token.hash.clone()))
-                .await
-                .ok()
-                .map(|_| vec![sync()])?,
-        };
-        Some((stream::iter(events), (feed, user)))
-    });
-    Sse::new(stream::iter([sync()]).chain(commits.flatten()).map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default())
+        match tokio::time::timeout(life, self.commits.recv()).await.ok()? {
+            Ok(Commit::Changes(changes)) => {
+                if changes.iter().any(bears_on_rights) {
+                    self.check_rights().await.ok()?;
+                }
+                Some(changes.iter().filter_map(event).collect())
+            }
+            Ok(Commit::TooMuch) | Err(RecvError::Lagged(_)) => self.check_rights().await.ok().map(|()| vec![sync()]),
+            Err(RecvError::Closed) => None,
+        }
+    }
 }
 
 fn sync() -> Event {

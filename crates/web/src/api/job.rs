@@ -3,7 +3,7 @@
 use client::json::{Event, JobExplanation, Summary, UsageReport};
 use client::story::Story;
 use client::timeline::Timeline;
-use model::api::{Answer, DetailQuery, Reply, Request, Stream};
+use model::api::{Answer, Reply, Request, Stream};
 use model::{JobId, TaskRange};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -67,20 +67,31 @@ struct Output {
 }
 
 /// Say where a job stands and why, as `gridmill why --json` does
-#[utoipa::path(get, path = "/jobs/{id}", params(Id, Task), responses((status = 200, description = "The job", body = JobExplanation)))]
+#[utoipa::path(
+    get, path = "/jobs/{id}",
+    params(Id, Task),
+    responses((status = 200, description = "The job", body = JobExplanation))
+)]
 pub async fn explanation(user: User, job: Path<Id>, query: Query<Task>) -> Answered {
     user.answer(|client| Ok(Story::gather(client, JobId(job?.id), query?.task)?.json())).await
 }
 
 /// Count a job's tasks by state
-#[utoipa::path(get, path = "/jobs/{id}/summary", params(Id), responses((status = 200, description = "The job", body = Summary)))]
+#[utoipa::path(
+    get, path = "/jobs/{id}/summary",
+    params(Id),
+    responses((status = 200, description = "The job", body = Summary))
+)]
 pub async fn summary(user: User, job: Path<Id>) -> Answered {
-    let query = DetailQuery { finished: true, ..DetailQuery::default() };
-    user.answer(|client| Ok(Summary::from(&client.job(JobId(job?.id), query)?.view))).await
+    user.answer(|client| Ok(Summary::from(&client.job_view(JobId(job?.id))?))).await
 }
 
 /// List what happened to a job, as `gridmill log --json` does
-#[utoipa::path(get, path = "/jobs/{id}/log", params(Id, Task), responses((status = 200, description = "Its timeline", body = Log)))]
+#[utoipa::path(
+    get, path = "/jobs/{id}/log",
+    params(Id, Task),
+    responses((status = 200, description = "Its timeline", body = Log))
+)]
 pub async fn log(user: User, job: Path<Id>, query: Query<Task>) -> Answered {
     user.answer(|client| {
         let id = JobId(job?.id);
@@ -92,7 +103,11 @@ pub async fn log(user: User, job: Path<Id>, query: Query<Task>) -> Answered {
 }
 
 /// Give what a job used over time, as `gridmill usage --json` does
-#[utoipa::path(get, path = "/jobs/{id}/usage", params(Id, Task), responses((status = 200, description = "Its usage", body = UsageReport)))]
+#[utoipa::path(
+    get, path = "/jobs/{id}/usage",
+    params(Id, Task),
+    responses((status = 200, description = "Its usage", body = UsageReport))
+)]
 pub async fn usage(user: User, job: Path<Id>, query: Query<Task>) -> Answered {
     user.answer(|client| Ok(client::usage::gather(client, JobId(job?.id), query?.task, MOST_TASKS)?.0)).await
 }
@@ -100,7 +115,11 @@ pub async fn usage(user: User, job: Path<Id>, query: Query<Task>) -> Answered {
 /// Read the end of a job's output
 ///
 /// Only its owner and managers may. It is read on the host where the job ran, with the owner's rights.
-#[utoipa::path(get, path = "/jobs/{id}/output", params(Id, File), responses((status = 200, description = "The text, or why there is none", body = Output)))]
+#[utoipa::path(
+    get, path = "/jobs/{id}/output",
+    params(Id, File),
+    responses((status = 200, description = "The text, or why there is none", body = Output))
+)]
 pub async fn output(user: User, job: Path<Id>, file: Query<File>) -> Answered {
     let (id, File { task, stream }) = (JobId(job?.id), file?.0);
     let stream = if let Some(StreamName::Stderr) = stream { Stream::Stderr } else { Stream::Stdout };

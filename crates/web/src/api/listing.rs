@@ -65,7 +65,11 @@ pub async fn jobs(user: User, filter: Query<Filter>) -> Answered {
 }
 
 /// List jobs with one entry for each, however many tasks it has
-#[utoipa::path(get, path = "/summaries", params(Filter), responses((status = 200, description = "A page", body = Summaries)))]
+#[utoipa::path(
+    get, path = "/summaries",
+    params(Filter),
+    responses((status = 200, description = "A page", body = Summaries))
+)]
 pub async fn summaries(user: User, filter: Query<Filter>) -> Answered {
     user.answer(|client| {
         let page = search(client, filter?.0, false)?;
@@ -85,7 +89,7 @@ fn search(client: &mut Client<Inside>, filter: Filter, priorities: bool) -> Resu
         state: filter.state.and_then(task_state),
         user: filter.user.map(Name::from),
         text: filter.text.map(Name::from),
-        host: filter.host.map(Name::from),
+        host: filter.host.as_deref().map(wire::cell::short_host_name),
         priorities,
         ..PageQuery::default()
     };

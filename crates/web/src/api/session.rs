@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use client::json::Time;
 use client::secret;
-use model::api::Access;
+use model::api::{Access, Request};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -42,7 +42,12 @@ struct Revoked {
 }
 
 /// Trade the code of a sign-in link, once, for a token
-#[utoipa::path(post, path = "/session", request_body = SignIn, security(()), responses((status = 200, description = "Signed in", body = Session)))]
+#[utoipa::path(
+    post, path = "/session",
+    request_body = SignIn,
+    security(()),
+    responses((status = 200, description = "Signed in", body = Session))
+)]
 pub async fn sign_in(State(site): State<Arc<Site>>, body: Body<SignIn>) -> Answered {
     let token = secret::generate().map_err(Problem::internal)?;
     let granted =
@@ -66,6 +71,6 @@ pub async fn who(user: User) -> Answered {
 #[utoipa::path(delete, path = "/session", responses((status = 200, description = "Its id", body = Revoked)))]
 pub async fn sign_out(user: User) -> Answered {
     let id = user.token.hash.id();
-    user.ask(model::api::Request::Access(Access::Revoke { id: id.into() })).await?;
+    user.ask(Request::Access(Access::Revoke { id: id.into() })).await?;
     document(Revoked { revoked: id.into() })
 }

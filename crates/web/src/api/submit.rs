@@ -7,6 +7,7 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use client::reasons;
+use client::script::Script;
 use model::api::Submission;
 use model::job::{
     Command, Condition, Demand, Dependency, Environment, HoldKinds, HostPath, JobSpec, Payload, Shape, SlotRange,
@@ -54,6 +55,7 @@ pub struct NewJob {
     /// Jobs that must have succeeded first. If one fails, this one is cancelled.
     after_success: Vec<u64>,
     /// The same request with the same key makes one job. It is remembered for two minutes at least, and often longer.
+    /// Another request with that key makes a job of its own.
     idempotency_key: Option<u64>,
 }
 
@@ -65,7 +67,7 @@ struct Parallel {
     slots: u32,
 }
 
-#[derive(Deserialize, Serialize, ToSchema)]
+#[derive(Clone, Copy, Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Range {
     #[schema(minimum = 1)]
@@ -84,12 +86,21 @@ struct Accepted {
 }
 
 /// Submit a job
-#[utoipa::path(post, path = "/jobs", request_body = NewJob, responses((status = 201, description = "It is durable", body = Accepted)))]
+#[utoipa::path(
+    post, path = "/jobs",
+    request_body = NewJob,
+    responses((status = 201, description = "It is durable", body = Accepted))
+)]
 pub async fn submit(user: User, job: Body<NewJob>) -> Answered {
     let answer = user.answer(|client| {
-        let submitted = client.submit(job?.0.try_into()?)?;
+        let mut job = job?.0;
+        let notes = job.clean_script()?;
+        let submitted = client.submit(job.try_into()?)?;
         let never = submitted.never_runs.map(|fit| format!("{}: {}", reasons::NEVER, reasons::deciding(&fit)));
-        Ok(Accepted { id: submitted.job.0, warnings: submitted.warnings.into_iter().chain(never).collect() })
+        Ok(Accepted {
+            id: submitted.job.0,
+            warnings: notes.into_iter().chain(submitted.warnings).chain(never).collect(),
+        })
     });
     Ok((StatusCode::CREATED, answer.await?).into_response())
 }
@@ -109,63 +120,92 @@ impl TryFrom<NewJob> for Submission {
     type Error = Problem;
 
     fn try_from(job: NewJob) -> Result<Self, Problem> {
-        let name = job.name.unwrap_or("job".into());
-        let (program, arguments) = match (&job.script, job.command.as_deref()) {
-            (Some(script), None) => refuse_directives(script).map(|()| (&name, &job.arguments[..]))?,
-            (None, Some([program, rest @ ..])) if !program.is_empty() && job.arguments.is_empty() => (program, rest),
-            _ => return Err(Problem::invalid("give either a script, with any arguments, or a command with its own")),
+        let payload = Payload {
+            command: job.command()?,
+            environment: job.environment()?,
+            script: job.script.as_deref().map(Into::into),
         };
-        if let Some(name) = job.environment.keys().find(|name| name.is_empty() || name.contains('=')) {
-            return Err(Problem::invalid(format!("{name:?} is no name for a variable")));
-        }
-        let path = |path: Option<String>| Vec::from_iter(path.map(|path| HostPath { host: None, path: path.into() }));
-        let command = Command {
-            program: program.as_str().into(),
-            arguments: arguments.iter().map(|argument| argument.as_str().into()).collect(),
-            no_shell: job.script.is_none(),
-            directory: job.directory.map(Into::into),
-            stdout: path(job.stdout),
-            stderr: path(job.stderr),
-            merge_stderr: job.merge_stderr,
-            ..Command::default()
-        };
-        let variables = job.environment.into_iter().map(|(name, value)| Variable::new(name, value)).collect();
-        let demand = Demand {
-            hard: job.resources.into_iter().map(|(name, value)| Setting::new(name, value)).collect(),
-            hard_queues: job.queues.into_iter().map(Name::from).collect(),
-            shape: job.pe.map_or(Shape::Serial, |Parallel { name, slots }| Shape::Parallel {
-                pe: name.into(),
-                slots: vec![SlotRange { min: slots, max: slots }],
-            }),
-            project: job.project.map(Name::from),
-            priority: job.posix_priority,
-            ..Demand::default()
-        };
-        let wait_for = |jobs: Vec<u64>, condition| {
-            jobs.into_iter().map(move |job| Dependency { on: job.to_string().into(), condition, task: None })
-        };
-        let spec = JobSpec {
-            name: name.into(),
-            demand: Arc::new(demand),
-            array: job.array.map(TaskRange::try_from).transpose()?,
-            max_running: job.max_running,
-            dependencies: wait_for(job.after, Condition::Ended)
-                .chain(wait_for(job.after_success, Condition::Succeeded))
-                .collect(),
-            account: job.account.map(Name::from),
-            ..JobSpec::default()
-        };
-        let environment = Environment { variables, ..Environment::default() };
-        let submission = Self {
-            spec,
-            payload: Arc::new(Payload { command, environment, script: job.script.map(Into::into) }),
-            holds: HoldKinds { user: job.hold, ..HoldKinds::default() },
-            ..Self::default()
-        };
+        let holds = HoldKinds { user: job.hold, ..HoldKinds::default() };
+        let submission = Self { spec: job.spec()?, payload: Arc::new(payload), holds, ..Self::default() };
         // A key that is used again for another job must not be answered with the first one.
         let contents = |key| (key, wire::frame::to_vec(&submission).ok());
         let token = job.idempotency_key.map(|key| BuildHasherDefault::<DefaultHasher>::new().hash_one(contents(key)));
         Ok(Self { token, ..submission })
+    }
+}
+
+impl NewJob {
+    fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or("job")
+    }
+
+    /// As `qsub` does. Returns what it has changed.
+    fn clean_script(&mut self) -> Result<Vec<String>, Problem> {
+        let Some(text) = self.script.take() else { return Ok(Vec::new()) };
+        let script =
+            Script::new(self.name().as_ref(), text.into()).map_err(|error| Problem::invalid(error.to_string()))?;
+        self.script = Some(script.text.to_string());
+        Ok(script.warnings)
+    }
+
+    fn command(&self) -> Result<Command, Problem> {
+        let (program, arguments) = match (&self.script, self.command.as_deref()) {
+            (Some(script), None) => refuse_directives(script).map(|()| (self.name(), &self.arguments[..]))?,
+            (None, Some([program, rest @ ..])) if !program.is_empty() && self.arguments.is_empty() => {
+                (&**program, rest)
+            }
+            _ => return Err(Problem::invalid("give either a script, with any arguments, or a command with its own")),
+        };
+        let on_any_host = |path: &String| HostPath { host: None, path: path.as_str().into() };
+        Ok(Command {
+            program: program.into(),
+            arguments: arguments.iter().map(|argument| argument.as_str().into()).collect(),
+            no_shell: self.script.is_none(),
+            directory: self.directory.as_deref().map(Into::into),
+            stdout: self.stdout.iter().map(on_any_host).collect(),
+            stderr: self.stderr.iter().map(on_any_host).collect(),
+            merge_stderr: self.merge_stderr,
+            ..Command::default()
+        })
+    }
+
+    fn environment(&self) -> Result<Environment, Problem> {
+        if let Some(name) = self.environment.keys().find(|name| name.is_empty() || name.contains('=')) {
+            return Err(Problem::invalid(format!("{name:?} is no name for a variable")));
+        }
+        let variables =
+            self.environment.iter().map(|(name, value)| Variable::new(name.as_str(), value.as_str())).collect();
+        Ok(Environment { variables, ..Environment::default() })
+    }
+
+    fn spec(&self) -> Result<JobSpec, Problem> {
+        let on = |job: &u64, condition| Dependency { on: job.to_string().into(), condition, task: None };
+        let ended = self.after.iter().map(|job| on(job, Condition::Ended));
+        let succeeded = self.after_success.iter().map(|job| on(job, Condition::Succeeded));
+        Ok(JobSpec {
+            name: self.name().into(),
+            demand: Arc::new(self.demand()),
+            array: self.array.map(TaskRange::try_from).transpose()?,
+            max_running: self.max_running,
+            dependencies: ended.chain(succeeded).collect(),
+            account: self.account.as_ref().map(Name::from),
+            ..JobSpec::default()
+        })
+    }
+
+    fn demand(&self) -> Demand {
+        let parallel = |&Parallel { ref name, slots }| Shape::Parallel {
+            pe: name.into(),
+            slots: vec![SlotRange { min: slots, max: slots }],
+        };
+        Demand {
+            hard: self.resources.iter().map(|(name, value)| Setting::new(name, value)).collect(),
+            hard_queues: self.queues.iter().map(Name::from).collect(),
+            shape: self.pe.as_ref().map_or(Shape::Serial, parallel),
+            project: self.project.as_ref().map(Name::from),
+            priority: self.posix_priority,
+            ..Demand::default()
+        }
     }
 }
 

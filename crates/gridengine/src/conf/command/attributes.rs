@@ -99,7 +99,7 @@ impl Qconf<'_> {
         self.apply_aloud(|config| {
             each_target(config, kind, targets, |object, target, plan| {
                 let mut reading = Reading::of(&source);
-                for line in &source.lines {
+                for line in source.lines() {
                     let (field, text) = line.key_and_value();
                     reading.place(object.key(), Some(field), line.number);
                     match amend(config, object, target, how, field, text) {

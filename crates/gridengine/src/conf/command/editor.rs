@@ -33,17 +33,10 @@ impl Qconf<'_> {
         ensure!(may, "{} must be a manager to change the configuration", info.caller.signature());
 
         let offered = offer(&config, &key, mode, names)?;
-        // A host's configuration is named by its file.
         let directory = tempfile::Builder::new().prefix("qconf.").tempdir()?;
-        let path = directory.path().join(if key.kind == Kind::HostConfig {
-            key.name.replace('/', "_")
-        } else {
-            key.kind.noun().replace(' ', "-")
-        });
-        std::fs::write(
-            &path,
-            if mode == Mode::Whole && kind == Kind::Complex { offered.clone() } else { folded(&offered) },
-        )?;
+        let path = directory.path().join(file_name(&key));
+        let is_table = mode == Mode::Whole && kind == Kind::Complex;
+        std::fs::write(&path, if is_table { offered.clone() } else { folded(&offered) })?;
         self.out.flush()?;
         run_editor(&path)?;
 
@@ -69,6 +62,12 @@ impl Qconf<'_> {
     }
 }
 
+/// A host's configuration is named by its file.
+fn file_name(key: &ObjectKey) -> String {
+    if key.kind == Kind::HostConfig { key.name.replace('/', "_") } else { key.kind.noun().replace(' ', "-") }
+}
+
+/// The text that the editor opens with.
 fn offer(config: &Config, key: &ObjectKey, mode: Mode, names: &[&str]) -> anyhow::Result<String> {
     let name = if key.name.is_empty() { "template" } else { &key.name };
     let object = match (key.kind, mode) {

@@ -2,6 +2,7 @@
 
 mod attributes;
 mod change;
+mod confirmation;
 mod editor;
 mod options;
 mod show;
@@ -104,9 +105,8 @@ impl Qconf<'_> {
 
     fn clean(&mut self, queues: &[&str]) -> anyhow::Result<()> {
         let caller = self.caller()?;
-        for outcome in
-            self.client.control_queues(queues.iter().map(|&queue| queue.into()).collect(), QueueAction::Clean)?
-        {
+        let queues = queues.iter().map(|&queue| queue.into()).collect();
+        for outcome in self.client.control_queues(queues, QueueAction::Clean)? {
             match outcome {
                 QueueOutcome::Done(queue) | QueueOutcome::Unchanged(queue) => {
                     usage::complain(format_args!("{caller} purged queue \"{queue}\""));
@@ -144,12 +144,8 @@ impl Qconf<'_> {
         let (mut last, mut done) = (Plan::default(), Vec::new());
         let result = self.client.update_config(|config| {
             last = plan(config)?;
-            done = last
-                .edits
-                .iter()
-                .flat_map(|edit| described(edit, config))
-                .map(|what| format!("{caller} {what}"))
-                .collect();
+            let lines = last.edits.iter().flat_map(|edit| confirmation::lines(edit, config));
+            done = lines.map(|line| format!("{caller} {line}")).collect();
             anyhow::Ok(std::mem::take(&mut last.edits))
         });
         let warnings = result.map_err(|error| match error.downcast_ref() {
@@ -170,43 +166,4 @@ fn folded(text: &str) -> String {
 fn find(config: &Config, kind: Kind, name: &str) -> anyhow::Result<Object> {
     let key = ObjectKey::typed(kind, name);
     config.get(&key).ok_or_else(|| anyhow!(config.lacks(key.kind, &key.name)))
-}
-
-/// What an edit does, in Grid Engine's words.
-fn described(edit: &Edit, config: &Config) -> Vec<String> {
-    let key = edit.key();
-    let list = match key.kind {
-        Kind::Queue => "cluster queue",
-        Kind::ExecHost => "exechost",
-        Kind::Complex => "complex entry",
-        Kind::Checkpoint => "checkpoint interface",
-        Kind::Global | Kind::HostConfig => "configuration",
-        Kind::QuotaSets => "resource quota set",
-        kind => kind.noun(),
-    };
-    let line = |name: &str, was: bool, is: bool| {
-        let (verb, preposition) = if !is {
-            ("removed", "from")
-        } else if was {
-            ("modified", "in")
-        } else {
-            ("added", "to")
-        };
-        match key.kind {
-            Kind::Scheduler | Kind::ShareTree => format!("{verb} {list}"),
-            Kind::Global => format!("{verb} \"global\" {preposition} {list} list"),
-            _ => format!("{verb} \"{name}\" {preposition} {list} list"),
-        }
-    };
-    match edit {
-        Edit::Put(Object::QuotaSets(sets)) => {
-            let has = |sets: &[model::config::QuotaSet], name: &Name| sets.iter().any(|set| set.name == *name);
-            let old = &config.quota_sets;
-            let gone = old.iter().filter(|set| !has(sets, &set.name));
-            let changed = gone.chain(sets.iter().filter(|set| !old.contains(set)));
-            changed.map(|set| line(&set.name, has(old, &set.name), has(sets, &set.name))).collect()
-        }
-        Edit::Put(object) if config.get(&key).as_ref() == Some(object) => Vec::new(),
-        _ => vec![line(&key.name, config.has(key.kind, &key.name), !matches!(edit, Edit::Remove(_)))],
-    }
 }

@@ -239,11 +239,13 @@ pub fn parse(arguments: &[OsString]) -> anyhow::Result<Vec<Call>> {
         let is_operand = |word: &&OsString| !word.as_encoded_bytes().starts_with(b"-");
         let mut operands = Vec::new();
         for operand in flag.operand.split_whitespace() {
-            // A value may be negative.
-            match words.next_if(|word| operand == "value" || is_operand(word)) {
-                None if !operand.starts_with('[') => return Err(usage::missing_operand(&flag)),
-                word => operands.extend(word.cloned()),
+            // A value may be negative or empty.
+            let (is_value, is_optional) = (operand == "value", operand.starts_with('['));
+            let word = words.next_if(|word| is_value || is_operand(word));
+            if !is_optional && word.is_none_or(|word| word.is_empty() && !is_value) {
+                return Err(usage::missing_operand(&flag));
             }
+            operands.extend(word.cloned());
             if operand.ends_with("...") {
                 operands.extend(std::iter::from_fn(|| words.next_if(is_operand)).cloned());
             }
@@ -251,4 +253,16 @@ pub fn parse(arguments: &[OsString]) -> anyhow::Result<Vec<Call>> {
         calls.push(Call { flag, action, operands });
     }
     Ok(calls)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_word_names_no_object() {
+        let is_read = |words: &[&str]| parse(&words.iter().map(OsString::from).collect::<Vec<_>>()).is_ok();
+        assert!(!is_read(&["-dq", ""]) && !is_read(&["-mattr", "queue", "slots", "2", ""]));
+        assert!(is_read(&["-sq", ""]) && is_read(&["-mattr", "queue", "prolog", "", "all.q"]));
+    }
 }

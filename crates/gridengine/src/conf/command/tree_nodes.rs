@@ -6,30 +6,43 @@ use model::config::{Amend, Config, Edit, Kind, Notation, Object, ShareNode};
 use super::{Plan, Qconf};
 use crate::usage;
 
-/// The index of the child to take at each level.
-type Route = Vec<usize>;
+/// A node, and where it is in the tree.
+#[derive(Clone)]
+struct Found<'a> {
+    node: &'a ShareNode,
+    /// The index of the child to take at each level.
+    route: Vec<usize>,
+    /// Empty for the root.
+    path: String,
+}
 
-/// Every node from `node` down, parents first, with its route and path.
-fn descendants(node: &ShareNode, route: Route, path: String) -> Vec<(Route, String, &ShareNode)> {
-    let (mut all, mut left) = (Vec::new(), vec![(route, path, node)]);
-    while let Some((route, path, node)) = left.pop() {
-        let children = node.children.iter().enumerate().rev();
-        left.extend(
-            children.map(|(at, child)| ([&route[..], &[at]].concat(), format!("{path}/{}", child.name), child)),
-        );
-        all.push((route, path, node));
+impl<'a> Found<'a> {
+    fn root(node: &'a ShareNode) -> Self {
+        Self { node, route: Vec::new(), path: String::new() }
     }
-    all
+
+    /// Every node from this one down, parents first.
+    fn subtree(self) -> Vec<Self> {
+        let (mut all, mut left) = (Vec::new(), vec![self]);
+        while let Some(parent) = left.pop() {
+            for (at, node) in parent.node.children.iter().enumerate().rev() {
+                let (route, path) = ([&parent.route[..], &[at]].concat(), format!("{}/{}", parent.path, node.name));
+                left.push(Self { node, route, path });
+            }
+            all.push(parent);
+        }
+        all
+    }
 }
 
 /// A path that does not begin with `/` may begin anywhere. Dots part its names too, unless a name holds them.
-fn locate<'a>(root: &'a ShareNode, typed: &str) -> Option<(Route, String, &'a ShareNode)> {
-    let all = descendants(root, Route::new(), String::new());
+fn locate<'a>(root: &'a ShareNode, typed: &str) -> Option<Found<'a>> {
+    let all = Found::root(root).subtree();
     [typed.to_owned(), typed.replace('.', "/")].into_iter().find_map(|wanted| {
         let full = format!("/{}", wanted.trim_matches('/'));
         let full = full.trim_end_matches('/');
-        let exact = all.iter().find(|(_, path, _)| path == full);
-        exact.or_else(|| all.iter().find(|(_, path, _)| !wanted.starts_with('/') && path.ends_with(full))).cloned()
+        let exact = all.iter().find(|found| found.path == full);
+        exact.or_else(|| all.iter().find(|found| !wanted.starts_with('/') && found.path.ends_with(full))).cloned()
     })
 }
 
@@ -48,28 +61,34 @@ pub fn change(config: &Config, how: Amend, nodes: &[&str]) -> anyhow::Result<Pla
         None => bail!(config.lacks(Kind::ShareTree, "")),
     };
     for &word in nodes {
-        if how == Amend::Delete {
-            let (mut route, path, node) = locate(&root, word).ok_or_else(|| not_found(word))?;
-            ensure!(node.children.is_empty(), "node {path}/ has children; delete them first");
-            let at = route.pop().ok_or_else(|| anyhow!("to delete the root, use -dstree"))?;
-            follow(&mut root, &route).children.remove(at);
-            continue;
-        }
-        let (path, shares) =
-            word.split_once('=').ok_or_else(|| anyhow!("\"{word}\" has no shares; write {word}=10"))?;
-        let shares = u32::read(shares).map_err(|problem| anyhow!("{path}: {problem}"))?;
-        match locate(&root, path).map(|(route, ..)| route) {
-            Some(route) => follow(&mut root, &route).shares = shares,
-            None if how == Amend::Modify => return Err(not_found(path)),
-            None => {
-                let by_dot = path.rsplit_once('.').filter(|(parent, _)| locate(&root, parent).is_some());
-                let (parent, name) = by_dot.or(path.rsplit_once('/')).unwrap_or(("", path));
-                let (route, ..) = locate(&root, parent).ok_or_else(|| not_found(parent))?;
-                follow(&mut root, &route).children.push(ShareNode { name: name.into(), shares, children: Vec::new() });
-            }
-        }
+        if how == Amend::Delete { delete_leaf(&mut root, word)? } else { set_shares(&mut root, word, how)? }
     }
     Ok(Plan { edits: vec![Edit::Put(Object::ShareTree(root))], ..Plan::default() })
+}
+
+fn delete_leaf(root: &mut ShareNode, typed: &str) -> anyhow::Result<()> {
+    let Found { node, mut route, path } = locate(root, typed).ok_or_else(|| not_found(typed))?;
+    ensure!(node.children.is_empty(), "node {path}/ has children; delete them first");
+    let at = route.pop().ok_or_else(|| anyhow!("to delete the root, use -dstree"))?;
+    follow(root, &route).children.remove(at);
+    Ok(())
+}
+
+/// `word` is `path=shares`.
+fn set_shares(root: &mut ShareNode, word: &str, how: Amend) -> anyhow::Result<()> {
+    let (path, shares) = word.split_once('=').ok_or_else(|| anyhow!("\"{word}\" has no shares; write {word}=10"))?;
+    let shares = u32::read(shares).map_err(|problem| anyhow!("{path}: {problem}"))?;
+    match locate(root, path).map(|found| found.route) {
+        Some(route) => follow(root, &route).shares = shares,
+        None if how == Amend::Modify => return Err(not_found(path)),
+        None => {
+            let by_dot = path.rsplit_once('.').filter(|(parent, _)| locate(root, parent).is_some());
+            let (parent, name) = by_dot.or(path.rsplit_once('/')).unwrap_or(("", path));
+            let route = locate(root, parent).ok_or_else(|| not_found(parent))?.route;
+            follow(root, &route).children.push(ShareNode { name: name.into(), shares, ..ShareNode::default() });
+        }
+    }
+    Ok(())
 }
 
 impl Qconf<'_> {
@@ -79,7 +98,7 @@ impl Qconf<'_> {
             usage::complain(config.lacks(Kind::ShareTree, ""));
             return Ok(());
         };
-        for (route, _, node) in descendants(root, Route::new(), String::new()) {
+        for Found { node, route, .. } in Found::root(root).subtree() {
             writeln!(self.out, "{}{}={}", "   ".repeat(route.len()), node.name, node.shares)?;
         }
         Ok(())
@@ -89,8 +108,7 @@ impl Qconf<'_> {
         let config = self.config()?;
         let root = config.share_tree.as_ref().ok_or_else(|| anyhow!(config.lacks(Kind::ShareTree, "")))?;
         for typed in paths {
-            let (route, path, node) = locate(root, typed).ok_or_else(|| not_found(typed))?;
-            for (_, path, node) in descendants(node, route, path) {
+            for Found { node, path, .. } in locate(root, typed).ok_or_else(|| not_found(typed))?.subtree() {
                 writeln!(self.out, "{}={}", if path.is_empty() { "/" } else { &path }, node.shares)?;
             }
         }

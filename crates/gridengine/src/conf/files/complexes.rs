@@ -1,7 +1,7 @@
 //! The table of complexes.
 
 use model::ValueType;
-use model::config::{Complex, Kind, Notation, Object, Record};
+use model::config::{Complex, Kind, Notation, Object, ObjectKey, Record};
 
 use super::{Reading, Source};
 
@@ -29,7 +29,7 @@ pub fn print_complexes<'a>(complexes: impl IntoIterator<Item = &'a Complex>) -> 
 
 /// As opposed to one complex with an attribute on each line.
 pub fn is_table(source: &Source) -> bool {
-    source.lines.first().is_none_or(|line| line.text.split_whitespace().count() > 2)
+    source.lines().first().is_none_or(|line| line.text.split_whitespace().count() > 2)
 }
 
 pub fn is_row(text: &str) -> bool {
@@ -39,7 +39,7 @@ pub fn is_row(text: &str) -> bool {
 
 pub fn read(source: &Source, reading: &mut Reading) {
     let mut has_more_columns = None;
-    for line in &source.lines {
+    for line in source.lines() {
         let (cells, at) = (line.text.split_whitespace().collect::<Vec<_>>(), Some(line.number));
         if let Some(missing) = Complex::ATTRIBUTES.get(cells.len()) {
             reading.fail(
@@ -58,8 +58,8 @@ pub fn read(source: &Source, reading: &mut Reading) {
         }
         let values: Vec<_> = complex.as_record().lines().into_iter().skip(1).map(|(_, value)| value).collect();
         reading.understood(line.number, cells[0], values.join(" "));
-        let key = model::config::ObjectKey::new(Kind::Complex, cells[0]);
-        if let Some(&(_, first)) = reading.places.find(&key, None) {
+        let key = ObjectKey::new(Kind::Complex, cells[0]);
+        if let Some(first) = reading.places.line(&key, None) {
             reading.fail(at, None, format!("{key} is already defined on line {first}; keep one"));
         }
         reading.place(key, None, line.number);

@@ -2,6 +2,7 @@
 
 use model::config::{Kind, Notation, Object, ObjectKey, Problem, QuotaRule, QuotaSet, Style, is_none};
 
+use super::source::Line;
 use super::{Reading, Source};
 
 fn lines(set: &QuotaSet) -> impl Iterator<Item = (&'static str, String)> {
@@ -30,41 +31,54 @@ pub fn set_attribute(set: &mut QuotaSet, key: &str, value: &str) -> Result<(), P
     Ok(())
 }
 
+/// A set whose closing brace is still to come.
+struct OpenSet {
+    set: QuotaSet,
+    brace_line: usize,
+    rule_lines: Vec<usize>,
+}
+
+impl OpenSet {
+    fn take(&mut self, line: &Line, reading: &mut Reading) {
+        let (field, value) = line.key_and_value();
+        if let Err(problem) = set_attribute(&mut self.set, field, value) {
+            return reading.fail(Some(line.number), Some(field), problem);
+        }
+        if field == "limit" {
+            self.rule_lines.push(line.number);
+        }
+        let read = lines(&self.set).filter(|(key, _)| *key == field).last();
+        reading.understood(line.number, field, read.map(|(_, value)| value).unwrap_or_default());
+    }
+
+    fn close(self, reading: &mut Reading) -> Option<QuotaSet> {
+        let (key, name) = (ObjectKey::new(Kind::QuotaSets, ""), &self.set.name);
+        if name.is_empty() {
+            reading.fail(Some(self.brace_line), Some("name"), "the set has none");
+            return None;
+        }
+        reading.place(key.clone(), Some(name), self.brace_line);
+        for (number, line) in (1..).zip(self.rule_lines) {
+            reading.place(key.clone(), Some(&format!("{name}/{number}")), line);
+        }
+        Some(self.set)
+    }
+}
+
 pub fn read(source: &Source, reading: &mut Reading) {
-    let key = ObjectKey::new(Kind::QuotaSets, "");
-    let mut sets = Vec::new();
-    // The set that is being read, the line of its brace, and the lines of its rules.
-    let mut open: Option<(QuotaSet, usize, Vec<usize>)> = None;
-    for line in &source.lines {
-        let ((field, value), at) = (line.key_and_value(), Some(line.number));
-        match (line.text.as_str(), open.take()) {
-            ("{", None) => open = Some((QuotaSet::default(), line.number, Vec::new())),
-            (_, None) => reading.fail(at, None, "a quota set begins with \"{\" on a line of its own"),
-            ("}", Some((set, start, _))) if set.name.is_empty() => {
-                reading.fail(Some(start), Some("name"), "the set has none")
+    let (mut sets, mut open) = (Vec::new(), None);
+    for line in source.lines() {
+        match (line.text.as_str(), &mut open) {
+            ("{", None) => {
+                open = Some(OpenSet { set: QuotaSet::default(), brace_line: line.number, rule_lines: Vec::new() })
             }
-            ("}", Some((set, start, rules))) => {
-                reading.place(key.clone(), Some(&set.name), start);
-                for (number, line) in (1..).zip(rules) {
-                    reading.place(key.clone(), Some(&format!("{}/{number}", set.name)), line);
-                }
-                sets.push(set);
-            }
-            (_, Some((mut set, start, mut rules))) => {
-                match set_attribute(&mut set, field, value) {
-                    Ok(()) => {
-                        rules.extend(at.filter(|_| field == "limit"));
-                        let read = lines(&set).filter(|(key, _)| *key == field).last();
-                        reading.understood(line.number, field, read.map(|(_, value)| value).unwrap_or_default());
-                    }
-                    Err(problem) => reading.fail(at, Some(field), problem),
-                }
-                open = Some((set, start, rules));
-            }
+            (_, None) => reading.fail(Some(line.number), None, "a quota set begins with \"{\" on a line of its own"),
+            ("}", Some(_)) => sets.extend(open.take().and_then(|set| set.close(reading))),
+            (_, Some(set)) => set.take(line, reading),
         }
     }
-    if let Some((_, start, _)) = open {
-        reading.fail(Some(start), None, "this set is not closed; end it with \"}\" on a line of its own");
+    if let Some(OpenSet { brace_line, .. }) = open {
+        reading.fail(Some(brace_line), None, "this set is not closed; end it with \"}\" on a line of its own");
     }
     reading.objects.push(Object::QuotaSets(sets));
 }

@@ -17,14 +17,14 @@ pub fn check_file(path: &Path, bytes: &[u8]) -> Option<FileReport> {
     let mut reading = read(kind, &source, &Config::default());
     let is_whole = reading.errors.is_empty();
     for object in std::mem::take(&mut reading.objects) {
-        let line = |reading: &super::Reading, field| reading.places.find(&object.key(), field).map(|&(_, line)| line);
+        let key = object.key();
         for inert in object.inert(None) {
-            reading.warn(line(&reading, Some(inert.attribute)), None, inert.to_string());
+            reading.warn(reading.places.line(&key, Some(inert.attribute)), None, inert.to_string());
         }
         // A host's configuration is named by its file, which may be a copy.
         if let Some(error) = object.check().err().filter(|_| is_whole && kind != Kind::HostConfig) {
             let field = error.field.as_deref();
-            reading.fail(reading.places.find(&object.key(), field).map(|&(_, line)| line), field, error.problem);
+            reading.fail(reading.places.line(&key, field), field, error.problem);
         }
     }
     Some(FileReport { kind: kind.noun(), fields: reading.fields, warnings: reading.warnings, errors: reading.errors })
@@ -32,9 +32,9 @@ pub fn check_file(path: &Path, bytes: &[u8]) -> Option<FileReport> {
 
 fn recognise(source: &Source) -> Option<Kind> {
     use Kind::*;
-    let keys: Vec<_> = source.lines.iter().map(|line| line.key_and_value()).collect();
+    let keys: Vec<_> = source.lines().iter().map(|line| line.key_and_value()).collect();
     let has = |wanted: &str| keys.iter().any(|(key, _)| key.starts_with(wanted));
-    match source.lines.first()?.text.as_str() {
+    match source.lines().first()?.text.as_str() {
         "{" if has("limit") => return Some(QuotaSets),
         first if first.starts_with("id=") && has("childnodes=") => return Some(ShareTree),
         first if complexes::is_row(first) => return Some(Complex),

@@ -28,7 +28,7 @@ pub fn read(kind: Kind, source: &Source, current: &Config, reading: &mut Reading
         (Kind::HostConfig, _) => short_host_name(&source.file_name()),
         (Kind::Global | Kind::Scheduler, _) | (_, None) => "".into(),
         (_, Some(naming)) => {
-            match source.lines.iter().map(|line| line.key_and_value()).find(|(key, _)| *key == naming.name) {
+            match source.lines().iter().map(|line| line.key_and_value()).find(|(key, _)| *key == naming.name) {
                 Some((_, name)) if kind == Kind::ExecHost => short_host_name(name),
                 Some((_, name)) => name.into(),
                 None => {
@@ -44,13 +44,13 @@ pub fn read(kind: Kind, source: &Source, current: &Config, reading: &mut Reading
     if let Some(record) = object.record_mut() {
         fill(record, &key, source, reading);
     }
-    reading.place(key, None, source.lines.first().map_or(1, |line| line.number));
+    reading.place(key, None, source.lines().first().map_or(1, |line| line.number));
     reading.objects.push(object);
 }
 
 fn fill(record: &mut dyn Record, object: &ObjectKey, source: &Source, reading: &mut Reading) {
     let mut seen = BTreeMap::new();
-    for line in &source.lines {
+    for line in source.lines() {
         let ((key, value), at) = (line.key_and_value(), Some(line.number));
         if let Some(first) = seen.insert(key, line.number) {
             reading.fail(at, Some(key), format!("it is already set on line {first}; keep one"));
@@ -97,7 +97,7 @@ fn left_out(record: &dyn Record, kind: Kind, key: &str) -> Option<&'static str> 
 
 /// A list of hosts or users.
 pub fn read_names(kind: Kind, source: &Source, reading: &mut Reading) {
-    for line in &source.lines {
+    for line in source.lines() {
         let object = Object::template(kind, &ObjectKey::typed(kind, &line.text).name);
         reading.place(object.key(), None, line.number);
         reading.objects.push(object);

@@ -20,7 +20,8 @@ pub fn print(root: &ShareNode) -> String {
         let children: Vec<_> = numbered.collect();
         let ids: Vec<_> = children.iter().map(|(id, _)| id.to_string()).collect();
         let ids = if ids.is_empty() { "NONE".into() } else { ids.join(",") };
-        text += &format!("id={id}\nname={}\ntype=0\nshares={}\nchildnodes={ids}\n", node.name, node.shares);
+        text +=
+            &format!("id={id}\nname={}\ntype={}\nshares={}\nchildnodes={ids}\n", node.name, node.label, node.shares);
         left.extend(children.into_iter().rev());
     }
     text
@@ -30,6 +31,7 @@ pub fn print(root: &ShareNode) -> String {
 struct Entry {
     line: usize,
     name: Name,
+    label: u32,
     shares: u32,
     children: Vec<u32>,
 }
@@ -51,8 +53,7 @@ impl Entries {
         let entry = self.order.last().and_then(|id| self.by_id.get_mut(id)).ok_or("a node begins with id=")?;
         match field {
             "name" => entry.name = Name::read(value)?,
-            // Whether a node is a user or a project follows from its name.
-            "type" => drop(u32::read(value)?),
+            "type" => entry.label = u32::read(value)?,
             "shares" => entry.shares = u32::read(value)?,
             "childnodes" => {
                 entry.children = list_words(value).filter(|id| !is_none(id)).map(u32::read).collect::<Result<_, _>>()?
@@ -64,7 +65,7 @@ impl Entries {
 
     /// Takes each node out as it is placed, so that none can be placed twice.
     fn build(&mut self, entry: Entry, path: &str, depth: usize, reading: &mut Reading) -> ShareNode {
-        let mut node = ShareNode { name: entry.name, shares: entry.shares, children: Vec::new() };
+        let mut node = ShareNode { name: entry.name, shares: entry.shares, children: Vec::new(), label: entry.label };
         reading.place(ObjectKey::new(Kind::ShareTree, ""), Some(path).filter(|path| !path.is_empty()), entry.line);
         for id in entry.children {
             let problem = match self.by_id.remove(&id) {
@@ -84,7 +85,7 @@ impl Entries {
 
 pub fn read(source: &Source, reading: &mut Reading) {
     let mut entries = Entries::default();
-    for line in &source.lines {
+    for line in source.lines() {
         let (field, value) =
             line.text.split_once('=').map_or((&line.text[..], ""), |(field, value)| (field.trim(), value.trim()));
         match entries.set(line.number, field, value) {

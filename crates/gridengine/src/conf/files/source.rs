@@ -11,7 +11,7 @@ use model::config::{ConfigError, Object, ObjectKey};
 /// A file without its comments and blank lines, and with continued lines joined.
 pub struct Source {
     path: PathBuf,
-    pub(in crate::conf) lines: Vec<Line>,
+    lines: Vec<Line>,
 }
 
 pub struct Line {
@@ -60,6 +60,19 @@ impl Source {
         self.lines.is_empty()
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The line that begins at this number, as it was written.
+    pub fn line(&self, number: usize) -> Option<&Line> {
+        self.lines.binary_search_by_key(&number, |line| line.number).ok().map(|at| &self.lines[at])
+    }
+
+    pub fn lines(&self) -> &[Line] {
+        &self.lines
+    }
+
     pub fn file_name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into()
     }
@@ -86,7 +99,12 @@ impl Places {
         self.0.extend(other.0);
     }
 
-    pub(super) fn find(&self, object: &ObjectKey, field: Option<&str>) -> Option<&(String, usize)> {
+    pub(super) fn line(&self, object: &ObjectKey, field: Option<&str>) -> Option<usize> {
+        self.find(object, field).map(|&(_, line)| line)
+    }
+
+    /// The field's place, or else its object's.
+    fn find(&self, object: &ObjectKey, field: Option<&str>) -> Option<&(String, usize)> {
         [field, None].into_iter().find_map(|field| self.0.get(&(object.clone(), field.map(Name::from))))
     }
 
@@ -111,7 +129,7 @@ pub struct Reading {
 impl Reading {
     pub(in crate::conf) fn of(source: &Source) -> Self {
         let mut reading = Self { file: source.path.display().to_string(), ..Self::default() };
-        for line in source.lines.iter().filter(|line| line.text.contains([char::REPLACEMENT_CHARACTER, '\0'])) {
+        for line in source.lines().iter().filter(|line| line.text.contains([char::REPLACEMENT_CHARACTER, '\0'])) {
             reading.fail(Some(line.number), None, "it is not UTF-8 text; save the file as UTF-8");
         }
         reading

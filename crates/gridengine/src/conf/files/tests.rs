@@ -1,8 +1,9 @@
+//! Configuration files read, printed and read again.
+
 use std::path::Path;
 
 use model::config::Complex;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -120,7 +121,7 @@ fn lines_fold_where_grid_engine_folds_them() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(crate::testing::seeded(256))]
 
     #[test]
     fn a_folded_command_reads_back_unchanged(arguments in r#"([a-z]{1,30}|[ ,"=é]|,#){0,40}"#) {

@@ -1,3 +1,5 @@
+//! Each report, printed from a sample cluster.
+
 mod sample;
 
 use std::ffi::OsString;
@@ -12,11 +14,12 @@ use model::{Amount, Setting, Value, ValueType};
 use proptest::prelude::*;
 use quick_xml::events::Event;
 
+use super::describe::describe_job;
 use super::options::{self, Options};
 use super::rows::Rows;
-use super::{Described, describe_job, describe_xml, qhost, qquota, qstat};
+use super::{describe_xml, qhost, qquota, qstat};
 use crate::report::arguments::{self, Argument};
-use crate::report::testing::{printed, seeded, words};
+use crate::testing::{printed, seeded, words};
 
 fn qstat_of(status: &Status, line: &str) -> String {
     let options = Options::new(&arguments::parse(&words(line), options::FLAGS).unwrap()).unwrap();
@@ -90,7 +93,7 @@ fn a_job_in_full() {
     payload.command.stdout.push(HostPath { host: None, path: "out.log".into() });
     payload.environment.variables.push(Variable::new("SAMPLE", "s1"));
     let detail = detail(sample::status().jobs.remove(1), payload);
-    insta::assert_snapshot!(printed(|out| describe_job(out, Described::Queued { detail: &detail, binding: true })));
+    insta::assert_snapshot!(printed(|out| describe_job(out, &detail, true)));
 }
 
 #[test]
@@ -181,7 +184,7 @@ fn structures(bytes: &[u8]) -> [Vec<Vec<u8>>; 3] {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(seeded(128))]
 
     #[test]
     fn no_text_changes_the_structure_of_xml(markup in "[<>&'\"/a\\]\\x00\\n\u{ffff}]{0,12}", bytes: Vec<u8>) {
@@ -207,7 +210,7 @@ proptest! {
 
     #[test]
     fn folded_tasks_are_the_same_tasks(members in prop::collection::btree_set(1..40u32, 1..20)) {
-        let folded = crate::report::notation::tasks(&members.iter().copied().collect()).to_string();
+        let folded = crate::report::show::tasks(&members.iter().copied().collect()).to_string();
         let ranges = folded.split(',').map(|range| crate::options::notation::task_range(range).unwrap());
         prop_assert!(ranges.flat_map(|range| range.iter()).eq(members));
     }

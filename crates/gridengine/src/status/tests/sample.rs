@@ -43,6 +43,7 @@ fn start(view: &mut JobView, task: u32, parts: &[(&str, u32)], change: impl FnOn
         stopping: None,
         steps: Default::default(),
         steps_started: 0,
+        altered_run_time: None,
         usage: Some(Box::new(usage)),
         finished_steps_usage: None,
         exit: None,

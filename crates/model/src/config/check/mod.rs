@@ -12,6 +12,7 @@ mod structure;
 #[cfg(test)]
 mod tests;
 
+pub use complexes::essential as essential_complex;
 pub use inert::Inert;
 
 use super::{Config, ConfigError, GLOBAL_HOST, Kind, Object, ObjectKey, Problem, rules};

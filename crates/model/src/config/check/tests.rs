@@ -187,7 +187,7 @@ fn quota_rules_name_complexes_and_work_formulas_out_per_host() {
 
 #[test]
 fn the_share_tree_holds_known_leaves_once() {
-    let node = |name: &str, children| ShareNode { name: name.into(), shares: 1, children };
+    let node = |name: &str, children| ShareNode { name: name.into(), shares: 1, children, label: 0 };
     let tree = |children| Edit::Put(Object::ShareTree(node("Root", children)));
     let ann = || node("ann", Vec::new());
     let config = cell();

@@ -15,6 +15,8 @@ use crate::server::Server;
 const DEPTH: usize = 8;
 const INTERVAL: Span = Span::from_seconds(86_400);
 const KINDS: [&str; 4] = ["USER", "GROUP", "ACCT", "CLASS"];
+/// A user whose part of the usage is further than this from their target is marked.
+const OFF_TARGET: f64 = 0.05;
 const MISSING: &str = "-------";
 
 /// Processor hours in each interval, the newest first.
@@ -69,7 +71,8 @@ pub fn show(out: &mut dyn Write, server: &mut Server, floor: &Floor, only: Optio
     }
     let shares = server.client.shares()?;
     let halftime = f64::from(floor.site.config.scheduler.halftime);
-    let decay = if halftime > 0.0 { 0.5f64.powf(INTERVAL.seconds_f64() / 3600.0 / halftime) } else { 1.0 };
+    // With `powf`, every command would have to load the C math library as it starts.
+    let decay = if halftime > 0.0 { libm::exp2(-INTERVAL.seconds_f64() / 3600.0 / halftime) } else { 1.0 };
     let weights: Hours = std::array::from_fn(|at| decay.powi(at as i32));
     let weighted = |hours: &Hours| hours.iter().zip(weights).map(|(hours, weight)| hours * weight).sum::<f64>();
     let row = |cell: &dyn Fn(usize) -> String| (0..DEPTH).map(|at| format!(" {:>7}", cell(at))).collect::<String>();
@@ -93,8 +96,10 @@ pub fn show(out: &mut dyn Write, server: &mut Server, floor: &Floor, only: Optio
             let standing = shares.iter().find(|share| *kind == "USER" && share.path.rsplit('/').next() == Some(name));
             let used = standing.map_or(percent(weighted(hours), weighted(&tally.total)), |share| 100.0 * share.actual);
             let target = standing.map_or(MISSING.into(), |share| format!("{:.2}", 100.0 * share.target));
-            let name =
-                format!("{name}{}", if standing.is_some_and(|share| share.actual > share.target) { "*" } else { "" });
+            let name = format!(
+                "{name}{}",
+                if standing.is_some_and(|share| (share.actual - share.target).abs() > OFF_TARGET) { "*" } else { "" }
+            );
             let cells = row(&|at| {
                 if hours[at] > 0.0 { format!("{:.2}", percent(hours[at], tally.total[at])) } else { MISSING.into() }
             });

@@ -1,4 +1,4 @@
-//! `diagnose`
+//! `diagnose`: picks one of its reports by the flag.
 
 mod fair_share;
 mod jobs;
@@ -12,22 +12,35 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::floor::Floor;
-use crate::arguments::Syntax;
+use crate::arguments::{Operands, Syntax, flag};
+use crate::fault::FAILURE_STATUS;
 use crate::server::Server;
 
-const SYNTAX: Syntax = Syntax::plain(
-    "acfgjl:mnpqQrsStuv",
-    "diagnose -t | -p | -q | -f [user|group|acct|class] | -n [-v] [node] | -j [job] | -r [reservation]",
-);
+pub const SYNTAX: Syntax = Syntax {
+    usage: "diagnose -t | -p | -q | -f [user|group|acct|class] | -n [-v] [node] | -j [job] | -r [reservation]",
+    flags: &[
+        flag('f', "", "show fair share, by user, group, account and class"),
+        flag('j', "", "show the jobs"),
+        flag('n', "", "show the nodes"),
+        flag('p', "", "show the terms of the priority of each idle job"),
+        flag('q', "", "show why jobs are blocked"),
+        flag('r', "", "show the reservations"),
+        flag('t', "", "show the partition"),
+        flag('v', "", "with -n, do not cut long values"),
+    ],
+    refused: "acglmQsSu",
+    operands: Operands::AtMostOne,
+    status: FAILURE_STATUS,
+};
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
-    line.refuse("acglmQsSu", &SYNTAX)?;
-    let Some(form) = "tpqfnjr".chars().find(|&flag| line.has(flag)) else {
+    let Some(form) = line.choice("tpqfnjr")? else {
         return Err(SYNTAX.mistake("say what to diagnose").into());
     };
     let (mut server, names) = (Server::connect()?, line.names());
-    let (floor, only) = (Floor::survey(&mut server, form == 'p')?, names.first().map(String::as_str));
+    let floor = Floor::survey(&mut server, form == 'p')?;
+    let only = names.first().map(String::as_str);
     match form {
         't' => nodes::partitions(out, &floor)?,
         'p' => priority::show(out, &floor)?,

@@ -1,10 +1,10 @@
-//! `diagnose -t` and `-n`
+//! `diagnose -t` and `-n`: the totals of the one partition, and the table of nodes.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use crate::maui::error;
 use crate::maui::floor::Floor;
+use crate::maui::no_such;
 use crate::maui::notation::{NONE, bracketed, megabytes, percent};
 use crate::nodes::Node;
 
@@ -54,9 +54,9 @@ pub fn partitions(out: &mut dyn Write, floor: &Floor) -> io::Result<()> {
 pub fn table(out: &mut dyn Write, floor: &Floor, only: Option<&str>, whole: bool) -> io::Result<u8> {
     let mut nodes = floor.nodes();
     let total = nodes.len();
-    nodes.retain(|node| only.is_none_or(|name| name == "ALL" || node.name() == wire::cell::short_host_name(name)));
+    nodes.retain(|node| only.is_none_or(|name| name == "ALL" || node.is_named(name)));
     if let Some(name) = only.filter(|_| nodes.is_empty()) {
-        return Ok(error(format_args!("cannot locate node '{name}'")));
+        return Ok(no_such("node", name));
     }
     let cut = |text: &str, width: usize| format!("{text:<width$.0$}", if whole { text.len() } else { width });
     let amounts = |[free, np, memory_free, memory, swap_free, swap, disks]: [u64; 7]| {
@@ -70,16 +70,14 @@ pub fn table(out: &mut dyn Write, floor: &Floor, only: Option<&str>, whole: bool
     writeln!(out, "{:<30} {:<30} {:<22}\n", "Classes", "Network", "Features")?;
     let mut sums = [0; 7];
     for node in &nodes {
-        let free = if node.is_down() || node.is_offline() { 0 } else { node.free() };
+        let free = node.idle();
         let [memory_all, swap_free, swap] =
             ["mem_total", "virtual_free", "virtual_total"].map(|name| memory(node, name));
         let memory_free = memory_all.saturating_sub(megabytes(node.dedicated_memory()));
         let figures = [free.into(), node.np.into(), memory_free, memory_all, swap_free, swap, 1];
         sums = std::array::from_fn(|at| sums[at] + figures[at]);
-        let (load, classes) = (
-            node.figure("load_short").to_f64(),
-            bracketed(node.classes().map(|(it, free, all)| format!("{it}_{free}:{all}"))),
-        );
+        let load = node.figure("load_short").to_f64();
+        let classes = bracketed(node.classes().map(|(it, free, all)| format!("{it}_{free}:{all}")));
         write!(
             out,
             "{} {:>8} {}  1.00  linux {NONE} DEF {load:>6.2} {:03} ",
@@ -107,6 +105,8 @@ pub fn table(out: &mut dyn Write, floor: &Floor, only: Option<&str>, whole: bool
     }
     let count = |states: &[&str]| nodes.iter().filter(|node| states.contains(&node.maui_state())).count();
     writeln!(out, "{:<20} {:>8} {}\n", "-----", "---", amounts(sums))?;
-    let (active, idle, down) = (count(&["Running", "Busy"]), count(&["Idle"]), count(&["Down", "Drained"]));
+    let active = count(&["Running", "Busy"]);
+    let idle = count(&["Idle"]);
+    let down = count(&["Down", "Drained"]);
     writeln!(out, "Total Nodes: {}  (Active: {active}  Idle: {idle}  Down: {down})", nodes.len()).map(|()| 0)
 }

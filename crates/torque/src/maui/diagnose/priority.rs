@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use model::api::Ranking;
 use model::config::SchedulerConfig;
 
-use crate::maui::floor::{Floor, PRIORITY_SCALE};
+use crate::maui::floor::Floor;
 use crate::maui::notation::percent;
+use crate::maui::terms::PRIORITY_SCALE;
 
 struct Component {
     name: &'static str,
@@ -45,7 +46,8 @@ const COMPONENTS: [Component; 4] = [
 ];
 
 pub fn show(out: &mut dyn Write, floor: &Floor) -> io::Result<()> {
-    let (idle, config) = (floor.jobs().idle, &floor.site.config.scheduler);
+    let idle = floor.jobs().idle;
+    let config = &floor.site.config.scheduler;
     writeln!(out, "diagnosing job priority information (partition: ALL)\n")?;
     if idle.is_empty() {
         return writeln!(out, "no idle jobs in queue");

@@ -1,4 +1,4 @@
-//! `diagnose -r`
+//! `diagnose -r`: each reservation, with whom it admits.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -22,7 +22,8 @@ pub fn show(
         bookings(floor, reservations).iter().filter(|it| only.is_none_or(|id| it.id == id))
     {
         let fence = booking.reservation.and_then(|reservation| reservation.spec.fence.as_ref());
-        let ([start, end, length], tasks) = (booking.times(now), fence.map_or((*slots).into(), |_| *hosts));
+        let [start, end, length] = booking.times(now);
+        let tasks = fence.map_or((*slots).into(), |_| *hosts);
         writeln!(
             out,
             "{id:<20} {:>10} DEF {start:>11} {end:>11}  {length:>11} {hosts:>4} {tasks:>4} {slots:>4}",

@@ -1,0 +1,109 @@
+//! An attempt's usage as its hosts report it, and its accounting record.
+
+use crate::finish::key_of;
+use crate::{Cluster, Timer};
+use model::accounting::{Record, Usage};
+use model::change::Change;
+use model::config::Factor;
+use model::exec::Exit;
+use model::job::{Job, Milestone, Run};
+use model::{QueueInstance, Span, StepId, TaskRange};
+use scheduler::Claim;
+use std::sync::Arc;
+
+impl Cluster {
+    /// Takes in a step's usage so far, and returns the step's total. It is not stored: the host reports it again.
+    pub(crate) fn take_usage(&mut self, host: &str, step: StepId, mut sample: Usage) -> Option<Usage> {
+        self.run_awaiting(host, step)?;
+        let factors = self.config.exec_hosts.get(host).map_or(&[][..], |host| &host.usage_scaling);
+        for (name, figure) in
+            [("cpu", &mut sample.cpu_us), ("mem", &mut sample.mem_kib_seconds), ("io", &mut sample.io_bytes)]
+        {
+            *figure = Factor::find(factors, name).map_or(*figure, |factor| (*figure as f64 * factor) as u64);
+        }
+        let run = Arc::make_mut(self.runs.get_mut(&key_of(step))?);
+        let known = match run.steps.get_mut(&step.step) {
+            Some(known) => &mut known.usage,
+            None => &mut run.usage,
+        };
+        // What a task used before this master started has been charged by the one before.
+        let before =
+            known.as_deref().copied().unwrap_or(if run.started < self.started { sample } else { Usage::default() });
+        let total = known.get_or_insert_default();
+        total.advance(&sample);
+        let claim = Claim { owner: self.jobs.get(step.attempt.job)?.owner.clone(), demand: run.demand.clone() };
+        self.scheduler.charge(&claim, &before, total);
+        let total = **total;
+        if !self.timers.due.contains_key(&Timer::SaveShareUsage) {
+            let delay = Span::from_seconds(if self.config.share_tree.is_some() { 1 } else { 60 });
+            self.timers.set(Timer::SaveShareUsage, self.now + delay);
+        }
+        Some(total)
+    }
+
+    pub(crate) fn sums_steps(&self, run: &Run) -> bool {
+        self.jobs.get(run.attempt.job).is_some_and(|job| job.spec.dialect.customs().free_steps)
+            || run.allocation.pe.as_ref().and_then(|pe| self.config.pes.get(pe)).is_some_and(|pe| pe.accounting_summary)
+    }
+
+    pub(crate) fn account(
+        &mut self,
+        job: &Job,
+        run: &Run,
+        instance: &QueueInstance,
+        mut exit: Exit,
+        is_final: bool,
+    ) -> Arc<Record> {
+        let series = exit.series.take();
+        let record = self.record(job, run, instance, exit, is_final);
+        if record.step.is_main() {
+            let lengths = if record.succeeded() { &mut self.figures.successes } else { &mut self.figures.failures };
+            lengths.observe((record.ended - record.started).duration());
+            self.batch.changes.extend(series.map(|series| Change::Series(record.step.attempt, series)));
+        }
+        self.change(Change::Account(record.clone()));
+        self.chronicle(job.id, &TaskRange::single(run.attempt.task).into(), None, Milestone::Ended(record.clone()));
+        record
+    }
+
+    pub(crate) fn record(
+        &self,
+        job: &Job,
+        run: &Run,
+        instance: &QueueInstance,
+        exit: Exit,
+        is_final: bool,
+    ) -> Arc<Record> {
+        let (owner, demand) = (&job.owner, &run.demand);
+        Arc::new(Record {
+            step: exit.step,
+            is_array: job.spec.array.is_some(),
+            is_final,
+            name: job.spec.name.clone(),
+            dialect: job.spec.dialect,
+            user: owner.user.clone(),
+            group: owner.group.clone(),
+            account: job.spec.account.clone(),
+            project: demand.project.clone(),
+            department: self.config.department(&owner.user, &owner.group),
+            priority: job.spec.demand.priority,
+            requests: demand.requests().into_owned(),
+            requested_queues: demand.hard_queues.clone(),
+            shape: demand.shape.clone(),
+            submission: job.spec.dialect.customs().chronicled.then(|| (job.submit_host.clone(), demand.clone())),
+            reservation: demand
+                .reservation
+                .map(|id| (id, self.reservations.get(&id).map_or(job.submitted, |known| known.submitted))),
+            instance: instance.clone(),
+            allocation: run.allocation.clone(),
+            submitted: job.submitted,
+            started: exit.started,
+            ended: exit.ended,
+            status: exit.status,
+            failure: exit.failure,
+            usage: exit.usage,
+            rusage: exit.rusage,
+            original: None,
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! A cluster from what its store holds.
+
+use std::sync::Arc;
+
+use model::change::Snapshot;
+use model::config::Config;
+use model::job::Run;
+use model::{JobId, Timestamp};
+use scheduler::{Claim, Scheduler};
+
+use crate::configure::USER_SWEEP;
+use crate::jobs::Jobs;
+use crate::{Cluster, Setup, Timer};
+
+impl Cluster {
+    /// Every host starts out unknown, and its tasks stay as they were until it says what became of them.
+    pub fn restore(snapshot: Snapshot, setup: Setup, now: Timestamp) -> Self {
+        let config: Arc<Config> = Arc::new(snapshot.objects.into_iter().collect());
+        let runs = snapshot.runs.into_iter().map(|run| ((run.attempt.job, run.attempt.task), run)).collect();
+        let dependants = snapshot.jobs.iter().filter(|job| !job.predecessors.is_empty() || !job.blocked.is_empty());
+        let dependants: Vec<JobId> = dependants.map(|job| job.id).collect();
+        let mut cluster = Self {
+            scheduler: Scheduler::new(config.clone(), setup.zone.clone(), now),
+            setup,
+            started: now,
+            now,
+            config,
+            counters: snapshot.counters,
+            saved_counters: snapshot.counters,
+            credentials: snapshot.credentials,
+            jobs: Jobs::restore(snapshot.jobs, &runs),
+            runs,
+            reservations: Default::default(),
+            successors: Default::default(),
+            watchers: Default::default(),
+            listings: Default::default(),
+            newcomers: Default::default(),
+            receipts: Default::default(),
+            tokens: snapshot.tokens.into_iter().map(|token| (token.hash.clone(), token)).collect(),
+            inquiries: Default::default(),
+            figures: Default::default(),
+            timers: Default::default(),
+            batch: Default::default(),
+        };
+        for (name, record) in snapshot.hosts {
+            cluster.scheduler.update_host(&name, |host| host.record = record);
+            cluster.await_host(&name);
+        }
+        cluster.scheduler.restore_share_usage(snapshot.share_usage);
+        snapshot.receipts.into_iter().for_each(|receipt| cluster.receipts.add(receipt));
+        snapshot.reservations.into_iter().for_each(|reservation| cluster.enter_reservation(Arc::new(reservation)));
+        cluster.restore_runs();
+        dependants.into_iter().for_each(|id| cluster.link(id));
+        cluster.timers.set(Timer::ExpireUsers, now + USER_SWEEP);
+        cluster.administer_from_own_host();
+        cluster
+    }
+
+    fn restore_runs(&mut self) {
+        let patience = self.now + self.config.global.max_unheard.value;
+        let mut held = Vec::with_capacity(self.runs.len());
+        self.runs.retain(|&key, run| {
+            let Some(owner) = self.jobs.get(key.0).map(|job| job.owner.clone()) else { return false };
+            let Run { demand, exit, .. } = Arc::make_mut(run);
+            *demand = self.jobs.intern(demand.clone());
+            if exit.is_some() {
+                self.timers.set(Timer::LostSteps(key), patience);
+            }
+            held.push(Claim { owner, demand: demand.clone() });
+            true
+        });
+        self.scheduler.restore_all(held.into_iter().zip(self.runs.values().map(Arc::as_ref)));
+    }
+}

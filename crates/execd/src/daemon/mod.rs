@@ -1,0 +1,282 @@
+//! The execd's loop: events from the master, shepherds, sensors and clients go in, and the flock's actions come out.
+
+mod absentees;
+mod reports;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use model::api::{Answer, Question};
+use model::exec::{Exit, HostFacts, HostSettings, Load, Order, Report};
+use model::{Name, StepId};
+use shepherd::protocol::{Instruction, Setup, Tidings};
+use shepherd::spool::Spool;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use wire::Cell;
+use wire::agent::ClientEvent;
+use wire::identity::HostIdentity;
+use wire::link::{Downstream, Outbox};
+use wire::relay::Relay;
+use wire::uplink::LinkEvent;
+
+use crate::flock::{Action, Flock};
+use crate::load::Gauge;
+use crate::shepherds::{self, Spawner};
+
+/// A step that ends within this time is reported only once.
+const ANNOUNCE_DELAY: Duration = Duration::from_millis(20);
+/// How long shepherds are given to call in before their spool speaks for them.
+const CALL_IN_TIME: Duration = Duration::from_secs(5);
+/// Spawning has failed if no shepherd arrives for this long.
+const SPAWN_TIME: Duration = Duration::from_secs(30);
+const SPARE_TIME: Duration = Duration::from_secs(30);
+const ENROL_RETRY: Duration = Duration::from_secs(1);
+
+pub enum Event {
+    Link(LinkEvent),
+    Client(ClientEvent),
+    ShepherdArrived {
+        number: u32,
+        connection: u64,
+        running: Option<StepId>,
+        outbox: Outbox<Instruction>,
+    },
+    Shepherd(u32, Tidings),
+    ShepherdGone {
+        number: u32,
+        connection: u64,
+    },
+    /// What the spool of a dead shepherd said.
+    Settled(u32, Option<Exit>),
+    Sensor(Name, Load),
+    Answer(u64, Answer),
+    Stop,
+}
+
+#[derive(Clone)]
+pub struct Events(mpsc::UnboundedSender<Event>);
+
+impl Events {
+    pub fn channel() -> (Self, mpsc::UnboundedReceiver<Event>) {
+        let (sender, inbox) = mpsc::unbounded_channel();
+        (Self(sender), inbox)
+    }
+
+    pub fn send(&self, event: Event) {
+        let _ = self.0.send(event);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Announce,
+    Report,
+    Hello,
+    Absentees,
+    Spawning,
+    Spares,
+}
+
+struct Daemon {
+    host: Name,
+    facts: HostFacts,
+    spool: Spool,
+    events: Events,
+    flock: Flock,
+    spawner: Spawner,
+    shepherds: HashMap<u32, (u64, Outbox<Instruction>)>,
+    /// Shepherds that are not connected, and whose step's fate is not known.
+    absent: BTreeSet<u32>,
+    settling: usize,
+    /// Until then the master is not greeted, unless every shepherd has been accounted for.
+    call_in_until: Option<Instant>,
+    relay: Relay,
+    has_greeted: bool,
+    /// Nothing until the master has first welcomed this execd.
+    settings: Option<HostSettings>,
+    last_refusal: String,
+    gauge: Gauge,
+    sensors: JoinSet<()>,
+    readings: BTreeMap<Name, Load>,
+    timers: BTreeMap<Timer, Instant>,
+}
+
+/// Returns whether no step was running when it stopped.
+pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, identity: HostIdentity) -> anyhow::Result<bool> {
+    let ((events, mut inbox), host) = (Events::channel(), setup.host.clone());
+    let spool = Spool::of(cell, &host);
+    let mut daemon = Daemon {
+        host: host.clone(),
+        facts,
+        absent: spool.numbers()?.into_iter().collect(),
+        events: events.clone(),
+        flock: Flock::default(),
+        spawner: Spawner::new(setup),
+        shepherds: HashMap::new(),
+        settling: 0,
+        call_in_until: Some(Instant::now() + CALL_IN_TIME),
+        relay: Relay::new(host.clone()),
+        has_greeted: false,
+        settings: None,
+        last_refusal: String::new(),
+        gauge: Gauge::new(),
+        sensors: JoinSet::new(),
+        readings: BTreeMap::new(),
+        timers: BTreeMap::from([(Timer::Absentees, Instant::now()), (Timer::Spares, Instant::now())]),
+        spool,
+    };
+    daemon.absent.iter().for_each(|&number| daemon.flock.reserve_number(number));
+    daemon.spawner.start()?;
+    tokio::spawn(shepherds::serve(shepherds::listen(&daemon.spool)?, events.clone()));
+    crate::agent::start(cell, &host, identity, events)?;
+
+    loop {
+        let next = daemon
+            .timers
+            .iter()
+            .map(|(&timer, &at)| (at, timer))
+            .min()
+            .unwrap_or((Instant::now() + SPARE_TIME, Timer::Spares));
+        let event = if next.0 <= Instant::now() {
+            None
+        } else {
+            tokio::time::timeout_at(next.0, inbox.recv()).await.ok().flatten()
+        };
+        match event {
+            Some(Event::Stop | Event::Link(LinkEvent::Message(Downstream::Order(Order::Shutdown)))) => break,
+            Some(event) => daemon.handle(event),
+            None => daemon.ring(next.1),
+        }
+        daemon.act();
+    }
+    let _ = std::fs::remove_file(cell.agent_socket(&host));
+    // The last signals are still in their outboxes.
+    tokio::time::sleep(Duration::from_millis(10)).await;
+    Ok(daemon.flock.is_idle())
+}
+
+impl Daemon {
+    fn set(&mut self, timer: Timer, delay: Duration) {
+        self.timers.insert(timer, Instant::now() + delay);
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Link(event) => {
+                let is_change = !matches!(event, LinkEvent::Message(_));
+                match self.relay.follow(event) {
+                    Some(order) => self.obey(order),
+                    None if is_change => self.greet(),
+                    None => {}
+                }
+            }
+            Event::Client(event) => self.relay.pass_up(event),
+            Event::ShepherdArrived { number, connection, running, outbox } => {
+                self.shepherds.insert(number, (connection, outbox));
+                self.timers.remove(&Timer::Spawning);
+                self.flock.arrived(number, running);
+                // It may have missed a signal, which the master sends again in answer to a hello.
+                if self.absent.remove(&number) && self.call_in_until.is_none() {
+                    self.set(Timer::Hello, Duration::from_millis(100));
+                }
+            }
+            Event::Shepherd(number, Tidings::Usage(usage)) => self.flock.sampled(number, usage),
+            Event::Shepherd(_, Tidings::Series { ticket, series }) => {
+                self.report(Report::Answer { ticket, answer: Answer::Series(series) })
+            }
+            Event::Answer(ticket, answer) => self.report(Report::Answer { ticket, answer }),
+            Event::Shepherd(number, Tidings::Exited(exit)) => self.flock.exited(number, exit),
+            Event::ShepherdGone { number, connection }
+                if self.shepherds.get(&number).is_some_and(|(current, _)| *current == connection) =>
+            {
+                self.shepherds.remove(&number);
+                if self.flock.disconnected(number) {
+                    self.absent.insert(number);
+                    self.set(Timer::Absentees, Duration::ZERO);
+                }
+            }
+            Event::Settled(number, exit) => self.settled(number, exit),
+            Event::Sensor(sensor, load) => {
+                if self.readings.insert(sensor, load.clone()).is_none_or(|before| before != load) {
+                    self.set(Timer::Report, Duration::ZERO);
+                }
+            }
+            Event::Shepherd(_, Tidings::Hello { .. }) | Event::ShepherdGone { .. } | Event::Stop => {}
+        }
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Configure(settings) => self.configure(settings),
+            Order::NotEnrolled(why) => {
+                if why != self.last_refusal {
+                    tracing::warn!("not enrolled: {why}");
+                }
+                self.last_refusal = why;
+                self.set(Timer::Hello, ENROL_RETRY);
+            }
+            Order::Start { launch, payload } => self.flock.start(launch.step, Instruction::Start { launch, payload }),
+            Order::Signal { step, signal } => self.flock.signal(step, signal),
+            Order::Forget(step) => self.flock.forget(step),
+            Order::Ask { ticket, question: Question::Series(attempt) } => {
+                self.flock.recount(attempt.main_step(), ticket)
+            }
+            Order::Ask { ticket, question: Question::Output(query) } => {
+                let events = self.events.clone();
+                tokio::spawn(async move { events.send(Event::Answer(ticket, crate::output::read(&query).await)) });
+            }
+            Order::Shutdown => {}
+        }
+    }
+
+    fn ring(&mut self, timer: Timer) {
+        self.timers.remove(&timer);
+        match timer {
+            Timer::Announce => self.flock.announce(),
+            Timer::Hello => self.greet(),
+            Timer::Absentees => self.look_for_absentees(),
+            Timer::Spawning => self.flock.spawning_failed(wire::now()),
+            Timer::Report => {
+                let load = self.load();
+                self.report(Report::Load(load));
+                self.flock.report_usage();
+                self.set(Timer::Report, self.report_interval());
+            }
+            Timer::Spares => {
+                self.flock.retire_spares();
+                self.set(Timer::Spares, SPARE_TIME);
+            }
+        }
+    }
+
+    fn act(&mut self) {
+        for action in self.flock.take_actions() {
+            match action {
+                Action::Spawn(number) => self
+                    .spawner
+                    .spawn(number)
+                    .unwrap_or_else(|error| tracing::error!("cannot start the spawner: {error}")),
+                Action::Instruct(number, instruction) => {
+                    if let Some((_, shepherd)) = self.shepherds.get(&number) {
+                        shepherd.send(instruction);
+                    }
+                }
+                Action::Retire(number) => {
+                    self.shepherds.remove(&number).inspect(|(_, shepherd)| shepherd.close());
+                    self.clear_away(number);
+                }
+                Action::Report(report) => self.report(report),
+            }
+        }
+        for (timer, needed, delay) in [
+            (Timer::Announce, self.flock.has_unannounced(), ANNOUNCE_DELAY),
+            (Timer::Spawning, self.flock.is_spawning(), SPAWN_TIME),
+        ] {
+            if needed {
+                self.timers.entry(timer).or_insert_with(|| Instant::now() + delay);
+            }
+        }
+    }
+}

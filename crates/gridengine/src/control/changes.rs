@@ -1,0 +1,94 @@
+//! A command line of `qalter` or `qresub`: which jobs it means, and what is to be different about them.
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use bstr::ByteSlice;
+use client::Client;
+use model::Bytes;
+use model::api::{DetailQuery, Details, Selection};
+use model::job::{JobSpec, Payload};
+
+use super::selection::{EMPTY_LIST, NamesMean, job_refs, scoped};
+use super::write_refusal;
+use crate::options::{CommandLine, Draft, Given, Tool, notation};
+use crate::usage;
+
+pub struct Changes {
+    pub selection: Selection,
+    /// The options, applied to no job: it tells what they ask for.
+    pub(super) asked: Draft,
+    options: Vec<Given>,
+    arguments: Option<Vec<Bytes>>,
+}
+
+impl Changes {
+    pub fn read(arguments: &[OsString]) -> Result<Self> {
+        let line = CommandLine::read(Tool::Qalter, arguments)?;
+        // Here -t picks tasks, and changes nothing.
+        let (tasks, options): (Vec<_>, Vec<_>) = line.options.into_iter().partition(|it| it.option.flag.name == "-t");
+        let mut asked = Draft::default();
+        asked.apply(&tasks)?;
+        asked.apply(&options)?;
+        asked.warnings.drain(..).for_each(usage::warn);
+        let mut selection = Selection { jobs: Vec::new(), users: asked.conduct.users.clone() };
+        for list in &line.operands {
+            selection.jobs.extend(job_refs(notation::text(list.as_bstr())?)?);
+        }
+        if selection.jobs.is_empty() {
+            ensure!(line.operands.is_empty(), EMPTY_LIST);
+            ensure!(tasks.is_empty(), "-t needs the job whose tasks it names");
+        }
+        selection.jobs.iter_mut().for_each(|job| job.tasks = job.tasks.or(asked.spec.array));
+        Ok(Self { selection, asked, options, arguments: line.trailing })
+    }
+
+    pub fn applied_to(&self, spec: &JobSpec, payload: &Payload) -> Result<Draft> {
+        let mut draft = Draft::of(spec.clone(), payload.clone());
+        draft.apply(&self.options)?;
+        draft.export_environment();
+        if let Some(arguments) = &self.arguments {
+            draft.payload.command.arguments = arguments.clone();
+        }
+        Ok(draft)
+    }
+
+    /// What changes in the job itself, as opposed to its holds.
+    pub(super) fn labels(&self) -> Vec<&'static str> {
+        let attributes = self.asked.mentioned().iter().filter(|attribute| attribute.name != "w");
+        attributes.map(|attribute| attribute.label).chain(self.arguments.as_ref().map(|_| "script arguments")).collect()
+    }
+
+    pub(super) fn names_tasks(&self) -> bool {
+        self.selection.jobs.iter().any(|job| job.tasks.is_some())
+    }
+
+    /// Asks for the jobs that are meant, and reports each part of the selection that names none.
+    pub(super) fn look_up(
+        &self,
+        client: &mut Client,
+        meaning: NamesMean,
+        query: DetailQuery,
+        out: &mut dyn Write,
+    ) -> Result<Details> {
+        let selection = scoped(client, self.selection.clone(), meaning)?;
+        let details = client.details(DetailQuery { selection, ..query })?;
+        details.missing.iter().try_for_each(|refusal| write_refusal(out, refusal))?;
+        Ok(details)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_choice_of_jobs_or_tasks_never_widens_to_all_of_a_users() {
+        let read = |words: &[&str]| Changes::read(&words.iter().map(OsString::from).collect::<Vec<_>>());
+        let said = |words: &[&str]| read(words).err().expect("it was accepted").to_string();
+        assert_eq!(said(&["-u", "ann", "-h", "u", ""]), EMPTY_LIST);
+        assert_eq!(said(&["-u", "ann", "-h", "u", "-t", "1-2"]), "-t needs the job whose tasks it names");
+        assert!(read(&["-h", "u", "-t", "1-2", "7"]).unwrap().names_tasks());
+    }
+}

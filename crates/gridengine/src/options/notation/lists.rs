@@ -1,0 +1,122 @@
+//! Operands that are lists: names, resources, variables and paths. Reading one adds to what is there.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use anyhow::{Result, ensure};
+use bstr::ByteSlice;
+use model::job::{HostPath, Variable};
+use model::{Name, Setting};
+
+use super::{Notation, items, text};
+use crate::text::with_commas;
+
+pub const NAMES: Notation<Vec<Name>> = Notation {
+    read: |names, bytes| {
+        for name in items(bytes)?.filter(|&name| name != "NONE") {
+            if !names.iter().any(|known| known == name) {
+                names.push(name.into());
+            }
+        }
+        Ok(())
+    },
+    show: |names| with_commas(names).into(),
+};
+
+fn merge(settings: &mut Vec<Setting>, name: &str, value: &str) {
+    settings.retain(|setting| setting.name != name);
+    settings.push(Setting::new(name, value));
+}
+
+pub const RESOURCES: Notation<Vec<Setting>> = Notation {
+    read: |requests, bytes| {
+        for item in items(bytes)?.filter(|&item| item != "NONE") {
+            let (name, value) = item.split_once('=').unwrap_or((item, "TRUE"));
+            let value = value.trim_matches(['"', '\'']);
+            ensure!(!name.is_empty() && !value.is_empty(), "\"{item}\" is not of the form resource=value");
+            merge(requests, name, value);
+        }
+        Ok(())
+    },
+    show: |requests| with_commas(requests).into(),
+};
+
+pub const CONTEXT: Notation<Vec<Setting>> = Notation {
+    read: |context, bytes| {
+        for item in text(bytes)?.split(',').filter(|item| !item.is_empty()) {
+            let (name, value) = item.split_once('=').unwrap_or((item, ""));
+            ensure!(!name.is_empty(), "\"{item}\" has no name");
+            merge(context, name, value);
+        }
+        Ok(())
+    },
+    show: |context| {
+        let item = |item: &Setting| if item.value.is_empty() { item.name.to_string() } else { item.to_string() };
+        with_commas(context.iter().map(item)).into()
+    },
+};
+
+pub fn set_variable(variables: &mut Vec<Variable>, name: &[u8], value: &[u8]) {
+    variables.retain(|variable| variable.name != name);
+    variables.push(Variable::new(name, value));
+}
+
+/// Splits off a value that ends at a comma. Quotes protect its commas and, as in Grid Engine, stay in it.
+fn variable_value(bytes: &[u8]) -> (&[u8], &[u8]) {
+    if let [quote @ (b'"' | b'\''), inner @ ..] = bytes
+        && let Some((value, rest @ ([] | [b',', ..]))) = inner.split_once_str(&[*quote])
+    {
+        return (&bytes[..value.len() + 2], rest);
+    }
+    bytes.split_once_str(",").unwrap_or((bytes, b""))
+}
+
+pub const VARIABLES: Notation<Vec<Variable>> = Notation {
+    read: |variables, bytes| {
+        let mut rest = bytes.as_bytes();
+        while !rest.is_empty() {
+            let (name, after) = rest.split_at(rest.find_byteset("=,").unwrap_or(rest.len()));
+            let name = name.trim_ascii();
+            if let Some(after) = after.strip_prefix(b"=") {
+                ensure!(!name.is_empty(), "a variable in {bytes:?} has no name");
+                let value;
+                (value, rest) = variable_value(after);
+                set_variable(variables, name, value);
+            } else {
+                rest = after.get(1..).unwrap_or_default();
+                if !name.is_empty() {
+                    let value = std::env::var_os(OsStr::from_bytes(name)).unwrap_or_default();
+                    set_variable(variables, name, value.as_bytes());
+                }
+            }
+        }
+        Ok(())
+    },
+    show: |variables| {
+        let item = |Variable { name, value }: &Variable| [name, &b"="[..], value].concat();
+        bstr::join(",", variables.iter().map(item)).into()
+    },
+};
+
+pub const PATHS: Notation<Vec<HostPath>> = Notation {
+    read: |paths, bytes| {
+        let entry = |item: &[u8]| {
+            let (host, path) =
+                item.split_once_str(":").filter(|(host, _)| !host.contains(&b'/')).unwrap_or((b"", item));
+            ensure!(!path.is_empty(), "{bytes:?} lacks a path");
+            let host = text(host.as_bstr())?;
+            Ok(HostPath { host: (!host.is_empty()).then(|| wire::cell::short_host_name(host)), path: path.into() })
+        };
+        let entries: Vec<_> = bytes.split_str(",").map(entry).collect::<Result<_>>()?;
+        paths.retain(|known| entries.iter().all(|entry| entry.host != known.host));
+        paths.extend(entries);
+        Ok(())
+    },
+    show: |paths| {
+        let item = |HostPath { host, path }: &HostPath| {
+            let colon = if host.is_some() || path.contains(&b':') { ":" } else { "" };
+            [host.as_deref().unwrap_or_default().as_bytes(), colon.as_bytes(), path].concat()
+        };
+        bstr::join(",", paths.iter().map(item)).into()
+    },
+};

@@ -1,0 +1,132 @@
+//! What a job asks of the scheduler: resources, queues, and slots in some shape.
+
+use super::Measure;
+use crate::binding::Binding;
+use crate::{Name, ReservationId, Setting, Timestamp, is_default};
+use serde::{Deserialize, Serialize};
+
+/// All that the scheduler knows of a job, besides its owner and age. Equal demands of one owner form a class.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Demand {
+    /// Resources that it must have. On admission, shortcuts become full names and times become seconds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hard: Vec<Setting>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub soft: Vec<Setting>,
+    /// Patterns of the form `queue`, `queue@host` or `queue@@group`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hard_queues: Vec<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub soft_queues: Vec<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub master_queues: Vec<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub shape: Shape,
+    /// Amounts for a task as a whole, which its slots share. See [`Demand::requests`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub totals: Vec<(Measure, u64)>,
+    /// What each of its hosts must have, or be called.
+    #[serde(skip_serializing_if = "is_default")]
+    pub properties: Vec<Name>,
+    /// No other job runs on its hosts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub whole_hosts: bool,
+    /// What a dialect made all this from, and shows back. Nothing else reads it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub written: Vec<Setting>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub project: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub checkpoint: Option<Name>,
+    /// The advance reservation that it runs in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reservation: Option<ReservationId>,
+    /// Asks that room be kept for it while it waits.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reserve: bool,
+    /// It starts at once, in an interactive queue, or is refused.
+    #[serde(skip_serializing_if = "is_default")]
+    pub immediate: bool,
+    /// POSIX priority, from -1023 to 1024.
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: i32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub job_share: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub override_tickets: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub deadline: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub binding: Option<Box<Binding>>,
+}
+
+/// How many slots a task takes, and how they lie over hosts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Shape {
+    /// One slot, or as many on one host as a hard `slots` request says.
+    #[default]
+    Serial,
+    /// The most slots within `slots` that one parallel environment matching `pe` can give.
+    Parallel { pe: Name, slots: Vec<SlotRange> },
+    /// Different hosts of one queue. The allocation has them in the order of the parts.
+    Hosts(Vec<HostPart>),
+    /// `count` times `slots` in one queue. A chunk lies on one host, and a host may hold many.
+    Chunks { count: u32, slots: u32 },
+}
+
+/// Some hosts of which the same is wanted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostPart {
+    pub hosts: u32,
+    /// On each.
+    pub slots: u32,
+    /// These two add to the job's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub properties: Vec<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub requests: Vec<Setting>,
+}
+
+/// `max` is `u32::MAX` where the range is open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SlotRange {
+    pub min: u32,
+    pub max: u32,
+}
+
+impl Demand {
+    /// The queue that it names, if it names just one.
+    pub fn queue(&self) -> Option<&str> {
+        let [only] = &self.hard_queues[..] else { return None };
+        only.split('@').next().filter(|queue| !queue.is_empty() && crate::pattern::is_literal(queue))
+    }
+
+    /// Asks for these hosts. A single one needs no shape.
+    pub fn lay_out(&mut self, parts: Vec<HostPart>) {
+        let [one @ HostPart { hosts: 1, .. }] = &parts[..] else { return self.shape = Shape::Hosts(parts) };
+        self.shape = Shape::Serial;
+        self.request("slots", one.slots);
+        one.requests.iter().for_each(|request| self.request(&request.name, &request.value));
+        self.properties.extend(one.properties.iter().cloned());
+    }
+
+    /// The fewest and the most slots that a task may be given.
+    pub fn slot_bounds(&self) -> SlotRange {
+        let exactly = |slots| SlotRange { min: slots, max: slots };
+        match &self.shape {
+            Shape::Hosts(parts) => {
+                exactly(parts.iter().fold(0u32, |sum, part| sum.saturating_add(part.hosts.saturating_mul(part.slots))))
+            }
+            Shape::Chunks { count, slots } => exactly(count.saturating_mul(*slots)),
+            Shape::Serial => {
+                exactly(Setting::find(&self.hard, "slots").and_then(|slots| slots.parse().ok()).unwrap_or(1).max(1))
+            }
+            Shape::Parallel { slots, .. } => SlotRange {
+                min: slots.iter().map(|range| range.min).min().unwrap_or(1),
+                max: slots.iter().map(|range| range.max).max().unwrap_or(1),
+            },
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! A task while it runs: where, since when, and what has been done to it.
+
+use super::{Demand, Restart};
+use crate::accounting::Usage;
+use crate::binding::Bound;
+use crate::instances::Grant;
+use crate::{AttemptId, Name, QueueInstance, Span, TaskSet, Timestamp, is_default};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// The slots that a task was given. The first part holds its script.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Allocation {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pe: Option<Name>,
+    pub parts: Vec<Part>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub grants: Vec<Grant>,
+    /// For a chronicled job, the numbers that each part's slots have on their host. They bind it to nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub slot_numbers: Vec<TaskSet>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bound: Option<Box<Bound>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part {
+    pub instance: QueueInstance,
+    pub slots: u32,
+}
+
+impl Allocation {
+    /// Where the script runs. The scheduler makes no allocation without parts.
+    pub fn master(&self) -> &QueueInstance {
+        &self.parts[0].instance
+    }
+
+    pub fn slots(&self) -> u32 {
+        self.parts.iter().map(|part| part.slots).sum()
+    }
+
+    pub fn slots_on(&self, host: &str) -> u32 {
+        self.parts.iter().filter(|part| part.instance.host == host).map(|part| part.slots).sum()
+    }
+
+    /// Each host once, the master's first.
+    pub fn hosts(&self) -> Vec<&Name> {
+        let mut seen = std::collections::BTreeSet::new();
+        self.parts.iter().map(|part| &part.instance.host).filter(|host| seen.insert(*host)).collect()
+    }
+}
+
+/// An attempt that has been placed and has not ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub attempt: AttemptId,
+    pub allocation: Allocation,
+    /// What it was debited for, which a later alteration of the job does not change.
+    pub demand: Arc<Demand>,
+    pub started: Timestamp,
+    /// How long the scheduler expects it to hold its slots at most.
+    pub expected: Span,
+    /// In seconds, if it has been given another limit than it was started with.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub altered_run_time: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restart: Restart,
+    /// Its host has said that it has the attempt.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub confirmed: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspension: Suspension,
+    /// Set once it has been told to end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stopping: Option<Stop>,
+    /// Processes that a parallel job has started through the scheduler and that still run, by step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub steps: BTreeMap<u32, Step>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub steps_started: u32,
+    /// The latest report on its script's host.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub usage: Option<Box<Usage>>,
+    /// What its finished steps used.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub finished_steps_usage: Option<Box<Usage>>,
+    /// How its script ended, while steps on other hosts are still being ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exit: Option<Box<crate::exec::Exit>>,
+}
+
+impl Run {
+    /// All that the attempt has used on all its hosts, once any has reported.
+    pub fn total_usage(&self) -> Option<Usage> {
+        let steps = self.steps.values().filter_map(|step| step.usage.as_deref());
+        let parts = self.usage.as_deref().into_iter().chain(self.finished_steps_usage.as_deref()).chain(steps);
+        parts.copied().reduce(|total, part| total.plus(&part))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub instance: QueueInstance,
+    pub started: Timestamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub usage: Option<Box<Usage>>,
+}
+
+/// The reasons for which a run is stopped. It goes on when none is left.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Suspension {
+    /// Someone suspended the job.
+    pub job: bool,
+    /// One of its queues is suspended: by hand, by a calendar or as a subordinate.
+    pub queue: bool,
+    /// It gave way to a job in a superordinate queue, slot for slot.
+    pub slotwise: bool,
+    /// Its queue is over a suspend threshold.
+    pub threshold: bool,
+}
+
+impl Suspension {
+    pub fn any(self) -> bool {
+        self.job || self.queue || self.slotwise || self.threshold
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stop {
+    /// `by` is `user@host`, or the cause where no user asked.
+    Delete {
+        by: Name,
+    },
+    Requeue,
+    /// It saves a checkpoint and is requeued.
+    Migrate,
+}

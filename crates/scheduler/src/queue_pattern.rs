@@ -1,0 +1,39 @@
+//! The patterns by which jobs and commands name queues and hosts.
+
+use model::pattern::Pattern;
+
+use crate::site::{InstanceId, Site};
+
+/// Hosts go by their short names in lower case, however a pattern spells them.
+pub(crate) fn host_name_matches(pattern: &str, host: &str) -> bool {
+    let short = pattern.split('.').next().unwrap_or(pattern);
+    if short.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        return model::pattern::wildcard(&short.to_ascii_lowercase(), host);
+    }
+    model::pattern::wildcard(short, host)
+}
+
+/// `queue`, `queue@host` or `queue@@group`, each part an expression.
+#[derive(Clone, Debug)]
+pub struct QueuePattern {
+    queue: Pattern,
+    host: Option<Pattern>,
+}
+
+impl QueuePattern {
+    pub fn new(text: &str) -> Self {
+        let (queue, host) = text.split_once('@').map_or((text, None), |(queue, host)| (queue, Some(host)));
+        Self { queue: Pattern::lenient(if queue.is_empty() { "*" } else { queue }), host: host.map(Pattern::lenient) }
+    }
+
+    /// Whether it can match this queue, on whatever host.
+    pub fn matches_queue(&self, queue: &str) -> bool {
+        self.queue.matches(queue)
+    }
+
+    pub(crate) fn matches(&self, site: &Site, id: InstanceId) -> bool {
+        let instance = &site.instances[id];
+        self.matches_queue(&instance.name.queue)
+            && self.host.as_ref().is_none_or(|host| host.holds(&|entry| site.host_matches(entry, instance.host)))
+    }
+}

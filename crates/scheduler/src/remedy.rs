@@ -1,0 +1,95 @@
+//! The change to a request that would let it start. Each idea is tried before it is offered.
+
+use std::sync::Arc;
+
+use model::config::Consumable;
+use model::job::{Demand, Shape, SlotRange};
+use model::reason::*;
+use model::{Amount, Name, Setting};
+
+use crate::explain::EXAMPLES;
+use crate::matching::Outlook;
+use crate::wish::Wish;
+use crate::{Claim, Scheduler};
+
+impl Scheduler {
+    pub(crate) fn remedy(&mut self, wish: &Wish, fit: &Fit, outlook: Outlook) -> Option<Remedy> {
+        if fit.allocation.is_some() {
+            return None;
+        }
+        let demand = &wish.claim.demand;
+        let mut ideas: Vec<Remedy> =
+            fit.funnel.iter().rev().take(EXAMPLES).flat_map(|stage| ideas(&stage.shortfall, demand)).collect();
+        if wish.fewest_slots() > 1 && !wish.spreads() {
+            let fewer = Wish { slots: vec![SlotRange { min: 1, max: wish.fewest_slots() - 1 }], ..wish.clone() };
+            let slots = self.fit_of(&fewer, outlook).allocation.map(|allocation| Remedy::Slots(allocation.slots()));
+            // Asking for less is a smaller change than not asking at all.
+            let at = ideas.iter().position(|idea| !matches!(idea, Remedy::Request { .. })).unwrap_or(ideas.len());
+            ideas.splice(at..at, slots);
+        }
+        ideas.into_iter().find(|idea| {
+            let claim = Claim { owner: wish.claim.owner.clone(), demand: Arc::new(mended(demand, idea)) };
+            let wish = Wish::compile(&claim, &self.site);
+            self.fit_of(&wish, outlook).allocation.is_some()
+        })
+    }
+}
+
+/// Changes that might get round a shortfall, the smallest first.
+fn ideas(shortfall: &Shortfall, demand: &Demand) -> Vec<Remedy> {
+    let (complex, value) = match shortfall {
+        Shortfall::NotRequested => return vec![Remedy::DropQueueList],
+        Shortfall::Forced { complex, .. } => {
+            return vec![Remedy::Request { complex: complex.clone(), value: "1".into() }];
+        }
+        Shortfall::Consumable { complex, .. } if complex == "slots" => return Vec::new(),
+        Shortfall::Consumable { complex, kind, per, slots, free, .. } => {
+            let each = free.divided_by(if *per == Consumable::PerSlot { *slots } else { 1 });
+            (
+                complex,
+                Some(rounded_down(*kind, each)).filter(|&each| each > Amount::ZERO).map(|each| kind.show_amount(each)),
+            )
+        }
+        Shortfall::Mismatch { complex, kind, offered, .. } => {
+            (complex, offered.number().map(|offered| kind.show_amount(rounded_down(*kind, offered))))
+        }
+        Shortfall::NotOffered { complex, .. } | Shortfall::Exclusive { complex, .. } => (complex, None),
+        _ => return Vec::new(),
+    };
+    let drop = Setting::find(&demand.hard, complex).map(|_| Remedy::DropRequest { complex: complex.clone() });
+    value
+        .map(|value| Remedy::Request { complex: complex.clone(), value: value.into() })
+        .into_iter()
+        .chain(drop)
+        .collect()
+}
+
+/// A figure that a person would type, and that is shown exactly.
+fn rounded_down(kind: model::ValueType, amount: Amount) -> Amount {
+    let units = amount.to_u64();
+    match kind {
+        model::ValueType::Double => amount,
+        model::ValueType::Memory => {
+            let grain = 1u64 << (units.max(1).ilog2() / 10 * 10).saturating_sub(3);
+            Amount::whole(units / grain * grain)
+        }
+        _ => Amount::whole(units),
+    }
+}
+
+fn mended(demand: &Demand, remedy: &Remedy) -> Demand {
+    let mut demand = demand.clone();
+    let mut request = |complex: &str, value: Option<Name>| {
+        demand.hard.retain(|setting| setting.name != complex);
+        demand.hard.extend(value.map(|value| Setting::new(complex, value)));
+    };
+    match (remedy, &mut demand.shape) {
+        (Remedy::Request { complex, value }, _) => request(complex, Some(value.clone())),
+        (Remedy::DropRequest { complex }, _) => request(complex, None),
+        (Remedy::Slots(count), Shape::Serial) => request("slots", Some(count.to_string().into())),
+        (Remedy::Slots(count), Shape::Parallel { slots, .. }) => *slots = vec![SlotRange { min: *count, max: *count }],
+        (Remedy::Slots(_), Shape::Hosts(_) | Shape::Chunks { .. }) => {}
+        (Remedy::DropQueueList, _) => demand.hard_queues.clear(),
+    }
+    demand
+}

@@ -1,0 +1,33 @@
+//! The parts of a request that only the server can settle.
+
+use model::Setting;
+
+use super::options::Draft;
+use crate::fault::{Code, Fault};
+use crate::server::Server;
+
+impl Draft {
+    /// Settles the queue, the ids, the owner and the reservation.
+    pub(crate) fn address(&mut self, server: &mut Server) -> Result<(), Fault> {
+        if let Some(destination) = &self.destination {
+            self.spec.demand_mut().hard_queues = Vec::from_iter(server.queue_of(destination)?.map(Into::into));
+        }
+        for id in &self.depend.typed {
+            server.read_id(id).map_err(|fault| Code::BAD_DEPENDENCY.because(fault))?;
+        }
+        if !self.users.is_empty() {
+            let caller = server.client.ping()?.caller.owner.user;
+            if let Some(other) = self.users.iter().find(|user| **user != caller) {
+                return Err(Code::BAD_USER
+                    .because(format_args!("-u and -P name a user, and {caller} cannot run a job as {other}")));
+            }
+        }
+        if let Some(name) = Setting::find(&self.spec.demand.written, "advres") {
+            let named = crate::maui::reservation_named(&mut server.client, name)?;
+            let id =
+                named.ok_or_else(|| Code::BAD_VALUE.about(format_args!("advres: there is no reservation {name}")))?;
+            self.spec.demand_mut().reservation = Some(id.id);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,68 @@
+//! What this cell keeps of its own, though the source lacks it.
+
+use model::Name;
+use model::config::{self, ALL_HOSTS, Complex, Config, GLOBAL_HOST, Kind, Object, essential_complex};
+
+use super::{Fate, Setting};
+use crate::config::wanted::Wanted;
+
+/// Grid Engine has none of these.
+const MASTER_PARAMETERS: [&str; 7] = [
+    config::KEEP_HISTORY_DAYS,
+    config::MAX_USER_CONNECTIONS,
+    config::MAX_USER_REQUEST_RATE,
+    config::WEB_ADDRESS,
+    config::WEB_NAME,
+    config::WEB_CERTIFICATE,
+    config::WEB_KEY,
+];
+
+pub fn keep(wanted: &mut Wanted, current: &Config, master: &Name) -> anyhow::Result<Vec<Setting>> {
+    let importer = nix::unistd::User::from_uid(nix::unistd::geteuid())?.map(|user| user.name);
+    let (theirs, mut settings) = (wanted.config(), Vec::new());
+    let mut kept = |what: &dyn std::fmt::Display, why: &str| {
+        settings.push(Setting::new("this cell", what, "", Fate::Translated(format!("kept, since {why}"))));
+    };
+    for mut object in current.objects().filter(|object| !theirs.has(object.key().kind, &object.key().name)) {
+        let key = object.key();
+        let why = match (key.kind, key.name.as_str()) {
+            (Kind::Complex, name) if essential_complex(name).is_some() => "Gridmill's daemons use it",
+            (Kind::AdminHost, host) if host == master => "the master runs there",
+            (Kind::Manager, "root") => "root is always a manager",
+            (Kind::Manager, user) if importer.as_deref() == Some(user) => "that is you",
+            (Kind::ExecHost | Kind::HostLabels, _) => "deleting a host would end its enrolment",
+            _ => continue,
+        };
+        if let Object::Complex(Complex { name, shortcut, .. }) = &mut object
+            && theirs.complex(shortcut).is_some()
+        {
+            shortcut.clone_from(name);
+        }
+        kept(&key, why);
+        wanted.put(object);
+    }
+
+    let mut global = theirs.global.clone();
+    for parameter in &current.global.qmaster_params {
+        let is_it = |name: &str| name.eq_ignore_ascii_case(&parameter.name);
+        let is_given = theirs.global.qmaster_params.iter().any(|given| is_it(&given.name));
+        if MASTER_PARAMETERS.into_iter().any(is_it) && !is_given {
+            kept(&format_args!("qmaster_params {parameter}"), "it is Gridmill's own");
+            global.qmaster_params.push(parameter.clone());
+        }
+    }
+    wanted.put(Object::Global(global.into()));
+    settings.extend(outside_all_hosts(&theirs));
+    Ok(settings)
+}
+
+/// A host joins `@allhosts` when it enrols, and with it queues that it was not in.
+fn outside_all_hosts(theirs: &Config) -> Vec<Setting> {
+    let Some(group) = theirs.host_groups.get(ALL_HOSTS) else { return Vec::new() };
+    let members = theirs.resolve_hosts(&group.hostlist);
+    let outside = theirs.exec_hosts.keys().filter(|host| *host != GLOBAL_HOST && !members.contains(host));
+    let into = "it stays out only if it has enrolled; else it joins when it does, so import again then";
+    outside
+        .map(|host| Setting::new(format!("hosts outside {ALL_HOSTS}"), host, "", Fate::Translated(into.into())))
+        .collect()
+}

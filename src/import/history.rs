@@ -1,0 +1,132 @@
+//! Accounting files into the store, a few thousand lines at a time.
+
+use anyhow::{Context, bail, ensure};
+use client::text::one_line;
+use model::change::ShareUsage;
+use model::config::Config;
+use model::{JobId, Timestamp};
+use serde::Serialize;
+use store::{Import, Line, OwnJob};
+
+use super::ReadLine;
+use super::files::Files;
+use super::usage::Charges;
+
+const LINES_AT_ONCE: usize = 4096;
+const BAD_LINES_NAMED: usize = 20;
+/// As far as a manager can move the numbers.
+pub const HIGHEST_JOB: JobId = JobId(1 << 48);
+
+#[derive(Debug, Default, Serialize)]
+pub struct Summary {
+    pub new_records: u64,
+    /// An earlier import, or an earlier file, has brought them.
+    pub known_records: u64,
+    /// Among the new ones, those that `KEEP_HISTORY_DAYS` lets go.
+    pub expired_records: u64,
+    /// Among the new ones, those with the number of a job that has ended in this cell.
+    pub clashing_records: u64,
+    pub first_clash: Option<JobId>,
+    pub highest_job: JobId,
+    pub bad_line_count: u64,
+    /// The first few, each as `FILE:LINE: cause`.
+    pub bad_lines: Vec<String>,
+}
+
+pub struct History {
+    summary: Summary,
+    charges: Charges,
+    kept_from: Option<Timestamp>,
+}
+
+impl History {
+    pub fn new(config: &Config, usage: ShareUsage, now: Timestamp) -> Self {
+        let kept_from = config.global.retention().map(|kept| now - kept);
+        Self { summary: Summary::default(), charges: Charges::new(&config.scheduler, usage, now), kept_from }
+    }
+
+    pub fn read(&mut self, files: &Files, read_line: ReadLine, import: &mut Import) -> anyhow::Result<()> {
+        let mut lines = Vec::new();
+        files.each_line("accounting", |path, number, bytes| {
+            if number == 1 || lines.len() == LINES_AT_ONCE {
+                self.add(std::mem::take(&mut lines), import)?;
+            }
+            if number == 1 {
+                import.next_file();
+            }
+            match parse(bytes, read_line) {
+                Ok(line) => lines.extend(line),
+                Err(cause) => self.summary.bad_line(|| format!("{}:{number}: {cause}", path.display())),
+            }
+            Ok(())
+        })?;
+        self.add(lines, import)
+    }
+
+    fn add(&mut self, lines: Vec<Line>, import: &mut Import) -> anyhow::Result<()> {
+        let (summary, count) = (&mut self.summary, lines.len());
+        let records = import.add(lines).context("cannot store the history")?;
+        summary.new_records += records.len() as u64;
+        summary.known_records += (count - records.len()) as u64;
+        let own = import.own_jobs(records.iter().map(|record| record.step.attempt.job))?;
+        for record in records {
+            let job = record.step.attempt.job;
+            match own.get(&job) {
+                // Whoever waits for the job would take the record for its end.
+                Some(OwnJob::Queued) => {
+                    bail!("the accounting has a job {job}, and so has this cell's queue; let it end, or delete it")
+                }
+                Some(OwnJob::Ended) => {
+                    summary.clashing_records += 1;
+                    summary.first_clash.get_or_insert(job);
+                }
+                None => {}
+            }
+            summary.highest_job = summary.highest_job.max(job);
+            summary.expired_records += u64::from(self.kept_from.is_some_and(|from| record.ended < from));
+            self.charges.charge(&record);
+        }
+        Ok(())
+    }
+
+    pub fn finish(self, skip_bad_lines: bool) -> anyhow::Result<(Summary, ShareUsage)> {
+        let Summary { bad_line_count, bad_lines, .. } = &self.summary;
+        ensure!(
+            skip_bad_lines || bad_lines.is_empty(),
+            "nothing was imported, since {bad_line_count} of the accounting's lines cannot be read; mend them, or add \
+             --skip-bad-lines\n{}",
+            bad_lines.join("\n")
+        );
+        Ok((self.summary, self.charges.usage()))
+    }
+}
+
+impl Summary {
+    fn bad_line(&mut self, describe: impl FnOnce() -> String) {
+        self.bad_line_count += 1;
+        if self.bad_lines.len() < BAD_LINES_NAMED {
+            self.bad_lines.push(one_line(&describe()));
+        }
+    }
+}
+
+fn parse(bytes: &[u8], read_line: ReadLine) -> Result<Option<Line>, String> {
+    let whole = String::from_utf8_lossy(bytes);
+    let text = whole.trim_end_matches(['\n', '\r']);
+    let Some(record) = read_line(text)? else {
+        // Or the comment that opens such a file would hide all of it.
+        return if text.contains('\r') {
+            Err("its lines end in CR alone; convert them to LF".into())
+        } else {
+            Ok(None)
+        };
+    };
+    if record.step.attempt.job >= HIGHEST_JOB {
+        return Err(format!("its job number {} is too high to go on from", record.step.attempt.job));
+    }
+    // Once it is whole it would be another line, and so a second record.
+    if !whole.ends_with('\n') {
+        return Err("it has no newline, so it may still be being written".into());
+    }
+    Ok(Some(Line::new(text, record)))
+}

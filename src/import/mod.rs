@@ -1,0 +1,135 @@
+//! `gridmill import`: another scheduler's configuration, history and job numbers, in one transaction of the store.
+//!
+//! Each scheduler's module only translates, into a [`Source`]. The rest is the same for all of them.
+
+mod files;
+mod gridengine;
+mod history;
+mod proposal;
+mod report;
+mod torque;
+mod usage;
+
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+pub use client::remarks::{Fate, Setting};
+use model::accounting::Record;
+use model::change::Change;
+use model::config::{Config, Edit};
+use model::{JobId, Name};
+use store::{Import, Store};
+use wire::Cell;
+use wire::manifest::{self, Manifest};
+
+use self::files::Files;
+use self::history::History;
+use self::proposal::Proposal;
+use self::report::Report;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    from: Scheduler,
+    /// Report everything and change nothing
+    #[arg(long, global = true)]
+    dry_run: bool,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// List the settings that are carried over unchanged too
+    #[arg(long, global = true)]
+    all: bool,
+    /// Leave out accounting lines that cannot be read, instead of refusing the import
+    #[arg(long, global = true)]
+    skip_bad_lines: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Scheduler {
+    /// From a live Grid Engine cell, or from its saved files
+    Gridengine(gridengine::Arguments),
+    /// From the files of Torque and Maui
+    Torque(torque::Arguments),
+}
+
+/// Reads one line of an accounting file, without its newline. A line may be sound and no record, as a comment is.
+/// The error completes "FILE:LINE: ".
+pub type ReadLine = fn(&str) -> Result<Option<Record>, String>;
+
+/// What another scheduler's site comes to in Gridmill's terms.
+pub struct Source {
+    /// To the configuration that the source was shown.
+    pub edits: Vec<Edit>,
+    /// The files and lines that the edits came from, for errors. It may be empty.
+    pub places: ::gridengine::conf::Places,
+    /// Queue instances to disable, in the patterns of `qmod -d`.
+    pub disabled: Vec<Name>,
+    /// For the cell's `common` directory, by name.
+    pub files: Vec<(&'static str, Vec<u8>)>,
+    /// Every setting of the source, and what became of it.
+    pub settings: Vec<Setting>,
+    /// The oldest first.
+    pub accounting: Vec<PathBuf>,
+    pub read_line: ReadLine,
+    /// The last number that the scheduler says it gave. Numbering goes on above this and above every record.
+    pub last_job: JobId,
+}
+
+impl Source {
+    /// One with nothing but history.
+    pub fn of_accounting(accounting: Vec<PathBuf>, read_line: ReadLine) -> Self {
+        let (edits, places, disabled, files, settings, last_job) = Default::default();
+        Self { edits, places, disabled, files, settings, accounting, read_line, last_job }
+    }
+}
+
+pub fn run(cell: &Cell, arguments: &Arguments, out: &mut dyn Write) -> anyhow::Result<()> {
+    let manifest = Manifest::read(cell)?;
+    let (user, owner) = (nix::unistd::geteuid(), cell.manifest().metadata()?.uid());
+    ensure!(user.is_root() || user.as_raw() == owner, "only root or the owner of {} may import", cell.root().display());
+    let location = master::store_location(cell)?;
+    let unusable = || format!("cannot use the store {location}");
+    let before = Store::open(&location).and_then(|store| store.load()).with_context(unusable)?;
+    let config: Config = before.objects.iter().cloned().collect();
+    let source = match &arguments.from {
+        Scheduler::Gridengine(options) => gridengine::read(options, &config, &manifest.master)?,
+        Scheduler::Torque(options) => torque::read(options, &config)?,
+    };
+    // What can be refused without the seat is refused before the master is held up.
+    Proposal::make(before, &source, &manifest.master)?;
+    let files = Files::find(&source.accounting)?;
+
+    let was_led = crate::store::is_led(cell);
+    let begin = if arguments.dry_run { Import::rehearse } else { Import::begin };
+    let mut import = begin(&location).with_context(unusable)?;
+    let snapshot = import.store().load().with_context(unusable)?;
+    ensure!(
+        source.edits.is_empty() || Config::from_iter(snapshot.objects.iter().cloned()) == config,
+        "this cell's configuration changed while the source was read; run the import again"
+    );
+    let usage = snapshot.share_usage.clone();
+    let Proposal { config, mut changes, mut counters, doctor } = Proposal::make(snapshot, &source, &manifest.master)?;
+    let mut history = History::new(&config, usage, wire::now());
+    history.read(&files, source.read_line, &mut import)?;
+    let (accounting, usage) = history.finish(arguments.skip_bad_lines)?;
+    counters.last_job = counters.last_job.max(source.last_job).max(accounting.highest_job);
+    ensure!(counters.last_job <= history::HIGHEST_JOB, "the job number {} is too high to go on from", source.last_job);
+    changes.extend([Change::Counters(counters), Change::ShareUsage(usage)]);
+    import.finish(&changes).with_context(unusable)?;
+
+    if !arguments.dry_run {
+        for (name, contents) in &source.files {
+            manifest::replace(&cell.common(name), contents, 0o644)
+                .with_context(|| format!("the store is imported, but {name} is not; run the import again"))?;
+        }
+    }
+    let (dry_run, next_job) = (arguments.dry_run, counters.last_job.0 + 1);
+    let gone = source.edits.iter().filter(|edit| matches!(edit, Edit::Remove(_)));
+    let removed = gone.map(|edit| edit.key().to_string()).collect();
+    let report = Report { dry_run, settings: source.settings, removed, accounting, next_job, doctor };
+    if arguments.json { client::json::write(out, &report) } else { report.write(arguments.all, out) }?;
+    crate::store::await_leader(cell, &location, was_led && !dry_run)
+}

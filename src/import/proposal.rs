@@ -1,0 +1,87 @@
+//! The cell as it would be. A copy of the real state machine judges the edits, so it refuses what a master would.
+
+use std::sync::Arc;
+
+use anyhow::{anyhow, bail};
+use client::doctor;
+use cluster::{ClientId, Cluster, Effect, Input, Setup};
+use model::Name;
+use model::api::{Caller, QueueAction, QueueOutcome, Refusal, Reply, Request, Response, StatusQuery};
+use model::change::{Change, Counters, Snapshot};
+use model::config::Config;
+use model::job::Owner;
+
+use super::Source;
+
+pub struct Proposal {
+    pub config: Arc<Config>,
+    /// Of the configuration and of queue instances.
+    pub changes: Vec<Change>,
+    pub counters: Counters,
+    pub doctor: doctor::Report,
+}
+
+impl Proposal {
+    pub fn make(snapshot: Snapshot, source: &Source, master: &Name) -> anyhow::Result<Self> {
+        let mut counters = snapshot.counters;
+        let mut copy = Understudy::new(snapshot, master);
+        copy.ask(Request::ChangeConfig { based_on: None, edits: source.edits.clone() }).map_err(|refusal| {
+            match &refusal {
+                Refusal::Config(error) => anyhow!(source.places.locate(error)),
+                _ => refusal.into(),
+            }
+        })?;
+        let disable = Request::ControlQueues { queues: source.disabled.clone(), action: QueueAction::Disable };
+        if let Reply::ControlQueues(outcomes) = copy.ask(disable)?
+            && let Some(QueueOutcome::Refused(refusal)) =
+                outcomes.iter().find(|outcome| matches!(outcome, QueueOutcome::Refused(_)))
+        {
+            bail!("cannot disable a queue instance: {refusal}");
+        }
+        let query = StatusQuery { queues: true, hosts: true, ..StatusQuery::default() };
+        let Reply::Status(mut status) = copy.ask(Request::Status(Box::new(query)))? else {
+            bail!("the proposed cell gave no status");
+        };
+        // No host is linked to the copy. Those that have enrolled are taken to be up; the others have no execd yet.
+        status.hosts.iter_mut().for_each(|host| (host.connected, host.last_heard) = (host.facts.is_some(), None));
+        for change in &mut copy.changes {
+            if let Change::Config(change) = change {
+                Arc::make_mut(change).by = "gridmill import".into();
+                counters.config_version = change.version;
+            }
+        }
+        let config = copy.cluster.config().clone();
+        Ok(Self { doctor: doctor::diagnose(&config, &status, &[]), config, changes: copy.changes, counters })
+    }
+}
+
+/// A cluster that no host and no store listens to.
+struct Understudy {
+    cluster: Cluster,
+    root: Arc<Caller>,
+    changes: Vec<Change>,
+}
+
+impl Understudy {
+    fn new(snapshot: Snapshot, master: &Name) -> Self {
+        let setup =
+            Setup { master_host: master.clone(), version: wire::VERSION.into(), zone: cluster::TimeZone::system() };
+        let owner = Owner { user: "root".into(), group: "root".into(), ..Owner::default() };
+        let root = Arc::new(Caller { owner, host: master.clone() });
+        Self { cluster: Cluster::restore(snapshot, setup, wire::now()), root, changes: Vec::new() }
+    }
+
+    fn ask(&mut self, request: Request) -> Result<Reply, Refusal> {
+        self.cluster.handle(Input::Request { client: ClientId(0), caller: self.root.clone(), request });
+        let batch = self.cluster.settle();
+        // What follows from these for jobs is for the master to decide, once it has loaded them.
+        let is_kept = |change: &Change| matches!(change, Change::Config(_) | Change::Host(..));
+        self.changes.extend(batch.changes.into_iter().filter(is_kept));
+        let answer = batch.effects.into_iter().find_map(|effect| match effect {
+            Effect::Respond(_, Response::Reply(reply)) => Some(Ok(*reply)),
+            Effect::Respond(_, Response::Refusal(refusal)) => Some(Err(refusal)),
+            _ => None,
+        });
+        answer.unwrap_or_else(|| Err(Refusal::Invalid("the proposed cell gave no answer".into())))
+    }
+}

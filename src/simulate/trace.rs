@@ -1,0 +1,53 @@
+//! A workload, from the Standard Workload Format or from an accounting file.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use model::Span;
+use model::job::Owner;
+use serde::Serialize;
+use sim::replay::TracedJob;
+
+#[derive(Default, Serialize)]
+pub struct Trace {
+    #[serde(skip)]
+    pub jobs: Vec<TracedJob>,
+    #[serde(skip)]
+    pub max_procs: Option<u32>,
+    /// Records of jobs that never ran, or that lack a size or a time limit.
+    pub skipped: u64,
+    pub malformed: u64,
+    pub first_malformed: Option<String>,
+}
+
+pub fn read(path: &Path) -> std::io::Result<Trace> {
+    let mut trace = Trace::default();
+    for (index, line) in BufReader::new(std::fs::File::open(path)?).split(b'\n').enumerate() {
+        let line = line?;
+        let line = String::from_utf8_lossy(&line);
+        let line = line.trim_start_matches('\u{feff}').trim();
+        if line.is_empty() || line.starts_with([';', '#']) {
+            trace.max_procs = trace.max_procs.or(sim::swf::max_procs(line));
+            continue;
+        }
+        match if line.contains(':') { accounted_job(line) } else { sim::swf::job(line) } {
+            Ok(Some(job)) => trace.jobs.push(job),
+            Ok(None) => trace.skipped += 1,
+            Err(problem) => {
+                trace.malformed += 1;
+                trace.first_malformed.get_or_insert_with(|| format!("line {}: {problem}", index + 1));
+            }
+        }
+    }
+    Ok(trace)
+}
+
+fn accounted_job(line: &str) -> Result<Option<TracedJob>, String> {
+    let entry: gridengine::accounting::Entry = line.parse().map_err(|problem| format!("{problem}"))?;
+    Ok(entry.demand().map(|demand| TracedJob {
+        owner: Owner { group: entry.group.clone(), ..sim::rig::owner(&entry.owner) },
+        submitted: model::Timestamp::from_seconds(entry.submitted),
+        run: Span::from_seconds(entry.ended.saturating_sub(entry.started).max(1)),
+        demand,
+    }))
+}
