@@ -8,11 +8,19 @@ use gridengine::options::{Attribute, Draft, Tool};
 use gridmill_fuzz::*;
 use model::ValueType::*;
 use model::config::{CalendarEntry, Formula, Typed};
+use model::exec::{Load, Report};
 use model::instances::Inventory;
 use model::pattern::Pattern;
 use sim::replay::Site;
+use wire::identity::Authority;
+use wire::join::Invitation;
 
-const SEEDS: [(u8, &str); 16] = [
+const SEEDS: [(u8, &str); 21] = [
+    (b'n', "node:mem_free:1.5G\nglobal:gpu:2\nnode.x:np_load_avg:0.5\nother:a:b"),
+    (b'u', "postgres://ann:hush@db:6000,[::1]/grid?sslmode=verify-full&sslrootcert=/a%20b&connect_timeout=3"),
+    (b'u', "sqlite:/a"),
+    (b'/', "rchar: 18446744073709551615\nwchar: 0\nVmSize:\t 9 kB"),
+    (b'/', "4:cpu,cpuacct:/a/b\n0::/c\n\n31 1 0:2 /a /sys/cpu rw shared:1 - cgroup cgroup rw,cpu,cpuacct"),
     (b'b', PBS_SCRIPTS[0]),
     (b'b', PBS_SCRIPTS[1]),
     (b'b', PBS_SCRIPTS[2]),
@@ -65,8 +73,31 @@ fn verifier(lines: &[u8]) -> Option<Draft> {
     conversation.conclude(verdict.ok()?, &mut job).ok().map(|_| job)
 }
 
+fn sensor(lines: &str) {
+    let mut load = Load::default();
+    lines.lines().for_each(|line| execd::read_sensor_line(line, HOST, &mut load));
+    with_cluster(|rig| rig.report(HOST, Report::Load(load)));
+}
+
+fn from_proc(text: &str) {
+    let _ = (shepherd::processes::field(text, "VmSize:"), shepherd::processes::io_bytes(text));
+    let _ = text.split_once("\n\n").map(|(cgroups, mounts)| shepherd::hierarchy::v1_refuges("", cgroups, mounts));
+}
+
+fn token() -> std::io::Result<Vec<u8>> {
+    let cell = wire::Cell::at(concat!(env!("CARGO_MANIFEST_DIR"), "/target/inviter"))?;
+    std::fs::create_dir_all(cell.private())?;
+    Authority::create(&cell)?;
+    Ok(Invitation { manifest: manifest(), identity: Authority::load(&cell)?.identity(HOST, 7)? }.token()?.into())
+}
+
+fn seeds() -> impl Iterator<Item = (u8, Vec<u8>)> {
+    let written = OPTIONS.map(|options| (b'o', options)).into_iter().chain(SEEDS);
+    written.map(|(selector, text)| (selector, text.into())).chain([(b'k', token().unwrap())])
+}
+
 libfuzzer_sys::fuzz_target!(
-    init: sow(OPTIONS.map(|options| (b'o', options)).into_iter().chain(SEEDS).map(|(selector, text)| (selector, text.into()))),
+    init: sow(seeds()),
     |input: &[u8]| {
         let Some((selector, bytes)) = input.split_first() else { return };
         let text = bytes.to_str_lossy();
@@ -84,6 +115,11 @@ libfuzzer_sys::fuzz_target!(
             b't' => drop(drmaa::start_time::resolve(bytes.as_bstr(), NOW, &Site::pool(1).zone)),
             b's' => drop((sim::swf::max_procs(&text), sim::swf::job(&text))),
             b'a' => drop(text.parse::<Entry>().map(|it| (it.to_string(), it.demand(), client::json::Job::from(&it)))),
+            b'n' => sensor(&text),
+            b'/' => from_proc(&text),
+            b'u' => drop(text.parse::<store::Location>().map(|location| (location.to_string(), location.url()))),
+            // All that `gridmill join` does before it connects.
+            b'k' => drop(text.parse::<Invitation>().map(|it| (it.identity.tls().is_ok(), it.manifest.endpoints()))),
             _ => {}
         }
     }

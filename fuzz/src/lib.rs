@@ -9,6 +9,7 @@ use model::{Setting, Span, Timestamp};
 use sim::replay::Site;
 use sim::rig::{HEAD, Rig};
 use torque::request::{directives, options};
+use wire::manifest::Manifest;
 
 pub const NOW: Timestamp = Timestamp::from_seconds(1_800_000_000);
 pub const HOST: &str = "node";
@@ -62,6 +63,18 @@ pub fn submission(draft: Draft) -> Option<Request> {
     Some(Request::Submit(Box::new(draft.into_submission().ok()?)))
 }
 
+pub fn manifest() -> Manifest {
+    Manifest {
+        id: "cell".into(),
+        master: HEAD.into(),
+        address: HEAD.into(),
+        listen: std::net::Ipv4Addr::LOCALHOST.into(),
+        port: 1,
+        failover: false,
+        standbys: Vec::new(),
+    }
+}
+
 pub fn host() -> (HostFacts, Load) {
     let cores = vec![vec![0, 2].into(), vec![1, 3].into()];
     let topology = Topology { domains: vec![Domain { socket: 0, node: 0, cores }] };
@@ -82,7 +95,7 @@ pub fn cluster() -> Rig {
 }
 
 /// Asks for every reason and listing, lets time pass, and ends what runs.
-fn exercise(rig: &mut Rig) {
+pub fn exercise(rig: &mut Rig) {
     let users = vec!["*".into()];
     let selection = Selection { jobs: Vec::new(), users: users.clone() };
     let details = Request::Detail(DetailQuery { selection, reasons: true, ..DetailQuery::default() });
