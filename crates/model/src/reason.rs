@@ -80,18 +80,7 @@ pub enum Shortfall {
         offered: Value,
         set_by: Origin,
     },
-    /// `wanted` is `each` for `slots` slots, or once where `per` says so. It never fits if it exceeds `capacity`.
-    Consumable {
-        complex: Name,
-        kind: ValueType,
-        per: Consumable,
-        each: Amount,
-        slots: u32,
-        wanted: Amount,
-        free: Amount,
-        capacity: Amount,
-        set_by: Origin,
-    },
+    Consumable(Shortage),
     Cores(CoreShortfall),
     /// The job wants the place to itself and others are there, or another job has it to itself.
     Exclusive {
@@ -112,6 +101,21 @@ pub enum Shortfall {
         holder: Holder,
         from: Timestamp,
     },
+}
+
+/// Too little of a consumable is free. The task never fits if `wanted` exceeds `capacity`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shortage {
+    pub complex: Name,
+    pub kind: ValueType,
+    pub per: Consumable,
+    pub each: Amount,
+    pub slots: u32,
+    /// It is `each` for `slots` slots, or once where `per` says so.
+    pub wanted: Amount,
+    pub free: Amount,
+    pub capacity: Amount,
+    pub set_by: Origin,
 }
 
 /// A host lacks the processors that the job would be bound to.

@@ -1,7 +1,7 @@
 //! Why each idle slot of the cluster is idle, by the matching code itself and within a budget.
 
 use model::api::{HostUse, IdleReason, QueueCondition};
-use model::reason::{Obstacle, Origin, Shortfall};
+use model::reason::{Obstacle, Origin, Shortage, Shortfall};
 use model::{Name, Timestamp};
 
 use crate::Scheduler;
@@ -104,12 +104,14 @@ fn of_condition(condition: &QueueCondition) -> IdleReason {
 
 fn of_shortfall(shortfall: &Shortfall) -> IdleReason {
     match shortfall {
-        Shortfall::Consumable { set_by: Origin::Quota { .. }, .. } => IdleReason::Quota,
-        Shortfall::Consumable { wanted, capacity, .. } if wanted > capacity => IdleReason::Unsuited,
-        Shortfall::Consumable { complex, set_by: Origin::Queue(_) | Origin::Host(_), .. } if complex == "slots" => {
+        Shortfall::Consumable(Shortage { set_by: Origin::Quota { .. }, .. }) => IdleReason::Quota,
+        Shortfall::Consumable(Shortage { wanted, capacity, .. }) if wanted > capacity => IdleReason::Unsuited,
+        Shortfall::Consumable(Shortage { complex, set_by: Origin::Queue(_) | Origin::Host(_), .. })
+            if complex == "slots" =>
+        {
             IdleReason::Gathering
         }
-        Shortfall::Consumable { .. } | Shortfall::Exclusive { .. } => IdleReason::Resources,
+        Shortfall::Consumable(_) | Shortfall::Exclusive { .. } => IdleReason::Resources,
         Shortfall::Reserved { .. } | Shortfall::CalendarCloses { .. } => IdleReason::Reserved,
         Shortfall::Unavailable(condition) => of_condition(condition),
         Shortfall::LoadAlarm(_) => IdleReason::LoadAlarm,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 use model::binding::Bound;
 use model::config::{Consumable, GLOBAL_HOST, Relation};
-use model::reason::{Origin, Shortfall};
+use model::reason::{Origin, Shortage, Shortfall};
 use model::{Amount, ReservationId, Span, Timestamp, Value};
 use smallvec::SmallVec;
 
@@ -180,7 +180,7 @@ impl Matcher<'_> {
         let slots = wish.fewest_slots();
         self.charges(wish, &Draft { pe, ..Draft::default() }, None).iter().find_map(|charge| {
             let (_, miss) = self.shortage(charge, Span(1), slots, slots)?;
-            let awaited = matches!(miss.shortfall, Shortfall::Consumable { .. });
+            let awaited = matches!(miss.shortfall, Shortfall::Consumable(_));
             Some((miss, awaited.then_some((charge.counter, charge.for_slots(slots)))))
         })
     }
@@ -267,7 +267,7 @@ impl Matcher<'_> {
     fn lack(&self, charge: &Charge, slots: u32, free: Amount, capacity: Amount, set_by: Origin) -> Shortfall {
         let Need { complex, each, per } = charge.need;
         let (complex, kind) = (self.site.complexes[complex].name.clone(), self.site.complexes[complex].kind);
-        Shortfall::Consumable {
+        Shortfall::Consumable(Shortage {
             complex,
             kind,
             per,
@@ -277,7 +277,7 @@ impl Matcher<'_> {
             free: free.max(Amount::ZERO),
             capacity,
             set_by,
-        }
+        })
     }
 
     /// A consumable that is also measured gives no more than is measured.

@@ -1,7 +1,7 @@
 //! Which of several shortfalls came closest to a fit, and so is the one most worth telling.
 
 use model::config::Relation;
-use model::reason::{Origin, Shortfall};
+use model::reason::{Origin, Shortage, Shortfall};
 use model::{Amount, Name, Value};
 
 /// How far through the checks an instance got, and on which resource it failed.
@@ -34,7 +34,7 @@ pub fn progress(shortfall: &Shortfall) -> Progress {
         Forced { complex, .. } => (8, complex.clone(), 0),
         NotOffered { complex, .. } => (9, complex.clone(), 0),
         Mismatch { complex, set_by, .. } => (10, complex.clone(), level(set_by)),
-        Consumable { complex, wanted, capacity, set_by, .. } if wanted > capacity => {
+        Consumable(Shortage { complex, wanted, capacity, set_by, .. }) if wanted > capacity => {
             (11, complex.clone(), level(set_by))
         }
         Cores(cores) => (if cores.fits_when_idle { 17 } else { 11 }, none(), 0),
@@ -42,7 +42,7 @@ pub fn progress(shortfall: &Shortfall) -> Progress {
         LoadAlarm(alarm) => (13, alarm.complex.clone(), 0),
         CalendarCloses { .. } => (14, none(), 0),
         Exclusive { complex, .. } => (15, complex.clone(), 0),
-        Consumable { complex, set_by, .. } => {
+        Consumable(Shortage { complex, set_by, .. }) => {
             (if complex == "slots" { 16 } else { 17 }, complex.clone(), level(set_by))
         }
         Reserved { .. } => (18, none(), 0),
@@ -51,7 +51,9 @@ pub fn progress(shortfall: &Shortfall) -> Progress {
 
 pub fn closeness(shortfall: &Shortfall) -> Closeness {
     match shortfall {
-        Shortfall::Consumable { wanted, free, capacity, .. } => *if wanted > capacity { capacity } else { free },
+        Shortfall::Consumable(Shortage { wanted, free, capacity, .. }) => {
+            *if wanted > capacity { capacity } else { free }
+        }
         Shortfall::Cores(cores) => Amount::whole(if cores.fits_when_idle { cores.free } else { cores.capacity }),
         Shortfall::Mismatch {
             relation: Relation::AtMost | Relation::Less, offered: Value::Number(offered), ..

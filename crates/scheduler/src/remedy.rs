@@ -42,8 +42,8 @@ fn ideas(shortfall: &Shortfall, demand: &Demand) -> Vec<Remedy> {
         Shortfall::Forced { complex, .. } => {
             return vec![Remedy::Request { complex: complex.clone(), value: "1".into() }];
         }
-        Shortfall::Consumable { complex, .. } if complex == "slots" => return Vec::new(),
-        Shortfall::Consumable { complex, kind, per, slots, free, .. } => {
+        Shortfall::Consumable(Shortage { complex, .. }) if complex == "slots" => return Vec::new(),
+        Shortfall::Consumable(Shortage { complex, kind, per, slots, free, .. }) => {
             let each = free.divided_by(if *per == Consumable::PerSlot { *slots } else { 1 });
             (
                 complex,

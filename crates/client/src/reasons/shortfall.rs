@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use model::api::QueueCondition;
 use model::binding::Unit;
 use model::config::{Consumable, GLOBAL_HOST, Relation};
-use model::reason::{Alarm, CoreShortfall, Holder, Origin, Shortfall};
-use model::{Amount, QueueInstance, ValueType};
+use model::reason::{Alarm, CoreShortfall, Holder, Origin, Shortage, Shortfall};
+use model::{Amount, QueueInstance};
 
 use crate::clock;
 use crate::text::{count, some_of};
@@ -19,19 +19,6 @@ pub(super) struct Evidence<'a> {
     pub among: &'static str,
     /// The job may spread over hosts, so the shortfall is about the first slot that does not fit on one.
     pub spreads: bool,
-}
-
-/// The fields of [`Shortfall::Consumable`].
-struct Shortage<'a> {
-    complex: &'a str,
-    kind: ValueType,
-    per: Consumable,
-    each: Amount,
-    slots: u32,
-    wanted: Amount,
-    free: Amount,
-    capacity: Amount,
-    set_by: &'a Origin,
 }
 
 impl Evidence<'_> {
@@ -89,9 +76,7 @@ impl Evidence<'_> {
                 let (wanted, offered) = (kind.show(wanted), kind.show(offered));
                 format!("wants {complex}={wanted}; {complex} {verb} {offered} ({})", self.source(set_by))
             }
-            &Shortfall::Consumable { ref complex, kind, per, each, slots, wanted, free, capacity, ref set_by } => {
-                self.consumable(&Shortage { complex, kind, per, each, slots, wanted, free, capacity, set_by })
-            }
+            Shortfall::Consumable(shortage) => self.consumable(shortage),
             Shortfall::Cores(lack) => self.cores(lack),
             Shortfall::Exclusive { complex, job_wants_it: true, set_by } => {
                 format!("wants {} to itself ({complex}), and other jobs run there", self.object(set_by))
@@ -116,7 +101,7 @@ impl Evidence<'_> {
     }
 
     fn consumable(&self, shortage: &Shortage) -> String {
-        let &Shortage { complex, kind, per, each, slots, wanted, free, capacity, set_by } = shortage;
+        let &Shortage { ref complex, kind, per, each, slots, wanted, free, capacity, ref set_by } = shortage;
         let (show, among) = (|amount: Amount| kind.show_amount(amount), self.among);
         let is_local = matches!(set_by, Origin::Host(_) | Origin::Detected(_) | Origin::Queue(_))
             || matches!(set_by, Origin::Load(host) if host != GLOBAL_HOST);

@@ -2,7 +2,7 @@
 
 use model::api::QueueCondition;
 use model::config::Consumable;
-use model::reason::{Alarm, Origin, Shortfall};
+use model::reason::{Alarm, Origin, Shortage, Shortfall};
 use model::{Amount, JobId, Value, ValueType};
 
 use super::*;
@@ -17,7 +17,7 @@ fn fit(funnel: Vec<Stage>) -> Fit {
 }
 
 fn gpus(slots: u32, free: u32, capacity: u32, set_by: Origin) -> Shortfall {
-    Shortfall::Consumable {
+    Shortfall::Consumable(Shortage {
         complex: "gpu".into(),
         kind: ValueType::Int,
         per: Consumable::PerSlot,
@@ -27,7 +27,7 @@ fn gpus(slots: u32, free: u32, capacity: u32, set_by: Origin) -> Shortfall {
         free: Amount::whole(free),
         capacity: Amount::whole(capacity),
         set_by,
-    }
+    })
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use model::config::AllocationRule;
 use model::job::Allocation;
-use model::reason::{Origin, Shortfall, Stage};
+use model::reason::{Origin, Shortage, Shortfall, Stage};
 use model::{Amount, Value};
 
 use crate::plan::{Ask, PES, Part, Plan, USERS};
@@ -211,7 +211,7 @@ impl Ledger {
                 *job_wants_it == ask.exclusive
                     && self.used(Pool::Company(host)) >= if ask.exclusive { 1 } else { ALL_COMPANY }
             }
-            Shortfall::Consumable { complex, slots, wanted, free, capacity, set_by, .. } => {
+            Shortfall::Consumable(Shortage { complex, slots, wanted, free, capacity, set_by, .. }) => {
                 let takes_all = ask.whole_hosts && wanted == capacity;
                 let (pool, needed) = match (complex.as_str(), set_by) {
                     ("slots", Origin::Queue(name)) if takes_all => {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use model::api::{DetailQuery, Status, StatusQuery};
-use model::reason::{Fit, Obstacle, Origin, Shortfall, Waiting};
+use model::reason::{Fit, Obstacle, Origin, Shortage, Shortfall, Waiting};
 use model::{JobId, Timestamp};
 
 use crate::jobs::{Entry, State};
@@ -32,7 +32,7 @@ pub struct Jobs<'a> {
 pub fn is_over_policy(fit: &Fit) -> bool {
     let by_quota = matches!(
         fit.funnel.last().map(|stage| &stage.shortfall),
-        Some(Shortfall::Consumable { set_by: Origin::Quota { .. }, .. })
+        Some(Shortfall::Consumable(Shortage { set_by: Origin::Quota { .. }, .. }))
     );
     fit.allocation.is_none() && (by_quota || matches!(fit.obstacle, Some(Obstacle::UserJobLimit { .. })))
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use client::reasons;
 use model::Timestamp;
 use model::job::{Condition, Demand, Owner, Shape};
-use model::reason::{Blocker, Obstacle, Origin, Shortfall, Waiting};
+use model::reason::{Blocker, Obstacle, Origin, Shortage, Shortfall, Waiting};
 
 use super::floor::is_over_policy;
 use super::notation::{bracketed, duration};
@@ -64,15 +64,19 @@ pub fn verdict(out: &mut dyn Write, entry: &Entry, why: &Waiting, nodes: &[Node]
 fn rejection(shortfall: &Shortfall) -> &'static str {
     use Shortfall::*;
     match shortfall {
-        Consumable { set_by: Origin::Quota { .. }, .. } | UserBarred { .. } | ProjectBarred { .. } => "Policy",
-        Consumable { complex, .. } | Mismatch { complex, .. } | NotOffered { complex, .. } => match complex.as_str() {
-            "slots" => "CPU",
-            "m_mem_free" | "mem_free" => "Memory",
-            "h_vmem" | "virtual_free" => "Swap",
-            "hostname" => "HostList",
-            "h_rt" | "h_cpu" => "Class",
-            _ => "Features",
-        },
+        Consumable(Shortage { set_by: Origin::Quota { .. }, .. }) | UserBarred { .. } | ProjectBarred { .. } => {
+            "Policy"
+        }
+        Consumable(Shortage { complex, .. }) | Mismatch { complex, .. } | NotOffered { complex, .. } => {
+            match complex.as_str() {
+                "slots" => "CPU",
+                "m_mem_free" | "mem_free" => "Memory",
+                "h_vmem" | "virtual_free" => "Swap",
+                "hostname" => "HostList",
+                "h_rt" | "h_cpu" => "Class",
+                _ => "Features",
+            }
+        }
         LacksProperty { .. } | Forced { .. } => "Features",
         Unavailable(_) | LoadAlarm(_) => "State",
         Reserved { .. } | CalendarCloses { .. } | OutsideReservation { .. } => "ReserveTime",

@@ -13,7 +13,7 @@ use client::command::{Interrupt, warn};
 use client::{Watcher, reasons};
 use model::Setting;
 use model::api::{Refusal, Submission, Submitted};
-use model::reason::{Fit, Shortfall};
+use model::reason::{Fit, Shortage, Shortfall};
 use stream::Attendance;
 
 use self::compose::{complete, compose};
@@ -85,7 +85,7 @@ fn is_for_the_server_to_refuse(fit: &Fit, submission: &Submission) -> bool {
     match fit.funnel.last().map(|stage| &stage.shortfall) {
         Some(Shortfall::Intake(_) | Shortfall::UserBarred { .. }) => true,
         Some(Shortfall::Mismatch { complex, .. }) => complex == "h_rt",
-        Some(Shortfall::Consumable { complex, .. } | Shortfall::NotOffered { complex, .. }) => {
+        Some(Shortfall::Consumable(Shortage { complex, .. }) | Shortfall::NotOffered { complex, .. }) => {
             names_nodes && ["slots", model::instances::GPU].contains(&complex.as_str())
         }
         _ => names_nodes && fit.considered > 0,
