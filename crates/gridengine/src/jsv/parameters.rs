@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use model::Bytes;
 use model::job::Shape;
 
-use crate::options::notation::OPEN_END;
+use crate::options::notation::{OPEN_END, yes_or_no};
 use crate::options::{Attribute, Draft, Tool};
 
 pub struct Origin<'a> {
@@ -44,6 +44,7 @@ pub fn of(draft: &Draft, origin: &Origin) -> Parameters {
             name => put(name, &value),
         }
     }
+    put("now", if draft.spec.demand.immediate { b"y" } else { b"" });
     let binding = draft.spec.demand.binding.iter().flat_map(|binding| super::binding::parts(binding));
     binding.for_each(|(name, value)| put(&name, value.as_bytes()));
     let mut numbers = vec![("CMDARGS", command.arguments.len() as u32)];
@@ -72,6 +73,11 @@ pub fn apply(draft: &mut Draft, sent: &Parameters, corrected: &Parameters) -> Re
             "CMDNAME" => {
                 ensure!(draft.payload.script.is_none(), "it may change CMDNAME only for a binary job");
                 draft.payload.command.program = value("CMDNAME");
+                continue;
+            }
+            "now" => {
+                let choice = or("now", "n".into());
+                draft.spec.demand_mut().immediate = yes_or_no(choice.as_bstr()).context("its value for now")?;
                 continue;
             }
             name if name.starts_with("CMDARG") => {

@@ -63,6 +63,18 @@ fn a_correction_changes_whole_parameters_and_their_parts() {
 }
 
 #[test]
+fn whether_a_job_is_immediate_is_shown_and_changed() {
+    let mut verifier = with_library(
+        r#"if [ "$(jsv_get_param now)" = y ]; then jsv_del_param now; else jsv_set_param now y; fi; jsv_correct"#,
+    );
+    let mut draft = job("");
+    for expected in [true, false] {
+        assert_eq!(run(&mut verifier, &mut draft, PATIENT).0, "corrected");
+        assert_eq!(draft.spec.demand.immediate, expected);
+    }
+}
+
+#[test]
 fn a_binding_is_shown_and_changed_in_parts() {
     let cases = [
         ("", "jsv_set_param binding_strategy linear_automatic; jsv_set_param binding_amount 4", "set linear:4"),

@@ -53,7 +53,10 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
         return usage::help(out, "qquota [options]", FLAGS);
     }
     if arguments.iter().all(|argument| argument.flag != "-u") {
-        arguments.push(Argument { flag: "-u", operand: Some(users::own_name()?.as_str().into()) });
+        arguments.push(Argument { flag: "-u", operand: Some("$user".into()) });
+    }
+    for argument in arguments.iter_mut().filter(|argument| argument.flag == "-u") {
+        argument.operand = Some(argument.users()?.join(",").into());
     }
     let mut client = Client::connect()?;
     write(out, &arguments, &*client.config()?, &client.quotas()?)?;
