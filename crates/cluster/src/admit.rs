@@ -8,8 +8,9 @@ use model::{Name, TaskRange, TaskSet};
 use crate::{Cluster, invalid};
 
 const MAX_NAME_BYTES: usize = 512;
-/// The most entries in one list of a job: requests, queues, dependencies, context, recipients.
+/// The most entries in one list of a job: requests, queues, dependencies, context.
 pub(crate) const MAX_LIST: usize = 100_000;
+const MAX_RECIPIENTS: usize = 100;
 /// What Linux lets `execve` pass: in one argument or variable with its NUL, and in all of them.
 const MAX_STRING_BYTES: usize = 128 << 10;
 const MAX_STRINGS_BYTES: usize = 6 << 20;
@@ -24,6 +25,18 @@ pub(crate) fn check_name(name: &str, selects: bool) -> Result<(), Refusal> {
     }
     match name.chars().find(|&c| c.is_control() || c == '/' || selects && ":@\\*?".contains(c)) {
         Some(c) => invalid(format!("the name {name:?} may not contain {c:?}")),
+        None => Ok(()),
+    }
+}
+
+/// The mailer has the master's rights, and `mail` takes some recipients for options, files, folders or commands.
+fn check_recipients(addresses: &[Name]) -> Result<(), Refusal> {
+    let is_odd = |c: char| c.is_whitespace() || c.is_control() || "/|,".contains(c);
+    match addresses.iter().find(|to| to.is_empty() || to.starts_with(['-', '.', '+', '~']) || to.contains(is_odd)) {
+        Some(address) => invalid(format!("{address:?} is no mail address")),
+        None if addresses.len() > MAX_RECIPIENTS => {
+            invalid(format!("{} recipients of mail are over the limit of {MAX_RECIPIENTS}", addresses.len()))
+        }
         None => Ok(()),
     }
 }
@@ -86,13 +99,8 @@ impl Cluster {
         {
             return invalid(format!("the account {account:?} may not contain a colon or a control character"));
         }
-        if let Some(address) = spec.mail.to.iter().find(|to| {
-            to.is_empty() || to.starts_with(['-', '|', '/']) || to.chars().any(|c| c.is_whitespace() || c.is_control())
-        }) {
-            return invalid(format!("{address:?} is no mail address"));
-        }
-        if [spec.dependencies.len(), spec.context.len(), spec.mail.to.len()].into_iter().any(|length| length > MAX_LIST)
-        {
+        check_recipients(&spec.mail.to)?;
+        if spec.dependencies.len().max(spec.context.len()) > MAX_LIST {
             return invalid(format!("a job's lists may have at most {MAX_LIST} entries each"));
         }
         if let Some(array) = spec.array.filter(|_| before.is_none()) {

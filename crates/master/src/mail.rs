@@ -1,7 +1,8 @@
 //! Mail about jobs. The mailer gets `-s SUBJECT ADDRESS` and the text on its standard input, with no shell between.
 
+use std::collections::HashMap;
 use std::process::Stdio;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use cluster::{Mail, Occasion};
@@ -13,57 +14,78 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 const AT_ONCE: usize = 4;
-/// Beyond this many waiting for a slow mailer, mail is dropped and the log says so.
+/// Beyond this many of one user's waiting for a slow mailer, theirs is dropped and the log says so.
 const BACKLOG: usize = 10_000;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Mailer {
     runtime: Handle,
     running: Arc<Semaphore>,
-    waiting: Arc<Semaphore>,
+    by_user: Mutex<HashMap<Name, Queue>>,
+}
+
+/// One user's mail. Only its head competes with that of others, so a flood waits for itself.
+#[derive(Clone)]
+struct Queue {
+    places: Arc<Semaphore>,
+    head: Arc<Semaphore>,
+}
+
+impl Default for Queue {
+    fn default() -> Self {
+        Self { places: Semaphore::new(BACKLOG).into(), head: Semaphore::new(AT_ONCE).into() }
+    }
 }
 
 impl Mailer {
     pub fn new(runtime: Handle) -> Self {
-        Self { runtime, running: Arc::new(Semaphore::new(AT_ONCE)), waiting: Arc::new(Semaphore::new(BACKLOG)) }
+        Self { runtime, running: Arc::new(Semaphore::new(AT_ONCE)), by_user: Mutex::default() }
     }
 
     pub fn send(&self, mail: &Mail) {
         let (job, (subject, body)) = (&mail.job, compose(mail));
         let owner: Name = format!("{}@{}", job.owner.user, job.submit_host).into();
+        let letter = Arc::new(Letter { mailer: mail.mailer.clone(), subject, body });
         for address in if job.spec.mail.to.is_empty() { std::slice::from_ref(&owner) } else { &job.spec.mail.to } {
-            let Ok(place) = self.waiting.clone().try_acquire_owned() else {
-                return tracing::warn!("dropped the mail \"{subject}\": {BACKLOG} are already waiting for the mailer");
-            };
-            let (running, mailer, address, subject, body) =
-                (self.running.clone(), mail.mailer.clone(), address.clone(), subject.clone(), body.clone());
-            self.runtime.spawn(async move {
-                let _permits = (place, running.acquire().await);
-                if let Err(error) = tokio::time::timeout(PATIENCE, deliver(&mailer, &subject, &address, &body))
-                    .await
-                    .unwrap_or_else(|late| Err(late.into()))
-                {
-                    tracing::warn!("{mailer} could not send \"{subject}\" to {address}: {error}");
-                }
-            });
+            self.post(&job.owner.user, letter.clone(), address.clone());
         }
+    }
+
+    fn post(&self, user: &Name, letter: Arc<Letter>, address: Name) {
+        let mut by_user = self.by_user.lock().unwrap_or_else(PoisonError::into_inner);
+        let Queue { places, head } = by_user.entry(user.clone()).or_default().clone();
+        let Ok(place) = places.try_acquire_owned() else {
+            return tracing::warn!("dropped the mail \"{}\": {BACKLOG} of {user} are already waiting", letter.subject);
+        };
+        let running = self.running.clone();
+        self.runtime.spawn(async move {
+            let _permits = (place, head.acquire().await, running.acquire().await);
+            let delivered = tokio::time::timeout(PATIENCE, letter.deliver(&address)).await;
+            if let Err(error) = delivered.unwrap_or_else(|late| Err(late.into())) {
+                tracing::warn!("{} could not send \"{}\" to {address}: {error}", letter.mailer, letter.subject);
+            }
+        });
     }
 }
 
-async fn deliver(mailer: &str, subject: &str, address: &str, body: &str) -> std::io::Result<()> {
-    let mut command = tokio::process::Command::new(mailer);
-    let mut child = command
-        .args(["-s", subject, address])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()?;
-    if let Some(mut input) = child.stdin.take() {
-        // A mailer that does not read the text has still done what it was written to do.
-        let _ = input.write_all(body.as_bytes()).await;
+struct Letter {
+    mailer: Name,
+    subject: String,
+    body: String,
+}
+
+impl Letter {
+    async fn deliver(&self, address: &str) -> std::io::Result<()> {
+        let mut command = tokio::process::Command::new(&*self.mailer);
+        command.args(["-s", &self.subject, address]).stdin(Stdio::piped()).stdout(Stdio::null());
+        let mut child = command.kill_on_drop(true).spawn()?;
+        if let Some(mut input) = child.stdin.take() {
+            // A mailer that does not read the text has still done what it was written to do.
+            let _ = input.write_all(self.body.as_bytes()).await;
+        }
+        let status = child.wait().await?;
+        if status.success() { Ok(()) } else { Err(std::io::Error::other(status.to_string())) }
     }
-    let status = child.wait().await?;
-    if status.success() { Ok(()) } else { Err(std::io::Error::other(status.to_string())) }
 }
 
 fn compose(mail: &Mail) -> (String, String) {
@@ -112,4 +134,24 @@ fn ending(record: &Record) -> Vec<(&'static str, String)> {
     lines.extend(record.status.map(|status| ("Exit Status", status.shell_code().to_string())));
     lines.extend(record.failure.as_ref().map(|failure| ("Reason", failure.to_string())));
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn one_users_flood_neither_drops_nor_holds_up_the_mail_of_another() {
+        let directory = tempfile::tempdir().unwrap();
+        let (log, mailer) = (directory.path().join("log"), Mailer::new(Handle::current()));
+        // `sh -s` runs the text, with the subject and the address as its arguments.
+        let (subject, body) = (log.display().to_string(), "echo $2 2>&- >>$1".into());
+        let letter = Arc::new(Letter { mailer: "/bin/sh".into(), subject, body });
+        for user in std::iter::repeat_n("flood", BACKLOG + 1).chain(["other"]) {
+            mailer.post(&user.into(), letter.clone(), user.into());
+        }
+        let [other, flood] = ["other", "flood"].map(|user| mailer.by_user.lock().unwrap()[user].places.clone());
+        let _all_sent = other.acquire_many(BACKLOG as u32).await.unwrap();
+        assert!(std::fs::read_to_string(log).unwrap().contains("other") && flood.available_permits() < BACKLOG / 2);
+    }
 }
