@@ -1,11 +1,16 @@
 //! A step's own temporary directory. It is always one that did not exist before.
 
+use std::ffi::{CStr, CString};
 use std::fs::{self, DirBuilder, File};
 use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{Uid, setfsgid, setfsuid};
+use nix::dir::Dir;
+use nix::fcntl::{OFlag, openat, renameat};
+use nix::sys::stat::{FchmodatFlags, Mode, fchmodat};
+use nix::unistd::{Uid, UnlinkatFlags, setfsgid, setfsuid, unlinkat};
 use serde::{Deserialize, Serialize};
 use wire::manifest::{at, random_id};
 
@@ -31,17 +36,19 @@ impl Tmpdir {
         Ok(Self { path, inode })
     }
 
-    /// Follows no link: `remove_dir_all` walks by descriptor.
+    /// Follows no link: it walks by descriptor.
     ///
     /// It is gone at once, but its block is freed only when the result is dropped, which may wait for the disk.
     pub fn remove(&self) -> Option<File> {
         let flags = libc::O_PATH | libc::O_NOFOLLOW | libc::O_DIRECTORY;
         let found = File::options().read(true).custom_flags(flags).open(&self.path).ok()?;
         found.metadata().ok().filter(|found| found.ino() == self.inode)?;
-        if fs::remove_dir(&self.path).is_err() && fs::remove_dir_all(&self.path).is_err() && !Uid::effective().is_root()
-        {
-            open_up(&self.path);
-            let _ = fs::remove_dir_all(&self.path);
+        if fs::remove_dir(&self.path).is_err() {
+            // Even "." cannot be named in a directory that may not be searched.
+            if !Uid::effective().is_root() {
+                let _ = fs::set_permissions(&self.path, fs::Permissions::from_mode(0o700));
+            }
+            let _ = empty(&found).and_then(|()| fs::remove_dir(&self.path));
         }
         Some(found)
     }
@@ -62,14 +69,67 @@ fn make(path: &Path, owner: &Account) -> io::Result<()> {
     }
 }
 
-/// An ordinary user cannot empty their own directory while it is read-only.
-fn open_up(top: &Path) {
-    let mut left = vec![top.to_owned()];
-    while let Some(directory) = left.pop() {
-        let _ = fs::set_permissions(&directory, fs::Permissions::from_mode(0o700));
-        let entries = fs::read_dir(&directory).into_iter().flatten().flatten();
-        left.extend(
-            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
-        );
+/// Takes a tree apart from the top: what lies in a subdirectory is removed, or else moved up beside it. So no depth
+/// that a job can make costs stack or descriptors, as it would in `remove_dir_all`.
+fn empty(top: &File) -> io::Result<()> {
+    let top = open_directory(top.as_fd(), c".")?;
+    let (prefix, mut moved) = (random_id()?, 0u64);
+    let mut left = remove_simple_entries(top.as_fd())?;
+    while let Some(name) = left.pop() {
+        let Ok(directory) = open_directory(top.as_fd(), &name) else { continue };
+        for inner in remove_simple_entries(directory.as_fd())? {
+            moved += 1;
+            let lifted = CString::new(format!("{prefix}.{moved}"))?;
+            open_up(directory.as_fd(), &inner);
+            left.extend(renameat(&directory, &*inner, &top, &*lifted).is_ok().then_some(lifted));
+        }
+        let _ = unlinkat(&top, &*name, UnlinkatFlags::RemoveDir);
+    }
+    Ok(())
+}
+
+/// Returns the names of those that stay, which are the directories that hold something.
+fn remove_simple_entries(directory: BorrowedFd) -> io::Result<Vec<CString>> {
+    let stays = |name: &CString| {
+        let kinds = [UnlinkatFlags::NoRemoveDir, UnlinkatFlags::RemoveDir];
+        ![c".", c".."].contains(&&**name) && kinds.into_iter().all(|kind| unlinkat(directory, &**name, kind).is_err())
+    };
+    let entries = Dir::from_fd(directory.try_clone_to_owned()?)?.into_iter().map_while(Result::ok);
+    Ok(entries.map(|entry| entry.file_name().to_owned()).filter(stays).collect())
+}
+
+fn open_directory(parent: BorrowedFd, name: &CStr) -> nix::Result<OwnedFd> {
+    open_up(parent, name);
+    openat(parent, name, OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())
+}
+
+/// An ordinary user can neither empty nor move their own directory while it is read-only.
+fn open_up(parent: BorrowedFd, name: &CStr) {
+    if !Uid::effective().is_root() {
+        let _ = fchmodat(parent, name, Mode::S_IRWXU, FchmodatFlags::FollowSymlink);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_of_any_depth_is_removed_on_a_small_stack() {
+        let parent = tempfile::tempdir().unwrap();
+        let path = parent.path().join("job");
+        fs::create_dir(&path).unwrap();
+        let mut directory = OwnedFd::from(File::open(&path).unwrap());
+        for _ in 0..5000 {
+            nix::sys::stat::mkdirat(&directory, "deeper", Mode::S_IRWXU).unwrap();
+            nix::unistd::symlinkat(parent.path(), &directory, "link").unwrap();
+            nix::sys::stat::fchmod(&directory, Mode::S_IRUSR | Mode::S_IXUSR).unwrap();
+            directory = open_directory(directory.as_fd(), c"deeper").unwrap();
+        }
+        fs::write(parent.path().join("kept"), "").unwrap();
+        let tmpdir = Tmpdir { inode: fs::metadata(&path).unwrap().ino(), path };
+        std::thread::Builder::new().stack_size(128 << 10).spawn(move || tmpdir.remove()).unwrap().join().unwrap();
+        let left = fs::read_dir(parent.path()).unwrap().map(|entry| entry.unwrap().file_name());
+        assert_eq!(Vec::from_iter(left), ["kept"]);
     }
 }
