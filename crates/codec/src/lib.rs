@@ -25,7 +25,19 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
 }
 
 pub fn decode<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Result<T> {
-    T::deserialize(&mut read::Reader::new(bytes))
+    decode_within(bytes, Bounds { nesting: MAX_NESTING, memory: usize::MAX })
+}
+
+/// For bytes from someone who is not trusted. One byte can stand for a whole structure of defaults.
+#[derive(Clone, Copy, Debug)]
+pub struct Bounds {
+    pub nesting: u8,
+    /// In bytes, for structures and the members of lists. Text takes no more than it did encoded, and is not counted.
+    pub memory: usize,
+}
+
+pub fn decode_within<'de, T: Deserialize<'de>>(bytes: &'de [u8], bounds: Bounds) -> Result<T> {
+    T::deserialize(&mut read::Reader::new(bytes, bounds))
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

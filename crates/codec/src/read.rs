@@ -2,11 +2,13 @@
 
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
-use crate::{Error, MAX_NESTING, Result};
+use crate::{Bounds, Error, Result};
 
 pub struct Reader<'de> {
     rest: &'de [u8],
     depth: u8,
+    memory: usize,
+    bounds: Bounds,
 }
 
 /// What a marker begins. The members of an array or a map follow it.
@@ -28,8 +30,8 @@ fn expected(what: &str) -> Error {
 }
 
 impl<'de> Reader<'de> {
-    pub fn new(bytes: &'de [u8]) -> Self {
-        Self { rest: bytes, depth: 0 }
+    pub fn new(bytes: &'de [u8], bounds: Bounds) -> Self {
+        Self { rest: bytes, depth: 0, memory: 0, bounds }
     }
 
     #[inline]
@@ -134,10 +136,20 @@ impl<'de> Reader<'de> {
     }
 
     fn descend(&mut self) -> Result<()> {
-        if self.depth == MAX_NESTING {
-            return Err(Error::new(&format_args!("values are nested deeper than the limit of {MAX_NESTING}")));
+        if self.depth == self.bounds.nesting {
+            return Err(Error::new(&format_args!("values are nested deeper than the limit of {}", self.depth)));
         }
         self.depth += 1;
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn spend(&mut self, bytes: usize) -> Result<()> {
+        self.memory = self.memory.saturating_add(bytes);
+        if self.memory > self.bounds.memory {
+            let limit = self.bounds.memory >> 20;
+            return Err(Error::new(&format_args!("it would take more memory than its limit of {limit} MiB")));
+        }
         Ok(())
     }
 
@@ -184,6 +196,10 @@ impl<'de> de::SeqAccess<'de> for Members<'_, 'de> {
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
         let Some(left) = self.left.checked_sub(1) else { return Ok(None) };
         self.left = left;
+        // The name of a field is one byte, and is not kept.
+        if size_of::<S::Value>() > 1 {
+            self.reader.spend(size_of::<S::Value>())?;
+        }
         seed.deserialize(&mut *self.reader).map(Some)
     }
 
@@ -319,6 +335,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value> {
+        self.spend(size_of::<V::Value>())?;
         self.deserialize_map(visitor)
     }
 

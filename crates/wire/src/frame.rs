@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use model::api::{Refusal, Request};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -37,8 +38,21 @@ pub fn to_vec<T: Serialize>(message: &T) -> io::Result<Vec<u8>> {
     Ok(buffer)
 }
 
+pub fn of_request(request: &Request) -> Result<Vec<u8>, Refusal> {
+    let bytes = to_vec(request).map_err(|error| Refusal::Invalid(error.to_string()))?;
+    if bytes.len() > MAX_REQUEST_BYTES {
+        let (size, limit) = (bytes.len() >> 20, MAX_REQUEST_BYTES >> 20);
+        return Err(Refusal::Invalid(format!("the request holds {size} MiB, and the limit is {limit} MiB")));
+    }
+    Ok(bytes)
+}
+
 pub fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
-    codec::decode(body).map_err(|error| invalid(format!("unreadable message: {error}")))
+    codec::decode(body).map_err(unreadable)
+}
+
+pub(crate) fn unreadable(error: codec::Error) -> io::Error {
+    invalid(format!("unreadable message: {error}"))
 }
 
 fn body_length([protocol, length @ ..]: [u8; HEADER_BYTES], limit: usize) -> io::Result<usize> {

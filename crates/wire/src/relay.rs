@@ -7,6 +7,7 @@ use model::api::{Refusal, Response};
 use model::exec::Order;
 
 use crate::agent::ClientEvent;
+use crate::frame;
 use crate::link::{Downstream, Outbox, Upstream};
 use crate::uplink::LinkEvent;
 
@@ -46,10 +47,14 @@ impl Relay {
 
     pub fn pass_up(&mut self, event: ClientEvent) {
         match (event, &self.link) {
-            (ClientEvent::Request { client, owner, request, outbox }, Ok(link)) => {
-                self.clients.insert(client, outbox);
-                link.send(Upstream::Request { client, owner, request });
-            }
+            // Its defaults are now written out, and the master ends the link of a host that sends too much at once.
+            (ClientEvent::Request { client, owner, request, outbox }, Ok(link)) => match frame::of_request(&request) {
+                Ok(_) => {
+                    self.clients.insert(client, outbox);
+                    link.send(Upstream::Request { client, owner, request });
+                }
+                Err(refusal) => outbox.send(Response::Refusal(refusal)),
+            },
             (ClientEvent::Request { outbox, .. }, Err(problem)) => {
                 outbox
                     .send(Response::Refusal(Refusal::Unavailable(format!("{} cannot reach it: {problem}", self.host))));
@@ -66,5 +71,33 @@ impl Relay {
         if let Some(client) = self.clients.get(&client) {
             client.send(response);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use model::api::Request;
+    use model::job::Owner;
+
+    use super::*;
+    use crate::link::outbox;
+
+    /// What was sent, up to the closing of the outbox.
+    async fn sent<T: crate::link::Message>(outgoing: crate::link::Outgoing<T>) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        outgoing.write_to(&mut bytes, |_| {}).await.unwrap();
+        bytes
+    }
+
+    #[tokio::test]
+    async fn a_request_that_the_master_would_end_the_link_for_is_refused_here() {
+        let ((link, upward), (outbox, answers), mut relay) = (outbox(), outbox(), Relay::new("node".into()));
+        relay.set_link(Ok(link));
+        let owner = Owner { user: "ann".into(), uid: 1, group: "lab".into(), gid: 1 }.into();
+        let request = Request::Vacancies { host: "x".repeat(frame::MAX_REQUEST_BYTES).into() };
+        relay.pass_up(ClientEvent::Request { client: 1, owner, request, outbox });
+        drop(relay);
+        assert!(sent(upward).await.is_empty());
+        assert!(String::from_utf8_lossy(&sent(answers).await).contains("the limit is 32 MiB"));
     }
 }
