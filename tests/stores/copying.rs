@@ -72,6 +72,21 @@ fn a_job_that_ran_at_the_backup_and_has_ended_since_does_not_run_again() {
 }
 
 #[test]
+fn a_job_that_waited_at_the_backup_and_runs_now_is_started_afresh() {
+    let cluster = Cluster::up();
+    cluster.write("job", crate::common::WAITS);
+    cluster.kill("execd");
+    cluster.until("qselect -qs u");
+    cluster.ok("qsub -cwd job; gridmill backup saved; gridmill up");
+    cluster.until("test -s pid.1");
+    cluster.ok("gridmill restore saved");
+    cluster.until("test $(wc -l <pid.1) = 2");
+    cluster.ok("touch go.1");
+    cluster.drain();
+    assert_eq!(cluster.accounted(1, "exit_status"), "5");
+}
+
+#[test]
 fn a_restore_to_another_store_closes_the_old_one() {
     let cluster = busy();
     cluster.ok("gridmill backup saved; gridmill down; gridmill restore saved --store sqlite:$PWD/other");

@@ -8,7 +8,7 @@ use model::change::Change;
 use model::config::{ALL_HOSTS, Edit, ExecHost, GLOBAL_HOST, Object};
 use model::exec::{Exit, Hello, HostSettings, Order, Report, Signal};
 use model::job::{Run, Stop};
-use model::{Name, Span, StepId};
+use model::{AttemptId, Name, Span, StepId};
 
 use crate::finish::key_of;
 use crate::steps::live_steps;
@@ -97,6 +97,17 @@ impl Cluster {
                     self.order(host, Order::Signal { step, signal: Signal::RunTime(seconds) });
                 }
             }
+        }
+        present.into_iter().for_each(|step| self.number_next_attempt_after(step.attempt));
+    }
+
+    /// A restored store knows nothing of later attempts. A host would take a start under the same number for a repeat.
+    fn number_next_attempt_after(&mut self, AttemptId { job: id, task, number }: AttemptId) {
+        let would_repeat = self.jobs.get(id).is_some_and(|job| {
+            job.waiting.contains(task) && job.retries.get(&task).is_none_or(|retry| retry.attempt <= number)
+        });
+        if let Some(job) = self.jobs.edit_if(id, would_repeat) {
+            job.retries.entry(task).or_default().attempt = number.saturating_add(1);
         }
     }
 
