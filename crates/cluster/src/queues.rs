@@ -1,5 +1,7 @@
 //! Disabling, suspending and clearing queue instances.
 
+use std::collections::BTreeSet;
+
 use model::api::{Caller, QueueAction, QueueOutcome, Refusal};
 use model::change::QueueSwitches;
 use model::config::InitialState;
@@ -8,6 +10,9 @@ use scheduler::QueuePattern;
 
 use crate::Cluster;
 
+/// Each is held against every queue instance.
+const MAX_PATTERNS: usize = 100;
+
 impl Cluster {
     pub(crate) fn control_queues(
         &mut self,
@@ -15,7 +20,12 @@ impl Cluster {
         patterns: &[Name],
         action: QueueAction,
     ) -> Vec<QueueOutcome> {
-        let mut outcomes = Vec::new();
+        if patterns.len() > MAX_PATTERNS && !self.is_operator(caller) {
+            let why =
+                format!("{} queues are over the limit of {MAX_PATTERNS} for a user who is no operator", patterns.len());
+            return vec![QueueOutcome::Refused(Refusal::Invalid(why))];
+        }
+        let (mut outcomes, mut refused) = (Vec::new(), BTreeSet::new());
         for pattern in patterns {
             let instances = self.scheduler.instances_matching(&QueuePattern::new(pattern));
             if instances.is_empty() {
@@ -26,7 +36,8 @@ impl Cluster {
                 outcomes.push(match self.control_queue(caller, &instance, action) {
                     Ok(true) => QueueOutcome::Done(instance),
                     Ok(false) => QueueOutcome::Unchanged(instance),
-                    Err(refusal) => QueueOutcome::Refused(refusal),
+                    Err(refusal) if refused.insert(instance.clone()) => QueueOutcome::Refused(refusal),
+                    Err(_) => continue,
                 });
             }
         }
@@ -45,7 +56,11 @@ impl Cluster {
             QueueAction::Clean | QueueAction::RequeueJobs { force: true } => {
                 self.require_manager(caller, &format!("force jobs out of {instance}"))?
             }
-            _ if is_owner && !matches!(action, QueueAction::RequeueJobs { .. }) => {}
+            _ if is_owner && !matches!(action, QueueAction::RequeueJobs { .. }) => {
+                if caller.host != instance.host {
+                    self.require_trusted_host(caller)?
+                }
+            }
             _ => self.require_operator(caller, &format!("change the state of {instance}"))?,
         }
         let mut tasks = self.scheduler.tasks_on(&instance.host);

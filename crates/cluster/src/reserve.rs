@@ -127,6 +127,7 @@ impl Cluster {
         if *owner != caller.owner.user {
             self.require_operator(caller, &format!("delete advance reservation {id}, which belongs to {owner}"))?;
         }
+        self.require_trusted_host(caller)?;
         self.end_reservation(id, format!("{}, with advance reservation {id}", caller.signature()));
         Ok(())
     }

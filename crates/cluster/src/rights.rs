@@ -21,7 +21,7 @@ impl Cluster {
     pub(crate) fn reader(&self, caller: &Caller) -> Reader {
         if self.is_manager(caller) {
             Reader::Manager
-        } else if self.is_on_admin_host(caller) || self.require_submit_host(caller).is_ok() {
+        } else if self.require_trusted_host(caller).is_ok() {
             Reader::User(caller.owner.user.clone())
         } else {
             Reader::Stranger
@@ -78,6 +78,11 @@ impl Cluster {
             return self
                 .require_operator(caller, &format!("change job {}, which belongs to {}", job.id, job.owner.user));
         }
+        self.require_trusted_host(caller)
+    }
+
+    /// Owning something counts only on a host whose root may act as any user.
+    pub(crate) fn require_trusted_host(&self, caller: &Caller) -> Result<(), Refusal> {
         if self.is_on_admin_host(caller) { Ok(()) } else { self.require_submit_host(caller) }
     }
 }
