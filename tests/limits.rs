@@ -45,3 +45,18 @@ fn arrays_expressions_and_host_groups_have_limits() {
     cluster.ok(&(1..=32).map(group).collect::<Vec<_>>().join(" && "));
     cluster.assert_refused(&group(33), "limit of 32");
 }
+
+#[test]
+fn recipients_are_few_and_are_neither_files_nor_commands() {
+    let cluster = Cluster::up();
+    cluster.ok("qsub -h -M '$USER@mail,first.last+tag@example.org' -b y true");
+    for odd in ["./../etc/nologin", ".profile", "a/b", "+folder", "|tee"] {
+        cluster.assert_refused(&format!("qsub -h -M '{odd}' -b y true"), "is no mail address");
+    }
+    cluster.assert_refused("qsub -h -M $(seq -s, -f u%g 101) -b y true", "limit of 100");
+}
+
+#[test]
+fn an_empty_list_of_users_does_not_clear_the_usage_of_all() {
+    Cluster::up().assert_refused("qconf -clearusage ''", "-clearusage");
+}
