@@ -45,6 +45,40 @@ fn jobs_survive_both() {
     survives(&["master", "execd"]);
 }
 
+/// One copy ends while the daemon is dead, and the other after it is back. A third is asked for in between.
+fn steps_survive(daemon: &str) {
+    let cluster = Cluster::up();
+    cluster.write("step", "#!/bin/sh\ncd $1; JOB_ID=$2$PBS_VNODENUM\n".to_owned() + WAITS);
+    let late = "until test -e late; do sleep 0.05; done; touch go.late0 asked; pbsdsh -n 0 $PWD/step $PWD late";
+    cluster.write("job", format!("({late}; echo $? >third) & pbsdsh -c 2 $PWD/step $PWD copy; wait"));
+    cluster.ok("eval \"$(gridmill env --torque)\"; qsub -d . -j oe -o out -l nodes=1:ppn=3 job");
+    cluster.until("test -s pid.copy0 -a -s pid.copy1");
+    cluster.kill(daemon);
+    cluster.until("qselect -qs u || ! qstat");
+    cluster.ok("touch go.copy0 late");
+    common::until("the first copy has ended", || is_gone(&cluster.read("pid.copy0")));
+    cluster.until("test -e asked");
+    cluster.ok("gridmill up");
+    cluster.until("test -s third");
+    cluster.ok("touch go.copy1");
+    cluster.drain();
+    assert_eq!(
+        cluster.ok("sort out | uniq -c | xargs"),
+        "2 pbsdsh: task 0 exit status 5 1 pbsdsh: task 1 exit status 5"
+    );
+    assert_eq!(cluster.ok("cat pid.* | wc -l"), "3");
+}
+
+#[test]
+fn a_jobs_further_processes_survive_the_master() {
+    steps_survive("master");
+}
+
+#[test]
+fn a_jobs_further_processes_survive_their_execd() {
+    steps_survive("execd");
+}
+
 #[test]
 fn a_burst_runs_each_task_once_whatever_is_killed() {
     let cluster = Cluster::up();

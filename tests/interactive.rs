@@ -118,3 +118,11 @@ fn a_parallel_job_starts_tasks_in_its_own_surroundings() {
         .ok("qconf -mattr pe control_slaves TRUE mpi && qsub -sync y -cwd -j y -o out -v MARK=kept -pe mpi 2 job.sh");
     assert_eq!(cluster.read("out"), "1 kept work\n4\n2 kept work\n4\n3 kept work\n4\n");
 }
+
+#[test]
+fn a_task_of_a_parallel_job_says_which_options_it_has_no_use_for() {
+    let cluster = Cluster::up();
+    cluster.write("job.sh", "qrsh -inherit -nostdin -V -l h_rt=5 $HOSTNAME echo ran");
+    cluster.ok("qconf -mattr pe control_slaves TRUE mpi && qsub -sync y -cwd -j y -o out -pe mpi 2 job.sh");
+    assert_eq!(cluster.read("out"), "qrsh: -l has no effect with -inherit\nran\n");
+}

@@ -28,7 +28,7 @@ fn seeds() -> Vec<(u8, Vec<u8>)> {
         Request::Detail(DetailQuery { selection, reasons: true, ..DetailQuery::default() }),
         Request::ControlJobs { selection: some_tasks.clone(), action: JobAction::Delete { force: false } },
         Request::ControlJobs { selection: some_tasks, action: JobAction::Hold(HoldKinds::USER) },
-        Request::StartStep { job: JobId(1), task: Some(1), host: HOST.into(), payload: Default::default() },
+        Request::StartStep(StepOrder { job: JobId(1), task: Some(1), host: HOST.into(), payload: Default::default(), token: Some(1) }),
         Request::Reserve { spec: reservation.into(), verify_only: false },
         Request::Vacancies { host: HOST.into() },
         Request::Watch(vec![JobId(1)]),

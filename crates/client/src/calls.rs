@@ -21,6 +21,10 @@ const SUBMIT_PATIENCE: Duration = Duration::from_secs(20);
 /// How often a read-modify-write starts over before it gives up.
 const CONFLICT_RETRIES: usize = 100;
 
+fn new_token() -> u64 {
+    RandomState::new().hash_one(std::process::id())
+}
+
 macro_rules! expect {
     ($reply:expr, $pattern:pat => $value:expr) => {
         match $reply? {
@@ -37,7 +41,7 @@ impl<L: Link> Client<L> {
 
     /// Returns once the job is durable. If the reply is lost, it asks again, and still makes one job.
     pub fn submit(&mut self, mut submission: Submission) -> Result<Submitted> {
-        submission.token.get_or_insert_with(|| RandomState::new().hash_one(std::process::id()));
+        submission.token.get_or_insert_with(new_token);
         let request = Request::Submit(Box::new(submission));
         expect!(L::call_repeatable(self, &request, SUBMIT_PATIENCE), Reply::Submit(submitted) => submitted)
     }
@@ -80,8 +84,10 @@ impl<L: Link> Client<L> {
         expect!(self.call(&Request::ControlQueues { queues, action }), Reply::ControlQueues(outcomes) => outcomes)
     }
 
-    pub fn start_step(&mut self, job: JobId, task: Option<TaskId>, host: Name, payload: Payload) -> Result<StepId> {
-        expect!(self.call(&Request::StartStep { job, task, host, payload: Arc::new(payload) }), Reply::StartStep(step) => step)
+    /// Like [`Self::submit`], it starts one step however often it has to ask.
+    pub(crate) fn start_step(&mut self, order: StepOrder, patience: Duration) -> Result<StepId> {
+        let request = Request::StartStep(StepOrder { token: Some(new_token()), ..order });
+        expect!(L::call_repeatable(self, &request, patience), Reply::StartStep(step) => step)
     }
 
     pub fn start_task(

@@ -34,6 +34,18 @@ impl Error {
     }
 }
 
+pub(crate) const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
+
+/// Tries until there is no outage. Patience runs from the first failure, since noticing one can take longer than that.
+pub(crate) fn patiently<T>(patience: Duration, mut attempt: impl FnMut(bool) -> Result<T>) -> Result<T> {
+    let (mut result, since) = (attempt(false), Instant::now());
+    while result.as_ref().is_err_and(Error::is_outage) && since.elapsed() < patience {
+        std::thread::sleep(RECONNECT_PAUSE);
+        result = attempt(true);
+    }
+    result
+}
+
 pub struct Client<L = BufReader<UnixStream>> {
     cell: Cell,
     pub(crate) stream: L,
@@ -79,18 +91,17 @@ impl Client {
     }
 
     pub(crate) fn exchange(&mut self, request: &Request) -> Result<Reply> {
-        let bytes = frame::to_vec(request).map_err(|error| Refusal::Invalid(error.to_string()))?;
-        if bytes.len() > frame::MAX_REQUEST_BYTES {
-            let (size, limit) = (bytes.len() >> 20, frame::MAX_REQUEST_BYTES >> 20);
-            return Err(Refusal::Invalid(format!("the request holds {size} MiB, and the limit is {limit} MiB")).into());
-        }
-        // An agent that turns a connection away says why before it closes it, so a failed send still reads on.
-        let _ = self.send(&bytes);
+        Ok(self.send_and_receive(request)??)
+    }
+
+    /// The inner result is the daemon's answer.
+    fn send_and_receive(&mut self, request: &Request) -> Result<Result<Reply, Refusal>> {
+        self.send(&frame::of_request(request)?)?;
         loop {
             while self.leader.is_some() && !self.await_input(None)? {}
             match self.receive()? {
-                Response::Reply(reply) => return Ok(*reply),
-                Response::Refusal(refusal) => return Err(refusal.into()),
+                Response::Reply(reply) => return Ok(Ok(*reply)),
+                Response::Refusal(refusal) => return Ok(Err(refusal)),
                 Response::Notice(notice) => self.notices.push_back(notice),
             }
         }
@@ -113,21 +124,33 @@ impl Client {
 
     /// Repeats a request that is safe to repeat, across an outage of up to `patience`.
     pub(crate) fn call_patiently(&mut self, request: &Request, patience: Duration) -> Result<Reply> {
-        let deadline = Instant::now() + patience;
-        let mut result = self.call(request);
-        while result.as_ref().is_err_and(Error::is_outage) && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(100));
-            result = self.reconnect().and_then(|()| self.call(request));
-        }
-        result
+        let mut is_in_doubt = false;
+        let result = patiently(patience, |is_retry| {
+            if is_retry {
+                self.reconnect()?;
+            }
+            let answer = self.send_and_receive(request);
+            is_in_doubt |= answer.is_err();
+            Ok(answer??)
+        });
+        result.map_err(|error| match error {
+            Error::Refused(Refusal::Unavailable(why)) if is_in_doubt => {
+                Error::outage(format!("{why}; the request had been sent, and may have been carried out"))
+            }
+            other => other,
+        })
     }
 
     /// False if the time runs out or a signal handler runs.
-    fn await_input(&mut self, mut left: Option<Duration>) -> Result<bool> {
-        while self.stream.buffer().is_empty() {
+    fn await_input(&mut self, left: Option<Duration>) -> Result<bool> {
+        if self.stream.buffer().is_empty() { self.await_socket(PollFlags::POLLIN, left) } else { Ok(true) }
+    }
+
+    fn await_socket(&mut self, readiness: PollFlags, mut left: Option<Duration>) -> Result<bool> {
+        loop {
             let step = [left, self.leader.as_ref().map(|_| Leader::CHECK)].into_iter().flatten().min();
             let timeout = step.map_or(PollTimeout::NONE, |step| step.try_into().unwrap_or(PollTimeout::MAX));
-            match poll(&mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)], timeout) {
+            match poll(&mut [PollFd::new(self.as_fd(), readiness)], timeout) {
                 Err(Errno::EINTR) => return Ok(false),
                 Ok(0) => self.leader = self.leader.take().map_or(Ok(None), |leader| leader.check(&self.cell))?,
                 other => return other.map(|_| true).map_err(Error::outage),
@@ -137,15 +160,16 @@ impl Client {
             }
             left = left.map(|left| left - step.unwrap_or_default());
         }
-        Ok(true)
     }
 
     /// Never raises SIGPIPE, which would end a program that has loaded this as a library.
-    fn send(&self, mut bytes: &[u8]) -> nix::Result<()> {
+    fn send(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
-            match send(self.as_fd().as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL) {
-                Err(Errno::EINTR) => {}
-                sent => bytes = &bytes[sent?..],
+            match send(self.as_fd().as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT) {
+                Ok(sent) => bytes = &bytes[sent..],
+                Err(Errno::EAGAIN | Errno::EINTR) => drop(self.await_socket(PollFlags::POLLOUT, None)?),
+                // An agent that turns a connection away says why before it closes it, so the caller still reads on.
+                Err(_) => break,
             }
         }
         Ok(())

@@ -14,6 +14,7 @@ pub mod remarks;
 pub mod script;
 pub mod secret;
 mod socket;
+mod steps;
 pub mod story;
 pub mod text;
 pub mod timeline;
@@ -22,6 +23,7 @@ mod watch;
 
 pub use connection::{Client, Error};
 pub use link::{Inside, Link};
+pub use steps::Steps;
 pub use watch::Watcher;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 use model::accounting::{Ending, Failure};
 use model::api::{Notice, Submission, Submitted};
 use model::job::{EventKind, JobEvent};
-use model::{JobId, StepId, TaskRange, TaskSet};
+use model::{JobId, TaskRange, TaskSet};
 
+use crate::connection::RECONNECT_PAUSE;
 use crate::{Client, Result};
-
-const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 
 /// Gives one [`Notice::Ended`] for each task of each watched job, then [`Notice::Gone`], across any outage.
 pub struct Watcher {
@@ -157,18 +156,5 @@ fn deletion(event: JobEvent) -> Option<Failure> {
         EventKind::Deleted => Some(Failure::Deleted { by: event.by.unwrap_or_default() }),
         EventKind::Cancelled(why) => Some(Failure::Deleted { by: why.into() }),
         _ => None,
-    }
-}
-
-impl Client {
-    /// Waits for a step that was started on this connection.
-    pub fn ending_of(&mut self, own: StepId) -> anyhow::Result<Ending> {
-        loop {
-            match self.notice(None)? {
-                Some(Notice::StepEnded { step, status, failure }) if step == own => return Ok((status, failure)),
-                Some(Notice::Gone(job)) => anyhow::bail!("job {job} has ended"),
-                _ => {}
-            }
-        }
     }
 }

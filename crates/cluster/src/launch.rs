@@ -73,6 +73,7 @@ impl Cluster {
             stopping: None,
             steps: BTreeMap::new(),
             steps_started: 0,
+            ended_steps: Default::default(),
             usage: None,
             finished_steps_usage: None,
             exit: None,

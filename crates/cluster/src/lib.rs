@@ -167,9 +167,8 @@ impl Cluster {
             Request::ControlQueues { queues, action } => {
                 Reply::ControlQueues(self.control_queues(caller, &queues, action))
             }
-            Request::StartStep { job, task, host, payload } => {
-                Reply::StartStep(self.start_step(client, caller, (job, task), &host, payload)?)
-            }
+            Request::StartStep(order) => Reply::StartStep(self.start_step(client, caller, order)?),
+            Request::WatchSteps(steps) => self.watch_steps(client, caller, &steps).map(|()| done(Vec::new()))?,
             Request::StartTask { job, task, hosts, force } => {
                 Reply::StartTask(self.start_by_hand(caller, (job, task), &hosts, force)?)
             }

@@ -3,15 +3,24 @@
 use std::sync::Arc;
 
 use model::accounting::Failure;
-use model::api::{Caller, Notice, Refusal};
+use model::api::{Caller, Notice, Refusal, StepOrder};
 use model::exec::{Exit, Order, Signal};
-use model::job::{Payload, Run, Step};
-use model::{JobId, Name, StepId, TaskId};
+use model::job::{EndedStep, Job, Run, Step};
+use model::{JobId, Name, StepId};
 use scheduler::TaskKey;
 
 use crate::admit::check_payload;
 use crate::finish::key_of;
 use crate::{ClientId, Cluster, invalid};
+
+/// An outage hides the ends of at most one step a slot. So many more may end before their clients have asked again.
+const SPARE_ENDINGS: usize = 128;
+
+fn started_by(run: &Run, token: u64) -> Option<StepId> {
+    let live = run.steps.iter().map(|(&number, step)| (number, step.token));
+    let mut all = live.chain(run.ended_steps.iter().map(|ended| (ended.number, ended.token)));
+    all.find(|&(_, its)| its == Some(token)).map(|(step, _)| StepId { attempt: run.attempt, step })
+}
 
 /// Each step of a run that has not exited, with its host.
 pub(crate) fn live_steps(run: &Run) -> Vec<(Name, StepId)> {
@@ -26,23 +35,19 @@ impl Cluster {
         &mut self,
         client: ClientId,
         caller: &Caller,
-        (id, task): (JobId, Option<TaskId>),
-        host: &Name,
-        payload: Arc<Payload>,
+        StepOrder { job: id, task, host, payload, token }: StepOrder,
     ) -> Result<StepId, Refusal> {
-        let job = self.jobs.require(id)?;
-        if job.owner.user != caller.owner.user {
-            return Err(Refusal::Denied(format!(
-                "denied: job {id} belongs to {}, not to {}",
-                job.owner.user, caller.owner.user
-            )));
-        }
+        let job = self.own_job(caller, id)?;
         let key = (id, task.unwrap_or(job.spec.tasks().first));
         let Some(run) = self.runs.get(&key).filter(|run| run.stopping.is_none() && run.exit.is_none()).cloned() else {
             return invalid(format!("job {id} is not running"));
         };
         if run.allocation.slots_on(&caller.host) == 0 {
             self.require_submit_host(caller)?;
+        }
+        if let Some(step) = token.and_then(|token| started_by(&run, token)) {
+            self.watch_step(client, step);
+            return Ok(step);
         }
         let pe = run.allocation.pe.as_ref().and_then(|pe| self.config.pes.get(pe)).filter(|pe| pe.control_slaves);
         if pe.is_none() && !job.spec.dialect.customs().free_steps {
@@ -51,29 +56,59 @@ impl Cluster {
         check_payload(&payload)?;
         let has_room = |(at, part): &(usize, &model::job::Part)| {
             let taken = run.steps.values().filter(|step| step.instance == part.instance).count() as u32;
-            part.instance.host == *host
+            part.instance.host == host
                 && taken + u32::from(*at == 0 && pe.is_some_and(|pe| pe.job_is_first_task)) < part.slots
         };
         let Some(instance) =
             run.allocation.parts.iter().enumerate().find(has_room).map(|(_, part)| part.instance.clone())
         else {
-            return match run.allocation.slots_on(host) {
+            return match run.allocation.slots_on(&host) {
                 0 => invalid(format!("job {id} has no slots on {host}")),
                 slots => invalid(format!("all {slots} slots of job {id} on {host} are in use")),
             };
         };
         let step = StepId { attempt: run.attempt, step: run.steps_started + 1 };
-        let Some(launch) = self.launch(&run, step, &instance).filter(|_| self.is_connected(host)) else {
-            return invalid(format!("the execd on {host} is not connected"));
+        let Some(launch) = self.launch(&run, step, &instance).filter(|_| self.is_connected(&host)) else {
+            return Err(Refusal::Unavailable(format!("the execd on {host} is not connected to it")));
         };
         let started = self.now;
         self.edit_run(key, |run| {
             run.steps_started = step.step;
-            run.steps.insert(step.step, Step { instance, started, usage: None });
+            run.steps.insert(step.step, Step { instance, started, usage: None, token });
         });
-        self.order(host, Order::Start { launch, payload });
+        self.order(&host, Order::Start { launch, payload });
         self.watchers.add_step(client, step);
         Ok(step)
+    }
+
+    fn own_job(&self, caller: &Caller, id: JobId) -> Result<&Arc<Job>, Refusal> {
+        let (job, user) = (self.jobs.require(id)?, &caller.owner.user);
+        if job.owner.user != *user {
+            return Err(Refusal::Denied(format!("denied: job {id} belongs to {}, not to {user}", job.owner.user)));
+        }
+        Ok(job)
+    }
+
+    pub(crate) fn watch_steps(&mut self, client: ClientId, caller: &Caller, steps: &[StepId]) -> Result<(), Refusal> {
+        for &step in steps {
+            self.own_job(caller, step.attempt.job)?;
+            if self.runs.get(&key_of(step)).is_some_and(|run| run.allocation.slots_on(&caller.host) == 0) {
+                self.require_trusted_host(caller)?;
+            }
+            self.watch_step(client, step);
+        }
+        Ok(())
+    }
+
+    fn watch_step(&mut self, client: ClientId, step: StepId) {
+        self.watchers.add_step(client, step);
+        let run = self.runs.get(&key_of(step)).filter(|run| run.attempt == step.attempt);
+        if run.is_none_or(|run| !run.steps.contains_key(&step.step)) {
+            let ended = run.and_then(|run| run.ended_steps.iter().find(|ended| ended.number == step.step));
+            let unknown = || (None, Some(Failure::Lost("how it ended is no longer known".into())));
+            let (status, failure) = ended.map_or_else(unknown, |ended| ended.ending.clone());
+            self.notify_step(step, Notice::StepEnded { step, status, failure });
+        }
     }
 
     pub(crate) fn step_exited(&mut self, exit: Exit) {
@@ -81,7 +116,12 @@ impl Cluster {
         let step = self.edit_run(key, |run| {
             let total = run.finished_steps_usage.get_or_insert_default();
             **total = total.plus(&model::accounting::Usage { vmem_bytes: 0, rss_bytes: 0, ..exit.usage });
-            run.steps.remove(&exit.step.step)
+            let (number, kept) = (exit.step.step, run.allocation.slots() as usize + SPARE_ENDINGS);
+            let step = run.steps.remove(&number)?;
+            let ended = &mut *run.ended_steps;
+            ended.push(EndedStep { number, token: step.token, ending: (exit.status, exit.failure.clone()) });
+            ended.drain(..ended.len().saturating_sub(kept));
+            Some(step)
         });
         let (Some(Some(step)), Some(run), Some(job)) =
             (step, self.runs.get(&key).cloned(), self.jobs.get(key.0).cloned())

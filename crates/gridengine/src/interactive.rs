@@ -6,16 +6,19 @@ use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
-use client::{Client, Watcher};
+use client::{Client, Steps, Watcher};
 use model::JobId;
 use model::accounting::{Ending, Failure};
-use model::api::{DetailQuery, JobAction, Selection};
+use model::api::{JobAction, Selection};
 use model::job::{Command, Payload, Variable};
 use stream::Attendance;
 use wire::Cell;
 
 use crate::options::{CommandLine, Draft, Tool, notation};
 use crate::{submit, usage};
+
+const OPTIONS_OF_A_TASK: [&str; 11] =
+    ["-inherit", "-clear", "-cwd", "-wd", "-display", "-noshell", "-nostdin", "-pty", "-v", "-V", "-verbose"];
 
 pub fn qrsh(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     run(Tool::Qrsh, "qrsh [options] [command [arguments]]", arguments, out)
@@ -72,13 +75,17 @@ fn inherit(mut draft: Draft, line: CommandLine, cell: Cell) -> Result<u8> {
     let number = |name| std::env::var(name).ok().and_then(|value| value.parse::<u64>().ok());
     let job = JobId(number("JOB_ID").context("-inherit works only inside a job, and JOB_ID is not set")?);
     let task = number("SGE_TASK_ID").and_then(|task| task.try_into().ok());
+    // Grid Engine passes over these in silence, so launchers that work there may well give them.
+    for given in line.options.iter().filter(|given| !OPTIONS_OF_A_TASK.contains(&given.option.flag.name)) {
+        usage::complain(format_args!("qrsh: {} has no effect with -inherit", given.option.flag.name));
+    }
     let mut words = line.operands.into_iter().chain(line.trailing.into_iter().flatten());
     let (host, program) =
         words.next().zip(words.next()).context("-inherit must be followed by a host and a command")?;
     let host = wire::cell::short_host_name(notation::text(host.as_bstr())?);
 
-    let mut client = Client::connect_to(cell)?;
-    let parent = client.job(job, DetailQuery { payload: true, ..DetailQuery::default() })?.payload.unwrap_or_default();
+    let (mut steps, detail) = Steps::of(&cell, job, task)?;
+    let parent = detail.payload.unwrap_or_default();
     draft.export_environment();
     let Payload { command, environment, .. } = &mut draft.payload;
     let directory = command.directory.take().or_else(|| Variable::find(&environment.variables, "PWD").cloned());
@@ -93,11 +100,11 @@ fn inherit(mut draft: Draft, line: CommandLine, cell: Cell) -> Result<u8> {
     let passed = std::mem::replace(environment, parent.environment.clone()).variables;
     passed.iter().for_each(|it| notation::set_variable(&mut environment.variables, &it.name, &it.value));
 
-    let attendance = prepare(&mut draft, client.cell())?;
-    let step = client.start_step(job, task, host.clone(), draft.payload);
+    let attendance = prepare(&mut draft, &cell)?;
+    let step = steps.start(host.clone(), draft.payload);
     let step = step.with_context(|| format!("cannot start a task of job {job} on {host}"))?;
     let on_call = || draft.conduct.verbose.then(|| usage::complain(format_args!("Task {step} has started on {host}.")));
-    attendance.attend(on_call, move || client.ending_of(step)).map(exit_status)
+    attendance.attend(on_call, move || Ok(steps.ending_of(step)?)).map(exit_status)
 }
 
 /// Gets ready for the host's call. A command runs under `$QRSH_WRAPPER`, if there is one.

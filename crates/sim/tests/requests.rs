@@ -1,12 +1,13 @@
 //! Requests and reports in orders that real processes seldom give.
 
-use cluster::{Effect, Input, TimeZone};
-use gridmill_sim::rig::Rig;
-use model::api::{Alteration, DetailQuery, JobKey, JobRef, Reply, Request, Selection};
-use model::config::{Config, Edit, Object};
-use model::exec::{Hello, HostFacts, Load, Order, Report, Signal};
+use cluster::{ClientId, Effect, Input, TimeZone};
+use gridmill_sim::rig::{Rig, owner};
+use model::accounting::{ExitStatus, Failure};
+use model::api::*;
+use model::config::{Config, Edit, Kind, Object, ObjectKey};
+use model::exec::{Exit, Hello, HostFacts, Load, Order, Report, Signal};
 use model::job::{HostPart, JobSpec, Measure, Shape};
-use model::{JobId, Setting, Span, Spelled, Timestamp};
+use model::{JobId, Setting, Span, Spelled, StepId, Timestamp};
 
 fn rig(hosts: &[&str]) -> Rig {
     let mut config = Config::new_cell("head", "root");
@@ -28,12 +29,55 @@ fn a_parallel_job_ends_although_a_host_with_one_of_its_steps_dies_unnoticed() {
     let job = rig.submit("alice", spec).unwrap().job;
     let (&key, run) = rig.runs.first_key_value().unwrap();
     let host = run.allocation.parts[1].instance.host.clone();
-    rig.ask("alice", Request::StartStep { job, task: None, host: host.clone(), payload: Default::default() }).unwrap();
+    let order = StepOrder { job, task: None, host: host.clone(), payload: Default::default(), token: None };
+    rig.ask("alice", Request::StartStep(order)).unwrap();
     rig.finish(key);
     rig.settle();
     assert!(rig.cluster.job(job).is_some());
     rig.cluster.handle(Input::HostLost(host));
     assert!(rig.cluster.job(job).is_none());
+}
+
+#[test]
+fn a_step_that_is_asked_for_again_starts_once() {
+    let (mut rig, mut spec) = (rig(&["one"]), JobSpec { name: "job".into(), ..JobSpec::default() });
+    spec.dialect = model::job::Dialect::Torque;
+    let job = rig.submit("alice", spec).unwrap().job;
+    let order = StepOrder { job, task: None, host: "one".into(), payload: Default::default(), token: Some(7) };
+    let ask = |rig: &mut Rig| {
+        rig.send(owner("alice"), Request::StartStep(order.clone()));
+        let said = rig.settle().effects.into_iter().filter_map(|effect| match effect {
+            Effect::Order(_, Order::Start { .. }) => Some("started".to_owned()),
+            Effect::Respond(_, Response::Notice(Notice::StepEnded { status, .. })) => Some(format!("{status:?}")),
+            Effect::Respond(_, Response::Refusal(refusal)) => Some(refusal.to_string()),
+            _ => None,
+        });
+        said.collect::<String>()
+    };
+    assert_eq!([ask(&mut rig), ask(&mut rig)], ["started", ""]);
+    let step = StepId { attempt: rig.runs[&(job, 1)].attempt, step: 1 };
+    let exit = Exit::failed(step, rig.now, rig.now, Failure::Signalled);
+    rig.report("one", Report::Exited(Exit { status: Some(ExitStatus::Code(3)), ..exit }.into()));
+    rig.settle();
+    assert_eq!(ask(&mut rig), "Some(Code(3))");
+    assert!(rig.ask("bob", Request::WatchSteps(vec![step])).unwrap_err().to_string().contains("belongs to alice"));
+}
+
+#[test]
+fn an_owner_has_no_say_from_a_host_that_only_runs_jobs() {
+    let mut rig = rig(&["one", "two"]);
+    let mut queue = rig.cluster.config().queues["all.q"].clone();
+    queue.owner_list.default = vec!["alice".into()];
+    let edits = vec![Edit::Put(Object::Queue(queue.into())), Edit::Remove(ObjectKey::new(Kind::AdminHost, "two"))];
+    rig.ask("root", Request::ChangeConfig { based_on: None, edits }).unwrap();
+    let mut from_two = |request| {
+        let caller = Caller { owner: owner("alice"), host: "two".into() }.into();
+        rig.cluster.handle(Input::Request { client: ClientId(0), caller, request });
+        format!("{:?}", rig.settle().effects)
+    };
+    let disable = |queue: &str| Request::ControlQueues { queues: vec![queue.into()], action: QueueAction::Disable };
+    assert!(from_two(disable("all.q@one")).contains("is no submit host"));
+    assert!(from_two(disable("all.q@two")).contains("Done"));
 }
 
 #[test]

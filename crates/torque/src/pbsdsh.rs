@@ -4,13 +4,12 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use client::command::complain;
-use client::{Client, reasons};
+use client::{Steps, reasons};
+use model::Name;
 use model::accounting::{Ending, ExitStatus};
-use model::api::{DetailQuery, Notice};
 use model::job::{Command, Payload, Variable};
-use model::{Name, StepId};
 use stream::{Listener, UserSide};
 
 use crate::arguments::{Arguments, Operands, Syntax, flag};
@@ -48,8 +47,7 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
     line.choice("cnh")?;
     let id = std::env::var("PBS_JOBID").ok().and_then(|text| Id::parse(&text)).context("not executing under PBS")?;
-    let mut client = Client::connect()?;
-    let detail = client.job(id.job, DetailQuery { payload: true, ..DetailQuery::default() })?;
+    let (mut steps, detail) = Steps::of(&wire::Cell::locate()?, id.job, id.member())?;
     let run = detail.view.runs.iter().find(|run| id.member().is_none_or(|task| task == run.attempt.task));
     let parts = run.with_context(|| format!("job {id} is not running"))?.allocation.parts.iter().enumerate();
     let all = parts.flat_map(|(node, part)| (0..part.slots).map(move |_| (node, part.instance.host.clone())));
@@ -77,8 +75,7 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     let carries_output = line.has('o') || detail.view.job.spec.interactive;
     let mut status = 0;
     for batch in places.chunks(if line.has('s') { 1 } else { places.len() }) {
-        for (place, (exit, failure)) in
-            batch.iter().zip(run_copies(&mut client, id, &draft.payload, batch, carries_output)?)
+        for (place, (exit, failure)) in batch.iter().zip(run_copies(&mut steps, &draft.payload, batch, carries_output)?)
         {
             let code = exit.map_or(1, |exit| exit.shell_code() as u8);
             match exit.filter(|_| failure.is_none()) {
@@ -116,41 +113,25 @@ fn chosen(mut places: Vec<Place>, line: &Arguments) -> Result<Vec<Place>> {
 }
 
 /// Starts them all, and returns how each ended.
-fn run_copies(
-    client: &mut Client,
-    id: Id,
-    common: &Payload,
-    places: &[Place],
-    carries_output: bool,
-) -> Result<Vec<Ending>> {
+fn run_copies(steps: &mut Steps, common: &Payload, places: &[Place], carries_output: bool) -> Result<Vec<Ending>> {
     let (all_ended, bell) = io::pipe()?;
     std::thread::scope(|scope| {
         let _rung_on_return = bell;
-        let mut steps: Vec<(StepId, Option<Ending>)> = Vec::new();
+        let mut started = Vec::new();
         for place in places {
             let mut payload = common.clone();
             let numbers =
                 [("PBS_NODENUM", place.node), ("PBS_VNODENUM", place.number), ("PBS_TASKNUM", place.number + 2)];
             payload.environment.variables.extend(numbers.map(|(name, number)| Variable::new(name, number.to_string())));
             if carries_output {
-                let listener = Listener::for_cell(client.cell()).context("cannot listen for a node's output")?;
+                let listener = Listener::for_cell(steps.cell()).context("cannot listen for a node's output")?;
                 let all_ended = all_ended.as_fd();
                 payload.command.rendezvous = Some(Box::new(listener.rendezvous().clone()));
                 scope.spawn(move || carry(listener, all_ended));
             }
-            steps.push((client.start_step(id.job, id.member(), place.host.clone(), payload)?, None));
+            started.push(steps.start(place.host.clone(), payload)?);
         }
-        while steps.iter().any(|(_, ending)| ending.is_none()) {
-            match client.notice(None)? {
-                Some(Notice::StepEnded { step, status, failure }) => steps
-                    .iter_mut()
-                    .filter(|(own, _)| *own == step)
-                    .for_each(|(_, ending)| *ending = Some((status, failure.clone()))),
-                Some(Notice::Gone(job)) => bail!("job {job} has ended"),
-                _ => {}
-            }
-        }
-        Ok(steps.into_iter().filter_map(|(_, ending)| ending).collect())
+        started.into_iter().map(|step| Ok(steps.ending_of(step)?)).collect()
     })
 }
 

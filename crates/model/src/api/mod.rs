@@ -79,12 +79,9 @@ pub enum Request {
         demand: Arc<Demand>,
     },
     /// Starts a process of a parallel job on one of its hosts, and watches for its end.
-    StartStep {
-        job: JobId,
-        task: Option<TaskId>,
-        host: Name,
-        payload: Arc<Payload>,
-    },
+    StartStep(StepOrder),
+    /// Watches one's own steps again, on a new connection. Those that have ended are told of at once.
+    WatchSteps(Vec<StepId>),
     /// Asks for a [`Notice`] whenever a task of these jobs ends, for as long as the connection lasts.
     Watch(Vec<JobId>),
     Status(Box<StatusQuery>),
@@ -198,6 +195,17 @@ pub struct Submission {
     pub watch: bool,
     /// The same token from the same user makes one job, however often it is sent. The client library sets it.
     #[serde(skip_serializing_if = "is_default")]
+    pub token: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepOrder {
+    pub job: JobId,
+    pub task: Option<TaskId>,
+    pub host: Name,
+    pub payload: Arc<Payload>,
+    /// The same token starts one step of a job, however often it is sent.
+    #[serde(default)]
     pub token: Option<u64>,
 }
 

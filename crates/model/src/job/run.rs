@@ -1,10 +1,10 @@
 //! A task while it runs: where, since when, and what has been done to it.
 
 use super::{Demand, Restart};
-use crate::accounting::Usage;
+use crate::accounting::{Ending, Usage};
 use crate::binding::Bound;
 use crate::instances::Grant;
-use crate::{AttemptId, Name, QueueInstance, Span, TaskSet, Timestamp, is_default};
+use crate::{AttemptId, Name, QueueInstance, Rare, Span, TaskSet, Timestamp, is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -79,6 +79,9 @@ pub struct Run {
     pub steps: BTreeMap<u32, Step>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub steps_started: u32,
+    /// The last few that have ended, oldest first, for clients that were cut off meanwhile.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ended_steps: Rare<Vec<EndedStep>>,
     /// The latest report on its script's host.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Option<Box<Usage>>,
@@ -105,6 +108,16 @@ pub struct Step {
     pub started: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Option<Box<Usage>>,
+    /// Of the request that started it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub token: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EndedStep {
+    pub number: u32,
+    pub token: Option<u64>,
+    pub ending: Ending,
 }
 
 /// The reasons for which a run is stopped. It goes on when none is left.

@@ -43,6 +43,7 @@ fn start(view: &mut JobView, task: u32, parts: &[(&str, u32)], change: impl FnOn
         stopping: None,
         steps: Default::default(),
         steps_started: 0,
+        ended_steps: Default::default(),
         altered_run_time: None,
         usage: Some(Box::new(usage)),
         finished_steps_usage: None,
@@ -59,7 +60,7 @@ fn jobs() -> Vec<JobView> {
         demand.hard = vec![Setting::new("h_rt", "600"), Setting::new("h_vmem", "1G")];
     });
     start(&mut solver, 1, &[("node2", 1), ("node1", 2)], |run| {
-        run.steps.insert(1, Step { instance: instance("node1"), started: noon(), usage: None });
+        run.steps.insert(1, Step { instance: instance("node1"), started: noon(), usage: None, token: None });
     });
     let mut sweep = job(2, "sweep", |job| {
         job.spec.array = Some(TaskRange { first: 1, last: 7, step: 1 });

@@ -1,0 +1,76 @@
+//! A running job's further processes, as the job itself starts them and waits for them. An outage must not fail it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use model::accounting::Ending;
+use model::api::{DetailQuery, JobDetail, Notice, Request, StepOrder};
+use model::job::Payload;
+use model::{JobId, Name, StepId, TaskId};
+use wire::Cell;
+
+use crate::connection::patiently;
+use crate::{Client, Result};
+
+/// How long a start waits for the master, or for its host. An end is waited for without limit.
+const START_PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Steps {
+    client: Client,
+    job: JobId,
+    task: Option<TaskId>,
+    /// Those whose end has not been handed out.
+    started: BTreeMap<StepId, Option<Ending>>,
+    /// The generation of the connection on which all of them are watched.
+    watched_on: u64,
+}
+
+impl Steps {
+    /// Also returns the job, with its payload.
+    pub fn of(cell: &Cell, job: JobId, task: Option<TaskId>) -> Result<(Self, JobDetail)> {
+        patiently(START_PATIENCE, |_| {
+            let mut client = Client::connect_to(cell.clone())?;
+            let detail = client.job(job, DetailQuery { payload: true, ..DetailQuery::default() })?;
+            Ok((Self { watched_on: client.generation(), client, job, task, started: BTreeMap::new() }, detail))
+        })
+    }
+
+    pub fn cell(&self) -> &Cell {
+        self.client.cell()
+    }
+
+    pub fn start(&mut self, host: Name, payload: Payload) -> Result<StepId> {
+        let order = StepOrder { job: self.job, task: self.task, host, payload: payload.into(), token: None };
+        let step = self.client.start_step(order, START_PATIENCE)?;
+        self.started.insert(step, None);
+        Ok(step)
+    }
+
+    /// Waits for one that [`Self::start`] has returned.
+    pub fn ending_of(&mut self, step: StepId) -> Result<Ending> {
+        loop {
+            if let Some(ending) = self.started.get_mut(&step).and_then(Option::take) {
+                self.started.remove(&step);
+                return Ok(ending);
+            }
+            patiently(Duration::MAX, |is_retry| {
+                if is_retry {
+                    self.client.reconnect()?;
+                }
+                self.hear()
+            })?;
+        }
+    }
+
+    fn hear(&mut self) -> Result<()> {
+        if self.watched_on != self.client.generation() {
+            let running = self.started.iter().filter(|(_, ending)| ending.is_none()).map(|(&step, _)| step);
+            self.client.call(&Request::WatchSteps(running.collect()))?;
+            self.watched_on = self.client.generation();
+        }
+        if let Some(Notice::StepEnded { step, status, failure }) = self.client.notice(None)? {
+            self.started.entry(step).and_modify(|ending| _ = ending.get_or_insert((status, failure)));
+        }
+        Ok(())
+    }
+}
