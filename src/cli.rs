@@ -8,6 +8,7 @@ use clap::{CommandFactory, Parser};
 use model::job::Dialect;
 use wire::Cell;
 
+use crate::cell::env::Shell;
 use crate::{
     access, backup, cell, check, config, daemons, doctor, hosts, import, log, manual, retry, simulate, status, store,
     usage, wait, why,
@@ -33,6 +34,9 @@ enum Command {
         /// Torque's and Maui's commands, in place of Grid Engine's
         #[arg(long)]
         torque: bool,
+        /// For csh and tcsh, as in: eval "`gridmill env --csh`"
+        #[arg(long)]
+        csh: bool,
     },
     /// Run a master; on PostgreSQL, any number may run, and all but one stand by
     Master {
@@ -109,9 +113,10 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
         Command::Up => cell::local::up(&cell()?, out)?,
         Command::Down => cell::local::down(&cell()?)?,
         Command::Init(arguments) => cell::init::run(&cell()?, &arguments)?,
-        Command::Env { torque } => {
+        Command::Env { torque, csh } => {
             let dialect = if torque { Dialect::Torque } else { Dialect::GridEngine };
-            out.write_all(&cell::env::exports(&cell()?, dialect)?)?
+            let shell = if csh { Shell::Csh } else { Shell::Posix };
+            out.write_all(&cell::env::exports(&cell()?, dialect, shell)?)?
         }
         Command::Master { address } => daemons::master(&cell()?, address)?,
         Command::Execd => daemons::execd(&cell()?)?,

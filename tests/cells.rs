@@ -5,6 +5,7 @@ mod common;
 use std::process::Command;
 
 use common::{BINARY, Cluster, is_gone, run};
+use model::job::Dialect;
 
 #[test]
 fn the_example_pipeline_runs_in_a_trial() {
@@ -67,6 +68,32 @@ fn a_new_cell_has_a_slot_for_each_processor_and_exports_that_work() {
     cluster.assert_says("qhost -F m_mem_free", "hc:m_mem_free=");
     cluster.assert_refused("gridmill init --master other", "already a cell");
     cluster.assert_refused("gridmill master", "another master");
+}
+
+#[test]
+fn the_settings_for_csh_are_in_the_cell() {
+    let cluster = Cluster::up();
+    let printed = cluster.ok("gridmill env --csh");
+    assert!(printed.starts_with("set path = ( '") && printed.contains("\nsetenv SGE_CELL 'default';"), "{printed}");
+    assert_eq!(cluster.ok("cat $SGE_ROOT/default/common/settings.csh"), printed);
+}
+
+#[test]
+#[ignore = "needs tcsh"]
+fn csh_finds_either_dialect_wherever_the_cell_is() {
+    let place = Cluster::unstarted();
+    let root = place.work().join("it's  !a $b `c` \\ \"d\" {e,f}*;");
+    let shown = "printenv GRIDMILL_ROOT\nprintenv SGE_CELL\nprintenv PATH\n";
+    let uses = ["source settings.csh", "eval \"`./gm env --csh --torque`\"", "eval \"`./gm env --csh`\""];
+    place.write("login", uses.map(|line| format!("setenv PATH /bin\n{line}\n{shown}")).concat());
+    let script = format!(
+        "ln -s '{BINARY}' gm; ./gm init --master head; cp \"$GRIDMILL_ROOT/default/common/settings.csh\" .; tcsh -f login"
+    );
+    let ran = run(place.command(&script).env("GRIDMILL_ROOT", &root).env_remove("SGE_CELL"));
+    let cell = wire::Cell::at(&root).unwrap();
+    let expected = [(Dialect::GridEngine, "default\n"), (Dialect::Torque, ""), (Dialect::GridEngine, "default\n")]
+        .map(|(dialect, name)| format!("{}\n{name}{}:/bin\n", root.display(), cell.commands_of(dialect).display()));
+    assert_eq!((ran.out, ran.err), (expected.concat(), String::new()));
 }
 
 #[test]

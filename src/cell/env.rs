@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use client::text::joined;
 use model::job::Dialect;
@@ -44,10 +44,18 @@ pub fn variables(cell: &Cell) -> io::Result<Vec<(&'static str, OsString)>> {
     Ok(own.into_iter().chain(library).collect())
 }
 
-/// For a POSIX shell.
-pub fn exports(cell: &Cell, dialect: Dialect) -> io::Result<Vec<u8>> {
-    let mut script = Script::default();
-    script.line("export PATH=", cell.commands_of(dialect), "\"${PATH:+:$PATH}\"");
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shell {
+    Posix,
+    Csh,
+}
+
+pub fn exports(cell: &Cell, dialect: Dialect, shell: Shell) -> io::Result<Vec<u8>> {
+    let mut script = Script { shell, text: Vec::new() };
+    match shell {
+        Shell::Posix => script.export("PATH", cell.commands_of(dialect), "\"${PATH:+:$PATH}\""),
+        Shell::Csh => script.line("set path = ( ", cell.commands_of(dialect), " $path:q )"),
+    }
     let mut variables = variables(cell)?;
     if dialect == Dialect::Torque {
         // Tools take any of these for a sign of Grid Engine.
@@ -57,29 +65,59 @@ pub fn exports(cell: &Cell, dialect: Dialect) -> io::Result<Vec<u8>> {
         let names: BTreeSet<String> = names.filter(|name| name.starts_with("SGE_")).collect();
         variables.retain(|(name, _)| !names.contains(*name));
         variables.push(("PBS_HOME", cell.root().into()));
-        script.0.extend(format!("unset {}\n", joined(&names, " ")).bytes());
-    }
-    for (name, value) in variables {
-        script.line(&format!("export {name}="), value, "");
-    }
-    if let Some(manual) = installed_manual(dialect)? {
-        // An empty element stands for the system's own pages.
-        script.line("export MANPATH=", manual.join("man"), "\":${MANPATH-}\"");
-        for (file, sign) in [("completions.bash", "BASH_VERSION"), ("completions.zsh", "ZSH_VERSION")] {
-            script.line(&format!("case ${{{sign}:+yes}}$- in yes*i*) . "), manual.join(file), " ;; esac");
+        match shell {
+            Shell::Posix => script.command(format!("unset {}", joined(&names, " "))),
+            Shell::Csh => names.iter().for_each(|name| script.command(format!("unsetenv {name}"))),
         }
     }
-    Ok(script.0)
+    for (name, value) in variables {
+        script.export(name, value, "");
+    }
+    if let Some(manual) = installed_manual(dialect)? {
+        script.add_manual(&manual);
+    }
+    Ok(script.text)
 }
 
-/// It is bytes, since a path may be.
-#[derive(Default)]
-struct Script(Vec<u8>);
+struct Script {
+    shell: Shell,
+    /// It is bytes, since a path may be.
+    text: Vec<u8>,
+}
 
 impl Script {
+    /// csh's `eval` makes one line of them all.
+    fn command(&mut self, command: impl AsRef<[u8]>) {
+        self.text.extend(command.as_ref());
+        self.text.extend(if self.shell == Shell::Csh { ";\n" } else { "\n" }.bytes());
+    }
+
     /// Only `word` is quoted.
     fn line(&mut self, before: &str, word: impl AsRef<OsStr>, after: &str) {
-        let pieces: Vec<_> = word.as_ref().as_bytes().split(|&byte| byte == b'\'').collect();
-        self.0.extend([before.as_bytes(), b"'", &pieces.join(&b"'\\''"[..]), b"'", after.as_bytes(), b"\n"].concat());
+        let quoted = |&byte: &u8| match (self.shell, byte) {
+            // csh looks for history within single quotes too, and tcsh may be set to look for escapes.
+            (_, b'\'') | (Shell::Csh, b'!' | b'\\') => vec![b'\'', b'\\', byte, b'\''],
+            (Shell::Csh, b'\n') => vec![b'\\', byte],
+            _ => vec![byte],
+        };
+        let word: Vec<u8> = word.as_ref().as_bytes().iter().flat_map(quoted).collect();
+        self.command([before.as_bytes(), b"'", &word, b"'", after.as_bytes()].concat());
+    }
+
+    fn export(&mut self, name: &str, value: impl AsRef<OsStr>, after: &str) {
+        let before = if self.shell == Shell::Csh { format!("setenv {name} ") } else { format!("export {name}=") };
+        self.line(&before, value, after);
+    }
+
+    /// An empty element of `MANPATH` stands for the system's own pages.
+    fn add_manual(&mut self, manual: &Path) {
+        if self.shell == Shell::Csh {
+            self.command("if ($?MANPATH == 0) setenv MANPATH ''");
+            return self.export("MANPATH", manual.join("man"), "\":${MANPATH}\"");
+        }
+        self.export("MANPATH", manual.join("man"), "\":${MANPATH-}\"");
+        for (file, sign) in [("completions.bash", "BASH_VERSION"), ("completions.zsh", "ZSH_VERSION")] {
+            self.line(&format!("case ${{{sign}:+yes}}$- in yes*i*) . "), manual.join(file), " ;; esac");
+        }
     }
 }

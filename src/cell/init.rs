@@ -10,6 +10,8 @@ use nix::unistd::{getegid, geteuid};
 use wire::Cell;
 use wire::manifest::{self, Manifest, link, make_directory, replace};
 
+use super::env::Shell;
+
 const DRMAA_HEADER: (&str, &str) = ("include/drmaa.h", include_str!("../../crates/drmaa/include/drmaa.h"));
 const GETHOSTNAME: &str = r#"#!/bin/sh
 case $* in
@@ -75,7 +77,7 @@ pub fn host_name(given: &str) -> anyhow::Result<model::Name> {
     Ok(name)
 }
 
-/// Points the cell's commands and its `settings.sh` at this binary. The master repeats it, so an upgrade adds its own.
+/// Points the cell's commands and its settings files at this binary. The master repeats it, so an upgrade adds its own.
 pub fn install(cell: &Cell) -> anyhow::Result<()> {
     let binary = std::env::current_exe()?;
     let quick = Some(binary.with_file_name("gridmill-commands")).filter(|quick| quick.exists());
@@ -98,7 +100,8 @@ pub fn install(cell: &Cell) -> anyhow::Result<()> {
     }
     let (root, arch) = (cell.root(), wire::ARCH);
     let files = [
-        (cell.common("settings.sh"), super::env::exports(cell, Dialect::GridEngine)?, 0o644),
+        (cell.common("settings.sh"), super::env::exports(cell, Dialect::GridEngine, Shell::Posix)?, 0o644),
+        (cell.common("settings.csh"), super::env::exports(cell, Dialect::GridEngine, Shell::Csh)?, 0o644),
         (root.join(SHELL_LIBRARY.0), SHELL_LIBRARY.1.into(), 0o644),
         (root.join(DRMAA_HEADER.0), DRMAA_HEADER.1.into(), 0o644),
         // Load sensors and start-up scripts find the commands and their host's name with these two.
