@@ -59,6 +59,32 @@ fn an_exported_directory_is_applied_as_one_change_which_the_log_shows() {
 }
 
 #[test]
+fn a_difference_is_shown_before_the_master_is_asked() {
+    let cluster = Cluster::up();
+    cluster
+        .ok("gridmill config export site && rm site/pes/mpi && sed -i 's/^pe_list.*/pe_list smp/' site/queues/all.q");
+    let ran = cluster.sh("qsub -h -pe mpi 2 -b y true >/dev/null; gridmill config apply site 2>&1");
+    let (before, _) = ran.out.split_once("still used by job 1").unwrap();
+    assert!(ran.status == 1 && before.contains("removed parallel environment mpi"), "{ran:?}");
+}
+
+#[test]
+fn a_node_stays_offline_with_its_note_whatever_was_exported() {
+    let cluster = Cluster::up();
+    let pbs = |script: &str| cluster.ok(&format!("eval \"$(gridmill env --torque)\"; node={}; {script}", cluster.host));
+    let unchanged = "There is no difference.";
+    assert_eq!(pbs("gridmill config export bare; pbsnodes -o -N fan $node; gridmill config apply bare"), unchanged);
+    assert_eq!(pbs("gridmill config export again; diff -r bare again"), "");
+
+    pbs("qmgr -c \"set node $node properties = ib\"; gridmill config export labelled");
+    assert_eq!(pbs("gridmill config apply labelled"), unchanged);
+    let left =
+        pbs("gridmill config apply bare >/dev/null; pbsnodes -l -n | xargs; pbsnodes $node | grep -c '= ib' || true");
+    assert_eq!(left, format!("{} offline fan\n0", cluster.host));
+    assert_eq!(pbs("pbsnodes -c $node; gridmill config apply labelled >/dev/null; pbsnodes -l"), "");
+}
+
+#[test]
 fn the_doctor_passes_a_new_cell_and_its_mends_work() {
     let cluster = Cluster::up();
     // Whether a cgroup can be made depends on who runs the tests.

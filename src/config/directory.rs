@@ -64,7 +64,16 @@ fn files_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// Whether a host is offline, and its note, are the state of the day, as `qmod -d` is.
+fn without_host_states(config: &Config) -> Config {
+    let mut config = config.clone();
+    config.host_labels.retain(|_, labels| !labels.properties.is_empty());
+    config.host_labels.values_mut().for_each(|labels| (labels.offline, labels.note) = (false, None));
+    config
+}
+
 pub fn export(config: &Config, directory: &Path) -> anyhow::Result<()> {
+    let config = &without_host_states(config);
     let write = |path: &Path, text: &str| {
         let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
         written.with_context(|| format!("cannot write {}", path.display()))

@@ -33,7 +33,7 @@ pub enum Command {
     },
     /// Write the configuration to a directory, in the files that qconf reads
     Export { directory: PathBuf },
-    /// Make the configuration that of an exported directory, all or nothing, and show the difference
+    /// Show how an exported directory differs from the configuration, then apply it, all or nothing
     Apply {
         directory: PathBuf,
         /// Show the difference and change nothing
@@ -87,10 +87,19 @@ fn log(client: &mut Client, last: u32, as_json: bool, out: &mut dyn Write) -> an
 fn apply(client: &mut Client, directory: &Path, dry_run: bool, out: &mut dyn Write) -> anyhow::Result<()> {
     let wanted = Wanted::read(directory)?;
     wanted.warnings.iter().for_each(warn);
-    let (mut changes, mut warnings) = (Vec::new(), Vec::new());
+    let mut shown = None;
+    // It is asked again if the configuration changes meanwhile.
     let mut plan = |config: &Config| {
         let edited = wanted.applied_to(config)?;
-        (changes, warnings) = (edited.changes, edited.warnings);
+        if shown.as_ref() != Some(&edited.changes) {
+            if shown.is_some() {
+                writeln!(out, "The configuration has changed meanwhile. The difference is now:")?;
+            }
+            edited.warnings.iter().for_each(warn);
+            edited.changes.iter().try_for_each(|change| write!(out, "{}", Difference::of(change)))?;
+            out.flush()?;
+            shown = Some(edited.changes);
+        }
         anyhow::Ok(wanted.edits(config))
     };
     if dry_run {
@@ -101,9 +110,7 @@ fn apply(client: &mut Client, directory: &Path, dry_run: bool, out: &mut dyn Wri
             _ => error,
         })?;
     }
-    warnings.iter().for_each(warn);
-    changes.iter().try_for_each(|change| write!(out, "{}", Difference::of(change)))?;
-    let outcome = match (changes.is_empty(), dry_run) {
+    let outcome = match (shown.is_none_or(|changes| changes.is_empty()), dry_run) {
         (true, _) => "There is no difference.",
         (false, true) => "Nothing was changed: this is a dry run.",
         (false, false) => "Applied.",

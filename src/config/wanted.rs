@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
 use gridengine::conf::{Places, Reading, Remark, Source, read};
-use model::config::{Config, Edit, Edited, Kind, Object, ObjectKey};
+use model::config::{Config, Edit, Edited, HostLabels, Kind, Object, ObjectKey};
 
 use super::directory::{Layout, is_passing};
 
@@ -54,12 +54,26 @@ impl Wanted {
     }
 
     pub fn edits(&self, config: &Config) -> Vec<Edit> {
-        let gone =
-            config.objects().filter(|object| !self.objects.contains_key(&object.key()) && !is_passing(object, config));
-        let changed = self.objects.iter().filter(|(key, (_, object))| config.get(key).as_ref() != Some(object));
-        gone.map(|object| Edit::Remove(object.key()))
-            .chain(changed.map(|(_, (_, object))| Edit::Put(object.clone())))
-            .collect()
+        let described = self.objects.values().map(|(_, object)| object.clone());
+        let labels = config.host_labels.values().filter_map(|live| self.labels_over(live, config));
+        let wanted: BTreeMap<_, _> = described.chain(labels).map(|object| (object.key(), object)).collect();
+        let gone = config.objects().filter(|object| !wanted.contains_key(&object.key()) && !is_passing(object, config));
+        let changed = wanted.values().filter(|object| config.get(&object.key()).as_ref() != Some(object));
+        gone.map(|object| Edit::Remove(object.key())).chain(changed.cloned().map(Edit::Put)).collect()
+    }
+
+    /// A host that stays keeps what operators have said of it: no file puts it back into service, or clears its note.
+    fn labels_over(&self, live: &HostLabels, config: &Config) -> Option<Object> {
+        let host = &live.labelled_host;
+        let described = |kind| self.objects.get(&ObjectKey::new(kind, host.clone())).map(|(_, object)| object);
+        let mut labels = match described(Kind::HostLabels) {
+            Some(Object::HostLabels(labels)) => labels.clone(),
+            _ if config.exec_hosts.contains_key(host) && described(Kind::ExecHost).is_none() => return None,
+            _ => HostLabels { properties: Vec::new(), ..live.clone() },
+        };
+        labels.offline |= live.offline;
+        labels.note = labels.note.or_else(|| live.note.clone());
+        Some(Object::HostLabels(labels))
     }
 
     /// What the edits make of `config`. An error names its file and line.
