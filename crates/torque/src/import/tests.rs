@@ -164,6 +164,47 @@ fn reservations_that_come_and_go_become_calendars() {
 }
 
 #[test]
+fn a_weekly_reservation_may_have_the_times_of_a_week() {
+    let times = "SRCFG[w] HOSTLIST=n01 WSTARTTIME=5:20:00:00 WENDTIME=6:06:00:00";
+    let (config, settings) = imported(&format!("{times} PERIOD=WEEK STARTTIME=1:00"));
+    assert_eq!(
+        config.calendars["maui_sr_w"].week.write(Style::PLAIN),
+        "fri=20:00:00-24:00:00=off sat=00:00:00-06:00:00=off"
+    );
+    assert_eq!(fate(&settings, "SRCFG[w]", "WENDTIME"), "into the calendar maui_sr_w");
+    assert_eq!(fate(&settings, "SRCFG[w]", "STARTTIME"), "none: WSTARTTIME takes its place");
+    assert!(fate(&imported(times).1, "SRCFG[w]", "HOSTLIST").ends_with("only with PERIOD=WEEK"));
+}
+
+#[test]
+fn a_reservation_never_closes_its_nodes_for_want_of_a_rule_that_is_translated() {
+    let fenced = |access: &str| {
+        let (config, settings) = imported(&format!("SRCFG[r] HOSTLIST=n01 PERIOD=INFINITY {access}"));
+        let set = config.quota_sets.iter().find(|set| set.name == "maui_sr_r");
+        (set.map(|set| set.rules[0].write(Style::PLAIN)), settings)
+    };
+    for access in ["TIMELIMIT=30:00", "TIMELIMIT<=30:00", "MAXTIME=10:00 TIMELIMIT=30:00+"] {
+        assert_eq!(fenced(access).0.unwrap(), "hosts @maui_sr_r to h_rt=1800", "{access}");
+    }
+    for access in
+        ["PROCLIMIT<=4", "PROCLIMIT>4", "TASKLIMIT=2", "JOBATTRLIST=PREEMPTEE", "QOSLIST=a", "TIMELIMIT>=1:00"]
+    {
+        let (rule, settings) = fenced(access);
+        assert!(rule.is_none() && fate(&settings, "SRCFG[r]", "HOSTLIST").contains("no job could use"), "{access}");
+    }
+    let (rule, settings) = fenced("USERLIST=ann PROCLIMIT<=4");
+    assert!(rule.is_some() && fate(&settings, "SRCFG[r]", "PROCLIMIT").ends_with("are kept out"));
+}
+
+#[test]
+fn only_a_key_that_is_translated_needs_an_index() {
+    let (_, settings) = imported("SYSCFG PLIST=Partition1 QDEF=highprio");
+    assert!(fate(&settings, "SYSCFG", "QDEF").starts_with("none: there is no QOS"));
+    let errors = translate(&files("USERCFG MAXJOB=1"), &Config::new_cell("head", "root")).unwrap_err();
+    assert!(errors[0].message.contains("it needs an index"), "{errors:?}");
+}
+
+#[test]
 fn a_record_shows_the_exit_status_that_it_was_read_from() {
     for status in [0, 3, 271, -1, -2, -3, -4, -8, -9, -10, -11, -12] {
         let line = format!(

@@ -18,8 +18,9 @@ use crate::request::shape;
 use crate::units;
 
 const PLACE: [&str; 4] = ["HOSTLIST", "NODEFEATURES", "TASKCOUNT", "RESOURCES"];
-const TIME: [&str; 4] = ["PERIOD", "DAYS", "STARTTIME", "ENDTIME"];
-const ACCESS: [&str; 4] = ["USERLIST", "GROUPLIST", "CLASSLIST", "MAXTIME"];
+const TIME: [&str; 6] = ["PERIOD", "DAYS", "STARTTIME", "ENDTIME", "WSTARTTIME", "WENDTIME"];
+const ACCESS: [&str; 5] = ["USERLIST", "GROUPLIST", "CLASSLIST", "MAXTIME", "TIMELIMIT"];
+const OTHER_ACCESS: [&str; 6] = ["ACCOUNTLIST", "QOSLIST", "JOBATTRLIST", "PROCLIMIT", "TASKLIMIT", "TIMELIMIT"];
 
 struct Standing<'a> {
     name: Name,
@@ -33,6 +34,17 @@ struct Standing<'a> {
     entries: &'a [&'a Entry],
 }
 
+/// The time, if the entry admits every job that is no longer than that.
+fn time_limit(entry: &Entry) -> Option<&str> {
+    let time = entry.value.trim_start_matches("<=").trim_end_matches(['+', '-', '=', '*']);
+    (["MAXTIME", "TIMELIMIT"].contains(&&*entry.attribute) && !time.starts_with(['<', '>'])).then_some(time)
+}
+
+/// It admits jobs by something that neither a quota nor a calendar can tell.
+fn is_other_access(entry: &Entry) -> bool {
+    OTHER_ACCESS.contains(&&*entry.attribute) && time_limit(entry).is_none() && !entry.value.is_empty()
+}
+
 /// The error is why it has no effect. It is empty where an entry cannot be read, and has said so itself.
 fn read<'a>(
     index: &str,
@@ -44,9 +56,10 @@ fn read<'a>(
     // A sign after a name says only which nodes its jobs prefer.
     let list = |attribute| all(attribute).flat_map(|entry| entry.list()).map(|it| it.trim_end_matches(['+', '-', '=']));
     let week = Week::read(entries).ok_or("")?;
-    let longest = all("MAXTIME")
-        .next()
-        .map(|it| it.read(|text| units::time(text.trim_end_matches(['+', '-', '=', '*']))).ok_or(""));
+    let mut longest = None;
+    for (entry, time) in entries.iter().filter_map(|entry| Some((entry, time_limit(entry)?))) {
+        longest = longest.max(Some(entry.read(|_| units::time(time)).ok_or("")?));
+    }
     let count =
         all("TASKCOUNT").next().map(|it| it.read(|text| shape::count("TASKCOUNT", text)).ok_or("")).transpose()?;
     let mut hosts = BTreeSet::new();
@@ -65,23 +78,22 @@ fn read<'a>(
     let people = list("USERLIST").map(Name::from).chain(list("GROUPLIST").map(|group| format!("@{group}").into()));
     let name = format!("{PREFIX}sr_{index}").into();
     let classes = list("CLASSLIST").map(Name::from).collect();
-    let standing =
-        Standing { name, hosts, week, people: people.collect(), classes, longest: longest.transpose()?, entries };
+    let standing = Standing { name, hosts, week, people: people.collect(), classes, longest, entries };
 
     let is_partial =
         |entry: &&Entry| !["PROCS:-1", "PROCS=-1", "PROCS:ALL", "PROCS=ALL"].iter().any(|all| entry.is(all));
     let is_conditional =
         |entry: &&&Entry| ACCESS.contains(&&*entry.attribute) && entry.value.contains(['!', '~', '*', '&']);
     let admits_people = !standing.people.is_empty() || standing.longest.is_some();
+    let is_daily = all("PERIOD").all(|entry| entry.is("DAY") || entry.is("DAILY"));
     if all("RESOURCES").any(is_partial) {
         Err("only whole nodes can be set aside, and RESOURCES asks for a part")
     } else if entries.iter().any(|entry| is_conditional(&entry)) || all("TIMELOGIC").any(|entry| entry.is("AND")) {
         Err("its access lists bar or require, and only lists of which any one admits can be translated")
-    } else if !admits_people
-        && standing.classes.is_empty()
-        && list("ACCOUNTLIST").chain(list("QOSLIST")).next().is_some()
-    {
-        Err("it admits only by account or QOS, so no job could use its nodes")
+    } else if !admits_people && standing.classes.is_empty() && entries.iter().any(|entry| is_other_access(entry)) {
+        Err("it admits only by account, QOS, job attribute or size, so no job could use its nodes")
+    } else if is_daily && all("WSTARTTIME").chain(all("WENDTIME")).next().is_some() {
+        Err("WSTARTTIME and WENDTIME are translated only with PERIOD=WEEK")
     } else if admits_people && !standing.week.is_always() {
         Err("at set times jobs can be told apart only by class; give these jobs a queue, or use setres")
     } else if standing.hosts.is_empty() {
@@ -144,8 +156,10 @@ impl Standing<'_> {
         let hosts = client::reasons::count(self.hosts.len() as u64, "node");
         for entry in self.entries {
             let fate: Fate = match &*entry.attribute {
-                "MAXTIME" => translated(format_args!("{into}, which also lets in a job that has no walltime")),
-                "ACCOUNTLIST" | "QOSLIST" => inert("jobs that only this admits are kept out"),
+                _ if is_other_access(entry) => inert("jobs that only this admits are kept out"),
+                "MAXTIME" | "TIMELIMIT" => {
+                    translated(format_args!("{into}, which also lets in a job that has no walltime"))
+                }
                 "CLASSLIST" if !self.week.is_always() => translated(format_args!(
                     "each other queue there is now has {into} on those nodes, in place of its own"
                 )),

@@ -9,6 +9,9 @@ use crate::import::draft::inert;
 /// The index that covers whatever has no entry of its own.
 pub const DEFAULT: &str = "DEFAULT";
 
+/// The keys that are translated, and mean nothing without an index.
+const INDEXED: [&str; 5] = ["USERCFG", "GROUPCFG", "CLASSCFG", "NODECFG", "SRCFG"];
+
 /// One setting.
 #[derive(Debug)]
 pub struct Entry {
@@ -116,16 +119,23 @@ fn line_entries(line: usize, text: &str) -> Vec<Entry> {
         return mistake(format!("\"{head}\" is not KEY or KEY[index]"));
     } else if !key.to_ascii_uppercase().ends_with("CFG") {
         return vec![entry("", &words.collect::<Vec<_>>().join(" "))];
-    } else if index == "]" || index == "[]" {
+    } else if (index == "]" || index == "[]") && INDEXED.iter().any(|it| it.eq_ignore_ascii_case(key)) {
         return mistake("it needs an index, such as [DEFAULT]".into());
     }
     let mut entries: Vec<Entry> = Vec::new();
     for word in words {
-        match (word.split_once('=').filter(|(name, _)| !name.is_empty()), entries.last_mut()) {
+        match (pair(word).filter(|(name, _)| !name.is_empty()), entries.last_mut()) {
             (Some((attribute, value)), _) => entries.push(entry(attribute.trim_end_matches('+'), value)),
             (None, Some(last)) => last.value += &format!(" {word}"),
             (None, None) => return mistake(format!("\"{word}\" is not ATTRIBUTE=value")),
         }
     }
     entries
+}
+
+/// A limit may have a comparison in place of `=`, as `PROCLIMIT<=4` does. That stays with its value.
+fn pair(word: &str) -> Option<(&str, &str)> {
+    let compared = word.find(['<', '>']).map(|at| word.split_at(at));
+    let is_limit = |name: &str| !name.contains('=') && name.to_ascii_uppercase().ends_with("LIMIT");
+    compared.filter(|(name, _)| is_limit(name)).or_else(|| word.split_once('='))
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::syntax::Entry;
+use crate::import::draft::inert;
 use crate::units;
 
 const DAY: u64 = 86_400;
@@ -27,7 +28,13 @@ impl Week {
         let Some(period) = given("PERIOD").map_or(Some(Some(DAY)), |entry| entry.read(length))? else {
             return Some(Self(Vec::from_iter(Some(0..WEEK))));
         };
-        let time = |attribute, usual| given(attribute).map_or(Some(usual), |entry| entry.read(units::time));
+        let time = |attribute: &str, usual| {
+            let weekly = given(&format!("W{attribute}")).filter(|_| period == WEEK);
+            if let (Some(weekly), Some(plain)) = (weekly, given(attribute)) {
+                plain.judge(Ok(inert(format_args!("{} takes its place", weekly.attribute))));
+            }
+            weekly.or(given(attribute)).map_or(Some(usual), |entry| entry.read(units::time))
+        };
         let start = time("STARTTIME", 0)? % period;
         let end = time("ENDTIME", period)?;
         let end = if end > start { end.min(start + period) } else { end + period };
