@@ -99,7 +99,10 @@ pub fn run(cell: &Cell, arguments: &Arguments, out: &mut dyn Write) -> anyhow::R
         Scheduler::Torque(options) => torque::read(options, &config)?,
     };
     // What can be refused without the seat is refused before the master is held up.
-    Proposal::make(before, &source, &manifest.master)?;
+    Proposal::make(before, &source, &manifest.master).map_err(|refusal| match &arguments.from {
+        Scheduler::Gridengine(options) => options.advised(refusal),
+        Scheduler::Torque(_) => refusal,
+    })?;
     let files = Files::find(&source.accounting)?;
 
     let was_led = crate::store::is_led(cell);

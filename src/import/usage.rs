@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use model::accounting::Record;
 use model::change::{ShareEntry, ShareUsage};
-use model::config::{Factor, SchedulerConfig};
+use model::config::{COUNTED_USAGE, Factor, SchedulerConfig};
 use model::{Name, Timestamp};
 
 const GIB: f64 = (1u64 << 30) as f64;
@@ -20,7 +20,7 @@ pub struct Charges {
 
 impl Charges {
     pub fn new(policy: &SchedulerConfig, so_far: ShareUsage, now: Timestamp) -> Self {
-        let weights = ["cpu", "mem", "io"].map(|name| Factor::find(&policy.usage_weight_list, name).unwrap_or(0.0));
+        let weights = COUNTED_USAGE.map(|name| Factor::find(&policy.usage_weight_list, name).unwrap_or(0.0));
         let halftime_s = f64::from(policy.halftime) * 3600.0;
         let mut charges = Self { weights, halftime_s, now, accounts: BTreeMap::new() };
         let left = charges.left(so_far.as_of, so_far.as_of);

@@ -89,6 +89,38 @@ fn what_is_wrong_is_named_and_nothing_is_imported() {
 }
 
 #[test]
+fn a_refused_live_cell_is_told_of_saved_files() {
+    let cluster = Cluster::up();
+    let commands = format!("ge/bin/{}", wire::ARCH);
+    cluster.ok(&format!("mkdir -p {commands} ge/default/common; touch ge/default/common/act_qmaster"));
+    cluster.write(&format!("{commands}/qconf"), "#!/bin/sh\ntest $1 != -sconf || echo max_u_jobs many\n");
+    assert_refused(&cluster, "gridmill import gridengine --root ge", &["max_u_jobs", "edit the copy, and use --saved"]);
+}
+
+#[test]
+fn a_limit_may_be_unlimited() {
+    let cluster = with_sample();
+    cluster.ok("sed -i /^execd_params/d saved/configurations/global");
+    cluster.ok("echo execd_params S_DESCRIPTORS=100,H_DESCRIPTORS=UNLIMITED,H_MEMORYLOCKED=unlimited >>saved/configurations/global");
+    assert_has(&cluster.ok(&format!("{IMPORT} --dry-run --all")), &["H_MEMORYLOCKED=unlimited: carried over"]);
+
+    // A hard limit that the host could not read would be the soft one.
+    assert_eq!(cluster.set_global("execd_params", "S_DESCRIPTORS=100,H_DESCRIPTORS=unlimited").status, 0);
+    cluster.write("job", "echo $(ulimit -Sn) $(test $(ulimit -Hn) != 100 && echo more)\n");
+    assert_eq!(cluster.ok("qsub -sync y -cwd job >/dev/null; cat job.o1"), "100 more");
+}
+
+#[test]
+fn a_weight_of_usage_that_is_not_counted_is_reported() {
+    let cluster = with_sample();
+    cluster.ok("sed -i 's/^usage_weight_list.*/usage_weight_list wallclock=1,cpu=0,mem=0,io=0/' saved/schedconf");
+    assert_has(
+        &cluster.ok(&format!("{IMPORT} --dry-run")),
+        &["wallclock=1.000000: without effect: fair share counts only cpu, mem and io", "no use is counted"],
+    );
+}
+
+#[test]
 #[ignore = "needs root"]
 fn only_root_or_the_owner_imports() {
     let cluster = with_sample();

@@ -150,7 +150,7 @@ impl Cluster {
         let parameters = host.and_then(|host| host.execd_params.as_ref()).unwrap_or(&global.execd_params);
         let honoured = |given: &Setting| {
             let name = EXECD_PARAMETERS.iter().find(|name| name.eq_ignore_ascii_case(&given.name))?;
-            Some(Setting::new(*name, given.value.clone()))
+            Some(Setting::new(*name, model::config::execd_value(&given.value)))
         };
         Some(Box::new(Launch {
             step,

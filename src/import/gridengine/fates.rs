@@ -13,6 +13,7 @@ const REASONS: &[(&str, &str)] = &[
     ("max_functional_jobs_to_schedule max_pending_tasks_per_job report_pjob_tickets", "every waiting job is ranked"),
     ("reprioritize reprioritize_interval", "running jobs are never reniced"),
     ("halflife_decay_list", "halftime applies to all usage"),
+    ("usage_weight_list", "fair share counts only cpu, mem and io"),
     ("policy_hierarchy", "no ticket policy is ranked by another"),
     ("gid_range", "jobs are tracked by cgroup, not by a group id"),
     ("execd_spool_dir", "a host spools under hosts/ in the cell"),
@@ -56,6 +57,11 @@ pub fn of(kind: Kind, file: &Source, reading: &Reading) -> Vec<Setting> {
                 note(name, value, without_effect(name))
             }
             Some((object, Effect::Only(_))) => parameters(object, name, value, &mut note),
+            Some((object @ Object::Scheduler(scheduler), _))
+                if name == "usage_weight_list" && scheduler.idle_usage_weights().next().is_some() =>
+            {
+                parameters(object, name, value, &mut note)
+            }
             Some(_) => note(name, written(*line), renamed(written(*line), value)),
             None => note(name, value, Fate::CarriedOver),
         }

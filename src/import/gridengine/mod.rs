@@ -8,7 +8,7 @@ mod saved;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use gridengine::conf;
 use model::config::{Config, Kind, short_host_name};
 use model::{JobId, Name};
@@ -37,6 +37,15 @@ pub struct Arguments {
     accounting_only: bool,
 }
 
+impl Arguments {
+    /// A live cell has no file in which to mend what was refused.
+    pub fn advised(&self, refusal: anyhow::Error) -> anyhow::Error {
+        let advice = "To import it otherwise than Grid Engine has it, save the cell with its \
+            util/upgrade_modules/save_sge_config.sh, edit the copy, and use --saved.";
+        if self.root.is_some() { anyhow!("{refusal:#}\n{advice}") } else { refusal }
+    }
+}
+
 /// A Grid Engine cell, live or saved.
 trait Site {
     /// Its `common` directory, or the copy of that.
@@ -58,11 +67,12 @@ pub fn read(arguments: &Arguments, current: &Config, master: &Name) -> anyhow::R
     if !arguments.accounting_only {
         let mut wanted = Wanted::default();
         for (kind, file) in site.objects()? {
-            source.settings.extend(fates::of(kind, &file, &wanted.add(kind, &file)?));
+            let reading = wanted.add(kind, &file).map_err(|refusal| arguments.advised(refusal))?;
+            source.settings.extend(fates::of(kind, &file, &reading));
         }
         source.settings.extend(own::keep(&mut wanted, current, master)?);
         switch_queues(&*site, &wanted.config(), &mut source)?;
-        common::carry(&site.common(), &mut source)?;
+        common::carry(&site.common(), &mut source).map_err(|refusal| arguments.advised(refusal))?;
         (source.edits, source.places) = (wanted.edits(current), wanted.places);
     }
     let (last_job, left_behind) = site.numbering()?;

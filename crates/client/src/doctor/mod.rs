@@ -116,6 +116,8 @@ pub fn diagnose(config: &Config, status: &Status, reasons: &[JobDetail]) -> Repo
         hosts::oversubscribed(config, &hosts),
         settings::consumables(config, &hosts),
         settings::unused_pes(config),
+        settings::stopped_server(config),
+        settings::blind_share_tree(config),
         settings::without_effect(config),
     ]
     .concat();

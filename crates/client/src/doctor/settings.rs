@@ -1,9 +1,11 @@
 //! Settings that are valid, yet unlikely to do what was meant.
 
-use model::config::{Complex, Config, Consumable, Field, GLOBAL_HOST, Kind, Object, Requestable, is_none};
+use model::config::{
+    Complex, Config, Consumable, Field, GLOBAL_HOST, Kind, Object, Requestable, WHOLE_CLUSTER, is_none,
+};
 use model::{Amount, Setting, ValueType};
 
-use super::Severity::Warning;
+use super::Severity::{Serious, Warning};
 use super::{Finding, Host};
 
 pub fn consumables(config: &Config, hosts: &[Host]) -> Vec<Finding> {
@@ -79,6 +81,22 @@ pub fn unused_pes(config: &Config) -> Vec<Finding> {
         )
     };
     config.pes.keys().filter(|pe| !is_used(pe)).map(finding).collect()
+}
+
+pub fn stopped_server(config: &Config) -> Vec<Finding> {
+    let is_stopped = config.intakes.get(WHOLE_CLUSTER).is_some_and(|intake| !intake.started);
+    let evidence = "Its attribute scheduling is False, so no job starts in any queue. qmgr is among the commands of \
+        \"gridmill env --torque\".";
+    let mend = "qmgr -c 'set server scheduling = True'";
+    Vec::from_iter(is_stopped.then(|| Serious.finding("server-stopped", "the server", evidence, mend)))
+}
+
+pub fn blind_share_tree(config: &Config) -> Vec<Finding> {
+    let is_blind = config.share_tree.is_some() && !config.scheduler.counts_usage();
+    let evidence = "usage_weight_list gives no weight to cpu, mem or io, so no use is counted against anyone's share.";
+    Vec::from_iter(
+        is_blind.then(|| Warning.finding("shares-count-nothing", "the share tree", evidence, "qconf -msconf")),
+    )
 }
 
 pub fn without_effect(config: &Config) -> Vec<Finding> {

@@ -124,6 +124,15 @@ fn unwell_hosts_and_idle_settings_are_found_the_serious_first() {
 }
 
 #[test]
+fn weights_that_count_nothing_are_found_under_a_share_tree() {
+    let mut cell = Cell::new();
+    assert_eq!(cell.set(Kind::Scheduler, "", &["usage_weight_list wallclock=1,cpu=0"]).checks(), ["without-effect"]);
+    cell.config.put(Object::template(Kind::ShareTree, ""));
+    assert_eq!(cell.checks(), ["shares-count-nothing", "without-effect"]);
+    assert!(cell.set(Kind::Scheduler, "", &["usage_weight_list wallclock=0,mem=1"]).checks().is_empty());
+}
+
+#[test]
 fn stuck_jobs_are_found_and_equal_ones_share_a_finding() {
     let mut cell = Cell::new();
     let mut jobs: Vec<_> =

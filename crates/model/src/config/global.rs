@@ -43,6 +43,11 @@ pub const EXECD_PARAMETERS: &[&str] = &[
     "H_LOCKS",
 ];
 
+/// The value of a parameter as the execd is given it. For a limit, `unlimited` is another word for `infinity`.
+pub fn execd_value(written: &str) -> &str {
+    if written.eq_ignore_ascii_case("unlimited") { "infinity" } else { written }
+}
+
 record! {
     pub struct GlobalConfig spelled in spellings: Attribute::PLAIN.lower_case().verbatim().joined_by(",") => {
         execd_spool_dir: Name = "/var/spool/gridmill".into() => without_effect,

@@ -8,6 +8,9 @@ use super::{Attribute, Factor, Formula, record, words, written};
 use crate::binding::Unit;
 use crate::{Name, Setting, Span, Spelled};
 
+/// The names in `usage_weight_list` that take effect.
+pub const COUNTED_USAGE: [&str; 3] = ["cpu", "mem", "io"];
+
 record! {
     pub struct SchedulerConfig spelled in spellings: Attribute::PLAIN => {
         algorithm: Name = "default".into() => without_effect,
@@ -54,6 +57,16 @@ record! {
 impl SchedulerConfig {
     pub fn param(&self, name: &str) -> Option<&Name> {
         self.params.iter().find(|param| param.name.eq_ignore_ascii_case(name)).map(|param| &param.value)
+    }
+
+    /// Whether fair share charges anything.
+    pub fn counts_usage(&self) -> bool {
+        COUNTED_USAGE.iter().any(|name| Factor::find(&self.usage_weight_list, name).is_some_and(|weight| weight > 0.0))
+    }
+
+    /// The weights that are given to something that fair share does not count.
+    pub fn idle_usage_weights(&self) -> impl Iterator<Item = &Factor> {
+        self.usage_weight_list.iter().filter(|weight| weight.value > 0.0 && !COUNTED_USAGE.contains(&&*weight.name))
     }
 
     /// From `params POLICY=`.

@@ -117,7 +117,7 @@ pub fn parameters(list: &str) -> Result<(), Problem> {
             "MAX_WAIT" | SCRIPT_TIMEOUT => Span::parse(&value).map(drop),
             NOTIFY_KILL | NOTIFY_SUSPEND => signal(&value),
             limit if EXECD_PARAMETERS.contains(&limit) => {
-                ValueType::Memory.parse_amount(&value).map(drop).map_err(|error| error.to_string())
+                ValueType::Memory.parse_amount(super::execd_value(&value)).map(drop).map_err(|error| error.to_string())
             }
             super::MAX_USER_CONNECTIONS | super::MAX_USER_REQUEST_RATE => {
                 require(value.parse().is_ok_and(|limit: u32| limit >= 10), || format!("\"{value}\" is not 10 or more"))

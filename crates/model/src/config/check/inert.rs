@@ -55,7 +55,16 @@ impl Object {
                 }
             }
         }
+        let old = before.map(Self::idle_weights).unwrap_or_default();
+        found.extend(self.idle_weights().into_iter().filter(|new| !old.contains(new)));
         found
+    }
+
+    /// Unlike a parameter, a weight of 0 asks for nothing.
+    fn idle_weights(&self) -> Vec<Inert> {
+        let Self::Scheduler(scheduler) = self else { return Vec::new() };
+        let weights = scheduler.idle_usage_weights().map(|it| Setting::new(it.name.clone(), it.value.to_string()));
+        weights.map(|weight| Inert { attribute: "usage_weight_list", parameter: Some(weight) }).collect()
     }
 }
 

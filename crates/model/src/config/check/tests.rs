@@ -171,6 +171,14 @@ fn a_setting_without_effect_warns_when_it_changes() {
 }
 
 #[test]
+fn a_weight_of_usage_that_is_not_counted_warns_unless_it_is_0() {
+    let mut config = cell();
+    let warnings = set(&mut config, Kind::Scheduler, "", &["usage_weight_list wallclock=1,cpu=1,gpu=0"]);
+    assert!(warnings.len() == 1 && warnings[0].contains("usage_weight_list wallclock is kept"), "{warnings:?}");
+    assert_eq!(set(&mut config, Kind::Scheduler, "", &["maxujobs 4"]), [""; 0]);
+}
+
+#[test]
 fn quota_rules_name_complexes_and_work_formulas_out_per_host() {
     let quota = |rule| {
         let set = QuotaSet { name: "cap".into(), rules: vec![QuotaRule::read(rule).unwrap()], ..QuotaSet::default() };
