@@ -14,7 +14,8 @@ use super::Source;
 #[derive(clap::Args)]
 #[group(required = true, multiple = true)]
 pub struct Arguments {
-    /// The output of qmgr -c 'print server'
+    /// The output of qmgr -c 'print server', followed by that of qmgr -c 'print node @default', which alone says which
+    /// nodes are offline
     #[arg(long, value_name = "FILE")]
     dump: Option<PathBuf>,
     /// Torque's server_priv/nodes
@@ -41,6 +42,11 @@ pub fn read(arguments: &Arguments, config: &Config) -> anyhow::Result<Source> {
     if files.dump.is_some() && files.maui.is_none() && !config.intakes.is_empty() {
         let lost = "what maui.cfg or qmgr had set on the dump's queues is gone; give --maui too";
         settings.push(Setting::new("this cell", "queues", "", Fate::Translated(lost.into())));
+    }
+    if files.nodes.is_some() && files.maui.is_none() && config.host_labels.values().any(|it| !it.properties.is_empty())
+    {
+        let lost = "properties that maui.cfg or qmgr had added to the file's nodes are gone; give --maui too";
+        settings.push(Setting::new("this cell", "nodes", "", Fate::Translated(lost.into())));
     }
     Ok(Source { edits, settings, last_job, ..Source::of_accounting(accounting, import::read_line) })
 }

@@ -102,6 +102,19 @@ fn a_bad_line_in_any_file_is_named_and_nothing_is_imported() {
 }
 
 #[test]
+fn a_stopped_server_is_reported_and_the_doctors_mend_starts_it() {
+    let cluster = with_site();
+    cluster.ok("echo 'set server scheduling = False' >>dump");
+    let mend = "qmgr -c 'set server scheduling = True'";
+    let report = cluster.ok("gridmill import torque --dump dump --nodes nodes");
+    assert_has(&report, &["scheduling False: translated: no job starts", "SERIOUS: the server", mend]);
+    assert_eq!(states_after(&cluster, &[""]), "Q");
+    pbs(&cluster, mend);
+    cluster.until_state(48214, "r");
+    assert!(!cluster.sh("gridmill doctor --json").out.contains("server-stopped"));
+}
+
+#[test]
 fn throttles_hold_jobs() {
     let cluster = under("USERCFG[DEFAULT] MAXJOB=1\nUSERCFG[ME] MAXJOB=2,3\nCLASSCFG[debug] MAXPROCPERUSER=1\n");
     assert_eq!(states_after(&cluster, &["-q debug", "-q debug"]), "RQ");

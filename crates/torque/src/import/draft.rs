@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use client::remarks::{Fate, Remark, Setting};
-use model::config::{Config, Edit, Intake, Queue, short_host_name};
+use model::config::{ALL_HOSTS, Config, Edit, Intake, Queue, short_host_name};
 use model::{JobId, Name};
 
 use super::File;
@@ -67,7 +67,8 @@ impl Draft {
         Ok(plan.warnings)
     }
 
-    /// Makes a queue or a node, or takes over the one that is there. A queue then starts with no attributes.
+    /// Makes a queue or a node, or takes over the one that is there. A queue then starts with no attributes and spans
+    /// all nodes. A node starts with no GPUs or properties, and keeps its state and note.
     pub fn create(&mut self, object: Object, name: &str) -> Result<(), Fault> {
         let exists = match object {
             Object::Node => self.config.exec_hosts.contains_key(&short_host_name(name)),
@@ -78,9 +79,13 @@ impl Draft {
             let routes = self.config.intakes.get(name).is_some_and(|intake| intake.routes);
             let blank = Intake { routes, open: false, started: false, ..Intake::named(name) };
             self.config.intakes.insert(name.into(), blank);
-            self.config.queues.get_mut(name).into_iter().for_each(|it| it.h_rt = Queue::default().h_rt);
+            if let Some(queue) = self.config.queues.get_mut(name) {
+                (queue.h_rt, queue.hostlist) = (Queue::default().h_rt, vec![ALL_HOSTS.into()]);
+            }
         }
-        self.run(&Command { verb, object, names: vec![name.into()], changes: Vec::new() }).map(drop)
+        let unset = |name: &str| Change { attribute: name.into(), operator: Operator::None, value: String::new() };
+        let changes = if object == Object::Node { ["gpus", "properties"].map(unset).into() } else { Vec::new() };
+        self.run(&Command { verb, object, names: vec![name.into()], changes }).map(drop)
     }
 
     pub fn set(

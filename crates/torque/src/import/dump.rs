@@ -10,6 +10,9 @@ use crate::qmgr::{self, Change, Command, Object, Operator, Verb};
 
 const FIRST_QUEUE: &str = "all.q";
 
+/// Torque prints every value as a list, with `+=` in place of each comma, even these.
+const PROSE: [&str; 4] = ["note", "comment", "mail_subject_fmt", "mail_body_fmt"];
+
 /// By the start of an attribute's name.
 const WITHOUT_EFFECT: [(&str, &str); 11] = [
     ("Priority", "it counts only under a CLASSWEIGHT in maui.cfg, where the class has no PRIORITY of its own"),
@@ -90,7 +93,12 @@ fn take(command: Command, draft: &mut Draft) -> Result<(), Fault> {
 }
 
 fn set(object: Object, names: &[String], title: &str, change: &Change, draft: &mut Draft) -> Result<(), Fault> {
+    let change = &rejoined(title, change, draft);
     let Change { attribute, operator, value } = change;
+    // A node's status is some twenty lines of measurements. The first stands for all in the report.
+    if (object, attribute.as_str(), *operator) == (Object::Node, "status", Operator::Add) {
+        return Ok(());
+    }
     let is_reported = attribute == "status" || attribute == "state" && !value.contains("offline");
     let kept = if attribute == "state" { Change { value: "offline".into(), ..change.clone() } } else { change.clone() };
     let command = Command { verb: Verb::Set, object, names: names.into(), changes: vec![kept] };
@@ -98,7 +106,9 @@ fn set(object: Object, names: &[String], title: &str, change: &Change, draft: &m
     let fate = match (object == Object::Node && is_reported, attribute.as_str()) {
         (true, _) => inert("each node reports its own state"),
         (false, name) => match draft.run(&command) {
-            Ok(warnings) => warnings.first().map_or_else(|| effect(object, name), |warning| lack(name, warning)),
+            Ok(warnings) => {
+                warnings.first().map_or_else(|| effect(object, change, &draft.config), |warning| lack(name, warning))
+            }
             Err(fault) if is_unknown(&fault) => inert(format_args!("Gridmill does not have it ({fault})")),
             Err(fault) => return Err(fault),
         },
@@ -108,8 +118,25 @@ fn set(object: Object, names: &[String], title: &str, change: &Change, draft: &m
     Ok(())
 }
 
-fn effect(object: Object, attribute: &str) -> Fate {
-    match attribute {
+/// The whole of a text that this change goes on with. Its beginning leaves the report.
+fn rejoined(title: &str, change: &Change, draft: &mut Draft) -> Change {
+    let goes_on = change.operator == Operator::Add && PROSE.contains(&&*change.attribute);
+    match draft.settings.pop_if(|last| goes_on && last.object == title && last.name == change.attribute) {
+        Some(begun) => {
+            Change { operator: Operator::Assign, value: format!("{}, {}", begun.value, change.value), ..change.clone() }
+        }
+        None => change.clone(),
+    }
+}
+
+fn effect(object: Object, Change { attribute, value, .. }: &Change, config: &Config) -> Fate {
+    match attribute.as_str() {
+        "scheduling" if !qmgr::server_values(config, "").is(attribute) => {
+            translated("no job starts, in any queue, until it is set to True")
+        }
+        "route_destinations" | "default_queue" if value.contains('@') => {
+            translated("this cell's queue of that name; the server is dropped, since no job is sent to another")
+        }
         "max_running" | "max_user_run" => {
             let prefix = if object == Object::Server { "server_" } else { "" };
             translated(format_args!("a rule of the quota set {prefix}{attribute}"))

@@ -28,7 +28,7 @@ pub struct File {
 
 #[derive(Debug, Default)]
 pub struct Files {
-    /// Of `qmgr -c 'print server'`.
+    /// Of `qmgr -c 'print server'`, and of `print node @default` after it.
     pub dump: Option<File>,
     pub nodes: Option<File>,
     pub maui: Option<File>,
@@ -47,6 +47,11 @@ pub fn translate(files: &Files, config: &Config) -> Result<Translation, Vec<Rema
     let mut draft = Draft::new(config);
     // Maui's settings name the queues and nodes of the other two.
     files.dump.iter().for_each(|file| dump::translate(file, &mut draft));
+    if (files.dump.is_some() || files.nodes.is_some()) && draft.settings.iter().all(|it| it.name != "state") {
+        let why = "none was read, so nodes that are offline in Torque take jobs; append the output of qmgr -c \
+            'print node @default' to the dump, or use pbsnodes -o";
+        draft.settings.push(Setting::new("nodes", "states", "", draft::inert(why)));
+    }
     files.nodes.iter().for_each(|file| drop(nodes::read(file, &mut draft)));
     queue_nodes::translate(&mut draft);
     files.maui.iter().for_each(|file| maui::translate(file, &mut draft));

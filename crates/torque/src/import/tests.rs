@@ -16,10 +16,19 @@ fn files(maui: &str) -> Files {
     Files { dump: file("dump", DUMP), nodes: file("nodes", NODES), maui: file("maui.cfg", maui) }
 }
 
-fn imported(maui: &str) -> (Config, Vec<Setting>) {
-    let cell = Config::new_cell("head", "founder");
-    let translation = translate(&files(maui), &cell).unwrap();
+fn imported_into(cell: &Config, files: &Files) -> (Config, Vec<Setting>) {
+    let translation = translate(files, cell).unwrap();
     (cell.edited(translation.edits).unwrap().config, translation.settings)
+}
+
+fn imported(maui: &str) -> (Config, Vec<Setting>) {
+    imported_into(&Config::new_cell("head", "founder"), &files(maui))
+}
+
+/// With these lines at the end of the dump.
+fn imported_with(lines: &str, maui: &str) -> (Config, Vec<Setting>) {
+    let dump = Some(File { path: "dump".into(), text: format!("{DUMP}{lines}") });
+    imported_into(&Config::new_cell("head", "root"), &Files { dump, ..files(maui) })
 }
 
 #[track_caller]
@@ -78,11 +87,8 @@ fn queues_and_nodes_take_the_place_of_a_new_cells() {
 #[test]
 fn acl_hosts_that_is_not_enabled_names_a_queues_nodes() {
     let import = |lines: &str, maui: &str| {
-        let cell = Config::new_cell("head", "root");
-        let dump = Some(File { path: "dump".into(), text: format!("{DUMP}{lines}") });
-        let translation = translate(&Files { dump, ..files(maui) }, &cell).unwrap();
-        let hosts = cell.edited(translation.edits).unwrap().config.queues["batch"].hostlist.join(" ");
-        (hosts, fate(&translation.settings, "queue \"batch\"", "acl_hosts"))
+        let (config, settings) = imported_with(lines, maui);
+        (config.queues["batch"].hostlist.join(" "), fate(&settings, "queue \"batch\"", "acl_hosts"))
     };
     let listed = "s q batch acl_hosts = n02.example.org+n01\ns q batch acl_hosts += gpu01,retired\n";
     let (hosts, said) = import(listed, "");
@@ -93,6 +99,56 @@ fn acl_hosts_that_is_not_enabled_names_a_queues_nodes() {
     assert!(hosts == "@allhosts" && said.contains("may submit"), "{hosts}: {said}");
     let (hosts, said) = import("s q batch acl_hosts = retired", "");
     assert!(hosts == "@allhosts" && said.starts_with("none: it names no node"), "{hosts}: {said}");
+}
+
+#[test]
+fn a_second_import_takes_the_place_of_the_first() {
+    let (first, _) = imported_with("s q batch acl_hosts = n01\nc n gpu01 state = offline", MAUI);
+    let nodes = Some(File { path: "nodes".into(), text: "gpu01 np=8".into() });
+    let (second, _) = imported_into(&first, &Files { nodes, ..files("") });
+    assert_eq!(second.exec_hosts["gpu01"].complex_values.write(Style::PLAIN), "slots=8");
+    let labels = &second.host_labels["gpu01"];
+    assert!(labels.properties.is_empty() && labels.offline, "{labels:?}");
+    assert_eq!(first.queues["batch"].hostlist, ["n01"]);
+    assert_eq!(["batch", "debug"].map(|name| second.queues[name].hostlist.join(" ")), ["@allhosts"; 2]);
+}
+
+#[test]
+fn nodes_are_offline_as_the_dump_says_and_its_silence_is_reported() {
+    assert!(fate(&imported("").1, "nodes", "states").contains("'print node @default'"));
+    let printed = "create node n01.example.org
+        set node n01.example.org state = down
+        set node n01.example.org state += offline
+        set node n01.example.org status = rectime=1709548200
+        set node n01.example.org status += uname=Linux n01 3.10.0 #1 SMP x86_64
+        set node n01.example.org note = fan
+        set node n01.example.org note +=  ticket 12
+        create node n02.example.org
+        set node n02.example.org state = job-exclusive";
+    let (config, settings) = imported_with(printed, "");
+    assert_eq!(["n01", "n02"].map(|host| config.host_labels[host].offline), [true, false]);
+    assert_eq!(config.host_labels["n01"].note, crate::qmgr::note("fan, ticket 12"));
+    let count = |name: &str| settings.iter().filter(|it| it.name == name).count();
+    assert_eq!(["states", "status", "note"].map(count), [0, 1, 1]);
+}
+
+#[test]
+fn a_value_that_torque_printed_in_pieces_is_read_whole() {
+    let lists = ["extra_resc", "node_submit_exceptions", "checkpoint_defaults"];
+    let server = lists.iter().chain(&["comment"]).map(|name| format!("s s {name} = a\ns s {name} += b\n"));
+    let queue = "s q batch disallowed_types = interactive\ns q batch disallowed_types += job_array";
+    let (config, _) = imported_with(&(server.collect::<String>() + queue), "");
+    assert_eq!(lists.map(|name| crate::qmgr::server_attribute(&config, name).unwrap()), ["a,b"; 3]);
+    assert_eq!(crate::qmgr::server_attribute(&config, "comment").unwrap(), "a, b");
+    assert_eq!(crate::qmgr::queue_values(&config, "batch").get("disallowed_types"), Some("interactive,job_array"));
+}
+
+#[test]
+fn a_route_to_another_server_is_said_to_stay_here() {
+    let (config, settings) = imported_with("c q away queue_type = Route, route_destinations = batch@other", "");
+    assert_eq!(config.intakes["away"].destinations, ["batch"]);
+    assert!(fate(&settings, "queue \"away\"", "route_destinations").contains("the server is dropped"));
+    assert_eq!(fate(&settings, "queue \"in-box\"", "route_destinations"), "carried");
 }
 
 #[test]

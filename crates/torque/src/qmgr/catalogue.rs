@@ -98,6 +98,15 @@ const KEPT_OF_SERVER: [(&str, Type, &str); 7] = [
         timeout_for_job_requeue use_jobs_subdirs",
     ),
 ];
+/// The lists among those texts. They stand there for their place in the order.
+const KEPT_LISTS: [&str; 6] = [
+    "checkpoint_defaults",
+    "disallowed_types",
+    "extra_resc",
+    "features_required",
+    "hostlist",
+    "node_submit_exceptions",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Holder {
@@ -121,7 +130,10 @@ impl Holder {
         };
         effective.iter().flat_map(move |&(name, kind)| {
             let following = kept.iter().filter(move |(after, ..)| *after == name).flat_map(|&(_, kind, names)| {
-                names.split_whitespace().map(move |name| Attribute { name, kind, takes_effect: false })
+                names.split_whitespace().map(move |name| {
+                    let kind = if KEPT_LISTS.contains(&name) { Type::List } else { kind };
+                    Attribute { name, kind, takes_effect: false }
+                })
             });
             std::iter::once(Attribute { name, kind, takes_effect: true }).chain(following)
         })
