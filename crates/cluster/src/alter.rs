@@ -54,8 +54,8 @@ impl Cluster {
             job.predecessors = self.resolve_dependencies(&job)?.into();
         }
         let lasting = |job: &Job| {
-            let requests = job.spec.demand.hard.iter();
-            requests.filter(|request| run_time.is_none() || request.name != "h_rt").cloned().collect::<Vec<_>>()
+            let requests = job.spec.demand.hard.iter().filter(|request| run_time.is_none() || request.name != "h_rt");
+            (requests.cloned().collect::<Vec<_>>(), job.spec.demand.totals.clone())
         };
         let starts_differently = is_running && (payload.is_some() || lasting(&job) != lasting(&old));
         self.unlink(&old);

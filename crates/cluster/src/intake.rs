@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use model::api::{Caller, Refusal};
 use model::config::{Barrier, Intake, WHOLE_CLUSTER};
-use model::job::{Demand, Job, JobSpec, Owner};
+use model::job::{Demand, Job, JobSpec, Measure, Owner};
 use model::{Name, Setting};
 use scheduler::QueuePattern;
 
@@ -53,13 +53,24 @@ impl Cluster {
             return Ok(());
         }
         let cluster = self.config.intakes.get(WHOLE_CLUSTER);
-        let defaults = cluster.filter(|_| spec.dialect.customs().default_queue);
+        let customs = spec.dialect.customs();
+        let defaults = cluster.filter(|_| customs.default_queue);
         let before = before.map(|before| &*before.demand);
         let mut entrant = Entrant { owner, host: &caller.host, tasks: 1, before, passed: Vec::new() };
         let demand = spec.demand_mut();
         for request in &mut demand.hard {
             self.config.use_full_name(&mut request.name);
         }
+        // A default for one way to ask for memory must not undo what the job asks in the other.
+        let overruled = Measure::MEMORIES.map(|(total, each)| {
+            let is_inherited = !customs.limits_processes
+                && before.is_some_and(|before| before.measure(total) == demand.measure(total));
+            match (demand.measure(total).filter(|_| !is_inherited), demand.measure(each)) {
+                (None, Some(_)) => Some(total),
+                (Some(_), None) => Some(each),
+                _ => None,
+            }
+        });
         if demand.hard_queues.is_empty() {
             demand.hard_queues.extend(defaults.and_then(|cluster| cluster.destinations.first().cloned()));
         }
@@ -74,6 +85,7 @@ impl Cluster {
             None => {}
         }
         defaults.into_iter().for_each(|cluster| cluster.fill_in(demand));
+        overruled.into_iter().flatten().for_each(|measure| demand.clear_measure(measure));
         let [left, own] = [before, Some(demand)].map(|demand| self.config.intakes.get(demand?.queue()?));
         demand.hard.retain(|request| left.is_none_or(|left| Setting::find(&left.requests, &request.name).is_none()));
         own.iter().flat_map(|own| &own.requests).for_each(|request| demand.request(&request.name, &request.value));

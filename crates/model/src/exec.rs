@@ -215,6 +215,9 @@ pub struct Limit {
     pub hard: bool,
     /// Seconds or bytes.
     pub value: u64,
+    /// It bounds each process alone, and is not multiplied. The step may have one for its sum as well.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub per_process: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

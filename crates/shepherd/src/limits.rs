@@ -13,8 +13,14 @@ use crate::cgroup::Cgroup;
 pub struct Limits<'a>(pub &'a [Limit]);
 
 impl Limits<'_> {
+    /// That on the step as a whole.
     pub fn get(self, on: Limited, hard: bool) -> Option<Limit> {
-        self.0.iter().copied().find(|limit| limit.on == on && limit.hard == hard)
+        self.0.iter().copied().find(|limit| limit.on == on && limit.hard == hard && !limit.per_process)
+    }
+
+    /// The tightest that one process can reach.
+    pub fn of_process(self, on: Limited, hard: bool) -> Option<Limit> {
+        self.0.iter().copied().filter(|limit| limit.on == on && limit.hard == hard).min_by_key(|limit| limit.value)
     }
 
     /// The tighter of `h_rss` and `m_mem_free`.
@@ -29,6 +35,7 @@ impl Limits<'_> {
     pub fn need_watching(self) -> bool {
         self.0
             .iter()
+            .filter(|limit| !limit.per_process)
             .any(|limit| matches!(limit.on, Limited::Cpu | Limited::Vmem | Limited::Rss | Limited::ReservedMemory))
     }
 
@@ -44,7 +51,8 @@ impl Limits<'_> {
             (Limited::Vmem, Resource::RLIMIT_AS),
         ];
         let rlimit = |(on, resource)| {
-            let [soft, hard] = [false, true].map(|hard| self.get(on, hard).map_or(RLIM_INFINITY, |limit| limit.value));
+            let [soft, hard] =
+                [false, true].map(|hard| self.of_process(on, hard).map_or(RLIM_INFINITY, |limit| limit.value));
             (resource, soft.min(hard), hard)
         };
         let of_host = [

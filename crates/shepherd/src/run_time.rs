@@ -27,7 +27,7 @@ impl RunTime {
 
     /// In place of the hard limit that it had.
     pub fn end_after(&mut self, seconds: u64) {
-        let limit = Limit { on: Limited::RunTime, hard: true, value: seconds };
+        let limit = Limit { on: Limited::RunTime, hard: true, value: seconds, per_process: false };
         let after_notice = self.end_at.filter(|(_, limit)| !limit.hard);
         self.end_at = after_notice.into_iter().chain([(Duration::from_secs(seconds), limit)]).min_by_key(|(at, _)| *at);
     }
@@ -53,7 +53,7 @@ mod tests {
     use super::*;
 
     fn limit(hard: bool, value: u64) -> Limit {
-        Limit { on: Limited::RunTime, hard, value }
+        Limit { on: Limited::RunTime, hard, value, per_process: false }
     }
 
     /// What happens to a job that is looked at whenever something is due, and at what age.

@@ -29,6 +29,8 @@ pub struct Customs {
     pub kill_delay: Option<u32>,
     /// A new limit on its run time also holds for the tasks that run.
     pub run_time_follows: bool,
+    /// The CPU time and the address space that it asks for each slot bound each process, and not their sum.
+    pub limits_processes: bool,
     /// Its milestones are logged, and it stays listed for a time after its end.
     pub chronicled: bool,
 }
@@ -45,6 +47,7 @@ impl Dialect {
                 free_steps: false,
                 kill_delay: None,
                 run_time_follows: false,
+                limits_processes: false,
                 chronicled: false,
             },
             Self::Torque => Customs {
@@ -56,6 +59,7 @@ impl Dialect {
                 free_steps: true,
                 kill_delay: Some(2),
                 run_time_follows: true,
+                limits_processes: true,
                 chronicled: true,
             },
         }

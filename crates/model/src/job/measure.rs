@@ -47,6 +47,9 @@ impl Measure {
         (Self::HostSlots, "slots_per_host", ValueType::Int, Place::Shape),
     ];
 
+    /// Each total of memory, and the same for one slot.
+    pub const MEMORIES: [(Self, Self); 2] = [(Self::Memory, Self::SlotMemory), (Self::Vmem, Self::SlotVmem)];
+
     pub fn name(self) -> &'static str {
         Self::TABLE[self as usize].1
     }
@@ -108,19 +111,26 @@ impl Demand {
         }
     }
 
+    pub fn clear_measure(&mut self, measure: Measure) {
+        match measure.place() {
+            Place::Request(complex) => self.hard.retain(|request| request.name != *complex),
+            Place::Total(_) => self.totals.retain(|(known, _)| *known != measure),
+            Place::Shape => {}
+        }
+    }
+
     /// Adds a hard request, in place of any for the same complex.
     pub fn request(&mut self, complex: &str, value: impl ToString) {
         self.hard.retain(|request| request.name != complex);
         self.hard.push(Setting::new(complex, value.to_string()));
     }
 
-    /// The hard requests, with each slot's part of the totals. Where both are given, the greater holds.
+    /// The hard requests, with each slot's part of the totals. Where both are given, the total holds.
     pub fn requests(&self) -> Cow<'_, [Setting]> {
         let mut requests = Cow::from(&self.hard);
         for &(measure, total) in &self.totals {
             let Place::Total(complex) = *measure.place() else { continue };
-            let own = Setting::find(&requests, complex).and_then(|text| measure.kind().parse_amount(text).ok());
-            let each = total.div_ceil(self.slot_bounds().min.max(1).into()).max(own.map_or(0, |own| own.to_u64()));
+            let each = total.div_ceil(self.slot_bounds().min.max(1).into());
             requests.to_mut().retain(|request| request.name != complex);
             requests.to_mut().push(Setting::new(complex, each.to_string()));
         }
@@ -143,6 +153,8 @@ mod tests {
         demand.set_measure(Measure::Memory, 100);
         assert_eq!(*demand.requests(), [Setting::new("m_mem_free", "34")]);
         demand.set_measure(Measure::SlotMemory, 50);
+        assert_eq!(*demand.requests(), [Setting::new("m_mem_free", "34")]);
+        demand.clear_measure(Measure::Memory);
         assert_eq!(*demand.requests(), [Setting::new("m_mem_free", "50")]);
     }
 }

@@ -187,7 +187,7 @@ impl Attempt<'_> {
         let usage = self.meter.usage;
         let was_killed = status.shell_code() == 128 + Signal::SIGKILL as i32 && !self.control.is_ending();
         let is_near = |limit_us: u64| usage.cpu_us.saturating_add(TICK_ERROR_US.max(limit_us / 10)) >= limit_us;
-        let cpu = self.limits.get(Limited::Cpu, true);
+        let cpu = self.limits.of_process(Limited::Cpu, true);
         let cpu = cpu.filter(|limit| was_killed && is_near(limit.value.saturating_mul(1_000_000)));
         let memory = || self.limits.breach(&model::accounting::Usage::default(), self.cgroup);
         if let Some(breach) = cpu.map(|limit| cpu_breach(limit, &usage, self.cgroup)).or_else(memory) {
