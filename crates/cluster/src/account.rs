@@ -82,7 +82,7 @@ impl Cluster {
             name: job.spec.name.clone(),
             dialect: job.spec.dialect,
             user: owner.user.clone(),
-            group: owner.group.clone(),
+            group: exit.group.unwrap_or_else(|| owner.group.clone()),
             account: job.spec.account.clone(),
             project: demand.project.clone(),
             department: self.config.department(&owner.user, &owner.group),

@@ -285,6 +285,9 @@ pub struct Exit {
     /// Nothing for a short step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub series: Option<Arc<Series>>,
+    /// The group that the job chose, once the host has found its owner to be in it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group: Option<Name>,
 }
 
 impl Exit {
@@ -299,6 +302,7 @@ impl Exit {
             usage: Usage::default(),
             rusage: Rusage::default(),
             series: None,
+            group: None,
         }
     }
 }

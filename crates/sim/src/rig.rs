@@ -100,6 +100,7 @@ impl Rig {
             usage: Usage { cpu_us, ..Usage::default() },
             rusage: Rusage::default(),
             series: None,
+            group: None,
         };
         self.report(&run.allocation.master().host, Report::Exited(Box::new(exit)));
     }

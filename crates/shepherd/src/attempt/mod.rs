@@ -182,6 +182,7 @@ impl Attempt<'_> {
             usage,
             rusage,
             series: self.meter.take_series(),
+            group: self.context.payload.command.group.clone(),
         }
     }
 

@@ -1,6 +1,9 @@
-//! The parts of a request that only the server can settle.
+//! The parts of a request that only the server, or the user database, can settle.
+
+use std::ffi::CString;
 
 use model::Setting;
+use nix::unistd::{Group, User, getgrouplist};
 
 use super::options::Draft;
 use crate::fault::{Code, Fault};
@@ -29,5 +32,18 @@ impl Draft {
             self.spec.demand_mut().reservation = Some(id.id);
         }
         Ok(())
+    }
+
+    /// This spares the job its wait. The node checks again, and only its word reaches the accounting.
+    pub(crate) fn check_group(&self, uid: u32) -> Result<(), Fault> {
+        let Some(name) = &self.payload.command.group else { return Ok(()) };
+        let is_member = || {
+            let (user, group) = (User::from_uid(uid.into()).ok()??, Group::from_name(name).ok()??);
+            Some(getgrouplist(&CString::new(user.name).ok()?, user.gid).ok()?.contains(&group.gid))
+        };
+        if is_member() == Some(true) {
+            return Ok(());
+        }
+        Err(Code::BAD_VALUE.about(format_args!("group_list: the job's owner is not in the group {name}")))
     }
 }
