@@ -4,10 +4,11 @@
 //! scheduler keeps it out of each other queue that would not have taken it.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use model::api::{Caller, Refusal};
 use model::config::{Barrier, Intake, WHOLE_CLUSTER};
-use model::job::{Demand, Job, JobSpec, Measure, Owner};
+use model::job::{Demand, Job, JobSpec, Measure, Owner, Payload, Variable};
 use model::{Name, Setting};
 use scheduler::QueuePattern;
 
@@ -97,6 +98,15 @@ impl Cluster {
             cluster.to_mut().most.retain(|bound| !is_replaced(bound));
         }
         cluster.admits(owner, demand, false).map_err(|barrier| refusal(&cluster, barrier))
+    }
+
+    /// Adds to a job's origin the queue that it is sent to, before any routing.
+    pub(crate) fn note_first_queue(&self, spec: &JobSpec, payload: &mut Arc<Payload>) {
+        let default = || self.config.intakes.get(WHOLE_CLUSTER)?.destinations.first();
+        let first = spec.demand.hard_queues.first().or_else(default);
+        if let Some(queue) = first.filter(|_| spec.dialect.customs().default_queue) {
+            Arc::make_mut(payload).environment.origin.push(Variable::new("QUEUE", queue.as_str()));
+        }
     }
 
     /// Leaves a job that may run in several queues only those whose doors are open to it.

@@ -43,7 +43,7 @@ impl Cluster {
         caller: &Caller,
         submission: Submission,
     ) -> Result<Submitted, Refusal> {
-        let Submission { mut spec, payload, holds, only_tasks, successors, must_fit, watch, token } = submission;
+        let Submission { mut spec, mut payload, holds, only_tasks, successors, must_fit, watch, token } = submission;
         let uid = caller.owner.uid;
         if let Some(&job) = token.and_then(|token| self.receipts.jobs.get(&(uid, token))) {
             return Ok(Submitted { job, never_runs: None, warnings: Vec::new() });
@@ -53,6 +53,7 @@ impl Cluster {
         self.check_hold_rights(caller, holds)?;
         check_payload(&payload)?;
         self.add_user_automatically(&caller.owner)?;
+        self.note_first_queue(&spec, &mut payload);
         self.admit(caller, &caller.owner, &mut spec, None)?;
         spec.demand = self.jobs.intern(spec.demand);
 

@@ -18,7 +18,7 @@ const GRANT_PREFIX: &str = "SGE_HGR_";
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// What a job gets of the execd's own environment.
 const INHERITED: [&str; 2] = ["LANG", "TZ"];
-/// Set only for some jobs, so a job that was submitted from another must not keep that one's.
+/// Set only for some of Grid Engine's jobs, so a job that was submitted from another must not keep that one's.
 const NOT_PASSED_ON: [&str; 7] = [
     binding::VARIABLE,
     "PE",
@@ -175,13 +175,8 @@ impl Context<'_> {
             .iter()
             .filter_map(|&name| Some((name.into(), std::env::var_os(name)?.as_bytes().into())))
             .collect();
-        let passed = environment
-            .variables
-            .iter()
-            .filter(|variable| submitted && !NOT_PASSED_ON.iter().any(|name| variable.name == *name));
+        let passed = environment.variables.iter().filter(|_| submitted);
         variables.extend(passed.map(|variable| (variable.name.clone(), variable.value.clone())));
-        // What `-V` carries out of another job is that job's.
-        variables.retain(|name, _| !name.starts_with(GRANT_PREFIX.as_bytes()));
         // The cell's commands come first. TMPDIR is for the wrappers that a parallel environment's procedure puts there.
         let mut search = bytes(&self.cell.commands_of(launch.dialect));
         if submitted {
@@ -216,6 +211,10 @@ impl Context<'_> {
 
     fn sge_variables(&self, mut variables: Variables) -> Variables {
         let launch = self.launch;
+        // What `-V` carries out of another job is that job's.
+        variables.retain(|name, _| {
+            !name.starts_with(GRANT_PREFIX.as_bytes()) && !NOT_PASSED_ON.iter().any(|known| name == known)
+        });
         variables.extend(self.origin("SGE_O_"));
         let range = |pick: fn(model::TaskRange) -> u32| {
             launch.array.map_or("undefined".into(), |array| pick(array).to_string())

@@ -38,12 +38,18 @@ impl Context<'_> {
         self.launch.array.map_or(String::new(), |_| format!("-{}", self.launch.step.attempt.task))
     }
 
+    fn job_id(&self) -> String {
+        let attempt = self.launch.step.attempt;
+        let index = self.launch.array.map_or(String::new(), |_| format!("[{}]", attempt.task));
+        format!("{}{index}.{}", attempt.job, self.server())
+    }
+
     fn node_file(&self) -> PathBuf {
-        self.spool.join("nodes")
+        self.spool.join(self.job_id())
     }
 
     fn gpu_file(&self) -> PathBuf {
-        self.spool.join("gpus")
+        self.spool.join(self.job_id() + "gpu")
     }
 
     /// A line for each processor, and one for each GPU.
@@ -62,10 +68,9 @@ impl Context<'_> {
         for name in ["PBS_ARRAYID", "PBS_WALLTIME", "PBS_O_INITDIR"] {
             variables.remove(name.as_bytes());
         }
-        let index = launch.array.map_or(String::new(), |_| format!("[{}]", attempt.task));
         let is_attended = self.payload.command.rendezvous.is_some() && launch.step.is_main();
         let texts = [
-            ("PBS_JOBID", format!("{}{index}.{}", attempt.job, self.server())),
+            ("PBS_JOBID", self.job_id()),
             ("PBS_JOBNAME", format!("{}{}", launch.name, self.member_suffix())),
             ("PBS_QUEUE", launch.queue.to_string()),
             ("PBS_O_QUEUE", launch.queue.to_string()),

@@ -90,7 +90,7 @@ fn attributes(site: &Site, row @ Row { entry, detail }: &Row, arrays: &BTreeSet<
     let shell =
         |it: &HostPath| format!("{}{}", it.path, it.host.as_ref().map(|host| format!("@{host}")).unwrap_or_default());
     all.add("Shell_Path_List", command.shell.iter().map(shell).collect::<Vec<_>>().join(","));
-    all.add("Variable_List", variables(&payload));
+    all.add("Variable_List", variables(entry, &payload));
     all.add("euser", &job.owner.user);
     all.add("egroup", command.group.as_ref().unwrap_or(&job.owner.group));
     all.add("queue_type", "E");
@@ -177,9 +177,13 @@ fn path(entry: &Entry, given: &[HostPath], letter: char) -> String {
     format!("{}:{path}", job.submit_host)
 }
 
-fn variables(payload: &Payload) -> String {
+/// A job that was sent to no queue has the one that it is in for its first.
+fn variables(entry: &Entry, payload: &Payload) -> String {
     let environment = &payload.environment;
-    let all = environment.origin.iter().map(|it| ("PBS_O_", it)).chain(environment.variables.iter().map(|it| ("", it)));
+    let queue = Variable::find(&environment.origin, "QUEUE").cloned().unwrap_or_else(|| entry.queue.as_str().into());
+    let queue = Variable::new("QUEUE", queue);
+    let origin = [&queue].into_iter().chain(environment.origin.iter().filter(|it| it.name != queue.name));
+    let all = origin.map(|it| ("PBS_O_", it)).chain(environment.variables.iter().map(|it| ("", it)));
     let show = |(prefix, Variable { name, value }): (&str, &Variable)| {
         format!("{prefix}{name}={}", value.to_string().replace(',', "\\,"))
     };

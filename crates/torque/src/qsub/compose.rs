@@ -6,7 +6,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use client::script::{STDIN, Script};
-use model::Bytes;
 use model::job::{Dialect, HostPath, Variable};
 
 use crate::arguments::Arguments;
@@ -92,8 +91,7 @@ pub fn complete(draft: &mut Draft) -> Result<()> {
         environment.origin.push(Variable::new("INITDIR", directory.clone()));
     }
     let inherited = ORIGIN.iter().filter_map(|&name| Some(Variable::new(name, std::env::var_os(name)?.into_vec())));
-    let queue = draft.spec.demand.hard_queues.first().map(|queue| Variable::new("QUEUE", Bytes::from(queue.as_str())));
-    environment.origin.extend(inherited.chain(queue));
+    environment.origin.extend(inherited);
     let mut directory = Variable::find(&environment.origin, "WORKDIR").cloned().unwrap_or_default();
     if !directory.ends_with(b"/") {
         directory.push(b'/');

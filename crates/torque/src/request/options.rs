@@ -59,6 +59,8 @@ operands: Operands::Any,
 status: USAGE_STATUS,
 };
 const MAX_NAME_CHARS: usize = 256;
+/// A job has these from its node, whatever it is passed.
+const SET_BY_NODE: [&str; 7] = ["HOME", "HOSTNAME", "LOGNAME", "PWD", "SHELL", "TMPDIR", "USER"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Draft {
@@ -242,6 +244,9 @@ impl Draft {
     fn export(&mut self, list: &[u8]) -> Result<(), String> {
         for (name, value) in variables::read(list)? {
             let inherited = || std::env::var_os(std::ffi::OsStr::from_bytes(&name)).map(|it| it.into_vec().into());
+            if SET_BY_NODE.iter().any(|known| name == *known) && (value.is_some() || name == "TMPDIR") {
+                self.warnings.push(format!("-v {name} has no effect, since the node sets it; export it in the script"));
+            }
             match value.or_else(inherited) {
                 Some(value) => self.payload.environment.variables.push(Variable { name, value }),
                 None => self.warnings.push(format!("-v {name} has no effect, since it is not set")),

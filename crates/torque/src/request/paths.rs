@@ -7,6 +7,8 @@ use std::path::Path;
 use bstr::ByteSlice;
 use model::job::{HostPath, Payload, Variable};
 use model::{Bytes, Setting};
+use wire::cell::{Cell, host_name, short_host_name};
+use wire::manifest::Manifest;
 
 use super::options::Draft;
 
@@ -26,11 +28,21 @@ pub fn is_directory(path: &[u8]) -> bool {
     Path::new(OsStr::from_bytes(path)).is_dir()
 }
 
-/// `[host:]path`. Output is written in place, so the host says nothing. A directory is given a final slash.
+/// Whether it names this host or the server.
+fn is_known_host(name: &[u8]) -> bool {
+    let server = || Some(Manifest::read(&Cell::locate().ok()?).ok()?.master);
+    let mut known =
+        ["localhost".into()].into_iter().chain(host_name().ok()).chain(std::iter::once_with(server).flatten());
+    name.to_str().is_ok_and(|name| known.any(|host| host == short_host_name(name)))
+}
+
+/// `[host:]path`. Output is written in place, so the host says nothing. Before a relative path, a word that is not
+/// known for a host is part of the file's name. A directory is given a final slash.
 pub fn output(text: &[u8]) -> Result<Vec<HostPath>, String> {
-    let on_host =
-        text.split_once_str(":").filter(|(host, path)| !host.contains(&b'/') && path.find_byteset(b"/$~") == Some(0));
-    let text = on_host.map_or(text, |(_, path)| path);
+    let on_host = text
+        .split_once_str(":")
+        .filter(|(host, path)| !host.contains(&b'/') && (path.find_byteset(b"/$~") == Some(0) || is_known_host(host)));
+    let text = on_host.map_or(text, |(_, path)| if path.is_empty() { b"./" } else { path });
     let starts_absolute = variables_in(text).next().is_some_and(|name| {
         text.starts_with(b"$")
             && (["PBS_O_WORKDIR", "PBS_O_HOME", "TMPDIR"].contains(&&*name)
