@@ -318,4 +318,7 @@ pub struct Opening {
     pub until: Option<Timestamp>,
     /// Those that are promised to nothing.
     pub lasting: u32,
+    /// What keeps it from offering more now.
+    #[serde(default)]
+    pub shortfall: Option<Shortfall>,
 }

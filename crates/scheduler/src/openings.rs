@@ -4,6 +4,7 @@ use model::reason::{Opening, Shortfall};
 use model::{Span, Timestamp};
 
 use crate::matching::{Draft, Matcher, Outlook};
+use crate::progress::progress;
 use crate::site::InstanceId;
 use crate::wish::Wish;
 use crate::{Claim, Scheduler, UNBOUNDED};
@@ -20,10 +21,10 @@ impl Scheduler {
         let mut matcher = self.matcher(Outlook::Now);
         let site = matcher.site;
         let best_of = |host: &crate::site::Host| {
-            let open = host.instances.iter().filter(|&&id| wish.exclusion(site, id).is_ok());
-            open.map(|&id| matcher.opening(&wish, id)).max_by_key(|opening| (opening.slots, opening.lasting))
+            let all = host.instances.iter().map(|&id| matcher.opening(&wish, id));
+            all.max_by_key(|opening| (opening.slots, opening.lasting, opening.shortfall.as_ref().map(progress)))
         };
-        let openings = site.hosts.iter().filter_map(best_of).filter(|opening| opening.slots > 0).collect();
+        let openings = site.hosts.iter().filter_map(best_of).collect();
         self.new_promises();
         openings
     }
@@ -33,10 +34,15 @@ impl Matcher<'_> {
     fn opening(&mut self, wish: &Wish, id: InstanceId) -> Opening {
         let now = self.now;
         let host = self.site.instances[id].name.host.clone();
+        if let Err(shortfall) = wish.exclusion(self.site, id) {
+            return Opening { host, slots: 0, until: None, lasting: 0, shortfall: Some(shortfall) };
+        }
+        let mut shortfall = None;
         let mut room = |length: Span, wanted: u32| -> (u32, Option<Timestamp>) {
             let mut draft = Draft { length, ..Draft::default() };
             let (slots, miss) = self.take(wish, &mut draft, id, wanted);
             self.lift(&draft);
+            shortfall.get_or_insert_with(|| miss.as_ref().map(|miss| miss.shortfall.clone()));
             match miss.map(|miss| miss.shortfall) {
                 Some(Shortfall::Reserved { from, .. }) => (slots, Some(from)),
                 _ => (slots, None),
@@ -48,6 +54,6 @@ impl Matcher<'_> {
         while let Some(earlier) = until.and_then(|until| room(until - now, slots).1.filter(|&from| from < until)) {
             until = Some(earlier);
         }
-        Opening { host, slots, until, lasting }
+        Opening { host, slots, until, lasting, shortfall: shortfall.flatten() }
     }
 }

@@ -43,6 +43,7 @@ pub struct Entry<'a> {
     pub id: Id,
     pub state: State,
     pub queue: Name,
+    pub queue_walltime: Option<Span>,
     pub run: Option<&'a Run>,
     /// Of its last attempt, once it is complete and if that was looked up.
     pub record: Option<&'a Record>,
@@ -97,6 +98,13 @@ impl Site {
         listed.clone().find(takes).or(listed.next()).cloned().unwrap_or_default()
     }
 
+    /// The longest that a queue lets a job run, on any of its nodes.
+    fn walltime_of(&self, queue: &str) -> Option<Span> {
+        let limits = &self.config.queues.get(queue)?.h_rt;
+        let longest = limits.overrides.iter().map(|(_, limit)| limit.value).fold(limits.default.value, Span::max);
+        Some(longest).filter(|&longest| longest < Span::FOREVER)
+    }
+
     /// Whether a complete job is still within `keep_completed`.
     pub fn lists(&self, job: &Job) -> bool {
         job.ended.is_none_or(|ended| self.now - ended < self.config.keep_finished(&self.queue_at_end(job)))
@@ -141,7 +149,15 @@ impl Site {
         let (queue, state, _) = foremost.unwrap_or_else(|| (self.queue_at_end(job), State::Complete, 0));
         let record = records.iter().rfind(|record| record.is_final && !is_array).map(Arc::as_ref);
         let run = view.runs.first().filter(|_| !is_array).map(Arc::as_ref);
-        Entry { view, id: Id::new(job.id, is_array, None), state, queue, run, record }
+        Entry {
+            view,
+            id: Id::new(job.id, is_array, None),
+            state,
+            queue_walltime: self.walltime_of(&queue),
+            queue,
+            run,
+            record,
+        }
     }
 
     /// The members that lie `within` a range, by index. Of those that succeeded, only the ones in `records`.
@@ -156,10 +172,11 @@ impl Site {
             return vec![self.entry(view, records)];
         }
         let within = within.unwrap_or(TaskRange { first: 0, last: TaskId::MAX, step: 1 });
-        let member = |task, state, queue| Entry {
+        let member = |task, state, queue: Name| Entry {
             view,
             id: Id::new(job.id, true, Some(task)),
             state,
+            queue_walltime: self.walltime_of(&queue),
             queue,
             run: None,
             record: None,

@@ -47,7 +47,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         verdict(out, &entry, why, &nodes, site.now)?;
         if line.has_any("vn") {
             let chosen = nodes.iter().filter(|node| only.as_ref().is_none_or(|name| node.is_named(name)));
-            availability(out, &mut server, &entry, chosen)?;
+            availability(out, &mut server, &entry, why, chosen)?;
         }
         writeln!(out)?;
         reasons::waiting(why).iter().try_for_each(|reason| writeln!(out, "NOTE:  {reason}"))?;

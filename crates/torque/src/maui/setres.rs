@@ -72,6 +72,15 @@ fn time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     read().ok_or_else(|| format!("'{text}' is not [HH[:MM[:SS]]][_MO[/DD[/YY]]] or +[[[DD:]HH:]MM:]SS"))
 }
 
+/// The minute that has begun counts as now.
+fn start(text: &str, now: Timestamp) -> Result<Timestamp, String> {
+    let start = time(text, now)?;
+    if now - start > Span::from_seconds(60) {
+        return Err(format!("the start '{text}' is {}, which is past; write its day and year", units::ctime(start)));
+    }
+    Ok(start.max(now))
+}
+
 /// `[[[DD:]HH:]MM:]SS` or `INFINITY`.
 fn length(text: &str) -> Result<Span, String> {
     if text == "INFINITY" { Ok(ENDLESS) } else { units::time(text).map(|seconds| Span::from_seconds(seconds as i64)) }
@@ -92,7 +101,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let (site, status) = server.survey(nodes::query())?;
     let list =
         |flag| line.value(flag).iter().flat_map(|list| list.split([':', ','])).map(Name::from).collect::<Vec<_>>();
-    let start = line.parsed('s', |text| time(text, site.now))?.unwrap_or(site.now).max(site.now);
+    let start = line.parsed('s', |text| start(text, site.now))?.unwrap_or(site.now);
     let length = line.parsed('d', length)?.unwrap_or(ENDLESS);
     let end = line.parsed('e', |text| time(text, site.now))?.unwrap_or(start + length);
 
@@ -135,4 +144,18 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     writeln!(out, "reservation created\n\n\nreservation '{}' created on {nodes} ({tasks})", reservation_id(&made))?;
     hosts.iter().try_for_each(|host| writeln!(out, "{host}:1"))?;
     Ok(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_start_that_is_past_is_refused() {
+        let now = units::instant(jiff::civil::datetime(2024, 6, 4, 10, 0, 30, 0)).unwrap();
+        assert_eq!([start("10:00", now), start("10:01", now)], [Ok(now), Ok(now + Span::from_seconds(30))]);
+        for text in ["08:00", "12:00_01/05", "_06/05/23"] {
+            assert!(start(text, now).is_err_and(|why| why.contains("which is past")), "{text}");
+        }
+    }
 }

@@ -59,7 +59,8 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let mut owner = server.client.ping()?.caller.owner;
     owner.user = line.value('u').map_or(owner.user, Into::into);
     owner.group = line.value('g').map_or(owner.group, Into::into);
-    let openings = server.client.openings(owner.clone(), demand(&line)?)?;
+    let mut openings = server.client.openings(owner.clone(), demand(&line)?)?;
+    openings.retain(|opening| opening.slots > 0);
     let (site, status) = server.survey(nodes::query())?;
     let need = Need {
         hosts: line.number('n')?.unwrap_or(1),

@@ -45,6 +45,11 @@ impl Booking<'_> {
         if self.reservation.is_some() { "User" } else { "Job" }
     }
 
+    /// By its id, or by the name before the number.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.id.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+
     /// Its start and end from now, and its length.
     pub fn times(&self, now: Timestamp) -> [String; 3] {
         [self.start - now, self.start + self.length - now, self.length].map(duration)
@@ -87,9 +92,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let mut bookings = bookings(&floor, &reservations);
     let now = floor.site.now;
     if let Some(name) = line.names().first() {
-        bookings.retain(|booking| {
-            booking.id == *name || booking.id.strip_prefix(name).is_some_and(|rest| rest.starts_with('.'))
-        });
+        bookings.retain(|booking| booking.is_named(name));
         if bookings.is_empty() {
             return Ok(no_such("reservation", name));
         }

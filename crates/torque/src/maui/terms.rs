@@ -22,9 +22,9 @@ impl Entry<'_> {
         }
     }
 
-    /// The time that the scheduler plans with, once it runs.
+    /// The time that the scheduler plans with, once it runs. Until then its walltime, else its queue's.
     pub fn limit(&self) -> Option<Span> {
-        self.run.map(|run| run.expected).or(self.walltime())
+        self.run.map(|run| run.expected).or(self.walltime()).or(self.queue_walltime)
     }
 
     pub fn remaining(&self, now: Timestamp) -> Option<Span> {
@@ -53,7 +53,7 @@ impl Entry<'_> {
     /// The bytes set aside for each of its processors.
     pub fn memory_per_slot(&self) -> u64 {
         let shared = self.demand().measure(Measure::Memory).map(|total| total / u64::from(self.slots().max(1)));
-        shared.max(self.demand().measure(Measure::SlotMemory)).unwrap_or(0)
+        shared.or(self.demand().measure(Measure::SlotMemory)).unwrap_or(0)
     }
 }
 

@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use anyhow::Result;
 use client::reasons;
 use model::Timestamp;
-use model::job::{Condition, Demand, Owner, Shape};
-use model::reason::{Blocker, Obstacle, Origin, Shortage, Shortfall, Waiting};
+use model::job::{Condition, Demand, HostPart, Measure, Owner, Shape};
+use model::reason::{Blocker, Obstacle, Opening, Origin, Shortage, Shortfall, Waiting};
 
 use super::floor::is_over_policy;
 use super::notation::{bracketed, duration};
@@ -85,40 +85,46 @@ fn rejection(shortfall: &Shortfall) -> &'static str {
     }
 }
 
-/// Asks the scheduler about one processor of the job on each node alone.
+/// Asks the scheduler what each node alone has for each part of the job.
 pub fn availability<'a>(
     out: &mut dyn Write,
     server: &mut Server,
     entry: &Entry,
+    why: &Waiting,
     nodes: impl Iterator<Item = &'a Node<'a>>,
 ) -> Result<()> {
     let asked = entry.demand();
-    let parts = if let Shape::Hosts(parts) = &asked.shape { parts.first() } else { None };
-    let mut one =
-        Demand { hard: asked.requests().into_owned(), shape: Default::default(), totals: Vec::new(), ..asked.clone() };
-    one.properties.extend(parts.iter().flat_map(|part| part.properties.clone()));
-    parts.iter().flat_map(|part| &part.requests).for_each(|request| one.request(&request.name, &request.value));
-    one.request("slots", 1);
-    let openings = server.client.openings(Owner::clone(&entry.job().owner), one.clone())?;
+    let least = asked.measure(Measure::HostSlots).and_then(|slots| slots.try_into().ok()).unwrap_or(1);
+    let whole = [HostPart { hosts: 1, slots: least, ..HostPart::default() }];
+    let mut answers = Vec::new();
+    for part in if let Shape::Hosts(parts) = &asked.shape { &parts[..] } else { &whole } {
+        let hard = asked.requests().into_owned();
+        let mut one = Demand { hard, shape: Shape::Serial, totals: Vec::new(), ..asked.clone() };
+        one.properties.extend(part.properties.iter().cloned());
+        part.requests.iter().for_each(|request| one.request(&request.name, &request.value));
+        one.request("slots", 1);
+        answers.push((part.slots, server.client.openings(Owner::clone(&entry.job().owner), one)?));
+    }
+    let end = entry.limit().map(|limit| client::clock::now() + limit);
+    // Room that is kept for the job itself is not in its way.
+    let lasts = |until| end.is_some_and(|end| end <= until) || why.reserved && why.forecast == Some(until);
+    let judge = |opening: Option<&Opening>, needed: u32| match opening {
+        None => Err("Class"),
+        Some(opening) if opening.slots < needed => Err(opening.shortfall.as_ref().map_or("CPU", rejection)),
+        Some(opening) if opening.until.is_none_or(lasts) => Ok(opening.slots),
+        Some(opening) if opening.lasting < needed => Err("ReserveTime"),
+        Some(opening) => Ok(opening.lasting),
+    };
     writeln!(out, "\nDetailed Node Availability Information:\n")?;
     for node in nodes {
-        let lasts = |until: Option<Timestamp>| {
-            until.is_none_or(|until| entry.limit().is_some_and(|it| client::clock::now() + it <= until))
-        };
-        let opening = openings.iter().find(|opening| opening.host == node.name());
-        let is_lacking = |property| !node.labels.properties.contains(property) && *property != node.name();
-        let reason = match opening.map(|opening| if lasts(opening.until) { opening.slots } else { opening.lasting }) {
-            Some(slots @ 1..) => {
-                writeln!(out, "{:<24} accepted : {slots} tasks supported", node.name())?;
-                continue;
-            }
-            Some(0) => "ReserveTime",
-            None if one.properties.iter().any(is_lacking) => "Features",
-            None if node.idle() == 0 => "State",
-            None if one.queue().is_some_and(|queue| node.classes().all(|(class, ..)| class != queue)) => "Class",
-            None => "Policy",
-        };
-        writeln!(out, "{:<24} rejected : {reason}", node.name())?;
+        let verdicts = answers
+            .iter()
+            .map(|(needed, openings)| judge(openings.iter().find(|opening| opening.host == node.name()), *needed));
+        match verdicts.reduce(|first, next| if first.is_err() && next.is_ok() { next } else { first }) {
+            Some(Ok(slots)) => writeln!(out, "{:<24} accepted : {slots} tasks supported", node.name())?,
+            Some(Err(reason)) => writeln!(out, "{:<24} rejected : {reason}", node.name())?,
+            None => {}
+        }
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ use crate::server::Server;
 
 const DEPTH: usize = 8;
 const INTERVAL: Span = Span::from_seconds(86_400);
-const KINDS: [&str; 4] = ["USER", "GROUP", "ACCT", "CLASS"];
+pub const KINDS: [&str; 4] = ["USER", "GROUP", "ACCT", "CLASS"];
 /// A user whose part of the usage is further than this from their target is marked.
 const OFF_TARGET: f64 = 0.05;
 const MISSING: &str = "-------";

@@ -38,9 +38,17 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let Some(form) = line.choice("tpqfnjr")? else {
         return Err(SYNTAX.mistake("say what to diagnose").into());
     };
-    let (mut server, names) = (Server::connect()?, line.names());
-    let floor = Floor::survey(&mut server, form == 'p')?;
+    let names = line.names();
     let only = names.first().map(String::as_str);
+    let is_kind = |name: &str| fair_share::KINDS.iter().any(|kind| kind.eq_ignore_ascii_case(name));
+    let mistake = match (form, only) {
+        ('t' | 'p' | 'q', Some(extra)) => Some(format!("\"{extra}\" is one operand too many")),
+        ('f', Some(kind)) if !is_kind(kind) => Some(format!("\"{kind}\" is not user, group, acct or class")),
+        _ => (line.has('v') && form != 'n').then(|| "option -v needs -n beside it".into()),
+    };
+    mistake.map_or(Ok(()), |problem| Err(SYNTAX.mistake(problem)))?;
+    let mut server = Server::connect()?;
+    let floor = Floor::survey(&mut server, form == 'p')?;
     match form {
         't' => nodes::partitions(out, &floor)?,
         'p' => priority::show(out, &floor)?,
@@ -48,7 +56,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         'f' => fair_share::show(out, &mut server, &floor, only)?,
         'n' => return Ok(nodes::table(out, &floor, only, line.has('v'))?),
         'j' => return Ok(jobs::table(out, &floor, only)?),
-        _ => reservations::show(out, &floor, &server.client.reservations()?, only)?,
+        _ => return reservations::show(out, &mut server, &floor, only),
     }
     Ok(0)
 }

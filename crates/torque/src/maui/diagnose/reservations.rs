@@ -1,26 +1,61 @@
 //! `diagnose -r`: each reservation, with whom it admits.
 
-use std::io::{self, Write};
-use std::sync::Arc;
+use std::io::Write;
 
+use anyhow::Result;
+use model::api::RecordQuery;
+use model::job::Allocation;
 use model::reservation::Reservation;
+use model::{ReservationId, Span, Timestamp};
 
 use crate::maui::floor::Floor;
+use crate::maui::no_such;
+use crate::maui::notation::percent;
 use crate::maui::showres::{Booking, bookings};
+use crate::server::Server;
 
-pub fn show(
-    out: &mut dyn Write,
-    floor: &Floor,
-    reservations: &[Arc<Reservation>],
-    only: Option<&str>,
-) -> io::Result<()> {
+fn hours(slots: u32, length: Span) -> f64 {
+    f64::from(slots) * length.max(Span::ZERO).seconds_f64() / 3600.0
+}
+
+/// The processor hours of the jobs that have started in it.
+fn hours_used(server: &mut Server, floor: &Floor, reservation: &Reservation) -> Result<f64> {
+    let (now, from) = (floor.site.now, reservation.spec.start);
+    if now < from {
+        return Ok(0.0);
+    }
+    let of_job = |allocation: &Allocation, within: Option<ReservationId>, started: Timestamp, ended: Timestamp| {
+        let is_inside = started >= from && (reservation.spec.fence.is_some() || within == Some(reservation.id));
+        let parts = allocation
+            .parts
+            .iter()
+            .filter(|part| is_inside && reservation.allocation.slots_on(&part.instance.host) > 0);
+        hours(parts.map(|part| part.slots).sum(), ended - started)
+    };
+    let runs = floor.status.jobs.iter().flat_map(|view| &view.runs);
+    let mut used = runs.fold(0.0, |sum, run| sum + of_job(&run.allocation, run.demand.reservation, run.started, now));
+    let query = RecordQuery { started_from: Some(from), ..RecordQuery::default() };
+    server.client.each_record::<client::Error>(query, |record| {
+        if record.step.is_main() {
+            used += of_job(&record.allocation, record.reservation.map(|(id, _)| id), record.started, record.ended);
+        }
+        Ok(())
+    })?;
+    Ok(used)
+}
+
+pub fn show(out: &mut dyn Write, server: &mut Server, floor: &Floor, only: Option<&str>) -> Result<u8> {
+    let reservations = server.client.reservations()?;
+    let mut bookings = bookings(floor, &reservations);
+    bookings.retain(|booking| only.is_none_or(|name| booking.is_named(name)));
+    if let Some(name) = only.filter(|_| bookings.is_empty()) {
+        return Ok(no_such("reservation", name));
+    }
     let (now, mut active) = (floor.site.now, 0);
     writeln!(out, "Diagnosing Reservations")?;
     writeln!(out, "ResID                      Type Par   StartTime     EndTime     Duration Node Task Proc")?;
     writeln!(out, "-----                      ---- ---   ---------     -------     -------- ---- ---- ----")?;
-    for booking @ Booking { id, hosts, slots, .. } in
-        bookings(floor, reservations).iter().filter(|it| only.is_none_or(|id| it.id == id))
-    {
+    for booking @ Booking { id, hosts, slots, .. } in &bookings {
         let fence = booking.reservation.and_then(|reservation| reservation.spec.fence.as_ref());
         let [start, end, length] = booking.times(now);
         let tasks = fence.map_or((*slots).into(), |_| *hosts);
@@ -44,6 +79,9 @@ pub fn show(
         writeln!(out, "    Task Resources: PROCS: {}", if fence.is_some() { "[ALL]" } else { "1" })?;
         let hosts: Vec<&str> = reservation.allocation.hosts().into_iter().map(|host| host.as_str()).collect();
         writeln!(out, "    Attributes (HostList='{}')", hosts.join("|"))?;
+        let (used, kept) = (hours_used(server, floor, reservation)?, hours(*slots, now - booking.start));
+        writeln!(out, "    Active PH: {used:.2}/{kept:.2} ({:.2}%)", percent(used, kept))?;
     }
-    writeln!(out, "\nActive Reserved Processors: {active}")
+    writeln!(out, "\nActive Reserved Processors: {active}")?;
+    Ok(0)
 }
