@@ -13,7 +13,7 @@ use model::TaskSet;
 use model::api::{DetailQuery, JobAction, JobOutcome, Refusal, Selection};
 
 use crate::fault::{Code, Fault, report};
-use crate::ids::Id;
+use crate::ids::{Id, Index};
 use crate::server::Server;
 
 /// Returns the status of the last failure.
@@ -26,7 +26,7 @@ fn each_job(command: &str, names: &[String], mut act: impl FnMut(&mut Server, Id
 impl Server {
     /// Returns whether it changed anything.
     pub(crate) fn act(&mut self, id: Id, members: Option<&TaskSet>, action: JobAction) -> Result<bool, Fault> {
-        if id.member().is_some() || members.is_some() {
+        if id.index != Index::None || members.is_some() {
             self.job(Id::new(id.job, true, None), DetailQuery::default())?;
         }
         let outcomes =

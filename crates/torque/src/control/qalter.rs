@@ -11,9 +11,10 @@ use model::{Bytes, TaskRange, TaskSet};
 
 use super::{each_job, qhold};
 use crate::arguments::{Operands, Syntax, flag};
-use crate::fault::{Fault, USAGE_STATUS};
+use crate::fault::{Code, Fault, USAGE_STATUS};
 use crate::ids::Id;
 use crate::request::options::Draft;
+use crate::request::resources;
 use crate::server::Server;
 
 pub const SYNTAX: Syntax = Syntax {
@@ -83,8 +84,13 @@ impl Server {
         }
         let whole = self.redraft(job.spec.clone(), &old_payload, options)?;
         // With a limit, -t sets that of the whole array.
-        let picked = whole.members.filter(|_| whole.spec.max_running == job.spec.max_running);
+        let picked = whole.members.clone().filter(|_| whole.spec.max_running == job.spec.max_running);
         let picked = id.member().map(|task| TaskSet::from(TaskRange::single(task))).or(picked);
+        if let Some(name) = fixed_at_start(&job, &whole.spec).filter(|_| job.waiting.is_empty()) {
+            return Err(self.bad_state(id, &format!("it is running, so its {name} cannot be changed")));
+        } else if whole.payload.command.group != old_payload.command.group {
+            whole.check_group(job.owner.uid)?;
+        }
         let mut revision = job.revision;
         let mut send = |server: &mut Self, spec, payload: Payload, tasks| {
             let payload = (payload != *old_payload).then(|| payload.into());
@@ -120,8 +126,15 @@ impl Server {
 
     /// A job with the options applied. New dependencies replace the old.
     fn redraft(&mut self, spec: JobSpec, payload: &Payload, options: Options) -> Result<Draft, Fault> {
+        let before = spec.demand.clone();
         let mut draft = Draft { spec, payload: payload.clone(), ..Draft::default() };
         draft.apply_all(options)?;
+        // It may be a queue's default, which the job must not slip out of.
+        if let Some(name) = resources::dropped(&before, &draft.spec.demand) {
+            return Err(
+                Code::BAD_VALUE.about(format_args!("Resource_List.{name}: a limit can be changed, but not to 0"))
+            );
+        }
         draft.keep_files();
         if draft.depend != Default::default() {
             (draft.spec.dependencies, draft.spec.unnamed_predecessors) =
@@ -130,6 +143,16 @@ impl Server {
         draft.address(self)?;
         Ok(draft)
     }
+}
+
+/// What `new` changes that a task keeps from its start.
+fn fixed_at_start(job: &Job, new: &JobSpec) -> Option<String> {
+    let (was, is) = (&job.spec.demand, &new.demand);
+    let follows = |name: &str| name == "walltime" && job.spec.dialect.customs().run_time_follows;
+    let resource = resources::changed(was, is).into_iter().find(|name| !follows(name));
+    let others =
+        [("queue", was.hard_queues != is.hard_queues), ("use of whole nodes (-n)", was.whole_hosts != is.whole_hosts)];
+    resource.or(others.into_iter().find_map(|(name, differs)| differs.then(|| name.into())))
 }
 
 /// The waiting members to be changed apart from their array, grouped by what they ask for now: those that are

@@ -125,8 +125,11 @@ impl Session<'_> {
             _ => {
                 let mut last = Plan::default();
                 let caller = server.client.ping()?.caller.owner.user;
+                let survey = node::counts_on(&command).then(|| server.survey(crate::nodes::query())).transpose()?;
+                let nodes = survey.as_ref().map(|(site, status)| site.nodes(status));
                 let warnings = server.client.update_config::<Fault>(|config| {
-                    last = plan(&command, config, &caller)?;
+                    let counted = nodes.as_ref().map(|nodes| node::with_counts(config, &command, nodes));
+                    last = plan(&command, counted.as_ref().unwrap_or(config), &caller)?;
                     Ok(std::mem::take(&mut last.edits))
                 })?;
                 last.next_job.map_or(Ok(()), |id| server.client.administer(Administration::NumberJobsFrom(id)))?;

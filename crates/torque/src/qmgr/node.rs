@@ -9,6 +9,7 @@ use super::values::{edited_count, edited_list};
 use super::{Change, Command, Operator, Verb};
 use crate::fault::{Code, Fault};
 use crate::ids::digits;
+use crate::nodes::Node;
 use crate::request::shape;
 
 pub fn labels_of(config: &Config, host: &str) -> HostLabels {
@@ -76,6 +77,33 @@ pub fn edits(command: &Command, name: &Name, config: &Config) -> Result<Vec<Edit
     edits.extend((config.exec_hosts.get(name) != Some(&host)).then_some(Edit::Put(Object::ExecHost(host))));
     edits.extend((labels != labels_of(config, name)).then_some(Edit::Put(Object::HostLabels(labels))));
     Ok(edits)
+}
+
+/// Whether it adds to a node's `np` or `gpus`, or takes from them.
+pub fn counts_on(command: &Command) -> bool {
+    let is_relative = |change: &Change| matches!(change.operator, Operator::Add | Operator::Remove);
+    command.object == super::Object::Node && command.changes.iter().any(|it| is_relative(it) && counted(it).is_some())
+}
+
+fn counted(change: &Change) -> Option<&'static str> {
+    [("np", "slots"), ("gpus", GPU)].into_iter().find(|(name, _)| change.attribute == *name).map(|(_, complex)| complex)
+}
+
+/// Writes down the counts that a command changes, where its nodes have them from their queues or their hardware.
+pub fn with_counts(config: &Config, command: &Command, nodes: &[Node]) -> Config {
+    let mut config = config.clone();
+    for node in nodes.iter().filter(|node| command.names.iter().any(|name| node.is_named(name))) {
+        let Some(mut host) = config.exec_hosts.get(node.name()).cloned() else { continue };
+        for complex in command.changes.iter().filter_map(counted) {
+            if Setting::find(&host.complex_values, complex).and_then(|text| digits::<u32>(text)).is_none() {
+                let count = if complex == GPU { node.gpus } else { node.np };
+                host.complex_values.retain(|value| value.name != complex);
+                host.complex_values.push(Setting::new(complex, count.to_string()));
+            }
+        }
+        config.put(Object::ExecHost(host));
+    }
+    config
 }
 
 fn set_count(host: &mut ExecHost, complex: &str, change: &Change) -> Result<Option<u32>, String> {

@@ -84,8 +84,17 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let is_full = line.has_any("fx");
     let is_wide = line.has_any("airunsGM");
     line.choice("airq")?;
-    line.choice("qQB")?;
-    if is_full && line.has_any("airnsGMq") {
+    if let Some(form) = line.choice("qQB")? {
+        let others = match form {
+            'q' => "1e",
+            'Q' => "1ef",
+            _ => "1f",
+        };
+        if let Some((stray, _)) = line.options.iter().find(|(flag, _)| *flag != form && !others.contains(*flag)) {
+            return Err(SYNTAX.mistake(format_args!("conflicting options -{form} and -{stray}")).into());
+        }
+    }
+    if is_full && line.has_any("airnsGM") {
         return Err(SYNTAX.mistake("conflicting options").into());
     }
     let mut server = Server::connect()?;

@@ -1,5 +1,7 @@
 //! Resources: `-l` read into a demand, and a demand shown as `Resource_List`.
 
+use std::collections::BTreeSet;
+
 use model::instances::GPU;
 use model::job::{Demand, HostPart, Measure, Shape};
 use model::{Name, Setting, ValueType};
@@ -103,6 +105,8 @@ fn apply_one(demand: &mut Demand, name: &str, value: &str) -> Result<(), String>
         // To Torque, a limit of 0 is none.
         if amount > 0 {
             demand.set_measure(measure, amount);
+        } else {
+            demand.clear_measure(measure);
         }
         // Only a size has more than one spelling. To keep no other lets equal requests be one class.
         if measure.kind() == ValueType::Memory {
@@ -126,14 +130,18 @@ fn apply_one(demand: &mut Demand, name: &str, value: &str) -> Result<(), String>
         ("naccesspolicy", "singlejob") => demand.whole_hosts = true,
         ("naccesspolicy", _) => return Err(format!("\"{value}\" is not supported; write shared or singlejob")),
         ("gres" | "software", _) => {
-            for entry in value.split('%') {
-                let (resource, count) = entry.split_once([':', '+']).unwrap_or((entry, "1"));
+            for (resource, count) in generic(value) {
                 demand.request(resource, shape::count(resource, count)?);
             }
         }
         _ => {}
     }
     Ok(())
+}
+
+/// `name[:count][%...]`
+fn generic(list: &str) -> impl Iterator<Item = (&str, &str)> {
+    list.split('%').map(|entry| entry.split_once([':', '+']).unwrap_or((entry, "1")))
 }
 
 /// Works out the shape, the properties and the GPUs anew, from all that has been written of them.
@@ -162,7 +170,9 @@ fn place(demand: &mut Demand) -> Result<(), String> {
     let features = ["feature", "host"].into_iter().filter_map(given).flat_map(|list| list.split([':', '&']));
     demand.properties = features.map(shape::property).collect::<Result<_, _>>()?;
     demand.hard.retain(|request| request.name != "slots" && request.name != GPU);
-    if let Some(gpus) = given("gpus").filter(|&gpus| gpus != "0") {
+    let as_generic =
+        ["gres", "software"].into_iter().filter_map(given).flat_map(generic).find(|(name, _)| *name == GPU);
+    if let Some(gpus) = given("gpus").filter(|&gpus| gpus != "0").or(as_generic.map(|(_, count)| count)) {
         demand.request(GPU, shape::count("gpus", gpus)?);
     }
     match &parts[..] {
@@ -173,6 +183,17 @@ fn place(demand: &mut Demand) -> Result<(), String> {
         _ => demand.lay_out(parts),
     }
     Ok(())
+}
+
+/// A limit that the first has and the second lacks.
+pub fn dropped(old: &Demand, new: &Demand) -> Option<&'static str> {
+    AMOUNTS.iter().find(|(_, it)| old.measure(*it).is_some() && new.measure(*it).is_none()).map(|(name, _)| *name)
+}
+
+/// The names of the resources in which two demands differ.
+pub fn changed(old: &Demand, new: &Demand) -> BTreeSet<String> {
+    let [old, new] = [old, new].map(|demand| BTreeSet::from_iter(list(demand)));
+    old.symmetric_difference(&new).map(|(name, _)| name.clone()).filter(|name| name != "nodect").collect()
 }
 
 /// `Resource_List`, by name. It is also made for a job that was given its sizes by a queue, or by Grid Engine.

@@ -35,6 +35,18 @@ fn later_resources_replace_earlier_ones_by_name() {
 }
 
 #[test]
+fn a_gpu_asked_for_as_a_generic_resource_outlasts_a_shape() {
+    for lists in [["gres=gpu:2", "nodes=1:ppn=2"], ["procs=3", "gres=gpu:2"], ["gres=a%gpu:2", "feature=ib"]] {
+        assert_eq!(model::Setting::find(&demand(&lists).unwrap().hard, "gpu").unwrap(), "2", "{lists:?}");
+    }
+}
+
+#[test]
+fn a_later_limit_of_0_takes_an_earlier_one_back() {
+    assert_eq!(resources::list(&demand(&["walltime=10,mem=1gb", "walltime=0,mem=0"]).unwrap()), []);
+}
+
+#[test]
 fn bad_resources_have_torques_statuses_and_name_the_cause() {
     let mistakes = [
         ("waltime=1", 189, "did you mean walltime?"),
