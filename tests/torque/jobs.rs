@@ -317,3 +317,48 @@ fn a_trace_goes_on_past_a_bad_id_and_keeps_each_event_on_its_line() {
         assert!(text.contains("no\\nsuch"), "{text}");
     }
 }
+
+#[test]
+fn releasing_the_system_hold_drops_dependencies() {
+    let pbs = Torque::up();
+    pbs.ok("echo true | qsub -h; for more in '' '-t 0-1' '-W depend=on:1'; do echo true | qsub -W depend=afterok:1 $more; done");
+    assert!(pbs.sh("qhold -h s 2 && qrls -h s 2").err.contains("still waits for its dependencies"));
+    pbs.refuses("qrls -h s '3[0]'", 170, "the whole array");
+    assert_eq!(pbs.states(""), "HHHH");
+    pbs.ok("qrls -h s 2 '3[]' 4");
+    assert_eq!(["2", "3[1]", "4"].map(|job| pbs.exit_status(job)), ["0"; 3]);
+}
+
+#[test]
+fn the_delay_before_sigkill_is_the_queues_or_that_of_qdel() {
+    let pbs = Torque::up();
+    // It needs longer to end than the usual delay gives it.
+    pbs.0.write("job", "trap 'sleep 3; exit 7' TERM; echo >up$PBS_ARRAYID; while :; do sleep 0.1; done\n");
+    pbs.ok("qmgr -c 'set queue all.q kill_delay = 600'; qsub -d . -t 0-3 job");
+    pbs.0.until("test -e up0 -a -e up1 -a -e up2 -a -e up3");
+    pbs.ok("qdel -t 0-1 '1[]' && qdel -W 0 '1[2]'");
+    assert_eq!(["1[0]", "1[1]", "1[2]"].map(|member| pbs.exit_status(member)), ["7", "7", "265"]);
+    pbs.0.kill("execd");
+    assert_eq!([pbs.states("-t"), pbs.ok("qdel -p '1[3]'"), pbs.states("")], ["CCCR", "", "C"]);
+    pbs.ok("gridmill up");
+}
+
+#[test]
+fn a_forced_rerun_is_accounted() {
+    let pbs = Torque::up();
+    pbs.ok("echo 'echo >>starts; sleep 600' | qsub -d . -r n");
+    pbs.0.until("test -e starts");
+    pbs.ok("qrerun -f 1");
+    let kinds = || pbs.words("cut -d';' -f2 $PBS_HOME/server_priv/accounting/* || true");
+    crate::until("the second start is accounted", || kinds() == "Q S R S");
+}
+
+#[test]
+fn streams_are_kept_at_home_and_directives_have_another_prefix() {
+    let pbs = Torque::up();
+    pbs.ok("printf '#X -N other\\n#PBS -A unread\\ntrue\\n' | qsub -h -C '#X' -k o -o elsewhere");
+    let shown = ["Job_Name", "Account_Name", "Keep_Files", "Output_Path"].map(|name| pbs.attribute("1", name));
+    assert_eq!(shown, ["other", "", "o", "head:$HOME/other.o1"]);
+    pbs.refuses("echo true | qsub -W group_list=no-such-group", 168, "not in the group no-such-group");
+    pbs.refuses("qalter -W group_list=no-such-group 1", 168, "not in the group no-such-group");
+}

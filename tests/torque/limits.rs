@@ -11,12 +11,52 @@ fn each_resource_becomes_its_limit() {
     let cases = [
         ("pcput=1:40,pvmem=512mb,file=1mb", "100 524288 2048"),
         ("nodes=1:ppn=2,cput=100,vmem=1gb", "100 1048576 unlimited"),
-        ("nodes=1:ppn=2,pcput=100,pvmem=1gb", "200 2097152 unlimited"),
+        ("nodes=1:ppn=2,pcput=100,pvmem=1gb", "100 1048576 unlimited"),
+        ("nodes=1:ppn=2,cput=100,pcput=60,vmem=1gb,pvmem=512mb", "60 524288 unlimited"),
+        ("nodes=1:ppn=2,cput=100,pcput=200,vmem=1gb,pvmem=2gb", "100 1048576 unlimited"),
     ];
     for (resources, limits) in cases {
         pbs.ok(&format!("echo '{SHOWS_LIMITS}' | qsub -S /bin/sh -o seen -W block=true -l {resources}"));
         assert_eq!(pbs.words("cat seen"), limits, "{resources}");
     }
+    pbs.ok("echo 'ulimit -Hd' | qsub -S /bin/sh -o seen -W block=true -l mem=200mb,pmem=100mb");
+    assert_eq!(pbs.words("cat seen"), "102400");
+}
+
+#[test]
+fn limits_for_each_process_do_not_bound_their_sum() {
+    let pbs = Torque::up();
+    // Each burner is ended by the kernel, and together they use twice the limit while the sleepers hold the space.
+    let script = "for _ in $(seq 40); do sleep 600 & done; for _ in 1 2; do sh -c \"while :; do :; done\"; done; true";
+    pbs.ok(&format!("echo '{script}' | qsub -S /bin/sh -l pvmem=40mb,pcput=1"));
+    assert_eq!(pbs.exit_status("1"), "0");
+}
+
+#[test]
+fn a_default_for_memory_gives_way_to_the_other_way_to_ask() {
+    let pbs = Torque::up();
+    pbs.ok("qmgr -c 'set queue all.q resources_default.mem=10mb,resources_default.pvmem=10mb'");
+    pbs.ok("echo true | qsub -h -q all.q -l pmem=1gb,vmem=2gb");
+    let asked = ["mem", "pmem", "vmem", "pvmem"].map(|name| pbs.attribute("1", &format!("Resource_List.{name}")));
+    assert_eq!(asked, ["", "1gb", "2gb", ""]);
+}
+
+#[test]
+fn qalter_refuses_what_a_running_job_cannot_take() {
+    let pbs = Torque::up();
+    pbs.ok(
+        "qmgr -c 'create queue b enabled=t,started=t'; echo 'sleep 600' | qsub -q all.q -l walltime=10:00,mem=100mb",
+    );
+    pbs.until("1", "R");
+    for resource in ["mem=200mb", "vmem=1gb", "cput=10", "nodes=2", "feature=ib"] {
+        let name = resource.split('=').next().unwrap().replace(&pbs.0.host, "head");
+        pbs.refuses(&format!("qalter -l walltime=5:00,{resource} 1"), 170, &format!("its {name} cannot be changed"));
+    }
+    pbs.refuses("qalter -q b 1", 170, "its queue cannot");
+    pbs.refuses("qalter -n 1", 170, "(-n)");
+    pbs.refuses("qalter -l walltime=0 1", 168, "Resource_List.walltime");
+    pbs.ok("qalter -N new -l mem=100mb 1");
+    assert_eq!(["Job_Name", "Resource_List.walltime"].map(|name| pbs.attribute("1", name)), ["new", "00:10:00"]);
 }
 
 #[test]
@@ -26,6 +66,8 @@ fn a_job_that_passes_a_limit_has_torques_status_and_notice() {
     let cases = [
         ("mem=20mb", hoards, "-10", "mem"),
         ("pmem=20mb", hoards, "-10", "mem"),
+        ("mem=20mb,pmem=1gb", hoards, "-10", "mem"),
+        ("vmem=40mb,pvmem=1gb", "for _ in $(seq 40); do sleep 600 & done; wait", "-10", "vmem"),
         ("vmem=40mb", "for _ in $(seq 40); do sleep 600 & done; wait", "-10", "vmem"),
         ("cput=1", "while :; do :; done", "-12", "cput"),
         ("pcput=1", "while :; do :; done", "-12", "cput"),

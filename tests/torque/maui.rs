@@ -34,7 +34,7 @@ fn the_reports_agree_with_the_scheduler() {
     shows(
         &pbs,
         "checkjob -v 2",
-        &["Reservation '2' (1:5", "(insufficient idle procs available: 1 < 4)", "rejected : ReserveTime"],
+        &["Reservation '2' (1:5", "(insufficient idle procs available: 1 < 4)", "rejected : CPU"],
     );
     shows(&pbs, "checknode $NODE", &["State:   Running", "Classes:    [all.q 1:4]", "Job '1'(x3)", "JobList:  1"]);
     shows(&pbs, "showstart 2", &["job 2 requires 4 procs for 1:00:00:00\nEarliest start in          1:5"]);
@@ -80,6 +80,17 @@ fn no_flag_or_operand_is_passed_over_in_silence() {
         ("showbf -A", 1, "option -A is not supported"),
         ("runjob 1 2", 1, "\"2\" is one operand too many"),
         ("showq ann", 1, "\"ann\" is one operand too many"),
+        ("qstat -Q -x", 2, "conflicting options -Q and -x"),
+        ("qstat -B -x", 2, "conflicting options -B and -x"),
+        ("qstat -q -u alice", 2, "conflicting options -q and -u"),
+        ("diagnose -p x", 1, "\"x\" is one operand too many"),
+        ("diagnose -q x", 1, "\"x\" is one operand too many"),
+        ("diagnose -t x", 1, "\"x\" is one operand too many"),
+        ("diagnose -t -v", 1, "-v needs -n"),
+        ("diagnose -f nosuch", 1, "\"nosuch\" is not user"),
+        ("diagnose -r nosuch", 1, "cannot locate reservation 'nosuch'"),
+        ("setres -s 10:00_01/01/20 ALL", 1, "which is past"),
+        ("echo true | qsub -h && qdel '1[]'", 153, "Unknown Job Id Error 1[].head"),
         ("qalter -W block=true 1", 2, "only qsub takes -W block"),
     ] {
         pbs.refuses(command, status, cause);
@@ -116,6 +127,9 @@ fn a_reservation_keeps_out_all_but_those_that_it_names() {
     assert_eq!(pbs.states(""), "RQR");
     shows(&pbs, "showstart 2 | tr 5 4", &["Earliest start in          4:"]);
     shows(&pbs, "showres maint", &["maint.0             User - ", "4:00:00    1/4 ", "1 reservation located"]);
+    shows(&pbs, "diagnose -r maint", &["\nmaint.0 ", "    Active PH: 0.00/0.00 (0.00%)\n"]);
+    shows(&pbs, "showres -n", &["head        Job  ", " 1    Running    1 ", "maint.0        N/A    4 "]);
+    shows(&pbs, "checkjob -v 2", &["rejected : ReserveTime"]);
     assert_eq!(pbs.ok("releaseres maint.0").trim(), "released User reservation 'maint.0'");
     pbs.until("2", "R");
 
@@ -123,6 +137,7 @@ fn a_reservation_keeps_out_all_but_those_that_it_names() {
     submit("-q all.q -l walltime=10");
     submit("-q debug -l walltime=10:00 -W x=FLAGS:ADVRES:debug.0");
     assert_eq!(pbs.states(""), "RRRQR");
+    crate::until("the use is counted", || !pbs.ok("diagnose -r debug | grep 'Active PH'").contains("(0.00%)"));
     pbs.refuses("releaseres x", 1, "ERROR:    cannot locate reservation 'x'");
 }
 
@@ -135,4 +150,32 @@ fn a_member_is_reported_as_itself_and_not_as_its_array() {
         pbs.refuses(&format!("{command} '1[7]'"), 1, "cannot locate job '1[7]'");
     }
     pbs.refuses("checkjob -n x '1[1]'", 1, "cannot locate node 'x'");
+}
+
+#[test]
+fn each_node_is_rejected_for_the_schedulers_own_reason() {
+    let pbs = Torque::up();
+    pbs.ok("echo 'sleep 600' | qsub");
+    for (resources, verdict) in [
+        ("mem=100tb", "rejected : Memory"),
+        ("hostlist=other", "rejected : HostList"),
+        ("feature=ib", "rejected : Features"),
+        ("nodes=1:ppn=4", "rejected : CPU"),
+        ("nodes=1:ppn=3", "accepted : 3 tasks supported"),
+    ] {
+        shows(&pbs, &format!("checkjob -v $(echo true | qsub -h -l {resources})"), &[verdict]);
+    }
+}
+
+#[test]
+fn a_job_with_no_walltime_has_its_queues_and_nodes_are_picked_by_count_or_name() {
+    let pbs = Torque::up();
+    pbs.ok("qmgr -c 'set queue all.q resources_max.walltime=3:00:00'; echo 'sleep 600' | qsub -a 203501010000");
+    shows(&pbs, "showq", &["Idle     1     3:00:00"]);
+    shows(&pbs, "showstart 1", &["requires 1 proc for 3:00:00"]);
+
+    pbs.refuses("setres TASKS==2", 1, "only 1 of 2 nodes are free");
+    shows(&pbs, "setres -n one TASKS==1 && releaseres one.0", &["created on 1 node"]);
+    pbs.refuses("runjob -f -n nosuch 1", 1, "nosuch");
+    shows(&pbs, "runjob -f -n \"^$NODE$\" 1", &["job '1' started on 1 proc"]);
 }

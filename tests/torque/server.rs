@@ -205,3 +205,45 @@ fn a_note_stays_one_value_in_listings_and_dumps() {
         pbs.refuses("qstat -Q stray", 172, "Unknown queue");
     }
 }
+
+#[test]
+fn a_job_knows_where_it_came_from() {
+    let pbs = loaded();
+    pbs.0.write("job", "echo $PBS_O_QUEUE $PBS_QUEUE $PBS_O_HOST $PE ${PBS_NODEFILE##*/} ${PBS_GPUFILE##*/}\n");
+    let routed = pbs.sh("qsub -W block=true -v PE=x,TMPDIR=/scratch -o $NODE:routed job");
+    assert!(routed.status == 0 && routed.err.contains("-v TMPDIR has no effect"), "{routed:?}");
+    pbs.ok("qsub -W block=true -q short -t 3 -o localhost:named -e a:b job");
+    assert_eq!(pbs.ok("cat routed"), "all-in short head x 900.head 900.headgpu");
+    assert_eq!(pbs.ok("cat named-3 a:b-3"), "short short head 901[3].head 901[3].headgpu");
+    pbs.ok("qmgr -c 'unset server default_queue'; qsub -h job");
+    for (job, queue) in [("900", "all-in"), ("901[]", "short"), ("902", "all.q")] {
+        assert!(pbs.attribute(job, "Variable_List").starts_with(&format!("PBS_O_QUEUE={queue},")), "{job}");
+    }
+}
+
+#[test]
+fn counts_are_added_to_those_that_a_node_shows() {
+    let pbs = Torque::up();
+    let counts = || pbs.words("pbsnodes | grep -E '^ +(np|gpus) = '");
+    pbs.0.offer("gpu=2(a b)");
+    pbs.ok("qmgr -c \"set node $NODE np += 2, gpus += 1\"");
+    assert_eq!(counts(), "np = 6 gpus = 3");
+    pbs.ok("qmgr -c \"set node $NODE np -= 1\"");
+    assert_eq!(counts(), "np = 5 gpus = 3");
+    pbs.ok("echo 'wc -l <$PBS_GPUFILE' | qsub -W block=true -l gres=gpu:2 -l nodes=1:ppn=2");
+    assert_eq!(pbs.words("cat STDIN.o1"), "2");
+}
+
+#[test]
+fn queues_and_the_server_are_listed_in_full_and_commands_checked_or_echoed() {
+    let pbs = Torque::up();
+    assert_eq!(pbs.ok("qmgr -n -e -c 'create queue x'"), "create queue x");
+    pbs.refuses("qstat -Q x", 172, "Unknown queue");
+    pbs.refuses("qmgr -n -c frob", 1, "Syntax error");
+    pbs.ok("echo 'sleep 600' | qsub; echo true | qsub -h");
+    for (options, title) in [("-Q -f -1", "Queue: all.q\n"), ("-B -f -1", "Server: head\n")] {
+        let text = pbs.ok(&format!("qstat {options}"));
+        assert!(text.starts_with(title) && text.contains("Queued:0 Held:1 Waiting:0 Running:1 "), "{text}");
+    }
+    assert_eq!(pbs.ok("qstat -i | grep -o '^[0-9]*\\.'"), "2.");
+}
