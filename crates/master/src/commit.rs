@@ -14,13 +14,14 @@ use store::{Pruning, Store, Writer};
 use tokio::sync::watch;
 use wire::link::{Downstream, Outbox};
 
+use crate::courier::{Courier, Message};
 use crate::ledger::Ledger;
 use crate::lookup::Lookups;
 use crate::mail::Mailer;
 use crate::monitor::Monitor;
 use crate::owner::Event;
 use crate::payloads::Payloads;
-use crate::route::{Link, Route};
+use crate::route::Route;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -31,9 +32,7 @@ pub struct Parcel {
 
 /// An effect, with the connection that it is for.
 pub enum Delivery {
-    Respond(Route, Response),
-    Send(Outbox<Downstream>, Downstream),
-    Close(Vec<Arc<Link>>),
+    Message(Message),
     Start(Outbox<Downstream>, Box<Launch>),
     Complete { route: Route, details: Details, query: DetailQuery, reader: Reader },
     History(Route, HistoryQuery),
@@ -42,7 +41,14 @@ pub enum Delivery {
     Stop,
 }
 
+impl From<Message> for Delivery {
+    fn from(message: Message) -> Self {
+        Self::Message(message)
+    }
+}
+
 pub struct Services {
+    pub courier: Courier,
     pub lookups: Lookups,
     pub ledger: Ledger,
     pub mailer: Mailer,
@@ -90,6 +96,7 @@ fn commit(
     }) {
         services.ledger.nudge();
     }
+    let mut bag = Vec::new();
     // The changes are freed last, when nobody waits for it.
     for parcel in &mut parcels {
         for change in &parcel.changes {
@@ -113,15 +120,19 @@ fn commit(
                 result = Err(store::Error::Deposed);
             }
             match (&result, delivery) {
-                (Ok(()), delivery) => result = deliver(delivery, writer.store(), &mut payload, services),
-                (Err(error), Delivery::Respond(route, Response::Reply(_) | Response::Refusal(_))) => {
-                    route.respond(store_refusal(error))
+                (Ok(()), delivery) => {
+                    result =
+                        prepare(delivery, writer.store(), &mut payload, services).map(|message| bag.extend(message))
                 }
-                (Err(_), Delivery::Close(links)) => links.iter().for_each(|link| link.outbox.close()),
+                (Err(error), Delivery::Message(Message::Respond(route, Response::Reply(_) | Response::Refusal(_)))) => {
+                    bag.push(Message::Respond(route, store_refusal(error)))
+                }
+                (Err(_), Delivery::Message(close @ Message::Close(_))) => bag.push(close),
                 (Err(_), _) => {}
             }
         }
     }
+    services.courier.carry(bag);
     writer.tidy();
     result
 }
@@ -152,19 +163,21 @@ impl Sweeper {
     }
 }
 
-fn deliver(
+/// Returns what is for the courier. All else it sets going itself.
+fn prepare(
     delivery: Delivery,
     store: &Store,
     payload: &mut impl FnMut(JobId) -> store::Result<Arc<model::job::Payload>>,
     services: &Services,
-) -> store::Result<()> {
+) -> store::Result<Option<Message>> {
     match delivery {
-        Delivery::Respond(route, response) => route.respond(services.monitor.complete(response)),
-        Delivery::Send(link, message) => link.send(message),
-        Delivery::Close(links) => links.iter().for_each(|link| link.outbox.close()),
+        Delivery::Message(Message::Respond(route, response)) => {
+            return Ok(Some(Message::Respond(route, services.monitor.complete(response))));
+        }
+        Delivery::Message(message) => return Ok(Some(message)),
         Delivery::Start(link, launch) => {
             let payload = payload(launch.step.attempt.job)?;
-            link.send(Downstream::Order(Order::Start { launch, payload }));
+            return Ok(Some(Message::Send(link, Downstream::Order(Order::Start { launch, payload }))));
         }
         Delivery::Complete { route, details, query, reader } => {
             services.lookups.complete(route, details, query, reader)
@@ -174,5 +187,5 @@ fn deliver(
         Delivery::Mail(mail) => services.mailer.send(&mail),
         Delivery::Stop => drop(services.events.send(Event::Stop)),
     }
-    Ok(())
+    Ok(None)
 }

@@ -5,6 +5,8 @@
 //! replies and orders.
 
 mod commit;
+mod courier;
+mod inlet;
 mod ledger;
 mod links;
 mod lookup;
@@ -87,9 +89,9 @@ async fn serve(master: Arc<Master>, hosts: std::net::TcpListener, inbox: mpsc::R
     let clients = wire::agent::listen(&place.socket())?;
     tracing::info!("master {} of {} listens on {}", wire::VERSION, place.cell.root().display(), hosts.local_addr()?);
     let tls = Arc::new(master.authority.master_tls()?).into();
-    tokio::spawn(links::serve_hosts(tokio::net::TcpListener::from_std(hosts)?, tls, master.clone()));
-    let for_clients = events.clone();
-    let sink = move |event| drop(for_clients.send(Event::Client(event)));
+    let inlet = inlet::Inlet::new(events.clone());
+    tokio::spawn(links::serve_hosts(tokio::net::TcpListener::from_std(hosts)?, tls, master.clone(), inlet.clone()));
+    let sink = move |event| inlet.send(Event::Client(event));
     tokio::spawn(wire::agent::serve(clients, master.limits.subscribe(), sink));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tokio::spawn(async move {

@@ -5,16 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use model::config::Config;
-use model::exec::Report;
 use tokio::io::AsyncRead;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_rustls::TlsAcceptor;
 use wire::frame;
 use wire::link::{self, Upstream};
 
 use crate::Master;
+use crate::inlet::Inlet;
 use crate::owner::Event;
 use crate::route::Link;
 
@@ -25,19 +24,16 @@ const BACKLOG_BYTES: usize = 2 * MAX_UPSTREAM_BYTES;
 const MESSAGE_BYTES: usize = 4096;
 /// So many strangers at most hold a descriptor. Further callers wait in the kernel's queue.
 const HANDSHAKES: usize = 512;
-const REPORT_GATHERING: Duration = Duration::from_millis(50);
 
-pub async fn serve_hosts(listener: TcpListener, tls: TlsAcceptor, master: Arc<Master>) {
+pub async fn serve_hosts(listener: TcpListener, tls: TlsAcceptor, master: Arc<Master>, inlet: Inlet) {
     let handshakes = Arc::new(Semaphore::new(HANDSHAKES));
-    let (routine, gathered) = unbounded_channel();
-    tokio::spawn(pass_on_together(gathered, master.clone()));
     for id in 1.. {
         let Ok(turn) = handshakes.clone().acquire_owned().await else { return };
         match listener.accept().await {
             Ok((stream, address)) => {
-                let (tls, master, routine) = (tls.clone(), master.clone(), routine.clone());
+                let (tls, master, inlet) = (tls.clone(), master.clone(), inlet.clone());
                 tokio::spawn(async move {
-                    if let Err(error) = converse(id, (stream, turn), &tls, (&master, &routine)).await {
+                    if let Err(error) = converse(id, (stream, turn), &tls, (&master, &inlet)).await {
                         tracing::warn!("refused the connection from {address}: {error}");
                     }
                 });
@@ -50,21 +46,11 @@ pub async fn serve_hosts(listener: TcpListener, tls: TlsAcceptor, master: Arc<Ma
     }
 }
 
-/// Waking the cluster's thread costs more than a periodic report does, so those of all hosts reach it together.
-async fn pass_on_together(mut reports: UnboundedReceiver<Event>, master: Arc<Master>) {
-    while let Some(first) = reports.recv().await {
-        for report in [first].into_iter().chain(std::iter::from_fn(|| reports.try_recv().ok())) {
-            let _ = master.events.send(report);
-        }
-        tokio::time::sleep(REPORT_GATHERING).await;
-    }
-}
-
 async fn converse(
     id: u64,
     (stream, turn): (TcpStream, OwnedSemaphorePermit),
     tls: &TlsAcceptor,
-    (master, routine): (&Master, &UnboundedSender<Event>),
+    (master, inlet): (&Master, &Inlet),
 ) -> io::Result<()> {
     // Boxed, so that the handshake's state does not stay in every link's task.
     let (greeting, key, stream) = Box::pin(link::accept(stream, tls)).await?;
@@ -73,7 +59,7 @@ async fn converse(
     tracing::info!("{host} has connected");
     let ((mut reader, mut writer), (outbox, outgoing)) = (tokio::io::split(stream), link::outbox());
     let link = Arc::new(Link { id, greeting, key, outbox });
-    let _ = master.events.send(Event::Linked(link.clone()));
+    inlet.send(Event::Linked(link.clone()));
     let reading = async {
         // An agent reports nothing, and may be silent for as long as its users are.
         let (mut is_execd, backlog) = (false, Arc::new(Semaphore::new(BACKLOG_BYTES)));
@@ -83,13 +69,7 @@ async fn converse(
             let (message, room) =
                 message.map_err(|_| io::Error::other("it was silent for longer than max_unheard"))??;
             is_execd |= matches!(message, Upstream::Report(_));
-            let is_routine = matches!(message, Upstream::Report(Report::Load(_) | Report::Usage(_)));
-            let event = Event::Heard(link.clone(), message, room);
-            if is_routine {
-                routine.send(event).ok()
-            } else {
-                master.events.send(event).ok()
-            };
+            inlet.send(Event::Heard(link.clone(), message, room));
         }
     };
     let ended: io::Result<()> = tokio::select! {
@@ -100,7 +80,7 @@ async fn converse(
         Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => tracing::warn!("{host} is lost: {error}"),
         _ => tracing::info!("{host} has disconnected"),
     }
-    let _ = master.events.send(Event::LinkLost(link));
+    inlet.send(Event::LinkLost(link));
     Ok(())
 }
 

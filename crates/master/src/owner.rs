@@ -16,6 +16,7 @@ use wire::uplink::LinkEvent;
 
 use crate::Master;
 use crate::commit::{Delivery, Parcel};
+use crate::courier::Message;
 use crate::monitor::{Monitor, Visit};
 use crate::pace::Pace;
 use crate::route::{ClientKey, Link, Route, Routes};
@@ -156,7 +157,7 @@ impl Owner {
         self.welcome = Arc::new(welcome);
         self.master.limits.send_replace(self.welcome.limits);
         let message = || Downstream::Welcome(self.welcome.clone());
-        self.deliveries.extend(self.routes.links().map(|link| Delivery::Send(link.outbox.clone(), message())));
+        self.deliveries.extend(self.routes.links().map(|link| Message::Send(link.outbox.clone(), message()).into()));
         let (master, welcome) = (self.master.clone(), self.welcome.clone());
         self.master.runtime.spawn_blocking(move || {
             let published = master.place.publish(&welcome.manifest);
@@ -176,11 +177,11 @@ impl Owner {
         let answer =
             answer.inspect_err(|why| tracing::warn!("refused a link: {why}")).unwrap_or_else(Downstream::Refused);
         let is_welcome = matches!(answer, Downstream::Welcome(_));
-        self.deliveries.push(Delivery::Send(link.outbox.clone(), answer));
+        self.deliveries.push(Message::Send(link.outbox.clone(), answer).into());
         if is_welcome {
             self.routes.admit(link);
         } else {
-            self.deliveries.push(Delivery::Close(vec![link]));
+            self.deliveries.push(Message::Close(vec![link]).into());
         }
     }
 
@@ -256,7 +257,8 @@ impl Owner {
             Upstream::Renew => {
                 let is_joined = wire::identity::serial_of(&link.key) == link.greeting.serial;
                 let renewed = self.certify(&host, &link.key).ok().filter(|_| is_joined);
-                self.deliveries.extend(renewed.map(|certificate| Delivery::Send(link.outbox.clone(), certificate)));
+                self.deliveries
+                    .extend(renewed.map(|certificate| Message::Send(link.outbox.clone(), certificate).into()));
             }
         }
     }

@@ -9,6 +9,7 @@ use model::api::Response;
 use wire::link::{Downstream, Greeting, Outbox};
 
 use crate::commit::Delivery;
+use crate::courier::Message;
 
 /// One host's connection. A host that connects again has another.
 #[derive(Debug)]
@@ -118,11 +119,11 @@ impl Routes {
         let client = |id| self.clients.get(&id).cloned();
         let host = |name: Name| self.hosts.get(&name).map(|link| link.outbox.clone());
         Some(match effect {
-            Effect::Respond(id, response) => Delivery::Respond(client(id)?, response),
-            Effect::Order(name, order) => Delivery::Send(host(name)?, Downstream::Order(order)),
+            Effect::Respond(id, response) => Message::Respond(client(id)?, response).into(),
+            Effect::Order(name, order) => Message::Send(host(name)?, Downstream::Order(order)).into(),
             Effect::Start(name, launch) => Delivery::Start(host(name)?, launch),
             Effect::Disconnect(name) => {
-                Delivery::Close(self.links().filter(|link| link.greeting.host == name).cloned().collect())
+                Message::Close(self.links().filter(|link| link.greeting.host == name).cloned().collect()).into()
             }
             Effect::Complete { client: id, details, query, reader } => {
                 Delivery::Complete { route: client(id)?, details, query, reader }

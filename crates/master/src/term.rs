@@ -10,6 +10,7 @@ use cluster::{Cluster, Setup};
 use store::Store;
 
 use crate::commit::{self, Services};
+use crate::courier::Courier;
 use crate::owner::{Ending, Event, Owner};
 use crate::route::Link;
 use crate::tenure::Election;
@@ -58,6 +59,7 @@ fn lead(
     let cluster = Cluster::restore(snapshot, setup, wire::now());
     master.config.send_replace(cluster.config().clone());
     let services = Services {
+        courier: Courier::new(master.runtime.clone()),
         lookups: lookup::Lookups::new(master.runtime.clone(), location.clone()),
         ledger: ledger::start(cell, Store::open(&location)?, dialects, master.config.subscribe())?,
         mailer: mail::Mailer::new(master.runtime.clone()),
@@ -85,6 +87,7 @@ fn lead(
             (ending, _) => ending,
         })
     });
+    services.courier.finish();
     if matches!(ending, Ok(Ending::Stop)) {
         // Freeing a million jobs one by one would only delay the exit.
         std::mem::forget(owner);

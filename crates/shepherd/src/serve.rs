@@ -26,6 +26,7 @@ use crate::sys;
 use crate::user::Users;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
+const CLEARING_DELAY_MS: u8 = 20;
 
 /// What lasts from one step to the next.
 pub struct Shepherd<'a> {
@@ -74,7 +75,8 @@ pub fn run(setup: &Setup, number: u32) -> io::Result<()> {
                 shepherd.line.connect(Some(launch.step));
             }
             shepherd.line.send(&Tidings::Exited(Box::new(exit)));
-            // Nobody waits for the rest.
+            // Nobody waits for the rest, so it keeps out of the way of the daemons that pass the exit on.
+            shepherd.line.await_instruction(CLEARING_DELAY_MS.into());
             shepherd.removed_tmpdir = None;
             match Limits(&launch.limits).memory() {
                 Some(_) => cgroup.clear_away(),
@@ -122,6 +124,12 @@ impl Line {
     pub fn report_usage(&mut self, usage: Usage) {
         if self.reported.replace(usage) != Some(usage) {
             self.send(&Tidings::Usage(usage));
+        }
+    }
+
+    fn await_instruction(&self, patience: PollTimeout) {
+        if let Some(stream) = self.stream.as_ref().filter(|stream| stream.buffer().is_empty()) {
+            let _ = poll(&mut [PollFd::new(stream.get_ref().as_fd(), PollFlags::POLLIN)], patience);
         }
     }
 

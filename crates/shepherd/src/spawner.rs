@@ -26,6 +26,9 @@ pub fn run() -> anyhow::Result<()> {
     if let Err(error) = setup.hierarchy.take_refuge() {
         complain("spawner: jobs will not outlive the execd's cgroup", &error);
     }
+    // The answer is remembered. In a virtual machine, asking would cost each shepherd a trip to the hypervisor.
+    #[cfg(target_arch = "x86_64")]
+    let _ = std::arch::is_x86_feature_detected!("avx2");
     let mut number = [0; 4];
     while io::stdin().read_exact(&mut number).is_ok() {
         match sys::fork() {
