@@ -31,6 +31,7 @@ pub(crate) struct Listings {
     asked: [VecDeque<(ClientId, Box<StatusQuery>)>; 2],
     /// How far each client that lists in pages has come.
     begun: BTreeMap<ClientId, Listing>,
+    is_put_off: bool,
 }
 
 impl Listings {
@@ -51,6 +52,12 @@ impl Listings {
 impl Cluster {
     /// About a page of each line in a batch, so that no number of pollers can hold up submissions and launches.
     pub(crate) fn answer_listings(&mut self) {
+        // Nor does a batch that has something to store wait for them, unless the last one made them wait too.
+        let has_changes = !self.batch.changes.is_empty();
+        self.listings.is_put_off = has_changes && self.listings.any_waits() && !self.listings.is_put_off;
+        if self.listings.is_put_off {
+            return;
+        }
         for line in 0..self.listings.asked.len() {
             let mut rows = 0;
             while rows < PAGE_JOBS / 2

@@ -143,6 +143,8 @@ fn a_submission_does_not_wait_behind_all_who_list() {
     let answered = |effects: Vec<Effect>| {
         Vec::from_iter(effects.iter().filter_map(|it| if let Effect::Respond(to, _) = it { Some(to.0) } else { None }))
     };
+    assert_eq!(answered(rig.cluster.settle().effects), [0]);
+    send(&mut rig, job(&[]));
     assert_eq!(answered(rig.cluster.settle().effects), [0, 1]);
     assert_eq!(answered(rig.settle().effects), Vec::from_iter(2..=20));
 }
