@@ -87,3 +87,30 @@ fn why_names_the_quota_who_is_ahead_the_reservation_and_the_calendar() {
     cluster.ok("qconf -Acal calendar && qconf -mattr queue calendar shut all.q");
     assert_says(2, "shut");
 }
+
+#[test]
+fn a_threshold_on_a_global_consumable_closes_and_opens_the_queue() {
+    let cluster = Cluster::up();
+    cluster.define_complex("lic lic INT <= YES YES 0 0");
+    cluster.write("job", common::WAITS);
+    cluster.ok("qconf -mattr exechost complex_values lic=4 global && qconf -rattr queue load_thresholds lic=2 all.q");
+    cluster.ok("for _ in 1 2 3; do qsub -cwd -l lic=1 job; done");
+    cluster.until_state(2, "r");
+    assert_eq!((cluster.sh("qselect -qs a").status, cluster.state(3).as_str()), (0, "qw"));
+    cluster.ok("touch go.1");
+    cluster.until_state(3, "r");
+}
+
+#[test]
+fn an_exclusive_resource_shows_as_taken_only_by_a_job_that_asked_for_it() {
+    let cluster = Cluster::up();
+    cluster.define_complex("ex ex BOOL EXCL YES YES 0 0");
+    cluster.offer("ex=true");
+    cluster.write("job", common::WAITS);
+    cluster.ok("qsub -cwd job; qsub -cwd -l ex job");
+    cluster.until_state(1, "r");
+    cluster.assert_says("qhost -F ex", "hc:ex=1");
+    cluster.ok("touch go.1");
+    cluster.until_state(2, "r");
+    cluster.assert_says("qhost -F ex", "hc:ex=0");
+}

@@ -49,8 +49,8 @@ pub(crate) type Rank = (i64, i64);
 pub(crate) struct HostState {
     /// Scaled.
     pub load: Vec<(ComplexId, Value)>,
-    /// The tasks here, oldest first, with their slots on this host.
-    pub tasks: BTreeMap<(Timestamp, TaskKey), u32>,
+    /// The tasks here, oldest first, with their slots on this host. Every load report reads them all.
+    pub tasks: Vec<((Timestamp, TaskKey), u32)>,
 }
 
 impl HostState {

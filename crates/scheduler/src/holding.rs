@@ -80,6 +80,7 @@ impl Scheduler {
         for host in self.count(key, &holding, true) {
             self.refresh(host, false);
         }
+        self.follow_global_thresholds(&holding);
         self.holdings.insert(key, holding);
     }
 
@@ -97,7 +98,15 @@ impl Scheduler {
         for host in self.count(key, &holding, false) {
             self.refresh(host, true);
         }
+        self.follow_global_thresholds(&holding);
         self.unsettled = true;
+    }
+
+    /// A threshold on a consumable of the whole cluster opens and closes queues on every host.
+    fn follow_global_thresholds(&mut self, holding: &Holding) {
+        if holding.debits.iter().any(|(counter, _)| self.site.watched_globals.contains(counter)) {
+            (0..self.site.hosts.len()).for_each(|host| self.refresh(HostId(host), false));
+        }
     }
 
     /// The tasks that hold slots on a host, oldest first.
@@ -106,8 +115,8 @@ impl Scheduler {
         self.site
             .host_id(host)
             .into_iter()
-            .flat_map(|host| self.availability.hosts[host].tasks.keys())
-            .map(|&(_, key)| key)
+            .flat_map(|host| self.availability.hosts[host].tasks.iter())
+            .map(|&((_, key), _)| key)
             .collect()
     }
 
@@ -137,12 +146,12 @@ impl Scheduler {
             let Some(id) = self.site.instance_id(&part.instance) else { continue };
             let host = self.site.instances[id].host;
             let (used, tasks) = (&mut self.availability.instances[id].used, &mut self.availability.hosts[host].tasks);
-            if add {
-                *used += part.slots;
-                *tasks.entry((holding.started, key)).or_default() += part.slots;
-            } else {
-                *used -= part.slots;
-                tasks.remove(&(holding.started, key));
+            *used = if add { *used + part.slots } else { *used - part.slots };
+            match (tasks.binary_search_by_key(&(holding.started, key), |task| task.0), add) {
+                (Ok(at), true) => tasks[at].1 += part.slots,
+                (Err(at), true) => tasks.insert(at, ((holding.started, key), part.slots)),
+                (Ok(at), false) => drop(tasks.remove(at)),
+                (Err(_), false) => {}
             }
             hosts.push(host);
         }

@@ -20,7 +20,7 @@ impl Availability {
         let (state, decay) = (&self.hosts[host], site.config.scheduler.load_adjustment_decay_time.value);
         let recent = state.tasks.iter().rev().take_while(|((started, _), _)| now - *started < decay);
         let weight = |started: Timestamp| (1.0 - (now - started).seconds_f64() / decay.seconds_f64()).min(1.0);
-        let slots: f64 = recent.map(|((started, _), &slots)| f64::from(slots) * weight(*started)).sum();
+        let slots: f64 = recent.map(|&((started, _), slots)| f64::from(slots) * weight(started)).sum();
         let processors = site.complex_id("num_proc").filter(|_| site.complexes[complex].name.starts_with("np_"));
         let processors =
             processors.and_then(|id| state.load(id)?.number()).map_or(1.0, |count| count.to_f64().max(1.0));
@@ -131,10 +131,8 @@ impl Scheduler {
 
     pub(crate) fn alarm(&self, id: InstanceId, threshold: &Threshold, adjusted: bool) -> Option<Alarm> {
         let (site, instance) = (&self.site, &self.site.instances[id]);
-        let own = instance
-            .layer
-            .counter(threshold.complex)
-            .map(|counter| Value::Number(self.counters.all[counter].free_now()));
+        let counter = instance.layer.counter(threshold.complex).or(site.global.counter(threshold.complex));
+        let own = counter.map(|counter| Value::Number(self.counters.all[counter].free_now()));
         let value = |adjusted| self.watched_value(instance.host, threshold.complex, adjusted).or(own.clone());
         if value(adjusted)
             .is_some_and(|value| !Request::new(site, threshold.complex, value).is_met_by(site, &threshold.value))

@@ -149,6 +149,12 @@ impl<'a, I: Iterator<Item = InstanceId> + Clone> Search<'a, I> {
                     break;
                 }
             }
+            if rule == AllocationRule::RoundRobin && draft.slots < target {
+                // In later rounds the script's host waits for its turn, which `-masterq` may have put after others.
+                let ahead = self.order.clone().map(|id| site.instances[id].host).take_while(|&host| host != home);
+                let ahead: FixedBitSet = ahead.map(|host| host.0).collect();
+                used.sort_by_key(|host| !ahead.contains(host.0));
+            }
             while rule == AllocationRule::RoundRobin && !used.is_empty() {
                 used.retain(|&host| draft.slots < target && self.fill(matcher, &mut draft, host, 1) == 1);
             }

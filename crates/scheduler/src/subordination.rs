@@ -54,7 +54,7 @@ impl Scheduler {
                 ..Suspension::default()
             }
         };
-        self.availability.hosts[host].tasks.keys().map(|&(_, key)| (key, suspension(key))).collect()
+        self.availability.hosts[host].tasks.iter().map(|&((_, key), _)| (key, suspension(key))).collect()
     }
 
     /// The queue on the same host whose use suspends this one as a whole.
@@ -110,7 +110,11 @@ impl Scheduler {
             let slots = |key| {
                 self.holdings[&key].allocation.parts.iter().find(|part| part.instance == self.site.instances[id].name)
             };
-            self.availability.hosts[host].tasks.keys().filter_map(|&(_, key)| Some((key, slots(key)?.slots))).collect()
+            self.availability.hosts[host]
+                .tasks
+                .iter()
+                .filter_map(|&((_, key), _)| Some((key, slots(key)?.slots)))
+                .collect()
         };
         let mut victims = BTreeSet::new();
         for (top, threshold, mut below) in self.slotwise_trees(host) {

@@ -9,7 +9,7 @@ use model::reason::Holder;
 use model::{Amount, Name, QueueInstance, Span, Value};
 
 use crate::matching::{Matcher, Outlook};
-use crate::site::{ComplexId, HostId, InstanceId, Layer, value_of, whole_place};
+use crate::site::{ComplexId, HostId, InstanceId, Layer, value_of};
 use crate::wish::Request;
 use crate::{Claim, QueuePattern, Scheduler};
 
@@ -37,11 +37,11 @@ impl Matcher<'_> {
             offers.extend(layer.fixed(id).map(|value| (level, Source::Fixed, value.clone())));
             offers.extend(layer.counter(id).map(|counter| {
                 let free = self.counters.all[counter].free_now();
-                let is_whole = Amount::whole(u8::from(free == whole_place()));
+                let is_unclaimed = Amount::whole(u8::from(free > Amount::ZERO));
                 (
                     level,
                     Source::Consumable,
-                    Value::Number(if complex.relation == Relation::Exclusive { is_whole } else { free }),
+                    Value::Number(if complex.relation == Relation::Exclusive { is_unclaimed } else { free }),
                 )
             }));
         };
@@ -185,7 +185,7 @@ impl Scheduler {
             (patterns.is_empty() || patterns.iter().any(|pattern| pattern.matches(site, id)))
                 && (filter.hosts.is_empty() || filter.hosts.iter().any(|entry| site.host_matches(entry, instance.host)))
                 && (pes.is_empty() || settings.pe_list.iter().any(|pe| pes.iter().any(|pattern| pattern.matches(pe))))
-                && (users.is_empty() || users.iter().any(admits))
+                && users.iter().all(admits)
                 && matcher.could_meet(Some(instance.host), Some(id), &requests)
         };
         QueueSet(site.instance_ids().filter(selected).map(|id| id.0).collect())

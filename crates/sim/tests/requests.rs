@@ -4,9 +4,9 @@ use cluster::{ClientId, Effect, Input, TimeZone};
 use gridmill_sim::rig::{Rig, owner};
 use model::accounting::{ExitStatus, Failure};
 use model::api::*;
-use model::config::{Config, Edit, Kind, Object, ObjectKey};
+use model::config::{AllocationRule, Config, Edit, Kind, Object, ObjectKey, Slots};
 use model::exec::{Exit, Hello, HostFacts, Load, Order, Report, Signal};
-use model::job::{HostPart, JobSpec, Measure, Shape};
+use model::job::{HostPart, JobSpec, Measure, Shape, SlotRange};
 use model::{JobId, Setting, Span, Spelled, StepId, Timestamp};
 
 fn rig(hosts: &[&str]) -> Rig {
@@ -78,6 +78,20 @@ fn an_owner_has_no_say_from_a_host_that_only_runs_jobs() {
     let disable = |queue: &str| Request::ControlQueues { queues: vec![queue.into()], action: QueueAction::Disable };
     assert!(from_two(disable("all.q@one")).contains("is no submit host"));
     assert!(from_two(disable("all.q@two")).contains("Done"));
+}
+
+#[test]
+fn the_odd_slot_of_a_round_robin_goes_to_the_first_host_wherever_the_script_runs() {
+    let (mut rig, mut spec) = (rig(&["a", "b"]), JobSpec { name: "wide".into(), ..JobSpec::default() });
+    let (mut queue, mut pe) = (rig.cluster.config().queues["all.q"].clone(), rig.cluster.config().pes["mpi"].clone());
+    (queue.slots.default, pe.allocation_rule) = (Slots::Count(4), AllocationRule::RoundRobin);
+    let edits = vec![Edit::Put(Object::Queue(queue.into())), Edit::Put(Object::Pe(pe))];
+    rig.ask("root", Request::ChangeConfig { based_on: None, edits }).unwrap();
+    spec.demand_mut().shape = Shape::Parallel { pe: "mpi".into(), slots: vec![SlotRange { min: 3, max: 3 }] };
+    spec.demand_mut().master_queues = vec!["all.q@b".into()];
+    let job = rig.submit("alice", spec).unwrap().job;
+    let allocation = &rig.runs[&(job, 1)].allocation;
+    assert_eq!((allocation.master().host.as_str(), allocation.slots_on("a")), ("b", 2));
 }
 
 #[test]

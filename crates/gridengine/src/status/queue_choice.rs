@@ -11,7 +11,7 @@ pub const BY_RESOURCE: Flag = Flag::new("-l", "resource[=value],...", "only queu
 pub const BY_PE: Flag = Flag::new("-pe", "pe,...", "only queues with one of these parallel environments");
 pub const BY_NAME: Flag = Flag::new("-q", "queue,...", "only these queues: queue, queue@host, queue@@group");
 pub const BY_STATE: Flag = Flag::new("-qs", "{a|c|d|o|s|u|A|C|D|E|S}", "only queues in one of these states");
-pub const BY_ACCESS: Flag = Flag::new("-U", "user,...", "only queues that admit one of these users");
+pub const BY_ACCESS: Flag = Flag::new("-U", "user,...", "only queues that admit all of these users");
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct QueueChoice {

@@ -59,6 +59,10 @@ impl Site {
         }
         (0..site.hosts.len()).for_each(|host| site.share_slots(HostId(host), inputs, counters));
         site.alike = site.first_alike();
+        let profiles = site.instances.iter().map(|instance| &instance.profile);
+        let thresholds = profiles.flat_map(|profile| profile.load_thresholds.iter().chain(&profile.suspend_thresholds));
+        let watched: BTreeSet<_> = thresholds.filter_map(|threshold| site.global.counter(threshold.complex)).collect();
+        site.watched_globals = watched.into_iter().collect();
         for pe in config.pes.values() {
             site.pes
                 .push((pe.clone(), counters.add(site.slots, Amount::whole(pe.slots), Origin::Pe(pe.pe_name.clone()))));

@@ -43,6 +43,8 @@ pub(crate) struct Site {
     pub alike: Vec<InstanceId>,
     pub pes: Vec<(Pe, CounterId)>,
     pub quota_sets: Vec<CompiledSet>,
+    /// The global counters that some queue has a threshold on.
+    pub watched_globals: Vec<CounterId>,
     /// What each new slot adds to a load value.
     pub adjustments: Vec<(ComplexId, Amount)>,
 }
