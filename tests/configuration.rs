@@ -144,3 +144,22 @@ fn each_mend_of_the_doctors_removes_its_finding() {
     cluster.kill("execd");
     common::until("the host is missed", || mend_of("host-silent").is_some());
 }
+
+#[test]
+fn what_scripts_read_of_queues_hosts_and_quota_sets_is_as_in_grid_engine() {
+    let cluster = Cluster::up();
+    cluster.ok("qconf -sq all.q | sed 's/^qname.*/qname none.q/; s/^hostlist.*/hostlist NONE/' >q && qconf -Aq q");
+    assert_eq!(cluster.ok("qstat -g c | grep ^none.q | xargs"), "none.q -NA- 0 0 0 0 0 0");
+    assert!(!cluster.ok("qstat -g c -q all.q").contains("none.q"));
+    assert_eq!(cluster.ok("qconf -se template | head -n 1 | xargs"), "hostname template");
+
+    cluster.write("set", "{\nname few\nenabled TRUE\nlimit users {*} to slots=1\n}\n");
+    cluster.assert_refused("qconf -Mrqs set few", "does not exist");
+    cluster.assert_says("qconf -Arqs set", "added \"few\" to resource quota set list");
+    cluster.ok("qsub -cwd -b y sleep 300");
+    cluster.until("qquota -u '$user' | grep slots=1/1");
+
+    cluster.ok("qconf -au ann staff && qconf -rattr queue user_lists staff all.q && qselect -U ann");
+    assert_eq!(cluster.sh("qselect -U ann,ben").out, "");
+    cluster.assert_says("qmod -d all.q; qmod -f -d all.q", "forced state change of");
+}

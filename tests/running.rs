@@ -124,3 +124,31 @@ fn mail_is_one_subject_and_one_address() {
     assert_eq!(cluster.read("calls"), "[-s][Job 1 ($(id);-s) Complete][ann@example.org]\n");
     assert!(cluster.read("bodies").contains("Exit Status      = 3"));
 }
+
+#[test]
+fn what_scripts_read_of_arrays_and_reruns_is_as_in_grid_engine() {
+    let cluster = Cluster::up();
+    cluster.ok("qsub -cwd -r y -t 1-2 -b y sleep 300");
+    cluster.until_state(1, "r");
+    assert_eq!(
+        cluster.ok("qmod -sj 1 | cut -d' ' -f3- | xargs"),
+        "suspended job-array task 1.1 suspended job-array task 1.2"
+    );
+    assert_eq!(cluster.ok("qmod -usj 1 >/dev/null; qmod -cj 1"), "Job 1 is not in error state");
+    assert_eq!(cluster.ok("qrls 1.9"), "");
+    cluster.ok("qmod -rj 1.1");
+    cluster.until("qacct -j 1");
+    assert_eq!([cluster.accounted(1, "failed"), cluster.accounted(1, "exit_status")], ["25", "0"]);
+    cluster.assert_says("qresub -h n 1", "Your job-array 2");
+}
+
+#[test]
+fn a_binary_job_has_a_login_shell_where_a_script_would() {
+    let cluster = Cluster::up();
+    assert_eq!(cluster.set_global("login_shells", "sh").status, 0);
+    let name = "rm -f out; qsub -sync y -cwd -o out -S /bin/sh -b y 'echo $0' >/dev/null; tail -n 1 out";
+    assert_eq!(cluster.ok(name), "/bin/sh");
+    cluster.ok("qconf -mattr queue shell_start_mode posix_compliant all.q");
+    assert_eq!(cluster.ok(name), "-sh");
+    assert_eq!(cluster.ok("qrsh -v QRSH_WRAPPER=/bin/echo true x"), "true x");
+}

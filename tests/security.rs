@@ -198,6 +198,18 @@ fn a_user_cannot_see_signal_or_enter_the_job_of_another() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_user_who_asks_for_more_than_is_needed_still_releases_and_deletes_their_job() {
+    let cluster = Cluster::up();
+    as_nobody(&cluster, "./gm qsub -h -a 203701010000 -b y true");
+    assert_eq!((as_nobody(&cluster, "./gm qrls -h uos 1").status, cluster.state(1).as_str()), (0, "qw"));
+    cluster.ok("qhold -h o 1");
+    assert!(as_nobody(&cluster, "./gm qrls -h o 1").status != 0 && cluster.state(1) == "hqw");
+    let deletion = as_nobody(&cluster, "./gm qdel -f 1");
+    assert!(deletion.status == 0 && deletion.err.contains("-f has no effect") && cluster.state(1).is_empty());
+}
+
+#[test]
+#[ignore = "needs root"]
 fn links_in_and_around_a_tmpdir_gain_nothing() {
     let cluster = Cluster::up();
     cluster.ok("mkdir precious; echo kept >precious/file");

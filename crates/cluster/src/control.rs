@@ -31,11 +31,12 @@ impl Target {
         self.running.iter().map(|task| (self.job, task))
     }
 
-    fn outcome(&self, changed: TaskSet) -> JobOutcome {
+    /// `is_of_tasks` names an array's changed tasks even if the request did not.
+    fn outcome(&self, changed: TaskSet, is_of_tasks: bool) -> JobOutcome {
         if changed.is_empty() {
             JobOutcome::Unchanged { job: self.job, tasks: self.by_task.then(|| self.all()) }
         } else {
-            JobOutcome::Done { job: self.job, tasks: self.by_task.then_some(changed) }
+            JobOutcome::Done { job: self.job, tasks: (self.by_task || is_of_tasks && self.is_array).then_some(changed) }
         }
     }
 }
@@ -47,8 +48,16 @@ impl Cluster {
         selection: &Selection,
         action: JobAction,
     ) -> Result<Vec<JobOutcome>, Refusal> {
+        let selected = self.select(selection, &caller.owner.user);
         match action {
-            JobAction::Hold(kinds) | JobAction::Release(kinds) => self.check_hold_rights(caller, kinds)?,
+            JobAction::Hold(kinds) => self.check_hold_rights(caller, kinds)?,
+            // Releasing a hold that is not set takes no right.
+            JobAction::Release(kinds) => {
+                let jobs = || selected.iter().flatten().filter_map(|&(id, _)| self.jobs.get(id));
+                let operator = kinds.operator && jobs().any(|job| !job.holds.operator.is_empty());
+                let system = kinds.system && jobs().any(|job| !job.holds.system.is_empty());
+                self.check_hold_rights(caller, HoldKinds { operator, system, ..kinds })?
+            }
             JobAction::Delete { force: true } if !self.has_param("ENABLE_FORCED_QDEL") => {
                 self.require_manager(caller, "force a deletion")?
             }
@@ -57,7 +66,7 @@ impl Cluster {
         }
         let by = caller.signature();
         let mut outcomes = Vec::new();
-        for selected in self.select(selection, &caller.owner.user) {
+        for selected in selected {
             let target = selected.and_then(|(job, tasks)| {
                 self.require_control(caller, self.jobs.require(job)?)?;
                 self.target(job, tasks)
@@ -145,7 +154,8 @@ impl Cluster {
         if let Some(event) = event.filter(|_| !changed.is_empty()) {
             self.log(id, changed.clone(), Some(by), event);
         }
-        outcomes.push(target.outcome(changed));
+        let is_of_tasks = matches!(action, JobAction::Suspend | JobAction::Resume | JobAction::ClearError);
+        outcomes.push(target.outcome(changed, is_of_tasks));
         Ok(())
     }
 

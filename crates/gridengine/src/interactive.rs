@@ -109,10 +109,12 @@ fn inherit(mut draft: Draft, line: CommandLine, cell: Cell) -> Result<u8> {
 
 /// Gets ready for the host's call. A command runs under `$QRSH_WRAPPER`, if there is one.
 fn prepare(draft: &mut Draft, cell: &Cell) -> Result<Attendance> {
-    let Payload { command, script, .. } = &mut draft.payload;
-    if let Some(wrapper) = std::env::var_os("QRSH_WRAPPER").filter(|_| !command.program.is_empty() && script.is_none())
-    {
-        command.arguments.insert(0, std::mem::replace(&mut command.program, wrapper.into_vec().into()));
+    let Payload { command, script, environment } = &mut draft.payload;
+    // A task's variables are mostly its job's, whose wrapper is not its own.
+    let passed = Variable::find(&environment.variables, "QRSH_WRAPPER").filter(|_| !draft.conduct.inherit).cloned();
+    let wrapper = passed.or_else(|| Some(std::env::var_os("QRSH_WRAPPER")?.into_vec().into()));
+    if let Some(wrapper) = wrapper.filter(|it| !it.is_empty() && !command.program.is_empty() && script.is_none()) {
+        command.arguments.insert(0, std::mem::replace(&mut command.program, wrapper));
         command.no_shell = true;
     }
     Attendance::prepare(&mut draft.payload, cell, !draft.conduct.no_stdin)

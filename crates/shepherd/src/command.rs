@@ -85,7 +85,12 @@ impl Context<'_> {
             return if self.payload.command.no_shell {
                 CommandLine { may_be_local: true, ..CommandLine::new(words) }
             } else {
-                CommandLine::new(vec![shell, "-c".into(), bstr::join(" ", words).into()])
+                let is_login = self.launch.shell_start_mode != ShellStartMode::UnixBehavior
+                    && self.payload.command.rendezvous.is_none()
+                    && self.is_login_shell(&shell);
+                let name = if is_login { login_name(&shell) } else { shell.clone() };
+                let words = vec![name, "-c".into(), bstr::join(" ", words).into()];
+                CommandLine { program: shell, words, may_be_local: false }
             };
         };
         if self.launch.dialect == Dialect::Torque {

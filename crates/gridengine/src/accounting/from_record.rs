@@ -58,7 +58,11 @@ impl From<&Record> for Entry {
             started,
             ended,
             failed: failed::code(record),
-            exit_status: record.status.map_or(0, ExitStatus::shell_code),
+            // The signal that ends a rescheduled run is the scheduler's own.
+            exit_status: match (record.status, &record.failure) {
+                (None, _) | (Some(ExitStatus::Signal(_)), Some(model::accounting::Failure::Requeued)) => 0,
+                (Some(status), _) => status.shell_code(),
+            },
             wallclock: (ended - started).max(0) as f64,
             user_time: seconds(rusage.user_us),
             system_time: seconds(rusage.system_us),

@@ -109,6 +109,9 @@ fn alter(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut d
             Some(number) => writeln!(out, "{}@{} sets {label} of job {job} to {number}", user_name(), host_name()?)?,
             None => writeln!(out, "modified {label} of job {job}")?,
         }
+        if label == "parallel environment" {
+            writeln!(out, "modified slot range of job {job}")?;
+        }
     }
     Ok(0)
 }

@@ -25,7 +25,16 @@ pub fn qdel(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     require_jobs(&selection)?;
     let (user, mut status) = (user_name(), 0);
     let users = if selection.users.is_empty() { user.to_string() } else { selection.users.join(",") };
-    for outcome in Client::connect()?.control_jobs(selection, JobAction::Delete { force })? {
+    let mut client = Client::connect()?;
+    let outcomes = match force.then(|| client.control_jobs(selection.clone(), JobAction::Delete { force })) {
+        // Scripts give -f out of habit, and Grid Engine deletes their jobs.
+        Some(Err(client::Error::Refused(denial @ Refusal::Denied(_)))) => {
+            usage::warn(format_args!("-f has no effect: {denial}"));
+            None
+        }
+        forced => forced,
+    };
+    for outcome in outcomes.unwrap_or_else(|| client.control_jobs(selection, JobAction::Delete { force: false }))? {
         match outcome {
             JobOutcome::Done { job, tasks: None } => writeln!(out, "{user} has deleted job {job}")?,
             JobOutcome::Done { job, tasks: Some(tasks) } if tasks.len() == 1 => {

@@ -68,6 +68,8 @@ pub(super) fn change_holds(
                 subjects(job, &tasks).try_for_each(|subject| writeln!(out, "modified hold of {subject}"))?
             }
             JobOutcome::Unchanged { .. } => {}
+            // A script cannot know which of an array's tasks have ended by now.
+            JobOutcome::Refused(gone @ Refusal::NoSuchTasks { .. }) => usage::warn(gone),
             JobOutcome::Refused(refusal) => {
                 write_refusal(out, &refusal)?;
                 status = status.max(if matches!(refusal, Refusal::NoSuchJob(_)) { NO_SUCH_JOB } else { 1 });

@@ -144,6 +144,12 @@ impl Session<'_> {
         let (user, host) = (&self.user, wire::cell::host_name()?);
         for outcome in self.client.control_queues(vec![pattern.clone()], action)? {
             match outcome {
+                QueueOutcome::Unchanged(queue) if matches!(action, QueueAction::RequeueJobs { .. }) => {
+                    usage::warn(format_args!("{queue} runs no job that is rerunnable"))
+                }
+                QueueOutcome::Done(queue) | QueueOutcome::Unchanged(queue) if self.force => {
+                    writeln!(self.out, "{user}@{host} forced state change of \"{queue}\" ({state})")?
+                }
                 QueueOutcome::Done(queue) => {
                     writeln!(self.out, "{user}@{host} changed state of \"{queue}\" ({state})")?
                 }
@@ -165,20 +171,20 @@ impl Session<'_> {
             *force = self.force;
         }
         let selection = scoped(&mut self.client, selection, NamesMean::AllThatTheCallerControls)?;
-        let (user, out) = (&self.user, &mut *self.out);
+        let (user, host, out) = (&self.user, wire::cell::host_name()?, &mut *self.out);
         for outcome in self.client.control_jobs(selection, action)? {
             match outcome {
                 JobOutcome::Done { job, tasks } | JobOutcome::Stopping { job, tasks } => subjects(job, &tasks)
                     .try_for_each(|it| match action {
                         JobAction::Suspend => writeln!(out, "{user} - suspended {it}"),
                         JobAction::Resume => writeln!(out, "{user} - unsuspended {it}"),
-                        JobAction::ClearError => writeln!(out, "{user} cleared error state of {it}"),
+                        JobAction::ClearError => writeln!(out, "{user}@{host} cleared error state of {it}"),
                         _ => writeln!(out, "Pushed rescheduling of {it}"),
                     })?,
                 JobOutcome::Unchanged { job, tasks } => subjects(job, &tasks).try_for_each(|it| match action {
                     JobAction::Suspend => writeln!(out, "{user} - {it} is already suspended, or does not run"),
                     JobAction::Resume => writeln!(out, "{user} - {it} is already unsuspended"),
-                    JobAction::ClearError => writeln!(out, "{it} is not in error state"),
+                    JobAction::ClearError => writeln!(out, "J{} is not in error state", &it[1..]),
                     _ => writeln!(out, "{it} does not run, or is not rerunnable"),
                 })?,
                 JobOutcome::Refused(refusal) => {

@@ -37,6 +37,8 @@ pub fn qresub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
             }
         };
         draft.warnings.clear();
+        // The copy begins with none of the original's holds, so `-h n` has what it asks for.
+        draft.conduct.release = Default::default();
         if let Some(reported) = submit::rehearse(&mut draft, Tool::Qalter, client.cell(), out)? {
             status = status.max(reported);
             continue;

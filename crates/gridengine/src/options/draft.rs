@@ -24,6 +24,8 @@ pub struct Draft {
     altering: bool,
     /// `-soft` is in force.
     pub(super) soft: bool,
+    /// Of the latest option.
+    place: Option<Place>,
     /// What the current source has mentioned.
     mentioned: Vec<&'static Attribute>,
 }
@@ -85,6 +87,8 @@ impl Draft {
 
     /// Returns the attribute that the option set, if it is of that kind.
     pub(crate) fn apply_one(&mut self, given: &Given) -> Result<Option<&'static Attribute>> {
+        // Whatever its manual says, in Grid Engine `-soft` ends with its line.
+        self.soft &= self.place.replace(given.place.clone()).as_ref() == Some(&given.place);
         let (operand, is_soft) = (given.operand.as_bstr(), self.soft);
         let mut set = |attribute, text| self.set(attribute, text).map(|()| Some(attribute));
         let applied = match &given.option.effect {

@@ -176,7 +176,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-hold_jid", "job,...", JOBS, "wait until these jobs have ended",
         Set(dependencies!("hold_jid", "job id hold list", Ended))),
     row("-hold_jid_ad", "job,...", JOBS, "each task waits for the same task of these arrays",
-        Set(dependencies!("hold_jid_ad", "job array dependency hold list", TaskEnded))),
+        Set(dependencies!("hold_jid_ad", "job id hold array list", TaskEnded))),
     row("-hold_ok", "job,...", JOBS, "run if these jobs all succeed; otherwise be cancelled",
         Set(dependencies!("hold_ok", "success hold list", Succeeded))),
     row("-i", PATH_LIST, BATCH, "where standard input comes from",

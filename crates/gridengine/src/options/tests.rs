@@ -100,6 +100,14 @@ fn later_sources_merge_requests_but_replace_queues_and_addresses() {
 }
 
 #[test]
+fn soft_ends_with_its_line() {
+    assert_eq!(
+        shown(&submitted(&["-soft -q one -l a=1\n-l b=1\n-soft\n-l c=1"])),
+        "l_hard=b=1,c=1 l_soft=a=1 q_soft=one"
+    );
+}
+
+#[test]
 fn qalter_replaces_the_lists_it_names_and_edits_the_context() {
     let draft = altered(
         "-l a=1,b=1 -soft -l c=1 -ac x=1,y -m b -M me -hold_jid 1 -hold_ok 2",

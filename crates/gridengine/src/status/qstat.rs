@@ -57,7 +57,11 @@ fn list(out: &mut dyn Write, client: &mut Client, options: &Options) -> Result<(
     if options.cluster_queues && options.queues != QueueChoice::default() {
         status.queues = whole_queues(client, &status.queues)?;
     }
-    let config = rows::needs_config(&status, options).then(|| client.config()).transpose()?;
+    let needs_config = match options.cluster_queues {
+        true => options.queues == QueueChoice::default(),
+        false => rows::needs_config(&status, options),
+    };
+    let config = needs_config.then(|| client.config()).transpose()?;
     write_listing(out, &Rows { status: &status, options, config: config.as_deref() })?;
     // The process is about to end, and freeing every job of a long listing takes as long as printing it.
     std::mem::forget(status);
@@ -77,8 +81,8 @@ pub(super) fn write_listing(out: &mut dyn Write, rows: &Rows) -> io::Result<()> 
         (Format::Json, _) => listing::write_json(out, rows),
         (Format::Text, false) => listing::write_text(out, rows),
         (Format::Xml, false) => listing_xml::write(out, rows),
-        (Format::Text, true) => summary::write_text(out, &rows.status.queues, rows.options),
-        (Format::Xml, true) => summary::write_xml(out, &rows.status.queues, rows.options),
+        (Format::Text, true) => summary::write_text(out, rows),
+        (Format::Xml, true) => summary::write_xml(out, rows),
     }
 }
 

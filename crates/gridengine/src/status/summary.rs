@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use model::Name;
 use model::api::QueueView;
 
-use super::options::Options;
 use super::queues;
+use super::rows::Rows;
 use crate::report::xml::Xml;
 
 /// The title and the XML element of each count that is always shown.
@@ -66,14 +66,16 @@ impl Sums {
     }
 }
 
-fn by_name(queues: &[QueueView]) -> BTreeMap<&Name, Sums> {
-    let mut sums: BTreeMap<_, Sums> = BTreeMap::new();
-    queues.iter().for_each(|queue| sums.entry(&queue.instance.queue).or_default().add(queue));
+/// With the configuration, queues that have no host are there too.
+fn by_name<'a>(rows: &Rows<'a>) -> BTreeMap<&'a Name, Sums> {
+    let configured = rows.config.iter().flat_map(|config| config.queues.keys());
+    let mut sums: BTreeMap<_, _> = configured.map(|name| (name, Sums::default())).collect();
+    rows.status.queues.iter().for_each(|queue| sums.entry(&queue.instance.queue).or_default().add(queue));
     sums
 }
 
-pub fn write_text(out: &mut dyn Write, queues: &[QueueView], options: &Options) -> io::Result<()> {
-    let all = by_name(queues);
+pub fn write_text(out: &mut dyn Write, rows: &Rows) -> io::Result<()> {
+    let (all, options) = (by_name(rows), rows.options);
     let width = options.queue_width.of(all.keys().map(|name| name.len()));
     let states = if options.columns.tickets { STATES.len() } else { 0 };
     write!(out, "{:width$.width$}  CQLOAD ", "CLUSTER QUEUE")?;
@@ -90,14 +92,14 @@ pub fn write_text(out: &mut dyn Write, queues: &[QueueView], options: &Options) 
     Ok(())
 }
 
-pub fn write_xml(out: &mut dyn Write, queues: &[QueueView], options: &Options) -> io::Result<()> {
+pub fn write_xml(out: &mut dyn Write, rows: &Rows) -> io::Result<()> {
     Xml::document(out, "job_info", Some("qstat"), |xml| {
-        by_name(queues).into_iter().try_for_each(|(name, sums)| {
+        by_name(rows).into_iter().try_for_each(|(name, sums)| {
             xml.element("cluster_queue_summary", |xml| {
                 xml.leaf("name", name)?;
                 xml.leaves("load", sums.load().map(|load| format!("{load:.5}")))?;
                 let states =
-                    STATES.map(|state| state.1).into_iter().zip(sums.states).filter(|_| options.columns.tickets);
+                    STATES.map(|state| state.1).into_iter().zip(sums.states).filter(|_| rows.options.columns.tickets);
                 let mut all = COUNTS.map(|count| count.1).into_iter().zip(sums.counts).chain(states);
                 all.try_for_each(|(element, count)| xml.leaf(element, count))
             })

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use client::command::warn;
-use model::api::{DetailQuery, JobAction};
+use model::api::{DetailQuery, JobAction, Refusal};
 use model::job::{HoldKinds, JobSpec, Payload};
 use model::{TaskRange, TaskSet};
 
@@ -49,7 +49,9 @@ fn release_job(server: &mut Server, id: Id, members: Option<&TaskSet>, kinds: Ho
     server.act(id, members, JobAction::Release(kinds))?;
     let Some(job) = job.filter(|job| job.waits_for_whole_jobs() || !job.blocked.is_empty()) else { return Ok(()) };
     let picked = id.member().map(|task| TaskSet::from(TaskRange::single(task))).or(members.cloned());
-    if !job.holds.system.intersection(picked.as_ref().unwrap_or(&job.waiting)).is_empty() {
+    if !server.client.ping()?.is_manager {
+        return Err(client::Error::from(Refusal::Denied("only a manager may release a system hold".into())).into());
+    } else if !job.holds.system.intersection(picked.as_ref().unwrap_or(&job.waiting)).is_empty() {
         warn(format_args!("job {id} still waits for its dependencies; qrls -h s once more drops them"));
         return Ok(());
     } else if picked.is_some() {

@@ -17,7 +17,12 @@ impl Qconf<'_> {
     pub(super) fn load(&mut self, kind: Kind, mode: Mode, path: &Path, only: &[&str]) -> anyhow::Result<()> {
         let source = Source::open(path)?;
         let kind = ObjectKey::typed(kind, &source.file_name()).kind;
-        self.apply(|config| from_file(config, kind, mode, &source, only))
+        let plan = |config: &Config| from_file(config, kind, mode, &source, only);
+        // Of all its confirmations, Grid Engine prints this one on standard output.
+        if (kind, mode) == (Kind::QuotaSets, Mode::New) {
+            return Ok(self.commit(plan)?.iter().try_for_each(|line| writeln!(self.out, "{line}"))?);
+        }
+        self.apply(plan)
     }
 }
 
@@ -55,7 +60,7 @@ fn quota_sets(config: &Config, mode: Mode, given: Vec<QuotaSet>, only: &[&str]) 
         };
         match sets.iter_mut().find(|set| set.name == *name) {
             Some(old) => old.clone_from(new),
-            None => sets.push(new.clone()),
+            None => bail!(no_quota_set(name)),
         }
     }
     Ok(sets)

@@ -31,6 +31,10 @@ impl Qconf<'_> {
         let config = self.config()?;
         match (kind, names) {
             (Kind::Queue, []) => return self.print(&print(&Object::template(kind, "template"))),
+            (Kind::ExecHost, ["template"]) if !config.has(kind, "template") => {
+                let blank = ExecHost { hostname: "template".into(), ..ExecHost::default() };
+                return self.print(&columns(kind, host_lines(&blank, None)));
+            }
             (Kind::Queue, _) => return names.iter().try_for_each(|pattern| self.show_queues(&config, pattern)),
             (Kind::QuotaSets, _) => {
                 let sets = chosen_quota_sets(&config, names)?;
@@ -71,7 +75,7 @@ impl Qconf<'_> {
             None => queues.map(|queue| columns(Kind::Queue, queue.as_record().lines())).collect(),
             Some(place) => {
                 let views = self.hosts()?;
-                queues.flat_map(|queue| instances(config, queue, place, &views)).collect()
+                queues.flat_map(|queue| instances(config, queue, place, &views)).collect::<Vec<_>>().join("\n")
             }
         };
         match text.as_str() {
