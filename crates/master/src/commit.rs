@@ -34,6 +34,11 @@ pub struct Parcel {
 pub enum Delivery {
     Message(Message),
     Start(Outbox<Downstream>, Box<Launch>),
+    Errand(Errand),
+}
+
+/// What another thread sees through.
+pub enum Errand {
     Complete { route: Route, details: Details, query: DetailQuery, reader: Reader },
     History(Route, HistoryQuery),
     Recall(JobId),
@@ -115,23 +120,34 @@ fn commit(
             payloads.get(writer.store(), job, starts.as_slice())
         };
         for delivery in std::mem::take(&mut parcel.deliveries) {
-            // A master that has been paused may have a successor, and then must neither launch nor answer.
-            if result.is_ok() && !writer.lease().holds() {
-                result = Err(store::Error::Deposed);
-            }
-            match (&result, delivery) {
-                (Ok(()), delivery) => {
-                    result =
-                        prepare(delivery, writer.store(), &mut payload, services).map(|message| bag.extend(message))
+            match delivery {
+                Delivery::Message(message) => bag.push(message),
+                _ if result.is_err() => {}
+                _ if !writer.lease().holds() => result = Err(store::Error::Deposed),
+                Delivery::Start(link, launch) => {
+                    result = payload(launch.step.attempt.job).map(|payload| {
+                        bag.push(Message::Send(link, Downstream::Order(Order::Start { launch, payload })))
+                    })
                 }
-                (Err(error), Delivery::Message(Message::Respond(route, Response::Reply(_) | Response::Refusal(_)))) => {
-                    bag.push(Message::Respond(route, store_refusal(error)))
-                }
-                (Err(_), Delivery::Message(close @ Message::Close(_))) => bag.push(close),
-                (Err(_), _) => {}
+                Delivery::Errand(errand) => result = set_going(errand, writer.store(), services),
             }
         }
     }
+    // A master that has been paused may have a successor, and then must neither launch nor answer.
+    if result.is_ok() && !bag.is_empty() && !writer.lease().holds() {
+        result = Err(store::Error::Deposed);
+    }
+    let as_it_leaves = |message| match (message, &result) {
+        (Message::Respond(route, response), Ok(())) => {
+            Some(Message::Respond(route, services.monitor.complete(response)))
+        }
+        (Message::Respond(route, Response::Reply(_) | Response::Refusal(_)), Err(error)) => {
+            Some(Message::Respond(route, store_refusal(error)))
+        }
+        (message @ Message::Close(_), _) | (message, Ok(())) => Some(message),
+        (_, Err(_)) => None,
+    };
+    let bag = bag.into_iter().filter_map(as_it_leaves).collect();
     services.courier.carry(bag);
     writer.tidy();
     result
@@ -163,29 +179,13 @@ impl Sweeper {
     }
 }
 
-/// Returns what is for the courier. All else it sets going itself.
-fn prepare(
-    delivery: Delivery,
-    store: &Store,
-    payload: &mut impl FnMut(JobId) -> store::Result<Arc<model::job::Payload>>,
-    services: &Services,
-) -> store::Result<Option<Message>> {
-    match delivery {
-        Delivery::Message(Message::Respond(route, response)) => {
-            return Ok(Some(Message::Respond(route, services.monitor.complete(response))));
-        }
-        Delivery::Message(message) => return Ok(Some(message)),
-        Delivery::Start(link, launch) => {
-            let payload = payload(launch.step.attempt.job)?;
-            return Ok(Some(Message::Send(link, Downstream::Order(Order::Start { launch, payload }))));
-        }
-        Delivery::Complete { route, details, query, reader } => {
-            services.lookups.complete(route, details, query, reader)
-        }
-        Delivery::History(route, query) => services.lookups.history(route, query),
-        Delivery::Recall(job) => drop(services.events.send(Event::Recalled(job, store.ended_job(job)?.map(Arc::new)))),
-        Delivery::Mail(mail) => services.mailer.send(&mail),
-        Delivery::Stop => drop(services.events.send(Event::Stop)),
+fn set_going(errand: Errand, store: &Store, services: &Services) -> store::Result<()> {
+    match errand {
+        Errand::Complete { route, details, query, reader } => services.lookups.complete(route, details, query, reader),
+        Errand::History(route, query) => services.lookups.history(route, query),
+        Errand::Recall(job) => drop(services.events.send(Event::Recalled(job, store.ended_job(job)?.map(Arc::new)))),
+        Errand::Mail(mail) => services.mailer.send(&mail),
+        Errand::Stop => drop(services.events.send(Event::Stop)),
     }
-    Ok(None)
+    Ok(())
 }

@@ -8,7 +8,7 @@ use model::Name;
 use model::api::Response;
 use wire::link::{Downstream, Greeting, Outbox};
 
-use crate::commit::Delivery;
+use crate::commit::{Delivery, Errand};
 use crate::courier::Message;
 
 /// One host's connection. A host that connects again has another.
@@ -126,12 +126,12 @@ impl Routes {
                 Message::Close(self.links().filter(|link| link.greeting.host == name).cloned().collect()).into()
             }
             Effect::Complete { client: id, details, query, reader } => {
-                Delivery::Complete { route: client(id)?, details, query, reader }
+                Delivery::Errand(Errand::Complete { route: client(id)?, details, query, reader })
             }
-            Effect::History(id, query) => Delivery::History(client(id)?, query),
-            Effect::Recall(job) => Delivery::Recall(job),
-            Effect::Mail(mail) => Delivery::Mail(mail),
-            Effect::StopMaster => Delivery::Stop,
+            Effect::History(id, query) => Delivery::Errand(Errand::History(client(id)?, query)),
+            Effect::Recall(job) => Delivery::Errand(Errand::Recall(job)),
+            Effect::Mail(mail) => Delivery::Errand(Errand::Mail(mail)),
+            Effect::StopMaster => Delivery::Errand(Errand::Stop),
         })
     }
 }
