@@ -39,6 +39,10 @@ fn a_default_for_memory_gives_way_to_the_other_way_to_ask() {
     pbs.ok("echo true | qsub -h -q all.q -l pmem=1gb,vmem=2gb");
     let asked = ["mem", "pmem", "vmem", "pvmem"].map(|name| pbs.attribute("1", &format!("Resource_List.{name}")));
     assert_eq!(asked, ["", "1gb", "2gb", ""]);
+
+    pbs.ok("qmgr -c 'set queue all.q resources_default.vmem=1gb'; echo true | qsub -h -q all.q -l pvmem=100mb");
+    assert_eq!(pbs.attribute("2", "Resource_List.vmem"), "1gb");
+    assert!(pbs.ok("qalter -l pmem=1gb 2 2>&1").contains("mem still bounds"));
 }
 
 #[test]

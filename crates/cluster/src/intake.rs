@@ -67,6 +67,8 @@ impl Cluster {
             let is_inherited = !customs.limits_processes
                 && before.is_some_and(|before| before.measure(total) == demand.measure(total));
             match (demand.measure(total).filter(|_| !is_inherited), demand.measure(each)) {
+                // What bounds each process alone leaves the sum to its default.
+                (None, Some(_)) if customs.limits_processes && total == Measure::Vmem => None,
                 (None, Some(_)) => Some(total),
                 (Some(_), None) => Some(each),
                 _ => None,

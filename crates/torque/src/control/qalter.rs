@@ -6,7 +6,7 @@ use std::io::Write;
 use anyhow::Result;
 use client::command::warn;
 use model::api::{Alteration, DetailQuery, JobAction, Reply, Request};
-use model::job::{HoldKinds, Job, JobSpec, Payload};
+use model::job::{HoldKinds, Job, JobSpec, Measure, Payload};
 use model::{Bytes, TaskRange, TaskSet};
 
 use super::{each_job, qhold};
@@ -134,6 +134,10 @@ impl Server {
             return Err(
                 Code::BAD_VALUE.about(format_args!("Resource_List.{name}: a limit can be changed, but not to 0"))
             );
+        }
+        let is_new = |measure| draft.spec.demand.measure(measure) != before.measure(measure);
+        if is_new(Measure::SlotMemory) && !is_new(Measure::Memory) && before.measure(Measure::Memory).is_some() {
+            client::command::warn("mem still bounds the whole job; change it beside pmem");
         }
         draft.keep_files();
         if draft.depend != Default::default() {
