@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use nix::dir::Dir;
 use nix::fcntl::{OFlag, openat, renameat};
-use nix::sys::stat::{FchmodatFlags, Mode, fchmodat};
-use nix::unistd::{Uid, UnlinkatFlags, setfsgid, setfsuid, unlinkat};
+use nix::sys::stat::{FchmodatFlags, Mode, fchmod, fchmodat};
+use nix::unistd::{Uid, UnlinkatFlags, fchown, setfsgid, setfsuid, unlinkat};
 use serde::{Deserialize, Serialize};
 use wire::manifest::{at, random_id};
 
@@ -48,7 +48,8 @@ impl Tmpdir {
             if !Uid::effective().is_root() {
                 let _ = fs::set_permissions(&self.path, fs::Permissions::from_mode(0o700));
             }
-            let _ = empty(&found).and_then(|()| fs::remove_dir(&self.path));
+            // On a full disk, a move may succeed only once a pass has made room.
+            (0..3).any(|_| empty(&found).and_then(|()| fs::remove_dir(&self.path)).is_ok());
         }
         Some(found)
     }
@@ -73,6 +74,8 @@ fn make(path: &Path, owner: &Account) -> io::Result<()> {
 /// that a job can make costs stack or descriptors, as it would in `remove_dir_all`.
 fn empty(top: &File) -> io::Result<()> {
     let top = open_directory(top.as_fd(), c".")?;
+    // What is lifted out of a directory that the job's owner could not enter must not come within their reach.
+    let _ = fchown(&top, Some(Uid::effective()), None).and_then(|()| fchmod(&top, Mode::S_IRWXU));
     let (prefix, mut moved) = (random_id()?, 0u64);
     let mut left = remove_simple_entries(top.as_fd())?;
     while let Some(name) = left.pop() {
@@ -123,7 +126,7 @@ mod tests {
         for _ in 0..5000 {
             nix::sys::stat::mkdirat(&directory, "deeper", Mode::S_IRWXU).unwrap();
             nix::unistd::symlinkat(parent.path(), &directory, "link").unwrap();
-            nix::sys::stat::fchmod(&directory, Mode::S_IRUSR | Mode::S_IXUSR).unwrap();
+            fchmod(&directory, Mode::S_IRUSR | Mode::S_IXUSR).unwrap();
             directory = open_directory(directory.as_fd(), c"deeper").unwrap();
         }
         fs::write(parent.path().join("kept"), "").unwrap();
