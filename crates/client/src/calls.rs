@@ -21,7 +21,7 @@ const SUBMIT_PATIENCE: Duration = Duration::from_secs(20);
 /// How often a read-modify-write starts over before it gives up.
 const CONFLICT_RETRIES: usize = 100;
 
-fn new_token() -> u64 {
+pub(crate) fn new_token() -> u64 {
     RandomState::new().hash_one(std::process::id())
 }
 
@@ -84,10 +84,8 @@ impl<L: Link> Client<L> {
         expect!(self.call(&Request::ControlQueues { queues, action }), Reply::ControlQueues(outcomes) => outcomes)
     }
 
-    /// Like [`Self::submit`], it starts one step however often it has to ask.
-    pub(crate) fn start_step(&mut self, order: StepOrder, patience: Duration) -> Result<StepId> {
-        let request = Request::StartStep(StepOrder { token: Some(new_token()), ..order });
-        expect!(L::call_repeatable(self, &request, patience), Reply::StartStep(step) => step)
+    pub(crate) fn start_step(&mut self, order: StepOrder) -> Result<StepId> {
+        expect!(self.call(&Request::StartStep(order)), Reply::StartStep(step) => step)
     }
 
     pub fn start_task(

@@ -9,6 +9,7 @@ use model::job::Payload;
 use model::{JobId, Name, StepId, TaskId};
 use wire::Cell;
 
+use crate::calls::new_token;
 use crate::connection::patiently;
 use crate::{Client, Result};
 
@@ -19,6 +20,8 @@ pub struct Steps {
     client: Client,
     job: JobId,
     task: Option<TaskId>,
+    /// The number of the job's last step that is known here.
+    latest: u32,
     /// Those whose end has not been handed out.
     started: BTreeMap<StepId, Option<Ending>>,
     /// The generation of the connection on which all of them are watched.
@@ -31,7 +34,9 @@ impl Steps {
         patiently(START_PATIENCE, |_| {
             let mut client = Client::connect_to(cell.clone())?;
             let detail = client.job(job, DetailQuery { payload: true, ..DetailQuery::default() })?;
-            Ok((Self { watched_on: client.generation(), client, job, task, started: BTreeMap::new() }, detail))
+            let run = detail.view.runs.iter().find(|run| task.is_none_or(|task| task == run.attempt.task));
+            let (latest, watched_on) = (run.map_or(0, |run| run.steps_started), client.generation());
+            Ok((Self { client, job, task, latest, started: BTreeMap::new(), watched_on }, detail))
         })
     }
 
@@ -40,8 +45,16 @@ impl Steps {
     }
 
     pub fn start(&mut self, host: Name, payload: Payload) -> Result<StepId> {
-        let order = StepOrder { job: self.job, task: self.task, host, payload: payload.into(), token: None };
-        let step = self.client.start_step(order, START_PATIENCE)?;
+        let (job, task, token) = (self.job, self.task, Some(new_token()));
+        let mut order = StepOrder { job, task, host, payload: payload.into(), token, repeated_since: None };
+        let step = patiently(START_PATIENCE, |is_retry| {
+            if is_retry {
+                self.client.reconnect()?;
+                order.repeated_since = Some(self.latest);
+            }
+            self.client.start_step(order.clone())
+        })?;
+        self.latest = step.step;
         self.started.insert(step, None);
         Ok(step)
     }

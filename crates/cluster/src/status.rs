@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use model::api::*;
-use model::job::{Condition, Demand, Job, Owner, Predecessor};
+use model::job::{Condition, Demand, Job, Owner, Predecessor, Run};
 use model::pattern::is_literal;
 use model::reason::{Blocker, Opening, Vacancy, Waiting};
 use model::{JobId, Name, Setting};
@@ -165,8 +165,12 @@ impl Cluster {
 
     pub(crate) fn view(&self, job: Arc<Job>, listing: &mut Listing, ranking: bool) -> JobView {
         let has_none_running = job.spec.array.is_none() && !job.waiting.is_empty();
+        let shown = |run: &Arc<Run>| match run.ended_steps.is_empty() {
+            true => run.clone(),
+            false => Arc::new(Run { ended_steps: Default::default(), ..Run::clone(run) }),
+        };
         JobView {
-            runs: if has_none_running { Vec::new() } else { self.runs_of(job.id).cloned().collect() },
+            runs: if has_none_running { Vec::new() } else { self.runs_of(job.id).map(shown).collect() },
             priority: self.scheduler.listed_priority(listing, job.id, job.submitted).unwrap_or(0.0),
             ranking: ranking
                 .then(|| Box::new(self.scheduler.listed_ranking(listing, job.id, &claim(&job), job.submitted))),

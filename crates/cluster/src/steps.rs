@@ -22,6 +22,11 @@ fn started_by(run: &Run, token: u64) -> Option<StepId> {
     all.find(|&(_, its)| its == Some(token)).map(|(step, _)| StepId { attempt: run.attempt, step })
 }
 
+fn remembers_all_after(run: &Run, number: u32) -> bool {
+    let known = run.steps.keys().chain(run.ended_steps.iter().map(|ended| &ended.number));
+    known.filter(|&&known| known > number).count() as u32 >= run.steps_started.saturating_sub(number)
+}
+
 /// Each step of a run that has not exited, with its host.
 pub(crate) fn live_steps(run: &Run) -> Vec<(Name, StepId)> {
     let main = run.exit.is_none().then(|| (run.allocation.master().host.clone(), run.attempt.main_step()));
@@ -35,7 +40,7 @@ impl Cluster {
         &mut self,
         client: ClientId,
         caller: &Caller,
-        StepOrder { job: id, task, host, payload, token }: StepOrder,
+        StepOrder { job: id, task, host, payload, token, repeated_since }: StepOrder,
     ) -> Result<StepId, Refusal> {
         let job = self.own_job(caller, id)?;
         let key = (id, task.unwrap_or(job.spec.tasks().first));
@@ -48,6 +53,8 @@ impl Cluster {
         if let Some(step) = token.and_then(|token| started_by(&run, token)) {
             self.watch_step(client, step);
             return Ok(step);
+        } else if repeated_since.is_some_and(|since| !remembers_all_after(&run, since)) {
+            return invalid(format!("it is no longer known whether job {id} had started this process"));
         }
         let pe = run.allocation.pe.as_ref().and_then(|pe| self.config.pes.get(pe)).filter(|pe| pe.control_slaves);
         if pe.is_none() && !job.spec.dialect.customs().free_steps {

@@ -29,7 +29,14 @@ fn a_parallel_job_ends_although_a_host_with_one_of_its_steps_dies_unnoticed() {
     let job = rig.submit("alice", spec).unwrap().job;
     let (&key, run) = rig.runs.first_key_value().unwrap();
     let host = run.allocation.parts[1].instance.host.clone();
-    let order = StepOrder { job, task: None, host: host.clone(), payload: Default::default(), token: None };
+    let order = StepOrder {
+        job,
+        task: None,
+        host: host.clone(),
+        payload: Default::default(),
+        token: None,
+        repeated_since: None,
+    };
     rig.ask("alice", Request::StartStep(order)).unwrap();
     rig.finish(key);
     rig.settle();
@@ -43,7 +50,14 @@ fn a_step_that_is_asked_for_again_starts_once() {
     let (mut rig, mut spec) = (rig(&["one"]), JobSpec { name: "job".into(), ..JobSpec::default() });
     spec.dialect = model::job::Dialect::Torque;
     let job = rig.submit("alice", spec).unwrap().job;
-    let order = StepOrder { job, task: None, host: "one".into(), payload: Default::default(), token: Some(7) };
+    let order = StepOrder {
+        job,
+        task: None,
+        host: "one".into(),
+        payload: Default::default(),
+        token: Some(7),
+        repeated_since: Some(0),
+    };
     let ask = |rig: &mut Rig| {
         rig.send(owner("alice"), Request::StartStep(order.clone()));
         let said = rig.settle().effects.into_iter().filter_map(|effect| match effect {
@@ -61,6 +75,13 @@ fn a_step_that_is_asked_for_again_starts_once() {
     rig.settle();
     assert_eq!(ask(&mut rig), "Some(Code(3))");
     assert!(rig.ask("bob", Request::WatchSteps(vec![step])).unwrap_err().to_string().contains("belongs to alice"));
+
+    for step in 2..300 {
+        rig.ask("alice", Request::StartStep(StepOrder { token: None, repeated_since: None, ..order.clone() })).unwrap();
+        let step = StepId { attempt: rig.runs[&(job, 1)].attempt, step };
+        rig.report("one", Report::Exited(Exit::failed(step, rig.now, rig.now, Failure::Signalled).into()));
+    }
+    assert!(ask(&mut rig).contains("no longer known"));
 }
 
 #[test]

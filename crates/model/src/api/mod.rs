@@ -207,6 +207,9 @@ pub struct StepOrder {
     /// The same token starts one step of a job, however often it is sent.
     #[serde(default)]
     pub token: Option<u64>,
+    /// Set when it is sent again: how many steps the job had begun before it was first sent.
+    #[serde(default)]
+    pub repeated_since: Option<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
