@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use client::doctor;
 use client::remarks::{Fate, Setting};
 use client::text::one_line;
-use model::config::KEEP_HISTORY_DAYS;
+
 use serde::Serialize;
 
 use super::history::Summary;
@@ -65,7 +65,7 @@ fn write_history(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     if *expired_records > 0 {
         writeln!(
             out,
-            "    Older than {KEEP_HISTORY_DAYS}: {expired_records}. They count for fair share, but the master removes \
+            "    Older than KEEP_HISTORY_DAYS: {expired_records}. They count for fair share, but the master removes \
              them from the history."
         )?;
     }

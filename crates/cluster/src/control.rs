@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use model::accounting::Failure;
 use model::api::{Caller, JobAction, JobOutcome, Refusal, Selection};
+use model::config::parameters::ENABLE_FORCED_QDEL;
 use model::exec::Signal;
 use model::job::{EventKind, HoldKinds, Milestone, Run, Stop};
 use model::{JobId, Name, TaskId, TaskRange, TaskSet};
@@ -58,7 +59,7 @@ impl Cluster {
                 let system = kinds.system && jobs().any(|job| !job.holds.system.is_empty());
                 self.check_hold_rights(caller, HoldKinds { operator, system, ..kinds })?
             }
-            JobAction::Delete { force: true } if !self.has_param("ENABLE_FORCED_QDEL") => {
+            JobAction::Delete { force: true } if !ENABLE_FORCED_QDEL.is_on(&self.config.global.qmaster_params) => {
                 self.require_manager(caller, "force a deletion")?
             }
             JobAction::Requeue { force: true } => self.require_manager(caller, "force a job to run again")?,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use model::api::Notice;
 use model::change::Change;
-use model::config::{Config, Consumable, EXECD_PARAMETERS, QueueSettings};
+use model::config::{Config, Consumable, QueueSettings, parameters};
 use model::exec::{Hooks, Launch, Limit, Limited};
 use model::job::{CheckpointWhen, Demand, Job, Measure, Run, Suspension};
 use model::{Amount, AttemptId, QueueInstance, Setting, StepId};
@@ -147,11 +147,7 @@ impl Cluster {
         let mut limits = limits(config, queue, job, &run.demand, run.allocation.slots_on(&instance.host));
         // The time of the whole job is kept where its script runs.
         limits.retain(|limit| step.is_main() || limit.on != Limited::RunTime);
-        let parameters = host.and_then(|host| host.execd_params.as_ref()).unwrap_or(&global.execd_params);
-        let honoured = |given: &Setting| {
-            let name = EXECD_PARAMETERS.iter().find(|name| name.eq_ignore_ascii_case(&given.name))?;
-            Some(Setting::new(*name, model::config::execd_value(&given.value)))
-        };
+        let execd_params = host.and_then(|host| host.execd_params.as_ref()).unwrap_or(&global.execd_params);
         Some(Box::new(Launch {
             step,
             owner: job.owner.clone(),
@@ -169,7 +165,7 @@ impl Cluster {
             login_shells: global.login_shells.clone(),
             nice: queue.priority,
             limits,
-            host_parameters: parameters.iter().filter_map(honoured).collect(),
+            host_parameters: parameters::for_execd(execd_params),
             devices,
             notice: queue.notify.value,
             notify: job.spec.notify,

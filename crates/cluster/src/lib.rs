@@ -267,16 +267,6 @@ impl Cluster {
     fn store_payload(&mut self, job: JobId, payload: Arc<Payload>) {
         self.change(Change::Payload(job, payload));
     }
-
-    /// Whether `qmaster_params` switches something on.
-    fn has_param(&self, name: &str) -> bool {
-        let is_on = |value: &str| value.is_empty() || value == "1" || value.eq_ignore_ascii_case("true");
-        self.config
-            .global
-            .qmaster_params
-            .iter()
-            .any(|param| param.name.eq_ignore_ascii_case(name) && is_on(&param.value))
-    }
 }
 
 fn invalid<T>(problem: impl Into<String>) -> Result<T, Refusal> {

@@ -2,6 +2,7 @@
 
 use crate::Cluster;
 use model::accounting::{ExitStatus, Failure, Procedure};
+use model::config::parameters::{FORBID_APPERROR, FORBID_RESCHEDULE};
 use model::exec::Exit;
 use model::job::{Job, Restart, Run, Stop};
 
@@ -30,7 +31,8 @@ impl Cluster {
         let again = if exit.status.is_some() { Restart::Rerun } else { run.restart };
         let is_warned = job.spec.notify || job.spec.dialect.customs().kill_delay.is_some();
         let ended_well = exit.failure.is_none() && exit.status == Some(ExitStatus::Code(0)) && !is_warned;
-        let (may_requeue, may_err) = (!self.has_param("FORBID_RESCHEDULE"), !self.has_param("FORBID_APPERROR"));
+        let may_requeue = !FORBID_RESCHEDULE.is_on(&self.config.global.qmaster_params);
+        let may_err = !FORBID_APPERROR.is_on(&self.config.global.qmaster_params);
         let heeds_status = job.spec.dialect.customs().special_statuses && !job.spec.interactive;
         let fate = match (&run.stopping, &exit.failure, exit.status) {
             (Some(Stop::Delete { .. } | Stop::Requeue), ..) if ended_well => Fate::Over,

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use model::api::RecordQuery;
 use model::config::Config;
+use model::config::parameters::ACCOUNTING;
 use store::Store;
 use tokio::sync::watch;
 use wire::Cell;
@@ -46,9 +47,7 @@ pub fn start(
         let is_over = || nudged.try_recv() == Err(mpsc::TryRecvError::Disconnected);
         while if failing { !is_over() } else { nudged.recv().is_ok() } {
             std::thread::sleep(if failing { GATHERING * 50 } else { GATHERING });
-            let is_off =
-                |param: &model::Setting| param.name == "accounting" && param.value.eq_ignore_ascii_case("false");
-            let wanted = !config.borrow().global.reporting_params.iter().any(is_off);
+            let wanted = ACCOUNTING.get(&config.borrow().global.reporting_params).unwrap_or(true);
             let result = catch_up(&cell, "ledger", wanted, |after| classic(&cell, &store, dialects, after))
                 .and(catch_up(&cell, "daily-ledger", wanted, |after| daily(&cell, &store, dialects, after)));
             failing =

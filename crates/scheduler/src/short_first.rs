@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use model::config::SchedulerConfig;
-use model::{Span, ValueType};
+use model::Span;
+use model::config::{SchedulerConfig, parameters};
 
 use crate::class::Class;
 use crate::share::AccountId;
@@ -34,8 +34,8 @@ impl RunTimes {
 
     /// The greater goes first.
     pub fn promptness(&self, class: &Class, waited: Span, config: &SchedulerConfig) -> i64 {
-        let max_wait = config.param("MAX_WAIT").and_then(|text| ValueType::Time.parse_amount(text).ok());
-        if waited >= max_wait.map_or(self.longest.unwrap_or(MAX_WAIT).min(MAX_WAIT), |amount| amount.to_span()) {
+        let usual_wait = self.longest.unwrap_or(MAX_WAIT).min(MAX_WAIT);
+        if waited >= parameters::MAX_WAIT.get(&config.params).unwrap_or(usual_wait) {
             return i64::MAX;
         }
         let limit = log_seconds(class.wish.run_time);

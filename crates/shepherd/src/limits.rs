@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use model::accounting::{Breach, Usage};
+use model::config::parameters;
 use model::exec::{Limit, Limited};
 use model::{Amount, Setting, Span, ValueType};
 use nix::sys::resource::{RLIM_INFINITY, Resource};
@@ -56,16 +57,14 @@ impl Limits<'_> {
             (resource, soft.min(hard), hard)
         };
         let of_host = [
-            ("DESCRIPTORS", Resource::RLIMIT_NOFILE),
-            ("MAXPROC", Resource::RLIMIT_NPROC),
-            ("MEMORYLOCKED", Resource::RLIMIT_MEMLOCK),
-            ("LOCKS", Resource::RLIMIT_LOCKS),
+            (parameters::S_DESCRIPTORS, parameters::H_DESCRIPTORS, Resource::RLIMIT_NOFILE),
+            (parameters::S_MAXPROC, parameters::H_MAXPROC, Resource::RLIMIT_NPROC),
+            (parameters::S_MEMORYLOCKED, parameters::H_MEMORYLOCKED, Resource::RLIMIT_MEMLOCK),
+            (parameters::S_LOCKS, parameters::H_LOCKS, Resource::RLIMIT_LOCKS),
         ];
-        let of_host = of_host.into_iter().filter(|_| !parameters.is_empty()).filter_map(|(name, resource)| {
-            let [soft, hard] = ["S", "H"].map(|kind| {
-                let text = Setting::find(parameters, &format!("{kind}_{name}"))?;
-                ValueType::Memory.parse_amount(text).ok().map(Amount::to_u64)
-            });
+        let of_host = of_host.into_iter().filter_map(|(soft, hard, resource)| {
+            let soft = soft.get(parameters);
+            let hard = hard.get(parameters);
             let hard = hard.or(soft)?;
             Some((resource, soft.unwrap_or(hard).min(hard), hard))
         });

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use cluster::{Effect, TimeZone};
 use model::api::{Reply, Request, Response, Submission};
+use model::config::parameters::POLICY;
 use model::config::{Config, EnforceUser, ExecHost, Object};
 use model::exec::{HostFacts, Load};
 use model::job::{Demand, JobSpec, Owner, Shape, SlotRange};
@@ -61,8 +62,8 @@ impl Site {
     /// `name` as `params POLICY=` takes it.
     pub fn set_policy(&mut self, name: &str) {
         let params = &mut self.config.scheduler.params;
-        params.retain(|param| !param.name.eq_ignore_ascii_case("POLICY"));
-        params.push(Setting::new("POLICY", name));
+        params.retain(|param| !POLICY.is(param));
+        params.push(Setting::new(POLICY.name, name));
     }
 
     pub fn rig(&self, now: Timestamp) -> Rig {

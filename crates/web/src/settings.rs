@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use model::config::{WEB_ADDRESS, WEB_CERTIFICATE, WEB_KEY, WEB_NAME};
+use model::config::parameters::{WEB_ADDRESS, WEB_CERTIFICATE, WEB_KEY, WEB_NAME};
 use model::{Name, Setting};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,23 +27,21 @@ pub struct Identity {
 impl Settings {
     /// Nothing if it is turned off.
     pub fn read(parameters: &[Setting], host: &Name) -> Result<Option<Self>, String> {
-        let find = |name| parameters.iter().rfind(|it| it.name.eq_ignore_ascii_case(name)).map(|it| it.value.as_str());
-        let address = match find(WEB_ADDRESS) {
-            Some("off") => return Ok(None),
-            Some(text) => text.parse().map_err(|_| format!("{WEB_ADDRESS}={text} is no address with a port"))?,
-            None => SocketAddr::from((Ipv4Addr::LOCALHOST, 0)),
-        };
-        let tls = match (find(WEB_CERTIFICATE), find(WEB_KEY)) {
-            (Some(certificate), Some(key)) => Some(Identity { certificate: certificate.into(), key: key.into() }),
+        let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+        let Some(address) = WEB_ADDRESS.get(parameters).unwrap_or(Some(any_port)) else { return Ok(None) };
+        let tls = match (WEB_CERTIFICATE.get(parameters), WEB_KEY.get(parameters)) {
+            (Some(certificate), Some(key)) => {
+                Some(Identity { certificate: certificate.as_str().into(), key: key.as_str().into() })
+            }
             (None, None) if address.ip().is_loopback() => None,
             (None, None) => {
                 return Err(format!(
-                    "{WEB_ADDRESS}={address} is not on loopback, so it needs {WEB_CERTIFICATE} and {WEB_KEY}"
+                    "WEB_ADDRESS={address} is not on loopback, so it needs WEB_CERTIFICATE and WEB_KEY"
                 ));
             }
-            _ => return Err(format!("{WEB_CERTIFICATE} and {WEB_KEY} are only of use together")),
+            _ => return Err("WEB_CERTIFICATE and WEB_KEY are only of use together".into()),
         };
-        Ok(Some(Self { address, tls, host: host.clone(), name: find(WEB_NAME).map(Name::from) }))
+        Ok(Some(Self { address, tls, host: host.clone(), name: WEB_NAME.get(parameters) }))
     }
 
     pub fn url(&self, bound: SocketAddr) -> String {
@@ -79,16 +77,17 @@ mod tests {
 
     #[test]
     fn beyond_loopback_there_is_tls_or_nothing() {
-        assert!(read(&[(WEB_ADDRESS, "0.0.0.0:80")]).unwrap_err().contains("not on loopback"));
-        assert!(read(&[(WEB_KEY, "/k")]).unwrap_err().contains("together"));
-        assert_eq!(read(&[(WEB_ADDRESS, "off")]), Ok(None));
-        let settings = read(&[(WEB_ADDRESS, "[::]:8443"), (WEB_CERTIFICATE, "/c"), (WEB_KEY, "/k")]).unwrap().unwrap();
+        assert!(read(&[("WEB_ADDRESS", "0.0.0.0:80")]).unwrap_err().contains("not on loopback"));
+        assert!(read(&[("WEB_KEY", "/k")]).unwrap_err().contains("together"));
+        assert_eq!(read(&[("WEB_ADDRESS", "off")]), Ok(None));
+        let settings =
+            read(&[("WEB_ADDRESS", "[::]:8443"), ("WEB_CERTIFICATE", "/c"), ("WEB_KEY", "/k")]).unwrap().unwrap();
         assert_eq!(settings.url(settings.address), "https://head:8443");
     }
 
     #[test]
     fn only_addresses_and_its_own_names_mean_this_server() {
-        let settings = read(&[(WEB_NAME, "grid.example.org")]).unwrap().unwrap();
+        let settings = read(&[("WEB_NAME", "grid.example.org")]).unwrap().unwrap();
         for own in ["127.0.0.1:9", "[::1]:9", "[::1]", "LOCALHOST", "head:80", "grid.example.org"] {
             assert!(settings.is_called(own), "{own}");
         }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use model::api::Refusal;
-use model::config::{MAX_USER_CONNECTIONS, MAX_USER_REQUEST_RATE, UserLimits};
+use model::config::UserLimits;
 use model::job::Owner;
 use nix::sys::resource::{Resource, getrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
@@ -57,8 +57,8 @@ impl Users {
         });
         let (open, limit) = (Arc::strong_count(user) as u64 - 1, u64::from(self.limits.borrow().connections));
         let (limit, source) = match self.descriptors / 4 * 3 {
-            share if share < limit => (share, "three quarters of the daemon's limit on open files".into()),
-            _ => (limit, format!("{MAX_USER_CONNECTIONS} in qmaster_params")),
+            share if share < limit => (share, "three quarters of the daemon's limit on open files"),
+            _ => (limit, "MAX_USER_CONNECTIONS in qmaster_params"),
         };
         if open >= limit {
             return Err(Refusal::Denied(format!(
@@ -105,7 +105,7 @@ impl Visit {
         let mut paid_until = self.0.paid_until.lock().unwrap_or_else(PoisonError::into_inner);
         if *paid_until > now + Duration::from_secs(1) {
             return Err(Refusal::Unavailable(format!(
-                "uid {} is over the limit of {rate} requests a second ({MAX_USER_REQUEST_RATE} in qmaster_params)",
+                "uid {} is over the limit of {rate} requests a second (MAX_USER_REQUEST_RATE in qmaster_params)",
                 self.0.uid
             )));
         }

@@ -108,7 +108,7 @@ mod tests {
     fn every_attribute_without_effect_has_its_reason() {
         let objects: Vec<_> = Config::new_cell("head", "root").objects().collect();
         let attributes = objects.iter().filter_map(Object::record).flat_map(|record| record.attributes());
-        for attribute in attributes.filter(|attribute| attribute.effect == Effect::None) {
+        for attribute in attributes.filter(|attribute| matches!(attribute.effect, Effect::None)) {
             assert_ne!(without_effect(attribute.name), without_effect("unknown"), "{}", attribute.name);
         }
     }

@@ -1,20 +1,17 @@
 //! What this cell keeps of its own, though the source lacks it.
 
 use model::Name;
-use model::config::{self, ALL_HOSTS, Complex, Config, GLOBAL_HOST, Kind, Object, essential_complex};
+use model::config::{ALL_HOSTS, Complex, Config, GLOBAL_HOST, Kind, Object, essential_complex, parameters};
 
 use super::{Fate, Setting};
 use crate::config::wanted::Wanted;
 
-/// Grid Engine has none of these.
-const MASTER_PARAMETERS: [&str; 7] = [
-    config::KEEP_HISTORY_DAYS,
-    config::MAX_USER_CONNECTIONS,
-    config::MAX_USER_REQUEST_RATE,
-    config::WEB_ADDRESS,
-    config::WEB_NAME,
-    config::WEB_CERTIFICATE,
-    config::WEB_KEY,
+/// The entries of `qmaster_params` that Grid Engine has too. The others that take effect are Gridmill's own.
+const GRID_ENGINE_PARAMETERS: [&str; 4] = [
+    parameters::FORBID_RESCHEDULE.name,
+    parameters::FORBID_APPERROR.name,
+    parameters::ENABLE_FORCED_QDEL.name,
+    parameters::JSV_TIMEOUT.name,
 ];
 
 pub fn keep(wanted: &mut Wanted, current: &Config, master: &Name) -> anyhow::Result<Vec<Setting>> {
@@ -44,9 +41,9 @@ pub fn keep(wanted: &mut Wanted, current: &Config, master: &Name) -> anyhow::Res
 
     let mut global = theirs.global.clone();
     for parameter in &current.global.qmaster_params {
-        let is_it = |name: &str| name.eq_ignore_ascii_case(&parameter.name);
-        let is_given = theirs.global.qmaster_params.iter().any(|given| is_it(&given.name));
-        if MASTER_PARAMETERS.into_iter().any(is_it) && !is_given {
+        let Some(declared) = parameters::find(parameters::MASTER, parameter) else { continue };
+        let is_given = theirs.global.qmaster_params.iter().any(|given| given.name.eq_ignore_ascii_case(declared.name));
+        if !GRID_ENGINE_PARAMETERS.contains(&declared.name) && !is_given {
             kept(&format_args!("qmaster_params {parameter}"), "it is Gridmill's own");
             global.qmaster_params.push(parameter.clone());
         }

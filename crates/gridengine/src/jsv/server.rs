@@ -8,8 +8,9 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use model::api::{Refusal, Submission};
 use model::config::GlobalConfig;
+use model::config::parameters::JSV_TIMEOUT;
 use model::job::{JobSpec, Owner, Payload};
-use model::{Name, Setting};
+use model::{Name, Span};
 use nix::unistd::User;
 use wire::Cell;
 
@@ -69,7 +70,7 @@ impl ServerVerifier {
         draft: &mut Draft,
         log: &mut dyn FnMut(&str),
     ) -> Result<Verdict> {
-        let timeout = super::timeout(Setting::find(&config.qmaster_params, "jsv_timeout").map(Name::as_str))?;
+        let timeout = JSV_TIMEOUT.get(&config.qmaster_params).map_or(super::DEFAULT_TIMEOUT, Span::duration);
         let target = url.strip_prefix("script:").unwrap_or(url);
         let as_user = target.split_once('@').filter(|(user, _)| !user.contains('/'));
         let path = as_user.map_or(target, |(_, path)| path);

@@ -1,5 +1,8 @@
 //! Attributes. Each is declared once, and reading, writing, editing and checking follow from the declaration.
 
+use std::borrow::Cow;
+
+use super::parameters::{self, Declared};
 use super::{Amend, Config, Kind, Mention, Notation, Problem, Style, short_host_name};
 use crate::{Name, Setting};
 
@@ -31,13 +34,13 @@ pub enum Meaning {
     Numbers,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Effect {
     Full,
     /// It is accepted and shown back, and that is all.
     None,
     /// A list of parameters, of which these take effect.
-    Only(&'static [&'static str]),
+    Only(&'static [Declared]),
 }
 
 impl Attribute {
@@ -71,7 +74,7 @@ impl Attribute {
         Self { effect: Effect::None, ..self }
     }
 
-    pub(super) const fn honours(self, parameters: &'static [&'static str]) -> Self {
+    pub(super) const fn honours(self, parameters: &'static [Declared]) -> Self {
         Self { effect: Effect::Only(parameters), ..self }
     }
 
@@ -94,6 +97,14 @@ impl Attribute {
 
     pub(super) const fn must_be(self, rule: Rule) -> Self {
         Self { rule: Some(rule), ..self }
+    }
+
+    /// A list of parameters may be parted by semicolons too.
+    fn with_commas<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match self.effect {
+            Effect::Only(_) => text.replace(';', ",").into(),
+            Effect::Full | Effect::None => text.into(),
+        }
     }
 
     /// Host names lose their domain, and the shortcuts that `config` knows become full names.
@@ -252,6 +263,7 @@ impl dyn Record + '_ {
 
     /// Sets the whole value, overrides included.
     pub fn set(&mut self, attribute: &Attribute, text: &str) -> Result<(), Problem> {
+        let text = &attribute.with_commas(text);
         let field = self.own_field(attribute)?;
         field.assign(text)?;
         field.rename_all(&|name| attribute.full_name(name, None));
@@ -261,6 +273,8 @@ impl dyn Record + '_ {
 
     /// Returns a note for each member of a list that was left alone.
     pub fn amend(&mut self, attribute: &Attribute, change: Amendment, config: &Config) -> Result<Vec<String>, Problem> {
+        let text = &attribute.with_commas(change.text);
+        let change = Amendment { text, ..change };
         let notes = self.own_field(attribute)?.amend(change, &|name| attribute.full_name(name, Some(config)))?;
         self.own_field(attribute)?.rename_all(&|name| attribute.full_name(name, Some(config)));
         self.keep_spelling(attribute, change.text);
@@ -297,6 +311,9 @@ impl dyn Record + '_ {
     pub(super) fn check(&self, attribute: &Attribute) -> Result<(), Problem> {
         let Some(field) = self.field(attribute) else { return Ok(()) };
         reads_back(field, attribute.style)?;
+        if let Effect::Only(declared) = attribute.effect {
+            parameters::check(declared, &field.text(attribute.style))?;
+        }
         attribute.rule.map_or(Ok(()), |rule| field.parts(attribute.style).iter().try_for_each(|(_, text)| rule(text)))
     }
 }

@@ -4,49 +4,10 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::rules::{a_second_or_more, parameters};
+use super::parameters;
+use super::rules::a_second_or_more;
 use super::{Attribute, Field, Hook, Kind, Record, ShellStartMode, record, words, written};
 use crate::{Name, Setting, Span, Spelled};
-
-pub const WEB_ADDRESS: &str = "WEB_ADDRESS";
-pub const WEB_NAME: &str = "WEB_NAME";
-pub const WEB_CERTIFICATE: &str = "WEB_CERTIFICATE";
-pub const WEB_KEY: &str = "WEB_KEY";
-const MASTER_PARAMETERS: &[&str] = &[
-    "FORBID_RESCHEDULE",
-    "FORBID_APPERROR",
-    "ENABLE_FORCED_QDEL",
-    "jsv_timeout",
-    super::MAX_USER_CONNECTIONS,
-    super::MAX_USER_REQUEST_RATE,
-    super::KEEP_HISTORY_DAYS,
-    WEB_ADDRESS,
-    WEB_NAME,
-    WEB_CERTIFICATE,
-    WEB_KEY,
-];
-
-pub const NOTIFY_KILL: &str = "NOTIFY_KILL";
-pub const NOTIFY_SUSPEND: &str = "NOTIFY_SUSP";
-pub const SCRIPT_TIMEOUT: &str = "SCRIPT_TIMEOUT";
-pub const EXECD_PARAMETERS: &[&str] = &[
-    SCRIPT_TIMEOUT,
-    NOTIFY_KILL,
-    NOTIFY_SUSPEND,
-    "S_DESCRIPTORS",
-    "H_DESCRIPTORS",
-    "S_MAXPROC",
-    "H_MAXPROC",
-    "S_MEMORYLOCKED",
-    "H_MEMORYLOCKED",
-    "S_LOCKS",
-    "H_LOCKS",
-];
-
-/// The value of a parameter as the execd is given it. For a limit, `unlimited` is another word for `infinity`.
-pub fn execd_value(written: &str) -> &str {
-    if written.eq_ignore_ascii_case("unlimited") { "infinity" } else { written }
-}
 
 record! {
     pub struct GlobalConfig spelled in spellings: Attribute::PLAIN.lower_case().verbatim().joined_by(",") => {
@@ -77,10 +38,10 @@ record! {
         token_extend_time: Option<Name> = None => without_effect,
         shepherd_cmd: Option<Name> = None => without_effect,
         /// A parameter that is given without a value has an empty one.
-        qmaster_params: Vec<Setting> = Vec::new() => honours(MASTER_PARAMETERS) must_be(parameters),
-        execd_params: Vec<Setting> = Vec::new() => honours(EXECD_PARAMETERS) must_be(parameters),
+        qmaster_params: Vec<Setting> = Vec::new() => honours(parameters::MASTER),
+        execd_params: Vec<Setting> = Vec::new() => honours(parameters::EXECD),
         reporting_params: Vec<Setting> = written("accounting=true")
-            => joined_by(" ") honours(&["accounting"]) must_be(parameters),
+            => joined_by(" ") honours(parameters::REPORTING),
         finished_jobs: u32 = 100,
         gid_range: Name = "20000-20100".into() => without_effect,
         qlogin_command: Name = "builtin".into() => without_effect,

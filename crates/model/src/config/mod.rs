@@ -13,6 +13,7 @@ mod limits;
 mod notation;
 mod objects;
 mod overrides;
+pub mod parameters;
 mod policy;
 mod queue;
 mod quota;

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Meaning::Numbers;
-use super::rules::{not_negative, parameters, policy_letters, usage_factors};
+use super::parameters::{self, BIND, POLICY};
+use super::rules::{not_negative, policy_letters, usage_factors};
 use super::{Attribute, Factor, Formula, record, words, written};
 use crate::binding::Unit;
 use crate::{Name, Setting, Span, Spelled};
@@ -25,7 +26,7 @@ record! {
         flush_submit_sec: u32 = 0 => without_effect,
         flush_finish_sec: u32 = 0 => without_effect,
         params: Vec<Setting> = written("POLICY=easy")
-            => lower_case verbatim honours(&["POLICY", "MAX_WAIT", "BIND"]) must_be(parameters),
+            => lower_case verbatim honours(parameters::SCHEDULER),
         reprioritize_interval: Spelled<Span> = written("0:0:0") => without_effect,
         /// In hours; 0 is no decay.
         halftime: u32 = 168,
@@ -55,10 +56,6 @@ record! {
 }
 
 impl SchedulerConfig {
-    pub fn param(&self, name: &str) -> Option<&Name> {
-        self.params.iter().find(|param| param.name.eq_ignore_ascii_case(name)).map(|param| &param.value)
-    }
-
     /// Whether fair share charges anything.
     pub fn counts_usage(&self) -> bool {
         COUNTED_USAGE.iter().any(|name| Factor::find(&self.usage_weight_list, name).is_some_and(|weight| weight > 0.0))
@@ -71,18 +68,13 @@ impl SchedulerConfig {
 
     /// From `params POLICY=`.
     pub fn policy(&self) -> Policy {
-        self.param("POLICY").and_then(|name| Policy::named(name)).unwrap_or(Policy::Priority)
+        POLICY.get(&self.params).unwrap_or(Policy::Priority)
     }
 
     /// From `params BIND=`: what a job that asks for no binding gets one of for each slot.
     pub fn bind(&self) -> Option<Unit> {
-        bind_unit(self.param("BIND")?)
+        BIND.get(&self.params).flatten()
     }
-}
-
-pub(super) fn bind_unit(name: &str) -> Option<Unit> {
-    let known = [("core", Unit::Core), ("thread", Unit::Thread)];
-    known.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, unit)| unit)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

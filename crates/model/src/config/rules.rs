@@ -1,8 +1,7 @@
 //! What some values must be besides their type.
 
-use super::policy::bind_unit;
-use super::{EXECD_PARAMETERS, NOTIFY_KILL, NOTIFY_SUSPEND, Notation, Policy, Problem, SCRIPT_TIMEOUT, Typed, is_none};
-use crate::{Name, Setting, Span, ValueType};
+use super::{Notation, Problem, Typed, is_none};
+use crate::{Name, Setting, Span};
 
 const LONGEST_NAME: usize = 255;
 
@@ -101,36 +100,4 @@ pub fn measures(list: &str) -> Result<(), Problem> {
 pub fn policy_letters(text: &str) -> Result<(), Problem> {
     let once = |letter| "OFS".contains(letter) && text.matches(letter).count() == 1;
     require(is_none(text) || text.chars().all(once), || format!("\"{text}\" is not O, F and S, each at most once"))
-}
-
-/// The parameters that take effect have values that can be used.
-pub fn parameters(list: &str) -> Result<(), Problem> {
-    for Setting { name, value } in Vec::<Setting>::read(list)? {
-        let checked = match name.to_ascii_uppercase().as_str() {
-            "POLICY" => require(Policy::named(&value).is_some(), || format!("\"{value}\" is not easy or short_first")),
-            "BIND" => require(bind_unit(&value).is_some() || is_none(&value), || {
-                format!("\"{value}\" is not core, thread or none")
-            }),
-            super::WEB_ADDRESS => require(value == "off" || value.parse::<std::net::SocketAddr>().is_ok(), || {
-                format!("\"{value}\" is neither off nor an address with a port, such as 127.0.0.1:8080")
-            }),
-            "MAX_WAIT" | SCRIPT_TIMEOUT => Span::parse(&value).map(drop),
-            NOTIFY_KILL | NOTIFY_SUSPEND => signal(&value),
-            limit if EXECD_PARAMETERS.contains(&limit) => {
-                ValueType::Memory.parse_amount(super::execd_value(&value)).map(drop).map_err(|error| error.to_string())
-            }
-            super::MAX_USER_CONNECTIONS | super::MAX_USER_REQUEST_RATE => {
-                require(value.parse().is_ok_and(|limit: u32| limit >= 10), || format!("\"{value}\" is not 10 or more"))
-            }
-            super::KEEP_HISTORY_DAYS => require(value.parse().is_ok_and(|days: f64| days > 0.0), || {
-                format!("\"{value}\" is not a number of days above 0; leave it out to keep everything")
-            }),
-            "ACCOUNTING" | "FORBID_RESCHEDULE" | "FORBID_APPERROR" | "ENABLE_FORCED_QDEL" if !value.is_empty() => {
-                bool::read(&value).map(drop)
-            }
-            _ => Ok(()),
-        };
-        checked.map_err(|problem| format!("{name}: {problem}"))?;
-    }
-    Ok(())
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use model::Setting;
-use model::config::{Hook, NOTIFY_KILL, NOTIFY_SUSPEND};
+use model::config::Hook;
+use model::config::parameters::{NOTIFY_KILL, NOTIFY_SUSPEND, Parameter};
 use model::exec::{Launch, Signal as Order};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
@@ -62,8 +62,8 @@ impl Control {
 }
 
 /// The warning for `-notify`, which `execd_params` may change or turn off.
-fn warning(launch: &Launch, parameter: &str, usual: Signal) -> Option<Signal> {
-    Setting::find(&launch.host_parameters, parameter).map_or(Some(usual), |name| signal_named(name))
+fn warning(launch: &Launch, parameter: Parameter<model::Name>, usual: Signal) -> Option<Signal> {
+    parameter.get(&launch.host_parameters).map_or(Some(usual), |name| signal_named(&name))
 }
 
 pub fn after(delay: Duration) -> Instant {

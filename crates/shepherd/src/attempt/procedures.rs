@@ -2,7 +2,7 @@
 
 use model::Timestamp;
 use model::accounting::{ExitStatus, Failure, Procedure};
-use model::config::{Hook, SCRIPT_TIMEOUT};
+use model::config::Hook;
 use nix::unistd::Pid;
 
 use super::{Attempt, KILLED, USAGE_FILE};
@@ -43,7 +43,7 @@ impl Attempt<'_> {
                     return Ok(KILLED);
                 }
                 timed_out = true;
-                Err(Failure::Host(format!("{}: killed after {} s ({SCRIPT_TIMEOUT})", which.name(), allowed.seconds())))
+                Err(Failure::Host(format!("{}: killed after {} s (SCRIPT_TIMEOUT)", which.name(), allowed.seconds())))
             })?;
             self.excuse(pid, status).map_or(Ok(status), Err)
         });

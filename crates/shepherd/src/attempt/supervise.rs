@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use model::Span;
 use model::accounting::{Breach, ExitStatus, Failure};
-use model::config::{SCRIPT_TIMEOUT, Typed};
+use model::config::parameters::SCRIPT_TIMEOUT;
 use model::exec::{Limited, Signal as Order};
-use model::{Setting, Span};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
@@ -51,8 +51,7 @@ impl Attempt<'_> {
     /// A hook that comes before the job is cut short when the job is deleted.
     /// One that runs out of time is killed, and gives the time that it was allowed.
     pub(super) fn wait_for_hook(&mut self, pid: Pid, is_before_job: bool) -> Result<ExitStatus, Span> {
-        let allowed = Setting::find(&self.context.launch.host_parameters, SCRIPT_TIMEOUT);
-        let allowed = allowed.and_then(|text| Span::parse(text).ok()).filter(|&span| span > Span::ZERO);
+        let allowed = SCRIPT_TIMEOUT.get(&self.context.launch.host_parameters).filter(|&span| span > Span::ZERO);
         let deadline = allowed.map(|span| after(span.duration()));
         let end_it = || _ = (killpg(pid, Signal::SIGKILL), kill(pid, Signal::SIGKILL));
         loop {

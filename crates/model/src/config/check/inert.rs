@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::Setting;
-use crate::config::{Attribute, Effect, GlobalConfig, Object, Record};
+use crate::config::{Attribute, Effect, GlobalConfig, Object, Record, parameters};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Inert {
@@ -48,9 +48,7 @@ impl Object {
                 Effect::Only(honoured) => {
                     let old: Vec<_> = earlier().flat_map(|old| parameters(old, attribute)).collect();
                     let mut new = parameters(record, attribute);
-                    new.retain(|new| {
-                        !old.contains(new) && !honoured.iter().any(|name| name.eq_ignore_ascii_case(&new.name))
-                    });
+                    new.retain(|new| !old.contains(new) && parameters::find(honoured, new).is_none());
                     found.extend(new.into_iter().map(Some).map(inert));
                 }
             }

@@ -2,6 +2,7 @@
 
 use client::remarks::Fate;
 use model::Setting;
+use model::config::parameters::POLICY;
 use model::config::{Config, Policy, QueueSort};
 
 use super::syntax::Sheet;
@@ -15,8 +16,8 @@ pub fn translate(sheet: &Sheet, config: &mut Config) {
     // Every job of Torque's asks for a promise, so `max_reservation` is the depth.
     scheduler.max_reservation = depth;
     if (depth == 0) != (scheduler.policy() == Policy::Priority) {
-        scheduler.params.retain(|param| !param.name.eq_ignore_ascii_case("POLICY"));
-        scheduler.params.extend((depth > 0).then(|| Setting::new("POLICY", "easy")));
+        scheduler.params.retain(|param| !POLICY.is(param));
+        scheduler.params.extend((depth > 0).then(|| Setting::new(POLICY.name, "easy")));
     }
     sheet
         .value("RESERVATIONDEPTH")
