@@ -5,5 +5,7 @@ mod common;
 
 mod copying;
 mod failover;
+mod fields;
 mod golden;
+mod sample;
 mod suite;
