@@ -5,10 +5,11 @@ use crate::{Cluster, Timer};
 use model::accounting::{Record, Usage};
 use model::change::Change;
 use model::config::Factor;
-use model::exec::Exit;
-use model::job::{Job, Milestone, Run};
+use model::exec::{Exit, HostLimit, Limited};
+use model::job::{Allocation, Job, Milestone, Run};
 use model::{QueueInstance, Span, StepId, TaskRange};
-use scheduler::Claim;
+use scheduler::{Claim, TaskKey};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 impl Cluster {
@@ -39,6 +40,30 @@ impl Cluster {
             self.timers.set(Timer::SaveShareUsage, self.now + delay);
         }
         Some(total)
+    }
+
+    /// The limits that a task's owner cannot read off its request or its ending: those that were multiplied by its
+    /// slots, and those that only make an allocation fail.
+    pub(crate) fn limits_to_show(&mut self, (id, task): TaskKey, allocation: &Allocation) -> Vec<HostLimit> {
+        let mut shown = Vec::new();
+        let Some(job) = self.jobs.get(id) else { return shown };
+        let mut slots_by_host: BTreeMap<&str, u32> = BTreeMap::new();
+        for part in &allocation.parts {
+            *slots_by_host.entry(&part.instance.host).or_default() += part.slots;
+        }
+        for part in &allocation.parts {
+            let Some(slots) = slots_by_host.remove(part.instance.host.as_str()) else { continue };
+            let Some(queue) = self.scheduler.queue_settings(&part.instance) else { continue };
+            for limit in crate::launch::limits(&self.config, queue, job, job.demand_of(task), slots) {
+                let is_multiplied = allocation.slots() > 1 && limit.on.is_per_slot();
+                let leaves_no_trace = matches!(limit.on, Limited::Vmem | Limited::Data | Limited::Stack);
+                let entry = HostLimit { slots, limit };
+                if (is_multiplied || leaves_no_trace) && !shown.contains(&entry) {
+                    shown.push(entry);
+                }
+            }
+        }
+        shown
     }
 
     pub(crate) fn sums_steps(&self, run: &Run) -> bool {
@@ -104,6 +129,9 @@ impl Cluster {
             usage: exit.usage,
             rusage: exit.rusage,
             original: None,
+            limits: run.limits.cloned(),
+            warning: exit.warning,
+            all_steps: if exit.step.is_main() { run.all_steps().map(Box::new) } else { None },
         })
     }
 }

@@ -73,6 +73,7 @@ impl Cluster {
     fn conclude(&mut self, key: TaskKey, mut exit: Exit) {
         let (id, task) = key;
         let (Some(run), Some(job)) = (self.runs.get(&key).cloned(), self.jobs.get(id).cloned()) else { return };
+        crate::steps::take_over_step_breach(&run, &mut exit);
         let Verdict { failure, fate, blames_queue } = self.judge(&job, &run, &exit);
         let is_last = job.spec.interactive || (job.spec.no_error_state && matches!(fate, Fate::Error));
         let fate = if is_last { Fate::Over } else { fate };

@@ -177,6 +177,7 @@ impl Cluster {
                 .unwrap_or(&global.load_report_time)
                 .value,
             load_sensors,
+            sensor_timeout: global.max_unheard.value,
         }
     }
 

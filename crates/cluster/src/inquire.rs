@@ -1,10 +1,10 @@
 //! Passing a client's question to a host, and the answer back. Every question is answered, if only by a timer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use model::api::{Answer, Caller, OutputQuery, Question, Refusal, Reply};
-use model::exec::Order;
-use model::{AttemptId, Name, Span};
+use model::exec::{Delay, Order};
+use model::{AttemptId, JobId, Name, Span};
 
 use crate::{ClientId, Cluster, Timer};
 
@@ -18,6 +18,21 @@ pub(crate) struct Inquiries {
 }
 
 impl Cluster {
+    /// The hooks that hold up a job's running tasks, as their hosts last reported.
+    pub(crate) fn delays_of(&self, job: JobId) -> Vec<Delay> {
+        let hosts: BTreeSet<&Name> = self.runs_of(job).map(|run| &run.allocation.master().host).collect();
+        let mut delays = Vec::new();
+        for host in hosts {
+            let Some(input) = self.scheduler.host(host) else { continue };
+            for delay in &input.load.delays {
+                if delay.step.attempt.job == job && self.run_awaiting(host, delay.step).is_some() {
+                    delays.push(delay.clone());
+                }
+            }
+        }
+        delays
+    }
+
     pub(crate) fn ask_for_series(&mut self, client: ClientId, attempt: AttemptId) {
         match self.runs.get(&(attempt.job, attempt.task)).filter(|run| run.attempt == attempt) {
             Some(run) => self.ask(client, run.allocation.master().host.clone(), Question::Series(attempt)),

@@ -55,6 +55,7 @@ impl Cluster {
 
     pub(crate) fn start(&mut self, Placement { job: id, task, mut allocation, expected }: Placement) {
         self.number_slots(id, &mut allocation);
+        let limits = self.limits_to_show((id, task), &allocation);
         let Some(job) = self.jobs.start_task(id, task) else { return };
         let (retry, wants_mail) = (job.retries.get(&task).copied().unwrap_or_default(), job.spec.mail.begin);
         if retry.attempt == 0 {
@@ -77,6 +78,9 @@ impl Cluster {
             usage: None,
             finished_steps_usage: None,
             exit: None,
+            limits: limits.into(),
+            step_breach: None,
+            finished_steps_bytes_per_slot: 0,
         });
         if !job.variants.is_empty() {
             self.jobs.reoffer(id);
@@ -182,7 +186,7 @@ impl Cluster {
 }
 
 /// The lesser of the queue's limit and the job's request. A default of 0 is no request, and so never a limit.
-fn limits(config: &Config, queue: &QueueSettings, job: &Job, demand: &Demand, slots: u32) -> Vec<Limit> {
+pub(crate) fn limits(config: &Config, queue: &QueueSettings, job: &Job, demand: &Demand, slots: u32) -> Vec<Limit> {
     let requests = demand.requests();
     let measures = |on| match on {
         _ if !job.spec.dialect.customs().limits_processes => None,

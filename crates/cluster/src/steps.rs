@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use model::accounting::Failure;
+use model::accounting::{Breach, ExitStatus, Failure};
 use model::api::{Caller, Notice, Refusal, StepOrder};
 use model::exec::{Exit, Order, Signal};
 use model::job::{EndedStep, Job, Run, Step};
@@ -33,6 +33,33 @@ pub(crate) fn live_steps(run: &Run) -> Vec<(Name, StepId)> {
     let others =
         run.steps.iter().map(|(&step, known)| (known.instance.host.clone(), StepId { attempt: run.attempt, step }));
     main.into_iter().chain(others).collect()
+}
+
+/// Takes note of what a step that has just been taken out of `run.steps` needed, and of the limit that it was killed for.
+fn note_finished_step(run: &mut Run, host: &Name, exit: &Exit) {
+    // What the others on its host hold is reported late, so they are taken to be like it.
+    let together = 1 + run.steps.values().filter(|step| step.instance.host == *host).count() as u64;
+    let per_slot = exit.usage.peak_bytes().saturating_mul(together) / u64::from(run.allocation.slots_on(host).max(1));
+    run.finished_steps_bytes_per_slot = run.finished_steps_bytes_per_slot.max(per_slot);
+    if let Some(Failure::Limit(breach)) = &exit.failure
+        && run.step_breach.is_none()
+    {
+        let source = format!("{}, in step {} on {host}", breach.source, exit.step.step).into();
+        run.step_breach = Some(Box::new(Breach { source, ..Breach::clone(breach) }));
+    }
+}
+
+/// A task ends by the limit that one of its steps was killed for, however its script went on.
+pub(crate) fn take_over_step_breach(run: &Run, exit: &mut Exit) {
+    const SIGKILL: i32 = 9;
+    let Some(breach) = &run.step_breach else { return };
+    if exit.failure.is_some() {
+        return;
+    }
+    exit.failure = Some(Failure::Limit(breach.clone()));
+    if exit.status == Some(ExitStatus::Code(0)) {
+        exit.status = Some(ExitStatus::Signal(SIGKILL));
+    }
 }
 
 impl Cluster {
@@ -125,6 +152,7 @@ impl Cluster {
             **total = total.plus(&model::accounting::Usage { vmem_bytes: 0, rss_bytes: 0, ..exit.usage });
             let (number, kept) = (exit.step.step, run.allocation.slots() as usize + SPARE_ENDINGS);
             let step = run.steps.remove(&number)?;
+            note_finished_step(run, &step.instance.host, &exit);
             let ended = &mut *run.ended_steps;
             ended.push(EndedStep { number, token: step.token, ending: (exit.status, exit.failure.clone()) });
             ended.drain(..ended.len().saturating_sub(kept));
@@ -139,6 +167,10 @@ impl Cluster {
             exit.step,
             Notice::StepEnded { step: exit.step, status: exit.status, failure: exit.failure.clone() },
         );
+        let is_ending = run.exit.is_some() || run.stopping.is_some();
+        if matches!(exit.failure, Some(Failure::Limit(_))) && !is_ending {
+            self.signal(key, Signal::Kill);
+        }
         if !self.sums_steps(&run) {
             self.account(&job, &run, &step.instance, exit, false);
         }

@@ -47,7 +47,9 @@ impl Cluster {
             (None, Some(Failure::File(_) | Failure::Directory(_) | Failure::Program(_) | Failure::User(_)), _) => {
                 Fate::Error
             }
-            (None, Some(Failure::Host(_)), _) => return of_queue(exit.failure.clone(), Fate::Requeue(again)),
+            (None, Some(Failure::Host(_) | Failure::ProcedureError { .. }), _) => {
+                return of_queue(exit.failure.clone(), Fate::Requeue(again));
+            }
             (None, Some(Failure::Procedure { which, status }), _) => match (status, which) {
                 (ExitStatus::Code(99), _) if may_requeue => Fate::Requeue(Restart::Rerun),
                 (ExitStatus::Code(100), _) if may_err => Fate::Error,

@@ -24,8 +24,10 @@ impl Outcome {
     /// A task that ended while it waited has no record.
     pub fn of(record: Option<&Record>) -> Self {
         let ran_its_course = |record: &&Record| match &record.failure {
-            None | Some(Failure::Signalled | Failure::Limit(_)) => true,
-            Some(Failure::Procedure { which, .. }) => matches!(which, Procedure::PeStop | Procedure::Epilog),
+            None | Some(Failure::Signalled | Failure::Limit(_) | Failure::OutOfMemory) => true,
+            Some(Failure::Procedure { which, .. } | Failure::ProcedureError { which, .. }) => {
+                matches!(which, Procedure::PeStop | Procedure::Epilog)
+            }
             Some(_) => false,
         };
         match record.filter(ran_its_course).and_then(|record| record.status) {

@@ -51,6 +51,7 @@ impl Lookups {
                         task_successors: Vec::new(),
                         payload: None,
                         waiting: None,
+                        delays: Vec::new(),
                     }),
                     None => details.missing.push(refusal),
                 }

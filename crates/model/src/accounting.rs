@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::exec::HostLimit;
 use crate::job::{Allocation, Demand, Dialect, Shape};
 use crate::{Amount, Name, QueueInstance, ReservationId, Setting, StepId, Timestamp, ValueType, is_default};
 
@@ -12,16 +13,19 @@ use crate::{Amount, Name, QueueInstance, ReservationId, Setting, StepId, Timesta
 #[serde(default)]
 pub struct Usage {
     pub cpu_us: u64,
-    /// Address space integrated over CPU time.
+    /// `vmem_bytes` integrated over CPU time.
     pub mem_kib_seconds: u64,
     pub io_bytes: u64,
     pub io_wait_us: u64,
-    /// Address space now.
+    /// What its processes hold now, resident or in swap.
     pub vmem_bytes: u64,
     pub max_vmem_bytes: u64,
     /// Memory in use now, without page cache.
     pub rss_bytes: u64,
     pub max_rss_bytes: u64,
+    /// The largest of any one process. `h_vmem` bounds this too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_address_space_bytes: u64,
 }
 
 impl Usage {
@@ -41,6 +45,11 @@ impl Usage {
         self.zip(other, u64::saturating_add)
     }
 
+    /// The most memory that it held, by whichever measure gives more.
+    pub fn peak_bytes(&self) -> u64 {
+        self.max_rss_bytes.max(self.max_vmem_bytes)
+    }
+
     fn zip(&self, other: &Self, join: fn(u64, u64) -> u64) -> Self {
         Self {
             cpu_us: join(self.cpu_us, other.cpu_us),
@@ -51,6 +60,7 @@ impl Usage {
             max_vmem_bytes: join(self.max_vmem_bytes, other.max_vmem_bytes),
             rss_bytes: join(self.rss_bytes, other.rss_bytes),
             max_rss_bytes: join(self.max_rss_bytes, other.max_rss_bytes),
+            max_address_space_bytes: self.max_address_space_bytes.max(other.max_address_space_bytes),
         }
     }
 }
@@ -127,6 +137,13 @@ pub enum Failure {
         which: Procedure,
         status: ExitStatus,
     },
+    /// A procedure has no status of its own: it could not be started, or was killed for taking too long.
+    ProcedureError {
+        which: Procedure,
+        why: String,
+    },
+    /// The kernel killed one of its processes because the host, or a cgroup above the job's, had no memory left.
+    OutOfMemory,
     /// An input or output file could not be opened.
     File(String),
     Directory(String),
@@ -153,11 +170,18 @@ pub struct Breach {
     pub reached: Amount,
     /// Where the figure was read, such as "the job's cgroup".
     pub source: Name,
+    /// No program can start under the limit, so nothing was measured.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub too_small: bool,
 }
 
 impl std::fmt::Display for Breach {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let (allowed, reached) = (self.kind.show_amount(self.allowed), self.kind.show_amount(self.reached));
+        if self.too_small {
+            let hint = if self.allowed.to_u64() < 1 << 20 { " (a size without a unit is in bytes)" } else { "" };
+            return write!(f, "its limit {}={allowed} is too small to start a program{hint}", self.limit);
+        }
         write!(f, "it reached {reached} against its limit {}={allowed} (measured by {})", self.limit, self.source)
     }
 }
@@ -174,6 +198,10 @@ impl std::fmt::Display for Failure {
             Self::Procedure { which, status } => {
                 write!(f, "the {} ended with status {}", which.name(), status.shell_code())
             }
+            Self::ProcedureError { which, why } => write!(f, "{}: {why}", which.name()),
+            Self::OutOfMemory => f.write_str(
+                "killed: its host, or a cgroup above the job's, ran out of memory; it passed no limit of its own",
+            ),
             Self::File(why) | Self::Directory(why) | Self::Program(why) | Self::User(why) | Self::Host(why) => {
                 f.write_str(why)
             }
@@ -226,6 +254,24 @@ pub struct Record {
     pub rusage: Rusage,
     #[serde(default, skip_serializing_if = "is_default")]
     pub original: Option<Box<Original>>,
+    /// The limits that its request does not show.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limits: Vec<HostLimit>,
+    /// A limit that it passed without being killed by the scheduler, such as a soft one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warning: Option<Box<Breach>>,
+    /// Only for the script of a job that started steps.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub all_steps: Option<Box<AllSteps>>,
+}
+
+/// What a parallel job's script and steps used together, on all its hosts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AllSteps {
+    pub usage: Usage,
+    /// The most memory that it needed on any one host, divided by its slots there.
+    pub max_bytes_per_slot: u64,
 }
 
 /// What an imported line of Grid Engine's accounting said, where the rest of its record would say it otherwise.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::accounting::{ExitStatus, Failure, Rusage, Usage};
+use crate::accounting::{Breach, ExitStatus, Failure, Rusage, Usage};
 use crate::api::{Answer, Question};
 use crate::config::{Checkpoint, Hook, ShellStartMode};
 use crate::job::{Allocation, Dialect, Owner, Payload, Restart};
@@ -87,6 +87,12 @@ pub struct HostFacts {
     pub containment: Containment,
     #[serde(skip_serializing_if = "is_default")]
     pub gpus: Vec<Gpu>,
+    /// Why some or all of its GPUs could not be listed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gpu_error: Option<Name>,
+    /// The device files of GPUs that are not in `gpus`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unlisted_gpus: Vec<Name>,
     /// Its cgroups can keep a job from opening a device.
     #[serde(skip_serializing_if = "is_default")]
     pub isolates_devices: bool,
@@ -136,6 +142,31 @@ pub struct Load {
     pub global: Vec<Setting>,
     /// The host's clock.
     pub time: Timestamp,
+    /// The load sensors whose values have been dropped.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed_sensors: Vec<FailedSensor>,
+    /// The steps that are held up.
+    #[serde(skip_serializing_if = "is_default")]
+    pub delays: Vec<Delay>,
+}
+
+/// A load sensor that has hung or died, and has not reported since.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FailedSensor {
+    pub sensor: Name,
+    pub why: String,
+}
+
+/// A hook that a step has been waiting on for a noticeable time.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delay {
+    pub step: StepId,
+    /// The attribute that configures it, such as `prolog`.
+    pub hook: Name,
+    pub command: Name,
+    pub since: Timestamp,
+    /// When it will be killed, if ever.
+    pub deadline: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -143,6 +174,8 @@ pub struct Load {
 pub struct HostSettings {
     pub load_report_time: Span,
     pub load_sensors: Vec<Name>,
+    /// How long a load sensor may take over one report.
+    pub sensor_timeout: Span,
 }
 
 /// All that a host needs to run one step, with every setting already resolved for that host.
@@ -220,6 +253,13 @@ pub struct Limit {
     pub per_process: bool,
 }
 
+/// What a limit came to on the hosts where a task has so many slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostLimit {
+    pub slots: u32,
+    pub limit: Limit,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Limited {
     RunTime,
@@ -280,6 +320,12 @@ pub struct Exit {
     /// Only what the host can know: the master adds deletion, requeueing and the meaning of exit statuses.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure: Option<Failure>,
+    /// A failure of `stop_proc_args` or the epilog; the first, if both failed. `status` and `failure` stay the job's own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cleanup_failure: Option<Failure>,
+    /// A limit that it passed without being killed by the shepherd, such as a soft one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warning: Option<Box<Breach>>,
     pub usage: Usage,
     pub rusage: Rusage,
     /// Nothing for a short step.
@@ -299,6 +345,8 @@ impl Exit {
             ended,
             status: None,
             failure: Some(failure),
+            cleanup_failure: None,
+            warning: None,
             usage: Usage::default(),
             rusage: Rusage::default(),
             series: None,

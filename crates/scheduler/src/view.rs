@@ -275,6 +275,7 @@ impl Scheduler {
                 clock_skew: input.and_then(|input| Some(input.load.time - input.last_heard?)).unwrap_or(Span::ZERO),
                 facts: input.and_then(|input| input.record.facts.clone()),
                 load: load.iter().map(measured).collect(),
+                failed_sensors: input.map_or(Vec::new(), |input| input.load.failed_sensors.clone()),
                 resources: matcher.resources(host, None, resources),
                 name,
             }

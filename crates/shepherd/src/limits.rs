@@ -98,5 +98,6 @@ pub fn breach(limit: Limit, reached: Amount, source: &str) -> Breach {
         allowed: Amount::whole(limit.value),
         reached,
         source: source.into(),
+        too_small: false,
     }
 }

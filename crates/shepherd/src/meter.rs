@@ -116,7 +116,7 @@ impl Meter {
             vmem_bytes: live.vmem_bytes,
             max_vmem_bytes: live.largest_vmem_peak,
             rss_bytes: live.rss_bytes,
-            max_rss_bytes: 0,
+            ..Usage::default()
         });
     }
 }

@@ -97,6 +97,8 @@ impl Rig {
             ended: self.now,
             status: Some(ExitStatus::Code(0)),
             failure: None,
+            cleanup_failure: None,
+            warning: None,
             usage: Usage { cpu_us, ..Usage::default() },
             rusage: Rusage::default(),
             series: None,

@@ -55,14 +55,14 @@ pub fn exit_status(status: Option<ExitStatus>, failure: Option<&Failure>) -> i32
     match (failure, status) {
         (Some(Failure::Limit(breach)), _) if breach.limit.ends_with("_rt") => -11,
         (Some(Failure::Limit(breach)), _) if breach.limit.ends_with("_cpu") => -12,
-        (Some(Failure::Limit(_)), _) => -10,
+        (Some(Failure::Limit(breach)), _) if !breach.limit.ends_with("_fsize") => -10,
         (_, Some(ExitStatus::Code(code))) => code,
         (_, Some(ExitStatus::Signal(signal))) => SIGNALLED + signal,
         (Some(Failure::Deleted { .. }), None) => SIGNALLED + Signal::SIGTERM as i32,
         (Some(Failure::File(_)), None) => -9,
         (Some(Failure::Program(_)), None) => -8,
         (Some(Failure::Lost(_)), None) => -4,
-        (Some(Failure::Host(_) | Failure::Requeued), None) => -3,
+        (Some(Failure::Host(_) | Failure::ProcedureError { .. } | Failure::Requeued), None) => -3,
         (Some(Failure::Directory(_)), None) => -2,
         (_, None) => -1,
     }

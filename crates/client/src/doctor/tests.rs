@@ -29,6 +29,7 @@ impl Cell {
             facts: Some(facts),
             load,
             resources,
+            failed_sensors: Vec::new(),
         };
         let mut cell = Self {
             config: Config::new_cell("head", "root"),
@@ -149,6 +150,7 @@ fn stuck_jobs_are_found_and_equal_ones_share_a_finding() {
         private: false,
         payload: None,
         waiting: Some(Box::<Waiting>::default()),
+        delays: Vec::new(),
     };
     let findings = diagnose(&cell.config, &cell.status, &[detail]).findings;
     let found: Vec<_> = findings.iter().map(|finding| (finding.check, finding.subject.as_str())).collect();

@@ -35,7 +35,7 @@ impl Daemon {
 
     /// A sensor's value replaces the kernel's of the same name.
     pub(super) fn load(&mut self) -> Load {
-        let mut load = Load { host: self.gauge.read(), global: Vec::new(), time: wire::now() };
+        let mut load = Load { host: self.gauge.read(), time: wire::now(), ..Load::default() };
         for reading in self.readings.values() {
             load.host.retain(|own| model::Setting::find(&reading.host, &own.name).is_none());
             load.host.extend(reading.host.iter().cloned());

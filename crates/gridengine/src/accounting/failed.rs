@@ -12,10 +12,12 @@ pub fn code(record: &Record) -> u32 {
         Some(Failure::User(_) | Failure::Host(_)) => 1,
         Some(Failure::Procedure { status: ExitStatus::Code(99), .. }) if !record.is_final => 25,
         Some(Failure::Procedure { status: ExitStatus::Code(100), .. }) if !record.is_final => 30,
-        Some(Failure::Procedure { which: Procedure::Prolog, .. }) => 8,
-        Some(Failure::Procedure { which: Procedure::PeStart, .. }) => 10,
-        Some(Failure::Procedure { which: Procedure::PeStop, .. }) => 13,
-        Some(Failure::Procedure { which: Procedure::Epilog, .. }) => 15,
+        Some(Failure::Procedure { which, .. } | Failure::ProcedureError { which, .. }) => match which {
+            Procedure::Prolog => 8,
+            Procedure::PeStart => 10,
+            Procedure::PeStop => 13,
+            Procedure::Epilog => 15,
+        },
         Some(Failure::Lost(_)) => 19,
         Some(Failure::Migrated) => 24,
         Some(Failure::Requeued) => 25,
@@ -23,10 +25,17 @@ pub fn code(record: &Record) -> u32 {
         Some(Failure::Program(_)) => 27,
         Some(Failure::Directory(_)) => 28,
         Some(Failure::ApplicationError) => 30,
+        // It died of a warning, or of the signal that the kernel sends for a file's size.
+        Some(Failure::Limit(breach))
+            if (breach.limit.starts_with("s_") || breach.limit == "h_fsize")
+                && matches!(record.status, Some(ExitStatus::Signal(signal)) if signal != 9) =>
+        {
+            100
+        }
         Some(Failure::Limit(_)) => 37,
         // It caught the signal, and ended on its own terms.
         Some(Failure::Deleted { .. }) if matches!(record.status, Some(ExitStatus::Code(..128))) => 0,
-        Some(Failure::Deleted { .. } | Failure::Signalled) => 100,
+        Some(Failure::Deleted { .. } | Failure::Signalled | Failure::OutOfMemory) => 100,
     }
 }
 

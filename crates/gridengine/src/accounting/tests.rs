@@ -43,13 +43,20 @@ fn record(job: u64, user: &str, host: &str) -> Record {
         failure: None,
         usage: Usage { cpu_us: 82_000_000, mem_kib_seconds: 5 << 19, io_bytes: 1 << 27, ..Usage::default() },
         rusage: Rusage { user_us: 80_500_000, system_us: 1_500_000, max_rss_kib: 2048, ..Rusage::default() },
-        original: None,
+        ..Record::default()
     }
 }
 
 fn killed() -> Record {
     let (allowed, reached) = (Amount::whole(600), Amount::whole(601));
-    let breach = Breach { limit: "h_rt".into(), kind: ValueType::Time, allowed, reached, source: "the clock".into() };
+    let breach = Breach {
+        limit: "h_rt".into(),
+        kind: ValueType::Time,
+        allowed,
+        reached,
+        source: "the clock".into(),
+        too_small: false,
+    };
     let failure = Some(Failure::Limit(Box::new(breach)));
     Record { status: Some(ExitStatus::Signal(9)), failure, ..record(1, "alice", "node1") }
 }

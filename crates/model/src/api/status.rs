@@ -149,6 +149,8 @@ pub struct HostView {
     /// Its latest load report, scaled. Empty while it is not connected.
     pub load: Vec<ResourceView>,
     pub resources: Vec<ResourceView>,
+    #[serde(default)]
+    pub failed_sensors: Vec<crate::exec::FailedSensor>,
 }
 
 /// The tightest value of a resource at some place: what is left, for a consumable.
@@ -207,6 +209,9 @@ pub struct JobDetail {
     pub private: bool,
     pub payload: Option<Arc<Payload>>,
     pub waiting: Option<Box<Waiting>>,
+    /// The hooks that hold up its running tasks. Only where reasons were asked for.
+    #[serde(default)]
+    pub delays: Vec<crate::exec::Delay>,
 }
 
 /// One share of one quota rule: a rule with `{*}` has one for each user, host and so on that uses it.

@@ -1,8 +1,9 @@
 //! A task while it runs: where, since when, and what has been done to it.
 
 use super::{Demand, Restart};
-use crate::accounting::{Ending, Usage};
+use crate::accounting::{AllSteps, Breach, Ending, Usage};
 use crate::binding::Bound;
+use crate::exec::HostLimit;
 use crate::instances::Grant;
 use crate::{AttemptId, Name, QueueInstance, Rare, Span, TaskSet, Timestamp, is_default};
 use serde::{Deserialize, Serialize};
@@ -91,6 +92,15 @@ pub struct Run {
     /// How its script ended, while steps on other hosts are still being ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exit: Option<Box<crate::exec::Exit>>,
+    /// The limits that its request does not show.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limits: Rare<Vec<HostLimit>>,
+    /// The limit that one of its steps was killed for, which ends the whole task.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub step_breach: Option<Box<Breach>>,
+    /// The most memory that its finished steps needed on one host, divided by its slots there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub finished_steps_bytes_per_slot: u64,
 }
 
 impl Run {
@@ -99,6 +109,24 @@ impl Run {
         let steps = self.steps.values().filter_map(|step| step.usage.as_deref());
         let parts = self.usage.as_deref().into_iter().chain(self.finished_steps_usage.as_deref()).chain(steps);
         parts.copied().reduce(|total, part| total.plus(&part))
+    }
+
+    /// Nothing for a task that has started no step.
+    pub fn all_steps(&self) -> Option<AllSteps> {
+        if self.steps_started == 0 {
+            return None;
+        }
+        let peak = |usage: &Option<Box<Usage>>| usage.as_deref().map_or(0, Usage::peak_bytes);
+        let mut by_host = BTreeMap::from([(&self.allocation.master().host, peak(&self.usage))]);
+        for step in self.steps.values() {
+            let sum = by_host.entry(&step.instance.host).or_default();
+            *sum = sum.saturating_add(peak(&step.usage));
+        }
+        let mut max_bytes_per_slot = self.finished_steps_bytes_per_slot;
+        for (host, bytes) in by_host {
+            max_bytes_per_slot = max_bytes_per_slot.max(bytes / u64::from(self.allocation.slots_on(host).max(1)));
+        }
+        Some(AllSteps { usage: self.total_usage().unwrap_or_default(), max_bytes_per_slot })
     }
 }
 

@@ -179,6 +179,8 @@ impl Attempt<'_> {
             ended: ended.max(started),
             status,
             failure: self.failure.take(),
+            cleanup_failure: None,
+            warning: None,
             usage,
             rusage,
             series: self.meter.take_series(),

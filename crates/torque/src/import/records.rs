@@ -101,7 +101,7 @@ fn ending(code: i32, demand: &Demand, usage: &Usage, seconds: u64) -> Ending {
         let limit = limit.into();
         let kind = measure.kind();
         let reached = Amount::whole(reached);
-        let breach = Breach { limit, kind, allowed, reached, source: "Torque".into() };
+        let breach = Breach { limit, kind, allowed, reached, source: "Torque".into(), too_small: false };
         (Some(ExitStatus::Signal(9)), Some(Failure::Limit(breach.into())))
     };
     let why = format!("Torque gave it the exit status {code}");

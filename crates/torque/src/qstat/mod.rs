@@ -192,6 +192,7 @@ fn bare(view: JobView) -> JobDetail {
         private: false,
         payload: None,
         waiting: None,
+        delays: Vec::new(),
     }
 }
 

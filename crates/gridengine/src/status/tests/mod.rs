@@ -37,7 +37,15 @@ fn transcript(command: &str, lines: &[&str], run: impl Fn(&str) -> String) -> St
 
 fn detail(view: model::api::JobView, payload: Payload) -> JobDetail {
     let payload = Some(Arc::new(payload));
-    JobDetail { view, successors: Vec::new(), task_successors: Vec::new(), private: true, payload, waiting: None }
+    JobDetail {
+        view,
+        successors: Vec::new(),
+        task_successors: Vec::new(),
+        private: true,
+        payload,
+        waiting: None,
+        delays: Vec::new(),
+    }
 }
 
 #[test]

@@ -48,6 +48,9 @@ fn start(view: &mut JobView, task: u32, parts: &[(&str, u32)], change: impl FnOn
         usage: Some(Box::new(usage)),
         finished_steps_usage: None,
         exit: None,
+        limits: Default::default(),
+        step_breach: None,
+        finished_steps_bytes_per_slot: 0,
     };
     change(&mut run);
     view.runs.push(Arc::new(run));
@@ -114,6 +117,7 @@ pub fn status() -> Status {
         facts: None,
         load,
         resources: Vec::new(),
+        failed_sensors: Vec::new(),
     };
     let load = [
         ("arch", ValueType::String, "lx-amd64"),
