@@ -107,6 +107,7 @@ pub fn logged(JobEvent { time, tasks, by, kind, .. }: JobEvent) -> Entry {
         EventKind::Requeued(why) => ("requeued", format!("sent back to the queue ({why})")),
         EventKind::Error(why) => ("error", format!("entered the error state: {why}")),
         EventKind::ErrorCleared => ("error_cleared", "error state cleared".into()),
+        EventKind::CleanupFailed(why) => ("cleanup_failed", format!("its clean-up failed: {why}")),
         EventKind::PredecessorEnded(job) => ("predecessor_ended", format!("no longer waits for job {job}")),
         EventKind::StartedByHand { hosts, forced: true } => {
             ("forced", format!("forced to start on {}", hosts.join(", ")))

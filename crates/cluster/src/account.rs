@@ -32,7 +32,7 @@ impl Cluster {
             known.as_deref().copied().unwrap_or(if run.started < self.started { sample } else { Usage::default() });
         let total = known.get_or_insert_default();
         total.advance(&sample);
-        let claim = Claim { owner: self.jobs.get(step.attempt.job)?.owner.clone(), demand: run.demand.clone() };
+        let claim = Claim::new(self.jobs.get(step.attempt.job)?.owner.clone(), run.demand.clone());
         self.scheduler.charge(&claim, &before, total);
         let total = **total;
         if !self.timers.due.contains_key(&Timer::SaveShareUsage) {

@@ -97,7 +97,7 @@ impl Cluster {
             let limit = seconds.min(queue.limit(Limited::RunTime, true).to_u64());
             run.altered_run_time = Some(limit);
             run.expected = Span::from_seconds(limit.try_into().unwrap_or(i64::MAX)).min(scheduler::UNBOUNDED);
-            let claim = Claim { owner: job.owner.clone(), demand: run.demand.clone() };
+            let claim = Claim::new(job.owner.clone(), run.demand.clone());
             self.scheduler.release(key, None);
             self.scheduler.restore(&claim, &run);
             let order = Order::Signal { step: run.attempt.main_step(), signal: Signal::RunTime(limit) };

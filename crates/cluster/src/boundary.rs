@@ -7,7 +7,7 @@ use model::api::{Caller, DetailQuery, Details, HistoryQuery, Request, Response};
 use model::change::Change;
 use model::exec::{Launch, Order, Report};
 use model::job::{Job, Run};
-use model::{JobId, Name};
+use model::{JobId, Name, QueueInstance};
 
 /// One connection of a client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -77,13 +77,22 @@ pub struct Mail {
     pub mailer: Name,
     pub job: Arc<Job>,
     pub occasion: Occasion,
+    /// If there are any, it goes to them and not to the job's recipients.
+    pub administrators: Vec<Name>,
 }
 
 #[derive(Debug)]
 pub enum Occasion {
     Started(Arc<Run>),
     Suspended(Arc<Run>),
+    /// The task is over, or in error.
     Ended(Arc<Record>),
+    Requeued(Arc<Record>),
+    /// The job has put a queue instance into error.
+    QueueError {
+        instance: QueueInstance,
+        error: String,
+    },
     /// It was deleted or cancelled before it ran.
     Dropped(Name),
 }

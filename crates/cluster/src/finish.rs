@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
-use model::accounting::Failure;
+use model::accounting::{Failure, Record};
 use model::api::Notice;
 use model::change::Change;
 use model::exec::{Exit, Signal};
-use model::job::{EventKind, Retry, Run, Stop};
-use model::{Span, StepId, TaskRange, TaskSet};
+use model::job::{EventKind, Job, Retry, Run, Stop};
+use model::{AttemptId, Span, StepId, TaskRange, TaskSet};
 use scheduler::TaskKey;
 
-use crate::verdict::{Fate, Verdict};
-use crate::{Cluster, Occasion, Timer};
+use crate::verdict::{Fate, Verdict, separate_cleanup_failure};
+use crate::{Cluster, Occasion, Timer, mail};
 
 /// A task that keeps sending itself back to the queue waits this long between tries.
 const COOLING: Span = Span::from_seconds(1);
+/// A task that keeps putting queues into error waits this long, so that it does not close them all at once.
+const QUEUE_ERROR_COOLING: Span = Span::from_seconds(5);
 
 pub(crate) fn key_of(step: StepId) -> TaskKey {
     (step.attempt.job, step.attempt.task)
@@ -36,6 +38,7 @@ impl Cluster {
     pub(crate) fn exited(&mut self, host: &str, mut exit: Exit) {
         let Some(usage) = self.take_usage(host, exit.step, exit.usage) else { return };
         exit.usage = usage;
+        separate_cleanup_failure(&mut exit);
         let key = key_of(exit.step);
         if !exit.step.is_main() {
             self.step_exited(exit);
@@ -74,52 +77,82 @@ impl Cluster {
         let (id, task) = key;
         let (Some(run), Some(job)) = (self.runs.get(&key).cloned(), self.jobs.get(id).cloned()) else { return };
         crate::steps::take_over_step_breach(&run, &mut exit);
-        let Verdict { failure, fate, blames_queue } = self.judge(&job, &run, &exit);
-        let is_last = job.spec.interactive || (job.spec.no_error_state && matches!(fate, Fate::Error));
-        let fate = if is_last { Fate::Over } else { fate };
+        let Verdict { failure, mut fate, queue_failure } = self.judge(&job, &run, &exit);
+        if job.spec.interactive || (job.spec.no_error_state && fate == Fate::Error) {
+            fate = Fate::Over;
+        }
         self.runs.remove(&key);
         self.timers.cancel(&Timer::LostSteps(key));
         self.jobs.count_running(id, -1);
         self.scheduler.release(key, exit.status.map(|_| exit.ended - exit.started));
         self.change(Change::RunEnded(id, task));
 
+        let tasks = TaskSet::from(TaskRange { first: task, last: task, step: job.spec.tasks().step });
+        if let Some(cleanup) = exit.cleanup_failure.take().filter(|cleanup| failure.as_ref() != Some(cleanup)) {
+            self.log(id, tasks.clone(), None, EventKind::CleanupFailed(cleanup.to_string()));
+        }
+        match &queue_failure {
+            Some(failure) => self.put_queue_in_error(&run, failure),
+            None if exit.status.is_some() => self.note_healthy_run(&run),
+            None => {}
+        }
         if let Some(steps) = run.finished_steps_usage.as_ref().filter(|_| self.sums_steps(&run)) {
             exit.usage = exit.usage.plus(steps);
         }
-        let record =
-            self.account(&job, &run, run.allocation.master(), Exit { failure, ..exit }, matches!(fate, Fate::Over));
-        let why = || record.failure.as_ref().map(Failure::to_string).unwrap_or_default();
-        if blames_queue {
-            let error = format!("job {id} failed on {}: {}", record.instance.host, why());
-            self.switch_queue(&record.instance, |switches| switches.error = Some(error));
-        }
-        let mail = &job.spec.mail;
-        let for_end = mail.end || mail.fail && !record.succeeded();
-        if if record.failure.is_some() { mail.abort || for_end && record.is_final } else { for_end } {
-            self.mail(id, Occasion::Ended(record.clone()));
-        }
-
-        let step = job.spec.tasks().step;
-        let tasks = TaskSet::from(TaskRange { first: task, last: task, step });
+        let record = self.account(&job, &run, run.allocation.master(), Exit { failure, ..exit }, fate == Fate::Over);
+        self.mail_end(&job, &record, fate);
         drop(job);
-        let restart = match fate {
-            Fate::Over => return self.end_tasks(id, &tasks, record.failure.clone(), Some(record)),
-            Fate::Requeue(restart) => restart,
-            Fate::Error => run.restart,
+        if fate == Fate::Over {
+            return self.end_tasks(id, &tasks, record.failure.clone(), Some(record));
+        }
+        self.return_to_queue(&run, tasks, &record, fate);
+        let cooling = match run.attempt.number {
+            _ if run.stopping.is_some() || fate == Fate::Error => None,
+            2.. if queue_failure.is_some() => Some(QUEUE_ERROR_COOLING),
+            1.. if queue_failure.is_none() => Some(COOLING),
+            _ => None,
         };
+        if let Some(cooling) = cooling {
+            self.timers.set(Timer::Cooled(key), self.now + cooling);
+        }
+    }
+
+    fn mail_end(&mut self, job: &Job, record: &Arc<Record>, fate: Fate) {
+        if mail::is_due(&job.spec.mail, record) {
+            let occasion = if matches!(fate, Fate::Requeue(_)) { Occasion::Requeued } else { Occasion::Ended };
+            self.mail(job.id, occasion(record.clone()));
+        }
+        // Once for a job, however many of its tasks follow.
+        if fate == Fate::Error && record.status.is_none() && job.errors.is_empty() {
+            self.mail_administrators(job.id, Occasion::Ended(record.clone()));
+        }
+    }
+
+    /// Makes the run's task a waiting one again, in the error state if that is its fate.
+    fn return_to_queue(&mut self, run: &Run, tasks: TaskSet, record: &Record, fate: Fate) {
+        let AttemptId { job: id, task, number } = run.attempt;
         let Some(job) = self.jobs.edit(id) else { return };
-        job.waiting.insert(task, step);
-        job.retries.insert(task, Retry { attempt: run.attempt.number.saturating_add(1), restart });
-        if let Fate::Error = fate {
-            job.errors.insert(task, why());
-            self.notify(id, || Notice::Error { job: id, task, message: why() });
-            return self.log(id, tasks, None, EventKind::Error(why()));
+        job.waiting.insert(task, job.spec.tasks().step);
+        if let Some(failures) = job.start_failures.if_used().filter(|_| record.status.is_some()) {
+            failures.forget(&tasks);
         }
-        if run.attempt.number > 0 && run.stopping.is_none() && !blames_queue {
-            self.timers.set(Timer::Cooled(key), self.now + COOLING);
+        let was_lost = matches!(record.failure, Some(Failure::Lost(_)));
+        let lost = job.retries.get(&task).map_or(0, |retry| retry.lost).saturating_add(was_lost.into());
+        let attempt = number.saturating_add(1);
+        let mut why = record.failure.as_ref().map(Failure::to_string).unwrap_or_default();
+        if let Fate::Requeue(restart) = fate {
+            job.retries.insert(task, Retry { attempt, restart, lost });
+            if run.stopping != Some(Stop::Requeue) {
+                self.log(id, tasks, None, EventKind::Requeued(why));
+            }
+            return;
         }
-        if run.stopping != Some(Stop::Requeue) {
-            self.log(id, tasks, None, EventKind::Requeued(why()));
+        if was_lost {
+            why = format!("{lost} of its attempts have been lost; the last was {why}");
         }
+        job.retries.insert(task, Retry { attempt, restart: run.restart, lost: 0 });
+        job.errors.insert(task, why.clone());
+        self.notify(id, || Notice::Error { job: id, task, message: why.clone() });
+        self.log(id, tasks, None, EventKind::Error(why));
     }
 }

@@ -8,11 +8,11 @@ use model::change::Change;
 use model::config::{ALL_HOSTS, Edit, ExecHost, GLOBAL_HOST, Object};
 use model::exec::{Exit, Hello, HostSettings, Order, Report, Signal};
 use model::job::{Run, Stop};
-use model::{AttemptId, Name, Span, StepId};
+use model::{AttemptId, Name, StepId};
 
 use crate::finish::key_of;
 use crate::steps::live_steps;
-use crate::{Cluster, Effect, Timer};
+use crate::{Cluster, Effect};
 
 /// Hosts that call for the first time, with all that they have said since. Each changes the site, which must then be
 /// compiled again, so those of one batch are taken on together.
@@ -60,7 +60,7 @@ impl Cluster {
         if known != Some(hello.facts) {
             self.save_host(host);
         }
-        self.timers.cancel(&Timer::RescheduleUnknown(host.clone()));
+        self.stop_awaiting_host(host);
         self.order(host, Order::Configure(self.host_settings(host)));
         if hello.fresh {
             self.apply_initial_states(host);
@@ -183,43 +183,6 @@ impl Cluster {
 
     pub(crate) fn save_host(&mut self, host: &Name) {
         self.change(Change::Host(host.clone(), self.scheduler.host(host).map(|input| input.record.clone())));
-    }
-
-    /// Its tasks are unknown, not dead.
-    pub(crate) fn host_lost(&mut self, host: &Name) {
-        self.newcomers.remove(host);
-        if self.is_connected(host) {
-            self.scheduler.update_host(host, |input| input.connected = false);
-            self.await_host(host);
-            self.scheduler.tasks_on(host).into_iter().for_each(|key| self.conclude_without_lost_steps(key));
-        }
-    }
-
-    pub(crate) fn await_host(&mut self, host: &Name) {
-        let (own, global) = (self.config.host_configs.get(host), &self.config.global);
-        let patience = own.and_then(|own| own.reschedule_unknown.as_ref()).unwrap_or(&global.reschedule_unknown).value;
-        let timer = Timer::RescheduleUnknown(host.clone());
-        if patience == Span::ZERO {
-            self.timers.cancel(&timer);
-        } else {
-            let silent_since = self.scheduler.host(host).and_then(|input| input.last_heard).unwrap_or(self.started);
-            self.timers.set(timer, silent_since + global.max_unheard.value + patience);
-        }
-    }
-
-    pub(crate) fn reschedule_unknown(&mut self, host: &Name) {
-        for key in self.scheduler.tasks_on(host) {
-            let Some(run) = self.runs.get(&key).filter(|run| run.allocation.master().host == *host).cloned() else {
-                continue;
-            };
-            let may_move = self.checkpoint_when(&run).map_or_else(|| self.is_rerunnable(&run), |when| when.reschedule);
-            if may_move || run.stopping.is_some() {
-                self.abandon(
-                    key,
-                    Failure::Lost(format!("{host} was silent for longer than max_unheard and reschedule_unknown")),
-                );
-            }
-        }
     }
 }
 

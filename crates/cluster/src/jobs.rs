@@ -222,7 +222,7 @@ fn below(before: Option<JobId>) -> std::ops::RangeTo<JobId> {
 
 pub(crate) fn claim(job: &Job) -> Claim {
     let demand = if job.variants.is_empty() { &job.spec.demand } else { job.next_up().1 };
-    Claim { owner: job.owner.clone(), demand: demand.clone() }
+    Claim { owner: job.owner.clone(), demand: demand.clone(), avoided_hosts: job.start_failures.avoided_hosts() }
 }
 
 impl Cluster {

@@ -25,6 +25,9 @@ impl Cluster {
     pub(crate) fn offer_changed_jobs(&mut self) {
         for id in self.jobs.take_unoffered() {
             let Some(job) = self.jobs.get(id) else { continue };
+            if let Some(time) = job.start_failures.next_expiry() {
+                self.timers.set(Timer::AvoidedHost(id), time);
+            }
             if let Some(time) = job.spec.start_after.filter(|&time| time > self.now) {
                 self.timers.set(Timer::StartTime(id), time);
                 self.scheduler.withdraw(id);

@@ -6,6 +6,7 @@
 mod account;
 mod admit;
 mod alter;
+mod blame;
 mod boundary;
 mod by_hand;
 mod chronicle;
@@ -22,6 +23,7 @@ mod inquire;
 mod intake;
 mod jobs;
 mod launch;
+mod mail;
 mod overview;
 mod page;
 mod queues;
@@ -31,6 +33,7 @@ mod retire;
 mod rights;
 mod select;
 mod shared;
+mod silence;
 mod status;
 mod steps;
 mod submit;
@@ -71,6 +74,8 @@ pub struct Setup {
 pub struct Cluster {
     setup: Setup,
     started: Timestamp,
+    /// Since when it has been able to hear its hosts without a break.
+    listening_since: Timestamp,
     now: Timestamp,
     config: Arc<Config>,
     counters: Counters,
@@ -85,6 +90,7 @@ pub struct Cluster {
     watchers: watch::Watchers,
     listings: status::Listings,
     newcomers: hosts::Newcomers,
+    queue_faults: blame::QueueFaults,
     receipts: submit::Receipts,
     tokens: BTreeMap<model::api::TokenHash, model::api::Token>,
     inquiries: inquire::Inquiries,
@@ -246,22 +252,6 @@ impl Cluster {
 
     fn is_connected(&self, host: &str) -> bool {
         self.scheduler.host(host).is_some_and(|host| host.connected)
-    }
-
-    fn mail(&mut self, job: JobId, occasion: Occasion) {
-        if let Some(job) = self.jobs.get(job).cloned() {
-            let host = match &occasion {
-                Occasion::Started(run) | Occasion::Suspended(run) => &run.allocation.master().host,
-                Occasion::Ended(record) => &record.instance.host,
-                Occasion::Dropped(_) => &self.setup.master_host,
-            };
-            let own = self.config.host_configs.get(host).and_then(|host| host.mailer.clone());
-            self.effect(Effect::Mail(Mail {
-                mailer: own.unwrap_or_else(|| self.config.global.mailer.clone()),
-                job,
-                occasion,
-            }));
-        }
     }
 
     fn store_payload(&mut self, job: JobId, payload: Arc<Payload>) {

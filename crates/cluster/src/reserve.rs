@@ -36,7 +36,7 @@ impl Cluster {
         let demand = Arc::make_mut(&mut spec.demand);
         demand.reservation = None;
         self.admit_demand(demand)?;
-        let claim = Claim { owner: owner.clone(), demand: spec.demand.clone() };
+        let claim = Claim::new(owner.clone(), spec.demand.clone());
         let allocation = match &spec.fence {
             Some(fence) => self.fenced_slots(caller, fence)?,
             None => self.scheduler.find_reservation(&claim, spec.start, spec.end).map_err(Refusal::NoSuitableQueue)?,

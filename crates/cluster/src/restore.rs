@@ -5,7 +5,7 @@ use std::sync::Arc;
 use model::change::Snapshot;
 use model::config::Config;
 use model::job::Run;
-use model::{JobId, Timestamp};
+use model::{JobId, QueueInstance, Timestamp};
 use scheduler::{Claim, Scheduler};
 
 use crate::configure::USER_SWEEP;
@@ -23,6 +23,7 @@ impl Cluster {
             scheduler: Scheduler::new(config.clone(), setup.zone.clone(), now),
             setup,
             started: now,
+            listening_since: now,
             now,
             config,
             counters: snapshot.counters,
@@ -35,6 +36,7 @@ impl Cluster {
             watchers: Default::default(),
             listings: Default::default(),
             newcomers: Default::default(),
+            queue_faults: Default::default(),
             receipts: Default::default(),
             tokens: snapshot.tokens.into_iter().map(|token| (token.hash.clone(), token)).collect(),
             inquiries: Default::default(),
@@ -43,6 +45,11 @@ impl Cluster {
             batch: Default::default(),
         };
         for (name, record) in snapshot.hosts {
+            for (queue, switches) in &record.queues {
+                if switches.error.is_some() {
+                    cluster.resume_queue_error(QueueInstance { queue: queue.clone(), host: name.clone() });
+                }
+            }
             cluster.scheduler.update_host(&name, |host| host.record = record);
             cluster.await_host(&name);
         }
@@ -66,7 +73,7 @@ impl Cluster {
             if exit.is_some() {
                 self.timers.set(Timer::LostSteps(key), patience);
             }
-            held.push(Claim { owner, demand: demand.clone() });
+            held.push(Claim::new(owner, demand.clone()));
             true
         });
         self.scheduler.restore_all(held.into_iter().zip(self.runs.values().map(Arc::as_ref)));

@@ -252,7 +252,7 @@ impl Cluster {
     pub(crate) fn openings(&mut self, owner: &Owner, mut demand: Arc<Demand>) -> Result<Vec<Opening>, Refusal> {
         self.admit_demand(Arc::make_mut(&mut demand))?;
         self.offer_changed_jobs();
-        Ok(self.scheduler.openings(&scheduler::Claim { owner: Arc::new(owner.clone()), demand }))
+        Ok(self.scheduler.openings(&scheduler::Claim::new(Arc::new(owner.clone()), demand)))
     }
 
     pub(crate) fn vacancies(&mut self, host: &str) -> Result<Vec<Vacancy>, Refusal> {

@@ -110,7 +110,7 @@ impl Cluster {
     pub(crate) fn verify(&mut self, caller: &Caller, mut spec: JobSpec, idle: bool) -> Result<Fit, Refusal> {
         self.admit(caller, &caller.owner, &mut spec, None)?;
         self.offer_changed_jobs();
-        let claim = Claim { owner: self.jobs.intern_owner(&caller.owner), demand: spec.demand };
+        let claim = Claim::new(self.jobs.intern_owner(&caller.owner), spec.demand);
         Ok(self.scheduler.verify(&claim, idle))
     }
 

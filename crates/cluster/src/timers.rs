@@ -13,6 +13,12 @@ pub(crate) enum Timer {
     StartTime(JobId),
     Cooled(TaskKey),
     ReservationEnds(ReservationId),
+    /// A job may go again to a host on which it could not be started.
+    AvoidedHost(JobId),
+    /// A queue instance in error is tried again.
+    RetryQueue(QueueInstance),
+    /// A host has been silent for `max_unheard`.
+    Unheard(Name),
     RescheduleUnknown(Name),
     /// After a restart, the hosts of a run's last steps have had their time to call.
     LostSteps(TaskKey),
@@ -42,6 +48,15 @@ impl Timers {
         }
     }
 
+    /// Moves the chosen timers, forward or back.
+    pub fn put_off(&mut self, by: Span, is_chosen: impl Fn(&Timer) -> bool) {
+        for (timer, time) in self.due.clone() {
+            if is_chosen(&timer) {
+                self.set(timer, time + by);
+            }
+        }
+    }
+
     pub fn next(&self) -> Option<Timestamp> {
         self.order.first().map(|(time, _)| *time)
     }
@@ -58,14 +73,13 @@ impl Cluster {
     /// The wall clock has been set forward or back. What waits for a length of time goes on waiting for just that.
     pub fn clock_stepped(&mut self, by: Span) {
         let is_relative = |timer: &Timer| !matches!(timer, Timer::StartTime(_) | Timer::ReservationEnds(_));
-        for (timer, time) in self.timers.due.clone().into_iter().filter(|(timer, _)| is_relative(timer)) {
-            self.timers.set(timer, time + by);
-        }
+        self.timers.put_off(by, is_relative);
         for host in self.scheduler.hosts().keys().cloned().collect::<Vec<_>>() {
             self.scheduler.update_host(&host, |input| input.last_heard = input.last_heard.map(|time| time + by));
         }
         self.receipts.shift(by);
         self.started = self.started + by;
+        self.listening_since = self.listening_since + by;
     }
 
     /// Begins a batch.
@@ -76,6 +90,9 @@ impl Cluster {
             match timer {
                 Timer::StartTime(job) | Timer::Cooled((job, _)) => self.jobs.reoffer(job),
                 Timer::ReservationEnds(id) => self.end_reservation(id, "the end of its advance reservation".into()),
+                Timer::AvoidedHost(job) => self.stop_avoiding_hosts(job),
+                Timer::RetryQueue(instance) => self.retry_queue(&instance),
+                Timer::Unheard(host) => self.requeue_untaken_tasks(&host),
                 Timer::RescheduleUnknown(host) => self.reschedule_unknown(&host),
                 Timer::LostSteps(key) => self.conclude_without_lost_steps(key),
                 Timer::SuspendInterval(instance) => self.apply_suspend_thresholds(&instance.host),

@@ -65,9 +65,9 @@ async fn converse(
         let (mut is_execd, backlog) = (false, Arc::new(Semaphore::new(BACKLOG_BYTES)));
         loop {
             let patience = if is_execd { patience(&master.config.borrow(), &host) } else { Duration::MAX };
-            let message = tokio::time::timeout(patience, receive(&mut reader, &backlog)).await;
+            let message = timeout_while_running(patience, receive(&mut reader, &backlog)).await;
             let (message, room) =
-                message.map_err(|_| io::Error::other("it was silent for longer than max_unheard"))??;
+                message.ok_or_else(|| io::Error::other("it was silent for longer than max_unheard"))??;
             is_execd |= matches!(message, Upstream::Report(_));
             inlet.send(Event::Heard(link.clone(), message, room));
         }
@@ -82,6 +82,18 @@ async fn converse(
     }
     inlet.send(Event::LinkLost(link));
     Ok(())
+}
+
+/// Like a time-out, but a pause of this process counts for a quarter of `limit` at most, however long it was.
+async fn timeout_while_running<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
+    const PARTS: u32 = 4;
+    let mut future = std::pin::pin!(future);
+    for _ in 0..PARTS {
+        if let Ok(output) = tokio::time::timeout(limit / PARTS, &mut future).await {
+            return Some(output);
+        }
+    }
+    None
 }
 
 /// Reads on only while the link's backlog has room. A message holds its share until the cluster has dealt with it.

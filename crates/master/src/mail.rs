@@ -46,6 +46,12 @@ impl Mailer {
         let (job, (subject, body)) = (&mail.job, compose(mail));
         let owner: Name = format!("{}@{}", job.owner.user, job.submit_host).into();
         let letter = Arc::new(Letter { mailer: mail.mailer.clone(), subject, body });
+        if !mail.administrators.is_empty() {
+            for address in &mail.administrators {
+                self.post(&"administrator_mail".into(), letter.clone(), address.clone());
+            }
+            return;
+        }
         for address in if job.spec.mail.to.is_empty() { std::slice::from_ref(&owner) } else { &job.spec.mail.to } {
             self.post(&job.owner.user, letter.clone(), address.clone());
         }
@@ -96,11 +102,13 @@ fn compose(mail: &Mail) -> (String, String) {
         Occasion::Started(run) => (Some(run.attempt.task), "Started", place(run)),
         Occasion::Suspended(run) => (Some(run.attempt.task), "Suspended", place(run)),
         Occasion::Dropped(by) => (None, "Killed", vec![("Deleted by", by.to_string())]),
+        Occasion::QueueError { instance, error } => {
+            (None, "Set its queue in error state", vec![("Queue", instance.to_string()), ("Reason", error.clone())])
+        }
+        Occasion::Requeued(record) => (Some(record.step.attempt.task), "Rescheduled", ending(record)),
         Occasion::Ended(record) => {
-            use model::accounting::Failure::{Migrated, Requeued};
             let verb = match &record.failure {
                 None => "Complete",
-                Some(Requeued | Migrated) => "Rescheduled",
                 Some(_) if record.is_final => "Aborted",
                 Some(_) => "Set in error state",
             };

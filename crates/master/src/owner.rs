@@ -29,6 +29,8 @@ const EVENTS_PER_BATCH: usize = 2048;
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 /// The wall clock has been set if it parts from the monotonic one by more than this between two batches.
 const CLOCK_STEP: Span = Span::from_seconds(1);
+/// The master has stood still if it reads the clock this much later than it meant to.
+const STANDSTILL: Duration = Duration::from_secs(1);
 
 pub enum Event {
     /// Of the master's own socket.
@@ -69,6 +71,8 @@ pub struct Owner {
     /// The shell's own, which leave with the batch.
     deliveries: Vec<Delivery>,
     clock: (Instant, Timestamp),
+    /// How long it has meant to sleep since it read the clock.
+    planned_sleep: Duration,
     pace: Pace,
 }
 
@@ -85,6 +89,7 @@ impl Owner {
             welcome: welcome.clone().into(),
             deliveries: Vec::new(),
             clock,
+            planned_sleep: Duration::ZERO,
             pace: Pace::default(),
         };
         owner.announce(welcome);
@@ -112,7 +117,8 @@ impl Owner {
                 return ending;
             }
             let sleep = self.cluster.next_wake().map_or(LONGEST_SLEEP, |time| (time - wire::now()).duration());
-            first = match inbox.recv_timeout(sleep.min(LONGEST_SLEEP)) {
+            self.planned_sleep = sleep.min(LONGEST_SLEEP);
+            first = match inbox.recv_timeout(self.planned_sleep) {
                 Err(RecvTimeoutError::Disconnected) => Some(Event::Stop),
                 received => received.ok(),
             };
@@ -132,7 +138,11 @@ impl Owner {
 
     fn read_clock(&mut self) {
         let (monotonic, now) = (Instant::now(), wire::now());
-        let step = now - (self.clock.1 + Span::from(monotonic - self.clock.0));
+        let elapsed = monotonic - self.clock.0;
+        if elapsed > std::mem::take(&mut self.planned_sleep) + STANDSTILL {
+            self.cluster.was_absent(elapsed.into());
+        }
+        let step = now - (self.clock.1 + Span::from(elapsed));
         if step.0.abs() > CLOCK_STEP.0 {
             tracing::warn!("the clock has been set by {step}");
             self.cluster.clock_stepped(step);

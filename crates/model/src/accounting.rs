@@ -157,6 +157,16 @@ pub enum Failure {
     Lost(String),
 }
 
+impl Failure {
+    /// The procedure that has failed, if one has.
+    pub fn procedure(&self) -> Option<Procedure> {
+        match self {
+            Self::Procedure { which, .. } | Self::ProcedureError { which, .. } => Some(*which),
+            _ => None,
+        }
+    }
+}
+
 /// How a step ended: its status, if it ran, and what went wrong.
 pub type Ending = (Option<ExitStatus>, Option<Failure>);
 

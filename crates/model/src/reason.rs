@@ -46,6 +46,8 @@ pub enum Shortfall {
     LacksCheckpoint {
         checkpoint: Name,
     },
+    /// The job could not be started on this host a short time ago.
+    FailedToStart,
     /// It takes no batch jobs, or no immediate ones.
     WrongQueueType {
         immediate: bool,

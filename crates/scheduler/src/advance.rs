@@ -92,7 +92,7 @@ impl Scheduler {
             if spec.fence.is_some() {
                 continue;
             }
-            let wish = self.reservation_wish(&Claim { owner: owner.clone(), demand: spec.demand.clone() });
+            let wish = self.reservation_wish(&Claim::new(owner.clone(), spec.demand.clone()));
             let mut stand_ins = Vec::new();
             for (counter, amount) in self.matcher(Outlook::Now).debits(&wish, allocation) {
                 let real = &mut self.counters.all[counter];

@@ -6,13 +6,13 @@ use model::job::Demand;
 use model::reason::Holder;
 use model::{JobId, Span, Timestamp};
 
-use crate::Scheduler;
 use crate::class::ClassId;
 use crate::counter::{Booking, CounterId, merged};
 use crate::gates::lasts;
 use crate::matching::{Draft, Matcher, Outlook};
 use crate::place::Search;
 use crate::site::InstanceId;
+use crate::{Claim, Scheduler};
 
 /// Bookings make room come and go, so this many times are tried one by one before the search takes longer strides.
 const SINGLE_STEPS: usize = 32;
@@ -102,6 +102,12 @@ impl Scheduler {
             return None;
         }
         self.once_shared_room_is_back(id).or_else(|| self.first_fit_along_ends(id))
+    }
+
+    /// Whether a claim could run, once all else has ended, with no host or queue having to come back into service.
+    pub fn fits_hosts_in_service(&mut self, claim: &Claim) -> bool {
+        let id = self.class(claim);
+        self.may_fit_once_all_has_ended(id)
     }
 
     /// Finding out by a walk along the ends would take all of them, for each class whose hosts are down or too small.

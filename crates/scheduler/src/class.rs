@@ -100,8 +100,12 @@ pub(crate) struct Classes {
     sweep_at: usize,
 }
 
-fn address(claim: &Claim) -> [usize; 2] {
-    [Arc::as_ptr(&claim.owner).addr(), Arc::as_ptr(&claim.demand).addr()]
+/// Nothing for a claim that is more than its shared parts.
+fn address(claim: &Claim) -> Option<[usize; 2]> {
+    if !claim.avoided_hosts.is_empty() {
+        return None;
+    }
+    Some([Arc::as_ptr(&claim.owner).addr(), Arc::as_ptr(&claim.demand).addr()])
 }
 
 impl std::ops::Index<ClassId> for Classes {
@@ -160,7 +164,9 @@ impl Classes {
         for (id, slot) in self.all.iter_mut().enumerate() {
             if let Some(class) = slot.take_if(|class| class.running == 0 && class.jobs.is_empty()) {
                 self.by_claim.remove(&class.wish.claim);
-                self.by_address.remove(&address(&class.wish.claim));
+                if let Some(address) = address(&class.wish.claim) {
+                    self.by_address.remove(&address);
+                }
                 self.vacant.push(ClassId(id));
             }
         }
@@ -193,7 +199,8 @@ impl Scheduler {
     /// The id is good until the next call, unless a job or a holding is added to the class.
     pub(crate) fn class(&mut self, claim: &Claim) -> ClassId {
         self.compile();
-        if let Some(&id) = self.classes.by_address.get(&address(claim)).or_else(|| self.classes.by_claim.get(claim)) {
+        let by_address = address(claim).and_then(|address| self.classes.by_address.get(&address));
+        if let Some(&id) = by_address.or_else(|| self.classes.by_claim.get(claim)) {
             return id;
         }
         if self.classes.by_claim.len() >= self.classes.sweep_at {
@@ -217,7 +224,9 @@ impl Scheduler {
             known_possible: false,
         });
         self.classes.by_claim.insert(claim.clone(), id);
-        self.classes.by_address.insert(address(claim), id);
+        if let Some(address) = address(claim) {
+            self.classes.by_address.insert(address, id);
+        }
         id
     }
 }

@@ -60,6 +60,14 @@ pub type TaskKey = (JobId, TaskId);
 pub struct Claim {
     pub owner: Arc<Owner>,
     pub demand: Arc<Demand>,
+    /// Where it could not be started lately, in order.
+    pub avoided_hosts: Vec<Name>,
+}
+
+impl Claim {
+    pub fn new(owner: Arc<Owner>, demand: Arc<Demand>) -> Self {
+        Self { owner, demand, avoided_hosts: Vec::new() }
+    }
 }
 
 /// The tasks of one job that nothing holds back.

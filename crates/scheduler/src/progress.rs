@@ -39,6 +39,7 @@ pub fn progress(shortfall: &Shortfall) -> Progress {
         }
         Cores(cores) => (if cores.fits_when_idle { 17 } else { 11 }, none(), 0),
         Unavailable(condition) => (12, format!("{:?}", std::mem::discriminant(condition)).into(), 0),
+        FailedToStart => (12, none(), 0),
         LoadAlarm(alarm) => (13, alarm.complex.clone(), 0),
         CalendarCloses { .. } => (14, none(), 0),
         Exclusive { complex, .. } => (15, complex.clone(), 0),

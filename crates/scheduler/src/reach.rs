@@ -51,6 +51,9 @@ impl Wish {
         for id in site.instance_ids() {
             let (for_slots, for_master) = self.listed(site, id);
             let like = if names_hosts { id } else { site.alike[id] };
+            if self.avoids(site, id) {
+                continue;
+            }
             if (for_slots || for_master) && *verdicts[like].get_or_insert_with(|| self.admitted(site, like).is_ok()) {
                 slots.set(id.0, for_slots);
                 master.set(id.0, for_master);
@@ -61,7 +64,15 @@ impl Wish {
 
     /// Why an instance is not in the wish's [`Reach`].
     pub fn exclusion(&self, site: &Site, id: InstanceId) -> Result<(), Shortfall> {
-        if self.listed(site, id) == (false, false) { Err(Shortfall::NotRequested) } else { self.admitted(site, id) }
+        if self.listed(site, id) == (false, false) {
+            return Err(Shortfall::NotRequested);
+        }
+        self.admitted(site, id)?;
+        if self.avoids(site, id) { Err(Shortfall::FailedToStart) } else { Ok(()) }
+    }
+
+    fn avoids(&self, site: &Site, id: InstanceId) -> bool {
+        self.claim.avoided_hosts.binary_search(&site.instances[id].name.host).is_ok()
     }
 
     /// Whether the queue lists allow slots here, and whether they allow the script.
@@ -84,6 +95,14 @@ impl Wish {
             (&instance.layer, &|| Origin::Queue(instance.name.clone())),
         ];
 
+        // What else a place lacks is no obstacle if the job has asked for another place.
+        for request in &self.hard {
+            if ["hostname", "qname"].contains(&site.complexes[request.complex].name.as_str()) {
+                for (layer, origin) in layers {
+                    layer.fixed(request.complex).map_or(Ok(()), |offered| request.check(site, offered, origin))?;
+                }
+            }
+        }
         // A job that names the queue has passed its intake, and stays whatever becomes of that.
         let intake = site.config.intakes.get(&instance.name.queue);
         if let Some(intake) = intake.filter(|intake| !self.is_part && demand.queue() != Some(&intake.intake_name)) {

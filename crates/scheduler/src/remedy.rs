@@ -28,7 +28,7 @@ impl Scheduler {
             ideas.splice(at..at, slots);
         }
         ideas.into_iter().find(|idea| {
-            let claim = Claim { owner: wish.claim.owner.clone(), demand: Arc::new(mended(demand, idea)) };
+            let claim = Claim { demand: Arc::new(mended(demand, idea)), ..wish.claim.clone() };
             let wish = Wish::compile(&claim, &self.site);
             self.fit_of(&wish, outlook).allocation.is_some()
         })

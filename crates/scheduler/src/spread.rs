@@ -20,10 +20,7 @@ impl Wish {
             part.requests.iter().for_each(|request| demand.request(&request.name, &request.value));
             demand.request("slots", part.slots);
             demand.properties.extend(part.properties.iter().cloned());
-            Self {
-                is_part: true,
-                ..Self::compile(&Claim { owner: claim.owner.clone(), demand: Arc::new(demand) }, site)
-            }
+            Self { is_part: true, ..Self::compile(&Claim { demand: Arc::new(demand), ..claim.clone() }, site) }
         };
         parts.iter().map(one_host).collect()
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cluster::{Batch, ClientId, Cluster, Effect, Input, Setup, TimeZone};
-use model::accounting::{ExitStatus, Rusage, Usage};
+use model::accounting::{ExitStatus, Failure, Rusage, Usage};
 use model::api::{Caller, Refusal, Reply, Request, Response, Submission, Submitted};
 use model::change::{Change, Snapshot};
 use model::config::Config;
@@ -89,9 +89,19 @@ impl Rig {
 
     /// The task exits with status 0, having kept all its slots busy.
     pub fn finish(&mut self, key: (JobId, TaskId)) {
+        self.finish_with(key, |_| {});
+    }
+
+    /// The task's host says that it could not start it, or has lost it.
+    pub fn fail(&mut self, key: (JobId, TaskId), failure: Failure) {
+        self.finish_with(key, |exit| (exit.status, exit.failure) = (None, Some(failure)));
+    }
+
+    /// Like [`Self::finish`], with a change to what the host reports.
+    pub fn finish_with(&mut self, key: (JobId, TaskId), change: impl FnOnce(&mut Exit)) {
         let Some(run) = self.runs.remove(&key) else { return };
         let cpu_us = (self.now - run.started).0.unsigned_abs().saturating_mul(1000 * u64::from(run.allocation.slots()));
-        let exit = Exit {
+        let mut exit = Exit {
             step: run.attempt.main_step(),
             started: run.started,
             ended: self.now,
@@ -104,6 +114,7 @@ impl Rig {
             series: None,
             group: None,
         };
+        change(&mut exit);
         self.report(&run.allocation.master().host, Report::Exited(Box::new(exit)));
     }
 

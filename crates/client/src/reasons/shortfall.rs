@@ -34,6 +34,9 @@ impl Evidence<'_> {
             Shortfall::LacksCheckpoint { checkpoint } => {
                 format!("checkpoint environment \"{checkpoint}\" is not in the ckpt_list of {queues}")
             }
+            Shortfall::FailedToStart => {
+                format!("could not be started in {queues}, and keeps away from there for a few minutes")
+            }
             Shortfall::WrongQueueType { immediate: true } => {
                 format!("must start at once, and the qtype of {queues} lacks INTERACTIVE")
             }
@@ -202,7 +205,9 @@ pub fn condition(condition: &QueueCondition) -> String {
         QueueCondition::CalendarDisabled(calendar) => format!("disabled by calendar \"{calendar}\""),
         QueueCondition::CalendarSuspended(calendar) => format!("suspended by calendar \"{calendar}\""),
         QueueCondition::Subordinated(queue) => format!("suspended by the subordinate_list of {queue}"),
-        QueueCondition::Error(message) => format!("in the error state until \"qmod -cq\": {message}"),
+        QueueCondition::Error(message) => {
+            format!("in the error state, and to be tried again within a minute: {message}")
+        }
         QueueCondition::Ambiguous(attribute) => format!("host groups give it different values of {attribute}"),
         QueueCondition::Orphaned => "no longer in the queue's hostlist".into(),
     }

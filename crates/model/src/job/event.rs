@@ -41,6 +41,8 @@ pub enum EventKind {
     Requeued(String),
     Error(String),
     ErrorCleared,
+    /// A procedure that runs after the job has failed. The job's result stands.
+    CleanupFailed(String),
     PredecessorEnded(JobId),
     /// Someone started it out of turn, on these hosts. If `forced`, past policy and free slots as well.
     StartedByHand {

@@ -7,6 +7,7 @@ mod measure;
 mod payload;
 mod run;
 mod spec;
+mod start_failures;
 mod state;
 
 pub use demand::*;
@@ -16,4 +17,5 @@ pub use measure::*;
 pub use payload::*;
 pub use run::*;
 pub use spec::*;
+pub use start_failures::*;
 pub use state::*;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Demand, JobSpec};
+use super::{Condition, Demand, JobSpec, StartFailures};
 use crate::rare::Blank;
 use crate::{JobId, Name, Rare, TaskId, TaskSet, Timestamp, is_default};
 
@@ -45,6 +45,8 @@ pub struct Job {
     /// Unfinished tasks that have been tried before.
     #[serde(skip_serializing_if = "is_default")]
     pub retries: Rare<BTreeMap<TaskId, Retry>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub start_failures: Rare<StartFailures>,
     /// Tasks that are over and did not exit with status 0, deleted ones included.
     #[serde(skip_serializing_if = "is_default")]
     pub failed: Rare<TaskSet>,
@@ -101,6 +103,9 @@ impl Job {
         }
         if let Some(retries) = self.retries.if_used() {
             retries.retain(|&task, _| !ended.contains(task));
+        }
+        if let Some(failures) = self.start_failures.if_used() {
+            failures.forget(ended);
         }
     }
 
@@ -267,6 +272,9 @@ pub struct Retry {
     /// The number of its next attempt.
     pub attempt: u32,
     pub restart: Restart,
+    /// How many of its attempts have been lost, since it was last in error.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lost: u8,
 }
 
 /// Whether an earlier attempt got as far as running the job.

@@ -80,6 +80,7 @@ fn rejection(shortfall: &Shortfall) -> &'static str {
         LacksProperty { .. } | Forced { .. } => "Features",
         Unavailable(_) | LoadAlarm(_) => "State",
         Reserved { .. } | CalendarCloses { .. } | OutsideReservation { .. } => "ReserveTime",
+        FailedToStart => "State",
         NotRequested | Intake(_) | LacksPe { .. } | LacksCheckpoint { .. } | WrongQueueType { .. } => "Class",
         _ => "CPU",
     }

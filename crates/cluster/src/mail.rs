@@ -1,0 +1,44 @@
+//! Which mail is sent, and to whom. The master writes and delivers it.
+
+use model::accounting::Record;
+use model::{JobId, Name};
+
+use crate::{Cluster, Effect, Mail, Occasion};
+
+/// Whether a job's owner has asked to hear of this end of an attempt.
+pub(crate) fn is_due(wanted: &model::job::Mail, record: &Record) -> bool {
+    let wants_end = wanted.end || (wanted.fail && !record.succeeded());
+    match record.failure {
+        None => wants_end,
+        // An attempt that will be run again is not the job's end. Only "abort" reports it.
+        Some(_) => wanted.abort || (wants_end && record.is_final),
+    }
+}
+
+impl Cluster {
+    /// To the job's own recipients.
+    pub(crate) fn mail(&mut self, job: JobId, occasion: Occasion) {
+        self.send_mail(job, occasion, Vec::new());
+    }
+
+    /// To `administrator_mail`, if that is set.
+    pub(crate) fn mail_administrators(&mut self, job: JobId, occasion: Occasion) {
+        let administrators = self.config.global.administrator_mail.clone();
+        if !administrators.is_empty() {
+            self.send_mail(job, occasion, administrators);
+        }
+    }
+
+    fn send_mail(&mut self, job: JobId, occasion: Occasion, administrators: Vec<Name>) {
+        let Some(job) = self.jobs.get(job).cloned() else { return };
+        let host = match &occasion {
+            Occasion::Started(run) | Occasion::Suspended(run) => &run.allocation.master().host,
+            Occasion::Ended(record) | Occasion::Requeued(record) => &record.instance.host,
+            Occasion::QueueError { instance, .. } => &instance.host,
+            Occasion::Dropped(_) => &self.setup.master_host,
+        };
+        let own = self.config.host_configs.get(host).and_then(|host| host.mailer.clone());
+        let mailer = own.unwrap_or_else(|| self.config.global.mailer.clone());
+        self.effect(Effect::Mail(Mail { mailer, job, occasion, administrators }));
+    }
+}
