@@ -1,25 +1,15 @@
 //! Requests and reports in orders that real processes seldom give.
 
-use cluster::{ClientId, Effect, Input, TimeZone};
+use cluster::{ClientId, Effect, Input};
 use gridmill_sim::rig::{Rig, owner};
 use model::accounting::{ExitStatus, Failure};
 use model::api::*;
-use model::config::{AllocationRule, Config, Edit, Kind, Object, ObjectKey, Slots};
+use model::config::{AllocationRule, Edit, Kind, Object, ObjectKey, Slots};
 use model::exec::{Exit, Hello, HostFacts, Load, Order, Report, Signal};
 use model::job::{HostPart, JobSpec, Measure, Shape, SlotRange};
-use model::{JobId, Setting, Span, Spelled, StepId, Timestamp};
+use model::{JobId, Span, Spelled, StepId};
 
-fn rig(hosts: &[&str]) -> Rig {
-    let mut config = Config::new_cell("head", "root");
-    config.admin_hosts.extend(hosts.iter().map(|&host| host.into()));
-    let mut rig = Rig::new(&config, TimeZone::UTC, Timestamp(0));
-    for host in hosts {
-        let load = Load { host: vec![Setting::new("np_load_avg", "0")], ..Load::default() };
-        rig.connect(host, HostFacts { processors: 1, ..HostFacts::default() }, load);
-    }
-    rig.settle();
-    rig
-}
+use crate::rig;
 
 #[test]
 fn a_parallel_job_ends_although_a_host_with_one_of_its_steps_dies_unnoticed() {
