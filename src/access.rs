@@ -60,7 +60,12 @@ fn grant(client: &mut Client, purpose: Purpose, label: Name, life: Span) -> Resu
 
 pub fn sign_in(out: &mut dyn Write) -> Result<()> {
     let mut client = Client::connect()?;
-    let url = match client.overview(false)?.vitals.web {
+    let vitals = client.overview(false)?.vitals;
+    let url = match vitals.web {
+        WebState::Off if vitals.web_is_out_of_reach => bail!(
+            "the pages are served only on the master's own host; run \"gridmill web\" there, or have a manager set \
+             WEB_ADDRESS, WEB_CERTIFICATE and WEB_KEY in qmaster_params"
+        ),
         WebState::Serving { url } => url,
         WebState::Failed(why) => bail!("the master serves no pages: {why}"),
         WebState::Off => bail!("the master serves no pages; WEB_ADDRESS in qmaster_params turns them on"),
@@ -76,7 +81,11 @@ pub fn sign_in(out: &mut dyn Write) -> Result<()> {
         life.seconds() / 60
     ));
     if let Some(port) = url.strip_prefix("http://127.0.0.1:") {
-        complain(format_args!("From another machine, first run: ssh -N -L {port}:127.0.0.1:{port} MASTER"));
+        // Only root could open the near end of a tunnel on a privileged port.
+        let near = if port.len() < 4 { format!("8{port:0>3}") } else { port.into() };
+        complain(format_args!(
+            "From a machine of your own, first run \"ssh -N -L {near}:127.0.0.1:{port} MASTER\", and use port {near} in the link."
+        ));
     }
     Ok(())
 }
@@ -90,7 +99,7 @@ pub fn token(command: TokenCommand, out: &mut dyn Write) -> Result<()> {
             out.flush()?;
             complain(format_args!("Token {} lasts until {}.", token.hash.id(), clock::show(token.expires)));
         }
-        TokenCommand::List { json } => list(&client.access(Access::List)?, json, out)?,
+        TokenCommand::List { json } => list(&client.with_exact_text(json).access(Access::List)?, json, out)?,
         TokenCommand::Revoke { ids } => {
             // One that is refused does not spare the rest.
             let revoked: Vec<_> = ids.iter().map(|id| client.access(Access::Revoke { id: id.into() })).collect();

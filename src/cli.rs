@@ -116,7 +116,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
         Command::Env { torque, csh } => {
             let dialect = if torque { Dialect::Torque } else { Dialect::GridEngine };
             let shell = if csh { Shell::Csh } else { Shell::Posix };
-            out.write_all(&cell::env::exports(&cell()?, dialect, shell)?)?
+            client::command::write_untouched(out, &cell::env::exports(&cell()?, dialect, shell)?)?
         }
         Command::Master { address } => daemons::master(&cell()?, address)?,
         Command::Execd => daemons::execd(&cell()?)?,

@@ -14,7 +14,7 @@ pub struct Arguments {
 
 /// The status is 1 if a finding is serious.
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> anyhow::Result<u8> {
-    let report = doctor::examine(&mut client::Client::connect()?)?;
+    let report = doctor::examine(&mut client::Client::connect()?.with_exact_text(arguments.json))?;
     if arguments.json {
         client::json::write(out, &report)?;
     } else {

@@ -4,7 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use client::command::Main;
+use client::command::{Main, complain_in_lines};
+use client::text::Printable;
 use wire::cell::{TORQUE_DIRECTORY, command_path};
 
 /// As many links as the kernel follows.
@@ -22,14 +23,14 @@ pub fn run(own: Main) -> u8 {
     let (name, main, arguments) =
         dialect_command(0).or_else(|| dialect_command(1)).unwrap_or(("gridmill", own, &arguments));
 
-    let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
+    let mut out = Printable(BufWriter::with_capacity(64 << 10, io::stdout()));
     let result = main(arguments, &mut out);
     let flushed = out.flush();
     result.and_then(|status| Ok(flushed.map(|()| status)?)).unwrap_or_else(|error| {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return CLOSED_PIPE;
         }
-        let _ = writeln!(io::stderr(), "{name}: {error:#}");
+        complain_in_lines(format_args!("{name}: {error:#}"));
         1
     })
 }

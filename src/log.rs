@@ -19,7 +19,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let [JobRef { key, tasks }] = &gridengine::control::job_refs(&arguments.job)?[..] else { bail!("name one job") };
-    let mut client = Client::connect()?;
+    let mut client = Client::connect()?.with_exact_text(arguments.json);
     let id = client.latest_job(key.clone())?;
     let entries = Timeline::gather(&mut client, id, *tasks, usize::MAX)?.entries;
     if arguments.json {

@@ -41,8 +41,9 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
         client.job(id, DetailQuery { finished: true, payload: true, script: true, ..DetailQuery::default() })?;
     let job = &detail.view.job;
     // A copy runs as whoever makes it, which a manager would not expect of a retry.
-    let (owner, caller) = (&job.owner.user, client.ping()?.caller.owner.user);
-    ensure!(*owner == caller, "job {id} belongs to {owner}, so {caller} may not retry it");
+    let caller = client.ping()?.caller.owner;
+    let owner = job.owner.name_for(&caller);
+    ensure!(job.owner.is_same_account(&caller), "job {id} belongs to {owner}, so {} may not retry it", caller.user);
     if job.ended.is_none() {
         warn(format_args!("job {id} has not ended; only the tasks that have failed so far are retried"));
     }

@@ -51,7 +51,7 @@ fn a_users_path_cannot_drive_the_terminal_of_whoever_asks() {
     cluster.until_state(1, "Eqw");
     for command in ["gridmill why 1", "gridmill log 1", "gridmill wait --timeout 0 1"] {
         let said = cluster.sh(&format!("{command} 2>&1")).out;
-        assert!(said.contains("/no/\\u{1b}[2J") && !said.contains('\x1b'), "{command}: {said:?}");
+        assert!(said.contains("/no/\\u001b[2J") && !said.contains('\x1b'), "{command}: {said:?}");
     }
 }
 
@@ -101,4 +101,98 @@ fn filters_pick_queues_and_the_jobs_that_could_use_them() {
     assert_eq!(cluster.ok("qstat -q serial.q | awk 'NR > 2 { print $3 }' | xargs"), "anywhere serial");
     cluster.write(".sge_qstat", "-s r\n");
     assert_eq!([cluster.ok("qstat | wc -l"), cluster.ok("qstat -s p | wc -l")], ["0", "4"]);
+}
+
+/// Every kind of control code, and a line that would pass for the command's own.
+const HOSTILE: &[u8] = b"\x1b[2J\x07\x7f\xc2\x9b\x9b\xe2\x80\xae\t\r\nforged";
+
+#[track_caller]
+fn assert_harmless(what: &str, bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let is_layout = |c| matches!(c, '\n' | '\t');
+    assert!(!text.chars().any(|c| model::text::is_unprintable(c) && !is_layout(c)), "{what}: {text:?}");
+    assert!(!bytes.contains(&0x9b) && !text.contains("\nforged"), "{what}: {text:?}");
+}
+
+#[test]
+fn no_listing_passes_on_a_users_control_codes_or_newlines() {
+    let cluster = Cluster::up();
+    cluster.write("odd", HOSTILE);
+    cluster.write("job", common::WAITS);
+    cluster.write("mailer", format!("#!/bin/sh\n{{ echo \"$2\"; cat; }} >>{}/mailed\n", cluster.work().display()));
+    cluster.set_global("mailer", "$PWD/mailer");
+    let words = "odd=$(cat odd); text=$(tr -d '\\233\\302' <odd); name=$(printf 'a\\342\\200\\256b')";
+    let torque = "eval \"$(gridmill env --torque)\"";
+    cluster.ok(&format!(
+        "{words}; qsub -cwd -N $name -A $name -ac \"key=$text\" -v \"V=$odd\" job \"$odd\"
+        qsub -m a -N $name -wd \"/no/$odd\" -o \"$odd\" -b y \"$odd\"
+        qrsub -N $name -A \"$text\" -a 209001011200 -d 60
+        {torque}; qsub -h -N $name -o \"$odd\" -v \"V=$odd\" -l \"other=$text\" -W \"x=$text\" job
+        qsub -N $name -d . -o \"/no/$odd\" job"
+    ));
+    cluster.until("test -s pid.1 -a -s mailed && qacct -j 4");
+    cluster.until_state(2, "Eqw");
+
+    let grid_engine = [
+        "qstat -f -r -ext -explain E",
+        "qstat -j 1,2,3",
+        "qstat -xml -j 1,2,3",
+        "qstat --json -j 1,2,3",
+        "qstat -r -xml",
+        "qhost -j -F",
+        "qhost -j -xml",
+        "qacct -j",
+        "qacct -A",
+        "qacct -j --json",
+        "qrstat",
+        "qrstat -ar 1",
+        "qrstat -xml -ar 1",
+        "qalter -w v 2",
+        "qalter -verify 2",
+        "gridmill why 2",
+        "gridmill why 4",
+        "gridmill log 2",
+        "gridmill doctor",
+        "gridmill usage 1",
+        "gridmill wait --timeout 0 2 4",
+        "qsub \"$odd\"",
+        "qsub -verify -b y \"$odd\"",
+        "qstat -q \"$text\"",
+        "qconf -sq \"$text\"",
+    ];
+    let torque_commands = [
+        "qstat",
+        "qstat -a -n -s",
+        "qstat -f",
+        "qstat -f -1",
+        "qstat -x",
+        "tracejob 1 2 3 4",
+        "tracejob -w 40 4",
+        "pbsnodes",
+        "showq",
+        "showres",
+        "checkjob -v 2",
+        "checkjob -v 3",
+        "diagnose -j",
+        "qdel \"$odd\"",
+        "qsub -l \"$odd\" job",
+    ];
+    let torque_commands = torque_commands.map(|command| format!("{torque}; {command}"));
+    let files = "cd $GRIDMILL_ROOT; cat $HOME/mailed default/common/accounting server_priv/accounting/* hosts/*/*.log";
+    for command in grid_engine.into_iter().chain(torque_commands.iter().map(String::as_str)).chain([files]) {
+        let output = cluster.command(&format!("{words}; {command}")).output().unwrap();
+        let said = [output.stdout, output.stderr].concat();
+        assert!(!said.is_empty(), "{command}");
+        assert_harmless(command, &said);
+    }
+    assert_harmless("REST", cluster.api().get("jobs/2").text.as_bytes());
+
+    // What has escapes of its own is still faithful, and so is what is read to be sent back.
+    assert_eq!(cluster.json("qstat --json")["jobs"][0]["name"], "a\u{202e}b");
+    assert!(cluster.json("gridmill why 2 --json").to_string().contains(r"\r\nforged"));
+    cluster.assert_says("qstat -xml -j 1", "&#8238;&#9;&#13;&#10;forged");
+    cluster.write("copy", "printf %s \"$1\" >copied # \x1b[2J\n");
+    cluster
+        .ok(&format!("{words}; qsub -h -cwd copy \"$odd\"; qalter -v A=1 5; qrls 5; gridmill wait 5; cmp odd copied"));
+    cluster.assert_says("qsub -verify copy", "# \x1b[2J\n");
 }

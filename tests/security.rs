@@ -114,7 +114,7 @@ fn speak(
 ) -> Result<(), String> {
     use tokio::io::AsyncWriteExt;
     let endpoint = Manifest::read(&cluster.cell).unwrap().endpoints().pop_first().unwrap();
-    let owner = wire::agent::look_up(0, 0).unwrap().into();
+    let owner = wire::accounts::look_up(0, 0).unwrap().into();
     let ping = Upstream::Request { client: 1, owner, request: model::api::Request::Ping };
     let conversation = async {
         let mut stream = wire::link::connect(&endpoint, &identity.tls()?, &greeting).await?;
@@ -251,5 +251,174 @@ fn ten_thousand_waiters_of_one_user_fit_the_defaults() {
     cluster.ok("qrls 1");
     for mut waiter in waiters {
         while waiter.notice(None).unwrap() != Some(model::api::Notice::Gone(JobId(1))) {}
+    }
+}
+
+/// A cluster whose daemons and commands see the files `passwd` and `group` as the system's, with these lines added.
+/// `./as UID GID COMMAND...` runs a command there.
+fn cluster_with_accounts(passwd: &str, group: &str) -> Cluster {
+    let cluster = Cluster::unstarted();
+    cluster.write("passwd", std::fs::read_to_string("/etc/passwd").unwrap() + passwd);
+    cluster.write("group", std::fs::read_to_string("/etc/group").unwrap() + group);
+    cluster.write(
+        "as",
+        "#!/bin/sh\nuid=$1 gid=$2; shift 2\nexec unshare -m sh -c 'mount --bind passwd /etc/passwd && \
+         mount --bind group /etc/group && exec \"$@\"' - setpriv --reuid $uid --regid $gid --clear-groups \"$@\"\n",
+    );
+    cluster.ok(&format!("cp '{}' gm; mkdir torque; ln -s ../gm torque/qsub; ln -s ../gm torque/qstat", common::BINARY));
+    cluster.ok("./as 0 0 ./gm up && qconf -mattr queue slots 4 all.q");
+    cluster
+}
+
+/// In place, since the files are mounted.
+fn edit_accounts(cluster: &Cluster, file: &str, old: &str, new: &str) {
+    cluster.write(file, cluster.read(file).replace(old, new));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_next_holder_of_a_name_inherits_no_token_and_no_job() {
+    let cluster = cluster_with_accounts("ann:x:7001:7001::/:/bin/sh\n", "team:x:7001:\n");
+    cluster.write("job", WAITS);
+    cluster.ok("./as 7001 7001 ./gm qsub -cwd -pe mpi 2 -v SECRET=hush job");
+    cluster.ok("./as 7001 7001 ./gm qsub -cwd -h -b y touch ran");
+    let api = cluster.api().with_token(&cluster.ok("./as 7001 7001 ./gm token new"));
+    assert_eq!(api.get("session").json()["user"], "ann");
+    cluster.until("test -s pid.1");
+
+    edit_accounts(&cluster, "passwd", "ann:x:7001", "ann:x:7002");
+    common::until("the token is refused", || api.get("session").status == 401);
+    let newcomer = |command: &str| format!("./as 7002 7001 env JOB_ID=1 ./gm {command}");
+    assert!(!cluster.ok(&newcomer("qstat -j 1")).contains("hush"));
+    assert_eq!(cluster.json(&newcomer("token list --json"))["tokens"], serde_json::json!([]));
+    let enter = format!("qrsh -inherit {} true", cluster.host);
+    for command in ["qdel 1", "qrls 2", "qalter -v A=1 2", "retry 1", &enter] {
+        cluster.assert_refused(&newcomer(&format!("{command} >&2")), "another ann (uid 7001)");
+    }
+    cluster.ok("touch go.1");
+    // A shepherd remembers an account for a moment.
+    cluster.until("./as 7002 7001 ./gm qsub -sync y -cwd -t 1-8 -b y true");
+    cluster.ok("qrls 2");
+    cluster.until("gridmill why 2 | grep -q 'the job belongs to uid 7001' || test -e ran");
+    assert_ne!(cluster.sh("stat -c %u ran").out, "7002\n");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_token_follows_its_user_into_another_group() {
+    let cluster = cluster_with_accounts("ann:x:7001:7001::/:/bin/sh\n", "team:x:7001:\nalumni:x:7002:\n");
+    let api = cluster.api().with_token(&cluster.ok("./as 7001 7001 ./gm token new"));
+    cluster.ok("qconf -au @team bosses; qconf -am @bosses");
+    assert_eq!(api.get("session").json()["is_manager"], true);
+    edit_accounts(&cluster, "passwd", "7001:7001", "7001:7002");
+    common::until("the group's rights are gone", || api.get("session").json()["is_manager"] == false);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_id_without_a_name_is_refused() {
+    let cluster = cluster_with_accounts("ann:x:7001:7001::/:/bin/sh\n", "team:x:7001:\n");
+    cluster.assert_refused("./as 7002 7001 ./gm qsub -b y true", "uid 7002 has no name");
+    cluster.assert_refused("./as 7001 7002 ./gm qsub -b y true", "gid 7002 has no name");
+    cluster.assert_refused("./as 7002 7001 ./gm try true", "/etc/passwd");
+    assert_eq!(cluster.ok("qstat -u '*'"), "");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_huge_group_and_names_with_an_at_sign_work() {
+    let members: Vec<String> = (0..60_000).map(|number| format!("student{number:06}")).collect();
+    let groups = format!("students:x:7001:{}\nlab@ad.example.org:x:7002:ann@ad.example.org\n", members.join(","));
+    let cluster =
+        cluster_with_accounts("ann@ad.example.org:x:7001:7001::/:/bin/sh\nann:x:7003:7001::/:/bin/sh\n", &groups);
+    cluster.write("mailer", format!("#!/bin/sh\necho \"$3\" >>{}/mailed\n", cluster.work().display()));
+    cluster.set_global("mailer", "$PWD/mailer");
+    cluster.write("job", "id -gn\n");
+    let ann = "./as 7001 7001";
+    cluster.ok(&format!("{ann} ./gm qsub -sync y -cwd -m e -o first job"));
+    cluster.ok(&format!(
+        "{ann} torque/qsub -W block=true,group_list=lab@ad.example.org -u ann@ad.example.org -d . -o second job"
+    ));
+    assert_eq!(cluster.ok("cat first second"), "students\nlab@ad.example.org");
+    cluster.until("grep -qx ann@ad.example.org mailed");
+    cluster.assert_says("qacct -o ann@ad.example.org", "ann@ad.example.org");
+
+    cluster.ok(&format!("{ann} ./gm qsub -h -N hers job; ./as 7003 7001 ./gm qsub -h -N other job"));
+    for listing in [
+        "./gm qstat -u ann@ad.example.org",
+        "torque/qstat -u ann@ad.example.org",
+        "torque/qstat -u ann@ad.example.org@login",
+    ] {
+        let listed = cluster.ok(&format!("./as 0 0 {listing}"));
+        assert!(listed.contains("hers") && !listed.contains("other"), "{listing}: {listed}");
+    }
+    assert_eq!(cluster.api().get("jobs?user=ann@ad.example.org").json()["jobs"][0]["name"], "hers");
+    cluster.ok("ln -s ../gm torque/qmgr; ./as 0 0 torque/qmgr -c 'set server operators += ann@ad.example.org@login'");
+    assert_eq!(cluster.ok("qconf -so | grep ann"), "ann@ad.example.org");
+    cluster.ok("qconf -mattr queue prolog ann@ad.example.org@/bin/true all.q; qsub -sync y -cwd -b y true");
+    cluster.assert_says("qdel -u ann@ad.example.org", "deleted job 3");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn no_user_can_take_the_port_of_roots_master_and_other_hosts_are_given_no_address() {
+    let cluster = Cluster::up();
+    let port: u16 = cluster.api().address.rsplit_once(':').unwrap().1.parse().unwrap();
+    let first_open: u16 = cluster.ok("cat /proc/sys/net/ipv4/ip_unprivileged_port_start").parse().unwrap();
+    assert!(port < first_open || first_open < 1024, "{port}");
+
+    cluster.ok("qconf -as login");
+    let on_login = |words: &str| on(Some("login"), &format!("exec gridmill {words}"));
+    let _agent = Daemon(cluster.command(&on_login("agent 2>agent.log")).spawn().unwrap());
+    cluster.until(&on_login("status"));
+    assert_eq!(cluster.json(&on_login("status --json"))["url"], serde_json::Value::Null);
+    cluster.assert_refused(&on_login("web"), "only on the master's own host");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_token_of_an_ordinary_users_cell_is_worthless_to_another_user() {
+    let cluster = Cluster::unstarted();
+    cluster.ok(&format!("cp '{}' gm", common::BINARY));
+    // The port is found through the cell, and bash is the one program at hand that speaks TCP.
+    cluster.write(
+        "ask",
+        "#!/bin/bash\nexec 3<>/dev/tcp/127.0.0.1/$(cat port)\n\
+         printf 'GET /api/v1/jobs HTTP/1.0\\r\\nHost: localhost\\r\\nAuthorization: Bearer %s\\r\\n\\r\\n' $(cat token) >&3\n\
+         head -n 1 <&3\n",
+    );
+    cluster.write(
+        "session",
+        "#!/bin/sh\nuntil gridmill web 2>/dev/null; do sleep 0.05; done | sed 's/.*:\\([0-9]*\\).*/\\1/' >port\n\
+         gridmill token new >token; ./ask >own; touch ready; until test -e go; do sleep 0.05; done\n",
+    );
+    let trial = "exec setpriv --reuid nobody --regid 65534 --clear-groups ./gm try ./session";
+    let mut trial = cluster.command(trial).spawn().unwrap();
+    cluster.until("test -e ready");
+    let stolen = cluster.sh("setpriv --reuid 7002 --regid 7002 --clear-groups ./ask; touch go").out;
+    trial.wait().unwrap();
+    assert!(cluster.read("own").contains(" 200 ") && stolen.contains(" 401 "), "{stolen}");
+}
+
+#[test]
+fn idle_connections_keep_out_neither_hosts_nor_the_web_port() {
+    let cluster = Cluster::unstarted();
+    // With so few descriptors, 64 strangers fill a port.
+    cluster.ok(&format!("ulimit -n 1024; '{}' up", common::BINARY));
+    let api = cluster.api();
+    let (host, port) = Manifest::read(&cluster.cell).unwrap().endpoints().pop_first().unwrap();
+    let crowd = |address: &str| Vec::from_iter((0..100).map(|_| std::net::TcpStream::connect(address).unwrap()));
+    let crowds = [crowd(&format!("{host}:{port}")), crowd(&api.address)];
+
+    let visitor = Authority::load(&cluster.cell).unwrap().identity(&cluster.host, model::credential::SHARED).unwrap();
+    assert_eq!(speak(&cluster, &visitor, visitor.greeting(), Vec::new()), Ok(()));
+    assert_eq!(api.get("jobs").status, 200);
+    // They got in because the oldest were closed, and not because all had timed out.
+    for crowd in crowds {
+        let is_open = |stream: &std::net::TcpStream| {
+            stream.set_nonblocking(true).unwrap();
+            stream.peek(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+        };
+        assert!(!is_open(&crowd[0]) && is_open(&crowd[99]));
     }
 }

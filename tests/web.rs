@@ -146,7 +146,8 @@ fn tokens_outlive_the_master_as_hashes_until_they_expire_or_are_revoked() {
 
     cluster.kill("master");
     cluster.ok("gridmill up");
-    assert_eq!(cluster.api().address, api.address);
+    let api = cluster.api().with_token(&api.token);
+    let brief = api.with_token(&brief.token);
     assert_eq!(api.get("session").json()["is_manager"], true);
     until("the brief token has expired", || brief.get("jobs").status == 401);
     let id = cluster.json("gridmill token list --json")["tokens"][0]["id"].as_str().unwrap().to_owned();
@@ -278,4 +279,28 @@ fn a_torque_job_has_its_output_found_and_its_request_shown() {
     let output = api.get("jobs/1/output").json();
     assert_eq!([&output["path"], &output["text"]], [&json!(cluster.work().join("seven.log")), &json!("hello\n")]);
     assert_eq!(api.get("jobs/1/usage").json()["asked"]["rss_bytes"], 64 << 20);
+}
+
+#[test]
+fn rest_has_the_limits_of_the_socket() {
+    let cluster = Cluster::up();
+    let api = cluster.api();
+    cluster.set_master_params("MAX_USER_CONNECTIONS=10");
+    let follow = |_| {
+        let mut stream = None;
+        until("the stream is open", || {
+            let mut lines = api.open("GET /api/v1/events", "", "").lines();
+            stream = lines.any(|line| line.unwrap() == "event: sync").then_some(lines);
+            stream.is_some()
+        });
+        stream
+    };
+    let streams: Vec<_> = (0..10).map(follow).collect();
+    assert_refused(api.get("jobs"), 429, "limit of 10 connections");
+    drop(streams);
+    until("the connections are free", || api.get("jobs").status == 200);
+
+    cluster.set_master_params("MAX_USER_REQUEST_RATE=10");
+    let refused = std::iter::repeat_with(|| api.get("jobs")).take(1000).find(|answer| answer.status != 200);
+    assert_refused(refused.unwrap(), 429, "MAX_USER_REQUEST_RATE");
 }

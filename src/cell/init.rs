@@ -43,8 +43,10 @@ pub fn run(cell: &Cell, arguments: &Arguments) -> anyhow::Result<()> {
     }
     let master = host_name(&arguments.master)?;
     let store = arguments.store.as_deref().map(str::parse::<store::Location>).transpose()?;
+    let founder = wire::accounts::look_up(geteuid().as_raw(), getegid().as_raw())
+        .context("a cluster knows its users by name, so a container needs you in /etc/passwd and /etc/group")?
+        .user;
     make_directory(cell.root(), 0o755).context("set GRIDMILL_ROOT to a directory that you may write")?;
-    let founder = wire::agent::look_up(geteuid().as_raw(), getegid().as_raw())?.user;
     let manifest = Manifest {
         id: manifest::random_id()?,
         master: master.clone(),

@@ -28,7 +28,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> anyhow::Result<()> {
     let [JobRef { key, tasks }] = &gridengine::control::job_refs(&arguments.job)?[..] else { bail!("name one job") };
     ensure!(tasks.is_none_or(|tasks| tasks.count() == 1), "name one task, or the whole array");
-    let mut client = Client::connect()?;
+    let mut client = Client::connect()?.with_exact_text(arguments.json);
     let id = client.latest_job(key.clone())?;
     let (report, all) = usage::gather(&mut client, id, tasks.map(|tasks| tasks.first), usize::MAX)?;
     Ok(match arguments {

@@ -44,7 +44,7 @@ struct Summary<'a> {
 /// The status is 0 only if every task succeeded.
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
     let deadline = arguments.timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
-    let mut client = Client::connect()?;
+    let mut client = Client::connect()?.with_exact_text(arguments.json);
     let mut tallies = BTreeMap::<JobId, Tally>::new();
     for JobRef { key, tasks } in gridengine::control::job_refs(&arguments.jobs.join(","))? {
         for id in client.jobs_named(&key)? {

@@ -21,7 +21,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, out: &mut dyn Write) -> anyhow::Result<()> {
-    let mut client = Client::connect()?;
+    let mut client = Client::connect()?.with_exact_text(arguments.json);
     match arguments.host {
         Some(host) => host::explain(out, &mut client, &host, arguments.json),
         None => job::explain(out, &mut client, &arguments.job.unwrap_or_default(), arguments.json),

@@ -1,4 +1,7 @@
 //! One connection to the local agent.
+//!
+//! Answers hold other users' text, and most are only shown. So control codes and newlines are spelled out as an answer
+//! is decoded, and no listing has to remember to. [`Client::with_exact_text`] turns that off.
 
 use std::collections::VecDeque;
 use std::io::{self, BufReader};
@@ -6,7 +9,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use model::api::{Notice, Refusal, Reply, Request, Response};
+use model::api::{HistoryQuery, Notice, Refusal, Reply, Request, Response};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{MsgFlags, send};
@@ -54,11 +57,12 @@ pub struct Client<L = BufReader<UnixStream>> {
     generation: u64,
     /// Set if the other end is a master, which may stop and be succeeded without ever closing the connection.
     leader: Option<Leader>,
+    has_exact_text: bool,
 }
 
 impl<L> Client<L> {
     pub(crate) fn over(cell: Cell, stream: L) -> Self {
-        Self { cell, stream, notices: VecDeque::new(), generation: 0, leader: None }
+        Self { cell, stream, notices: VecDeque::new(), generation: 0, leader: None, has_exact_text: false }
     }
 }
 
@@ -71,6 +75,11 @@ impl Client {
     pub fn connect_to(cell: Cell) -> Result<Self> {
         let (stream, leader) = socket::open(&cell)?;
         Ok(Self { leader, ..Self::over(cell, BufReader::new(stream)) })
+    }
+
+    /// If `exact`, answers hold users' text as it is. That is for JSON and XML, which have escapes of their own.
+    pub fn with_exact_text(self, exact: bool) -> Self {
+        Self { has_exact_text: exact, ..self }
     }
 
     pub fn cell(&self) -> &Cell {
@@ -99,7 +108,7 @@ impl Client {
         self.send(&frame::of_request(request)?)?;
         loop {
             while self.leader.is_some() && !self.await_input(None)? {}
-            match self.receive()? {
+            match self.receive(needs_exact_reply(request))? {
                 Response::Reply(reply) => return Ok(Ok(*reply)),
                 Response::Refusal(refusal) => return Ok(Err(refusal)),
                 Response::Notice(notice) => self.notices.push_back(notice),
@@ -115,7 +124,7 @@ impl Client {
         if !self.await_input(timeout)? {
             return Ok(None);
         }
-        match self.receive()? {
+        match self.receive(false)? {
             Response::Notice(notice) => Ok(Some(notice)),
             Response::Refusal(refusal) => Err(refusal.into()),
             Response::Reply(_) => Err(Error::Protocol("a reply to no request".into())),
@@ -175,13 +184,22 @@ impl Client {
         Ok(())
     }
 
-    fn receive(&mut self) -> Result<Response> {
-        frame::read_with(&mut self.stream, frame::MAX_FRAME_BYTES, wire::decoders::response).map_err(
-            |error| match error.kind() {
-                io::ErrorKind::InvalidData => Error::Protocol(error.to_string()),
-                _ => Error::outage("the connection was lost"),
-            },
-        )
+    fn receive(&mut self, exact: bool) -> Result<Response> {
+        let exact = exact || self.has_exact_text;
+        let decoder = if exact { wire::decoders::response } else { wire::decoders::printable_response };
+        frame::read_with(&mut self.stream, frame::MAX_FRAME_BYTES, decoder).map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidData => Error::Protocol(error.to_string()),
+            _ => Error::outage("the connection was lost"),
+        })
+    }
+}
+
+/// Whether the reply is data, or is changed and sent back. Whoever asks for a job's script means to alter or copy it.
+fn needs_exact_reply(request: &Request) -> bool {
+    match request {
+        Request::Detail(query) => query.script,
+        Request::Config | Request::Series(_) | Request::History(HistoryQuery::Series(_)) => true,
+        _ => false,
     }
 }
 

@@ -1,6 +1,9 @@
 //! Lists, figures and other people's text, as they are shown.
 
 use std::fmt::{self, Display, Write as _};
+use std::io;
+
+use model::text::{is_unprintable, printable};
 
 /// How many names a list shows before it counts the rest.
 const NAMES_SHOWN: usize = 5;
@@ -74,19 +77,38 @@ pub fn shown(write: impl Fn(&mut fmt::Formatter<'_>) -> fmt::Result) -> impl Dis
 
 /// Messages quote users' paths, which must not be able to forge a line or to drive the reader's terminal.
 pub fn one_line(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+    model::text::one_line(text).into_owned()
 }
 
-/// Text that is safe in an XML element and in an attribute. What XML cannot hold at all becomes U+FFFD.
+/// A stream on which every control code but newline and tab is spelled out. A write must not end within a character.
+pub struct Printable<W>(pub W);
+
+impl<W: io::Write> io::Write for Printable<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write_all(&printable(bytes))?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// Text that is safe in an XML element and in an attribute, and stays on its line. What XML cannot hold at all
+/// becomes U+FFFD.
 pub fn escaped(text: impl Display) -> impl Display {
     struct Escaper<'a, 'b>(&'a mut fmt::Formatter<'b>);
 
     impl fmt::Write for Escaper<'_, '_> {
         fn write_str(&mut self, text: &str) -> fmt::Result {
-            let allowed = |c| matches!(c, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..);
-            for (index, piece) in text.split(|c| !allowed(c)).enumerate() {
-                self.0.write_str(if index == 0 { "" } else { "\u{fffd}" })?;
-                self.0.write_str(&quick_xml::escape::escape(piece))?;
+            for c in quick_xml::escape::escape(text).chars() {
+                if !matches!(c, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..) {
+                    self.0.write_char('\u{fffd}')?;
+                } else if is_unprintable(c) {
+                    write!(self.0, "&#{};", u32::from(c))?;
+                } else {
+                    self.0.write_char(c)?;
+                }
             }
             Ok(())
         }
@@ -100,7 +122,8 @@ mod tests {
 
     #[test]
     fn a_users_text_stays_on_its_line() {
-        assert_eq!(one_line("né\n    mend: \x1b[2J"), "né\\n    mend: \\u{1b}[2J");
+        assert_eq!(one_line("né\n    mend: \x1b[2J"), "né\\n    mend: \\u001b[2J");
+        assert_eq!(escaped("<\n\x1b\u{9b}").to_string(), "&lt;&#10;\u{fffd}&#155;");
     }
 
     #[test]

@@ -28,7 +28,7 @@ impl Cluster {
             return self.alter_tasks(caller, &old, &tasks, spec).map(|()| Vec::new());
         }
         if let Some(payload) = &payload {
-            if old.owner.user != caller.owner.user {
+            if !old.owner.is_same_account(&caller.owner) {
                 self.require_manager(caller, "change what another user's job runs")?;
             }
             check_payload(payload)?;

@@ -6,7 +6,7 @@ use model::accounting::Record;
 use model::api::{Caller, DetailQuery, Details, HistoryQuery, Request, Response};
 use model::change::Change;
 use model::exec::{Launch, Order, Report};
-use model::job::{Job, Run};
+use model::job::{Job, Owner, Run};
 use model::{JobId, Name, QueueInstance};
 
 /// One connection of a client.
@@ -57,7 +57,7 @@ pub enum Effect {
 #[derive(Clone, Debug)]
 pub enum Reader {
     Manager,
-    User(Name),
+    User(Owner),
     /// On a host that only runs jobs, whose root could claim to be anybody.
     Stranger,
 }
@@ -66,7 +66,7 @@ impl Reader {
     pub fn may_read(&self, job: &Job) -> bool {
         match self {
             Self::Manager => true,
-            Self::User(user) => job.owner.user == *user,
+            Self::User(user) => job.owner.is_same_account(user),
             Self::Stranger => false,
         }
     }

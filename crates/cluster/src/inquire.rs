@@ -46,8 +46,9 @@ impl Cluster {
         caller: &Caller,
         query: Box<OutputQuery>,
     ) -> Result<(), Refusal> {
-        let (job, owner) = (query.launch.step.attempt.job, &query.launch.owner.user);
-        if *owner != caller.owner.user {
+        let (job, owner) = (query.launch.step.attempt.job, &query.launch.owner);
+        if !owner.is_same_account(&caller.owner) {
+            let owner = owner.name_for(&caller.owner);
             self.require_manager(caller, &format!("read the output of job {job}, which belongs to {owner}"))?;
         } else if self.require_admin_host(caller).is_err() {
             self.require_submit_host(caller)?;

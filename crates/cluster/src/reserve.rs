@@ -89,7 +89,7 @@ impl Cluster {
         };
         let (allowed, barred) = (&reservation.spec.users, &reservation.spec.barred_users);
         let admitted = match (allowed.is_empty(), barred.is_empty()) {
-            (true, true) => reservation.owner.user == owner.user,
+            (true, true) => reservation.owner.is_same_account(owner),
             (everyone, _) => (everyone || allowed.iter().any(is_them)) && !barred.iter().any(is_them),
         };
         // Which queue it will be in is the scheduler's to judge.
@@ -123,8 +123,9 @@ impl Cluster {
     }
 
     pub(crate) fn delete_reservation(&mut self, caller: &Caller, id: ReservationId) -> Result<(), Refusal> {
-        let owner = &self.require_reservation(id)?.owner.user;
-        if *owner != caller.owner.user {
+        let owner = &self.require_reservation(id)?.owner;
+        if !owner.is_same_account(&caller.owner) {
+            let owner = owner.name_for(&caller.owner);
             self.require_operator(caller, &format!("delete advance reservation {id}, which belongs to {owner}"))?;
         }
         self.require_trusted_host(caller)?;

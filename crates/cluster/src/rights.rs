@@ -22,7 +22,7 @@ impl Cluster {
         if self.is_manager(caller) {
             Reader::Manager
         } else if self.require_trusted_host(caller).is_ok() {
-            Reader::User(caller.owner.user.clone())
+            Reader::User(caller.owner.clone())
         } else {
             Reader::Stranger
         }
@@ -31,7 +31,7 @@ impl Cluster {
     /// A host that runs a job has been sent its payload anyway.
     pub(crate) fn may_read(&self, caller: &Caller, job: &Job) -> bool {
         let runs_there = || self.runs_of(job.id).any(|run| run.allocation.slots_on(&caller.host) > 0);
-        self.reader(caller).may_read(job) || job.owner.user == caller.owner.user && runs_there()
+        self.reader(caller).may_read(job) || job.owner.is_same_account(&caller.owner) && runs_there()
     }
 
     /// `action` completes "must be a manager to".
@@ -74,9 +74,9 @@ impl Cluster {
     }
 
     pub(crate) fn require_control(&self, caller: &Caller, job: &Job) -> Result<(), Refusal> {
-        if job.owner.user != caller.owner.user {
-            return self
-                .require_operator(caller, &format!("change job {}, which belongs to {}", job.id, job.owner.user));
+        if !job.owner.is_same_account(&caller.owner) {
+            let owner = job.owner.name_for(&caller.owner);
+            return self.require_operator(caller, &format!("change job {}, which belongs to {owner}", job.id));
         }
         self.require_trusted_host(caller)
     }

@@ -117,8 +117,9 @@ impl Cluster {
 
     fn own_job(&self, caller: &Caller, id: JobId) -> Result<&Arc<Job>, Refusal> {
         let (job, user) = (self.jobs.require(id)?, &caller.owner.user);
-        if job.owner.user != *user {
-            return Err(Refusal::Denied(format!("denied: job {id} belongs to {}, not to {user}", job.owner.user)));
+        if !job.owner.is_same_account(&caller.owner) {
+            let owner = job.owner.name_for(&caller.owner);
+            return Err(Refusal::Denied(format!("denied: job {id} belongs to {owner}, not to {user}")));
         }
         Ok(job)
     }

@@ -40,7 +40,7 @@ impl Cluster {
         let is_trusted = self.require_submit_host(caller).is_ok();
         self.tokens.values().filter(move |token| {
             let is_own =
-                token.caller.owner.user == caller.owner.user && (is_trusted || token.caller.host == caller.host);
+                token.caller.owner.is_same_account(&caller.owner) && (is_trusted || token.caller.host == caller.host);
             token.expires > self.now && (is_own || is_manager)
         })
     }
@@ -64,7 +64,10 @@ impl Cluster {
     ) -> Result<Token, Refusal> {
         let (user, longest) = (&caller.owner.user, purpose.longest_life());
         let is_hash = hash.0.len() == TokenHash::DIGITS && hash.0.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let held = self.tokens.values().filter(|token| token.caller.owner.user == *user && token.expires > self.now);
+        let held = self
+            .tokens
+            .values()
+            .filter(|token| token.caller.owner.is_same_account(&caller.owner) && token.expires > self.now);
         if !is_hash || self.tokens.keys().any(|known| known.id() == hash.id()) {
             return invalid("a token needs a SHA-256 hash of its own");
         } else if life <= Span::ZERO || life > longest {

@@ -40,6 +40,16 @@ pub fn decode_within<'de, T: Deserialize<'de>>(bytes: &'de [u8], bounds: Bounds)
     T::deserialize(&mut read::Reader::new(bytes, bounds))
 }
 
+/// Changes one string or byte string. It must keep UTF-8 valid.
+pub type Rewrite = fn(&[u8]) -> std::borrow::Cow<'_, [u8]>;
+
+/// Decodes with every string and byte string passed through `rewrite`, but for the names of fields and variants.
+pub fn decode_rewritten<'de, T: Deserialize<'de>>(bytes: &'de [u8], rewrite: Rewrite) -> Result<T> {
+    let mut reader = read::Reader::new(bytes, Bounds { nesting: MAX_NESTING, memory: usize::MAX });
+    reader.rewrite = Some(rewrite);
+    T::deserialize(&mut reader)
+}
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// One word wide, so that results travel in registers.

@@ -1,14 +1,17 @@
 //! Bytes into values.
 
+use std::borrow::Cow;
+
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
-use crate::{Bounds, Error, Result};
+use crate::{Bounds, Error, Result, Rewrite};
 
 pub struct Reader<'de> {
     rest: &'de [u8],
     depth: u8,
     memory: usize,
     bounds: Bounds,
+    pub rewrite: Option<Rewrite>,
 }
 
 /// What a marker begins. The members of an array or a map follow it.
@@ -31,7 +34,7 @@ fn expected(what: &str) -> Error {
 
 impl<'de> Reader<'de> {
     pub fn new(bytes: &'de [u8], bounds: Bounds) -> Self {
-        Self { rest: bytes, depth: 0, memory: 0, bounds }
+        Self { rest: bytes, depth: 0, memory: 0, bounds, rewrite: None }
     }
 
     #[inline]
@@ -126,8 +129,18 @@ impl<'de> Reader<'de> {
     }
 
     #[inline(never)]
-    fn text(&mut self) -> Result<&'de str> {
-        str::from_utf8(self.bytes()?).map_err(|_| expected("UTF-8"))
+    fn rewritten_bytes(&mut self) -> Result<Cow<'de, [u8]>> {
+        let bytes = self.bytes()?;
+        Ok(self.rewrite.map_or(Cow::Borrowed(bytes), |rewrite| rewrite(bytes)))
+    }
+
+    #[inline(never)]
+    fn text(&mut self) -> Result<Cow<'de, str>> {
+        let text = match self.rewritten_bytes()? {
+            Cow::Borrowed(bytes) => str::from_utf8(bytes).ok().map(Cow::Borrowed),
+            Cow::Owned(bytes) => String::from_utf8(bytes).ok().map(Cow::Owned),
+        };
+        text.ok_or_else(|| expected("UTF-8"))
     }
 
     #[inline]
@@ -278,8 +291,33 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 => visit_i64(narrow);
         deserialize_i128 => visit_i128(signed);
         deserialize_f32 deserialize_f64 => visit_f64(float);
-        deserialize_char deserialize_str deserialize_string => visit_borrowed_str(text);
-        deserialize_bytes deserialize_byte_buf deserialize_identifier => visit_borrowed_bytes(bytes);
+        deserialize_identifier => visit_borrowed_bytes(bytes);
+    }
+
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        match self.text()? {
+            Cow::Borrowed(text) => visitor.visit_borrowed_str(text),
+            Cow::Owned(text) => visitor.visit_str(&text),
+        }
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_str(visitor)
+    }
+
+    fn deserialize_char<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_str(visitor)
+    }
+
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        match self.rewritten_bytes()? {
+            Cow::Borrowed(bytes) => visitor.visit_borrowed_bytes(bytes),
+            Cow::Owned(bytes) => visitor.visit_bytes(&bytes),
+        }
+    }
+
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_bytes(visitor)
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value> {

@@ -33,10 +33,8 @@ async fn converse(
     interval: Duration,
     events: &Events,
 ) -> io::Result<std::convert::Infallible> {
-    let (user, path) = sensor
-        .split_once('@')
-        .filter(|(user, _)| !user.contains('/'))
-        .map_or((None, &**sensor), |(user, path)| (Some(user), path));
+    let (user, path) =
+        model::config::Hook::split_user(sensor).map_or((None, &**sensor), |(user, path)| (Some(user), path));
     let mut command = Command::new(path);
     if let Some(name) = user {
         let user = nix::unistd::User::from_name(name)?

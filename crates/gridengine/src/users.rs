@@ -3,12 +3,11 @@
 use anyhow::Result;
 use model::Name;
 use model::job::Owner;
-use nix::unistd::{Gid, Group, User, getegid, geteuid};
+use nix::unistd::{User, getegid, geteuid};
 
 /// The caller, for choosing their jobs. A name service that fails is an error, lest they seem to have none.
 pub fn own_name() -> Result<Name> {
-    let uid = geteuid();
-    Ok(User::from_uid(uid)?.map_or_else(|| uid.to_string(), |user| user.name).into())
+    Ok(wire::accounts::user(geteuid().as_raw())?.name.into())
 }
 
 /// The caller, as messages name them.
@@ -24,7 +23,7 @@ pub fn caller() -> Owner {
 }
 
 pub fn group_name(gid: u32) -> Option<Name> {
-    Some(Group::from_gid(Gid::from_raw(gid)).ok()??.name.into())
+    wire::accounts::group_name(gid).ok()?
 }
 
 pub fn primary_group(user: &str) -> Option<Name> {

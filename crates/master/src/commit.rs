@@ -139,7 +139,8 @@ fn commit(
     }
     let as_it_leaves = |message| match (message, &result) {
         (Message::Respond(route, response), Ok(())) => {
-            Some(Message::Respond(route, services.monitor.complete(response)))
+            let response = services.monitor.complete(&route, response);
+            Some(Message::Respond(route, response))
         }
         (Message::Respond(route, Response::Reply(_) | Response::Refusal(_)), Err(error)) => {
             Some(Message::Respond(route, store_refusal(error)))

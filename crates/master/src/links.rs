@@ -11,6 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_rustls::TlsAcceptor;
 use wire::frame;
 use wire::link::{self, Upstream};
+use wire::lobby::{Lobby, Ticket};
 
 use crate::Master;
 use crate::inlet::Inlet;
@@ -22,18 +23,15 @@ const MAX_UPSTREAM_BYTES: usize = frame::MAX_REQUEST_BYTES + 4096;
 /// How much of one link's messages may wait for the cluster, and what each counts for beyond its length.
 const BACKLOG_BYTES: usize = 2 * MAX_UPSTREAM_BYTES;
 const MESSAGE_BYTES: usize = 4096;
-/// So many strangers at most hold a descriptor. Further callers wait in the kernel's queue.
-const HANDSHAKES: usize = 512;
 
 pub async fn serve_hosts(listener: TcpListener, tls: TlsAcceptor, master: Arc<Master>, inlet: Inlet) {
-    let handshakes = Arc::new(Semaphore::new(HANDSHAKES));
+    let lobby = Lobby::default();
     for id in 1.. {
-        let Ok(turn) = handshakes.clone().acquire_owned().await else { return };
-        match listener.accept().await {
-            Ok((stream, address)) => {
+        match lobby.accept(&listener).await {
+            Ok((stream, address, ticket)) => {
                 let (tls, master, inlet) = (tls.clone(), master.clone(), inlet.clone());
                 tokio::spawn(async move {
-                    if let Err(error) = converse(id, (stream, turn), &tls, (&master, &inlet)).await {
+                    if let Err(error) = converse(id, (stream, ticket), &tls, (&master, &inlet)).await {
                         tracing::warn!("refused the connection from {address}: {error}");
                     }
                 });
@@ -48,13 +46,17 @@ pub async fn serve_hosts(listener: TcpListener, tls: TlsAcceptor, master: Arc<Ma
 
 async fn converse(
     id: u64,
-    (stream, turn): (TcpStream, OwnedSemaphorePermit),
+    (stream, ticket): (TcpStream, Ticket),
     tls: &TlsAcceptor,
     (master, inlet): (&Master, &Inlet),
 ) -> io::Result<()> {
     // Boxed, so that the handshake's state does not stay in every link's task.
-    let (greeting, key, stream) = Box::pin(link::accept(stream, tls)).await?;
-    drop(turn);
+    let (greeting, key, stream) = tokio::select! {
+        accepted = Box::pin(link::accept(stream, tls)) => accepted?,
+        // It is not logged, or a flood of connections would fill the disk.
+        () = ticket.evicted() => return Ok(()),
+    };
+    drop(ticket);
     let host = greeting.host.clone();
     tracing::info!("{host} has connected");
     let ((mut reader, mut writer), (outbox, outgoing)) = (tokio::io::split(stream), link::outbox());

@@ -44,7 +44,7 @@ impl Mailer {
 
     pub fn send(&self, mail: &Mail) {
         let (job, (subject, body)) = (&mail.job, compose(mail));
-        let owner: Name = format!("{}@{}", job.owner.user, job.submit_host).into();
+        let owner: Name = job.owner.mail_address(&job.submit_host).into();
         let letter = Arc::new(Letter { mailer: mail.mailer.clone(), subject, body });
         if !mail.administrators.is_empty() {
             for address in &mail.administrators {
@@ -121,7 +121,7 @@ fn compose(mail: &Mail) -> (String, String) {
         None => format!("Job {} ({}) {verb}", job.id, job.spec.name),
     };
     // No text of a user's may begin a line, where it could be a header or one of mailx's escapes.
-    let one_line = |text: &str| text.replace(char::is_control, " ");
+    let one_line = |text: &str| text.replace(model::text::is_unprintable, " ");
     let lines = [("User", job.owner.user.to_string())]
         .into_iter()
         .chain(details)

@@ -5,7 +5,7 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use model::api::{Caller, Refusal, Reply, Request, Response, Vitals};
+use model::api::{Caller, Refusal, Reply, Request, Response, Vitals, WebState};
 use model::change::Change;
 use model::histogram::Histogram;
 use tokio::sync::mpsc;
@@ -53,13 +53,17 @@ impl Monitor {
         timed(&self.commits, commit).inspect(|()| self.web.feed.publish(changes))
     }
 
-    pub fn complete(&self, mut response: Response) -> Response {
+    pub fn complete(&self, route: &Route, mut response: Response) -> Response {
         if let Response::Reply(reply) = &mut response
             && let Reply::Overview(overview) = &mut **reply
         {
             let [passes, commits] =
                 [&self.passes, &self.commits].map(|it| it.lock().unwrap_or_else(PoisonError::into_inner).clone());
-            overview.vitals = Vitals { passes, commits, web: self.web.state() };
+            let web = self.web.state();
+            // On another host, a loopback address is that host's own, and anyone there may listen on it.
+            let web_is_out_of_reach = matches!(route, Route::Remote { .. }) && web.is_on_loopback();
+            let web = if web_is_out_of_reach { WebState::Off } else { web };
+            overview.vitals = Vitals { passes, commits, web, web_is_out_of_reach };
         }
         response
     }
@@ -67,8 +71,13 @@ impl Monitor {
     /// Serves until the result is dropped. Whatever becomes of that task, the master goes on.
     pub fn serve(&self, master: &Arc<Master>) -> JoinSet<()> {
         let (place, door, mut task) = (&master.place, Arc::new(Door(master.clone())), JoinSet::new());
-        let serving =
-            self.web.clone().serve(door, place.cell.clone(), place.own.host.clone(), master.config.subscribe());
+        let serving = self.web.clone().serve(
+            door,
+            place.cell.clone(),
+            place.own.host.clone(),
+            master.config.subscribe(),
+            master.limits.subscribe(),
+        );
         task.spawn_on(serving, &master.runtime);
         task
     }

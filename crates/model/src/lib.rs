@@ -21,6 +21,7 @@ pub mod reason;
 pub mod reservation;
 pub mod series;
 pub mod tasks;
+pub mod text;
 pub mod time;
 pub mod topology;
 

@@ -44,6 +44,7 @@ pub fn run() -> anyhow::Result<()> {
 }
 
 fn complain(who: &str, error: &io::Error) -> i32 {
-    let _ = io::Write::write_all(&mut io::stderr(), format!("{who}: {error}\n").as_bytes());
+    let line = format!("{who}: {}\n", model::text::one_line(&error.to_string()));
+    let _ = io::Write::write_all(&mut io::stderr(), line.as_bytes());
     1
 }

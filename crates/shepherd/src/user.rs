@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use model::job::Owner;
-use nix::unistd::{Gid, Group, Uid, User, getgrouplist};
+use nix::unistd::{Gid, Uid, User, getgrouplist};
 
 /// Spares a burst of short tasks a look-up each.
 const REMEMBERED_FOR: Duration = Duration::from_secs(2);
@@ -37,26 +37,21 @@ impl Account {
     /// With another of its groups as the primary one.
     pub fn in_group(self: Rc<Self>, group: Option<&str>) -> Result<Rc<Self>, String> {
         let Some(name) = group else { return Ok(self) };
-        let own = Group::from_name(name).ok().flatten().filter(|group| self.groups.contains(&group.gid));
-        let group = own.ok_or_else(|| format!("{} is not in the group {name} on this host", self.name))?;
-        Ok(Rc::new(Self { gid: group.gid, ..Self::clone(&self) }))
+        let gid = wire::accounts::group_id(name).map_err(|error| format!("cannot look up group {name}: {error}"))?;
+        match gid.map(Gid::from_raw) {
+            Some(gid) if self.groups.contains(&gid) => Ok(Rc::new(Self { gid, ..Self::clone(&self) })),
+            _ => Err(format!("{} is not in the group {name} on this host", self.name)),
+        }
     }
 
     fn of(owner: &Owner) -> Result<Self, String> {
-        let mut account = match Self::named(&owner.user) {
-            // In some containers, the user who runs a one-machine cell has no name.
-            Err(_) if owner.uid != 0 && owner.uid == Uid::effective().as_raw() => Self {
-                name: owner.user.to_string(),
-                uid: Uid::effective(),
-                gid: Gid::effective(),
-                groups: Vec::new(),
-                home: std::env::var_os("HOME").map_or("/".into(), PathBuf::from),
-                shell: "/bin/sh".into(),
-            },
-            found => found?,
-        };
-        if account.uid.is_root() && owner.uid != 0 {
-            return Err(format!("{} is root on this host, but was not on the submit host", owner.user));
+        let mut account = Self::named(&owner.user)?;
+        // The name may have passed to someone else since the job was submitted.
+        if account.uid.as_raw() != owner.uid {
+            return Err(format!(
+                "{} is uid {} on this host, but the job belongs to uid {}",
+                owner.user, account.uid, owner.uid
+            ));
         }
         // The group that was current at submission, if the user has it here too.
         if account.groups.contains(&Gid::from_raw(owner.gid)) {

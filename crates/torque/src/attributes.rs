@@ -64,7 +64,7 @@ impl Attributes {
             for (name, value) in run {
                 let tag = name.split_once('.').map_or(name.as_str(), |(_, tag)| tag);
                 let text = match value {
-                    Value::Text(text) => escaped(text).to_string().replace('\n', "&#10;").replace('\r', "&#13;"),
+                    Value::Text(text) => escaped(text).to_string(),
                     Value::Time(time) => time.seconds().to_string(),
                 };
                 write!(out, "<{tag}>{text}</{tag}>")?;

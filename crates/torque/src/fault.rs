@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 use anyhow::Result;
-use client::command::{Main, complain};
+use client::command::{Main, complain_in_lines};
 use client::reasons;
 use model::api::Refusal;
 use model::config::Barrier;
@@ -152,6 +152,6 @@ pub fn conclude(command: &str, arguments: &[OsString], out: &mut dyn Write, main
 
 /// Prints a fault, and returns its status.
 pub fn report(command: &str, fault: Fault) -> u8 {
-    complain(format_args!("{command}: {fault}"));
+    complain_in_lines(format_args!("{command}: {fault}"));
     fault.status
 }

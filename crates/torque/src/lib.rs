@@ -11,6 +11,7 @@ mod ids;
 pub mod import;
 mod jobs;
 mod maui;
+mod names;
 mod nodes;
 mod pbsdsh;
 mod pbsnodes;

@@ -4,10 +4,13 @@
 //! rights are those of the commands, and it decides nothing. Until someone connects, it is a listening socket.
 
 mod api;
+mod connection;
 mod feed;
 mod guard;
 mod metrics;
 mod pages;
+mod peer;
+mod port;
 mod problem;
 mod server;
 mod settings;
@@ -18,7 +21,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use futures_util::future::BoxFuture;
 use model::Name;
 use model::api::{Caller, Request, Response, WebState};
-use model::config::Config;
+use model::config::{Config, UserLimits};
 use tokio::sync::watch;
 use wire::Cell;
 
@@ -60,6 +63,7 @@ impl Web {
         cell: Cell,
         host: Name,
         mut config: watch::Receiver<Arc<Config>>,
+        limits: watch::Receiver<UserLimits>,
     ) {
         let read = |config: &Config| settings::Settings::read(&config.global.qmaster_params, &host);
         let mut is_open = true;
@@ -67,7 +71,7 @@ impl Web {
             let settings = read(&config.borrow_and_update());
             let serving = async {
                 match &settings {
-                    Ok(Some(settings)) => server::run(&self, &master, &cell, settings).await,
+                    Ok(Some(settings)) => server::run(&self, &master, &cell, settings, &limits).await,
                     Ok(None) => self.set_state(WebState::Off),
                     Err(why) => self.set_state(WebState::Failed(why.clone())),
                 }

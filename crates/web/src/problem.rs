@@ -18,7 +18,7 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(status: StatusCode, error: impl ToString) -> Self {
-        Self { status, error: error.to_string() }
+        Self { status, error: client::text::one_line(&error.to_string()) }
     }
 
     pub fn not_found(error: impl ToString) -> Self {
@@ -31,6 +31,13 @@ impl Problem {
 
     pub fn unavailable(error: impl ToString) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+
+    pub fn over_limit(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Unavailable(why) => Self::new(StatusCode::TOO_MANY_REQUESTS, why),
+            other => Self::new(StatusCode::TOO_MANY_REQUESTS, other),
+        }
     }
 
     pub fn internal(error: impl ToString) -> Self {

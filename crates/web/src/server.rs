@@ -1,60 +1,81 @@
 //! Sockets. The number of connections is bounded, and so is the time that one may take to say what it wants.
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use axum::{Router, middleware};
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use model::api::WebState;
+use model::config::UserLimits;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use wire::Cell;
-use wire::manifest::{at, replace};
+use wire::lobby::{Lobby, Ticket};
+use wire::manifest::at;
 
+use crate::connection::Connection;
 use crate::problem::Problem;
 use crate::settings::{Identity, Settings};
 use crate::site::Site;
-use crate::{Master, Web, api, guard, metrics, pages};
+use crate::{Master, Web, api, guard, metrics, pages, port};
 
-const CONNECTIONS: usize = 1024;
 const GREETING_TIME: Duration = Duration::from_secs(30);
-const BODY_BYTES: usize = 4 << 20;
+pub const BODY_BYTES: usize = 4 << 20;
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 /// An accept fails for want of descriptors, and would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-pub async fn run(web: &Arc<Web>, master: &Arc<dyn Master>, cell: &Cell, settings: &Settings) {
-    let (listener, tls) = loop {
+pub async fn run(
+    web: &Arc<Web>,
+    master: &Arc<dyn Master>,
+    cell: &Cell,
+    settings: &Settings,
+    limits: &watch::Receiver<UserLimits>,
+) {
+    let (address, listener, tls) = loop {
         let (cell, own) = (cell.clone(), settings.clone());
         let opened = spawn_blocking(move || open(&cell, &own)).await.unwrap_or_else(|error| Err(error.into()));
         match opened.and_then(|(socket, tls)| Ok((socket.local_addr()?, TcpListener::from_std(socket)?, tls))) {
             Ok((address, listener, tls)) => {
                 web.set_state(WebState::Serving { url: settings.url(address) });
-                break (listener, tls);
+                break (address, listener, tls);
             }
             Err(error) => web.set_state(WebState::Failed(error.to_string())),
         }
         tokio::time::sleep(RETRY_PAUSE).await;
     };
+    let is_exposed = port::can_be_taken_over(settings, address.port());
+    // A port that the site chose may have a proxy before it, whose processes are not the users'.
+    let is_guarded = is_exposed && settings.address.port() == 0;
+    if is_exposed && !is_guarded {
+        tracing::warn!(
+            "while the master is down, any user here can listen on {address} for tokens; use a privileged port or TLS"
+        );
+    }
     // A master that nobody visits builds no OpenAPI document.
-    let router = LazyLock::new(|| routes(Site::new(web.clone(), master.clone(), cell.clone(), settings.clone())));
+    let router = LazyLock::new(|| {
+        routes(Site::new(web.clone(), master.clone(), cell.clone(), settings.clone(), limits.clone()))
+    });
+    let lobby = Lobby::default();
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             Some(_) = connections.join_next() => {}
-            accepted = listener.accept(), if connections.len() < CONNECTIONS => match accepted {
-                Ok((stream, _)) => {
-                    connections.spawn(converse(stream, tls.clone(), Router::clone(&router)));
+            accepted = lobby.accept(&listener) => match accepted {
+                Ok((stream, _, ticket)) => {
+                    connections.spawn(converse(stream, ticket, is_guarded, tls.clone(), Router::clone(&router)));
                 }
                 Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
             },
@@ -63,17 +84,9 @@ pub async fn run(web: &Arc<Web>, master: &Arc<dyn Master>, cell: &Cell, settings
 }
 
 fn open(cell: &Cell, settings: &Settings) -> io::Result<(std::net::TcpListener, Option<TlsAcceptor>)> {
-    let (address, tls) = (settings.address, settings.tls.as_ref().map(acceptor).transpose()?);
-    let memory = cell.host(&settings.host).join("web.port");
-    let last_port = std::fs::read_to_string(&memory).ok().and_then(|text| text.trim().parse::<u16>().ok());
-    let again = last_port.filter(|_| address.port() == 0).map(|port| SocketAddr::new(address.ip(), port));
-    let listener = std::net::TcpListener::bind(&[again.unwrap_or(address), address][..])
-        .map_err(|error| io::Error::other(format!("cannot listen on {address}: {error}")))?;
+    let tls = settings.tls.as_ref().map(acceptor).transpose()?;
+    let listener = port::listen(cell, settings)?;
     listener.set_nonblocking(true)?;
-    let port = listener.local_addr()?.port();
-    if address.port() == 0 && last_port != Some(port) {
-        replace(&memory, format!("{port}\n").as_bytes(), 0o644).unwrap_or_else(|error| tracing::warn!("{error}"));
-    }
     Ok((listener, tls))
 }
 
@@ -101,16 +114,43 @@ fn routes(site: Arc<Site>) -> Router {
         .with_state(site)
 }
 
-async fn converse(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router) -> io::Result<()> {
+async fn converse(
+    stream: TcpStream,
+    ticket: Ticket,
+    is_guarded: bool,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    match tls {
-        Some(tls) => speak_http(tokio::time::timeout(GREETING_TIME, tls.accept(stream)).await??, router).await,
-        None => speak_http(stream, router).await,
+    let guarded_ends = if is_guarded { Some((stream.peer_addr()?, stream.local_addr()?)) } else { None };
+    let evicted = ticket.evicted();
+    let connection = Arc::new(Connection::new(ticket, guarded_ends));
+    let serving = async {
+        match tls {
+            Some(tls) => {
+                let stream = tokio::time::timeout(GREETING_TIME, tls.accept(stream)).await??;
+                speak_http(stream, connection, router).await
+            }
+            None => speak_http(stream, connection, router).await,
+        }
+    };
+    tokio::select! {
+        ended = serving => ended,
+        () = evicted => Ok(()),
     }
 }
 
-async fn speak_http(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router) -> io::Result<()> {
+async fn speak_http(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    connection: Arc<Connection>,
+    router: Router,
+) -> io::Result<()> {
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: hyper::Request<Incoming>| {
+        request.extensions_mut().insert(connection.clone());
+        router.call(request)
+    });
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(GREETING_TIME).max_buf_size(64 << 10);
-    http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await.map_err(io::Error::other)
+    http.serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)
 }

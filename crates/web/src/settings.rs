@@ -8,7 +8,7 @@ use model::{Name, Setting};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    /// Port 0 is any that is free, and the same one as last time if it can be had.
+    /// Port 0 leaves the choice to the server.
     pub address: SocketAddr,
     pub tls: Option<Identity>,
     /// The master's name as a host of the cluster.

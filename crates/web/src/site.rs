@@ -1,20 +1,25 @@
 //! What handlers work with: the master, and the user whom a token stands for.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response as HttpResponse};
+use client::text::Printable;
 use client::{Client, Inside, secret};
-use model::api::{Access, Caller, Reply, Request, Response, Token};
+use model::api::{Access, Caller, Refusal, Reply, Request, Response, Token};
+use model::config::UserLimits;
 use serde::Serialize;
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use wire::Cell;
+use wire::users::{Turn, Users, Visit};
 
+use crate::connection::Connection;
 use crate::metrics::LastScrape;
 use crate::problem::Problem;
+use crate::server::BODY_BYTES;
 use crate::settings::Settings;
 use crate::{Master, Web};
 
@@ -30,12 +35,20 @@ pub struct Site {
     master: Arc<dyn Master>,
     cell: Cell,
     workers: Arc<Semaphore>,
+    users: Mutex<Users>,
 }
 
 impl Site {
-    pub fn new(web: Arc<Web>, master: Arc<dyn Master>, cell: Cell, settings: Settings) -> Arc<Self> {
+    pub fn new(
+        web: Arc<Web>,
+        master: Arc<dyn Master>,
+        cell: Cell,
+        settings: Settings,
+        limits: watch::Receiver<UserLimits>,
+    ) -> Arc<Self> {
+        let users = Mutex::new(Users::of_tokens(limits));
         let workers = Arc::new(Semaphore::new(WORKERS));
-        Arc::new(Self { web, settings, last_scrape: LastScrape::default(), master, cell, workers })
+        Arc::new(Self { web, settings, last_scrape: LastScrape::default(), master, cell, workers, users })
     }
 
     pub async fn ask(&self, caller: Option<Caller>, request: Request) -> Result<Reply, Problem> {
@@ -59,7 +72,11 @@ impl Site {
 /// A handler that takes one runs only for a request with a valid token.
 pub struct User {
     pub site: Arc<Site>,
+    /// With the group that its user is in now.
     pub token: Token,
+    visit: Arc<Visit>,
+    /// Among the user's requests that are under way.
+    turn: Option<Turn>,
 }
 
 impl FromRequestParts<Arc<Site>> for User {
@@ -71,11 +88,58 @@ impl FromRequestParts<Arc<Site>> for User {
             let why = "send \"Authorization: Bearer TOKEN\"; \"gridmill token new\" makes a token";
             return Err(Problem::new(StatusCode::UNAUTHORIZED, why));
         };
-        Ok(Self { token: site.admit(Access::Present(secret::hash(secret.trim()))).await?, site: site.clone() })
+        let connection = parts.extensions.get::<Arc<Connection>>().cloned();
+        let connection = connection.ok_or_else(|| Problem::internal("the request came over no connection"))?;
+        let token = site.admit(Access::Present(secret::hash(secret.trim()))).await?;
+        let mut user = Self::of(token, &connection, site).await?;
+        let turn = user.visit.turn(body_bytes(parts)).await;
+        user.turn = Some(turn.map_err(Problem::over_limit)?);
+        Ok(user)
     }
 }
 
+/// The most that a request's body can have.
+fn body_bytes(parts: &Parts) -> usize {
+    if parts.headers.contains_key(header::TRANSFER_ENCODING) {
+        return BODY_BYTES;
+    }
+    let declared = parts.headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    declared.unwrap_or(0).min(BODY_BYTES)
+}
+
 impl User {
+    /// Whom a token stands for, if it may be used over this connection.
+    pub async fn of(token: Token, connection: &Connection, site: &Arc<Site>) -> Result<Self, Problem> {
+        let uid = token.caller.owner.uid;
+        connection.require_process_of(uid).await?;
+        let visit = connection.assign_to(uid, &site.users)?;
+        let mut user = Self { site: site.clone(), token, visit, turn: None };
+        user.check_account().await?;
+        Ok(user)
+    }
+
+    /// A token ends with its account, and follows it into another group.
+    pub async fn check_account(&mut self) -> Result<(), Problem> {
+        let granted = &self.token.caller.owner;
+        let gone = |why: String| {
+            let why = format!("the master's host does not know {}, whose token this is: {why}", granted.user);
+            Problem::new(StatusCode::UNAUTHORIZED, why)
+        };
+        let present = match self.visit.owner(granted.gid).await {
+            Ok(present) if present.is_same_account(granted) => present,
+            Ok(other) => return Err(gone(format!("uid {} is now {}", other.uid, other.user))),
+            Err(Refusal::Denied(why)) => return Err(gone(why)),
+            Err(refusal) => return Err(refusal.into()),
+        };
+        self.token.caller.owner = Arc::unwrap_or_clone(present);
+        Ok(())
+    }
+
+    /// For an answer that does not end. It still counts as one of the user's connections.
+    pub fn give_up_turn(&mut self) {
+        self.turn = None;
+    }
+
     pub async fn ask(&self, request: Request) -> Result<Reply, Problem> {
         self.site.ask(Some(self.token.caller.clone()), request).await
     }
@@ -108,6 +172,6 @@ impl User {
 /// As `--json` prints it.
 pub fn document(body: impl Serialize) -> Answered {
     let mut bytes = Vec::new();
-    client::json::write(&mut bytes, body).map_err(Problem::internal)?;
+    client::json::write(&mut Printable(&mut bytes), body).map_err(Problem::internal)?;
     Ok(([(header::CONTENT_TYPE, "application/json")], bytes).into_response())
 }

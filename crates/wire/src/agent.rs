@@ -9,7 +9,7 @@ use model::api::{Refusal, Request, Response};
 use model::config::UserLimits;
 use model::job::Owner;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::unistd::{Gid, Group, Uid, User};
+use nix::unistd::Uid;
 use tokio::io::{AsyncRead, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{Notify, watch};
@@ -47,12 +47,17 @@ pub fn raise_descriptor_limit() -> io::Result<u64> {
     Ok(soft)
 }
 
+/// How many files this process may have open.
+pub(crate) fn descriptor_limit() -> u64 {
+    getrlimit(Resource::RLIMIT_NOFILE).map_or(u64::MAX, |(soft, _)| soft)
+}
+
 pub async fn serve(
     listener: UnixListener,
     limits: watch::Receiver<UserLimits>,
     sink: impl Fn(ClientEvent) + Clone + Send + Sync + 'static,
 ) {
-    let mut users = Users::new(limits, look_up);
+    let mut users = Users::of_socket(limits);
     for client in 1.. {
         match listener.accept().await.and_then(|(stream, _)| Ok((local::peer(&stream)?, stream))) {
             Ok((peer, stream)) => match users.enter(peer.uid()) {
@@ -119,11 +124,4 @@ async fn next_request(
     let body = frame::receive_body(reader, length, crate::decoders::request);
     let request = tokio::time::timeout(SENDING_TIME, body).await.map_err(|_| None)?.map_err(refusal)?;
     Ok((owner, request, turn))
-}
-
-/// An id that has no name, as in some containers, gets one from its number.
-pub fn look_up(uid: u32, gid: u32) -> io::Result<Owner> {
-    let user = User::from_uid(Uid::from_raw(uid))?.map_or_else(|| format!("uid{uid}"), |user| user.name);
-    let group = Group::from_gid(Gid::from_raw(gid))?.map_or_else(|| format!("gid{gid}"), |group| group.name);
-    Ok(Owner { user: user.into(), uid, group: group.into(), gid })
 }

@@ -25,6 +25,12 @@ pub fn response(body: &[u8]) -> io::Result<Response> {
     decode(body)
 }
 
+/// With control codes and newlines spelled out in every text that it holds.
+#[inline(never)]
+pub fn printable_response(body: &[u8]) -> io::Result<Response> {
+    codec::decode_rewritten(body, model::text::one_line_of_bytes).map_err(unreadable)
+}
+
 #[inline(never)]
 pub fn upstream(body: &[u8]) -> io::Result<Upstream> {
     decode_within(body, Bounds { nesting: MAX_NESTING, memory: 2 * memory_for(MAX_REQUEST_BYTES) }).map_err(unreadable)

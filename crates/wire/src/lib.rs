@@ -1,5 +1,6 @@
 //! Messages, framing, versions and identity.
 
+pub mod accounts;
 pub mod agent;
 pub mod cell;
 pub mod decoders;
@@ -7,11 +8,12 @@ pub mod frame;
 pub mod identity;
 pub mod join;
 pub mod link;
+pub mod lobby;
 pub mod local;
 pub mod manifest;
 pub mod relay;
 pub mod uplink;
-mod users;
+pub mod users;
 
 pub use cell::Cell;
 

@@ -1,31 +1,40 @@
-//! What an agent keeps of each user: their name, and how much of it they take. One user's flood waits for itself.
+//! What an agent or the web server keeps of each user: their name, and how much of it they take. One user's flood waits for itself.
 
 use std::collections::HashMap;
+use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use model::api::Refusal;
 use model::config::UserLimits;
 use model::job::Owner;
-use nix::sys::resource::{Resource, getrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
-/// How long a user's and a group's names are remembered.
-const NAME_LIFETIME: Duration = Duration::from_secs(60);
+use crate::accounts;
+use crate::agent::descriptor_limit;
+
 const LOOK_UP_TIME: Duration = Duration::from_secs(10);
 /// How many requests of one user are under way at once. A large one counts once for each [`TURN_BYTES`].
 const TURNS: u32 = 64;
 const TURN_BYTES: usize = 1 << 20;
 
+/// The users of one way in, each held to the cluster's limits.
 pub struct Users {
     known: HashMap<u32, Arc<User>>,
     limits: watch::Receiver<UserLimits>,
-    descriptors: u64,
-    look_up: LookUp,
+    /// The descriptors that one user may take, and those words for it.
+    share: (u64, &'static str),
+    directory: Directory,
 }
 
-/// From a uid and a gid.
-type LookUp = fn(u32, u32) -> std::io::Result<Owner>;
+/// Where names come from.
+#[derive(Clone, Copy)]
+struct Directory {
+    /// From a uid and a gid.
+    look_up: fn(u32, u32) -> io::Result<Owner>,
+    /// How long an answer is remembered.
+    lifetime: Duration,
+}
 
 struct User {
     uid: u32,
@@ -40,14 +49,23 @@ struct User {
 type Names = HashMap<u32, (Instant, Arc<Owner>)>;
 
 /// One connection.
-pub struct Visit(Arc<User>, LookUp);
+pub struct Visit(Arc<User>, Directory);
 
 pub type Turn = OwnedSemaphorePermit;
 
 impl Users {
-    pub fn new(limits: watch::Receiver<UserLimits>, look_up: LookUp) -> Self {
-        let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(u64::MAX, |(soft, _)| soft);
-        Self { known: HashMap::new(), limits, descriptors, look_up }
+    /// For callers whose ids the kernel gives.
+    pub fn of_socket(limits: watch::Receiver<UserLimits>) -> Self {
+        let share = (descriptor_limit() / 4 * 3, "three quarters of the daemon's limit on open files");
+        let directory = Directory { look_up: accounts::look_up, lifetime: Duration::from_secs(60) };
+        Self { known: HashMap::new(), limits, share, directory }
+    }
+
+    /// For callers whose ids a token gives. Their account may have gone since, which must soon be noticed.
+    pub fn of_tokens(limits: watch::Receiver<UserLimits>) -> Self {
+        let share = (descriptor_limit() / 16, "a sixteenth of the daemon's limit on open files");
+        let directory = Directory { look_up: accounts::look_up_again, lifetime: Duration::from_secs(1) };
+        Self { known: HashMap::new(), limits, share, directory }
     }
 
     pub fn enter(&mut self, uid: u32) -> Result<Visit, Refusal> {
@@ -56,8 +74,8 @@ impl Users {
             Arc::new(User { uid, turns, paid_until, names: Arc::default(), limits: self.limits.clone() })
         });
         let (open, limit) = (Arc::strong_count(user) as u64 - 1, u64::from(self.limits.borrow().connections));
-        let (limit, source) = match self.descriptors / 4 * 3 {
-            share if share < limit => (share, "three quarters of the daemon's limit on open files"),
+        let (limit, source) = match self.share {
+            (share, source) if share < limit => (share, source),
             _ => (limit, "MAX_USER_CONNECTIONS in qmaster_params"),
         };
         if open >= limit {
@@ -65,31 +83,42 @@ impl Users {
                 "denied: uid {uid} has reached the limit of {limit} connections to qmaster from this host ({source})"
             )));
         }
-        Ok(Visit(user.clone(), self.look_up))
+        Ok(Visit(user.clone(), self.directory))
     }
 }
 
 impl Visit {
-    /// While look-ups fail, the last answer stands.
+    pub fn uid(&self) -> u32 {
+        self.0.uid
+    }
+
+    /// While the name service fails, the last answer stands. When it says that an id has no name, that is refused.
     pub async fn owner(&self, gid: u32) -> Result<Arc<Owner>, Refusal> {
-        let (uid, names, ask) = (self.0.uid, self.0.names.clone(), self.1);
+        let (uid, names, directory) = (self.0.uid, self.0.names.clone(), self.1);
         let look_up = async {
             let mut names = names.lock_owned().await;
-            if let Some((_, owner)) = names.get(&gid).filter(|(since, _)| since.elapsed() < NAME_LIFETIME) {
+            if let Some((_, owner)) = names.get(&gid).filter(|(since, _)| since.elapsed() < directory.lifetime) {
                 return Ok(owner.clone());
             }
             let refresh = move || {
-                let owner = match ask(uid, gid) {
+                let owner = match (directory.look_up)(uid, gid) {
                     Ok(owner) => Arc::new(owner),
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                        names.remove(&gid);
+                        return Err(error);
+                    }
                     Err(error) => names.get(&gid).ok_or(error)?.1.clone(),
                 };
                 names.insert(gid, (Instant::now(), owner.clone()));
-                std::io::Result::Ok(owner)
+                Ok(owner)
             };
             tokio::task::spawn_blocking(refresh).await?
         };
         let owner = tokio::time::timeout(LOOK_UP_TIME, look_up).await.unwrap_or_else(|late| Err(late.into()));
-        owner.map_err(|error| Refusal::Unavailable(format!("its agent cannot look up uid {uid}: {error}")))
+        owner.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Refusal::Denied(format!("denied: {error}")),
+            _ => Refusal::Unavailable(format!("its agent cannot look up uid {uid}: {error}")),
+        })
     }
 
     /// Waits until the user may have one more request of this many bytes under way.
@@ -129,7 +158,8 @@ mod tests {
             }
             Ok(Owner { user: format!("user{uid}").into(), uid, group: "users".into(), gid })
         };
-        let mut users = Users::new(watch::Sender::default().subscribe(), look_up);
+        let mut users = Users::of_socket(watch::Sender::default().subscribe());
+        users.directory.look_up = look_up;
         let [first, second, other] = [1, 1, 2].map(|uid| users.enter(uid).unwrap());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build();
         runtime.unwrap().block_on(async {

@@ -28,7 +28,10 @@ const SIGNALS: &str = "Hangup|Interrupt|Quit|Illegal instruction|Trace/breakpoin
 /// `record` is the master's fuller account of the same attempt, where there is one.
 pub fn write(out: &mut dyn Write, entry: &Entry, record: Option<&Record>, style: Style) -> io::Result<()> {
     writeln!(out, "{JOB_RULE}")?;
-    let mut line = |label: &str, value: &dyn Display| writeln!(out, "{label:12} {value}");
+    let mut line = |label: &str, value: &dyn Display| {
+        // An entry from a file has not passed through the client's decoder.
+        writeln!(out, "{label:12} {}", model::text::one_line(&value.to_string()))
+    };
     let time = |seconds: i64, absent: &str| match seconds {
         0 => absent.to_owned(),
         _ => show::long_time(Timestamp::from_seconds(seconds)).to_string(),

@@ -20,7 +20,7 @@ pub fn holds_no_entry(line: &str) -> bool {
 
 /// The format has no escapes, so whatever could end a field or a line becomes `_`.
 fn field(text: &str) -> impl Display {
-    let breaks = |c: char| c == ':' || c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
+    let breaks = |c: char| c == ':' || model::text::is_unprintable(c);
     joined(text.split(breaks), "_")
 }
 

@@ -42,7 +42,7 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let cluster = Cluster::ask(&options)?;
     let mut source = match &options.file {
         Some(path) => Source::File(path.clone()),
-        None => Source::of_cell()?,
+        None => Source::of_cell(options.json)?,
     };
 
     let (mut summary, mut found) = (Summary::new(&options.columns), false);
@@ -131,13 +131,13 @@ enum Source {
 type Visit<'a> = &'a mut dyn FnMut(&Entry, Option<&Record>) -> io::Result<()>;
 
 impl Source {
-    fn of_cell() -> Result<Self> {
+    fn of_cell(exact_text: bool) -> Result<Self> {
         let cell = wire::Cell::locate()?;
         let file = cell.common("accounting");
         // An agent takes connections while its master is down, so only an answer shows that the master is up.
         match Client::connect_to(cell).and_then(|mut client| client.ping().map(|_| client)) {
             Err(error) if error.is_outage() && file.exists() => Ok(Self::Fallback(file)),
-            connected => Ok(Self::Master(connected?)),
+            connected => Ok(Self::Master(connected?.with_exact_text(exact_text))),
         }
     }
 

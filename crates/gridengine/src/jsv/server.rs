@@ -72,7 +72,7 @@ impl ServerVerifier {
     ) -> Result<Verdict> {
         let timeout = JSV_TIMEOUT.get(&config.qmaster_params).map_or(super::DEFAULT_TIMEOUT, Span::duration);
         let target = url.strip_prefix("script:").unwrap_or(url);
-        let as_user = target.split_once('@').filter(|(user, _)| !user.contains('/'));
+        let as_user = model::config::Hook::split_user(target);
         let path = as_user.map_or(target, |(_, path)| path);
         let edition = (url.clone(), std::fs::metadata(path)?.modified()?);
 

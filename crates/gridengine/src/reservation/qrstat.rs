@@ -81,7 +81,7 @@ pub fn qrstat(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         return usage::help(out, "qrstat [options]", FLAGS);
     }
 
-    let mut client = Client::connect_to(cell)?;
+    let mut client = Client::connect_to(cell)?.with_exact_text(options.xml);
     let detailed = !options.ids.is_empty();
     let mut reservations = client.reservations()?;
     reservations.retain(|it| if detailed { options.ids.contains(&it.id) } else { is_owned_by(it, &options.users) });

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use client::command::write_untouched;
+use client::text::one_line;
 use model::api::JobDetail;
 use model::job::{CheckpointWhen, HostPath, Job, JobSpec, Payload, Shape, Variable};
 
@@ -112,12 +114,14 @@ impl Sheet<'_> {
         self.maybe("script_size", script.map(|script| script.len()))?;
         self.maybe("script_file", Some(&command.program).filter(|program| !program.is_empty()))?;
         if let Some(script) = script {
-            writeln!(self.out, "script_ptr:\n{script}")?;
+            writeln!(self.out, "script_ptr:")?;
+            write_untouched(self.out, script)?;
+            writeln!(self.out)?;
         }
         match &demand.shape {
             Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => Ok(()),
             Shape::Parallel { pe, slots } => {
-                writeln!(self.out, "parallel environment:  {pe} range: {}", show::slot_ranges(slots))
+                writeln!(self.out, "parallel environment:  {} range: {}", one_line(pe), show::slot_ranges(slots))
             }
         }
     }
@@ -163,14 +167,18 @@ impl Sheet<'_> {
             self.line(&format!("resource map {:4}", run.attempt.task), joined(&run.allocation.grants, ","))?;
         }
         for (task, message) in &self.job.errors {
-            writeln!(self.out, "error reason {task:10}:      {message}")?;
+            writeln!(self.out, "error reason {task:10}:      {}", one_line(message))?;
         }
-        let reasons = reasons(detail);
-        let next_line = "\n                            ";
-        self.maybe("scheduling info", (!reasons.is_empty()).then(|| joined(&reasons, next_line)))
+        for (index, reason) in reasons(detail).iter().enumerate() {
+            let label = if index == 0 { "scheduling info:" } else { "" };
+            writeln!(self.out, "{label:27} {}", one_line(reason))?;
+        }
+        Ok(())
     }
 
+    /// A job that comes with its script has its text as the user gave it.
     fn line(&mut self, label: &str, value: impl Display) -> io::Result<()> {
+        let value = one_line(&value.to_string());
         writeln!(self.out, "{label}:{:1$} {value}", "", 26usize.saturating_sub(label.len()))
     }
 

@@ -58,7 +58,7 @@ pub fn exec_file(job: &Job) -> String {
 pub fn recipients(job: &Job) -> Vec<String> {
     match &job.spec.mail.to[..] {
         [] if job.owner.user.is_empty() => Vec::new(),
-        [] => vec![format!("{}@{}", job.owner.user, job.submit_host)],
+        [] => vec![job.owner.mail_address(&job.submit_host)],
         named => named.iter().map(ToString::to_string).collect(),
     }
 }

@@ -80,7 +80,7 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
         return usage::help(out, "qhost [options]", FLAGS);
     }
     let (request, options) = (Request::new(&arguments)?, row_options());
-    let mut client = Client::connect()?;
+    let mut client = Client::connect()?.with_exact_text(request.format != Format::Text);
     let query = StatusQuery { hosts: true, resources: request.resources.clone(), ..StatusQuery::default() };
     let mut status = client.status(StatusQuery { filter: request.filter.clone(), ..query })?;
     if request.queues || !request.users.is_empty() {

@@ -26,7 +26,7 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     }
     let cell = wire::Cell::locate()?;
     let options = Options::with_defaults(typed, &cell)?;
-    let mut client = Client::connect_to(cell)?;
+    let mut client = Client::connect_to(cell)?.with_exact_text(options.format != Format::Text);
     match options.jobs.as_deref() {
         None => list(out, &mut client, &options).map(|()| 0),
         Some([]) => waiting::explain_all(out, &mut client, &options).map(|()| 0),
@@ -96,7 +96,8 @@ fn show_jobs(out: &mut dyn Write, client: &mut Client, options: &Options, words:
         Format::Xml if found => describe_xml::write_jobs(out, &details.jobs, &*client.config()?, binding)?,
         Format::Xml => describe_xml::write_unknown(out, words)?,
         _ if !found => {
-            usage::complain(format_args!("Following jobs do not exist: \n{}", joined(words, ", ")));
+            usage::complain("Following jobs do not exist: ");
+            usage::complain(joined(words, ", "));
             return Ok(1);
         }
         Format::Json => write_json(out, &details)?,

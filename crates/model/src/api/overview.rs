@@ -39,6 +39,8 @@ pub struct Vitals {
     pub passes: Histogram,
     pub commits: Histogram,
     pub web: WebState,
+    /// The server runs, but only on the loopback of another host than the caller's. `web` is then `Off`.
+    pub web_is_out_of_reach: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +51,14 @@ pub enum WebState {
         url: String,
     },
     Failed(String),
+}
+
+impl WebState {
+    pub fn is_on_loopback(&self) -> bool {
+        let Self::Serving { url } = self else { return false };
+        let address = url.split_once("://").and_then(|(_, rest)| rest.parse::<std::net::SocketAddr>().ok());
+        address.is_some_and(|address| address.ip().is_loopback())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

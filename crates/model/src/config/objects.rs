@@ -15,9 +15,18 @@ pub struct Hook {
     pub command: Name,
 }
 
+impl Hook {
+    /// The two parts of `user@command`. The user's name may hold an `@` itself, and so may the command's path.
+    pub fn split_user(text: &str) -> Option<(&str, &str)> {
+        let head = &text[..text.find(['/', ' ', '\t']).unwrap_or(text.len())];
+        let at = head.rfind('@')?;
+        Some((&text[..at], &text[at + 1..]))
+    }
+}
+
 impl Notation for Hook {
     fn read(text: &str) -> Result<Self, Problem> {
-        match text.split_once('@').filter(|(user, _)| !user.contains(['/', ' ', '\t'])) {
+        match Self::split_user(text) {
             Some((user, command)) => Ok(Self { user: Some(Name::read(user)?), command: Name::read(command)? }),
             None => Ok(Self { user: None, command: Name::read(text)? }),
         }

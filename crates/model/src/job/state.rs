@@ -18,6 +18,27 @@ pub struct Owner {
     pub gid: u32,
 }
 
+impl Owner {
+    /// A name may pass to another uid, and a uid to another name. Neither inherits anything.
+    pub fn is_same_account(&self, other: &Self) -> bool {
+        self.uid == other.uid && self.user == other.user
+    }
+
+    /// How a refusal to `caller` names this owner. The name alone would not tell two holders of it apart.
+    pub fn name_for(&self, caller: &Self) -> String {
+        if self.user == caller.user {
+            format!("another {} (uid {})", self.user, self.uid)
+        } else {
+            self.user.to_string()
+        }
+    }
+
+    /// A name from a directory, such as `alice@ad.example.org`, is an address already.
+    pub fn mail_address(&self, submit_host: &str) -> String {
+        if self.user.contains('@') { self.user.to_string() } else { format!("{}@{submit_host}", self.user) }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Job {

@@ -34,7 +34,7 @@ pub fn line(event: &JobEvent, server: &str) -> Option<(String, String)> {
 
 /// A user's text cannot pass for another field or another line.
 fn word(text: &str) -> String {
-    text.replace(|c: char| c.is_whitespace() || c.is_control() || c == ';', "_")
+    text.replace(|c: char| c.is_whitespace() || model::text::is_unprintable(c) || c == ';', "_")
 }
 
 pub(crate) fn started(record: &Record) -> String {

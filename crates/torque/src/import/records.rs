@@ -53,7 +53,7 @@ pub fn read_line(text: &str) -> Result<Option<Record>, String> {
     let (status, failure) = ending(code, &demand, &usage, (ended - started).seconds().unsigned_abs());
     let name = line.field("jobname").unwrap_or("STDIN");
     let name = line.member.and_then(|task| name.strip_suffix(&format!("-{task}"))).unwrap_or(name);
-    let submit_host = line.field("owner").and_then(|owner| owner.split_once('@')).map_or("", |(_, host)| host);
+    let submit_host = line.field("owner").and_then(|owner| owner.rsplit_once('@')).map_or("", |(_, host)| host);
     Ok(Some(Record {
         step: AttemptId { job: line.job, task: line.member.unwrap_or(1), number: 0 }.main_step(),
         is_array: line.member.is_some(),

@@ -20,7 +20,7 @@ mod verdict;
 use std::sync::Arc;
 
 use client::Client;
-use client::command::complain;
+use client::command::complain_in_lines;
 use model::TaskRange;
 use model::api::{DetailQuery, JobDetail};
 use model::reservation::Reservation;
@@ -32,7 +32,7 @@ use crate::server::{Server, Site};
 
 /// Prints an error as Maui does, and returns the exit status.
 fn error(text: impl std::fmt::Display) -> u8 {
-    complain(format_args!("ERROR:  {text}"));
+    complain_in_lines(format_args!("ERROR:  {text}"));
     1
 }
 

@@ -6,7 +6,8 @@ use model::config::*;
 use model::job::{HostPart, Measure};
 use model::{Name, Setting, Spelled};
 
-use super::values::{Values, user_of};
+use super::values::Values;
+use crate::names::{group_of, user_of, without_host};
 use crate::request::{resources, shape};
 
 /// A resource that every task takes one of, so that a quota can count tasks.
@@ -77,12 +78,12 @@ pub fn intake(config: &Config, name: &str, values: &Values) -> Intake {
     Intake {
         intake_name: name.into(),
         routes: values.get("queue_type") == Some("Route"),
-        destinations: destinations.map(|destination| user_of(destination).into()).collect(),
+        destinations: destinations.map(|destination| without_host(destination).into()).collect(),
         only_by_route: values.is("from_route_only"),
         open: is_server || values.is("enabled"),
         started: values.is(if is_server { "scheduling" } else { "started" }),
         users: acl("acl_user_enable", "acl_users", |entry| user_of(entry).into()),
-        groups: acl("acl_group_enable", "acl_groups", |entry| user_of(entry).into()),
+        groups: acl("acl_group_enable", "acl_groups", |entry| group_of(entry).into()),
         submit_hosts: if is_server { Vec::new() } else { acl("acl_host_enable", "acl_hosts", short_host_name) },
         defaults: settings(measures(values, "resources_default", u64::max)),
         default_hosts: (!nodes.is_empty()).then_some(HostLayout(nodes)),

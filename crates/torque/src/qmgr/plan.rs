@@ -6,9 +6,10 @@ use model::config::{self, Config, Edit, GLOBAL_HOST, Kind, ObjectKey, WHOLE_CLUS
 use model::{JobId, Name};
 
 use super::catalogue::Holder;
-use super::values::{Values, is_queue, queue_values, server_values, user_of};
+use super::values::{Values, is_queue, queue_values, server_values};
 use super::{Command, Object, Operator, Verb, effect, node};
 use crate::fault::{Code, Fault};
+use crate::names::user_of;
 
 const MAX_QUEUE_NAME: usize = 15;
 /// The host in the entries that stand for managers and operators made by `qconf`.
@@ -145,7 +146,7 @@ impl Plan {
     fn enrol(&mut self, roster: &Roster, command: &Command, config: &Config, values: &mut Values, caller: &str) {
         let &Roster { attribute, kind, name_of } = roster;
         let old = server_values(config, ANY_HOST);
-        let is_on_any_host = |entry: &str| entry.split_once('@').is_some_and(|(_, host)| host == ANY_HOST);
+        let is_on_any_host = |entry: &str| entry.rsplit_once('@').is_some_and(|(_, host)| host == ANY_HOST);
         // Those that qconf made are not written down here, so `-=` finds them by name.
         let removals = command
             .changes

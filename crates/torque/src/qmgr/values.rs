@@ -12,6 +12,7 @@ use super::{Change, Operator};
 use crate::attributes::boolean;
 use crate::fault::{Code, Fault};
 use crate::ids::digits;
+use crate::names::user_of;
 use crate::request::{resources, shape};
 use crate::units;
 
@@ -199,9 +200,4 @@ pub fn server_values(config: &Config, server: &str) -> Values {
 
 pub fn server_attribute(config: &Config, name: &str) -> Option<String> {
     Values::of(config.intakes.get(WHOLE_CLUSTER)).get(name).map(String::from)
-}
-
-/// Of `user@host`.
-pub fn user_of(entry: &str) -> &str {
-    entry.split('@').next().unwrap_or(entry)
 }

@@ -18,6 +18,7 @@ use crate::arguments::{Arguments, Operands, Syntax, flag};
 use crate::fault::{Code, Fault, USAGE_STATUS, report};
 use crate::ids::{Id, Index};
 use crate::jobs::{Entry, State};
+use crate::names::user_of;
 use crate::server::{Server, Site};
 
 pub const SYNTAX: Syntax = Syntax {
@@ -98,6 +99,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         return Err(SYNTAX.mistake("conflicting options").into());
     }
     let mut server = Server::connect()?;
+    server.client = server.client.with_exact_text(line.has('x'));
     if line.has_any("qQB") {
         return queues::list(&mut server, &line, out);
     }
@@ -111,10 +113,11 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         };
         found.map_or_else(|fault| status = report("qstat", fault), |found| jobs.extend(found));
     }
-    let users = line.value('u');
-    let is_wanted =
-        |user: &str| users.as_ref().is_none_or(|list| list.split(',').any(|it| it.split('@').next() == Some(user)));
-    jobs.retain(|job| is_wanted(&job.detail.view.job.owner.user));
+    if let Some(list) = line.value('u') {
+        // The account of a job's owner may be gone, and then the name service cannot vouch for a name with an `@`.
+        let users: Vec<&str> = list.split(',').flat_map(|entry| [entry, user_of(entry)]).collect();
+        jobs.retain(|job| users.contains(&job.detail.view.job.owner.user.as_str()));
+    }
     for listed in &mut jobs {
         let job = &listed.detail.view.job;
         let shows_attempts = if job.spec.array.is_some() { line.has('t') } else { is_full || line.has('n') };

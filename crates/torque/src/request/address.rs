@@ -1,12 +1,11 @@
 //! The parts of a request that only the server, or the user database, can settle.
 
-use std::ffi::CString;
-
 use model::Setting;
-use nix::unistd::{Group, User, getgrouplist};
+use wire::accounts;
 
 use super::options::Draft;
 use crate::fault::{Code, Fault};
+use crate::names::without_host;
 use crate::server::Server;
 
 impl Draft {
@@ -20,7 +19,7 @@ impl Draft {
         }
         if !self.users.is_empty() {
             let caller = server.client.ping()?.caller.owner.user;
-            if let Some(other) = self.users.iter().find(|user| **user != caller) {
+            if let Some(other) = self.users.iter().find(|user| **user != caller && without_host(user) != caller) {
                 return Err(Code::BAD_USER
                     .because(format_args!("-u and -P name a user, and {caller} cannot run a job as {other}")));
             }
@@ -37,10 +36,7 @@ impl Draft {
     /// This spares the job its wait. The node checks again, and only its word reaches the accounting.
     pub(crate) fn check_group(&self, uid: u32) -> Result<(), Fault> {
         let Some(name) = &self.payload.command.group else { return Ok(()) };
-        let is_member = || {
-            let (user, group) = (User::from_uid(uid.into()).ok()??, Group::from_name(name).ok()??);
-            Some(getgrouplist(&CString::new(user.name).ok()?, user.gid).ok()?.contains(&group.gid))
-        };
+        let is_member = || accounts::is_member(&accounts::user(uid).ok()?, accounts::group_id(name).ok()??).ok();
         if is_member() == Some(true) {
             return Ok(());
         }

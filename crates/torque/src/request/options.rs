@@ -12,6 +12,7 @@ use super::paths::{absolute, output};
 use super::{directives, resources, variables, write_down};
 use crate::arguments::{Arguments, Operands, Syntax, flag};
 use crate::fault::{Fault, USAGE_STATUS};
+use crate::names::group_of;
 use crate::{ids, units};
 
 pub const SYNTAX: Syntax = Syntax {
@@ -222,9 +223,12 @@ impl Draft {
             'N' => spec.name = job_name(text)?,
             'o' => command.stdout = output(value)?,
             'p' => set_priority(spec.demand_mut(), text)?,
-            'P' | 'u' => {
-                self.users.extend(text.split(',').filter_map(|it| it.split(['@', ':']).next()).map(String::from))
+            'P' => {
+                let (user, group) = text.split_once(':').map_or((text, None), |(user, group)| (user, Some(group)));
+                self.users.push(user.into());
+                command.group = group.map(Name::from).or(command.group.take());
             }
+            'u' => self.users.extend(text.split(',').map(String::from)),
             'q' => self.destination = Some(text.into()),
             'r' => spec.rerun = Some(one_of(text, &["y", "n"])? == "y"),
             'S' => command.shell = text.split(',').map(shell).collect(),
@@ -270,7 +274,14 @@ impl Draft {
         match name {
             "depend" => self.depend.add(value)?,
             "block" => self.conduct.block = one_of(&value.to_ascii_lowercase(), &["true", "false"])? == "true",
-            "group_list" => command.group = value.split([',', '@']).next().filter(|it| !it.is_empty()).map(Name::from),
+            "group_list" => {
+                let groups: Vec<&str> = value.split(',').map(group_of).filter(|group| !group.is_empty()).collect();
+                command.group = groups.first().copied().map(Name::from);
+                if let Some(other) = groups.iter().find(|group| **group != groups[0]) {
+                    let first = groups[0];
+                    self.warnings.push(format!("-W group_list: {other} has no effect; the job runs in {first}"));
+                }
+            }
             "umask" => {
                 let mask = u32::from_str_radix(value, 8).ok().filter(|&mask| mask <= 0o777);
                 command.umask = Some(mask.ok_or("a umask is an octal number such as 0022")?);

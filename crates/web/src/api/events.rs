@@ -9,6 +9,7 @@ use client::{clock, timeline};
 use futures_util::{StreamExt, stream};
 use model::api::{Access, JobView, Request};
 use model::change::Change;
+use serde::Serialize;
 use serde_json::json;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
@@ -22,13 +23,14 @@ use crate::site::{Answered, User};
 /// `job` is a job's summary without its running tasks, whenever what waits of it changes, and when it is over. `run` is
 /// a running task that has started or changed. `ended` is an attempt as `qacct --json` gives it. `log` is a line of
 /// `gridmill log --json`. `config`, `host` and `reservation` name what has changed. `sync` comes first, and again
-/// wherever events have been left out: read the state anew. The stream ends with its token, or when the
+/// wherever events have been left out: read the state anew. The stream ends with its token or its user's account, or when the
 /// token's host leaves the cluster.
 #[utoipa::path(
     get, path = "/events",
     responses((status = 200, description = "It does not end by itself", content_type = "text/event-stream", body = String))
 )]
-pub async fn stream(user: User) -> Answered {
+pub async fn stream(mut user: User) -> Answered {
+    user.give_up_turn();
     // Following comes before the check, so that nothing that takes the user's rights away falls between the two.
     let follower = Follower { commits: user.site.web.feed.follow(), user };
     follower.check_rights().await?;
@@ -52,11 +54,13 @@ impl Follower {
     /// The events of the next commit. Nothing ends the stream.
     async fn next(&mut self) -> Option<Vec<Event>> {
         let life = Some((self.user.token.expires - clock::now()).duration()).filter(|life| !life.is_zero())?;
+        let commit = tokio::time::timeout(life, self.commits.recv()).await.ok()?;
+        self.user.check_account().await.ok()?;
         let bears_on_rights = |change: &Change| match change {
             Change::Token(hash, None) => *hash == self.user.token.hash,
             other => matches!(other, Change::Config(_)),
         };
-        match tokio::time::timeout(life, self.commits.recv()).await.ok()? {
+        match commit {
             Ok(Commit::Changes(changes)) => {
                 if changes.iter().any(bears_on_rights) {
                     self.check_rights().await.ok()?;
@@ -74,19 +78,22 @@ fn sync() -> Event {
 }
 
 fn event(change: &Change) -> Option<Event> {
-    let named = |name| Event::default().event(name);
-    let event = match change {
+    match change {
         Change::Job(job) => {
             let view = JobView { job: job.clone(), runs: Vec::new(), priority: 0.0, ranking: None };
-            named("job").json_data(Summary::from(&view))
+            named("job", Summary::from(&view))
         }
-        Change::Run(run) => named("run").json_data(timeline::start(run).json(run.attempt.job)),
-        Change::Account(record) => named("ended").json_data(Job::from(&**record)),
-        Change::Event(event) => named("log").json_data(timeline::logged(event.clone()).json(event.job)),
-        Change::Config(change) => named("config").json_data(json!({ "version": change.version, "by": change.by })),
-        Change::Host(name, _) => named("host").json_data(json!({ "name": name })),
-        Change::Reservation(id, _) => named("reservation").json_data(json!({ "id": id })),
-        _ => return None,
-    };
-    event.ok()
+        Change::Run(run) => named("run", timeline::start(run).json(run.attempt.job)),
+        Change::Account(record) => named("ended", Job::from(&**record)),
+        Change::Event(event) => named("log", timeline::logged(event.clone()).json(event.job)),
+        Change::Config(change) => named("config", json!({ "version": change.version, "by": change.by })),
+        Change::Host(name, _) => named("host", json!({ "name": name })),
+        Change::Reservation(id, _) => named("reservation", json!({ "id": id })),
+        _ => None,
+    }
+}
+
+fn named(name: &str, data: impl Serialize) -> Option<Event> {
+    let text = serde_json::to_string(&data).ok()?;
+    Some(Event::default().event(name).data(model::text::one_line(&text)))
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::State;
 use client::json::Time;
 use client::secret;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Body;
+use crate::connection::Connection;
 use crate::problem::Problem;
 use crate::site::{Answered, Site, User, document};
 
@@ -48,11 +50,16 @@ struct Revoked {
     security(()),
     responses((status = 200, description = "Signed in", body = Session))
 )]
-pub async fn sign_in(State(site): State<Arc<Site>>, body: Body<SignIn>) -> Answered {
+pub async fn sign_in(
+    State(site): State<Arc<Site>>,
+    Extension(connection): Extension<Arc<Connection>>,
+    body: Body<SignIn>,
+) -> Answered {
     let token = secret::generate().map_err(Problem::internal)?;
     let granted =
         site.admit(Access::Trade { sign_in: secret::hash(&body?.code), session: secret::hash(&token) }).await?;
-    document(Session { token, expires: Time(granted.expires) })
+    let user = User::of(granted, &connection, &site).await?;
+    document(Session { token, expires: Time(user.token.expires) })
 }
 
 /// Say whom this token stands for

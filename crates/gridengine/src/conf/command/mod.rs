@@ -130,7 +130,7 @@ impl Qconf<'_> {
     }
 
     fn fail(&mut self, problem: impl std::fmt::Display) {
-        usage::complain(format_args!("qconf: {problem}"));
+        client::command::complain_in_lines(format_args!("qconf: {problem}"));
         self.failed = true;
     }
 
