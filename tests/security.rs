@@ -356,6 +356,9 @@ fn a_huge_group_and_names_with_an_at_sign_work() {
     cluster.ok("ln -s ../gm torque/qmgr; ./as 0 0 torque/qmgr -c 'set server operators += ann@ad.example.org@login'");
     assert_eq!(cluster.ok("qconf -so | grep ann"), "ann@ad.example.org");
     cluster.ok("qconf -mattr queue prolog ann@ad.example.org@/bin/true all.q; qsub -sync y -cwd -b y true");
+    cluster.ok("qconf -au ann@ad.example.org barred; qconf -mattr queue xuser_lists barred all.q");
+    cluster.assert_refused(&format!("{ann} ./gm qsub -w e job"), "no suitable queues");
+    cluster.ok("./as 7003 7001 ./gm qsub -h -w e job");
     cluster.assert_says("qdel -u ann@ad.example.org", "deleted job 3");
 }
 

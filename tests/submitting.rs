@@ -169,3 +169,145 @@ fn success_is_awaited_of_the_latest_finished_job_of_a_name() {
     cluster.drain();
     assert_eq!(cluster.ok("ls after_*"), "after_success");
 }
+
+const TORQUE: &str = "eval \"$(gridmill env --torque)\";";
+
+#[test]
+fn a_hold_on_what_qsub_printed_or_on_one_task_waits() {
+    let cluster = Cluster::up();
+    assert_eq!(cluster.ok("qsub -terse -h -cwd -t 1-3 -b y true"), "1.1-3:1");
+    let torque_id = format!("-hold_jid 1.{}", cluster.host);
+    let holds = [
+        "-hold_jid 1.1-3:1",
+        "-hold_jid 1.2",
+        "-hold_ok 1.2",
+        "-t 1-3 -hold_jid_ad 1.1-3:1",
+        "-hold_jid ,1",
+        &torque_id,
+    ];
+    for (hold, job) in holds.into_iter().zip(2..) {
+        cluster.ok(&format!("qsub -cwd {hold} -b y true"));
+        assert_eq!(cluster.state(job), "hqw", "{hold}");
+    }
+    cluster.ok("qrls 1.2; gridmill wait 3 4");
+    assert_eq!(cluster.state(2), "hqw");
+    cluster.ok("qsub -cwd -sync y -hold_jid 99,99.1-3:1,3.sh,nobody -b y true");
+}
+
+#[test]
+fn an_empty_or_malformed_name_is_refused_and_never_means_all_or_none() {
+    let cluster = Cluster::up();
+    cluster.write("job", "true\n");
+    cluster.ok("qsub -h -l h_rt=60 job");
+    let submissions = [
+        "-hold_jid ''",
+        "-hold_jid ,",
+        "-hold_jid -cwd",
+        "-hold_jid 1:2",
+        "-hold_jid 1.",
+        "-hold_jid 1.0",
+        "-hold_jid '1[]'",
+        "-hold_jid '1;2'",
+        "-hold_jid_ad ''",
+        "-hold_jid_ad 1.2",
+        "-hold_ok ''",
+        "-q ''",
+        "-masterq ' '",
+        "-ar ''",
+        "-l h=",
+        "-o a,b",
+    ];
+    for options in submissions {
+        let flag = options.split(' ').next().unwrap();
+        cluster.assert_refused(&format!("qsub {options} job"), flag);
+        cluster.assert_refused(&format!("qalter {options} 1"), flag);
+    }
+    let commands = [
+        "qalter -l '' 1",
+        "qdel ''",
+        "qdel -u '' 1",
+        "qrls -u '' all",
+        "qstat -u ''",
+        "qstat -j ''",
+        "qstat -q ,",
+        "qselect -q ''",
+        "qhost -h ''",
+        "qacct -j ''",
+        "qacct -o ''",
+        "qquota -u ''",
+        "qrstat -ar ''",
+        "qrsub -d 60 -u ''",
+    ];
+    for command in commands {
+        cluster.assert_refused(command, "empty");
+    }
+    cluster.assert_refused("qstat -l h=", "resource=value");
+    cluster.assert_refused("qconf -mrqs ''", "must be followed");
+    for command in
+        ["qstat ''", "qstat -Q ''", "qstat -u ''", "qrun -H '' 1", "showq -u ''", "showres ''", "setres -u '' ALL"]
+    {
+        cluster.assert_refused(&format!("{TORQUE} {command}"), "empty");
+    }
+    let host = &cluster.host;
+    for list in ["afterok:", "afterok:1:", &format!("afterok:1.{host}.org 2.{host}.org")] {
+        cluster.assert_refused(&format!("{TORQUE} qsub -W 'depend={list}' job"), "not the id of a job");
+    }
+    assert_eq!(cluster.ok("qstat | awk 'NR > 2 { print $1, $5 }'"), "1 hqw");
+}
+
+#[test]
+fn what_a_request_says_twice_or_in_vain_is_warned_of() {
+    let cluster = Cluster::up();
+    cluster.write("job", "#$ -N script -l h_rt=5\n#PBS -l walltime=5\ntrue\n");
+    cluster.write("twice", "#$ -o a.log\n#$ -o b.log\ntrue\n");
+    let torque = |options: &str| format!("{TORQUE} qsub -h {options} job");
+    let warned = [
+        ("qsub -h twice".into(), "twice, line 2: -o: this replaces \"a.log\""),
+        ("qsub -h -l h_rt=1,h_rt=2 job".into(), "h_rt=2 replaces \"h_rt=1\""),
+        ("qsub -h -l mem_total=1M,mt=2M job".into(), "mt=2M replaces mem_total=1M"),
+        ("qsub -h -l mf=1M job".into(), "mem_free reserves nothing"),
+        ("qalter -l virtual_free=1M 1".into(), "virtual_free reserves nothing"),
+        ("qrsub -a 209001011200 -d 60 -l mf=1M".into(), "mem_free reserves nothing"),
+        ("qsub -h -tc 2 job".into(), "-tc has no effect"),
+        ("qsub -h -j y -e errors job".into(), "-e has no effect"),
+        ("qsub -h -hold_jid 1, job".into(), "empty entry"),
+        (torque("-l walltime=1,walltime=2"), "replaces \"walltime=1\""),
+        (torque("-N one -N other"), "replaces \"one\""),
+        (torque("-W group_list=$(id -gn),other"), "other has no effect"),
+        (torque("-l nodes=1:gpus=1:exclusive_process"), "exclusive_process has no effect"),
+    ];
+    for (command, words) in warned {
+        let ran = cluster.sh(&command);
+        assert!(ran.err.contains(words), "{command}: {ran:?}");
+    }
+    for command in ["qsub -h -N line -l h_rt=9,mem_total=1M -j y -j yes -m b -m e job".into(), torque("-l walltime=9")]
+    {
+        assert_eq!(cluster.sh(&command).err, "", "{command}");
+    }
+    cluster.assert_refused(&torque("-l nodes=1:ppn=1:ppn=2"), "contradicts");
+    for later in ["-jc big", "-masterl h_rt=1", "-par 2", "-scope master"] {
+        cluster.assert_refused(&format!("qsub {later} job"), "is not supported");
+    }
+    cluster.assert_refused("qsub -l 'gpu=1(gpu0)' job", "cannot be chosen");
+    let id = cluster.ok(&torque("-W depend=afterok:1 -W depend=afterany:2"));
+    cluster.assert_says(&format!("{TORQUE} qstat -f -1 {id} | grep 'depend =' | grep afterok:1"), "afterany:2");
+}
+
+#[test]
+fn a_request_for_a_load_sensors_value_is_told_that_it_reserves_nothing() {
+    let cluster = Cluster::up();
+    cluster.define_complex("scratch scratch MEMORY <= YES NO 0 0");
+    cluster.write("sensor", "#!/bin/sh\nwhile read -r _; do printf 'begin\\nglobal:scratch:1G\\nend\\n'; done\n");
+    cluster.set_global("load_report_time", "1");
+    cluster.set_global("load_sensor", "$PWD/sensor");
+    cluster.until("qsub -h -l scratch=1M -b y true 2>&1 | grep -q 'scratch reserves nothing'");
+}
+
+#[test]
+fn a_consumable_mem_free_reserves_only_once_it_has_a_capacity() {
+    let cluster = Cluster::up();
+    cluster.define_complex("mem_free mf MEMORY <= YES YES 0 0");
+    assert!(cluster.sh("qsub -h -l mem_free=1M -b y true").err.contains("reserves nothing"));
+    cluster.offer("mem_free=1G");
+    assert_eq!(cluster.sh("qsub -h -l mem_free=1M -b y true").err, "");
+}

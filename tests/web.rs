@@ -65,10 +65,25 @@ fn bad_requests_are_refused_by_name_and_make_no_job() {
         (json!({ "script": "#!/bin/sh\n#$ -l h_rt=1\n" }), "line 2"),
         (json!({ "command": ["tr\0ue"] }), "NUL"),
         (json!({ "command": [] }), "either a script"),
+        (json!({ "command": ["true"], "queues": [""] }), "queue's name is empty"),
+        (json!({ "command": ["true"], "resources": { "h": "a\nb" } }), "control character"),
     ] {
         assert_refused(api.post("jobs", job), 422, words);
     }
     assert_refused(api.send("POST /api/v1/jobs", "", "{"), 400, "JSON");
+    for twice in [
+        r#""hold": true, "hold": false"#,
+        r#""resources": {"h_rt": "1", "h_rt": "2"}"#,
+        r#""environment": {"A": "1", "A": "2"}"#,
+    ] {
+        assert_refused(
+            api.send("POST /api/v1/jobs", "", &format!(r#"{{"command": ["true"], {twice}}}"#)),
+            422,
+            "duplicate",
+        );
+    }
+    assert_refused(api.get("jobs?user=a&user=b"), 400, "duplicate");
+    assert_refused(api.get("jobs?host="), 422, "host is empty");
     assert_refused(api.get("jobs?owner=x"), 400, "owner");
     assert_refused(api.get("jobs/7"), 404, "does not exist");
     assert_refused(api.send("PUT /api/v1/jobs", "", ""), 405, "another method");

@@ -32,7 +32,8 @@ impl Steps {
     /// Also returns the job, with its payload.
     pub fn of(cell: &Cell, job: JobId, task: Option<TaskId>) -> Result<(Self, JobDetail)> {
         patiently(START_PATIENCE, |_| {
-            let mut client = Client::connect_to(cell.clone())?;
+            // A step starts with its job's variables and directory.
+            let mut client = Client::connect_to(cell.clone())?.with_exact_text(true);
             let detail = client.job(job, DetailQuery { payload: true, ..DetailQuery::default() })?;
             let run = detail.view.runs.iter().find(|run| task.is_none_or(|task| task == run.attempt.task));
             let (latest, watched_on) = (run.map_or(0, |run| run.steps_started), client.generation());

@@ -37,6 +37,8 @@ impl Cluster {
         {
             return invalid(format!("the task range and the kind of job {id} cannot be changed"));
         }
+        let has_new_requests = (&spec.demand.hard, &spec.demand.soft) != (&old.spec.demand.hard, &old.spec.demand.soft);
+        let mut warnings = if has_new_requests { self.request_warnings(&spec.demand) } else { Vec::new() };
         self.admit(caller, &old.owner, &mut spec, Some(&old.spec))?;
         let is_running = self.jobs.running(id) > 0;
         if let Some(name) =
@@ -66,10 +68,10 @@ impl Cluster {
         run_time.into_iter().for_each(|seconds| self.set_run_time(&old, seconds));
         payload.into_iter().for_each(|payload| self.store_payload(id, payload));
         self.log(id, TaskSet::default(), Some(&caller.signature()), EventKind::Altered(changed));
-        Ok(Vec::from_iter(
-            starts_differently
-                .then(|| format!("job {id} is running; the change holds for tasks that start from now on")),
-        ))
+        if starts_differently {
+            warnings.push(format!("job {id} is running; the change holds for tasks that start from now on"));
+        }
+        Ok(warnings)
     }
 
     /// The new limit for its running tasks. Only an operator gives them more time, which others may be waiting for.

@@ -4,7 +4,7 @@ use crate::admit::MAX_LIST;
 use crate::{Cluster, invalid};
 use model::api::Refusal;
 use model::binding::Strategy;
-use model::config::{Consumable, Requestable};
+use model::config::{Complex, Consumable, Relation, Requestable};
 use model::job::{Demand, Shape};
 use model::pattern::{Pattern, is_literal};
 use model::{Name, Setting, Value, ValueType};
@@ -14,13 +14,56 @@ use scheduler::QueuePattern;
 const MAX_PARTS: usize = 1024;
 /// The longest single request or pattern.
 const MAX_WORD_BYTES: usize = 64 << 10;
+/// Load values that say what a host is, so that a request for one only picks hosts.
+const HOST_SIZES: [&str; 6] = ["mem_total", "swap_total", "virtual_total", "m_core", "m_socket", "m_thread"];
+const RESERVES_NOTHING: &str = "reserves nothing: it is only compared with what a host reports when the job starts";
 
 impl Cluster {
+    /// What the submitter may not expect of these requests, as they were typed.
+    pub(crate) fn request_warnings(&self, demand: &Demand) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (requests, is_hard) in [(&demand.hard, true), (&demand.soft, false)] {
+            let mut latest = std::collections::BTreeMap::new();
+            for request in requests {
+                let Some(complex) = self.config.complex(&request.name) else { continue };
+                match latest.insert(&complex.name, request) {
+                    Some(lost) if lost.value != request.value => {
+                        warnings.push(format!("{request} replaces {lost}, which is the same resource"))
+                    }
+                    None if is_hard && self.config.is_uncounted_free_memory(complex) => {
+                        warnings.push(format!("{} {RESERVES_NOTHING}; m_mem_free reserves memory", complex.name))
+                    }
+                    None if is_hard && self.is_uncounted_load_value(complex) => {
+                        warnings.push(format!("{} {RESERVES_NOTHING}", complex.name))
+                    }
+                    _ => {}
+                }
+            }
+        }
+        warnings
+    }
+
+    /// Whether many jobs can each be promised the same free amount of it.
+    fn is_uncounted_load_value(&self, complex: &Complex) -> bool {
+        let name = complex.name.as_str();
+        let is_amount = matches!(complex.kind, ValueType::Memory | ValueType::Int | ValueType::Double)
+            && matches!(complex.relation, Relation::AtMost | Relation::Less);
+        let is_limit = name.starts_with("h_") || name.starts_with("s_");
+        if !is_amount || is_limit || complex.consumable != Consumable::No || HOST_SIZES.contains(&name) {
+            return false;
+        }
+        self.scheduler.is_load_value(name)
+    }
+
     pub(crate) fn admit_demand(&mut self, demand: &mut Demand) -> Result<(), Refusal> {
         let queues = || demand.hard_queues.iter().chain(&demand.soft_queues).chain(&demand.master_queues);
         let words = || demand.hard.iter().chain(&demand.soft).map(|setting| &setting.value).chain(queues());
         if words().count() > MAX_LIST || words().any(|word| word.len() > MAX_WORD_BYTES) {
             return invalid(format!("a job may make {MAX_LIST} requests of {MAX_WORD_BYTES} bytes each at most"));
+        }
+        // Reasons quote these to whoever asks.
+        if let Some(word) = words().chain(&demand.properties).find(|word| word.contains(char::is_control)) {
+            return invalid(format!("the request {word:?} may not contain a control character"));
         }
         match demand.binding.as_ref().map(|binding| &binding.strategy) {
             Some(Strategy::Explicit(cores)) if cores.len() > MAX_LIST => {
@@ -85,6 +128,9 @@ impl Cluster {
     }
 
     fn check_queue(&mut self, text: &Name) -> Result<(), Refusal> {
+        if text.trim().is_empty() {
+            return invalid("a queue's name is empty");
+        }
         for part in text.splitn(2, '@').filter(|part| !part.is_empty()) {
             Pattern::parse(part).or_else(|error| invalid(error.to_string()))?;
         }

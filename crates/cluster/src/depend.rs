@@ -17,7 +17,7 @@ impl Cluster {
             let (condition, task) = (dependency.condition, dependency.task);
             let is_lenient = job.spec.dialect.customs().forgives_unknown_predecessors;
             let needs_result = !is_lenient || !matches!(condition, Condition::Ended | Condition::TaskEnded);
-            let others = match JobKey::parse(&dependency.on) {
+            let others = match self.key_of_predecessor(&dependency.on) {
                 // The result of a job that has left the queue is recalled from the store.
                 JobKey::Id(id)
                     if needs_result
@@ -71,6 +71,17 @@ impl Cluster {
             return invalid(format!("job {} would wait for itself", job.id));
         }
         Ok(found.into_iter().collect())
+    }
+
+    /// `7.head` is how Torque's `qsub` prints job 7. As a name, it would hold nothing.
+    fn key_of_predecessor(&self, word: &str) -> JobKey {
+        if let Some((number, server)) = word.split_once('.')
+            && let id @ JobKey::Id(_) = JobKey::parse(number)
+            && self.config.admin_hosts.contains(server)
+        {
+            return id;
+        }
+        JobKey::parse(word)
     }
 
     /// The waiting jobs that a new one is to go before, and what each will wait for.

@@ -54,6 +54,7 @@ impl Cluster {
         check_payload(&payload)?;
         self.add_user_automatically(&caller.owner)?;
         self.note_first_queue(&spec, &mut payload);
+        let warnings = self.request_warnings(&spec.demand);
         self.admit(caller, &caller.owner, &mut spec, None)?;
         spec.demand = self.jobs.intern(spec.demand);
 
@@ -104,7 +105,7 @@ impl Cluster {
             self.change(Change::Receipt(receipt));
         }
         placements.into_iter().for_each(|placement| self.start(placement));
-        Ok(Submitted { job: id, never_runs, warnings: Vec::new() })
+        Ok(Submitted { job: id, never_runs, warnings })
     }
 
     pub(crate) fn verify(&mut self, caller: &Caller, mut spec: JobSpec, idle: bool) -> Result<Fit, Refusal> {

@@ -34,7 +34,11 @@ pub fn submission(cell: &Cell, template: &Template, tasks: Option<TaskRange>) ->
     let place_of_directives = sources.len();
     sources.extend(template.given(Scalar::Category).map(|name| category::options(cell, name)).transpose()?);
     let native = template.get(Scalar::Native).unwrap_or_default();
-    sources.push(read_line(Tool::Qsub, native).context(Scalar::Native.name())?);
+    let native = read_line(Tool::Qsub, native).context(Scalar::Native.name())?;
+    if native.iter().any(|given| given.option.flag.name == "-t") {
+        usage::warn(format_args!("-t has no effect in {}; run bulk jobs", Scalar::Native.name()));
+    }
+    sources.push(native);
 
     let mut draft = layered(&sources, template, tasks)?;
     if draft.conduct.binary == Some(false) {

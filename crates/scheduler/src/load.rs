@@ -37,6 +37,13 @@ impl Availability {
 }
 
 impl Scheduler {
+    /// Whether any host reports a value for this resource.
+    pub fn is_load_value(&self, name: &str) -> bool {
+        let Some(id) = self.site.complex_id(name) else { return false };
+        let Availability { hosts, global_load, .. } = &self.availability;
+        value_of(global_load, id).is_some() || hosts.iter().any(|host| host.load(id).is_some())
+    }
+
     pub fn report_load(&mut self, name: &Name, load: Load) {
         let input = self.inputs.entry(name.clone()).or_default();
         let global_changed = input.load.global != load.global;

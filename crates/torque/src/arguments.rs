@@ -10,6 +10,15 @@ use model::Bytes;
 
 use crate::fault::Fault;
 
+/// The kinds of value that pick something by name. An empty one, from a variable that was not set, would pick all or none.
+const NAMING_VALUES: [&str; 10] =
+    ["class", "classes", "feature", "features", "group", "groups", "node", "node[+node...]", "user", "users"];
+
+/// Whether it has nothing but what separates names.
+pub(crate) fn is_blank(word: &[u8]) -> bool {
+    word.iter().all(|byte| byte.is_ascii_whitespace() || b",:+".contains(byte))
+}
+
 /// What a command accepts. Its man page and its completions are made from this too.
 #[derive(Debug)]
 pub struct Syntax {
@@ -61,7 +70,15 @@ impl Syntax {
 
     pub(crate) fn read(&'static self, arguments: &[OsString]) -> Result<Arguments, Fault> {
         let line = self.split(words(arguments)).map_err(|problem| self.mistake(problem))?;
+        for (letter, value) in &line.options {
+            if is_blank(value) && self.flag(*letter).is_ok_and(|flag| NAMING_VALUES.contains(&flag.value)) {
+                return Err(self.mistake(format_args!("option -{letter} needs a value, and this one is empty")));
+            }
+        }
         match (self.operands, &line.operands[..]) {
+            (Operands::AtMostOne | Operands::One, [only]) if is_blank(only) => {
+                Err(self.mistake("the operand is empty"))
+            }
             (Operands::One | Operands::OneOrMore, []) => Err(self.mistake("nothing is named")),
             (Operands::Command, []) => Err(self.mistake("no program is named")),
             (Operands::None, [extra, ..]) | (Operands::AtMostOne | Operands::One, [_, extra, ..]) => {

@@ -26,6 +26,13 @@ impl Id {
 
     /// Whatever names a server is passed over. `102-7` is how old servers wrote a member.
     pub fn parse(text: &str) -> Option<Self> {
+        // Several ids in one word must not pass for the first with a long server's name.
+        let is_plain = |c: char| c.is_alphanumeric() || "[].-_@:".contains(c);
+        let is_port = |rest: &str| rest.split('@').next().and_then(digits::<u16>).is_some();
+        let word = text.trim_end();
+        if !word.chars().all(is_plain) || !word.split(':').skip(1).all(is_port) {
+            return None;
+        }
         let own = text.split(['.', '@']).next()?;
         let (job, rest) = own.split_at(own.find(['[', '-']).unwrap_or(own.len()));
         let index = match rest {
@@ -113,7 +120,8 @@ mod tests {
         for (text, id) in forms {
             assert_eq!(Id::parse(text).unwrap().to_string(), id);
         }
-        for text in ["", "batch", "+1", "1[", "1[x]", "1[][2]", "1[é"] {
+        for text in ["", "batch", "+1", "1[", "1[x]", "1[][2]", "1[é", "1.a.org 2.a.org", "1.a.org,2.a.org", "1.a:2.a"]
+        {
             assert_eq!(Id::parse(text), None, "{text}");
         }
     }

@@ -39,7 +39,7 @@ pub fn select(words: &[Word]) -> Result<Selection> {
                 let job = selection.jobs.last_mut().context("-t must follow the job whose tasks it names")?;
                 job.tasks = Some(notation::task_range(tasks)?);
             }
-            Word::Flag("-u", users) => (notation::NAMES.read)(&mut selection.users, BStr::new(users))?,
+            Word::Flag("-u", users) => (notation::NAMES.read)(&mut selection.users, BStr::new(users)).context("-u")?,
             Word::Flag(..) => {}
         }
     }

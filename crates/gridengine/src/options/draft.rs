@@ -1,16 +1,20 @@
 //! A job as options describe it, and what they ask of the command that submits it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bstr::{BStr, ByteSlice};
 use model::api::Submission;
 use model::job::{HoldKinds, JobSpec, Payload, Variable};
 use model::{Bytes, Name, Span, Timestamp};
 
-use super::{Attribute, Effect, Gathers, Given, Place};
+use super::{Attribute, Effect, Gathers, Given, Place, notation};
+
+/// The attributes to which a repeated option only adds.
+const ADDITIVE: [&str; 11] =
+    ["ac", "h", "hold_jid", "hold_jid_ad", "hold_ok", "m", "M", "masterq", "q_hard", "q_soft", "v"];
 
 #[derive(Clone, Default)]
 pub struct Draft {
@@ -28,6 +32,8 @@ pub struct Draft {
     place: Option<Place>,
     /// What the current source has mentioned.
     mentioned: Vec<&'static Attribute>,
+    /// The current source's `name=value` for each resource, by the name of the attribute and of the resource.
+    requested: HashMap<(&'static str, Name), String>,
 }
 
 /// What options say besides describing the job. An unset choice is left to the command.
@@ -82,6 +88,7 @@ impl Draft {
     pub fn apply(&mut self, source: &[Given]) -> Result<()> {
         self.soft = false;
         self.mentioned.clear();
+        self.requested.clear();
         source.iter().try_for_each(|given| self.apply_one(given).map(drop))
     }
 
@@ -89,6 +96,7 @@ impl Draft {
     pub(crate) fn apply_one(&mut self, given: &Given) -> Result<Option<&'static Attribute>> {
         // Whatever its manual says, in Grid Engine `-soft` ends with its line.
         self.soft &= self.place.replace(given.place.clone()).as_ref() == Some(&given.place);
+        let earlier_warnings = self.warnings.len();
         let (operand, is_soft) = (given.operand.as_bstr(), self.soft);
         let mut set = |attribute, text| self.set(attribute, text).map(|()| Some(attribute));
         let applied = match &given.option.effect {
@@ -99,10 +107,14 @@ impl Draft {
             // The reader has already put the file's options in its place, or refused the option.
             Effect::Include | Effect::Absent(_) => Ok(None),
         };
-        applied.with_context(|| match &given.place {
+        let context = || match &given.place {
             Place::CommandLine => given.option.flag.name.to_owned(),
             place => format!("{place}: {}", given.option.flag.name),
-        })
+        };
+        for warning in self.warnings.iter_mut().skip(earlier_warnings) {
+            *warning = format!("{}: {warning}", context());
+        }
+        applied.with_context(context)
     }
 
     /// The attributes that the last source mentioned.
@@ -110,9 +122,44 @@ impl Draft {
         &self.mentioned
     }
 
+    /// A later source overrides an earlier one by design. Within one source, what is overridden is warned of.
     fn set(&mut self, attribute: &'static Attribute, text: &BStr) -> Result<()> {
+        let is_repeated = self.mentioned.iter().any(|known| known.name == attribute.name);
         self.open(attribute);
+        if matches!(attribute.name, "l_hard" | "l_soft") {
+            self.note_requests(attribute, text)?;
+        } else if is_repeated && !ADDITIVE.contains(&attribute.name) {
+            return self.set_again(attribute, text);
+        }
         (attribute.read)(self, text)
+    }
+
+    fn set_again(&mut self, attribute: &'static Attribute, text: &BStr) -> Result<()> {
+        let old = attribute.show(self);
+        (attribute.read)(self, text)?;
+        let new = attribute.show(self);
+        let kept: HashSet<&[u8]> = new.split_str(",").collect();
+        match old.split_str(",").find(|entry| !kept.contains(entry)) {
+            Some([]) => self.warnings.push("this replaces what was given before".into()),
+            Some(lost) => self.warnings.push(format!("this replaces \"{}\", which was given before", lost.as_bstr())),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn note_requests(&mut self, attribute: &'static Attribute, text: &BStr) -> Result<()> {
+        let is_empty = notation::items(text)?.next().is_none();
+        ensure!(!is_empty || !self.altering, "the list is empty; NONE removes all requests");
+        for request in notation::items(text)? {
+            let name = request.split_once('=').map_or(request, |(name, _)| name);
+            match self.requested.insert((attribute.name, name.into()), request.into()) {
+                Some(lost) if lost != request => {
+                    self.warnings.push(format!("{request} replaces \"{lost}\", which was given before"))
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Notes a mention, and empties the attribute if this one starts it afresh.

@@ -4,6 +4,7 @@
 //! a list of [`Given`] options, and each list is applied to a [`Draft`].
 
 pub(crate) mod binding;
+mod dependencies;
 mod draft;
 pub(crate) mod notation;
 mod read;

@@ -2,15 +2,14 @@
 
 use anyhow::{Context, Result, ensure};
 use bstr::{BStr, ByteSlice};
-use model::job::{Condition, Dependency, HoldKinds};
+use model::job::{Condition, HoldKinds};
 
 use super::Effect::{Absent, Do, Imply, Include, Request, Set};
 use super::Gathers::{Always, InSource, InSubmission};
 use super::Tool::{self, Qalter, Qlogin, Qrsh, Qrsub, Qsub};
 use super::binding::{self, BINDING};
 use super::notation::*;
-use super::{Attribute, Draft, Effect, Opt};
-use crate::text::with_commas;
+use super::{Attribute, Draft, Effect, Opt, dependencies};
 use crate::usage::Flag;
 
 const ALL: &[Tool] = &[Qsub, Qrsh, Qlogin, Qalter, Qrsub];
@@ -54,16 +53,8 @@ macro_rules! dependencies {
             name: $name,
             label: $label,
             gathers: InSubmission,
-            read: |draft, text| {
-                let jobs = items(text)?.filter(|&job| job != "NONE");
-                let condition = Condition::$condition;
-                draft.spec.dependencies.extend(jobs.map(|job| Dependency { on: job.into(), condition, task: None }));
-                Ok(())
-            },
-            show: |draft| {
-                let own = draft.spec.dependencies.iter().filter(|it| it.condition == Condition::$condition);
-                with_commas(own.map(|it| &it.on)).into()
-            },
+            read: |draft, text| dependencies::read(draft, text, Condition::$condition),
+            show: |draft| dependencies::show(draft, Condition::$condition),
             reset: |draft| draft.spec.dependencies.retain(|it| it.condition != Condition::$condition),
         }
     };
@@ -191,7 +182,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-m", "b|e|a|s|n", JOBS, "mail at the beginning, end, abort or suspension, or never", Set(MAIL_OCCASIONS)),
     row("-m", "n", &[Qrsub], "only n: no mail is sent about a reservation", Do(no_reservation_mail)),
     row("-M", "user[@host],...", JOBS, "who gets the mail",
-        Set(field!("M", "mail list", NAMES, spec.mail.to))),
+        Set(field!("M", "mail list", ADDRESSES, spec.mail.to))),
     row("-masterq", "queue,...", ALL, "the queues that may hold a parallel job's script",
         Set(field!("masterq", "master hard queue list", NAMES, demand.master_queues))),
     row("-mods", "parameter key value", JOBS, "change one entry of a list, such as l_hard", Do(set_entry)),

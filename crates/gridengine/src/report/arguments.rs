@@ -65,7 +65,9 @@ pub fn parse_with_loose_words(words: &[OsString], flags: &'static [Flag]) -> Res
                 list.extend([OsStr::new(","), more]);
             }
         }
-        arguments.push(Argument { flag: flag.name, operand });
+        let argument = Argument { flag: flag.name, operand };
+        argument.refuse_if_empty()?;
+        arguments.push(argument);
     }
     Ok((arguments, loose))
 }
@@ -75,6 +77,18 @@ pub fn wants_help(arguments: &[Argument]) -> bool {
 }
 
 impl Argument {
+    /// An empty operand is most often a variable that was not set. Taken for none, it would pick everything.
+    fn refuse_if_empty(&self) -> Result<()> {
+        let Some(text) = self.name() else { return Ok(()) };
+        if text.chars().all(|c| c == ',' || c.is_whitespace()) {
+            bail!("{}: the value is empty", self.flag);
+        }
+        match self.list().iter().find(|request| self.flag == "-l" && request.ends_with('=')) {
+            Some(request) => bail!("-l: \"{request}\" is not of the form resource=value"),
+            None => Ok(()),
+        }
+    }
+
     pub fn name(&self) -> Option<Name> {
         self.operand.as_ref().map(|operand| operand.to_string_lossy().into())
     }
@@ -84,7 +98,11 @@ impl Argument {
     }
 
     pub fn list(&self) -> Vec<Name> {
-        self.text().split([',', ' ']).filter(|member| !member.is_empty()).map(Name::from).collect()
+        self.text()
+            .split(|c: char| c == ',' || c.is_whitespace())
+            .filter(|member| !member.is_empty())
+            .map(Name::from)
+            .collect()
     }
 
     /// A resource without a value is asked to be true.

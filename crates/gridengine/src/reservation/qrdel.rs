@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bstr::BStr;
 use client::Client;
 use model::api::JobKey;
@@ -30,7 +30,7 @@ pub fn qrdel(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let (mut keys, mut users) = (Vec::new(), Vec::new());
     for &word in &words {
         match word {
-            Word::Flag("-u", names) => (notation::NAMES.read)(&mut users, BStr::new(names))?,
+            Word::Flag("-u", names) => (notation::NAMES.read)(&mut users, BStr::new(names)).context("-u")?,
             Word::Flag(..) => {}
             Word::Operand(list) => keys.extend(notation::items(BStr::new(list))?.map(JobKey::parse)),
         }

@@ -47,11 +47,11 @@ impl Options {
         for word in words::split(arguments, FLAGS)? {
             match word {
                 Word::Flag("-ar", ids) => {
-                    for id in notation::items(BStr::new(ids))? {
+                    for id in notation::names(BStr::new(ids)).context("-ar")? {
                         self.ids.push(ReservationId(id.parse().with_context(|| format!("-ar: \"{id}\" is no id"))?));
                     }
                 }
-                Word::Flag("-u", names) => (notation::NAMES.read)(&mut users, BStr::new(names))?,
+                Word::Flag("-u", names) => (notation::NAMES.read)(&mut users, BStr::new(names)).context("-u")?,
                 Word::Flag("-explain", _) => self.explain = true,
                 Word::Flag("-xml", _) => self.xml = true,
                 Word::Flag(..) => self.help = true,

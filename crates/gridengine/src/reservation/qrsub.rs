@@ -26,13 +26,21 @@ pub fn qrsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     if draft.conduct.help {
         return Tool::Qrsub.help(out, "qrsub [options]");
     }
+    draft.warnings.drain(..).for_each(crate::usage::warn);
     let verify_only = match draft.conduct.validation {
         None | Some(Validation::Error) => false,
         Some(Validation::Verify) => true,
         Some(_) => bail!("-w takes only e or v here"),
     };
     let spec = booking(draft, client::clock::now())?;
-    match Client::connect_to(cell)?.reserve(spec, verify_only) {
+    let mut client = Client::connect_to(cell)?;
+    let config = client.config()?;
+    for complex in spec.demand.hard.iter().filter_map(|request| config.complex(&request.name)) {
+        if config.is_uncounted_free_memory(complex) {
+            crate::usage::warn(format_args!("{} reserves nothing; m_mem_free reserves memory", complex.name));
+        }
+    }
+    match client.reserve(spec, verify_only) {
         Ok(_) if verify_only => writeln!(out, "verification: found suitable queue(s)")?,
         Ok(granted) => writeln!(out, "Your advance reservation {} has been granted", granted.id)?,
         Err(client::Error::Refused(Refusal::NoSuitableQueue(fit))) if verify_only => {

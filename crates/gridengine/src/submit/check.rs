@@ -111,7 +111,6 @@ impl Checker<'_> {
     }
 
     fn option(&mut self, line: Option<usize>, given: &Given) -> anyhow::Result<()> {
-        let before = self.draft.clone();
         let attribute = self.draft.apply_one(given)?;
         let (flag, operand) = (given.option.flag, given.operand.to_str_lossy());
 
@@ -125,13 +124,15 @@ impl Checker<'_> {
         };
         self.report.fields.push(FieldReading { line: line.unwrap_or(0), name: flag.name.into(), value });
 
-        let mut warnings = std::mem::take(&mut self.draft.warnings);
+        // The report has a place for the file and the line.
+        let place = format!("{}: ", given.place);
+        let mut warnings: Vec<_> = self.draft.warnings.drain(..).map(|text| text.replacen(&place, "", 1)).collect();
         warnings.extend(unexpanded(flag.name, &operand));
         if operand.contains('<') && operand.contains('>') {
             warnings.push(format!("\"{operand}\" looks like a placeholder that was not filled in"));
         }
         if let Some(attribute) = attribute {
-            warnings.extend(self.overridden(attribute, &before, line));
+            self.set_on.insert(attribute.name, line);
         }
         if flag.name == "-l" {
             let mut requests = Vec::new();
@@ -143,16 +144,6 @@ impl Checker<'_> {
         }
         warnings.into_iter().for_each(|text| self.note(line, Weight::Warning, text));
         Ok(())
-    }
-
-    fn overridden(&mut self, attribute: &'static Attribute, before: &Draft, line: Option<usize>) -> Option<String> {
-        let earlier = self.set_on.insert(attribute.name, line)??;
-        let (old, new) = (attribute.show(before), attribute.show(&self.draft));
-        let kept = |entry: &[u8]| new.split_str(",").any(|it| it == entry);
-        let lost: Vec<_> = old.split_str(",").filter(|entry| !entry.is_empty() && !kept(entry)).collect();
-        let adds_up = matches!(attribute.name, "m" | "v");
-        (!lost.is_empty() && !adds_up)
-            .then(|| format!("this replaces \"{}\" of line {earlier} or before", lost[0].as_bstr()))
     }
 
     /// Lines that look like directives or like `#!`, and are neither.

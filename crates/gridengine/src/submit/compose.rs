@@ -85,6 +85,12 @@ pub fn complete(draft: &mut Draft, tool: Tool, cell: &Cell, directory: Option<Pa
         draft.spec.checkpoint_when.is_none() || draft.spec.demand.checkpoint.is_some(),
         "-c needs a checkpoint environment; name one with -ckpt"
     );
+    if command.merge_stderr && !command.stderr.is_empty() && command.stderr != command.stdout {
+        draft.warnings.push("-e has no effect beside -j y".into());
+    }
+    if draft.spec.max_running.is_some() && draft.spec.array.is_none() {
+        draft.warnings.push("-tc has no effect without -t".into());
+    }
     command.no_shell &= binary;
     command.terminal = draft.conduct.terminal.unwrap_or(login);
     draft.conduct.binary = Some(binary);

@@ -6,6 +6,7 @@ mod check;
 mod complex;
 mod edit;
 mod formula;
+mod free_memory;
 mod global;
 mod host;
 mod intake;

@@ -14,7 +14,7 @@ use model::accounting::Record;
 use model::api::{DetailQuery, JobDetail, JobView, StatusQuery};
 use model::{JobId, Name, TaskRange};
 
-use crate::arguments::{Arguments, Operands, Syntax, flag};
+use crate::arguments::{Arguments, Operands, Syntax, flag, is_blank};
 use crate::fault::{Code, Fault, USAGE_STATUS, report};
 use crate::ids::{Id, Index};
 use crate::jobs::{Entry, State};
@@ -82,6 +82,9 @@ impl Listed {
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
+    if line.operands.iter().any(|operand| is_blank(operand)) {
+        return Err(SYNTAX.mistake("an operand is empty").into());
+    }
     let is_full = line.has_any("fx");
     let is_wide = line.has_any("airunsGM");
     line.choice("airq")?;

@@ -31,8 +31,11 @@ impl Depend {
                 (Some(ending), _) => (&mut self.after, ending),
                 (_, Some(ending)) => (&mut self.before, ending),
                 _ if kind == "on" => {
-                    self.awaited =
-                        digits(ids).ok_or_else(|| format!("\"{entry}\" is not a count up to {}", u16::MAX))?;
+                    let count = digits(ids).ok_or_else(|| format!("\"{entry}\" is not a count up to {}", u16::MAX))?;
+                    if ![0, count].contains(&self.awaited) {
+                        return Err(format!("\"{entry}\" contradicts on:{}; give one count", self.awaited));
+                    }
+                    self.awaited = count;
                     continue;
                 }
                 _ => return Err(format!("the dependency \"{kind}\" is not supported; write one such as afterok")),

@@ -146,6 +146,31 @@ fn attributes(text: &str) -> Vec<(&str, String)> {
     found
 }
 
+/// Warnings of what one line says twice. A later line overrides an earlier one by design: programs that write scripts
+/// put their users' directives last, and Nextflow needs `qsub` to print one line.
+fn overridden(options: &[(char, Bytes)]) -> Vec<String> {
+    let mut latest = std::collections::HashMap::new();
+    let mut warnings = Vec::new();
+    for (flag, value) in options {
+        let text = value.to_str_lossy();
+        let entries: Vec<(&str, String)> = match flag {
+            'l' => resources::replaceable(&text).map(|(name, entry)| (name, entry.into())).collect(),
+            'W' => {
+                let single = attributes(&text).into_iter().filter(|(name, _)| !matches!(*name, "depend" | "x"));
+                single.map(|(name, value)| (name, format!("{name}={value}"))).collect()
+            }
+            'P' | 'u' | 'v' => Vec::new(),
+            _ => vec![("", text.to_string())],
+        };
+        for (name, entry) in entries {
+            if let Some(lost) = latest.insert((*flag, name.to_owned()), entry.clone()).filter(|lost| *lost != entry) {
+                warnings.push(format!("-{flag} {entry} replaces \"{lost}\", which was given before"));
+            }
+        }
+    }
+    warnings
+}
+
 impl Draft {
     /// With Torque's defaults.
     pub fn new() -> Self {
@@ -163,6 +188,7 @@ impl Draft {
     }
 
     pub(crate) fn apply_all(&mut self, options: &[(char, Bytes)]) -> Result<(), Fault> {
+        self.warnings.extend(overridden(options));
         options.iter().try_for_each(|(flag, value)| self.apply(*flag, value))
     }
 
@@ -231,6 +257,7 @@ impl Draft {
             'u' => self.users.extend(text.split(',').map(String::from)),
             'q' => self.destination = Some(text.into()),
             'r' => spec.rerun = Some(one_of(text, &["y", "n"])? == "y"),
+            'S' if text.split(',').any(|entry| entry.ends_with('@')) => return Err("a host's name is empty".into()),
             'S' => command.shell = text.split(',').map(shell).collect(),
             't' => self.array(text)?,
             'v' => self.export(value)?,

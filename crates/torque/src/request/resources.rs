@@ -72,6 +72,15 @@ pub fn show_amount(measure: Measure, value: u64) -> String {
     }
 }
 
+/// Each entry of one `-l`, after the name by which a later one replaces it.
+pub fn replaceable(list: &str) -> impl Iterator<Item = (&str, &str)> {
+    list.split(',').map(str::trim).filter_map(|entry| match entry.split_once('=')?.0 {
+        "gres" | "software" => None,
+        name if SHAPES.contains(&name) => Some((SHAPES[0], entry)),
+        name => Some((name, entry)),
+    })
+}
+
 /// Takes in one `-l`. Returns warnings.
 pub fn apply(demand: &mut Demand, list: &str) -> Result<Vec<String>, Fault> {
     let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
@@ -93,6 +102,13 @@ pub fn apply(demand: &mut Demand, list: &str) -> Result<Vec<String>, Fault> {
         let bad = |problem| Code::BAD_VALUE.about(format_args!("Resource_List.{name}: {problem}"));
         apply_one(demand, name, value).map_err(bad)?;
         warnings.extend(KEPT_ONLY.contains(&name).then(|| format!("-l {name} is kept, but has no effect in Gridmill")));
+        if name == "nodes"
+            && let Some(mode) = shape::gpu_mode(value)
+        {
+            warnings.push(format!(
+                "the GPU mode {mode} has no effect: the job has its GPUs to itself, in the mode that they are in"
+            ));
+        }
     }
     Ok(warnings)
 }
@@ -117,7 +133,11 @@ fn apply_one(demand: &mut Demand, name: &str, value: &str) -> Result<(), String>
     if SHAPES.contains(&name) {
         demand.written.retain(|setting| !SHAPES.contains(&setting.name.as_str()));
     }
-    write_down(&mut demand.written, name, value);
+    // These add up, and `place` reads them again.
+    let earlier = Setting::find(&demand.written, name).filter(|_| matches!(name, "gres" | "software")).cloned();
+    let is_kept = |entry: &&str| generic(entry).all(|(old, _)| generic(value).all(|(new, _)| new != old));
+    let entries: Vec<&str> = earlier.iter().flat_map(|list| list.split('%')).filter(is_kept).chain([value]).collect();
+    write_down(&mut demand.written, name, &entries.join("%"));
     match (name, value.to_ascii_lowercase().as_str()) {
         _ if SHAPES.contains(&name) || PLACING.contains(&name) => place(demand)?,
         _ if UNSUPPORTED.contains(&name) => return Err("it is not supported".into()),

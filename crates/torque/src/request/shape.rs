@@ -7,7 +7,7 @@ use model::job::HostPart;
 use crate::ids::digits;
 use crate::units;
 
-/// A job's GPUs are its own, whichever of these it names.
+/// A job's GPUs are its own, and their compute mode is left as it is, whichever of these it names.
 const GPU_MODES: [&str; 5] = ["shared", "default", "exclusive_process", "exclusive_thread", "exclusive"];
 
 pub fn count(name: &str, text: &str) -> Result<u32, String> {
@@ -21,9 +21,27 @@ fn want_gpus(part: &mut HostPart, text: &str) -> Result<(), String> {
     Ok(())
 }
 
+/// A mode in the value of `nodes` that asks for more than Gridmill does.
+pub fn gpu_mode(text: &str) -> Option<&str> {
+    let mut words = text.split('+').filter(|part| part.contains("gpus=")).flat_map(|part| part.split(':'));
+    words.find(|&word| word != "default" && GPU_MODES.contains(&word))
+}
+
+/// Of two different values for one key in a part, neither is more likely meant.
+fn refuse_contradiction(part: &str) -> Result<(), String> {
+    let mut seen = std::collections::HashMap::new();
+    for (key, value) in part.split(':').filter_map(|word| word.split_once('=')) {
+        if let Some(other) = seen.insert(key, value).filter(|&other| other != value) {
+            return Err(format!("{key}={value} contradicts {key}={other}; keep one"));
+        }
+    }
+    Ok(())
+}
+
 /// `2:ppn=8:gpus=1:ib+n01`
 pub fn nodes(text: &str) -> Result<Vec<HostPart>, String> {
     let read_part = |text: &str| {
+        refuse_contradiction(text)?;
         let mut part = HostPart { hosts: 1, slots: 1, ..HostPart::default() };
         for (at, word) in text.split(':').enumerate() {
             match word.split_once('=') {
@@ -55,6 +73,7 @@ pub fn property(word: &str) -> Result<model::Name, String> {
 pub fn select(text: &str) -> Result<(Vec<HostPart>, u64), String> {
     let (mut parts, mut memory) = (Vec::new(), 0u64);
     for chunk in text.split('+') {
+        refuse_contradiction(chunk)?;
         let mut part = HostPart { hosts: 1, ..HostPart::default() };
         let mut processes = None;
         for (at, word) in chunk.split(':').enumerate() {

@@ -85,6 +85,11 @@ fn search(client: &mut Client<Inside>, filter: Filter, priorities: bool) -> Resu
     } else if is_finished && filter.host.is_some() {
         return Err(Problem::invalid("host picks among jobs that run, so it does not go with state=finished"));
     }
+    for (name, value) in [("user", &filter.user), ("host", &filter.host)] {
+        if value.as_ref().is_some_and(|value| value.trim().is_empty()) {
+            return Err(Problem::invalid(format!("{name} is empty")));
+        }
+    }
     let query = PageQuery {
         state: filter.state.and_then(task_state),
         user: filter.user.map(Name::from),

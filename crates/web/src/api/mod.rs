@@ -5,6 +5,7 @@ mod control;
 mod events;
 mod job;
 mod listing;
+mod pairs;
 mod session;
 mod submit;
 

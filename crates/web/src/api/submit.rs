@@ -1,6 +1,5 @@
 //! Submitting a job. The master admits it, and the site's verifier sees it, as if it came from qsub.
 
-use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
@@ -18,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Body;
+use super::pairs::Pairs;
 use crate::problem::Problem;
 use crate::site::{Answered, User};
 
@@ -35,12 +35,14 @@ pub struct NewJob {
     arguments: Vec<String>,
     /// Without it, the owner's home.
     directory: Option<String>,
-    environment: BTreeMap<String, String>,
+    #[schema(value_type = BTreeMap<String, String>)]
+    environment: Pairs,
     stdout: Option<String>,
     stderr: Option<String>,
     merge_stderr: bool,
     /// As for `qsub -l`.
-    resources: BTreeMap<String, String>,
+    #[schema(value_type = BTreeMap<String, String>)]
+    resources: Pairs,
     queues: Vec<String>,
     pe: Option<Parallel>,
     array: Option<Range>,
@@ -94,7 +96,8 @@ struct Accepted {
 pub async fn submit(user: User, job: Body<NewJob>) -> Answered {
     let answer = user.answer(|client| {
         let mut job = job?.0;
-        let notes = job.clean_script()?;
+        let mut notes = job.clean_script()?;
+        notes.extend(job.fields_without_effect());
         let submitted = client.submit(job.try_into()?)?;
         let never = submitted.never_runs.map(|fit| format!("{}: {}", reasons::NEVER, reasons::deciding(&fit)));
         Ok(Accepted {
@@ -139,6 +142,17 @@ impl NewJob {
         self.name.as_deref().unwrap_or("job")
     }
 
+    fn fields_without_effect(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.merge_stderr && self.stderr.is_some() && self.stderr != self.stdout {
+            warnings.push("stderr has no effect beside merge_stderr".into());
+        }
+        if self.max_running.is_some() && self.array.is_none() {
+            warnings.push("max_running has no effect without array".into());
+        }
+        warnings
+    }
+
     /// As `qsub` does. Returns what it has changed.
     fn clean_script(&mut self) -> Result<Vec<String>, Problem> {
         let Some(text) = self.script.take() else { return Ok(Vec::new()) };
@@ -170,11 +184,11 @@ impl NewJob {
     }
 
     fn environment(&self) -> Result<Environment, Problem> {
-        if let Some(name) = self.environment.keys().find(|name| name.is_empty() || name.contains('=')) {
+        if let Some((name, _)) = self.environment.0.iter().find(|(name, _)| name.is_empty() || name.contains('=')) {
             return Err(Problem::invalid(format!("{name:?} is no name for a variable")));
         }
         let variables =
-            self.environment.iter().map(|(name, value)| Variable::new(name.as_str(), value.as_str())).collect();
+            self.environment.0.iter().map(|(name, value)| Variable::new(name.as_str(), value.as_str())).collect();
         Ok(Environment { variables, ..Environment::default() })
     }
 
@@ -199,7 +213,7 @@ impl NewJob {
             slots: vec![SlotRange { min: slots, max: slots }],
         };
         Demand {
-            hard: self.resources.iter().map(|(name, value)| Setting::new(name, value)).collect(),
+            hard: self.resources.0.iter().map(|(name, value)| Setting::new(name, value)).collect(),
             hard_queues: self.queues.iter().map(Name::from).collect(),
             shape: self.pe.as_ref().map_or(Shape::Serial, parallel),
             project: self.project.as_ref().map(Name::from),

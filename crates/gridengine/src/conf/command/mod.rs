@@ -84,10 +84,6 @@ impl Qconf<'_> {
             Action::AmendFromFile(how) => self.amend_from_file(how, operand(0), path(1), &operands[2..]),
             Action::Purge => self.purge(operand(0), &names(1), &operands[2..]),
             Action::CleanQueues => self.clean(&names(0)),
-            // An empty list would stand for everyone, which an unset variable in a script must not.
-            Action::ClearUsage if !operands.is_empty() && names(0).is_empty() => {
-                Err(usage::missing_operand(&call.flag))
-            }
             Action::ClearUsage => {
                 self.administer(Administration::ClearUsage(names(0).into_iter().map(Name::from).collect()))
             }

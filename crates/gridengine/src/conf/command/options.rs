@@ -242,7 +242,9 @@ pub fn parse(arguments: &[OsString]) -> anyhow::Result<Vec<Call>> {
             // A value may be negative or empty.
             let (is_value, is_optional) = (operand == "value", operand.starts_with('['));
             let word = words.next_if(|word| is_value || is_operand(word));
-            if !is_optional && word.is_none_or(|word| word.is_empty() && !is_value) {
+            // An empty list that may be left out would otherwise mean all.
+            let is_empty = |word: &OsString| word.as_encoded_bytes().iter().all(|byte| b", ".contains(byte));
+            if word.map_or(!is_optional, |word| is_empty(word) && !is_value) {
                 return Err(usage::missing_operand(&flag));
             }
             operands.extend(word.cloned());
@@ -263,6 +265,7 @@ mod tests {
     fn an_empty_word_names_no_object() {
         let is_read = |words: &[&str]| parse(&words.iter().map(OsString::from).collect::<Vec<_>>()).is_ok();
         assert!(!is_read(&["-dq", ""]) && !is_read(&["-mattr", "queue", "slots", "2", ""]));
-        assert!(is_read(&["-sq", ""]) && is_read(&["-mattr", "queue", "prolog", "", "all.q"]));
+        assert!(!is_read(&["-sq", ""]) && !is_read(&["-Mrqs", "file", ","]));
+        assert!(is_read(&["-sq"]) && is_read(&["-mattr", "queue", "prolog", "", "all.q"]));
     }
 }

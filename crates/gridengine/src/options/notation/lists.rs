@@ -8,20 +8,25 @@ use bstr::ByteSlice;
 use model::job::{HostPath, Variable};
 use model::{Name, Setting};
 
-use super::{Notation, items, text};
+use super::{Notation, items, names, text};
 use crate::text::with_commas;
 
-pub const NAMES: Notation<Vec<Name>> = Notation {
-    read: |names, bytes| {
-        for name in items(bytes)?.filter(|&name| name != "NONE") {
-            if !names.iter().any(|known| known == name) {
-                names.push(name.into());
-            }
+fn add_new<'a>(known: &mut Vec<Name>, names: impl Iterator<Item = &'a str>) {
+    for name in names.filter(|&name| name != "NONE") {
+        if !known.iter().any(|known| known == name) {
+            known.push(name.into());
         }
-        Ok(())
-    },
+    }
+}
+
+pub const NAMES: Notation<Vec<Name>> = Notation {
+    read: |known, bytes| names(bytes).map(|names| add_new(known, names)),
     show: |names| with_commas(names).into(),
 };
+
+/// None at all means the job's owner.
+pub const ADDRESSES: Notation<Vec<Name>> =
+    Notation { read: |known, bytes| items(bytes).map(|names| add_new(known, names)), ..NAMES };
 
 fn merge(settings: &mut Vec<Setting>, name: &str, value: &str) {
     settings.retain(|setting| setting.name != name);
@@ -108,6 +113,9 @@ pub const PATHS: Notation<Vec<HostPath>> = Notation {
             Ok(HostPath { host: (!host.is_empty()).then(|| wire::cell::short_host_name(host)), path: path.into() })
         };
         let entries: Vec<_> = bytes.split_str(",").map(entry).collect::<Result<_>>()?;
+        let mut hosts = std::collections::HashSet::new();
+        let is_one_each = entries.iter().all(|entry| hosts.insert(&entry.host));
+        ensure!(is_one_each, "{bytes:?} gives two paths for the same host; a comma separates paths");
         paths.retain(|known| entries.iter().all(|entry| entry.host != known.host));
         paths.extend(entries);
         Ok(())

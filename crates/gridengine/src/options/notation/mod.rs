@@ -15,7 +15,7 @@ use bstr::{BStr, ByteSlice};
 use model::{Bytes, Name, ReservationId};
 
 pub use letters::{CHECKPOINT_WHEN, HOLDS, MAIL, VALIDATION};
-pub use lists::{CONTEXT, NAMES, PATHS, RESOURCES, VARIABLES, set_variable};
+pub use lists::{ADDRESSES, CONTEXT, NAMES, PATHS, RESOURCES, VARIABLES, set_variable};
 pub use ranges::{OPEN_END, PARALLEL, TASKS, show_slots, task_range};
 pub use time::{DURATION, INSTANT};
 
@@ -35,6 +35,12 @@ pub fn text(bytes: &BStr) -> Result<&str> {
 /// The items of a list that commas or blanks separate.
 pub fn items(bytes: &BStr) -> Result<impl Iterator<Item = &str>> {
     Ok(text(bytes)?.split(|c: char| c == ',' || c.is_whitespace()).filter(|item| !item.is_empty()))
+}
+
+/// As [`items`], where an empty list would come to mean all or none. It is most often a variable that was not set.
+pub fn names(bytes: &BStr) -> Result<impl Iterator<Item = &str>> {
+    ensure!(items(bytes)?.next().is_some(), "the list is empty");
+    items(bytes)
 }
 
 fn put<T>(place: &mut T, value: Result<T>) -> Result<()> {

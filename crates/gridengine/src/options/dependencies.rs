@@ -1,0 +1,61 @@
+//! The operand of `-hold_jid` and its kin.
+//!
+//! A name that no job has holds nothing, so a mistake that passed for a name would start the job at once.
+
+use anyhow::{Result, bail, ensure};
+use bstr::BStr;
+use model::Bytes;
+use model::api::{JobKey, JobRef};
+use model::job::{Condition, Dependency};
+
+use super::{Draft, notation};
+use crate::control::job_refs;
+use crate::text::with_commas;
+
+pub(super) fn read(draft: &mut Draft, list: &BStr, condition: Condition) -> Result<()> {
+    for word in notation::names(list)?.filter(|&word| word != "NONE") {
+        if word.contains('$') {
+            draft.warnings.push(format!("\"{word}\" is taken for a job's name, since no shell has expanded it"));
+        }
+        draft.spec.dependencies.push(dependency(word.trim_matches(['"', '\'']), condition)?);
+    }
+    // Scripts build such lists up from nothing, so an empty entry is no mistake in itself.
+    if notation::text(list)?.split(',').any(|entry| entry.trim().is_empty()) {
+        draft.warnings.push(format!("the list of jobs {list:?} has an empty entry, which holds nothing"));
+    }
+    Ok(())
+}
+
+pub(super) fn show(draft: &Draft, condition: Condition) -> Bytes {
+    let own = draft.spec.dependencies.iter().filter(|it| it.condition == condition);
+    with_commas(own.map(|it| it.task.map_or_else(|| it.on.to_string(), |task| format!("{}.{task}", it.on)))).into()
+}
+
+fn dependency(word: &str, condition: Condition) -> Result<Dependency> {
+    let Some(JobRef { key, tasks }) = job_refs(word)?.pop() else { bail!("a job's id or name is empty") };
+    if let JobKey::Name(name) = &key {
+        ensure!(!name.starts_with('-'), "\"{name}\" looks like an option, so the list of jobs is missing");
+        ensure!(
+            !is_malformed(name),
+            "\"{name}\" is no job's id or name; write 7, 7.2, 7.1-9:1 or a name, with commas between"
+        );
+    }
+    // A range is what `qsub -terse` prints for an array, and stands for all of it.
+    let task = tasks.filter(|tasks| tasks.count() == 1).map(|tasks| tasks.first);
+    if condition == Condition::TaskEnded {
+        ensure!(task.is_none() || word.contains('-'), "\"{word}\" is one task; name the whole array");
+        return Ok(Dependency { on: key.to_string().into(), condition, task: None });
+    }
+    Ok(Dependency { on: key.to_string().into(), condition, task })
+}
+
+/// What no name holds, an id with something missing after it, ids with the wrong thing between them, or Torque's `7[]`.
+fn is_malformed(name: &str) -> bool {
+    let after_id = name.trim_start_matches(|c: char| c.is_ascii_digit());
+    let has_id = after_id.len() < name.len();
+    let is_only_ids = after_id.starts_with(['.', ';', '+', '|', '&'])
+        && after_id.chars().all(|c| c.is_ascii_digit() || ".;+|&-".contains(c));
+    let index = after_id.strip_prefix('[').and_then(|rest| rest.split_once(']'));
+    let has_index = index.is_some_and(|(index, _)| index.chars().all(|c| c.is_ascii_digit()));
+    name.contains(|c: char| c.is_control() || "/:@\\".contains(c)) || has_id && (is_only_ids || has_index)
+}
