@@ -142,7 +142,13 @@ mod tests {
 
     fn site(master: Unwell) -> Arc<Site> {
         let settings = Settings::read(&[], &"head".into()).unwrap().unwrap();
-        Site::new(Arc::default(), Arc::new(master), wire::Cell::at("cell").unwrap(), settings)
+        Site::new(
+            Arc::default(),
+            Arc::new(master),
+            wire::Cell::at("cell").unwrap(),
+            settings,
+            tokio::sync::watch::Sender::default().subscribe(),
+        )
     }
 
     #[tokio::test]
