@@ -27,7 +27,7 @@ pub enum Command {
     },
     /// Cut a host off, and refuse its certificates from now on
     Revoke { host: String },
-    /// Let a revoked or retired host in again by the cell's shared directory
+    /// Let a host in again that was removed, or that shares the cell's directory and was revoked, retired or renamed
     Readmit { host: String },
     /// Take a dead host out of the cluster, with its jobs, queues and groups, and say what was done
     Retire {
@@ -44,21 +44,20 @@ pub fn run(cell: &Cell, command: Command, out: &mut dyn Write) -> anyhow::Result
     let mut client = Client::connect_to(cell.clone())?;
     match command {
         Command::Invite { host, login, hours } => {
-            let host = crate::cell::init::host_name(&host)?;
+            let short = crate::cell::init::host_name(&host)?;
             let authority =
                 Authority::load(cell).context("only the cell's owner can invite, on a host that has its key")?;
             let (serial, manifest) = (manifest::random_number()?.max(SHARED + 1), Manifest::read(cell)?);
-            let token = Invitation { manifest, identity: authority.identity(&host, serial)? }.token()?;
+            let token = Invitation { manifest, identity: authority.identity(&short, serial)? }.token()?;
             let role = if login { Role::Login } else { Role::Execution };
             let until = client.ping()?.now + Span::from_seconds(i64::from(hours) * 3600);
-            client.administer(Administration::Invite { host, serial, role, until })?;
+            client.administer(Administration::Invite { host: host.into(), serial, role, until })?;
             writeln!(out, "{token}")?;
         }
-        Command::Revoke { host } => client.administer(Administration::Revoke(short_host_name(&host)))?,
-        Command::Readmit { host } => client.administer(Administration::Readmit(short_host_name(&host)))?,
+        Command::Revoke { host } => client.administer(Administration::Revoke(host.into()))?,
+        Command::Readmit { host } => client.administer(Administration::Readmit(host.into()))?,
         Command::Retire { host, force } => {
-            let host = short_host_name(&host);
-            report(&host, &client.retire(host.clone(), force)?, out)?;
+            report(&short_host_name(&host), &client.retire(host.as_str().into(), force)?, out)?;
         }
         Command::List => {
             for (host, credential) in client.credentials()? {
@@ -101,5 +100,8 @@ pub fn join(cell: &Cell, token: Option<String>, out: &mut dyn Write) -> anyhow::
     invitation.accept()?.save(cell)?;
     manifest::replace(&cell.common("act_qmaster"), format!("{}\n", invitation.manifest.master).as_bytes(), 0o644)?;
     invitation.manifest.write(cell)?;
-    Ok(writeln!(out, "{host} has joined. Start \"gridmill execd\" here, or \"gridmill agent\" on a login node.")?)
+    Ok(writeln!(
+        out,
+        "{host} has joined. Unless it runs already, start \"gridmill execd\" here, or \"gridmill agent\" on a login node."
+    )?)
 }

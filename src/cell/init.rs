@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use anyhow::{Context, bail};
 use gridengine::jsv::SHELL_LIBRARY;
-use model::config::Config;
+use model::config::{Config, is_address};
 use model::job::Dialect;
 use nix::unistd::{getegid, geteuid};
 use wire::Cell;
@@ -15,7 +15,7 @@ use super::env::Shell;
 const DRMAA_HEADER: (&str, &str) = ("include/drmaa.h", include_str!("../../crates/drmaa/include/drmaa.h"));
 const GETHOSTNAME: &str = r#"#!/bin/sh
 case $* in
--name | -aname) uname -n | cut -d. -f1 | tr '[:upper:]' '[:lower:]' ;;
+-name | -aname) uname -n | sed '/^[0-9.]*$/!s/[.].*//' | tr '[:upper:]' '[:lower:]' ;;
 *) echo "gethostname: only -name and -aname are offered" >&2; exit 1 ;;
 esac
 "#;
@@ -42,6 +42,9 @@ pub fn run(cell: &Cell, arguments: &Arguments) -> anyhow::Result<()> {
         bail!("there is already a cell in {root}");
     }
     let master = host_name(&arguments.master)?;
+    if is_address(&master) && master != wire::cell::host_name()? {
+        bail!("\"{master}\" is no host name; give the name that \"hostname\" prints there");
+    }
     let store = arguments.store.as_deref().map(str::parse::<store::Location>).transpose()?;
     let founder = wire::accounts::look_up(geteuid().as_raw(), getegid().as_raw())
         .context("a cluster knows its users by name, so a container needs you in /etc/passwd and /etc/group")?
@@ -73,7 +76,7 @@ pub fn run(cell: &Cell, arguments: &Arguments) -> anyhow::Result<()> {
 pub fn host_name(given: &str) -> anyhow::Result<model::Name> {
     let name = wire::cell::short_host_name(given);
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-    if name.is_empty() || given.parse::<IpAddr>().is_ok() || !is_plain {
+    if name.is_empty() || !(is_plain || is_address(&name)) {
         bail!("\"{given}\" is no host name; give the name that \"hostname\" prints there");
     }
     Ok(name)

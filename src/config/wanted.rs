@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
 use gridengine::conf::{Places, Reading, Remark, Source, read};
-use model::config::{Config, Edit, Edited, HostLabels, Kind, Object, ObjectKey};
+use model::config::{Config, Edit, Edited, FullNames, HostLabels, Kind, Object, ObjectKey};
 
 use super::directory::{Layout, is_passing};
 
 #[derive(Default)]
 pub struct Wanted {
     objects: BTreeMap<ObjectKey, (PathBuf, Object)>,
+    /// Of the hosts that the files name with a domain.
+    full_names: FullNames,
     pub places: Places,
     pub warnings: Vec<Remark>,
 }
@@ -29,6 +31,9 @@ impl Wanted {
             return Ok(Reading::default());
         }
         let (reading, path) = (read(kind, source, &Config::default()).checked()?, source.path());
+        for host in reading.full_names.iter() {
+            self.full_names.add(host).map_err(|problem| anyhow!("{}: {problem}", path.display()))?;
+        }
         self.places.extend(reading.places.clone());
         self.warnings.extend(reading.warnings.clone());
         for object in &reading.objects {
@@ -78,6 +83,9 @@ impl Wanted {
 
     /// What the edits make of `config`. An error names its file and line.
     pub fn applied_to(&self, config: &Config) -> anyhow::Result<Edited> {
+        for host in self.full_names.iter() {
+            config.full_names.check(host).map_err(|problem| anyhow!(problem))?;
+        }
         config.edited(self.edits(config)).map_err(|error| anyhow!(self.places.locate(&error)))
     }
 }

@@ -36,6 +36,9 @@ fn write_story(out: &mut dyn Write, story: &Story) -> io::Result<()> {
     if runs.len() > RUNS_SHOWN {
         writeln!(out, "and {} more running", runs.len() - RUNS_SHOWN)?;
     }
+    for (host, last_heard) in &story.detail.silent_hosts {
+        writeln!(out, "  {}", reasons::silent_host(host, *last_heard))?;
+    }
     if let Some(waiting) = &story.detail.waiting {
         writeln!(out, "{}waiting", story.tasks(&job.waiting))?;
         write_waiting(out, waiting)?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use model::api::{Administration, Caller, Refusal};
 use model::change::{Change, ConfigChange, ObjectChange};
-use model::config::{Config, ConfigError, Edit, Edited, EnforceUser, Kind, Object, ObjectKey, User};
+use model::config::{Config, ConfigError, Edit, Edited, EnforceUser, Kind, Object, ObjectKey, User, short_host_name};
 use model::exec::Order;
 use model::job::{Demand, Owner, Shape};
 use model::{Name, QueueInstance, Span};
@@ -157,8 +157,10 @@ impl Cluster {
             .map(|change| &change.key.name)
         {
             self.order(host, Order::NotEnrolled(format!("{by} has deleted the execution host {host}")));
-            self.scheduler.forget_host(host);
-            self.save_host(host);
+            self.remove_host(host);
+        }
+        for change in objects.iter().filter(|change| change.key.kind == Kind::AdminHost && change.before.is_none()) {
+            self.undo_removal(&change.key.name);
         }
         if touches(&[Kind::Queue, Kind::HostGroup]) {
             let members: std::collections::BTreeMap<_, _> =
@@ -225,8 +227,8 @@ impl Cluster {
             Administration::Invite { host, serial, role, until } => {
                 self.invite(caller, &host, (serial, role, until))?
             }
-            Administration::Revoke(host) => self.revoke(&host)?,
-            Administration::Readmit(host) => self.readmit(&host)?,
+            Administration::Revoke(host) => self.revoke(&self.host_named(&host)?)?,
+            Administration::Readmit(host) => self.readmit(&short_host_name(&host))?,
             Administration::NumberJobsFrom(first) if first.0 > MAX_FIRST_JOB => {
                 return crate::invalid(format!("the ids of jobs can be moved up to {MAX_FIRST_JOB} at most"));
             }
@@ -234,7 +236,8 @@ impl Cluster {
                 self.counters.last_job = self.counters.last_job.max(model::JobId(first.0.saturating_sub(1)))
             }
             Administration::StopMaster => self.effect(Effect::StopMaster),
-            Administration::StopExecds { mut hosts, kill_jobs } => {
+            Administration::StopExecds { hosts, kill_jobs } => {
+                let mut hosts = hosts.iter().map(|host| self.host_named(host)).collect::<Result<Vec<_>, _>>()?;
                 if let Some(host) = hosts.iter().find(|host| !self.config.exec_hosts.contains_key(*host)) {
                     return Err(Refusal::unknown(
                         "execution host",

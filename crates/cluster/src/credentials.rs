@@ -1,8 +1,8 @@
 //! Inviting, admitting and revoking hosts. TLS has shown whose certificate a link has; here is whether it still counts.
 
 use model::api::{Caller, Refusal};
-use model::change::Change;
-use model::config::{Edit, GLOBAL_HOST, Object, short_host_name};
+use model::change::{Change, HostNames};
+use model::config::{Edit, GLOBAL_HOST, Object, full_host_name, short_host_name};
 use model::credential::{Credential, Role, SHARED};
 use model::{Name, Timestamp};
 
@@ -13,19 +13,22 @@ impl Cluster {
         match self.credentials.get(host) {
             None if serial == SHARED => Ok(()),
             Some(&Credential::Joined { serial: current, .. }) if serial == current => Ok(()),
+            Some(&Credential::Invited { previous, .. }) if previous == Some(serial) => Ok(()),
             Some(Credential::Revoked) => Err(format!("{host} has been revoked")),
             _ => Err(format!("{host} has a certificate that is no longer its current one; it must join again")),
         }
     }
 
     /// Spends an invitation. A host that did not hear the answer may ask again, for the same new serial.
-    pub fn join(&mut self, host: &Name, invitation: u64, new: u64) -> Result<(), String> {
+    pub fn join(&mut self, host: &Name, hostname: &str, invitation: u64, new: u64) -> Result<(), String> {
+        self.refuse_namesake(hostname)?;
         match self.credentials.get(host) {
             Some(&Credential::Invited { serial, until, .. }) if serial == invitation && until < self.now => {
                 Err(format!("the invitation of {host} has expired"))
             }
             Some(&Credential::Invited { serial, role, .. }) if serial == invitation && new != SHARED => {
-                self.store_credential(host, Some(Credential::Joined { serial: new, role }));
+                self.replace_credential(host, Some(Credential::Joined { serial: new, role }));
+                self.undo_removal(host);
                 Ok(())
             }
             Some(&Credential::Joined { serial, .. }) if serial == new => Ok(()),
@@ -38,17 +41,31 @@ impl Cluster {
             || matches!(self.credentials.get(host), Some(Credential::Joined { role: Role::Execution, .. }))
     }
 
+    /// A host that is invited again goes on with the certificate that it has, until the invitation is used.
     pub(crate) fn invite(
         &mut self,
         caller: &Caller,
-        host: &Name,
+        typed: &str,
         (serial, role, until): (u64, Role, Timestamp),
     ) -> Result<(), Refusal> {
+        let host = &short_host_name(typed);
         self.require_replaceable(host)?;
+        if let Err(why) = self.refuse_namesake(typed) {
+            return invalid(format!("{why}; to replace that one, revoke or retire it first"));
+        }
         if role == Role::Login {
             self.edit_config(vec![Edit::Put(Object::SubmitHost(host.clone()))], caller.signature())?;
         }
-        self.replace_credential(host, Some(Credential::Invited { serial, role, until }));
+        let previous = match self.credentials.get(host) {
+            None => Some(SHARED),
+            Some(&Credential::Joined { serial, .. }) => Some(serial),
+            Some(&Credential::Invited { previous, .. }) => previous,
+            Some(Credential::Revoked) => None,
+        };
+        self.store_credential(host, Some(Credential::Invited { serial, role, until, previous }));
+        if let Some(full) = full_host_name(typed) {
+            self.edit_names(host, |names| names.invited = Some(full));
+        }
         Ok(())
     }
 
@@ -59,12 +76,19 @@ impl Cluster {
         Ok(())
     }
 
-    /// Lets the host in again by the cell's shared directory.
+    /// Lets in again a host that was revoked, removed or renamed. Unless it has joined, that is by the shared directory.
     pub(crate) fn readmit(&mut self, host: &Name) -> Result<(), Refusal> {
-        if !self.credentials.contains_key(host) {
-            return invalid(format!("{host} is neither revoked nor invited, so it is admitted already"));
+        let has_joined = matches!(self.credentials.get(host), Some(Credential::Joined { .. }));
+        let was_removed = self.undo_removal(host);
+        if was_removed && has_joined {
+            return Ok(());
         }
-        self.replace_credential(host, None);
+        let had_names = !self.is_connected(host) && self.edit_names(host, |names| *names = HostNames::default());
+        if self.credentials.contains_key(host) {
+            self.replace_credential(host, None);
+        } else if !was_removed && !had_names {
+            return invalid(format!("{host} is neither revoked, removed nor invited, so it is admitted already"));
+        }
         Ok(())
     }
 
@@ -90,6 +114,8 @@ impl Cluster {
     pub(crate) fn replace_credential(&mut self, host: &Name, credential: Option<Credential>) {
         if matches!(credential, Some(Credential::Revoked)) {
             self.drop_tokens(|token| token.caller.host == *host);
+            // Its short name is free for another host.
+            self.edit_names(host, |names| *names = HostNames::default());
         }
         self.store_credential(host, credential);
         self.host_lost(host);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use model::accounting::Failure;
-use model::change::Change;
+use model::change::{Change, HostRecord};
 use model::config::{ALL_HOSTS, Edit, ExecHost, GLOBAL_HOST, Object};
 use model::exec::{Exit, Hello, HostSettings, Order, Report, Signal};
 use model::job::{Run, Stop};
@@ -116,7 +116,39 @@ impl Cluster {
             && self.scheduler.host(host).is_some_and(|it| it.record.facts.is_some())
     }
 
+    pub(crate) fn is_removed(&self, host: &str) -> bool {
+        self.scheduler.host(host).is_some_and(|input| input.record.removed)
+    }
+
+    fn is_in_a_queue(&self, host: &Name) -> bool {
+        self.config.queues.values().any(|queue| self.config.resolve_hosts(&queue.hostlist).contains(host))
+    }
+
+    /// Forgets all of a deleted execution host but its names, and keeps it from enrolling again.
+    pub(crate) fn remove_host(&mut self, host: &Name) {
+        let names = self.scheduler.host(host).map(|input| input.record.names.clone()).unwrap_or_default();
+        self.scheduler.forget_host(host);
+        self.scheduler
+            .update_host(host, |input| input.record = HostRecord { names, removed: true, ..HostRecord::default() });
+        self.save_host(host);
+    }
+
+    /// Lets a removed host enrol as a new one would. Returns whether it had been removed.
+    pub(crate) fn undo_removal(&mut self, host: &Name) -> bool {
+        let was_removed = self.is_removed(host);
+        if was_removed {
+            self.scheduler.update_host(host, |input| input.record.removed = false);
+            self.save_host(host);
+        }
+        was_removed
+    }
+
     fn check_enrolment(&self, host: &Name) -> Result<(), String> {
+        if self.is_removed(host) && !self.config.exec_hosts.contains_key(host) && !self.is_in_a_queue(host) {
+            return Err(format!(
+                "{host} has been removed; a manager lets it in again with \"gridmill host readmit {host}\""
+            ));
+        }
         if host == GLOBAL_HOST || !self.config.exec_hosts.contains_key(host) && !self.may_enrol(host) {
             return Err(format!(
                 "{host} is neither an execution host nor an admin host; a manager adds it with \"qconf -ah {host}\""
@@ -126,6 +158,7 @@ impl Cluster {
     }
 
     pub(crate) fn welcome_newcomers(&mut self) {
+        self.publish_host_names();
         let mut newcomers = std::mem::take(&mut self.newcomers);
         let all: Vec<Name> = newcomers.keys().cloned().collect();
         // One that is refused must not keep the others out.
@@ -138,7 +171,10 @@ impl Cluster {
             }
         }
         for (host, (hello, _)) in &newcomers {
-            self.scheduler.update_host(host, |input| input.record.facts = Some(hello.facts.clone()));
+            self.scheduler.update_host(host, |input| {
+                input.record.facts = Some(hello.facts.clone());
+                input.record.removed = false;
+            });
             self.save_host(host);
         }
         for (host, (hello, later)) in newcomers {
@@ -147,14 +183,15 @@ impl Cluster {
         }
     }
 
-    /// At its first enrolment only, a host joins `@allhosts`.
+    /// At its first enrolment only, a host joins `@allhosts`. One that the configuration has brought back is left where
+    /// that has put it.
     fn enrol(&mut self, hosts: &[Name]) -> Result<(), String> {
         let unknown = hosts.iter().filter(|host| !self.config.exec_hosts.contains_key(*host));
         let add = |host: &Name| Edit::Add(Object::ExecHost(ExecHost { hostname: host.clone(), ..ExecHost::default() }));
         let mut edits: Vec<Edit> = unknown.map(add).collect();
         if let Some(old) = self.config.host_groups.get(ALL_HOSTS) {
             let (members, mut all) = (self.config.resolve_hosts(&old.hostlist), old.clone());
-            for host in hosts.iter().filter(|host| !members.contains(host)) {
+            for host in hosts.iter().filter(|host| !members.contains(host) && !self.is_removed(host)) {
                 all.hostlist.insert(all.hostlist.partition_point(|other| other < host), host.clone());
             }
             edits.push(Edit::Replace(Object::HostGroup(all)));

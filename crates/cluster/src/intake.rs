@@ -141,7 +141,8 @@ impl Cluster {
 
     /// The checks that the scheduler cannot make later.
     fn check_door(&self, intake: &Intake, entrant: &Entrant) -> Result<(), Refusal> {
-        if !intake.submit_hosts.is_empty() && !intake.submit_hosts.contains(entrant.host) {
+        let is_its_host = |entry: &Name| self.config.full_names.matches(entry, entrant.host);
+        if !intake.submit_hosts.is_empty() && !intake.submit_hosts.iter().any(is_its_host) {
             return Err(refusal(intake, Barrier::SubmitHost(entrant.host.clone())));
         }
         let is_counted = entrant.before.is_some_and(|before| waits_in(intake, entrant.owner, before));

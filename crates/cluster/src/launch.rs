@@ -124,6 +124,8 @@ impl Cluster {
         let (config, job) = (&self.config, self.jobs.get(run.attempt.job)?);
         let facts = self.scheduler.host(&instance.host).and_then(|input| input.record.facts.as_ref());
         let devices = crate::devices::access(config, &instance.host, facts, &run.allocation);
+        let hosts = run.allocation.parts.iter().map(|part| &part.instance.host).chain([&job.submit_host]);
+        let hostnames = hosts.filter_map(|host| Some((host.clone(), self.printed_name(host)?))).collect();
         let queue = self.scheduler.queue_settings(instance)?;
         let (host, global) = (config.host_configs.get(&instance.host), &config.global);
         let pe = run.allocation.pe.as_ref().and_then(|pe| config.pes.get(pe));
@@ -165,6 +167,7 @@ impl Cluster {
             array: job.spec.array,
             restart: run.restart,
             allocation: run.allocation.clone(),
+            hostnames,
             queue: instance.queue.clone(),
             tmpdir: queue.tmpdir.clone(),
             shell: queue.shell.clone(),

@@ -18,6 +18,7 @@ mod demand;
 mod depend;
 mod devices;
 mod finish;
+mod host_names;
 mod hosts;
 mod inquire;
 mod intake;
@@ -90,6 +91,8 @@ pub struct Cluster {
     watchers: watch::Watchers,
     listings: status::Listings,
     newcomers: hosts::Newcomers,
+    /// `config.full_names` is out of date.
+    has_new_host_names: bool,
     queue_faults: blame::QueueFaults,
     receipts: submit::Receipts,
     tokens: BTreeMap<model::api::TokenHash, model::api::Token>,

@@ -36,6 +36,7 @@ impl Cluster {
             watchers: Default::default(),
             listings: Default::default(),
             newcomers: Default::default(),
+            has_new_host_names: true,
             queue_faults: Default::default(),
             receipts: Default::default(),
             tokens: snapshot.tokens.into_iter().map(|token| (token.hash.clone(), token)).collect(),
@@ -53,6 +54,7 @@ impl Cluster {
             cluster.scheduler.update_host(&name, |host| host.record = record);
             cluster.await_host(&name);
         }
+        cluster.publish_host_names();
         cluster.scheduler.restore_share_usage(snapshot.share_usage);
         snapshot.receipts.into_iter().for_each(|receipt| cluster.receipts.add(receipt));
         snapshot.reservations.into_iter().for_each(|reservation| cluster.enter_reservation(Arc::new(reservation)));

@@ -11,6 +11,7 @@ use crate::{Cluster, invalid};
 impl Cluster {
     pub(crate) fn retire(&mut self, caller: &Caller, host: &Name, force: bool) -> Result<Retirement, Refusal> {
         self.require_manager(caller, "retire a host")?;
+        let host = &self.host_named(host)?;
         self.require_known_host(host)?;
         self.require_replaceable(host)?;
         if self.is_connected(host) && !force {

@@ -1,7 +1,9 @@
 //! Hosts that are out of reach. Their tasks are unknown, not dead, and only some are given up after a time.
 
+use std::collections::BTreeSet;
+
 use model::accounting::Failure;
-use model::{Name, Span};
+use model::{JobId, Name, Span, Timestamp};
 
 use crate::{Cluster, Timer};
 
@@ -46,6 +48,14 @@ impl Cluster {
         };
         self.timers.put_off(time, awaits_host);
         self.listening_since = self.now + time;
+    }
+
+    pub(crate) fn silent_hosts_of(&self, job: JobId) -> Vec<(Name, Option<Timestamp>)> {
+        let parts = self.runs_of(job).flat_map(|run| &run.allocation.parts);
+        let silent: BTreeSet<&Name> =
+            parts.map(|part| &part.instance.host).filter(|host| !self.is_connected(host)).collect();
+        let last_heard = |host| self.scheduler.host(host).and_then(|input| input.last_heard);
+        silent.into_iter().map(|host| (host.clone(), last_heard(host))).collect()
     }
 
     /// Requeues the rerunnable tasks that the host was sent and never acknowledged.

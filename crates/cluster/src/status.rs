@@ -196,6 +196,7 @@ impl Cluster {
                 (query.reasons && !job.waiting.is_empty()).then(|| Box::new(self.why_waiting(&job, &mut fits)));
             let private = self.may_read(caller, &job);
             details.jobs.push(JobDetail {
+                silent_hosts: if query.reasons { self.silent_hosts_of(job.id) } else { Vec::new() },
                 delays: if query.reasons { self.delays_of(job.id) } else { Vec::new() },
                 view: self.view(job, &mut listing, true),
                 successors,

@@ -46,6 +46,7 @@ impl Lookups {
                 match ended {
                     Some(job) => details.jobs.push(JobDetail {
                         private: reader.may_read(&job),
+                        silent_hosts: Vec::new(),
                         view: JobView { job: Arc::new(job), runs: Vec::new(), priority: 0.0, ranking: None },
                         successors: Vec::new(),
                         task_successors: Vec::new(),

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use cluster::{Cluster, Input};
 use model::api::{Caller, Refusal, Request, Response};
+use model::credential::SHARED;
 use model::exec::Report;
 use model::job::Job;
 use model::{JobId, Span, Timestamp};
 use wire::agent::ClientEvent;
-use wire::link::{Downstream, Upstream, Welcome};
+use wire::link::{Downstream, Greeting, Upstream, Welcome};
 use wire::manifest::Manifest;
 use wire::uplink::LinkEvent;
 
@@ -93,6 +94,13 @@ impl Owner {
             pace: Pace::default(),
         };
         owner.announce(welcome);
+        // Its own host has no link on which to say it.
+        let own = owner.master.place.own.host.clone();
+        if let Ok(hostname) = wire::cell::printed_host_name()
+            && let Err(why) = owner.cluster.name_host(&own, SHARED, &hostname)
+        {
+            tracing::warn!("{why}");
+        }
         owner
     }
 
@@ -177,13 +185,7 @@ impl Owner {
 
     /// A host gets its welcome, its first certificate, or the reason why not.
     pub fn admit(&mut self, link: Arc<Link>) {
-        let (host, serial) = (&link.greeting.host, link.greeting.serial);
-        let answer = match &link.greeting.joins_with {
-            None => self.cluster.admits(host, serial).map(|()| Downstream::Welcome(self.welcome.clone())),
-            Some(key) => self.certify(host, key).and_then(|certificate| {
-                self.cluster.join(host, serial, wire::identity::serial_of(key)).map(|()| certificate)
-            }),
-        };
+        let answer = self.answer(&link.greeting);
         let answer =
             answer.inspect_err(|why| tracing::warn!("refused a link: {why}")).unwrap_or_else(Downstream::Refused);
         let is_welcome = matches!(answer, Downstream::Welcome(_));
@@ -193,6 +195,20 @@ impl Owner {
         } else {
             self.deliveries.push(Message::Close(vec![link]).into());
         }
+    }
+
+    fn answer(&mut self, greeting: &Greeting) -> Result<Downstream, String> {
+        let Greeting { host, hostname, serial, joins_with } = greeting;
+        if let Some(key) = joins_with {
+            let certificate = self.certify(host, key)?;
+            self.cluster.join(host, hostname.as_ref().unwrap_or(host), *serial, wire::identity::serial_of(key))?;
+            return Ok(certificate);
+        }
+        self.cluster.admits(host, *serial)?;
+        if let Some(hostname) = hostname {
+            self.cluster.name_host(host, *serial, hostname)?;
+        }
+        Ok(Downstream::Welcome(self.welcome.clone()))
     }
 
     fn certify(&self, host: &str, key: &[u8]) -> Result<Downstream, String> {

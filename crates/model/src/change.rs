@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::accounting::Record;
 use crate::api::{Token, TokenHash};
-use crate::config::{Object, ObjectKey};
+use crate::config::{Object, ObjectKey, full_host_name};
 use crate::credential::Credential;
 use crate::exec::HostFacts;
 use crate::job::{Job, JobEvent, Payload, Run};
 use crate::reservation::Reservation;
 use crate::series::Series;
-use crate::{AttemptId, JobId, Name, ReservationId, TaskId, Timestamp};
+use crate::{AttemptId, JobId, Name, ReservationId, TaskId, Timestamp, is_default};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
@@ -85,6 +85,28 @@ pub struct HostRecord {
     pub facts: Option<HostFacts>,
     /// By queue.
     pub queues: BTreeMap<Name, QueueSwitches>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub names: HostNames,
+    /// A manager has deleted it as an execution host, so its execd may not enrol it again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub removed: bool,
+}
+
+/// What a host is called, besides its short name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostNames {
+    /// What `hostname` prints there.
+    pub printed: Option<Name>,
+    /// The full name under which it was invited.
+    pub invited: Option<Name>,
+}
+
+impl HostNames {
+    /// Its name with its domain, in lower case.
+    pub fn full(&self) -> Option<Name> {
+        self.printed.as_deref().and_then(full_host_name).or_else(|| self.invited.clone())
+    }
 }
 
 /// The states of a queue instance that last until someone changes them.

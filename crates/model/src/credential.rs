@@ -16,6 +16,9 @@ pub enum Credential {
         serial: u64,
         role: Role,
         until: Timestamp,
+        /// The serial that the host had until then. It counts until the invitation is used.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        previous: Option<u64>,
     },
     Joined {
         serial: u64,

@@ -1,5 +1,6 @@
 //! What the master and an execution host tell each other. A repeated order or report does nothing.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -194,6 +195,9 @@ pub struct Launch {
     #[serde(default, skip_serializing_if = "is_default")]
     pub restart: Restart,
     pub allocation: Allocation,
+    /// What `hostname` prints on its hosts and its submit host, where that is not the short name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hostnames: BTreeMap<Name, Name>,
     /// The queue that this step runs in.
     pub queue: Name,
     pub tmpdir: Name,
@@ -225,6 +229,13 @@ pub struct Launch {
     /// With the time between checkpoints, if they are periodic.
     #[serde(default, skip_serializing_if = "is_default")]
     pub checkpoint: Option<Box<(Checkpoint, Option<Span>)>>,
+}
+
+impl Launch {
+    /// What `hostname` prints on a host. MPI libraries and scripts compare the two.
+    pub fn hostname<'a>(&'a self, host: &'a str) -> &'a str {
+        self.hostnames.get(host).map_or(host, Name::as_str)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

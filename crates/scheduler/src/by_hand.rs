@@ -7,7 +7,6 @@ use model::reason::Fit;
 use crate::counter::merged;
 use crate::matching::Outlook;
 use crate::place::Search;
-use crate::queue_pattern::host_name_matches;
 use crate::site::InstanceId;
 use crate::{Claim, Placement, Scheduler, TaskKey};
 
@@ -30,7 +29,7 @@ impl Scheduler {
         }
         let mut reach = wish.reach(&self.site);
         for id in self.site.instance_ids() {
-            let is_named = hosts.iter().any(|host| host_name_matches(host, &self.site.instances[id].name.host));
+            let is_named = hosts.iter().any(|host| self.site.host_matches(host, self.site.instances[id].host));
             let is_shut = |condition: &QueueCondition| match condition {
                 QueueCondition::Unknown => true,
                 QueueCondition::Offline | QueueCondition::Disabled | QueueCondition::Error(_) => !is_named,

@@ -4,15 +4,6 @@ use model::pattern::Pattern;
 
 use crate::site::{InstanceId, Site};
 
-/// Hosts go by their short names in lower case, however a pattern spells them.
-pub(crate) fn host_name_matches(pattern: &str, host: &str) -> bool {
-    let short = pattern.split('.').next().unwrap_or(pattern);
-    if short.bytes().any(|byte| byte.is_ascii_uppercase()) {
-        return model::pattern::wildcard(&short.to_ascii_lowercase(), host);
-    }
-    model::pattern::wildcard(short, host)
-}
-
 /// `queue`, `queue@host` or `queue@@group`, each part an expression.
 #[derive(Clone, Debug)]
 pub struct QueuePattern {

@@ -1,13 +1,12 @@
 //! A claim, compiled against the site: typed requests, and what each slot uses up.
 
 use model::binding::Binding;
-use model::config::{Consumable, Relation};
+use model::config::{Consumable, FullNames, Relation, short_host_name};
 use model::job::{Shape, SlotRange};
 use model::pattern::Pattern;
 use model::reason::{Origin, Shortfall};
 use model::{Amount, Name, Span, Value, ValueType};
 
-use crate::queue_pattern::host_name_matches;
 use crate::site::{ComplexId, PeId, Site, whole_place};
 use crate::{Claim, QueuePattern, UNBOUNDED};
 
@@ -67,7 +66,8 @@ impl Request {
                 let equal = || match complex.kind {
                     ValueType::Host => pattern.holds(&|entry| match site.host_id(offered) {
                         Some(host) => site.host_matches(entry, host),
-                        None => host_name_matches(entry, offered) || entry.eq_ignore_ascii_case(offered),
+                        // Some other host, which a site's own resource names.
+                        None => FullNames::of(offered).matches(entry, &short_host_name(offered)),
                     }),
                     ValueType::CString => pattern.matches_any_case(offered),
                     _ => pattern.matches(offered),

@@ -107,7 +107,12 @@ impl Context<'_> {
     pub fn host_file_text(&self) -> String {
         let allocation = &self.launch.allocation;
         let line = |Part { instance, slots }: &Part| {
-            format!("{} {slots} {instance} {}\n", instance.host, binding::host_file_column(allocation, &instance.host))
+            let host = self.launch.hostname(&instance.host);
+            format!(
+                "{host} {slots} {}@{host} {}\n",
+                instance.queue,
+                binding::host_file_column(allocation, &instance.host)
+            )
         };
         allocation.parts.iter().map(line).collect()
     }
@@ -133,7 +138,7 @@ impl Context<'_> {
             ("USER", self.account.name.as_str().into()),
             ("JOB_ID", self.launch.step.attempt.job.to_string().into()),
             ("JOB_NAME", self.launch.name.as_str().into()),
-            ("HOSTNAME", self.host.into()),
+            ("HOSTNAME", self.launch.hostname(self.host).into()),
             ("TASK_ID", self.task_number().to_string().into()),
         ];
         let text = substitute(text, &values);
@@ -188,7 +193,7 @@ impl Context<'_> {
             ("PATH", search),
             ("USER", account.name.as_str().into()),
             ("LOGNAME", account.name.as_str().into()),
-            ("HOSTNAME", self.host.into()),
+            ("HOSTNAME", self.launch.hostname(self.host).into()),
             ("HOME", bytes(&account.home)),
             ("SHELL", bytes(&account.shell)),
             ("TMPDIR", bytes(self.tmpdir)),
@@ -242,7 +247,7 @@ impl Context<'_> {
             ("SGE_ARCH", wire::ARCH.into()),
             ("SGE_CELL", wire::cell::SGE_CELL.into()),
             ("SGE_ACCOUNT", launch.account.as_deref().unwrap_or("sge").into()),
-            ("SGE_O_HOST", launch.submit_host.to_string()),
+            ("SGE_O_HOST", launch.hostname(&launch.submit_host).into()),
             ("SGE_TASK_ID", launch.array.map_or("undefined".into(), |_| launch.step.attempt.task.to_string())),
             ("SGE_TASK_FIRST", range(|array| array.first)),
             ("SGE_TASK_LAST", range(|array| array.last)),

@@ -36,7 +36,7 @@ impl Context<'_> {
         let text = |value: &dyn ToString| Bytes::from(value.to_string());
         let checkpoint = launch.checkpoint.as_ref().map(|checkpoint| &checkpoint.0);
         let values = [
-            ("host", text(&self.host)),
+            ("host", text(&self.launch.hostname(self.host))),
             ("job_owner", text(&self.account.name)),
             ("job_id", text(&launch.step.attempt.job)),
             ("job_name", text(&launch.name)),

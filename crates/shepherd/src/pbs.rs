@@ -55,9 +55,15 @@ impl Context<'_> {
     /// A line for each processor, and one for each GPU.
     pub fn pbs_files(&self) -> [(PathBuf, Vec<u8>); 2] {
         let allocation = &self.launch.allocation;
-        let nodes = allocation.parts.iter().map(|part| format!("{}\n", part.instance.host).repeat(part.slots as usize));
+        let nodes = allocation
+            .parts
+            .iter()
+            .map(|part| format!("{}\n", self.launch.hostname(&part.instance.host)).repeat(part.slots as usize));
         let gpus = allocation.grants.iter().filter(|grant| grant.complex == GPU).flat_map(|grant| {
-            grant.instances.iter().map(|name| format!("{}-gpu{}\n", grant.place, name.trim_start_matches("gpu")))
+            grant
+                .instances
+                .iter()
+                .map(|name| format!("{}-gpu{}\n", self.launch.hostname(&grant.place), name.trim_start_matches("gpu")))
         });
         [(self.node_file(), nodes.collect::<String>().into()), (self.gpu_file(), gpus.collect::<String>().into())]
     }
@@ -74,7 +80,7 @@ impl Context<'_> {
             ("PBS_JOBNAME", format!("{}{}", launch.name, self.member_suffix())),
             ("PBS_QUEUE", launch.queue.to_string()),
             ("PBS_O_QUEUE", launch.queue.to_string()),
-            ("PBS_O_HOST", launch.submit_host.to_string()),
+            ("PBS_O_HOST", launch.hostname(&launch.submit_host).into()),
             ("PBS_O_SERVER", self.server().to_string()),
             ("PBS_SERVER", self.server().to_string()),
             ("PBS_ENVIRONMENT", if is_attended { "PBS_INTERACTIVE" } else { "PBS_BATCH" }.into()),

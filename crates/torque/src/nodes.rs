@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::api::{HostView, JobView, QueueCondition, QueueView, Status, StatusQuery};
-use model::config::{GLOBAL_HOST, HostLabels, short_host_name};
+use model::config::{FullNames, GLOBAL_HOST, HostLabels, short_host_name};
 use model::job::Run;
 use model::{Amount, Name, Setting, TaskSet, Value};
 
@@ -14,6 +14,7 @@ use crate::units::kilobytes;
 
 pub struct Node<'a> {
     pub host: &'a HostView,
+    full_names: FullNames,
     pub labels: HostLabels,
     pub np: u32,
     pub gpus: u32,
@@ -39,7 +40,18 @@ impl Site {
             let labels = self.config.host_labels.get(&host.name).cloned().unwrap_or_default();
             let gpus =
                 self.config.inventory(model::instances::GPU, &host.name, host.facts.as_ref()).map_or(0, |it| it.count);
-            (&host.name, Node { host, labels, np: 0, gpus, queues: Vec::new(), tenants: Vec::new() })
+            (
+                &host.name,
+                Node {
+                    host,
+                    labels,
+                    full_names: FullNames::of(self.config.full_names.get(&host.name)),
+                    np: 0,
+                    gpus,
+                    queues: Vec::new(),
+                    tenants: Vec::new(),
+                },
+            )
         };
         let mut nodes: BTreeMap<&Name, Node> =
             status.hosts.iter().filter(|host| host.name != GLOBAL_HOST).map(node).collect();
@@ -76,7 +88,7 @@ impl Node<'_> {
 
     /// With or without its domain.
     pub fn is_named(&self, name: &str) -> bool {
-        self.host.name == short_host_name(name)
+        self.host.name == short_host_name(name) && self.full_names.check(name).is_ok()
     }
 
     /// The processors that no other job can have.

@@ -126,7 +126,12 @@ pub fn command_path() -> &'static Path {
 
 /// This host's name in the cluster: the kernel's, in lower case and without a domain. No look-up is involved.
 pub fn host_name() -> io::Result<Name> {
-    Ok(short_host_name(&nix::unistd::gethostname()?.to_string_lossy()))
+    Ok(short_host_name(&printed_host_name()?))
+}
+
+/// What `hostname` prints.
+pub fn printed_host_name() -> io::Result<Name> {
+    Ok(nix::unistd::gethostname()?.to_string_lossy().into())
 }
 
 #[cfg(test)]

@@ -193,17 +193,23 @@ impl HostIdentity {
 
     /// What the host got when it joined, or else one made now from the authority's key in the shared cell.
     pub fn of(cell: &Cell, host: &str) -> io::Result<Self> {
-        let path = Self::path(cell);
-        let own: Self = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Authority::load(cell)?.identity(host, SHARED);
-            }
-            read => read.and_then(|text| Ok(serde_json::from_slice(&text)?)).map_err(|error| at(&path, error))?,
-        };
+        let Some(own) = Self::saved(cell)? else { return Authority::load(cell)?.identity(host, SHARED) };
         if own.host != host {
-            return Err(at(&path, io::Error::other(format!("it is for {}, and this host is {host}", own.host))));
+            return Err(at(
+                &Self::path(cell),
+                io::Error::other(format!("it is for {}, and this host is {host}", own.host)),
+            ));
         }
         Ok(own)
+    }
+
+    /// What the host got when it last joined, if it has.
+    pub fn saved(cell: &Cell) -> io::Result<Option<Self>> {
+        let path = Self::path(cell);
+        match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            read => read.and_then(|text| Ok(Some(serde_json::from_slice(&text)?))).map_err(|error| at(&path, error)),
+        }
     }
 
     pub fn has_joined(&self) -> bool {
@@ -215,7 +221,10 @@ impl HostIdentity {
     }
 
     pub fn greeting(&self) -> Greeting {
-        Greeting { host: self.host.clone(), serial: self.certificate.serial, joins_with: None }
+        // A one-machine cell goes on working when its machine is renamed.
+        let hostname =
+            crate::cell::printed_host_name().ok().filter(|name| crate::cell::short_host_name(name) == self.host);
+        Greeting { host: self.host.clone(), hostname, serial: self.certificate.serial, joins_with: None }
     }
 
     pub fn tls(&self) -> io::Result<TlsConnector> {

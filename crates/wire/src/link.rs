@@ -70,6 +70,9 @@ pub struct Welcome {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Greeting {
     pub host: Name,
+    /// What `hostname` prints there.
+    #[serde(default)]
+    pub hostname: Option<Name>,
     pub serial: u64,
     /// The public key that an invited host wants certified.
     pub joins_with: Option<Vec<u8>>,

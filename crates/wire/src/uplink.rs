@@ -86,7 +86,7 @@ impl<Sink: Fn(LinkEvent) + Send + Sync> Uplink<Sink> {
                     problems.retain(|endpoint, _| wanted.contains(endpoint));
                     for endpoint in wanted {
                         diallers.entry(endpoint.clone()).or_insert_with(|| {
-                            JoinSet::from_iter([dial(endpoint, self.identity.subscribe(), news.clone())])
+                            JoinSet::from_iter([dial(endpoint, self.cell.clone(), self.identity.clone(), news.clone())])
                         });
                     }
                     continue;
@@ -199,13 +199,14 @@ async fn watch_manifest(cell: Cell, known: watch::Sender<Option<Manifest>>, mut 
 
 async fn dial(
     endpoint: Endpoint,
-    identity: watch::Receiver<HostIdentity>,
+    cell: Cell,
+    current: watch::Sender<HostIdentity>,
     news: mpsc::UnboundedSender<(Endpoint, News)>,
 ) {
     let tell = |what| _ = news.send((endpoint.clone(), what));
     let mut pause = RETRY.0;
     loop {
-        let (started, identity) = (Instant::now(), identity.borrow().clone());
+        let (started, identity) = (Instant::now(), current.borrow().clone());
         let call = async {
             let mut stream = link::connect(&endpoint, &identity.tls()?, &identity.greeting()).await?;
             loop {
@@ -223,9 +224,25 @@ async fn dial(
                 tell(News::Welcomed(stream.into(), welcome, busy));
                 let _ = ended.await;
             }
-            Err(error) => tell(News::Problem(describe(error))),
+            Err(error) => {
+                tell(News::Problem(describe(error)));
+                if identity.has_joined() {
+                    take_up_new_identity(&cell, &current).await;
+                }
+            }
         }
         pause = if started.elapsed() > RETRY.1 { RETRY.0 } else { (pause * 2).min(RETRY.1) };
         sleep(pause).await;
     }
+}
+
+/// The host may have joined again while this daemon runs, which has made its present certificate worthless.
+async fn take_up_new_identity(cell: &Cell, current: &watch::Sender<HostIdentity>) {
+    let cell = cell.clone();
+    let Ok(Ok(Some(saved))) = tokio::task::spawn_blocking(move || HostIdentity::saved(&cell)).await else { return };
+    current.send_modify(|identity| {
+        if saved.host == identity.host && saved.certificate.serial != identity.certificate.serial {
+            *identity = saved;
+        }
+    });
 }

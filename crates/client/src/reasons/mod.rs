@@ -10,7 +10,7 @@ mod tests;
 use model::accounting::{ExitStatus, Failure};
 use model::job::{Allocation, Condition, HoldKinds};
 use model::reason::{Blocker, Fit, Obstacle, Refused, Remedy, Stage, Stuck, Waiting};
-use model::{QueueInstance, TaskSet};
+use model::{QueueInstance, TaskSet, Timestamp};
 use nix::sys::signal::Signal;
 
 pub use shortfall::condition;
@@ -55,6 +55,12 @@ pub fn waiting(waiting: &Waiting) -> Vec<String> {
     lines.extend(ahead(waiting));
     lines.extend(forecast(waiting));
     lines
+}
+
+/// For a host on which the job runs.
+pub fn silent_host(host: &str, last_heard: Option<Timestamp>) -> String {
+    let since = last_heard.map_or("the master started".into(), clock::show);
+    format!("{host} has been silent since {since}, so what has become of the job there is unknown")
 }
 
 pub const NEVER: &str = "it can never run on this cluster as it is configured, however long it waits";

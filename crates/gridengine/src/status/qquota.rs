@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use client::Client;
 use model::api::QuotaUse;
-use model::config::{Config, QuotaFilter, QuotaRule};
+use model::config::{Config, QuotaFilter, QuotaRule, short_host_name};
 use model::pattern::Pattern;
 use model::{Amount, Name, ValueType};
 
@@ -118,7 +118,10 @@ fn covers(config: &Config, kind: &str, filter: &QuotaFilter, asked: &Name) -> bo
     let group = if kind == "users" && is_one { users::primary_group(asked) } else { None };
     let contains = |set: &str, member: &str| match (set.strip_prefix('@'), kind) {
         (Some(set), "users") => config.userset_has(set, member, group.as_deref().unwrap_or_default()),
-        (Some(_), "hosts") if set != member => config.resolve_hosts(&[set.into()]).iter().any(|host| *host == member),
+        (Some(_), "hosts") if set != member => config.resolve_hosts(&[set.into()]).contains(&short_host_name(member)),
+        (None, "hosts") => {
+            Pattern::lenient(set).holds(&|entry| config.full_names.matches(entry, &short_host_name(member)))
+        }
         _ => Pattern::lenient(set).matches(member),
     };
     if is_one {

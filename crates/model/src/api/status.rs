@@ -209,6 +209,9 @@ pub struct JobDetail {
     pub private: bool,
     pub payload: Option<Arc<Payload>>,
     pub waiting: Option<Box<Waiting>>,
+    /// The hosts of its running tasks that are out of reach, each with when this master last heard from it.
+    #[serde(default)]
+    pub silent_hosts: Vec<(Name, Option<Timestamp>)>,
     /// The hooks that hold up its running tasks. Only where reasons were asked for.
     #[serde(default)]
     pub delays: Vec<crate::exec::Delay>,

@@ -99,6 +99,15 @@ impl Attribute {
         Self { rule: Some(rule), ..self }
     }
 
+    /// The hosts that a value names, as they were typed: its members, or those that it has overrides for.
+    pub fn hosts_in<'a>(&self, text: &'a str) -> Vec<&'a str> {
+        if self.meaning == Meaning::Hosts {
+            return super::list_words(text).collect();
+        }
+        let overrides = text.split('[').skip(1).filter_map(|rest| rest.split_once('='));
+        overrides.map(|(host, _)| host.trim()).collect()
+    }
+
     /// A list of parameters may be parted by semicolons too.
     fn with_commas<'a>(&self, text: &'a str) -> Cow<'a, str> {
         match self.effect {
@@ -275,6 +284,11 @@ impl dyn Record + '_ {
     pub fn amend(&mut self, attribute: &Attribute, change: Amendment, config: &Config) -> Result<Vec<String>, Problem> {
         let text = &attribute.with_commas(change.text);
         let change = Amendment { text, ..change };
+        let mut named = super::FullNames::default();
+        for host in attribute.hosts_in(text) {
+            config.full_names.check(host)?;
+            named.add(host)?;
+        }
         let notes = self.own_field(attribute)?.amend(change, &|name| attribute.full_name(name, Some(config)))?;
         self.own_field(attribute)?.rename_all(&|name| attribute.full_name(name, Some(config)));
         self.keep_spelling(attribute, change.text);

@@ -7,11 +7,6 @@ use super::rules::{group_name, hosts_and_groups, own_host_name, usage_factors};
 use super::{Attribute, Kind, Member, Mention, Notation, Problem, Style, record};
 use crate::{Name, Setting};
 
-/// A host's name in the cluster: in lower case and without a domain. A `@group` stays as it is.
-pub fn short_host_name(name: &str) -> Name {
-    if name.starts_with('@') { name.into() } else { name.split('.').next().unwrap_or(name).to_ascii_lowercase().into() }
-}
-
 record! {
     pub struct ExecHost: Attribute::PLAIN => {
         hostname: Name = Name::default() => holds(Hosts) must_be(own_host_name),
@@ -84,7 +79,7 @@ record! {
 impl super::Config {
     /// A host's name is one of its properties, with or without a domain.
     pub fn has_property(&self, host: &str, property: &Name) -> bool {
-        short_host_name(property) == host
+        crate::pattern::is_literal(property) && self.full_names.matches(property, host)
             || self.host_labels.get(host).is_some_and(|it| it.properties.contains(property))
     }
 }

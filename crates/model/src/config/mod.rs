@@ -9,6 +9,7 @@ mod formula;
 mod free_memory;
 mod global;
 mod host;
+mod host_names;
 mod intake;
 mod limits;
 mod notation;
@@ -34,6 +35,7 @@ pub use edit::*;
 pub use formula::*;
 pub use global::*;
 pub use host::*;
+pub use host_names::*;
 pub use intake::*;
 pub use limits::*;
 pub use notation::*;
@@ -78,6 +80,8 @@ pub struct Config {
     pub global: GlobalConfig,
     pub scheduler: SchedulerConfig,
     pub share_tree: Option<ShareNode>,
+    /// No one edits these, and they are in no object: the cluster copies them from what hosts have told it.
+    pub full_names: FullNames,
 }
 
 impl Config {

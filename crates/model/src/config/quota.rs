@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Formula, Member, Mention, Notation, Problem, Style, Typed, rules, short_host_name};
+use super::{Formula, Member, Mention, Notation, Problem, Style, Typed, rules};
 use crate::{Name, Setting};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -118,7 +118,9 @@ impl Notation for QuotaRule {
             let filter = match word {
                 "name" => {
                     rules::object_name(value)?;
-                    rule.name = Some(value.into());
+                    if rule.name.replace(value.into()).is_some() {
+                        return Err("\"name\" is given twice; keep one".into());
+                    }
                     continue;
                 }
                 "users" => &mut rule.users,
@@ -133,7 +135,9 @@ impl Notation for QuotaRule {
             }
         }
         for host in rule.hosts.iter_mut().flat_map(|hosts| hosts.include.iter_mut().chain(&mut hosts.exclude)) {
-            *host = short_host_name(host);
+            if !host.starts_with('@') {
+                *host = host.to_ascii_lowercase().into();
+            }
         }
         rule.limits = Vec::read(&words.collect::<Vec<_>>().join(" "))?;
         if rule.limits.is_empty() { Err("a rule ends in its limits, such as \"to slots=10\"".into()) } else { Ok(rule) }

@@ -30,7 +30,7 @@ pub fn object_name(name: &str) -> Result<(), Problem> {
 pub fn host_name(name: &str) -> Result<(), Problem> {
     user_name(name)?;
     let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'));
-    require(plain && !is_none(name), || {
+    require((plain || super::is_address(name)) && !is_none(name), || {
         format!("\"{name}\" is not a host name; use small letters, digits, \"-\" and \"_\"")
     })
 }

@@ -13,7 +13,6 @@ use model::topology::Topology;
 use model::{Amount, Name, QueueInstance, Setting, Span, Value};
 
 use crate::counter::CounterId;
-use crate::queue_pattern::host_name_matches;
 use crate::quota::CompiledSet;
 
 crate::index!(ComplexId);
@@ -141,7 +140,7 @@ impl Site {
         self.pes.iter().position(|(pe, _)| pe.pe_name == name).map(PeId)
     }
 
-    /// `entry` is a name or a wildcard, of hosts or of `@groups`. A host's domain is ignored.
+    /// `entry` is a name or a wildcard, of hosts or of `@groups`.
     pub fn host_matches(&self, entry: &str, host: HostId) -> bool {
         if entry.starts_with('@') {
             return self
@@ -149,7 +148,7 @@ impl Site {
                 .iter()
                 .any(|(name, hosts)| hosts.contains(host.0) && model::pattern::wildcard(entry, name));
         }
-        host_name_matches(entry, &self.hosts[host].name)
+        self.config.full_names.matches(entry, &self.hosts[host].name)
     }
 
     /// The settings whose names are known and whose values have the right type.

@@ -25,7 +25,7 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
     let list = line.value('H').unwrap_or_default();
     let named = list.split('+').filter_map(|entry| entry.split([':', '/']).next()).filter(|name| !name.is_empty());
-    let hosts: Vec<_> = named.map(wire::cell::short_host_name).collect();
+    let hosts: Vec<_> = named.map(model::Name::from).collect();
     each_job("qrun", &line.names(), |server, id| {
         match server.client.start_task(id.job, id.member(), hosts.clone(), true) {
             Err(client::Error::Refused(Refusal::NoSuitableQueue(fit))) => {

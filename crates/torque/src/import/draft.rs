@@ -48,11 +48,7 @@ impl Draft {
         // There may be thousands of nodes, so the configuration is neither copied nor checked for each.
         if let (Object::Node, [name], Verb::Create | Verb::Set) = (command.object, &command.names[..], command.verb) {
             let short = short_host_name(name);
-            let is_another =
-                |known: &&String| [*known, name].iter().all(|it| it.contains('.')) && !known.eq_ignore_ascii_case(name);
-            if let Some(known) = self.full_names.get(&short).filter(is_another) {
-                return Err(Fault::usage(format!("{name} and {known} would both be the host {short}")));
-            }
+            self.config.full_names.add(name).map_err(Fault::usage)?;
             for edit in qmgr::node_edits(command, &short, &self.config)? {
                 if let Edit::Put(object) = edit {
                     self.config.put(object);

@@ -84,7 +84,11 @@ pub fn intake(config: &Config, name: &str, values: &Values) -> Intake {
         started: values.is(if is_server { "scheduling" } else { "started" }),
         users: acl("acl_user_enable", "acl_users", |entry| user_of(entry).into()),
         groups: acl("acl_group_enable", "acl_groups", |entry| group_of(entry).into()),
-        submit_hosts: if is_server { Vec::new() } else { acl("acl_host_enable", "acl_hosts", short_host_name) },
+        submit_hosts: if is_server {
+            Vec::new()
+        } else {
+            acl("acl_host_enable", "acl_hosts", |host| host.to_ascii_lowercase().into())
+        },
         defaults: settings(measures(values, "resources_default", u64::max)),
         default_hosts: (!nodes.is_empty()).then_some(HostLayout(nodes)),
         least: settings(measures(values, "resources_min", u64::max)),

@@ -51,7 +51,10 @@ pub fn plan(command: &Command, config: &Config, caller: &str) -> Result<Plan, Fa
                 let earlier = plan.edits.len();
                 match object {
                     Object::Queue => plan.queue(command, name, &config)?,
-                    _ => plan.edits.extend(node::edits(command, &short_host_name(name), &config)?),
+                    _ => {
+                        config.full_names.add(name).map_err(Fault::usage)?;
+                        plan.edits.extend(node::edits(command, &short_host_name(name), &config)?)
+                    }
                 }
                 for edit in &plan.edits[earlier..] {
                     if let Edit::Put(object) = edit {

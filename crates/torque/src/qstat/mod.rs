@@ -195,6 +195,7 @@ fn bare(view: JobView) -> JobDetail {
         view,
         successors: Vec::new(),
         task_successors: Vec::new(),
+        silent_hosts: Vec::new(),
         private: false,
         payload: None,
         waiting: None,

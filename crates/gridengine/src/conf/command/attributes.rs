@@ -51,6 +51,15 @@ impl<'a> Target<'a> {
     }
 }
 
+/// The host in the name of an object, as it was typed.
+pub(super) fn host_in(kind: Kind, name: &str) -> Option<&str> {
+    match kind {
+        Kind::ExecHost | Kind::HostConfig | Kind::AdminHost | Kind::SubmitHost => Some(name),
+        Kind::Queue => name.split_once('@').map(|(_, host)| host),
+        _ => None,
+    }
+}
+
 /// Lets `change` edit each target, and replaces each object once.
 fn each_target(
     config: &Config,
@@ -59,7 +68,11 @@ fn each_target(
     mut change: impl FnMut(&mut Object, &Target, &mut Plan) -> anyhow::Result<()>,
 ) -> anyhow::Result<Plan> {
     let (mut plan, mut objects) = (Plan::default(), BTreeMap::new());
-    for target in targets.iter().flat_map(|list| list_words(list)).map(|word| Target::new(kind, word)) {
+    for word in targets.iter().flat_map(|list| list_words(list)) {
+        if let Some(host) = host_in(kind, word) {
+            config.full_names.check(host).map_err(|problem| anyhow!(problem))?;
+        }
+        let target = Target::new(kind, word);
         let object = match objects.entry(ObjectKey::typed(kind, target.name)) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(find(config, kind, target.name)?),

@@ -17,7 +17,7 @@ use anyhow::{anyhow, bail};
 use client::Client;
 use model::Name;
 use model::api::{Administration, QueueAction, QueueOutcome, Refusal};
-use model::config::{Config, Edit, Kind, Object, ObjectKey, list_words, short_host_name};
+use model::config::{Config, Edit, Kind, Object, ObjectKey, list_words};
 
 use self::options::{Action, Call};
 use super::files::{Places, fold};
@@ -57,6 +57,9 @@ impl Qconf<'_> {
         let operand = |at: usize| operands.get(at).map_or("", String::as_str);
         let names = |at| list_words(operand(at)).collect::<Vec<_>>();
         let path = |at: usize| Path::new(&call.operands[at]);
+        if let Action::Show(kind) | Action::Edit(kind, _) | Action::Enlist(kind) | Action::Delete(kind) = call.action {
+            self.refuse_namesakes(kind, &names(0))?;
+        }
         match call.action {
             Action::Help => Ok(()),
             Action::Absent(why) => bail!("option {} is not supported: {why}", call.flag.name),
@@ -92,11 +95,22 @@ impl Qconf<'_> {
                 let hosts = match &names(0)[..] {
                     [] => return Err(usage::missing_operand(&call.flag)),
                     ["all"] => Vec::new(),
-                    hosts => hosts.iter().map(|host| short_host_name(host)).collect(),
+                    hosts => hosts.iter().map(Name::new).collect(),
                 };
                 self.administer(Administration::StopExecds { hosts, kill_jobs })
             }
         }
+    }
+
+    fn refuse_namesakes(&mut self, kind: Kind, names: &[&str]) -> anyhow::Result<()> {
+        let hosts: Vec<&str> = names.iter().filter_map(|name| attributes::host_in(kind, name)).collect();
+        if hosts.iter().any(|host| host.contains('.')) {
+            let mut known = self.config()?.full_names.clone();
+            for host in hosts {
+                known.add(host).map_err(|problem| anyhow!(problem))?;
+            }
+        }
+        Ok(())
     }
 
     fn administer(&mut self, order: Administration) -> anyhow::Result<()> {

@@ -5,7 +5,6 @@ use std::slice;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use model::api::{HostView, ResourceView, StatusQuery};
-use model::config::short_host_name;
 use model::config::{Config, ExecHost, GLOBAL_HOST, Kind, Object, Queue, QuotaSet, Record, Slots};
 use model::pattern::{Pattern, is_literal};
 use model::{Name, Value, ValueType};
@@ -203,14 +202,19 @@ fn hosts_in_order<'a>(config: &'a Config, list: &'a [Name]) -> Vec<&'a Name> {
 }
 
 fn instances(config: &Config, queue: &Queue, place: &str, views: &BTreeMap<Name, HostView>) -> Vec<String> {
-    let pattern = Pattern::lenient(&short_host_name(place));
+    let pattern = Pattern::lenient(place);
+    let is_named = |name: &Name| {
+        if name.starts_with('@') {
+            pattern.matches(name)
+        } else {
+            pattern.holds(&|entry| config.full_names.matches(entry, name))
+        }
+    };
     let groups = config.group_members();
     let own = config.resolve_hosts(&queue.hostlist);
     let names = config.host_groups.keys().chain(own.iter().copied());
-    let wanted: Vec<_> = names
-        .filter(|name| name.starts_with('@') == place.starts_with('@') && pattern.matches(name))
-        .cloned()
-        .collect();
+    let wanted: Vec<_> =
+        names.filter(|name| name.starts_with('@') == place.starts_with('@') && is_named(name)).cloned().collect();
     let shown = |host: &Name| {
         let mut instance = queue.narrowed(host, &|group| groups.get(group).is_some_and(|hosts| hosts.contains(host)));
         if let (Slots::Processors, Some(facts)) =

@@ -37,7 +37,7 @@ pub fn read(kind: Kind, source: &Source, current: &Config) -> Reading {
         Kind::QuotaSets => quotas::read(source, &mut reading),
         Kind::ShareTree => share_tree::read(source, &mut reading),
         Kind::AdminHost | Kind::SubmitHost | Kind::Manager | Kind::Operator => {
-            record::read_names(kind, source, &mut reading)
+            record::read_names(kind, source, current, &mut reading)
         }
         _ => record::read(kind, source, current, &mut reading),
     }

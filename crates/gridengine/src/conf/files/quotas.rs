@@ -1,5 +1,7 @@
 //! Resource quota sets, each between braces.
 
+use std::collections::BTreeMap;
+
 use model::config::{Kind, Notation, Object, ObjectKey, Problem, QuotaRule, QuotaSet, Style, is_none};
 
 use super::source::Line;
@@ -36,11 +38,22 @@ struct OpenSet {
     set: QuotaSet,
     brace_line: usize,
     rule_lines: Vec<usize>,
+    /// The line of each other key.
+    seen: BTreeMap<String, usize>,
 }
 
 impl OpenSet {
     fn take(&mut self, line: &Line, reading: &mut Reading) {
         let (field, value) = line.key_and_value();
+        if field != "limit"
+            && let Some(first) = self.seen.insert(field.into(), line.number)
+        {
+            return reading.fail(
+                Some(line.number),
+                Some(field),
+                format!("it is already set on line {first}; keep one"),
+            );
+        }
         if let Err(problem) = set_attribute(&mut self.set, field, value) {
             return reading.fail(Some(line.number), Some(field), problem);
         }
@@ -70,7 +83,12 @@ pub fn read(source: &Source, reading: &mut Reading) {
     for line in source.lines() {
         match (line.text.as_str(), &mut open) {
             ("{", None) => {
-                open = Some(OpenSet { set: QuotaSet::default(), brace_line: line.number, rule_lines: Vec::new() })
+                open = Some(OpenSet {
+                    set: QuotaSet::default(),
+                    brace_line: line.number,
+                    rule_lines: Vec::new(),
+                    seen: BTreeMap::new(),
+                })
             }
             (_, None) => reading.fail(Some(line.number), None, "a quota set begins with \"{\" on a line of its own"),
             ("}", Some(_)) => sets.extend(open.take().and_then(|set| set.close(reading))),

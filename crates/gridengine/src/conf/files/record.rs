@@ -38,17 +38,20 @@ pub fn read(kind: Kind, source: &Source, current: &Config, reading: &mut Reading
             }
         }
     };
+    if kind == Kind::HostConfig {
+        reading.name_host(None, &source.file_name(), current);
+    }
     let key = ObjectKey::new(kind, name);
     let existing = current.get(&key).filter(|_| kind != Kind::HostConfig);
     object = existing.unwrap_or_else(|| Object::template(kind, &key.name));
     if let Some(record) = object.record_mut() {
-        fill(record, &key, source, reading);
+        fill(record, &key, source, current, reading);
     }
     reading.place(key, None, source.lines().first().map_or(1, |line| line.number));
     reading.objects.push(object);
 }
 
-fn fill(record: &mut dyn Record, object: &ObjectKey, source: &Source, reading: &mut Reading) {
+fn fill(record: &mut dyn Record, object: &ObjectKey, source: &Source, current: &Config, reading: &mut Reading) {
     let mut seen = BTreeMap::new();
     for line in source.lines() {
         let ((key, value), at) = (line.key_and_value(), Some(line.number));
@@ -60,6 +63,9 @@ fn fill(record: &mut dyn Record, object: &ObjectKey, source: &Source, reading: &
             Ok(_) if value.is_empty() => reading.fail(at, Some(key), "it has no value; write one, or NONE"),
             Ok(attribute) => match record.set(attribute, value) {
                 Ok(()) => {
+                    for host in attribute.hosts_in(value) {
+                        reading.name_host(at, host, current);
+                    }
                     reading.place(object.clone(), Some(key), line.number);
                     reading.understood(line.number, key, record.standard(attribute).unwrap_or_default());
                 }
@@ -96,8 +102,11 @@ fn left_out(record: &dyn Record, kind: Kind, key: &str) -> Option<&'static str> 
 }
 
 /// A list of hosts or users.
-pub fn read_names(kind: Kind, source: &Source, reading: &mut Reading) {
+pub fn read_names(kind: Kind, source: &Source, current: &Config, reading: &mut Reading) {
     for line in source.lines() {
+        if matches!(kind, Kind::AdminHost | Kind::SubmitHost) {
+            reading.name_host(Some(line.number), &line.text, current);
+        }
         let object = Object::template(kind, &ObjectKey::typed(kind, &line.text).name);
         reading.place(object.key(), None, line.number);
         reading.objects.push(object);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use client::remarks::{FieldReading, Remark};
 use model::Name;
-use model::config::{ConfigError, Object, ObjectKey};
+use model::config::{Config, ConfigError, FullNames, Object, ObjectKey};
 
 /// A file without its comments and blank lines, and with continued lines joined.
 pub struct Source {
@@ -122,6 +122,8 @@ pub struct Reading {
     pub objects: Vec<Object>,
     pub fields: Vec<FieldReading>,
     pub places: Places,
+    /// Of the hosts that it names with a domain.
+    pub full_names: FullNames,
     pub warnings: Vec<Remark>,
     pub errors: Vec<Remark>,
 }
@@ -156,6 +158,13 @@ impl Reading {
 
     pub(in crate::conf) fn place(&mut self, object: ObjectKey, field: Option<&str>, line: usize) {
         self.places.0.insert((object, field.map(Name::from)), (self.file.clone(), line));
+    }
+
+    /// Fails if the name would be taken for that of another host, in the file or in the cluster.
+    pub(super) fn name_host(&mut self, line: Option<usize>, typed: &str, current: &Config) {
+        if let Err(problem) = current.full_names.check(typed).and_then(|()| self.full_names.add(typed)) {
+            self.fail(line, None, problem);
+        }
     }
 
     pub(super) fn understood(&mut self, line: usize, name: &str, value: String) {
