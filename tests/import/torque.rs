@@ -176,5 +176,9 @@ fn a_job_that_never_ran_keeps_its_number_and_nodes_of_one_name_are_refused() {
     cluster.write("accounting/20000101", "01/01/2000 00:00:00;Q;90000.pbs.example.org;queue=batch\n");
     assert_has(&cluster.ok(&format!("{WHOLE_SITE} --dry-run")), &["The next job is 90001."]);
     cluster.write("nodes", "n1.rack1 np=8\nn1.rack2 np=16\n");
-    assert_refused(&cluster, "gridmill import torque --nodes nodes", &["nodes:2: ", "only one host of a cluster can be called n1"]);
+    assert_refused(
+        &cluster,
+        "gridmill import torque --nodes nodes",
+        &["nodes:2: ", "only one host of a cluster can be called n1"],
+    );
 }

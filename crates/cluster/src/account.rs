@@ -1,6 +1,7 @@
 //! An attempt's usage as its hosts report it, and its accounting record.
 
 use crate::finish::key_of;
+use crate::limits::Share;
 use crate::{Cluster, Timer};
 use model::accounting::{Record, Usage};
 use model::change::Change;
@@ -47,6 +48,7 @@ impl Cluster {
     pub(crate) fn limits_to_show(&mut self, (id, task): TaskKey, allocation: &Allocation) -> Vec<HostLimit> {
         let mut shown = Vec::new();
         let Some(job) = self.jobs.get(id) else { return shown };
+        let all_slots = allocation.slots();
         let mut slots_by_host: BTreeMap<&str, u32> = BTreeMap::new();
         for part in &allocation.parts {
             *slots_by_host.entry(&part.instance.host).or_default() += part.slots;
@@ -54,8 +56,9 @@ impl Cluster {
         for part in &allocation.parts {
             let Some(slots) = slots_by_host.remove(part.instance.host.as_str()) else { continue };
             let Some(queue) = self.scheduler.queue_settings(&part.instance) else { continue };
-            for limit in crate::launch::limits(&self.config, queue, job, job.demand_of(task), slots) {
-                let is_multiplied = allocation.slots() > 1 && limit.on.is_per_slot();
+            let share = Share { queue: &part.instance.queue, slots, all_slots };
+            for limit in share.limits(&self.config, queue, job, job.demand_of(task)) {
+                let is_multiplied = all_slots > 1 && limit.on.is_per_slot();
                 let leaves_no_trace = matches!(limit.on, Limited::Vmem | Limited::Data | Limited::Stack);
                 let entry = HostLimit { slots, limit };
                 if (is_multiplied || leaves_no_trace) && !shown.contains(&entry) {

@@ -55,7 +55,6 @@ impl Cluster {
         }
         let cluster = self.config.intakes.get(WHOLE_CLUSTER);
         let customs = spec.dialect.customs();
-        let defaults = cluster.filter(|_| customs.default_queue);
         let before = before.map(|before| &*before.demand);
         let mut entrant = Entrant { owner, host: &caller.host, tasks: 1, before, passed: Vec::new() };
         let demand = spec.demand_mut();
@@ -74,8 +73,8 @@ impl Cluster {
                 _ => None,
             }
         });
-        if demand.hard_queues.is_empty() {
-            demand.hard_queues.extend(defaults.and_then(|cluster| cluster.destinations.first().cloned()));
+        if demand.hard_queues.is_empty() && customs.default_queue {
+            demand.hard_queues.extend(cluster.and_then(|cluster| cluster.destinations.first().cloned()));
         }
         if before.is_none_or(|before| before.hard_queues != demand.hard_queues) {
             self.narrow(demand, &entrant)?;
@@ -84,14 +83,20 @@ impl Cluster {
             Some(intake) if before.is_some_and(|before| before.queue() == demand.queue()) => {
                 intake.bounds(demand).map_err(|barrier| refusal(intake, barrier))?
             }
-            Some(intake) => *demand = self.enter(intake, demand, defaults, &mut entrant)?,
+            Some(intake) => *demand = self.enter(intake, demand, cluster, &mut entrant)?,
             None => {}
         }
-        defaults.into_iter().for_each(|cluster| cluster.fill_in(demand));
+        if let Some(cluster) = cluster {
+            cluster.fill_in(demand);
+        }
         overruled.into_iter().flatten().for_each(|measure| demand.clear_measure(measure));
         let [left, own] = [before, Some(demand)].map(|demand| self.config.intakes.get(demand?.queue()?));
         demand.hard.retain(|request| left.is_none_or(|left| Setting::find(&left.requests, &request.name).is_none()));
         own.iter().flat_map(|own| &own.requests).for_each(|request| demand.request(&request.name, &request.value));
+        // A default that has now been overruled may have hidden what the job asks for.
+        if let Some(own) = own {
+            own.bounds(demand).map_err(|barrier| refusal(own, barrier))?;
+        }
         let Some(cluster) = cluster else { return Ok(()) };
         // A queue's own bound stands in for the cluster's.
         let is_replaced = |bound: &Setting| own.is_some_and(|own| Setting::find(&own.most, &bound.name).is_some());

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use model::api::Notice;
 use model::change::Change;
-use model::config::{Config, Consumable, QueueSettings, parameters};
-use model::exec::{Hooks, Launch, Limit, Limited};
-use model::job::{CheckpointWhen, Demand, Job, Measure, Run, Suspension};
-use model::{Amount, AttemptId, QueueInstance, Setting, StepId};
+use model::config::parameters;
+use model::exec::{Hooks, Launch, Limited};
+use model::job::{CheckpointWhen, Job, Run, Suspension};
+use model::{AttemptId, QueueInstance, StepId};
 use scheduler::{Offer, Placement, TaskKey};
 
 use crate::jobs::claim;
+use crate::limits::Share;
 use crate::{Cluster, Effect, Occasion, Timer};
 
 impl Cluster {
@@ -153,7 +154,7 @@ impl Cluster {
             let environment = config.checkpoints.get(run.demand.checkpoint.as_ref()?)?.clone();
             Some(Box::new((environment, interval.map(|interval| interval.max(queue.min_cpu_interval.value)))))
         });
-        let mut limits = limits(config, queue, job, &run.demand, run.allocation.slots_on(&instance.host));
+        let mut limits = Share::on(instance, &run.allocation).limits(config, queue, job, &run.demand);
         // The time of the whole job is kept where its script runs.
         limits.retain(|limit| step.is_main() || limit.on != Limited::RunTime);
         let execd_params = host.and_then(|host| host.execd_params.as_ref()).unwrap_or(&global.execd_params);
@@ -189,33 +190,4 @@ impl Cluster {
             checkpoint,
         }))
     }
-}
-
-/// The lesser of the queue's limit and the job's request. A default of 0 is no request, and so never a limit.
-pub(crate) fn limits(config: &Config, queue: &QueueSettings, job: &Job, demand: &Demand, slots: u32) -> Vec<Limit> {
-    let requests = demand.requests();
-    let measures = |on| match on {
-        _ if !job.spec.dialect.customs().limits_processes => None,
-        Limited::Cpu => Some((demand.measure(Measure::SlotCpu)?, demand.measure(Measure::Cpu))),
-        Limited::Vmem => Some((demand.measure(Measure::SlotVmem)?, demand.measure(Measure::Vmem))),
-        // Beside a total, what is asked for each slot sets nothing aside. Linux does not enforce RLIMIT_RSS.
-        Limited::Data => demand.measure(Measure::SlotMemory).zip(demand.measure(Measure::Memory).map(Some)),
-        _ => None,
-    };
-    let of_process = |on| measures(on).map(|(value, _)| Limit { on, hard: true, value, per_process: true });
-    let limit = |(on, hard): (Limited, bool)| {
-        let complex = config.complexes.get(on.complex(hard)?)?;
-        let asked = Setting::find(&requests, &complex.name).and_then(|text| complex.kind.parse_amount(text).ok());
-        let asked = asked.or_else(|| complex.default_request());
-        let slots = if on.is_per_slot() { slots } else { 1 };
-        let is_whole = matches!(complex.consumable, Consumable::PerJob | Consumable::PerHost);
-        let asked = asked.map_or(Amount::INFINITE, |asked| asked.times(if is_whole { 1 } else { slots }));
-        // Unlike memory, CPU time is not set aside on each host, so any one of them may use it all.
-        let asked = demand.measure(Measure::Cpu).filter(|_| on == Limited::Cpu && hard).map_or(asked, Amount::whole);
-        let asked = if hard && matches!(measures(on), Some((_, None))) { Amount::INFINITE } else { asked };
-        let value = asked.min(queue.limit(on, hard).times(slots));
-        (!value.is_infinite()).then(|| Limit { on, hard, value: value.to_u64(), per_process: false })
-    };
-    let of_step = Limited::ALL.into_iter().flat_map(|on| [(on, false), (on, true)]).filter_map(limit);
-    of_step.chain(Limited::ALL.into_iter().filter_map(of_process)).collect()
 }

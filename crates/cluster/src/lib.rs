@@ -24,6 +24,7 @@ mod inquire;
 mod intake;
 mod jobs;
 mod launch;
+mod limits;
 mod mail;
 mod overview;
 mod page;

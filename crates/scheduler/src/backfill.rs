@@ -146,11 +146,11 @@ impl Scheduler {
     }
 
     fn first_fit_along_ends(&mut self, id: ClassId) -> Option<(Timestamp, Draft)> {
+        let openings = self.calendar_openings();
         let soonest = self.now + Span(1);
         let booked = self.promises.iter().map(|promise| promise.until);
         let reserved = self.advance.values().map(|advance| advance.reservation.spec.end);
-        let calendars = self.availability.calendars.values().filter_map(|(_, until)| *until);
-        let mut other_times: Vec<Timestamp> = booked.chain(reserved).chain(calendars).collect();
+        let mut other_times: Vec<Timestamp> = booked.chain(reserved).chain(openings.iter().copied()).collect();
         other_times.sort_unstable();
 
         let (site, availability) = (&self.site, &self.availability);
@@ -201,7 +201,14 @@ impl Scheduler {
 
         let (mut failed, mut stride) = (0, 1);
         let mut best = loop {
-            times.extend(std::iter::from_fn(|| next_time(&mut candidates)).take(stride));
+            // A calendar may have closed again by the end of a stride, so none goes past an opening.
+            for _ in 0..stride {
+                let Some(next) = next_time(&mut candidates) else { break };
+                times.push(next);
+                if openings.binary_search(&next.0).is_ok() {
+                    break;
+                }
+            }
             if let Some(found) = fit(&candidates, *times[failed..].last()?) {
                 break found;
             }

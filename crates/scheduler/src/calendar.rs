@@ -1,13 +1,20 @@
 //! What a calendar says at an instant, and until when. Its times are those of the wall clock in the master's zone.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp as Instant};
-use model::Timestamp;
 use model::config::{Calendar, CalendarEntry, CalendarState};
+use model::{Name, Timestamp};
+
+use crate::Scheduler;
 
 /// How far ahead a change is looked for, in days. The search begins again from there.
 const HORIZON: usize = 400;
+/// How many of a calendar's open and closed periods a forecast looks through.
+const PERIODS_AHEAD: usize = 64;
 
 /// The state at `time`, and when it is next worth asking.
 pub(crate) fn period(calendar: &Calendar, zone: &TimeZone, time: Timestamp) -> (CalendarState, Option<Timestamp>) {
@@ -40,6 +47,41 @@ pub(crate) fn period(calendar: &Calendar, zone: &TimeZone, time: Timestamp) -> (
         (days == HORIZON && state != CalendarState::On || has_later_dates(calendar, zone, last))
             .then(|| Timestamp(last.as_millisecond())),
     )
+}
+
+/// The next times at which the calendar opens.
+fn openings(calendar: &Calendar, zone: &TimeZone, now: Timestamp) -> Vec<Timestamp> {
+    let mut openings = Vec::new();
+    let (_, mut next) = period(calendar, zone, now);
+    for _ in 0..PERIODS_AHEAD {
+        let Some(time) = next else { break };
+        let (state, until) = period(calendar, zone, time);
+        if state == CalendarState::On {
+            openings.push(time);
+        }
+        next = until;
+    }
+    openings
+}
+
+/// The openings of all calendars, in order.
+#[derive(Debug, Default)]
+pub(crate) struct Openings {
+    times: Arc<[Timestamp]>,
+    /// The periods that the calendars were in when `times` was worked out.
+    periods: BTreeMap<Name, (CalendarState, Option<Timestamp>)>,
+}
+
+impl Scheduler {
+    pub(crate) fn calendar_openings(&mut self) -> Arc<[Timestamp]> {
+        let known = &mut self.calendar_openings;
+        if known.periods != self.availability.calendars {
+            let calendars = self.config.calendars.values();
+            let times: BTreeSet<Timestamp> = calendars.flat_map(|it| openings(it, &self.zone, self.now)).collect();
+            *known = Openings { times: times.into_iter().collect(), periods: self.availability.calendars.clone() };
+        }
+        known.times.clone()
+    }
 }
 
 fn has_later_dates(calendar: &Calendar, zone: &TimeZone, after: Instant) -> bool {

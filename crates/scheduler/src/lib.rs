@@ -31,6 +31,7 @@ mod room;
 mod share;
 mod short_first;
 mod site;
+mod size_limits;
 mod spread;
 mod subordination;
 mod view;
@@ -99,6 +100,7 @@ pub struct Scheduler {
     site: site::Site,
     counters: counter::Counters,
     availability: availability::Availability,
+    calendar_openings: calendar::Openings,
     classes: class::Classes,
     parties: priority::Parties,
     run_times: short_first::RunTimes,
@@ -127,6 +129,7 @@ impl Scheduler {
             site: site::Site::default(),
             counters: counter::Counters::default(),
             availability: availability::Availability::default(),
+            calendar_openings: calendar::Openings::default(),
             classes: class::Classes::default(),
             parties: priority::Parties::default(),
             run_times: short_first::RunTimes::default(),
@@ -184,6 +187,7 @@ impl Scheduler {
         }
         self.promises.clear();
         self.counters.clear();
+        self.calendar_openings = calendar::Openings::default();
         let in_use = self.holdings.values().flat_map(|holding| &holding.allocation.parts).map(|part| &part.instance);
         self.site = site::Site::compile(&self.config, &self.inputs, in_use, &mut self.counters);
         self.parties.configure(&self.config);

@@ -8,6 +8,7 @@ use crate::counter::Debit;
 use crate::matching::{Draft, Matcher, Miss};
 use crate::reach::Reach;
 use crate::site::{HostId, InstanceId, PeId, Site};
+use crate::size_limits::SizeLimits;
 use crate::wish::Wish;
 
 /// One search for room, and what it learned on the way.
@@ -123,10 +124,13 @@ impl<'a, I: Iterator<Item = InstanceId> + Clone> Search<'a, I> {
     fn gather(&mut self, matcher: &mut Matcher, pe: Option<PeId>, master: InstanceId, target: u32) -> Draft {
         let (site, rule) = (matcher.site, matcher.site.allocation_rule(pe));
         let mut draft = matcher.draft(self.wish, pe, master);
+        let limits = SizeLimits::of(site, self.wish, master);
+        let target = target.min(limits.slots);
         let share = match rule {
             AllocationRule::OneHost | AllocationRule::FillUp => target,
             AllocationRule::RoundRobin | AllocationRule::PerHost(_) => unit(rule),
         };
+        let share = share.min(limits.slots_per_host);
         let home = site.instances[master].host;
         let first = if self.reach.slots.contains(master.0) { share } else { 1 };
         let (taken, miss) = matcher.take(self.wish, &mut draft, master, first);
@@ -140,6 +144,9 @@ impl<'a, I: Iterator<Item = InstanceId> + Clone> Search<'a, I> {
             seen.insert(home.0);
             let mut used = vec![home];
             for host in self.order.clone().map(|id| site.instances[id].host).filter(|host| !seen.put(host.0)) {
+                if used.len() >= limits.hosts as usize {
+                    break;
+                }
                 let (mark, wanted) = ((draft.takes.len(), draft.debits.len()), share.min(target - draft.slots));
                 if self.fill(matcher, &mut draft, host, wanted) < unit(rule) {
                     matcher.roll_back(&mut draft, mark);
@@ -155,7 +162,9 @@ impl<'a, I: Iterator<Item = InstanceId> + Clone> Search<'a, I> {
                 let ahead: FixedBitSet = ahead.map(|host| host.0).collect();
                 used.sort_by_key(|host| !ahead.contains(host.0));
             }
-            while rule == AllocationRule::RoundRobin && !used.is_empty() {
+            let mut rounds = 1;
+            while rule == AllocationRule::RoundRobin && !used.is_empty() && rounds < limits.slots_per_host {
+                rounds += 1;
                 used.retain(|&host| draft.slots < target && self.fill(matcher, &mut draft, host, 1) == 1);
             }
         }

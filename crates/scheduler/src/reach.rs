@@ -9,6 +9,7 @@ use model::reason::{Origin, Shortfall};
 
 use crate::QueuePattern;
 use crate::site::{Instance, InstanceId, Layer, Site};
+use crate::size_limits::SizeLimits;
 use crate::wish::Wish;
 
 /// Where a wish may go, whatever is running.
@@ -108,6 +109,7 @@ impl Wish {
         if let Some(intake) = intake.filter(|intake| !self.is_part && demand.queue() != Some(&intake.intake_name)) {
             intake.admits(&self.claim.owner, demand, false).map_err(Shortfall::Intake)?;
         }
+        SizeLimits::of(site, self, id).admit(site, self).map_err(Shortfall::Intake)?;
         let mut properties = demand.properties.iter().chain(intake.into_iter().flat_map(|intake| &intake.properties));
         if let Some(property) = properties.find(|property| !site.config.has_property(&host.name, property)) {
             return Err(Shortfall::LacksProperty { property: property.clone() });

@@ -110,7 +110,7 @@ impl Intake {
         Self { intake_name: name.into(), ..Self::default() }
     }
 
-    /// The checks that need only the job itself. What it leaves open passes any bound.
+    /// The checks that need only the job itself. What it leaves open passes, and is held to [`Config::most`] when it runs.
     pub fn admits(&self, owner: &Owner, demand: &Demand, by_route: bool) -> Result<(), Barrier> {
         let lacks = |list: &[Name], name| !list.is_empty() && !list.contains(name);
         if !self.open {
@@ -126,7 +126,7 @@ impl Intake {
     }
 
     pub fn bounds(&self, demand: &Demand) -> Result<(), Barrier> {
-        let compared = |bound| Measure::read(bound).and_then(|(it, limit)| Some((it, demand.measure(it)?, limit)));
+        let compared = |bound| Measure::read(bound).and_then(|(it, limit)| Some((it, demand.extent(it)?, limit)));
         if let Some((measure, asked, limit)) = self.most.iter().filter_map(compared).find(|it| it.1 > it.2) {
             return Err(Barrier::Above { measure, asked, limit });
         }
@@ -137,7 +137,7 @@ impl Intake {
     pub fn fill_in(&self, demand: &mut Demand) {
         let defaults: Vec<_> = self.defaults.iter().filter_map(Measure::read).collect();
         for &(measure, value) in &defaults {
-            if demand.measure(measure).is_none() {
+            if demand.measure(measure).is_none() && demand.extent(measure) != Some(u64::MAX) {
                 demand.set_measure(measure, value);
             }
         }
@@ -164,6 +164,14 @@ impl Config {
     /// A queue's own setting, else the cluster's.
     pub fn intake_setting<T>(&self, queue: &str, setting: impl Fn(&Intake) -> Option<T>) -> Option<T> {
         [queue, WHOLE_CLUSTER].into_iter().find_map(|name| setting(self.intakes.get(name)?))
+    }
+
+    /// The most that a job in this queue may have.
+    pub fn most(&self, queue: &str, measure: Measure) -> Option<u64> {
+        self.intake_setting(queue, |intake| {
+            let mut bounds = intake.most.iter().filter_map(Measure::read);
+            bounds.find(|(bounded, _)| *bounded == measure).map(|(_, limit)| limit)
+        })
     }
 
     pub fn keep_finished(&self, queue: &str) -> Span {

@@ -13,7 +13,7 @@ pub enum Dialect {
 /// Where the life of a job differs between dialects.
 #[derive(Clone, Copy, Debug)]
 pub struct Customs {
-    /// A job that names no queue goes to the default one, and gets the cluster's defaults.
+    /// A job that names no queue goes to the default one.
     pub default_queue: bool,
     /// The exit statuses 99 and 100 send a job back to the queue.
     pub special_statuses: bool,

@@ -70,6 +70,7 @@ impl Measure {
 
     pub fn show(self, value: u64) -> String {
         match self.kind() {
+            _ if value == u64::MAX => "INFINITY".into(),
             ValueType::Time => Span::from_seconds(value.try_into().unwrap_or(i64::MAX)).to_string(),
             kind => kind.show_amount(crate::Amount::whole(value)),
         }
@@ -96,6 +97,21 @@ impl Demand {
             (Place::Shape, Shape::Hosts(parts)) => Some(parts.iter().map(|part| u64::from(part.hosts)).sum()),
             (Place::Shape, Shape::Parallel { .. } | Shape::Chunks { .. }) => None,
         }
+    }
+
+    /// What a limit on the measure is held against. Unlike [`Self::measure`], it counts a request for no limit at all,
+    /// and memory that is asked for each slot.
+    pub fn extent(&self, measure: Measure) -> Option<u64> {
+        if let Some(value) = self.measure(measure) {
+            return Some(value);
+        }
+        let (Place::Request(complex) | Place::Total(complex)) = measure.place() else { return None };
+        let each = measure.kind().parse_amount(Setting::find(&self.hard, complex)?).ok()?;
+        if each.is_infinite() {
+            return Some(u64::MAX);
+        }
+        // CPU time for each slot may bound each process, and then says nothing of the sum.
+        (measure != Measure::Cpu).then(|| each.times(self.slot_bounds().min).to_u64())
     }
 
     /// Hosts and slots are set through the shape instead.

@@ -1,13 +1,16 @@
 //! The cluster's decisions, on a virtual clock and with hosts that run nothing.
 
 mod blame;
+mod hosts;
+mod reasons;
 mod requests;
 mod silence;
+mod site_policy;
 
 use cluster::{Batch, TimeZone};
 use gridmill_sim::rig::Rig;
 use model::api::{QueueCondition, Reply, Request, StatusQuery};
-use model::config::{Config, Edit, Object};
+use model::config::{Config, Edit, Kind, Object, ObjectKey};
 use model::exec::{HostFacts, Load};
 use model::job::JobSpec;
 use model::{JobId, Name, Setting, Span, Timestamp};
@@ -76,11 +79,16 @@ fn put(rig: &mut Rig, object: Object) {
     rig.ask("root", Request::ChangeConfig { based_on: None, edits: vec![Edit::Put(object)] }).unwrap();
 }
 
-/// Sets one attribute of the global configuration.
+/// Sets one attribute of an object, which is made if there is none.
+#[track_caller]
+fn edit(rig: &mut Rig, kind: Kind, name: &str, attribute: &str, value: &str) {
+    let mut object = rig.cluster.config().get(&ObjectKey::new(kind, name)).unwrap_or(Object::template(kind, name));
+    let record = object.record_mut().unwrap();
+    record.set(record.attribute(attribute).unwrap(), value).unwrap();
+    put(rig, object);
+}
+
 #[track_caller]
 fn set_global(rig: &mut Rig, attribute: &str, value: &str) {
-    let mut global = Object::Global(rig.cluster.config().global.clone().into());
-    let record = global.record_mut().unwrap();
-    record.set(record.attribute(attribute).unwrap(), value).unwrap();
-    put(rig, global);
+    edit(rig, Kind::Global, "", attribute, value);
 }

@@ -1,0 +1,102 @@
+//! The site's defaults and limits bind a job, whichever way it came.
+
+use cluster::Effect;
+use gridmill_sim::rig::{Rig, owner};
+use model::Setting;
+use model::api::{Request, Submission};
+use model::config::{Consumable, Intake, Object, WHOLE_CLUSTER};
+use model::exec::Limited;
+use model::job::{Dialect, JobSpec, Shape, SlotRange};
+
+use crate::{job, put, rig, submit};
+
+const DIALECTS: [Dialect; 2] = [Dialect::GridEngine, Dialect::Torque];
+
+fn settings(list: &[(&str, &str)]) -> Vec<Setting> {
+    list.iter().map(|&(name, value)| Setting::new(name, value)).collect()
+}
+
+fn asking(dialect: Dialect, requests: &[(&str, &str)]) -> JobSpec {
+    let mut spec = JobSpec { dialect, ..job() };
+    spec.demand_mut().hard = settings(requests);
+    spec
+}
+
+fn with_most(hosts: &[&str], intake: &str, most: &[(&str, &str)]) -> Rig {
+    let mut rig = rig(hosts);
+    put(&mut rig, Object::Intake(Intake { most: settings(most), ..Intake::named(intake) }.into()));
+    rig
+}
+
+/// The hard limit on the sum of the job's processes, as its host is told it.
+fn limit(mut rig: Rig, spec: JobSpec, on: Limited) -> Option<u64> {
+    rig.send(owner("alice"), Request::Submit(Box::new(Submission { spec, ..Submission::default() })));
+    let mut effects = rig.settle().effects.into_iter();
+    let launch = effects.find_map(|effect| if let Effect::Start(_, launch) = effect { Some(launch) } else { None });
+    launch
+        .unwrap()
+        .limits
+        .iter()
+        .find(|limit| limit.on == on && limit.hard && !limit.per_process)
+        .map(|limit| limit.value)
+}
+
+#[test]
+fn the_clusters_default_is_filled_in() {
+    for dialect in DIALECTS {
+        let mut rig = rig(&["a"]);
+        let defaults = settings(&[("run_time", "60")]);
+        put(&mut rig, Object::Intake(Intake { defaults, ..Intake::named(WHOLE_CLUSTER) }.into()));
+        assert_eq!(limit(rig, asking(dialect, &[]), Limited::RunTime), Some(60));
+    }
+}
+
+#[test]
+fn a_job_that_asks_for_nothing_is_held_to_the_most_that_it_could_have_asked_for() {
+    for dialect in DIALECTS {
+        for intake in [WHOLE_CLUSTER, "all.q"] {
+            for (measure, on) in
+                [("run_time", Limited::RunTime), ("memory", Limited::ReservedMemory), ("cpu", Limited::Cpu)]
+            {
+                let rig = with_most(&["a"], intake, &[(measure, "5000")]);
+                assert_eq!(limit(rig, asking(dialect, &[]), on), Some(5000), "{intake} {measure}");
+            }
+        }
+    }
+}
+
+#[test]
+fn no_other_way_to_ask_gets_past_a_limit() {
+    let mut rig = with_most(&["a"], WHOLE_CLUSTER, &[("run_time", "60"), ("memory", "1G")]);
+    for (requests, cause) in [
+        (&[("h_rt", "INFINITY")][..], "run_time"),
+        (&[("m_mem_free", "2G")], "memory"),
+        (&[("m_mem_free", "600M"), ("slots", "2")], "memory"),
+    ] {
+        let refusal = rig.submit("alice", asking(Dialect::GridEngine, requests)).unwrap_err().to_string();
+        assert!(refusal.contains(&format!("allows at most {cause}")), "{refusal}");
+    }
+}
+
+#[test]
+fn a_range_of_slots_stops_at_the_limit_on_slots_or_hosts() {
+    for measure in ["slots", "hosts"] {
+        let mut rig = with_most(&["a", "b", "c"], WHOLE_CLUSTER, &[(measure, "2")]);
+        let mut spec = job();
+        spec.demand_mut().shape = Shape::Parallel { pe: "mpi".into(), slots: vec![SlotRange { min: 1, max: 100 }] };
+        let id = submit(&mut rig, spec);
+        assert_eq!(rig.runs[&(id, 1)].allocation.slots(), 2, "{measure}");
+    }
+}
+
+#[test]
+fn memory_that_is_set_aside_bounds_the_sum_in_both_dialects() {
+    for dialect in DIALECTS {
+        let mut rig = rig(&["a"]);
+        let mut complex = rig.cluster.config().complexes["h_vmem"].clone();
+        complex.consumable = Consumable::PerSlot;
+        put(&mut rig, Object::Complex(complex));
+        assert_eq!(limit(rig, asking(dialect, &[("h_vmem", "100M")]), Limited::Vmem), Some(100 << 20));
+    }
+    assert_eq!(limit(rig(&["a"]), asking(Dialect::Torque, &[("h_vmem", "100M")]), Limited::Vmem), None);
+}
