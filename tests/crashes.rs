@@ -190,3 +190,20 @@ fn a_hung_mailer_sensor_or_accounting_file_stalls_only_itself() {
     cluster.ok("qsub -sync y -cwd -b y true; qdel 1; touch hang.over");
     cluster.drain();
 }
+
+#[test]
+fn a_master_that_stands_still_gives_up_no_host() {
+    let cluster = Cluster::up();
+    cluster.write("job", WAITS);
+    for (attribute, seconds) in [("load_report_time", "1"), ("max_unheard", "5"), ("reschedule_unknown", "1")] {
+        cluster.set_global(attribute, seconds);
+    }
+    cluster.ok("qsub -cwd -r y job");
+    cluster.until("test -s pid.1");
+    let master = wire::manifest::lock_holder(&master::lock_path(&cluster.cell, &cluster.host)).unwrap();
+    // The pause is the input here: it must outlast both limits.
+    cluster.ok(&format!("kill -STOP {master}; sleep 7; kill -CONT {master}; qsub -sync y -cwd -b y true; touch go.1"));
+    cluster.drain();
+    assert_eq!(cluster.accounted(1, "exit_status"), "5");
+    assert_eq!(cluster.sh("grep 'is lost' $GRIDMILL_ROOT/hosts/*/master.log").status, 1);
+}

@@ -123,6 +123,12 @@ fn mail_is_one_subject_and_one_address() {
     cluster.until("test $(wc -l <calls) = 1");
     assert_eq!(cluster.read("calls"), "[-s][Job 1 ($(id);-s) Complete][ann@example.org]\n");
     assert!(cluster.read("bodies").contains("Exit Status      = 3"));
+
+    cluster.set_global("administrator_mail", "admin@example.org");
+    cluster.ok("qconf -mattr queue prolog /bin/false all.q; qsub -cwd -N other -b y true");
+    cluster.until("test $(wc -l <calls) = 2");
+    assert!(cluster.read("calls").ends_with("[-s][Job 2 (other) Set its queue in error state][admin@example.org]\n"));
+    assert!(cluster.read("bodies").contains("the prolog ended with status 1"));
 }
 
 #[test]

@@ -59,6 +59,29 @@ fn a_host_joins_once_by_its_token_and_is_cut_off_when_revoked() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_host_that_joins_again_keeps_its_job_and_a_namesake_is_refused() {
+    let cluster = Cluster::up();
+    let host = "n7.a.example.org";
+    let _execd = join(&cluster, host);
+    cluster.write("job", format!("echo $HOSTNAME $(cut -d ' ' -f 1 $PE_HOSTFILE) >names; {WAITS}"));
+    cluster.ok("qsub -cwd -r n -pe smp 1 -l 'hostname=*.a.example.org' job");
+    cluster.until("test -s pid.1");
+    assert_eq!(cluster.read("names"), format!("{host} {host}\n"));
+
+    for command in ["gridmill host invite n7.b.example.org", "qconf -ke n7.b.example.org", "qconf -de n7.b.example.org"]
+    {
+        cluster.assert_refused(command, "is not n7.a.example.org");
+    }
+    cluster.ok("gridmill host invite n7 >token");
+    cluster.assert_refused(&apart("n7.b.example.org", "gridmill join <token"), "is not n7.a.example.org");
+    cluster.ok(&apart(host, "gridmill join <token"));
+    cluster.ok("touch go.1; qsub -cwd -sync y -l hostname=n7 -b y true");
+    cluster.drain();
+    assert_eq!(cluster.accounted(1, "exit_status"), "5");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_host_that_only_runs_jobs_reads_only_those_that_it_runs() {
     let cluster = Cluster::up();
     let _execd = join(&cluster, "apart");

@@ -182,3 +182,16 @@ fn a_job_that_never_ran_keeps_its_number_and_nodes_of_one_name_are_refused() {
         &["nodes:2: ", "only one host of a cluster can be called n1"],
     );
 }
+
+#[test]
+fn what_the_nodes_file_or_maui_says_twice_is_named() {
+    let cluster = with_site();
+    cluster.write("nodes", "n1 np=4 np=8\nn2 np=2\nn2 np=16\n");
+    assert_refused(
+        &cluster,
+        "gridmill import torque --nodes nodes",
+        &["np is given two values", "n2 is already on line 2"],
+    );
+    cluster.write("maui.cfg", "RESERVATIONDEPTH 2\nRESERVATIONDEPTH 5\n");
+    cluster.assert_says("gridmill check maui.cfg 2>&1", "line 2 sets it again");
+}

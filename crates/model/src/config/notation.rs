@@ -295,6 +295,10 @@ impl<T: Member> Notation for Vec<T> {
     }
 
     fn merge(&mut self, how: Amend, given: Self) -> Result<Vec<String>, Problem> {
+        // Once shortcuts have become names, two members may turn out to be one.
+        if let Some(name) = repeated(&given) {
+            return Err(format!("\"{name}\" is given two values; keep one"));
+        }
         let mut notes = Vec::new();
         if how == Amend::Replace || (how == Amend::Modify && given.is_empty()) {
             self.clear();

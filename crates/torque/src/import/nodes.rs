@@ -1,5 +1,7 @@
 //! `server_priv/nodes`: a node on each line, with `np=N`, `gpus=N` and its properties.
 
+use std::collections::BTreeMap;
+
 use client::remarks::{Fate, FieldReading, Setting};
 
 use super::draft::{Draft, inert};
@@ -12,10 +14,15 @@ const MAX_RANGE: u32 = 100_000;
 
 pub fn read(file: &File, draft: &mut Draft) -> Vec<Reading> {
     let mut readings = Vec::new();
+    let mut lines_of_nodes = BTreeMap::new();
     for (line, text) in (1..).zip(file.text.trim_start_matches('\u{feff}').lines()) {
         let words: Vec<&str> = text.split('#').next().unwrap_or_default().split_whitespace().collect();
         let (Some((first, rest)), earlier) = (words.split_first(), draft.settings.len()) else { continue };
-        let taken = names(first).and_then(|names| names.iter().try_for_each(|name| node(name, rest, draft)));
+        let mut take = |name: &String| match lines_of_nodes.insert(name.to_ascii_lowercase(), line) {
+            Some(earlier) => Err(Fault::usage(format_args!("{name} is already on line {earlier}; keep one"))),
+            None => node(name, rest, draft),
+        };
+        let taken = names(first).and_then(|names| names.iter().try_for_each(&mut take));
         taken.unwrap_or_else(|problem| draft.fail(file, line, problem));
         readings.extend(draft.settings[earlier..].iter().map(|Setting { object, name, value, fate }| {
             let lack = if let Fate::WithoutEffect(why) = fate { Some(why.clone()) } else { None };
@@ -50,6 +57,11 @@ fn node(name: &str, words: &[&str], draft: &mut Draft) -> Result<(), Fault> {
     draft.create(Object::Node, name)?;
     let properties = words.iter().copied().filter(|word| !word.contains('=')).collect::<Vec<_>>().join(",");
     let mut attributes: Vec<(&str, &str)> = words.iter().filter_map(|word| word.split_once('=')).collect();
+    for (at, (attribute, value)) in attributes.iter().enumerate() {
+        if attributes[..at].iter().any(|(other, other_value)| other == attribute && other_value != value) {
+            return Err(Fault::usage(format_args!("{attribute} is given two values; keep one")));
+        }
+    }
     if attributes.iter().all(|(attribute, _)| *attribute != "np") {
         attributes.insert(0, ("np", "1"));
     }

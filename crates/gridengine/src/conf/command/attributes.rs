@@ -112,8 +112,18 @@ impl Qconf<'_> {
         self.apply_aloud(|config| {
             each_target(config, kind, targets, |object, target, plan| {
                 let mut reading = Reading::of(&source);
+                let mut seen = BTreeMap::new();
                 for line in source.lines() {
                     let (field, text) = line.key_and_value();
+                    // Members may be added or deleted line by line, but a second value would undo the first.
+                    if let (Amend::Modify | Amend::Replace, Some(first)) = (how, seen.insert(field, line.number)) {
+                        let warning = format!(
+                            "{}:{}: {field} is also set on line {first}; where they differ, this line holds",
+                            path.display(),
+                            line.number
+                        );
+                        plan.warnings.push(warning);
+                    }
                     reading.place(object.key(), Some(field), line.number);
                     match amend(config, object, target, how, field, text) {
                         Ok(notes) => plan.warnings.extend(notes),

@@ -34,6 +34,8 @@ struct Entry {
     label: u32,
     shares: u32,
     children: Vec<u32>,
+    /// The line of each field.
+    lines: BTreeMap<String, usize>,
 }
 
 #[derive(Default)]
@@ -51,6 +53,9 @@ impl Entries {
             return old.map_or(Ok(()), |old| Err(format!("{id} is already used on line {}", old.line)));
         }
         let entry = self.order.last().and_then(|id| self.by_id.get_mut(id)).ok_or("a node begins with id=")?;
+        if let Some(first) = entry.lines.insert(field.into(), line) {
+            return Err(format!("it is already set on line {first}; keep one, or begin another node with id="));
+        }
         match field {
             "name" => entry.name = Name::read(value)?,
             "type" => entry.label = u32::read(value)?,

@@ -92,6 +92,20 @@ fn an_error_names_the_file_the_line_and_the_field() {
 }
 
 #[test]
+fn what_a_file_says_twice_is_refused() {
+    for (kind, text, words) in [
+        (Kind::QuotaSets, "{\nname a\nenabled true\nenabled false\nlimit to slots=1\n}", "already set on line 3"),
+        (Kind::QuotaSets, "{\nname a\nlimit name b name c to slots=1\n}", "given twice"),
+        (Kind::ShareTree, "id=0\nname=Root\nshares=1\nshares=2", "already set on line 3"),
+        (Kind::HostGroup, "group_name @g\nhostlist n7.a.example.org n7.b.example.org", "can be called n7"),
+        (Kind::SubmitHost, "n7.a.example.org\nn7.b.example.org", "can be called n7"),
+    ] {
+        let said = error(kind, text);
+        assert!(said.contains(words), "{text}: {said}");
+    }
+}
+
+#[test]
 fn an_attribute_that_a_file_lacks_keeps_its_value() {
     let config = Config::new_cell("head", "root");
     let reading = read(Kind::Pe, &Source::new(Path::new("pe"), b"pe_name mpi"), &config);

@@ -5,6 +5,7 @@
 
 mod complexes;
 mod inert;
+mod pitfalls;
 mod quotas;
 mod references;
 mod share_tree;
@@ -15,10 +16,7 @@ mod tests;
 pub use complexes::essential as essential_complex;
 pub use inert::Inert;
 
-use std::collections::BTreeSet;
-
-use super::{Config, ConfigError, GLOBAL_HOST, Kind, Object, ObjectKey, Problem, is_address, rules};
-use crate::Name;
+use super::{Config, ConfigError, GLOBAL_HOST, Kind, Object, ObjectKey, Problem, rules};
 
 /// How deep host groups and the share tree may nest.
 pub const MAX_NESTING: usize = 32;
@@ -42,7 +40,9 @@ pub(super) fn settle(config: &mut Config, before: &Config, touched: &[ObjectKey]
         }
         object.check()?;
         warnings.extend(object.inert(old.as_ref()).iter().map(|inert| format!("{key}: {inert}")));
-        warnings.extend(new_addresses(&object, old.as_ref(), before));
+        warnings.extend(
+            pitfalls::new_ones(&object, old.as_ref(), config).iter().map(|pitfall| format!("{key}: {pitfall}")),
+        );
         config.put(object);
         changed.push(key);
     }
@@ -62,30 +62,6 @@ pub(super) fn settle(config: &mut Config, before: &Config, touched: &[ObjectKey]
         warnings.extend(quotas::unknown_members(config, before));
     }
     Ok(warnings)
-}
-
-/// Names are never looked up, so an address means only a host whose `hostname` prints it.
-fn new_addresses(object: &Object, old: Option<&Object>, before: &Config) -> Vec<String> {
-    fn addresses(object: &Object) -> BTreeSet<&Name> {
-        let hosts = match object {
-            Object::AdminHost(host) | Object::SubmitHost(host) => std::slice::from_ref(host),
-            Object::HostGroup(group) => &group.hostlist,
-            Object::Queue(queue) => &queue.hostlist,
-            _ => &[],
-        };
-        hosts.iter().filter(|host| is_address(host)).collect()
-    }
-    let known = old.map(addresses).unwrap_or_default();
-    let mut warnings = Vec::new();
-    for address in addresses(object) {
-        if !known.contains(address) && !before.exec_hosts.contains_key(address) {
-            warnings.push(format!(
-                "{}: {address} is an address; a host is known only by what \"hostname\" prints there",
-                object.key()
-            ));
-        }
-    }
-    warnings
 }
 
 fn may_go(key: &ObjectKey) -> Result<(), Problem> {

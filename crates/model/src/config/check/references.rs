@@ -55,7 +55,6 @@ fn follow(meaning: Meaning, (name, value): Mention, object: &Object, config: &Co
             let problem = match value.map(|value| (value, complex.kind.parse(value))) {
                 _ if meaning == Meaning::Numbers && complex.kind.is_text() => format!("\"{name}\" is not a number"),
                 Some((value, _)) if value.is_empty() => format!("\"{name}\" has no value; write {name}=VALUE"),
-                Some((_, Err(bad))) => format!("{name}: {bad}"),
                 Some((text, _))
                     if complex.kind == ValueType::Map
                         && text.contains('(')
@@ -63,6 +62,12 @@ fn follow(meaning: Meaning, (name, value): Mention, object: &Object, config: &Co
                 {
                     format!("{name}: only a host's complex_values names instances; write a count")
                 }
+                Some((text, _)) if complex.kind == ValueType::Map && describes_instances(text) => {
+                    format!(
+                        "{name}: an instance has no properties in brackets and no topology mask; write its name alone"
+                    )
+                }
+                Some((_, Err(bad))) => format!("{name}: {bad}"),
                 Some((text, Ok(value))) if complex.is_consumable() && value.number().is_some_and(is_negative) => {
                     format!("{name}: {text} is negative; write 0 or more")
                 }
@@ -71,6 +76,12 @@ fn follow(meaning: Meaning, (name, value): Mention, object: &Object, config: &Co
             Err((Kind::Complex, problem))
         }
     }
+}
+
+/// Later Grid Engines write `2(gpu0[device=/dev/nvidia0] gpu1:SccCC)`. Taken for names, those would match no device.
+fn describes_instances(text: &str) -> bool {
+    let is_mask = |mask: &str| mask.starts_with(['S', 's', 'N', 'n']) && mask.chars().all(|c| "NnSsCcTt".contains(c));
+    text.contains('[') || text.split([' ', ')']).filter_map(|word| word.rsplit_once(':')).any(|(_, mask)| is_mask(mask))
 }
 
 /// Nothing that was left alone depends on what was removed or redefined.

@@ -158,6 +158,34 @@ fn values_that_no_file_could_hold_are_refused() {
 }
 
 #[test]
+fn a_value_that_would_not_do_what_it_seems_to_is_warned_of_or_refused() {
+    let mut config = cell();
+    for (kind, name, line, words) in [
+        (Kind::Queue, "all.q", "complex_values h_rt=10", "set the queue's own h_rt"),
+        (Kind::ExecHost, "node1", "complex_values mem_free=64G", "jobs reserve none of it"),
+        (Kind::HostGroup, "@numbered", "hostlist 10.77.0.11", "10.77.0.11 is an address"),
+    ] {
+        let warnings = set(&mut config, kind, name, &[line]).join("\n");
+        assert!(warnings.contains(words), "{line}: {warnings}");
+    }
+    for line in ["complex_values gpu=1(gpu0[device=/dev/nvidia0])", "complex_values gpu=2(gpu0:SCCcc gpu1:SccCC)"] {
+        refuses(&config, with(&config, Kind::ExecHost, "node1", &[line]), "write its name alone");
+    }
+    let rules = ["users {*} to slots=1", "users {*} to h_vmem=1G"].map(|rule| QuotaRule::read(rule).unwrap()).into();
+    let sets = Object::QuotaSets(vec![QuotaSet { name: "each".into(), rules, ..QuotaSet::default() }]);
+    assert!(config.edited(vec![Edit::Put(sets)]).unwrap().warnings[0].contains("each/2 never applies"));
+}
+
+#[test]
+fn a_resource_that_is_amended_under_its_name_and_its_shortcut_is_refused() {
+    let mut host = ExecHost::default();
+    let record: &mut dyn Record = &mut host;
+    let change = Amendment { how: Amend::Modify, on: None, text: "mem_free=1G,mf=2G" };
+    let problem = record.amend(record.attribute("complex_values").unwrap(), change, &cell()).unwrap_err();
+    assert!(problem.contains("two values"), "{problem}");
+}
+
+#[test]
 fn a_setting_without_effect_warns_when_it_changes() {
     let mut config = cell();
     let lines = ["schedule_interval 0:0:1", "params POLICY=short_first,MONITOR=1", "maxujobs 3"];

@@ -59,6 +59,7 @@ pub fn read(file: &File, draft: &mut Draft) -> Vec<Reading> {
     let reading = |entry: Entry| {
         let why = match (entry.verdict.get(), lacks::fate(&entry)) {
             (None, Fate::WithoutEffect(why)) => Some(why),
+            (Some(Ok(Fate::WithoutEffect(why))), _) if entry.is_replaced.get() => Some(why.clone()),
             _ => None,
         };
         let name = format!("{} {}", title(&entry), entry.attribute).trim_end().into();

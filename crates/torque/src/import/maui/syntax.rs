@@ -1,6 +1,6 @@
 //! `KEY value`, and `KEY[index] ATTRIBUTE=value ...`
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
 use client::remarks::Fate;
 
@@ -24,6 +24,8 @@ pub struct Entry {
     pub value: String,
     /// The first that it is given stays. The error is for a value that cannot be read.
     pub verdict: OnceCell<Result<Fate, String>>,
+    /// A later line sets it again.
+    pub is_replaced: Cell<bool>,
 }
 
 impl Entry {
@@ -82,6 +84,7 @@ impl Sheet {
         let mut latest = std::collections::BTreeMap::new();
         for entry in entries.iter().filter(|entry| !entry.adds_up()) {
             if let Some(earlier) = latest.insert((&entry.key, &entry.index, &entry.attribute), entry) {
+                earlier.is_replaced.set(true);
                 earlier.judge(Ok(inert(format_args!("line {} sets it again", entry.line))));
             }
         }
@@ -112,7 +115,15 @@ fn line_entries(line: usize, text: &str) -> Vec<Entry> {
         let key = key.to_ascii_uppercase();
         let index = index.trim_end_matches(']').into();
         let attribute = name.to_ascii_uppercase() + scope;
-        Entry { line, key, index, attribute, value: value.into(), verdict: OnceCell::new() }
+        Entry {
+            line,
+            key,
+            index,
+            attribute,
+            value: value.into(),
+            verdict: OnceCell::new(),
+            is_replaced: Cell::new(false),
+        }
     };
     let mistake = |problem: String| vec![Entry { verdict: Err(problem).into(), ..entry("", "") }];
     if !index.ends_with(']') || key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {

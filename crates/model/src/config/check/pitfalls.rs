@@ -1,0 +1,70 @@
+//! Values that are valid, but do not do what their author most likely meant.
+
+use crate::Name;
+use crate::config::{Config, Object, Queue, QuotaRule, QuotaSet, is_address};
+
+/// Measured amounts that jobs are often expected to set aside.
+const FREE_MEMORY: [&str; 3] = ["mem_free", "swap_free", "virtual_free"];
+
+/// The pitfalls that an object has, and did not have `before`.
+pub fn new_ones(object: &Object, before: Option<&Object>, config: &Config) -> Vec<String> {
+    let old = before.map(|before| pitfalls(before, config)).unwrap_or_default();
+    pitfalls(object, config).into_iter().filter(|pitfall| !old.contains(pitfall)).collect()
+}
+
+fn pitfalls(object: &Object, config: &Config) -> Vec<String> {
+    match object {
+        Object::AdminHost(host) | Object::SubmitHost(host) => addresses(std::slice::from_ref(host), config),
+        Object::HostGroup(group) => addresses(&group.hostlist, config),
+        Object::Queue(queue) => [addresses(&queue.hostlist, config), overruled_values(queue)].concat(),
+        Object::ExecHost(host) => {
+            let mut found = Vec::new();
+            for value in &host.complex_values {
+                let name = value.name.as_str();
+                if FREE_MEMORY.contains(&name) && config.complex(name).is_some_and(|it| !it.is_consumable()) {
+                    found.push(format!("complex_values: {name} is not consumable, so jobs reserve none of it"));
+                } else if name == "hostname" {
+                    found.push("complex_values: hostname is the host's own name, and cannot be set".into());
+                }
+            }
+            found
+        }
+        Object::QuotaSets(sets) => sets.iter().flat_map(unreachable_rules).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Names are never looked up, so an address means only a host whose `hostname` prints it.
+fn addresses(hosts: &[Name], config: &Config) -> Vec<String> {
+    let unknown = hosts.iter().filter(|host| is_address(host) && !config.exec_hosts.contains_key(*host));
+    unknown
+        .map(|host| format!("{host} is an address; a host is known only by what \"hostname\" prints there"))
+        .collect()
+}
+
+/// The entries of `complex_values` that the queue has an attribute of its own for.
+fn overruled_values(queue: &Queue) -> Vec<String> {
+    let values = &queue.complex_values;
+    let mut found = Vec::new();
+    for value in values.overrides.iter().flat_map(|(_, own)| own).chain(&values.default) {
+        if Queue::ATTRIBUTES.iter().any(|attribute| attribute.name == value.name) {
+            found.push(format!("complex_values: {value} has no effect; set the queue's own {}", value.name));
+        }
+    }
+    found
+}
+
+/// Only the first rule that matches a job applies to it.
+fn unreachable_rules(set: &QuotaSet) -> Vec<String> {
+    let mut found = Vec::new();
+    for (at, rule) in set.rules.iter().enumerate() {
+        let covers = |earlier: &QuotaRule| earlier.filters().next().is_none() || earlier.filters().eq(rule.filters());
+        if let Some(earlier) = set.rules[..at].iter().position(covers) {
+            let (name, number, earlier) = (&set.name, at + 1, earlier + 1);
+            found.push(format!(
+                "{name}/{number} never applies, since {name}/{earlier} matches first; join their limits"
+            ));
+        }
+    }
+    found
+}
