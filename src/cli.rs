@@ -67,6 +67,8 @@ enum Command {
     Spawner,
     #[command(hide = true)]
     ReadOutput,
+    #[command(hide = true)]
+    ListGpus,
     /// Write the man pages and the shells' completions, as they lie in a prefix's share directory
     #[command(hide = true)]
     Manual { share: PathBuf },
@@ -128,6 +130,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
         Command::Restore(arguments) => backup::restore(&cell()?, &arguments, out)?,
         Command::Spawner => shepherd::spawner::run()?,
         Command::ReadOutput => shepherd::output::run()?,
+        Command::ListGpus => execd::nvml::run()?,
         Command::Manual { share } => manual::write(&Command::command(), &share)?,
         Command::Log(arguments) => log::run(&arguments, out)?,
         Command::Config(command) => config::run(command, out)?,

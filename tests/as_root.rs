@@ -47,7 +47,10 @@ fn a_user_gains_nothing_from_links_variables_or_claims() {
     assert!(!as_nobody(&cluster, "./gm qstat -j 1").out.contains("hush"));
     assert!(as_nobody(&cluster, "./gm qdel 1").status != 0 && as_nobody(&cluster, "./gm qconf -am nobody").status != 0);
 
-    cluster.write("prolog", "#!/bin/sh\necho \"$(id -un) ${PRELOAD-clean} $PATH\" >prolog.saw\n");
+    cluster.write(
+        "prolog",
+        "#!/bin/sh\necho \"$(id -un) ${PRELOAD-clean} $PATH\" >$SGE_CWD_PATH$PBS_O_INITDIR/prolog.saw\n",
+    );
     cluster.ok("qconf -mattr queue prolog root@$PWD/prolog all.q");
     assert_eq!(as_nobody(&cluster, "./gm qsub -sync y -cwd -v PRELOAD=evil,PATH=/evil:/bin -b y true").status, 0);
     let saw = cluster.read("prolog.saw");
@@ -169,4 +172,90 @@ fn a_token_has_its_users_rights_and_output_is_read_with_the_owners() {
     cluster.ok("qconf -ao nobody");
     assert_eq!(user.send("DELETE /api/v1/jobs/2", "", "").status, 200);
     assert_eq!(user.get("jobs/1/output").status, 403);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn another_users_hook_starts_in_the_root_directory() {
+    let cluster = Cluster::up();
+    let log = cluster.work().join("log");
+    cluster
+        .write("hook", format!("#!/bin/sh\necho $1:$(pwd -P) >>{}; test $1 != terminate || kill $2\n", log.display()));
+    cluster.ok("touch log; chmod 666 log");
+    cluster.ok("for it in prolog epilog; do qconf -mattr queue $it \"root@$PWD/hook $it\" all.q; done");
+    cluster.ok("qconf -mattr queue terminate_method \"root@$PWD/hook terminate \\$job_pid\" all.q");
+    cluster.ok("qconf -mattr pe start_proc_args \"daemon@$PWD/hook start\" smp");
+    cluster.ok("qconf -mattr pe stop_proc_args \"$PWD/hook stop\" smp");
+    as_nobody(&cluster, "./gm qsub -cwd -pe smp 1 -b y 'touch running; sleep 1000'");
+    cluster.until("test -e running && qdel 1");
+    cluster.drain();
+    let own = cluster.ok("pwd -P");
+    assert_eq!(cluster.ok("xargs <log"), format!("prolog:/ start:/ terminate:/ stop:{own} epilog:/"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_session_keyring_is_shared_only_by_a_job_and_its_owners_hooks() {
+    let cluster = Cluster::unstarted();
+    cluster.write("keys.c", include_str!("fixtures/keys.c"));
+    cluster.ok(&format!("cc -o keys keys.c && ./keys session '{}' up", common::BINARY));
+    cluster.ok("qconf -mattr queue tmpdir $PWD/../tmp all.q; qconf -mattr queue prolog \"$PWD/keys add prolog\" all.q");
+    cluster.ok("qconf -mattr queue epilog \"daemon@$PWD/keys find prolog job\" all.q");
+    as_nobody(&cluster, "./gm qsub -sync y -cwd -j y -o first -b y './keys add job; ./keys find execd prolog job'");
+    assert_eq!(cluster.read("first"), "found: prolog job\nfound:\n");
+    as_nobody(&cluster, "./gm qsub -sync y -cwd -j y -o second -b y './keys find job'");
+    assert_eq!(cluster.read("second"), "found:\nfound:\n");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn removing_a_tmpdir_enters_no_mount() {
+    let cluster = Cluster::unstarted();
+    // The mounts are made in a namespace of the daemons', and go with it.
+    cluster.ok(&format!("unshare --mount '{}' up && qconf -mattr queue tmpdir $PWD/../tmp all.q", common::BINARY));
+    cluster.ok("mkdir -p data/sub; touch data/file data/sub/file");
+    cluster.write(
+        "inside",
+        "cd $TMPDIR; mkdir -p top a/b/deep a/c; touch a/c/junk junk file\n\
+         for it in top a/b/deep; do mount --bind $SGE_CWD_PATH/data $it; done; mount --bind $SGE_CWD_PATH/data/file file\n",
+    );
+    cluster.ok("qsub -sync y -cwd inside && qsub -sync y -cwd -b y 'mount --bind data $TMPDIR'");
+    assert_eq!(cluster.ok("find data -type f | sort | xargs"), "data/file data/sub/file");
+    assert_eq!(cluster.ok("cd ../tmp/1.1.all.q; find * | sort | xargs"), "a a/b a/b/deep file top");
+    let log = cluster.ok("cat $GRIDMILL_ROOT/hosts/*/execd.log");
+    assert!(log.contains("\"a/b/deep\": a file system is mounted there"), "{log}");
+    assert!(log.contains("2.1.all.q\" is left behind: a file system is mounted there"), "{log}");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn memory_that_runs_out_above_a_job_is_not_blamed_on_its_limit() {
+    let cluster = Cluster::up();
+    // The job moves the limit of the cgroup that all this cell's jobs are in, which is beneath the execd's own.
+    let parent = match cluster.facts().containment {
+        model::exec::Containment::Hybrid => {
+            "$(dirname $(find /sys/fs/cgroup/memory -path \"*$(grep :memory: /proc/self/cgroup | grep -o 'gridmill-[^/]*/job-.*')\"))/memory.limit_in_bytes"
+        }
+        model::exec::Containment::CgroupV2 => "/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/../memory.max",
+        other => panic!("this needs a memory controller, and the host has {other:?}"),
+    };
+    cluster.write("job", format!("echo 64M >{parent}\n{}\nexit 0\n", common::hold_memory(200, "sleep 1000")));
+    cluster.ok("qsub -cwd -l m_mem_free=1G job");
+    cluster.drain();
+    let why = cluster.ok("gridmill why 1");
+    assert!(why.contains("ran out of memory") && !why.contains("m_mem_free"), "{why}");
+    assert_eq!([cluster.accounted(1, "failed"), cluster.accounted(1, "exit_status")], ["100", "137"]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_peak_of_several_processes_between_samples_is_counted() {
+    let cluster = Cluster::up();
+    // Both hold their memory until both have it, and then let go at once. They read and write next to nothing.
+    cluster.write("hold.c", include_str!("fixtures/hold.c"));
+    cluster.write("job", "sleep 2; ./hold\n");
+    cluster.ok("cc -o hold hold.c");
+    cluster.ok("qsub -sync y -cwd job");
+    let peak = cluster.client().records_of(model::JobId(1)).unwrap()[0].usage.max_rss_bytes;
+    assert!((100 << 20..140 << 20).contains(&peak), "{peak}");
 }

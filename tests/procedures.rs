@@ -24,9 +24,9 @@ fn a_failed_procedure_is_cleaned_up_after_and_decides_what_becomes_of_the_job() 
     let cases = [
         ("prolog.100", "Eqw", "30", false, "prolog epilog"),
         ("prolog.1", "qw", "8", true, "prolog epilog"),
-        ("start.1", "qw", "10", true, "prolog start stop epilog"),
-        ("stop.1", "", "13", true, whole),
-        ("epilog.1", "qw", "15", true, whole),
+        ("start.1", "Eqw", "10", false, "prolog start stop epilog"),
+        ("stop.1", "", "0", false, whole),
+        ("epilog.1", "", "0", true, whole),
         ("epilog.99", "", "25 0", false, &format!("{whole} {whole}")),
     ];
     for (job, (name, state, failed, blames_queue, log)) in (1..).zip(cases) {
@@ -50,8 +50,7 @@ fn a_procedure_that_hangs_is_killed_after_script_timeout() {
         cluster.ok(&format!("qconf -mattr queue {name} \"$PWD/hook {name}\" all.q; qsub -cwd -N {name} -b y true"));
         cluster.until("qselect -qs E");
         assert!(common::is_gone(&cluster.read(format!("{name}.pid"))));
-        let cause = if name == "prolog" { "prolog: killed after 2 s (SCRIPT_TIMEOUT)" } else { "epilog" };
-        cluster.assert_says("qstat -f -explain E", cause);
+        cluster.assert_says("qstat -f -explain E", &format!("{name}: killed after 2 s (SCRIPT_TIMEOUT)"));
         cluster.ok(&format!("qdel {job}; qmod -cq all.q; qconf -mattr queue {name} NONE all.q"));
     }
 }
@@ -157,4 +156,113 @@ fn a_step_picks_tasks_of_a_huge_array_unless_they_are_too_many_to_list() {
     assert!(cluster.sh("qdel 1 -t 1-9999999:4").status != 0);
     cluster.ok("qdel 1 -t 11-8999999:2 && qdel 1 -t 1-9999999:9999998 && qdel 1 -t 9000001-9999995");
     assert!(cluster.ok("qstat").ends_with(" 3-9:2,9999997"));
+}
+
+#[test]
+fn clean_up_runs_whatever_the_job_or_an_earlier_procedure_did() {
+    let cluster = Cluster::up();
+    let work = cluster.work();
+    cluster.write("hook", format!("#!/bin/sh\necho noise; echo $1 >>{}/log$JOB_ID\n", work.display()));
+    cluster.write(
+        "checkpoint",
+        format!(
+            "ckpt_name saved\ninterface APPLICATION-LEVEL\nckpt_command NONE\nmigr_command NONE\nrestart_command NONE\n\
+             clean_command {}/hook clean\nckpt_dir /tmp\nsignal NONE\nwhen x\n",
+            work.display()
+        ),
+    );
+    cluster.ok("qconf -Ackpt checkpoint; qconf -mattr queue ckpt_list saved all.q; mkdir gone logs");
+    cluster.ok("qconf -mattr queue epilog \"$PWD/hook epilog\" all.q");
+    cluster.ok("qconf -mattr pe stop_proc_args \"$PWD/hook stop\" smp");
+    let jobs = [
+        "-wd $PWD/gone -o /dev/null -b y rmdir $PWD/gone",
+        "-cwd -o logs/out -b y mv logs old",
+        "-cwd -o out -b y 'rm out; mkfifo out'",
+        "-cwd -b y 'touch running; sleep 1000'",
+    ];
+    for job in jobs {
+        cluster.ok(&format!("qsub -j y -pe smp 1 -ckpt saved {job}"));
+    }
+    cluster.until("test -e running && qdel 4");
+    cluster.drain();
+    for (job, options) in (1..).zip(jobs) {
+        assert_eq!(cluster.ok(&format!("xargs <log{job}")), "clean stop epilog", "{options}");
+    }
+
+    cluster.ok("qconf -mattr pe start_proc_args /no/such/program smp; qsub -cwd -pe smp 1 -b y true");
+    cluster.until_state(5, "Eqw");
+    assert_eq!(cluster.ok("head -n 2 log5 | xargs"), "stop epilog");
+}
+
+#[test]
+fn a_hook_that_hangs_is_shown_and_gives_way_to_a_deletion() {
+    let cluster = Cluster::up();
+    cluster.write("hook", "#!/bin/sh\nif test $1 = $JOB_NAME; then exec sleep 1000; fi\n");
+    cluster.ok("for hook in prolog epilog; do qconf -mattr queue $hook \"$PWD/hook $hook\" all.q; done");
+    for (job, name) in (1..).zip(["prolog", "epilog"]) {
+        cluster.ok(&format!("qsub -cwd -N {name} -b y true"));
+        cluster.until(&format!("gridmill why {job} | grep 'waiting for the {name} .*will be killed at'"));
+    }
+    cluster.kill("execd");
+    cluster.ok("gridmill up");
+    cluster.until("gridmill why 2 --json | grep 'waiting for the epilog'");
+    cluster.ok("qdel 1 2");
+    cluster.drain();
+    assert_eq!(cluster.sh("qselect -qs E").out, "");
+}
+
+#[test]
+fn a_directory_that_is_missing_is_waited_for_within_the_attempt() {
+    let cluster = Cluster::up();
+    let jobs = ["-wd $PWD/late -o out", "-cwd -o late/out2", "-cwd -o late/", "-cwd -o never/out"];
+    cluster.ok(&jobs.map(|options| format!("qsub -j y -N job {options} -b y echo ran")).join(" && "));
+    cluster.until("test $(qstat -s r | grep -c ' r ') = 4 && mkdir late && qdel 4");
+    cluster.drain();
+    assert_eq!(cluster.ok("cat late/out late/out2 late/job.o3 | xargs"), "ran ran ran");
+    assert_eq!([1, 2, 3].map(|job| cluster.accounted(job, "failed")), ["0"; 3]);
+}
+
+#[test]
+fn a_stopped_shepherd_shields_no_job() {
+    let cluster = Cluster::up();
+    cluster.write("job", "kill -STOP $PPID; touch stopped.$JOB_ID; sleep 1000\n");
+    cluster.ok("qsub -cwd -l h_rt=1 job; qsub -cwd job");
+    cluster.until("test -e stopped.2 && qdel 2");
+    cluster.drain();
+    assert_eq!(cluster.accounted(1, "failed"), "37");
+
+    // One that is stopped while there is no execd cannot call the next.
+    cluster.ok("qsub -cwd -b y 'echo $PPID >shepherd; sleep 1000'");
+    cluster.until("test -s shepherd");
+    cluster.kill("execd");
+    cluster.ok("kill -STOP $(cat shepherd); gridmill up; qdel 3");
+    cluster.drain();
+}
+
+#[test]
+fn a_sensor_that_hangs_loses_its_values_and_is_started_again() {
+    let cluster = Cluster::up();
+    cluster.write(
+        "sensor",
+        format!(
+            "#!/bin/sh\ncd {}\nwhile read -r _; do\n\
+             if test -e hang; then sleep 1000 & echo $! >>hung; wait; fi\n\
+             printf 'begin\\n{}:faults:0\\nend\\n'\ndone\n",
+            cluster.work().display(),
+            cluster.host
+        ),
+    );
+    cluster.define_complex("faults faults INT >= YES NO 0 0");
+    for (attribute, value) in [("load_report_time", "0:0:1"), ("max_unheard", "0:0:4"), ("load_sensor", "$PWD/sensor")]
+    {
+        assert_eq!(cluster.set_global(attribute, value).status, 0);
+    }
+    cluster.ok("qconf -mattr queue load_thresholds faults=1 all.q");
+    cluster.until("qhost -F faults | grep faults=");
+    cluster.ok("touch hang");
+    cluster.until("gridmill doctor | grep 'load sensor .* gave no report'");
+    cluster.ok("! qhost -F faults | grep faults= && qselect -qs a");
+    common::until("what it hung in is killed", || common::is_gone(&cluster.ok("head -n 1 hung")));
+    cluster.ok("rm hang");
+    cluster.until("qhost -F faults | grep faults= && ! gridmill doctor | grep sensor");
 }

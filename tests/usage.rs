@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::{Cluster, until};
+use common::{Cluster, hold_memory, until};
 use serde_json::{Value, json};
 
 const MIB: u64 = 1 << 20;
@@ -65,4 +65,34 @@ fn an_array_has_a_spread_and_a_job_that_waits_has_nothing() {
     assert_eq!([&one["task"]["task"], &one["spread"]], [&json!(2), &Value::Null]);
     cluster.assert_refused("gridmill usage 1.9", "has no tasks 9");
     assert!(cluster.ok("gridmill usage 2").ends_with("None of it has run."));
+}
+
+#[test]
+fn a_job_succeeds_as_advised_though_no_sample_saw_its_peak() {
+    let cluster = Cluster::up();
+    cluster.write("job", "sleep 0.5; dd if=/dev/zero of=/dev/null bs=120M count=1 2>/dev/null\n");
+    for request in ["m_mem_free=1G", "h_vmem=1G"] {
+        let job = cluster.ok(&format!("qsub -terse -sync y -cwd -l {request} job | head -n 1"));
+        let report = cluster.json(&format!("gridmill usage {job} --json"));
+        for peak in ["max_rss_bytes", "max_vmem_bytes"] {
+            assert!((120 * MIB..200 * MIB).contains(&report["task"]["usage"][peak].as_u64().unwrap()), "{report}");
+        }
+        let option = report["advice"][0]["option"].as_str().unwrap();
+        assert!(option.ends_with("=160M") || option.ends_with("=192M"), "{option}");
+        cluster.ok(&format!("qsub -sync y -cwd {option} job"));
+    }
+}
+
+#[test]
+fn usage_and_advice_cover_a_jobs_steps() {
+    let cluster = Cluster::up();
+    cluster.write("hog", hold_memory(100, "true"));
+    cluster.write("job", "qrsh -inherit $HOSTNAME sh $PWD/hog && qrsh -inherit $HOSTNAME sh $PWD/hog\n");
+    cluster.ok("qconf -mattr pe control_slaves TRUE smp; qsub -sync y -cwd -pe smp 2 job");
+    let report = cluster.json("gridmill usage 1 --json");
+    assert!(report["task"]["usage"]["max_rss_bytes"].as_u64().unwrap() > 100 * MIB, "{report}");
+    // The steps ran one after the other, so two slots need room for one.
+    let option = report["advice"][0]["option"].as_str().unwrap();
+    assert!(["-l m_mem_free=64M", "-l m_mem_free=80M"].contains(&option), "{option}");
+    cluster.ok(&format!("qsub -sync y -cwd -pe smp 2 {option} job"));
 }

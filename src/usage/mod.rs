@@ -61,7 +61,7 @@ fn write_spread(out: &mut dyn Write, spread: &Spread) -> io::Result<()> {
     row("run time", &spread.wallclock_s, length)?;
     row("CPU time", &spread.cpu_s, length)?;
     row("memory", &spread.max_rss_bytes, size)?;
-    row("address space", &spread.max_vmem_bytes, size)?;
+    row("with swap", &spread.max_vmem_bytes, size)?;
     row("I/O", &spread.io_bytes, size)
 }
 
@@ -75,6 +75,14 @@ fn write_task(out: &mut dyn Write, report: &UsageReport, task: &TaskUsage) -> io
     let of = asked.wallclock_s.map_or(String::new(), |limit| format!(" of {}", length(limit as f64)));
     let slots = count(task.slots, "slot");
     writeln!(out, "\n{subject} {verb} for {}{of} with {slots} on {}.", length(usage.wallclock_s), task.host)?;
+    if task.spans_hosts {
+        let all = count(task.all_slots, "slot");
+        writeln!(
+            out,
+            "The totals cover its {all} on all hosts. The plots and what it asked for cover {} alone.",
+            task.host
+        )?;
+    }
     report.problem.iter().try_for_each(|problem| writeln!(out, "There is no history of it now: {problem}."))?;
 
     let mut section = |title: String, figure: fn(&Sample) -> f64, asked: Option<u64>, show: fn(f64) -> String| {
@@ -86,7 +94,7 @@ fn write_task(out: &mut dyn Write, report: &UsageReport, task: &TaskUsage) -> io
     let (cores, memory) = (usage.cpu_s / usage.wallclock_s.max(0.001), size(usage.max_rss_bytes as f64));
     section(format!("Memory in use: at most {memory}"), |it| it.peak_rss_bytes as f64, asked.rss_bytes, size)?;
     if asked.vmem_bytes.is_some() {
-        let title = format!("Address space: at most {}", size(usage.max_vmem_bytes as f64));
+        let title = format!("Memory with swap (vmem): at most {}", size(usage.max_vmem_bytes as f64));
         section(title, |it| it.peak_vmem_bytes as f64, asked.vmem_bytes, size)?;
     }
     let slots = Some(task.slots.into());

@@ -8,7 +8,8 @@ use client::text::{count, one_line};
 use client::{Client, clock, json, reasons};
 use model::accounting::Record;
 use model::api::JobKey;
-use model::job::{Run, Stop};
+use model::exec::HostLimit;
+use model::job::{Allocation, Run, Stop};
 use model::reason::Waiting;
 use model::{JobId, TaskRange, Timestamp, ValueType};
 
@@ -32,12 +33,16 @@ fn write_story(out: &mut dyn Write, story: &Story) -> io::Result<()> {
     for run in runs.iter().take(RUNS_SHOWN) {
         let tasks = story.tasks(&TaskRange::single(run.attempt.task).into());
         writeln!(out, "{tasks}{}", running(run, story.now))?;
+        write_limits(out, &run.limits, &run.allocation)?;
     }
     if runs.len() > RUNS_SHOWN {
         writeln!(out, "and {} more running", runs.len() - RUNS_SHOWN)?;
     }
     for (host, last_heard) in &story.detail.silent_hosts {
         writeln!(out, "  {}", reasons::silent_host(host, *last_heard))?;
+    }
+    for delay in story.detail.delays.iter().take(RUNS_SHOWN) {
+        writeln!(out, "{}", one_line(&story.delay(delay)))?;
     }
     if let Some(waiting) = &story.detail.waiting {
         writeln!(out, "{}waiting", story.tasks(&job.waiting))?;
@@ -49,8 +54,19 @@ fn write_story(out: &mut dyn Write, story: &Story) -> io::Result<()> {
         writeln!(out, "{}{earlier}{how}", story.tasks(tasks))?;
         let which = if *attempts > 1 { "the first " } else { "" };
         writeln!(out, "  {which}{}", circumstances(first))?;
+        if let Some(breach) = &first.warning {
+            writeln!(out, "  it had been sent a signal, since {breach}")?;
+        }
+        write_limits(out, &first.limits, &first.allocation)?;
     }
     story.removals.iter().try_for_each(|event| writeln!(out, "{}", story.removal(event)))
+}
+
+fn write_limits(out: &mut dyn Write, limits: &[HostLimit], allocation: &Allocation) -> io::Result<()> {
+    if limits.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "  limits: {}", client::story::limits(limits, allocation).join(", "))
 }
 
 fn write_waiting(out: &mut dyn Write, waiting: &Waiting) -> io::Result<()> {
@@ -102,7 +118,10 @@ fn circumstances(record: &Record) -> String {
     if record.status.is_none() {
         return format!("was tried in {place} at {ended}");
     }
-    let (length, cpu) = (record.ended - record.started, record.usage.cpu_us as f64 / 1e6);
-    let memory = ValueType::Memory.show_amount(model::Amount::whole(record.usage.max_rss_bytes));
+    let usage = record.all_steps.as_ref().map_or(&record.usage, |steps| &steps.usage);
+    let place =
+        if record.allocation.parts.len() > 1 { reasons::placement(&record.allocation) } else { place.to_string() };
+    let (length, cpu) = (record.ended - record.started, usage.cpu_us as f64 / 1e6);
+    let memory = ValueType::Memory.show_amount(model::Amount::whole(usage.max_rss_bytes));
     format!("ran in {place} for {length} until {ended}, with {cpu:.1} s of CPU and at most {memory} of memory in use")
 }

@@ -62,6 +62,11 @@ pub fn is_gone(pid: &str) -> bool {
     std::fs::read_to_string(format!("/proc/{}/stat", pid.trim())).map_or(true, |stat| stat.contains(") Z "))
 }
 
+/// A shell command that holds this many MiB in one process, until the command `meanwhile` has ended.
+pub fn hold_memory(mebibytes: u32, meanwhile: &str) -> String {
+    format!("{{ dd if=/dev/zero bs={mebibytes}M count=1 2>/dev/null | {{ head -c 1 >/dev/null; {meanwhile}; }}; }}")
+}
+
 /// A command line, without single quotes, on a host of this name. That needs root; no name is this host.
 pub fn on(host: Option<&str>, command: &str) -> String {
     host.map_or(command.into(), |host| format!("exec unshare --uts sh -c 'hostname {host}; {command}'"))

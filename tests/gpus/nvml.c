@@ -1,9 +1,18 @@
-/* Stands in for NVIDIA's library: three devices, of which the second has fallen off the bus. */
+/* Stands in for NVIDIA's library: three devices, of which the second has fallen off the bus.
+   It fails while there is a file $NVML_FAILS, and hangs while there is one $NVML_HANGS. */
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 static unsigned minors[] = {77, 78, 75};
 
-int nvmlInit_v2(void) { return 0; }
+static int exists(const char *variable) { return getenv(variable) && access(getenv(variable), F_OK) == 0; }
+
+int nvmlInit_v2(void) {
+    while (exists("NVML_HANGS")) usleep(50000);
+    return exists("NVML_FAILS") ? 18 : 0;
+}
+
 int nvmlShutdown(void) { return 0; }
 
 int nvmlDeviceGetCount_v2(unsigned *count) {

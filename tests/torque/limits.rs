@@ -67,12 +67,15 @@ fn qalter_refuses_what_a_running_job_cannot_take() {
 fn a_job_that_passes_a_limit_has_torques_status_and_notice() {
     let pbs = Torque::up();
     let hoards = "head -c 200000000 /dev/zero | { tail -c 200000000 | sleep 600; }";
+    let workers = &*format!("for _ in $(seq 6); do {} & done; wait", crate::common::hold_memory(10, "sleep 600"));
     let cases = [
+        ("mem=4000", "true", "-10", "mem:"),
+        ("pvmem=4000", "true", "-10", "vmem:"),
         ("mem=20mb", hoards, "-10", "mem"),
         ("pmem=20mb", hoards, "-10", "mem"),
         ("mem=20mb,pmem=1gb", hoards, "-10", "mem"),
-        ("vmem=40mb,pvmem=1gb", "for _ in $(seq 40); do sleep 600 & done; wait", "-10", "vmem"),
-        ("vmem=40mb", "for _ in $(seq 40); do sleep 600 & done; wait", "-10", "vmem"),
+        ("vmem=40mb,pvmem=1gb", workers, "-10", "vmem"),
+        ("vmem=40mb", workers, "-10", "vmem"),
         ("cput=1", "while :; do :; done", "-12", "cput"),
         ("pcput=1", "while :; do :; done", "-12", "cput"),
     ];

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use model::accounting::{Failure, Record};
 use model::api::{DetailQuery, JobDetail};
-use model::job::{EventKind, JobEvent};
+use model::exec::{Delay, HostLimit, Limit, Limited};
+use model::job::{Allocation, EventKind, JobEvent};
 use model::reason::Blocker;
-use model::{JobId, TaskId, TaskRange, TaskSet, Timestamp};
+use model::{Amount, JobId, Span, TaskId, TaskRange, TaskSet, Timestamp, ValueType};
 
 use crate::lookup::require_tasks;
+use crate::text::count;
 use crate::{Client, Link, Result, clock, json, reasons};
 
 /// Tasks in more ranges than this are counted instead.
@@ -62,6 +64,8 @@ impl Story {
         json::JobExplanation {
             jobs: json::Job::explained(&self.detail, self.now),
             waiting: self.detail.waiting.as_deref().map(Into::into),
+            delays: self.detail.delays.iter().map(|it| self.delay(it)).collect(),
+            limits: self.detail.view.runs.first().map_or(Vec::new(), |run| limits(&run.limits, &run.allocation)),
             endings: self.endings.iter().map(ending).collect(),
             removals: self.removals.iter().map(|event| self.removal(event)).collect(),
         }
@@ -80,6 +84,16 @@ impl Story {
         }
     }
 
+    pub fn delay(&self, delay: &Delay) -> String {
+        let tasks = self.tasks(&TaskRange::single(delay.step.attempt.task).into());
+        let length = Span::from_seconds((self.now - delay.since).seconds().max(0));
+        let end = match delay.deadline {
+            Some(deadline) => format!("it will be killed at {}", clock::show(deadline)),
+            None => "it has no time limit (SCRIPT_TIMEOUT)".into(),
+        };
+        format!("{tasks}waiting for the {} ({}), which has run for {length}; {end}", delay.hook, delay.command)
+    }
+
     pub fn removal(&self, event: &JobEvent) -> String {
         let (tasks, time) = (self.tasks(&event.tasks), clock::show(event.time));
         match (&event.kind, &event.by) {
@@ -90,11 +104,36 @@ impl Story {
     }
 }
 
+/// What each limit came to, such as `h_vmem=3G for 3 slots`.
+pub fn limits(limits: &[HostLimit], allocation: &Allocation) -> Vec<String> {
+    let spans_hosts = allocation.slots_on(&allocation.master().host) < allocation.slots();
+    let mut texts = Vec::new();
+    for &HostLimit { slots, limit: Limit { on, hard, value, per_process } } in limits {
+        let kind = if matches!(on, Limited::RunTime | Limited::Cpu) { ValueType::Time } else { ValueType::Memory };
+        let scope = if per_process {
+            " for each process".into()
+        } else if spans_hosts {
+            format!(" on each host with {}", count(slots, "slot"))
+        } else if slots > 1 {
+            format!(" for {slots} slots")
+        } else {
+            String::new()
+        };
+        let text =
+            format!("{}={}{scope}", on.complex(hard).unwrap_or_default(), kind.show_amount(Amount::whole(value)));
+        if !texts.contains(&text) {
+            texts.push(text);
+        }
+    }
+    texts
+}
+
 /// Leaves only what concerns one task.
 fn narrow(detail: &mut JobDetail, task: TaskId) {
     let job = Arc::make_mut(&mut detail.view.job);
     job.waiting = job.waiting.within(TaskRange::single(task));
     detail.view.runs.retain(|run| run.attempt.task == task);
+    detail.delays.retain(|delay| delay.step.attempt.task == task);
     detail.waiting.take_if(|_| job.waiting.is_empty());
     if let Some(waiting) = &mut detail.waiting {
         waiting.blockers.retain(|blocker| match blocker {
@@ -110,6 +149,9 @@ fn likeness(record: &Record) -> (bool, String) {
     match &record.failure {
         Some(Failure::Limit(breach)) => (record.is_final, breach.limit.to_string()),
         Some(Failure::File(_)) => (record.is_final, "file".into()),
-        _ => (record.is_final, reasons::ending(record.status, record.failure.as_ref())),
+        _ => {
+            let warned_of = record.warning.as_ref().map_or("", |breach| &breach.limit);
+            (record.is_final, reasons::ending(record.status, record.failure.as_ref()) + warned_of)
+        }
     }
 }

@@ -2,21 +2,9 @@
 
 use model::config::Config;
 use model::exec::{DeviceAccess, Gpu, HostFacts};
-use model::instances::GPU;
+use model::instances::{GPU, gpu_named, gpu_number};
 use model::job::Allocation;
 use model::{Name, ValueType};
-
-/// Sites number their GPUs `0` or `gpu0`.
-fn gpu_number(instance: &str) -> Option<usize> {
-    instance.strip_prefix("gpu").or(instance.strip_prefix("GPU")).unwrap_or(instance).parse().ok()
-}
-
-fn gpu_named<'a>(gpus: &'a [Gpu], instance: &str) -> Option<&'a Gpu> {
-    match gpu_number(instance) {
-        Some(number) => gpus.iter().find(|gpu| gpu.number as usize == number),
-        None => gpus.iter().find(|gpu| gpu.uuid == instance || gpu.device == instance),
-    }
-}
 
 /// CUDA numbers only the devices that it can open, and in an order of its own, so a known GPU goes by its UUID.
 fn cuda_name(gpus: &[Gpu], instance: &Name) -> Name {
@@ -40,6 +28,16 @@ pub(crate) fn access(config: &Config, host: &str, facts: Option<&HostFacts>, all
             access.withheld.extend(others.map(|gpu| gpu.device.clone()));
             access.visible_gpus = Some(granted.iter().map(|name| cuda_name(gpus, name)).collect());
         }
+    }
+    if let Some(facts) = facts
+        && (facts.gpu_error.is_some() || !facts.unlisted_gpus.is_empty())
+        && config.hands_out_gpus(host, facts)
+    {
+        let is_granted = |device: &Name| {
+            allocation.grants.iter().any(|grant| grant.place == host && grant.instances.contains(device))
+        };
+        access.withheld.extend(facts.unlisted_gpus.iter().filter(|device| !is_granted(device)).cloned());
+        access.visible_gpus.get_or_insert_default();
     }
     access.withheld.sort();
     access.withheld.dedup();

@@ -7,6 +7,7 @@ mod daemon;
 pub mod flock;
 mod gpus;
 mod load;
+pub mod nvml;
 mod output;
 mod sensors;
 mod shepherds;
@@ -71,10 +72,6 @@ pub fn run(cell: &Cell) -> anyhow::Result<()> {
         cell.root().display(),
         facts.containment
     );
-    if !facts.gpus.is_empty() {
-        let isolation = if facts.isolates_devices { "only those that it is given" } else { "any: no cgroup stops it" };
-        tracing::info!("found {} GPUs; a job can open {isolation}", facts.gpus.len());
-    }
     let descriptor_limit = wire::agent::raise_descriptor_limit()?;
     let setup = Setup { cell: cell.root().into(), host, hierarchy: hierarchy.clone(), descriptor_limit };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -4,7 +4,6 @@ use std::fs::read_to_string;
 
 use model::Setting;
 use model::exec::HostFacts;
-use model::instances::GPU;
 
 use crate::topology;
 
@@ -24,16 +23,10 @@ fn meminfo() -> impl Fn(&str) -> u64 {
 }
 
 pub fn facts() -> HostFacts {
-    let gpus = crate::gpus::discover();
-    let mut capacities = vec![Setting::new("m_mem_free", meminfo()("MemTotal").to_string())];
-    if !gpus.is_empty() {
-        let numbers: Vec<_> = gpus.iter().map(|gpu| gpu.number.to_string()).collect();
-        capacities.push(Setting::new(GPU, format!("{}({})", numbers.len(), numbers.join(" "))));
-    }
+    let capacities = vec![Setting::new("m_mem_free", meminfo()("MemTotal").to_string())];
     HostFacts {
         processors: processors(),
         capacities,
-        gpus,
         topology: topology::of_this_host().into(),
         ..HostFacts::default()
     }

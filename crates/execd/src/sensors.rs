@@ -1,6 +1,6 @@
 //! Load sensors: a site's programs, which answer each line of input with `begin`, lines of `host:name:value`, and `end`.
 //!
-//! Each has a task of its own, so one that hangs or dies only loses its own values.
+//! Each has a task of its own, so one that hangs or dies only loses its own values. It is then started again.
 
 use std::io;
 use std::process::Stdio;
@@ -9,48 +9,65 @@ use std::time::Duration;
 use model::config::GLOBAL_HOST;
 use model::exec::Load;
 use model::{Name, Setting};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 
 use crate::daemon::{Event, Events};
 
-/// A sensor that takes longer over one report is started again.
-const PATIENCE: Duration = Duration::from_secs(300);
 const MAX_REPORT_BYTES: u64 = 1 << 20;
 
-pub async fn run(sensor: Name, host: Name, interval: Duration, events: Events) {
-    loop {
-        let Err(error) = converse(&sensor, &host, interval, &events).await;
-        tracing::warn!("load sensor {sensor}: {error}");
-        events.send(Event::Sensor(sensor.clone(), Load::default()));
-        tokio::time::sleep(interval).await;
+/// How often a sensor is asked, and how long it may take to answer.
+#[derive(Clone, Copy)]
+pub struct Timing {
+    pub interval: Duration,
+    pub timeout: Duration,
+}
+
+/// Kills a sensor when dropped, with whatever command it hangs in.
+struct ProcessGroup(Pid);
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        let _ = killpg(self.0, Signal::SIGKILL);
     }
 }
 
-async fn converse(
-    sensor: &Name,
-    host: &str,
-    interval: Duration,
-    events: &Events,
-) -> io::Result<std::convert::Infallible> {
+pub async fn run(sensor: Name, host: Name, timing: Timing, events: Events) {
+    loop {
+        match converse(&sensor, &host, timing, &events).await {
+            Ok(()) => tracing::info!("load sensor {sensor}: the file has changed, so it is started again"),
+            Err(error) => {
+                tracing::warn!("load sensor {sensor}: {error}");
+                events.send(Event::Sensor(sensor.clone(), Err(error.to_string())));
+                tokio::time::sleep(timing.interval).await;
+            }
+        }
+    }
+}
+
+/// Returns when the sensor's file has changed.
+async fn converse(sensor: &Name, host: &str, timing: Timing, events: &Events) -> io::Result<()> {
     let (user, path) =
         model::config::Hook::split_user(sensor).map_or((None, &**sensor), |(user, path)| (Some(user), path));
     let mut command = Command::new(path);
     if let Some(name) = user {
         let user = nix::unistd::User::from_name(name)?
             .ok_or_else(|| io::Error::other(format!("this host does not know user {name}")))?;
-        command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
+        command.uid(user.uid.as_raw()).gid(user.gid.as_raw()).current_dir("/");
     }
     let modified = || std::fs::metadata(path).and_then(|file| file.modified()).ok();
-    let (version, mut child) =
-        (modified(), command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?);
+    let version = modified();
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn()?;
+    let _group = child.id().map(|leader| ProcessGroup(Pid::from_raw(leader.cast_signed())));
     let (Some(mut input), Some(output)) = (child.stdin.take(), child.stdout.take()) else {
         return Err(io::ErrorKind::BrokenPipe.into());
     };
     let mut output = BufReader::new(output);
     while modified() == version {
-        input.write_all(b"\n").await?;
         let report = async {
+            input.write_all(b"\n").await.map_err(|_| io::Error::other("it has ended"))?;
             let (mut load, mut lines) = (Load::default(), (&mut output).take(MAX_REPORT_BYTES).split(b'\n'));
             while let Some(line) = lines.next_segment().await? {
                 match String::from_utf8_lossy(&line).trim() {
@@ -60,11 +77,17 @@ async fn converse(
             }
             Err(io::Error::other("it has ended, or its report has no end"))
         };
-        events.send(Event::Sensor(sensor.clone(), tokio::time::timeout(PATIENCE, report).await??));
-        tokio::time::sleep(interval).await;
+        let Ok(load) = tokio::time::timeout(timing.timeout, report).await else {
+            return Err(io::Error::other(format!(
+                "it gave no report for {} s (max_unheard)",
+                timing.timeout.as_secs()
+            )));
+        };
+        events.send(Event::Sensor(sensor.clone(), Ok(load?)));
+        tokio::time::sleep(timing.interval).await;
     }
-    let _ = input.write_all(b"quit\n").await;
-    Err(io::Error::other("the file has changed, so it is started again"))
+    let _ = tokio::time::timeout(timing.interval, input.write_all(b"quit\n")).await;
+    Ok(())
 }
 
 /// A host speaks only for itself and for the cluster.

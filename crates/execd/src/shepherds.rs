@@ -7,14 +7,32 @@ use std::time::Duration;
 
 use model::accounting::{Failure, Usage};
 use model::exec::Exit;
-use shepherd::protocol::{Setup, Tidings};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use shepherd::protocol::{Instruction, Setup, Tidings};
 use shepherd::spool::{Record, Spool};
 use tokio::io::BufReader;
 use tokio::net::{UnixListener, UnixStream};
 use wire::frame;
-use wire::link::outbox;
+use wire::link::{Outbox, outbox};
 
 use crate::daemon::{Event, Events};
+
+/// A shepherd that is connected.
+pub struct Connection {
+    /// Tells it from an earlier connection of the same shepherd.
+    pub id: u64,
+    pub pid: i32,
+    pub outbox: Outbox<Instruction>,
+}
+
+/// Has a process go on if someone has stopped it. It does nothing to one that runs.
+pub fn resume(pid: i32) {
+    // The kernel gives 0 for a process of another PID namespace, and that would mean this process's group.
+    if pid > 0 {
+        let _ = kill(Pid::from_raw(pid), Signal::SIGCONT);
+    }
+}
 
 pub struct Spawner {
     setup: Setup,
@@ -28,6 +46,9 @@ impl Spawner {
 
     /// A spawner that has died is started again.
     pub fn spawn(&mut self, number: u32) -> io::Result<()> {
+        if let Some(child) = &self.child {
+            resume(child.id().cast_signed());
+        }
         self.send(&number.to_le_bytes()).or_else(|_| {
             self.start()?;
             self.send(&number.to_le_bytes())
@@ -67,7 +88,7 @@ pub async fn serve(listener: UnixListener, events: Events) {
 }
 
 async fn converse(connection: u64, mut stream: UnixStream, events: Events) -> Option<()> {
-    wire::local::peer(&stream).ok().filter(|peer| peer.uid() == nix::unistd::geteuid().as_raw())?;
+    let peer = wire::local::peer(&stream).ok().filter(|peer| peer.uid() == nix::unistd::geteuid().as_raw())?;
     let (reader, mut writer) = stream.split();
     let (mut reader, (outbox, outgoing)) = (BufReader::with_capacity(1024, reader), outbox());
     let Ok(Tidings::Hello { number, running }) =
@@ -75,7 +96,11 @@ async fn converse(connection: u64, mut stream: UnixStream, events: Events) -> Op
     else {
         return None;
     };
-    events.send(Event::ShepherdArrived { number, connection, running, outbox });
+    events.send(Event::ShepherdArrived {
+        number,
+        running,
+        connection: Connection { id: connection, pid: peer.pid(), outbox },
+    });
     let reading = async {
         while let Ok(tidings) = frame::receive(&mut reader, frame::MAX_FRAME_BYTES, frame::decode).await {
             events.send(Event::Shepherd(number, tidings));

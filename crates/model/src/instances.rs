@@ -5,11 +5,23 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, GLOBAL_HOST};
-use crate::exec::HostFacts;
+use crate::exec::{Gpu, HostFacts};
 use crate::{Name, Setting, ValueType};
 
 /// The complex that an execd fills with its NVIDIA devices.
 pub const GPU: &str = "gpu";
+
+/// Sites number their GPUs `0` or `gpu0`.
+pub fn gpu_number(instance: &str) -> Option<usize> {
+    instance.strip_prefix("gpu").or(instance.strip_prefix("GPU")).unwrap_or(instance).parse().ok()
+}
+
+pub fn gpu_named<'a>(gpus: &'a [Gpu], instance: &str) -> Option<&'a Gpu> {
+    match gpu_number(instance) {
+        Some(number) => gpus.iter().find(|gpu| gpu.number as usize == number),
+        None => gpus.iter().find(|gpu| gpu.uuid == instance || gpu.device == instance),
+    }
+}
 
 /// The instances of one resource that a task holds on one host, or on the global host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +107,22 @@ impl Config {
         self.complexes.get(complex).filter(|complex| complex.kind == ValueType::Map)?;
         let configured = self.exec_hosts.get(host).and_then(|host| Setting::find(&host.complex_values, complex));
         Inventory::parse(configured.or_else(|| Setting::find(&facts?.capacities, complex))?)
+    }
+
+    /// A site that has redefined `gpu`, or set `gpu=0` on the host, hands its GPUs out in its own way.
+    pub fn hands_out_gpus(&self, host: &str, facts: &HostFacts) -> bool {
+        let is_map = self.complexes.get(GPU).is_some_and(|complex| complex.kind == ValueType::Map);
+        is_map && self.inventory(GPU, host, Some(facts)).is_none_or(|inventory| inventory.count > 0)
+    }
+
+    /// Whether a host's `complex_values` names a GPU that its execd has failed to list. Such a GPU cannot be told from
+    /// the others, unless it is named by its path.
+    pub fn names_unlisted_gpus(&self, host: &str, facts: &HostFacts) -> bool {
+        if facts.gpu_error.is_none() {
+            return false;
+        }
+        let Some(inventory) = self.inventory(GPU, host, Some(facts)) else { return false };
+        inventory.names().any(|name| !name.starts_with("/dev/") && gpu_named(&facts.gpus, &name).is_none())
     }
 }
 

@@ -124,7 +124,11 @@ impl Scheduler {
     pub fn update_host(&mut self, name: &Name, change: impl FnOnce(&mut HostInput)) {
         let input = self.inputs.entry(name.clone()).or_default();
         let size = |input: &HostInput| {
-            input.record.facts.as_ref().map(|it| (it.processors, it.capacities.clone(), it.topology.clone()))
+            input
+                .record
+                .facts
+                .as_ref()
+                .map(|it| (it.processors, it.capacities.clone(), it.topology.clone(), it.gpu_error.is_some()))
         };
         let (size_before, was_connected) = (size(input), input.connected);
         change(input);

@@ -40,23 +40,6 @@ pub struct Cgroup {
     pub(crate) cpuset_v1: Option<PathBuf>,
 }
 
-/// A v1 memory cgroup that never had a limit, and holds no process and no shared memory: nothing that would count against
-/// the next step. Renaming one costs far less than making and removing it. v2 cannot rename.
-#[derive(Default)]
-pub struct Spare(Option<PathBuf>);
-
-impl Spare {
-    fn take_as(&mut self, name: &Path) -> bool {
-        self.0.take_if(|directory| fs::rename(directory, name).is_ok()).is_some()
-    }
-}
-
-impl Drop for Spare {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|directory| drop(fs::remove_dir(directory)));
-    }
-}
-
 pub(crate) fn write(directory: &Path, file: &str, text: impl AsRef<[u8]>) -> io::Result<()> {
     let path = directory.join(file);
     File::options()
@@ -77,7 +60,7 @@ impl Cgroup {
         [&self.unified, &self.cpuacct_v1, &self.memory_v1, &self.devices_v1, &self.cpuset_v1].into_iter().flatten()
     }
 
-    fn memory(&self) -> Option<&PathBuf> {
+    pub(crate) fn memory(&self) -> Option<&PathBuf> {
         self.unified.as_ref().filter(|_| self.unified_memory).or(self.memory_v1.as_ref())
     }
 
@@ -85,18 +68,22 @@ impl Cgroup {
         self.unified.is_some() || self.cpuacct_v1.is_some()
     }
 
-    /// `memory_limit` is on memory in use: the kernel gives back page cache before it kills.
-    pub(crate) fn create(&self, memory_limit: Option<u64>, spare: &mut Spare) -> io::Result<()> {
-        let taken = self.memory_v1.as_ref().filter(|name| memory_limit.is_none() && spare.take_as(name));
-        let mut missing = self.directories().filter(|&directory| Some(directory) != taken);
-        missing.try_for_each(|directory| fs::create_dir(directory).map_err(|error| at(directory, error)))?;
+    /// `memory_limit` is on memory in use: the kernel gives back page cache before it kills. With `kill_all`, cgroup v2
+    /// then kills every process and not only the largest.
+    pub(crate) fn create(&self, memory_limit: Option<u64>, kill_all: bool) -> io::Result<()> {
+        for directory in self.directories() {
+            fs::create_dir(directory).map_err(|error| at(directory, error))?;
+        }
         let (Some(directory), Some(limit)) = (self.memory(), memory_limit.map(|limit| limit.to_string())) else {
             return Ok(());
         };
         // The files for swap exist only where the kernel accounts for it.
         if self.unified_memory {
             write(directory, "memory.max", &limit)?;
-            let _ = (write(directory, "memory.swap.max", "0"), write(directory, "memory.oom.group", "1"));
+            let _ = write(directory, "memory.swap.max", "0");
+            if kill_all {
+                let _ = write(directory, "memory.oom.group", "1");
+            }
         } else {
             write(directory, "memory.limit_in_bytes", &limit)?;
             let _ = write(directory, "memory.memsw.limit_in_bytes", &limit);
@@ -134,16 +121,18 @@ impl Cgroup {
         self.unified.as_ref().map(File::open).transpose()
     }
 
-    /// The files to which a process writes `0` to move itself in, wherever it was not born inside.
-    pub(crate) fn entrances(&self, born_in_unified: bool) -> impl Iterator<Item = io::Result<File>> {
-        let unified = self.unified.iter().filter(move |_| !born_in_unified).map(|it| it.join("cgroup.procs"));
-        let others = [&self.cpuacct_v1, &self.memory_v1, &self.devices_v1, &self.cpuset_v1].into_iter().flatten();
-        let paths = unified.chain(others.map(|directory| directory.join("tasks")));
-        paths.map(|path| File::options().write(true).open(&path).map_err(|error| at(&path, error)))
-    }
-
+    /// Moves this process in, wherever it was not born inside.
     pub(crate) fn enter(&self, born_in_unified: bool) -> io::Result<()> {
-        self.entrances(born_in_unified).try_for_each(|entrance| entrance?.write_all(b"0"))
+        if let Some(directory) = &self.unified
+            && !born_in_unified
+        {
+            write(directory, "cgroup.procs", "0")?;
+        }
+        // Memory is last, since nothing can be allocated under a limit that is too small.
+        for directory in [&self.cpuacct_v1, &self.devices_v1, &self.cpuset_v1, &self.memory_v1].into_iter().flatten() {
+            write(directory, "tasks", "0")?;
+        }
+        Ok(())
     }
 
     /// Nothing if no cgroup tracks them.
@@ -161,27 +150,34 @@ impl Cgroup {
         }
     }
 
-    /// Anonymous and shared memory; not page cache.
-    pub(crate) fn memory_in_use(&self) -> Option<u64> {
+    /// Anonymous and shared memory, without page cache: what is resident, and what is in swap.
+    pub(crate) fn memory_in_use(&self) -> Option<(u64, u64)> {
         let stat = read(self.memory()?.join("memory.stat")).ok()?;
         let (anonymous, shared) = if self.unified_memory { ("anon", "shmem") } else { ("total_rss", "total_shmem") };
-        Some(field(&stat, anonymous)? + field(&stat, shared).unwrap_or(0))
+        let swap =
+            if self.unified_memory { self.memory_figure("memory.swap.current") } else { field(&stat, "total_swap") };
+        Some((field(&stat, anonymous)? + field(&stat, shared).unwrap_or(0), swap.unwrap_or(0)))
+    }
+
+    /// The most that it has been charged, page cache and the kernel's own memory included.
+    pub(crate) fn peak_charge(&self) -> Option<u64> {
+        self.memory_figure(if self.unified_memory { "memory.peak" } else { "memory.max_usage_in_bytes" })
+    }
+
+    /// What it is charged now beyond its memory in use: page cache and the kernel's own memory.
+    pub(crate) fn cache_charge(&self) -> Option<u64> {
+        let (resident, _) = self.memory_in_use()?;
+        let charge =
+            self.memory_figure(if self.unified_memory { "memory.current" } else { "memory.usage_in_bytes" })?;
+        Some(charge.saturating_sub(resident))
+    }
+
+    fn memory_figure(&self, file: &str) -> Option<u64> {
+        read(self.memory()?.join(file)).ok()?.trim().parse().ok()
     }
 
     pub(crate) fn limits_memory(&self) -> bool {
         self.memory().is_some()
-    }
-
-    /// If the kernel has killed for want of memory: the most that the cgroup held, or `limit` where it keeps no peak.
-    pub(crate) fn out_of_memory(&self, limit: u64) -> Option<u64> {
-        let directory = self.memory()?;
-        let (events, peak) = if self.unified_memory {
-            ("memory.events", "memory.peak")
-        } else {
-            ("memory.oom_control", "memory.max_usage_in_bytes")
-        };
-        field(&read(directory.join(events)).ok()?, "oom_kill").filter(|&kills| kills > 0)?;
-        Some(read(directory.join(peak)).ok().and_then(|text| text.trim().parse().ok()).unwrap_or(limit))
     }
 
     /// `cgroup.kill` also gets what forks meanwhile. Without it, the caller repeats this until nothing is left.
@@ -197,24 +193,6 @@ impl Cgroup {
             fs::remove_dir(directory).err().is_none_or(|error| error.kind() == io::ErrorKind::NotFound)
         };
         self.directories().filter(is_gone).count() == self.directories().count()
-    }
-
-    /// Clears it away after a step that set no memory limit, but for what the next one can use.
-    pub(crate) fn leave_to(mut self, spare: &mut Spare) {
-        let memory = self.memory_v1.take();
-        let holds_nothing = |directory: &&PathBuf| {
-            read(directory.join("memory.stat")).is_ok_and(|stat| field(&stat, "total_shmem") == Some(0))
-        };
-        // That the others can be removed shows that no process is left.
-        let parked = memory.as_ref().filter(holds_nothing).filter(|_| self.remove()).and_then(|directory| {
-            let parked = directory.with_file_name(format!("spare-{}", std::process::id()));
-            fs::rename(directory, &parked).ok().map(|()| parked)
-        });
-        if parked.is_some() {
-            spare.0 = parked;
-        } else {
-            Self { memory_v1: memory, ..self }.clear_away();
-        }
     }
 
     pub(crate) fn clear_away(&self) {

@@ -9,10 +9,13 @@ pub mod cgroup;
 mod command;
 mod devices;
 mod environment;
+mod files;
 pub mod hierarchy;
 mod hooks;
+mod keyring;
 mod limits;
 mod meter;
+mod oom;
 pub mod output;
 mod pbs;
 pub mod processes;
@@ -20,8 +23,6 @@ pub mod protocol;
 mod run_time;
 mod serve;
 mod session;
-#[cfg(target_arch = "x86_64")]
-mod shortcut;
 mod spawn;
 pub mod spawner;
 pub mod spool;
@@ -29,3 +30,9 @@ pub mod strays;
 mod sys;
 pub mod tmpdir;
 mod user;
+
+/// Writes a line to the execd's log, which is a shepherd's standard error.
+fn log(message: std::fmt::Arguments) {
+    use std::io::Write;
+    let _ = std::io::stderr().write_all(format!("shepherd: {message}\n").as_bytes());
+}

@@ -10,6 +10,10 @@ use nix::sys::resource::{RLIM_INFINITY, Resource};
 
 use crate::cgroup::Cgroup;
 
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+
+/// The limits of one step.
 #[derive(Clone, Copy)]
 pub struct Limits<'a>(pub &'a [Limit]);
 
@@ -30,6 +34,50 @@ impl Limits<'_> {
             .into_iter()
             .filter_map(|on| self.get(on, true))
             .min_by_key(|limit| limit.value)
+    }
+
+    /// What the kernel is to kill at. It gives no warning, so a job that asks for one is held to its limit by
+    /// sampling, and has some room above it in which to use its notice.
+    pub fn memory_for_kernel(self, notify: bool) -> Option<u64> {
+        let limit = self.memory()?.value;
+        Some(if notify { limit.saturating_add((limit / 4).max(256 * MIB)) } else { limit })
+    }
+
+    /// The least of those that the step's memory as a whole is held against.
+    pub fn tightest_on_memory(self) -> Option<u64> {
+        let all = [self.memory(), self.get(Limited::Vmem, true), self.get(Limited::Vmem, false)];
+        all.into_iter().flatten().map(|limit| limit.value).min()
+    }
+
+    /// A limit under which not even the shepherd's own child would get as far as exec.
+    pub fn hopeless(self) -> Option<Breach> {
+        self.below(|limit| match limit.on {
+            Limited::ReservedMemory | Limited::Rss if limit.hard && !limit.per_process => 512 * KIB,
+            Limited::Vmem => MIB,
+            _ => 0,
+        })
+    }
+
+    /// A limit that leaves ordinary programs no room to load. The kernel does not record that it refused memory, so
+    /// this is taken for the cause if the job then crashes.
+    pub fn too_small_to_load(self) -> Option<Breach> {
+        self.below(|limit| match limit.on {
+            Limited::Vmem => 16 * MIB,
+            Limited::Data => 4 * MIB,
+            Limited::Stack => 128 * KIB,
+            _ => 0,
+        })
+    }
+
+    fn below(self, floor: impl Fn(&Limit) -> u64) -> Option<Breach> {
+        let too_small = self.0.iter().filter(|limit| limit.value < floor(limit));
+        let least = too_small.min_by_key(|limit| (limit.value, !limit.hard))?;
+        Some(Breach { too_small: true, ..breach(*least, Amount::ZERO, "its shepherd") })
+    }
+
+    /// The tighter of the soft and the hard limit on one process.
+    pub fn first_met(self, on: Limited) -> Option<Limit> {
+        self.0.iter().copied().filter(|limit| limit.on == on).min_by_key(|limit| (limit.value, !limit.hard))
     }
 
     /// Whether any of them can only be enforced by sampling.
@@ -73,21 +121,30 @@ impl Limits<'_> {
 
     /// The first hard limit that the figures have passed.
     pub fn breach(self, usage: &Usage, cgroup: &Cgroup) -> Option<Breach> {
-        let sampled = "the sum over its processes";
-        let cpu = self.get(Limited::Cpu, true).filter(|limit| usage.cpu_us / 1_000_000 >= limit.value);
-        let vmem = self.get(Limited::Vmem, true).filter(|limit| usage.vmem_bytes > limit.value);
-        let memory = |limit: Limit| match cgroup.limits_memory() {
-            true => Some(breach(limit, Amount::whole(cgroup.out_of_memory(limit.value)?), "its cgroup")),
-            false => (usage.rss_bytes > limit.value).then(|| breach(limit, Amount::whole(usage.rss_bytes), sampled)),
-        };
-        cpu.map(|limit| cpu_breach(limit, usage, cgroup))
-            .or_else(|| vmem.map(|limit| breach(limit, Amount::whole(usage.vmem_bytes), sampled)))
-            .or_else(|| self.memory().and_then(memory))
+        if let Some(limit) = self.get(Limited::Cpu, true)
+            && usage.cpu_us / 1_000_000 >= limit.value
+        {
+            return Some(cpu_breach(limit, usage, cgroup));
+        }
+        if let Some(limit) = self.memory()
+            && usage.rss_bytes > limit.value
+        {
+            let source = if cgroup.limits_memory() { "its cgroup" } else { SAMPLED };
+            return Some(breach(limit, Amount::whole(usage.rss_bytes), source));
+        }
+        self.vmem_breach(usage, true)
+    }
+
+    pub fn vmem_breach(self, usage: &Usage, hard: bool) -> Option<Breach> {
+        let limit = self.get(Limited::Vmem, hard)?;
+        (usage.vmem_bytes > limit.value).then(|| breach(limit, Amount::whole(usage.vmem_bytes), SAMPLED))
     }
 }
 
+const SAMPLED: &str = "the sum over its processes";
+
 pub fn cpu_breach(limit: Limit, usage: &Usage, cgroup: &Cgroup) -> Breach {
-    let source = if cgroup.tracks_processes() { "its cgroup" } else { "the sum over its processes" };
+    let source = if cgroup.tracks_processes() { "its cgroup" } else { SAMPLED };
     breach(limit, Span::from(Duration::from_micros(usage.cpu_us)).into(), source)
 }
 
@@ -99,5 +156,28 @@ pub fn breach(limit: Limit, reached: Amount, source: &str) -> Breach {
         reached,
         source: source.into(),
         too_small: false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hard(on: Limited, value: u64) -> Limit {
+        Limit { on, hard: true, value, per_process: false }
+    }
+
+    #[test]
+    fn the_smallest_absurd_limit_is_the_one_that_is_named() {
+        let limits = [hard(Limited::Core, 0), hard(Limited::Vmem, 8 * MIB), hard(Limited::Stack, 4000)];
+        assert_eq!(Limits(&limits).hopeless(), None);
+        assert_eq!(Limits(&limits).too_small_to_load().unwrap().limit, "h_stack");
+        assert_eq!(Limits(&[hard(Limited::Stack, MIB), hard(Limited::Vmem, 20 * MIB)]).too_small_to_load(), None);
+    }
+
+    #[test]
+    fn only_a_job_that_asks_for_a_warning_has_room_above_its_limit() {
+        let room = |bytes, notify| Limits(&[hard(Limited::Rss, bytes)]).memory_for_kernel(notify).unwrap() - bytes;
+        assert_eq!([room(64 * MIB, false), room(64 * MIB, true), room(4096 * MIB, true)], [0, 256 * MIB, 1024 * MIB]);
     }
 }

@@ -70,22 +70,52 @@ impl Meter {
         sum.blocks_out += child.blocks_out;
         sum.voluntary_switches += child.voluntary_switches;
         sum.involuntary_switches += child.involuntary_switches;
+        self.raise_peaks(child.max_rss_kib.saturating_mul(1024));
     }
 
-    pub fn sample(&mut self, cgroup: &Cgroup, io: &IoCounter, live: &[Pid]) {
-        let (reaped_io, census) = (io.reaped(), Census::of(live));
-        let rss_bytes = cgroup.memory_in_use().unwrap_or(census.rss_bytes);
-        self.take(cgroup.cpu_us(), reaped_io, &Census { rss_bytes, ..census });
+    /// `tightest_limit` is the least of the step's limits on memory.
+    pub fn sample(&mut self, cgroup: &Cgroup, io: &IoCounter, live: &[Pid], tightest_limit: Option<u64>) {
+        let reaped_io = io.reaped();
+        let mut census = Census::of(live);
+        if let Some((resident, swapped)) = cgroup.memory_in_use() {
+            census.rss_bytes = resident;
+            // The cgroup counts files in tmpfs too, and the sum counts shared pages many times, so the lesser is nearer.
+            // The cgroup's figure lags by a few pages, and may still be 0.
+            if resident > 0 {
+                census.vmem_bytes = census.vmem_bytes.min(resident + swapped);
+            }
+        } else if tightest_limit.is_some_and(|limit| census.vmem_bytes > limit) {
+            census.discount_shared_pages(live);
+        }
+        self.take(cgroup.cpu_us(), reaped_io, &census);
+        self.raise_peaks(census.largest_rss_peak);
+        self.find_missed_peak(cgroup, io);
     }
 
-    /// When nothing is left alive. A step too short to be sampled has its largest process's peak.
+    /// When nothing is left alive.
     pub fn finish(&mut self, cgroup: &Cgroup, io: &mut IoCounter) {
         let reaped_io = io.reaped();
         io.before += reaped_io;
         self.take(cgroup.cpu_us(), reaped_io, &Census::default());
-        if self.usage.max_vmem_bytes == 0 {
-            self.usage.max_rss_bytes = self.rusage.max_rss_kib * 1024;
-            self.usage.max_vmem_bytes = self.usage.max_rss_bytes;
+        self.find_missed_peak(cgroup, io);
+    }
+
+    /// The step is known to have had this much resident at some time.
+    fn raise_peaks(&mut self, bytes: u64) {
+        self.usage.max_rss_bytes = self.usage.max_rss_bytes.max(bytes);
+        self.usage.max_vmem_bytes = self.usage.max_vmem_bytes.max(bytes);
+    }
+
+    /// Several processes may peak together between two samples. The cgroup keeps that peak, but with page cache in it.
+    /// That was at most what is cached now and all that has been read and written, so the rest was memory in use.
+    fn find_missed_peak(&mut self, cgroup: &Cgroup, io: &IoCounter) {
+        let Some(peak) = cgroup.peak_charge() else { return };
+        let without_io = peak.saturating_sub(self.usage.io_bytes);
+        if io.files.is_some()
+            && without_io > self.usage.max_rss_bytes
+            && let Some(cached) = cgroup.cache_charge()
+        {
+            self.raise_peaks(without_io.saturating_sub(cached));
         }
     }
 
@@ -114,8 +144,8 @@ impl Meter {
             io_bytes: reaped_io.saturating_add(live.io_bytes),
             io_wait_us: live.io_wait_us,
             vmem_bytes: live.vmem_bytes,
-            max_vmem_bytes: live.largest_vmem_peak,
             rss_bytes: live.rss_bytes,
+            max_address_space_bytes: live.largest_address_space,
             ..Usage::default()
         });
     }

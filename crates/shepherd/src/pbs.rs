@@ -20,10 +20,14 @@ const PLACE: [(&str, &str); 3] = [("PBS_NODENUM", "0"), ("PBS_VNODENUM", "0"), (
 pub fn kill_notice(breach: &Breach) -> String {
     let resource = match breach.limit.as_str() {
         "h_rt" | "s_rt" => "walltime",
-        "h_cpu" => "cput",
-        "h_vmem" => "vmem",
+        "h_cpu" | "s_cpu" => "cput",
+        "h_vmem" | "s_vmem" => "vmem",
+        "h_fsize" | "s_fsize" => "file",
         _ => "mem",
     };
+    if breach.too_small {
+        return format!("=>> PBS: job killed: {resource}: {breach}\n");
+    }
     format!("=>> PBS: job killed: {resource} {} exceeded limit {}\n", breach.reached.to_u64(), breach.allowed.to_u64())
 }
 

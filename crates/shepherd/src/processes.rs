@@ -84,9 +84,13 @@ pub struct Census {
     pub busiest_cpu_us: u64,
     pub io_bytes: u64,
     pub io_wait_us: u64,
-    pub vmem_bytes: u64,
-    pub largest_vmem_peak: u64,
+    /// Anonymous and shared memory that is resident. A page counts once for each process that maps it.
     pub rss_bytes: u64,
+    /// The same with what is in swap.
+    pub vmem_bytes: u64,
+    /// The peaks of the single processes that have the highest.
+    pub largest_rss_peak: u64,
+    pub largest_address_space: u64,
 }
 
 impl Census {
@@ -106,12 +110,34 @@ impl Census {
             let is_borrowing =
                 stat(9) & FORKED_WITHOUT_EXEC != 0 && crate::sys::shares_memory(pid, Pid::from_raw(stat(4) as i32));
             if !is_borrowing {
-                census.vmem_bytes += bytes("VmSize:");
-                census.rss_bytes += bytes("RssAnon:") + bytes("RssShmem:");
+                let resident = bytes("RssAnon:") + bytes("RssShmem:");
+                census.rss_bytes += resident;
+                census.vmem_bytes += resident + bytes("VmSwap:");
             }
-            census.largest_vmem_peak = census.largest_vmem_peak.max(bytes("VmPeak:"));
+            census.largest_rss_peak = census.largest_rss_peak.max(bytes("VmHWM:"));
+            census.largest_address_space = census.largest_address_space.max(bytes("VmPeak:"));
         }
         census
+    }
+
+    /// Counts each page once, however many forked workers share it. The kernel walks all their page tables for this.
+    pub fn discount_shared_pages(&mut self, pids: &[Pid]) {
+        let (mut resident, mut swapped) = (0, 0);
+        for pid in pids {
+            let shares = read(format!("/proc/{pid}/smaps_rollup")).unwrap_or_default();
+            let bytes = |text: &str, key| field(text, key).unwrap_or(0) * 1024;
+            if field(&shares, "Pss_Anon:").is_some() {
+                resident += bytes(&shares, "Pss_Anon:") + bytes(&shares, "Pss_Shmem:");
+                swapped += bytes(&shares, "SwapPss:");
+            } else {
+                // The kernel is older than 5.3, or this process may not be looked into.
+                let status = read(format!("/proc/{pid}/status")).unwrap_or_default();
+                resident += bytes(&status, "RssAnon:") + bytes(&status, "RssShmem:");
+                swapped += bytes(&status, "VmSwap:");
+            }
+        }
+        self.rss_bytes = self.rss_bytes.min(resident);
+        self.vmem_bytes = self.vmem_bytes.min(resident + swapped);
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use model::accounting::Usage;
-use model::exec::{Exit, Launch, Signal};
+use model::exec::{Delay, Exit, Launch, Signal};
 use model::job::Payload;
 use model::series::Series;
 use model::{Name, StepId};
@@ -46,6 +46,8 @@ pub enum Tidings {
         running: Option<StepId>,
     },
     Usage(Usage),
+    /// The hook that now holds the step up, if any does.
+    Delay(Option<Delay>),
     Series {
         ticket: u64,
         series: Series,

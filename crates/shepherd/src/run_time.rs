@@ -8,7 +8,7 @@ use crate::limits::Limits;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Due {
-    Warning,
+    Warning(Limit),
     End(Limit),
 }
 
@@ -42,7 +42,7 @@ impl RunTime {
         if let Some((_, soft)) = self.warn_at.take_if(|(at, _)| *at <= age) {
             let after_notice = (age.saturating_add(self.notice), soft);
             self.end_at = self.end_at.into_iter().chain([after_notice]).min_by_key(|(at, _)| *at);
-            return Some(Due::Warning);
+            return Some(Due::Warning(soft));
         }
         self.end_at.take_if(|(at, _)| *at <= age).map(|(_, limit)| Due::End(limit))
     }
@@ -72,7 +72,7 @@ mod tests {
         let (soft, hard, late) = (limit(false, 100), limit(true, 130), limit(true, u64::MAX));
         assert_eq!(life(&[]), []);
         assert_eq!(life(&[hard]), [(130, Due::End(hard))]);
-        assert_eq!(life(&[soft, hard]), [(100, Due::Warning), (130, Due::End(hard))]);
-        assert_eq!(life(&[soft, late]), [(100, Due::Warning), (160, Due::End(soft))]);
+        assert_eq!(life(&[soft, hard]), [(100, Due::Warning(soft)), (130, Due::End(hard))]);
+        assert_eq!(life(&[soft, late]), [(100, Due::Warning(soft)), (160, Due::End(soft))]);
     }
 }

@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use model::StepId;
 use model::accounting::Usage;
+use model::exec::Delay;
 use model::series::Series;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
@@ -16,8 +17,7 @@ use wire::{Cell, frame};
 
 use crate::attempt::Attempt;
 use crate::binding::confinement;
-use crate::cgroup::Spare;
-use crate::limits::Limits;
+use crate::keyring;
 use crate::meter::IoCounter;
 use crate::protocol::{Instruction, Setup, Tidings};
 use crate::spawn::Spawner;
@@ -37,7 +37,8 @@ pub struct Shepherd<'a> {
     pub users: Users,
     pub spawner: Spawner,
     pub io: IoCounter,
-    pub spare: Spare,
+    /// No job has had its session keyring yet.
+    pub has_fresh_keyring: bool,
     pub removed_tmpdir: Option<File>,
 }
 
@@ -59,7 +60,7 @@ pub fn run(setup: &Setup, number: u32) -> io::Result<()> {
         users: Users::default(),
         spawner: Spawner::new()?,
         io: IoCounter::new(),
-        spare: Spare::default(),
+        has_fresh_keyring: false,
         removed_tmpdir: None,
     };
     while let Some(instruction) = shepherd.line.receive() {
@@ -78,10 +79,9 @@ pub fn run(setup: &Setup, number: u32) -> io::Result<()> {
             // Nobody waits for the rest, so it keeps out of the way of the daemons that pass the exit on.
             shepherd.line.await_instruction(CLEARING_DELAY_MS.into());
             shepherd.removed_tmpdir = None;
-            match Limits(&launch.limits).memory() {
-                Some(_) => cgroup.clear_away(),
-                None => cgroup.leave_to(&mut shepherd.spare),
-            }
+            cgroup.clear_away();
+            // An idle shepherd must not keep the last job's keys alive.
+            shepherd.has_fresh_keyring = keyring::renew().is_ok();
         }
     }
     Ok(())
@@ -95,6 +95,7 @@ pub struct Line {
     child_signals: SignalFd,
     /// What this connection has last been told of the step's usage.
     reported: Option<Usage>,
+    delay: Option<Delay>,
 }
 
 impl Line {
@@ -102,7 +103,7 @@ impl Line {
         let children = SigSet::from(Signal::SIGCHLD);
         children.thread_set_mask()?;
         let child_signals = SignalFd::with_flags(&children, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        let mut line = Self { spool, number, stream: None, child_signals, reported: None };
+        let mut line = Self { spool, number, stream: None, child_signals, reported: None, delay: None };
         line.connect(None);
         Ok(line)
     }
@@ -113,6 +114,9 @@ impl Line {
         self.stream.iter().for_each(|stream| drop(stream.get_ref().set_write_timeout(Some(Duration::from_secs(1)))));
         self.reported = None;
         self.send(&Tidings::Hello { number: self.number, running });
+        if self.delay.is_some() {
+            self.send(&Tidings::Delay(self.delay.clone()));
+        }
     }
 
     /// What an execd misses it learns from the next sample, or from the spool.
@@ -124,6 +128,13 @@ impl Line {
     pub fn report_usage(&mut self, usage: Usage) {
         if self.reported.replace(usage) != Some(usage) {
             self.send(&Tidings::Usage(usage));
+        }
+    }
+
+    pub fn report_delay(&mut self, delay: Option<Delay>) {
+        if self.delay != delay {
+            self.delay = delay.clone();
+            self.send(&Tidings::Delay(delay));
         }
     }
 
@@ -139,8 +150,14 @@ impl Line {
         instruction
     }
 
-    /// Waits until a child has changed, the deadline has come, or the execd sends a signal for this step.
-    pub fn wait(&mut self, step: StepId, series: &Series, deadline: Option<Instant>) -> Option<model::exec::Signal> {
+    /// Waits until a child has changed, the deadline has come, `alarm` is readable, or the execd sends a signal for this step.
+    pub fn wait(
+        &mut self,
+        step: StepId,
+        series: &Series,
+        deadline: Option<Instant>,
+        alarm: Option<BorrowedFd>,
+    ) -> Option<model::exec::Signal> {
         if self.stream.is_none() {
             self.connect(Some(step));
         }
@@ -152,7 +169,7 @@ impl Line {
                 .min()
                 .map(|time| time.saturating_duration_since(Instant::now()) + Duration::from_millis(1));
             let sources =
-                [Some(self.child_signals.as_fd()), self.stream.as_ref().map(|stream| stream.get_ref().as_fd())];
+                [Some(self.child_signals.as_fd()), self.stream.as_ref().map(|stream| stream.get_ref().as_fd()), alarm];
             let mut sources: Vec<PollFd> =
                 sources.into_iter().flatten().map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
             poll(&mut sources, left.map_or(PollTimeout::NONE, |left| left.try_into().unwrap_or(PollTimeout::MAX)))
@@ -161,7 +178,9 @@ impl Line {
             if is_ready(0) {
                 let _ = self.child_signals.read_signal();
             }
-            is_ready(1).then_some(())?;
+            if self.stream.is_none() || !is_ready(1) {
+                return None;
+            }
         }
         match self.receive()? {
             Instruction::Signal { step: meant, signal } if meant == step => Some(signal),

@@ -19,7 +19,8 @@ use stream::{JobSide, News, Relay};
 use wire::frame;
 
 use crate::environment::Context;
-use crate::spawn::{assume, open_output};
+use crate::files::{IfMissing, Opener};
+use crate::spawn::assume;
 use crate::sys;
 
 /// Longer than a relay waits for its user.
@@ -141,7 +142,10 @@ fn serve(context: &Context, ends: JobSide, mut parent: UnixStream) {
             let _ = relay.map(|relay| relay.run(parent));
         }
         (None, JobSide::Terminal(master)) => {
-            let file = report(&mut parent, assumed.and_then(|()| open_output(&context.streams("").stdout)));
+            let file = report(
+                &mut parent,
+                assumed.and_then(|()| Opener::new(IfMissing::Wait).output(&context.streams("").stdout)),
+            );
             // It ends with an error, once no process has the terminal open.
             let _ = file.map(|(_, mut file)| io::copy(&mut File::from(master), &mut file));
         }

@@ -6,8 +6,7 @@ use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bstr::ByteSlice;
 use model::accounting::Failure;
@@ -22,10 +21,11 @@ use wire::frame;
 
 use crate::cgroup::Cgroup;
 use crate::command::CommandLine;
-use crate::environment::{Output, Streams, Variables, bytes};
+use crate::environment::{Streams, Variables, bytes};
+use crate::files::{self, IfMissing};
 use crate::session::Attachment;
-use crate::sys;
 use crate::user::Account;
+use crate::{keyring, sys};
 
 /// The status of a child that never got as far as its program. It has said why in the pipe.
 pub const NOT_STARTED: i32 = 127;
@@ -38,6 +38,7 @@ pub struct Process<'a> {
     pub runner: Option<Account>,
     pub directory: PathBuf,
     pub streams: Streams,
+    pub if_missing: IfMissing<'a>,
     /// Takes the place of the streams once they are open.
     pub attachment: Option<Attachment>,
     pub cgroup: Option<&'a Cgroup>,
@@ -59,24 +60,17 @@ pub enum Work {
 pub struct Spawner {
     excuses: File,
     excuse: File,
-    may_share_memory: bool,
 }
 
 impl Spawner {
     pub fn new() -> io::Result<Self> {
         let (reader, writer) = unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
-        Ok(Self { excuses: reader.into(), excuse: writer.into(), may_share_memory: sys::may_share_memory() })
+        Ok(Self { excuses: reader.into(), excuse: writer.into() })
     }
 
     /// The child leads a session of its own.
     pub fn spawn(&self, process: Process) -> io::Result<Pid> {
         let unified = process.cgroup.map(Cgroup::open_unified).transpose()?.flatten();
-        #[cfg(target_arch = "x86_64")]
-        if self.may_share_memory
-            && let Some(child) = crate::shortcut::start(&process, unified.as_ref().map(AsFd::as_fd))
-        {
-            return Ok(child);
-        }
         // Old kernels lack clone3 or this use of it, and some containers forbid it.
         let (child, born_inside) = match unified.map(|cgroup| sys::fork_into(cgroup.as_fd())) {
             None | Some(Err(Errno::ENOSYS | Errno::E2BIG | Errno::EINVAL | Errno::EPERM)) => (sys::fork()?, false),
@@ -95,24 +89,6 @@ impl Spawner {
             std::iter::from_fn(|| frame::read::<(i32, Failure)>(&mut &self.excuses, frame::MAX_FRAME_BYTES).ok());
         excuses.filter(|(pid, _)| *pid == child.as_raw()).last().map(|(_, failure)| failure)
     }
-}
-
-/// A path may be longer than a pipe takes at once, so a message about one is cut.
-fn problem(what: &str, path: &Path, error: impl Into<io::Error>) -> String {
-    format!("{what} \"{:.1024}\": {}", path.to_string_lossy(), error.into())
-}
-
-pub fn open_output(output: &Output) -> Result<(PathBuf, File), Failure> {
-    let flags = if output.replace { OFlag::O_TRUNC } else { OFlag::empty() };
-    let open = |path: PathBuf| match File::options().append(true).create(true).custom_flags(flags.bits()).open(&path) {
-        Ok(file) => Ok((path, file)),
-        Err(error) => Err((path, error)),
-    };
-    let opened = open(output.path.clone()).or_else(|(path, error)| match error.kind() {
-        io::ErrorKind::IsADirectory => open(path.join(&output.default_name)),
-        _ => Err((path, error)),
-    });
-    opened.map_err(|(path, error)| Failure::File(problem("cannot open output file", &path, error)))
 }
 
 /// With `keep_root`, the saved user id stays root's, so that the process can become someone else afterwards.
@@ -183,21 +159,27 @@ impl Process<'_> {
                 (*soft, *hard) = (most.min(*soft), most);
             }
         }
+        if self.runner.is_some() {
+            keyring::renew().map_err(|error| host("make a session keyring", &error))?;
+        }
         assume(self.owner, self.runner.is_some())
             .map_err(|error| host(&format!("become {}", self.owner.name), &error))?;
-        unistd::chdir(&self.directory)
-            .map_err(|error| Failure::Directory(problem("cannot change to directory", &self.directory, error)))?;
+        if self.runner.is_none() {
+            keyring::add_own_keys();
+        }
+        let opener = files::Opener::new(self.if_missing);
+        let directory = opener.enter(&self.directory)?;
 
         self.umask.into_iter().for_each(|mask| _ = umask(Mode::from_bits_truncate(mask)));
-        let (stdout_path, stdout) = open_output(&self.streams.stdout)?;
-        let stderr = self.streams.stderr.as_ref().map(open_output).transpose()?;
+        let (stdout_path, stdout) = opener.output(&self.streams.stdout)?;
+        let stderr = self.streams.stderr.as_ref().map(|output| opener.output(output)).transpose()?;
         let (stderr_path, mut stderr) = stderr.as_ref().map_or((&stdout_path, &stdout), |(path, file)| (path, file));
-        let (line, variables) = match self.work {
+        let (line, mut variables) = match self.work {
             Work::Run(line, variables) => (line, variables),
             Work::Tell(text) => sys::exit(stderr.write_all(text.as_bytes()).is_err().into()),
         };
-        let stdin = File::open(&self.streams.stdin)
-            .map_err(|error| Failure::File(problem("cannot open input file", &self.streams.stdin, error)))?;
+        variables.insert("PWD".into(), bytes(directory));
+        let stdin = opener.input(&self.streams.stdin)?;
         let redirected = unistd::dup2_stdin(stdin)
             .and_then(|()| unistd::dup2_stdout(&stdout))
             .and_then(|()| unistd::dup2_stderr(stderr));
@@ -210,6 +192,7 @@ impl Process<'_> {
             // The owner's mask must not open up what another user's program makes.
             umask(Mode::from_bits_truncate(0o022));
             assume(runner, false).map_err(|error| host(&format!("become {}", runner.name), &error))?;
+            keyring::add_own_keys();
         }
         sys::set_ignored(Signal::SIGPIPE, false);
         let _ = SigSet::empty().thread_set_mask();
@@ -223,6 +206,6 @@ impl Process<'_> {
                 Errno::ENOENT,
                 |worst, error| if matches!(error, Errno::ENOENT | Errno::ENOTDIR) { worst } else { error },
             );
-        Err(Failure::Program(problem("cannot execute", crate::environment::path(&line.program), error)))
+        Err(Failure::Program(files::problem("cannot execute", crate::environment::path(&line.program), error)))
     }
 }

@@ -2,9 +2,10 @@
 //!
 //! Nothing here is synced: after a crash of the host, its jobs are reported lost.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufReader};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
 use model::exec::Exit;
@@ -59,6 +60,31 @@ impl Spool {
     pub fn is_alive(&self, number: u32) -> bool {
         File::open(self.slot(number).join(RECORD))
             .is_ok_and(|record| matches!(record.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+    }
+
+    /// The processes of these shepherds, for those that cannot be asked. The kernel lists who took each lock.
+    pub fn pids(&self, numbers: impl IntoIterator<Item = u32>) -> Vec<i32> {
+        let mut records = BTreeSet::new();
+        for number in numbers {
+            if let Ok(record) = fs::metadata(self.slot(number).join(RECORD)) {
+                records.insert(record.ino());
+            }
+        }
+        let mut pids = Vec::new();
+        for line in fs::read_to_string("/proc/locks").unwrap_or_default().lines() {
+            // As in "1: FLOCK  ADVISORY  WRITE 723 08:01:7864448 0 EOF". Overlays and Btrfs show another device here
+            // than stat does, so the process's name is checked in its place.
+            let [_, "FLOCK", _, "WRITE", pid, file, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+                continue;
+            };
+            let inode = file.rsplit(':').next().and_then(|inode| inode.parse().ok());
+            if inode.is_some_and(|inode| records.contains(&inode))
+                && fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"shepherd\n")
+            {
+                pids.extend(pid.parse::<i32>());
+            }
+        }
+        pids
     }
 
     pub fn record(&self, number: u32) -> Option<Record> {

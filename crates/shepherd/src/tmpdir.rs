@@ -1,20 +1,26 @@
 //! A step's own temporary directory. It is always one that did not exist before.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsStr};
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
 use nix::dir::Dir;
-use nix::fcntl::{OFlag, openat, renameat};
-use nix::sys::stat::{FchmodatFlags, Mode, fchmod, fchmodat};
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::{Mode, fchmod};
 use nix::unistd::{Uid, UnlinkatFlags, fchown, setfsgid, setfsuid, unlinkat};
 use serde::{Deserialize, Serialize};
 use wire::manifest::{at, random_id};
 
+use crate::processes::{field, read};
 use crate::user::Account;
+
+/// How many of the entries that could not be removed are named in the log.
+const LOGGED_LEFTOVERS: usize = 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tmpdir {
@@ -36,22 +42,38 @@ impl Tmpdir {
         Ok(Self { path, inode })
     }
 
-    /// Follows no link: it walks by descriptor.
+    /// Follows no link and enters no mount. What has to stay is logged.
     ///
     /// It is gone at once, but its block is freed only when the result is dropped, which may wait for the disk.
     pub fn remove(&self) -> Option<File> {
         let flags = libc::O_PATH | libc::O_NOFOLLOW | libc::O_DIRECTORY;
         let found = File::options().read(true).custom_flags(flags).open(&self.path).ok()?;
-        found.metadata().ok().filter(|found| found.ino() == self.inode)?;
-        if fs::remove_dir(&self.path).is_err() {
-            // Even "." cannot be named in a directory that may not be searched.
-            if !Uid::effective().is_root() {
-                let _ = fs::set_permissions(&self.path, fs::Permissions::from_mode(0o700));
-            }
-            // On a full disk, a move may succeed only once a pass has made room.
-            (0..3).any(|_| empty(&found).and_then(|()| fs::remove_dir(&self.path)).is_ok());
+        if let Err(error) = self.remove_found(&found) {
+            crate::log(format_args!("the TMPDIR {:?} is left behind: {error}", self.path));
         }
         Some(found)
+    }
+
+    fn remove_found(&self, found: &File) -> io::Result<()> {
+        let is_same = found.metadata()?.ino() == self.inode;
+        if is_same && fs::remove_dir(&self.path).is_ok() {
+            return Ok(());
+        }
+        let parent = self.path.parent().unwrap_or(&self.path);
+        let mount = mount_id(&File::options().read(true).custom_flags(libc::O_PATH).open(parent)?)?;
+        if mount_id(found)? != mount {
+            return Err(io::Error::other(MOUNTED));
+        } else if !is_same {
+            return Err(io::Error::other("another directory has taken its name"));
+        }
+        let top = open_for_emptying(found)?;
+        // Its owner must not rearrange it while it is taken apart.
+        let _ = fchown(&top, Some(Uid::effective()), None).and_then(|()| fchmod(&top, Mode::S_IRWXU));
+        let leftovers = empty(top, mount)?;
+        if !leftovers.is_empty() {
+            return Err(io::Error::other(leftovers.join("; ")));
+        }
+        fs::remove_dir(&self.path)
     }
 }
 
@@ -70,47 +92,97 @@ fn make(path: &Path, owner: &Account) -> io::Result<()> {
     }
 }
 
-/// Takes a tree apart from the top: what lies in a subdirectory is removed, or else moved up beside it. So no depth
-/// that a job can make costs stack or descriptors, as it would in `remove_dir_all`.
-fn empty(top: &File) -> io::Result<()> {
-    let top = open_directory(top.as_fd(), c".")?;
-    // What is lifted out of a directory that the job's owner could not enter must not come within their reach.
-    let _ = fchown(&top, Some(Uid::effective()), None).and_then(|()| fchmod(&top, Mode::S_IRWXU));
-    let (prefix, mut moved) = (random_id()?, 0u64);
-    let mut left = remove_simple_entries(top.as_fd())?;
-    while let Some(name) = left.pop() {
-        let Ok(directory) = open_directory(top.as_fd(), &name) else { continue };
-        for inner in remove_simple_entries(directory.as_fd())? {
-            moved += 1;
-            let lifted = CString::new(format!("{prefix}.{moved}"))?;
-            open_up(directory.as_fd(), &inner);
-            left.extend(renameat(&directory, &*inner, &top, &*lifted).is_ok().then_some(lifted));
+const MOUNTED: &str = "a file system is mounted there";
+
+/// A directory on the way from the top to the one that is being emptied.
+struct Level {
+    name: CString,
+    inode: u64,
+    /// Its entries that have not been dealt with.
+    entries: Vec<CString>,
+}
+
+impl Level {
+    fn read(directory: &File, name: CString) -> io::Result<Self> {
+        let mut entries = Vec::new();
+        for entry in Dir::from_fd(directory.try_clone()?.into())? {
+            let entry = entry?.file_name().to_owned();
+            // Files go at once, so only the names of directories take memory.
+            if ![c".", c".."].contains(&&*entry) && unlinkat(directory, &*entry, UnlinkatFlags::NoRemoveDir).is_err() {
+                entries.push(entry);
+            }
         }
-        let _ = unlinkat(&top, &*name, UnlinkatFlags::RemoveDir);
+        Ok(Self { name, inode: directory.metadata()?.ino(), entries })
     }
-    Ok(())
 }
 
-/// Returns the names of those that stay, which are the directories that hold something.
-fn remove_simple_entries(directory: BorrowedFd) -> io::Result<Vec<CString>> {
-    let stays = |name: &CString| {
-        let kinds = [UnlinkatFlags::NoRemoveDir, UnlinkatFlags::RemoveDir];
-        ![c".", c".."].contains(&&**name) && kinds.into_iter().all(|kind| unlinkat(directory, &**name, kind).is_err())
+/// Removes all that lies in `top` and on `mount`, and describes the first few entries that stay.
+///
+/// It holds one directory open, and climbs back by "..". So no depth that a job can make costs stack or descriptors, as
+/// it would in `remove_dir_all`, which also enters mounts.
+fn empty(top: File, mount: u64) -> io::Result<Vec<String>> {
+    let mut levels = vec![Level::read(&top, CString::default())?];
+    let mut current = top;
+    let mut leftovers = Vec::new();
+    let mut note = |levels: &[Level], name: &CStr, error: io::Error| {
+        if leftovers.len() < LOGGED_LEFTOVERS {
+            let names = levels.iter().map(|level| &*level.name).chain([name]);
+            let path: PathBuf = names.map(|name| OsStr::from_bytes(name.to_bytes())).collect();
+            leftovers.push(format!("{:.1024}: {error}", format!("{path:?}")));
+        }
     };
-    let entries = Dir::from_fd(directory.try_clone_to_owned()?)?.into_iter().map_while(Result::ok);
-    Ok(entries.map(|entry| entry.file_name().to_owned()).filter(stays).collect())
-}
-
-fn open_directory(parent: BorrowedFd, name: &CStr) -> nix::Result<OwnedFd> {
-    open_up(parent, name);
-    openat(parent, name, OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())
-}
-
-/// An ordinary user can neither empty nor move their own directory while it is read-only.
-fn open_up(parent: BorrowedFd, name: &CStr) {
-    if !Uid::effective().is_root() {
-        let _ = fchmodat(parent, name, Mode::S_IRWXU, FchmodatFlags::FollowSymlink);
+    while let Some(mut level) = levels.pop() {
+        if let Some(name) = level.entries.pop() {
+            levels.push(level);
+            match descend(&current, &name, mount) {
+                Ok((directory, level)) => {
+                    current = directory;
+                    levels.push(level);
+                }
+                Err(error) => note(&levels, &name, error),
+            }
+        } else if let Some(above) = levels.last() {
+            current = openat(&current, c"..", OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())?.into();
+            if current.metadata()?.ino() != above.inode || mount_id(&current)? != mount {
+                return Err(io::Error::other("a directory in it was moved while it was being removed"));
+            }
+            match unlinkat(&current, &*level.name, UnlinkatFlags::RemoveDir) {
+                // What keeps it from being empty has been noted.
+                Ok(()) | Err(Errno::ENOTEMPTY) => {}
+                Err(error) => note(&levels, &level.name, error.into()),
+            }
+        }
     }
+    Ok(leftovers)
+}
+
+/// Opens an entry that could not be unlinked, and removes the files in it.
+fn descend(parent: &File, name: &CStr, mount: u64) -> io::Result<(File, Level)> {
+    let entry = File::from(openat(parent, name, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?);
+    if mount_id(&entry)? != mount {
+        return Err(io::Error::other(MOUNTED));
+    } else if !entry.metadata()?.is_dir() {
+        return Err(io::Error::other("it cannot be unlinked"));
+    }
+    let directory = open_for_emptying(&entry)?;
+    let level = Level::read(&directory, name.to_owned())?;
+    Ok((directory, level))
+}
+
+/// Opens a directory that is so far held only by `O_PATH`.
+fn open_for_emptying(directory: &File) -> io::Result<File> {
+    // An ordinary user cannot empty their own directory while it is read-only. fchmod refuses such a descriptor.
+    if !Uid::effective().is_root() {
+        let _ =
+            fs::set_permissions(format!("/proc/self/fd/{}", directory.as_raw_fd()), fs::Permissions::from_mode(0o700));
+    }
+    Ok(openat(directory, c".", OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())?.into())
+}
+
+/// Unlike the device number, it also tells a bind mount from the file system that it shows.
+fn mount_id(file: &File) -> io::Result<u64> {
+    let facts = read(format!("/proc/self/fdinfo/{}", file.as_raw_fd()))?;
+    field(&facts, "mnt_id:").ok_or_else(|| io::Error::other("the kernel does not say what is mounted there"))
 }
 
 #[cfg(test)]
@@ -122,12 +194,12 @@ mod tests {
         let parent = tempfile::tempdir().unwrap();
         let path = parent.path().join("job");
         fs::create_dir(&path).unwrap();
-        let mut directory = OwnedFd::from(File::open(&path).unwrap());
+        let mut directory = File::open(&path).unwrap();
         for _ in 0..5000 {
             nix::sys::stat::mkdirat(&directory, "deeper", Mode::S_IRWXU).unwrap();
             nix::unistd::symlinkat(parent.path(), &directory, "link").unwrap();
             fchmod(&directory, Mode::S_IRUSR | Mode::S_IXUSR).unwrap();
-            directory = open_directory(directory.as_fd(), c"deeper").unwrap();
+            directory = openat(&directory, c"deeper", OFlag::O_DIRECTORY, Mode::empty()).unwrap().into();
         }
         fs::write(parent.path().join("kept"), "").unwrap();
         let tmpdir = Tmpdir { inode: fs::metadata(&path).unwrap().ino(), path };

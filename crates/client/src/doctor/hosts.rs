@@ -2,7 +2,7 @@
 
 use model::api::{HostView, QueueCondition, Status};
 use model::config::{Config, Field, GLOBAL_HOST, Relation};
-use model::exec::Containment;
+use model::exec::{Containment, FailedSensor};
 use model::{Amount, Name, Setting, Span};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -67,6 +67,41 @@ pub fn health(config: &Config, status: &Status) -> Vec<Finding> {
     let loose = hosts_with(status, Containment::Subreaper);
     let mend = "run gridmill execd as root, as gridmill-execd.service does";
     about(&loose, Warning, "host-uncontained", evidence.into(), mend);
+    findings
+}
+
+pub fn failed_sensors(status: &Status) -> Vec<Finding> {
+    let connected = status.hosts.iter().filter(|view| view.connected);
+    let failures = connected.flat_map(|view| view.failed_sensors.iter().map(|failure| (failure, &view.name)));
+    let mut findings = Vec::new();
+    for (FailedSensor { sensor, why }, hosts) in grouped(failures) {
+        let subject = format!("host {}", some_of(&hosts));
+        let evidence =
+            format!("Its load sensor {sensor} has failed: {why}. Its values are dropped, and it is started again.");
+        let mend = format!("on the host, see that the load sensor {sensor} answers each line of input");
+        findings.push(Serious.finding("load-sensor-failed", subject, evidence, mend));
+    }
+    findings
+}
+
+pub fn unlisted_gpus(config: &Config, status: &Status) -> Vec<Finding> {
+    let mut errors = Vec::new();
+    for view in &status.hosts {
+        if let Some(facts) = &view.facts
+            && let Some(error) = &facts.gpu_error
+            && config.hands_out_gpus(&view.name, facts)
+        {
+            errors.push((error, &view.name));
+        }
+    }
+    let mut findings = Vec::new();
+    for (error, hosts) in grouped(errors) {
+        let subject = format!("host {}", some_of(&hosts));
+        let evidence = format!(
+            "Its GPUs cannot all be listed: {error}. Those that are not are closed to jobs, and its execd keeps trying."
+        );
+        findings.push(Serious.finding("gpus-not-listed", subject, evidence, "on the host: nvidia-smi -L"));
+    }
     findings
 }
 

@@ -111,6 +111,8 @@ pub fn diagnose(config: &Config, status: &Status, reasons: &[JobDetail]) -> Repo
         jobs::wait_on_errors(status),
         jobs::in_error(status),
         hosts::health(config, status),
+        hosts::failed_sensors(status),
+        hosts::unlisted_gpus(config, status),
         hosts::stuck_queues(status),
         hosts::capped_by_adjustments(config, &hosts),
         hosts::oversubscribed(config, &hosts),

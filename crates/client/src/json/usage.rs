@@ -21,7 +21,7 @@ pub struct UsageReport {
     pub task: Option<TaskUsage>,
     /// What that task asked for, on the host of its script.
     pub asked: Asked,
-    /// What that task used over time. Empty if it was over within two seconds.
+    /// What that task's script used over time. Empty if it was over within two seconds.
     pub series: Vec<Sample>,
     /// Why a running task's host gave no series.
     pub problem: Option<String>,
@@ -43,7 +43,12 @@ pub struct TaskUsage {
     pub host: Name,
     pub slots: u32,
     pub spans_hosts: bool,
+    /// Its slots on all its hosts.
+    pub all_slots: u32,
+    /// Of its script and its steps together, on all its hosts.
     pub usage: Usage,
+    #[serde(skip)]
+    pub needs: crate::usage::Needs,
     /// It ran to its own end.
     pub completed: bool,
     /// The limit that ended it.

@@ -12,6 +12,10 @@ use crate::reasons;
 pub struct JobExplanation {
     pub jobs: Vec<Job>,
     pub waiting: Option<Waiting>,
+    /// The hooks that hold up its running tasks.
+    pub delays: Vec<String>,
+    /// What the limits of its first running task came to.
+    pub limits: Vec<String>,
     pub endings: Vec<Ending>,
     pub removals: Vec<String>,
 }
@@ -45,6 +49,10 @@ pub struct Ending {
     #[serde(rename = "final")]
     pub is_final: bool,
     pub outcome: Outcome,
+    /// What its limits came to.
+    pub limits: Vec<String>,
+    /// A limit that it passed and was not killed for.
+    pub warning: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
@@ -106,7 +114,14 @@ impl From<&reason::Waiting> for Waiting {
 
 impl Ending {
     pub fn new(tasks: &TaskSet, attempts: u64, first: &model::accounting::Record) -> Self {
-        Self { tasks: Tasks::of(tasks), attempts, is_final: first.is_final, outcome: first.into() }
+        Self {
+            tasks: Tasks::of(tasks),
+            attempts,
+            is_final: first.is_final,
+            outcome: first.into(),
+            limits: crate::story::limits(&first.limits, &first.allocation),
+            warning: first.warning.as_ref().map(ToString::to_string),
+        }
     }
 }
 

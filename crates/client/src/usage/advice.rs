@@ -14,19 +14,24 @@ struct Memory {
     requests: &'static [&'static str],
     torque_request: &'static str,
     peak: fn(&TaskUsage) -> u64,
+    /// No less is advised for a host.
+    least: u64,
 }
 
 const RESIDENT: Memory = Memory {
     noun: "memory",
     requests: &["m_mem_free", "h_rss", "s_rss", "mem_free"],
     torque_request: "mem",
-    peak: |task| task.usage.max_rss_bytes,
+    peak: |task| task.needs.rss_bytes,
+    least: LEAST_MEMORY,
 };
 const VIRTUAL: Memory = Memory {
-    noun: "address space",
+    noun: "memory or address space",
     requests: &["h_vmem", "s_vmem", "virtual_free"],
     torque_request: "vmem",
-    peak: |task| task.usage.max_vmem_bytes,
+    peak: |task| task.needs.vmem_bytes,
+    // What an interpreter maps, for a job that was over before a sample saw it.
+    least: 64 << 20,
 };
 const RUN_TIME: [&str; 2] = ["h_rt", "s_rt"];
 
@@ -58,8 +63,12 @@ impl Wishes<'_> {
 
     /// How many times a task with these slots gets a request.
     fn times(&self, name: &str, slots: u32) -> u64 {
+        if self.is_per_slot(name) { slots.max(1).into() } else { 1 }
+    }
+
+    fn is_per_slot(&self, name: &str) -> bool {
         let per = self.config.complex(name).map_or(Consumable::No, |complex| complex.consumable);
-        if matches!(per, Consumable::No | Consumable::PerSlot) { slots.max(1).into() } else { 1 }
+        matches!(per, Consumable::No | Consumable::PerSlot)
     }
 
     pub fn asked(&self, slots: u32) -> Asked {
@@ -71,13 +80,10 @@ impl Wishes<'_> {
     }
 
     pub fn advice(&self, tasks: &[TaskUsage]) -> Vec<Advice> {
-        // Only the host of the script is measured here, which says little of a task's other hosts.
-        let Some(had) =
-            tasks.iter().map(|task| task.slots).max().filter(|_| !tasks.iter().any(|task| task.spans_hosts))
-        else {
-            return self.run_time(tasks).into_iter().collect();
-        };
-        let (slots, about_slots) = self.slots(tasks, had).unzip();
+        let Some(had) = tasks.iter().map(|task| task.slots).max() else { return Vec::new() };
+        // How slots should be spread over hosts cannot be told from the figures.
+        let spans_hosts = tasks.iter().any(|task| task.spans_hosts);
+        let (slots, about_slots) = if spans_hosts { None } else { self.slots(tasks, had) }.unzip();
         let slots = slots.unwrap_or(had);
         let asks_for = |memory: &Memory| self.request(memory.requests, ValueType::Memory).is_some();
         let kinds: &[Memory] = match (asks_for(&RESIDENT), asks_for(&VIRTUAL)) {
@@ -114,7 +120,15 @@ impl Wishes<'_> {
         let &Memory { noun, requests: names, .. } = memory;
         let request = self.request(names, ValueType::Memory);
         let name = request.map_or(names[0], |(name, _)| name);
-        let peak = tasks.iter().map(memory.peak).max().filter(|&peak| peak > 0)?;
+        let spans_hosts = tasks.iter().any(|task| task.spans_hosts);
+        if spans_hosts && !self.is_per_slot(name) {
+            return None;
+        }
+        // Tasks that span hosts may each have another number of slots beside their script.
+        let scaled = |task: &TaskUsage, bytes: u64| {
+            if spans_hosts { bytes.saturating_mul(slots.into()) / u64::from(task.slots.max(1)) } else { bytes }
+        };
+        let peak = tasks.iter().map(|task| scaled(task, (memory.peak)(task))).max().filter(|&peak| peak > 0)?;
         let limit = |task: &TaskUsage| request.map_or(0, |(_, each)| each.saturating_mul(self.times(name, task.slots)));
         let (need, reason) = match tasks.iter().find(|task| was_killed_for(task, names)) {
             Some(task) => (
@@ -127,9 +141,20 @@ impl Wishes<'_> {
                 (peak as f64 * HEADROOM, format!("it used at most {} of {noun}{had}", size(peak as f64)))
             }
         };
+        let need = need.max(memory.least as f64);
+        let reason = if spans_hosts {
+            format!("for each {} on its hungriest host, {reason}", count(slots, "slot"))
+        } else {
+            reason
+        };
         if self.dialect == Dialect::Torque {
+            // Torque's requests are for all of a job's hosts together.
+            let all_slots = tasks.iter().map(|task| task.all_slots).max().filter(|_| spans_hosts).unwrap_or(slots);
+            let need = need * f64::from(all_slots) / f64::from(slots.max(1));
             let show = |bytes: u64| format!("{}mb", bytes >> 20);
-            let asked = request.and_then(|_| tasks.iter().map(limit).max());
+            let asked = request.and_then(|(_, each)| {
+                tasks.iter().map(|task| each.saturating_mul(self.times(name, task.all_slots))).max()
+            });
             return Some(request_advice(memory.torque_request, asked.map(show), show(round_size(need as u64)), reason));
         }
         let times = self.times(name, slots);
@@ -194,6 +219,8 @@ mod tests {
             host: "node1".into(),
             slots,
             spans_hosts: false,
+            all_slots: slots,
+            needs: crate::usage::Needs { rss_bytes: bytes, vmem_bytes: bytes * 2 },
             usage: Usage {
                 wallclock_s: 3000.0,
                 cpu_s: 3000.0 * cores,
@@ -237,6 +264,13 @@ mod tests {
     fn torque_is_advised_in_its_own_words_and_for_the_whole_job() {
         let advice = options_in(Dialect::Torque, &[], &[task(8, 1.9, 4.0)]);
         assert_eq!(advice, "-l nodes=1:ppn=2 -l mem=5120mb -l walltime=01:15:00");
+    }
+
+    #[test]
+    fn a_job_across_hosts_is_advised_for_each_slot_or_for_all_of_them() {
+        let tasks = [TaskUsage { spans_hosts: true, all_slots: 8, ..task(2, 8.0, 1.6) }];
+        assert_eq!(options(&[], &tasks), "-l m_mem_free=1G -l h_rt=01:15:00");
+        assert_eq!(options_in(Dialect::Torque, &[], &tasks), "-l mem=8192mb -l walltime=01:15:00");
     }
 
     #[test]

@@ -4,16 +4,43 @@ mod advice;
 
 use std::collections::BTreeMap;
 
-use model::accounting::{Failure, Record};
+use model::accounting::{self, AllSteps, Failure, Record};
 use model::api::{Answer, JobView, RecordQuery};
 use model::job::{Allocation, Run};
 use model::series::Series;
-use model::{AttemptId, JobId, TaskId, TaskRange, Timestamp};
+use model::{AttemptId, JobId, Span, TaskId, TaskRange, Timestamp};
 
 use self::advice::Wishes;
 use crate::json::{Sample, Spread, TaskUsage, Usage, UsageReport};
 use crate::lookup::require_tasks;
 use crate::{Client, Link, Result};
+
+/// What a task's requests must come to on the host of its script, if it is to have enough on each of its hosts.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Needs {
+    pub rss_bytes: u64,
+    /// For `h_vmem`, which bounds both the job's memory and the address space of each of its processes.
+    pub vmem_bytes: u64,
+}
+
+impl Needs {
+    fn new(usage: &accounting::Usage, steps: Option<&AllSteps>, allocation: &Allocation) -> Self {
+        let slots = u64::from(allocation.slots_on(&allocation.master().host));
+        let (rss_bytes, held) = match steps {
+            Some(steps) => {
+                (steps.max_bytes_per_slot.saturating_mul(slots), steps.max_bytes_per_slot.saturating_mul(slots))
+            }
+            None => (usage.max_rss_bytes, usage.max_vmem_bytes),
+        };
+        // The largest process may have run where the task has the fewest slots.
+        let fewest = allocation.parts.iter().map(|part| part.slots).min().filter(|_| steps.is_some());
+        let address_space =
+            usage.max_address_space_bytes.saturating_mul(slots) / fewest.map_or(slots, u64::from).max(1);
+        // An address space below what was resident is not that of the largest process, which no sample saw.
+        let vmem_bytes = if address_space >= held { address_space } else { held.saturating_add(address_space) };
+        Self { rss_bytes, vmem_bytes }
+    }
+}
 
 /// The report, and each task that it covers. Of an array, no more than about `most_tasks` are read.
 pub fn gather(
@@ -96,11 +123,21 @@ fn history_of(client: &mut Client<impl Link>, job: JobId, task: &mut TaskUsage) 
         usage.io_bytes = usage.io_bytes.max(point.total_io_bytes);
         usage.max_rss_bytes = usage.max_rss_bytes.max(point.peak_rss_bytes);
         usage.max_vmem_bytes = usage.max_vmem_bytes.max(point.peak_vmem_bytes);
+        task.needs.rss_bytes = task.needs.rss_bytes.max(point.peak_rss_bytes);
+        task.needs.vmem_bytes = task.needs.vmem_bytes.max(point.peak_vmem_bytes);
     }
     Ok(History { problem: problem.filter(|_| series.points().is_empty()), series })
 }
 
-fn placed(attempt: AttemptId, allocation: &Allocation, usage: Usage) -> TaskUsage {
+/// `own` is what its script used, and counts only where it started no steps.
+fn placed(
+    attempt: AttemptId,
+    allocation: &Allocation,
+    own: &accounting::Usage,
+    steps: Option<&AllSteps>,
+    length: Span,
+) -> TaskUsage {
+    let usage = steps.map_or(own, |steps| &steps.usage);
     let host = allocation.master().host.clone();
     let slots = allocation.slots_on(&host);
     TaskUsage {
@@ -110,21 +147,32 @@ fn placed(attempt: AttemptId, allocation: &Allocation, usage: Usage) -> TaskUsag
         spans_hosts: slots < allocation.slots(),
         host,
         slots,
-        usage,
+        all_slots: allocation.slots(),
+        usage: Usage::new(usage, length),
+        needs: Needs::new(usage, steps, allocation),
         completed: false,
         killed_for: None,
     }
 }
 
 fn of_run(run: &Run, now: Timestamp) -> TaskUsage {
-    let usage = Usage::new(&run.usage.as_deref().copied().unwrap_or_default(), now - run.started);
-    TaskUsage { running: true, ..placed(run.attempt, &run.allocation, usage) }
+    let own = run.usage.as_deref().copied().unwrap_or_default();
+    TaskUsage {
+        running: true,
+        ..placed(run.attempt, &run.allocation, &own, run.all_steps().as_ref(), now - run.started)
+    }
 }
 
 fn of_record(record: &Record) -> TaskUsage {
     TaskUsage {
         completed: record.failure.is_none(),
         killed_for: if let Some(Failure::Limit(breach)) = &record.failure { Some(breach.limit.clone()) } else { None },
-        ..placed(record.step.attempt, &record.allocation, Usage::new(&record.usage, record.ended - record.started))
+        ..placed(
+            record.step.attempt,
+            &record.allocation,
+            &record.usage,
+            record.all_steps.as_deref(),
+            record.ended - record.started,
+        )
     }
 }

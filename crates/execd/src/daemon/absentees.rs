@@ -39,6 +39,18 @@ impl Daemon {
         }
     }
 
+    /// A shepherd that is stopped enforces no limit and takes no order, so none that has a step is left stopped.
+    pub(super) fn resume_shepherds(&mut self) {
+        for (&number, connection) in &self.shepherds {
+            if self.flock.step_of(number).is_some() {
+                shepherds::resume(connection.pid);
+            }
+        }
+        if !self.absent.is_empty() {
+            self.spool.pids(self.absent.iter().copied()).into_iter().for_each(shepherds::resume);
+        }
+    }
+
     pub(super) fn settled(&mut self, number: u32, exit: Option<Exit>) {
         self.settling -= 1;
         // The spool may still hold an earlier step's record, if the shepherd died before it had begun this one.

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use model::api::{Answer, Question};
-use model::exec::{Exit, HostFacts, HostSettings, Load, Order, Report};
+use model::exec::{Delay, Exit, HostFacts, HostSettings, Load, Order, Report};
 use model::{Name, StepId};
 use shepherd::protocol::{Instruction, Setup, Tidings};
 use shepherd::spool::Spool;
@@ -17,13 +17,14 @@ use tokio::time::Instant;
 use wire::Cell;
 use wire::agent::ClientEvent;
 use wire::identity::HostIdentity;
-use wire::link::{Downstream, Outbox};
+use wire::link::Downstream;
 use wire::relay::Relay;
 use wire::uplink::LinkEvent;
 
 use crate::flock::{Action, Flock};
+use crate::gpus::{self, Discovery};
 use crate::load::Gauge;
-use crate::shepherds::{self, Spawner};
+use crate::shepherds::{self, Connection, Spawner};
 
 /// A step that ends within this time is reported only once.
 const ANNOUNCE_DELAY: Duration = Duration::from_millis(20);
@@ -32,6 +33,10 @@ const CALL_IN_TIME: Duration = Duration::from_secs(5);
 /// Spawning has failed if no shepherd arrives for this long.
 const SPAWN_TIME: Duration = Duration::from_secs(30);
 const SPARE_TIME: Duration = Duration::from_secs(30);
+/// The longest that a shepherd with a step stays stopped.
+const RESUME_INTERVAL: Duration = Duration::from_secs(2);
+/// News of hooks that are slow is gathered for this long, since many jobs may start together.
+const DELAY_NEWS: Duration = Duration::from_millis(500);
 const ENROL_RETRY: Duration = Duration::from_secs(1);
 
 pub enum Event {
@@ -39,9 +44,8 @@ pub enum Event {
     Client(ClientEvent),
     ShepherdArrived {
         number: u32,
-        connection: u64,
         running: Option<StepId>,
-        outbox: Outbox<Instruction>,
+        connection: Connection,
     },
     Shepherd(u32, Tidings),
     ShepherdGone {
@@ -50,7 +54,9 @@ pub enum Event {
     },
     /// What the spool of a dead shepherd said.
     Settled(u32, Option<Exit>),
-    Sensor(Name, Load),
+    /// A load sensor's report, or why it has none.
+    Sensor(Name, Result<Load, String>),
+    Gpus(Discovery),
     Answer(u64, Answer),
     Stop,
 }
@@ -77,6 +83,7 @@ enum Timer {
     Absentees,
     Spawning,
     Spares,
+    Resume,
 }
 
 struct Daemon {
@@ -86,7 +93,9 @@ struct Daemon {
     events: Events,
     flock: Flock,
     spawner: Spawner,
-    shepherds: HashMap<u32, (u64, Outbox<Instruction>)>,
+    shepherds: HashMap<u32, Connection>,
+    /// The hooks that hold steps up, by shepherd.
+    delays: BTreeMap<u32, Delay>,
     /// Shepherds that are not connected, and whose step's fate is not known.
     absent: BTreeSet<u32>,
     settling: usize,
@@ -99,7 +108,7 @@ struct Daemon {
     last_refusal: String,
     gauge: Gauge,
     sensors: JoinSet<()>,
-    readings: BTreeMap<Name, Load>,
+    readings: BTreeMap<Name, Result<Load, String>>,
     timers: BTreeMap<Timer, Instant>,
 }
 
@@ -115,6 +124,7 @@ pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, identity: HostIden
         flock: Flock::default(),
         spawner: Spawner::new(setup),
         shepherds: HashMap::new(),
+        delays: BTreeMap::new(),
         settling: 0,
         call_in_until: Some(Instant::now() + CALL_IN_TIME),
         relay: Relay::new(host.clone()),
@@ -124,12 +134,17 @@ pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, identity: HostIden
         gauge: Gauge::new(),
         sensors: JoinSet::new(),
         readings: BTreeMap::new(),
-        timers: BTreeMap::from([(Timer::Absentees, Instant::now()), (Timer::Spares, Instant::now())]),
+        timers: BTreeMap::from([
+            (Timer::Absentees, Instant::now()),
+            (Timer::Spares, Instant::now()),
+            (Timer::Resume, Instant::now()),
+        ]),
         spool,
     };
     daemon.absent.iter().for_each(|&number| daemon.flock.reserve_number(number));
     daemon.spawner.start()?;
     tokio::spawn(shepherds::serve(shepherds::listen(&daemon.spool)?, events.clone()));
+    gpus::start_discovery(events.clone()).await.record_in(&mut daemon.facts);
     crate::agent::start(cell, &host, identity, events)?;
 
     loop {
@@ -173,8 +188,9 @@ impl Daemon {
                 }
             }
             Event::Client(event) => self.relay.pass_up(event),
-            Event::ShepherdArrived { number, connection, running, outbox } => {
-                self.shepherds.insert(number, (connection, outbox));
+            Event::ShepherdArrived { number, running, connection } => {
+                self.shepherds.insert(number, connection);
+                self.note_delay(number, None);
                 self.timers.remove(&Timer::Spawning);
                 self.flock.arrived(number, running);
                 // It may have missed a signal, which the master sends again in answer to a hello.
@@ -183,15 +199,17 @@ impl Daemon {
                 }
             }
             Event::Shepherd(number, Tidings::Usage(usage)) => self.flock.sampled(number, usage),
+            Event::Shepherd(number, Tidings::Delay(delay)) => self.note_delay(number, delay),
             Event::Shepherd(_, Tidings::Series { ticket, series }) => {
                 self.report(Report::Answer { ticket, answer: Answer::Series(series) })
             }
             Event::Answer(ticket, answer) => self.report(Report::Answer { ticket, answer }),
             Event::Shepherd(number, Tidings::Exited(exit)) => self.flock.exited(number, exit),
             Event::ShepherdGone { number, connection }
-                if self.shepherds.get(&number).is_some_and(|(current, _)| *current == connection) =>
+                if self.shepherds.get(&number).is_some_and(|current| current.id == connection) =>
             {
                 self.shepherds.remove(&number);
+                self.note_delay(number, None);
                 if self.flock.disconnected(number) {
                     self.absent.insert(number);
                     self.set(Timer::Absentees, Duration::ZERO);
@@ -202,6 +220,10 @@ impl Daemon {
                 if self.readings.insert(sensor, load.clone()).is_none_or(|before| before != load) {
                     self.set(Timer::Report, Duration::ZERO);
                 }
+            }
+            Event::Gpus(discovery) => {
+                discovery.record_in(&mut self.facts);
+                self.greet();
             }
             Event::Shepherd(_, Tidings::Hello { .. }) | Event::ShepherdGone { .. } | Event::Stop => {}
         }
@@ -244,6 +266,7 @@ impl Daemon {
                 self.flock.report_usage();
                 self.set(Timer::Report, self.report_interval());
             }
+            Timer::Resume => self.resume_shepherds(),
             Timer::Spares => {
                 self.flock.retire_spares();
                 self.set(Timer::Spares, SPARE_TIME);
@@ -259,12 +282,16 @@ impl Daemon {
                     .spawn(number)
                     .unwrap_or_else(|error| tracing::error!("cannot start the spawner: {error}")),
                 Action::Instruct(number, instruction) => {
-                    if let Some((_, shepherd)) = self.shepherds.get(&number) {
-                        shepherd.send(instruction);
+                    if let Some(shepherd) = self.shepherds.get(&number) {
+                        shepherd.outbox.send(instruction);
                     }
                 }
                 Action::Retire(number) => {
-                    self.shepherds.remove(&number).inspect(|(_, shepherd)| shepherd.close());
+                    self.shepherds.remove(&number).inspect(|shepherd| {
+                        // It ends once it runs again.
+                        shepherds::resume(shepherd.pid);
+                        shepherd.outbox.close();
+                    });
                     self.clear_away(number);
                 }
                 Action::Report(report) => self.report(report),
@@ -273,6 +300,7 @@ impl Daemon {
         for (timer, needed, delay) in [
             (Timer::Announce, self.flock.has_unannounced(), ANNOUNCE_DELAY),
             (Timer::Spawning, self.flock.is_spawning(), SPAWN_TIME),
+            (Timer::Resume, !self.shepherds.is_empty() || !self.absent.is_empty(), RESUME_INTERVAL),
         ] {
             if needed {
                 self.timers.entry(timer).or_insert_with(|| Instant::now() + delay);

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use model::exec::{Hello, HostSettings, Load, Report};
+use model::exec::{Delay, FailedSensor, Hello, HostSettings, Load, Report};
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 use wire::link::Upstream;
 
-use super::{Daemon, SPARE_TIME, Timer};
+use super::{DELAY_NEWS, Daemon, SPARE_TIME, Timer};
 use crate::sensors;
 
 impl Daemon {
@@ -21,13 +22,15 @@ impl Daemon {
         if self.settings.replace(settings.clone()).as_ref() != Some(&settings) {
             self.sensors = JoinSet::new();
             self.readings.retain(|sensor, _| settings.load_sensors.contains(sensor));
+            // A master of release 0.1.0 gives none.
+            let timeout = if settings.sensor_timeout > model::Span::ZERO {
+                settings.sensor_timeout.duration()
+            } else {
+                Duration::from_secs(300)
+            };
+            let timing = sensors::Timing { interval: self.report_interval(), timeout };
             for sensor in settings.load_sensors {
-                self.sensors.spawn(sensors::run(
-                    sensor,
-                    self.host.clone(),
-                    self.report_interval(),
-                    self.events.clone(),
-                ));
+                self.sensors.spawn(sensors::run(sensor, self.host.clone(), timing, self.events.clone()));
             }
         }
         self.set(Timer::Report, Duration::ZERO);
@@ -36,12 +39,34 @@ impl Daemon {
     /// A sensor's value replaces the kernel's of the same name.
     pub(super) fn load(&mut self) -> Load {
         let mut load = Load { host: self.gauge.read(), time: wire::now(), ..Load::default() };
-        for reading in self.readings.values() {
+        load.delays = self.delays.values().cloned().collect();
+        for (sensor, reading) in &self.readings {
+            let reading = match reading {
+                Ok(reading) => reading,
+                Err(why) => {
+                    load.failed_sensors.push(FailedSensor { sensor: sensor.clone(), why: why.clone() });
+                    continue;
+                }
+            };
             load.host.retain(|own| model::Setting::find(&reading.host, &own.name).is_none());
             load.host.extend(reading.host.iter().cloned());
             load.global.extend(reading.global.iter().cloned());
         }
         load
+    }
+
+    /// The master hears of it with the next load report, which is brought forward.
+    pub(super) fn note_delay(&mut self, shepherd: u32, delay: Option<Delay>) {
+        if self.delays.get(&shepherd) == delay.as_ref() {
+            return;
+        }
+        match delay {
+            Some(delay) => self.delays.insert(shepherd, delay),
+            None => self.delays.remove(&shepherd),
+        };
+        let soon = Instant::now() + DELAY_NEWS;
+        let due = self.timers.entry(Timer::Report).or_insert(soon);
+        *due = soon.min(*due);
     }
 
     pub(super) fn greet(&mut self) {

@@ -98,6 +98,14 @@ impl Site {
                 origins.push(Origin::Detected(name.into()));
             }
         }
+        if let Some(facts) = input.and_then(|input| input.record.facts.as_ref())
+            && self.config.names_unlisted_gpus(name, facts)
+            && let Some((gpu, none)) = self.typed(&[Setting::new(model::instances::GPU, "0")]).pop()
+            && let Some(at) = values.iter().position(|(id, _)| *id == gpu)
+        {
+            values[at].1 = none;
+            origins[at] = Origin::Detected(name.into());
+        }
         let (mut fixed, mut layer) = (Vec::new(), Layer::default());
         for ((id, value), origin) in values.into_iter().zip(origins) {
             match self.capacity(id, &value) {

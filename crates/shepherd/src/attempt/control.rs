@@ -10,6 +10,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
 use super::Attempt;
+use super::procedures::RunningHook;
 use crate::environment::Streams;
 use crate::hooks::signal_named;
 use crate::processes::descendants;
@@ -22,7 +23,9 @@ pub struct Control {
     /// The job's first process, while it runs.
     pub leader: Option<Pid>,
     /// Hooks that run beside the job.
-    pub helpers: Vec<Pid>,
+    pub helpers: Vec<RunningHook>,
+    /// When the master last ordered the step to be killed.
+    pub kill_ordered: Option<Instant>,
     pub suspended: bool,
     ending: Option<Order>,
     /// In place of the one that it was started with.
@@ -43,6 +46,10 @@ pub enum Action {
 impl Control {
     pub fn is_ending(&self) -> bool {
         self.ending.is_some()
+    }
+
+    pub fn is_helper(&self, pid: Pid) -> bool {
+        self.helpers.iter().any(|helper| helper.pid == pid)
     }
 
     pub fn is_migrating(&self) -> bool {
@@ -85,7 +92,7 @@ impl Attempt<'_> {
         }
         let was_stopped = before.0 && self.control.pending.take_if(|(_, action)| *action == Action::Suspend).is_none();
         if was_stopped {
-            self.method(&self.hooks.resume, Signal::SIGCONT);
+            self.method("resume_method", &self.hooks.resume, Signal::SIGCONT);
         }
         let (warning, action) = match order {
             Order::Resume | Order::Raise(_) | Order::KillDelay(_) | Order::RunTime(_) => return,
@@ -109,9 +116,9 @@ impl Attempt<'_> {
 
     pub(super) fn act(&mut self, action: Action) {
         match action {
-            Action::Suspend => self.method(&self.hooks.suspend, Signal::SIGSTOP),
+            Action::Suspend => self.method("suspend_method", &self.hooks.suspend, Signal::SIGSTOP),
             Action::Terminate if self.hooks.terminate.is_some() => {
-                self.method(&self.hooks.terminate, Signal::SIGKILL);
+                self.method("terminate_method", &self.hooks.terminate, Signal::SIGKILL);
                 self.kill_as_last_resort();
             }
             Action::Terminate => match self.kill_delay() {
@@ -142,7 +149,7 @@ impl Attempt<'_> {
         let Some((checkpoint, _)) = self.context.launch.checkpoint.as_deref() else { return self.kill_job() };
         match (&checkpoint.migr_command, checkpoint.signal.as_deref().and_then(signal_named)) {
             (Some(command), _) => {
-                self.start_helper(command);
+                self.start_helper("migr_command", command);
                 self.kill_as_last_resort();
             }
             (None, Some(signal)) if self.context.launch.notify => {
@@ -156,7 +163,7 @@ impl Attempt<'_> {
     pub(super) fn checkpoint(&mut self) {
         let Some((checkpoint, _)) = self.context.launch.checkpoint.as_deref() else { return };
         match &checkpoint.ckpt_command {
-            Some(command) if self.control.helpers.is_empty() => self.start_helper(command),
+            Some(command) if self.control.helpers.is_empty() => self.start_helper("ckpt_command", command),
             Some(_) => {}
             None => {
                 checkpoint.signal.as_deref().and_then(signal_named).into_iter().for_each(|signal| self.warn(signal))
@@ -165,17 +172,18 @@ impl Attempt<'_> {
     }
 
     /// A queue's method is a command or a signal. Without one, `usual` is sent.
-    fn method(&mut self, method: &Option<Hook>, usual: Signal) {
+    fn method(&mut self, name: &'static str, method: &Option<Hook>, usual: Signal) {
         match method.as_ref().map(|method| (method, signal_named(&method.command))) {
-            Some((command, None)) => self.start_helper(command),
+            Some((command, None)) => self.start_helper(name, command),
             Some((_, Some(signal))) => self.signal_job(signal),
             None => self.signal_job(usual),
         }
     }
 
-    fn start_helper(&mut self, hook: &Hook) {
-        if let Ok(pid) = self.start_hook(hook, Streams::null()) {
-            self.control.helpers.push(pid);
+    fn start_helper(&mut self, name: &'static str, hook: &Hook) {
+        match self.start_hook(name, hook, Streams::null(), false) {
+            Ok(helper) => self.control.helpers.push(helper),
+            Err(failure) => self.log_hook(name, &failure),
         }
     }
 
@@ -186,7 +194,7 @@ impl Attempt<'_> {
 
     pub(super) fn job_processes(&self) -> Vec<Pid> {
         let is_helper =
-            |pid: &Pid| nix::unistd::getsid(Some(*pid)).is_ok_and(|session| self.control.helpers.contains(&session));
+            |pid: &Pid| nix::unistd::getsid(Some(*pid)).is_ok_and(|session| self.control.is_helper(session));
         self.cgroup.processes().unwrap_or_else(|| descendants().into_iter().filter(|pid| !is_helper(pid)).collect())
     }
 

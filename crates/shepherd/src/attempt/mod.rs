@@ -1,6 +1,7 @@
 //! One step from start to end: prolog, parallel environment, the job, and the same back again.
 
 mod control;
+mod enforce;
 mod procedures;
 mod supervise;
 
@@ -11,19 +12,22 @@ use std::path::Path;
 use std::time::Instant;
 
 use model::Timestamp;
-use model::accounting::{ExitStatus, Failure, Procedure};
+use model::accounting::{Breach, ExitStatus, Failure, Procedure};
 use model::config::{CheckpointInterface, Notation, Style};
 use model::exec::{Exit, Hooks, Launch};
 use model::job::{Dialect, Payload, Restart};
+use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
 use self::procedures::Outcome;
 use crate::binding::confinement;
-use crate::cgroup::{Cgroup, Spare};
+use crate::cgroup::Cgroup;
 use crate::command::CommandLine;
 use crate::environment::{Context, Streams};
+use crate::files::IfMissing;
 use crate::limits::Limits;
 use crate::meter::{IoCounter, Meter};
+use crate::oom::OomWatch;
 use crate::serve::{Line, Shepherd};
 use crate::session::{Attachment, Session};
 use crate::spawn::{NOT_STARTED, Process, Spawner, Work};
@@ -35,14 +39,18 @@ pub struct Attempt<'a> {
     hooks: &'a Hooks,
     limits: Limits<'a>,
     cgroup: &'a Cgroup,
-    spare: &'a mut Spare,
+    oom: OomWatch,
     line: &'a mut Line,
     spawner: &'a Spawner,
     io: &'a mut IoCounter,
     meter: Meter,
     control: control::Control,
-    /// The first thing that went wrong.
+    /// The first thing that went wrong with the job, or before it.
     failure: Option<Failure>,
+    /// What went wrong in the procedures after it.
+    cleanup_failure: Option<Failure>,
+    /// The limits that the job has been sent a signal for, with that signal.
+    warnings: Vec<(Breach, Signal)>,
     /// How the job ended, if there is an epilog to tell.
     job_status: Option<ExitStatus>,
 }
@@ -72,6 +80,11 @@ impl Attempt<'_> {
         if let Err(error) = shepherd.slot.write(&running(None)) {
             return failed(Failure::Host(format!("cannot spool the job: {error}")));
         }
+        if !shepherd.has_fresh_keyring
+            && let Err(error) = crate::keyring::renew()
+        {
+            return failed(Failure::Host(format!("cannot make the job's session keyring: {error}")));
+        }
         let account =
             match shepherd.users.account(&launch.owner).and_then(|it| it.in_group(payload.command.group.as_deref())) {
                 Ok(account) => account,
@@ -85,7 +98,7 @@ impl Attempt<'_> {
                 Ok(tmpdir) => tmpdir,
                 Err(error) => return failed(Failure::Host(format!("cannot make the job's TMPDIR: {error}"))),
             };
-        let Shepherd { setup, cell, slot, line, spawner, io, spare, .. } = shepherd;
+        let Shepherd { setup, cell, slot, line, spawner, io, .. } = shepherd;
         let no_hooks = Hooks::default();
         let mut attempt = Attempt {
             context: Context {
@@ -100,13 +113,15 @@ impl Attempt<'_> {
             hooks: launch.hooks.as_deref().unwrap_or(&no_hooks),
             limits: Limits(&launch.limits),
             cgroup,
-            spare,
+            oom: OomWatch::default(),
             line,
             spawner,
             io,
             meter: Meter::default(),
             control: control::Control::default(),
             failure: None,
+            cleanup_failure: None,
+            warnings: Vec::new(),
             job_status: None,
         };
         let claimed = slot.write(&running(is_own.then(|| tmpdir.clone())));
@@ -159,6 +174,7 @@ impl Attempt<'_> {
                 status = self.job();
                 times = Some((started, started + clock.elapsed().into()));
                 self.tell_epilog(status, started);
+                self.clean_checkpoints();
             }
             if pe_start != Outcome::NotStarted {
                 self.procedure(Procedure::PeStop, &hooks.pe_stop);
@@ -178,9 +194,9 @@ impl Attempt<'_> {
             started,
             ended: ended.max(started),
             status,
+            warning: self.warning_to_record(),
             failure: self.failure.take(),
-            cleanup_failure: None,
-            warning: None,
+            cleanup_failure: self.cleanup_failure.take(),
             usage,
             rusage,
             series: self.meter.take_series(),
@@ -205,6 +221,7 @@ impl Attempt<'_> {
             runner: None,
             directory: self.context.directory(),
             streams,
+            if_missing: IfMissing::Wait,
             attachment: None,
             cgroup: None,
             rlimits: Vec::new(),
@@ -232,38 +249,50 @@ impl Attempt<'_> {
         }
         let opened = Session::open(&self.context).map_err(|failure| self.failure = Some(failure));
         let (session, attachment) = opened.ok()?.unzip();
-        let created = self.cgroup.create(self.limits.memory().map(|limit| limit.value), self.spare);
-        let started = created
-            .and_then(|()| self.cgroup.withhold(&self.context.launch.devices.withheld))
-            .and_then(|()| {
-                confinement(self.context.launch, self.context.host).map_or(Ok(()), |it| self.cgroup.confine(it))
-            })
-            .map_err(|error| Failure::Host(format!("cannot make the job's cgroup: {error}")))
-            .and_then(|()| self.start_job(attachment));
-        let ended = started.and_then(|pid| {
+        let ended = self.prepare_cgroup().and_then(|()| self.start_job(attachment)).and_then(|pid| {
             session.iter().for_each(|session| session.started(pid));
             let status = self.supervise(pid);
             self.excuse(pid, status).map_or(Ok(status), Err)
         });
-        session.into_iter().for_each(|session| session.ended(ended.as_ref().ok().copied()));
-        if let Some(Failure::Limit(breach)) = &self.failure {
-            let text = match self.context.launch.dialect {
-                Dialect::GridEngine => {
-                    format!("gridmill: job {} was killed: {breach}\n", self.context.launch.step.attempt.job)
-                }
-                Dialect::Torque => crate::pbs::kill_notice(breach),
-            };
-            if let Ok(pid) = self.start(self.process(Work::Tell(text), self.context.streams(""))) {
-                self.wait_briefly(pid);
+        let status = match ended {
+            Ok(status) => Some(self.status_to_record(status)),
+            Err(failure) => self.failed_to_start(failure),
+        };
+        session.into_iter().for_each(|session| session.ended(status));
+        self.tell_of_kill();
+        status
+    }
+
+    fn prepare_cgroup(&mut self) -> Result<(), Failure> {
+        if let Some(breach) = self.limits.hopeless() {
+            return Err(Failure::Limit(Box::new(breach)));
+        }
+        let launch = self.context.launch;
+        let host_fault = |error| Failure::Host(format!("cannot make the job's cgroup: {error}"));
+        let memory_limit = self.limits.memory_for_kernel(launch.notify);
+        self.cgroup.create(memory_limit, !launch.notify).map_err(host_fault)?;
+        self.oom = OomWatch::start(self.cgroup, memory_limit.is_some());
+        self.cgroup.withhold(&launch.devices.withheld).map_err(host_fault)?;
+        if let Some(processors) = confinement(launch, self.context.host) {
+            self.cgroup.confine(processors).map_err(host_fault)?;
+        }
+        Ok(())
+    }
+
+    /// Says in the job's error output what it was killed for.
+    fn tell_of_kill(&mut self) {
+        let job = self.context.launch.step.attempt.job;
+        let text = match (&self.failure, self.context.launch.dialect) {
+            (Some(Failure::Limit(breach)), Dialect::Torque) => crate::pbs::kill_notice(breach),
+            (Some(failure @ (Failure::Limit(_) | Failure::OutOfMemory)), _) => {
+                format!("gridmill: job {job} was {failure}\n")
             }
+            _ => return,
+        };
+        let process = self.process(Work::Tell(text), self.context.streams(""));
+        if let Ok(pid) = self.start(Process { if_missing: IfMissing::RunIn(self.context.tmpdir), ..process }) {
+            self.wait_briefly(pid);
         }
-        let checkpoint = self.context.launch.checkpoint.as_ref().filter(|_| !self.control.is_migrating());
-        if let Some(pid) = checkpoint
-            .and_then(|checkpoint| self.start_hook(checkpoint.0.clean_command.as_ref()?, Streams::null()).ok())
-        {
-            let _ = self.wait_for_hook(pid, false);
-        }
-        ended.map_err(|failure| self.failure = Some(failure)).ok()
     }
 
     fn start_job(&self, attachment: Option<Attachment>) -> Result<Pid, Failure> {

@@ -1,20 +1,76 @@
 //! The site's commands around a job: prolog, epilog and those of a parallel environment.
 
-use model::Timestamp;
+use std::time::{Duration, Instant};
+
 use model::accounting::{ExitStatus, Failure, Procedure};
 use model::config::Hook;
+use model::config::parameters::SCRIPT_TIMEOUT;
+use model::exec::Delay;
+use model::{Name, Span, Timestamp};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
-use super::{Attempt, KILLED, USAGE_FILE};
+use super::control::after;
+use super::{Attempt, USAGE_FILE};
 use crate::environment::Streams;
-use crate::spawn::{NOT_STARTED, Process, Work};
+use crate::files::IfMissing;
+use crate::spawn::{Process, Work};
 use crate::user::Account;
+
+/// Where `SCRIPT_TIMEOUT` is not set. It is long enough to stage data in or out.
+const DEFAULT_TIMEOUT: Span = Span::from_seconds(3600);
+/// A hook that takes longer is reported to the master, for `gridmill why`.
+const NOTICEABLE: Duration = Duration::from_secs(1);
+/// What a clean-up procedure has left once its job is deleted under it.
+const AFTER_DELETION: Duration = Duration::from_secs(20);
+/// What one has that starts for a job that has been deleted.
+const FOR_DELETED_JOB: Duration = Duration::from_secs(300);
+
+/// A hook that has been started and not yet reaped.
+#[derive(Debug)]
+pub struct RunningHook {
+    pub pid: Pid,
+    /// The attribute that configures it.
+    name: &'static str,
+    command: Name,
+    started: Instant,
+    since: Timestamp,
+    /// Nothing for no limit.
+    timeout: Option<Span>,
+}
+
+impl RunningHook {
+    fn times_out_at(&self) -> Option<Instant> {
+        self.started.checked_add(self.timeout?.duration())
+    }
+
+    /// When a clean-up procedure has to give way to a deletion.
+    fn cut_short_at(&self, kill_ordered: Instant) -> Instant {
+        if kill_ordered > self.started { kill_ordered + AFTER_DELETION } else { self.started + FOR_DELETED_JOB }
+    }
+
+    fn kill(&self) {
+        // It may not lead a process group yet.
+        let _ = killpg(self.pid, Signal::SIGKILL);
+        let _ = kill(self.pid, Signal::SIGKILL);
+    }
+}
+
+/// How the wait for a hook ended.
+enum HookEnd {
+    Exited(ExitStatus),
+    NotStarted(Failure),
+    TimedOut(Span),
+    /// It was killed because its job is being ended.
+    CutShort,
+}
 
 /// Of a procedure.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Outcome {
     Succeeded,
     Failed,
+    /// The job's own files kept it from starting, so there is nothing to clean up after.
     NotStarted,
 }
 
@@ -34,50 +90,163 @@ impl Attempt<'_> {
         let Some(hook) = hook else { return Outcome::Succeeded };
         let is_parallel = matches!(which, Procedure::PeStart | Procedure::PeStop);
         let is_before_job = matches!(which, Procedure::Prolog | Procedure::PeStart);
-        let mut timed_out = false;
         let streams = self.context.streams(if is_parallel { "p" } else { "" });
         let streams = streams.replacing(which == Procedure::Prolog && self.starts_afresh());
-        let ended = self.start_hook(hook, streams).and_then(|pid| {
-            let status = self.wait_for_hook(pid, is_before_job).or_else(|allowed| {
-                if !is_before_job {
-                    return Ok(KILLED);
-                }
-                timed_out = true;
-                Err(Failure::Host(format!("{}: killed after {} s (SCRIPT_TIMEOUT)", which.name(), allowed.seconds())))
-            })?;
-            self.excuse(pid, status).map_or(Ok(status), Err)
-        });
-        let outcome = if ended.is_ok() || timed_out { Outcome::Failed } else { Outcome::NotStarted };
-        let failure = match ended {
-            Ok(ExitStatus::Code(0)) => return Outcome::Succeeded,
-            Ok(_) if is_before_job && self.control.is_ending() => return outcome,
-            Ok(status) => Failure::Procedure { which, status },
-            Err(Failure::Program(why) | Failure::User(why)) if is_before_job => {
-                Failure::Host(format!("{}: {why}", which.name()))
+        let failure = match self.run_hook(which.name(), hook, streams, is_before_job) {
+            HookEnd::Exited(ExitStatus::Code(0)) => return Outcome::Succeeded,
+            HookEnd::Exited(_) if is_before_job && self.control.is_ending() => return Outcome::Failed,
+            HookEnd::CutShort => return Outcome::Failed,
+            HookEnd::Exited(status) => Failure::Procedure { which, status },
+            HookEnd::TimedOut(allowed) => Failure::ProcedureError { which, why: timed_out(allowed) },
+            HookEnd::NotStarted(failure @ (Failure::File(_) | Failure::Directory(_))) if is_before_job => {
+                self.failure.get_or_insert(failure);
+                return Outcome::NotStarted;
             }
-            Err(Failure::File(_) | Failure::Directory(_)) if !is_before_job => return outcome,
-            Err(_) if !is_before_job => Failure::Procedure { which, status: ExitStatus::Code(NOT_STARTED) },
-            Err(failure) => failure,
+            HookEnd::NotStarted(failure) => Failure::ProcedureError { which, why: failure.to_string() },
         };
-        self.failure.get_or_insert(failure);
-        outcome
+        if is_before_job {
+            self.failure.get_or_insert(failure);
+        } else if self.cleanup_failure.is_none() || has_special_status(&failure) {
+            self.cleanup_failure = Some(failure);
+        }
+        Outcome::Failed
     }
 
-    pub(super) fn start_hook(&mut self, hook: &Hook, streams: Streams) -> Result<Pid, Failure> {
-        let context = &self.context;
-        let runner = hook
-            .user
-            .as_ref()
-            .filter(|user| **user != context.account.name)
-            .map(|user| Account::named(user))
-            .transpose()
-            .map_err(Failure::User)?;
-        let mut variables = context.variables(runner.is_none());
-        // The owner's home holds start-up files that they wrote.
-        variables.extend(runner.iter().map(|runner| ("HOME".into(), crate::environment::bytes(&runner.home))));
-        variables
-            .extend(self.job_status.map(|status| ("SGE_JOBEXIT_STAT".into(), status.shell_code().to_string().into())));
-        let work = Work::Run(context.hook_line(hook, self.control.leader), variables);
-        self.start(Process { runner, ..self.process(work, Streams { stdin: "/dev/null".into(), ..streams }) })
+    /// Removes the checkpoints of a job that will not need them again.
+    pub(super) fn clean_checkpoints(&mut self) {
+        const NAME: &str = "clean_command";
+        let Some((checkpoint, _)) = self.context.launch.checkpoint.as_deref() else { return };
+        let Some(command) = &checkpoint.clean_command else { return };
+        if self.control.is_migrating() {
+            return;
+        }
+        match self.run_hook(NAME, command, Streams::null(), false) {
+            HookEnd::NotStarted(failure) => self.log_hook(NAME, &failure),
+            HookEnd::TimedOut(allowed) => self.log_hook(NAME, &timed_out(allowed)),
+            HookEnd::Exited(_) | HookEnd::CutShort => {}
+        }
     }
+
+    fn run_hook(&mut self, name: &'static str, hook: &Hook, streams: Streams, is_before_job: bool) -> HookEnd {
+        let running = match self.start_hook(name, hook, streams, is_before_job) {
+            Ok(running) => running,
+            Err(failure) => return HookEnd::NotStarted(failure),
+        };
+        let end = self.wait_for_hook(&running, is_before_job);
+        self.line.report_delay(None);
+        end
+    }
+
+    fn wait_for_hook(&mut self, hook: &RunningHook, is_before_job: bool) -> HookEnd {
+        loop {
+            if let (Some(status), _) = self.reap(Some(hook.pid), false) {
+                return self.excuse(hook.pid, status).map_or(HookEnd::Exited(status), HookEnd::NotStarted);
+            }
+            let now = Instant::now();
+            let cut_short_at = if is_before_job {
+                self.control.is_ending().then_some(now)
+            } else {
+                self.control.kill_ordered.map(|ordered| hook.cut_short_at(ordered))
+            };
+            let deadline = [hook.times_out_at(), cut_short_at].into_iter().flatten().min();
+            if deadline.is_some_and(|deadline| deadline <= now) {
+                hook.kill();
+                self.wait_briefly(hook.pid);
+                if let Some(allowed) = hook.timeout
+                    && deadline == hook.times_out_at()
+                {
+                    return HookEnd::TimedOut(allowed);
+                }
+                if !is_before_job {
+                    self.log_hook(hook.name, &"killed, since it outlasted the deletion of its job");
+                }
+                return HookEnd::CutShort;
+            }
+            let delay = self.delay(hook, deadline);
+            let wake_at = if delay.is_some() { deadline } else { Some(after(NOTICEABLE)) };
+            self.line.report_delay(delay);
+            if let Some(order) = self.wait(wake_at) {
+                self.control.note(order);
+            }
+        }
+    }
+
+    /// Reports the oldest of the hooks that run beside the job, and kills those whose time is up.
+    pub(super) fn watch_helpers(&mut self) {
+        let now = Instant::now();
+        for helper in &self.control.helpers {
+            if let Some(allowed) = helper.timeout
+                && helper.times_out_at().is_some_and(|deadline| deadline <= now)
+            {
+                helper.kill();
+                self.log_hook(helper.name, &timed_out(allowed));
+            }
+        }
+        let delay = self.control.helpers.first().and_then(|helper| self.delay(helper, helper.times_out_at()));
+        self.line.report_delay(delay);
+    }
+
+    fn delay(&self, hook: &RunningHook, deadline: Option<Instant>) -> Option<Delay> {
+        if hook.started.elapsed() < NOTICEABLE {
+            return None;
+        }
+        Some(Delay {
+            step: self.context.launch.step,
+            hook: hook.name.into(),
+            command: hook.command.clone(),
+            since: hook.since,
+            deadline: deadline.map(|deadline| hook.since + Span::from(deadline - hook.started)),
+        })
+    }
+
+    pub(super) fn log_hook(&self, name: &str, problem: &dyn std::fmt::Display) {
+        crate::log(format_args!("the {name} of {}: {:?}", self.context.launch.step, problem.to_string()));
+    }
+
+    /// Only a hook that comes before the job depends on the job's directory and files.
+    pub(super) fn start_hook(
+        &mut self,
+        name: &'static str,
+        hook: &Hook,
+        streams: Streams,
+        is_before_job: bool,
+    ) -> Result<RunningHook, Failure> {
+        let context = &self.context;
+        let runner = match &hook.user {
+            Some(user) if *user != context.account.name => Some(Account::named(user).map_err(Failure::User)?),
+            _ => None,
+        };
+        let mut variables = context.variables(runner.is_none());
+        let mut directory = context.directory();
+        // The owner writes what lies in their home and in the job's directory, and programs load files from both.
+        if let Some(runner) = &runner {
+            variables.insert("HOME".into(), crate::environment::bytes(&runner.home));
+            directory = "/".into();
+        }
+        if let Some(status) = self.job_status {
+            variables.insert("SGE_JOBEXIT_STAT".into(), status.shell_code().to_string().into());
+        }
+        let work = Work::Run(context.hook_line(hook, self.control.leader), variables);
+        let if_missing = if is_before_job { IfMissing::Wait } else { IfMissing::RunIn(context.tmpdir) };
+        let process = self.process(work, Streams { stdin: "/dev/null".into(), ..streams });
+        let pid = self.start(Process { runner, directory, if_missing, ..process })?;
+        let timeout = SCRIPT_TIMEOUT.get(&context.launch.host_parameters).unwrap_or(DEFAULT_TIMEOUT);
+        Ok(RunningHook {
+            pid,
+            name,
+            command: hook.command.as_str().into(),
+            started: Instant::now(),
+            since: wire::now(),
+            timeout: (timeout > Span::ZERO && timeout != Span::FOREVER).then_some(timeout),
+        })
+    }
+}
+
+fn timed_out(allowed: Span) -> String {
+    format!("killed after {} s (SCRIPT_TIMEOUT)", allowed.seconds())
+}
+
+/// 99 asks for the job to be run again, and 100 for its error state.
+fn has_special_status(failure: &Failure) -> bool {
+    matches!(failure, Failure::Procedure { status: ExitStatus::Code(99 | 100), .. })
 }

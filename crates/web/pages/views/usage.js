@@ -40,7 +40,7 @@ function plots({ series, asked, problem, is_array }, { task, usage, slots, runni
     }),
     asked.vmem_bytes != null &&
       plot(`at most ${size(usage.max_vmem_bytes)}`, {
-        label: "Address space",
+        label: "Memory with swap",
         tone: "reserved",
         steps: steps((it) => it.peak_vmem_bytes),
         limit: { label: "asked for", value: asked.vmem_bytes },

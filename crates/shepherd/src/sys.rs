@@ -1,9 +1,6 @@
 //! The system calls that have no safe wrapper.
 #![allow(unsafe_code)]
 
-#[cfg(target_arch = "x86_64")]
-pub mod errand;
-
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
@@ -23,30 +20,18 @@ pub fn fork() -> io::Result<Option<Pid>> {
     })
 }
 
-/// `struct clone_args`: the flags first, the child's id third, the exit signal fifth, then the stack and its
-/// size, and the cgroup last.
-fn clone_arguments(cgroup: Option<BorrowedFd>) -> [u64; 11] {
-    const CLONE_INTO_CGROUP: u64 = 1 << 33;
-    let mut arguments = [0u64; 11];
-    arguments[4] = libc::SIGCHLD as u64;
-    if let Some(cgroup) = cgroup {
-        (arguments[0], arguments[10]) = (CLONE_INTO_CGROUP, cgroup.as_raw_fd() as u64);
-    }
-    arguments
-}
-
 /// Like [`fork`], with the child born in a v2 cgroup: moving it there afterwards waits for an RCU grace period.
 pub fn fork_into(cgroup: BorrowedFd) -> nix::Result<Option<Pid>> {
-    let mut arguments = clone_arguments(Some(cgroup));
+    const CLONE_INTO_CGROUP: u64 = 1 << 33;
+    // `struct clone_args` has the flags first, the exit signal fifth and the cgroup last.
+    let mut arguments = [0u64; 11];
+    arguments[0] = CLONE_INTO_CGROUP;
+    arguments[4] = libc::SIGCHLD as u64;
+    arguments[10] = cgroup.as_raw_fd() as u64;
     // SAFETY: with no stack and no sharing flags, clone3 is fork, which is safe in a process with one thread.
     let pid =
         Errno::result(unsafe { libc::syscall(libc::SYS_clone3, arguments.as_mut_ptr(), size_of_val(&arguments)) })?;
     Ok((pid != 0).then(|| Pid::from_raw(pid as i32)))
-}
-
-/// A child that has become its owner must not be open to their debugger, since it shares root's memory.
-pub fn may_share_memory() -> bool {
-    std::fs::read("/proc/sys/fs/suid_dumpable").is_ok_and(|setting| !setting.starts_with(b"1"))
 }
 
 /// Ends a forked child without running what belongs to its parent.
@@ -128,6 +113,20 @@ pub fn close_descriptors_but(kept: &[i32]) {
         // SAFETY: no owner of it will use or drop it, and the directory's own has been closed.
         unsafe { libc::close(number) };
     }
+}
+
+/// Replaces this process's session keyring with a new, empty one that has no name.
+pub fn join_new_session_keyring() -> nix::Result<()> {
+    let no_name = std::ptr::null::<libc::c_char>();
+    // SAFETY: this operation takes one pointer, which may be null.
+    Errno::result(unsafe { libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, no_name) }).map(drop)
+}
+
+/// Links the keyring of this process's real user into its session keyring.
+pub fn link_user_keyring() -> nix::Result<()> {
+    let (user, session) = (libc::KEY_SPEC_USER_KEYRING, libc::KEY_SPEC_SESSION_KEYRING);
+    // SAFETY: this operation takes only integers.
+    Errno::result(unsafe { libc::syscall(libc::SYS_keyctl, libc::KEYCTL_LINK, user, session) }).map(drop)
 }
 
 /// Whether two processes have one address space.
