@@ -111,7 +111,7 @@ fn soft_ends_with_its_line() {
 fn qalter_replaces_the_lists_it_names_and_edits_the_context() {
     let draft = altered(
         "-l a=1,b=1 -soft -l c=1 -ac x=1,y -m b -M me -hold_jid 1 -hold_ok 2",
-        "-l b=2 -dc x -ac z=3 -m e -hold_jid ''",
+        "-l b=2 -dc x -ac z=3 -m e -hold_jid NONE",
     );
     assert_eq!(shown(&draft), "ac=y,z=3 hold_ok=2 l_hard=b=2 l_soft=c=1 m=e M=me");
     assert_eq!(shown(&altered("-l a=1,b=1", "-mods l_hard b 2")), "l_hard=a=1,b=2");

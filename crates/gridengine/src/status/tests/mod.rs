@@ -164,7 +164,8 @@ fn elements(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Vec<Vec<u8>
                 names.push(start.name().0.to_vec());
             }
             Event::GeneralRef(entity) => {
-                assert!(["lt", "gt", "amp", "apos", "quot"].contains(&&*entity.decode().unwrap()))
+                let is_character = entity.resolve_char_ref().unwrap().is_some();
+                assert!(is_character || ["lt", "gt", "amp", "apos", "quot"].contains(&&*entity.decode().unwrap()))
             }
             Event::Eof => return names,
             _ => {}
