@@ -104,7 +104,16 @@ enum Command {
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
     let cell = Cell::locate;
-    match Command::parse_from(arguments) {
+    let command = match Command::try_parse_from(arguments) {
+        Ok(command) => command,
+        // It quotes the arguments.
+        Err(mistake) if mistake.use_stderr() => {
+            client::command::complain_in_lines(mistake.to_string().trim_end());
+            return Ok(mistake.exit_code() as u8);
+        }
+        Err(help) => help.exit(),
+    };
+    match command {
         // These have a status of their own.
         Command::Try { command } => return cell::local::trial(&command),
         Command::Check(arguments) => return check::run(&arguments, out),

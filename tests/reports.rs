@@ -153,6 +153,7 @@ fn no_listing_passes_on_a_users_control_codes_or_newlines() {
         "gridmill why 4",
         "gridmill log 2",
         "gridmill doctor",
+        "gridmill why \"--$text\"",
         "gridmill usage 1",
         "gridmill wait --timeout 0 2 4",
         "qsub \"$odd\"",

@@ -183,6 +183,7 @@ fn a_hold_on_what_qsub_printed_or_on_one_task_waits() {
         "-hold_ok 1.2",
         "-t 1-3 -hold_jid_ad 1.1-3:1",
         "-hold_jid ,1",
+        "-hold_jid 1.undefined",
         &torque_id,
     ];
     for (hold, job) in holds.into_iter().zip(2..) {
@@ -272,6 +273,8 @@ fn what_a_request_says_twice_or_in_vain_is_warned_of() {
         ("qsub -h -j y -e errors job".into(), "-e has no effect"),
         ("qsub -h -hold_jid 1, job".into(), "empty entry"),
         (torque("-l walltime=1,walltime=2"), "replaces \"walltime=1\""),
+        ("qsub -h -hold_jid 1-3 job".into(), "taken for a job's name"),
+        (torque("-l select=1:mem=1mb,mem=2mb"), "both by itself and within select"),
         (torque("-N one -N other"), "replaces \"one\""),
         (torque("-W group_list=$(id -gn),other"), "other has no effect"),
         (torque("-l nodes=1:gpus=1:exclusive_process"), "exclusive_process has no effect"),

@@ -17,6 +17,9 @@ pub(super) fn read(draft: &mut Draft, list: &BStr, condition: Condition) -> Resu
         if word.contains('$') {
             draft.warnings.push(format!("\"{word}\" is taken for a job's name, since no shell has expanded it"));
         }
+        if word.contains('-') && word.chars().all(|c| c.is_ascii_digit() || c == '-') {
+            draft.warnings.push(format!("\"{word}\" is taken for a job's name; ids are listed with commas"));
+        }
         draft.spec.dependencies.push(dependency(word.trim_matches(['"', '\'']), condition)?);
     }
     // Scripts build such lists up from nothing, so an empty entry is no mistake in itself.
@@ -32,6 +35,8 @@ pub(super) fn show(draft: &Draft, condition: Condition) -> Bytes {
 }
 
 fn dependency(word: &str, condition: Condition) -> Result<Dependency> {
+    // `$JOB_ID.$SGE_TASK_ID`, in a job that is no array.
+    let word = word.strip_suffix(".undefined").filter(|id| matches!(JobKey::parse(id), JobKey::Id(_))).unwrap_or(word);
     let Some(JobRef { key, tasks }) = job_refs(word)?.pop() else { bail!("a job's id or name is empty") };
     if let JobKey::Name(name) = &key {
         ensure!(!name.starts_with('-'), "\"{name}\" looks like an option, so the list of jobs is missing");

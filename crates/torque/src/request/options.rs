@@ -255,9 +255,13 @@ impl Draft {
                 command.group = group.map(Name::from).or(command.group.take());
             }
             'u' => self.users.extend(text.split(',').map(String::from)),
+            'q' if text == "@" => return Err("it names neither a queue nor a server".into()),
             'q' => self.destination = Some(text.into()),
             'r' => spec.rerun = Some(one_of(text, &["y", "n"])? == "y"),
             'S' if text.split(',').any(|entry| entry.ends_with('@')) => return Err("a host's name is empty".into()),
+            'S' if text.split(',').filter(|entry| !entry.contains('@')).count() > 1 => {
+                return Err("only one shell may be without a host".into());
+            }
             'S' => command.shell = text.split(',').map(shell).collect(),
             't' => self.array(text)?,
             'v' => self.export(value)?,

@@ -92,7 +92,7 @@ pub fn apply(demand: &mut Demand, list: &str) -> Result<Vec<String>, Fault> {
         return Err(Fault::new(CONFLICT, format_args!("nodes and {other} cannot be requested together; keep one")));
     }
     let mut warnings = Vec::new();
-    for (name, value) in entries.into_iter().map(|(name, value)| (name.trim(), value.trim())) {
+    for (name, value) in entries.iter().map(|(name, value)| (name.trim(), value.trim())) {
         if !is_known(name) {
             let hint = model::nearest(name, known_names()).map(|meant| format!("; did you mean {meant}?"));
             return Err(
@@ -110,7 +110,20 @@ pub fn apply(demand: &mut Demand, list: &str) -> Result<Vec<String>, Fault> {
             ));
         }
     }
+    warnings.extend(said_in_two_ways(demand, is_given));
     Ok(warnings)
+}
+
+/// A resource that stands both by itself and within the shape, if this `-l` gave either.
+fn said_in_two_ways(demand: &Demand, is_given: impl Fn(&'static str) -> bool) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (name, shape, key) in [("gpus", "nodes", "gpus="), ("gpus", "select", "ngpus="), ("mem", "select", "mem=")] {
+        let is_in_shape = Setting::find(&demand.written, shape).is_some_and(|text| text.contains(key));
+        if is_in_shape && Setting::find(&demand.written, name).is_some() && (is_given(name) || is_given(shape)) {
+            warnings.push(format!("{name} is given both by itself and within {shape}; keep one"));
+        }
+    }
+    warnings
 }
 
 fn apply_one(demand: &mut Demand, name: &str, value: &str) -> Result<(), String> {
