@@ -77,7 +77,7 @@ impl Cluster {
     fn key_of_predecessor(&self, word: &str) -> JobKey {
         if let Some((number, server)) = word.split_once('.')
             && let id @ JobKey::Id(_) = JobKey::parse(number)
-            && self.config.admin_hosts.contains(server)
+            && self.config.admin_hosts.contains(&model::config::short_host_name(server))
         {
             return id;
         }

@@ -3,7 +3,7 @@
 use super::{Complex, Config, Consumable};
 use crate::Setting;
 
-const FREE_MEMORY: [&str; 3] = ["mem_free", "swap_free", "virtual_free"];
+pub(super) const FREE_MEMORY: [&str; 3] = ["mem_free", "swap_free", "virtual_free"];
 
 impl Config {
     /// Whether it is one of them, and is not both consumable and given a capacity somewhere.

@@ -1,10 +1,8 @@
 //! Values that are valid, but do not do what their author most likely meant.
 
 use crate::Name;
+use crate::config::free_memory::FREE_MEMORY;
 use crate::config::{Config, Object, Queue, QuotaRule, QuotaSet, is_address};
-
-/// Measured amounts that jobs are often expected to set aside.
-const FREE_MEMORY: [&str; 3] = ["mem_free", "swap_free", "virtual_free"];
 
 /// The pitfalls that an object has, and did not have `before`.
 pub fn new_ones(object: &Object, before: Option<&Object>, config: &Config) -> Vec<String> {
