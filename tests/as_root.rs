@@ -259,3 +259,32 @@ fn a_peak_of_several_processes_between_samples_is_counted() {
     let peak = cluster.client().records_of(model::JobId(1)).unwrap()[0].usage.max_rss_bytes;
     assert!((100 << 20..140 << 20).contains(&peak), "{peak}");
 }
+
+/// Stands for a systemd without `ExitType`. The file `tasks` counts the processes of the jobs' unit.
+const OLD_SYSTEMCTL: &str = r#"#!/bin/sh
+case $* in
+*is-active*jobs*) test ! -e stopped ;;
+*is-active*) exit 3 ;;
+cat*) echo '[Service]' ;;
+show*) echo "TasksCurrent=$(cat tasks)"; touch asked ;;
+kill*) cp tasks stopped ;;
+esac
+"#;
+
+#[test]
+#[ignore = "needs root"]
+fn removing_the_package_ends_the_jobs_unit_only_after_its_last_job() {
+    let cluster = Cluster::unstarted();
+    cluster.write("systemctl", OLD_SYSTEMCTL);
+    cluster.write("systemd-run", "#!/bin/sh\nwhile test \"$1\" != /bin/sh; do shift; done; \"$@\" >log 2>&1 &\n");
+    cluster.write("deb-systemd-invoke", "#!/bin/sh\n");
+    let prerm = concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/debian/prerm");
+    let machine =
+        "mount -t tmpfs none /run && mount -t tmpfs none /etc && mkdir -p /run/systemd/system /run/gridmill-jobs";
+    let remove = format!("{machine} && sh {prerm} remove && test -s /run/systemd/system/gridmill-jobs.service");
+    cluster.ok(&format!("echo 3 >tasks; PATH=$PWD:$PATH unshare --mount sh -c '{remove}'"));
+    cluster.until("test -e asked");
+    cluster.ok("echo 1 >tasks");
+    cluster.until("test -s stopped");
+    assert_eq!(cluster.read("stopped"), "1\n");
+}
