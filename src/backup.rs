@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use client::scratch::Scratch;
 use store::{CellFile, Location, Store};
 use wire::Cell;
 use wire::identity::{AUTHORITY_CERTIFICATE, AUTHORITY_KEY};
@@ -35,10 +36,12 @@ pub struct Restore {
 }
 
 /// A directory beside `path` that only its owner may enter.
-fn scratch_beside(path: &Path) -> anyhow::Result<tempfile::TempDir> {
-    let directory = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
-    let made = tempfile::Builder::new().prefix(".gridmill.").tempdir_in(&directory);
-    made.with_context(|| format!("cannot write in {}", directory.display()))
+fn scratch_beside(path: &Path) -> anyhow::Result<Scratch> {
+    scratch_in(std::path::absolute(path)?.parent().unwrap_or(Path::new("/")))
+}
+
+fn scratch_in(directory: &Path) -> anyhow::Result<Scratch> {
+    Scratch::private_in(directory, ".gridmill.").with_context(|| format!("cannot write in {}", directory.display()))
 }
 
 fn cell_files(cell: &Cell) -> anyhow::Result<Vec<CellFile>> {
@@ -63,7 +66,7 @@ pub fn back_up(cell: &Cell, file: &Path) -> anyhow::Result<()> {
     let location = master::store_location(cell)?;
     ensure!(location != Location::Sqlite(std::path::absolute(file)?), "{} is the store itself", file.display());
     // SQLite cannot work on NFS, where a backup may well belong.
-    let (local, beside) = (tempfile::tempdir()?, scratch_beside(file)?);
+    let (local, beside) = (scratch_in(&std::env::temp_dir())?, scratch_beside(file)?);
     let (made, draft) = (local.path().join("backup"), beside.path().join("backup"));
     Store::back_up(&location, &made, &files).with_context(|| format!("cannot back up {location}"))?;
     let place = || {
@@ -75,10 +78,11 @@ pub fn back_up(cell: &Cell, file: &Path) -> anyhow::Result<()> {
 }
 
 pub fn restore(cell: &Cell, arguments: &Restore, out: &mut dyn Write) -> anyhow::Result<()> {
-    let scratch = tempfile::tempdir()?;
+    let scratch = scratch_in(&std::env::temp_dir())?;
     let (file, copy) = (&arguments.file, scratch.path().join("backup"));
     let mut original = fs::File::open(file).map_err(|error| manifest::at(file, error))?;
-    std::io::copy(&mut original, &mut fs::File::create(&copy)?).map_err(|error| manifest::at(file, error))?;
+    std::io::copy(&mut original, &mut fs::File::options().write(true).create_new(true).mode(0o600).open(&copy)?)
+        .map_err(|error| manifest::at(file, error))?;
     let (backup, files) = Store::open_backup(&copy).with_context(|| format!("{} is no backup", file.display()))?;
     let (id, exists) = (backup.seat()?.cell, cell.exists());
     ensure!(exists || !files.is_empty(), "{} is a store, not a backup: it lacks the cell's keys", file.display());

@@ -63,6 +63,9 @@ enum Command {
     Backup { file: PathBuf },
     /// Put the cluster back as it was at a backup
     Restore(backup::Restore),
+    /// Take down the cluster in the current directory, whose "gridmill try" has been killed
+    #[command(hide = true)]
+    EndTrial,
     #[command(hide = true)]
     Spawner,
     #[command(hide = true)]
@@ -137,6 +140,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
         Command::Store(command) => store::run(&cell()?, command, out)?,
         Command::Backup { file } => backup::back_up(&cell()?, &file)?,
         Command::Restore(arguments) => backup::restore(&cell()?, &arguments, out)?,
+        Command::EndTrial => cell::local::end_trial(&Cell::at(std::env::current_dir()?)?)?,
         Command::Spawner => shepherd::spawner::run()?,
         Command::ReadOutput => shepherd::output::run()?,
         Command::ListGpus => execd::nvml::run()?,

@@ -4,13 +4,17 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
 use std::net::Ipv4Addr;
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use client::Client;
+use client::scratch::{Scratch, ending_signals};
 use model::api::{JobAction, Selection, StatusQuery};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;
@@ -76,6 +80,7 @@ fn start_daemon(cell: &Cell, name: &str, log: &std::path::Path) -> anyhow::Resul
     let log = File::options()
         .append(true)
         .create(true)
+        .mode(0o644)
         .open(log)
         .with_context(|| format!("cannot open {}", log.display()))?;
     let mut command = Command::new(std::env::current_exe()?);
@@ -110,14 +115,28 @@ pub fn down(cell: &Cell) -> anyhow::Result<()> {
 
 /// Returns the command's status.
 pub fn trial(words: &[OsString]) -> anyhow::Result<u8> {
-    let directory = tempfile::Builder::new()
-        .prefix("gridmill-try.")
-        .tempdir()
-        .context("cannot make a directory for the cluster")?;
+    // The cluster must be taken down even if a signal comes while it starts.
+    let caught = Arc::new(AtomicUsize::new(0));
+    for signal in ending_signals() {
+        signal_hook::flag::register_usize(signal, caught.clone(), signal as usize)?;
+    }
+    let binary = std::env::current_exe()?;
+    // Other users' jobs and commands must be able to enter it.
+    let directory =
+        Scratch::new(&std::env::temp_dir(), "gridmill-try.", 0o755, &[binary.as_ref(), "end-trial".as_ref()])
+            .context("cannot make a directory for the cluster")?;
     let cell = Cell::at(directory.path())?;
-    let status = start(&cell).and_then(|()| attend(&cell, words));
-    let stopped = end_jobs(&cell).and(down(&cell));
+    let status = start(&cell).and_then(|()| match caught.load(Ordering::Relaxed) {
+        0 => attend(&cell, words),
+        signal => Ok(128 + signal as u8),
+    });
+    let stopped = end_trial(&cell);
     status.and_then(|status| stopped.map(|()| status))
+}
+
+/// Ends a throw-away cluster's jobs and daemons.
+pub fn end_trial(cell: &Cell) -> anyhow::Result<()> {
+    end_jobs(cell).and(down(cell))
 }
 
 fn attend(cell: &Cell, words: &[OsString]) -> anyhow::Result<u8> {

@@ -65,7 +65,7 @@ struct Understudy {
 impl Understudy {
     fn new(snapshot: Snapshot, master: &Name) -> Self {
         let setup =
-            Setup { master_host: master.clone(), version: wire::VERSION.into(), zone: cluster::TimeZone::system() };
+            Setup { master_host: master.clone(), version: wire::VERSION.into(), zone: client::clock::zone().clone() };
         let owner = Owner { user: "root".into(), group: "root".into(), ..Owner::default() };
         let root = Arc::new(Caller { owner, host: master.clone() });
         Self { cluster: Cluster::restore(snapshot, setup, wire::now()), root, changes: Vec::new() }

@@ -53,7 +53,8 @@ impl Postgres {
         self.run("psql", &["--no-psqlrc", "--tuples-only", "--no-align", &self.url(), "--command", sql])
     }
 
-    fn command(&self, program: &str) -> Command {
+    /// One of PostgreSQL's programs, as the server's user.
+    pub fn command(&self, program: &str) -> Command {
         let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
         let debian = versions.map(|version| version.path().join("bin").join(program)).filter(|path| path.exists());
         let mut command = Command::new(debian.max().unwrap_or(program.into()));

@@ -4,8 +4,11 @@
 mod common;
 
 mod copying;
+mod damage;
 mod failover;
 mod fields;
 mod golden;
 mod sample;
+mod scratch;
 mod suite;
+mod tls;

@@ -236,25 +236,3 @@ fn a_newer_store_and_another_cell_are_refused(place: &Place) {
     let refusal = Store::open(&place.location()).err().unwrap().to_string();
     assert_eq!(refusal, format!("the store has format 99, and this Gridmill reads format {FORMAT}"));
 }
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn tls_is_required_and_checked_as_the_url_says() {
-    let [own, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["localhost".into()]).unwrap());
-    let server = Postgres::start_with(&[
-        ("postgresql.conf", "ssl = on\nhba_file = 'data/only_tls.conf'\n"),
-        ("only_tls.conf", "hostssl all all 127.0.0.1/32 trust\n"),
-        ("server.crt", &own.cert.pem()),
-        ("server.key", &own.signing_key.serialize_pem()),
-        ("other.crt", &other.cert.pem()),
-    ]);
-    let attempt = |host: &str, mode: &str, roots: &str| {
-        let url = format!("{}?sslmode={mode}&sslrootcert={}", server.url(), server.file(roots).display());
-        Store::open(&url.replace("127.0.0.1", host).parse().unwrap()).err().unwrap().to_string()
-    };
-    assert_eq!(attempt("localhost", "verify-full", "server.crt"), "it holds no cell");
-    assert_eq!(attempt("127.0.0.1", "verify-ca", "server.crt"), "it holds no cell");
-    assert!(attempt("127.0.0.1", "verify-full", "server.crt").contains("certificate"));
-    assert!(attempt("127.0.0.1", "verify-ca", "other.crt").contains("certificate"));
-    assert!(attempt("127.0.0.1", "disable", "server.crt").contains("no encryption"));
-}

@@ -12,19 +12,42 @@ pub fn now() -> Timestamp {
     SystemTime::now().into()
 }
 
-/// `$TZ`, else the machine's zone, else UTC.
+/// When summer time begins and ends in a zone that names it and gives no rule. These are the C library's dates.
+const USUAL_RULE: &str = ",M3.2.0,M11.1.0";
+
+/// `$TZ`, else the machine's zone, else UTC. A zone that cannot be read is warned of, once.
 pub fn zone() -> &'static TimeZone {
     static ZONE: OnceLock<TimeZone> = OnceLock::new();
-    ZONE.get_or_init(|| read_zone().unwrap_or(TimeZone::UTC))
+    ZONE.get_or_init(|| {
+        let name = match std::env::var_os("TZ") {
+            Some(variable) => variable.to_string_lossy().into_owned(),
+            None if Path::new("/etc/localtime").symlink_metadata().is_ok() => "/etc/localtime".into(),
+            None => String::new(),
+        };
+        read_zone(&name).unwrap_or_else(|| {
+            crate::command::warn(format_args!("the time zone {name:?} cannot be read, so times are in UTC"));
+            TimeZone::UTC
+        })
+    })
 }
 
 /// Reads one file. `TimeZone::system` would first list the whole database, and a command lives for milliseconds.
-fn read_zone() -> Option<TimeZone> {
-    let variable = std::env::var("TZ").unwrap_or_else(|_| "/etc/localtime".into());
-    let name = variable.strip_prefix(':').unwrap_or(&variable);
-    let database = std::env::var_os("TZDIR").unwrap_or_else(|| "/usr/share/zoneinfo".into());
-    let file = std::fs::read(Path::new(&database).join(name)).ok();
-    file.and_then(|bytes| TimeZone::tzif(name, &bytes).ok()).or_else(|| TimeZone::posix(name).ok())
+fn read_zone(variable: &str) -> Option<TimeZone> {
+    let name = variable.strip_prefix(':').unwrap_or(variable);
+    // These need no database, which a container may lack.
+    if ["", "UTC", "GMT", "Etc/UTC"].contains(&name) {
+        return Some(TimeZone::UTC);
+    }
+    let database = std::env::var_os("TZDIR").filter(|directory| !directory.is_empty());
+    let file = Path::new(&database.unwrap_or_else(|| "/usr/share/zoneinfo".into())).join(name);
+    if file.is_file()
+        && let Ok(bytes) = std::fs::read(file)
+        && let Ok(zone) = TimeZone::tzif(name, &bytes)
+    {
+        return Some(zone);
+    }
+    let with_rule = format!("{}{USUAL_RULE}", name.trim_end_matches(','));
+    TimeZone::posix(name).or_else(|_| TimeZone::posix(&with_rule)).ok()
 }
 
 /// A time beyond the calendar's ends becomes the nearest end.

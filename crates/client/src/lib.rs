@@ -11,6 +11,7 @@ mod lookup;
 pub mod output;
 pub mod reasons;
 pub mod remarks;
+pub mod scratch;
 pub mod script;
 pub mod secret;
 mod socket;

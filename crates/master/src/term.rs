@@ -55,7 +55,7 @@ fn lead(
     );
     let (cell, dialects) = (&master.place.cell, master.dialects);
     let host = master.place.own.host.clone();
-    let setup = Setup { master_host: host, version: wire::VERSION.into(), zone: cluster::TimeZone::system() };
+    let setup = Setup { master_host: host, version: wire::VERSION.into(), zone: client::clock::zone().clone() };
     let cluster = Cluster::restore(snapshot, setup, wire::now());
     master.config.send_replace(cluster.config().clone());
     let services = Services {
@@ -89,6 +89,9 @@ fn lead(
     });
     services.courier.finish();
     if matches!(ending, Ok(Ending::Stop)) {
+        if let Err(error) = writer.flush() {
+            tracing::warn!("the store's file is whole only together with its log: {error}");
+        }
         // Freeing a million jobs one by one would only delay the exit.
         std::mem::forget(owner);
     } else {

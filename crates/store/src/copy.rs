@@ -122,7 +122,7 @@ impl Store {
     fn replaceable(location: &Location, cell: &str) -> Result<Self> {
         let store = Self { database: location.create(COPYING)? };
         match store.seat() {
-            Err(Error::Empty) => Ok(store),
+            Err(Error::Empty) => schema::require_free_names(&*store.database).map(|()| store),
             Ok(seat) if seat.cell == cell => Ok(store),
             other => Err(Error::Occupied(other?.cell)),
         }

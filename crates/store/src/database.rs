@@ -100,6 +100,8 @@ pub struct Sql {
     pub begin_snapshot: &'static str,
     /// Yields a row if there is a table `seat`.
     pub find_seat: &'static str,
+    /// Yields the name of all that a new table could clash with.
+    pub list_tables: &'static str,
 }
 
 /// How long to wait for a server that has stopped answering.
@@ -127,6 +129,16 @@ pub trait Database: Send {
 
     /// Upkeep that a leader's commits have made due.
     fn tidy(&self) {}
+
+    /// Fails if what is written here would not be found by whoever opens the store next.
+    fn require_in_place(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Leaves all that has been committed in the database's own file, for whoever copies that alone.
+    fn flush(&self) -> Result<()> {
+        Ok(())
+    }
 
     fn set_patience(&self, _: Patience) {}
 

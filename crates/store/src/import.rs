@@ -46,7 +46,6 @@ pub enum OwnJob {
 /// Dropping it closes its connection, and so rolls it back.
 pub struct Import {
     store: Store,
-    is_sqlite: bool,
     /// Nothing in a rehearsal.
     writer: Option<Memory>,
     file: u64,
@@ -62,14 +61,14 @@ impl Import {
             return Err(Error::Location("it is being moved or restored".into()));
         }
         let writer = Some(Memory::after(store.singleton(SEQUENCE)?));
-        Ok(Self { writer, ..Self::within(store, location)? })
+        Ok(Self { writer, ..Self::within(store)? })
     }
 
     /// One that reads the store at one moment, writes nothing, and holds up no master.
     pub fn rehearse(location: &Location) -> Result<Self> {
         let store = Self::open(location)?;
         store.database.script(store.database.sql().begin_snapshot)?;
-        Self::within(store, location)
+        Self::within(store)
     }
 
     fn open(location: &Location) -> Result<Store> {
@@ -77,9 +76,9 @@ impl Import {
         store.require_format().map(|()| store)
     }
 
-    fn within(store: Store, location: &Location) -> Result<Self> {
+    fn within(store: Store) -> Result<Self> {
         let (file, counters): (_, Counters) = (store.singleton(FILES)?, store.singleton(COUNTERS)?);
-        Ok(Self { store, is_sqlite: !location.is_shared(), writer: None, file, last_own_job: counters.last_job })
+        Ok(Self { store, writer: None, file, last_own_job: counters.last_job })
     }
 
     pub fn store(&self) -> &Store {
@@ -139,10 +138,8 @@ impl Import {
         self.write(changes)?;
         self.store.set_singleton(FILES, &self.file)?;
         self.store.database.script("COMMIT")?;
-        if self.is_sqlite {
-            // The log has grown as large as the import, and would stay so. Failing to cut it loses nothing.
-            drop(self.store.rows("PRAGMA wal_checkpoint(TRUNCATE)", &[], |_| Ok(())));
-        }
+        // SQLite's log has grown as large as the import, and would stay so. Failing to cut it loses nothing.
+        let _ = self.store.database.flush();
         Ok(())
     }
 }

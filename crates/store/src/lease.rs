@@ -127,7 +127,7 @@ impl Leadership {
                 format!("SET LOCAL synchronous_commit = off; UPDATE seat SET beat = beat + 1 WHERE epoch = {epoch}");
             self.store.database.script(&beat).and_then(|()| self.store.seat())
         } else {
-            self.store.seat()
+            self.store.database.require_in_place().and_then(|()| self.store.seat())
         };
         if is_seated?.epoch == epoch && lease.extend(Some(asked)) { Ok(()) } else { Err(Error::Deposed) }
     }
@@ -135,7 +135,8 @@ impl Leadership {
     /// Lets a standby take over at once.
     pub fn resign(&self, epoch: u64) -> Result<()> {
         let vacate = "UPDATE seat SET holder = $1 WHERE epoch = $2";
-        self.store.database.execute(vacate, &["".into(), epoch.into()]).map(drop)
+        self.store.database.execute(vacate, &["".into(), epoch.into()])?;
+        self.store.database.flush()
     }
 
     /// Makes a master known to the others, and through the leader to the hosts.

@@ -59,6 +59,10 @@ pub enum Error {
     Empty,
     #[error("it already holds the cell {0}")]
     Occupied(String),
+    #[error("it has a table \"{0}\" that Gridmill did not make; give Gridmill a database or a schema of its own")]
+    Foreign(String),
+    #[error("{} has been removed or replaced while it was in use", .0.display())]
+    Displaced(std::path::PathBuf),
     #[error("this master no longer leads")]
     Deposed,
 }

@@ -1,7 +1,7 @@
 //! The tables. Each is declared once; its definition, its statements and its copying follow from that.
 
 use crate::database::{Database, Verb};
-use crate::{FORMAT, Result};
+use crate::{Error, FORMAT, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Column {
@@ -131,7 +131,7 @@ impl Table {
         format!("INSERT INTO {} {source} ON CONFLICT ({}) DO {action}", self.name, names(self.key))
     }
 
-    /// Does nothing if the table is there.
+    /// Fails if a table of its name is there, since that is not one that Gridmill has made.
     pub fn create(&self, database: &dyn Database) -> Result<()> {
         let (sql, name) = (database.sql(), self.name);
         let columns = self.columns().map(|column| match column {
@@ -140,9 +140,9 @@ impl Table {
         });
         let (columns, key) = (columns.collect::<String>(), names(self.key));
         let layout = if self.clustered { sql.clustered } else { "" };
-        let mut script = format!("CREATE TABLE IF NOT EXISTS {name} ({columns}PRIMARY KEY ({key})) {layout};");
+        let mut script = format!("CREATE TABLE {name} ({columns}PRIMARY KEY ({key})) {layout};");
         for column in self.indexes {
-            script += &format!("CREATE INDEX IF NOT EXISTS {name}_by_{column} ON {name} ({column});");
+            script += &format!("CREATE INDEX {name}_by_{column} ON {name} ({column});");
         }
         database.script(&script)
     }
@@ -152,7 +152,16 @@ impl Table {
 static SEAT: Table =
     table("seat", &[Integer("epoch")], &[Integer("beat"), Bytes("holder"), Bytes("cell"), Integer("format")]);
 
+/// Refuses a database without a cell in which one of a cell's names is taken.
+pub fn require_free_names(database: &dyn Database) -> Result<()> {
+    database.query(database.sql().list_tables, &[], &mut |row| {
+        let name = row.text(0)?;
+        if TABLES.iter().any(|table| table.name == name) { Err(Error::Foreign(name.into())) } else { Ok(()) }
+    })
+}
+
 pub fn create(database: &dyn Database, cell: &str) -> Result<()> {
+    require_free_names(database)?;
     TABLES.iter().chain([&&SEAT]).try_for_each(|table| table.create(database))?;
     database.execute("INSERT INTO seat VALUES (0, 0, $1, $2, $3)", &["".into(), cell.into(), FORMAT.into()]).map(drop)
 }

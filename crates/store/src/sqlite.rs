@@ -1,15 +1,15 @@
 //! SQLite, with a write-ahead log that is synced at every commit.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
-use std::fs::{DirBuilder, File};
+use std::fs::{DirBuilder, File, Permissions};
 use std::io::Read;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::Path;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::types::{ToSqlOutput, ValueRef};
-use rusqlite::{Connection, OpenFlags, ToSql, params_from_iter};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, ToSql, params_from_iter};
 
 use crate::database::{Database, Edit, Row, Sql, Value, Verb, transaction};
 use crate::schema::{Table, names};
@@ -43,11 +43,24 @@ static SQL: Sql = Sql {
     begin_writing: "BEGIN IMMEDIATE",
     begin_snapshot: "BEGIN",
     find_seat: "SELECT 1 FROM sqlite_schema WHERE name = 'seat'",
+    list_tables: "SELECT name FROM sqlite_schema",
 };
 
 pub struct Sqlite {
     connection: Connection,
     statements: RefCell<HashMap<(&'static str, Verb), String>>,
+    path: PathBuf,
+    /// Of the files that the connection has open. It opens the log at its first query.
+    identity: Option<Identity>,
+    log_identity: OnceCell<Option<Identity>>,
+}
+
+/// A file's device and inode. No other file gets them while it is open.
+type Identity = (u64, u64);
+
+fn identify(path: &Path) -> Option<Identity> {
+    let metadata = path.metadata().ok()?;
+    Some((metadata.dev(), metadata.ino()))
 }
 
 fn require_local(path: &Path) -> Result<()> {
@@ -68,34 +81,58 @@ impl Sqlite {
     pub fn open(path: &Path) -> Result<Self> {
         require_local(path)?;
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let identity = identify(path);
         let connection = Connection::open_with_flags(path, flags)?;
         connection.busy_timeout(LOCK_TIME)?;
         // In WAL mode, only FULL syncs the log at every commit.
         connection.pragma_update(None, "synchronous", "FULL")?;
         connection.set_prepared_statement_cache_capacity(64);
-        Ok(Self { connection, statements: RefCell::default() })
+        Ok(Self {
+            connection,
+            statements: RefCell::default(),
+            path: path.into(),
+            identity,
+            log_identity: OnceCell::new(),
+        })
     }
 
-    /// A new file is for its owner alone. SQLite gives its log the same mode.
+    /// The file is for its owner alone, and SQLite gives its log the same mode. Another program's database is refused.
     pub fn create(path: &Path) -> Result<Self> {
         require_local(path)?;
         // Closing any descriptor of a file drops the locks that this process has on it, so one that exists is left be.
+        let unusable = |error| Error::Location(format!("cannot make {}: {error}", path.display()));
         if !path.exists() {
+            // What a removed store has left, a master may still have open.
+            for suffix in ["-wal", "-shm"] {
+                let _ = std::fs::remove_file(format!("{}{suffix}", path.display()));
+            }
             let directory = path.parent().map_or(Ok(()), |up| DirBuilder::new().recursive(true).mode(0o700).create(up));
             directory
                 .and_then(|()| File::options().write(true).create_new(true).mode(0o600).open(path))
-                .map_err(|error| Error::Location(format!("cannot make {}: {error}", path.display())))?;
+                .map_err(unusable)?;
         }
         let sqlite = Self::open(path)?;
+        let has_seat = sqlite.connection.prepare("SELECT epoch, beat, holder, cell, format FROM seat").is_ok();
+        if !has_seat
+            && let Some(name) = sqlite.connection.query_row(SQL.list_tables, [], |row| row.get(0)).optional()?
+        {
+            return Err(Error::Foreign(name));
+        }
+        if !has_seat {
+            std::fs::set_permissions(path, Permissions::from_mode(0o600)).map_err(unusable)?;
+        }
         sqlite.connection.pragma_update(None, "journal_mode", "WAL")?;
         Ok(sqlite)
+    }
+
+    fn log_path(&self) -> PathBuf {
+        format!("{}-wal", self.connection.path().unwrap_or_default()).into()
     }
 
     /// A sync costs less when the file has not grown. SQLite takes zeroes for the log's end, and has no lock on this
     /// file that closing it could drop. The caller must be the only writer.
     fn lengthen_log(&self) -> std::io::Result<()> {
-        let mut log =
-            File::options().append(true).open(format!("{}-wal", self.connection.path().unwrap_or_default()))?;
+        let mut log = File::options().append(true).open(self.log_path())?;
         let missing = LOG_BYTES.saturating_sub(log.metadata()?.len());
         std::io::copy(&mut std::io::repeat(0).take(missing), &mut log)?;
         log.sync_data()
@@ -156,7 +193,31 @@ impl Database for Sqlite {
             Ok(())
         }));
         // On a full disk the log stays as it is.
-        transaction(self, SQL.begin_writing, || self.lengthen_log().or(Ok(())))
+        transaction(self, SQL.begin_writing, || self.lengthen_log().or(Ok(())))?;
+        self.require_in_place()
+    }
+
+    /// SQLite itself goes on writing into a file that has lost its name.
+    fn require_in_place(&self) -> Result<()> {
+        let is_emptied = self.path.metadata().is_ok_and(|metadata| metadata.len() == 0);
+        if is_emptied || identify(&self.path) != self.identity {
+            return Err(Error::Displaced(self.path.clone()));
+        }
+        let log = identify(&self.log_path());
+        if *self.log_identity.get_or_init(|| log) != log {
+            // This connection can still read what was committed there.
+            let _ = self.flush();
+            return Err(Error::Displaced(self.log_path()));
+        }
+        Ok(())
+    }
+
+    fn flush(&self) -> Result<()> {
+        let is_held_up: bool = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+        if is_held_up {
+            return Err(Error::Location(format!("a reader keeps {} in use", self.log_path().display())));
+        }
+        Ok(())
     }
 
     /// A copy that fails, or that a reader holds up, is tried again after the next commit.
@@ -167,11 +228,13 @@ impl Database for Sqlite {
     }
 
     fn commit(&self, epoch: u64, edits: &[Edit]) -> Result<()> {
+        self.require_in_place()?;
         self.tidy();
         transaction(self, SQL.begin_writing, || {
             let mut seat = self.connection.prepare_cached("SELECT 1 FROM seat WHERE epoch = ?")?;
             if seat.exists([Value::from(epoch)])? { self.apply(edits) } else { Err(Error::Deposed) }
-        })
+        })?;
+        self.require_in_place()
     }
 }
 

@@ -71,6 +71,11 @@ impl Writer {
         self.store.database.tidy();
     }
 
+    /// Leaves a SQLite store whole in its one file.
+    pub fn flush(&self) -> Result<()> {
+        self.store.database.flush()
+    }
+
     pub(crate) fn write(&self, edits: &[Edit]) -> Result<()> {
         if self.lease.holds() { self.store.database.commit(self.epoch, edits) } else { Err(crate::Error::Deposed) }
     }

@@ -3,11 +3,12 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::net::IpAddr;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use model::Name;
 use model::api::MasterAddress;
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use serde::{Deserialize, Serialize};
 
 use crate::Cell;
@@ -71,7 +72,19 @@ pub fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
         file.sync_all()?;
         fs::rename(&draft, path)
     };
-    write().map_err(|error| at(path, error))
+    without_interruption(write).map_err(|error| {
+        let _ = fs::remove_file(&draft);
+        at(path, error)
+    })
+}
+
+/// Puts off the signals that would end a command between making a draft and renaming it.
+fn without_interruption(work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let ending = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM]);
+    let before = ending.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let result = work();
+    before.thread_set_mask()?;
+    result
 }
 
 /// Makes `path` a symbolic link to `target`, with no moment at which it is missing.
@@ -80,8 +93,10 @@ pub fn link(target: &Path, path: &Path) -> io::Result<()> {
         return Ok(());
     }
     let draft = path.with_extension(std::process::id().to_string());
-    std::os::unix::fs::symlink(target, &draft)?;
-    fs::rename(draft, path)
+    without_interruption(|| {
+        std::os::unix::fs::symlink(target, &draft)?;
+        fs::rename(&draft, path).inspect_err(|_| drop(fs::remove_file(&draft)))
+    })
 }
 
 /// Makes a directory and those above it, with a mode that the umask does not narrow.
@@ -89,7 +104,7 @@ pub fn make_directory(path: &Path, mode: u32) -> io::Result<()> {
     if let Some(parent) = path.parent().filter(|parent| !parent.exists()) {
         make_directory(parent, 0o755)?;
     }
-    match fs::create_dir(path) {
+    match fs::DirBuilder::new().mode(mode).create(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         made => made
             .and_then(|()| fs::set_permissions(path, fs::Permissions::from_mode(mode)))

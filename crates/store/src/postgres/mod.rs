@@ -13,9 +13,10 @@ use std::time::{Duration, Instant};
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
 use tokio::runtime::Runtime;
+use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{Client, Statement};
+use tokio_postgres::{Client, NoTls, Statement};
 pub use url::Url;
 
 use crate::database::{Database, Edit, Patience, Row, Sql, Value, Verb};
@@ -24,9 +25,12 @@ use crate::{Error, Lease, Result};
 
 /// Holds the seat's key until the transaction ends, and divides by zero if the epoch is another's.
 const FENCE: &str = "SELECT 1 / count(*) FROM (SELECT FROM seat WHERE epoch = $1 FOR KEY SHARE) AS own";
-/// Whatever the server's default, a commit is on its disk when it returns.
+/// Whatever the server's default, a commit is on its disk when it returns. And names are looked up only in the
+/// cell's own schema, so that a namesake earlier in the search path is never taken for one of its tables.
 const SESSION: &str = "SELECT set_config('synchronous_commit', 'on', false) \
-    WHERE current_setting('synchronous_commit') = 'off'; SET default_transaction_isolation = 'read committed'";
+    WHERE current_setting('synchronous_commit') = 'off'; SET default_transaction_isolation = 'read committed'; \
+    SELECT set_config('search_path', relnamespace::regnamespace::text, false) FROM pg_class \
+    WHERE oid = to_regclass('seat')";
 /// A statement's arrays stay far below the protocol's 1 GiB.
 const STATEMENT_BYTES: usize = 16 << 20;
 
@@ -41,6 +45,8 @@ static SQL: Sql = Sql {
     begin_writing: "BEGIN",
     begin_snapshot: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
     find_seat: "SELECT 1 WHERE to_regclass('seat') IS NOT NULL",
+    list_tables: "SELECT convert_to(relname, 'UTF8') FROM pg_class WHERE relnamespace = \
+        (SELECT oid FROM pg_namespace WHERE nspname = current_schema())",
 };
 
 pub struct Postgres {
@@ -82,10 +88,36 @@ impl From<tokio_postgres::Error> for Error {
 
 impl Session {
     async fn open(url: &Url) -> Result<Self> {
-        let (client, connection) = url.config().connect(tls::connector(url.tls())?).await?;
+        let mut failures = Vec::new();
+        for &mode in url.attempts() {
+            match Self::connect(url, mode).await {
+                Ok(client) => {
+                    client.batch_execute(SESSION).await?;
+                    return Ok(Self { client, prepared: HashMap::new() });
+                }
+                Err(error) => failures.push(error),
+            }
+        }
+        let first = failures.remove(0);
+        Err(match (failures.pop(), first) {
+            (Some(second), first) if second.to_string() == first.to_string() => first,
+            (Some(Error::Unreachable(second)), first) => Error::Unreachable(format!("{second}; before that: {first}")),
+            (Some(second), first) => Error::Postgres(format!("{second}; before that: {first}")),
+            (None, first) => first,
+        })
+    }
+
+    async fn connect(url: &Url, mode: SslMode) -> Result<Client> {
+        let mut config = url.config().clone();
+        config.ssl_mode(mode);
+        if mode == SslMode::Disable {
+            let (client, connection) = config.connect(NoTls).await?;
+            tokio::spawn(connection);
+            return Ok(client);
+        }
+        let (client, connection) = config.connect(tls::connector(url.tls())?).await?;
         tokio::spawn(connection);
-        client.batch_execute(SESSION).await?;
-        Ok(Self { client, prepared: HashMap::new() })
+        Ok(client)
     }
 
     async fn prepare(&mut self, sql: &str) -> Result<Statement> {

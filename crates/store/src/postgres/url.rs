@@ -1,21 +1,21 @@
 //! `postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=…`, with libpq's meanings.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 
-use super::tls::{Check, Tls};
+use super::tls::{Mode, Tls};
 use crate::{Error, Result};
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Url {
     text: String,
     config: Box<Config>,
-    tls: Tls,
+    tls: Box<Tls>,
 }
 
 impl Url {
@@ -30,6 +30,18 @@ impl Url {
     pub(super) fn tls(&self) -> &Tls {
         &self.tls
     }
+
+    /// The ways to connect, in the order in which they are tried.
+    pub(super) fn attempts(&self) -> &'static [SslMode] {
+        let is_local = self.config.get_hosts().iter().all(|host| matches!(host, Host::Unix(_)));
+        match self.tls.mode {
+            _ if is_local && self.config.get_hostaddrs().is_empty() => &[SslMode::Disable],
+            Mode::Disable => &[SslMode::Disable],
+            Mode::Allow => &[SslMode::Disable, SslMode::Require],
+            Mode::Prefer => &[SslMode::Prefer, SslMode::Disable],
+            Mode::Require | Mode::VerifyCa | Mode::VerifyFull => &[SslMode::Require],
+        }
+    }
 }
 
 impl FromStr for Url {
@@ -38,44 +50,57 @@ impl FromStr for Url {
     /// The driver knows nothing of certificates, so their parameters are taken out first.
     fn from_str(text: &str) -> Result<Self> {
         let (base, query) = text.split_once('?').unwrap_or((text, ""));
-        let (mut tls, mut mode, mut rest) = (Tls::default(), "prefer", Vec::new());
-        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            let path = |value| Some(PathBuf::from(&*percent_encoding::percent_decode_str(value).decode_utf8_lossy()));
-            match parameter.split_once('=') {
-                Some(("sslmode", value)) => mode = value,
-                Some(("sslrootcert", value)) => tls.roots = path(value),
-                Some(("sslcert", value)) => tls.certificate = path(value),
-                Some(("sslkey", value)) => tls.key = path(value),
-                _ => rest.push(parameter),
-            }
+        let (mut options, rest) = split_options(query)?;
+        let tls = Tls::take_from(&mut options, |name| std::env::var(name).ok())?;
+        if let Some(name) = options.keys().next() {
+            return Err(Error::Location(format!("the option {name} of the PostgreSQL URL is not supported")));
         }
         let mut config = Config::from_str(&format!("{base}?{}", rest.join("&"))).map_err(|error| {
             let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
             Error::Location(format!("the PostgreSQL URL cannot be read: {cause}"))
         })?;
-        let (mode, check) = match mode {
-            "disable" => (SslMode::Disable, Check::Nothing),
-            "prefer" => (SslMode::Prefer, Check::Nothing),
-            "require" if tls.roots.is_none() => (SslMode::Require, Check::Nothing),
-            "require" | "verify-ca" => (SslMode::Require, Check::Authority),
-            "verify-full" => (SslMode::Require, Check::AuthorityAndName),
-            _ => {
-                let known = "disable, prefer, require, verify-ca or verify-full";
-                return Err(Error::Location(format!("sslmode \"{mode}\" is not {known}")));
+        if config.get_hosts().is_empty() && !config.get_hostaddrs().is_empty() {
+            if tls.mode == Mode::VerifyFull {
+                return Err(Error::Location("sslmode=verify-full needs a host besides hostaddr".into()));
             }
-        };
-        tls.check = check;
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
+            // The driver makes no handshake without a name.
+            for address in config.get_hostaddrs().to_vec() {
+                config.host(address.to_string());
+            }
+        }
+        if config.get_hosts().is_empty() {
             config.host("/var/run/postgresql");
         }
         if config.get_connect_timeout().is_none() {
             config.connect_timeout(Duration::from_secs(2));
         }
         // Of several hosts, the one that can be written is taken.
-        config.ssl_mode(mode).target_session_attrs(TargetSessionAttrs::ReadWrite).application_name("gridmill");
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite).application_name("gridmill");
         config.keepalives_idle(Duration::from_secs(10)).tcp_user_timeout(Duration::from_secs(30));
-        Ok(Self { text: text.into(), config: config.into(), tls })
+        Ok(Self { text: text.into(), config: config.into(), tls: tls.into() })
     }
+}
+
+/// Returns the options of encryption, decoded, and the others as they were written. The last of a name counts.
+fn split_options(query: &str) -> Result<(BTreeMap<String, String>, Vec<&str>)> {
+    let mut options = BTreeMap::new();
+    let mut rest = Vec::new();
+    for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
+        let Some((name, value)) = parameter.split_once('=') else {
+            return Err(Error::Location("an option of the PostgreSQL URL has no \"=\"".into()));
+        };
+        let (name, value) = match (name, value) {
+            ("ssl", "true") | ("requiressl", "1") => ("sslmode", "require"),
+            ("requiressl", "0") => ("sslmode", "prefer"),
+            other => other,
+        };
+        if name == "gssencmode" || (name.starts_with("ssl") && name != "sslnegotiation") {
+            options.insert(name.into(), percent_encoding::percent_decode_str(value).decode_utf8_lossy().into());
+        } else {
+            rest.push(parameter);
+        }
+    }
+    Ok((options, rest))
 }
 
 /// Without the password.
@@ -100,8 +125,14 @@ mod tests {
     fn a_url_is_shown_without_its_password_and_a_bad_one_says_why() {
         let url: Url = "postgres://ann:hush@db:6000/grid?sslmode=require&sslrootcert=/a%20b".parse().unwrap();
         assert_eq!(url.to_string(), "postgres://ann@db:6000/grid");
-        assert!(url.tls.check == Check::Authority && url.tls.roots == Some("/a b".into()));
-        for (bad, cause) in [("sslmode=maybe", "maybe"), ("colour=red", "colour")] {
+        assert!(format!("{:?}", url.tls.roots).contains("/a b"));
+        for (bad, cause) in [
+            ("sslmode=maybe", "maybe"),
+            ("colour=red", "colour"),
+            ("sslpassword=hush", "sslpassword"),
+            ("sslmode=require&sslrootcert=system", "verify-full"),
+            ("ssl_max_protocol_version=TLSv1.1", "neither"),
+        ] {
             let problem = format!("postgres://ann:hush@db/grid?{bad}").parse::<Url>().err().unwrap().to_string();
             assert!(problem.contains(cause) && !problem.contains("hush"), "{problem}");
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use client::scratch::Scratch;
 use model::config::{Complex, Config, Kind, Notation, Object, ObjectKey, QuotaRule, QuotaSet};
 
 use super::options::Mode;
@@ -33,10 +34,11 @@ impl Qconf<'_> {
         ensure!(may, "{} must be a manager to change the configuration", info.caller.signature());
 
         let offered = offer(&config, &key, mode, names)?;
-        let directory = tempfile::Builder::new().prefix("qconf.").tempdir()?;
+        let directory = Scratch::private_in(&std::env::temp_dir(), "qconf.")?;
         let path = directory.path().join(file_name(&key));
         let is_table = mode == Mode::Whole && kind == Kind::Complex;
-        std::fs::write(&path, if is_table { offered.clone() } else { folded(&offered) })?;
+        let text = if is_table { offered.clone() } else { folded(&offered) };
+        wire::manifest::replace(&path, text.as_bytes(), 0o600)?;
         self.out.flush()?;
         run_editor(&path)?;
 
@@ -56,7 +58,7 @@ impl Qconf<'_> {
             Ok(plan)
         });
         saved.map_err(|error| {
-            let _kept = directory.keep();
+            directory.keep();
             anyhow!("{error:#}\nnothing was changed; your text is kept in {}", path.display())
         })
     }

@@ -1,0 +1,69 @@
+//! Stores that are damaged, removed, or shared with another program.
+
+use crate::common::postgres::Postgres;
+use crate::common::{BINARY, Cluster};
+
+const STORE: &str = "$GRIDMILL_ROOT/private/store.sqlite";
+
+#[test]
+fn after_a_clean_stop_the_file_is_whole_by_itself() {
+    let cluster = Cluster::up();
+    cluster.ok(&format!("qsub -h -b y true; gridmill down; rm -f {STORE}-wal {STORE}-shm; gridmill up"));
+    assert_eq!(cluster.state(1), "hqw");
+}
+
+#[test]
+fn nothing_is_acknowledged_into_a_file_that_was_taken_away() {
+    let cluster = Cluster::up();
+    let mut acknowledged = vec![cluster.ok("qsub -terse -h -b y true")];
+    for change in [
+        format!("rm {STORE}-wal"),
+        format!("cp {STORE} copy; mv copy {STORE}"),
+        format!("mv {STORE} away; ! timeout 2 qsub -h -b y true && mv away {STORE}"),
+    ] {
+        cluster.ok(&change);
+        acknowledged.push(cluster.ok("qsub -terse -h -b y true"));
+        cluster.kill("master");
+        cluster.ok(&format!("gridmill up; qstat -j {} | grep -c ^job_number", acknowledged.join(",")));
+        assert_eq!(cluster.ok("qstat | awk 'NR > 2 { print $1 }'"), acknowledged.join("\n"), "{change}");
+    }
+}
+
+/// Each way of making a store is refused there, and the cluster goes on.
+fn assert_spares(cluster: &Cluster, url: &str, cause: &str) {
+    cluster.ok("gridmill backup saved");
+    cluster.assert_refused(&format!("gridmill store move {url}"), cause);
+    cluster.assert_refused(&format!("GRIDMILL_ROOT=$PWD/lost '{BINARY}' restore saved --store {url}"), cause);
+    cluster.assert_refused(&format!("GRIDMILL_ROOT=$PWD/new '{BINARY}' init --master head --store {url}"), cause);
+    cluster.ok("qsub -sync y -cwd -b y true");
+}
+
+#[test]
+fn another_programs_sqlite_database_is_left_as_it_is() {
+    let cluster = Cluster::up();
+    for table in ["jobs", "seat"] {
+        let file = cluster.work().join(table);
+        let script = format!("CREATE TABLE {table} (name TEXT); INSERT INTO {table} VALUES ('own')");
+        rusqlite::Connection::open(&file).unwrap().execute_batch(&script).unwrap();
+        let before = std::fs::read(&file).unwrap();
+        assert_spares(&cluster, &format!("sqlite:{}", file.display()), &format!("\"{table}\" that Gridmill did not"));
+        assert!(std::fs::read(&file).unwrap() == before);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn another_programs_tables_in_postgres_are_left_as_they_are() {
+    let server = Postgres::start();
+    let cluster = Cluster::up();
+    server.sql("CREATE TABLE reservations (room text); INSERT INTO reservations VALUES ('A')");
+    assert_spares(&cluster, &server.url(), "\"reservations\" that Gridmill did not make");
+    assert_eq!(server.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'"), "reservations");
+
+    // The user's own schema comes first in the search path.
+    server.sql("ALTER TABLE reservations RENAME TO rooms");
+    cluster.ok(&format!("gridmill store move {}", server.url()));
+    server.sql("CREATE SCHEMA grid; CREATE TABLE grid.config AS SELECT * FROM rooms");
+    cluster.ok("gridmill restore saved; qsub -sync y -cwd -b y true");
+    assert_eq!(server.sql("SELECT * FROM rooms UNION ALL SELECT * FROM grid.config"), "A\nA");
+}
