@@ -1,18 +1,15 @@
-//! `gridmill backup` and `restore`.
+//! `gridmill backup`, and reading what it wrote.
 
 use std::fs;
-use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use client::scratch::Scratch;
 use store::{CellFile, Location, Store};
 use wire::Cell;
 use wire::identity::{AUTHORITY_CERTIFICATE, AUTHORITY_KEY};
 use wire::manifest::{self, Manifest};
-
-use crate::store::{await_leader, is_led};
 
 /// What a cell cannot make again by itself. The way to the store is left out, since it may hold a password.
 const CELL_FILES: [&str; 8] = [
@@ -25,15 +22,6 @@ const CELL_FILES: [&str; 8] = [
     "default/common/qtask",
     "cell.json",
 ];
-
-#[derive(clap::Args)]
-pub struct Restore {
-    /// What "gridmill backup" wrote
-    file: PathBuf,
-    /// Where the store is to be, for a cell that has been lost
-    #[arg(long, value_name = "URL")]
-    store: Option<String>,
-}
 
 /// A directory beside `path` that only its owner may enter.
 fn scratch_beside(path: &Path) -> anyhow::Result<Scratch> {
@@ -77,50 +65,26 @@ pub fn back_up(cell: &Cell, file: &Path) -> anyhow::Result<()> {
     Ok(place().map_err(|error| manifest::at(file, error))?)
 }
 
-pub fn restore(cell: &Cell, arguments: &Restore, out: &mut dyn Write) -> anyhow::Result<()> {
-    let scratch = scratch_in(&std::env::temp_dir())?;
-    let (file, copy) = (&arguments.file, scratch.path().join("backup"));
-    let mut original = fs::File::open(file).map_err(|error| manifest::at(file, error))?;
-    std::io::copy(&mut original, &mut fs::File::options().write(true).create_new(true).mode(0o600).open(&copy)?)
-        .map_err(|error| manifest::at(file, error))?;
-    let (backup, files) = Store::open_backup(&copy).with_context(|| format!("{} is no backup", file.display()))?;
-    let (id, exists) = (backup.seat()?.cell, cell.exists());
-    ensure!(exists || !files.is_empty(), "{} is a store, not a backup: it lacks the cell's keys", file.display());
-    if exists && Manifest::read(cell)?.id != id {
-        bail!("{} is a backup of another cell than {}", file.display(), cell.root().display());
-    }
-    for CellFile { path, .. } in &files {
-        let is_inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
-        ensure!(is_inside, "{path} is outside the cell");
-    }
-    let given = arguments.store.as_deref().map(str::parse::<Location>).transpose()?;
-    let (usual, was_led) = (master::store_location(cell)?, is_led(cell));
-    if was_led && given.as_ref().is_some_and(|given| *given != usual) {
-        bail!("a master leads on {usual}; stop it, or restore there and then use \"gridmill store move\"");
-    }
-    manifest::make_directory(cell.root(), 0o755)?;
-    let location = given.as_ref().unwrap_or(&usual);
-    // Before the restore opens its store, since the two may be one under different names.
-    let is_leaving = exists && *location != usual;
-    if is_leaving && let Err(error) = Store::set_closed(&usual, &id, true) {
-        client::command::warn(format_args!("stop any master that still runs on {usual}; it cannot be closed: {error}"));
-    }
-    let restored = Store::restore(&backup, location, wire::now());
-    if is_leaving && restored.is_err() {
-        let _ = Store::set_closed(&usual, &id, false);
-    }
-    let continuity = restored.with_context(|| format!("cannot restore to {location}"))?;
-    manifest::make_directory(&cell.private(), 0o700)?;
-    given.as_ref().map_or(Ok(()), |location| master::set_store_location(cell, location))?;
-    if !exists {
-        crate::cell::init::install(cell)?;
-    }
-    for CellFile { path, mode, contents } in files {
-        if !cell.root().join(&path).exists() {
-            manifest::replace(&cell.root().join(path), &contents, mode)?;
+/// A private copy of a backup, opened.
+pub struct Backup {
+    pub store: Store,
+    pub files: Vec<CellFile>,
+    _copy: Scratch,
+}
+
+impl Backup {
+    pub fn open(file: &Path) -> anyhow::Result<Self> {
+        let scratch = scratch_in(&std::env::temp_dir())?;
+        let path = scratch.path().join("backup");
+        let mut original = fs::File::open(file).map_err(|error| manifest::at(file, error))?;
+        let mut copy = fs::File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+        std::io::copy(&mut original, &mut copy).map_err(|error| manifest::at(file, error))?;
+        drop(copy);
+        let (store, files) = Store::open_backup(&path).with_context(|| format!("{} is no backup", file.display()))?;
+        for CellFile { path, .. } in &files {
+            let is_inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
+            ensure!(is_inside, "{path} is outside the cell");
         }
+        Ok(Self { store, files, _copy: scratch })
     }
-    writeln!(out, "Restored to {location}. The next job is {}.", continuity.next_job)?;
-    writeln!(out, "Jobs that were queued at the time of the backup are queued again, even if they have run since.")?;
-    await_leader(cell, location, was_led)
 }

@@ -10,8 +10,8 @@ use wire::Cell;
 
 use crate::cell::env::Shell;
 use crate::{
-    access, backup, cell, check, config, daemons, doctor, hosts, import, log, manual, retry, simulate, status, store,
-    usage, wait, why,
+    access, backup, cell, check, config, daemons, doctor, hosts, import, log, manual, restore, retry, simulate, status,
+    store, usage, wait, why,
 };
 
 /// A cluster batch scheduler that stands in for Grid Engine, Torque and Maui.
@@ -61,8 +61,8 @@ enum Command {
     Store(store::Command),
     /// Write the store and the cell's keys to a file, while the cluster runs
     Backup { file: PathBuf },
-    /// Put the cluster back as it was at a backup
-    Restore(backup::Restore),
+    /// Put back the configuration of a backup, or rebuild a lost store from it
+    Restore(restore::Arguments),
     /// Take down the cluster in the current directory, whose "gridmill try" has been killed
     #[command(hide = true)]
     EndTrial,
@@ -139,7 +139,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
         Command::Host(command) => hosts::run(&cell()?, command, out)?,
         Command::Store(command) => store::run(&cell()?, command, out)?,
         Command::Backup { file } => backup::back_up(&cell()?, &file)?,
-        Command::Restore(arguments) => backup::restore(&cell()?, &arguments, out)?,
+        Command::Restore(arguments) => restore::run(&cell()?, &arguments, out)?,
         Command::EndTrial => cell::local::end_trial(&Cell::at(std::env::current_dir()?)?)?,
         Command::Spawner => shepherd::spawner::run()?,
         Command::ReadOutput => shepherd::output::run()?,

@@ -63,6 +63,9 @@ pub fn run(cell: &Cell, command: Command, out: &mut dyn Write) -> anyhow::Result
             for (host, credential) in client.credentials()? {
                 let state = match credential {
                     Credential::Invited { until, .. } => format!("invited until {}", client::clock::show(until)),
+                    Credential::Joined { unconfirmed: true, .. } => {
+                        "joined before a restore; not readmitted yet".into()
+                    }
                     Credential::Joined { role: Role::Execution, .. } => "joined".into(),
                     Credential::Joined { role: Role::Login, .. } => "joined as a login node".into(),
                     Credential::Revoked => "revoked".into(),

@@ -14,6 +14,7 @@ mod invocation;
 mod log;
 mod manual;
 mod progress;
+mod restore;
 mod retry;
 mod simulate;
 mod status;

@@ -3,13 +3,16 @@
 use std::ffi::OsString;
 use std::io::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use client::command::warn;
 use client::text::count;
 use client::{Client, json};
 use gridengine::control::{Changes, original};
 use gridengine::submit;
-use model::api::{DetailQuery, JobKey, Submission};
+use model::api::{DetailQuery, JobKey, Refusal, Submission};
+use model::job::{Condition, Dependency};
+use model::pattern::is_literal;
+use model::{JobId, TaskRange, TaskSet};
 use serde::Serialize;
 
 #[derive(clap::Args)]
@@ -19,7 +22,7 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Options of qalter for the new job, such as -mods l_hard h_rt 4:0:0
+    /// Options of qalter for the new job, such as -l h_rt=4:0:0; they add to its lists
     #[arg(last = true)]
     changes: Vec<OsString>,
 }
@@ -51,12 +54,25 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
     let mut new = None;
     if !job.failed.is_empty() {
         let (spec, payload) = original(&detail)?;
-        let mut draft = changes.applied_to(spec, payload)?;
+        let mut draft = changes.added_to(spec, payload)?;
+        if std::mem::take(&mut draft.payload.environment.variables_dropped) {
+            let loss = format!("the variables of job {id} are no longer kept (see KEEP_VARIABLES_DAYS)");
+            ensure!(
+                changes.mentions_variables(),
+                "{loss}; after \"--\", give -v or -V, or -clearp v to run without any"
+            );
+            warn(format_args!("{loss}; the new job has only those that are given now"));
+        }
+        let mut dependencies = Vec::new();
+        for dependency in &draft.spec.dependencies {
+            dependencies.extend(follow(&mut client, dependency)?);
+        }
+        draft.spec.dependencies = dependencies.into();
         if let Some(status) = submit::rehearse(&mut draft, gridengine::options::Tool::Qalter, client.cell(), out)? {
             return Ok(status);
         }
         let (validation, only_tasks) = (draft.conduct.validation, spec.array.map(|_| job.failed.cloned()));
-        let submitted = match client.submit(Submission { only_tasks, ..draft.into_submission()? }) {
+        let submitted = match client.submit(Submission { only_tasks, retry_of: Some(id), ..draft.into_submission()? }) {
             Ok(submitted) => submitted,
             Err(error) => return Ok(submit::refused(error)),
         };
@@ -80,4 +96,53 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
         Some(new) => writeln!(out, "Your job {new} (\"{name}\") has been submitted, to retry job {id}")?,
     }
     Ok(0)
+}
+
+/// What a retry waits for in the place of one dependency: the jobs that now stand for its failed tasks.
+fn follow(client: &mut Client, dependency: &Dependency) -> Result<Vec<Dependency>> {
+    let needs_success = dependency.condition == Condition::Succeeded;
+    let id = match JobKey::parse(&dependency.on) {
+        _ if matches!(dependency.condition, Condition::Failed | Condition::Started) => None,
+        JobKey::Id(id) => Some(id),
+        JobKey::Name(name) if needs_success && is_literal(&name) => {
+            // `7.head` is how Torque's `qsub` prints job 7.
+            let printed_id = name.split_once('.').and_then(|(number, _server)| number.parse().ok()).map(JobId);
+            client.own_latest(&name)?.or(printed_id)
+        }
+        JobKey::Name(_) => None,
+    };
+    let Some(id) = id else { return Ok(vec![dependency.clone()]) };
+    let first = match client.job_view(id) {
+        Err(client::Error::Refused(Refusal::NoSuchJob(_))) if !needs_success => return Ok(vec![dependency.clone()]),
+        found => found?.job,
+    };
+    let wanted = TaskSet::from(dependency.task.map_or(first.spec.tasks(), TaskRange::single));
+    let mut followed = Vec::new();
+    let mut left = vec![(first, wanted)];
+    while let Some((job, wanted)) = left.pop() {
+        let mut failed = job.failed.intersection(&wanted);
+        if failed.is_empty() || !needs_success {
+            let on = if job.id == id { dependency.on.clone() } else { job.id.to_string().into() };
+            followed.push(Dependency { on, ..dependency.clone() });
+        }
+        if failed.is_empty() {
+            continue;
+        }
+        if needs_success && job.ended.is_none() {
+            bail!("it needs job {} to succeed, which has failed tasks and has not ended; wait for that", job.id);
+        }
+        for retry in client.retries_of(&job)? {
+            let left_out = retry.skipped.without(&retry.failed);
+            let covered = failed.without(&left_out);
+            if !covered.is_empty() {
+                failed = failed.without(&covered);
+                left.push((retry, covered));
+            }
+        }
+        if needs_success && !failed.is_empty() {
+            let id = job.id;
+            bail!("it needs job {id} to succeed, which has not; retry that first, or give \"-- -clearp hold_ok\"");
+        }
+    }
+    Ok(followed)
 }

@@ -169,3 +169,22 @@ fn a_backup_with_a_file_outside_the_cell_is_refused_before_the_store_is_touched(
     cluster.assert_refused("gridmill restore backup", "../stray is outside the cell");
     assert_eq!(cluster.state(1), "hqw");
 }
+
+#[test]
+fn a_time_zone_is_read_as_the_c_library_reads_it_or_is_warned_of() {
+    let cluster = Cluster::unstarted();
+    cluster.ok(&format!("TZ=CET-1CEST '{BINARY}' up; TZ=UTC qsub -a 209907011200 -b y true"));
+    let start = |zone: &str| cluster.sh(&format!("TZ='{zone}' qstat -j 1 | grep ^execution_time"));
+    for (zone, hour) in [("CET-1CEST", "14"), ("CET-1", "13"), ("<+03>-3", "15"), ("", "12"), (":UTC", "12")] {
+        let shown = start(zone);
+        assert!(shown.out.contains(&format!(" {hour}:00:00")) && shown.err.is_empty(), "{zone}: {shown:?}");
+    }
+    assert!(start("Europe/Nowhere").err.contains("\"Europe/Nowhere\" cannot be read"));
+
+    // The master follows the same rule: a queue that is off for the two hours around now, by its clock, is off.
+    let hour: u32 = cluster.ok("TZ=XXX-11YYY-11 date +%-H").parse().unwrap();
+    cluster.write("calendar", format!("calendar_name now\nyear NONE\nweek {hour}-{}=off\n", (hour + 1) % 24 + 1));
+    cluster
+        .ok("qconf -Acal calendar; qconf -mattr queue calendar now all.q; gridmill down; TZ=XXX-11YYY-11 gridmill up");
+    cluster.ok("qselect -qs D");
+}

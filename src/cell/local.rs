@@ -127,7 +127,7 @@ pub fn trial(words: &[OsString]) -> anyhow::Result<u8> {
             .context("cannot make a directory for the cluster")?;
     let cell = Cell::at(directory.path())?;
     let status = start(&cell).and_then(|()| match caught.load(Ordering::Relaxed) {
-        0 => attend(&cell, words),
+        0 => attend(&cell, words, &caught),
         signal => Ok(128 + signal as u8),
     });
     let stopped = end_trial(&cell);
@@ -139,7 +139,7 @@ pub fn end_trial(cell: &Cell) -> anyhow::Result<()> {
     end_jobs(cell).and(down(cell))
 }
 
-fn attend(cell: &Cell, words: &[OsString]) -> anyhow::Result<u8> {
+fn attend(cell: &Cell, words: &[OsString], caught: &AtomicUsize) -> anyhow::Result<u8> {
     let shell = std::env::var_os("SHELL").unwrap_or("/bin/sh".into());
     let (program, arguments) = words.split_first().unwrap_or((&shell, &[]));
     if words.is_empty() {
@@ -157,6 +157,9 @@ fn attend(cell: &Cell, words: &[OsString]) -> anyhow::Result<u8> {
     let signals: SigSet =
         [Signal::SIGCHLD, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP].into_iter().collect();
     signals.thread_block()?;
+    if let Ok(early) = Signal::try_from(caught.load(Ordering::Relaxed) as i32) {
+        kill(Pid::from_raw(child.id() as i32), early)?;
+    }
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8);

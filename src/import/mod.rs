@@ -5,7 +5,7 @@
 mod files;
 mod gridengine;
 mod history;
-mod proposal;
+pub mod proposal;
 mod report;
 mod torque;
 mod usage;

@@ -56,14 +56,14 @@ impl Proposal {
 }
 
 /// A cluster that no host and no store listens to.
-struct Understudy {
-    cluster: Cluster,
+pub struct Understudy {
+    pub cluster: Cluster,
     root: Arc<Caller>,
-    changes: Vec<Change>,
+    pub changes: Vec<Change>,
 }
 
 impl Understudy {
-    fn new(snapshot: Snapshot, master: &Name) -> Self {
+    pub fn new(snapshot: Snapshot, master: &Name) -> Self {
         let setup =
             Setup { master_host: master.clone(), version: wire::VERSION.into(), zone: client::clock::zone().clone() };
         let owner = Owner { user: "root".into(), group: "root".into(), ..Owner::default() };
@@ -71,7 +71,7 @@ impl Understudy {
         Self { cluster: Cluster::restore(snapshot, setup, wire::now()), root, changes: Vec::new() }
     }
 
-    fn ask(&mut self, request: Request) -> Result<Reply, Refusal> {
+    pub fn ask(&mut self, request: Request) -> Result<Reply, Refusal> {
         self.cluster.handle(Input::Request { client: ClientId(0), caller: self.root.clone(), request });
         let batch = self.cluster.settle();
         // What follows from these for jobs is for the master to decide, once it has loaded them.

@@ -1,5 +1,8 @@
 //! Moving, backing up, restoring and pruning a live cell.
 
+use model::change::Change;
+use model::credential::{Credential, Role};
+
 use crate::common::postgres::Postgres;
 use crate::common::{Cluster, WAITS};
 
@@ -33,18 +36,23 @@ fn a_live_cell_moves_to_postgres_and_back() {
 }
 
 fn backs_up_and_restores(cluster: &Cluster) {
-    let before = cluster.ok(STATE);
-    assert_eq!(cluster.ok("gridmill backup saved; stat -c %a saved"), "600");
-    cluster.ok("qdel 3; qconf -dm eve; qsub -sync y -cwd -b y true");
-    // The file is a copy, and what the restore takes away before it has been copied never reaches it.
-    cluster.until("test $(grep -vc '^#' $SGE_ROOT/default/common/accounting) = 2");
+    const CONFIGURATION: &str = "qconf -sm; qconf -so; qconf -sq all.q";
+    const PAST: &str = "qstat | awk '{ print $1, $3, $5 }'; qacct -j '*'; gridmill token list; gridmill host list";
+    let configuration = cluster.ok(CONFIGURATION);
+    assert_eq!(cluster.ok("gridmill token new >token; gridmill backup saved; stat -c %a saved"), "600");
+    cluster.ok("qdel 3; qsub -sync y -cwd -b y true; qsub -cwd job; gridmill host invite n2; gridmill host revoke n2");
+    cluster.ok("gridmill token revoke $(gridmill token list | awk 'END { print $1 }')");
+    cluster.ok("qconf -dm eve; qconf -ao ann; qconf -mattr queue h_rt 99999 all.q");
+    cluster.until_state(5, "r");
+    let past = cluster.ok(PAST);
     assert!(cluster.sh("echo nonsense >other; gridmill restore other").err.contains("other is no backup"));
-    assert!(cluster.ok("gridmill restore saved").contains("The next job is 5."));
-    cluster.until_state(2, "r");
-    assert_eq!(cluster.ok(STATE), before);
-    cluster.ok("touch go.2; qrls 3; gridmill wait 3; test -e ran");
+    assert!(cluster.ok("gridmill restore saved").contains("The next job is 6."));
+    cluster.until_state(5, "r");
+    assert_eq!((cluster.ok(CONFIGURATION), cluster.ok(PAST)), (configuration, past));
+    cluster.assert_says("gridmill config log", "gridmill restore");
+    cluster.ok("touch go.2 go.5");
     cluster.drain();
-    assert_eq!(cluster.read("pid.2").lines().count(), 1);
+    assert_eq!(cluster.ok("test ! -e ran && cat pid.2 pid.5 | wc -l"), "2");
     cluster.until("test $(grep -vc '^#' $SGE_ROOT/default/common/accounting) = 4");
 }
 
@@ -62,28 +70,91 @@ fn a_live_cell_on_postgres_is_backed_up_and_restored() {
 }
 
 #[test]
-fn a_job_that_ran_at_the_backup_and_has_ended_since_does_not_run_again() {
-    let cluster = busy();
-    cluster.ok("gridmill backup saved; touch go.2");
-    cluster.until_state(2, "");
-    cluster.ok("qsub -sync y -cwd -b y true; gridmill restore saved");
-    cluster.until_state(2, "");
-    assert_eq!(cluster.read("pid.2").lines().count(), 1);
+fn a_restore_takes_nothing_from_under_a_job_and_brings_no_retired_host_back() {
+    let cluster = Cluster::up();
+    cluster.ok("echo 'hostname n2' >host; qconf -Ae host; gridmill backup saved; gridmill host retire n2");
+    cluster.define_complex("licence lic INT <= YES YES 0 0");
+    cluster.ok("qsub -h -l licence=1 -b y true");
+    cluster.assert_refused("gridmill restore saved", "still used by job 1");
+    cluster.ok("qdel 1; gridmill restore saved; ! qconf -sc | grep licence && ! qconf -se n2");
+}
+
+/// A host is told to forget the jobs that have ended before it is told to start the next.
+fn until_host_forgets(cluster: &Cluster) {
+    cluster.ok("qsub -sync y -cwd -b y true");
+}
+
+/// The master's host has died, and left this of the cell. Jobs go on.
+fn lose_store(cluster: &Cluster, also: &str) {
+    cluster.ok(&format!("gridmill down; cd $GRIDMILL_ROOT; rm private/store.sqlite* {also}"));
 }
 
 #[test]
-fn a_job_that_waited_at_the_backup_and_runs_now_is_started_afresh() {
+fn after_a_lost_store_nothing_runs_again_until_it_is_released() {
     let cluster = Cluster::up();
-    cluster.write("job", crate::common::WAITS);
-    cluster.kill("execd");
-    cluster.until("qselect -qs u");
-    cluster.ok("qsub -cwd job; gridmill backup saved; gridmill up");
+    cluster.write("job", WAITS);
+    cluster.ok("qconf -mattr queue slots 2 all.q; qsub -cwd -r y job; qsub -cwd job");
+    cluster.until("test -s pid.1 && test -s pid.2");
+    cluster.ok("for job in 3 4 5 6; do qsub -cwd job; done; qhold 6; gridmill token new; gridmill backup saved");
+    // Since then 1 and 3 have finished, 4 has started, 5 was deleted, and the array 7 was submitted and runs.
+    cluster.ok("qdel 5; touch go.1 go.3; qsub -cwd -t 2-3 job; qconf -mattr queue slots 5 all.q; gridmill host invite n2; gridmill host revoke n2");
+    cluster.until(
+        "test -s pid.4 && test $(wc -l <pid.7) = 2 && test $(grep -vc '^#' $SGE_ROOT/default/common/accounting) = 2",
+    );
+    until_host_forgets(&cluster);
+    lose_store(&cluster, "");
+
+    cluster.assert_says("gridmill restore saved", "shows that they have run: 1, 3.");
+    cluster.ok("gridmill up");
+    assert_eq!([1, 2, 3, 4, 5, 6, 7].map(|job| cluster.state(job)), ["hRq", "r", "hqw", "r", "hqw", "hqw", "r"]);
+    cluster.assert_says("gridmill why 5", "a backup was restored");
+    cluster.assert_says("gridmill host list", "revoked");
+    assert_eq!(cluster.json("gridmill token list --json")["tokens"], serde_json::json!([]));
+    cluster.ok("touch go.2 go.4 go.5 go.7; ! gridmill wait 2 4 7");
+    assert_eq!([2, 4, 7].map(|job| cluster.accounted(job, "exit_status")), ["5", "5", "5 5"]);
+
+    cluster.assert_says("gridmill restore --release", "Released 1 job.");
+    cluster.until_state(5, "");
+    assert_eq!([1, 3, 6].map(|job| cluster.state(job)), ["hRq", "hqw", "hqw"]);
+    assert_eq!(cluster.ok("cat pid.1 pid.2 pid.3 pid.4 pid.5 | wc -l"), "5");
+}
+
+#[test]
+fn a_corrupt_store_is_kept_aside_and_a_job_that_may_have_finished_is_not_run_again() {
+    let cluster = Cluster::up();
+    cluster.write("job", WAITS);
+    cluster.ok("qsub -cwd -r y job");
     cluster.until("test -s pid.1");
+    cluster.ok("gridmill backup saved; touch go.1; ! gridmill wait 1");
+    until_host_forgets(&cluster);
+    cluster.ok("gridmill down");
+    cluster.ok("cd $GRIDMILL_ROOT; rm -f default/common/accounting; seq 9999 >private/store.sqlite");
+    cluster.ok("gridmill restore saved; gridmill up; grep -x 9999 $GRIDMILL_ROOT/private/store.sqlite.damaged-*");
+    assert_eq!((cluster.state(1), cluster.read("pid.1").lines().count()), ("hRq".into(), 1));
+    cluster.assert_says("gridmill log 1", "at the backup that was restored");
+
+    // The same under a master that runs, whose store is removed.
+    cluster.ok("gridmill backup saved; rm $GRIDMILL_ROOT/private/store.sqlite*");
+    cluster.until("! qstat");
     cluster.ok("gridmill restore saved");
+    cluster.until("gridmill restore --release | grep 'Released 1 job'");
     cluster.until("test $(wc -l <pid.1) = 2");
-    cluster.ok("touch go.1");
-    cluster.drain();
-    assert_eq!(cluster.accounted(1, "exit_status"), "5");
+}
+
+#[test]
+fn a_host_that_only_the_backup_vouches_for_waits_to_be_readmitted() {
+    let cluster = Cluster::up();
+    cluster.ok("gridmill down");
+    let location = master::store_location(&cluster.cell).unwrap();
+    let joined = Credential::Joined { serial: 7, role: Role::Execution, unconfirmed: false };
+    let mut writer = store::Leadership::open(&location, "own".into()).unwrap().campaign().unwrap().unwrap();
+    writer.commit(&["n2", "n3"].map(|host| Change::Credential(host.into(), Some(joined)))).unwrap();
+    drop(writer);
+    cluster.ok("gridmill up; gridmill backup saved");
+    lose_store(&cluster, "private/credentials.json");
+    cluster.assert_says("gridmill restore saved", "may have been revoked: n2, n3.");
+    cluster.assert_says("gridmill up; gridmill host revoke n3; gridmill restore --release", "Readmitted n2.");
+    assert_eq!(cluster.client().credentials().unwrap(), [("n2".into(), joined), ("n3".into(), Credential::Revoked)]);
 }
 
 #[test]
@@ -113,4 +184,15 @@ fn history_is_pruned_by_its_setting() {
     assert_eq!(cluster.set_master_params("KEEP_HISTORY_DAYS=0.00001").status, 0);
     cluster.until("! qacct -j 1 && ! gridmill log 1");
     cluster.ok("qrls 3; until test -e ran; do sleep 0.05; done");
+}
+
+#[test]
+fn a_retry_does_not_run_without_the_variables_that_were_dropped() {
+    let cluster = Cluster::up();
+    cluster.ok("! qsub -sync y -cwd -v KEY=s3cr3t-word -b y false");
+    assert_eq!(cluster.set_master_params("KEEP_VARIABLES_DAYS=0.00001").status, 0);
+    cluster.until("gridmill retry 1 -- -verify 2>&1 | grep 'variables of job 1 are no longer kept'");
+    cluster.assert_refused("gridmill retry 1", "give -v or -V");
+    cluster.assert_says("gridmill retry 1 -- -v KEY=new", "Your job 2");
+    cluster.ok("gridmill down; ! grep -a s3cr3t-word $GRIDMILL_ROOT/private/store.sqlite*");
 }

@@ -1,7 +1,7 @@
 //! Stores that are damaged, removed, or shared with another program.
 
 use crate::common::postgres::Postgres;
-use crate::common::{BINARY, Cluster};
+use crate::common::{BINARY, Cluster, WAITS};
 
 const STORE: &str = "$GRIDMILL_ROOT/private/store.sqlite";
 
@@ -27,6 +27,34 @@ fn nothing_is_acknowledged_into_a_file_that_was_taken_away() {
         cluster.ok(&format!("gridmill up; qstat -j {} | grep -c ^job_number", acknowledged.join(",")));
         assert_eq!(cluster.ok("qstat | awk 'NR > 2 { print $1 }'"), acknowledged.join("\n"), "{change}");
     }
+}
+
+#[test]
+fn a_damaged_record_costs_its_job_alone_and_is_named() {
+    let cluster = Cluster::up();
+    cluster.write("job", WAITS);
+    cluster.write("other", "echo intact >ran\n");
+    cluster.ok("qsub -cwd job; qsub -cwd job; qsub -h -cwd other; qsub -h -b y true; qsub -cwd -hold_jid 4 -b y true");
+    cluster.until("test -s pid.1 && test -s pid.2");
+    cluster.ok("gridmill backup saved; gridmill down");
+    let damage = "UPDATE jobs SET record = x'c1' WHERE job IN (1, 4); UPDATE runs SET record = x'c1' WHERE job = 2; \
+        UPDATE blobs SET record = CAST(replace(record, 'intact', 'broken') AS BLOB) WHERE instr(record, CAST('intact' AS BLOB))";
+    rusqlite::Connection::open(cluster.cell.private().join("store.sqlite")).unwrap().execute_batch(damage).unwrap();
+
+    cluster.ok("gridmill up; qrls 3");
+    cluster.until_state(3, "Eqw");
+    assert_eq!([1, 2, 4, 5].map(|job| cluster.state(job)), ["Eqw r", "Eqw", "Eqw", "hqw"]);
+    for (job, subject) in [(4, "of job 4 "), (2, "the run of job 2,"), (3, "the script and variables of job 3 ")] {
+        for place in [&format!("gridmill why {job}"), "! gridmill doctor", "cat $GRIDMILL_ROOT/hosts/*/master.log"] {
+            cluster.assert_says(place, subject);
+        }
+    }
+    // The same script, submitted again, mends the copy that the two jobs share.
+    cluster.ok("qsub -sync y -cwd other; qmod -cj 3; gridmill wait 3");
+    cluster.assert_says("gridmill restore saved", "Job 4 was damaged");
+    cluster.ok("qrls 4; gridmill wait 4 5; touch go.1");
+    cluster.until("qacct -j 1");
+    assert_eq!(cluster.ok("cat ran; cat pid.1 pid.2 | wc -l"), "intact\n2");
 }
 
 /// Each way of making a store is refused there, and the cluster goes on.

@@ -8,6 +8,7 @@ mod damage;
 mod failover;
 mod fields;
 mod golden;
+mod names;
 mod sample;
 mod scratch;
 mod suite;

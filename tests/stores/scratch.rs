@@ -30,7 +30,7 @@ fn leaves_nothing(cluster: &Cluster, command: &str) {
         if signal == Signal::SIGKILL {
             until("the directory is gone", || modes_in_tmp(cluster).is_empty());
         }
-        assert_eq!(modes_in_tmp(cluster), [], "{command}, {signal}");
+        assert_eq!(modes_in_tmp(cluster), [0; 0], "{command}, {signal}");
     }
 }
 

@@ -6,6 +6,7 @@ use model::accounting::{Record, Usage};
 use model::api::{History, HistoryQuery, PageQuery, RecordQuery};
 use model::change::{Change, Counters, Receipt};
 use model::config::Config;
+use model::credential::{Credential, Role};
 use model::job::{EventKind, Job, JobEvent, Payload, Variable};
 use model::series::Series;
 use model::{AttemptId, JobId, TaskRange, Timestamp};
@@ -79,6 +80,8 @@ for_both! {
     finished_jobs_are_paged_from_the_newest_and_their_series_go_with_them,
     an_earlier_leader_can_commit_nothing,
     pruning_takes_only_what_is_old_and_unused,
+    old_variables_are_dropped_unless_a_later_job_shares_them,
+    every_kind_of_damaged_record_is_named_and_costs_only_itself,
     a_newer_store_and_another_cell_are_refused,
 }
 
@@ -144,7 +147,9 @@ fn a_long_queue_loads_in_order_with_one_copy_of_each_demand(place: &Place) {
     assert!(loaded == jobs && loaded.iter().all(|job| Arc::ptr_eq(&job.spec.demand, &loaded[0].spec.demand)));
 
     place.sql("UPDATE jobs SET record = substr(record, 1, 9) WHERE job = 700");
-    assert!(matches!(writer.store().load(), Err(Error::Damaged(_))));
+    let loaded = writer.store().load().unwrap().jobs;
+    assert!(loaded[699].is_stand_in() && loaded[..699] == jobs[..699] && loaded[700..] == jobs[700..]);
+    assert!(writer.store().damage().all()[0].contains("job 700 "));
 }
 
 fn a_batch_that_fails_leaves_nothing(place: &Place) {
@@ -227,6 +232,76 @@ fn pruning_takes_only_what_is_old_and_unused(place: &Place) {
     assert!(steps > 10 && writer.store().payload(JobId(5000)).unwrap().is_some());
     writer.commit(&[script(9001, "old")]).unwrap();
     assert!(writer.store().payload(JobId(9001)).unwrap().is_some());
+}
+
+fn old_variables_are_dropped_unless_a_later_job_shares_them(place: &Place) {
+    let with_key = |id: u64, key: &str| {
+        let mut payload = Payload { script: Some("script".into()), ..Payload::default() };
+        payload.environment.variables.push(Variable::new("KEY", key));
+        Change::Payload(JobId(id), Arc::new(payload))
+    };
+    let mut writer = place.lead();
+    assert_eq!(writer.store().usual_time_for_variables().unwrap(), Some(model::Span::from_seconds(30 * 86_400)));
+    writer.commit(&[with_key(1000, "altered")]).unwrap();
+    let old = (1000..1200).flat_map(|id| [with_key(id, ["old", "shared"][id as usize % 2]), ended(id, 5)]);
+    let others = [script(1, "script"), ended(1, 5), with_key(5000, "shared"), ended(5000, 50)];
+    writer.commit(&old.chain(others).collect::<Vec<_>>()).unwrap();
+    let mut drop_before = |time| {
+        while writer.drop_variables(Timestamp(time)).unwrap() {}
+        let kept = |id| writer.store().payload(JobId(id)).unwrap().unwrap().environment;
+        (
+            [1, 1000, 1199, 5000].map(|id| (kept(id).variables.len(), kept(id).variables_dropped)),
+            place.sql("SELECT count(*) FROM blobs"),
+        )
+    };
+    // The script, the empty environment, the one that marks a loss, and the one that job 5000 still has.
+    assert_eq!(drop_before(10), ([(0, false), (0, true), (0, true), (1, false)], "4".into()));
+    assert_eq!(drop_before(60), ([(0, false), (0, true), (0, true), (0, true)], "3".into()));
+}
+
+fn every_kind_of_damaged_record_is_named_and_costs_only_itself(place: &Place) {
+    let credential = Credential::Joined { serial: 7, role: Role::Execution, unconfirmed: false };
+    let mut writer = place.lead();
+    let mut changes = vec![
+        Change::Credential("n1".into(), Some(credential)),
+        Change::Host("n1".into(), Some(Default::default())),
+        Change::Counters(Counters { last_job: JobId(2), ..Counters::default() }),
+    ];
+    for id in [1, 2] {
+        changes.extend([script(id, "text"), event(id, ""), record(id, "name", 1), ended(id, 1)]);
+    }
+    writer.commit(&changes).unwrap();
+    for rows in ["credentials", "hosts", "singletons", "config"] {
+        place.sql(&format!("UPDATE {rows} SET record = substr(record, 1, 0)"));
+    }
+    for table in ["ended_jobs", "records", "events"] {
+        place.sql(&format!("UPDATE {table} SET record = substr(record, 1, 3) WHERE job = 1"));
+    }
+    place.sql("UPDATE payloads SET script = command WHERE job = 1");
+
+    let mut writer = place.lead();
+    let snapshot = writer.load().unwrap();
+    assert_eq!((snapshot.credentials["n1"], snapshot.counters.last_job), (Credential::Revoked, JobId(2)));
+    assert_eq!(Config::from_iter(snapshot.objects), Config::new_cell("head", "ann"));
+    writer.commit(&[record(3, "name", 1)]).unwrap();
+    let store = writer.store();
+    let records = store.records(&RecordQuery::default()).unwrap().records;
+    assert_eq!(Vec::from_iter(records.iter().map(|(_, record)| record.step.attempt.job.0)), [2, 3]);
+    assert!(matches!(store.history(&HistoryQuery::Events(JobId(1))), Ok(History::Events(events)) if events.is_empty()));
+    assert!(store.payload(JobId(1)).is_err() && store.payload(JobId(2)).unwrap().is_some());
+    assert_eq!(store.last_ended_jobs(10).unwrap().len(), 1);
+    let named = store.damage().all().join("\n");
+    for subject in [
+        "certificate of n1",
+        "host n1",
+        "all.q",
+        "of job 1 ",
+        "accounting of job 1",
+        "event of job 1",
+        "variables of job 1",
+    ] {
+        assert!(named.contains(subject), "{subject}: {named}");
+    }
 }
 
 fn a_newer_store_and_another_cell_are_refused(place: &Place) {

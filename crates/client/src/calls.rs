@@ -42,6 +42,7 @@ impl<L: Link> Client<L> {
     /// Returns once the job is durable. If the reply is lost, it asks again, and still makes one job.
     pub fn submit(&mut self, mut submission: Submission) -> Result<Submitted> {
         submission.token.get_or_insert_with(new_token);
+        submission.namesakes = self.namesakes(&submission.spec, None, SUBMIT_PATIENCE)?;
         let request = Request::Submit(Box::new(submission));
         expect!(L::call_repeatable(self, &request, SUBMIT_PATIENCE), Reply::Submit(submitted) => submitted)
     }
@@ -63,7 +64,9 @@ impl<L: Link> Client<L> {
             let (mut spec, mut payload) = (detail.view.job.spec.clone(), Payload::clone(&old_payload));
             change(&mut spec, &mut payload)?;
             let payload = (payload != *old_payload).then(|| Arc::new(payload));
-            let alteration = Alteration { job, revision: detail.view.job.revision, spec, payload, tasks: None };
+            let old = &detail.view.job;
+            let namesakes = client.namesakes(&spec, Some(old), Duration::ZERO)?;
+            let alteration = Alteration { job, revision: old.revision, spec, payload, tasks: None, namesakes };
             Ok(Request::Alter(Box::new(alteration)))
         })
     }
@@ -123,8 +126,9 @@ impl<L: Link> Client<L> {
 
     /// One job, with the parts that `query` asks for.
     pub fn job(&mut self, job: JobId, query: DetailQuery) -> Result<JobDetail> {
-        let found = self.details(DetailQuery { selection: Selection::job(job), ..query })?.jobs.pop();
-        found.ok_or(Refusal::NoSuchJob(JobKey::Id(job)).into())
+        let mut details = self.details(DetailQuery { selection: Selection::job(job), ..query })?;
+        let refusal = details.missing.pop().unwrap_or(Refusal::NoSuchJob(JobKey::Id(job)));
+        details.jobs.pop().ok_or(refusal.into())
     }
 
     /// One job, whether it is in the queue or over.

@@ -13,7 +13,7 @@ use crate::{Cluster, invalid};
 
 impl Cluster {
     pub(crate) fn alter(&mut self, caller: &Caller, alteration: Alteration) -> Result<Vec<String>, Refusal> {
-        let Alteration { job: id, revision, mut spec, payload, tasks } = alteration;
+        let Alteration { job: id, revision, mut spec, payload, tasks, namesakes } = alteration;
         let old = self.jobs.require(id)?.clone();
         self.require_control(caller, &old)?;
         if revision != old.revision {
@@ -53,7 +53,7 @@ impl Cluster {
         changed.extend(payload.is_some().then_some("command or environment".into()));
         let mut job = Job { spec, revision: old.revision + 1, ..Job::clone(&old) };
         if job.spec.dependencies != old.spec.dependencies {
-            job.predecessors = self.resolve_dependencies(&job)?.into();
+            job.predecessors = self.resolve_dependencies(&job, &namesakes)?.into();
         }
         let lasting = |job: &Job| {
             let requests = job.spec.demand.hard.iter().filter(|request| run_time.is_none() || request.name != "h_rt");

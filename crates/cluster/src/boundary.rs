@@ -27,6 +27,8 @@ pub enum Input {
         report: Report,
     },
     HostLost(Name),
+    /// An [`Effect::Start`] was not sent, since the job's payload is damaged.
+    CannotLaunch(model::AttemptId, String),
     /// The answer to [`Effect::Recall`].
     Recalled(JobId, Option<Arc<Job>>),
 }

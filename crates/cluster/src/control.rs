@@ -174,6 +174,9 @@ impl Cluster {
         let (tasks, old) = (target.all(), self.jobs.get(target.job).map(|job| job.holds.cloned()).unwrap_or_default());
         let mut holds = old.clone();
         holds.of_kinds(kinds).for_each(|held| *held = change(held, &tasks));
+        if kinds.user {
+            holds.restore = holds.restore.without(&tasks);
+        }
         let Some(job) = self.jobs.edit_if(target.job, holds != old) else { return TaskSet::default() };
         job.holds = holds.into();
         tasks

@@ -12,6 +12,9 @@ impl Cluster {
     pub fn admits(&self, host: &str, serial: u64) -> Result<(), String> {
         match self.credentials.get(host) {
             None if serial == SHARED => Ok(()),
+            Some(Credential::Joined { unconfirmed: true, .. }) => {
+                Err(format!("{host} is known only from a backup; \"gridmill host readmit {host}\" lets it in again"))
+            }
             Some(&Credential::Joined { serial: current, .. }) if serial == current => Ok(()),
             Some(&Credential::Invited { previous, .. }) if previous == Some(serial) => Ok(()),
             Some(Credential::Revoked) => Err(format!("{host} has been revoked")),
@@ -27,7 +30,7 @@ impl Cluster {
                 Err(format!("the invitation of {host} has expired"))
             }
             Some(&Credential::Invited { serial, role, .. }) if serial == invitation && new != SHARED => {
-                self.replace_credential(host, Some(Credential::Joined { serial: new, role }));
+                self.replace_credential(host, Some(Credential::Joined { serial: new, role, unconfirmed: false }));
                 self.undo_removal(host);
                 Ok(())
             }
@@ -78,6 +81,10 @@ impl Cluster {
 
     /// Lets in again a host that was revoked, removed or renamed. Unless it has joined, that is by the shared directory.
     pub(crate) fn readmit(&mut self, host: &Name) -> Result<(), Refusal> {
+        if let Some(&Credential::Joined { serial, role, unconfirmed: true }) = self.credentials.get(host) {
+            self.store_credential(host, Some(Credential::Joined { serial, role, unconfirmed: false }));
+            return Ok(());
+        }
         let has_joined = matches!(self.credentials.get(host), Some(Credential::Joined { .. }));
         let was_removed = self.undo_removal(host);
         if was_removed && has_joined {

@@ -1,17 +1,22 @@
 //! Dependencies between jobs. Names are resolved once, at submission, among the owner's jobs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use model::api::{Caller, JobKey, Refusal};
 use model::job::{Condition, Dependency, EventKind, Job, Predecessor};
 use model::pattern::Pattern;
 use model::reason::Stuck;
-use model::{JobId, TaskId, TaskRange, TaskSet};
+use model::{JobId, Name, TaskId, TaskRange, TaskSet};
 
 use crate::{Cluster, Effect, invalid};
 
 impl Cluster {
-    pub(crate) fn resolve_dependencies(&self, job: &Job) -> Result<Vec<Predecessor>, Refusal> {
+    pub(crate) fn resolve_dependencies(
+        &self,
+        job: &Job,
+        namesakes: &[(Name, JobId)],
+    ) -> Result<Vec<Predecessor>, Refusal> {
         let mut found = BTreeSet::new();
         for dependency in &job.spec.dependencies {
             let (condition, task) = (dependency.condition, dependency.task);
@@ -36,15 +41,11 @@ impl Cluster {
                     let mut own = self.jobs.of_users(std::slice::from_ref(&job.owner.user));
                     own.retain(|other| is_meant(other));
                     if needs_result {
-                        // Only the latest of each name counts, so that a failure which was run again is forgotten.
-                        let mut names: BTreeSet<_> = own.iter().map(|other| &other.spec.name).collect();
-                        let finished = self
-                            .jobs
-                            .finished
-                            .iter()
-                            .rev()
-                            .filter(|other| other.owner.user == job.owner.user && is_meant(other));
-                        own.extend(finished.filter(|other| names.insert(&other.spec.name)));
+                        let ended = self.latest_ended(job, &name, &own, is_meant, namesakes);
+                        found.extend(ended.iter().map(|&job| Predecessor { job, condition, task }));
+                        if own.is_empty() && !ended.is_empty() {
+                            continue;
+                        }
                     }
                     own
                 }
@@ -82,6 +83,31 @@ impl Cluster {
             return id;
         }
         JobKey::parse(word)
+    }
+
+    /// The latest job of each name that is meant, where that one has ended. So a failure that was run again is forgotten.
+    fn latest_ended(
+        &self,
+        job: &Job,
+        name: &Name,
+        queued: &[&Arc<Job>],
+        is_meant: impl Fn(&Job) -> bool,
+        namesakes: &[(Name, JobId)],
+    ) -> Vec<JobId> {
+        let recent = self.jobs.finished.iter().filter(|other| other.owner.user == job.owner.user && is_meant(other));
+        let known = queued.iter().copied().chain(recent).map(|other| (&other.spec.name, other.id));
+        let looked_up = namesakes.iter().filter(|(known, id)| known == name && *id <= self.counters.last_job);
+        let mut latest = BTreeMap::new();
+        for (name, id) in known.chain(looked_up.map(|(name, id)| (name, *id))) {
+            let newest = latest.entry(name).or_insert(id);
+            *newest = id.max(*newest);
+        }
+        latest.into_values().filter(|&id| self.jobs.get(id).is_none()).collect()
+    }
+
+    /// Takes in the jobs that ended last under an earlier master, oldest first.
+    pub fn remember_finished(&mut self, jobs: Vec<Job>) {
+        self.jobs.finished = jobs.into_iter().map(Arc::new).collect();
     }
 
     /// The waiting jobs that a new one is to go before, and what each will wait for.

@@ -62,6 +62,25 @@ impl Cluster {
         }
     }
 
+    /// Puts a task that no host could start into the error state. No host has heard of the attempt, so it has no record.
+    pub(crate) fn take_back_launch(&mut self, attempt: model::AttemptId, why: String) {
+        let key @ (id, task) = (attempt.job, attempt.task);
+        let Some(run) = self.runs.get(&key).filter(|run| run.attempt == attempt) else { return };
+        if run.stopping.is_some() {
+            return self.abandon(key, Failure::Program(why));
+        }
+        self.runs.remove(&key);
+        self.jobs.count_running(id, -1);
+        self.scheduler.release(key, None);
+        self.change(Change::RunEnded(id, task));
+        if let Some(job) = self.jobs.edit(id) {
+            job.add_waiting_task(task);
+            job.errors.insert(task, why.clone());
+        }
+        self.notify(id, || Notice::Error { job: id, task, message: why.clone() });
+        self.log(id, TaskRange::single(task).into(), None, EventKind::Error(why));
+    }
+
     /// Ends a run without word from its host. Should the host return, it is told to kill what is left.
     pub(crate) fn abandon(&mut self, key: TaskKey, failure: Failure) {
         self.signal(key, Signal::Kill);
@@ -105,6 +124,7 @@ impl Cluster {
         if fate == Fate::Over {
             return self.end_tasks(id, &tasks, record.failure.clone(), Some(record));
         }
+        self.hold_if_restored(&run);
         self.return_to_queue(&run, tasks, &record, fate);
         let cooling = match run.attempt.number {
             _ if run.stopping.is_some() || fate == Fate::Error => None,

@@ -67,6 +67,7 @@ impl Cluster {
         }
 
         let present: BTreeSet<StepId> = hello.steps.into_iter().collect();
+        self.reconcile_restored(host, &present);
         for &step in &present {
             if self.run_awaiting(host, step).is_none() {
                 self.order(host, Order::Signal { step, signal: Signal::Kill });
@@ -174,6 +175,8 @@ impl Cluster {
             self.scheduler.update_host(host, |input| {
                 input.record.facts = Some(hello.facts.clone());
                 input.record.removed = false;
+                // It may have been enrolled after a backup, and run jobs of the store that was lost.
+                input.record.restored = self.counters.lost_jobs.is_some();
             });
             self.save_host(host);
         }

@@ -1,13 +1,12 @@
 //! From ready tasks to launch orders.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use model::api::Notice;
 use model::change::Change;
 use model::config::parameters;
 use model::exec::{Hooks, Launch, Limited};
-use model::job::{CheckpointWhen, Job, Run, Suspension};
+use model::job::{CheckpointWhen, Job, Run};
 use model::{AttemptId, QueueInstance, StepId};
 use scheduler::{Offer, Placement, TaskKey};
 
@@ -65,27 +64,9 @@ impl Cluster {
         if retry.attempt == 0 {
             self.figures.waits.observe((self.now - job.submitted).duration());
         }
-        let run = Arc::new(Run {
-            attempt: AttemptId { job: id, task, number: retry.attempt },
-            allocation,
-            demand: job.demand_of(task).clone(),
-            started: self.now,
-            expected,
-            altered_run_time: None,
-            restart: retry.restart,
-            confirmed: false,
-            suspension: Suspension::default(),
-            stopping: None,
-            steps: BTreeMap::new(),
-            steps_started: 0,
-            ended_steps: Default::default(),
-            usage: None,
-            finished_steps_usage: None,
-            exit: None,
-            limits: limits.into(),
-            step_breach: None,
-            finished_steps_bytes_per_slot: 0,
-        });
+        let attempt = AttemptId { job: id, task, number: retry.attempt };
+        let run = Run::new(attempt, allocation, job.demand_of(task).clone(), self.now, expected);
+        let run = Arc::new(Run { restart: retry.restart, limits: limits.into(), ..run });
         if !job.variants.is_empty() {
             self.jobs.reoffer(id);
         }

@@ -29,6 +29,7 @@ mod mail;
 mod overview;
 mod page;
 mod queues;
+pub mod recovery;
 mod reserve;
 mod restore;
 mod retire;
@@ -117,6 +118,7 @@ impl Cluster {
             }
             Input::Report { host, report } => self.report(&host, report),
             Input::HostLost(host) => self.host_lost(&host),
+            Input::CannotLaunch(attempt, why) => self.take_back_launch(attempt, why),
             Input::Recalled(id, job) => self.predecessor_gone(id, job.as_deref()),
         }
         self.close_finished_jobs();

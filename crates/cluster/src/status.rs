@@ -217,7 +217,11 @@ impl Cluster {
             .map(|(&task, message)| Blocker::Error { task, message: message.clone() });
         let mut blockers: Vec<Blocker> = errors.collect();
         let held = job.waiting_groups().into_iter().filter(|(_, state)| state.holds.any());
-        blockers.extend(held.map(|(tasks, state)| Blocker::Held { tasks, kinds: state.holds }));
+        blockers.extend(held.map(|(tasks, state)| Blocker::Held {
+            by_restore: !tasks.intersection(&job.holds.restore).is_empty(),
+            tasks,
+            kinds: state.holds,
+        }));
         let holding_back =
             job.predecessors.iter().filter(|other| other.condition != Condition::TaskEnded || !job.blocked.is_empty());
         blockers.extend(holding_back.take(SPELLED_OUT).map(|&Predecessor { job, condition, .. }| {

@@ -43,7 +43,18 @@ impl Cluster {
         caller: &Caller,
         submission: Submission,
     ) -> Result<Submitted, Refusal> {
-        let Submission { mut spec, mut payload, holds, only_tasks, successors, must_fit, watch, token } = submission;
+        let Submission {
+            mut spec,
+            mut payload,
+            holds,
+            only_tasks,
+            successors,
+            namesakes,
+            retry_of,
+            must_fit,
+            watch,
+            token,
+        } = submission;
         let uid = caller.owner.uid;
         if let Some(&job) = token.and_then(|token| self.receipts.jobs.get(&(uid, token))) {
             return Ok(Submitted { job, never_runs: None, warnings: Vec::new() });
@@ -72,6 +83,7 @@ impl Cluster {
                 None => all.clone(),
             },
             spec,
+            retry_of: retry_of.map(Box::new),
             ..Job::default()
         };
         if job.waiting.is_empty() {
@@ -81,7 +93,7 @@ impl Cluster {
         if holds.any() {
             job.holds.of_kinds(holds).for_each(|held| *held = job.waiting.clone());
         }
-        job.predecessors = self.resolve_dependencies(&job)?.into();
+        job.predecessors = self.resolve_dependencies(&job, &namesakes)?.into();
         self.check_room_in_intakes(&mut job)?;
         let successors = self.resolve_successors(caller, &job, &successors)?;
         let never_runs = self.scheduler.never_fits(&claim(&job)).map(Box::new);

@@ -9,12 +9,14 @@ use model::JobId;
 use model::api::{DetailQuery, Details, HistoryQuery, Refusal, Response};
 use model::change::Change;
 use model::config::Config;
+use model::config::parameters::KEEP_VARIABLES_DAYS;
 use model::exec::{Launch, Order};
 use store::{Pruning, Store, Writer};
 use tokio::sync::watch;
 use wire::link::{Downstream, Outbox};
 
 use crate::courier::{Courier, Message};
+use crate::credentials::CredentialsCopy;
 use crate::ledger::Ledger;
 use crate::lookup::Lookups;
 use crate::mail::Mailer;
@@ -60,15 +62,20 @@ pub struct Services {
     pub config: watch::Receiver<Arc<Config>>,
     pub events: Sender<Event>,
     pub monitor: Arc<Monitor>,
+    pub credentials: CredentialsCopy,
 }
 
 pub fn store_refusal(error: &store::Error) -> Response {
-    Response::Refusal(Refusal::Unavailable(format!("it cannot use its store: {error}")))
+    Response::Refusal(match error {
+        // Asking again would not help.
+        store::Error::Damaged(_) => Refusal::Invalid(error.to_string()),
+        _ => Refusal::Unavailable(format!("it cannot use its store: {error}")),
+    })
 }
 
 pub fn run(writer: &mut Writer, pending: Receiver<Parcel>, services: &Services) -> store::Result<()> {
-    let (mut payloads, mut sweeper) =
-        (Payloads::default(), Sweeper { sweep: None, has_swept: false, due: Instant::now() });
+    let mut payloads = Payloads::default();
+    let mut sweeper = Sweeper { sweep: None, has_swept: false, due: Instant::now() };
     let result = loop {
         let step = match pending.recv_timeout(sweeper.due.saturating_duration_since(Instant::now())) {
             Ok(first) => {
@@ -102,11 +109,15 @@ fn commit(
         services.ledger.nudge();
     }
     let mut bag = Vec::new();
+    let mut has_met_damage = false;
     // The changes are freed last, when nobody waits for it.
     for parcel in &mut parcels {
         for change in &parcel.changes {
             if let Change::Payload(job, payload) = change {
                 payloads.keep(*job, payload.clone());
+            }
+            if result.is_ok() {
+                services.credentials.follow(change);
             }
         }
         let starts = parcel.deliveries.iter().filter_map(|delivery| match delivery {
@@ -124,14 +135,20 @@ fn commit(
                 Delivery::Message(message) => bag.push(message),
                 _ if result.is_err() => {}
                 _ if !writer.lease().holds() => result = Err(store::Error::Deposed),
-                Delivery::Start(link, launch) => {
-                    result = payload(launch.step.attempt.job).map(|payload| {
-                        bag.push(Message::Send(link, Downstream::Order(Order::Start { launch, payload })))
-                    })
-                }
+                Delivery::Start(link, launch) => match payload(launch.step.attempt.job) {
+                    Ok(payload) => bag.push(Message::Send(link, Downstream::Order(Order::Start { launch, payload }))),
+                    Err(error @ store::Error::Damaged(_)) => {
+                        has_met_damage = true;
+                        let _ = services.events.send(Event::CannotLaunch(launch, error.to_string()));
+                    }
+                    Err(error) => result = Err(error),
+                },
                 Delivery::Errand(errand) => result = set_going(errand, writer.store(), services),
             }
         }
+    }
+    if has_met_damage {
+        writer.distrust_blobs();
     }
     // A master that has been paused may have a successor, and then must neither launch nor answer.
     if result.is_ok() && !bag.is_empty() && !writer.lease().holds() {
@@ -154,7 +171,7 @@ fn commit(
     result
 }
 
-/// Prunes history between commits, and takes at most a quarter of the thread's time for it.
+/// Prunes history and drops old variables between commits, and takes at most a quarter of the thread's time for it.
 struct Sweeper {
     sweep: Option<Pruning>,
     has_swept: bool,
@@ -175,7 +192,13 @@ impl Sweeper {
             Some(mut sweep) => writer.prune(&mut sweep)?.then_some(sweep),
             None => None,
         };
-        self.due = Instant::now() + if self.sweep.is_some() { started.elapsed() * 3 } else { SWEEP_INTERVAL };
+        let configured = KEEP_VARIABLES_DAYS.get(&services.config.borrow().global.qmaster_params);
+        let has_more_variables = match configured.map_or_else(|| writer.store().usual_time_for_variables(), Ok)? {
+            Some(kept) => writer.drop_variables(wire::now() - kept)?,
+            None => false,
+        };
+        self.due = Instant::now()
+            + if self.sweep.is_some() || has_more_variables { started.elapsed() * 3 } else { SWEEP_INTERVAL };
         Ok(())
     }
 }
@@ -184,7 +207,13 @@ fn set_going(errand: Errand, store: &Store, services: &Services) -> store::Resul
     match errand {
         Errand::Complete { route, details, query, reader } => services.lookups.complete(route, details, query, reader),
         Errand::History(route, query) => services.lookups.history(route, query),
-        Errand::Recall(job) => drop(services.events.send(Event::Recalled(job, store.ended_job(job)?.map(Arc::new)))),
+        Errand::Recall(job) => {
+            let ended = match store.ended_job(job) {
+                Err(store::Error::Damaged(_)) => None,
+                read => read?,
+            };
+            let _ = services.events.send(Event::Recalled(job, ended.map(Arc::new)));
+        }
         Errand::Mail(mail) => services.mailer.send(&mail),
         Errand::Stop => drop(services.events.send(Event::Stop)),
     }

@@ -6,6 +6,7 @@
 
 mod commit;
 mod courier;
+mod credentials;
 mod inlet;
 mod ledger;
 mod links;
@@ -33,6 +34,7 @@ use tokio::sync::watch;
 use wire::Cell;
 use wire::identity::Authority;
 
+pub use credentials::copied_credentials;
 use owner::Event;
 use place::Place;
 pub use place::{initialise, lock_path, set_store_location, store_location};

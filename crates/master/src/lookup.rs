@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use cluster::Reader;
 use model::api::{DetailQuery, Details, HistoryQuery, JobDetail, JobKey, JobView, Refusal, Reply, Response};
-use store::{Location, Store};
+use store::{DamageLog, Location, Store};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
@@ -23,13 +23,17 @@ pub struct Lookups {
 
 struct Pool {
     location: Location,
+    damage: DamageLog,
     idle: Mutex<Vec<Store>>,
     turns: Semaphore,
 }
 
 impl Lookups {
-    pub fn new(runtime: Handle, location: Location) -> Self {
-        Self { runtime, pool: Arc::new(Pool { location, idle: Mutex::default(), turns: Semaphore::new(CONNECTIONS) }) }
+    pub fn new(runtime: Handle, location: Location, damage: DamageLog) -> Self {
+        Self {
+            runtime,
+            pool: Arc::new(Pool { location, damage, idle: Mutex::default(), turns: Semaphore::new(CONNECTIONS) }),
+        }
     }
 
     pub fn history(&self, route: Route, query: HistoryQuery) {
@@ -40,7 +44,13 @@ impl Lookups {
         self.answer(route, move |store| {
             for refusal in std::mem::take(&mut details.missing) {
                 let ended = match refusal {
-                    Refusal::NoSuchJob(JobKey::Id(id)) if query.finished => store.ended_job(id)?,
+                    Refusal::NoSuchJob(JobKey::Id(id)) if query.finished => match store.ended_job(id) {
+                        Err(error @ store::Error::Damaged(_)) => {
+                            details.missing.push(Refusal::Invalid(error.to_string()));
+                            continue;
+                        }
+                        read => read?,
+                    },
                     _ => None,
                 };
                 match ended {
@@ -58,6 +68,7 @@ impl Lookups {
                 }
             }
             let mut bytes = 0;
+            let mut damaged = Vec::new();
             for detail in details.jobs.iter_mut().filter(|_| query.payload) {
                 if bytes > MAX_PAYLOAD_BYTES {
                     let limit = MAX_PAYLOAD_BYTES >> 20;
@@ -65,7 +76,15 @@ impl Lookups {
                         format!("these jobs' scripts and variables are over the limit of {limit} MiB; name fewer");
                     return Ok(Response::Refusal(Refusal::Invalid(why)));
                 }
-                detail.payload = store.payload(detail.view.job.id)?.map(|mut payload| {
+                let payload = match store.payload(detail.view.job.id) {
+                    Err(error @ store::Error::Damaged(_)) => {
+                        damaged.push(detail.view.job.id);
+                        details.missing.push(Refusal::Invalid(error.to_string()));
+                        continue;
+                    }
+                    read => read?,
+                };
+                detail.payload = payload.map(|mut payload| {
                     if !detail.private {
                         payload.conceal();
                     }
@@ -74,6 +93,7 @@ impl Lookups {
                     Arc::new(payload)
                 });
             }
+            details.jobs.retain(|detail| !damaged.contains(&detail.view.job.id));
             Ok(Response::Reply(Box::new(Reply::Detail(details))))
         });
     }
@@ -93,7 +113,7 @@ impl Pool {
     fn ask(&self, work: impl FnOnce(&Store) -> store::Result<Response>) -> store::Result<Response> {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let store = idle().pop();
-        let store = store.map_or_else(|| Store::open(&self.location), Ok)?;
+        let store = store.map_or_else(|| Store::open(&self.location), Ok)?.sharing(&self.damage);
         work(&store).inspect(|_| idle().push(store))
     }
 }

@@ -32,6 +32,7 @@ pub struct Monitor {
     web: Arc<Web>,
     passes: Mutex<Histogram>,
     commits: Mutex<Histogram>,
+    damage: store::DamageLog,
 }
 
 fn timed<T>(histogram: &Mutex<Histogram>, work: impl FnOnce() -> T) -> T {
@@ -41,6 +42,10 @@ fn timed<T>(histogram: &Mutex<Histogram>, work: impl FnOnce() -> T) -> T {
 }
 
 impl Monitor {
+    pub fn new(damage: store::DamageLog) -> Self {
+        Self { damage, ..Self::default() }
+    }
+
     pub fn pass<T>(&self, pass: impl FnOnce() -> T) -> T {
         timed(&self.passes, pass)
     }
@@ -63,7 +68,7 @@ impl Monitor {
             // On another host, a loopback address is that host's own, and anyone there may listen on it.
             let web_is_out_of_reach = matches!(route, Route::Remote { .. }) && web.is_on_loopback();
             let web = if web_is_out_of_reach { WebState::Off } else { web };
-            overview.vitals = Vitals { passes, commits, web, web_is_out_of_reach };
+            overview.vitals = Vitals { passes, commits, damage: self.damage.all(), web, web_is_out_of_reach };
         }
         response
     }

@@ -48,6 +48,8 @@ pub enum Event {
         request: Result<Request, Refusal>,
     },
     Recalled(JobId, Option<Arc<Job>>),
+    /// The store cannot give what a task is to run, for this reason.
+    CannotLaunch(Box<model::exec::Launch>, String),
     Elected(Box<Election>),
     NotLeading(String),
     Masters(Manifest),
@@ -258,6 +260,7 @@ impl Owner {
                 ((_, route), Err(refusal)) => route.respond(Response::Refusal(refusal)),
             },
             Event::Recalled(id, job) => self.cluster.handle(Input::Recalled(id, job)),
+            Event::CannotLaunch(launch, why) => self.cluster.handle(Input::CannotLaunch(launch.step.attempt, why)),
             Event::Masters(manifest) => self.announce(Welcome { manifest, ..Welcome::clone(&self.welcome) }),
             Event::NotLeading(why) => return Some(Ending::Deposed(why)),
             Event::CommitFailed(epoch) => return (epoch == self.welcome.epoch).then(commit_failed),

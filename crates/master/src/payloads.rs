@@ -48,8 +48,15 @@ impl Payloads {
             self.make_room();
             let others = next.iter().take(4 * Store::PAYLOADS_AT_ONCE).filter(|job| !self.recent.contains_key(job));
             let wanted: Vec<JobId> = [job].into_iter().chain(others.copied()).take(Store::PAYLOADS_AT_ONCE).collect();
-            store.payloads(&wanted)?.into_iter().for_each(|(job, payload)| self.insert(job, Arc::new(payload)));
+            for (id, payload) in store.payloads(&wanted)? {
+                match payload {
+                    Ok(payload) => self.insert(id, Arc::new(payload)),
+                    Err(error) if id == job => return Err(error),
+                    Err(_) => {}
+                }
+            }
         }
-        self.recent.get(&job).cloned().ok_or(store::Error::NoPayload(job))
+        let missing = || store::Error::Damaged(format!("the script and variables of job {job} are missing"));
+        self.recent.get(&job).cloned().ok_or_else(missing)
     }
 }

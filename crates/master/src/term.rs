@@ -11,6 +11,8 @@ use store::Store;
 
 use crate::commit::{self, Services};
 use crate::courier::Courier;
+use crate::credentials::CredentialsCopy;
+use crate::monitor::Monitor;
 use crate::owner::{Ending, Event, Owner};
 use crate::route::Link;
 use crate::tenure::Election;
@@ -45,7 +47,7 @@ fn lead(
     links: &[Arc<Link>],
 ) -> anyhow::Result<Ending> {
     let Election { mut writer, location, manifest } = election;
-    let snapshot = writer.store().load().context("cannot load the store")?;
+    let snapshot = writer.load().context("cannot load the store")?;
     tracing::info!(
         "leading in epoch {}, with {} jobs, {} running tasks and {} hosts",
         writer.epoch(),
@@ -56,16 +58,20 @@ fn lead(
     let (cell, dialects) = (&master.place.cell, master.dialects);
     let host = master.place.own.host.clone();
     let setup = Setup { master_host: host, version: wire::VERSION.into(), zone: client::clock::zone().clone() };
-    let cluster = Cluster::restore(snapshot, setup, wire::now());
+    let (credentials, credentials_written) = CredentialsCopy::start(cell, snapshot.credentials.clone())?;
+    let mut cluster = Cluster::restore(snapshot, setup, wire::now());
+    cluster.remember_finished(writer.store().last_ended_jobs(cluster.config().global.finished_jobs)?);
+    let damage = writer.store().damage().clone();
     master.config.send_replace(cluster.config().clone());
     let services = Services {
         courier: Courier::new(master.runtime.clone()),
-        lookups: lookup::Lookups::new(master.runtime.clone(), location.clone()),
-        ledger: ledger::start(cell, Store::open(&location)?, dialects, master.config.subscribe())?,
+        lookups: lookup::Lookups::new(master.runtime.clone(), location.clone(), damage.clone()),
+        ledger: ledger::start(cell, Store::open(&location)?.sharing(&damage), dialects, master.config.subscribe())?,
         mailer: mail::Mailer::new(master.runtime.clone()),
         events: master.events.clone(),
         config: master.config.subscribe(),
-        monitor: Arc::default(),
+        monitor: Arc::new(Monitor::new(damage)),
+        credentials,
     };
     let _web = services.monitor.serve(master);
     let verifier = verify::Verifier {
@@ -88,6 +94,8 @@ fn lead(
         })
     });
     services.courier.finish();
+    drop(services.credentials);
+    credentials_written.wait();
     if matches!(ending, Ok(Ending::Stop)) {
         if let Err(error) = writer.flush() {
             tracing::warn!("the store's file is whole only together with its log: {error}");

@@ -58,6 +58,9 @@ pub struct Counters {
     pub last_job: JobId,
     pub last_reservation: ReservationId,
     pub config_version: u64,
+    /// The first and the last id that a store which was lost may have given since its backup.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lost_jobs: Option<(JobId, JobId)>,
 }
 
 /// One atomic change of the configuration, as the log shows it.
@@ -90,6 +93,9 @@ pub struct HostRecord {
     /// A manager has deleted it as an execution host, so its execd may not enrol it again.
     #[serde(skip_serializing_if = "is_default")]
     pub removed: bool,
+    /// It comes from a backup, and the host has not yet said what it runs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restored: bool,
 }
 
 /// What a host is called, besides its short name.

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Timestamp;
+use crate::{Timestamp, is_default};
 
 pub const SHARED: u64 = 0;
 
@@ -23,6 +23,9 @@ pub enum Credential {
     Joined {
         serial: u64,
         role: Role,
+        /// It comes from a backup, and may have been revoked since. It counts once a manager readmits the host.
+        #[serde(default, skip_serializing_if = "is_default")]
+        unconfirmed: bool,
     },
     Revoked,
 }

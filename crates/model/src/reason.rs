@@ -242,6 +242,9 @@ pub enum Blocker {
     Held {
         tasks: TaskSet,
         kinds: HoldKinds,
+        /// The user hold was set by the restore of a backup.
+        #[serde(default)]
+        by_restore: bool,
     },
     /// `stuck_on` is the job, this one or one that it waits for in turn, that will not start until someone acts.
     Predecessor {

@@ -3,15 +3,14 @@
 use std::path::Path;
 use std::time::Duration;
 
-use model::Timestamp;
-use model::change::Counters;
-use model::job::Run;
+use model::change::Change;
+use model::{JobId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::database::{Edit, Patience, Value, Verb, blanks, transaction};
 use crate::lease::CLOSED;
 use crate::schema::{self, Column, SINGLETONS, TABLES, Table, names};
-use crate::write::{COUNTERS, SEQUENCE};
+use crate::write::{COUNTERS, Memory, SEQUENCE};
 use crate::{Error, Location, Result, Store};
 
 pub(crate) const COPYING: Patience = Patience::For(Duration::from_secs(86_400));
@@ -42,7 +41,7 @@ impl Store {
     /// Closes the store for good, with its contents in another. Masters that run follow once `switch` has told them
     /// where. If anything fails before that, the store is opened again.
     pub fn relocate(from: &Location, to: &Location, switch: impl FnOnce() -> Result<()>) -> Result<()> {
-        let source = Self { database: from.open(COPYING)? };
+        let source = Self::new(from.open(COPYING)?);
         let target = Self::replaceable(to, &source.seat()?.cell)?;
         let hand_to = |holder: &str| {
             source.database.execute("UPDATE seat SET epoch = epoch + 1, holder = $1", &[holder.into()]).map(drop)
@@ -54,9 +53,9 @@ impl Store {
 
     /// Writes the store as it is at one moment, while it goes on being used. The backup is itself a SQLite store.
     pub fn back_up(from: &Location, to: &Path, files: &[CellFile]) -> Result<()> {
-        let source = Self { database: from.open(COPYING)? };
+        let source = Self::new(from.open(COPYING)?);
         source.require_format()?;
-        let backup = Self { database: Location::Sqlite(to.into()).create(COPYING)? };
+        let backup = Self::new(Location::Sqlite(to.into()).create(COPYING)?);
         backup.replace_with(&source, |backup| backup.set_singleton(FILES, &files))?;
         // Without a log, it is one file, and can be read where it cannot be written.
         backup.rows("PRAGMA journal_mode = DELETE", &[], |_| Ok(())).map(drop)
@@ -71,44 +70,50 @@ impl Store {
         Ok((backup, files))
     }
 
-    /// Replaces the cell's store in one transaction, which deposes its leader. No id is given a second time.
-    pub fn restore(backup: &Self, to: &Location, now: Timestamp) -> Result<Continuity> {
-        let target = Self::replaceable(to, &backup.seat()?.cell)?;
-        let mut counters: Counters = backup.singleton(COUNTERS)?;
-        // Numbers that may have been given since are passed by counting from the time, which rises faster than they do.
-        let seconds = now.seconds().unsigned_abs();
-        let sequence = backup.singleton::<u64>(SEQUENCE)?.max(seconds << 20);
-        backup.confirm_runs()?;
-        let is_lost = target.is_empty()?;
-        if is_lost {
-            counters.last_job.0 += UNKNOWN_JOBS;
-            backup.database.execute("UPDATE seat SET epoch = epoch + $1", &[seconds.into()])?;
-        } else {
-            // Once it is closed, its counters are final.
-            target.database.execute("UPDATE seat SET epoch = epoch + 1, holder = $1", &[CLOSED.into()])?;
+    /// Whether the place holds this backup's cell, as it was at the backup or later.
+    pub fn is_outrun_by(&self, location: &Location) -> Result<bool> {
+        if matches!(location, Location::Sqlite(path) if !path.exists()) {
+            return Ok(false);
         }
-        let mut replace = || {
-            let latest: Counters = if is_lost { counters } else { target.singleton(COUNTERS)? };
-            counters.last_job = counters.last_job.max(latest.last_job);
-            counters.last_reservation = counters.last_reservation.max(latest.last_reservation);
-            counters.config_version = counters.config_version.max(latest.config_version);
-            let sequence = if is_lost { sequence } else { sequence.max(target.singleton(SEQUENCE)?) };
-            let epoch = target.replace_with(backup, |target| {
-                target.set_singleton(COUNTERS, &counters)?;
-                target.set_singleton(SEQUENCE, &sequence)
-            })?;
-            Ok(Continuity { next_job: counters.last_job.0 + 1, epoch })
+        let other = Self::new(location.open(COPYING)?);
+        match other.seat() {
+            Err(Error::Empty | Error::Foreign(_)) => return Ok(false),
+            Ok(seat) if seat.cell != self.seat()?.cell => return Ok(false),
+            seat => seat?,
         };
-        replace().inspect_err(|_| drop(target.database.execute("UPDATE seat SET holder = $1", &["".into()])))
+        other.database.check()?;
+        Ok(other.counters()?.last_job >= self.counters()?.last_job && other.sequence()? >= self.sequence()?)
     }
 
-    /// A task that its host no longer knows has ended since the backup. It must not pass for one that never arrived.
-    fn confirm_runs(&self) -> Result<()> {
-        let rows = self.rows("SELECT record FROM runs", &[], |row| {
-            let run = Run { confirmed: true, ..row.record(0)? };
-            Ok(vec![run.attempt.job.into(), run.attempt.task.into(), Value::record(&run)?])
+    /// Readies a store that no master leads on for an [`Import`](crate::Import), whatever its format, and if it is closed.
+    pub fn reopen(location: &Location) -> Result<()> {
+        let store = Self::new(location.open(COPYING)?);
+        store.transaction(|| {
+            store.database.execute("UPDATE seat SET epoch = epoch + 1, holder = $1", &["".into()])?;
+            store.migrate()
+        })
+    }
+
+    /// Puts a backup, with these changes, in the place of a store that is lost. No id is given a second time.
+    pub fn restore(backup: &Self, to: &Location, changes: &[Change], now: Timestamp) -> Result<Continuity> {
+        let target = Self::replaceable(to, &backup.seat()?.cell)?;
+        let mut counters = backup.counters()?;
+        // Numbers that may have been given since are passed by counting from the time, which rises faster than they do.
+        let seconds = now.seconds().unsigned_abs();
+        let sequence = backup.sequence()?.max(seconds << 20);
+        backup.database.execute("UPDATE seat SET epoch = epoch + $1", &[seconds.into()])?;
+        let first_lost = JobId(counters.last_job.0 + 1);
+        if !target.is_empty()? {
+            counters.last_job = counters.last_job.max(target.counters()?.last_job);
+        }
+        counters.last_job.0 += UNKNOWN_JOBS;
+        counters.lost_jobs = Some((first_lost, counters.last_job));
+        let epoch = target.replace_with(backup, |target| {
+            target.set_singleton(SEQUENCE, &sequence)?;
+            target.set_singleton(COUNTERS, &counters)?;
+            target.database.apply(&Memory::after(sequence).edits(changes)?)
         })?;
-        self.transaction(|| self.database.apply(&[Edit { table: &schema::RUNS, verb: Verb::Put, rows }]))
+        Ok(Continuity { next_job: counters.last_job.0 + 1, epoch })
     }
 
     /// Deposes the leader of this cell's store. While it is closed, no other can follow.
@@ -120,7 +125,7 @@ impl Store {
 
     /// A place that is empty, or holds this same cell.
     fn replaceable(location: &Location, cell: &str) -> Result<Self> {
-        let store = Self { database: location.create(COPYING)? };
+        let store = Self::new(location.create(COPYING)?);
         match store.seat() {
             Err(Error::Empty) => schema::require_free_names(&*store.database).map(|()| store),
             Ok(seat) if seat.cell == cell => Ok(store),

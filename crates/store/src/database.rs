@@ -140,6 +140,16 @@ pub trait Database: Send {
         Ok(())
     }
 
+    /// Whether what is deleted from now on is also overwritten, where the database can do that.
+    fn set_erasing(&self, _: bool) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fails if the database's own structure is damaged, where it can tell.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn set_patience(&self, _: Patience) {}
 
     /// Makes the connection a leader's, and marks it for [`Self::evict`].

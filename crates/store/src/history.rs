@@ -8,36 +8,50 @@ use model::api::{History, HistoryQuery, JobPage, JobView, PageQuery, RecordQuery
 use model::job::{Job, JobEvent, Payload};
 use model::pattern::{Pattern, is_literal};
 
-use crate::{Result, Store};
+use ring::digest::{SHA256, digest};
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result, Row, Store};
 
 /// A page of records ends after this many rows have been looked at, so that no query holds the store for long.
 const PAGE_ROWS: usize = 4096;
+/// The same for the index of jobs, where the first row is usually the one that is sought.
+const INDEX_ROWS: usize = 512;
 
 impl Store {
     pub const PAYLOADS_AT_ONCE: usize = 64;
 
     pub fn payload(&self, job: JobId) -> Result<Option<Payload>> {
-        Ok(self.payloads(&[job])?.pop().map(|(_, payload)| payload))
+        self.payloads(&[job])?.pop().map(|(_, payload)| payload).transpose()
     }
 
     /// In one query, of the first [`Self::PAYLOADS_AT_ONCE`] jobs. Those that have none are left out.
-    pub fn payloads(&self, jobs: &[JobId]) -> Result<Vec<(JobId, Payload)>> {
+    pub fn payloads(&self, jobs: &[JobId]) -> Result<Vec<(JobId, Result<Payload>)>> {
         // Filled up to a power of two, so that few statements need preparing.
         let count = jobs.len().min(Self::PAYLOADS_AT_ONCE).next_power_of_two();
         let parameters: Vec<_> = (0..count).map(|at| jobs.get(at).copied().unwrap_or_default().into()).collect();
         let sql = format!(
-            "SELECT job, command, e.record, s.record FROM payloads, blobs e, blobs s \
-             WHERE job IN ({}) AND e.hash = environment AND s.hash = script",
+            "SELECT job, command, environment, e.record, script, s.record FROM payloads \
+             LEFT JOIN blobs e ON e.hash = environment LEFT JOIN blobs s ON s.hash = script WHERE job IN ({})",
             crate::database::blanks(count)
         );
         self.rows(&sql, &parameters, |row| {
-            let payload = Payload { command: row.record(1)?, environment: row.record(2)?, script: row.record(3)? };
-            Ok((JobId(row.number(0)?), payload))
+            let job = JobId(row.number(0)?);
+            let read = || Ok(Payload { command: row.record(1)?, environment: blob(row, 2)?, script: blob(row, 4)? });
+            Ok((job, self.named(format_args!("the script and variables of job {job}"), read())))
         })
     }
 
     pub fn ended_job(&self, job: JobId) -> Result<Option<Job>> {
-        self.one("SELECT record FROM ended_jobs WHERE job = $1", &[job.into()])
+        self.named(format_args!("job {job}"), self.one("SELECT record FROM ended_jobs WHERE job = $1", &[job.into()]))
+    }
+
+    /// Those that ended last, oldest first.
+    pub fn last_ended_jobs(&self, count: u32) -> Result<Vec<Job>> {
+        let sql = "SELECT record, job FROM ended_jobs ORDER BY ended DESC LIMIT $1";
+        let mut jobs = self.all_intact("job", sql, &[count.into()])?;
+        jobs.reverse();
+        Ok(jobs)
     }
 
     pub fn history(&self, query: &HistoryQuery) -> Result<History> {
@@ -48,15 +62,22 @@ impl Store {
             }
             HistoryQuery::Series(of) => {
                 let sql = "SELECT record FROM series WHERE job = $1 AND task = $2 AND attempt = $3";
-                History::Series(self.one(sql, &[of.job.into(), of.task.into(), of.number.into()])?.unwrap_or_default())
+                let read = self.one(sql, &[of.job.into(), of.task.into(), of.number.into()]);
+                History::Series(
+                    self.intact(format_args!("the usage of job {}", of.job), read)?.flatten().unwrap_or_default(),
+                )
+            }
+            HistoryQuery::EndedJobs(query) if query.name.is_some() || query.retry_of.is_some() => {
+                History::EndedJobs(self.indexed_jobs(query)?)
             }
             HistoryQuery::EndedJobs(query) => History::EndedJobs(self.ended_jobs(query)?),
             HistoryQuery::Events(job) => {
-                History::Events(self.all("SELECT record FROM events WHERE job = $1 ORDER BY seq", &[(*job).into()])?)
+                let sql = "SELECT record, job FROM events WHERE job = $1 ORDER BY seq";
+                History::Events(self.all_intact("an event of job", sql, &[(*job).into()])?)
             }
             HistoryQuery::ConfigChanges { last } => {
-                let sql = "SELECT record FROM config_log WHERE version > 0 ORDER BY version DESC LIMIT $1";
-                let mut changes = self.all(sql, &[(*last).into()])?;
+                let sql = "SELECT record, version FROM config_log WHERE version > 0 ORDER BY version DESC LIMIT $1";
+                let mut changes = self.all_intact("configuration change", sql, &[(*last).into()])?;
                 changes.reverse();
                 History::ConfigChanges(changes)
             }
@@ -66,22 +87,50 @@ impl Store {
     fn ended_jobs(&self, query: &PageQuery) -> Result<JobPage> {
         let is_search = query.user.is_some() || query.text.is_some();
         let most = if is_search { PAGE_ROWS } else { query.limit.saturating_add(1).min(PAGE_ROWS) };
-        let sql = "SELECT record FROM ended_jobs WHERE job < $1 ORDER BY job DESC LIMIT $2";
-        let rows: Vec<Job> = self.all(sql, &[query.before.unwrap_or(JobId(u64::MAX)).into(), (most as u64).into()])?;
-        let (may_go_on, mut rows, mut page) = (rows.len() == most, rows.into_iter(), JobPage::default());
-        while let Some(job) = (page.jobs.len() < query.limit).then(|| rows.next()).flatten() {
-            page.next = Some(job.id);
-            let view = |job| JobView { job: Arc::new(job), runs: Vec::new(), priority: 0.0, ranking: None };
-            page.jobs.extend(query.admits(&job).then(|| view(job)));
+        let sql = "SELECT job, record FROM ended_jobs WHERE job < $1 ORDER BY job DESC LIMIT $2";
+        let rows = self.rows(sql, &[query.before.unwrap_or(JobId(u64::MAX)).into(), (most as u64).into()], |row| {
+            let id = JobId(row.number(0)?);
+            Ok((id, self.intact(format_args!("job {id}"), row.record(1))?))
+        })?;
+        fill_page(query, rows.len() == most, rows.into_iter().map(Ok))
+    }
+
+    /// A damaged job is an error here, so that an earlier namesake is not taken for it.
+    fn indexed_jobs(&self, query: &PageQuery) -> Result<JobPage> {
+        let mut parameters = vec![query.before.unwrap_or(JobId(u64::MAX)).into()];
+        let mut condition = "";
+        if let Some(original) = query.retry_of {
+            condition = "AND job > $2 AND retry_of = $2";
+            parameters.push(original.into());
+        } else if let Some(name) = query.name.as_ref().filter(|name| is_literal(name)) {
+            condition = "AND name = $2";
+            parameters.push(name.as_str().into());
         }
-        page.next = page.next.filter(|_| may_go_on || rows.len() > 0);
-        Ok(page)
+        let sql = format!(
+            "SELECT job, owner, name FROM job_index WHERE job < $1 {condition} ORDER BY job DESC LIMIT {INDEX_ROWS}"
+        );
+        let rows = self.rows(&sql, &parameters, |row| {
+            Ok((JobId(row.number(0)?), query.admits_name(&row.text(1)?, &row.text(2)?)))
+        })?;
+        let read = |&(id, is_meant)| Ok((id, if is_meant { self.ended_job(id)? } else { None }));
+        fill_page(query, rows.len() == INDEX_ROWS, rows.iter().map(read))
     }
 
     /// A page of those after a number, each with its own.
     pub fn milestones(&self, after: u64) -> Result<Vec<(u64, JobEvent)>> {
-        let sql = format!("SELECT seq, record FROM milestones WHERE seq > $1 ORDER BY seq LIMIT {PAGE_ROWS}");
-        self.rows(&sql, &[after.into()], |row| Ok((row.number(0)?, row.record(1)?)))
+        let sql = format!("SELECT seq, record, job FROM milestones WHERE seq > $1 ORDER BY seq LIMIT {PAGE_ROWS}");
+        let rows = self.rows(&sql, &[after.into()], |row| {
+            let number = row.number(0)?;
+            let event = self.intact(format_args!("an event of job {}", row.number(2)?), row.record(1))?;
+            Ok(event.map(|event| (number, event)))
+        })?;
+        Ok(rows.into_iter().flatten().collect())
+    }
+
+    /// How many attempts and steps of a job have been accounted.
+    pub fn count_records(&self, job: JobId) -> Result<u64> {
+        let counts = self.rows("SELECT count(*) FROM records WHERE job = $1", &[job.into()], |row| row.number(0))?;
+        Ok(counts.into_iter().sum())
     }
 
     pub fn records(&self, query: &RecordQuery) -> Result<Page> {
@@ -91,7 +140,7 @@ impl Store {
             (None, None) => ("", None),
         };
         let sql = format!(
-            "SELECT seq, name, owner, started, record FROM records WHERE seq > $1 {index} ORDER BY seq LIMIT {PAGE_ROWS}"
+            "SELECT seq, name, owner, started, record, job FROM records WHERE seq > $1 {index} ORDER BY seq LIMIT {PAGE_ROWS}"
         );
         let pattern = query.name.as_ref().map(|name| (name, Pattern::lenient(name)));
         let (mut records, mut seen, mut last) = (Vec::new(), 0, query.after);
@@ -102,13 +151,47 @@ impl Store {
                 && query.user.as_ref().is_none_or(|wanted| *wanted == *user)
                 && query.started_from.is_none_or(|from| from.0 <= started)
                 && query.started_until.is_none_or(|until| started <= until.0);
-            if matches {
-                records.push((last, row.record(4)?));
+            if matches
+                && let Some(record) =
+                    self.intact(format_args!("the accounting of job {}", row.number(5)?), row.record(4))?
+            {
+                records.push((last, record));
             }
             Ok(())
         })?;
         Ok(Page { records, next: (seen == PAGE_ROWS).then_some(last) })
     }
+}
+
+/// A script or an environment, in the column after its hash.
+pub(crate) fn blob<T: DeserializeOwned>(row: &dyn Row, hash: usize) -> Result<T> {
+    let bytes = row.bytes(hash + 1).map_err(|_| Error::Damaged("a part is missing".into()))?;
+    if digest(&SHA256, bytes).as_ref() != row.bytes(hash)? {
+        return Err(Error::Damaged("its checksum is wrong".into()));
+    }
+    Ok(codec::decode(bytes)?)
+}
+
+/// `rows` has the id of each job that is looked at, with the job unless it is ruled out already.
+fn fill_page(
+    query: &PageQuery,
+    may_go_on: bool,
+    mut rows: impl ExactSizeIterator<Item = Result<(JobId, Option<Job>)>>,
+) -> Result<JobPage> {
+    let mut page = JobPage::default();
+    while page.jobs.len() < query.limit
+        && let Some(row) = rows.next()
+    {
+        let (id, job) = row?;
+        page.next = Some(id);
+        if let Some(job) = job.filter(|job| query.admits(job)) {
+            page.jobs.push(JobView { job: Arc::new(job), runs: Vec::new(), priority: 0.0, ranking: None });
+        }
+    }
+    if !may_go_on && rows.len() == 0 {
+        page.next = None;
+    }
+    Ok(page)
 }
 
 pub struct Page {

@@ -14,7 +14,7 @@ use ring::digest::{SHA256, digest};
 use crate::copy::COPYING;
 use crate::database::{Edit, Row, Value, Verb, blanks};
 use crate::schema::IMPORTED;
-use crate::write::{COUNTERS, Memory, SEQUENCE};
+use crate::write::Memory;
 use crate::{Error, Location, Result, Store};
 
 /// One statement looks up this many keys.
@@ -60,7 +60,7 @@ impl Import {
         if store.database.execute(depose, &["".into(), crate::lease::CLOSED.into()])? == 0 {
             return Err(Error::Location("it is being moved or restored".into()));
         }
-        let writer = Some(Memory::after(store.singleton(SEQUENCE)?));
+        let writer = Some(Memory::after(store.sequence()?));
         Ok(Self { writer, ..Self::within(store)? })
     }
 
@@ -72,12 +72,12 @@ impl Import {
     }
 
     fn open(location: &Location) -> Result<Store> {
-        let store = Store { database: location.open(COPYING)? };
+        let store = Store::new(location.open(COPYING)?);
         store.require_format().map(|()| store)
     }
 
     fn within(store: Store) -> Result<Self> {
-        let (file, counters): (_, Counters) = (store.singleton(FILES)?, store.singleton(COUNTERS)?);
+        let (file, counters): (_, Counters) = (store.singleton(FILES)?, store.counters()?);
         Ok(Self { store, writer: None, file, last_own_job: counters.last_job })
     }
 

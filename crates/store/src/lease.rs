@@ -14,6 +14,7 @@ use crate::{Error, FORMAT, Location, Result, Store, Writer};
 
 /// The holder of a seat that nobody may take, because the cell is being moved, or has been.
 pub(crate) const CLOSED: &str = "closed";
+pub(crate) const COLUMNS: &str = "epoch, beat, holder, cell, format";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Seat {
@@ -76,7 +77,7 @@ pub struct Leadership {
 
 impl Leadership {
     pub fn open(location: &Location, holder: String) -> Result<Self> {
-        let store = Store { database: location.open(Patience::For(Lease::LENGTH))? };
+        let store = Store::new(location.open(Patience::For(Lease::LENGTH))?);
         Ok(Self { store, location: location.clone(), holder, last_change: None })
     }
 
@@ -95,7 +96,7 @@ impl Leadership {
         if seat.is_closed() || !is_due {
             return Ok(None);
         }
-        let store = Store { database: self.location.open(Patience::For(crate::READING_TIME))? };
+        let store = Store::new(self.location.open(Patience::For(crate::READING_TIME))?);
         store.database.evict(&seat.holder)?;
         store.database.introduce(&self.holder)?;
         let take = "UPDATE seat SET epoch = epoch + 1, holder = $1 WHERE epoch = $2 AND beat = $3";
@@ -146,14 +147,14 @@ impl Leadership {
     }
 
     pub fn masters(&self) -> Result<Vec<MasterAddress>> {
-        self.store.all("SELECT record FROM masters ORDER BY host, slot", &[])
+        self.store.all_intact("master", "SELECT record, host FROM masters ORDER BY host, slot", &[])
     }
 }
 
 impl Store {
     /// A store that is newer than this program is refused.
     pub fn seat(&self) -> Result<Seat> {
-        let seats = self.rows("SELECT epoch, beat, holder, cell, format FROM seat", &[], |row| {
+        let seats = self.rows(&format!("SELECT {COLUMNS} FROM seat"), &[], |row| {
             let (holder, cell) = (row.text(2)?.into(), row.text(3)?.into());
             Ok(Seat { epoch: row.number(0)?, beat: row.number(1)?, holder, cell, format: row.number(4)? as u32 })
         });
@@ -162,8 +163,13 @@ impl Store {
             Ok(seat) => seat.ok_or(Error::Empty),
             Err(error @ Error::Unreachable(_)) => Err(error),
             Err(_) if self.is_empty().unwrap_or(false) => Err(Error::Empty),
+            Err(_) if self.has_columns("1") && !self.has_columns(COLUMNS) => Err(Error::Foreign("seat".into())),
             Err(error) => Err(error),
         }
+    }
+
+    fn has_columns(&self, columns: &str) -> bool {
+        self.rows(&format!("SELECT {columns} FROM seat LIMIT 0"), &[], |_| Ok(())).is_ok()
     }
 
     pub(crate) fn is_empty(&self) -> Result<bool> {

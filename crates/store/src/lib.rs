@@ -3,6 +3,7 @@
 //! Records are MessagePack with named fields. Columns exist only for what is looked up.
 
 mod copy;
+mod damage;
 mod database;
 mod history;
 mod import;
@@ -16,20 +17,22 @@ mod postgres;
 mod prune;
 mod schema;
 mod sqlite;
+mod variables;
 mod write;
 
 use std::time::Duration;
 
 pub use copy::{CellFile, Continuity};
+pub use damage::DamageLog;
 use database::{Database, Patience, Row, Value};
 pub use history::Page;
 pub use import::{Import, Line, OwnJob};
 pub use lease::{Leadership, Lease, Seat};
 pub use location::Location;
 pub use migrate::FORMAT;
+use model::Timestamp;
 use model::change::{Change, ConfigChange, ObjectChange};
 use model::config::Config;
-use model::{JobId, Timestamp};
 pub use prune::Pruning;
 use serde::de::DeserializeOwned;
 pub use write::Writer;
@@ -40,7 +43,10 @@ const READING_TIME: Duration = Duration::from_secs(60);
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
+    Sqlite(rusqlite::Error),
+    /// The file as a whole, and not one record in it.
+    #[error("{0}")]
+    Corrupt(String),
     #[error("{0}")]
     Postgres(String),
     #[error("PostgreSQL is out of reach: {0}")]
@@ -49,8 +55,6 @@ pub enum Error {
     Location(String),
     #[error("a stored record is damaged: {0}")]
     Damaged(String),
-    #[error("the store has no payload for job {0}")]
-    NoPayload(JobId),
     #[error("the store has format {found}, and this Gridmill reads format {FORMAT}")]
     Format { found: u32 },
     #[error("cannot start a thread to read the store: {0}")]
@@ -78,12 +82,17 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// One connection. Any number of them read, beside the one [`Writer`].
 pub struct Store {
     database: Box<dyn Database>,
+    damage: DamageLog,
 }
 
 impl Store {
+    fn new(database: Box<dyn Database>) -> Self {
+        Self { database, damage: DamageLog::default() }
+    }
+
     /// Makes the tables of a new cell.
     pub fn create(location: &Location, cell: &str, config: &Config, now: Timestamp) -> Result<()> {
-        let store = Self { database: location.create(Patience::For(READING_TIME))? };
+        let store = Self::new(location.create(Patience::For(READING_TIME))?);
         let objects =
             config.objects().map(|object| ObjectChange { key: object.key(), before: None, after: Some(object) });
         let change = ConfigChange { version: 0, time: now, by: "gridmill init".into(), objects: objects.collect() };
@@ -92,12 +101,13 @@ impl Store {
                 return Err(Error::Occupied(store.seat()?.cell));
             }
             schema::create(&*store.database, cell)?;
+            store.set_singleton(variables::USUAL_TIME, &Some(variables::TIME_IN_NEW_CELL))?;
             store.database.apply(&write::Memory::default().edits([&Change::Config(change.into())])?)
         })
     }
 
     pub fn open(location: &Location) -> Result<Self> {
-        let store = Self { database: location.open(Patience::For(READING_TIME))? };
+        let store = Self::new(location.open(Patience::For(READING_TIME))?);
         store.seat()?;
         Ok(store)
     }

@@ -1,46 +1,194 @@
-//! Rows into a snapshot.
+//! Rows into a snapshot. What stands in for a damaged record lets nobody in, and starts nothing.
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use foldhash::HashSet;
-use model::Name;
-use model::change::Snapshot;
+use model::change::{Change, ConfigChange, Counters, Snapshot};
+use model::config::Object;
+use model::credential::Credential;
 use model::job::{Job, Run};
+use model::{JobId, Name, ReservationId, Timestamp};
 use serde::de::DeserializeOwned;
 
-use crate::write::{COUNTERS, SHARE_USAGE};
-use crate::{Result, Store};
+use crate::parallel::Key;
+use crate::write::{COUNTERS, SEQUENCE, SHARE_USAGE};
+use crate::{Result, Store, Writer};
+
+/// The rows that could not be used, and why.
+type Unusable = Vec<(Key, String)>;
+
+impl Writer {
+    /// Like [`Store::load`], and takes the damaged runs out of the store.
+    pub fn load(&mut self) -> Result<Snapshot> {
+        let mut repairs = Vec::new();
+        let snapshot = self.store.load_noting(&mut repairs)?;
+        if !repairs.is_empty() {
+            self.commit(&repairs)?;
+        }
+        Ok(snapshot)
+    }
+}
 
 impl Store {
     pub fn load(&self) -> Result<Snapshot> {
-        let (demands, owners) = (Copies::default(), Copies::default());
+        self.load_noting(&mut Vec::new())
+    }
+
+    fn load_noting(&self, repairs: &mut Vec<Change>) -> Result<Snapshot> {
+        let demands = Copies::default();
+        let (mut jobs, damaged_jobs) = self.load_jobs(&demands)?;
+        let (runs, damaged_runs) = self.load_runs(&demands)?;
+        for ((id, _), problem) in damaged_jobs {
+            let why = self.damage.note(format_args!("job {id}"), problem);
+            // Its running tasks go on. One more waits, so that no successor takes the job for a success.
+            let last_running = runs.iter().filter(|run| run.attempt.job == id).map(|run| run.attempt.task).max();
+            let task = last_running.unwrap_or(0).saturating_add(1);
+            let mut job = Job::stand_in(id, "damaged", Timestamp::from(std::time::SystemTime::now()));
+            job.add_waiting_task(task);
+            job.errors.insert(task, format!("{why}; delete the job"));
+            jobs.push(Arc::new(job));
+        }
+        jobs.sort_by_key(|job| job.id);
+        for ((id, task), problem) in damaged_runs {
+            let why = self.damage.note(format_args!("the run of job {id}, task {task}"), problem);
+            repairs.push(Change::RunEnded(id, task));
+            if let Ok(at) = jobs.binary_search_by_key(&id, |job| job.id) {
+                let job = Arc::make_mut(&mut jobs[at]);
+                job.add_waiting_task(task);
+                job.errors.insert(task, format!("{why}; the task had started, and is ended"));
+                repairs.push(Change::Job(jobs[at].clone()));
+            }
+        }
         Ok(Snapshot {
-            counters: self.singleton(COUNTERS)?,
-            share_usage: self.singleton(SHARE_USAGE)?,
-            objects: self.all("SELECT record FROM config", &[])?,
-            hosts: self.by_name("SELECT name, record FROM hosts")?,
-            credentials: self.by_name("SELECT name, record FROM credentials")?,
-            tokens: self.all("SELECT record FROM tokens", &[])?,
-            jobs: self.decode_in_parallel("SELECT record FROM jobs ORDER BY job", || {
-                let (mut demands, mut owners) = (demands.sharer(), owners.sharer());
-                move |mut job: Job| {
-                    (job.spec.demand, job.owner) = (demands(job.spec.demand), owners(job.owner));
-                    job
-                }
-            })?,
-            runs: self.decode_in_parallel("SELECT record FROM runs ORDER BY job, task", || {
-                let mut demands = demands.sharer();
-                move |run: Run| Run { demand: demands(run.demand), ..run }
-            })?,
-            reservations: self.all("SELECT record FROM reservations ORDER BY id", &[])?,
-            receipts: self.all("SELECT record FROM receipts ORDER BY job", &[])?,
+            counters: self.counters()?,
+            share_usage: self.intact("the share tree's usage", self.singleton(SHARE_USAGE))?.unwrap_or_default(),
+            objects: self.load_objects()?,
+            hosts: self.by_name("host", "SELECT name, record FROM hosts", Default::default())?,
+            credentials: self.by_name(
+                "the certificate of",
+                "SELECT name, record FROM credentials",
+                Credential::Revoked,
+            )?,
+            tokens: self.all_intact("token", "SELECT record, hash FROM tokens", &[])?,
+            reservations: self.all_intact("reservation", "SELECT record, id FROM reservations ORDER BY id", &[])?,
+            receipts: self.all_intact("the receipt for job", "SELECT record, job FROM receipts ORDER BY job", &[])?,
+            jobs,
+            runs,
         })
     }
 
-    fn by_name<T: DeserializeOwned>(&self, sql: &str) -> Result<BTreeMap<Name, T>> {
-        Ok(self.rows(sql, &[], |row| Ok((row.text(0)?.into(), row.record(1)?)))?.into_iter().collect())
+    fn load_jobs(&self, demands: &Copies<model::job::Demand>) -> Result<(Vec<Arc<Job>>, Unusable)> {
+        let owners = Copies::default();
+        let (report, reports) = mpsc::channel();
+        let jobs = self.decode_in_parallel("SELECT record, job, CAST(0 AS BIGINT) FROM jobs ORDER BY job", || {
+            let (mut demands, mut owners, report) = (demands.sharer(), owners.sharer(), report.clone());
+            move |key: Key, decoded: codec::Result<Job>| {
+                let problem = match decoded {
+                    // A field whose name is damaged takes its default.
+                    Ok(job) if job.id != key.0 || job.spec.tasks().step == 0 => "its id or its range is wrong".into(),
+                    Ok(mut job) => {
+                        (job.spec.demand, job.owner) = (demands(job.spec.demand), owners(job.owner));
+                        return Some(job);
+                    }
+                    Err(error) => error.to_string(),
+                };
+                let _ = report.send((key, problem));
+                None
+            }
+        })?;
+        Ok((jobs, reports.try_iter().collect()))
+    }
+
+    fn load_runs(&self, demands: &Copies<model::job::Demand>) -> Result<(Vec<Arc<Run>>, Unusable)> {
+        let (report, reports) = mpsc::channel();
+        let runs = self.decode_in_parallel("SELECT record, job, task FROM runs ORDER BY job, task", || {
+            let (mut demands, report) = (demands.sharer(), report.clone());
+            move |key: Key, decoded: codec::Result<Run>| {
+                let problem = match decoded {
+                    Ok(run) if (run.attempt.job, run.attempt.task) != key || run.allocation.parts.is_empty() => {
+                        "its id or its place is wrong".into()
+                    }
+                    Ok(run) => return Some(Run { demand: demands(run.demand), ..run }),
+                    Err(error) => error.to_string(),
+                };
+                let _ = report.send((key, problem));
+                None
+            }
+        })?;
+        Ok((runs, reports.try_iter().collect()))
+    }
+
+    /// No object can be left out, since it may be the one that bars a user. A damaged one is taken from the log.
+    fn load_objects(&self) -> Result<Vec<Object>> {
+        let rows = self.rows("SELECT kind, name, record FROM config", &[], |row| {
+            Ok((row.text(0)?.into_owned(), row.text(1)?.into_owned(), row.record(2)))
+        })?;
+        let mut objects = Vec::new();
+        for (kind, name, read) in rows {
+            objects.push(match self.named(format_args!("{kind} {name}"), read) {
+                Ok(object) => object,
+                Err(error) => self.logged_object(&kind, &name)?.ok_or(error)?,
+            });
+        }
+        Ok(objects)
+    }
+
+    fn logged_object(&self, kind: &str, name: &str) -> Result<Option<Object>> {
+        let mut latest = None;
+        self.database.query("SELECT record FROM config_log ORDER BY version", &[], &mut |row| {
+            // A change that cannot be read may be the object's last.
+            let Ok(change) = row.record::<ConfigChange>(0) else {
+                latest = None;
+                return Ok(());
+            };
+            for object in change.objects {
+                if object.key.kind.noun() == kind && object.key.name == name {
+                    latest = object.after;
+                }
+            }
+            Ok(())
+        })?;
+        Ok(latest)
+    }
+
+    pub(crate) fn counters(&self) -> Result<Counters> {
+        if let Some(counters) = self.intact("the last ids", self.singleton(COUNTERS))? {
+            return Ok(counters);
+        }
+        Ok(Counters {
+            last_job: JobId(self.highest("job", &["jobs", "ended_jobs", "records"])?),
+            last_reservation: ReservationId(self.highest("id", &["reservations"])? as _),
+            config_version: self.highest("version", &["config_log"])?,
+            lost_jobs: None,
+        })
+    }
+
+    pub(crate) fn sequence(&self) -> Result<u64> {
+        match self.intact("the last record's number", self.singleton(SEQUENCE))? {
+            Some(sequence) => Ok(sequence),
+            None => self.highest("seq", &["records", "events", "milestones"]),
+        }
+    }
+
+    fn highest(&self, column: &str, tables: &[&str]) -> Result<u64> {
+        let mut found = Vec::new();
+        for table in tables {
+            found.extend(
+                self.rows(&format!("SELECT coalesce(max({column}), 0) FROM {table}"), &[], |row| row.number(0))?,
+            );
+        }
+        Ok(found.into_iter().max().unwrap_or(0))
+    }
+
+    fn by_name<T: DeserializeOwned + Clone>(&self, noun: &str, sql: &str, stand_in: T) -> Result<BTreeMap<Name, T>> {
+        let rows = self.rows(sql, &[], |row| {
+            let name = Name::from(row.text(0)?);
+            let record = self.intact(format_args!("{noun} {name}"), row.record(1))?;
+            Ok((name, record.unwrap_or_else(|| stand_in.clone())))
+        })?;
+        Ok(rows.into_iter().collect())
     }
 }
 

@@ -1,15 +1,40 @@
 //! Bringing an older store up to today's format. `tests/golden` holds one store of each format.
 
-use crate::database::Database;
+use model::JobId;
+
+use crate::database::{Database, Edit, Verb};
+use crate::schema::JOB_INDEX;
 use crate::{Error, Result, Store};
 
 /// Takes a store from one format to the next, inside the caller's transaction.
 type Migration = fn(&dyn Database) -> Result<()>;
 
 /// One is due with each change to the tables, and with each change to a record that an older reader would misread.
-const MIGRATIONS: &[Migration] = &[|database| crate::schema::IMPORTED.create(database)];
+const MIGRATIONS: &[Migration] = &[|database| crate::schema::IMPORTED.create(database), index_ended_jobs];
 
 pub const FORMAT: u32 = 1 + MIGRATIONS.len() as u32;
+
+fn index_ended_jobs(database: &dyn Database) -> Result<()> {
+    JOB_INDEX.create(database)?;
+    let mut last = JobId(0);
+    loop {
+        let after = last;
+        let mut rows = Vec::new();
+        let sql = "SELECT job, record FROM ended_jobs WHERE job > $1 ORDER BY job LIMIT 1024";
+        database.query(sql, &[after.into()], &mut |row| {
+            last = JobId(row.number(0)?);
+            // One that is damaged is named when it is asked for.
+            if let Ok(job) = row.record(1) {
+                rows.push(crate::write::index_row(&model::job::Job { id: last, ..job }).to_vec());
+            }
+            Ok(())
+        })?;
+        if last == after {
+            return Ok(());
+        }
+        database.apply(&[Edit { table: &JOB_INDEX, verb: Verb::Put, rows }])?;
+    }
+}
 
 impl Store {
     /// Inside the caller's transaction, so that a store is never left between two formats.

@@ -62,6 +62,9 @@ pub static BLOB_USES: Table =
 // The past.
 pub static ENDED_JOBS: Table =
     Table { indexes: &["ended"], ..table("ended_jobs", &[JOB], &[Integer("ended"), RECORD]) };
+/// What jobs that have ended are looked up by. `retry_of` is 0 for a job that is no retry.
+pub static JOB_INDEX: Table =
+    Table { indexes: &["name"], ..table("job_index", &[JOB], &[Bytes("name"), Bytes("owner"), Integer("retry_of")]) };
 pub static RECORDS: Table = Table {
     indexes: &["job", "name"],
     ..table(
@@ -95,6 +98,7 @@ pub static TABLES: &[&Table] = &[
     &BLOBS,
     &BLOB_USES,
     &ENDED_JOBS,
+    &JOB_INDEX,
     &RECORDS,
     &EVENTS,
     &MILESTONES,
@@ -104,7 +108,7 @@ pub static TABLES: &[&Table] = &[
 ];
 
 /// The tables whose rows go when their `job` is pruned.
-pub static OF_ENDED_JOBS: &[&Table] = &[&EVENTS, &MILESTONES, &SERIES, &PAYLOADS, &ENDED_JOBS];
+pub static OF_ENDED_JOBS: &[&Table] = &[&EVENTS, &MILESTONES, &SERIES, &PAYLOADS, &JOB_INDEX, &ENDED_JOBS];
 
 pub const COHORT_JOBS: u64 = 1024;
 

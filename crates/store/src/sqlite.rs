@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::types::{ToSqlOutput, ValueRef};
-use rusqlite::{Connection, OpenFlags, OptionalExtension, ToSql, params_from_iter};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, ToSql, params_from_iter};
 
 use crate::database::{Database, Edit, Row, Sql, Value, Verb, transaction};
 use crate::schema::{Table, names};
@@ -112,7 +112,7 @@ impl Sqlite {
                 .map_err(unusable)?;
         }
         let sqlite = Self::open(path)?;
-        let has_seat = sqlite.connection.prepare("SELECT epoch, beat, holder, cell, format FROM seat").is_ok();
+        let has_seat = sqlite.connection.prepare(&format!("SELECT {} FROM seat", crate::lease::COLUMNS)).is_ok();
         if !has_seat
             && let Some(name) = sqlite.connection.query_row(SQL.list_tables, [], |row| row.get(0)).optional()?
         {
@@ -212,6 +212,15 @@ impl Database for Sqlite {
         Ok(())
     }
 
+    fn set_erasing(&self, is_on: bool) -> Result<()> {
+        Ok(self.connection.pragma_update(None, "secure_delete", is_on)?)
+    }
+
+    fn check(&self) -> Result<()> {
+        let verdict: String = self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        if verdict == "ok" { Ok(()) } else { Err(Error::Corrupt(verdict.replace('\n', " "))) }
+    }
+
     fn flush(&self) -> Result<()> {
         let is_held_up: bool = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
         if is_held_up {
@@ -235,6 +244,15 @@ impl Database for Sqlite {
             if seat.exists([Value::from(epoch)])? { self.apply(edits) } else { Err(Error::Deposed) }
         })?;
         self.require_in_place()
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Corrupt(error.to_string()),
+            _ => Self::Sqlite(error),
+        }
     }
 }
 

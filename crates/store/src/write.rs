@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 
 use model::JobId;
 use model::change::{Change, Receipt};
-use model::job::Payload;
+use model::job::{Job, Payload};
 use ring::digest::{SHA256, digest};
 
 use crate::database::{Edit, Value, Verb};
@@ -41,7 +41,7 @@ impl Writer {
         let receipts = store.rows("SELECT job, time FROM receipts ORDER BY job", &[], |row| {
             Ok((JobId(row.number(0)?), model::Timestamp(row.integer(1)?)))
         })?;
-        let memory = Memory { sequence: store.singleton(SEQUENCE)?, receipts: receipts.into(), ..Memory::default() };
+        let memory = Memory { sequence: store.sequence()?, receipts: receipts.into(), ..Memory::default() };
         Ok(Self { store, epoch, lease, memory, written: Vec::new() })
     }
 
@@ -71,6 +71,11 @@ impl Writer {
         self.store.database.tidy();
     }
 
+    /// Has the next job's script and variables written afresh, even if they are stored already.
+    pub fn distrust_blobs(&mut self) {
+        self.memory.blobs.1.clear();
+    }
+
     /// Leaves a SQLite store whole in its one file.
     pub fn flush(&self) -> Result<()> {
         self.store.database.flush()
@@ -87,6 +92,11 @@ impl Writer {
         self.write(&[Edit { table: &SINGLETONS, verb: Verb::Put, rows: vec![vec![key(), Value::Bytes(noise)]] }])?;
         self.write(&[Edit { table: &SINGLETONS, verb: Verb::Delete, rows: vec![vec![key()]] }])
     }
+}
+
+pub(crate) fn index_row(job: &Job) -> [Value; 4] {
+    let retry_of = job.retry_of.as_deref().copied().unwrap_or_default();
+    [job.id.into(), job.spec.name.as_str().into(), job.owner.user.as_str().into(), retry_of.into()]
 }
 
 impl Memory {
@@ -115,6 +125,7 @@ impl Memory {
             Change::Job(job) => {
                 if let Some(ended) = job.ended {
                     plan.put(&ENDED_JOBS, [job.id.into(), ended.into()], job);
+                    plan.row(&JOB_INDEX, Verb::Put, index_row(job));
                 }
                 plan.set(&JOBS, [job.id.into()], job.ended.is_none().then_some(job))
             }
@@ -168,7 +179,7 @@ impl Memory {
     }
 
     /// Returns its hash.
-    fn blob(&mut self, job: JobId, bytes: Vec<u8>, plan: &mut Plan) -> Result<Value> {
+    pub fn blob(&mut self, job: JobId, bytes: Vec<u8>, plan: &mut Plan) -> Result<Value> {
         let (hash, cohort) = (digest(&SHA256, &bytes).as_ref().to_vec(), cohort(job));
         if cohort > self.blobs.0 {
             self.blobs = (cohort, HashSet::new());
@@ -176,7 +187,8 @@ impl Memory {
         let is_new = cohort < self.blobs.0 || self.blobs.1.insert(hash.clone());
         let hash = Value::Bytes(hash);
         if is_new {
-            plan.row(&BLOBS, Verb::Offer, [hash.clone(), Value::Bytes(bytes)]);
+            // A copy that is there may be damaged.
+            plan.row(&BLOBS, Verb::Put, [hash.clone(), Value::Bytes(bytes)]);
             plan.row(&BLOB_USES, Verb::Offer, [cohort.into(), hash.clone()]);
         }
         Ok(hash)

@@ -95,7 +95,7 @@ fn acceptor(Identity { certificate, key }: &Identity) -> io::Result<TlsAcceptor>
     let chain = chain.map_err(|error| at(certificate, io::Error::other(error)))?;
     let secret = PrivateKeyDer::from_pem_file(key).map_err(|error| at(key, io::Error::other(error)))?;
     let config = ServerConfig::builder_with_provider(wire::identity::provider_for_all().into())
-        .with_protocol_versions(&[&rustls::version::TLS13])
+        .with_protocol_versions(&[&tokio_rustls::rustls::version::TLS13])
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret));
     Ok(Arc::new(config.map_err(|error| at(certificate, io::Error::other(error)))?).into())
 }

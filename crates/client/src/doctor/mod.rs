@@ -81,7 +81,12 @@ pub fn examine(client: &mut Client<impl Link>) -> crate::Result<Report> {
         reasons.extend(client.details(DetailQuery { selection, reasons: true, ..DetailQuery::default() })?.jobs);
     }
     let mut report = diagnose(&config, &status, &reasons);
-    if let WebState::Failed(why) = client.overview(false)?.vitals.web {
+    let vitals = client.overview(false)?.vitals;
+    for damage in &vitals.damage {
+        let mend = "check the store's disk; \"qdel\" takes a damaged job out of the queue";
+        report.findings.insert(0, Severity::Serious.finding("store-damaged", "the store", format!("{damage}."), mend));
+    }
+    if let WebState::Failed(why) = vitals.web {
         let evidence = format!("There are no pages, REST or metrics: {why}.");
         report.findings.push(Severity::Warning.finding("web-not-served", "the master", evidence, "qconf -mconf"));
     }

@@ -115,10 +115,11 @@ fn obstacle(obstacle: &Obstacle) -> String {
 
 pub fn blocker(blocker: &Blocker) -> String {
     match blocker {
-        Blocker::Held { tasks, kinds } => {
+        Blocker::Held { tasks, kinds, by_restore } => {
             let names = hold_names(*kinds);
             let letters: String = names.iter().map(|name| &name[..1]).collect();
-            format!("{} hold{}; \"qrls -h {letters}\" releases it", names.join(" and "), on_tasks(tasks))
+            let cause = if *by_restore { ", set when a backup was restored, as it may have run since" } else { "" };
+            format!("{} hold{}{cause}; \"qrls -h {letters}\" releases it", names.join(" and "), on_tasks(tasks))
         }
         Blocker::Predecessor { job, name, condition, stuck_on } => {
             let until = match condition {

@@ -1,7 +1,9 @@
 //! A command line of `qalter` or `qresub`: which jobs it means, and what is to be different about them.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::Write;
+use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
@@ -45,7 +47,25 @@ impl Changes {
     }
 
     pub fn applied_to(&self, spec: &JobSpec, payload: &Payload) -> Result<Draft> {
+        self.apply(Draft::of(spec.clone(), payload.clone()))
+    }
+
+    /// Like [`Self::applied_to`], but `-l`, `-v` and their like keep the entries that they do not name.
+    pub fn added_to(&self, spec: &JobSpec, payload: &Payload) -> Result<Draft> {
         let mut draft = Draft::of(spec.clone(), payload.clone());
+        draft.keep_lists();
+        if self.asked.conduct.export_all {
+            let exported: HashSet<_> = std::env::vars_os().map(|(name, _)| name.into_vec()).collect();
+            draft.payload.environment.variables.retain(|variable| !exported.contains(&**variable.name));
+        }
+        self.apply(draft)
+    }
+
+    pub fn mentions_variables(&self) -> bool {
+        self.asked.mentioned().iter().any(|attribute| attribute.name == "v")
+    }
+
+    fn apply(&self, mut draft: Draft) -> Result<Draft> {
         draft.apply(&self.options)?;
         draft.export_environment();
         if let Some(arguments) = &self.arguments {

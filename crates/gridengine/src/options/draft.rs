@@ -84,6 +84,11 @@ impl Draft {
         Self { spec, payload, conduct, altering: true, ..Self::default() }
     }
 
+    /// Options then add to its lists, as a command line adds to a script's.
+    pub(crate) fn keep_lists(&mut self) {
+        self.altering = false;
+    }
+
     /// Applies the options of one file or command line.
     pub fn apply(&mut self, source: &[Given]) -> Result<()> {
         self.soft = false;

@@ -187,6 +187,12 @@ pub struct Submission {
     /// Waiting jobs that are to wait for this one. Each names its job by id.
     #[serde(skip_serializing_if = "is_default")]
     pub successors: Vec<Dependency>,
+    /// The latest job of each name whose result it waits for, since the cluster does not know all that have ended.
+    /// The client library sets it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub namesakes: Vec<(Name, JobId)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub retry_of: Option<JobId>,
     /// Refuse the job if it could never run here, rather than warn.
     #[serde(skip_serializing_if = "is_default")]
     pub must_fit: bool,
@@ -233,6 +239,9 @@ pub struct Alteration {
     /// Only these tasks of an array change, and only in their demand.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tasks: Option<TaskSet>,
+    /// As in [`Submission`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namesakes: Vec<(Name, JobId)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

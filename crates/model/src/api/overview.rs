@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::JobView;
 use crate::histogram::Histogram;
 use crate::job::{Job, Run, Stop};
+use crate::pattern::{Pattern, is_literal};
 use crate::{JobId, Name, Span, Timestamp};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -39,6 +40,8 @@ pub struct Vitals {
     pub passes: Histogram,
     pub commits: Histogram,
     pub web: WebState,
+    /// Each stored record that it has found damaged, and what follows from that.
+    pub damage: Vec<String>,
     /// The server runs, but only on the loopback of another host than the caller's. `web` is then `Off`.
     pub web_is_out_of_reach: bool,
 }
@@ -202,6 +205,10 @@ pub struct PageQuery {
     pub user: Option<Name>,
     /// A part of the name, the owner or the project in any case of ASCII letters, or the id.
     pub text: Option<Name>,
+    /// The whole name, or a pattern.
+    pub name: Option<Name>,
+    /// Jobs that run this one's failed tasks again.
+    pub retry_of: Option<JobId>,
     /// Jobs with a task in this state. It is not asked of finished jobs, nor is `host`.
     pub state: Option<TaskState>,
     pub host: Option<Name>,
@@ -210,8 +217,19 @@ pub struct PageQuery {
 }
 
 impl PageQuery {
-    /// By `user` and `text`.
+    /// By `user` and `name`.
+    pub fn admits_name(&self, user: &str, name: &str) -> bool {
+        let is_meant =
+            |wanted: &Name| wanted == name || (!is_literal(wanted) && Pattern::lenient(wanted).matches(name));
+        self.user.as_ref().is_none_or(|wanted| wanted == user) && self.name.as_ref().is_none_or(is_meant)
+    }
+
+    /// By `user`, `name`, `retry_of` and `text`.
     pub fn admits(&self, job: &Job) -> bool {
+        let is_retry = self.retry_of.is_none() || self.retry_of.as_ref() == job.retry_of.as_deref();
+        if !is_retry || !self.admits_name(&job.owner.user, &job.spec.name) {
+            return false;
+        }
         let has = |text: &Name| {
             let is_in = |name: &Name| {
                 name.as_bytes().windows(text.len().max(1)).any(|part| part.eq_ignore_ascii_case(text.as_bytes()))

@@ -79,6 +79,8 @@ parameters! {
         MAX_USER_CONNECTIONS: u32 = "MAX_USER_CONNECTIONS", ten_or_more;
         MAX_USER_REQUEST_RATE: u32 = "MAX_USER_REQUEST_RATE", ten_or_more;
         KEEP_HISTORY_DAYS: Span = "KEEP_HISTORY_DAYS", days;
+        /// Nothing for `INFINITY`.
+        KEEP_VARIABLES_DAYS: Option<Span> = "KEEP_VARIABLES_DAYS", days_or_infinity;
         /// Nothing for `off`.
         WEB_ADDRESS: Option<SocketAddr> = "WEB_ADDRESS", address_or_off;
         WEB_NAME: Name = "WEB_NAME", Name::read;
@@ -155,6 +157,13 @@ fn days(text: &str) -> Result<Span, Problem> {
         Ok(days) if days > 0.0 => Ok(Span((days * 86_400_000.0) as i64)),
         _ => Err(format!("\"{text}\" is not a number of days above 0; leave it out to keep everything")),
     }
+}
+
+fn days_or_infinity(text: &str) -> Result<Option<Span>, Problem> {
+    if text.eq_ignore_ascii_case("infinity") {
+        return Ok(None);
+    }
+    days(text).map(Some).map_err(|_| format!("\"{text}\" is neither a number of days above 0 nor INFINITY"))
 }
 
 fn address_or_off(text: &str) -> Result<Option<SocketAddr>, Problem> {

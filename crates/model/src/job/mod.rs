@@ -7,6 +7,7 @@ mod measure;
 mod payload;
 mod run;
 mod spec;
+mod stand_in;
 mod start_failures;
 mod state;
 

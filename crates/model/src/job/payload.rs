@@ -119,6 +119,9 @@ pub struct Environment {
     /// Where the job came from: `HOME`, `LOGNAME`, `PATH`, `SHELL`, `TZ`, `MAIL` and `WORKDIR`, those that were set.
     /// The job finds each under its dialect's prefix.
     pub origin: Vec<Variable>,
+    /// It had variables, and they were removed some time after its end.
+    #[serde(skip_serializing_if = "is_default")]
+    pub variables_dropped: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -104,6 +104,37 @@ pub struct Run {
 }
 
 impl Run {
+    /// One that has just been placed.
+    pub fn new(
+        attempt: AttemptId,
+        allocation: Allocation,
+        demand: Arc<Demand>,
+        started: Timestamp,
+        expected: Span,
+    ) -> Self {
+        Self {
+            attempt,
+            allocation,
+            demand,
+            started,
+            expected,
+            altered_run_time: None,
+            restart: Restart::No,
+            confirmed: false,
+            suspension: Suspension::default(),
+            stopping: None,
+            steps: BTreeMap::new(),
+            steps_started: 0,
+            ended_steps: Default::default(),
+            usage: None,
+            finished_steps_usage: None,
+            exit: None,
+            limits: Rare::default(),
+            step_breach: None,
+            finished_steps_bytes_per_slot: 0,
+        }
+    }
+
     /// All that the attempt has used on all its hosts, once any has reported.
     pub fn total_usage(&self) -> Option<Usage> {
         let steps = self.steps.values().filter_map(|step| step.usage.as_deref());

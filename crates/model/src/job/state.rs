@@ -83,6 +83,9 @@ pub struct Job {
     /// Tasks that were altered apart from their array.
     #[serde(skip_serializing_if = "is_default")]
     pub variants: Box<[Variant]>,
+    /// The job whose failed tasks it runs again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retry_of: Option<Box<JobId>>,
     /// When its last task ended.
     #[serde(skip_serializing_if = "is_default")]
     pub ended: Option<Timestamp>,
@@ -119,6 +122,9 @@ impl Job {
     pub fn forget(&mut self, ended: &TaskSet) {
         let held = self.holds.if_used().into_iter().flat_map(|holds| holds.of_kinds(HoldKinds::ALL));
         held.chain(self.blocked.if_used()).for_each(|tasks| *tasks = tasks.without(ended));
+        if let Some(holds) = self.holds.if_used() {
+            holds.restore = holds.restore.without(ended);
+        }
         if let Some(errors) = self.errors.if_used() {
             errors.retain(|&task, _| !ended.contains(task));
         }
@@ -230,10 +236,14 @@ pub struct Holds {
     pub operator: TaskSet,
     #[serde(skip_serializing_if = "is_default")]
     pub system: TaskSet,
+    /// The tasks whose user hold was set by the restore of a backup, and not by a person.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restore: TaskSet,
 }
 
 impl Blank for Holds {
-    const BLANK: &'static Self = &Self { user: TaskSet::EMPTY, operator: TaskSet::EMPTY, system: TaskSet::EMPTY };
+    const BLANK: &'static Self =
+        &Self { user: TaskSet::EMPTY, operator: TaskSet::EMPTY, system: TaskSet::EMPTY, restore: TaskSet::EMPTY };
 }
 
 impl Holds {

@@ -128,7 +128,11 @@ fn a_queues_limit_that_is_lowered_later_does_not_reach_a_renamed_job() {
     spec.demand_mut().set_measure(Measure::RunTime, 96 * 3600);
     let job = rig.submit("alice", spec).unwrap().job;
     let spec = JobSpec { name: "renamed".into(), ..rig.cluster.job(job).unwrap().spec.clone() };
-    rig.ask("alice", Request::Alter(Alteration { job, revision: 0, spec, payload: None, tasks: None }.into())).unwrap();
+    rig.ask(
+        "alice",
+        Request::Alter(Alteration { job, revision: 0, spec, payload: None, tasks: None, namesakes: Vec::new() }.into()),
+    )
+    .unwrap();
     let mut queue = rig.cluster.config().queues["all.q"].clone();
     queue.h_rt.default = Spelled::new(Span::from_seconds(60), "60");
     rig.ask("root", Request::ChangeConfig { based_on: None, edits: vec![Edit::Put(Object::Queue(queue.into()))] })

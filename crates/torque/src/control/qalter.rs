@@ -94,7 +94,7 @@ impl Server {
         let mut revision = job.revision;
         let mut send = |server: &mut Self, spec, payload: Payload, tasks| {
             let payload = (payload != *old_payload).then(|| payload.into());
-            let alteration = Alteration { job: id.job, revision, spec, payload, tasks };
+            let alteration = Alteration { job: id.job, revision, spec, payload, tasks, namesakes: Vec::new() };
             revision += 1;
             match server.client.call(&Request::Alter(Box::new(alteration))) {
                 Ok(Reply::Done { warnings }) => warnings.iter().for_each(warn),

@@ -1,0 +1,325 @@
+//! `gridmill restore`.
+//!
+//! A store that still exists knows what has happened since the backup, so only its configuration is put back. One that
+//! is lost is rebuilt, with the precautions of [`cluster::recovery`].
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use client::Client;
+use client::command::warn;
+use client::text::count;
+use cluster::recovery::{Survivals, hold_jobs, precautions};
+use model::api::{Administration, JobAction, JobKey, JobOutcome, JobRef, PageQuery, Request, Selection};
+use model::change::{Change, Snapshot};
+use model::config::{Config, Edit, Kind, ObjectKey};
+use model::credential::Credential;
+use model::job::{HoldKinds, Job};
+use model::{JobId, Name};
+use store::{CellFile, Import, Location, Store};
+use wire::Cell;
+use wire::manifest::{self, Manifest};
+
+use crate::backup::Backup;
+use crate::import::proposal::Understudy;
+use crate::store::{await_leader, is_led};
+
+const RELEASES_PER_REQUEST: usize = 1024;
+/// Where a job's id stands in a line of the accounting file.
+const JOB_FIELD: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// What "gridmill backup" wrote
+    #[arg(required_unless_present = "release")]
+    file: Option<PathBuf>,
+    /// Where the store is to be, for a cell that has been lost
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
+    /// After a lost store has been rebuilt: release the jobs that this held, and readmit the hosts that it kept out
+    #[arg(long, conflicts_with_all = ["file", "store"])]
+    release: bool,
+}
+
+pub fn run(cell: &Cell, arguments: &Arguments, out: &mut dyn Write) -> anyhow::Result<()> {
+    match &arguments.file {
+        Some(file) => restore(cell, file, arguments.store.as_deref().map(str::parse).transpose()?, out),
+        None => release(cell, out),
+    }
+}
+
+fn restore(cell: &Cell, file: &Path, given: Option<Location>, out: &mut dyn Write) -> anyhow::Result<()> {
+    let backup = Backup::open(file)?;
+    let manifest = manifest_for(cell, &backup, file)?;
+    let usual = master::store_location(cell)?;
+    let target = given.as_ref().unwrap_or(&usual);
+    let was_led = is_led(cell);
+    if was_led && *target != usual {
+        bail!("a master leads on {usual}; stop it, or restore there and then use \"gridmill store move\"");
+    }
+    let existed = cell.exists();
+    manifest::make_directory(cell.root(), 0o755)?;
+    let report = match find_living_store(&backup.store, &usual, target)? {
+        Some(living) => {
+            if !was_led {
+                Store::reopen(living)?;
+            }
+            let report = restore_configuration(&backup.store, living, &manifest.master)?;
+            if living != target {
+                Store::relocate(living, target, || Ok(())).with_context(|| format!("cannot move to {target}"))?;
+            }
+            report
+        }
+        None => {
+            // Before the restore opens its store, since the two may be one under different names.
+            let is_closed = existed && *target != usual && close(&usual, &manifest.id);
+            let rebuilt = rebuild(cell, &backup.store, target);
+            if is_closed && rebuilt.is_err() {
+                let _ = Store::set_closed(&usual, &manifest.id, false);
+            }
+            rebuilt.with_context(|| format!("cannot restore to {target}"))?
+        }
+    };
+    manifest::make_directory(&cell.private(), 0o700)?;
+    if given.is_some() {
+        master::set_store_location(cell, target)?;
+    }
+    if !existed {
+        crate::cell::init::install(cell)?;
+    }
+    for CellFile { path, mode, contents } in &backup.files {
+        if !cell.root().join(path).exists() {
+            manifest::replace(&cell.root().join(path), contents, *mode)?;
+        }
+    }
+    write!(out, "Restored to {target}. {report}")?;
+    await_leader(cell, target, was_led)
+}
+
+/// The cell's own, or the backup's if the cell is lost.
+fn manifest_for(cell: &Cell, backup: &Backup, file: &Path) -> anyhow::Result<Manifest> {
+    let file = file.display();
+    if !cell.exists() {
+        let saved = backup.files.iter().find(|saved| cell.root().join(&saved.path) == cell.manifest());
+        let saved = saved.with_context(|| format!("{file} is a store, not a backup: it lacks the cell's keys"))?;
+        return Ok(serde_json::from_slice(&saved.contents)?);
+    }
+    let manifest = Manifest::read(cell)?;
+    ensure!(
+        manifest.id == backup.store.seat()?.cell,
+        "{file} is a backup of another cell than {}",
+        cell.root().display()
+    );
+    Ok(manifest)
+}
+
+/// The store that the cell has been using, unless it is lost or is older than the backup.
+fn find_living_store<'a>(
+    backup: &Store,
+    usual: &'a Location,
+    target: &'a Location,
+) -> anyhow::Result<Option<&'a Location>> {
+    let unusable = || format!("cannot use {target}");
+    if usual == target {
+        return match (backup.is_outrun_by(usual), usual) {
+            (Err(store::Error::Corrupt(problem)), Location::Sqlite(path)) => set_aside(path, &problem).map(|()| None),
+            (found, _) => Ok(found.with_context(unusable)?.then_some(usual)),
+        };
+    }
+    match backup.is_outrun_by(usual) {
+        Ok(true) => return Ok(Some(usual)),
+        Ok(false) => {}
+        Err(error) => warn(format_args!("{usual} is taken for lost: {error}")),
+    }
+    // One that is closed is what a move has left behind, and has missed all that came after.
+    let is_living = backup.is_outrun_by(target).with_context(unusable)? && !Store::open(target)?.seat()?.is_closed();
+    Ok(is_living.then_some(target))
+}
+
+/// Keeps a corrupt SQLite store and its log under another name, for whoever wants to salvage from them.
+fn set_aside(path: &Path, problem: &str) -> anyhow::Result<()> {
+    let path = path.display();
+    let aside = format!("{path}.damaged-{}", wire::now().seconds());
+    std::fs::rename(path.to_string(), &aside).with_context(|| format!("cannot rename {path}"))?;
+    let _ = std::fs::rename(format!("{path}-wal"), format!("{aside}-wal"));
+    warn(format_args!("{path} is taken for lost, and is kept as {aside}: {problem}"));
+    Ok(())
+}
+
+fn close(location: &Location, cell: &str) -> bool {
+    let closed = Store::set_closed(location, cell, true);
+    if let Err(error) = &closed {
+        warn(format_args!("stop any master that still runs on {location}; it cannot be closed: {error}"));
+    }
+    closed.is_ok()
+}
+
+/// In one transaction. A copy of the cluster judges the change, so nothing goes that a job still uses.
+fn restore_configuration(backup: &Store, location: &Location, master: &Name) -> anyhow::Result<String> {
+    let saved = backup.load()?;
+    let wanted = Config::from_iter(saved.objects);
+    let transaction = Import::begin(location).with_context(|| format!("cannot restore to {location}"))?;
+    let snapshot = transaction.store().load()?;
+    let mut counters = snapshot.counters;
+    let (mended, mentions) = mend_jobs(&snapshot, saved.jobs);
+    let revoked = snapshot.credentials.iter().filter(|(_, credential)| **credential == Credential::Revoked);
+    let revoked: Vec<Name> = revoked.map(|(host, _)| host.clone()).collect();
+    let mut copy = Understudy::new(snapshot, master);
+    let present = copy.cluster.config().clone();
+
+    let mut edits = Vec::new();
+    for object in wanted.objects() {
+        if present.get(&object.key()).as_ref() != Some(&object) {
+            edits.push(Edit::Put(object));
+        }
+    }
+    for key in present.objects().map(|object| object.key()) {
+        if !wanted.has(key.kind, &key.name) && key != ObjectKey::new(Kind::AdminHost, master.clone()) {
+            edits.push(Edit::Remove(key));
+        }
+    }
+    let changed = count(edits.len() as u64, "object");
+    let refused = "nothing was changed, since the backup's configuration does not suit the jobs that there are now";
+    copy.ask(Request::ChangeConfig { based_on: None, edits }).context(refused)?;
+    for host in revoked {
+        if wanted.exec_hosts.contains_key(&host) && !present.exec_hosts.contains_key(&host) {
+            copy.ask(Request::Retire { host, force: false })
+                .context("cannot leave out a host that has been retired")?;
+        }
+    }
+    for change in &mut copy.changes {
+        if let Change::Config(change) = change {
+            Arc::make_mut(change).by = "gridmill restore".into();
+            counters.config_version = change.version;
+        }
+    }
+    copy.changes.push(Change::Counters(counters));
+    copy.changes.extend(mended);
+    transaction.finish(&copy.changes)?;
+    Ok(format!(
+        "The next job is {}.\nThe configuration is the backup's again, with {changed} changed.\n\
+         The store was not lost, so jobs, history, tokens and hosts' certificates stay as they are.\n{mentions}",
+        counters.last_job.0 + 1
+    ))
+}
+
+/// Puts the backup's jobs in the place of those whose records are damaged. Also returns a line on each.
+fn mend_jobs(present: &Snapshot, mut saved: Vec<Arc<Job>>) -> (Vec<Change>, String) {
+    let damaged: BTreeSet<JobId> = present.jobs.iter().filter(|job| job.is_stand_in()).map(|job| job.id).collect();
+    saved.retain(|job| damaged.contains(&job.id) && !job.is_stand_in());
+    let mut changes: Vec<Change> = saved.iter().cloned().map(Change::Job).collect();
+    changes.extend(hold_jobs(&saved, &present.runs, &damaged, wire::now()));
+    let mention = |job: &Arc<Job>| format!("Job {} was damaged. It is as in the backup now, and held.\n", job.id);
+    (changes, saved.iter().map(mention).collect())
+}
+
+fn rebuild(cell: &Cell, backup: &Store, location: &Location) -> anyhow::Result<String> {
+    let snapshot = backup.load()?;
+    for damage in backup.damage().all() {
+        warn(damage);
+    }
+    let survivals =
+        Survivals { credentials: master::copied_credentials(cell), have_run: have_run(cell, backup, &snapshot)? };
+    let changes = precautions(&snapshot, &survivals, wire::now());
+    let continuity = Store::restore(backup, location, &changes, wire::now())?;
+
+    let mut held = 0u64;
+    let mut have_run = Vec::new();
+    let mut kept_out = Vec::new();
+    for change in &changes {
+        match change {
+            Change::Job(job) if survivals.have_run.contains(&job.id) => have_run.push(job.id.to_string()),
+            Change::Job(_) => held += 1,
+            Change::Credential(host, Some(Credential::Joined { unconfirmed: true, .. })) => {
+                kept_out.push(host.as_str())
+            }
+            _ => {}
+        }
+    }
+    let mut lines = vec![
+        format!("The next job is {}.", continuity.next_job),
+        format!("Held, as they may have run or been deleted since the backup: {}.", count(held, "waiting job")),
+    ];
+    if !have_run.is_empty() {
+        lines.push(format!(
+            "Held until \"qrls\", as the accounting file shows that they have run: {}.",
+            have_run.join(", ")
+        ));
+    }
+    if !snapshot.tokens.is_empty() {
+        lines.push("All tokens and sessions have ended, as some may have been revoked.".into());
+    }
+    if !kept_out.is_empty() {
+        lines.push(format!("Kept out, as they may have been revoked: {}.", kept_out.join(", ")));
+    }
+    if survivals.credentials.is_none() {
+        lines.push("Revoke again any host that was revoked or retired since the backup.".into());
+    }
+    lines.push(
+        "Once a master runs, delete what is not to run. Then release the rest with: gridmill restore --release\n"
+            .into(),
+    );
+    Ok(lines.join("\n"))
+}
+
+/// The queued jobs of which the cell's accounting file, if that is still there, has more records than the backup.
+fn have_run(cell: &Cell, backup: &Store, snapshot: &Snapshot) -> anyhow::Result<BTreeSet<JobId>> {
+    let Ok(file) = File::open(cell.common("accounting")) else { return Ok(BTreeSet::new()) };
+    let queued: BTreeSet<JobId> = snapshot.jobs.iter().map(|job| job.id).collect();
+    let mut lines_by_job = BTreeMap::<JobId, u64>::new();
+    for line in BufReader::new(file).split(b'\n').map_while(Result::ok) {
+        let id = String::from_utf8_lossy(&line).split(':').nth(JOB_FIELD).and_then(|id| id.parse().ok()).map(JobId);
+        if let Some(id) = id.filter(|id| queued.contains(id)) {
+            *lines_by_job.entry(id).or_default() += 1;
+        }
+    }
+    let mut jobs = BTreeSet::new();
+    for (job, lines) in lines_by_job {
+        if lines > backup.count_records(job)? {
+            jobs.insert(job);
+        }
+    }
+    Ok(jobs)
+}
+
+fn release(cell: &Cell, out: &mut dyn Write) -> anyhow::Result<()> {
+    let mut client = Client::connect_to(cell.clone())?;
+    ensure!(client.ping()?.is_manager, "only a manager may release everyone's jobs; \"qrls\" releases your own");
+    let mut has_readmitted = false;
+    for (host, credential) in client.credentials()? {
+        if let Credential::Joined { unconfirmed: true, .. } = credential {
+            client.administer(Administration::Readmit(host.clone()))?;
+            writeln!(out, "Readmitted {host}.")?;
+            has_readmitted = true;
+        }
+    }
+    if has_readmitted {
+        // They may be running the very tasks that are held.
+        let advice = "No job was released yet. Run this again once \"qhost\" shows that these hosts are back.";
+        return Ok(writeln!(out, "{advice}")?);
+    }
+    let mut held = Vec::new();
+    let mut jobs = 0;
+    for job in client.search(PageQuery::default(), false, usize::MAX, Duration::ZERO)? {
+        jobs += u64::from(!job.holds.restore.is_empty());
+        for range in job.holds.restore.ranges() {
+            held.push(JobRef { key: JobKey::Id(job.id), tasks: job.spec.array.map(|_| range) });
+        }
+    }
+    // The oldest first, as they would have started.
+    held.reverse();
+    for jobs in held.chunks(RELEASES_PER_REQUEST) {
+        let selection = Selection { jobs: jobs.to_vec(), users: Vec::new() };
+        for outcome in client.control_jobs(selection, JobAction::Release(HoldKinds::USER))? {
+            if let JobOutcome::Refused(refusal) = outcome {
+                warn(refusal);
+            }
+        }
+    }
+    Ok(writeln!(out, "Released {}.", count(jobs, "job"))?)
+}
