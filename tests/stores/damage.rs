@@ -57,6 +57,15 @@ fn a_damaged_record_costs_its_job_alone_and_is_named() {
     assert_eq!(cluster.ok("cat ran; cat pid.1 pid.2 | wc -l"), "intact\n2");
 }
 
+#[test]
+fn nothing_is_acknowledged_into_a_file_that_was_overwritten_in_place() {
+    let cluster = Cluster::up();
+    cluster.ok(&format!("qsub -h -b y true; gridmill down; gridmill up; cp {STORE} saved; seq 99999 >{STORE}"));
+    cluster.ok(&format!("! timeout 2 qsub -h -b y true && cp saved {STORE} && qsub -h -b y true"));
+    cluster.kill("master");
+    assert_eq!(cluster.ok("gridmill up >/dev/null; qstat | awk 'NR > 2 { print $1 }' | xargs"), "1 2");
+}
+
 /// Each way of making a store is refused there, and the cluster goes on.
 fn assert_spares(cluster: &Cluster, url: &str, cause: &str) {
     cluster.ok("gridmill backup saved");

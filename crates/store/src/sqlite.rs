@@ -6,7 +6,7 @@ use std::fs::{DirBuilder, File, Permissions};
 use std::io::Read;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, ToSql, params_from_iter};
@@ -53,6 +53,8 @@ pub struct Sqlite {
     /// Of the files that the connection has open. It opens the log at its first query.
     identity: Option<Identity>,
     log_identity: OnceCell<Option<Identity>>,
+    /// For a leader, whose checkpoints alone write the file: when that last happened.
+    last_written: Cell<Option<SystemTime>>,
 }
 
 /// A file's device and inode. No other file gets them while it is open.
@@ -93,6 +95,7 @@ impl Sqlite {
             path: path.into(),
             identity,
             log_identity: OnceCell::new(),
+            last_written: Cell::new(None),
         })
     }
 
@@ -123,6 +126,10 @@ impl Sqlite {
         }
         sqlite.connection.pragma_update(None, "journal_mode", "WAL")?;
         Ok(sqlite)
+    }
+
+    fn time_written(&self) -> Option<SystemTime> {
+        self.path.metadata().and_then(|metadata| metadata.modified()).ok()
     }
 
     fn log_path(&self) -> PathBuf {
@@ -186,6 +193,8 @@ impl Database for Sqlite {
 
     /// A page that a large commit spills from the cache is often changed again, and so written to the log twice.
     fn introduce(&self, _: &str) -> Result<()> {
+        // A backup that someone has copied into place has no log yet.
+        self.connection.pragma_update(None, "journal_mode", "WAL")?;
         self.connection.pragma_update(None, "cache_spill", "OFF")?;
         // In place of SQLite's own hook, which copies the log before the commit returns.
         self.connection.wal_hook(Some(|_, pages| {
@@ -194,13 +203,15 @@ impl Database for Sqlite {
         }));
         // On a full disk the log stays as it is.
         transaction(self, SQL.begin_writing, || self.lengthen_log().or(Ok(())))?;
+        self.last_written.set(self.time_written());
         self.require_in_place()
     }
 
     /// SQLite itself goes on writing into a file that has lost its name.
     fn require_in_place(&self) -> Result<()> {
         let is_emptied = self.path.metadata().is_ok_and(|metadata| metadata.len() == 0);
-        if is_emptied || identify(&self.path) != self.identity {
+        let is_overwritten = self.last_written.get().is_some_and(|time| self.time_written() != Some(time));
+        if is_emptied || is_overwritten || identify(&self.path) != self.identity {
             return Err(Error::Displaced(self.path.clone()));
         }
         let log = identify(&self.log_path());
@@ -231,8 +242,9 @@ impl Database for Sqlite {
 
     /// A copy that fails, or that a reader holds up, is tried again after the next commit.
     fn tidy(&self) {
-        if PAGES_IN_LOG.take() >= LOG_PAGES {
+        if PAGES_IN_LOG.take() >= LOG_PAGES && self.require_in_place().is_ok() {
             let _ = self.connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
+            self.last_written.set(self.time_written());
         }
     }
 
