@@ -196,3 +196,20 @@ fn a_retry_does_not_run_without_the_variables_that_were_dropped() {
     cluster.assert_says("gridmill retry 1 -- -v KEY=new", "Your job 2");
     cluster.ok("gridmill down; ! grep -a s3cr3t-word $GRIDMILL_ROOT/private/store.sqlite*");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_lost_store_is_rebuilt_in_postgres_and_a_lost_directory_finds_its_store_there() {
+    let server = Postgres::start();
+    let cluster = Cluster::up();
+    let restore = format!("'{}' restore saved --store {}", crate::common::BINARY, server.url());
+    cluster.ok("qsub -cwd -a 209901010000 -b y true; gridmill backup saved");
+    lose_store(&cluster, "");
+    cluster.assert_says(&restore, "since the backup: 1 waiting job");
+    cluster.ok("gridmill up");
+    assert_eq!(cluster.state(1), "hqw");
+    cluster.ok("qdel 1; gridmill down; rm -r $GRIDMILL_ROOT");
+    cluster.assert_says(&restore, "The store was not lost");
+    cluster.ok("gridmill up");
+    assert_eq!(cluster.state(1), "");
+}
