@@ -150,7 +150,7 @@ fn why_names_the_limit_whose_signal_ended_a_job() {
 fn a_step_that_is_killed_at_a_limit_ends_its_job_and_why_shows_the_total() {
     let cluster = Cluster::up();
     cluster.write("hog", hold_memory(100, "sleep 1000"));
-    cluster.write("job", "until test -e go; do sleep 0.05; done; qrsh -inherit $HOSTNAME sh $PWD/hog; exit 0\n");
+    cluster.write("job", "until test -e go; do sleep 0.05; done; qrsh -inherit -cwd $HOSTNAME sh hog; exit 0\n");
     cluster.ok("qconf -mattr pe control_slaves TRUE smp; qsub -cwd -pe smp 3 -l m_mem_free=16M job");
     cluster.until_state(1, "r");
     cluster.assert_says("gridmill why 1", "limits: m_mem_free=48M for 3 slots");

@@ -203,10 +203,14 @@ fn a_hook_that_hangs_is_shown_and_gives_way_to_a_deletion() {
         cluster.ok(&format!("qsub -cwd -N {name} -b y true"));
         cluster.until(&format!("gridmill why {job} | grep 'waiting for the {name} .*will be killed at'"));
     }
+    cluster.ok("qconf -mattr queue suspend_method \"$PWD/hook suspend\" all.q");
+    cluster.ok("qsub -cwd -N suspend -b y 'touch running; sleep 1000'");
+    cluster.until("test -e running && qmod -sj 3");
+    cluster.until("gridmill why 3 | grep 'waiting for the suspend_method'");
     cluster.kill("execd");
     cluster.ok("gridmill up");
     cluster.until("gridmill why 2 --json | grep 'waiting for the epilog'");
-    cluster.ok("qdel 1 2");
+    cluster.ok("qdel 1 2 3");
     cluster.drain();
     assert_eq!(cluster.sh("qselect -qs E").out, "");
 }
@@ -265,4 +269,23 @@ fn a_sensor_that_hangs_loses_its_values_and_is_started_again() {
     common::until("what it hung in is killed", || common::is_gone(&cluster.ok("head -n 1 hung")));
     cluster.ok("rm hang");
     cluster.until("qhost -F faults | grep faults= && ! gridmill doctor | grep sensor");
+}
+
+#[test]
+fn clean_up_runs_once_after_a_shepherd_is_killed() {
+    let cluster = with_procedures();
+    cluster.write("job", "echo $$ >pid.$JOB_ID; echo $PPID >shepherd.$JOB_ID; sleep 1000\n");
+    for (job, without_execd) in [(1, false), (2, true)] {
+        cluster.ok("qsub -cwd -r n -pe smp 1 job");
+        cluster.until(&format!("test -s shepherd.{job}"));
+        if without_execd {
+            cluster.kill("execd");
+        }
+        cluster.ok(&format!("kill -9 $(cat shepherd.{job}); gridmill up"));
+        cluster.drain();
+        assert!(common::is_gone(&cluster.read(format!("pid.{job}"))));
+        assert_eq!(cluster.ok(&format!("xargs <log{job}")), "prolog start stop137 epilog137");
+        assert_eq!((cluster.accounted(job, "failed"), cluster.ok("ls ../tmp")), ("19".into(), String::new()));
+    }
+    cluster.ok("qsub -sync y -cwd -b y true");
 }

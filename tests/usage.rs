@@ -87,7 +87,7 @@ fn a_job_succeeds_as_advised_though_no_sample_saw_its_peak() {
 fn usage_and_advice_cover_a_jobs_steps() {
     let cluster = Cluster::up();
     cluster.write("hog", hold_memory(100, "true"));
-    cluster.write("job", "qrsh -inherit $HOSTNAME sh $PWD/hog && qrsh -inherit $HOSTNAME sh $PWD/hog\n");
+    cluster.write("job", "qrsh -inherit -cwd $HOSTNAME sh hog && qrsh -inherit -cwd $HOSTNAME sh hog\n");
     cluster.ok("qconf -mattr pe control_slaves TRUE smp; qsub -sync y -cwd -pe smp 2 job");
     let report = cluster.json("gridmill usage 1 --json");
     assert!(report["task"]["usage"]["max_rss_bytes"].as_u64().unwrap() > 100 * MIB, "{report}");

@@ -1,16 +1,14 @@
-//! The processes under the execd: starting the spawner, listening to shepherds, and settling for those that died.
+//! The processes under the execd: starting the spawner, and listening to shepherds.
 
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use model::accounting::{Failure, Usage};
-use model::exec::Exit;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use shepherd::protocol::{Instruction, Setup, Tidings};
-use shepherd::spool::{Record, Spool};
+use shepherd::spool::Spool;
 use tokio::io::BufReader;
 use tokio::net::{UnixListener, UnixStream};
 use wire::frame;
@@ -112,20 +110,4 @@ async fn converse(connection: u64, mut stream: UnixStream, events: Events) -> Op
     }
     events.send(Event::ShepherdGone { number, connection });
     None
-}
-
-/// How the last step of a shepherd that is dead ended. If the shepherd did not see it end, it is ended here.
-pub fn settle(spool: &Spool, number: u32) -> Option<Exit> {
-    match spool.record(number)? {
-        Record::Exited(exit) => Some(exit),
-        Record::Running { step, started, cgroup, tmpdir } => {
-            if !cgroup.tracks_processes() {
-                shepherd::strays::end(&spool.slot(number));
-            }
-            let usage = Usage { cpu_us: cgroup.destroy(), ..Usage::default() };
-            tmpdir.and_then(|tmpdir| tmpdir.remove());
-            let failure = Failure::Lost("its shepherd was killed, or its host restarted".into());
-            Some(Exit { usage, ..Exit::failed(step, started, wire::now(), failure) })
-        }
-    }
 }

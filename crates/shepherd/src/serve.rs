@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use model::StepId;
 use model::accounting::Usage;
-use model::exec::Delay;
+use model::exec::{Delay, Exit};
 use model::series::Series;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
@@ -20,6 +20,7 @@ use crate::binding::confinement;
 use crate::keyring;
 use crate::meter::IoCounter;
 use crate::protocol::{Instruction, Setup, Tidings};
+use crate::recovery::{self, Orphan};
 use crate::spawn::Spawner;
 use crate::spool::{Record, Slot, Spool};
 use crate::sys;
@@ -51,7 +52,8 @@ pub fn run(setup: &Setup, number: u32) -> io::Result<()> {
     let cell = Cell::at(&setup.cell)?;
     let spool = Spool::of(&cell, &setup.host);
     let slot = spool.claim(number)?;
-    let line = Line::open(spool, number)?;
+    let orphan = Orphan::take(&slot.directory).zip(spool.record(number));
+    let line = Line::open(spool, number, orphan.as_ref().map(|(orphan, _)| orphan.launch.step))?;
     let mut shepherd = Shepherd {
         setup,
         cell,
@@ -63,19 +65,16 @@ pub fn run(setup: &Setup, number: u32) -> io::Result<()> {
         has_fresh_keyring: false,
         removed_tmpdir: None,
     };
+    if let Some((orphan, record)) = orphan {
+        shepherd.clean_up_after(&orphan, record);
+    }
     while let Some(instruction) = shepherd.line.receive() {
         if let Instruction::Recount { ticket } = instruction {
             shepherd.line.send(&Tidings::Series { ticket, series: Default::default() });
         } else if let Instruction::Start { launch, payload } = instruction {
             let cgroup = setup.hierarchy.name(launch.step, confinement(&launch, &setup.host).is_some());
             let exit = Attempt::run(&mut shepherd, &launch, &payload, &cgroup);
-            let spooled = shepherd.slot.write(&Record::Exited(exit.clone()));
-            // With a full disk, only this process knows how the step ended.
-            while spooled.is_err() && shepherd.line.stream.is_none() {
-                std::thread::sleep(RECONNECT_PAUSE);
-                shepherd.line.connect(Some(launch.step));
-            }
-            shepherd.line.send(&Tidings::Exited(Box::new(exit)));
+            shepherd.report_exit(exit);
             // Nobody waits for the rest, so it keeps out of the way of the daemons that pass the exit on.
             shepherd.line.await_instruction(CLEARING_DELAY_MS.into());
             shepherd.removed_tmpdir = None;
@@ -85,6 +84,31 @@ pub fn run(setup: &Setup, number: u32) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+impl Shepherd<'_> {
+    fn report_exit(&mut self, exit: Exit) {
+        let spooled = self.slot.write(&Record::Exited(exit.clone()));
+        // With a full disk, only this process knows how the step ended.
+        while spooled.is_err() && self.line.stream.is_none() {
+            std::thread::sleep(RECONNECT_PAUSE);
+            self.line.connect(Some(exit.step));
+        }
+        self.line.send(&Tidings::Exited(Box::new(exit)));
+    }
+
+    /// Ends the step that the last shepherd in this directory left behind.
+    fn clean_up_after(&mut self, orphan: &Orphan, record: Record) {
+        let (mut exit, tmpdir) = recovery::end_step(&self.slot.directory, record);
+        if let Some(tmpdir) = tmpdir {
+            exit.cleanup_failure = Attempt::clean_up_after(self, orphan, &tmpdir.path).unwrap_or_else(|why| {
+                crate::log(format_args!("cannot clean up after {}: {why}", exit.step));
+                None
+            });
+            tmpdir.remove();
+        }
+        self.report_exit(exit);
+    }
 }
 
 /// The connection to the execd, and the wait for it or for a child.
@@ -99,12 +123,12 @@ pub struct Line {
 }
 
 impl Line {
-    fn open(spool: Spool, number: u32) -> io::Result<Self> {
+    fn open(spool: Spool, number: u32, running: Option<StepId>) -> io::Result<Self> {
         let children = SigSet::from(Signal::SIGCHLD);
         children.thread_set_mask()?;
         let child_signals = SignalFd::with_flags(&children, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         let mut line = Self { spool, number, stream: None, child_signals, reported: None, delay: None };
-        line.connect(None);
+        line.connect(running);
         Ok(line)
     }
 

@@ -88,6 +88,14 @@ pub fn set_nice(nice: i32) -> io::Result<()> {
     Ok(())
 }
 
+/// Moves this process to the lowest real-time priority, which its children do not inherit, or back to an ordinary one.
+pub fn set_real_time(is_on: bool) -> nix::Result<()> {
+    let policy = if is_on { libc::SCHED_FIFO | libc::SCHED_RESET_ON_FORK } else { libc::SCHED_OTHER };
+    let priority = libc::c_int::from(is_on);
+    // SAFETY: the kernel's `struct sched_param` is one integer, which it only reads.
+    Errno::result(unsafe { libc::syscall(libc::SYS_sched_setscheduler, 0, policy, &raw const priority) }).map(drop)
+}
+
 /// Of any length, where `cpu_set_t` ends at 1,024 processors.
 pub fn set_affinity(processors: &[u32]) -> nix::Result<()> {
     const BITS: u32 = libc::c_ulong::BITS;

@@ -142,10 +142,12 @@ impl Wishes<'_> {
             }
         };
         let need = need.max(memory.least as f64);
-        let reason = if spans_hosts {
-            format!("for each {} on its hungriest host, {reason}", count(slots, "slot"))
-        } else {
-            reason
+        let reason = match tasks.iter().any(|task| was_killed_for(task, names)) {
+            _ if !spans_hosts => reason,
+            true => "it was killed at this limit on one of its hosts".into(),
+            false => {
+                format!("its hungriest host used {} of {noun} a slot", size(peak as f64 / f64::from(slots.max(1))))
+            }
         };
         if self.dialect == Dialect::Torque {
             // Torque's requests are for all of a job's hosts together.
@@ -158,7 +160,11 @@ impl Wishes<'_> {
             return Some(request_advice(memory.torque_request, asked.map(show), show(round_size(need as u64)), reason));
         }
         let times = self.times(name, slots);
-        let reason = if times > 1 { format!("{reason}; the request counts for each of {times} slots") } else { reason };
+        let reason = if times > 1 && !spans_hosts {
+            format!("{reason}; the request counts for each of {times} slots")
+        } else {
+            reason
+        };
         let show = |bytes: u64| ValueType::Memory.show_amount(model::Amount::whole(bytes));
         Some(request_advice(name, request.map(|(_, each)| show(each)), show(round_size(need as u64 / times)), reason))
     }

@@ -3,22 +3,26 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use model::StepId;
 use model::accounting::Failure;
 use model::exec::Exit;
+use shepherd::recovery::{Recovered, recover};
 use shepherd::spool::Record;
 use tokio::time::Instant;
 
-use super::{Daemon, Event, Timer};
+use super::{CALL_IN_TIME, Daemon, Event, Timer};
 use crate::shepherds;
 
 impl Daemon {
     pub(super) fn look_for_absentees(&mut self) {
-        let (alive, dead): (BTreeSet<u32>, _) = self.absent.iter().partition(|&&number| self.spool.is_alive(number));
+        self.restarting.retain(|number, until| self.absent.contains(number) && *until > Instant::now());
+        let is_alive = |number: u32| self.restarting.contains_key(&number) || self.spool.is_alive(number);
+        let (alive, dead): (BTreeSet<u32>, _) = self.absent.iter().partition(|&&number| is_alive(number));
         self.absent = alive;
         for number in dead {
             let (spool, events) = (self.spool.clone(), self.events.clone());
             self.settling += 1;
-            tokio::task::spawn_blocking(move || events.send(Event::Settled(number, shepherds::settle(&spool, number))));
+            tokio::task::spawn_blocking(move || events.send(Event::Settled(number, recover(&spool, number))));
         }
         if self
             .call_in_until
@@ -51,8 +55,13 @@ impl Daemon {
         }
     }
 
-    pub(super) fn settled(&mut self, number: u32, exit: Option<Exit>) {
+    pub(super) fn settled(&mut self, number: u32, recovered: Recovered) {
         self.settling -= 1;
+        let exit = match recovered {
+            Recovered::Nothing => None,
+            Recovered::Exited(exit) => Some(*exit),
+            Recovered::NeedsCleanup(step) => return self.restart_shepherd(number, step),
+        };
         // The spool may still hold an earlier step's record, if the shepherd died before it had begun this one.
         let exit = match (self.flock.step_of(number), exit) {
             (Some(step), exit) if exit.as_ref().is_none_or(|exit| exit.step != step) => Some(Exit::failed(
@@ -66,6 +75,17 @@ impl Daemon {
         match exit {
             Some(exit) => self.flock.exited(number, Box::new(exit)),
             None => self.clear_away(number),
+        }
+    }
+
+    /// The new one is absent until it calls in. If it never does, it is found dead like any other.
+    fn restart_shepherd(&mut self, number: u32, step: StepId) {
+        self.flock.adopt(number, step, false);
+        self.absent.insert(number);
+        self.restarting.insert(number, Instant::now() + CALL_IN_TIME);
+        self.set(Timer::Absentees, Duration::ZERO);
+        if let Err(error) = self.spawner.spawn(number) {
+            tracing::error!("cannot start the spawner: {error}");
         }
     }
 

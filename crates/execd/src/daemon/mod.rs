@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use model::api::{Answer, Question};
-use model::exec::{Delay, Exit, HostFacts, HostSettings, Load, Order, Report};
+use model::exec::{Delay, HostFacts, HostSettings, Load, Order, Report};
 use model::{Name, StepId};
 use shepherd::protocol::{Instruction, Setup, Tidings};
+use shepherd::recovery::Recovered;
 use shepherd::spool::Spool;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -53,7 +54,7 @@ pub enum Event {
         connection: u64,
     },
     /// What the spool of a dead shepherd said.
-    Settled(u32, Option<Exit>),
+    Settled(u32, Recovered),
     /// A load sensor's report, or why it has none.
     Sensor(Name, Result<Load, String>),
     Gpus(Discovery),
@@ -98,6 +99,8 @@ struct Daemon {
     delays: BTreeMap<u32, Delay>,
     /// Shepherds that are not connected, and whose step's fate is not known.
     absent: BTreeSet<u32>,
+    /// Those of them that have been started again to clean up, and until when they are waited for.
+    restarting: BTreeMap<u32, Instant>,
     settling: usize,
     /// Until then the master is not greeted, unless every shepherd has been accounted for.
     call_in_until: Option<Instant>,
@@ -125,6 +128,7 @@ pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, identity: HostIden
         spawner: Spawner::new(setup),
         shepherds: HashMap::new(),
         delays: BTreeMap::new(),
+        restarting: BTreeMap::new(),
         settling: 0,
         call_in_until: Some(Instant::now() + CALL_IN_TIME),
         relay: Relay::new(host.clone()),
@@ -215,7 +219,7 @@ impl Daemon {
                     self.set(Timer::Absentees, Duration::ZERO);
                 }
             }
-            Event::Settled(number, exit) => self.settled(number, exit),
+            Event::Settled(number, recovered) => self.settled(number, recovered),
             Event::Sensor(sensor, load) => {
                 if self.readings.insert(sensor, load.clone()).is_none_or(|before| before != load) {
                     self.set(Timer::Report, Duration::ZERO);

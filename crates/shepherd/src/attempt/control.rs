@@ -212,9 +212,13 @@ impl Attempt<'_> {
 
     pub(super) fn kill_job(&self) {
         if self.cgroup.tracks_processes() {
+            // The script is first, since it must not start its next command while the cgroup's lock is waited for. It
+            // may also not have entered a v1 cgroup yet.
+            if let Some(leader) = self.control.leader {
+                let _ = killpg(leader, Signal::SIGKILL);
+                let _ = kill(leader, Signal::SIGKILL);
+            }
             self.cgroup.kill();
-            // It may not have entered a v1 cgroup yet.
-            self.control.leader.into_iter().for_each(|leader| _ = kill(leader, Signal::SIGKILL));
         } else {
             self.signal_job(Signal::SIGKILL);
         }

@@ -9,6 +9,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, fchown};
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Instant;
 
 use model::Timestamp;
@@ -28,11 +29,13 @@ use crate::files::IfMissing;
 use crate::limits::Limits;
 use crate::meter::{IoCounter, Meter};
 use crate::oom::OomWatch;
+use crate::recovery::{CleanupFile, Due, Orphan};
 use crate::serve::{Line, Shepherd};
 use crate::session::{Attachment, Session};
 use crate::spawn::{NOT_STARTED, Process, Spawner, Work};
 use crate::spool::{Record, Spool};
 use crate::tmpdir::Tmpdir;
+use crate::user::Account;
 
 pub struct Attempt<'a> {
     context: Context<'a>,
@@ -70,7 +73,36 @@ fn script_tmpdir(shepherd: &Shepherd, launch: &Launch) -> Option<Tmpdir> {
     })
 }
 
-impl Attempt<'_> {
+static NO_HOOKS: LazyLock<Hooks> = LazyLock::new(Hooks::default);
+
+impl<'a> Attempt<'a> {
+    fn new(
+        shepherd: &'a mut Shepherd,
+        launch: &'a Launch,
+        payload: &'a Payload,
+        account: &'a Account,
+        tmpdir: &'a Path,
+        cgroup: &'a Cgroup,
+    ) -> Self {
+        let Shepherd { setup, cell, slot, line, spawner, io, .. } = shepherd;
+        Self {
+            context: Context { launch, payload, account, cell, host: &setup.host, spool: &slot.directory, tmpdir },
+            hooks: launch.hooks.as_deref().unwrap_or(&NO_HOOKS),
+            limits: Limits(&launch.limits),
+            cgroup,
+            oom: OomWatch::default(),
+            line,
+            spawner,
+            io,
+            meter: Meter::default(),
+            control: control::Control::default(),
+            failure: None,
+            cleanup_failure: None,
+            warnings: Vec::new(),
+            job_status: None,
+        }
+    }
+
     /// `cgroup` is made here, and left to the caller to remove.
     pub fn run(shepherd: &mut Shepherd, launch: &Launch, payload: &Payload, cgroup: &Cgroup) -> Exit {
         let (step, started) = (launch.step, wire::now());
@@ -98,42 +130,47 @@ impl Attempt<'_> {
                 Ok(tmpdir) => tmpdir,
                 Err(error) => return failed(Failure::Host(format!("cannot make the job's TMPDIR: {error}"))),
             };
-        let Shepherd { setup, cell, slot, line, spawner, io, .. } = shepherd;
-        let no_hooks = Hooks::default();
-        let mut attempt = Attempt {
-            context: Context {
-                launch,
-                payload,
-                account: &account,
-                cell,
-                host: &setup.host,
-                spool: &slot.directory,
-                tmpdir: &tmpdir.path,
-            },
-            hooks: launch.hooks.as_deref().unwrap_or(&no_hooks),
-            limits: Limits(&launch.limits),
-            cgroup,
-            oom: OomWatch::default(),
-            line,
-            spawner,
-            io,
-            meter: Meter::default(),
-            control: control::Control::default(),
-            failure: None,
-            cleanup_failure: None,
-            warnings: Vec::new(),
-            job_status: None,
-        };
-        let claimed = slot.write(&running(is_own.then(|| tmpdir.clone())));
-        let exit = match claimed.and_then(|()| attempt.spool_files()) {
-            Ok(()) => attempt.run_all(started),
+        let claimed = shepherd.slot.write(&running(is_own.then(|| tmpdir.clone())));
+        let mut attempt = Attempt::new(shepherd, launch, payload, &account, &tmpdir.path, cgroup);
+        let spooled = claimed
+            .and_then(|()| attempt.spool_files())
+            .and_then(|()| CleanupFile::write(attempt.context.spool, launch, payload));
+        let exit = match spooled {
+            Ok(cleanup_file) => attempt.run_all(started, cleanup_file),
             Err(error) => failed(Failure::Host(format!("cannot spool the job: {error}"))),
         };
-        attempt.spooled().for_each(|(path, _)| drop(fs::remove_file(path)));
+        attempt.remove_spooled_files();
         if is_own {
             shepherd.removed_tmpdir = tmpdir.remove();
         }
         exit
+    }
+
+    /// Runs the procedures that a dead shepherd had yet to, and returns how they failed.
+    pub fn clean_up_after(shepherd: &mut Shepherd, orphan: &Orphan, tmpdir: &Path) -> Result<Option<Failure>, String> {
+        let Orphan { launch, payload, due } = orphan;
+        crate::keyring::renew().map_err(|error| format!("cannot make a session keyring: {error}"))?;
+        let account = shepherd.users.account(&launch.owner)?.in_group(payload.command.group.as_deref())?;
+        let no_cgroup = Cgroup::default();
+        let mut attempt = Attempt::new(shepherd, launch, payload, &account, tmpdir, &no_cgroup);
+        let hooks = attempt.hooks;
+        attempt.tell_epilog(Some(KILLED), wire::now());
+        if *due == Due::PeStop {
+            attempt.procedure(Procedure::PeStop, &hooks.pe_stop);
+        }
+        attempt.procedure(Procedure::Epilog, &hooks.epilog);
+        attempt.clear_out();
+        attempt.remove_spooled_files();
+        Ok(attempt.cleanup_failure)
+    }
+
+    fn remove_spooled_files(&self) {
+        for (path, _) in self.spooled() {
+            let _ = fs::remove_file(path);
+        }
+        if self.job_status.is_some() {
+            let _ = fs::remove_file(self.context.spool.join(USAGE_FILE));
+        }
     }
 
     fn spooled(&self) -> impl Iterator<Item = (std::path::PathBuf, Vec<u8>)> {
@@ -162,11 +199,12 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    fn run_all(&mut self, begun: Timestamp) -> Exit {
+    fn run_all(&mut self, begun: Timestamp, mut cleanup_file: CleanupFile) -> Exit {
         let (hooks, mut status, mut times) = (self.hooks, None, None);
         // What has begun is cleaned up after, even if it failed half way.
         let prolog = self.procedure(Procedure::Prolog, &hooks.prolog);
         if prolog == Outcome::Succeeded {
+            cleanup_file.set_due(Due::PeStop);
             let pe_start = self.procedure(Procedure::PeStart, &hooks.pe_start);
             if pe_start == Outcome::Succeeded {
                 // Its length is from the monotonic clock, so setting the date adds nothing to `ru_wallclock`.
@@ -176,15 +214,15 @@ impl Attempt<'_> {
                 self.tell_epilog(status, started);
                 self.clean_checkpoints();
             }
+            cleanup_file.set_due(Due::Epilog);
             if pe_start != Outcome::NotStarted {
                 self.procedure(Procedure::PeStop, &hooks.pe_stop);
             }
         }
+        // A procedure that has begun is not run again.
+        drop(cleanup_file);
         if prolog != Outcome::NotStarted {
             self.procedure(Procedure::Epilog, &hooks.epilog);
-        }
-        if self.job_status.is_some() {
-            let _ = fs::remove_file(self.context.spool.join(USAGE_FILE));
         }
         self.clear_out();
         let (started, ended) = times.unwrap_or((begun, wire::now()));

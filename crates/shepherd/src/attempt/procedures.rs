@@ -21,8 +21,8 @@ use crate::user::Account;
 const DEFAULT_TIMEOUT: Span = Span::from_seconds(3600);
 /// A hook that takes longer is reported to the master, for `gridmill why`.
 const NOTICEABLE: Duration = Duration::from_secs(1);
-/// What a clean-up procedure has left once its job is deleted under it.
-const AFTER_DELETION: Duration = Duration::from_secs(20);
+/// What a hook has left once its job is deleted under it.
+pub(super) const AFTER_DELETION: Duration = Duration::from_secs(20);
 /// What one has that starts for a job that has been deleted.
 const FOR_DELETED_JOB: Duration = Duration::from_secs(300);
 

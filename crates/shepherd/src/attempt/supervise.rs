@@ -10,6 +10,7 @@ use nix::unistd::Pid;
 
 use super::Attempt;
 use super::control::after;
+use super::procedures::AFTER_DELETION;
 use crate::limits::breach;
 use crate::oom::OomCause;
 use crate::processes::descendants;
@@ -20,6 +21,9 @@ use crate::sys::{self, Reaped};
 const FIRST_SAMPLE: Duration = Duration::from_millis(100);
 const WATCHFUL_INTERVAL: Duration = Duration::from_millis(500);
 const IDLE_INTERVALS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(10));
+/// About how fast one thread can touch new memory.
+const FASTEST_GROWTH_BYTES_PER_MS: u64 = 4 << 20;
+const SHORTEST_MEMORY_CHECK: Duration = Duration::from_millis(20);
 /// How long what has been killed is waited for. A process that is stuck in the kernel must not keep its slot for ever.
 const DYING_TIME: Duration = Duration::from_secs(60);
 
@@ -62,6 +66,8 @@ impl Attempt<'_> {
     pub(super) fn supervise(&mut self, leader: Pid) -> ExitStatus {
         let (launch, started) = (self.context.launch, Instant::now());
         self.control.leader = Some(leader);
+        // On a busy host, an ordinary process may wake only after the script has gone on past its killed program.
+        let is_real_time = self.oom.alarm().is_some() && sys::set_real_time(true).is_ok();
         if std::mem::take(&mut self.control.suspended) {
             self.obey(Order::Suspend);
         }
@@ -72,6 +78,7 @@ impl Attempt<'_> {
             .and_then(|checkpoint| checkpoint.1)
             .map(|period| period.duration().max(Duration::from_secs(1)));
         let (mut checkpoint_at, mut sample_at) = (period.map(after), after(FIRST_SAMPLE));
+        let mut memory_check_at = self.check_memory();
 
         let (status, has_children) = loop {
             let times = [
@@ -79,6 +86,7 @@ impl Attempt<'_> {
                 self.control.pending.map(|at| at.0),
                 checkpoint_at,
                 Some(sample_at),
+                memory_check_at,
             ];
             let order = self.wait(times.into_iter().flatten().min());
             if self.oom.has_hit_own_limit() {
@@ -110,6 +118,9 @@ impl Attempt<'_> {
                     self.checkpoint();
                 }
             }
+            if memory_check_at.is_some_and(|at| at <= now) {
+                memory_check_at = self.check_memory();
+            }
             if sample_at <= now {
                 // A job that has used no CPU since the last sample has not grown either.
                 let is_asleep =
@@ -130,10 +141,28 @@ impl Attempt<'_> {
             }
         };
         self.control.leader = None;
+        if is_real_time {
+            let _ = sys::set_real_time(false);
+        }
         let last = self.meter.usage;
         self.end_job(status, has_children);
         self.meter.close_series(started.elapsed(), &last);
         status
+    }
+
+    /// The kernel does not hold a job with `-notify` to its memory limit. So between samples, its cgroup is read as soon
+    /// as the job could have reached it. Returns when that is.
+    fn check_memory(&mut self) -> Option<Instant> {
+        if !self.context.launch.notify || self.failure.is_some() {
+            return None;
+        }
+        let limit = self.limits.memory()?.value;
+        let (resident, _) = self.cgroup.memory_in_use()?;
+        if resident > limit {
+            self.sample();
+        }
+        let soonest = Duration::from_millis(limit.saturating_sub(resident) / FASTEST_GROWTH_BYTES_PER_MS);
+        Some(after(soonest.clamp(SHORTEST_MEMORY_CHECK, WATCHFUL_INTERVAL)))
     }
 
     fn sample(&mut self) {
@@ -145,10 +174,11 @@ impl Attempt<'_> {
     /// Nothing of the job outlives its script. Then the last figures are read.
     fn end_job(&mut self, status: ExitStatus, mut has_children: bool) {
         let deadline = after(DYING_TIME);
-        while has_children
-            && (!self.job_processes().is_empty() || !self.control.helpers.is_empty())
-            && Instant::now() < deadline
-        {
+        while has_children && Instant::now() < deadline {
+            let is_waived = self.control.kill_ordered.is_some_and(|ordered| ordered.elapsed() >= AFTER_DELETION);
+            if self.job_processes().is_empty() && (self.control.helpers.is_empty() || is_waived) {
+                break;
+            }
             self.kill_job();
             self.wait(Some(after(Duration::from_millis(20)))).into_iter().for_each(|order| self.control.note(order));
             has_children = self.reap(None, true).1;
