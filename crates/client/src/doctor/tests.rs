@@ -151,6 +151,7 @@ fn stuck_jobs_are_found_and_equal_ones_share_a_finding() {
         payload: None,
         waiting: Some(Box::<Waiting>::default()),
         delays: Vec::new(),
+        silent_hosts: Vec::new(),
     };
     let findings = diagnose(&cell.config, &cell.status, &[detail]).findings;
     let found: Vec<_> = findings.iter().map(|finding| (finding.check, finding.subject.as_str())).collect();

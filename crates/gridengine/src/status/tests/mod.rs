@@ -45,6 +45,7 @@ fn detail(view: model::api::JobView, payload: Payload) -> JobDetail {
         payload,
         waiting: None,
         delays: Vec::new(),
+        silent_hosts: Vec::new(),
     }
 }
 
