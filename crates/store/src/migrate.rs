@@ -1,4 +1,4 @@
-//! Bringing an older store up to today's format. `tests/golden` holds one store of each format.
+//! Bringing an older store up to today's format. `tests/e2e/stores/golden` holds one store of each format.
 
 use model::JobId;
 

@@ -7,9 +7,9 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
-const DUMP: &str = include_str!("../../../../tests/import/torque_site/dump");
-const NODES: &str = include_str!("../../../../tests/import/torque_site/nodes");
-const MAUI: &str = include_str!("../../../../tests/import/torque_site/maui.cfg");
+const DUMP: &str = include_str!("../../../../tests/e2e/import/torque_site/dump");
+const NODES: &str = include_str!("../../../../tests/e2e/import/torque_site/nodes");
+const MAUI: &str = include_str!("../../../../tests/e2e/import/torque_site/maui.cfg");
 
 fn files(maui: &str) -> Files {
     let file = |path: &str, text: &str| Some(File { path: path.into(), text: text.into() });

@@ -1,0 +1,163 @@
+//! `qconf`, `gridmill config` and `gridmill doctor` against a real cluster.
+
+use crate::common::Cluster;
+
+#[test]
+fn a_refused_file_names_its_line_and_changes_nothing() {
+    let cluster = Cluster::up();
+    let before = cluster.ok("qconf -sq all.q");
+    let ran =
+        cluster.sh("qconf -sq all.q | sed 's/^slots.*/slots 9/; s/^pe_list.*/pe_list mpj/' >queue; qconf -Mq queue");
+    assert_eq!((ran.status, ran.out.as_str()), (1, ""));
+    assert!(
+        ran.err.starts_with("qconf: queue:13: queue \"all.q\": pe_list: ") && ran.err.contains("\"mpi\"?"),
+        "{ran:?}"
+    );
+    assert_eq!(cluster.ok("qconf -sq all.q"), before);
+}
+
+#[test]
+fn changes_made_at_once_are_all_kept_and_outlive_the_master() {
+    let cluster = Cluster::up();
+    cluster.ok("for n in 1 2 3 4 5 6 7 8; do qconf -aattr queue owner_list u$n all.q & done; wait");
+    cluster.kill("master");
+    cluster.ok("gridmill up");
+    let owners = cluster.ok("qconf -sq all.q | sed -n 's/^owner_list *//p' | xargs -n 1 | sort | xargs");
+    assert_eq!(owners, "u1 u2 u3 u4 u5 u6 u7 u8");
+}
+
+#[test]
+fn an_edit_does_not_overwrite_a_change_made_meanwhile_and_is_not_lost() {
+    let cluster = Cluster::up();
+    cluster.write("editor", "#!/bin/sh\nqconf -mattr queue seq_no 7 all.q\nsed -i 's/^slots.*/slots 9/' \"$1\"\n");
+    let ran = cluster.sh("TMPDIR=$PWD EDITOR=./editor qconf -mq all.q");
+    assert!(ran.status == 1 && ran.err.contains("meanwhile"), "{ran:?}");
+    assert!(cluster.read(ran.err.split_whitespace().last().unwrap()).contains("slots 9"));
+    assert_eq!(cluster.ok("qconf -sq all.q | grep -E '^(seq_no|slots)' | xargs"), "seq_no 7 slots 4");
+}
+
+#[test]
+fn an_exported_directory_is_applied_as_one_change_which_the_log_shows() {
+    let cluster = Cluster::up();
+    assert_eq!(cluster.ok("gridmill config export site && gridmill config apply site"), "There is no difference.");
+    cluster.ok("rm site/pes/mpi");
+    cluster.assert_refused("gridmill config apply site", "pe_list of queue \"all.q\"");
+
+    cluster.ok("sed -i 's/^pe_list.*/pe_list smp/' site/queues/all.q");
+    cluster.assert_says("gridmill config apply site --dry-run", "removed parallel environment mpi");
+    assert_eq!(cluster.ok("qconf -spl"), "mpi\nsmp");
+    assert_eq!(cluster.ok("gridmill config apply site >/dev/null && qconf -spl"), "smp");
+
+    let document = cluster.json("gridmill config log -n 1 --json");
+    let change = &document["changes"][0];
+    assert!(document["schema"] == 1 && change["time"].as_str().unwrap().ends_with('Z'), "{document}");
+    assert_eq!(change["by"], format!("{}@{}", cluster.ok("id -un"), cluster.host));
+    assert_eq!(change["objects"][0]["lines"][1], "+ pe_list               smp");
+    assert_eq!(change["objects"][1]["action"], "removed");
+}
+
+#[test]
+fn a_difference_is_shown_before_the_master_is_asked() {
+    let cluster = Cluster::up();
+    cluster
+        .ok("gridmill config export site && rm site/pes/mpi && sed -i 's/^pe_list.*/pe_list smp/' site/queues/all.q");
+    let ran = cluster.sh("qsub -h -pe mpi 2 -b y true >/dev/null; gridmill config apply site 2>&1");
+    let (before, _) = ran.out.split_once("still used by job 1").unwrap();
+    assert!(ran.status == 1 && before.contains("removed parallel environment mpi"), "{ran:?}");
+}
+
+#[test]
+fn a_node_stays_offline_with_its_note_whatever_was_exported() {
+    let cluster = Cluster::up();
+    let pbs = |script: &str| cluster.ok(&format!("eval \"$(gridmill env --torque)\"; node={}; {script}", cluster.host));
+    let unchanged = "There is no difference.";
+    assert_eq!(pbs("gridmill config export bare; pbsnodes -o -N fan $node; gridmill config apply bare"), unchanged);
+    assert_eq!(pbs("gridmill config export again; diff -r bare again"), "");
+
+    pbs("qmgr -c \"set node $node properties = ib\"; gridmill config export labelled");
+    assert_eq!(pbs("gridmill config apply labelled"), unchanged);
+    let left =
+        pbs("gridmill config apply bare >/dev/null; pbsnodes -l -n | xargs; pbsnodes $node | grep -c '= ib' || true");
+    assert_eq!(left, format!("{} offline fan\n0", cluster.host));
+    assert_eq!(pbs("pbsnodes -c $node; gridmill config apply labelled >/dev/null; pbsnodes -l"), "");
+}
+
+#[test]
+fn the_doctor_passes_a_new_cell_and_its_mends_work() {
+    let cluster = Cluster::up();
+    // Whether a cgroup can be made depends on who runs the tests.
+    let findings = || {
+        let ran = cluster.sh("gridmill doctor --json");
+        let report = ran.json();
+        assert_eq!(report["containment"][0]["hosts"][0], cluster.host);
+        let found =
+            report["findings"].as_array().unwrap().iter().filter(|finding| finding["check"] != "host-uncontained");
+        (ran.status, found.cloned().collect::<Vec<_>>())
+    };
+    assert_eq!(findings(), (0, Vec::new()));
+
+    cluster.write("gpu", "name gpu\nshortcut gpu\nconsumable JOB\ndefault NONE\n");
+    cluster.ok("qconf -Mce gpu && qsub -cwd -l gpu=1 -b y true");
+    let (status, found) = findings();
+    assert_eq!(status, 1);
+    assert_eq!([&found[0]["check"], &found[1]["check"]], ["job-never-runs", "consumable-default-none"]);
+    cluster.ok(&format!("qdel 1 && {}", found[1]["mend"].as_str().unwrap()));
+    assert_eq!(findings(), (0, Vec::new()));
+}
+
+#[test]
+fn each_mend_of_the_doctors_removes_its_finding() {
+    let cluster = Cluster::up();
+    let mend_of = |check: &str| {
+        let report = cluster.json("gridmill doctor --json");
+        let finding = report["findings"].as_array().unwrap().iter().find(|finding| finding["check"] == check);
+        finding.map(|finding| finding["mend"].as_str().unwrap().to_owned())
+    };
+    let copy = |show: &str, edit: &str, load: &str| format!("qconf {show} | sed '{edit}' >copy && qconf {load} copy");
+    let adjust = copy("-ssconf", "s/^job_load_adjustments.*/job_load_adjustments load_avg=5000/", "-Msconf");
+    let traps = [
+        ("memory-default-zero", "qconf -mattr complex consumable YES h_vmem".into()),
+        ("memory-without-capacity", "true".into()),
+        (
+            "consumable-per-slot",
+            "qconf -mattr complex consumable YES gpu; qconf -mattr queue complex_values gpu=1 all.q".into(),
+        ),
+        ("pe-in-no-queue", copy("-sp smp", "s/^pe_name.*/pe_name orte/", "-Ap")),
+        ("load-caps-slots", adjust + " && qconf -mattr queue load_thresholds load_avg=9000 all.q"),
+        ("host-oversubscribed", copy("-sq all.q", "s/^qname.*/qname low.q/; s/^slots.*/slots 5000/", "-Aq")),
+        (
+            "job-in-error",
+            "qsub -cwd -o logs/out -b y true; until qstat | grep -q Eqw; do sleep 0.1; done; mkdir logs".into(),
+        ),
+    ];
+    for (check, trap) in traps {
+        cluster.ok(&trap);
+        let mend = mend_of(check).unwrap_or_else(|| panic!("{check} is not found"));
+        cluster.ok(&mend.replace("SIZE", "4G").replace("HOST", &cluster.host).replace("QUEUE", "all.q"));
+        assert_eq!(mend_of(check), None);
+    }
+    cluster.ok("qsub -cwd -o more/out -b y true; qsub -cwd -hold_jid 2 -b y true");
+    cluster.until_state(2, "Eqw");
+    assert_eq!(mend_of("job-waits-on-error").unwrap(), "qmod -cj 2");
+    cluster.kill("execd");
+    crate::common::until("the host is missed", || mend_of("host-silent").is_some());
+}
+
+#[test]
+fn what_scripts_read_of_queues_hosts_and_quota_sets_is_as_in_grid_engine() {
+    let cluster = Cluster::up();
+    cluster.ok("qconf -sq all.q | sed 's/^qname.*/qname none.q/; s/^hostlist.*/hostlist NONE/' >q && qconf -Aq q");
+    assert_eq!(cluster.ok("qstat -g c | grep ^none.q | xargs"), "none.q -NA- 0 0 0 0 0 0");
+    assert!(!cluster.ok("qstat -g c -q all.q").contains("none.q"));
+    assert_eq!(cluster.ok("qconf -se template | head -n 1 | xargs"), "hostname template");
+
+    cluster.write("set", "{\nname few\nenabled TRUE\nlimit users {*} to slots=1\n}\n");
+    cluster.assert_refused("qconf -Mrqs set few", "does not exist");
+    cluster.assert_says("qconf -Arqs set", "added \"few\" to resource quota set list");
+    cluster.ok("qsub -cwd -b y sleep 300");
+    cluster.until("qquota -u '$user' | grep slots=1/1");
+
+    cluster.ok("qconf -au ann staff && qconf -rattr queue user_lists staff all.q && qselect -U ann");
+    assert_eq!(cluster.sh("qselect -U ann,ben").out, "");
+    cluster.assert_says("qmod -d all.q; qmod -f -d all.q", "forced state change of");
+}

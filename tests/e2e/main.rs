@@ -1,0 +1,27 @@
+//! The end-to-end tests. Each starts a cluster of the real binary. They are one program, so that it is linked once.
+
+mod common;
+
+mod as_root;
+mod cells;
+mod cgroup_v2;
+mod clients;
+mod configuration;
+mod cores;
+mod crashes;
+mod drmaa;
+mod gpus;
+mod import;
+mod interactive;
+mod limits;
+mod policy;
+mod procedures;
+mod reports;
+mod running;
+mod security;
+mod simulating;
+mod stores;
+mod submitting;
+mod torque;
+mod usage;
+mod web;

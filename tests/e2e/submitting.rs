@@ -1,0 +1,314 @@
+//! Submitting, altering and following jobs, with the real binary.
+
+use crate::common::Cluster;
+use serde_json::{Value, json};
+
+#[test]
+fn options_are_layered_and_a_windows_script_runs_with_a_warning() {
+    let cluster = Cluster::up();
+    cluster.write(".sge_request", "-N weakest -v A=file,B=file,C=file -j y\n");
+    cluster
+        .write("job.sh", "#!/bin/sh\r\n#$ -cwd -N script -v B=script,C=script\r\necho $JOB_NAME $A $B $C \"$1\"\r\n");
+    let ran = cluster.sh("C=inherited qsub -terse -sync y -v C=line -V job.sh 'x  y'");
+    assert_eq!((ran.status, &*ran.out), (0, "1\n"));
+    assert!(ran.err.contains("CRLF"), "{ran:?}");
+    assert_eq!(cluster.read("script.o1"), "script file script line x  y\n");
+}
+
+#[test]
+fn a_job_that_can_never_run_is_warned_of_or_refused() {
+    let cluster = Cluster::up();
+    let warned = cluster.sh("qsub -terse -l arch=abacus -b y true");
+    assert!(warned.out == "1\n" && warned.err.contains("arch"), "{warned:?}");
+    let refused = cluster.sh("qsub -w e -l arch=abacus -b y true");
+    assert!(refused.status == 1 && refused.out.is_empty() && refused.err.contains("no suitable queues"), "{refused:?}");
+    assert_eq!(cluster.sh("qalter -w p 1").status, 1);
+    assert_eq!(cluster.ok("qalter -w v -l h_rt=60 1"), "verification: found suitable queue(s)");
+    assert_eq!(cluster.state(1), "qw");
+}
+
+#[test]
+fn sync_fails_when_its_job_is_deleted_and_deletes_it_when_interrupted() {
+    let cluster = Cluster::up();
+    let mut waiter = cluster.command("exec qsub -sync y -h -b y true").spawn().unwrap();
+    cluster.until_state(1, "hqw");
+    cluster.ok("qdel 1");
+    assert_eq!(waiter.wait().unwrap().code(), Some(1));
+
+    let mut waiter = cluster.command("exec qsub -sync y -cwd -b y sleep 600").spawn().unwrap();
+    cluster.until_state(2, "r");
+    cluster.ok(&format!("kill -TERM {}", waiter.id()));
+    assert_eq!(waiter.wait().unwrap().code(), Some(1));
+    cluster.drain();
+}
+
+#[test]
+fn a_refused_alteration_does_not_release_the_job() {
+    let cluster = Cluster::up();
+    cluster.ok("qsub -h -cwd -l h_rt=60,h_fsize=1G -b y echo old");
+    assert_eq!(cluster.sh("qalter -l nonsense=1 -h U 1").status, 1);
+    assert_eq!(cluster.state(1), "hqw");
+    cluster.ok("qalter -mods l_hard h_rt 90 -o out 1 -- new");
+    cluster.assert_says("qstat -j 1", "h_fsize=1G,h_rt=90");
+    cluster.ok("qresub 1 && gridmill wait 2");
+    assert_eq!((&*cluster.read("out"), &*cluster.state(1)), ("new\n", "hqw"));
+}
+
+#[test]
+fn only_the_failed_tasks_are_retried() {
+    let cluster = Cluster::up();
+    cluster
+        .write("job.sh", "echo $JOB_ID.$SGE_TASK_ID >>ran; [ -e mended ] || [ $((SGE_TASK_ID % 3)) != 0 ] || exit 4");
+    cluster.ok("qsub -cwd -j y -o /dev/null -t 1-7 -N sweep job.sh && qsub -cwd -hold_ok 1 -b y touch merged");
+    let waited = cluster.sh("gridmill wait --json sweep");
+    let tasks = json!([{"first": 3, "last": 3, "step": 1}, {"first": 6, "last": 6, "step": 1}]);
+    let failures = json!([{"tasks": tasks, "message": "exited with status 4"}]);
+    let expected =
+        json!({"id": 1, "name": "sweep", "succeeded": 5, "failed": 2, "unfinished": 0, "failures": failures});
+    assert_eq!((waited.status, &waited.json()["jobs"][0]), (1, &expected));
+    assert_eq!(cluster.ok("gridmill wait 1.4-5"), "job 1 (sweep): 2 tasks succeeded, 0 failed");
+    let dependant = cluster.sh("gridmill wait 2");
+    assert!(dependant.status == 1 && dependant.out.contains("did not succeed"), "{dependant:?}");
+
+    assert_eq!(cluster.json("touch mended; gridmill retry --json 1 -- -N again")["id"], 3);
+    assert_eq!(cluster.ok("gridmill wait 3"), "job 3 (again): 2 tasks succeeded, 0 failed");
+    assert_eq!(cluster.ok("grep '^3' ran | sort | xargs"), "3.3 3.6");
+    assert_eq!(cluster.json("gridmill retry --json 3")["id"], Value::Null);
+}
+
+#[test]
+fn waiting_gives_up_at_its_timeout_and_refuses_an_unknown_job() {
+    let cluster = Cluster::up();
+    let ran = cluster.sh("qsub -h -t 1-3 -b y true >/dev/null; gridmill wait --timeout 0 1");
+    assert_eq!((ran.status, &*ran.out), (124, "job 1 (true): 0 tasks succeeded, 0 failed, 3 left\n"));
+    let unknown = cluster.sh("gridmill wait 99");
+    assert!(unknown.status == 1 && unknown.err.contains("99"), "{unknown:?}");
+}
+
+#[test]
+fn the_log_tells_a_jobs_life_in_order() {
+    let cluster = Cluster::up();
+    cluster.write("job.sh", "[ -e tried ] || { touch tried; exit 99; }");
+    cluster.ok("qsub -h -cwd job.sh && qalter -N renamed 1 && qrls 1 && gridmill wait 1");
+    let log = cluster.json("gridmill log --json 1");
+    let events = log["events"].as_array().unwrap().iter().map(|entry| entry["event"].as_str().unwrap());
+    let events: Vec<_> = events.filter(|&event| event != "requeued").collect();
+    assert_eq!(events, ["submitted", "altered", "released", "started", "ended", "started", "ended"]);
+    cluster.assert_says("gridmill log renamed | tail -n 1", "succeeded");
+    cluster.assert_refused("gridmill log 1.2-5", "has no tasks 2-5");
+}
+
+#[test]
+fn checking_needs_no_cluster_and_fails_only_on_errors() {
+    let cluster = Cluster::unstarted();
+    cluster.write("odd.sh", "#!/bin/sh\n#$ -tc 2\n");
+    cluster.write("bad.sh", "#!/bin/sh\n#$ -cdw\n");
+    cluster.assert_says(&format!("'{}' check odd.sh", crate::common::BINARY), "warning: odd.sh:2:");
+    let ran = cluster.sh(&format!("'{}' check --json odd.sh bad.sh", crate::common::BINARY));
+    assert_eq!((ran.status, &ran.json()["files"][1]["errors"][0]["line"]), (1, &json!(2)));
+}
+
+#[test]
+fn a_stuck_or_crashing_server_verifier_harms_only_its_own_submission() {
+    let cluster = Cluster::up();
+    let work = cluster.work().display().to_string();
+    cluster.write(
+        "jsv",
+        format!(
+            r#"#!/bin/sh
+            jsv_on_start() {{ :; }}
+            jsv_on_verify() {{
+              case $(jsv_get_param N) in
+                crash) exit 1 ;;
+                slow) touch '{work}/stuck'; until [ -e '{work}/go' ] || [ ! -d '{work}' ]; do sleep 0.05; done ;;
+              esac
+              jsv_set_param A "checked${{SECRET-}}"; jsv_correct
+            }}
+            . "$SGE_ROOT/util/resources/jsv/jsv_include.sh"; jsv_main"#
+        ),
+    );
+    let said = cluster.ok(
+        "qconf -sconf | sed -e \"s|^jsv_url.*|jsv_url $PWD/jsv|\" -e 's/^qmaster_params.*/qmaster_params jsv_timeout=600/' \
+         >global && qconf -Mconf global 2>&1",
+    );
+    assert!(!said.contains("no effect"), "{said}");
+    let mut slow = cluster.command("qsub -h -N slow -b y true").spawn().unwrap();
+    cluster.until("test -e stuck");
+    let crashed = cluster.sh("qsub -N crash -b y true");
+    assert!(crashed.status == 1 && crashed.err.contains("JSV"), "{crashed:?}");
+    assert_eq!(cluster.ok("SECRET=1 qsub -V -terse -h -b y true"), "1");
+    assert_eq!(cluster.ok("qstat -j 1 | awk '/^account/ { print $2 }'"), "checked");
+    cluster.ok("qalter -o allowed 1");
+    cluster.assert_refused("qalter -v A=b 1", "jsv_allowed_mod");
+    cluster.ok("touch go");
+    assert!(slow.wait().unwrap().success());
+}
+
+#[test]
+fn a_reservation_is_booked_listed_and_cancelled() {
+    let cluster = Cluster::up();
+    cluster.ok("qconf -mattr queue qtype BATCH all.q");
+    cluster.assert_refused("qrsub -now y -d 60", "no suitable queues");
+    cluster.ok("qrsub -N 'a<b' -a 209001011200 -d 1:00:00 -pe smp 4");
+    assert_eq!(cluster.sh("qrsub -w v -a 209001011230 -d 60").status, 1);
+    cluster.assert_says("qrstat -xml -ar 1", "<name>a&lt;b</name>");
+    assert!(cluster.ok("qmod -d all.q; qrstat -explain").ends_with("is disabled"));
+    cluster.ok("qrdel 'a*'");
+    assert_eq!(cluster.ok("qrstat"), "");
+}
+
+#[test]
+fn success_is_awaited_of_the_latest_finished_job_of_a_name() {
+    let cluster = Cluster::up();
+    assert_eq!(cluster.sh("qsub -hold_ok step -b y true").status, 1);
+    cluster.sh("qsub -sync y -cwd -N step -b y false");
+    cluster.ok("qsub -cwd -hold_ok step -b y touch after_failure");
+    cluster.ok("qsub -sync y -cwd -N step -b y true && qsub -sync y -cwd -hold_ok 'st*' -b y touch after_success");
+    cluster.drain();
+    assert_eq!(cluster.ok("ls after_*"), "after_success");
+}
+
+const TORQUE: &str = "eval \"$(gridmill env --torque)\";";
+
+#[test]
+fn a_hold_on_what_qsub_printed_or_on_one_task_waits() {
+    let cluster = Cluster::up();
+    assert_eq!(cluster.ok("qsub -terse -h -cwd -t 1-3 -b y true"), "1.1-3:1");
+    let torque_id = format!("-hold_jid 1.{}", cluster.host);
+    let holds = [
+        "-hold_jid 1.1-3:1",
+        "-hold_jid 1.2",
+        "-hold_ok 1.2",
+        "-t 1-3 -hold_jid_ad 1.1-3:1",
+        "-hold_jid ,1",
+        "-hold_jid 1.undefined",
+        &torque_id,
+    ];
+    for (hold, job) in holds.into_iter().zip(2..) {
+        cluster.ok(&format!("qsub -cwd {hold} -b y true"));
+        assert_eq!(cluster.state(job), "hqw", "{hold}");
+    }
+    cluster.ok("qrls 1.2; gridmill wait 3 4");
+    assert_eq!(cluster.state(2), "hqw");
+    cluster.ok("qsub -cwd -sync y -hold_jid 99,99.1-3:1,3.sh,nobody -b y true");
+}
+
+#[test]
+fn an_empty_or_malformed_name_is_refused_and_never_means_all_or_none() {
+    let cluster = Cluster::up();
+    cluster.write("job", "true\n");
+    cluster.ok("qsub -h -l h_rt=60 job");
+    let submissions = [
+        "-hold_jid ''",
+        "-hold_jid ,",
+        "-hold_jid -cwd",
+        "-hold_jid 1:2",
+        "-hold_jid 1.",
+        "-hold_jid 1.0",
+        "-hold_jid '1[]'",
+        "-hold_jid '1;2'",
+        "-hold_jid_ad ''",
+        "-hold_jid_ad 1.2",
+        "-hold_ok ''",
+        "-q ''",
+        "-masterq ' '",
+        "-ar ''",
+        "-l h=",
+        "-o a,b",
+    ];
+    for options in submissions {
+        let flag = options.split(' ').next().unwrap();
+        cluster.assert_refused(&format!("qsub {options} job"), flag);
+        cluster.assert_refused(&format!("qalter {options} 1"), flag);
+    }
+    let commands = [
+        "qalter -l '' 1",
+        "qdel ''",
+        "qdel -u '' 1",
+        "qrls -u '' all",
+        "qstat -u ''",
+        "qstat -j ''",
+        "qstat -q ,",
+        "qselect -q ''",
+        "qhost -h ''",
+        "qacct -j ''",
+        "qacct -o ''",
+        "qquota -u ''",
+        "qrstat -ar ''",
+        "qrsub -d 60 -u ''",
+    ];
+    for command in commands {
+        cluster.assert_refused(command, "empty");
+    }
+    cluster.assert_refused("qstat -l h=", "resource=value");
+    cluster.assert_refused("qconf -mrqs ''", "must be followed");
+    for command in
+        ["qstat ''", "qstat -Q ''", "qstat -u ''", "qrun -H '' 1", "showq -u ''", "showres ''", "setres -u '' ALL"]
+    {
+        cluster.assert_refused(&format!("{TORQUE} {command}"), "empty");
+    }
+    let host = &cluster.host;
+    for list in ["afterok:", "afterok:1:", &format!("afterok:1.{host}.org 2.{host}.org")] {
+        cluster.assert_refused(&format!("{TORQUE} qsub -W 'depend={list}' job"), "not the id of a job");
+    }
+    assert_eq!(cluster.ok("qstat | awk 'NR > 2 { print $1, $5 }'"), "1 hqw");
+}
+
+#[test]
+fn what_a_request_says_twice_or_in_vain_is_warned_of() {
+    let cluster = Cluster::up();
+    cluster.write("job", "#$ -N script -l h_rt=5\n#PBS -l walltime=5\ntrue\n");
+    cluster.write("twice", "#$ -o a.log\n#$ -o b.log\ntrue\n");
+    let torque = |options: &str| format!("{TORQUE} qsub -h {options} job");
+    let warned = [
+        ("qsub -h twice".into(), "twice, line 2: -o: this replaces \"a.log\""),
+        ("qsub -h -l h_rt=1,h_rt=2 job".into(), "h_rt=2 replaces \"h_rt=1\""),
+        ("qsub -h -l mem_total=1M,mt=2M job".into(), "mt=2M replaces mem_total=1M"),
+        ("qsub -h -l mf=1M job".into(), "mem_free reserves nothing"),
+        ("qalter -l virtual_free=1M 1".into(), "virtual_free reserves nothing"),
+        ("qrsub -a 209001011200 -d 60 -l mf=1M".into(), "mem_free reserves nothing"),
+        ("qsub -h -tc 2 job".into(), "-tc has no effect"),
+        ("qsub -h -j y -e errors job".into(), "-e has no effect"),
+        ("qsub -h -hold_jid 1, job".into(), "empty entry"),
+        (torque("-l walltime=1,walltime=2"), "replaces \"walltime=1\""),
+        ("qsub -h -hold_jid 1-3 job".into(), "taken for a job's name"),
+        (torque("-l select=1:mem=1mb,mem=2mb"), "both by itself and within select"),
+        (torque("-N one -N other"), "replaces \"one\""),
+        (torque("-W group_list=$(id -gn),other"), "other has no effect"),
+        (torque("-l nodes=1:gpus=1:exclusive_process"), "exclusive_process has no effect"),
+    ];
+    for (command, words) in warned {
+        let ran = cluster.sh(&command);
+        assert!(ran.err.contains(words), "{command}: {ran:?}");
+    }
+    for command in ["qsub -h -N line -l h_rt=9,mem_total=1M -j y -j yes -m b -m e job".into(), torque("-l walltime=9")]
+    {
+        assert_eq!(cluster.sh(&command).err, "", "{command}");
+    }
+    cluster.assert_refused(&torque("-l nodes=1:ppn=1:ppn=2"), "contradicts");
+    for later in ["-jc big", "-masterl h_rt=1", "-par 2", "-scope master"] {
+        cluster.assert_refused(&format!("qsub {later} job"), "is not supported");
+    }
+    cluster.assert_refused("qsub -l 'gpu=1(gpu0)' job", "cannot be chosen");
+    let id = cluster.ok(&torque("-W depend=afterok:1 -W depend=afterany:2"));
+    cluster.assert_says(&format!("{TORQUE} qstat -f -1 {id} | grep 'depend =' | grep afterok:1"), "afterany:2");
+}
+
+#[test]
+fn a_request_for_a_load_sensors_value_is_told_that_it_reserves_nothing() {
+    let cluster = Cluster::up();
+    cluster.define_complex("scratch scratch MEMORY <= YES NO 0 0");
+    cluster.write("sensor", "#!/bin/sh\nwhile read -r _; do printf 'begin\\nglobal:scratch:1G\\nend\\n'; done\n");
+    cluster.set_global("load_report_time", "1");
+    cluster.set_global("load_sensor", "$PWD/sensor");
+    cluster.until("qsub -h -l scratch=1M -b y true 2>&1 | grep -q 'scratch reserves nothing'");
+}
+
+#[test]
+fn a_consumable_mem_free_reserves_only_once_it_has_a_capacity() {
+    let cluster = Cluster::up();
+    cluster.define_complex("mem_free mf MEMORY <= YES YES 0 0");
+    assert!(cluster.sh("qsub -h -l mem_free=1M -b y true").err.contains("reserves nothing"));
+    cluster.offer("mem_free=1G");
+    assert_eq!(cluster.sh("qsub -h -l mem_free=1M -b y true").err, "");
+}

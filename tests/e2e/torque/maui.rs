@@ -1,0 +1,181 @@
+//! Maui's commands.
+
+use super::Torque;
+
+/// Three of four processors run for two hours, the next job wants all four, and one more is held.
+fn busy() -> Torque {
+    let pbs = Torque::up();
+    for options in ["-l nodes=1:ppn=3,walltime=2:0:0", "-l nodes=1:ppn=4,walltime=1:0:0:0", "-h -l walltime=10:00"] {
+        pbs.ok(&format!("echo 'sleep 600' | qsub {options}"));
+    }
+    pbs
+}
+
+#[track_caller]
+fn shows(pbs: &Torque, command: &str, parts: &[&str]) {
+    // The clock runs while the test does, so less than two hours may be left.
+    let text = pbs.ok(command).replace("2:00:00 ", "1:5").replace("2:00:00\n", "1:5");
+    parts.iter().for_each(|part| assert!(text.contains(part), "{command} lacks {part:?}:\n{text}"));
+}
+
+#[test]
+fn the_reports_agree_with_the_scheduler() {
+    let pbs = busy();
+    let counts = "     1 Active Job        3 of    4 Processors Active (75.00%)\n";
+    shows(
+        &pbs,
+        "showq",
+        &[counts, "Running     3     1:5", "Idle     4  1:00:00:00", "Hold     1    00:10:00", "\n1 Idle Job \n"],
+    );
+    shows(&pbs, "showq -r", &["                 1  R DEF ", "  1 Jobs       3 of     4 Processors"]);
+    shows(&pbs, "showq -i", &["                 2*", "Jobs: 1  Total Backlog:  96.00 ProcHours  (24.00 Hours)"]);
+    shows(&pbs, "showq -b", &["user hold"]);
+    shows(&pbs, "checkjob 1", &["State: Running", "Allocated Nodes:\n[head:3]"]);
+    shows(
+        &pbs,
+        "checkjob -v 2",
+        &["Reservation '2' (1:5", "(insufficient idle procs available: 1 < 4)", "rejected : CPU"],
+    );
+    shows(&pbs, "checknode $NODE", &["State:   Running", "Classes:    [all.q 1:4]", "Job '1'(x3)", "JobList:  1"]);
+    shows(&pbs, "showstart 2", &["job 2 requires 4 procs for 1:00:00:00\nEarliest start in          1:5"]);
+    shows(&pbs, "showbf", &["  1 proc available for       1:5"]);
+    shows(&pbs, "showbf -d 3:00:00", &["no procs available"]);
+    let listed = |filter| pbs.ok(&format!("showbf -S {filter}")).contains("head     1");
+    assert_eq!(
+        ["", "-d 1:00:00", "-d 3:00:00", "-r 2", "-n 2", "-f ib"].map(listed),
+        [true, true, false, false, false, false]
+    );
+    shows(
+        &pbs,
+        "showres",
+        &["1                    Job R ", "2                    Job I     1:5", "2 reservations located"],
+    );
+    shows(
+        &pbs,
+        "diagnose -t",
+        &["DEFAULT               4          4 100.00%          3  75.00%          3  75.00%", "[all.q 1:4]"],
+    );
+    shows(&pbs, "diagnose -p", &["Job                    PRIORITY*   Cred( User)", "\n2   "]);
+    shows(&pbs, "diagnose -f user", &["FS Policy: DEDICATEDPS", "\nUSER\n", " 100.00 -------  100.00"]);
+    shows(&pbs, "diagnose -n", &["Running   1:4 ", "Total Nodes: 1  (Active: 1  Idle: 0  Down: 0)"]);
+    shows(
+        &pbs,
+        "diagnose -j",
+        &["2                      Idle ALL    4 DEF  1:00:00:00 1    4", "Total Jobs: 3  Active Jobs: 1"],
+    );
+    shows(&pbs, "diagnose -r", &["Active Reserved Processors: 3"]);
+    pbs.refuses("checkjob 999", 1, "ERROR:  cannot locate job '999'");
+    pbs.refuses("checknode x", 1, "ERROR:  cannot locate node 'x'");
+}
+
+#[test]
+fn no_flag_or_operand_is_passed_over_in_silence() {
+    let pbs = Torque::up();
+    for (command, status, cause) in [
+        ("showq -r -i", 1, "conflicting options -r and -i"),
+        ("diagnose -n -j", 1, "conflicting options -n and -j"),
+        ("setres -e +10 -d 20 ALL", 1, "conflicting options -e and -d"),
+        ("pbsdsh -c 1 -n 0 true", 1, "conflicting options -c and -n"),
+        ("pbsnodes -N a -A b $NODE", 1, "conflicting options -N and -A"),
+        ("showbf -A", 1, "option -A is not supported"),
+        ("runjob 1 2", 1, "\"2\" is one operand too many"),
+        ("showq ann", 1, "\"ann\" is one operand too many"),
+        ("qstat -Q -x", 2, "conflicting options -Q and -x"),
+        ("qstat -B -x", 2, "conflicting options -B and -x"),
+        ("qstat -q -u alice", 2, "conflicting options -q and -u"),
+        ("diagnose -p x", 1, "\"x\" is one operand too many"),
+        ("diagnose -q x", 1, "\"x\" is one operand too many"),
+        ("diagnose -t x", 1, "\"x\" is one operand too many"),
+        ("diagnose -t -v", 1, "-v needs -n"),
+        ("diagnose -f nosuch", 1, "\"nosuch\" is not user"),
+        ("diagnose -r nosuch", 1, "cannot locate reservation 'nosuch'"),
+        ("setres -s 10:00_01/01/20 ALL", 1, "which is past"),
+        ("echo true | qsub -h && qdel '1[]'", 153, "Unknown Job Id Error 1[].head"),
+        ("qalter -W block=true 1", 2, "only qsub takes -W block"),
+    ] {
+        pbs.refuses(command, status, cause);
+    }
+}
+
+#[test]
+fn runjob_needs_room_unless_it_forces() {
+    let pbs = busy();
+    let said = |command| pbs.sh(command).out.trim().to_owned();
+    assert_eq!(said("runjob 1"), "job '1' is in state 'Running'  (state must be idle)");
+    assert_eq!(said("runjob 2"), "job cannot run  (insufficient idle procs:  4 needed  1 available)");
+    assert_eq!(said("runjob 3"), "job cannot run  (job has hold in place)");
+    pbs.refuses("runjob -c 2", 1, "option -c is not supported");
+    assert_eq!(said("runjob -f 2"), "job '2' started on 4 procs");
+    assert!(pbs.ok("gridmill log 2").contains("forced to start"));
+    assert_eq!(said("canceljob 1 2"), "job '1' cancelled\njob '2' cancelled");
+    pbs.until("1", "C");
+    pbs.until("2", "C");
+    assert!(pbs.ok("showbf").ends_with("  4 procs available with no timelimit"));
+}
+
+#[test]
+fn a_reservation_keeps_out_all_but_those_that_it_names() {
+    let pbs = Torque::up();
+    let submit = |options: &str| pbs.ok(&format!("echo 'sleep 600' | qsub {options}"));
+    submit("");
+    assert!(
+        pbs.ok("setres -n maint -s +1:00:00 -d 4:00:00 ALL")
+            .ends_with("reservation 'maint.0' created on 1 node (1 task)\nhead:1")
+    );
+    submit("-l walltime=2:0:0");
+    submit("-l walltime=10:00");
+    assert_eq!(pbs.states(""), "RQR");
+    shows(&pbs, "showstart 2 | tr 5 4", &["Earliest start in          4:"]);
+    shows(&pbs, "showres maint", &["maint.0             User - ", "4:00:00    1/4 ", "1 reservation located"]);
+    shows(&pbs, "diagnose -r maint", &["\nmaint.0 ", "    Active PH: 0.00/0.00 (0.00%)\n"]);
+    shows(&pbs, "showres -n", &["head        Job  ", " 1    Running    1 ", "maint.0        N/A    4 "]);
+    shows(&pbs, "checkjob -v 2", &["rejected : ReserveTime"]);
+    assert_eq!(pbs.ok("releaseres maint.0").trim(), "released User reservation 'maint.0'");
+    pbs.until("2", "R");
+
+    pbs.ok("qmgr -c 'create queue debug enabled=t,started=t' && setres -c debug -d 1:00:00 '^.'");
+    submit("-q all.q -l walltime=10");
+    submit("-q debug -l walltime=10:00 -W x=FLAGS:ADVRES:debug.0");
+    assert_eq!(pbs.states(""), "RRRQR");
+    super::until("the use is counted", || !pbs.ok("diagnose -r debug | grep 'Active PH'").contains("(0.00%)"));
+    pbs.refuses("releaseres x", 1, "ERROR:    cannot locate reservation 'x'");
+}
+
+#[test]
+fn a_member_is_reported_as_itself_and_not_as_its_array() {
+    let pbs = Torque::up();
+    pbs.ok("echo 'sleep 600' | qsub -h -t 0-1 && qdel '1[0]'");
+    assert_eq!(pbs.sh("runjob '1[0]'").out.trim(), "job '1[0]' is in state 'Completed'  (state must be idle)");
+    for command in ["checkjob", "showstart", "runjob"] {
+        pbs.refuses(&format!("{command} '1[7]'"), 1, "cannot locate job '1[7]'");
+    }
+    pbs.refuses("checkjob -n x '1[1]'", 1, "cannot locate node 'x'");
+}
+
+#[test]
+fn each_node_is_rejected_for_the_schedulers_own_reason() {
+    let pbs = Torque::up();
+    pbs.ok("echo 'sleep 600' | qsub");
+    for (resources, verdict) in [
+        ("mem=100tb", "rejected : Memory"),
+        ("hostlist=other", "rejected : HostList"),
+        ("feature=ib", "rejected : Features"),
+        ("nodes=1:ppn=4", "rejected : CPU"),
+        ("nodes=1:ppn=3", "accepted : 3 tasks supported"),
+    ] {
+        shows(&pbs, &format!("checkjob -v $(echo true | qsub -h -l {resources})"), &[verdict]);
+    }
+}
+
+#[test]
+fn a_job_with_no_walltime_has_its_queues_and_nodes_are_picked_by_count_or_name() {
+    let pbs = Torque::up();
+    pbs.ok("qmgr -c 'set queue all.q resources_max.walltime=3:00:00'; echo 'sleep 600' | qsub -a 203501010000");
+    shows(&pbs, "showq", &["Idle     1     3:00:00"]);
+    shows(&pbs, "showstart 1", &["requires 1 proc for 3:00:00"]);
+
+    pbs.refuses("setres TASKS==2", 1, "only 1 of 2 nodes are free");
+    shows(&pbs, "setres -n one TASKS==1 && releaseres one.0", &["created on 1 node"]);
+    pbs.refuses("runjob -f -n nosuch 1", 1, "nosuch");
+    shows(&pbs, "runjob -f -n \"^$NODE$\" 1", &["job '1' started on 1 proc"]);
+}
