@@ -121,7 +121,10 @@ pub fn stuck_queues(status: &Status) -> Vec<Finding> {
         findings.push(Serious.finding("queue-ambiguous", format_args!("queue {}", some_of(&queues)), evidence, mend));
     }
     for (cause, queues) in by_detail(|it| if let QueueCondition::Error(cause) = it { Some(cause) } else { None }) {
-        let (evidence, mend) = (format!("It takes no job: {cause}"), format!("qmod -cq {}", joined(&queues, ",")));
+        let (evidence, mend) = (
+            format!("It takes no job until it is tried again, within a minute: {cause}"),
+            format!("qmod -cq {}", joined(&queues, ",")),
+        );
         findings.push(Serious.finding("queue-in-error", format_args!("queue {}", some_of(&queues)), evidence, mend));
     }
     findings
