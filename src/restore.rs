@@ -165,7 +165,7 @@ fn restore_configuration(backup: &Store, location: &Location, master: &Name) -> 
     let wanted = Config::from_iter(saved.objects);
     let transaction = Import::begin(location).with_context(|| format!("cannot restore to {location}"))?;
     let snapshot = transaction.store().load()?;
-    let mut counters = snapshot.counters;
+    let mut sequences = snapshot.sequences;
     let (mended, mentions) = mend_jobs(&snapshot, saved.jobs);
     let revoked = snapshot.credentials.iter().filter(|(_, credential)| **credential == Credential::Revoked);
     let revoked: Vec<Name> = revoked.map(|(host, _)| host.clone()).collect();
@@ -195,16 +195,16 @@ fn restore_configuration(backup: &Store, location: &Location, master: &Name) -> 
     for change in &mut copy.changes {
         if let Change::Config(change) = change {
             Arc::make_mut(change).by = "gridmill restore".into();
-            counters.config_version = change.version;
+            sequences.config_version = change.version;
         }
     }
-    copy.changes.push(Change::Counters(counters));
+    copy.changes.push(Change::Sequences(sequences));
     copy.changes.extend(mended);
     transaction.finish(&copy.changes)?;
     Ok(format!(
         "The next job is {}.\nThe configuration is the backup's again, with {changed} changed.\n\
          The store was not lost, so jobs, history, tokens and hosts' certificates stay as they are.\n{mentions}",
-        counters.last_job.0 + 1
+        sequences.last_job.0 + 1
     ))
 }
 

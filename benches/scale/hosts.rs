@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use model::accounting::{ExitStatus, Failure, Usage};
 use model::exec::{Exit, Hello, HostFacts, Load, Order, Report};
-use model::{Name, Setting, StepId};
+use model::{Name, NameValue, StepId};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 use wire::identity::{Authority, HostIdentity};
@@ -63,7 +63,7 @@ fn load() -> Load {
         [("arch", wire::ARCH), ("num_proc", "72"), ("mem_total", "288G"), ("swap_total", "0"), ("swap_free", "0")];
     let measured = ["load_avg", "load_short", "load_medium", "load_long", "np_load_avg"].map(|name| (name, &*average));
     let all = values.into_iter().chain(measured).chain([("mem_free", &*free), ("virtual_free", &free)]);
-    Load { host: all.map(|(name, value)| Setting::new(name, value)).collect(), time: wire::now(), ..Load::default() }
+    Load { host: all.map(|(name, value)| NameValue::new(name, value)).collect(), time: wire::now(), ..Load::default() }
 }
 
 impl Farm {
@@ -87,7 +87,7 @@ impl Farm {
 
     async fn serve(&self, host: usize, stream: HostStream) -> io::Result<()> {
         let ((mut reader, mut writer), (outbox, outgoing)) = (tokio::io::split(stream), link::outbox());
-        let capacities = vec![Setting::new("m_mem_free", "288G")];
+        let capacities = vec![NameValue::new("m_mem_free", "288G")];
         let facts = HostFacts { processors: PROCESSORS, capacities, ..HostFacts::default() };
         let steps = self.state().hosts[host].1.iter().copied().collect();
         outbox.send(Upstream::Report(Report::Hello(Box::new(Hello { facts, load: load(), steps, fresh: false }))));

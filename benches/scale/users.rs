@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use model::api::{Request, Response, Submission};
-use model::job::{Demand, JobSpec, Owner, Payload, Shape, SlotRange, Variable};
-use model::{Name, Setting, TaskRange};
+use model::job::{JobSpec, Owner, Payload, ResourceSpec, Shape, SlotRange, Variable};
+use model::{Name, NameValue, TaskRange};
 use tokio::io::{AsyncWriteExt, BufReader};
 use wire::identity::Authority;
 use wire::link::{Downstream, HostStream, Upstream};
@@ -22,12 +22,12 @@ pub fn name(user: usize) -> Name {
 
 pub struct Users {
     link: BufReader<HostStream>,
-    classes: Vec<(Arc<Owner>, Arc<Demand>)>,
+    classes: Vec<(Arc<Owner>, Arc<ResourceSpec>)>,
     pub submitted: usize,
 }
 
 /// Of twenty classes, one spans hosts, two want several slots of one host, and two a licence. No two are equal.
-fn class(number: usize) -> (Arc<Owner>, Arc<Demand>) {
+fn class(number: usize) -> (Arc<Owner>, Arc<ResourceSpec>) {
     let parallel =
         |pe: &str, slots| Shape::Parallel { pe: pe.into(), slots: vec![SlotRange { min: slots, max: slots }] };
     let shape = match number % 20 {
@@ -37,14 +37,14 @@ fn class(number: usize) -> (Arc<Owner>, Arc<Demand>) {
         _ => Shape::Serial,
     };
     let mut hard = vec![
-        Setting::new("h_rt", (3600 * (1 + number % 23) + number).to_string()),
-        Setting::new("m_mem_free", format!("{}G", 1 + number % 5)),
+        NameValue::new("h_rt", (3600 * (1 + number % 23) + number).to_string()),
+        NameValue::new("m_mem_free", format!("{}G", 1 + number % 5)),
     ];
-    hard.extend((number % 10 == 4).then(|| Setting::new("licence", "1")));
+    hard.extend((number % 10 == 4).then(|| NameValue::new("licence", "1")));
     let (user, id) = (name(number / 2), 10_000 + number as u32 / 2);
     (
         Owner { user, uid: id, group: "users".into(), gid: 100 }.into(),
-        Demand { hard, shape, ..Demand::default() }.into(),
+        ResourceSpec { hard, shape, ..ResourceSpec::default() }.into(),
     )
 }
 
@@ -90,7 +90,7 @@ impl Users {
 
     /// What `qsub job.sh NUMBER` would send.
     fn request(&mut self, array: Option<TaskRange>) -> Upstream {
-        let (owner, demand) = self.classes[self.submitted % self.classes.len()].clone();
+        let (owner, resources) = self.classes[self.submitted % self.classes.len()].clone();
         self.submitted += 1;
         let mut payload = Payload { script: Some("#!/bin/sh\nexec simulate \"$1\"\n".into()), ..Payload::default() };
         (payload.command.program, payload.command.arguments) =
@@ -99,7 +99,7 @@ impl Users {
         let origin =
             [("HOME", &*home), ("WORKDIR", &home), ("PATH", "/usr/local/bin:/usr/bin:/bin"), ("SHELL", "/bin/sh")];
         payload.environment.origin = origin.map(|(name, value)| Variable::new(name, value)).into();
-        let spec = JobSpec { name: "job.sh".into(), demand, array, ..JobSpec::default() };
+        let spec = JobSpec { name: "job.sh".into(), resources, array, ..JobSpec::default() };
         let submission =
             Submission { spec, payload: payload.into(), token: Some(fastrand::u64(..)), ..Submission::default() };
         Upstream::Request {

@@ -17,7 +17,7 @@ fn seeds() -> Vec<(u8, Vec<u8>)> {
     let run = rig.started[0].clone();
     let (step, selection) = (run.attempt.main_step(), Selection::job(JobId(1)));
     let reservation =
-        ReservationSpec { demand: run.demand.clone(), start: NOW, end: NOW + Span(9_000_000), ..Default::default() };
+        ReservationSpec { resources: run.resources.clone(), start: NOW, end: NOW + Span(9_000_000), ..Default::default() };
     let tasks = JobRef { key: JobKey::Id(JobId(1)), tasks: Some(model::TaskRange { first: 1, last: 7, step: 3 }) };
     let some_tasks = Selection { jobs: vec![tasks], users: Vec::new() };
     let mut requests = vec![
@@ -37,7 +37,7 @@ fn seeds() -> Vec<(u8, Vec<u8>)> {
             repeated_since: Some(0),
         }),
         Request::Reserve { spec: reservation.into(), verify_only: false },
-        Request::Vacancies { host: HOST.into() },
+        Request::IdleSlots { host: HOST.into() },
         Request::Watch(vec![JobId(1)]),
     ];
     requests.extend(OPTIONS.iter().filter_map(|options| submission(draft(Tool::Qsub, options.as_bytes())?)));

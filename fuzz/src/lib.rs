@@ -5,7 +5,7 @@ use model::api::{DetailQuery, Reply, Request, Selection, StatusQuery, Submission
 use model::config::Config;
 use model::exec::{HostFacts, Load};
 use model::topology::{Domain, Topology};
-use model::{Setting, Span, Timestamp};
+use model::{NameValue, Span, Timestamp};
 use sim::replay::Site;
 use sim::rig::{HEAD, Rig};
 use torque::request::{directives, options};
@@ -79,8 +79,8 @@ pub fn host() -> (HostFacts, Load) {
     let cores = vec![vec![0, 2].into(), vec![1, 3].into()];
     let topology = Topology { domains: vec![Domain { socket: 0, node: 0, cores }] };
     let values = [("np_load_avg", "0.1"), ("num_proc", "4"), ("mem_free", "4G"), ("arch", "lx")];
-    let host = values.map(|(name, value)| Setting::new(name, value)).into();
-    let capacities = vec![Setting::new("m_mem_free", "8G"), Setting::new("gpu", "2")];
+    let host = values.map(|(name, value)| NameValue::new(name, value)).into();
+    let capacities = vec![NameValue::new("m_mem_free", "8G"), NameValue::new("gpu", "2")];
     let facts = HostFacts { processors: 4, capacities, topology: topology.into(), ..HostFacts::default() };
     (facts, Load { host, ..Load::default() })
 }
@@ -108,7 +108,7 @@ pub fn exercise(rig: &mut Rig) {
     }
     rig.set_time(rig.now + Span::from_seconds(86_400));
     rig.runs.keys().copied().collect::<Vec<_>>().into_iter().for_each(|task| rig.finish(task));
-    rig.settle();
+    rig.run_until_idle();
 }
 
 /// A cluster costs far more than a parser, so `PARSE_ONLY` leaves it out.

@@ -28,7 +28,7 @@ const FOLDERS: &[(Kind, &str)] = &[
     (Kind::HostGroup, "host_groups"),
     (Kind::HostConfig, "host_configs"),
     (Kind::HostLabels, "host_labels"),
-    (Kind::Intake, "intakes"),
+    (Kind::Admission, "intakes"),
     (Kind::Pe, "pes"),
     (Kind::Checkpoint, "checkpoints"),
     (Kind::Calendar, "calendars"),

@@ -15,7 +15,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-pub use client::remarks::{Fate, Setting};
+pub use client::remarks::{Fate, NameValue};
 use model::accounting::Record;
 use model::change::Change;
 use model::config::{Config, Edit};
@@ -70,7 +70,7 @@ pub struct Source {
     /// For the cell's `common` directory, by name.
     pub files: Vec<(&'static str, Vec<u8>)>,
     /// Every setting of the source, and what became of it.
-    pub settings: Vec<Setting>,
+    pub settings: Vec<NameValue>,
     /// The oldest first.
     pub accounting: Vec<PathBuf>,
     pub read_line: ReadLine,
@@ -114,13 +114,13 @@ pub fn run(cell: &Cell, arguments: &Arguments, out: &mut dyn Write) -> anyhow::R
         "this cell's configuration changed while the source was read; run the import again"
     );
     let usage = snapshot.share_usage.clone();
-    let Proposal { config, mut changes, mut counters, doctor } = Proposal::make(snapshot, &source, &manifest.master)?;
+    let Proposal { config, mut changes, mut sequences, doctor } = Proposal::make(snapshot, &source, &manifest.master)?;
     let mut history = History::new(&config, usage, wire::now());
     history.read(&files, source.read_line, &mut import)?;
     let (accounting, usage) = history.finish(arguments.skip_bad_lines)?;
-    counters.last_job = counters.last_job.max(source.last_job).max(accounting.highest_job);
-    ensure!(counters.last_job <= history::HIGHEST_JOB, "the job number {} is too high to go on from", source.last_job);
-    changes.extend([Change::Counters(counters), Change::ShareUsage(usage)]);
+    sequences.last_job = sequences.last_job.max(source.last_job).max(accounting.highest_job);
+    ensure!(sequences.last_job <= history::HIGHEST_JOB, "the job number {} is too high to go on from", source.last_job);
+    changes.extend([Change::Sequences(sequences), Change::ShareUsage(usage)]);
     import.finish(&changes).with_context(unusable)?;
 
     if !arguments.dry_run {
@@ -129,7 +129,7 @@ pub fn run(cell: &Cell, arguments: &Arguments, out: &mut dyn Write) -> anyhow::R
                 .with_context(|| format!("the store is imported, but {name} is not; run the import again"))?;
         }
     }
-    let (dry_run, next_job) = (arguments.dry_run, counters.last_job.0 + 1);
+    let (dry_run, next_job) = (arguments.dry_run, sequences.last_job.0 + 1);
     let gone = source.edits.iter().filter(|edit| matches!(edit, Edit::Remove(_)));
     let removed = gone.map(|edit| edit.key().to_string()).collect();
     let report = Report { dry_run, settings: source.settings, removed, accounting, next_job, doctor };

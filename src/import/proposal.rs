@@ -7,7 +7,7 @@ use client::doctor;
 use cluster::{ClientId, Cluster, Effect, Input, Setup};
 use model::Name;
 use model::api::{Caller, QueueAction, QueueOutcome, Refusal, Reply, Request, Response, StatusQuery};
-use model::change::{Change, Counters, Snapshot};
+use model::change::{Change, Sequences, Snapshot};
 use model::config::Config;
 use model::job::Owner;
 
@@ -17,13 +17,13 @@ pub struct Proposal {
     pub config: Arc<Config>,
     /// Of the configuration and of queue instances.
     pub changes: Vec<Change>,
-    pub counters: Counters,
+    pub sequences: Sequences,
     pub doctor: doctor::Report,
 }
 
 impl Proposal {
     pub fn make(snapshot: Snapshot, source: &Source, master: &Name) -> anyhow::Result<Self> {
-        let mut counters = snapshot.counters;
+        let mut sequences = snapshot.sequences;
         let mut copy = Understudy::new(snapshot, master);
         copy.ask(Request::ChangeConfig { based_on: None, edits: source.edits.clone() }).map_err(|refusal| {
             match &refusal {
@@ -47,11 +47,11 @@ impl Proposal {
         for change in &mut copy.changes {
             if let Change::Config(change) = change {
                 Arc::make_mut(change).by = "gridmill import".into();
-                counters.config_version = change.version;
+                sequences.config_version = change.version;
             }
         }
         let config = copy.cluster.config().clone();
-        Ok(Self { doctor: doctor::diagnose(&config, &status, &[]), config, changes: copy.changes, counters })
+        Ok(Self { doctor: doctor::diagnose(&config, &status, &[]), config, changes: copy.changes, sequences })
     }
 }
 
@@ -73,7 +73,7 @@ impl Understudy {
 
     pub fn ask(&mut self, request: Request) -> Result<Reply, Refusal> {
         self.cluster.handle(Input::Request { client: ClientId(0), caller: self.root.clone(), request });
-        let batch = self.cluster.settle();
+        let batch = self.cluster.finish_batch();
         // What follows from these for jobs is for the master to decide, once it has loaded them.
         let is_kept = |change: &Change| matches!(change, Change::Config(_) | Change::Host(..));
         self.changes.extend(batch.changes.into_iter().filter(is_kept));

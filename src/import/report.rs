@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use client::doctor;
-use client::remarks::{Fate, Setting};
+use client::remarks::{Fate, NameValue};
 use client::text::one_line;
 
 use serde::Serialize;
@@ -14,7 +14,7 @@ use crate::doctor::write_report;
 #[derive(Serialize)]
 pub struct Report {
     pub dry_run: bool,
-    pub settings: Vec<Setting>,
+    pub settings: Vec<NameValue>,
     /// The objects of this cell that go.
     pub removed: Vec<String>,
     pub accounting: Summary,
@@ -38,11 +38,11 @@ impl Report {
 }
 
 /// Unless `all` are wanted, those that are carried over are only counted.
-fn write_settings(settings: &[Setting], all: bool, out: &mut dyn Write) -> io::Result<()> {
+fn write_settings(settings: &[NameValue], all: bool, out: &mut dyn Write) -> io::Result<()> {
     let (mut carried, mut translated, mut inert) = (0, 0, 0);
     for of_one_object in settings.chunk_by(|one, other| one.object == other.object) {
         let mut heading = Some(&of_one_object[0].object);
-        for Setting { name, value, fate, .. } in of_one_object {
+        for NameValue { name, value, fate, .. } in of_one_object {
             let (count, words) = match fate {
                 Fate::CarriedOver => (&mut carried, "carried over".into()),
                 Fate::Translated(into) => (&mut translated, format!("translated: {into}")),

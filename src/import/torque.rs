@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use client::remarks::{Fate, Setting};
+use client::remarks::{Fate, NameValue};
 use client::text::one_line;
 use model::JobId;
 use model::config::Config;
@@ -41,12 +41,12 @@ pub fn read(arguments: &Arguments, config: &Config) -> anyhow::Result<Source> {
     let (edits, mut settings) = (translation.edits, translation.settings);
     if files.dump.is_some() && files.maui.is_none() && !config.intakes.is_empty() {
         let lost = "what maui.cfg or qmgr had set on the dump's queues is gone; give --maui too";
-        settings.push(Setting::new("this cell", "queues", "", Fate::Translated(lost.into())));
+        settings.push(NameValue::new("this cell", "queues", "", Fate::Translated(lost.into())));
     }
     if files.nodes.is_some() && files.maui.is_none() && config.host_labels.values().any(|it| !it.properties.is_empty())
     {
         let lost = "properties that maui.cfg or qmgr had added to the file's nodes are gone; give --maui too";
-        settings.push(Setting::new("this cell", "nodes", "", Fate::Translated(lost.into())));
+        settings.push(NameValue::new("this cell", "nodes", "", Fate::Translated(lost.into())));
     }
     Ok(Source { edits, settings, last_job, ..Source::of_accounting(accounting, import::read_line) })
 }

@@ -4,7 +4,7 @@ use client::Client;
 use model::api::{HostView, ResourceView, StatusQuery};
 use model::config::Config;
 use model::exec::Load;
-use model::{Setting, Value};
+use model::{NameValue, Value};
 use sim::replay::Site;
 
 /// Every host that has ever enrolled is up, every queue open, and no host has any load.
@@ -13,7 +13,7 @@ pub fn site() -> anyhow::Result<Site> {
     let config = Config::clone(&*client.config()?);
     let views = client.status(StatusQuery { hosts: true, ..StatusQuery::default() })?.hosts;
     let host = |HostView { name, facts, load, .. }| {
-        let idle = load.iter().map(|measured| Setting::new(measured.name.clone(), when_idle(measured, &load)));
+        let idle = load.iter().map(|measured| NameValue::new(measured.name.clone(), when_idle(measured, &load)));
         Some((name, facts?, Load { host: idle.collect(), ..Load::default() }))
     };
     Ok(Site { config, hosts: views.into_iter().filter_map(host).collect(), zone: client::clock::zone().clone() })

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use client::command::warn;
-use model::job::Demand;
+use model::job::ResourceSpec;
 use sim::replay::{Site, TracedJob, parallel, replay};
 
 use self::report::Report;
@@ -80,6 +80,7 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> anyhow::Result<()> {
 
 /// A pool has nothing else to ask for.
 fn keep_size_and_limit(job: &mut TracedJob) {
-    let hard = job.demand.hard.iter().filter(|request| request.name == "h_rt").cloned().collect();
-    job.demand = Demand { hard, shape: parallel("*", job.demand.slot_bounds().min), ..Demand::default() };
+    let hard = job.resources.hard.iter().filter(|request| request.name == "h_rt").cloned().collect();
+    job.resources =
+        ResourceSpec { hard, shape: parallel("*", job.resources.slot_bounds().min), ..ResourceSpec::default() };
 }

@@ -44,10 +44,10 @@ pub fn read(path: &Path) -> std::io::Result<Trace> {
 
 fn accounted_job(line: &str) -> Result<Option<TracedJob>, String> {
     let entry: gridengine::accounting::Entry = line.parse().map_err(|problem| format!("{problem}"))?;
-    Ok(entry.demand().map(|demand| TracedJob {
+    Ok(entry.resources().map(|resources| TracedJob {
         owner: Owner { group: entry.group.clone(), ..sim::rig::owner(&entry.owner) },
         submitted: model::Timestamp::from_seconds(entry.submitted),
         run: Span::from_seconds(entry.ended.saturating_sub(entry.started).max(1)),
-        demand,
+        resources,
     }))
 }

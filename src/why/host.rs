@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use client::Client;
-use client::json::{self, HostExplanation, Vacancy};
+use client::json::{self, HostExplanation, IdleSlots};
 use client::text::{count, one_line};
 
 pub fn explain(out: &mut dyn Write, client: &mut Client, host: &str, as_json: bool) -> anyhow::Result<()> {
@@ -15,7 +15,7 @@ fn write_text(out: &mut dyn Write, HostExplanation { host, queues }: &HostExplan
     if queues.is_empty() {
         writeln!(out, "{host} is in no queue's hostlist, so no job can run there")?;
     }
-    for Vacancy { queue, slots, free, conditions, passed_over } in queues {
+    for IdleSlots { queue, slots, free, conditions, passed_over } in queues {
         writeln!(out, "{queue}@{host}: {free} of {} free", count(*slots, "slot"))?;
         conditions
             .iter()

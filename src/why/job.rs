@@ -54,8 +54,8 @@ fn write_story(out: &mut dyn Write, story: &Story) -> io::Result<()> {
         writeln!(out, "{}{earlier}{how}", story.tasks(tasks))?;
         let which = if *attempts > 1 { "the first " } else { "" };
         writeln!(out, "  {which}{}", circumstances(first))?;
-        if let Some(breach) = &first.warning {
-            writeln!(out, "  it had been sent a signal, since {breach}")?;
+        if let Some(exceeded) = &first.warning {
+            writeln!(out, "  it had been sent a signal, since {exceeded}")?;
         }
         write_limits(out, &first.limits, &first.allocation)?;
     }
@@ -72,9 +72,9 @@ fn write_limits(out: &mut dyn Write, limits: &[HostLimit], allocation: &Allocati
 fn write_waiting(out: &mut dyn Write, waiting: &Waiting) -> io::Result<()> {
     let fit = &waiting.fit;
     let mut line = |label: &str, text: &str| writeln!(out, "  {label:<9} {}", one_line(text));
-    waiting.blockers.iter().try_for_each(|blocker| line("because:", &reasons::blocker(blocker)))?;
+    waiting.hold_reasons.iter().try_for_each(|hold_reason| line("because:", &reasons::hold_reason(hold_reason)))?;
     line(
-        if waiting.blockers.is_empty() && fit.allocation.is_none() { "because:" } else { "then:" },
+        if waiting.hold_reasons.is_empty() && fit.allocation.is_none() { "because:" } else { "then:" },
         &reasons::deciding(fit),
     )?;
     if fit.allocation.is_none() {

@@ -8,8 +8,8 @@ use model::accounting::Record;
 use model::api::*;
 use model::change::ConfigChange;
 use model::config::{Config, Edit};
-use model::job::{Allocation, Demand, JobEvent, JobSpec, Owner, Payload};
-use model::reason::{Fit, Opening, Vacancy};
+use model::job::{Allocation, JobEvent, JobSpec, Owner, Payload, ResourceSpec};
+use model::reason::{BackfillWindow, Fit, IdleSlots};
 use model::reservation::{Reservation, ReservationSpec};
 use model::series::Series;
 use model::{AttemptId, JobId, Name, ReservationId, StepId, TaskId};
@@ -101,8 +101,8 @@ impl<L: Link> Client<L> {
         expect!(self.call(&Request::StartTask { job, task, hosts, force }), Reply::StartTask(allocation) => allocation)
     }
 
-    pub fn openings(&mut self, owner: Owner, demand: Demand) -> Result<Vec<Opening>> {
-        expect!(self.call(&Request::Openings { owner, demand: demand.into() }), Reply::Openings(openings) => openings)
+    pub fn openings(&mut self, owner: Owner, resources: ResourceSpec) -> Result<Vec<BackfillWindow>> {
+        expect!(self.call(&Request::Openings { owner, resources: resources.into() }), Reply::Openings(openings) => openings)
     }
 
     /// A long listing comes in pages, between which the master does other work. No job is in it twice.
@@ -161,8 +161,8 @@ impl<L: Link> Client<L> {
         expect!(self.call(&Request::Access(access)), Reply::Access(tokens) => tokens)
     }
 
-    pub fn vacancies(&mut self, host: Name) -> Result<Vec<Vacancy>> {
-        expect!(self.call(&Request::Vacancies { host }), Reply::Vacancies(vacancies) => vacancies)
+    pub fn idle_slots_of(&mut self, host: Name) -> Result<Vec<IdleSlots>> {
+        expect!(self.call(&Request::IdleSlots { host }), Reply::IdleSlots(idle_slots_of) => idle_slots_of)
     }
 
     /// Hands over every matching record, a page at a time, in the order in which the attempts ended.

@@ -10,7 +10,7 @@ use model::job::{Condition, Job, JobSpec};
 use model::pattern::is_literal;
 use model::{JobId, Name, TaskRange, TaskSet};
 
-use crate::json::{HostExplanation, Vacancy};
+use crate::json::{HostExplanation, IdleSlots};
 use crate::{Client, Error, Link, Result};
 
 /// The most jobs that one request of a search brings.
@@ -140,12 +140,12 @@ impl<L: Link> Client<L> {
 
     /// Why a host's free slots are free.
     pub fn explain_host(&mut self, host: Name) -> Result<HostExplanation> {
-        let vacancies = self.vacancies(host.clone())?;
+        let idle_slots_of = self.idle_slots_of(host.clone())?;
         let filter = QueueFilter { hosts: vec![host.clone()], ..QueueFilter::default() };
         let views = self.status(StatusQuery { queues: true, filter, ..StatusQuery::default() })?.queues;
-        let queues = vacancies.iter().map(|vacancy| {
-            let view = views.iter().find(|view| view.instance == vacancy.instance);
-            Vacancy::new(vacancy, view.map_or(&[], |view| &view.conditions))
+        let queues = idle_slots_of.iter().map(|idle_slots| {
+            let view = views.iter().find(|view| view.instance == idle_slots.instance);
+            IdleSlots::new(idle_slots, view.map_or(&[], |view| &view.conditions))
         });
         Ok(HostExplanation { host, queues: queues.collect() })
     }

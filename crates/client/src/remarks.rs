@@ -43,7 +43,7 @@ pub struct FieldReading {
 
 /// One setting of another scheduler, in that scheduler's words.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Setting {
+pub struct NameValue {
     /// What it belongs to, such as `queue "all.q"` or `maui.cfg`.
     pub object: String,
     pub name: String,
@@ -62,7 +62,7 @@ pub enum Fate {
     WithoutEffect(String),
 }
 
-impl Setting {
+impl NameValue {
     pub fn new(object: impl fmt::Display, name: impl fmt::Display, value: impl fmt::Display, fate: Fate) -> Self {
         Self { object: object.to_string(), name: name.to_string(), value: value.to_string(), fate }
     }

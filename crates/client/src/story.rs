@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use model::accounting::{Failure, Record};
 use model::api::{DetailQuery, JobDetail};
-use model::exec::{Delay, HostLimit, Limit, Limited};
+use model::exec::{Delay, HostLimit, Limit, LimitKind};
 use model::job::{Allocation, EventKind, JobEvent};
-use model::reason::Blocker;
+use model::reason::HoldReason;
 use model::{Amount, JobId, Span, TaskId, TaskRange, TaskSet, Timestamp, ValueType};
 
 use crate::lookup::require_tasks;
@@ -109,7 +109,7 @@ pub fn limits(limits: &[HostLimit], allocation: &Allocation) -> Vec<String> {
     let spans_hosts = allocation.slots_on(&allocation.master().host) < allocation.slots();
     let mut texts = Vec::new();
     for &HostLimit { slots, limit: Limit { on, hard, value, per_process } } in limits {
-        let kind = if matches!(on, Limited::RunTime | Limited::Cpu) { ValueType::Time } else { ValueType::Memory };
+        let kind = if matches!(on, LimitKind::RunTime | LimitKind::Cpu) { ValueType::Time } else { ValueType::Memory };
         let scope = if per_process {
             " for each process".into()
         } else if spans_hosts {
@@ -136,9 +136,9 @@ fn narrow(detail: &mut JobDetail, task: TaskId) {
     detail.delays.retain(|delay| delay.step.attempt.task == task);
     detail.waiting.take_if(|_| job.waiting.is_empty());
     if let Some(waiting) = &mut detail.waiting {
-        waiting.blockers.retain(|blocker| match blocker {
-            Blocker::Held { tasks, .. } => tasks.is_empty() || tasks.contains(task),
-            Blocker::Error { task: own, .. } => *own == task,
+        waiting.hold_reasons.retain(|hold_reason| match hold_reason {
+            HoldReason::Held { tasks, .. } => tasks.is_empty() || tasks.contains(task),
+            HoldReason::Error { task: own, .. } => *own == task,
             _ => true,
         });
     }
@@ -147,10 +147,10 @@ fn narrow(detail: &mut JobDetail, task: TaskId) {
 /// Equal for attempts that differ only in the figures that they reached.
 fn likeness(record: &Record) -> (bool, String) {
     match &record.failure {
-        Some(Failure::Limit(breach)) => (record.is_final, breach.limit.to_string()),
+        Some(Failure::Limit(exceeded)) => (record.is_final, exceeded.limit.to_string()),
         Some(Failure::File(_)) => (record.is_final, "file".into()),
         _ => {
-            let warned_of = record.warning.as_ref().map_or("", |breach| &breach.limit);
+            let warned_of = record.warning.as_ref().map_or("", |exceeded| &exceeded.limit);
             (record.is_final, reasons::ending(record.status, record.failure.as_ref()) + warned_of)
         }
     }

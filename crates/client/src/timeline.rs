@@ -115,7 +115,7 @@ pub fn logged(JobEvent { time, tasks, by, kind, .. }: JobEvent) -> Entry {
         EventKind::StartedByHand { hosts, .. } => {
             ("started_by_hand", format!("started out of turn on {}", hosts.join(", ")))
         }
-        EventKind::Milestone(_) => ("milestone", "noted in the daily accounting".into()),
+        EventKind::AccountingEvent(_) => ("milestone", "noted in the daily accounting".into()),
     };
     Entry { time, tasks, event, by, message, outcome: None }
 }

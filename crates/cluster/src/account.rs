@@ -6,8 +6,8 @@ use crate::{Cluster, Timer};
 use model::accounting::{Record, Usage};
 use model::change::Change;
 use model::config::Factor;
-use model::exec::{Exit, HostLimit, Limited};
-use model::job::{Allocation, Job, Milestone, Run};
+use model::exec::{Exit, HostLimit, LimitKind};
+use model::job::{AccountingEvent, Allocation, Job, Run};
 use model::{QueueInstance, Span, StepId, TaskRange};
 use scheduler::{Claim, TaskKey};
 use std::collections::BTreeMap;
@@ -33,7 +33,7 @@ impl Cluster {
             known.as_deref().copied().unwrap_or(if run.started < self.started { sample } else { Usage::default() });
         let total = known.get_or_insert_default();
         total.advance(&sample);
-        let claim = Claim::new(self.jobs.get(step.attempt.job)?.owner.clone(), run.demand.clone());
+        let claim = Claim::new(self.jobs.get(step.attempt.job)?.owner.clone(), run.resources.clone());
         self.scheduler.charge(&claim, &before, total);
         let total = **total;
         if !self.timers.due.contains_key(&Timer::SaveShareUsage) {
@@ -57,9 +57,9 @@ impl Cluster {
             let Some(slots) = slots_by_host.remove(part.instance.host.as_str()) else { continue };
             let Some(queue) = self.scheduler.queue_settings(&part.instance) else { continue };
             let share = Share { queue: &part.instance.queue, slots, all_slots };
-            for limit in share.limits(&self.config, queue, job, job.demand_of(task)) {
+            for limit in share.limits(&self.config, queue, job, job.resources_of(task)) {
                 let is_multiplied = all_slots > 1 && limit.on.is_per_slot();
-                let leaves_no_trace = matches!(limit.on, Limited::Vmem | Limited::Data | Limited::Stack);
+                let leaves_no_trace = matches!(limit.on, LimitKind::Vmem | LimitKind::Data | LimitKind::Stack);
                 let entry = HostLimit { slots, limit };
                 if (is_multiplied || leaves_no_trace) && !shown.contains(&entry) {
                     shown.push(entry);
@@ -90,7 +90,12 @@ impl Cluster {
             self.batch.changes.extend(series.map(|series| Change::Series(record.step.attempt, series)));
         }
         self.change(Change::Account(record.clone()));
-        self.chronicle(job.id, &TaskRange::single(run.attempt.task).into(), None, Milestone::Ended(record.clone()));
+        self.chronicle(
+            job.id,
+            &TaskRange::single(run.attempt.task).into(),
+            None,
+            AccountingEvent::Ended(record.clone()),
+        );
         record
     }
 
@@ -102,7 +107,7 @@ impl Cluster {
         exit: Exit,
         is_final: bool,
     ) -> Arc<Record> {
-        let (owner, demand) = (&job.owner, &run.demand);
+        let (owner, resources) = (&job.owner, &run.resources);
         Arc::new(Record {
             step: exit.step,
             is_array: job.spec.array.is_some(),
@@ -112,14 +117,14 @@ impl Cluster {
             user: owner.user.clone(),
             group: exit.group.unwrap_or_else(|| owner.group.clone()),
             account: job.spec.account.clone(),
-            project: demand.project.clone(),
+            project: resources.project.clone(),
             department: self.config.department(&owner.user, &owner.group),
-            priority: job.spec.demand.priority,
-            requests: demand.requests().into_owned(),
-            requested_queues: demand.hard_queues.clone(),
-            shape: demand.shape.clone(),
-            submission: job.spec.dialect.customs().chronicled.then(|| (job.submit_host.clone(), demand.clone())),
-            reservation: demand
+            priority: job.spec.resources.priority,
+            requests: resources.requests().into_owned(),
+            requested_queues: resources.hard_queues.clone(),
+            shape: resources.shape.clone(),
+            submission: job.spec.dialect.customs().chronicled.then(|| (job.submit_host.clone(), resources.clone())),
+            reservation: resources
                 .reservation
                 .map(|id| (id, self.reservations.get(&id).map_or(job.submitted, |known| known.submitted))),
             instance: instance.clone(),

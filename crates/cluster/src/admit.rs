@@ -2,7 +2,7 @@
 
 use model::api::{Caller, Refusal};
 use model::config::projects_admit;
-use model::job::{Demand, JobSpec, Owner, Payload, Shape};
+use model::job::{JobSpec, Owner, Payload, ResourceSpec, Shape};
 use model::{Name, TaskRange, TaskSet};
 
 use crate::{Cluster, invalid};
@@ -115,26 +115,26 @@ impl Cluster {
             }
         }
         self.limit_array(spec)?;
-        if before.is_some_and(|before| before.demand == spec.demand) {
+        if before.is_some_and(|before| before.resources == spec.resources) {
             return Ok(());
         }
         self.take_in(caller, owner, spec, before)?;
-        let demand = spec.demand_mut();
+        let resources = spec.resources_mut();
         if !customs.refuses_priority && !self.is_operator(caller) {
-            demand.priority = demand.priority.min(before.map_or(0, |before| before.demand.priority.max(0)));
+            resources.priority = resources.priority.min(before.map_or(0, |before| before.resources.priority.max(0)));
         }
-        if demand.shape == Shape::Serial && !demand.master_queues.is_empty() {
+        if resources.shape == Shape::Serial && !resources.master_queues.is_empty() {
             return invalid("job rejected: a master queue (-masterq) is only for a parallel job (-pe)");
         }
-        if demand.project.is_none() {
-            demand.project = self.config.users.get(&owner.user).and_then(|user| user.default_project.clone());
+        if resources.project.is_none() {
+            resources.project = self.config.users.get(&owner.user).and_then(|user| user.default_project.clone());
         }
-        self.admit_demand(demand)?;
-        self.check_privileges(caller, owner, demand, before.map(|before| &*before.demand))?;
-        self.check_project(owner, demand.project.as_ref())?;
-        demand.reservation.map_or(Ok(()), |id| {
+        self.admit_demand(resources)?;
+        self.check_privileges(caller, owner, resources, before.map(|before| &*before.resources))?;
+        self.check_project(owner, resources.project.as_ref())?;
+        resources.reservation.map_or(Ok(()), |id| {
             self.check_reservation_access(owner, id)?;
-            self.check_reservation_length(demand, id)
+            self.check_reservation_length(resources, id)
         })
     }
 
@@ -142,19 +142,20 @@ impl Cluster {
         &self,
         caller: &Caller,
         owner: &Owner,
-        demand: &Demand,
-        before: Option<&Demand>,
+        resources: &ResourceSpec,
+        before: Option<&ResourceSpec>,
     ) -> Result<(), Refusal> {
-        if !(-1023..=1024).contains(&demand.priority) {
-            return invalid(format!("priority {} is not between -1023 and 1024", demand.priority));
+        if !(-1023..=1024).contains(&resources.priority) {
+            return invalid(format!("priority {} is not between -1023 and 1024", resources.priority));
         }
-        if demand.priority > before.map_or(0, |before| before.priority) {
+        if resources.priority > before.map_or(0, |before| before.priority) {
             self.require_operator(caller, "raise a job's priority")?;
         }
-        if demand.override_tickets != before.map_or(0, |before| before.override_tickets) {
+        if resources.override_tickets != before.map_or(0, |before| before.override_tickets) {
             self.require_operator(caller, "give override tickets")?;
         }
-        let sets_deadline = demand.deadline.is_some() && demand.deadline != before.and_then(|before| before.deadline);
+        let sets_deadline =
+            resources.deadline.is_some() && resources.deadline != before.and_then(|before| before.deadline);
         if sets_deadline
             && !self.config.userset_has("deadlineusers", &owner.user, &owner.group)
             && !self.is_manager(caller)

@@ -3,9 +3,9 @@
 
 use model::api::{Alteration, Caller, Refusal};
 use model::config::Consumable;
-use model::exec::{Limited, Order, Signal};
-use model::job::{Demand, EventKind, Job, JobSpec, Measure, Run, Variant};
-use model::{Name, Setting, Span, TaskSet};
+use model::exec::{LimitKind, Order, StepCommand};
+use model::job::{EventKind, Job, JobSpec, ResourceSpec, Run, StandardResource, Variant};
+use model::{Name, NameValue, Span, TaskSet};
 use scheduler::Claim;
 
 use crate::admit::{check_payload, pick_tasks};
@@ -20,7 +20,7 @@ impl Cluster {
             return Err(Refusal::Conflict);
         }
         if let Some(tasks) = tasks {
-            if payload.is_some() || (JobSpec { demand: old.spec.demand.clone(), ..spec.clone() }) != old.spec {
+            if payload.is_some() || (JobSpec { resources: old.spec.resources.clone(), ..spec.clone() }) != old.spec {
                 return invalid(format!(
                     "only the resources, the priority and the queue of single tasks of job {id} can be changed"
                 ));
@@ -37,17 +37,19 @@ impl Cluster {
         {
             return invalid(format!("the task range and the kind of job {id} cannot be changed"));
         }
-        let has_new_requests = (&spec.demand.hard, &spec.demand.soft) != (&old.spec.demand.hard, &old.spec.demand.soft);
-        let mut warnings = if has_new_requests { self.request_warnings(&spec.demand) } else { Vec::new() };
+        let has_new_requests =
+            (&spec.resources.hard, &spec.resources.soft) != (&old.spec.resources.hard, &old.spec.resources.soft);
+        let mut warnings = if has_new_requests { self.request_warnings(&spec.resources) } else { Vec::new() };
         self.admit(caller, &old.owner, &mut spec, Some(&old.spec))?;
         let is_running = self.jobs.running(id) > 0;
-        if let Some(name) =
-            self.changed_consumable(&old.spec.demand, &spec.demand).filter(|_| is_running && old.waiting.is_empty())
+        if let Some(name) = self
+            .changed_consumable(&old.spec.resources, &spec.resources)
+            .filter(|_| is_running && old.waiting.is_empty())
         {
             return invalid(format!("job {id} is running, so its request for the consumable {name} cannot be changed"));
         }
         let run_time = self.run_time_for_running(caller, &old, &spec)?;
-        spec.demand = self.jobs.intern(spec.demand);
+        spec.resources = self.jobs.intern(spec.resources);
 
         let mut changed = differences(&old.spec, &spec);
         changed.extend(payload.is_some().then_some("command or environment".into()));
@@ -56,8 +58,9 @@ impl Cluster {
             job.predecessors = self.resolve_dependencies(&job, &namesakes)?.into();
         }
         let lasting = |job: &Job| {
-            let requests = job.spec.demand.hard.iter().filter(|request| run_time.is_none() || request.name != "h_rt");
-            (requests.cloned().collect::<Vec<_>>(), job.spec.demand.totals.clone())
+            let requests =
+                job.spec.resources.hard.iter().filter(|request| run_time.is_none() || request.name != "h_rt");
+            (requests.cloned().collect::<Vec<_>>(), job.spec.resources.totals.clone())
         };
         let starts_differently = is_running && (payload.is_some() || lasting(&job) != lasting(&old));
         self.unlink(&old);
@@ -76,11 +79,12 @@ impl Cluster {
 
     /// The new limit for its running tasks. Only an operator gives them more time, which others may be waiting for.
     fn run_time_for_running(&self, caller: &Caller, old: &Job, spec: &JobSpec) -> Result<Option<u64>, Refusal> {
-        let (was, is) = (old.spec.demand.measure(Measure::RunTime), spec.demand.measure(Measure::RunTime));
+        let (was, is) =
+            (old.spec.resources.amount(StandardResource::RunTime), spec.resources.amount(StandardResource::RunTime));
         if was == is || self.jobs.running(old.id) == 0 || !spec.dialect.customs().run_time_follows {
             return Ok(None);
         }
-        let gains = |run: &Run| run.demand.measure(Measure::RunTime).is_some_and(|own| Some(own) < is);
+        let gains = |run: &Run| run.resources.amount(StandardResource::RunTime).is_some_and(|own| Some(own) < is);
         if !self.runs_of(old.id).any(|run| gains(run)) || self.is_operator(caller) {
             Ok(is)
         } else if old.waiting.is_empty() {
@@ -92,17 +96,17 @@ impl Cluster {
 
     fn set_run_time(&mut self, job: &Job, seconds: u64) {
         for run in self.runs_of(job.id).cloned().collect::<Vec<_>>() {
-            let (key, mut demand) = ((job.id, run.attempt.task), Demand::clone(&run.demand));
-            demand.set_measure(Measure::RunTime, seconds);
-            let mut run = Run { demand: self.jobs.intern(demand.into()), ..Run::clone(&run) };
+            let (key, mut resources) = ((job.id, run.attempt.task), ResourceSpec::clone(&run.resources));
+            resources.set_amount(StandardResource::RunTime, seconds);
+            let mut run = Run { resources: self.jobs.intern(resources.into()), ..Run::clone(&run) };
             let Some(queue) = self.scheduler.queue_settings(run.allocation.master()) else { continue };
-            let limit = seconds.min(queue.limit(Limited::RunTime, true).to_u64());
+            let limit = seconds.min(queue.limit(LimitKind::RunTime, true).to_u64());
             run.altered_run_time = Some(limit);
             run.expected = Span::from_seconds(limit.try_into().unwrap_or(i64::MAX)).min(scheduler::UNBOUNDED);
-            let claim = Claim::new(job.owner.clone(), run.demand.clone());
+            let claim = Claim::new(job.owner.clone(), run.resources.clone());
             self.scheduler.release(key, None);
             self.scheduler.restore(&claim, &run);
-            let order = Order::Signal { step: run.attempt.main_step(), signal: Signal::RunTime(limit) };
+            let order = Order::Signal { step: run.attempt.main_step(), signal: StepCommand::RunTime(limit) };
             self.order(&run.allocation.master().host, order);
             self.edit_run(key, |stored| *stored = run);
         }
@@ -116,13 +120,13 @@ impl Cluster {
         let Some(first) = waiting.first() else {
             return invalid(format!("none of these tasks of job {} waits", old.id));
         };
-        let before = JobSpec { demand: old.demand_of(first).clone(), ..old.spec.clone() };
+        let before = JobSpec { resources: old.resources_of(first).clone(), ..old.spec.clone() };
         self.admit(caller, &old.owner, &mut spec, Some(&before))?;
         let changed = differences(&before, &spec);
-        let demand = self.jobs.intern(spec.demand);
+        let resources = self.jobs.intern(spec.resources);
         if let Some(job) = self.jobs.edit(old.id) {
             let others = old.variants.iter().map(|it| Variant { tasks: it.tasks.without(&waiting), ..it.clone() });
-            let own = Variant { tasks: waiting.clone(), demand };
+            let own = Variant { tasks: waiting.clone(), resources };
             job.variants = others.filter(|variant| !variant.tasks.is_empty()).chain([own]).collect();
             job.revision += 1;
         }
@@ -130,10 +134,11 @@ impl Cluster {
         Ok(())
     }
 
-    fn changed_consumable<'a>(&self, old: &'a Demand, new: &'a Demand) -> Option<&'a Name> {
+    fn changed_consumable<'a>(&self, old: &'a ResourceSpec, new: &'a ResourceSpec) -> Option<&'a Name> {
         old.hard.iter().chain(&new.hard).map(|setting| &setting.name).find(|name| {
-            let amount =
-                |demand: &Demand| self.config.complex(name)?.kind.parse_amount(Setting::find(&demand.hard, name)?).ok();
+            let amount = |resources: &ResourceSpec| {
+                self.config.complex(name)?.kind.parse_amount(NameValue::find(&resources.hard, name)?).ok()
+            };
             self.config.complex(name).is_some_and(|complex| complex.consumable != Consumable::No)
                 && amount(old) != amount(new)
         })
@@ -141,7 +146,7 @@ impl Cluster {
 }
 
 fn differences(old: &JobSpec, new: &JobSpec) -> Vec<Name> {
-    let (was, is) = (&old.demand, &new.demand);
+    let (was, is) = (&old.resources, &new.resources);
     let parts = [
         ("name", old.name != new.name),
         ("resources", (&was.hard, &was.soft, &was.totals) != (&is.hard, &is.soft, &is.totals)),

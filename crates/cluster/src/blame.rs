@@ -12,7 +12,7 @@ use model::{JobId, QueueInstance, Span, Timestamp};
 use scheduler::Claim;
 
 use crate::verdict::Fate;
-use crate::{Cluster, Occasion, Timer};
+use crate::{Cluster, MailEvent, Timer};
 
 /// How long a job keeps away from a host on which it could not be started.
 const AVOID_TIME: Span = Span::from_seconds(300);
@@ -39,7 +39,7 @@ impl Cluster {
     pub(crate) fn fate_of_unstarted(&mut self, job: &Job, run: &Run, failure: &Failure) -> Fate {
         let mut failures = job.start_failures.cloned();
         let fits_without = |avoided_hosts| {
-            let claim = Claim { owner: job.owner.clone(), demand: run.demand.clone(), avoided_hosts };
+            let claim = Claim { owner: job.owner.clone(), resources: run.resources.clone(), avoided_hosts };
             self.scheduler.fits_hosts_in_service(&claim)
         };
         let host = &run.allocation.master().host;
@@ -91,7 +91,7 @@ impl Cluster {
             if is_new_fault { FIRST_ERROR_TIME } else { Span(fault.error_time.0 * 2).min(LONGEST_ERROR_TIME) };
         self.timers.set(Timer::RetryQueue(instance.clone()), self.now + fault.error_time);
         if is_new_fault {
-            self.mail_administrators(id, Occasion::QueueError { instance: instance.clone(), error });
+            self.mail_administrators(id, MailEvent::QueueError { instance: instance.clone(), error });
         }
     }
 

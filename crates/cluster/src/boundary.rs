@@ -78,13 +78,13 @@ impl Reader {
 pub struct Mail {
     pub mailer: Name,
     pub job: Arc<Job>,
-    pub occasion: Occasion,
+    pub mail_event: MailEvent,
     /// If there are any, it goes to them and not to the job's recipients.
     pub administrators: Vec<Name>,
 }
 
 #[derive(Debug)]
-pub enum Occasion {
+pub enum MailEvent {
     Started(Arc<Run>),
     Suspended(Arc<Run>),
     /// The task is over, or in error.

@@ -26,7 +26,7 @@ impl Cluster {
         if !force && (!job.ready().contains(task) || job.spec.start_after.is_some_and(|time| time > self.now)) {
             return invalid(format!("job {id} is held, or waits for a time or another job"));
         }
-        let claim = Claim::new(job.owner.clone(), job.demand_of(task).clone());
+        let claim = Claim::new(job.owner.clone(), job.resources_of(task).clone());
         let placement =
             self.scheduler.place_by_hand((id, task), &claim, hosts, force).map_err(|fit| match fit.allocation {
                 Some(_) => Refusal::Invalid(format!("job {id} does not fit on {}", hosts.join(", "))),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use model::accounting::Failure;
 use model::exec::Exit;
-use model::job::{Allocation, EventKind, Job, Milestone, Run};
+use model::job::{AccountingEvent, Allocation, EventKind, Job, Run};
 use model::{JobId, Name, TaskRange, TaskSet};
 
 use crate::Cluster;
@@ -14,17 +14,23 @@ impl Cluster {
         self.jobs.get(id).filter(|job| job.spec.dialect.customs().chronicled)
     }
 
-    pub(crate) fn chronicle(&mut self, id: JobId, tasks: &TaskSet, by: Option<&Name>, milestone: Milestone) {
+    pub(crate) fn chronicle(
+        &mut self,
+        id: JobId,
+        tasks: &TaskSet,
+        by: Option<&Name>,
+        accounting_event: AccountingEvent,
+    ) {
         if self.chronicled(id).is_some() {
-            self.log(id, tasks.clone(), by, EventKind::Milestone(milestone));
+            self.log(id, tasks.clone(), by, EventKind::AccountingEvent(accounting_event));
         }
     }
 
     pub(crate) fn chronicle_submission(&mut self, id: JobId) {
         if let Some(job) = self.chronicled(id).cloned() {
             let only = self.config.queues.keys().next().filter(|_| self.config.queues.len() == 1);
-            let queue = job.spec.demand.queue().map(Name::from).or(only.cloned());
-            self.chronicle(id, &job.waiting, None, Milestone::Queued(queue));
+            let queue = job.spec.resources.queue().map(Name::from).or(only.cloned());
+            self.chronicle(id, &job.waiting, None, AccountingEvent::Queued(queue));
         }
     }
 
@@ -55,7 +61,7 @@ impl Cluster {
         let unknown = Exit::failed(run.attempt.main_step(), run.started, run.started, Failure::Requeued);
         let so_far = Exit { failure: None, ..unknown };
         let record = self.record(job, run, run.allocation.master(), so_far, false);
-        self.chronicle(job.id, &TaskRange::single(run.attempt.task).into(), None, Milestone::Started(record));
+        self.chronicle(job.id, &TaskRange::single(run.attempt.task).into(), None, AccountingEvent::Started(record));
     }
 
     /// All are kept for as long as any queue wants. A listing leaves out those whose own time is up.

@@ -1,10 +1,10 @@
 //! Tasks that are over for good, and the jobs that leave the queue with their last one.
 
-use crate::{Cluster, Occasion, Timer};
+use crate::{Cluster, MailEvent, Timer};
 use model::accounting::{ExitStatus, Failure, Record};
 use model::api::Notice;
 use model::change::Change;
-use model::job::{EventKind, Milestone, Restart};
+use model::job::{AccountingEvent, EventKind, Restart};
 use model::{JobId, Name, TaskSet};
 use std::sync::Arc;
 
@@ -13,14 +13,14 @@ impl Cluster {
     pub(crate) fn cancel_waiting(&mut self, id: JobId, tasks: &TaskSet, by: String) {
         if !tasks.is_empty() {
             self.log(id, tasks.clone(), None, EventKind::Cancelled(by.clone()));
-            self.chronicle(id, tasks, None, Milestone::Cancelled);
+            self.chronicle(id, tasks, None, AccountingEvent::Cancelled);
             self.drop_waiting(id, tasks, by.into());
         }
     }
 
     pub(crate) fn drop_waiting(&mut self, id: JobId, tasks: &TaskSet, by: Name) {
         if self.jobs.get(id).is_some_and(|job| job.spec.mail.abort) {
-            self.mail(id, Occasion::Dropped(by.clone()));
+            self.mail(id, MailEvent::Dropped(by.clone()));
         }
         if let Some(job) = self.jobs.edit(id) {
             job.waiting = job.waiting.without(tasks);

@@ -6,7 +6,7 @@ use model::api::{Administration, Caller, Refusal};
 use model::change::{Change, ConfigChange, ObjectChange};
 use model::config::{Config, ConfigError, Edit, Edited, EnforceUser, Kind, Object, ObjectKey, User, short_host_name};
 use model::exec::Order;
-use model::job::{Demand, Owner, Shape};
+use model::job::{Owner, ResourceSpec, Shape};
 use model::{Name, QueueInstance, Span};
 
 use crate::{Cluster, Effect, Timer};
@@ -34,7 +34,7 @@ impl Cluster {
         } else {
             self.require_manager(caller, "change the configuration")?;
         }
-        if based_on.is_some_and(|version| version != self.counters.config_version) {
+        if based_on.is_some_and(|version| version != self.sequences.config_version) {
             return Err(Refusal::Conflict);
         }
         self.edit_config(edits, caller.signature())
@@ -62,11 +62,11 @@ impl Cluster {
     fn live_objection(&mut self, change: &ObjectChange, config: &Config) -> Option<String> {
         let name = &change.key.name;
         if let Some(Object::Complex(complex)) = &change.after {
-            let misfits = |demand: &Demand| {
-                demand
+            let misfits = |resources: &ResourceSpec| {
+                resources
                     .hard
                     .iter()
-                    .chain(&demand.soft)
+                    .chain(&resources.soft)
                     .any(|request| request.name == *name && complex.kind.parse(&request.value).is_err())
             };
             return change
@@ -101,25 +101,25 @@ impl Cluster {
                     config.queues.values().find(|queue| config.resolve_hosts(&queue.hostlist).contains(name))?;
                 Some(format!("the hostlist of queue {}", queue.qname))
             }),
-            Kind::Pe => runs_in(&|allocation| allocation.pe.as_ref() == Some(name))
-                .or_else(|| self.user_of(|demand| matches!(&demand.shape, Shape::Parallel { pe, .. } if pe == name))),
-            Kind::Complex => {
-                self.user_of(|demand| demand.hard.iter().chain(&demand.soft).any(|request| request.name == *name))
-            }
-            Kind::Project => self.user_of(|demand| demand.project.as_ref() == Some(name)),
-            Kind::Checkpoint => self.user_of(|demand| demand.checkpoint.as_ref() == Some(name)),
+            Kind::Pe => runs_in(&|allocation| allocation.pe.as_ref() == Some(name)).or_else(|| {
+                self.user_of(|resources| matches!(&resources.shape, Shape::Parallel { pe, .. } if pe == name))
+            }),
+            Kind::Complex => self
+                .user_of(|resources| resources.hard.iter().chain(&resources.soft).any(|request| request.name == *name)),
+            Kind::Project => self.user_of(|resources| resources.project.as_ref() == Some(name)),
+            Kind::Checkpoint => self.user_of(|resources| resources.checkpoint.as_ref() == Some(name)),
             _ => None,
         };
         user.map(|user| format!("it is still used by {user}"))
     }
 
     /// A job or a reservation whose demand passes the test.
-    fn user_of(&self, test: impl Fn(&Demand) -> bool) -> Option<String> {
-        let job = self.jobs.iter().find(|job| test(&job.spec.demand)).map(|job| format!("job {}", job.id));
+    fn user_of(&self, test: impl Fn(&ResourceSpec) -> bool) -> Option<String> {
+        let job = self.jobs.iter().find(|job| test(&job.spec.resources)).map(|job| format!("job {}", job.id));
         job.or_else(|| {
             self.reservations
                 .values()
-                .find(|known| test(&known.spec.demand))
+                .find(|known| test(&known.spec.resources))
                 .map(|known| format!("advance reservation {}", known.id))
         })
     }
@@ -171,9 +171,9 @@ impl Cluster {
                 }
             }
         }
-        self.counters.config_version += 1;
+        self.sequences.config_version += 1;
         self.change(Change::Config(Arc::new(ConfigChange {
-            version: self.counters.config_version,
+            version: self.sequences.config_version,
             time: self.now,
             by,
             objects,
@@ -233,7 +233,7 @@ impl Cluster {
                 return crate::invalid(format!("the ids of jobs can be moved up to {MAX_FIRST_JOB} at most"));
             }
             Administration::NumberJobsFrom(first) => {
-                self.counters.last_job = self.counters.last_job.max(model::JobId(first.0.saturating_sub(1)))
+                self.sequences.last_job = self.sequences.last_job.max(model::JobId(first.0.saturating_sub(1)))
             }
             Administration::StopMaster => self.effect(Effect::StopMaster),
             Administration::StopExecds { hosts, kill_jobs } => {
@@ -261,7 +261,7 @@ impl Cluster {
                 run.stopping.is_none() && self.checkpoint_when(run).is_some_and(|when| when.shutdown)
             }) {
                 self.edit_run(key, |run| run.stopping = Some(model::job::Stop::Migrate));
-                self.signal(key, model::exec::Signal::Migrate);
+                self.signal(key, model::exec::StepCommand::Migrate);
             }
         }
         self.order(host, Order::Shutdown);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use model::accounting::Failure;
 use model::api::{Caller, JobAction, JobOutcome, Refusal, Selection};
 use model::config::parameters::ENABLE_FORCED_QDEL;
-use model::exec::Signal;
-use model::job::{EventKind, HoldKinds, Milestone, Run, Stop};
+use model::exec::StepCommand;
+use model::job::{AccountingEvent, EventKind, HoldKinds, Run, Stop};
 use model::{JobId, Name, TaskId, TaskRange, TaskSet};
 use scheduler::TaskKey;
 
@@ -135,8 +135,8 @@ impl Cluster {
                 let requeued = target.keys().map(|key| Ok(self.requeue(key, force, by)?.then_some(key.1)));
                 (requeued.collect::<Result<Vec<_>, Refusal>>()?.into_iter().flatten().collect(), None)
             }
-            JobAction::Signal(number) => (self.signal_tasks(target, Signal::Raise(number)), None),
-            JobAction::KillDelay(seconds) => (self.signal_tasks(target, Signal::KillDelay(seconds)), None),
+            JobAction::Signal(number) => (self.signal_tasks(target, StepCommand::Raise(number)), None),
+            JobAction::KillDelay(seconds) => (self.signal_tasks(target, StepCommand::KillDelay(seconds)), None),
             JobAction::ClearError => {
                 let cleared: TaskSet = self
                     .jobs
@@ -161,7 +161,7 @@ impl Cluster {
     }
 
     /// Returns the tasks whose hosts could be told.
-    fn signal_tasks(&mut self, target: &Target, signal: Signal) -> TaskSet {
+    fn signal_tasks(&mut self, target: &Target, signal: StepCommand) -> TaskSet {
         let is_in_reach =
             |key: &TaskKey| self.runs.get(key).is_some_and(|run| self.is_connected(&run.allocation.master().host));
         let keys: Vec<TaskKey> = target.keys().filter(is_in_reach).collect();
@@ -185,7 +185,7 @@ impl Cluster {
     fn delete(&mut self, target: &Target, force: bool, by: &Name, outcomes: &mut Vec<JobOutcome>) {
         let id = target.job;
         self.log(id, target.all(), Some(by), EventKind::Deleted);
-        self.chronicle(id, &target.all(), Some(by), Milestone::Deleted);
+        self.chronicle(id, &target.all(), Some(by), AccountingEvent::Deleted);
         let (mut stopping, mut gone) = (TaskSet::default(), target.waiting.clone());
         for key in target.keys() {
             // An earlier deletion may hang, in an epilog for one.
@@ -212,7 +212,7 @@ impl Cluster {
         if without_waiting {
             self.abandon(key, Failure::Deleted { by: by.clone() });
         } else {
-            self.signal(key, Signal::Kill);
+            self.signal(key, StepCommand::Kill);
         }
     }
 
@@ -229,7 +229,7 @@ impl Cluster {
         if force && !self.is_connected(&run.allocation.master().host) {
             self.abandon(key, Failure::Requeued);
         } else {
-            self.signal(key, Signal::Kill);
+            self.signal(key, StepCommand::Kill);
         }
         Ok(true)
     }

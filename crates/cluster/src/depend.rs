@@ -27,7 +27,7 @@ impl Cluster {
                 JobKey::Id(id)
                     if needs_result
                         && self.jobs.get(id).is_none()
-                        && (JobId(1)..=self.counters.last_job).contains(&id) =>
+                        && (JobId(1)..=self.sequences.last_job).contains(&id) =>
                 {
                     found.insert(Predecessor { job: id, condition, task });
                     continue;
@@ -96,7 +96,7 @@ impl Cluster {
     ) -> Vec<JobId> {
         let recent = self.jobs.finished.iter().filter(|other| other.owner.user == job.owner.user && is_meant(other));
         let known = queued.iter().copied().chain(recent).map(|other| (&other.spec.name, other.id));
-        let looked_up = namesakes.iter().filter(|(known, id)| known == name && *id <= self.counters.last_job);
+        let looked_up = namesakes.iter().filter(|(known, id)| known == name && *id <= self.sequences.last_job);
         let mut latest = BTreeMap::new();
         for (name, id) in known.chain(looked_up.map(|(name, id)| (name, *id))) {
             let newest = latest.entry(name).or_insert(id);

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use model::accounting::{Failure, Record};
 use model::api::Notice;
 use model::change::Change;
-use model::exec::{Exit, Signal};
+use model::exec::{Exit, StepCommand};
 use model::job::{EventKind, Job, Retry, Run, Stop};
 use model::{AttemptId, Span, StepId, TaskRange, TaskSet};
 use scheduler::TaskKey;
 
 use crate::verdict::{Fate, Verdict, separate_cleanup_failure};
-use crate::{Cluster, Occasion, Timer, mail};
+use crate::{Cluster, MailEvent, Timer, mail};
 
 /// A task that keeps sending itself back to the queue waits this long between tries.
 const COOLING: Span = Span::from_seconds(1);
@@ -46,7 +46,7 @@ impl Cluster {
             return self.conclude(key, exit);
         } else {
             self.edit_run(key, |run| run.exit = Some(Box::new(exit)));
-            self.signal(key, Signal::Kill);
+            self.signal(key, StepCommand::Kill);
         }
         self.conclude_without_lost_steps(key);
     }
@@ -83,7 +83,7 @@ impl Cluster {
 
     /// Ends a run without word from its host. Should the host return, it is told to kill what is left.
     pub(crate) fn abandon(&mut self, key: TaskKey, failure: Failure) {
-        self.signal(key, Signal::Kill);
+        self.signal(key, StepCommand::Kill);
         self.abandon_steps(key, true);
         if let Some(run) = self.runs.get(&key) {
             let usage = run.usage.as_deref().copied().unwrap_or_default();
@@ -95,7 +95,7 @@ impl Cluster {
     fn conclude(&mut self, key: TaskKey, mut exit: Exit) {
         let (id, task) = key;
         let (Some(run), Some(job)) = (self.runs.get(&key).cloned(), self.jobs.get(id).cloned()) else { return };
-        crate::steps::take_over_step_breach(&run, &mut exit);
+        crate::steps::take_over_step_limit(&run, &mut exit);
         let Verdict { failure, mut fate, queue_failure } = self.judge(&job, &run, &exit);
         if job.spec.interactive || (job.spec.no_error_state && fate == Fate::Error) {
             fate = Fate::Over;
@@ -139,12 +139,12 @@ impl Cluster {
 
     fn mail_end(&mut self, job: &Job, record: &Arc<Record>, fate: Fate) {
         if mail::is_due(&job.spec.mail, record) {
-            let occasion = if matches!(fate, Fate::Requeue(_)) { Occasion::Requeued } else { Occasion::Ended };
-            self.mail(job.id, occasion(record.clone()));
+            let mail_event = if matches!(fate, Fate::Requeue(_)) { MailEvent::Requeued } else { MailEvent::Ended };
+            self.mail(job.id, mail_event(record.clone()));
         }
         // Once for a job, however many of its tasks follow.
         if fate == Fate::Error && record.status.is_none() && job.errors.is_empty() {
-            self.mail_administrators(job.id, Occasion::Ended(record.clone()));
+            self.mail_administrators(job.id, MailEvent::Ended(record.clone()));
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use model::accounting::Failure;
 use model::change::{Change, HostRecord};
 use model::config::{ALL_HOSTS, Edit, ExecHost, GLOBAL_HOST, Object};
-use model::exec::{Exit, Hello, HostSettings, Order, Report, Signal};
+use model::exec::{Exit, Hello, HostSettings, Order, Report, StepCommand};
 use model::job::{Run, Stop};
 use model::{AttemptId, Name, StepId};
 
@@ -70,7 +70,7 @@ impl Cluster {
         self.reconcile_restored(host, &present);
         for &step in &present {
             if self.run_awaiting(host, step).is_none() {
-                self.order(host, Order::Signal { step, signal: Signal::Kill });
+                self.order(host, Order::Signal { step, signal: StepCommand::Kill });
             }
         }
         for key in self.scheduler.tasks_on(host) {
@@ -95,7 +95,7 @@ impl Cluster {
                 }
                 self.order(host, Order::Signal { step, signal: due_signal(&run, step) });
                 if let Some(seconds) = run.altered_run_time.filter(|_| step.is_main()) {
-                    self.order(host, Order::Signal { step, signal: Signal::RunTime(seconds) });
+                    self.order(host, Order::Signal { step, signal: StepCommand::RunTime(seconds) });
                 }
             }
         }
@@ -176,7 +176,7 @@ impl Cluster {
                 input.record.facts = Some(hello.facts.clone());
                 input.record.removed = false;
                 // It may have been enrolled after a backup, and run jobs of the store that was lost.
-                input.record.restored = self.counters.lost_jobs.is_some();
+                input.record.restored = self.sequences.lost_jobs.is_some();
             });
             self.save_host(host);
         }
@@ -227,12 +227,12 @@ impl Cluster {
 }
 
 /// The signal that brings a step into the state in which the master holds it to be.
-fn due_signal(run: &Run, step: StepId) -> Signal {
+fn due_signal(run: &Run, step: StepId) -> StepCommand {
     match run.stopping {
-        Some(Stop::Migrate) if step.is_main() => Signal::Migrate,
-        Some(Stop::Delete { .. } | Stop::Requeue) => Signal::Kill,
-        _ if run.exit.is_some() => Signal::Kill,
-        _ if run.suspension.any() => Signal::Suspend,
-        _ => Signal::Resume,
+        Some(Stop::Migrate) if step.is_main() => StepCommand::Migrate,
+        Some(Stop::Delete { .. } | Stop::Requeue) => StepCommand::Kill,
+        _ if run.exit.is_some() => StepCommand::Kill,
+        _ if run.suspension.any() => StepCommand::Suspend,
+        _ => StepCommand::Resume,
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use model::api::{JobKey, Refusal};
-use model::job::{Demand, EventKind, Job, JobEvent, Owner, Run};
+use model::job::{EventKind, Job, JobEvent, Owner, ResourceSpec, Run};
 use model::{JobId, Name, TaskId, TaskSet};
 use scheduler::{Claim, TaskKey};
 
@@ -22,7 +22,7 @@ pub(crate) struct Jobs {
     pub finished: VecDeque<Arc<Job>>,
     /// The chronicled ones that have finished lately, oldest first.
     pub kept: VecDeque<Arc<Job>>,
-    demands: Shared<Demand>,
+    resource_specs: Shared<ResourceSpec>,
     owners: Shared<Owner>,
     /// Those that this batch has changed, and whether the store must know.
     changed: BTreeMap<JobId, bool>,
@@ -130,8 +130,8 @@ impl Jobs {
         ids.iter().take(most).filter_map(|id| self.all.get(id)).collect()
     }
 
-    pub fn intern(&mut self, demand: Arc<Demand>) -> Arc<Demand> {
-        self.demands.intern(demand)
+    pub fn intern(&mut self, resources: Arc<ResourceSpec>) -> Arc<ResourceSpec> {
+        self.resource_specs.intern(resources)
     }
 
     pub fn intern_owner(&mut self, owner: &Owner) -> Arc<Owner> {
@@ -144,7 +144,7 @@ impl Jobs {
     }
 
     fn share(&mut self, job: &mut Job) {
-        job.spec.demand = self.demands.intern(job.spec.demand.clone());
+        job.spec.resources = self.resource_specs.intern(job.spec.resources.clone());
         job.owner = self.owners.intern(job.owner.clone());
     }
 
@@ -221,8 +221,8 @@ fn below(before: Option<JobId>) -> std::ops::RangeTo<JobId> {
 }
 
 pub(crate) fn claim(job: &Job) -> Claim {
-    let demand = if job.variants.is_empty() { &job.spec.demand } else { job.next_up().1 };
-    Claim { owner: job.owner.clone(), demand: demand.clone(), avoided_hosts: job.start_failures.avoided_hosts() }
+    let resources = if job.variants.is_empty() { &job.spec.resources } else { job.next_up().1 };
+    Claim { owner: job.owner.clone(), resources: resources.clone(), avoided_hosts: job.start_failures.avoided_hosts() }
 }
 
 impl Cluster {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use model::api::Notice;
 use model::change::Change;
 use model::config::parameters;
-use model::exec::{Hooks, Launch, Limited};
+use model::exec::{Hooks, Launch, LimitKind};
 use model::job::{CheckpointWhen, Job, Run};
 use model::{AttemptId, QueueInstance, StepId};
 use scheduler::{Offer, Placement, TaskKey};
 
 use crate::jobs::claim;
 use crate::limits::Share;
-use crate::{Cluster, Effect, Occasion, Timer};
+use crate::{Cluster, Effect, MailEvent, Timer};
 
 impl Cluster {
     pub(crate) fn schedule(&mut self, budget: usize) {
@@ -65,7 +65,7 @@ impl Cluster {
             self.figures.waits.observe((self.now - job.submitted).duration());
         }
         let attempt = AttemptId { job: id, task, number: retry.attempt };
-        let run = Run::new(attempt, allocation, job.demand_of(task).clone(), self.now, expected);
+        let run = Run::new(attempt, allocation, job.resources_of(task).clone(), self.now, expected);
         let run = Arc::new(Run { restart: retry.restart, limits: limits.into(), ..run });
         if !job.variants.is_empty() {
             self.jobs.reoffer(id);
@@ -77,7 +77,7 @@ impl Cluster {
         self.review_successors(id);
         self.notify(id, || Notice::Started { job: id, task, instance: run.allocation.master().clone() });
         if wants_mail {
-            self.mail(id, Occasion::Started(run));
+            self.mail(id, MailEvent::Started(run));
         }
     }
 
@@ -97,7 +97,7 @@ impl Cluster {
     }
 
     pub(crate) fn checkpoint_when(&self, run: &Run) -> Option<CheckpointWhen> {
-        let environment = self.config.checkpoints.get(run.demand.checkpoint.as_ref()?)?;
+        let environment = self.config.checkpoints.get(run.resources.checkpoint.as_ref()?)?;
         Some(self.jobs.get(run.attempt.job)?.spec.checkpoint_when.unwrap_or(environment.when))
     }
 
@@ -132,12 +132,12 @@ impl Cluster {
         }
         let checkpoint = when.and_then(|when| {
             let interval = when.interval.or(when.periodic.then_some(queue.min_cpu_interval.value));
-            let environment = config.checkpoints.get(run.demand.checkpoint.as_ref()?)?.clone();
+            let environment = config.checkpoints.get(run.resources.checkpoint.as_ref()?)?.clone();
             Some(Box::new((environment, interval.map(|interval| interval.max(queue.min_cpu_interval.value)))))
         });
-        let mut limits = Share::on(instance, &run.allocation).limits(config, queue, job, &run.demand);
+        let mut limits = Share::on(instance, &run.allocation).limits(config, queue, job, &run.resources);
         // The time of the whole job is kept where its script runs.
-        limits.retain(|limit| step.is_main() || limit.on != Limited::RunTime);
+        limits.retain(|limit| step.is_main() || limit.on != LimitKind::RunTime);
         let execd_params = host.and_then(|host| host.execd_params.as_ref()).unwrap_or(&global.execd_params);
         Some(Box::new(Launch {
             step,

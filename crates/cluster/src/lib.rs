@@ -14,7 +14,6 @@ mod close;
 mod configure;
 mod control;
 mod credentials;
-mod demand;
 mod depend;
 mod devices;
 mod finish;
@@ -31,6 +30,7 @@ mod page;
 mod queues;
 pub mod recovery;
 mod reserve;
+mod resources;
 mod restore;
 mod retire;
 mod rights;
@@ -50,7 +50,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use model::api::{Caller, MasterInfo, Refusal, Reply, Request, Response};
-use model::change::{Change, Counters};
+use model::change::{Change, Sequences};
 use model::config::Config;
 use model::credential::Credential;
 use model::exec::Order;
@@ -81,8 +81,8 @@ pub struct Cluster {
     listening_since: Timestamp,
     now: Timestamp,
     config: Arc<Config>,
-    counters: Counters,
-    saved_counters: Counters,
+    sequences: Sequences,
+    saved_sequences: Sequences,
     credentials: BTreeMap<Name, Credential>,
     scheduler: Scheduler,
     jobs: jobs::Jobs,
@@ -96,7 +96,7 @@ pub struct Cluster {
     /// `config.full_names` is out of date.
     has_new_host_names: bool,
     queue_faults: blame::QueueFaults,
-    receipts: submit::Receipts,
+    submit_records: submit::SubmitRecords,
     tokens: BTreeMap<model::api::TokenHash, model::api::Token>,
     inquiries: inquire::Inquiries,
     figures: overview::Figures,
@@ -125,7 +125,7 @@ impl Cluster {
     }
 
     /// Ends a batch: schedules, and hands over what is to be stored and then done.
-    pub fn settle(&mut self) -> Batch {
+    pub fn finish_batch(&mut self) -> Batch {
         self.welcome_newcomers();
         self.close_finished_jobs();
         self.schedule(PLACEMENTS_PER_BATCH);
@@ -133,8 +133,8 @@ impl Cluster {
         self.answer_listings();
         self.batch.changes.extend(self.jobs.take_unsaved().map(Change::Job));
         self.follow_trend();
-        if std::mem::replace(&mut self.saved_counters, self.counters) != self.counters {
-            self.change(Change::Counters(self.counters));
+        if std::mem::replace(&mut self.saved_sequences, self.sequences) != self.sequences {
+            self.change(Change::Sequences(self.sequences));
         }
         std::mem::take(&mut self.batch)
     }
@@ -184,14 +184,14 @@ impl Cluster {
             Request::StartTask { job, task, hosts, force } => {
                 Reply::StartTask(self.start_by_hand(caller, (job, task), &hosts, force)?)
             }
-            Request::Openings { owner, demand } => Reply::Openings(self.openings(&owner, demand)?),
+            Request::Openings { owner, resources } => Reply::Openings(self.openings(&owner, resources)?),
             Request::Watch(jobs) => self.watch(client, jobs),
             Request::Status(query) => {
                 self.listings.ask(client, query);
                 return Ok(None);
             }
-            Request::Vacancies { host } => Reply::Vacancies(self.vacancies(&host)?),
-            Request::Config => Reply::Config { version: self.counters.config_version, config: self.config.clone() },
+            Request::IdleSlots { host } => Reply::IdleSlots(self.idle_slots_of(&host)?),
+            Request::Config => Reply::Config { version: self.sequences.config_version, config: self.config.clone() },
             Request::ChangeConfig { based_on, edits } => done(self.change_config(caller, based_on, edits)?),
             Request::Administer(order) => self.administer(caller, order).map(|()| done(Vec::new()))?,
             Request::Retire { host, force } => Reply::Retire(self.retire(caller, &host, force)?),
@@ -230,7 +230,7 @@ impl Cluster {
             started: self.started,
             now: self.now,
             hosts_connected: self.scheduler.hosts().values().filter(|host| host.connected).count() as u32,
-            last_job: self.counters.last_job,
+            last_job: self.sequences.last_job,
             caller: caller.clone(),
             is_manager: self.is_manager(caller),
             is_operator: self.is_operator(caller),

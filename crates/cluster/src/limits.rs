@@ -1,9 +1,9 @@
 //! The limits that a task runs under on one host: the least of what it asked for and what its queue and the site allow.
 
 use model::config::{Config, Consumable, QueueSettings};
-use model::exec::{Limit, Limited};
-use model::job::{Allocation, Demand, Job, Measure};
-use model::{Amount, QueueInstance, Setting};
+use model::exec::{Limit, LimitKind};
+use model::job::{Allocation, Job, ResourceSpec, StandardResource};
+use model::{Amount, NameValue, QueueInstance};
 
 /// The part of a task that is on one host.
 pub(crate) struct Share<'a> {
@@ -18,16 +18,16 @@ impl<'a> Share<'a> {
         Self { queue: &instance.queue, slots: allocation.slots_on(&instance.host), all_slots: allocation.slots() }
     }
 
-    pub fn limits(&self, config: &Config, queue: &QueueSettings, job: &Job, demand: &Demand) -> Vec<Limit> {
-        let requests = demand.requests();
+    pub fn limits(&self, config: &Config, queue: &QueueSettings, job: &Job, resources: &ResourceSpec) -> Vec<Limit> {
+        let requests = resources.requests();
         let limits_processes = job.spec.dialect.customs().limits_processes;
         let mut limits = Vec::new();
-        for on in Limited::ALL {
+        for on in LimitKind::ALL {
             let slots = if on.is_per_slot() { self.slots } else { 1 };
             for hard in [false, true] {
                 let Some(complex) = on.complex(hard).and_then(|name| config.complexes.get(name)) else { continue };
                 let request =
-                    Setting::find(&requests, &complex.name).and_then(|text| complex.kind.parse_amount(text).ok());
+                    NameValue::find(&requests, &complex.name).and_then(|text| complex.kind.parse_amount(text).ok());
                 // A default of 0 is no request, and so never a limit.
                 let mut value = match request.or_else(|| complex.default_request()) {
                     None => Amount::INFINITE,
@@ -36,14 +36,14 @@ impl<'a> Share<'a> {
                 };
                 if hard {
                     // Unlike memory, CPU time is not set aside on each host, so any one of them may use it all.
-                    if let (Limited::Cpu, Some(total)) = (on, demand.measure(Measure::Cpu)) {
+                    if let (LimitKind::Cpu, Some(total)) = (on, resources.amount(StandardResource::Cpu)) {
                         value = Amount::whole(total);
                     }
                     // What is set aside for a job bounds the sum of its processes, however it was asked for.
-                    if limits_processes && bounds_only_each_process(demand, on) && !complex.is_consumable() {
+                    if limits_processes && bounds_only_each_process(resources, on) && !complex.is_consumable() {
                         value = Amount::INFINITE;
                     }
-                    value = value.min(self.site_limit(config, demand, on));
+                    value = value.min(self.site_limit(config, resources, on));
                 }
                 value = value.min(queue.limit(on, hard).times(slots));
                 if !value.is_infinite() {
@@ -52,8 +52,8 @@ impl<'a> Share<'a> {
             }
         }
         if limits_processes {
-            for on in Limited::ALL {
-                if let Some(value) = process_limit(demand, on) {
+            for on in LimitKind::ALL {
+                if let Some(value) = process_limit(resources, on) {
                     limits.push(Limit { on, hard: true, value, per_process: true });
                 }
             }
@@ -62,9 +62,9 @@ impl<'a> Share<'a> {
     }
 
     /// What the intakes allow of the sizes that the job left open. Those that it gave were checked at submission.
-    fn site_limit(&self, config: &Config, demand: &Demand, on: Limited) -> Amount {
-        let most = |measure| {
-            let limit = config.most(self.queue, measure).filter(|_| demand.measure(measure).is_none());
+    fn site_limit(&self, config: &Config, resources: &ResourceSpec, on: LimitKind) -> Amount {
+        let most = |standard| {
+            let limit = config.most(self.queue, standard).filter(|_| resources.amount(standard).is_none());
             limit.map_or(Amount::INFINITE, Amount::whole)
         };
         let memory = |total, each| {
@@ -73,37 +73,39 @@ impl<'a> Share<'a> {
                 total => total.times(self.slots).divided_by(self.all_slots),
             };
             let of_slots =
-                if demand.measure(total).is_some() { Amount::INFINITE } else { most(each).times(self.slots) };
+                if resources.amount(total).is_some() { Amount::INFINITE } else { most(each).times(self.slots) };
             part_of_total.min(of_slots)
         };
         match on {
-            Limited::RunTime => most(Measure::RunTime),
-            Limited::FileSize => most(Measure::FileSize),
-            Limited::Cpu if demand.measure(Measure::Cpu).is_some() => Amount::INFINITE,
-            Limited::Cpu => most(Measure::Cpu).min(most(Measure::SlotCpu).times(self.slots)),
-            Limited::Vmem => memory(Measure::Vmem, Measure::SlotVmem),
-            Limited::ReservedMemory => memory(Measure::Memory, Measure::SlotMemory),
-            Limited::Data | Limited::Stack | Limited::Core | Limited::Rss => Amount::INFINITE,
+            LimitKind::RunTime => most(StandardResource::RunTime),
+            LimitKind::FileSize => most(StandardResource::FileSize),
+            LimitKind::Cpu if resources.amount(StandardResource::Cpu).is_some() => Amount::INFINITE,
+            LimitKind::Cpu => most(StandardResource::Cpu).min(most(StandardResource::SlotCpu).times(self.slots)),
+            LimitKind::Vmem => memory(StandardResource::Vmem, StandardResource::SlotVmem),
+            LimitKind::ReservedMemory => memory(StandardResource::Memory, StandardResource::SlotMemory),
+            LimitKind::Data | LimitKind::Stack | LimitKind::Core | LimitKind::Rss => Amount::INFINITE,
         }
     }
 }
 
 /// In a dialect whose requests for each slot bound each process.
-fn process_limit(demand: &Demand, on: Limited) -> Option<u64> {
+fn process_limit(resources: &ResourceSpec, on: LimitKind) -> Option<u64> {
     match on {
-        Limited::Cpu => demand.measure(Measure::SlotCpu),
-        Limited::Vmem => demand.measure(Measure::SlotVmem),
+        LimitKind::Cpu => resources.amount(StandardResource::SlotCpu),
+        LimitKind::Vmem => resources.amount(StandardResource::SlotVmem),
         // Beside a total, what is asked for each slot sets nothing aside. Linux does not enforce RLIMIT_RSS.
-        Limited::Data if demand.measure(Measure::Memory).is_some() => demand.measure(Measure::SlotMemory),
+        LimitKind::Data if resources.amount(StandardResource::Memory).is_some() => {
+            resources.amount(StandardResource::SlotMemory)
+        }
         _ => None,
     }
 }
 
-fn bounds_only_each_process(demand: &Demand, on: Limited) -> bool {
+fn bounds_only_each_process(resources: &ResourceSpec, on: LimitKind) -> bool {
     let total = match on {
-        Limited::Cpu => Measure::Cpu,
-        Limited::Vmem => Measure::Vmem,
+        LimitKind::Cpu => StandardResource::Cpu,
+        LimitKind::Vmem => StandardResource::Vmem,
         _ => return false,
     };
-    process_limit(demand, on).is_some() && demand.measure(total).is_none()
+    process_limit(resources, on).is_some() && resources.amount(total).is_none()
 }

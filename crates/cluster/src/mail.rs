@@ -3,7 +3,7 @@
 use model::accounting::Record;
 use model::{JobId, Name};
 
-use crate::{Cluster, Effect, Mail, Occasion};
+use crate::{Cluster, Effect, Mail, MailEvent};
 
 /// Whether a job's owner has asked to hear of this end of an attempt.
 pub(crate) fn is_due(wanted: &model::job::Mail, record: &Record) -> bool {
@@ -17,28 +17,28 @@ pub(crate) fn is_due(wanted: &model::job::Mail, record: &Record) -> bool {
 
 impl Cluster {
     /// To the job's own recipients.
-    pub(crate) fn mail(&mut self, job: JobId, occasion: Occasion) {
-        self.send_mail(job, occasion, Vec::new());
+    pub(crate) fn mail(&mut self, job: JobId, mail_event: MailEvent) {
+        self.send_mail(job, mail_event, Vec::new());
     }
 
     /// To `administrator_mail`, if that is set.
-    pub(crate) fn mail_administrators(&mut self, job: JobId, occasion: Occasion) {
+    pub(crate) fn mail_administrators(&mut self, job: JobId, mail_event: MailEvent) {
         let administrators = self.config.global.administrator_mail.clone();
         if !administrators.is_empty() {
-            self.send_mail(job, occasion, administrators);
+            self.send_mail(job, mail_event, administrators);
         }
     }
 
-    fn send_mail(&mut self, job: JobId, occasion: Occasion, administrators: Vec<Name>) {
+    fn send_mail(&mut self, job: JobId, mail_event: MailEvent, administrators: Vec<Name>) {
         let Some(job) = self.jobs.get(job).cloned() else { return };
-        let host = match &occasion {
-            Occasion::Started(run) | Occasion::Suspended(run) => &run.allocation.master().host,
-            Occasion::Ended(record) | Occasion::Requeued(record) => &record.instance.host,
-            Occasion::QueueError { instance, .. } => &instance.host,
-            Occasion::Dropped(_) => &self.setup.master_host,
+        let host = match &mail_event {
+            MailEvent::Started(run) | MailEvent::Suspended(run) => &run.allocation.master().host,
+            MailEvent::Ended(record) | MailEvent::Requeued(record) => &record.instance.host,
+            MailEvent::QueueError { instance, .. } => &instance.host,
+            MailEvent::Dropped(_) => &self.setup.master_host,
         };
         let own = self.config.host_configs.get(host).and_then(|host| host.mailer.clone());
         let mailer = own.unwrap_or_else(|| self.config.global.mailer.clone());
-        self.effect(Effect::Mail(Mail { mailer, job, occasion, administrators }));
+        self.effect(Effect::Mail(Mail { mailer, job, mail_event, administrators }));
     }
 }

@@ -142,7 +142,7 @@ impl Cluster {
 
     fn adopt_attempt(&mut self, host: &Name, attempt: AttemptId) {
         let AttemptId { job: id, task, number } = attempt;
-        let is_lost = self.counters.lost_jobs.is_some_and(|(first, last)| (first..=last).contains(&id));
+        let is_lost = self.sequences.lost_jobs.is_some_and(|(first, last)| (first..=last).contains(&id));
         if is_lost && self.jobs.get(id).is_none() {
             self.jobs.add(Job::stand_in(id, "since-backup", self.now));
         }
@@ -161,16 +161,16 @@ impl Cluster {
             job.holds.user.remove(task);
         }
         job.errors.remove(&task);
-        let claim = Claim::new(job.owner.clone(), job.demand_of(task).clone());
+        let claim = Claim::new(job.owner.clone(), job.resources_of(task).clone());
 
         // The host says only which attempt it has, so the rest is taken from the request.
         let queues = self.scheduler.instances_matching(&QueuePattern::new(&format!("*@{host}")));
-        let asked = queues.iter().find(|instance| claim.demand.queue() == Some(&instance.queue));
+        let asked = queues.iter().find(|instance| claim.resources.queue() == Some(&instance.queue));
         let instance = asked.or(queues.first()).cloned();
         let instance = instance.unwrap_or_else(|| QueueInstance { queue: "unknown".into(), host: host.clone() });
-        let parts = vec![Part { instance, slots: claim.demand.slot_bounds().min }];
+        let parts = vec![Part { instance, slots: claim.resources.slot_bounds().min }];
         let allocation = Allocation { parts, ..Allocation::default() };
-        let run = Run::new(attempt, allocation, claim.demand.clone(), self.now, ADOPTED_RUN_TIME);
+        let run = Run::new(attempt, allocation, claim.resources.clone(), self.now, ADOPTED_RUN_TIME);
         let run = Arc::new(Run { confirmed: true, ..run });
         self.jobs.start_task(id, task);
         self.scheduler.restore(&claim, &run);

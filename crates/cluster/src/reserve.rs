@@ -6,9 +6,9 @@ use std::sync::Arc;
 use model::api::{Caller, QueueFilter, Refusal};
 use model::change::Change;
 use model::config::{Config, Slots};
-use model::job::{Allocation, Demand, Owner, Part};
+use model::job::{Allocation, Owner, Part, ResourceSpec};
 use model::reservation::{Fence, Reservation, ReservationSpec};
-use model::{Name, ReservationId, Setting, ValueType};
+use model::{Name, NameValue, ReservationId, ValueType};
 use scheduler::Claim;
 
 use crate::admit::check_name;
@@ -33,18 +33,18 @@ impl Cluster {
         if spec.end <= spec.start.max(self.now) {
             return invalid("a reservation must end after it starts, and in the future");
         }
-        let demand = Arc::make_mut(&mut spec.demand);
-        demand.reservation = None;
-        self.admit_demand(demand)?;
-        let claim = Claim::new(owner.clone(), spec.demand.clone());
+        let resources = Arc::make_mut(&mut spec.resources);
+        resources.reservation = None;
+        self.admit_demand(resources)?;
+        let claim = Claim::new(owner.clone(), spec.resources.clone());
         let allocation = match &spec.fence {
             Some(fence) => self.fenced_slots(caller, fence)?,
             None => self.scheduler.find_reservation(&claim, spec.start, spec.end).map_err(Refusal::NoSuitableQueue)?,
         };
-        let id = ReservationId(if verify_only { 0 } else { self.counters.last_reservation.0 + 1 });
+        let id = ReservationId(if verify_only { 0 } else { self.sequences.last_reservation.0 + 1 });
         let reservation = Arc::new(Reservation { id, owner, submitted: self.now, spec, allocation });
         if !verify_only {
-            self.counters.last_reservation = id;
+            self.sequences.last_reservation = id;
             self.change(Change::Reservation(id, Some(reservation.clone())));
             self.enter_reservation(reservation.clone());
         }
@@ -102,11 +102,12 @@ impl Cluster {
     }
 
     /// A job ends with its reservation, so it cannot have a longer time limit.
-    pub(crate) fn check_reservation_length(&self, demand: &Demand, id: ReservationId) -> Result<(), Refusal> {
+    pub(crate) fn check_reservation_length(&self, resources: &ResourceSpec, id: ReservationId) -> Result<(), Refusal> {
         let spec = &self.require_reservation(id)?.spec;
         let length = spec.end - spec.start;
         for name in ["h_rt", "s_rt"] {
-            let limit = Setting::find(&demand.hard, name).and_then(|text| ValueType::Time.parse(text).ok()?.number());
+            let limit =
+                NameValue::find(&resources.hard, name).and_then(|text| ValueType::Time.parse(text).ok()?.number());
             if limit.is_some_and(|limit| !limit.is_infinite() && limit.to_span() > length) {
                 return invalid(format!("{name} is longer than advance reservation {id}, which lasts {length}"));
             }
@@ -135,11 +136,13 @@ impl Cluster {
 
     /// Its jobs end with it.
     pub(crate) fn end_reservation(&mut self, id: ReservationId, by: String) {
-        let running = self.runs.iter().filter(|(_, run)| run.demand.reservation == Some(id));
+        let running = self.runs.iter().filter(|(_, run)| run.resources.reservation == Some(id));
         for key in running.map(|(&key, _)| key).collect::<Vec<_>>() {
             self.delete_run(key, &by.as_str().into(), false);
         }
-        for job in self.jobs.iter().filter(|job| job.spec.demand.reservation == Some(id)).cloned().collect::<Vec<_>>() {
+        for job in
+            self.jobs.iter().filter(|job| job.spec.resources.reservation == Some(id)).cloned().collect::<Vec<_>>()
+        {
             self.cancel_waiting(job.id, &job.waiting, by.clone());
         }
         self.reservations.remove(&id);

@@ -26,8 +26,8 @@ impl Cluster {
             listening_since: now,
             now,
             config,
-            counters: snapshot.counters,
-            saved_counters: snapshot.counters,
+            sequences: snapshot.sequences,
+            saved_sequences: snapshot.sequences,
             credentials: snapshot.credentials,
             jobs: Jobs::restore(snapshot.jobs, &runs),
             runs,
@@ -38,7 +38,7 @@ impl Cluster {
             newcomers: Default::default(),
             has_new_host_names: true,
             queue_faults: Default::default(),
-            receipts: Default::default(),
+            submit_records: Default::default(),
             tokens: snapshot.tokens.into_iter().map(|token| (token.hash.clone(), token)).collect(),
             inquiries: Default::default(),
             figures: Default::default(),
@@ -56,7 +56,7 @@ impl Cluster {
         }
         cluster.publish_host_names();
         cluster.scheduler.restore_share_usage(snapshot.share_usage);
-        snapshot.receipts.into_iter().for_each(|receipt| cluster.receipts.add(receipt));
+        snapshot.submit_records.into_iter().for_each(|submit_record| cluster.submit_records.add(submit_record));
         snapshot.reservations.into_iter().for_each(|reservation| cluster.enter_reservation(Arc::new(reservation)));
         cluster.restore_runs();
         dependants.into_iter().for_each(|id| cluster.link(id));
@@ -70,12 +70,12 @@ impl Cluster {
         let mut held = Vec::with_capacity(self.runs.len());
         self.runs.retain(|&key, run| {
             let Some(owner) = self.jobs.get(key.0).map(|job| job.owner.clone()) else { return false };
-            let Run { demand, exit, .. } = Arc::make_mut(run);
-            *demand = self.jobs.intern(demand.clone());
+            let Run { resources, exit, .. } = Arc::make_mut(run);
+            *resources = self.jobs.intern(resources.clone());
             if exit.is_some() {
                 self.timers.set(Timer::LostSteps(key), patience);
             }
-            held.push(Claim::new(owner, demand.clone()));
+            held.push(Claim::new(owner, resources.clone()));
             true
         });
         self.scheduler.restore_all(held.into_iter().zip(self.runs.values().map(Arc::as_ref)));

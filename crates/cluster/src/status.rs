@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use model::api::*;
-use model::job::{Condition, Demand, Job, Owner, Predecessor, Run};
+use model::job::{Condition, Job, Owner, Predecessor, ResourceSpec, Run};
 use model::pattern::is_literal;
-use model::reason::{Blocker, Opening, Vacancy, Waiting};
-use model::{JobId, Name, Setting};
+use model::reason::{BackfillWindow, HoldReason, IdleSlots, Waiting};
+use model::{JobId, Name, NameValue};
 use scheduler::{Listing, QueueSet};
 
 use crate::jobs::claim;
@@ -102,7 +102,7 @@ impl Cluster {
         {
             return Err(Refusal::unknown("host", host, self.config.exec_hosts.keys().map(Name::as_str)));
         }
-        for Setting { name, value } in &mut query.filter.requests {
+        for NameValue { name, value } in &mut query.filter.requests {
             if value.is_empty() {
                 *value = "1".into();
             }
@@ -149,7 +149,7 @@ impl Cluster {
             let mut view = self.view(job, listing, ranking);
             if let Some(queues) = queues {
                 view.runs.retain(|run| self.scheduler.runs_within(&run.allocation, queues));
-                let class = (view.job.owner.clone(), view.job.spec.demand.clone());
+                let class = (view.job.owner.clone(), view.job.spec.resources.clone());
                 let is_admitted = || self.scheduler.is_admitted_within(&claim(&view.job), queues);
                 if !view.job.waiting.is_empty() && !*admitted.entry(class).or_insert_with(is_admitted) {
                     Arc::make_mut(&mut view.job).waiting = Default::default();
@@ -214,18 +214,18 @@ impl Cluster {
             .errors
             .iter()
             .take(SPELLED_OUT)
-            .map(|(&task, message)| Blocker::Error { task, message: message.clone() });
-        let mut blockers: Vec<Blocker> = errors.collect();
+            .map(|(&task, message)| HoldReason::Error { task, message: message.clone() });
+        let mut hold_reasons: Vec<HoldReason> = errors.collect();
         let held = job.waiting_groups().into_iter().filter(|(_, state)| state.holds.any());
-        blockers.extend(held.map(|(tasks, state)| Blocker::Held {
+        hold_reasons.extend(held.map(|(tasks, state)| HoldReason::Held {
             by_restore: !tasks.intersection(&job.holds.restore).is_empty(),
             tasks,
             kinds: state.holds,
         }));
         let holding_back =
             job.predecessors.iter().filter(|other| other.condition != Condition::TaskEnded || !job.blocked.is_empty());
-        blockers.extend(holding_back.take(SPELLED_OUT).map(|&Predecessor { job, condition, .. }| {
-            Blocker::Predecessor {
+        hold_reasons.extend(holding_back.take(SPELLED_OUT).map(|&Predecessor { job, condition, .. }| {
+            HoldReason::Predecessor {
                 job,
                 name: self.jobs.get(job).map(|job| job.spec.name.clone()).unwrap_or_default(),
                 condition,
@@ -233,11 +233,13 @@ impl Cluster {
             }
         }));
         let unnamed = job.spec.unnamed_predecessors;
-        blockers.extend((unnamed > 0).then_some(Blocker::UnnamedPredecessors(unnamed)));
+        hold_reasons.extend((unnamed > 0).then_some(HoldReason::UnnamedPredecessors(unnamed)));
         let start_time = job.spec.start_after.filter(|&time| time > self.now);
-        blockers.extend(start_time.or_else(|| self.cooling(job).map(|(_, until)| until).min()).map(Blocker::StartTime));
+        hold_reasons
+            .extend(start_time.or_else(|| self.cooling(job).map(|(_, until)| until).min()).map(HoldReason::StartTime));
         let at_limit = self.task_limit(job).filter(|&(_, limit)| self.jobs.running(job.id) >= limit);
-        blockers.extend(at_limit.map(|(setting, limit)| Blocker::RunningTasks { setting: setting.into(), limit }));
+        hold_reasons
+            .extend(at_limit.map(|(setting, limit)| HoldReason::RunningTasks { setting: setting.into(), limit }));
 
         let mut waiting = match fits.by_claim.get(&claim(job)).filter(|_| fits.worked_out >= SPELLED_OUT) {
             Some(fit) => Waiting { fit: fit.clone(), ..Waiting::default() },
@@ -251,19 +253,23 @@ impl Cluster {
         if job.ready().is_empty() || start_time.is_some() || at_limit.is_some() {
             (waiting.forecast, waiting.ahead, waiting.first_ahead) = (None, 0, Vec::new());
         }
-        Waiting { blockers, ..waiting }
+        Waiting { hold_reasons, ..waiting }
     }
 
-    pub(crate) fn openings(&mut self, owner: &Owner, mut demand: Arc<Demand>) -> Result<Vec<Opening>, Refusal> {
-        self.admit_demand(Arc::make_mut(&mut demand))?;
+    pub(crate) fn openings(
+        &mut self,
+        owner: &Owner,
+        mut resources: Arc<ResourceSpec>,
+    ) -> Result<Vec<BackfillWindow>, Refusal> {
+        self.admit_demand(Arc::make_mut(&mut resources))?;
         self.offer_changed_jobs();
-        Ok(self.scheduler.openings(&scheduler::Claim::new(Arc::new(owner.clone()), demand)))
+        Ok(self.scheduler.openings(&scheduler::Claim::new(Arc::new(owner.clone()), resources)))
     }
 
-    pub(crate) fn vacancies(&mut self, host: &str) -> Result<Vec<Vacancy>, Refusal> {
+    pub(crate) fn idle_slots_of(&mut self, host: &str) -> Result<Vec<IdleSlots>, Refusal> {
         self.offer_changed_jobs();
         self.scheduler
-            .vacancies(host)
+            .idle_slots_of(host)
             .ok_or_else(|| Refusal::unknown("execution host", host, self.config.exec_hosts.keys().map(Name::as_str)))
     }
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use model::accounting::{Breach, ExitStatus, Failure};
+use model::accounting::{ExitStatus, Failure, LimitExceeded};
 use model::api::{Caller, Notice, Refusal, StepOrder};
-use model::exec::{Exit, Order, Signal};
+use model::exec::{Exit, Order, StepCommand};
 use model::job::{EndedStep, Job, Run, Step};
 use model::{JobId, Name, StepId};
 use scheduler::TaskKey;
@@ -41,22 +41,22 @@ fn note_finished_step(run: &mut Run, host: &Name, exit: &Exit) {
     let together = 1 + run.steps.values().filter(|step| step.instance.host == *host).count() as u64;
     let per_slot = exit.usage.peak_bytes().saturating_mul(together) / u64::from(run.allocation.slots_on(host).max(1));
     run.finished_steps_bytes_per_slot = run.finished_steps_bytes_per_slot.max(per_slot);
-    if let Some(Failure::Limit(breach)) = &exit.failure
-        && run.step_breach.is_none()
+    if let Some(Failure::Limit(exceeded)) = &exit.failure
+        && run.step_limit_exceeded.is_none()
     {
-        let source = format!("{}, in step {} on {host}", breach.source, exit.step.step).into();
-        run.step_breach = Some(Box::new(Breach { source, ..Breach::clone(breach) }));
+        let source = format!("{}, in step {} on {host}", exceeded.source, exit.step.step).into();
+        run.step_limit_exceeded = Some(Box::new(LimitExceeded { source, ..LimitExceeded::clone(exceeded) }));
     }
 }
 
 /// A task ends by the limit that one of its steps was killed for, however its script went on.
-pub(crate) fn take_over_step_breach(run: &Run, exit: &mut Exit) {
+pub(crate) fn take_over_step_limit(run: &Run, exit: &mut Exit) {
     const SIGKILL: i32 = 9;
-    let Some(breach) = &run.step_breach else { return };
+    let Some(exceeded) = &run.step_limit_exceeded else { return };
     if exit.failure.is_some() {
         return;
     }
-    exit.failure = Some(Failure::Limit(breach.clone()));
+    exit.failure = Some(Failure::Limit(exceeded.clone()));
     if exit.status == Some(ExitStatus::Code(0)) {
         exit.status = Some(ExitStatus::Signal(SIGKILL));
     }
@@ -170,7 +170,7 @@ impl Cluster {
         );
         let is_ending = run.exit.is_some() || run.stopping.is_some();
         if matches!(exit.failure, Some(Failure::Limit(_))) && !is_ending {
-            self.signal(key, Signal::Kill);
+            self.signal(key, StepCommand::Kill);
         }
         if !self.sums_steps(&run) {
             self.account(&job, &run, &step.instance, exit, false);
@@ -190,9 +190,9 @@ impl Cluster {
     }
 
     /// Sends a signal to every step of a run. Only its script is migrated; the others end with it.
-    pub(crate) fn signal(&mut self, key: TaskKey, signal: Signal) {
+    pub(crate) fn signal(&mut self, key: TaskKey, signal: StepCommand) {
         for (host, step) in self.runs.get(&key).map_or(Vec::new(), |run| live_steps(run)) {
-            if step.is_main() || signal != Signal::Migrate {
+            if step.is_main() || signal != StepCommand::Migrate {
                 self.order(&host, Order::Signal { step, signal });
             }
         }

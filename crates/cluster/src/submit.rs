@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use model::api::{Caller, Refusal, Submission, Submitted};
-use model::change::{Change, Receipt};
+use model::change::{Change, SubmitRecord};
 use model::config::EnforceUser;
 use model::job::{Job, JobSpec, Owner};
 use model::reason::Fit;
@@ -15,24 +15,25 @@ use crate::jobs::claim;
 use crate::{ClientId, Cluster, invalid};
 
 #[derive(Default)]
-pub(crate) struct Receipts {
+pub(crate) struct SubmitRecords {
     /// By uid and token. Only looked up, so its order decides nothing.
     jobs: foldhash::HashMap<(u32, u64), JobId>,
-    oldest_first: VecDeque<Receipt>,
+    oldest_first: VecDeque<SubmitRecord>,
 }
 
-impl Receipts {
-    pub fn add(&mut self, receipt: Receipt) {
-        while let Some(old) = self.oldest_first.front().filter(|old| receipt.displaces(old.time, self.jobs.len())) {
+impl SubmitRecords {
+    pub fn add(&mut self, submit_record: SubmitRecord) {
+        while let Some(old) = self.oldest_first.front().filter(|old| submit_record.displaces(old.time, self.jobs.len()))
+        {
             self.jobs.remove(&(old.uid, old.token));
             self.oldest_first.pop_front();
         }
-        self.jobs.insert((receipt.uid, receipt.token), receipt.job);
-        self.oldest_first.push_back(receipt);
+        self.jobs.insert((submit_record.uid, submit_record.token), submit_record.job);
+        self.oldest_first.push_back(submit_record);
     }
 
     pub fn shift(&mut self, by: model::Span) {
-        self.oldest_first.iter_mut().for_each(|receipt| receipt.time = receipt.time + by);
+        self.oldest_first.iter_mut().for_each(|submit_record| submit_record.time = submit_record.time + by);
     }
 }
 
@@ -56,7 +57,7 @@ impl Cluster {
             token,
         } = submission;
         let uid = caller.owner.uid;
-        if let Some(&job) = token.and_then(|token| self.receipts.jobs.get(&(uid, token))) {
+        if let Some(&job) = token.and_then(|token| self.submit_records.jobs.get(&(uid, token))) {
             return Ok(Submitted { job, never_runs: None, warnings: Vec::new() });
         }
         self.require_submit_host(caller)?;
@@ -65,11 +66,11 @@ impl Cluster {
         check_payload(&payload)?;
         self.add_user_automatically(&caller.owner)?;
         self.note_first_queue(&spec, &mut payload);
-        let warnings = self.request_warnings(&spec.demand);
+        let warnings = self.request_warnings(&spec.resources);
         self.admit(caller, &caller.owner, &mut spec, None)?;
-        spec.demand = self.jobs.intern(spec.demand);
+        spec.resources = self.jobs.intern(spec.resources);
 
-        let id = JobId(self.counters.last_job.0 + 1);
+        let id = JobId(self.sequences.last_job.0 + 1);
         let all = TaskSet::from(spec.tasks());
         let mut job = Job {
             id,
@@ -100,9 +101,9 @@ impl Cluster {
         if let Some(fit) = never_runs.clone().filter(|_| must_fit) {
             return Err(Refusal::NoSuitableQueue(fit));
         }
-        let placements = if job.spec.demand.immediate { self.place_at_once(&job)? } else { Vec::new() };
+        let placements = if job.spec.resources.immediate { self.place_at_once(&job)? } else { Vec::new() };
 
-        self.counters.last_job = id;
+        self.sequences.last_job = id;
         self.jobs.add(job);
         self.store_payload(id, payload);
         self.chronicle_submission(id);
@@ -112,9 +113,9 @@ impl Cluster {
             self.watchers.add(client, id);
         }
         self.link(id);
-        if let Some(receipt) = token.map(|token| Receipt { token, uid, job: id, time: self.now }) {
-            self.receipts.add(receipt);
-            self.change(Change::Receipt(receipt));
+        if let Some(submit_record) = token.map(|token| SubmitRecord { token, uid, job: id, time: self.now }) {
+            self.submit_records.add(submit_record);
+            self.change(Change::SubmitRecord(submit_record));
         }
         placements.into_iter().for_each(|placement| self.start(placement));
         Ok(Submitted { job: id, never_runs, warnings })
@@ -123,7 +124,7 @@ impl Cluster {
     pub(crate) fn verify(&mut self, caller: &Caller, mut spec: JobSpec, idle: bool) -> Result<Fit, Refusal> {
         self.admit(caller, &caller.owner, &mut spec, None)?;
         self.offer_changed_jobs();
-        let claim = Claim::new(self.jobs.intern_owner(&caller.owner), spec.demand);
+        let claim = Claim::new(self.jobs.intern_owner(&caller.owner), spec.resources);
         Ok(self.scheduler.verify(&claim, idle))
     }
 

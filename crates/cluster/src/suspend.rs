@@ -1,11 +1,11 @@
 //! Suspension. A task may be stopped for several reasons at once, and goes on only when none is left.
 
-use model::exec::Signal;
+use model::exec::StepCommand;
 use model::job::{EventKind, Stop, Suspension};
 use model::{Name, TaskRange};
 use scheduler::{Shifts, TaskKey};
 
-use crate::{Cluster, Occasion, Timer};
+use crate::{Cluster, MailEvent, Timer};
 
 impl Cluster {
     /// Returns whether anything changed.
@@ -25,14 +25,14 @@ impl Cluster {
         self.edit_run(key, |run| (run.suspension, run.stopping) = (state, migrates.then_some(Stop::Migrate)));
         if state.any() != run.suspension.any() {
             let (signal, event) = match (state.any(), migrates) {
-                (false, _) => (Signal::Resume, EventKind::Resumed),
-                (true, false) => (Signal::Suspend, EventKind::Suspended(state)),
-                (true, true) => (Signal::Migrate, EventKind::Suspended(state)),
+                (false, _) => (StepCommand::Resume, EventKind::Resumed),
+                (true, false) => (StepCommand::Suspend, EventKind::Suspended(state)),
+                (true, true) => (StepCommand::Migrate, EventKind::Suspended(state)),
             };
             self.signal(key, signal);
             self.log(key.0, TaskRange::single(key.1).into(), by, event);
             if state.any() && self.jobs.get(key.0).is_some_and(|job| job.spec.mail.suspend) {
-                self.mail(key.0, Occasion::Suspended(run));
+                self.mail(key.0, MailEvent::Suspended(run));
             }
         }
         true

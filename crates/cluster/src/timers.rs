@@ -77,7 +77,7 @@ impl Cluster {
         for host in self.scheduler.hosts().keys().cloned().collect::<Vec<_>>() {
             self.scheduler.update_host(&host, |input| input.last_heard = input.last_heard.map(|time| time + by));
         }
-        self.receipts.shift(by);
+        self.submit_records.shift(by);
         self.started = self.started + by;
         self.listening_since = self.listening_since + by;
     }

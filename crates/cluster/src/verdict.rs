@@ -1,6 +1,6 @@
 //! What an exit means: whether the task failed, what becomes of it, and what is to blame.
 
-use model::accounting::{ExitStatus, Failure, Procedure};
+use model::accounting::{ExitStatus, Failure, HookKind};
 use model::config::parameters::{FORBID_APPERROR, FORBID_RESCHEDULE};
 use model::exec::Exit;
 use model::job::{Job, Restart, Run, Stop};
@@ -39,9 +39,8 @@ impl Verdict {
 
 /// A shepherd that was started before an upgrade reports a failed clean-up in place of the job's own end.
 pub(crate) fn separate_cleanup_failure(exit: &mut Exit) {
-    let is_cleanup = |failure: &mut Failure| {
-        matches!(failure, Failure::Procedure { which: Procedure::PeStop | Procedure::Epilog, .. })
-    };
+    let is_cleanup =
+        |failure: &mut Failure| matches!(failure, Failure::Hook { which: HookKind::PeStop | HookKind::Epilog, .. });
     if let Some(failure) = exit.failure.take_if(is_cleanup) {
         exit.cleanup_failure = Some(failure);
     }
@@ -51,7 +50,7 @@ impl Cluster {
     pub(crate) fn is_rerunnable(&mut self, run: &Run) -> bool {
         let Some(job) = self.jobs.get(run.attempt.job).filter(|job| !job.spec.interactive) else { return false };
         let by_queue = self.scheduler.queue_settings(run.allocation.master()).is_some_and(|queue| queue.rerun);
-        run.demand.checkpoint.is_some() || job.spec.rerun.unwrap_or(by_queue)
+        run.resources.checkpoint.is_some() || job.spec.rerun.unwrap_or(by_queue)
     }
 
     pub(crate) fn judge(&mut self, job: &Job, run: &Run, exit: &Exit) -> Verdict {
@@ -65,7 +64,7 @@ impl Cluster {
             Some(fate) if run.stopping.is_none() => verdict = Verdict::new(Some(cleanup.clone()), fate),
             Some(_) => {}
             // It belongs to the parallel environment, which the queue's other jobs do not use.
-            None if cleanup.procedure() == Some(Procedure::PeStop) => {}
+            None if cleanup.hook() == Some(HookKind::PeStop) => {}
             None => verdict.queue_failure = Some(cleanup.clone()),
         }
         verdict
@@ -81,7 +80,7 @@ impl Cluster {
             Stop::Delete { by } => Verdict::new(Some(Failure::Deleted { by: by.clone() }), Fate::Over),
             Stop::Requeue => Verdict::new(Some(Failure::Requeued), Fate::Requeue(Restart::Rerun)),
             Stop::Migrate => {
-                let environment = run.demand.checkpoint.as_ref().and_then(|name| self.config.checkpoints.get(name));
+                let environment = run.resources.checkpoint.as_ref().and_then(|name| self.config.checkpoints.get(name));
                 let is_saved = environment.is_some_and(|it| it.migr_command.is_some() || it.restart_command.is_some());
                 let restart = if is_saved { Restart::FromCheckpoint } else { Restart::Rerun };
                 Verdict::new(Some(Failure::Migrated), Fate::Requeue(restart))
@@ -101,7 +100,7 @@ impl Cluster {
             Failure::Host(_) if exit.status.is_some() => {
                 Verdict { queue_failure: Some(failure.clone()), ..self.judge_status(job, exit.status) }
             }
-            _ if matches!(failure, Failure::Host(_)) || failure.procedure() == Some(Procedure::Prolog) => {
+            _ if matches!(failure, Failure::Host(_)) || failure.hook() == Some(HookKind::Prolog) => {
                 if self.others_start_where_it_fails(run) {
                     verdict(self.fate_of_unstarted(job, run, failure))
                 } else {
@@ -111,7 +110,7 @@ impl Cluster {
             Failure::File(_) | Failure::Directory(_) | Failure::Program(_) | Failure::User(_) => {
                 verdict(self.fate_of_unstarted(job, run, failure))
             }
-            _ if failure.procedure() == Some(Procedure::PeStart) => verdict(self.fate_of_unstarted(job, run, failure)),
+            _ if failure.hook() == Some(HookKind::PeStart) => verdict(self.fate_of_unstarted(job, run, failure)),
             _ => verdict(Fate::Over),
         }
     }
@@ -130,7 +129,7 @@ impl Cluster {
 
     /// What a procedure asks for by its exit status.
     fn fate_asked_by(&self, failure: &Failure) -> Option<Fate> {
-        let Failure::Procedure { status, .. } = failure else { return None };
+        let Failure::Hook { status, .. } = failure else { return None };
         self.fate_of_status(*status)
     }
 

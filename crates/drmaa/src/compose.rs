@@ -14,7 +14,7 @@ use gridengine::submit::script::{DIRECTIVE_PREFIX, Script};
 use gridengine::{jsv, usage};
 use model::api::Submission;
 use model::job::{HostPath, Variable};
-use model::{Bytes, Setting, TaskRange};
+use model::{Bytes, NameValue, TaskRange};
 use wire::Cell;
 
 use crate::error::{Code, Result};
@@ -145,9 +145,9 @@ fn apply_times(draft: &mut Draft, template: &Template) -> Result<()> {
     for (resource, attributes) in limits {
         let given = attributes.into_iter().filter_map(|attribute| template.get(attribute));
         if let Some(limit) = given.map(time_limit).collect::<Result<Vec<_>>>()?.into_iter().min() {
-            let requests = &mut draft.spec.demand_mut().hard;
+            let requests = &mut draft.spec.resources_mut().hard;
             requests.retain(|request| request.name != resource);
-            requests.push(Setting::new(resource, limit.seconds().to_string()));
+            requests.push(NameValue::new(resource, limit.seconds().to_string()));
         }
     }
     Ok(())

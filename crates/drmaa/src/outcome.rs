@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use gridengine::accounting::{Entry, RUSAGE};
-use model::accounting::{ExitStatus, Failure, Procedure, Record};
+use model::accounting::{ExitStatus, Failure, HookKind, Record};
 use nix::sys::signal::Signal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,8 +25,8 @@ impl Outcome {
     pub fn of(record: Option<&Record>) -> Self {
         let ran_its_course = |record: &&Record| match &record.failure {
             None | Some(Failure::Signalled | Failure::Limit(_) | Failure::OutOfMemory) => true,
-            Some(Failure::Procedure { which, .. } | Failure::ProcedureError { which, .. }) => {
-                matches!(which, Procedure::PeStop | Procedure::Epilog)
+            Some(Failure::Hook { which, .. } | Failure::HookError { which, .. }) => {
+                matches!(which, HookKind::PeStop | HookKind::Epilog)
             }
             Some(_) => false,
         };

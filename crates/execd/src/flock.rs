@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use model::accounting::{Failure, Usage};
 use model::api::Answer;
-use model::exec::{Exit, Report, Signal};
+use model::exec::{Exit, Report, StepCommand};
 use model::{StepId, Timestamp};
 use shepherd::protocol::Instruction;
 
@@ -88,7 +88,7 @@ impl Flock {
         }
     }
 
-    pub fn signal(&mut self, step: StepId, signal: Signal) {
+    pub fn signal(&mut self, step: StepId, signal: StepCommand) {
         let instruction = Instruction::Signal { step, signal };
         match self.steps.get_mut(&step) {
             Some(Step::Waiting(instructions)) => instructions.push(instruction),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use model::exec::{Gpu, HostFacts};
 use model::instances::GPU;
-use model::{Name, Setting};
+use model::{Name, NameValue};
 use tokio::process::{Child, Command};
 use wire::frame;
 
@@ -67,7 +67,7 @@ impl Discovery {
                 if facts.isolates_devices { "only those that it is given" } else { "any: no cgroup stops it" };
             tracing::info!("found {} GPUs; a job can open {isolation}", self.gpus.len());
             let numbers: Vec<_> = self.gpus.iter().map(|gpu| gpu.number.to_string()).collect();
-            facts.capacities.push(Setting::new(GPU, format!("{}({})", numbers.len(), numbers.join(" "))));
+            facts.capacities.push(NameValue::new(GPU, format!("{}({})", numbers.len(), numbers.join(" "))));
         }
         facts.gpus = self.gpus;
         facts.gpu_error = self.error;

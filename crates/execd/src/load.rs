@@ -2,7 +2,7 @@
 
 use std::fs::read_to_string;
 
-use model::Setting;
+use model::NameValue;
 use model::exec::HostFacts;
 
 use crate::topology;
@@ -23,7 +23,7 @@ fn meminfo() -> impl Fn(&str) -> u64 {
 }
 
 pub fn facts() -> HostFacts {
-    let capacities = vec![Setting::new("m_mem_free", meminfo()("MemTotal").to_string())];
+    let capacities = vec![NameValue::new("m_mem_free", meminfo()("MemTotal").to_string())];
     HostFacts {
         processors: processors(),
         capacities,
@@ -34,7 +34,7 @@ pub fn facts() -> HostFacts {
 
 pub struct Gauge {
     processors: u32,
-    topology: Vec<Setting>,
+    topology: Vec<NameValue>,
     /// Busy and total ticks at the last reading.
     ticks: (u64, u64),
 }
@@ -44,7 +44,7 @@ impl Gauge {
         Self { processors: processors(), topology: topology::load_values(&topology::of_this_host()), ticks: (0, 0) }
     }
 
-    pub fn read(&mut self) -> Vec<Setting> {
+    pub fn read(&mut self) -> Vec<NameValue> {
         let averages = read_to_string("/proc/loadavg").unwrap_or_default();
         let average = |at: usize| averages.split(' ').nth(at).and_then(|word| word.parse().ok()).unwrap_or(0f64);
         let loads = [
@@ -57,18 +57,19 @@ impl Gauge {
         let (free, total) = ([memory("MemAvailable"), memory("SwapFree")], [memory("MemTotal"), memory("SwapTotal")]);
         let used = [0, 1].map(|at| total[at].saturating_sub(free[at]));
 
-        let mut values: Vec<Setting> = loads.iter().map(|(name, load)| Setting::new(*name, load.to_string())).collect();
-        values.extend([Setting::new("arch", wire::ARCH), Setting::new("num_proc", self.processors.to_string())]);
+        let mut values: Vec<NameValue> =
+            loads.iter().map(|(name, load)| NameValue::new(*name, load.to_string())).collect();
+        values.extend([NameValue::new("arch", wire::ARCH), NameValue::new("num_proc", self.processors.to_string())]);
         for (state, [real, swap]) in [("free", free), ("total", total), ("used", used)] {
             values.extend(
                 [("mem", real), ("swap", swap), ("virtual", real + swap)]
-                    .map(|(kind, bytes)| Setting::new(format!("{kind}_{state}"), bytes.to_string())),
+                    .map(|(kind, bytes)| NameValue::new(format!("{kind}_{state}"), bytes.to_string())),
             );
         }
-        values.push(Setting::new("cpu", format!("{:.1}", self.busy_percent())));
+        values.push(NameValue::new("cpu", format!("{:.1}", self.busy_percent())));
         values.extend(self.topology.iter().cloned());
         values.extend(loads.map(|(name, load)| {
-            Setting::new(format!("np_{name}"), format!("{:.6}", load / f64::from(self.processors)))
+            NameValue::new(format!("np_{name}"), format!("{:.6}", load / f64::from(self.processors)))
         }));
         values
     }

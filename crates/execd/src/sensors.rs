@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use model::config::GLOBAL_HOST;
 use model::exec::Load;
-use model::{Name, Setting};
+use model::{Name, NameValue};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -94,8 +94,8 @@ async fn converse(sensor: &Name, host: &str, timing: Timing, events: &Events) ->
 pub fn read_line(line: &str, own: &str, load: &mut Load) {
     if let [host, name, value] = line.splitn(3, ':').map(str::trim).collect::<Vec<_>>()[..] {
         match wire::cell::short_host_name(host) {
-            host if host == own => load.host.push(Setting::new(name, value)),
-            host if host == GLOBAL_HOST => load.global.push(Setting::new(name, value)),
+            host if host == own => load.host.push(NameValue::new(name, value)),
+            host if host == GLOBAL_HOST => load.global.push(NameValue::new(name, value)),
             _ => {}
         }
     }

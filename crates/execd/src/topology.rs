@@ -5,7 +5,7 @@ use std::fs::{read_dir, read_to_string};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use model::Setting;
+use model::NameValue;
 use model::topology::{Domain, Processor, Topology};
 
 /// The kernel's way of writing a set of processors: `0-3,8,10-11`.
@@ -70,13 +70,13 @@ pub fn read(system: &Path, allowed: &ProcessorList) -> Topology {
 }
 
 /// The master marks what is in use, since it decides that.
-pub fn load_values(topology: &Topology) -> Vec<Setting> {
+pub fn load_values(topology: &Topology) -> Vec<NameValue> {
     let picture = Some(topology.picture(|_| false)).filter(|picture| !picture.is_empty()).unwrap_or("NONE".into());
     let counts = [
         ("m_socket", topology.cores().filter(|core| core.address.core == 0).count()),
         ("m_core", topology.cores().count()),
         ("m_thread", topology.cores().map(|core| core.threads.len()).sum()),
     ];
-    let pictures = ["m_topology", "m_topology_inuse"].map(|name| Setting::new(name, &picture));
-    pictures.into_iter().chain(counts.map(|(name, count)| Setting::new(name, count.to_string()))).collect()
+    let pictures = ["m_topology", "m_topology_inuse"].map(|name| NameValue::new(name, &picture));
+    pictures.into_iter().chain(counts.map(|(name, count)| NameValue::new(name, count.to_string()))).collect()
 }

@@ -104,7 +104,7 @@ fn commit(
         Ok(())
     };
     if changes().any(|change| {
-        matches!(change, Change::Account(_)) || matches!(change, Change::Event(event) if event.is_milestone())
+        matches!(change, Change::Account(_)) || matches!(change, Change::Event(event) if event.is_accounting_event())
     }) {
         services.ledger.nudge();
     }

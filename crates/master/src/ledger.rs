@@ -80,12 +80,12 @@ fn classic(cell: &Cell, store: &Store, dialects: Dialects, after: u64) -> anyhow
 }
 
 fn daily(cell: &Cell, store: &Store, dialects: Dialects, after: u64) -> anyhow::Result<Option<Entries>> {
-    let milestones = store.milestones(after)?;
-    if milestones.is_empty() {
+    let accounting_events = store.accounting_events(after)?;
+    if accounting_events.is_empty() {
         return Ok(None);
     }
     let server = Manifest::read(cell)?.master;
-    let lines: Vec<_> = milestones
+    let lines: Vec<_> = accounting_events
         .iter()
         .filter_map(|(number, event)| Some((*number, (dialects.daily_line)(event, &server)?)))
         .collect();

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use cluster::{Mail, Occasion};
+use cluster::{Mail, MailEvent};
 use model::accounting::Record;
 use model::job::Run;
 use model::{Amount, Name, Span, ValueType};
@@ -98,15 +98,15 @@ fn compose(mail: &Mail) -> (String, String) {
     let place = |run: &Run| {
         vec![("Queue", run.allocation.master().queue.to_string()), ("Host", run.allocation.master().host.to_string())]
     };
-    let (task, verb, details) = match &mail.occasion {
-        Occasion::Started(run) => (Some(run.attempt.task), "Started", place(run)),
-        Occasion::Suspended(run) => (Some(run.attempt.task), "Suspended", place(run)),
-        Occasion::Dropped(by) => (None, "Killed", vec![("Deleted by", by.to_string())]),
-        Occasion::QueueError { instance, error } => {
+    let (task, verb, details) = match &mail.mail_event {
+        MailEvent::Started(run) => (Some(run.attempt.task), "Started", place(run)),
+        MailEvent::Suspended(run) => (Some(run.attempt.task), "Suspended", place(run)),
+        MailEvent::Dropped(by) => (None, "Killed", vec![("Deleted by", by.to_string())]),
+        MailEvent::QueueError { instance, error } => {
             (None, "Set its queue in error state", vec![("Queue", instance.to_string()), ("Reason", error.clone())])
         }
-        Occasion::Requeued(record) => (Some(record.step.attempt.task), "Rescheduled", ending(record)),
-        Occasion::Ended(record) => {
+        MailEvent::Requeued(record) => (Some(record.step.attempt.task), "Rescheduled", ending(record)),
+        MailEvent::Ended(record) => {
             let verb = match &record.failure {
                 None => "Complete",
                 Some(_) if record.is_final => "Aborted",

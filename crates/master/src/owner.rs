@@ -116,7 +116,7 @@ impl Owner {
             self.read_clock();
             let mut events = first.into_iter().chain(inbox.try_iter().take(EVENTS_PER_BATCH));
             let ending = events.find_map(|event| self.handle(event)).or_else(|| self.gather(inbox));
-            let batch = monitor.pass(|| self.cluster.settle());
+            let batch = monitor.pass(|| self.cluster.finish_batch());
             self.follow_config();
             let mut deliveries = std::mem::take(&mut self.deliveries);
             deliveries.extend(batch.effects.into_iter().filter_map(|effect| self.routes.address(effect)));

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::exec::HostLimit;
-use crate::job::{Allocation, Demand, Dialect, Shape};
-use crate::{Amount, Name, QueueInstance, ReservationId, Setting, StepId, Timestamp, ValueType, is_default};
+use crate::job::{Allocation, Dialect, ResourceSpec, Shape};
+use crate::{Amount, Name, NameValue, QueueInstance, ReservationId, StepId, Timestamp, ValueType, is_default};
 
 /// Every figure is a total or a peak, and never falls, except the two that say "now".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,14 +99,14 @@ impl ExitStatus {
 
 /// A command of the site's that runs around a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Procedure {
+pub enum HookKind {
     Prolog,
     PeStart,
     PeStop,
     Epilog,
 }
 
-impl Procedure {
+impl HookKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Prolog => "prolog",
@@ -121,7 +121,7 @@ impl Procedure {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Failure {
     /// It was killed for passing a limit.
-    Limit(Box<Breach>),
+    Limit(Box<LimitExceeded>),
     /// `by` is `user@host`, or the cause where no user asked.
     Deleted {
         by: Name,
@@ -133,13 +133,15 @@ pub enum Failure {
     Migrated,
     /// Its exit status 100 asked for the error state.
     ApplicationError,
-    Procedure {
-        which: Procedure,
+    #[serde(rename = "Procedure")]
+    Hook {
+        which: HookKind,
         status: ExitStatus,
     },
     /// A procedure has no status of its own: it could not be started, or was killed for taking too long.
-    ProcedureError {
-        which: Procedure,
+    #[serde(rename = "ProcedureError")]
+    HookError {
+        which: HookKind,
         why: String,
     },
     /// The kernel killed one of its processes because the host, or a cgroup above the job's, had no memory left.
@@ -159,9 +161,9 @@ pub enum Failure {
 
 impl Failure {
     /// The procedure that has failed, if one has.
-    pub fn procedure(&self) -> Option<Procedure> {
+    pub fn hook(&self) -> Option<HookKind> {
         match self {
-            Self::Procedure { which, .. } | Self::ProcedureError { which, .. } => Some(*which),
+            Self::Hook { which, .. } | Self::HookError { which, .. } => Some(*which),
             _ => None,
         }
     }
@@ -172,7 +174,7 @@ pub type Ending = (Option<ExitStatus>, Option<Failure>);
 
 /// The evidence for a kill.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Breach {
+pub struct LimitExceeded {
     /// The resource, such as `h_rt`.
     pub limit: Name,
     pub kind: ValueType,
@@ -185,7 +187,7 @@ pub struct Breach {
     pub too_small: bool,
 }
 
-impl std::fmt::Display for Breach {
+impl std::fmt::Display for LimitExceeded {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let (allowed, reached) = (self.kind.show_amount(self.allowed), self.kind.show_amount(self.reached));
         if self.too_small {
@@ -199,16 +201,16 @@ impl std::fmt::Display for Breach {
 impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Limit(breach) => write!(f, "killed: {breach}"),
+            Self::Limit(exceeded) => write!(f, "killed: {exceeded}"),
             Self::Deleted { by } => write!(f, "deleted by {by}"),
             Self::Signalled => f.write_str("ended by a signal"),
             Self::Requeued => f.write_str("sent back to the queue"),
             Self::Migrated => f.write_str("checkpointed to run elsewhere"),
             Self::ApplicationError => f.write_str("its exit status 100 put it in the error state"),
-            Self::Procedure { which, status } => {
+            Self::Hook { which, status } => {
                 write!(f, "the {} ended with status {}", which.name(), status.shell_code())
             }
-            Self::ProcedureError { which, why } => write!(f, "{}: {why}", which.name()),
+            Self::HookError { which, why } => write!(f, "{}: {why}", which.name()),
             Self::OutOfMemory => f.write_str(
                 "killed: its host, or a cgroup above the job's, ran out of memory; it passed no limit of its own",
             ),
@@ -240,14 +242,14 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "is_default")]
     pub priority: i32,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub requests: Vec<Setting>,
+    pub requests: Vec<NameValue>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub requested_queues: Vec<Name>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub shape: Shape,
     /// The host that it was submitted from and all that it asked for, if it is chronicled.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub submission: Option<(Name, Arc<Demand>)>,
+    pub submission: Option<(Name, Arc<ResourceSpec>)>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub reservation: Option<(ReservationId, Timestamp)>,
     /// Where this step ran.
@@ -269,7 +271,7 @@ pub struct Record {
     pub limits: Vec<HostLimit>,
     /// A limit that it passed without being killed by the scheduler, such as a soft one.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub warning: Option<Box<Breach>>,
+    pub warning: Option<Box<LimitExceeded>>,
     /// Only for the script of a job that started steps.
     #[serde(default, skip_serializing_if = "is_default")]
     pub all_steps: Option<Box<AllSteps>>,

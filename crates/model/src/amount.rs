@@ -256,12 +256,12 @@ impl ValueType {
 
 /// `name=value`, with the value as it was typed. The complex of that name gives it a type.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Setting {
+pub struct NameValue {
     pub name: Name,
     pub value: Name,
 }
 
-impl Setting {
+impl NameValue {
     pub fn new(name: impl Into<Name>, value: impl Into<Name>) -> Self {
         Self { name: name.into(), value: value.into() }
     }
@@ -271,7 +271,7 @@ impl Setting {
     }
 }
 
-impl fmt::Display for Setting {
+impl fmt::Display for NameValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}={}", self.name, self.value)
     }

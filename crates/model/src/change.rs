@@ -30,16 +30,16 @@ pub enum Change {
     Host(Name, Option<HostRecord>),
     Credential(Name, Option<Credential>),
     Reservation(ReservationId, Option<Arc<Reservation>>),
-    Counters(Counters),
+    Sequences(Sequences),
     ShareUsage(ShareUsage),
     /// Remembers which job a submission made, for when it is sent again.
-    Receipt(Receipt),
+    SubmitRecord(SubmitRecord),
 }
 
 /// Everything that a cluster is rebuilt from.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Snapshot {
-    pub counters: Counters,
+    pub sequences: Sequences,
     pub objects: Vec<Object>,
     pub hosts: BTreeMap<Name, HostRecord>,
     pub credentials: BTreeMap<Name, Credential>,
@@ -48,13 +48,13 @@ pub struct Snapshot {
     pub runs: Vec<Arc<Run>>,
     pub reservations: Vec<Reservation>,
     pub share_usage: ShareUsage,
-    pub receipts: Vec<Receipt>,
+    pub submit_records: Vec<SubmitRecord>,
     pub tokens: Vec<Token>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Counters {
+pub struct Sequences {
     pub last_job: JobId,
     pub last_reservation: ReservationId,
     pub config_version: u64,
@@ -141,14 +141,14 @@ pub struct ShareEntry {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Receipt {
+pub struct SubmitRecord {
     pub token: u64,
     pub uid: u32,
     pub job: JobId,
     pub time: Timestamp,
 }
 
-impl Receipt {
+impl SubmitRecord {
     /// Longer than any client goes on retrying.
     const KEPT: crate::Span = crate::Span::from_seconds(120);
     /// So many are kept however old they look, since the clock may have been set forward.

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::accounting::{Breach, ExitStatus, Failure, Rusage, Usage};
+use crate::accounting::{ExitStatus, Failure, LimitExceeded, Rusage, Usage};
 use crate::api::{Answer, Question};
 use crate::config::{Checkpoint, Hook, ShellStartMode};
 use crate::job::{Allocation, Dialect, Owner, Payload, Restart};
 use crate::series::Series;
 use crate::topology::Topology;
-use crate::{Name, Setting, Span, StepId, TaskRange, Timestamp, is_default};
+use crate::{Name, NameValue, Span, StepId, TaskRange, Timestamp, is_default};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
@@ -24,7 +24,7 @@ pub enum Order {
     },
     Signal {
         step: StepId,
-        signal: Signal,
+        signal: StepCommand,
     },
     /// The step's exit is durable, so the host may forget it.
     Forget(StepId),
@@ -37,7 +37,7 @@ pub enum Order {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Signal {
+pub enum StepCommand {
     Suspend,
     Resume,
     /// Ends the step, after a warning if the job asked for one.
@@ -84,7 +84,7 @@ pub struct HostFacts {
     pub incarnation: Name,
     pub processors: u32,
     /// Capacities of consumables, in force where `complex_values` gives none.
-    pub capacities: Vec<Setting>,
+    pub capacities: Vec<NameValue>,
     pub containment: Containment,
     #[serde(skip_serializing_if = "is_default")]
     pub gpus: Vec<Gpu>,
@@ -138,9 +138,9 @@ pub enum Containment {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Load {
-    pub host: Vec<Setting>,
+    pub host: Vec<NameValue>,
     /// What its load sensors say of the whole cluster.
-    pub global: Vec<Setting>,
+    pub global: Vec<NameValue>,
     /// The host's clock.
     pub time: Timestamp,
     /// The load sensors whose values have been dropped.
@@ -213,7 +213,7 @@ pub struct Launch {
     pub limits: Vec<Limit>,
     /// The `execd_params` that take effect, with their names in upper case.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub host_parameters: Vec<Setting>,
+    pub host_parameters: Vec<NameValue>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub devices: DeviceAccess,
     /// The time between a warning signal and what it warns of.
@@ -254,7 +254,7 @@ pub struct Hooks {
 /// A finite limit on one step, already multiplied by its slots where that applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limit {
-    pub on: Limited,
+    pub on: LimitKind,
     /// A hard limit kills; a soft one warns.
     pub hard: bool,
     /// Seconds or bytes.
@@ -272,7 +272,7 @@ pub struct HostLimit {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Limited {
+pub enum LimitKind {
     RunTime,
     Cpu,
     FileSize,
@@ -285,7 +285,7 @@ pub enum Limited {
     ReservedMemory,
 }
 
-impl Limited {
+impl LimitKind {
     pub const ALL: [Self; 9] = [
         Self::RunTime,
         Self::Cpu,
@@ -336,7 +336,7 @@ pub struct Exit {
     pub cleanup_failure: Option<Failure>,
     /// A limit that it passed without being killed by the shepherd, such as a soft one.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub warning: Option<Box<Breach>>,
+    pub warning: Option<Box<LimitExceeded>>,
     pub usage: Usage,
     pub rusage: Rusage,
     /// Nothing for a short step.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, GLOBAL_HOST};
 use crate::exec::{Gpu, HostFacts};
-use crate::{Name, Setting, ValueType};
+use crate::{Name, NameValue, ValueType};
 
 /// The complex that an execd fills with its NVIDIA devices.
 pub const GPU: &str = "gpu";
@@ -105,8 +105,8 @@ impl Config {
     /// What `complex_values` gives a host, else what the host found. Nothing for a complex of another type.
     pub fn inventory<'a>(&'a self, complex: &str, host: &str, facts: Option<&'a HostFacts>) -> Option<Inventory<'a>> {
         self.complexes.get(complex).filter(|complex| complex.kind == ValueType::Map)?;
-        let configured = self.exec_hosts.get(host).and_then(|host| Setting::find(&host.complex_values, complex));
-        Inventory::parse(configured.or_else(|| Setting::find(&facts?.capacities, complex))?)
+        let configured = self.exec_hosts.get(host).and_then(|host| NameValue::find(&host.complex_values, complex));
+        Inventory::parse(configured.or_else(|| NameValue::find(&facts?.capacities, complex))?)
     }
 
     /// A site that has redefined `gpu`, or set `gpu=0` on the host, hands its GPUs out in its own way.

@@ -25,7 +25,7 @@ pub mod text;
 pub mod time;
 pub mod topology;
 
-pub use amount::{Amount, Setting, Spelled, Value, ValueType};
+pub use amount::{Amount, NameValue, Spelled, Value, ValueType};
 pub use ids::{AttemptId, JobId, QueueInstance, ReservationId, StepId, TaskId};
 pub use rare::Rare;
 pub use tasks::{TaskRange, TaskSet};

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::QueueCondition;
 use crate::binding::Unit;
-use crate::config::{Barrier, Consumable, Relation};
+use crate::config::{AdmissionError, Consumable, Relation};
 use crate::job::{Allocation, Condition, HoldKinds};
 use crate::{Amount, JobId, Name, QueueInstance, ReservationId, Span, TaskId, TaskSet, Timestamp, Value, ValueType};
 
@@ -31,11 +31,12 @@ pub enum Origin {
 
 /// Why a queue instance cannot take a task, or as much of it as it would need to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Shortfall {
+pub enum HostReason {
     /// The job's queue list leaves it out.
     NotRequested,
     /// The queue's intake would not have taken the job.
-    Intake(Barrier),
+    #[serde(rename = "Intake")]
+    Admission(AdmissionError),
     LacksProperty {
         property: Name,
     },
@@ -82,8 +83,8 @@ pub enum Shortfall {
         offered: Value,
         set_by: Origin,
     },
-    Consumable(Shortage),
-    Cores(CoreShortfall),
+    Consumable(InsufficientResource),
+    Cores(InsufficientCores),
     /// The job wants the place to itself and others are there, or another job has it to itself.
     Exclusive {
         complex: Name,
@@ -107,7 +108,7 @@ pub enum Shortfall {
 
 /// Too little of a consumable is free. The task never fits if `wanted` exceeds `capacity`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shortage {
+pub struct InsufficientResource {
     pub complex: Name,
     pub kind: ValueType,
     pub per: Consumable,
@@ -122,7 +123,7 @@ pub struct Shortage {
 
 /// A host lacks the processors that the job would be bound to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CoreShortfall {
+pub struct InsufficientCores {
     pub unit: Unit,
     pub wanted: u32,
     pub free: u32,
@@ -165,7 +166,8 @@ pub struct Fit {
     /// In the order of the checks, so the last stage is the deciding one.
     pub funnel: Vec<Stage>,
     /// Something that stops it wherever it might go.
-    pub obstacle: Option<Obstacle>,
+    #[serde(rename = "obstacle")]
+    pub job_reason: Option<JobReason>,
     /// Whether it would fit if the cluster were idle and every queue open.
     pub possible: bool,
     /// The smallest change to the job that would start it now. Each is tried before it is offered.
@@ -175,14 +177,15 @@ pub struct Fit {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stage {
     /// The evidence from the hosts that came closest.
-    pub shortfall: Shortfall,
+    #[serde(rename = "shortfall")]
+    pub host_reason: HostReason,
     /// A few of the queue instances that came closest.
     pub closest: Vec<QueueInstance>,
     pub hosts: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Obstacle {
+pub enum JobReason {
     NoQueues,
     NoSuchPe {
         pe: Name,
@@ -238,7 +241,7 @@ pub enum Remedy {
 
 /// What keeps some of a job's tasks from the scheduler.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Blocker {
+pub enum HoldReason {
     Held {
         tasks: TaskSet,
         kinds: HoldKinds,
@@ -277,7 +280,8 @@ pub enum Stuck {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Waiting {
-    pub blockers: Vec<Blocker>,
+    #[serde(rename = "blockers")]
+    pub hold_reasons: Vec<HoldReason>,
     /// How its demand fits now, whether or not something else holds it.
     pub fit: Fit,
     /// Ready jobs of higher priority: how many, and the first few.
@@ -292,7 +296,7 @@ pub struct Waiting {
 
 /// Why one queue instance's free slots are free.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Vacancy {
+pub struct IdleSlots {
     pub instance: QueueInstance,
     pub slots: u32,
     pub free: u32,
@@ -304,19 +308,19 @@ pub struct Vacancy {
 pub struct PassedOver {
     pub jobs: u64,
     pub example: JobId,
-    pub why: Refused,
+    pub why: PassedOverReason,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Refused {
-    Here(Shortfall),
+pub enum PassedOverReason {
+    Here(HostReason),
     /// It could use these slots, but cannot start as a whole.
-    Everywhere(Obstacle),
+    Everywhere(JobReason),
 }
 
 /// Slots of one host that a job could have now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Opening {
+pub struct BackfillWindow {
     pub host: Name,
     pub slots: u32,
     /// When the first of them is promised to something else.
@@ -325,5 +329,6 @@ pub struct Opening {
     pub lasting: u32,
     /// What keeps it from offering more now.
     #[serde(default)]
-    pub shortfall: Option<Shortfall>,
+    #[serde(rename = "shortfall")]
+    pub host_reason: Option<HostReason>,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Allocation, Demand, Mail, Owner};
+use crate::job::{Allocation, Mail, Owner, ResourceSpec};
 use crate::{Name, ReservationId, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -13,14 +13,15 @@ use crate::{Name, ReservationId, Timestamp};
 pub struct ReservationSpec {
     pub name: Option<Name>,
     pub account: Option<Name>,
-    pub demand: Arc<Demand>,
+    #[serde(rename = "demand")]
+    pub resources: Arc<ResourceSpec>,
     pub start: Timestamp,
     pub end: Timestamp,
     /// Users and `@usersets` who may submit into it. Empty means the owner alone.
     pub users: Vec<Name>,
     pub barred_users: Vec<Name>,
     pub mail: Mail,
-    /// It books nothing, and keeps jobs off whole hosts instead. `demand` and the lists above are then empty.
+    /// It books nothing, and keeps jobs off whole hosts instead. `resources` and the lists above are then empty.
     pub fence: Option<Fence>,
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use model::job::Allocation;
-use model::reason::{Fit, Holder, Origin, Shortfall};
+use model::reason::{Fit, Holder, HostReason, Origin};
 use model::reservation::{Fence, Reservation};
 use model::{ReservationId, Span, Timestamp};
 
@@ -41,7 +41,7 @@ impl Matcher<'_> {
         instance: &Instance,
         start: Timestamp,
         length: Span,
-    ) -> Option<Shortfall> {
+    ) -> Option<HostReason> {
         let reservations = self.advance.values().filter(|_| self.outlook != Outlook::Idle).map(|it| &it.reservation);
         let in_the_way = reservations.filter(|reservation| {
             let (spec, place) = (&reservation.spec, &instance.name);
@@ -50,7 +50,7 @@ impl Matcher<'_> {
             spec.fence.as_ref().is_some_and(bars) && spec.start < start + length && start < spec.end
         });
         let first = in_the_way.min_by_key(|reservation| reservation.spec.start)?;
-        Some(Shortfall::Reserved { holder: Holder::Reservation(first.id), from: first.spec.start })
+        Some(HostReason::Reserved { holder: Holder::Reservation(first.id), from: first.spec.start })
     }
 }
 
@@ -92,7 +92,7 @@ impl Scheduler {
             if spec.fence.is_some() {
                 continue;
             }
-            let wish = self.reservation_wish(&Claim::new(owner.clone(), spec.demand.clone()));
+            let wish = self.reservation_wish(&Claim::new(owner.clone(), spec.resources.clone()));
             let mut stand_ins = Vec::new();
             for (counter, amount) in self.matcher(Outlook::Now).debits(&wish, allocation) {
                 let real = &mut self.counters.all[counter];

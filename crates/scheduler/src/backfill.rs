@@ -2,7 +2,7 @@
 
 use fixedbitset::FixedBitSet;
 use model::config::Policy;
-use model::job::Demand;
+use model::job::ResourceSpec;
 use model::reason::Holder;
 use model::{JobId, Span, Timestamp};
 
@@ -36,13 +36,13 @@ pub(crate) struct Promises {
 
 impl Promises {
     /// Whether the next job to be passed over would get a promise, if it asks for this.
-    pub fn would_serve(&self, demand: &Demand) -> bool {
-        self.count_for(demand) > 0
+    pub fn would_serve(&self, resources: &ResourceSpec) -> bool {
+        self.count_for(resources) > 0
     }
 
-    fn count_for(&self, demand: &Demand) -> u32 {
-        let on_request = if demand.reserve { self.on_request } else { 0 };
-        if demand.immediate || demand.reservation.is_some() { 0 } else { on_request.max(self.for_first.into()) }
+    fn count_for(&self, resources: &ResourceSpec) -> u32 {
+        let on_request = if resources.reserve { self.on_request } else { 0 };
+        if resources.immediate || resources.reservation.is_some() { 0 } else { on_request.max(self.for_first.into()) }
     }
 
     pub fn passed_over(&mut self, class: ClassId) {
@@ -71,8 +71,8 @@ impl Scheduler {
         let made = self.promises.len();
         for id in std::mem::take(&mut promises.passed_over) {
             let class = &self.classes[id];
-            let (count, asks) = (promises.count_for(&class.wish.claim.demand), class.wish.claim.demand.reserve);
-            if count == 0 || self.obstacle(id).is_some() {
+            let (count, asks) = (promises.count_for(&class.wish.claim.resources), class.wish.claim.resources.reserve);
+            if count == 0 || self.job_reason(id).is_some() {
                 continue;
             }
             let jobs = class.jobs.iter().take_while(|(job, _)| Some(**job) != before);

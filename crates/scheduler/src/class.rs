@@ -105,7 +105,7 @@ fn address(claim: &Claim) -> Option<[usize; 2]> {
     if !claim.avoided_hosts.is_empty() {
         return None;
     }
-    Some([Arc::as_ptr(&claim.owner).addr(), Arc::as_ptr(&claim.demand).addr()])
+    Some([Arc::as_ptr(&claim.owner).addr(), Arc::as_ptr(&claim.resources).addr()])
 }
 
 impl std::ops::Index<ClassId> for Classes {

@@ -67,16 +67,16 @@ impl Scheduler {
         let idle = self.fit_of(&wish, Outlook::Idle);
         let possible = idle.allocation.is_some();
         let mut fit = if possible { self.fit_of(&wish, Outlook::Now) } else { idle };
-        match self.obstacle(id).filter(|_| possible) {
-            Some(obstacle) => (fit.allocation, fit.obstacle) = (None, Some(obstacle)),
+        match self.job_reason(id).filter(|_| possible) {
+            Some(job_reason) => (fit.allocation, fit.job_reason) = (None, Some(job_reason)),
             None => fit.remedy = self.remedy(&wish, &fit, Outlook::Now),
         }
-        if let Some(Obstacle::ReservationNotOpen { start, .. }) = fit.obstacle {
+        if let Some(JobReason::ReservationNotOpen { start, .. }) = fit.job_reason {
             waiting.forecast = Some(start);
-        } else if possible && fit.allocation.is_none() && self.obstacle(id).is_none() {
+        } else if possible && fit.allocation.is_none() && self.job_reason(id).is_none() {
             let start = self.earliest(id).map(|(start, _)| start);
             let is_offered = self.classes.of_job(job).is_some();
-            waiting.reserved = start.is_some() && is_offered && promises.would_serve(&wish.claim.demand);
+            waiting.reserved = start.is_some() && is_offered && promises.would_serve(&wish.claim.resources);
             waiting.forecast = start.filter(|&start| start - self.now < Span(UNBOUNDED.0 / 2));
         }
         self.new_promises();
@@ -131,8 +131,8 @@ impl Scheduler {
             for &id in &host.instances {
                 missed.push(
                     matcher
-                        .shortfall(wish, id)
-                        .map(|shortfall| (progress(&shortfall), closeness(&shortfall), id, shortfall)),
+                        .host_reason(wish, id)
+                        .map(|host_reason| (progress(&host_reason), closeness(&host_reason), id, host_reason)),
                 );
             }
             // A host with a queue that lacks nothing is not what stops the job.
@@ -140,71 +140,75 @@ impl Scheduler {
                 .into_iter()
                 .collect::<Option<Vec<_>>>()
                 .and_then(|missed| missed.into_iter().max_by_key(|miss| (miss.0.clone(), miss.1)));
-            let Some((progress, closeness, id, shortfall)) = furthest else { continue };
-            let (best, stage) = stages
-                .entry(progress)
-                .or_insert_with(|| (closeness, Stage { shortfall: shortfall.clone(), closest: Vec::new(), hosts: 0 }));
+            let Some((progress, closeness, id, host_reason)) = furthest else { continue };
+            let (best, stage) = stages.entry(progress).or_insert_with(|| {
+                (closeness, Stage { host_reason: host_reason.clone(), closest: Vec::new(), hosts: 0 })
+            });
             stage.hosts += 1;
             if closeness > *best {
-                (*best, stage.shortfall, stage.closest) = (closeness, shortfall, Vec::new());
+                (*best, stage.host_reason, stage.closest) = (closeness, host_reason, Vec::new());
             }
             if closeness == *best && stage.closest.len() < EXAMPLES {
                 stage.closest.push(site.instances[id].name.clone());
             }
         }
 
-        let obstacle = match (&whole.claim.demand.shape, wish.pes.first()) {
-            _ if considered == 0 => Some(Obstacle::NoQueues),
+        let job_reason = match (&whole.claim.resources.shape, wish.pes.first()) {
+            _ if considered == 0 => Some(JobReason::NoQueues),
             (Shape::Serial, _) => None,
-            (Shape::Hosts(parts), _) => search.short.map(|(at, found)| Obstacle::TooFewPlaces {
+            (Shape::Hosts(parts), _) => search.short.map(|(at, found)| JobReason::TooFewPlaces {
                 wanted: parts[at].hosts,
                 slots: parts[at].slots,
                 found,
                 distinct_hosts: true,
             }),
-            (&Shape::Chunks { count, slots }, _) => search.short.map(|(_, found)| Obstacle::TooFewPlaces {
+            (&Shape::Chunks { count, slots }, _) => search.short.map(|(_, found)| JobReason::TooFewPlaces {
                 wanted: count,
                 slots,
                 found,
                 distinct_hosts: false,
             }),
-            (Shape::Parallel { pe, .. }, None) => Some(Obstacle::NoSuchPe { pe: pe.clone() }),
+            (Shape::Parallel { pe, .. }, None) => Some(JobReason::NoSuchPe { pe: pe.clone() }),
             (Shape::Parallel { pe, .. }, Some(&first)) => match site.allocation_rule(Some(first)) {
                 rule if wish.most_slots_within(u32::MAX, unit(rule)).is_none() => {
-                    Some(Obstacle::NotAMultiple { pe: pe.clone(), per_host: unit(rule) })
+                    Some(JobReason::NotAMultiple { pe: pe.clone(), per_host: unit(rule) })
                 }
-                _ if search.offered > 0 && !is_one_host(&matcher, wish) => {
-                    Some(Obstacle::TooFewSlots { pe: pe.clone(), wanted: wish.fewest_slots(), offered: search.offered })
-                }
+                _ if search.offered > 0 && !is_one_host(&matcher, wish) => Some(JobReason::TooFewSlots {
+                    pe: pe.clone(),
+                    wanted: wish.fewest_slots(),
+                    offered: search.offered,
+                }),
                 _ => None,
             },
         };
         let lacks_master =
-            !wish.claim.demand.master_queues.is_empty() && search.offered == 0 && search.awaited.is_none();
-        let obstacle = obstacle.or(lacks_master.then_some(Obstacle::NoMasterQueue));
-        Fit { considered, funnel: stages.into_values().map(|(_, stage)| stage).collect(), obstacle, ..Fit::default() }
+            !wish.claim.resources.master_queues.is_empty() && search.offered == 0 && search.awaited.is_none();
+        let job_reason = job_reason.or(lacks_master.then_some(JobReason::NoMasterQueue));
+        Fit { considered, funnel: stages.into_values().map(|(_, stage)| stage).collect(), job_reason, ..Fit::default() }
     }
 
     /// For each queue instance of a host, why its free slots are free. Nothing if the host is unknown.
-    pub fn vacancies(&mut self, host: &str) -> Option<Vec<Vacancy>> {
+    pub fn idle_slots_of(&mut self, host: &str) -> Option<Vec<IdleSlots>> {
         self.compile();
         let instances = self.site.hosts[self.site.host_id(host)?].instances.clone();
-        let vacancy = |&id: &InstanceId| {
+        let idle_slots = |&id: &InstanceId| {
             let slots = self.counters.all[self.site.instances[id].slots].capacity.to_u64() as u32;
             let free = slots.saturating_sub(self.availability.instances[id].used);
-            Vacancy { instance: self.site.instances[id].name.clone(), slots, free, passed_over: Vec::new() }
+            IdleSlots { instance: self.site.instances[id].name.clone(), slots, free, passed_over: Vec::new() }
         };
-        let mut vacancies: Vec<Vacancy> = instances.iter().map(vacancy).collect();
+        let mut idle_slots_of: Vec<IdleSlots> = instances.iter().map(idle_slots).collect();
         let scale = self.scale();
         let mut promises = self.new_promises();
         for (_, class) in self.line(&scale).into_sorted_vec().into_iter().rev() {
-            for (&id, vacancy) in instances.iter().zip(&mut vacancies).filter(|(_, vacancy)| vacancy.free > 0) {
+            for (&id, idle_slots) in
+                instances.iter().zip(&mut idle_slots_of).filter(|(_, idle_slots)| idle_slots.free > 0)
+            {
                 let Some(why) = self.refusal(class, id) else { continue };
                 let jobs = &self.classes[class].jobs;
-                match (vacancy.passed_over.iter_mut().find(|known| known.why == why), jobs.keys().next()) {
+                match (idle_slots.passed_over.iter_mut().find(|known| known.why == why), jobs.keys().next()) {
                     (Some(known), _) => known.jobs += jobs.len() as u64,
                     (None, Some(&example)) => {
-                        vacancy.passed_over.push(PassedOver { jobs: jobs.len() as u64, example, why })
+                        idle_slots.passed_over.push(PassedOver { jobs: jobs.len() as u64, example, why })
                     }
                     (None, None) => {}
                 }
@@ -213,20 +217,23 @@ impl Scheduler {
             self.keep_promises(&mut promises, None);
         }
         self.new_promises();
-        Some(vacancies)
+        Some(idle_slots_of)
     }
 
-    fn refusal(&mut self, class: ClassId, id: InstanceId) -> Option<Refused> {
+    fn refusal(&mut self, class: ClassId, id: InstanceId) -> Option<PassedOverReason> {
         let wish = self.classes[class].wish.clone();
         let mut matcher = self.matcher(Outlook::Now);
         let usable = !is_one_host(&matcher, &wish)
             && wish.exclusion(matcher.site, id).is_ok()
             && matcher.probe(&wish, matcher.pe_for(&wish, id), id, 1).0 > 0;
-        let here = matcher.shortfall(&wish, id).map(Refused::Here);
+        let here = matcher.host_reason(&wish, id).map(PassedOverReason::Here);
         if here.is_some() && !usable {
             return here;
         }
-        self.obstacle(class).or_else(|| self.fit_of(&wish, Outlook::Now).obstacle).map(Refused::Everywhere).or(here)
+        self.job_reason(class)
+            .or_else(|| self.fit_of(&wish, Outlook::Now).job_reason)
+            .map(PassedOverReason::Everywhere)
+            .or(here)
     }
 }
 
@@ -240,17 +247,17 @@ impl Matcher<'_> {
         wish.pes.iter().copied().find(|&pe| offered.contains(&self.site.pes[pe].0.pe_name))
     }
 
-    fn probe(&mut self, wish: &Wish, pe: Option<PeId>, id: InstanceId, slots: u32) -> (u32, Option<Shortfall>) {
+    fn probe(&mut self, wish: &Wish, pe: Option<PeId>, id: InstanceId, slots: u32) -> (u32, Option<HostReason>) {
         let mut draft = self.draft(wish, pe, id);
         let (granted, miss) = self.take(wish, &mut draft, id, slots);
         self.lift(&draft);
-        (granted, miss.map(|miss| miss.shortfall))
+        (granted, miss.map(|miss| miss.host_reason))
     }
 
     /// What keeps an instance from giving its part. A lack that would outlast the running jobs is named first.
-    pub(crate) fn shortfall(&mut self, wish: &Wish, id: InstanceId) -> Option<Shortfall> {
-        if let Err(shortfall) = wish.exclusion(self.site, id) {
-            return Some(shortfall);
+    pub(crate) fn host_reason(&mut self, wish: &Wish, id: InstanceId) -> Option<HostReason> {
+        if let Err(host_reason) = wish.exclusion(self.site, id) {
+            return Some(host_reason);
         }
         let pe = self.pe_for(wish, id);
         let (needed, wanted) = match self.site.allocation_rule(pe) {
@@ -262,7 +269,7 @@ impl Matcher<'_> {
         let outlook = std::mem::replace(&mut self.outlook, Outlook::Idle);
         let lasting = self.probe(wish, pe, id, needed).1;
         self.outlook = outlook;
-        lasting.or_else(|| self.shared_shortage(wish, pe).map(|(miss, _)| miss.shortfall)).or_else(|| {
+        lasting.or_else(|| self.shared_shortage(wish, pe).map(|(miss, _)| miss.host_reason)).or_else(|| {
             // Where slots may spread, the evidence is about the first one that does not fit.
             let (granted, _) = self.probe(wish, pe, id, wanted);
             self.probe(wish, pe, id, (granted + 1).clamp(needed, wanted)).1

@@ -2,7 +2,7 @@
 
 use model::api::QueueCondition;
 use model::config::{CalendarState, Consumable, GLOBAL_HOST, Policy, Relation};
-use model::reason::{Origin, Shortfall};
+use model::reason::{HostReason, Origin};
 
 use crate::matching::{Draft, Matcher, Miss, Outlook};
 use crate::site::{HostId, InstanceId, value_of};
@@ -27,20 +27,20 @@ impl Matcher<'_> {
         let (site, instance) = (self.site, &self.site.instances[id]);
         if let Some((pe, _)) = draft.pe.map(|pe| &site.pes[pe]) {
             if !instance.profile.settings.pe_list.contains(&pe.pe_name) {
-                return Err(Miss::local(Shortfall::LacksPe { pe: pe.pe_name.clone() }));
+                return Err(Miss::local(HostReason::LacksPe { pe: pe.pe_name.clone() }));
             }
             wish.check_users(site, &pe.user_lists, &pe.xuser_lists, &|| Origin::Pe(pe.pe_name.clone()))
                 .map_err(Miss::local)?;
         }
-        if let Some(reservation) = wish.claim.demand.reservation
+        if let Some(reservation) = wish.claim.resources.reservation
             && !self.advance.get(&reservation).is_some_and(|advance| advance.covers(instance))
         {
-            return Err(Miss::local(Shortfall::OutsideReservation { reservation }));
+            return Err(Miss::local(HostReason::OutsideReservation { reservation }));
         }
         self.check_fixed_quotas(wish, draft.pe, id).map_err(Miss::local)?;
         self.check_state(draft, id)?;
-        if let Some(shortfall) = self.fence_in_the_way(wish, instance, self.start(), draft.length) {
-            return Err(Miss { shortfall, local: false });
+        if let Some(host_reason) = self.fence_in_the_way(wish, instance, self.start(), draft.length) {
+            return Err(Miss { host_reason, local: false });
         }
         self.check_load(wish, id)
     }
@@ -54,8 +54,8 @@ impl Matcher<'_> {
             Outlook::Idle => matches!(condition, Orphaned),
         };
         match state.conditions.iter().chain(&state.crowded).find(counts) {
-            Some(LoadAlarm(alarm)) => return Err(Miss::local(Shortfall::LoadAlarm(alarm.clone()))),
-            Some(condition) => return Err(Miss::local(Shortfall::Unavailable(condition.clone()))),
+            Some(LoadAlarm(alarm)) => return Err(Miss::local(HostReason::LoadAlarm(alarm.clone()))),
+            Some(condition) => return Err(Miss::local(HostReason::Unavailable(condition.clone()))),
             None => {}
         }
 
@@ -71,9 +71,9 @@ impl Matcher<'_> {
         match (state, closes) {
             (CalendarState::On, None) => Ok(()),
             (CalendarState::On, Some(at)) => {
-                Err(Miss::local(Shortfall::CalendarCloses { calendar: calendar.calendar_name.clone(), at }))
+                Err(Miss::local(HostReason::CalendarCloses { calendar: calendar.calendar_name.clone(), at }))
             }
-            _ => Err(Miss::local(Shortfall::Unavailable(CalendarDisabled(calendar.calendar_name.clone())))),
+            _ => Err(Miss::local(HostReason::Unavailable(CalendarDisabled(calendar.calendar_name.clone())))),
         }
     }
 
@@ -102,7 +102,7 @@ impl Matcher<'_> {
                     continue;
                 }
                 let wanted = request.value.clone();
-                return Err(Miss::local(Shortfall::NotOffered {
+                return Err(Miss::local(HostReason::NotOffered {
                     complex: complex.name.clone(),
                     kind: complex.kind,
                     wanted,
@@ -125,11 +125,11 @@ impl Matcher<'_> {
                 let value = self.availability.adjusted(site, instance.host, request.complex, value, self.now);
                 let adjusted = value_of(&site.adjustments, request.complex).is_some();
                 let checked = request.check(site, &value, || Origin::Load(host.name.clone()));
-                checked.map_err(|shortfall| Miss { shortfall, local: !adjusted })?;
+                checked.map_err(|host_reason| Miss { host_reason, local: !adjusted })?;
             }
             if let Some(value) = global {
                 let checked = request.check(site, value, || Origin::Load(GLOBAL_HOST.into()));
-                checked.map_err(|shortfall| Miss { shortfall, local: false })?;
+                checked.map_err(|host_reason| Miss { host_reason, local: false })?;
             }
         }
         Ok(())

@@ -32,7 +32,7 @@ impl Matcher<'_> {
         allocation.bound.iter().for_each(|bound| self.debit_processors(bound, &mut draft.debits));
         let mut debits = merged(draft.debits);
         // A task in an advance reservation draws on what that has already taken.
-        if wish.claim.demand.reservation.is_none() {
+        if wish.claim.resources.reservation.is_none() {
             self.site.debit_grants(&allocation.grants, &mut debits);
         }
         debits

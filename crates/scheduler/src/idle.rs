@@ -1,7 +1,7 @@
 //! Why each idle slot of the cluster is idle, by the matching code itself and within a budget.
 
 use model::api::{HostUse, IdleReason, QueueCondition};
-use model::reason::{Obstacle, Origin, Shortage, Shortfall};
+use model::reason::{HostReason, InsufficientResource, JobReason, Origin};
 use model::{Name, Timestamp};
 
 use crate::Scheduler;
@@ -75,14 +75,15 @@ impl Scheduler {
         let scale = self.scale();
         let (mut line, mut promises) = (self.line(&scale), self.new_promises());
         for (_, class) in std::iter::from_fn(|| line.pop()).take(TRIALS.div_ceil(open.len())) {
-            let as_a_whole = self.obstacle(class).map_or(IdleReason::Gathering, |obstacle| match obstacle {
-                Obstacle::UserJobLimit { .. } => IdleReason::Quota,
+            let as_a_whole = self.job_reason(class).map_or(IdleReason::Gathering, |job_reason| match job_reason {
+                JobReason::UserJobLimit { .. } => IdleReason::Quota,
                 _ => IdleReason::Unsuited,
             });
             let wish = self.classes[class].wish.clone();
             let mut matcher = self.matcher(Outlook::Now);
             for &id in &open {
-                let reason = matcher.shortfall(&wish, id).map_or(as_a_whole, |shortfall| of_shortfall(&shortfall));
+                let reason =
+                    matcher.host_reason(&wish, id).map_or(as_a_whole, |host_reason| of_shortfall(&host_reason));
                 reasons[id] = reasons[id].max(reason);
             }
             promises.passed_over(class);
@@ -102,19 +103,19 @@ fn of_condition(condition: &QueueCondition) -> IdleReason {
     }
 }
 
-fn of_shortfall(shortfall: &Shortfall) -> IdleReason {
-    match shortfall {
-        Shortfall::Consumable(Shortage { set_by: Origin::Quota { .. }, .. }) => IdleReason::Quota,
-        Shortfall::Consumable(Shortage { wanted, capacity, .. }) if wanted > capacity => IdleReason::Unsuited,
-        Shortfall::Consumable(Shortage { complex, set_by: Origin::Queue(_) | Origin::Host(_), .. })
-            if complex == "slots" =>
-        {
-            IdleReason::Gathering
+fn of_shortfall(host_reason: &HostReason) -> IdleReason {
+    match host_reason {
+        HostReason::Consumable(InsufficientResource { set_by: Origin::Quota { .. }, .. }) => IdleReason::Quota,
+        HostReason::Consumable(InsufficientResource { wanted, capacity, .. }) if wanted > capacity => {
+            IdleReason::Unsuited
         }
-        Shortfall::Consumable(_) | Shortfall::Exclusive { .. } => IdleReason::Resources,
-        Shortfall::Reserved { .. } | Shortfall::CalendarCloses { .. } => IdleReason::Reserved,
-        Shortfall::Unavailable(condition) => of_condition(condition),
-        Shortfall::LoadAlarm(_) => IdleReason::LoadAlarm,
+        HostReason::Consumable(InsufficientResource {
+            complex, set_by: Origin::Queue(_) | Origin::Host(_), ..
+        }) if complex == "slots" => IdleReason::Gathering,
+        HostReason::Consumable(_) | HostReason::Exclusive { .. } => IdleReason::Resources,
+        HostReason::Reserved { .. } | HostReason::CalendarCloses { .. } => IdleReason::Reserved,
+        HostReason::Unavailable(condition) => of_condition(condition),
+        HostReason::LoadAlarm(_) => IdleReason::LoadAlarm,
         _ => IdleReason::Unsuited,
     }
 }

@@ -41,7 +41,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use model::config::Config;
-use model::job::{Allocation, Demand, Owner};
+use model::job::{Allocation, Owner, ResourceSpec};
 use model::{JobId, Name, ReservationId, Span, TaskId, TaskSet, Timestamp};
 
 pub use availability::HostInput;
@@ -60,14 +60,14 @@ pub type TaskKey = (JobId, TaskId);
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Claim {
     pub owner: Arc<Owner>,
-    pub demand: Arc<Demand>,
+    pub resources: Arc<ResourceSpec>,
     /// Where it could not be started lately, in order.
     pub avoided_hosts: Vec<Name>,
 }
 
 impl Claim {
-    pub fn new(owner: Arc<Owner>, demand: Arc<Demand>) -> Self {
-        Self { owner, demand, avoided_hosts: Vec::new() }
+    pub fn new(owner: Arc<Owner>, resources: Arc<ResourceSpec>) -> Self {
+        Self { owner, resources, avoided_hosts: Vec::new() }
     }
 }
 

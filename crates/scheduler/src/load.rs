@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use model::config::{Factor, GLOBAL_HOST, Relation};
 use model::exec::Load;
 use model::reason::Alarm;
-use model::{Amount, Name, Setting, Timestamp, Value};
+use model::{Amount, Name, NameValue, Timestamp, Value};
 
 use crate::Scheduler;
 use crate::availability::Availability;
@@ -70,7 +70,7 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn scaled(&self, host: &str, settings: &[Setting]) -> Vec<(ComplexId, Value)> {
+    pub(crate) fn scaled(&self, host: &str, settings: &[NameValue]) -> Vec<(ComplexId, Value)> {
         let mut load = self.site.typed(settings);
         let factors = self.config.exec_hosts.get(host).map_or(&[][..], |host| &host.load_scaling);
         for (id, value) in &mut load {

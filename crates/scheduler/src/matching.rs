@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 use model::binding::Bound;
 use model::config::{Consumable, GLOBAL_HOST, Relation};
-use model::reason::{Origin, Shortage, Shortfall};
+use model::reason::{HostReason, InsufficientResource, Origin};
 use model::{Amount, ReservationId, Span, Timestamp, Value};
 use smallvec::SmallVec;
 
@@ -48,14 +48,14 @@ pub(crate) struct Draft {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Miss {
-    pub shortfall: Shortfall,
+    pub host_reason: HostReason,
     /// It holds until something changes on that very host.
     pub local: bool,
 }
 
 impl Miss {
-    pub fn local(shortfall: Shortfall) -> Self {
-        Self { shortfall, local: true }
+    pub fn local(host_reason: HostReason) -> Self {
+        Self { host_reason, local: true }
     }
 }
 
@@ -89,7 +89,7 @@ impl Matcher<'_> {
 
     /// An empty draft for a task whose script would run on `master`.
     pub fn draft(&self, wish: &Wish, pe: Option<PeId>, master: InstanceId) -> Draft {
-        let reservation = wish.claim.demand.reservation.and_then(|id| self.advance.get(&id));
+        let reservation = wish.claim.resources.reservation.and_then(|id| self.advance.get(&id));
         let left = reservation.map_or(Span::FOREVER, |advance| advance.reservation.spec.end - self.start());
         let length =
             if wish.must_last { wish.run_time } else { self.site.instances[master].bound(wish.run_time.min(left)) };
@@ -131,11 +131,11 @@ impl Matcher<'_> {
 
     /// For a wish that shares no host, all of each counter of slots there.
     fn whole_host(&self, wish: &Wish, id: InstanceId) -> Vec<Charge> {
-        if !wish.claim.demand.whole_hosts {
+        if !wish.claim.resources.whole_hosts {
             return Vec::new();
         }
         let (site, host) = (self.site, &self.site.hosts[self.site.instances[id].host]);
-        let reserved = wish.claim.demand.reservation.and_then(|id| self.advance.get(&id));
+        let reserved = wish.claim.resources.reservation.and_then(|id| self.advance.get(&id));
         let counters = host.instances.iter().map(|&id| site.instances[id].slots).chain(host.layer.counter(site.slots));
         let all_of = |counter: CounterId| {
             let once = self.counters.all[counter].capacity;
@@ -180,7 +180,7 @@ impl Matcher<'_> {
         let slots = wish.fewest_slots();
         self.charges(wish, &Draft { pe, ..Draft::default() }, None).iter().find_map(|charge| {
             let (_, miss) = self.shortage(charge, Span(1), slots, slots)?;
-            let awaited = matches!(miss.shortfall, Shortfall::Consumable(_));
+            let awaited = matches!(miss.host_reason, HostReason::Consumable(_));
             Some((miss, awaited.then_some((charge.counter, charge.for_slots(slots)))))
         })
     }
@@ -201,7 +201,7 @@ impl Matcher<'_> {
         let site = self.site;
         let rules: SmallVec<[_; 4]> = site.quota_rules(wish, draft.pe, instance).collect();
         let place = instance.map(|id| &site.instances[id]);
-        let reserved = wish.claim.demand.reservation.and_then(|id| self.advance.get(&id));
+        let reserved = wish.claim.resources.reservation.and_then(|id| self.advance.get(&id));
         let mut charges = SmallVec::new();
         for &need in &wish.needs {
             let local = place.into_iter().flat_map(|place| [&place.layer, &site.hosts[place.host].layer]);
@@ -229,7 +229,7 @@ impl Matcher<'_> {
 
     /// Read from the counters, since a draft may have a take for each of its slots.
     pub fn drafted_on(&self, wish: &Wish, host: HostId) -> u32 {
-        let reserved = wish.claim.demand.reservation.and_then(|id| self.advance.get(&id));
+        let reserved = wish.claim.resources.reservation.and_then(|id| self.advance.get(&id));
         let counters = self.site.hosts[host].instances.iter().map(|&id| self.site.instances[id].slots);
         let counters = counters.map(|counter| reserved.map_or(counter, |advance| advance.stand_in_for(counter)));
         counters.map(|counter| self.counters.all[counter].drafted.to_u64() as u32).sum()
@@ -252,22 +252,22 @@ impl Matcher<'_> {
         let unbooked = if booking.is_some() { counter.free_now() } else { free } - counter.drafted;
         let local =
             booking.is_none() && matches!(counter.origin, Origin::Host(_) | Origin::Detected(_) | Origin::Queue(_));
-        let shortfall = match booking.filter(|_| charge.slots_within(unbooked) >= wanted) {
-            Some(booking) => Shortfall::Reserved { holder: booking.holder, from: booking.from },
-            None if complex.relation == Relation::Exclusive => Shortfall::Exclusive {
+        let host_reason = match booking.filter(|_| charge.slots_within(unbooked) >= wanted) {
+            Some(booking) => HostReason::Reserved { holder: booking.holder, from: booking.from },
+            None if complex.relation == Relation::Exclusive => HostReason::Exclusive {
                 complex: complex.name.clone(),
                 job_wants_it: charge.need.each == whole_place(),
                 set_by: counter.origin.clone(),
             },
             None => self.lack(charge, wanted, unbooked, counter.capacity, counter.origin.clone()),
         };
-        Some((slots, Miss { shortfall, local }))
+        Some((slots, Miss { host_reason, local }))
     }
 
-    fn lack(&self, charge: &Charge, slots: u32, free: Amount, capacity: Amount, set_by: Origin) -> Shortfall {
+    fn lack(&self, charge: &Charge, slots: u32, free: Amount, capacity: Amount, set_by: Origin) -> HostReason {
         let Need { complex, each, per } = charge.need;
         let (complex, kind) = (self.site.complexes[complex].name.clone(), self.site.complexes[complex].kind);
-        Shortfall::Consumable(Shortage {
+        HostReason::Consumable(InsufficientResource {
             complex,
             kind,
             per,
@@ -306,8 +306,8 @@ impl Matcher<'_> {
                 let charge = Charge { counter: CounterId::default(), need, once };
                 if charge.slots_within(free) < room.0 {
                     let source = Origin::Load(if local { site.hosts[host].name.clone() } else { GLOBAL_HOST.into() });
-                    let shortfall = self.lack(&charge, wanted, free, Amount::INFINITE, source);
-                    room = (charge.slots_within(free), Some(Miss { shortfall, local }));
+                    let host_reason = self.lack(&charge, wanted, free, Amount::INFINITE, source);
+                    room = (charge.slots_within(free), Some(Miss { host_reason, local }));
                 }
             }
         }

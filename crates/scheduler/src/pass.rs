@@ -3,7 +3,7 @@
 use std::collections::BinaryHeap;
 
 use model::job::Allocation;
-use model::reason::Obstacle;
+use model::reason::JobReason;
 use model::{JobId, Span};
 
 use crate::backfill::Promises;
@@ -81,7 +81,7 @@ impl Scheduler {
     }
 
     fn fit_now(&mut self, id: ClassId) -> Option<Draft> {
-        if self.obstacle(id).is_some() {
+        if self.job_reason(id).is_some() {
             return None;
         }
         let (mut matcher, classes) = self.split(Outlook::Now);
@@ -118,21 +118,21 @@ impl Scheduler {
     }
 
     /// What keeps a class from starting, however much room there is.
-    pub(crate) fn obstacle(&self, id: ClassId) -> Option<Obstacle> {
+    pub(crate) fn job_reason(&self, id: ClassId) -> Option<JobReason> {
         let class = &self.classes[id];
         let limit = self.config.scheduler.maxujobs;
         if limit > 0 && self.parties.running_tasks(&class.standing) >= limit {
-            return Some(Obstacle::UserJobLimit { limit });
+            return Some(JobReason::UserJobLimit { limit });
         }
-        let reservation = class.wish.claim.demand.reservation?;
+        let reservation = class.wish.claim.resources.reservation?;
         let spec = &self.advance.get(&reservation)?.reservation.spec;
         let run_time =
             Some(class.wish.run_time).filter(|&time| time < UNBOUNDED && class.wish.has_time_limit(&self.site));
         if self.now < spec.start {
-            Some(Obstacle::ReservationNotOpen { reservation, start: spec.start })
+            Some(JobReason::ReservationNotOpen { reservation, start: spec.start })
         } else {
             let run_time = run_time.unwrap_or(Span(1));
-            (spec.end < self.now + run_time).then_some(Obstacle::ReservationEndsFirst {
+            (spec.end < self.now + run_time).then_some(JobReason::ReservationEndsFirst {
                 reservation,
                 end: spec.end,
                 run_time,

@@ -88,7 +88,7 @@ impl Parties {
     }
 
     pub fn standing(&mut self, wish: &Wish, site: &Site, config: &Config) -> Standing {
-        let (owner, project) = (&wish.claim.owner, &wish.claim.demand.project);
+        let (owner, project) = (&wish.claim.owner, &wish.claim.resources.project);
         let names = [Some(owner.user.clone()), project.clone(), Some(config.department(&owner.user, &owner.group))];
         let slots = urgency_slots(wish, site);
         let by_request: f64 = wish.hard.iter().map(|request| request_urgency(request, slots, site)).sum();
@@ -170,7 +170,7 @@ impl Scheduler {
                 scale.functional_shares[self.parties.all[id].kind] += self.parties.all[id].functional_shares;
             }
             scale.functional_shares[3] +=
-                f64::from(class.wish.claim.demand.job_share) * (class.jobs.len() + class.running) as f64;
+                f64::from(class.wish.claim.resources.job_share) * (class.jobs.len() + class.running) as f64;
         }
         let mut urgency = (f64::INFINITY, f64::NEG_INFINITY);
         for class in self.classes.in_use() {
@@ -190,7 +190,7 @@ impl Scheduler {
     /// From resources, from waiting, and from a deadline.
     fn urgency(&self, class: &Class, submitted: Timestamp) -> [f64; 3] {
         let config = &self.config.scheduler;
-        let left = class.wish.claim.demand.deadline.map(|deadline| (deadline - self.now).seconds().max(1) as f64);
+        let left = class.wish.claim.resources.deadline.map(|deadline| (deadline - self.now).seconds().max(1) as f64);
         let waited = (self.now - submitted).seconds().max(0) as f64;
         [
             class.standing.resource_urgency,
@@ -201,7 +201,7 @@ impl Scheduler {
 
     /// Override, functional and share-tree tickets of a task that comes `more` slots after those that are running.
     fn tickets(&self, scale: &Scale, class: &Class, more: u32) -> [f64; 3] {
-        let (config, demand) = (&self.config.scheduler, &class.wish.claim.demand);
+        let (config, resources) = (&self.config.scheduler, &class.wish.claim.resources);
         let split = |slots: u32, shared: bool| if shared { f64::from(slots.saturating_add(more).max(1)) } else { 1.0 };
         let fraction = |shares: f64, kind: usize| {
             if shares > 0.0 { shares / scale.functional_shares[kind].max(shares) } else { 0.0 }
@@ -216,7 +216,7 @@ impl Scheduler {
             .sum();
 
         let (mut overriding, mut functional) =
-            (f64::from(demand.override_tickets), weights[3] * fraction(demand.job_share.into(), 3));
+            (f64::from(resources.override_tickets), weights[3] * fraction(resources.job_share.into(), 3));
         for party in class.standing.parties.iter().flatten().map(|&id| &self.parties.all[id]) {
             overriding += party.override_tickets / split(party.slots, config.share_override_tickets);
             functional += weights[party.kind] * fraction(party.functional_shares, party.kind)
@@ -233,7 +233,7 @@ impl Scheduler {
     /// POSIX priority, urgency and tickets, each from 0 to 1.
     fn terms(&self, scale: &Scale, class: &Class, submitted: Timestamp, more: u32) -> [f64; 3] {
         [
-            normalised(class.wish.claim.demand.priority.into(), (-1024.0, 1024.0)),
+            normalised(class.wish.claim.resources.priority.into(), (-1024.0, 1024.0)),
             normalised(self.urgency(class, submitted).iter().sum(), scale.urgency),
             normalised(self.tickets(scale, class, more).iter().sum(), (0.0, scale.most_tickets)),
         ]
@@ -297,7 +297,7 @@ impl Scheduler {
     /// The terms of the priority that [`Self::listed_priority`] has just given.
     pub fn listed_ranking(&self, listing: &mut Listing, job: JobId, claim: &Claim, submitted: Timestamp) -> Ranking {
         let site = &self.site;
-        let slots = claim.demand.slot_bounds().min;
+        let slots = claim.resources.slot_bounds().min;
         let urgency_of = |setting| {
             let request =
                 site.typed(std::slice::from_ref(setting)).pop().map(|(id, value)| Request::new(site, id, value));
@@ -305,7 +305,7 @@ impl Scheduler {
         };
         let mut ranking = Ranking {
             department: self.config.department(&claim.owner.user, &claim.owner.group),
-            request_urgencies: claim.demand.hard.iter().map(urgency_of).collect(),
+            request_urgencies: claim.resources.hard.iter().map(urgency_of).collect(),
             ..Ranking::default()
         };
         if let Some((class, more)) = self.listed(listing, job, false) {

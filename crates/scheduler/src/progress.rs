@@ -1,15 +1,15 @@
 //! Which of several shortfalls came closest to a fit, and so is the one most worth telling.
 
 use model::config::Relation;
-use model::reason::{Origin, Shortage, Shortfall};
+use model::reason::{HostReason, InsufficientResource, Origin};
 use model::{Amount, Name, Value};
 
 /// How far through the checks an instance got, and on which resource it failed.
 pub type Progress = (u8, Name, u8);
 pub type Closeness = Amount;
 
-pub fn progress(shortfall: &Shortfall) -> Progress {
-    use Shortfall::*;
+pub fn progress(host_reason: &HostReason) -> Progress {
+    use HostReason::*;
     let level = |origin: &Origin| match origin {
         Origin::Queue(_) => 0,
         Origin::Host(_) | Origin::Detected(_) => 1,
@@ -20,9 +20,9 @@ pub fn progress(shortfall: &Shortfall) -> Progress {
         Origin::Reservation(_) => 6,
     };
     let none = Name::default;
-    match shortfall {
+    match host_reason {
         NotRequested => (0, none(), 0),
-        Intake(_) => (0, none(), 1),
+        Admission(_) => (0, none(), 1),
         LacksProperty { property } => (1, property.clone(), 1),
         Mismatch { complex, .. } if complex == "hostname" || complex == "qname" => (1, complex.clone(), 0),
         OutsideReservation { .. } => (2, none(), 0),
@@ -34,7 +34,7 @@ pub fn progress(shortfall: &Shortfall) -> Progress {
         Forced { complex, .. } => (8, complex.clone(), 0),
         NotOffered { complex, .. } => (9, complex.clone(), 0),
         Mismatch { complex, set_by, .. } => (10, complex.clone(), level(set_by)),
-        Consumable(Shortage { complex, wanted, capacity, set_by, .. }) if wanted > capacity => {
+        Consumable(InsufficientResource { complex, wanted, capacity, set_by, .. }) if wanted > capacity => {
             (11, complex.clone(), level(set_by))
         }
         Cores(cores) => (if cores.fits_when_idle { 17 } else { 11 }, none(), 0),
@@ -43,23 +43,23 @@ pub fn progress(shortfall: &Shortfall) -> Progress {
         LoadAlarm(alarm) => (13, alarm.complex.clone(), 0),
         CalendarCloses { .. } => (14, none(), 0),
         Exclusive { complex, .. } => (15, complex.clone(), 0),
-        Consumable(Shortage { complex, set_by, .. }) => {
+        Consumable(InsufficientResource { complex, set_by, .. }) => {
             (if complex == "slots" { 16 } else { 17 }, complex.clone(), level(set_by))
         }
         Reserved { .. } => (18, none(), 0),
     }
 }
 
-pub fn closeness(shortfall: &Shortfall) -> Closeness {
-    match shortfall {
-        Shortfall::Consumable(Shortage { wanted, free, capacity, .. }) => {
+pub fn closeness(host_reason: &HostReason) -> Closeness {
+    match host_reason {
+        HostReason::Consumable(InsufficientResource { wanted, free, capacity, .. }) => {
             *if wanted > capacity { capacity } else { free }
         }
-        Shortfall::Cores(cores) => Amount::whole(if cores.fits_when_idle { cores.free } else { cores.capacity }),
-        Shortfall::Mismatch {
+        HostReason::Cores(cores) => Amount::whole(if cores.fits_when_idle { cores.free } else { cores.capacity }),
+        HostReason::Mismatch {
             relation: Relation::AtMost | Relation::Less, offered: Value::Number(offered), ..
         } => *offered,
-        Shortfall::Mismatch {
+        HostReason::Mismatch {
             relation: Relation::AtLeast | Relation::Greater,
             offered: Value::Number(offered),
             ..

@@ -4,7 +4,7 @@ use fixedbitset::FixedBitSet;
 use model::api::{QuotaScope, QuotaUse};
 use model::config::{Config, Consumable, QuotaFilter, QuotaRule, QuotaSet};
 use model::pattern::wildcard;
-use model::reason::{Origin, Shortfall};
+use model::reason::{HostReason, Origin};
 use model::{Amount, Name, Value};
 
 use crate::counter::CounterId;
@@ -63,7 +63,7 @@ impl CompiledSet {
     }
 
     pub fn rules_covering(&self, claim: &Claim, config: &Config) -> Vec<usize> {
-        let (owner, project) = (&claim.owner, claim.demand.project.as_ref());
+        let (owner, project) = (&claim.owner, claim.resources.project.as_ref());
         let is_user = |entry: &str| match entry.strip_prefix('@') {
             Some(sets) => {
                 config.usersets.values().any(|set| wildcard(sets, &set.name) && set.has(&owner.user, &owner.group))
@@ -91,7 +91,7 @@ impl Site {
         instance: Option<InstanceId>,
     ) -> impl Iterator<Item = RuleId> + 'a {
         let pe = pe.map(|pe| &self.pes[pe].0.pe_name);
-        let sets = if wish.claim.demand.reservation.is_some() { &[][..] } else { &wish.quota_rules };
+        let sets = if wish.claim.resources.reservation.is_some() { &[][..] } else { &wish.quota_rules };
         sets.iter().enumerate().filter_map(move |(set, rules)| {
             let mut rules = rules.iter().map(|&rule| (set, rule)).filter(|&id| {
                 passes(self.rule(id).rule.pes.as_ref(), |entry| pe.is_some_and(|pe| wildcard(entry, pe)))
@@ -113,7 +113,7 @@ impl Site {
         let place = instance.map(|instance| &self.instances[instance].name);
         QuotaScope {
             user: each(&rule.users, Some(&wish.claim.owner.user)),
-            project: each(&rule.projects, wish.claim.demand.project.as_ref()),
+            project: each(&rule.projects, wish.claim.resources.project.as_ref()),
             pe: each(&rule.pes, pe.map(|pe| &self.pes[pe].0.pe_name)),
             queue: each(&rule.queues, place.map(|place| &place.queue)),
             host: each(&rule.hosts, place.map(|place| &place.host)),
@@ -169,7 +169,7 @@ impl Matcher<'_> {
     }
 
     /// A quota on a resource that is not consumable caps what each job may ask for.
-    pub fn check_fixed_quotas(&self, wish: &Wish, pe: Option<PeId>, instance: InstanceId) -> Result<(), Shortfall> {
+    pub fn check_fixed_quotas(&self, wish: &Wish, pe: Option<PeId>, instance: InstanceId) -> Result<(), HostReason> {
         let site = self.site;
         for rule in site.quota_rules(wish, pe, Some(instance)) {
             for request in

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use model::Name;
 use model::config::{GLOBAL_HOST, Requestable, projects_admit};
 use model::job::Shape;
-use model::reason::{Origin, Shortfall};
+use model::reason::{HostReason, Origin};
 
 use crate::QueuePattern;
 use crate::site::{Instance, InstanceId, Layer, Site};
@@ -46,8 +46,8 @@ impl Wish {
     pub fn reach(&self, site: &Site) -> Reach {
         let empty = FixedBitSet::with_capacity(site.instances.len());
         let (mut slots, mut master) = (empty.clone(), empty);
-        let names_hosts =
-            !self.claim.demand.properties.is_empty() || site.complex_id("hostname").is_some_and(|id| self.asks_for(id));
+        let names_hosts = !self.claim.resources.properties.is_empty()
+            || site.complex_id("hostname").is_some_and(|id| self.asks_for(id));
         let mut verdicts = vec![None; site.instances.len()];
         for id in site.instance_ids() {
             let (for_slots, for_master) = self.listed(site, id);
@@ -64,12 +64,12 @@ impl Wish {
     }
 
     /// Why an instance is not in the wish's [`Reach`].
-    pub fn exclusion(&self, site: &Site, id: InstanceId) -> Result<(), Shortfall> {
+    pub fn exclusion(&self, site: &Site, id: InstanceId) -> Result<(), HostReason> {
         if self.listed(site, id) == (false, false) {
-            return Err(Shortfall::NotRequested);
+            return Err(HostReason::NotRequested);
         }
         self.admitted(site, id)?;
-        if self.avoids(site, id) { Err(Shortfall::FailedToStart) } else { Ok(()) }
+        if self.avoids(site, id) { Err(HostReason::FailedToStart) } else { Ok(()) }
     }
 
     fn avoids(&self, site: &Site, id: InstanceId) -> bool {
@@ -86,8 +86,8 @@ impl Wish {
         )
     }
 
-    fn admitted(&self, site: &Site, id: InstanceId) -> Result<(), Shortfall> {
-        let (instance, demand) = (&site.instances[id], &self.claim.demand);
+    fn admitted(&self, site: &Site, id: InstanceId) -> Result<(), HostReason> {
+        let (instance, resources) = (&site.instances[id], &self.claim.resources);
         let settings = &instance.profile.settings;
         let host = &site.hosts[instance.host];
         let layers: [(&Layer, &dyn Fn() -> Origin); 3] = [
@@ -106,25 +106,26 @@ impl Wish {
         }
         // A job that names the queue has passed its intake, and stays whatever becomes of that.
         let intake = site.config.intakes.get(&instance.name.queue);
-        if let Some(intake) = intake.filter(|intake| !self.is_part && demand.queue() != Some(&intake.intake_name)) {
-            intake.admits(&self.claim.owner, demand, false).map_err(Shortfall::Intake)?;
+        if let Some(intake) = intake.filter(|intake| !self.is_part && resources.queue() != Some(&intake.intake_name)) {
+            intake.admits(&self.claim.owner, resources, false).map_err(HostReason::Admission)?;
         }
-        SizeLimits::of(site, self, id).admit(site, self).map_err(Shortfall::Intake)?;
-        let mut properties = demand.properties.iter().chain(intake.into_iter().flat_map(|intake| &intake.properties));
+        SizeLimits::of(site, self, id).admit(site, self).map_err(HostReason::Admission)?;
+        let mut properties =
+            resources.properties.iter().chain(intake.into_iter().flat_map(|intake| &intake.properties));
         if let Some(property) = properties.find(|property| !site.config.has_property(&host.name, property)) {
-            return Err(Shortfall::LacksProperty { property: property.clone() });
+            return Err(HostReason::LacksProperty { property: property.clone() });
         }
-        if let Shape::Parallel { pe, .. } = &demand.shape
+        if let Shape::Parallel { pe, .. } = &resources.shape
             && !self.pes.iter().any(|&pe| settings.pe_list.contains(&site.pes[pe].0.pe_name))
         {
-            return Err(Shortfall::LacksPe { pe: pe.clone() });
+            return Err(HostReason::LacksPe { pe: pe.clone() });
         }
-        if let Some(checkpoint) = demand.checkpoint.as_ref().filter(|name| !settings.ckpt_list.contains(name)) {
-            return Err(Shortfall::LacksCheckpoint { checkpoint: checkpoint.clone() });
+        if let Some(checkpoint) = resources.checkpoint.as_ref().filter(|name| !settings.ckpt_list.contains(name)) {
+            return Err(HostReason::LacksCheckpoint { checkpoint: checkpoint.clone() });
         }
-        let is_plain = !self.is_parallel() && demand.checkpoint.is_none();
-        if if demand.immediate { !settings.qtype.interactive } else { is_plain && !settings.qtype.batch } {
-            return Err(Shortfall::WrongQueueType { immediate: demand.immediate });
+        let is_plain = !self.is_parallel() && resources.checkpoint.is_none();
+        if if resources.immediate { !settings.qtype.interactive } else { is_plain && !settings.qtype.batch } {
+            return Err(HostReason::WrongQueueType { immediate: resources.immediate });
         }
         for (name, (_, origin)) in [GLOBAL_HOST, &host.name].into_iter().zip(layers) {
             if let Some(lists) = site.config.exec_hosts.get(name) {
@@ -140,8 +141,8 @@ impl Wish {
             for complex in held.filter(|&id| id != site.slots && site.complexes[id].requestable == Requestable::Forced)
             {
                 let name = &site.complexes[complex].name;
-                if !demand.hard.iter().any(|setting| setting.name == *name) {
-                    return Err(Shortfall::Forced { complex: name.clone(), set_by: origin() });
+                if !resources.hard.iter().any(|setting| setting.name == *name) {
+                    return Err(HostReason::Forced { complex: name.clone(), set_by: origin() });
                 }
             }
             for request in &self.hard {
@@ -157,20 +158,20 @@ impl Wish {
         allowed: &[Name],
         barred: &[Name],
         by: &dyn Fn() -> Origin,
-    ) -> Result<(), Shortfall> {
+    ) -> Result<(), HostReason> {
         let owner = &self.claim.owner;
         if site.config.lists_admit(allowed, barred, &owner.user, &owner.group) {
             Ok(())
         } else {
-            Err(Shortfall::UserBarred { by: by() })
+            Err(HostReason::UserBarred { by: by() })
         }
     }
 
-    fn check_project(&self, allowed: &[Name], barred: &[Name], by: &dyn Fn() -> Origin) -> Result<(), Shortfall> {
-        let project = &self.claim.demand.project;
+    fn check_project(&self, allowed: &[Name], barred: &[Name], by: &dyn Fn() -> Origin) -> Result<(), HostReason> {
+        let project = &self.claim.resources.project;
         if projects_admit(allowed, barred, project.as_ref()) {
             return Ok(());
         }
-        Err(Shortfall::ProjectBarred { project: project.clone(), by: by() })
+        Err(HostReason::ProjectBarred { project: project.clone(), by: by() })
     }
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use model::config::Consumable;
-use model::job::{Demand, Shape, SlotRange};
+use model::job::{ResourceSpec, Shape, SlotRange};
 use model::reason::*;
-use model::{Amount, Name, Setting};
+use model::{Amount, Name, NameValue};
 
 use crate::explain::EXAMPLES;
 use crate::matching::Outlook;
@@ -17,9 +17,9 @@ impl Scheduler {
         if fit.allocation.is_some() {
             return None;
         }
-        let demand = &wish.claim.demand;
+        let resources = &wish.claim.resources;
         let mut ideas: Vec<Remedy> =
-            fit.funnel.iter().rev().take(EXAMPLES).flat_map(|stage| ideas(&stage.shortfall, demand)).collect();
+            fit.funnel.iter().rev().take(EXAMPLES).flat_map(|stage| ideas(&stage.host_reason, resources)).collect();
         if wish.fewest_slots() > 1 && !wish.spreads() {
             let fewer = Wish { slots: vec![SlotRange { min: 1, max: wish.fewest_slots() - 1 }], ..wish.clone() };
             let slots = self.fit_of(&fewer, outlook).allocation.map(|allocation| Remedy::Slots(allocation.slots()));
@@ -28,7 +28,7 @@ impl Scheduler {
             ideas.splice(at..at, slots);
         }
         ideas.into_iter().find(|idea| {
-            let claim = Claim { demand: Arc::new(mended(demand, idea)), ..wish.claim.clone() };
+            let claim = Claim { resources: Arc::new(mended(resources, idea)), ..wish.claim.clone() };
             let wish = Wish::compile(&claim, &self.site);
             self.fit_of(&wish, outlook).allocation.is_some()
         })
@@ -36,27 +36,27 @@ impl Scheduler {
 }
 
 /// Changes that might get round a shortfall, the smallest first.
-fn ideas(shortfall: &Shortfall, demand: &Demand) -> Vec<Remedy> {
-    let (complex, value) = match shortfall {
-        Shortfall::NotRequested => return vec![Remedy::DropQueueList],
-        Shortfall::Forced { complex, .. } => {
+fn ideas(host_reason: &HostReason, resources: &ResourceSpec) -> Vec<Remedy> {
+    let (complex, value) = match host_reason {
+        HostReason::NotRequested => return vec![Remedy::DropQueueList],
+        HostReason::Forced { complex, .. } => {
             return vec![Remedy::Request { complex: complex.clone(), value: "1".into() }];
         }
-        Shortfall::Consumable(Shortage { complex, .. }) if complex == "slots" => return Vec::new(),
-        Shortfall::Consumable(Shortage { complex, kind, per, slots, free, .. }) => {
+        HostReason::Consumable(InsufficientResource { complex, .. }) if complex == "slots" => return Vec::new(),
+        HostReason::Consumable(InsufficientResource { complex, kind, per, slots, free, .. }) => {
             let each = free.divided_by(if *per == Consumable::PerSlot { *slots } else { 1 });
             (
                 complex,
                 Some(rounded_down(*kind, each)).filter(|&each| each > Amount::ZERO).map(|each| kind.show_amount(each)),
             )
         }
-        Shortfall::Mismatch { complex, kind, offered, .. } => {
+        HostReason::Mismatch { complex, kind, offered, .. } => {
             (complex, offered.number().map(|offered| kind.show_amount(rounded_down(*kind, offered))))
         }
-        Shortfall::NotOffered { complex, .. } | Shortfall::Exclusive { complex, .. } => (complex, None),
+        HostReason::NotOffered { complex, .. } | HostReason::Exclusive { complex, .. } => (complex, None),
         _ => return Vec::new(),
     };
-    let drop = Setting::find(&demand.hard, complex).map(|_| Remedy::DropRequest { complex: complex.clone() });
+    let drop = NameValue::find(&resources.hard, complex).map(|_| Remedy::DropRequest { complex: complex.clone() });
     value
         .map(|value| Remedy::Request { complex: complex.clone(), value: value.into() })
         .into_iter()
@@ -77,19 +77,19 @@ fn rounded_down(kind: model::ValueType, amount: Amount) -> Amount {
     }
 }
 
-fn mended(demand: &Demand, remedy: &Remedy) -> Demand {
-    let mut demand = demand.clone();
+fn mended(resources: &ResourceSpec, remedy: &Remedy) -> ResourceSpec {
+    let mut resources = resources.clone();
     let mut request = |complex: &str, value: Option<Name>| {
-        demand.hard.retain(|setting| setting.name != complex);
-        demand.hard.extend(value.map(|value| Setting::new(complex, value)));
+        resources.hard.retain(|setting| setting.name != complex);
+        resources.hard.extend(value.map(|value| NameValue::new(complex, value)));
     };
-    match (remedy, &mut demand.shape) {
+    match (remedy, &mut resources.shape) {
         (Remedy::Request { complex, value }, _) => request(complex, Some(value.clone())),
         (Remedy::DropRequest { complex }, _) => request(complex, None),
         (Remedy::Slots(count), Shape::Serial) => request("slots", Some(count.to_string().into())),
         (Remedy::Slots(count), Shape::Parallel { slots, .. }) => *slots = vec![SlotRange { min: *count, max: *count }],
         (Remedy::Slots(_), Shape::Hosts(_) | Shape::Chunks { .. }) => {}
-        (Remedy::DropQueueList, _) => demand.hard_queues.clear(),
+        (Remedy::DropQueueList, _) => resources.hard_queues.clear(),
     }
-    demand
+    resources
 }

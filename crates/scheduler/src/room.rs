@@ -76,7 +76,7 @@ impl Need {
 impl Wish {
     /// How many slots it needs on one host, where it stays on one and draws on the host's own counters.
     pub(crate) fn slots_together(&self, site: &Site) -> Option<u32> {
-        let is_plain = self.claim.demand.reservation.is_none() && !self.spreads() && self.pes.len() <= 1;
+        let is_plain = self.claim.resources.reservation.is_none() && !self.spreads() && self.pes.len() <= 1;
         let rule = site.allocation_rule(self.pes.first().copied());
         (is_plain && rule == AllocationRule::OneHost).then(|| self.fewest_slots())
     }

@@ -180,7 +180,7 @@ impl Scheduler {
             + weight("io") * grown(|usage| usage.io_bytes) / GIB;
         let accounts = &mut self.parties.accounts;
         accounts.decay(&self.config, self.now);
-        let id = accounts.id(&claim.owner.user, claim.demand.project.as_ref());
+        let id = accounts.id(&claim.owner.user, claim.resources.project.as_ref());
         accounts.all[id].usage += usage;
     }
 

@@ -1,7 +1,7 @@
 //! How large a site lets a job be. The size of one in a parallel environment is settled only when it is placed.
 
-use model::config::{AllocationRule, Barrier};
-use model::job::Measure;
+use model::config::{AdmissionError, AllocationRule};
+use model::job::StandardResource;
 
 use crate::site::{InstanceId, Site};
 use crate::wish::Wish;
@@ -17,24 +17,31 @@ pub(crate) struct SizeLimits {
 impl SizeLimits {
     /// For a task whose script runs in `instance`. Any shape but a parallel environment's was checked at submission.
     pub fn of(site: &Site, wish: &Wish, instance: InstanceId) -> Self {
-        let most = |measure| {
-            let limit =
-                if wish.is_parallel() { site.config.most(&site.instances[instance].name.queue, measure) } else { None };
+        let most = |standard| {
+            let limit = if wish.is_parallel() {
+                site.config.most(&site.instances[instance].name.queue, standard)
+            } else {
+                None
+            };
             limit.map_or(u32::MAX, |limit| limit.try_into().unwrap_or(u32::MAX))
         };
-        Self { slots: most(Measure::Slots), hosts: most(Measure::Hosts), slots_per_host: most(Measure::HostSlots) }
+        Self {
+            slots: most(StandardResource::Slots),
+            hosts: most(StandardResource::Hosts),
+            slots_per_host: most(StandardResource::HostSlots),
+        }
     }
 
     /// Refuses a wish whose fewest slots would need too many on each host.
-    pub fn admit(self, site: &Site, wish: &Wish) -> Result<(), Barrier> {
+    pub fn admit(self, site: &Site, wish: &Wish) -> Result<(), AdmissionError> {
         let needed_per_host = |pe| match site.allocation_rule(pe) {
             AllocationRule::OneHost => wish.fewest_slots(),
             AllocationRule::PerHost(slots) => slots,
             AllocationRule::FillUp | AllocationRule::RoundRobin => wish.fewest_slots().div_ceil(self.hosts.max(1)),
         };
         match wish.pe_choices().map(needed_per_host).min() {
-            Some(needed) if needed > self.slots_per_host => Err(Barrier::Above {
-                measure: Measure::HostSlots,
+            Some(needed) if needed > self.slots_per_host => Err(AdmissionError::Above {
+                standard: StandardResource::HostSlots,
                 asked: needed.into(),
                 limit: self.slots_per_host.into(),
             }),

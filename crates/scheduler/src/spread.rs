@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use model::job::{Demand, HostPart, Shape};
+use model::job::{HostPart, ResourceSpec, Shape};
 
 use crate::Claim;
 use crate::matching::{Draft, Matcher};
@@ -12,25 +12,25 @@ use crate::wish::Wish;
 
 impl Wish {
     pub(crate) fn parts(claim: &Claim, site: &Site) -> Vec<Self> {
-        let Shape::Hosts(parts) = &claim.demand.shape else { return Vec::new() };
-        let (hard, shape, totals) = (claim.demand.requests().into_owned(), Shape::Serial, Vec::new());
-        let common = Demand { hard, shape, totals, ..Demand::clone(&claim.demand) };
+        let Shape::Hosts(parts) = &claim.resources.shape else { return Vec::new() };
+        let (hard, shape, totals) = (claim.resources.requests().into_owned(), Shape::Serial, Vec::new());
+        let common = ResourceSpec { hard, shape, totals, ..ResourceSpec::clone(&claim.resources) };
         let one_host = |part: &HostPart| {
-            let mut demand = common.clone();
-            part.requests.iter().for_each(|request| demand.request(&request.name, &request.value));
-            demand.request("slots", part.slots);
-            demand.properties.extend(part.properties.iter().cloned());
-            Self { is_part: true, ..Self::compile(&Claim { demand: Arc::new(demand), ..claim.clone() }, site) }
+            let mut resources = common.clone();
+            part.requests.iter().for_each(|request| resources.request(&request.name, &request.value));
+            resources.request("slots", part.slots);
+            resources.properties.extend(part.properties.iter().cloned());
+            Self { is_part: true, ..Self::compile(&Claim { resources: Arc::new(resources), ..claim.clone() }, site) }
         };
         parts.iter().map(one_host).collect()
     }
 
     pub(crate) fn spreads(&self) -> bool {
-        matches!(self.claim.demand.shape, Shape::Hosts(_) | Shape::Chunks { .. })
+        matches!(self.claim.resources.shape, Shape::Hosts(_) | Shape::Chunks { .. })
     }
 
     fn host_parts(&self) -> &[HostPart] {
-        if let Shape::Hosts(parts) = &self.claim.demand.shape { parts } else { &[] }
+        if let Shape::Hosts(parts) = &self.claim.resources.shape { parts } else { &[] }
     }
 
     /// What is wished of the host at this place in an allocation.
@@ -44,7 +44,7 @@ impl Wish {
 
     /// For a wish that spreads.
     pub(crate) fn least_on_a_host(&self) -> u32 {
-        match self.claim.demand.shape {
+        match self.claim.resources.shape {
             Shape::Chunks { slots, .. } => slots,
             _ => self.host_parts().iter().map(|part| part.slots).min().unwrap_or(1),
         }
@@ -71,7 +71,7 @@ impl<I: Iterator<Item = InstanceId> + Clone> Search<'_, I> {
         }
         self.short = Some((0, 0));
         for places in queues {
-            let tried = match self.wish.claim.demand.shape {
+            let tried = match self.wish.claim.resources.shape {
                 Shape::Chunks { count, slots } => self.chunks(matcher, &places, count, slots),
                 _ => self.hosts(matcher, &places),
             };

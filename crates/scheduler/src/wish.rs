@@ -4,7 +4,7 @@ use model::binding::Binding;
 use model::config::{Consumable, FullNames, Relation, short_host_name};
 use model::job::{Shape, SlotRange};
 use model::pattern::Pattern;
-use model::reason::{Origin, Shortfall};
+use model::reason::{HostReason, Origin};
 use model::{Amount, Name, Span, Value, ValueType};
 
 use crate::site::{ComplexId, PeId, Site, whole_place};
@@ -82,12 +82,12 @@ impl Request {
         }
     }
 
-    pub fn check(&self, site: &Site, offered: &Value, set_by: impl FnOnce() -> Origin) -> Result<(), Shortfall> {
+    pub fn check(&self, site: &Site, offered: &Value, set_by: impl FnOnce() -> Origin) -> Result<(), HostReason> {
         if self.is_met_by(site, offered) {
             return Ok(());
         }
         let complex = &site.complexes[self.complex];
-        Err(Shortfall::Mismatch {
+        Err(HostReason::Mismatch {
             complex: complex.name.clone(),
             kind: complex.kind,
             relation: complex.relation,
@@ -100,13 +100,13 @@ impl Request {
 
 impl Wish {
     pub fn compile(claim: &Claim, site: &Site) -> Self {
-        let demand = &claim.demand;
-        let requests = |settings: &[model::Setting]| -> Vec<Request> {
+        let resources = &claim.resources;
+        let requests = |settings: &[model::NameValue]| -> Vec<Request> {
             let typed = site.typed(settings).into_iter().filter(|(id, _)| *id != site.slots);
             typed.map(|(id, value)| Request::new(site, id, value)).collect()
         };
         let patterns = |texts: &[Name]| texts.iter().map(|text| QueuePattern::new(text)).collect();
-        let mut hard = requests(&demand.requests());
+        let mut hard = requests(&resources.requests());
         let needs = needs(site, &hard);
         // Asking not to be exclusive is asking for nothing.
         hard.retain(|request| {
@@ -116,8 +116,8 @@ impl Wish {
 
         let asked = |name| hard.iter().find(|request| Some(request.complex) == site.complex_id(name))?.value.number();
         let limit = asked("h_rt").or(asked("s_rt")).map(Amount::to_span);
-        let (pes, slots) = match &demand.shape {
-            Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => (Vec::new(), vec![demand.slot_bounds()]),
+        let (pes, slots) = match &resources.shape {
+            Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => (Vec::new(), vec![resources.slot_bounds()]),
             Shape::Parallel { pe, slots } => {
                 let pattern = Pattern::lenient(pe);
                 (
@@ -128,11 +128,11 @@ impl Wish {
         };
         Self {
             claim: claim.clone(),
-            soft: requests(&demand.soft),
+            soft: requests(&resources.soft),
             needs,
-            queues: patterns(&demand.hard_queues),
-            soft_queues: patterns(&demand.soft_queues),
-            master_queues: patterns(&demand.master_queues),
+            queues: patterns(&resources.hard_queues),
+            soft_queues: patterns(&resources.soft_queues),
+            master_queues: patterns(&resources.master_queues),
             pes,
             slots,
             parts: Self::parts(claim, site),
@@ -140,13 +140,13 @@ impl Wish {
             run_time: limit.unwrap_or(site.config.scheduler.default_duration.value).min(UNBOUNDED),
             must_last: false,
             quota_rules: site.quota_sets.iter().map(|set| set.rules_covering(claim, &site.config)).collect(),
-            binding: site.binding_of(demand),
+            binding: site.binding_of(resources),
             hard,
         }
     }
 
     pub fn is_parallel(&self) -> bool {
-        matches!(self.claim.demand.shape, Shape::Parallel { .. })
+        matches!(self.claim.resources.shape, Shape::Parallel { .. })
     }
 
     pub fn fewest_slots(&self) -> u32 {

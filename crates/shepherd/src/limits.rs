@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use model::accounting::{Breach, Usage};
+use model::accounting::{LimitExceeded, Usage};
 use model::config::parameters;
-use model::exec::{Limit, Limited};
-use model::{Amount, Setting, Span, ValueType};
+use model::exec::{Limit, LimitKind};
+use model::{Amount, NameValue, Span, ValueType};
 use nix::sys::resource::{RLIM_INFINITY, Resource};
 
 use crate::cgroup::Cgroup;
@@ -19,18 +19,18 @@ pub struct Limits<'a>(pub &'a [Limit]);
 
 impl Limits<'_> {
     /// That on the step as a whole.
-    pub fn get(self, on: Limited, hard: bool) -> Option<Limit> {
+    pub fn get(self, on: LimitKind, hard: bool) -> Option<Limit> {
         self.0.iter().copied().find(|limit| limit.on == on && limit.hard == hard && !limit.per_process)
     }
 
     /// The tightest that one process can reach.
-    pub fn of_process(self, on: Limited, hard: bool) -> Option<Limit> {
+    pub fn of_process(self, on: LimitKind, hard: bool) -> Option<Limit> {
         self.0.iter().copied().filter(|limit| limit.on == on && limit.hard == hard).min_by_key(|limit| limit.value)
     }
 
     /// The tighter of `h_rss` and `m_mem_free`.
     pub fn memory(self) -> Option<Limit> {
-        [Limited::ReservedMemory, Limited::Rss]
+        [LimitKind::ReservedMemory, LimitKind::Rss]
             .into_iter()
             .filter_map(|on| self.get(on, true))
             .min_by_key(|limit| limit.value)
@@ -45,59 +45,58 @@ impl Limits<'_> {
 
     /// The least of those that the step's memory as a whole is held against.
     pub fn tightest_on_memory(self) -> Option<u64> {
-        let all = [self.memory(), self.get(Limited::Vmem, true), self.get(Limited::Vmem, false)];
+        let all = [self.memory(), self.get(LimitKind::Vmem, true), self.get(LimitKind::Vmem, false)];
         all.into_iter().flatten().map(|limit| limit.value).min()
     }
 
     /// A limit under which not even the shepherd's own child would get as far as exec.
-    pub fn hopeless(self) -> Option<Breach> {
+    pub fn hopeless(self) -> Option<LimitExceeded> {
         self.below(|limit| match limit.on {
-            Limited::ReservedMemory | Limited::Rss if limit.hard && !limit.per_process => 512 * KIB,
-            Limited::Vmem => MIB,
+            LimitKind::ReservedMemory | LimitKind::Rss if limit.hard && !limit.per_process => 512 * KIB,
+            LimitKind::Vmem => MIB,
             _ => 0,
         })
     }
 
     /// A limit that leaves ordinary programs no room to load. The kernel does not record that it refused memory, so
     /// this is taken for the cause if the job then crashes.
-    pub fn too_small_to_load(self) -> Option<Breach> {
+    pub fn too_small_to_load(self) -> Option<LimitExceeded> {
         self.below(|limit| match limit.on {
-            Limited::Vmem => 16 * MIB,
-            Limited::Data => 4 * MIB,
-            Limited::Stack => 128 * KIB,
+            LimitKind::Vmem => 16 * MIB,
+            LimitKind::Data => 4 * MIB,
+            LimitKind::Stack => 128 * KIB,
             _ => 0,
         })
     }
 
-    fn below(self, floor: impl Fn(&Limit) -> u64) -> Option<Breach> {
+    fn below(self, floor: impl Fn(&Limit) -> u64) -> Option<LimitExceeded> {
         let too_small = self.0.iter().filter(|limit| limit.value < floor(limit));
         let least = too_small.min_by_key(|limit| (limit.value, !limit.hard))?;
-        Some(Breach { too_small: true, ..breach(*least, Amount::ZERO, "its shepherd") })
+        Some(LimitExceeded { too_small: true, ..exceeded(*least, Amount::ZERO, "its shepherd") })
     }
 
     /// The tighter of the soft and the hard limit on one process.
-    pub fn first_met(self, on: Limited) -> Option<Limit> {
+    pub fn first_met(self, on: LimitKind) -> Option<Limit> {
         self.0.iter().copied().filter(|limit| limit.on == on).min_by_key(|limit| (limit.value, !limit.hard))
     }
 
     /// Whether any of them can only be enforced by sampling.
     pub fn need_watching(self) -> bool {
-        self.0
-            .iter()
-            .filter(|limit| !limit.per_process)
-            .any(|limit| matches!(limit.on, Limited::Cpu | Limited::Vmem | Limited::Rss | Limited::ReservedMemory))
+        self.0.iter().filter(|limit| !limit.per_process).any(|limit| {
+            matches!(limit.on, LimitKind::Cpu | LimitKind::Vmem | LimitKind::Rss | LimitKind::ReservedMemory)
+        })
     }
 
     /// Soft and hard. A queue's INFINITY lifts the execd's own limit; what `execd_params` leaves out is inherited.
-    pub fn rlimits(self, parameters: &[Setting]) -> Vec<(Resource, u64, u64)> {
+    pub fn rlimits(self, parameters: &[NameValue]) -> Vec<(Resource, u64, u64)> {
         let resources = [
-            (Limited::Cpu, Resource::RLIMIT_CPU),
-            (Limited::FileSize, Resource::RLIMIT_FSIZE),
-            (Limited::Data, Resource::RLIMIT_DATA),
-            (Limited::Stack, Resource::RLIMIT_STACK),
-            (Limited::Core, Resource::RLIMIT_CORE),
-            (Limited::Rss, Resource::RLIMIT_RSS),
-            (Limited::Vmem, Resource::RLIMIT_AS),
+            (LimitKind::Cpu, Resource::RLIMIT_CPU),
+            (LimitKind::FileSize, Resource::RLIMIT_FSIZE),
+            (LimitKind::Data, Resource::RLIMIT_DATA),
+            (LimitKind::Stack, Resource::RLIMIT_STACK),
+            (LimitKind::Core, Resource::RLIMIT_CORE),
+            (LimitKind::Rss, Resource::RLIMIT_RSS),
+            (LimitKind::Vmem, Resource::RLIMIT_AS),
         ];
         let rlimit = |(on, resource)| {
             let [soft, hard] =
@@ -120,8 +119,8 @@ impl Limits<'_> {
     }
 
     /// The first hard limit that the figures have passed.
-    pub fn breach(self, usage: &Usage, cgroup: &Cgroup) -> Option<Breach> {
-        if let Some(limit) = self.get(Limited::Cpu, true)
+    pub fn exceeded(self, usage: &Usage, cgroup: &Cgroup) -> Option<LimitExceeded> {
+        if let Some(limit) = self.get(LimitKind::Cpu, true)
             && usage.cpu_us / 1_000_000 >= limit.value
         {
             return Some(cpu_breach(limit, usage, cgroup));
@@ -130,28 +129,28 @@ impl Limits<'_> {
             && usage.rss_bytes > limit.value
         {
             let source = if cgroup.limits_memory() { "its cgroup" } else { SAMPLED };
-            return Some(breach(limit, Amount::whole(usage.rss_bytes), source));
+            return Some(exceeded(limit, Amount::whole(usage.rss_bytes), source));
         }
         self.vmem_breach(usage, true)
     }
 
-    pub fn vmem_breach(self, usage: &Usage, hard: bool) -> Option<Breach> {
-        let limit = self.get(Limited::Vmem, hard)?;
-        (usage.vmem_bytes > limit.value).then(|| breach(limit, Amount::whole(usage.vmem_bytes), SAMPLED))
+    pub fn vmem_breach(self, usage: &Usage, hard: bool) -> Option<LimitExceeded> {
+        let limit = self.get(LimitKind::Vmem, hard)?;
+        (usage.vmem_bytes > limit.value).then(|| exceeded(limit, Amount::whole(usage.vmem_bytes), SAMPLED))
     }
 }
 
 const SAMPLED: &str = "the sum over its processes";
 
-pub fn cpu_breach(limit: Limit, usage: &Usage, cgroup: &Cgroup) -> Breach {
+pub fn cpu_breach(limit: Limit, usage: &Usage, cgroup: &Cgroup) -> LimitExceeded {
     let source = if cgroup.tracks_processes() { "its cgroup" } else { SAMPLED };
-    breach(limit, Span::from(Duration::from_micros(usage.cpu_us)).into(), source)
+    exceeded(limit, Span::from(Duration::from_micros(usage.cpu_us)).into(), source)
 }
 
-pub fn breach(limit: Limit, reached: Amount, source: &str) -> Breach {
-    Breach {
+pub fn exceeded(limit: Limit, reached: Amount, source: &str) -> LimitExceeded {
+    LimitExceeded {
         limit: limit.on.complex(limit.hard).unwrap_or_default().into(),
-        kind: if matches!(limit.on, Limited::RunTime | Limited::Cpu) { ValueType::Time } else { ValueType::Memory },
+        kind: if matches!(limit.on, LimitKind::RunTime | LimitKind::Cpu) { ValueType::Time } else { ValueType::Memory },
         allowed: Amount::whole(limit.value),
         reached,
         source: source.into(),
@@ -163,21 +162,21 @@ pub fn breach(limit: Limit, reached: Amount, source: &str) -> Breach {
 mod tests {
     use super::*;
 
-    fn hard(on: Limited, value: u64) -> Limit {
+    fn hard(on: LimitKind, value: u64) -> Limit {
         Limit { on, hard: true, value, per_process: false }
     }
 
     #[test]
     fn the_smallest_absurd_limit_is_the_one_that_is_named() {
-        let limits = [hard(Limited::Core, 0), hard(Limited::Vmem, 8 * MIB), hard(Limited::Stack, 4000)];
+        let limits = [hard(LimitKind::Core, 0), hard(LimitKind::Vmem, 8 * MIB), hard(LimitKind::Stack, 4000)];
         assert_eq!(Limits(&limits).hopeless(), None);
         assert_eq!(Limits(&limits).too_small_to_load().unwrap().limit, "h_stack");
-        assert_eq!(Limits(&[hard(Limited::Stack, MIB), hard(Limited::Vmem, 20 * MIB)]).too_small_to_load(), None);
+        assert_eq!(Limits(&[hard(LimitKind::Stack, MIB), hard(LimitKind::Vmem, 20 * MIB)]).too_small_to_load(), None);
     }
 
     #[test]
     fn only_a_job_that_asks_for_a_warning_has_room_above_its_limit() {
-        let room = |bytes, notify| Limits(&[hard(Limited::Rss, bytes)]).memory_for_kernel(notify).unwrap() - bytes;
+        let room = |bytes, notify| Limits(&[hard(LimitKind::Rss, bytes)]).memory_for_kernel(notify).unwrap() - bytes;
         assert_eq!([room(64 * MIB, false), room(64 * MIB, true), room(4096 * MIB, true)], [0, 256 * MIB, 1024 * MIB]);
     }
 }

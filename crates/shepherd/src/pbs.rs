@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use bstr::ByteSlice;
-use model::accounting::Breach;
-use model::exec::Limited;
+use model::accounting::LimitExceeded;
+use model::exec::LimitKind;
 use model::instances::GPU;
 use model::job::HostPath;
 use model::{Bytes, Name};
@@ -17,18 +17,22 @@ use crate::environment::{Context, NULL, Output, Streams, Variables, bytes, path,
 const PLACE: [(&str, &str); 3] = [("PBS_NODENUM", "0"), ("PBS_VNODENUM", "0"), ("PBS_TASKNUM", "1")];
 
 /// The line that tools look for in the error output of a job that passed a limit.
-pub fn kill_notice(breach: &Breach) -> String {
-    let resource = match breach.limit.as_str() {
+pub fn kill_notice(exceeded: &LimitExceeded) -> String {
+    let resource = match exceeded.limit.as_str() {
         "h_rt" | "s_rt" => "walltime",
         "h_cpu" | "s_cpu" => "cput",
         "h_vmem" | "s_vmem" => "vmem",
         "h_fsize" | "s_fsize" => "file",
         _ => "mem",
     };
-    if breach.too_small {
-        return format!("=>> PBS: job killed: {resource}: {breach}\n");
+    if exceeded.too_small {
+        return format!("=>> PBS: job killed: {resource}: {exceeded}\n");
     }
-    format!("=>> PBS: job killed: {resource} {} exceeded limit {}\n", breach.reached.to_u64(), breach.allowed.to_u64())
+    format!(
+        "=>> PBS: job killed: {resource} {} exceeded limit {}\n",
+        exceeded.reached.to_u64(),
+        exceeded.allowed.to_u64()
+    )
 }
 
 impl Context<'_> {
@@ -93,7 +97,7 @@ impl Context<'_> {
             ("PBS_NUM_PPN", allocation.slots_on(&allocation.master().host).to_string()),
             ("PBS_VERSION", format!("Gridmill-{}", wire::VERSION)),
         ];
-        let run_time = launch.limits.iter().find(|limit| limit.on == Limited::RunTime && limit.hard);
+        let run_time = launch.limits.iter().find(|limit| limit.on == LimitKind::RunTime && limit.hard);
         let sometimes = [
             run_time.map(|limit| ("PBS_WALLTIME", limit.value.to_string())),
             launch.array.map(|_| ("PBS_ARRAYID", attempt.task.to_string())),

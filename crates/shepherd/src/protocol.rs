@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use model::accounting::Usage;
-use model::exec::{Delay, Exit, Launch, Signal};
+use model::exec::{Delay, Exit, Launch, StepCommand};
 use model::job::Payload;
 use model::series::Series;
 use model::{Name, StepId};
@@ -30,7 +30,7 @@ pub enum Instruction {
     },
     Signal {
         step: StepId,
-        signal: Signal,
+        signal: StepCommand,
     },
     /// Asks for the series of the step being run.
     Recount {

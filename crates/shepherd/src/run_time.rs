@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use model::exec::{Limit, Limited};
+use model::exec::{Limit, LimitKind};
 
 use crate::limits::Limits;
 
@@ -21,13 +21,13 @@ pub struct RunTime {
 
 impl RunTime {
     pub fn new(limits: Limits, notice: Duration) -> Self {
-        let at = |hard| limits.get(Limited::RunTime, hard).map(|limit| (Duration::from_secs(limit.value), limit));
+        let at = |hard| limits.get(LimitKind::RunTime, hard).map(|limit| (Duration::from_secs(limit.value), limit));
         Self { warn_at: at(false), end_at: at(true), notice }
     }
 
     /// In place of the hard limit that it had.
     pub fn end_after(&mut self, seconds: u64) {
-        let limit = Limit { on: Limited::RunTime, hard: true, value: seconds, per_process: false };
+        let limit = Limit { on: LimitKind::RunTime, hard: true, value: seconds, per_process: false };
         let after_notice = self.end_at.filter(|(_, limit)| !limit.hard);
         self.end_at = after_notice.into_iter().chain([(Duration::from_secs(seconds), limit)]).min_by_key(|(at, _)| *at);
     }
@@ -53,7 +53,7 @@ mod tests {
     use super::*;
 
     fn limit(hard: bool, value: u64) -> Limit {
-        Limit { on: Limited::RunTime, hard, value, per_process: false }
+        Limit { on: LimitKind::RunTime, hard, value, per_process: false }
     }
 
     /// What happens to a job that is looked at whenever something is due, and at what age.

@@ -181,7 +181,7 @@ impl Line {
         series: &Series,
         deadline: Option<Instant>,
         alarm: Option<BorrowedFd>,
-    ) -> Option<model::exec::Signal> {
+    ) -> Option<model::exec::StepCommand> {
         if self.stream.is_none() {
             self.connect(Some(step));
         }

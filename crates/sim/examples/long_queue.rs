@@ -16,7 +16,7 @@ fn main() {
         let spec = JobSpec { name: format!("sample-{number}").into(), ..JobSpec::default() };
         rig.send(owner("root"), Request::Submit(Box::new(Submission { spec, ..Submission::default() })));
         if number % 1000 == 0 {
-            rig.settle();
+            rig.run_until_idle();
         }
     }
     let page = |query| Request::Page(Box::new(PageQuery { limit: 50, ..query }));

@@ -8,8 +8,8 @@ use model::api::{Reply, Request, Response, Submission};
 use model::config::parameters::POLICY;
 use model::config::{Config, EnforceUser, ExecHost, Object};
 use model::exec::{HostFacts, Load};
-use model::job::{Demand, JobSpec, Owner, Shape, SlotRange};
-use model::{JobId, Name, Setting, Span, Timestamp};
+use model::job::{JobSpec, Owner, ResourceSpec, Shape, SlotRange};
+use model::{JobId, Name, NameValue, Span, Timestamp};
 use serde::Serialize;
 
 use crate::rig::{HEAD, Rig};
@@ -24,7 +24,7 @@ pub struct TracedJob {
     pub owner: Owner,
     pub submitted: Timestamp,
     pub run: Span,
-    pub demand: Demand,
+    pub resources: ResourceSpec,
 }
 
 /// One slot needs no parallel environment.
@@ -63,13 +63,13 @@ impl Site {
     pub fn set_policy(&mut self, name: &str) {
         let params = &mut self.config.scheduler.params;
         params.retain(|param| !POLICY.is(param));
-        params.push(Setting::new(POLICY.name, name));
+        params.push(NameValue::new(POLICY.name, name));
     }
 
     pub fn rig(&self, now: Timestamp) -> Rig {
         let mut rig = Rig::new(&self.config, self.zone.clone(), now);
         self.hosts.iter().for_each(|(name, facts, load)| rig.connect(name, facts.clone(), load.clone()));
-        rig.settle();
+        rig.run_until_idle();
         rig
     }
 }
@@ -144,7 +144,7 @@ pub fn replay(site: &Site, jobs: &[TracedJob], mut progress: impl FnMut(u64)) ->
         for job in &arrivals {
             let spec = JobSpec {
                 name: Name::new_static("traced"),
-                demand: Arc::new(job.demand.clone()),
+                resources: Arc::new(job.resources.clone()),
                 ..JobSpec::default()
             };
             rig.send(
@@ -153,7 +153,7 @@ pub fn replay(site: &Site, jobs: &[TracedJob], mut progress: impl FnMut(u64)) ->
             );
         }
         let answers = rig
-            .settle()
+            .run_until_idle()
             .effects
             .into_iter()
             .filter_map(|effect| if let Effect::Respond(_, response) = effect { Some(response) } else { None });
@@ -173,7 +173,7 @@ pub fn replay(site: &Site, jobs: &[TracedJob], mut progress: impl FnMut(u64)) ->
         }
         for run in rig.started.drain(..) {
             let Some(job) = waiting.remove(&run.attempt.job) else { continue };
-            let is_limited = Setting::find(&run.demand.hard, "h_rt").is_some();
+            let is_limited = NameValue::find(&run.resources.hard, "h_rt").is_some();
             let length = if is_limited { job.run.min(run.expected) } else { job.run };
             ends.insert((now + length, run.attempt.job));
             for figures in [&mut outcome.figures, &mut outcome.users.entry(job.owner.user.clone()).or_default().figures]
@@ -198,7 +198,8 @@ fn slots(rig: &mut Rig) -> u64 {
         .queues
         .into_iter()
         .for_each(|queue| *by_host.entry(queue.instance.host).or_default() += u64::from(queue.slots));
-    let cap =
-        |host: &Name| Setting::find(&rig.cluster.config().exec_hosts.get(host)?.complex_values, "slots")?.parse().ok();
+    let cap = |host: &Name| {
+        NameValue::find(&rig.cluster.config().exec_hosts.get(host)?.complex_values, "slots")?.parse().ok()
+    };
     by_host.iter().map(|(host, &slots)| slots.min(cap(host).unwrap_or(slots))).sum()
 }

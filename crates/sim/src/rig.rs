@@ -64,14 +64,14 @@ impl Rig {
         self.cluster.set_time(now);
     }
 
-    /// Takes effect at the next [`Self::settle`], which also brings its answer.
+    /// Takes effect at the next [`Self::run_until_idle`], which also brings its answer.
     pub fn send(&mut self, owner: Owner, request: Request) {
         self.cluster.handle(Input::Request { client: ClientId(0), caller: caller(owner), request });
     }
 
     pub fn ask(&mut self, user: &str, request: Request) -> Result<Reply, Refusal> {
         self.send(owner(user), request);
-        let answer = self.settle().effects.into_iter().find_map(|effect| match effect {
+        let answer = self.run_until_idle().effects.into_iter().find_map(|effect| match effect {
             Effect::Respond(_, Response::Reply(reply)) => Some(Ok(*reply)),
             Effect::Respond(_, Response::Refusal(refusal)) => Some(Err(refusal)),
             Effect::Complete { details, .. } => Some(Ok(Reply::Detail(details))),
@@ -119,11 +119,11 @@ impl Rig {
     }
 
     /// Runs batches until nothing is left to do at this instant.
-    pub fn settle(&mut self) -> Batch {
-        let mut all = self.cluster.settle();
+    pub fn run_until_idle(&mut self) -> Batch {
+        let mut all = self.cluster.finish_batch();
         while self.cluster.next_wake().is_some_and(|time| time <= self.now) {
             self.cluster.set_time(self.now);
-            let mut batch = self.cluster.settle();
+            let mut batch = self.cluster.finish_batch();
             all.changes.append(&mut batch.changes);
             all.effects.append(&mut batch.effects);
         }

@@ -1,7 +1,7 @@
 //! The Standard Workload Format of the Parallel Workloads Archive.
 
-use model::job::Demand;
-use model::{Setting, Span, Timestamp};
+use model::job::ResourceSpec;
+use model::{NameValue, Span, Timestamp};
 
 use crate::replay::{TracedJob, parallel};
 
@@ -27,10 +27,10 @@ pub fn job(line: &str) -> Result<Option<TracedJob>, String> {
         owner: crate::rig::owner(&format!("user{user}")),
         submitted: Timestamp::from_seconds(submitted),
         run: Span::from_seconds(run),
-        demand: Demand {
-            hard: vec![Setting::new("h_rt", limit.to_string())],
+        resources: ResourceSpec {
+            hard: vec![NameValue::new("h_rt", limit.to_string())],
             shape: parallel("*", slots),
-            ..Demand::default()
+            ..ResourceSpec::default()
         },
     }))
 }
@@ -42,7 +42,7 @@ mod tests {
     #[test]
     fn a_line_is_a_job_a_gap_or_a_problem() {
         let read = job("7 100 5 60 4 -1 -1 -1 600 -1 1 3 3 -1 -1 -1 -1 -1").unwrap().unwrap();
-        assert_eq!((read.owner.user.as_str(), read.run.seconds(), read.demand.slot_bounds().min), ("user3", 60, 4));
+        assert_eq!((read.owner.user.as_str(), read.run.seconds(), read.resources.slot_bounds().min), ("user3", 60, 4));
         assert!(job("7 100 5 -1 4 -1 -1 4 600 -1 1 3").unwrap().is_none());
         assert_eq!(job("7 100 5").err().unwrap(), "it has 3 fields, and a job has 18");
         assert_eq!(max_procs(";  MaxProcs: 128"), Some(128));

@@ -7,21 +7,25 @@ use gridmill_sim::rig::{Rig, caller, owner};
 use model::api::{Request, StatusQuery, Submission};
 use model::config::{ExecHost, Object};
 use model::exec::{HostFacts, Load};
-use model::job::{Demand, JobSpec};
-use model::{Setting, Span, TaskRange, Timestamp};
+use model::job::{JobSpec, ResourceSpec};
+use model::{NameValue, Span, TaskRange, Timestamp};
 
 /// Hosts of four slots and 2 GiB, named by their numbers.
 fn site(hosts: u32) -> Site {
     let mut site = Site::pool(4);
-    let facts = HostFacts { capacities: vec![Setting::new("m_mem_free", "2G")], ..site.hosts[0].1.clone() };
+    let facts = HostFacts { capacities: vec![NameValue::new("m_mem_free", "2G")], ..site.hosts[0].1.clone() };
     site.hosts = (0..hosts).map(|host| (format!("h{host}").into(), facts.clone(), Load::default())).collect();
     site.config.admin_hosts.extend(site.hosts.iter().map(|host| host.0.clone()));
     site
 }
 
 fn job(requests: &[(&str, &str)]) -> JobSpec {
-    let hard = requests.iter().map(|&(name, value)| Setting::new(name, value)).collect();
-    JobSpec { name: "work".into(), demand: Demand { hard, ..Demand::default() }.into(), ..JobSpec::default() }
+    let hard = requests.iter().map(|&(name, value)| NameValue::new(name, value)).collect();
+    JobSpec {
+        name: "work".into(),
+        resources: ResourceSpec { hard, ..ResourceSpec::default() }.into(),
+        ..JobSpec::default()
+    }
 }
 
 fn array(tasks: u32, requests: &[(&str, &str)]) -> JobSpec {
@@ -44,13 +48,13 @@ fn a_job_costs_the_same_behind_a_deep_queue() {
     let at_depth = |depth| {
         let mut rig = site(2).rig(Timestamp(0));
         (0..depth).for_each(|_| send(&mut rig, job(&[("hostname", "h0")])));
-        rig.settle();
+        rig.run_until_idle();
         cost(&mut rig, |rig| {
             for _ in 0..10 {
                 let id = rig.submit("ann", job(&[("hostname", "h1")])).unwrap().job;
                 assert!(rig.runs.contains_key(&(id, 1)));
                 rig.finish((id, 1));
-                assert!(rig.settle().changes.len() <= 4);
+                assert!(rig.run_until_idle().changes.len() <= 4);
             }
         })
     };
@@ -64,11 +68,11 @@ fn a_host_that_one_class_finds_full_is_not_probed_by_the_others() {
         let mut rig = site(8).rig(Timestamp(0));
         let class = |seconds: u32| array(100, &[("m_mem_free", "1G"), ("h_rt", &seconds.to_string())]);
         (1..=classes).for_each(|seconds| send(&mut rig, class(seconds)));
-        rig.settle();
+        rig.run_until_idle();
         assert_eq!(rig.runs.len(), 16);
         let end_one = |rig: &mut Rig| {
             rig.finish(*rig.runs.keys().next().unwrap());
-            rig.settle();
+            rig.run_until_idle();
         };
         cost(&mut rig, |rig| (0..20).for_each(|_| end_one(rig))).0
     };
@@ -80,7 +84,7 @@ fn a_promise_to_a_job_that_waits_for_a_licence_does_not_walk_past_all_that_runs(
     let with_hosts = |hosts| {
         let mut site = site(hosts);
         site.set_policy("easy");
-        let complex_values = vec![Setting::new("m_mem_free", "1G")];
+        let complex_values = vec![NameValue::new("m_mem_free", "1G")];
         site.config.put(Object::ExecHost(ExecHost {
             hostname: "global".into(),
             complex_values,
@@ -134,7 +138,7 @@ fn a_waiting_job_takes_under_700_bytes_and_an_array_no_more_for_its_size() {
 fn a_submission_does_not_wait_behind_all_who_list() {
     let mut rig = site(0).rig(Timestamp(0));
     (0..2000).for_each(|_| send(&mut rig, job(&[])));
-    rig.settle();
+    rig.run_until_idle();
     for client in (1..=20).map(ClientId) {
         let request = Request::Status(Box::new(StatusQuery { users: vec!["ann".into()], ..StatusQuery::default() }));
         rig.cluster.handle(Input::Request { client, caller: caller(owner("ann")), request });
@@ -143,8 +147,8 @@ fn a_submission_does_not_wait_behind_all_who_list() {
     let answered = |effects: Vec<Effect>| {
         Vec::from_iter(effects.iter().filter_map(|it| if let Effect::Respond(to, _) = it { Some(to.0) } else { None }))
     };
-    assert_eq!(answered(rig.cluster.settle().effects), [0]);
+    assert_eq!(answered(rig.cluster.finish_batch().effects), [0]);
     send(&mut rig, job(&[]));
-    assert_eq!(answered(rig.cluster.settle().effects), [0, 1]);
-    assert_eq!(answered(rig.settle().effects), Vec::from_iter(2..=20));
+    assert_eq!(answered(rig.cluster.finish_batch().effects), [0, 1]);
+    assert_eq!(answered(rig.run_until_idle().effects), Vec::from_iter(2..=20));
 }

@@ -5,15 +5,15 @@ use gridmill_sim::replay::{Site, parallel};
 use gridmill_sim::rig::{Rig, owner};
 use model::api::*;
 use model::exec::Order;
-use model::job::{Condition, Demand, Dependency, HoldKinds, JobSpec};
-use model::{JobId, Setting, Span, TaskRange, Timestamp};
+use model::job::{Condition, Dependency, HoldKinds, JobSpec, ResourceSpec};
+use model::{JobId, NameValue, Span, TaskRange, Timestamp};
 
 fn rig(site: &Site) -> Rig {
     site.rig(Timestamp::default())
 }
 
-fn job(demand: Demand) -> JobSpec {
-    JobSpec { name: "work".into(), demand: demand.into(), ..JobSpec::default() }
+fn job(resources: ResourceSpec) -> JobSpec {
+    JobSpec { name: "work".into(), resources: resources.into(), ..JobSpec::default() }
 }
 
 fn overview(rig: &mut Rig) -> Overview {
@@ -42,7 +42,8 @@ fn the_running_tally_always_equals_a_recount() {
         let dependencies =
             Vec::from_iter(random.bool().then(|| Dependency { on: earlier.to_string().into(), condition, task: None }));
         let array = Some(TaskRange { first: 1, last: 4, step: 1 });
-        let _ = rig.submit("root", JobSpec { array, dependencies: dependencies.into(), ..job(Demand::default()) });
+        let _ =
+            rig.submit("root", JobSpec { array, dependencies: dependencies.into(), ..job(ResourceSpec::default()) });
         let tasks = random.bool().then(|| TaskRange::single(random.u32(1..=4)));
         let selection = Selection { jobs: vec![JobRef { key: JobKey::Id(earlier), tasks }], users: Vec::new() };
         let _ = rig.ask("root", Request::ControlJobs { selection, action: actions[random.usize(..actions.len())] });
@@ -53,7 +54,7 @@ fn the_running_tally_always_equals_a_recount() {
             .collect::<Vec<_>>()
             .into_iter()
             .for_each(|key| rig.finish(key));
-        rig.settle();
+        rig.run_until_idle();
 
         let (mut jobs, mut tasks) = (StateCounts::default(), StateCounts::default());
         for view in page(&mut rig, PageQuery { limit: usize::MAX, ..PageQuery::default() }).jobs {
@@ -71,11 +72,12 @@ fn the_running_tally_always_equals_a_recount() {
 #[test]
 fn every_idle_slot_has_the_reason_of_the_job_that_came_closest() {
     let mut site = Site::pool(8);
-    site.config.exec_hosts.get_mut("pool").unwrap().complex_values = vec![Setting::new("m_mem_free", "4G")];
+    site.config.exec_hosts.get_mut("pool").unwrap().complex_values = vec![NameValue::new("m_mem_free", "4G")];
     let mut rig = rig(&site);
     let mut idle_after = |slots: u32, requests: &[(&str, &str)]| {
-        let hard = requests.iter().map(|&(name, value)| Setting::new(name, value)).collect();
-        rig.submit("root", job(Demand { hard, shape: parallel("smp", slots), ..Demand::default() })).unwrap();
+        let hard = requests.iter().map(|&(name, value)| NameValue::new(name, value)).collect();
+        rig.submit("root", job(ResourceSpec { hard, shape: parallel("smp", slots), ..ResourceSpec::default() }))
+            .unwrap();
         let host = overview(&mut rig).hosts.remove(0);
         assert_eq!(host.used + host.idle.values().sum::<u64>(), host.slots);
         Vec::from_iter(host.idle)
@@ -91,10 +93,10 @@ fn every_idle_slot_has_the_reason_of_the_job_that_came_closest() {
 #[test]
 fn a_long_queue_is_searched_in_bounded_steps_and_each_job_knows_its_place() {
     let mut rig = rig(&Site::pool(1));
-    rig.submit("root", JobSpec { name: "needle".into(), ..job(Demand::default()) }).unwrap();
-    let submission = Submission { spec: job(Demand::default()), ..Submission::default() };
+    rig.submit("root", JobSpec { name: "needle".into(), ..job(ResourceSpec::default()) }).unwrap();
+    let submission = Submission { spec: job(ResourceSpec::default()), ..Submission::default() };
     (0..10_000).for_each(|_| rig.send(owner("root"), Request::Submit(Box::new(submission.clone()))));
-    rig.settle();
+    rig.run_until_idle();
     let query = PageQuery { text: Some("EEDL".into()), limit: 50, ..PageQuery::default() };
     let first = page(&mut rig, query.clone());
     assert!(first.jobs.is_empty() && first.next.is_some());
@@ -137,7 +139,7 @@ fn a_host_that_is_revoked_takes_its_tokens_with_it() {
         Access::Grant { hash: hash.clone(), purpose: Purpose::Api, label: "".into(), life: Span::from_seconds(60) };
     let caller = Caller { owner: owner("root"), host: "pool".into() }.into();
     rig.cluster.handle(Input::Request { client: ClientId(1), caller, request: Request::Access(grant) });
-    rig.settle();
+    rig.run_until_idle();
     assert!(rig.ask("root", Request::Access(Access::Present(hash.clone()))).is_ok());
     rig.ask("root", Request::Administer(Administration::Revoke("pool".into()))).unwrap();
     assert!(rig.ask("root", Request::Access(Access::Present(hash))).is_err());
@@ -146,11 +148,11 @@ fn a_host_that_is_revoked_takes_its_tokens_with_it() {
 #[test]
 fn a_question_that_a_host_leaves_open_is_answered_all_the_same() {
     let mut rig = rig(&Site::pool(1));
-    rig.submit("root", job(Demand::default())).unwrap();
+    rig.submit("root", job(ResourceSpec::default())).unwrap();
     rig.send(owner("root"), Request::Series(rig.started[0].attempt));
-    assert!(matches!(rig.settle().effects[..], [Effect::Order(_, Order::Ask { .. })]));
+    assert!(matches!(rig.run_until_idle().effects[..], [Effect::Order(_, Order::Ask { .. })]));
     rig.set_time(Timestamp::from_seconds(10));
-    let effects = rig.settle().effects;
+    let effects = rig.run_until_idle().effects;
     let [Effect::Respond(_, Response::Reply(reply))] = &effects[..] else { panic!("{effects:?}") };
     assert!(matches!(&**reply, Reply::Answer(Answer::Failed(why)) if why == "pool did not answer within 10 s"));
 }

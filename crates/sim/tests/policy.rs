@@ -9,14 +9,14 @@ use model::config::{
     AllocationRule, Complex, Consumable, Edit, EnforceUser, ExecHost, Object, Queue, ShareNode, Subordination,
 };
 use model::exec::{HostFacts, Load, Report};
-use model::job::{Demand, JobSpec};
-use model::{Name, Setting, Span, TaskRange, Timestamp};
+use model::job::{JobSpec, ResourceSpec};
+use model::{Name, NameValue, Span, TaskRange, Timestamp};
 
 fn array(tasks: u32, slots: u32) -> JobSpec {
-    let demand = Demand { shape: parallel("smp", slots), ..Demand::default() }.into();
+    let resources = ResourceSpec { shape: parallel("smp", slots), ..ResourceSpec::default() }.into();
     JobSpec {
         name: "work".into(),
-        demand,
+        resources,
         array: Some(TaskRange { first: 1, last: tasks, step: 1 }),
         ..JobSpec::default()
     }
@@ -29,16 +29,16 @@ fn at(seconds: i64) -> Timestamp {
 /// Mean slots in use over an hour of 20-second tasks, on workstations whose load lags as the kernel's does.
 fn slots_in_use(arrays: u32) -> f64 {
     let mut site = Site::pool(8);
-    site.config.scheduler.job_load_adjustments = vec![Setting::new("np_load_avg", "0.90")];
+    site.config.scheduler.job_load_adjustments = vec![NameValue::new("np_load_avg", "0.90")];
     site.config
         .queues
         .values_mut()
-        .for_each(|queue| queue.load_thresholds.default = vec![Setting::new("np_load_avg", "1.75")]);
+        .for_each(|queue| queue.load_thresholds.default = vec![NameValue::new("np_load_avg", "1.75")]);
     site.config.exec_hosts.remove("pool");
     let names: Vec<Name> = (0..8).map(|index| format!("w{index}").into()).collect();
     site.config.admin_hosts.extend(names.iter().cloned());
     let report = |load: f64| Load {
-        host: vec![Setting::new("num_proc", "8"), Setting::new("np_load_avg", format!("{:.4}", load / 8.0))],
+        host: vec![NameValue::new("num_proc", "8"), NameValue::new("np_load_avg", format!("{:.4}", load / 8.0))],
         ..Load::default()
     };
     site.hosts = names
@@ -65,7 +65,7 @@ fn slots_in_use(arrays: u32) -> f64 {
             .map(|(&key, _)| key)
             .collect();
         over.into_iter().for_each(|key| rig.finish(key));
-        rig.settle();
+        rig.run_until_idle();
         total += rig.runs.len();
     }
     total as f64 / 720.0
@@ -109,7 +109,7 @@ fn a_ninety_day_job_never_steps_back() {
     }
     rig.finish((job, 1));
     let record = rig
-        .settle()
+        .run_until_idle()
         .changes
         .into_iter()
         .find_map(|change| if let Change::Account(record) = change { Some(record) } else { None })
@@ -133,7 +133,7 @@ fn month_of_backlog(site: &Site) -> Vec<f64> {
                 rig.finish(key);
             }
         }
-        rig.settle();
+        rig.run_until_idle();
     }
     used.iter().map(|part| 100.0 * part / used.iter().sum::<f64>()).collect()
 }
@@ -176,7 +176,7 @@ fn a_wide_job_is_not_starved_by_jobs_with_no_time_limit() {
             rig.set_time(at(minute * 60));
             let oldest = rig.runs.iter().min_by_key(|(_, run)| run.started).map(|(&key, _)| key).unwrap();
             rig.finish(oldest);
-            rig.settle();
+            rig.run_until_idle();
         }
         rig.started.iter().any(|run| run.attempt.job == wide)
     };
@@ -189,7 +189,7 @@ fn short_first_learns_whose_jobs_are_short() {
         owner: owner(user),
         submitted: at(submitted),
         run: Span::from_seconds(run),
-        demand: Demand { hard: vec![Setting::new("h_rt", "10000")], ..Demand::default() },
+        resources: ResourceSpec { hard: vec![NameValue::new("h_rt", "10000")], ..ResourceSpec::default() },
     };
     // Both ask for the same time. When the slot comes free at 15010, the slow user has waited longer.
     let jobs = [
@@ -227,17 +227,17 @@ fn room_is_kept_for_a_parallel_job_that_fits_only_if_its_hosts_are_taken_in_anot
     site.config.pes.values_mut().for_each(|pe| (pe.allocation_rule, pe.slots) = (AllocationRule::FillUp, 100));
     let (name, consumable) = (Name::from("licence"), Consumable::PerHost);
     site.config.put(Object::Complex(Complex { shortcut: name.clone(), name, consumable, ..Complex::default() }));
-    let one_licence = vec![Setting::new("licence", "1")];
+    let one_licence = vec![NameValue::new("licence", "1")];
     let global = ExecHost { hostname: "global".into(), complex_values: one_licence.clone(), ..ExecHost::default() };
     site.config.put(Object::ExecHost(global));
     site.config.admin_hosts.insert("a".into());
     site.hosts.push(("a".into(), HostFacts { processors: 4, ..HostFacts::default() }, Load::default()));
     let mut rig = site.rig(at(0));
     let mut submit = |slots, hard| {
-        let demand = Demand { shape: parallel("smp", slots), hard, ..Demand::default() }.into();
-        rig.submit("ann", JobSpec { name: "work".into(), demand, ..JobSpec::default() }).unwrap().job
+        let resources = ResourceSpec { shape: parallel("smp", slots), hard, ..ResourceSpec::default() }.into();
+        rig.submit("ann", JobSpec { name: "work".into(), resources, ..JobSpec::default() }).unwrap().job
     };
-    let on_pool = |seconds| vec![Setting::new("hostname", "pool"), Setting::new("h_rt", seconds)];
+    let on_pool = |seconds| vec![NameValue::new("hostname", "pool"), NameValue::new("h_rt", seconds)];
     submit(4, on_pool("100"));
     submit(8, one_licence);
     let too_long_to_backfill = submit(1, on_pool("1000"));
@@ -253,8 +253,8 @@ fn a_task_goes_on_when_its_queue_is_no_longer_a_subordinate() {
     site.config.put(Object::Queue(above.into()));
     let mut rig = site.rig(at(0));
     let [low, _] = ["all.q", "urgent.q"].map(|queue| {
-        let demand = Demand { hard_queues: vec![queue.into()], ..Demand::default() }.into();
-        rig.submit("ann", JobSpec { name: "work".into(), demand, ..JobSpec::default() }).unwrap().job
+        let resources = ResourceSpec { hard_queues: vec![queue.into()], ..ResourceSpec::default() }.into();
+        rig.submit("ann", JobSpec { name: "work".into(), resources, ..JobSpec::default() }).unwrap().job
     });
     assert!(rig.runs[&(low, 1)].suspension.queue);
     let edits = vec![Edit::Replace(Object::Queue(plain.into()))];

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::database::{Edit, Patience, Value, Verb, blanks, transaction};
 use crate::lease::CLOSED;
 use crate::schema::{self, Column, SINGLETONS, TABLES, Table, names};
-use crate::write::{COUNTERS, Memory, SEQUENCE};
+use crate::write::{Memory, SEQUENCE, SEQUENCES};
 use crate::{Error, Location, Result, Store};
 
 pub(crate) const COPYING: Patience = Patience::For(Duration::from_secs(86_400));
@@ -82,7 +82,7 @@ impl Store {
             seat => seat?,
         };
         other.database.check()?;
-        Ok(other.counters()?.last_job >= self.counters()?.last_job && other.sequence()? >= self.sequence()?)
+        Ok(other.sequences()?.last_job >= self.sequences()?.last_job && other.sequence()? >= self.sequence()?)
     }
 
     /// Readies a store that no master leads on for an [`Import`](crate::Import), whatever its format, and if it is closed.
@@ -97,23 +97,23 @@ impl Store {
     /// Puts a backup, with these changes, in the place of a store that is lost. No id is given a second time.
     pub fn restore(backup: &Self, to: &Location, changes: &[Change], now: Timestamp) -> Result<Continuity> {
         let target = Self::replaceable(to, &backup.seat()?.cell)?;
-        let mut counters = backup.counters()?;
+        let mut sequences = backup.sequences()?;
         // Numbers that may have been given since are passed by counting from the time, which rises faster than they do.
         let seconds = now.seconds().unsigned_abs();
         let sequence = backup.sequence()?.max(seconds << 20);
         backup.database.execute("UPDATE seat SET epoch = epoch + $1", &[seconds.into()])?;
-        let first_lost = JobId(counters.last_job.0 + 1);
+        let first_lost = JobId(sequences.last_job.0 + 1);
         if !target.is_empty()? {
-            counters.last_job = counters.last_job.max(target.counters()?.last_job);
+            sequences.last_job = sequences.last_job.max(target.sequences()?.last_job);
         }
-        counters.last_job.0 += UNKNOWN_JOBS;
-        counters.lost_jobs = Some((first_lost, counters.last_job));
+        sequences.last_job.0 += UNKNOWN_JOBS;
+        sequences.lost_jobs = Some((first_lost, sequences.last_job));
         let epoch = target.replace_with(backup, |target| {
             target.set_singleton(SEQUENCE, &sequence)?;
-            target.set_singleton(COUNTERS, &counters)?;
+            target.set_singleton(SEQUENCES, &sequences)?;
             target.database.apply(&Memory::after(sequence).edits(changes)?)
         })?;
-        Ok(Continuity { next_job: counters.last_job.0 + 1, epoch })
+        Ok(Continuity { next_job: sequences.last_job.0 + 1, epoch })
     }
 
     /// Deposes the leader of this cell's store. While it is closed, no other can follow.

@@ -117,7 +117,7 @@ impl Store {
     }
 
     /// A page of those after a number, each with its own.
-    pub fn milestones(&self, after: u64) -> Result<Vec<(u64, JobEvent)>> {
+    pub fn accounting_events(&self, after: u64) -> Result<Vec<(u64, JobEvent)>> {
         let sql = format!("SELECT seq, record, job FROM milestones WHERE seq > $1 ORDER BY seq LIMIT {PAGE_ROWS}");
         let rows = self.rows(&sql, &[after.into()], |row| {
             let number = row.number(0)?;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use model::JobId;
 use model::accounting::Record;
-use model::change::{Change, Counters};
+use model::change::{Change, Sequences};
 use ring::digest::{SHA256, digest};
 
 use crate::copy::COPYING;
@@ -77,8 +77,8 @@ impl Import {
     }
 
     fn within(store: Store) -> Result<Self> {
-        let (file, counters): (_, Counters) = (store.singleton(FILES)?, store.counters()?);
-        Ok(Self { store, writer: None, file, last_own_job: counters.last_job })
+        let (file, sequences): (_, Sequences) = (store.singleton(FILES)?, store.sequences()?);
+        Ok(Self { store, writer: None, file, last_own_job: sequences.last_job })
     }
 
     pub fn store(&self) -> &Store {

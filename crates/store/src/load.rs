@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use foldhash::HashSet;
-use model::change::{Change, ConfigChange, Counters, Snapshot};
+use model::change::{Change, ConfigChange, Sequences, Snapshot};
 use model::config::Object;
 use model::credential::Credential;
 use model::job::{Job, Run};
@@ -13,7 +13,7 @@ use model::{JobId, Name, ReservationId, Timestamp};
 use serde::de::DeserializeOwned;
 
 use crate::parallel::Key;
-use crate::write::{COUNTERS, SEQUENCE, SHARE_USAGE};
+use crate::write::{SEQUENCE, SEQUENCES, SHARE_USAGE};
 use crate::{Result, Store, Writer};
 
 /// The rows that could not be used, and why.
@@ -37,9 +37,9 @@ impl Store {
     }
 
     fn load_noting(&self, repairs: &mut Vec<Change>) -> Result<Snapshot> {
-        let demands = Copies::default();
-        let (mut jobs, damaged_jobs) = self.load_jobs(&demands)?;
-        let (runs, damaged_runs) = self.load_runs(&demands)?;
+        let resource_specs = Copies::default();
+        let (mut jobs, damaged_jobs) = self.load_jobs(&resource_specs)?;
+        let (runs, damaged_runs) = self.load_runs(&resource_specs)?;
         for ((id, _), problem) in damaged_jobs {
             let why = self.damage.note(format_args!("job {id}"), problem);
             // Its running tasks go on. One more waits, so that no successor takes the job for a success.
@@ -62,7 +62,7 @@ impl Store {
             }
         }
         Ok(Snapshot {
-            counters: self.counters()?,
+            sequences: self.sequences()?,
             share_usage: self.intact("the share tree's usage", self.singleton(SHARE_USAGE))?.unwrap_or_default(),
             objects: self.load_objects()?,
             hosts: self.by_name("host", "SELECT name, record FROM hosts", Default::default())?,
@@ -73,23 +73,27 @@ impl Store {
             )?,
             tokens: self.all_intact("token", "SELECT record, hash FROM tokens", &[])?,
             reservations: self.all_intact("reservation", "SELECT record, id FROM reservations ORDER BY id", &[])?,
-            receipts: self.all_intact("the receipt for job", "SELECT record, job FROM receipts ORDER BY job", &[])?,
+            submit_records: self.all_intact(
+                "the receipt for job",
+                "SELECT record, job FROM receipts ORDER BY job",
+                &[],
+            )?,
             jobs,
             runs,
         })
     }
 
-    fn load_jobs(&self, demands: &Copies<model::job::Demand>) -> Result<(Vec<Arc<Job>>, Unusable)> {
+    fn load_jobs(&self, resource_specs: &Copies<model::job::ResourceSpec>) -> Result<(Vec<Arc<Job>>, Unusable)> {
         let owners = Copies::default();
         let (report, reports) = mpsc::channel();
         let jobs = self.decode_in_parallel("SELECT record, job, CAST(0 AS BIGINT) FROM jobs ORDER BY job", || {
-            let (mut demands, mut owners, report) = (demands.sharer(), owners.sharer(), report.clone());
+            let (mut resource_specs, mut owners, report) = (resource_specs.sharer(), owners.sharer(), report.clone());
             move |key: Key, decoded: codec::Result<Job>| {
                 let problem = match decoded {
                     // A field whose name is damaged takes its default.
                     Ok(job) if job.id != key.0 || job.spec.tasks().step == 0 => "its id or its range is wrong".into(),
                     Ok(mut job) => {
-                        (job.spec.demand, job.owner) = (demands(job.spec.demand), owners(job.owner));
+                        (job.spec.resources, job.owner) = (resource_specs(job.spec.resources), owners(job.owner));
                         return Some(job);
                     }
                     Err(error) => error.to_string(),
@@ -101,16 +105,16 @@ impl Store {
         Ok((jobs, reports.try_iter().collect()))
     }
 
-    fn load_runs(&self, demands: &Copies<model::job::Demand>) -> Result<(Vec<Arc<Run>>, Unusable)> {
+    fn load_runs(&self, resource_specs: &Copies<model::job::ResourceSpec>) -> Result<(Vec<Arc<Run>>, Unusable)> {
         let (report, reports) = mpsc::channel();
         let runs = self.decode_in_parallel("SELECT record, job, task FROM runs ORDER BY job, task", || {
-            let (mut demands, report) = (demands.sharer(), report.clone());
+            let (mut resource_specs, report) = (resource_specs.sharer(), report.clone());
             move |key: Key, decoded: codec::Result<Run>| {
                 let problem = match decoded {
                     Ok(run) if (run.attempt.job, run.attempt.task) != key || run.allocation.parts.is_empty() => {
                         "its id or its place is wrong".into()
                     }
-                    Ok(run) => return Some(Run { demand: demands(run.demand), ..run }),
+                    Ok(run) => return Some(Run { resources: resource_specs(run.resources), ..run }),
                     Err(error) => error.to_string(),
                 };
                 let _ = report.send((key, problem));
@@ -153,11 +157,11 @@ impl Store {
         Ok(latest)
     }
 
-    pub(crate) fn counters(&self) -> Result<Counters> {
-        if let Some(counters) = self.intact("the last ids", self.singleton(COUNTERS))? {
-            return Ok(counters);
+    pub(crate) fn sequences(&self) -> Result<Sequences> {
+        if let Some(sequences) = self.intact("the last ids", self.singleton(SEQUENCES))? {
+            return Ok(sequences);
         }
-        Ok(Counters {
+        Ok(Sequences {
             last_job: JobId(self.highest("job", &["jobs", "ended_jobs", "records"])?),
             last_reservation: ReservationId(self.highest("id", &["reservations"])? as _),
             config_version: self.highest("version", &["config_log"])?,

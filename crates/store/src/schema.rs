@@ -48,7 +48,7 @@ pub static TOKENS: Table = table("tokens", &[Bytes("hash")], &[RECORD]);
 pub static JOBS: Table = table("jobs", &[JOB], &[RECORD]);
 pub static RUNS: Table = clustered("runs", &[JOB, Integer("task")], &[RECORD]);
 pub static RESERVATIONS: Table = table("reservations", &[Integer("id")], &[RECORD]);
-pub static RECEIPTS: Table = table("receipts", &[JOB], &[Integer("time"), RECORD]);
+pub static SUBMIT_RECORDS: Table = table("receipts", &[JOB], &[Integer("time"), RECORD]);
 /// Where each master that has ever stood by listens.
 pub static MASTERS: Table = clustered("masters", &[Bytes("host"), Integer("slot")], &[RECORD]);
 
@@ -76,7 +76,8 @@ pub static RECORDS: Table = Table {
 pub static EVENTS: Table = clustered("events", &[JOB, Integer("seq")], &[RECORD]);
 pub static SERIES: Table = table("series", &[JOB, Integer("task"), Integer("attempt")], &[RECORD]);
 /// The events that are copied to the daily accounting files, in the order of all of them.
-pub static MILESTONES: Table = Table { indexes: &["job"], ..table("milestones", &[Integer("seq")], &[JOB, RECORD]) };
+pub static ACCOUNTING_EVENTS: Table =
+    Table { indexes: &["job"], ..table("milestones", &[Integer("seq")], &[JOB, RECORD]) };
 pub static CONFIG_LOG: Table = table("config_log", &[Integer("version")], &[RECORD]);
 /// The lines of another scheduler's accounting that have been imported, and with which file, counted from 1. They
 /// outlive their records, so that a line that has been pruned is not charged again.
@@ -92,7 +93,7 @@ pub static TABLES: &[&Table] = &[
     &JOBS,
     &RUNS,
     &RESERVATIONS,
-    &RECEIPTS,
+    &SUBMIT_RECORDS,
     &MASTERS,
     &PAYLOADS,
     &BLOBS,
@@ -101,14 +102,14 @@ pub static TABLES: &[&Table] = &[
     &JOB_INDEX,
     &RECORDS,
     &EVENTS,
-    &MILESTONES,
+    &ACCOUNTING_EVENTS,
     &SERIES,
     &CONFIG_LOG,
     &IMPORTED,
 ];
 
 /// The tables whose rows go when their `job` is pruned.
-pub static OF_ENDED_JOBS: &[&Table] = &[&EVENTS, &MILESTONES, &SERIES, &PAYLOADS, &JOB_INDEX, &ENDED_JOBS];
+pub static OF_ENDED_JOBS: &[&Table] = &[&EVENTS, &ACCOUNTING_EVENTS, &SERIES, &PAYLOADS, &JOB_INDEX, &ENDED_JOBS];
 
 pub const COHORT_JOBS: u64 = 1024;
 

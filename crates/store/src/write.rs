@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use model::JobId;
-use model::change::{Change, Receipt};
+use model::change::{Change, SubmitRecord};
 use model::job::{Job, Payload};
 use ring::digest::{SHA256, digest};
 
@@ -12,7 +12,7 @@ use crate::plan::Plan;
 use crate::schema::*;
 use crate::{Lease, Result, Store};
 
-pub(crate) const COUNTERS: &str = "counters";
+pub(crate) const SEQUENCES: &str = "counters";
 pub(crate) const SHARE_USAGE: &str = "share usage";
 /// The last number that was given to an accounting record or an event.
 pub(crate) const SEQUENCE: &str = "sequence";
@@ -33,15 +33,15 @@ pub(crate) struct Memory {
     sequence: u64,
     /// The blobs that the newest cohort is known to use.
     pub blobs: (u64, HashSet<Vec<u8>>),
-    receipts: VecDeque<(JobId, model::Timestamp)>,
+    submit_records: VecDeque<(JobId, model::Timestamp)>,
 }
 
 impl Writer {
     pub(crate) fn new(store: Store, epoch: u64, lease: Lease) -> Result<Self> {
-        let receipts = store.rows("SELECT job, time FROM receipts ORDER BY job", &[], |row| {
+        let submit_records = store.rows("SELECT job, time FROM receipts ORDER BY job", &[], |row| {
             Ok((JobId(row.number(0)?), model::Timestamp(row.integer(1)?)))
         })?;
-        let memory = Memory { sequence: store.sequence()?, receipts: receipts.into(), ..Memory::default() };
+        let memory = Memory { sequence: store.sequence()?, submit_records: submit_records.into(), ..Memory::default() };
         Ok(Self { store, epoch, lease, memory, written: Vec::new() })
     }
 
@@ -137,8 +137,8 @@ impl Memory {
                 let (started, ended) = (record.started.into(), record.ended.into());
                 plan.put(&RECORDS, [self.next_number(), job.into(), name.into(), user.into(), started, ended], record)
             }
-            Change::Event(event) if event.is_milestone() => {
-                plan.put(&MILESTONES, [self.next_number(), event.job.into()], event)
+            Change::Event(event) if event.is_accounting_event() => {
+                plan.put(&ACCOUNTING_EVENTS, [self.next_number(), event.job.into()], event)
             }
             Change::Event(event) => plan.put(&EVENTS, [event.job.into(), self.next_number()], event),
             Change::Config(change) => {
@@ -153,22 +153,24 @@ impl Memory {
             Change::Token(hash, token) => plan.set(&TOKENS, [hash.0.as_str().into()], token.as_ref()),
             Change::Series(of, series) => plan.put(&SERIES, [of.job.into(), of.task.into(), of.number.into()], series),
             Change::Reservation(id, booked) => plan.set(&RESERVATIONS, [id.0.into()], booked.as_ref()),
-            Change::Counters(counters) => plan.put(&SINGLETONS, [COUNTERS.into()], counters),
+            Change::Sequences(sequences) => plan.put(&SINGLETONS, [SEQUENCES.into()], sequences),
             Change::ShareUsage(usage) => plan.put(&SINGLETONS, [SHARE_USAGE.into()], usage),
-            Change::Receipt(receipt) => {
-                self.expire_receipts(receipt, plan);
-                plan.put(&RECEIPTS, [receipt.job.into(), receipt.time.into()], receipt)
+            Change::SubmitRecord(submit_record) => {
+                self.expire_receipts(submit_record, plan);
+                plan.put(&SUBMIT_RECORDS, [submit_record.job.into(), submit_record.time.into()], submit_record)
             }
         }
         Ok(())
     }
 
-    fn expire_receipts(&mut self, newest: &Receipt, plan: &mut Plan) {
-        while let Some(&(job, _)) = self.receipts.front().filter(|old| newest.displaces(old.1, self.receipts.len())) {
-            self.receipts.pop_front();
-            plan.delete(&RECEIPTS, [job.into()]);
+    fn expire_receipts(&mut self, newest: &SubmitRecord, plan: &mut Plan) {
+        while let Some(&(job, _)) =
+            self.submit_records.front().filter(|old| newest.displaces(old.1, self.submit_records.len()))
+        {
+            self.submit_records.pop_front();
+            plan.delete(&SUBMIT_RECORDS, [job.into()]);
         }
-        self.receipts.push_back((newest.job, newest.time));
+        self.submit_records.push_back((newest.job, newest.time));
     }
 
     fn payload(&mut self, job: JobId, payload: &Payload, plan: &mut Plan) -> Result<()> {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use client::command::{Main, complain_in_lines};
 use client::reasons;
 use model::api::Refusal;
-use model::config::Barrier;
+use model::config::AdmissionError;
 
 /// The release whose formats are followed. Tools choose how to parse by it.
 const FOLLOWED_VERSION: &str = "6.1.3";
@@ -109,20 +109,26 @@ impl From<Refusal> for Fault {
             Refusal::Unknown { what, .. } if what.ends_with("host") => Code::UNKNOWN_NODE,
             Refusal::Denied(_) => Code::UNAUTHORIZED,
             Refusal::TooManyJobs { .. } => Code::QUEUE_FULL,
-            Refusal::Intake { barrier, .. } => match barrier {
-                Barrier::Closed => Code::QUEUE_CLOSED,
-                Barrier::Above { .. } | Barrier::Below { .. } | Barrier::NoRoute => Code::OVER_LIMIT,
-                Barrier::Full { .. } => Code::QUEUE_FULL,
-                Barrier::OnlyByRoute | Barrier::User(_) | Barrier::Group(_) | Barrier::SubmitHost(_) => {
-                    Code::UNAUTHORIZED
+            Refusal::Admission { barrier, .. } => match barrier {
+                AdmissionError::Closed => Code::QUEUE_CLOSED,
+                AdmissionError::Above { .. } | AdmissionError::Below { .. } | AdmissionError::NoRoute => {
+                    Code::OVER_LIMIT
                 }
+                AdmissionError::Full { .. } => Code::QUEUE_FULL,
+                AdmissionError::OnlyByRoute
+                | AdmissionError::User(_)
+                | AdmissionError::Group(_)
+                | AdmissionError::SubmitHost(_) => Code::UNAUTHORIZED,
             },
             _ => Code::INVALID,
         };
         match &refusal {
-            Refusal::Intake { barrier: Barrier::Above { measure, .. } | Barrier::Below { measure, .. }, .. } => {
-                let ours = crate::request::resources::name_of(*measure);
-                code.because(refusal.to_string().replace(&format!("{}=", measure.name()), &format!("{ours}=")))
+            Refusal::Admission {
+                barrier: AdmissionError::Above { standard, .. } | AdmissionError::Below { standard, .. },
+                ..
+            } => {
+                let ours = crate::request::resources::name_of(*standard);
+                code.because(refusal.to_string().replace(&format!("{}=", standard.name()), &format!("{ours}=")))
             }
             _ => code.because(refusal),
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use model::accounting::{ExitStatus, Failure, Record, Usage};
 use model::api::JobView;
-use model::job::{Allocation, Demand, Job, Measure, Run};
+use model::job::{Allocation, Job, ResourceSpec, Run, StandardResource};
 use model::{Name, Span, TaskId, TaskRange, TaskSet, Timestamp};
 use nix::sys::signal::Signal;
 
@@ -53,16 +53,16 @@ pub struct Entry<'a> {
 pub fn exit_status(status: Option<ExitStatus>, failure: Option<&Failure>) -> i32 {
     const SIGNALLED: i32 = 256;
     match (failure, status) {
-        (Some(Failure::Limit(breach)), _) if breach.limit.ends_with("_rt") => -11,
-        (Some(Failure::Limit(breach)), _) if breach.limit.ends_with("_cpu") => -12,
-        (Some(Failure::Limit(breach)), _) if !breach.limit.ends_with("_fsize") => -10,
+        (Some(Failure::Limit(exceeded)), _) if exceeded.limit.ends_with("_rt") => -11,
+        (Some(Failure::Limit(exceeded)), _) if exceeded.limit.ends_with("_cpu") => -12,
+        (Some(Failure::Limit(exceeded)), _) if !exceeded.limit.ends_with("_fsize") => -10,
         (_, Some(ExitStatus::Code(code))) => code,
         (_, Some(ExitStatus::Signal(signal))) => SIGNALLED + signal,
         (Some(Failure::Deleted { .. }), None) => SIGNALLED + Signal::SIGTERM as i32,
         (Some(Failure::File(_)), None) => -9,
         (Some(Failure::Program(_)), None) => -8,
         (Some(Failure::Lost(_)), None) => -4,
-        (Some(Failure::Host(_) | Failure::ProcedureError { .. } | Failure::Requeued), None) => -3,
+        (Some(Failure::Host(_) | Failure::HookError { .. } | Failure::Requeued), None) => -3,
         (Some(Failure::Directory(_)), None) => -2,
         (_, None) => -1,
     }
@@ -83,16 +83,16 @@ pub fn exec_host(allocation: &Allocation) -> String {
 
 impl Site {
     /// A job that may run in several queues is listed in the first that would take it.
-    fn queue_awaited(&self, job: &Job, demand: &Demand) -> Name {
-        if let Some(queue) = demand.queue() {
+    fn queue_awaited(&self, job: &Job, resources: &ResourceSpec) -> Name {
+        if let Some(queue) = resources.queue() {
             return queue.into();
         }
         let is_listed = |queue: &Name| {
-            let mut patterns = demand.hard_queues.iter().filter_map(|pattern| pattern.split('@').next());
-            demand.hard_queues.is_empty() || patterns.any(|pattern| model::pattern::wildcard(pattern, queue))
+            let mut patterns = resources.hard_queues.iter().filter_map(|pattern| pattern.split('@').next());
+            resources.hard_queues.is_empty() || patterns.any(|pattern| model::pattern::wildcard(pattern, queue))
         };
         let takes = |queue: &&Name| {
-            self.config.intakes.get(*queue).is_none_or(|it| it.admits(&job.owner, demand, false).is_ok())
+            self.config.intakes.get(*queue).is_none_or(|it| it.admits(&job.owner, resources, false).is_ok())
         };
         let mut listed = self.config.queues.keys().filter(|queue| is_listed(queue));
         listed.clone().find(takes).or(listed.next()).cloned().unwrap_or_default()
@@ -111,7 +111,7 @@ impl Site {
     }
 
     fn queue_at_end(&self, job: &Job) -> Name {
-        job.ran.as_ref().map_or_else(|| self.queue_awaited(job, &job.spec.demand), |ran| ran.queue.clone())
+        job.ran.as_ref().map_or_else(|| self.queue_awaited(job, &job.spec.resources), |ran| ran.queue.clone())
     }
 
     /// The waiting tasks, by state. Those that an array's limit keeps back are held.
@@ -137,7 +137,7 @@ impl Site {
         let job = &view.job;
         let running = view.runs.iter().map(|run| (run.allocation.master().queue.clone(), State::of_run(run), 1));
         let waiting = self.waiting(view).into_iter();
-        let waiting = waiting.map(|(tasks, state)| (self.queue_awaited(job, &job.spec.demand), state, tasks.len()));
+        let waiting = waiting.map(|(tasks, state)| (self.queue_awaited(job, &job.spec.resources), state, tasks.len()));
         running.chain(waiting).chain(job.ended.map(|_| (self.queue_at_end(job), State::Complete, 1))).collect()
     }
 
@@ -183,7 +183,7 @@ impl Site {
         };
         let mut members = BTreeMap::new();
         for (tasks, state) in self.waiting(view).into_iter().chain([(job.failed.cloned(), State::Complete)]) {
-            let queue = |task| self.queue_awaited(job, job.demand_of(task));
+            let queue = |task| self.queue_awaited(job, job.resources_of(task));
             members.extend(tasks.within(within).iter().map(|task| (task, member(task, state, queue(task)))));
         }
         for record in records.iter().filter(|record| record.is_final && within.contains(record.step.attempt.task)) {
@@ -218,9 +218,9 @@ impl<'a> Entry<'a> {
             .map_or_else(|| self.job().spec.name.to_string(), |task| format!("{}-{task}", self.job().spec.name))
     }
 
-    pub fn demand(&self) -> &'a Demand {
-        let asked = self.id.member().map_or(&self.job().spec.demand, |task| self.job().demand_of(task));
-        self.run.map_or(asked, |run| &run.demand)
+    pub fn resources(&self) -> &'a ResourceSpec {
+        let asked = self.id.member().map_or(&self.job().spec.resources, |task| self.job().resources_of(task));
+        self.run.map_or(asked, |run| &run.resources)
     }
 
     pub fn allocation(&self) -> Option<&'a Allocation> {
@@ -228,7 +228,7 @@ impl<'a> Entry<'a> {
     }
 
     pub fn slots(&self) -> u32 {
-        self.allocation().map_or_else(|| self.demand().slot_bounds().min, Allocation::slots)
+        self.allocation().map_or_else(|| self.resources().slot_bounds().min, Allocation::slots)
     }
 
     pub fn started(&self) -> Option<Timestamp> {
@@ -247,8 +247,8 @@ impl<'a> Entry<'a> {
     }
 
     pub fn walltime(&self) -> Option<Span> {
-        self.demand()
-            .measure(Measure::RunTime)
+        self.resources()
+            .amount(StandardResource::RunTime)
             .map(|seconds| Span::from_seconds(seconds.try_into().unwrap_or(i64::MAX)))
     }
 }

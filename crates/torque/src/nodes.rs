@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use model::api::{HostView, JobView, QueueCondition, QueueView, Status, StatusQuery};
 use model::config::{FullNames, GLOBAL_HOST, HostLabels, short_host_name};
 use model::job::Run;
-use model::{Amount, Name, Setting, TaskSet, Value};
+use model::{Amount, Name, NameValue, TaskSet, Value};
 
 use crate::attributes::Attributes;
 use crate::ids::{Id, show_members};
@@ -73,7 +73,7 @@ impl Site {
                 .config
                 .exec_hosts
                 .get(name)
-                .and_then(|host| Setting::find(&host.complex_values, "slots")?.parse().ok());
+                .and_then(|host| NameValue::find(&host.complex_values, "slots")?.parse().ok());
             let largest = node.queues.iter().map(|queue| queue.slots).max();
             node.np = own.or(largest).or(node.host.facts.as_ref().map(|facts| facts.processors)).unwrap_or(0);
         }
@@ -94,7 +94,7 @@ impl Node<'_> {
     /// The processors that no other job can have.
     pub fn used(&self) -> u32 {
         let taken = self.tenants.iter().map(|tenant| tenant.slots).sum::<u32>();
-        if self.tenants.iter().any(|tenant| tenant.run.demand.whole_hosts) { taken.max(self.np) } else { taken }
+        if self.tenants.iter().any(|tenant| tenant.run.resources.whole_hosts) { taken.max(self.np) } else { taken }
     }
 
     pub fn free(&self) -> u32 {

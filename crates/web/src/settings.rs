@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use model::config::parameters::{WEB_ADDRESS, WEB_CERTIFICATE, WEB_KEY, WEB_NAME};
-use model::{Name, Setting};
+use model::{Name, NameValue};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -26,7 +26,7 @@ pub struct Identity {
 
 impl Settings {
     /// Nothing if it is turned off.
-    pub fn read(parameters: &[Setting], host: &Name) -> Result<Option<Self>, String> {
+    pub fn read(parameters: &[NameValue], host: &Name) -> Result<Option<Self>, String> {
         let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
         let Some(address) = WEB_ADDRESS.get(parameters).unwrap_or(Some(any_port)) else { return Ok(None) };
         let tls = match (WEB_CERTIFICATE.get(parameters), WEB_KEY.get(parameters)) {
@@ -70,7 +70,7 @@ mod tests {
 
     fn read(parameters: &[(&str, &str)]) -> Result<Option<Settings>, String> {
         Settings::read(
-            &parameters.iter().map(|&(name, value)| Setting::new(name, value)).collect::<Vec<_>>(),
+            &parameters.iter().map(|&(name, value)| NameValue::new(name, value)).collect::<Vec<_>>(),
             &"head".into(),
         )
     }

@@ -94,7 +94,7 @@ mod tests {
         let ((link, upward), (outbox, answers), mut relay) = (outbox(), outbox(), Relay::new("node".into()));
         relay.set_link(Ok(link));
         let owner = Owner { user: "ann".into(), uid: 1, group: "lab".into(), gid: 1 }.into();
-        let request = Request::Vacancies { host: "x".repeat(frame::MAX_REQUEST_BYTES).into() };
+        let request = Request::IdleSlots { host: "x".repeat(frame::MAX_REQUEST_BYTES).into() };
         relay.pass_up(ClientEvent::Request { client: 1, owner, request, outbox });
         drop(relay);
         assert!(sent(upward).await.is_empty());

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use client::text::joined;
 use gridengine::conf;
 
-use super::{Fate, Setting, Source, read_if_there};
+use super::{Fate, NameValue, Source, read_if_there};
 
 const CARRIED: [&str; 5] = ["sge_request", "sge_ar_request", "sge_qstat", "sge_aliases", "qtask"];
 
@@ -39,12 +39,12 @@ pub fn carry(common: &Path, source: &mut Source) -> anyhow::Result<()> {
                 }
                 _ => Fate::CarriedOver,
             };
-            source.settings.push(Setting::new(name, &line.text, "", fate));
+            source.settings.push(NameValue::new(name, &line.text, "", fate));
         }
         source.files.push((name, contents));
     }
     for (name, why) in LEFT.into_iter().filter(|(name, _)| common.join(name).exists()) {
-        source.settings.push(Setting::new("other files", name, "", Fate::WithoutEffect(why.into())));
+        source.settings.push(NameValue::new("other files", name, "", Fate::WithoutEffect(why.into())));
     }
     Ok(())
 }

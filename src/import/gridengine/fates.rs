@@ -3,7 +3,7 @@
 use gridengine::conf::{FieldReading, Reading, Source};
 use model::config::{Effect, Kind, Object, ObjectKey, is_none, short_host_name};
 
-use super::{Fate, Setting};
+use super::{Fate, NameValue};
 
 /// Why attributes have no effect, by their names.
 const REASONS: &[(&str, &str)] = &[
@@ -36,7 +36,7 @@ fn without_effect(attribute: &str) -> Fate {
     Fate::WithoutEffect(known.map_or("Gridmill has no such parameter", |(_, why)| why).into())
 }
 
-pub fn of(kind: Kind, file: &Source, reading: &Reading) -> Vec<Setting> {
+pub fn of(kind: Kind, file: &Source, reading: &Reading) -> Vec<NameValue> {
     let one = reading.objects.first().filter(|_| !matches!(kind, Kind::Complex) && reading.objects.len() == 1);
     let is_list = matches!(kind, Kind::AdminHost | Kind::SubmitHost | Kind::Manager | Kind::Operator);
     let owner = match one {
@@ -45,7 +45,7 @@ pub fn of(kind: Kind, file: &Source, reading: &Reading) -> Vec<Setting> {
         _ => format!("{}s", kind.noun()),
     };
     let mut settings = Vec::new();
-    let mut note = |name: &str, value: &str, fate| settings.push(Setting::new(&owner, name, value, fate));
+    let mut note = |name: &str, value: &str, fate| settings.push(NameValue::new(&owner, name, value, fate));
     for line in file.lines().iter().filter(|_| is_list) {
         note(&line.text, "", renamed(&line.text, &ObjectKey::typed(kind, &line.text).name));
     }

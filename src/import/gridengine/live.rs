@@ -9,7 +9,7 @@ use gridengine::conf;
 use model::JobId;
 use model::config::{GLOBAL_HOST, Kind};
 
-use super::{Fate, Setting, Site, read_if_there, sequence_number};
+use super::{Fate, NameValue, Site, read_if_there, sequence_number};
 use crate::progress;
 
 /// The options of `qconf` that show all of a kind.
@@ -122,7 +122,7 @@ impl Site for Live {
         self.root.join(&self.cell).join("common")
     }
 
-    fn numbering(&self) -> anyhow::Result<(JobId, Vec<Setting>)> {
+    fn numbering(&self) -> anyhow::Result<(JobId, Vec<NameValue>)> {
         let bootstrap = conf::Source::open(&self.common().join("bootstrap"))?;
         let spool =
             bootstrap.lines().iter().map(|line| line.key_and_value()).find(|(key, _)| *key == "qmaster_spool_dir");
@@ -135,7 +135,7 @@ impl Site for Live {
             ("advance reservations", reservations.len(), "they stay in Grid Engine; make them again with qrsub"),
         ];
         let left = left.into_iter().filter(|(_, count, _)| *count > 0);
-        let left = left.map(|(name, count, why)| Setting::new("jobs", name, count, Fate::WithoutEffect(why.into())));
+        let left = left.map(|(name, count, why)| NameValue::new("jobs", name, count, Fate::WithoutEffect(why.into())));
         Ok((noted.max(JobId(jobs.last().copied().unwrap_or(0))), [setting].into_iter().chain(left).collect()))
     }
 

@@ -13,7 +13,7 @@ use gridengine::conf;
 use model::config::{Config, Kind, short_host_name};
 use model::{JobId, Name};
 
-use super::{Fate, Setting, Source};
+use super::{Fate, NameValue, Source};
 use crate::config::wanted::Wanted;
 
 #[derive(clap::Args)]
@@ -51,7 +51,7 @@ trait Site {
     /// Its `common` directory, or the copy of that.
     fn common(&self) -> PathBuf;
     /// The last number that it gave, and what there is to say about jobs that have not ended.
-    fn numbering(&self) -> anyhow::Result<(JobId, Vec<Setting>)>;
+    fn numbering(&self) -> anyhow::Result<(JobId, Vec<NameValue>)>;
     fn objects(&self) -> anyhow::Result<Vec<(Kind, conf::Source)>>;
     /// The queue instances in one of the states of `qstat -qs`. Nothing if it cannot tell.
     fn instances(&self, state: &str) -> anyhow::Result<Option<Vec<String>>>;
@@ -83,7 +83,7 @@ pub fn read(arguments: &Arguments, current: &Config, master: &Name) -> anyhow::R
         let names = site.common().read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
         for rotated in names.filter(|name| name.as_encoded_bytes().starts_with(b"accounting") && name != "accounting") {
             let fate = Fate::WithoutEffect("it is read only if --accounting names it".into());
-            source.settings.push(Setting::new("accounting", "file", rotated.display(), fate));
+            source.settings.push(NameValue::new("accounting", "file", rotated.display(), fate));
         }
         let exists = usual.try_exists().with_context(|| format!("cannot read {}", usual.display()))?;
         source.accounting.extend(exists.then_some(usual));
@@ -92,7 +92,7 @@ pub fn read(arguments: &Arguments, current: &Config, master: &Name) -> anyhow::R
 }
 
 fn switch_queues(site: &dyn Site, config: &Config, source: &mut Source) -> anyhow::Result<()> {
-    let mut note = |name: &str, state, fate| source.settings.push(Setting::new("queue instances", name, state, fate));
+    let mut note = |name: &str, state, fate| source.settings.push(NameValue::new("queue instances", name, state, fate));
     let (Some(disabled), Some(suspended)) = (site.instances("d")?, site.instances("s")?) else {
         note("states", "", Fate::WithoutEffect("saved files do not say which are disabled; use qmod -d".into()));
         return Ok(());
@@ -122,13 +122,13 @@ fn read_if_there(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
 }
 
 /// The qmaster's note of the last job number, in a directory that may be on its host alone.
-fn sequence_number(directory: &Path) -> anyhow::Result<(JobId, Setting)> {
+fn sequence_number(directory: &Path) -> anyhow::Result<(JobId, NameValue)> {
     let path = directory.join("jobseqnum");
     let Some(bytes) = read_if_there(&path)? else {
         let why = format!("there is no {}, so numbering goes on from the highest job that is known", path.display());
-        return Ok((JobId(0), Setting::new("jobs", "jobseqnum", "", Fate::WithoutEffect(why))));
+        return Ok((JobId(0), NameValue::new("jobs", "jobseqnum", "", Fate::WithoutEffect(why))));
     };
     let number = String::from_utf8_lossy(&bytes).trim().parse();
     let last = JobId(number.with_context(|| format!("{} holds no job number", path.display()))?);
-    Ok((last, Setting::new("jobs", "jobseqnum", last, Fate::CarriedOver)))
+    Ok((last, NameValue::new("jobs", "jobseqnum", last, Fate::CarriedOver)))
 }

@@ -11,7 +11,7 @@ use model::exec::{HostFacts, Load};
 use model::job::JobSpec;
 use model::reservation::ReservationSpec;
 use model::topology::Topology;
-use model::{JobId, Setting, Span, Timestamp, Value};
+use model::{JobId, NameValue, Span, Timestamp, Value};
 use sim::rig::{HEAD, Rig};
 
 #[derive(Clone, Copy)]
@@ -75,7 +75,7 @@ impl Farm {
     /// Hosts `n0`, `n1` and so on, each with more slots than it has processors.
     fn of(machines: &[Machine], bind: &str) -> Self {
         let mut config = Config::new_cell(HEAD, "root");
-        config.scheduler.params.push(Setting::new("BIND", bind));
+        config.scheduler.params.push(NameValue::new("BIND", bind));
         config.pes.get_mut("mpi").unwrap().allocation_rule = AllocationRule::RoundRobin;
         config.admin_hosts.extend((0..machines.len()).map(|index| format!("n{index}").into()));
         let mut rig = Rig::new(&config, jiff::tz::TimeZone::UTC, Timestamp::from_seconds(0));
@@ -101,7 +101,7 @@ impl Farm {
 
     fn finish(&mut self, job: u64) {
         self.0.finish((JobId(job), 1));
-        self.0.settle();
+        self.0.run_until_idle();
     }
 
     #[track_caller]
@@ -214,8 +214,9 @@ fn cores_are_kept_for_a_wide_job_and_lent_only_to_those_that_end_in_time() {
 #[test]
 fn an_advance_reservation_keeps_its_cores_for_its_own_jobs() {
     let mut farm = Farm::of(&[TWO_SOCKETS], "core");
-    let (demand, start) = (spec("-pe smp 6").demand, farm.0.now);
-    let spec = Box::new(ReservationSpec { demand, start, end: start + Span::from_seconds(999), ..Default::default() });
+    let (resources, start) = (spec("-pe smp 6").resources, farm.0.now);
+    let spec =
+        Box::new(ReservationSpec { resources, start, end: start + Span::from_seconds(999), ..Default::default() });
     farm.0.ask("root", Request::Reserve { spec, verify_only: false }).unwrap();
     assert_eq!(farm.submit("-ar 1 -pe smp 2"), "SCCCCSccCC [4, 5]");
     assert_eq!(farm.submit("-ar 1 -binding linear:5"), "waits");

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use model::accounting::Record;
 use model::api::{MasterAddress, Token};
-use model::change::{Change, ConfigChange, Counters, HostRecord, ObjectChange, Receipt, ShareUsage};
+use model::change::{Change, ConfigChange, HostRecord, ObjectChange, Sequences, ShareUsage, SubmitRecord};
 use model::config::{Config, Object};
 use model::credential::Credential;
 use model::job::{Command, Environment, Job, JobEvent, Payload, Run};
@@ -31,7 +31,7 @@ fn rewrite<T: Serialize + DeserializeOwned>(stored: &[u8]) -> codec::Result<Vec<
 
 /// Each column that holds records, with their type.
 const COLUMNS: [(&str, Rewrite); 21] = [
-    ("record FROM singletons WHERE name = CAST('counters' AS BLOB)", rewrite::<Counters>),
+    ("record FROM singletons WHERE name = CAST('counters' AS BLOB)", rewrite::<Sequences>),
     ("record FROM singletons WHERE name = CAST('share usage' AS BLOB)", rewrite::<ShareUsage>),
     ("record FROM singletons WHERE name = CAST('files' AS BLOB)", rewrite::<Vec<CellFile>>),
     ("record FROM config", rewrite::<Object>),
@@ -43,7 +43,7 @@ const COLUMNS: [(&str, Rewrite); 21] = [
     ("record FROM ended_jobs", rewrite::<Job>),
     ("record FROM runs", rewrite::<Run>),
     ("record FROM reservations", rewrite::<Reservation>),
-    ("record FROM receipts", rewrite::<Receipt>),
+    ("record FROM receipts", rewrite::<SubmitRecord>),
     ("record FROM masters", rewrite::<MasterAddress>),
     ("command FROM payloads", rewrite::<Command>),
     ("record FROM blobs JOIN payloads ON hash = environment", rewrite::<Environment>),
@@ -119,9 +119,9 @@ fn sample_changes(sampler: &mut Sampler) -> Vec<Change> {
     changes.extend(sampler.values().into_iter().map(Change::Run));
     changes.extend(sampler.values().into_iter().map(Change::Account));
     changes.extend(sampler.values().into_iter().map(Change::Event));
-    changes.extend(sampler.values().into_iter().map(Change::Counters));
+    changes.extend(sampler.values().into_iter().map(Change::Sequences));
     changes.extend(sampler.values().into_iter().map(Change::ShareUsage));
-    changes.extend(sampler.values().into_iter().map(Change::Receipt));
+    changes.extend(sampler.values().into_iter().map(Change::SubmitRecord));
     changes.extend(sampler.values().into_iter().map(Change::Config));
     let objects = sampler.values::<Object>().into_iter();
     let objects = objects.map(|object| ObjectChange { key: object.key(), before: None, after: Some(object) }).collect();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use model::accounting::{Record, Usage};
 use model::api::{History, HistoryQuery, PageQuery, RecordQuery};
-use model::change::{Change, Counters, Receipt};
+use model::change::{Change, Sequences, SubmitRecord};
 use model::config::Config;
 use model::credential::{Credential, Role};
 use model::job::{EventKind, Job, JobEvent, Payload, Variable};
@@ -114,21 +114,23 @@ fn event(id: u64, why: &str) -> Change {
 fn what_is_committed_reads_back_and_equal_scripts_are_kept_once(place: &Place) {
     let mut payload = Payload { script: Some(b"echo \0\xff'; DROP TABLE jobs; --".into()), ..Payload::default() };
     payload.environment.variables.push(Variable::new("A", b"\n\xfe"));
-    let receipt = Receipt { token: u64::MAX, uid: 1, job: JobId(2), time: Timestamp(1) };
-    let counters = Counters { last_job: JobId(5000), ..Counters::default() };
+    let submit_record = SubmitRecord { token: u64::MAX, uid: 1, job: JobId(2), time: Timestamp(1) };
+    let sequences = Sequences { last_job: JobId(5000), ..Sequences::default() };
     let mut writer = place.lead();
     for id in [1, 2, 5000] {
         writer
             .commit(&[Change::Job(Arc::new(job(id))), Change::Payload(JobId(id), Arc::new(payload.clone()))])
             .unwrap();
     }
-    writer.commit(&[event(2, "first"), ended(1, 5), Change::Receipt(receipt), Change::Counters(counters)]).unwrap();
+    writer
+        .commit(&[event(2, "first"), ended(1, 5), Change::SubmitRecord(submit_record), Change::Sequences(sequences)])
+        .unwrap();
     place.lead().commit(&[event(2, "second"), Change::Job(Arc::new(job(7))), ended(7, 6), event(2, "third")]).unwrap();
 
     let store = Store::open(&place.location()).unwrap();
     let snapshot = store.load().unwrap();
     assert_eq!(snapshot.jobs, [job(2), job(5000)].map(Arc::new));
-    assert_eq!((snapshot.receipts, snapshot.counters), (vec![receipt], counters));
+    assert_eq!((snapshot.submit_records, snapshot.sequences), (vec![submit_record], sequences));
     assert_eq!(Config::from_iter(snapshot.objects), Config::new_cell("head", "ann"));
     assert_eq!(store.ended_job(JobId(7)).unwrap().unwrap().ended, Some(Timestamp(6)));
     assert_eq!(
@@ -144,7 +146,7 @@ fn a_long_queue_loads_in_order_with_one_copy_of_each_demand(place: &Place) {
     let jobs = Vec::from_iter((1..=10_000).map(job).map(Arc::new));
     writer.commit(&Vec::from_iter(jobs.iter().rev().cloned().map(Change::Job))).unwrap();
     let loaded = writer.store().load().unwrap().jobs;
-    assert!(loaded == jobs && loaded.iter().all(|job| Arc::ptr_eq(&job.spec.demand, &loaded[0].spec.demand)));
+    assert!(loaded == jobs && loaded.iter().all(|job| Arc::ptr_eq(&job.spec.resources, &loaded[0].spec.resources)));
 
     place.sql("UPDATE jobs SET record = substr(record, 1, 9) WHERE job = 700");
     let loaded = writer.store().load().unwrap().jobs;
@@ -265,7 +267,7 @@ fn every_kind_of_damaged_record_is_named_and_costs_only_itself(place: &Place) {
     let mut changes = vec![
         Change::Credential("n1".into(), Some(credential)),
         Change::Host("n1".into(), Some(Default::default())),
-        Change::Counters(Counters { last_job: JobId(2), ..Counters::default() }),
+        Change::Sequences(Sequences { last_job: JobId(2), ..Sequences::default() }),
     ];
     for id in [1, 2] {
         changes.extend([script(id, "text"), event(id, ""), record(id, "name", 1), ended(id, 1)]);
@@ -281,7 +283,7 @@ fn every_kind_of_damaged_record_is_named_and_costs_only_itself(place: &Place) {
 
     let mut writer = place.lead();
     let snapshot = writer.load().unwrap();
-    assert_eq!((snapshot.credentials["n1"], snapshot.counters.last_job), (Credential::Revoked, JobId(2)));
+    assert_eq!((snapshot.credentials["n1"], snapshot.sequences.last_job), (Credential::Revoked, JobId(2)));
     assert_eq!(Config::from_iter(snapshot.objects), Config::new_cell("head", "ann"));
     writer.commit(&[record(3, "name", 1)]).unwrap();
     let store = writer.store();

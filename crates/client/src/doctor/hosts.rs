@@ -3,7 +3,7 @@
 use model::api::{HostView, QueueCondition, Status};
 use model::config::{Config, Field, GLOBAL_HOST, Relation};
 use model::exec::{Containment, FailedSensor};
-use model::{Amount, Name, Setting, Span};
+use model::{Amount, Name, NameValue, Span};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -131,10 +131,10 @@ pub fn stuck_queues(status: &Status) -> Vec<Finding> {
 }
 
 /// How many tasks an idle host starts before their adjustments alone pass the threshold.
-fn tasks_before_alarm(config: &Config, threshold: &Setting, processors: u32) -> Option<u32> {
+fn tasks_before_alarm(config: &Config, threshold: &NameValue, processors: u32) -> Option<u32> {
     let complex = config.complex(&threshold.name)?;
     let amount = |text: &Name| complex.kind.parse_amount(text).ok();
-    let each = amount(Setting::find(&config.scheduler.job_load_adjustments, &complex.name)?)
+    let each = amount(NameValue::find(&config.scheduler.job_load_adjustments, &complex.name)?)
         .filter(|&each| each > Amount::ZERO)?;
     // The adjustment of a value per processor is shared among them.
     let room = amount(&threshold.value)?.times(if complex.name.starts_with("np_") { processors } else { 1 });
@@ -159,7 +159,7 @@ pub fn capped_by_adjustments(config: &Config, hosts: &[Host]) -> Vec<Finding> {
             capped.extend(tightest.map(|(tasks, threshold)| ((*name, threshold, tasks, host.slots(queue)), host.name)));
         }
     }
-    let finding = |((queue, threshold, tasks, slots), hosts): ((&Name, &Setting, u32, u32), Vec<_>)| {
+    let finding = |((queue, threshold, tasks, slots), hosts): ((&Name, &NameValue, u32, u32), Vec<_>)| {
         let evidence = format!(
             "An idle host fills only {tasks} of its {slots} slots at once: job_load_adjustments {} then passes \
              load_thresholds {threshold}, and takes {} to decay.",

@@ -18,7 +18,7 @@ const JOBS_PER_MEND: usize = 100;
 pub fn alike(status: &Status) -> Vec<Vec<JobId>> {
     let mut sets = HashMap::<_, Vec<_>>::new();
     for job in status.jobs.iter().map(|view| &view.job).filter(|job| !job.waiting.is_empty()) {
-        sets.entry((&job.owner, &job.spec.demand)).or_default().push(job.id);
+        sets.entry((&job.owner, &job.spec.resources)).or_default().push(job.id);
     }
     let mut sets: Vec<_> = sets.into_values().collect();
     sets.sort();

@@ -14,7 +14,7 @@ use model::api::{
 };
 use model::config::{Config, GLOBAL_HOST, QueueSettings, Slots};
 use model::exec::HostFacts;
-use model::{Name, Setting};
+use model::{Name, NameValue};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -135,7 +135,7 @@ pub fn diagnose(config: &Config, status: &Status, reasons: &[JobDetail]) -> Repo
 /// An execution host with its queues.
 struct Host<'a> {
     name: &'a Name,
-    complex_values: &'a [Setting],
+    complex_values: &'a [NameValue],
     /// Nothing until its execd has called.
     facts: Option<&'a HostFacts>,
     queues: Vec<(&'a Name, QueueSettings)>,
@@ -164,7 +164,7 @@ impl<'a> Host<'a> {
 
     /// What `complex_values` gives it, else what its execd found.
     fn capacity(&self, complex: &str) -> Option<&'a Name> {
-        Setting::find(self.complex_values, complex).or_else(|| Setting::find(&self.facts?.capacities, complex))
+        NameValue::find(self.complex_values, complex).or_else(|| NameValue::find(&self.facts?.capacities, complex))
     }
 
     fn slots(&self, queue: &QueueSettings) -> u32 {

@@ -3,7 +3,7 @@
 use model::config::{
     Complex, Config, Consumable, Field, GLOBAL_HOST, Kind, Object, Requestable, WHOLE_CLUSTER, is_none,
 };
-use model::{Amount, Setting, ValueType};
+use model::{Amount, NameValue, ValueType};
 
 use super::Severity::{Serious, Warning};
 use super::{Finding, Host};
@@ -42,7 +42,7 @@ pub fn consumables(config: &Config, hosts: &[Host]) -> Vec<Finding> {
 }
 
 fn has_capacity(config: &Config, hosts: &[Host], complex: &Complex) -> bool {
-    let gives = |settings: &[Setting]| Setting::find(settings, &complex.name).is_some();
+    let gives = |settings: &[NameValue]| NameValue::find(settings, &complex.name).is_some();
     let has_it = |host: &Host| {
         host.capacity(&complex.name).is_some() || host.queues.iter().any(|(_, queue)| gives(&queue.complex_values))
     };
@@ -60,7 +60,7 @@ fn too_scarce_for_slots(hosts: &[Host], complex: &Complex) -> Option<(Amount, u3
     let mut offers = Vec::new();
     for host in hosts {
         for (_, queue) in host.queues.iter().filter(|(_, queue)| !queue.pe_list.is_empty()) {
-            let capacities = [host.capacity(&complex.name), Setting::find(&queue.complex_values, &complex.name)];
+            let capacities = [host.capacity(&complex.name), NameValue::find(&queue.complex_values, &complex.name)];
             let amounts = capacities.into_iter().filter_map(|text| complex.kind.parse_amount(text?).ok());
             offers.extend(amounts.min().map(|least| (least, host.slots(queue))));
         }

@@ -88,7 +88,7 @@ fn consumables_are_judged_by_default_capacity_and_debit() {
 #[test]
 fn a_capacity_that_a_host_found_counts_unless_it_is_overruled() {
     let mut cell = Cell::new();
-    cell.status.hosts[0].facts.as_mut().unwrap().capacities = vec![Setting::new("gpu", "2(0 1)")];
+    cell.status.hosts[0].facts.as_mut().unwrap().capacities = vec![NameValue::new("gpu", "2(0 1)")];
     let findings = cell.set(Kind::Complex, "gpu", &["consumable YES"]).findings();
     assert!(findings[0].evidence.contains("only 2 of a host's 8 slots"), "{findings:?}");
     assert!(cell.set(Kind::ExecHost, "node1", &["complex_values gpu=8"]).checks().is_empty());

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use model::accounting::{self, ExitStatus, Failure, Record};
 use model::api::{JobDetail, JobView, TaskState};
-use model::job::{Allocation, Demand, Restart, Run, Shape, WaitState};
-use model::{Name, Setting, Span, TaskRange, TaskSet, Timestamp, Value};
+use model::job::{Allocation, ResourceSpec, Restart, Run, Shape, WaitState};
+use model::{Name, NameValue, Span, TaskRange, TaskSet, Timestamp, Value};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -171,7 +171,7 @@ impl Job {
             waits_for: job.predecessors.iter().map(|predecessor| predecessor.job.0).collect(),
             reasons: errors.map(|(_, message)| message.clone()).collect(),
             restarted: state.restarted,
-            ..Self::queued(view, &job.spec.demand, tasks.ranges())
+            ..Self::queued(view, &job.spec.resources, tasks.ranges())
         }
     }
 
@@ -188,7 +188,7 @@ impl Job {
             restarted: run.restart != Restart::No,
             started: Some(Time(run.started)),
             usage: Some(Usage::new(&run.total_usage().unwrap_or_default(), now - run.started)),
-            ..Self::queued(view, &run.demand, [TaskRange::single(task)])
+            ..Self::queued(view, &run.resources, [TaskRange::single(task)])
         }
         .placed(&run.allocation)
     }
@@ -196,10 +196,10 @@ impl Job {
     /// A whole job that is over. How each attempt ended is in its records.
     pub fn finished(view: &JobView) -> Self {
         let (spec, ended) = (&view.job.spec, view.job.ended.map(Time));
-        Self { state: State::Finished, priority: None, ended, ..Self::queued(view, &spec.demand, spec.array) }
+        Self { state: State::Finished, priority: None, ended, ..Self::queued(view, &spec.resources, spec.array) }
     }
 
-    fn queued(view: &JobView, demand: &Demand, tasks: impl IntoIterator<Item = TaskRange>) -> Self {
+    fn queued(view: &JobView, resources: &ResourceSpec, tasks: impl IntoIterator<Item = TaskRange>) -> Self {
         let job = &view.job;
         Self {
             id: job.id.0,
@@ -207,13 +207,13 @@ impl Job {
             name: job.spec.name.clone(),
             owner: job.owner.user.clone(),
             group: job.owner.group.clone(),
-            project: demand.project.clone(),
+            project: resources.project.clone(),
             account: job.spec.account.clone(),
             priority: Some(view.priority),
-            posix_priority: demand.priority,
+            posix_priority: resources.priority,
             submitted: Some(Time(job.submitted)),
-            requests: Requests::new(&demand.hard, &demand.hard_queues, &demand.shape),
-            slots: demand.slot_bounds().min,
+            requests: Requests::new(&resources.hard, &resources.hard_queues, &resources.shape),
+            slots: resources.slot_bounds().min,
             ..Self::default()
         }
     }
@@ -276,10 +276,10 @@ impl From<&Record> for Outcome {
         let cause = match &record.failure {
             None if signal.is_none() => Cause::Exit,
             None | Some(Failure::Signalled) => Cause::Signal,
-            Some(Failure::Limit(breach)) => {
+            Some(Failure::Limit(exceeded)) => {
                 let [allowed, reached] =
-                    [breach.allowed, breach.reached].map(|amount| quantity(breach.kind, &Value::Number(amount)));
-                limit = Some(Limit { resource: breach.limit.clone(), allowed, reached });
+                    [exceeded.allowed, exceeded.reached].map(|amount| quantity(exceeded.kind, &Value::Number(amount)));
+                limit = Some(Limit { resource: exceeded.limit.clone(), allowed, reached });
                 Cause::Limit
             }
             Some(Failure::Deleted { by }) => {
@@ -309,7 +309,7 @@ impl From<TaskRange> for Tasks {
 }
 
 impl Requests {
-    pub fn new(resources: &[Setting], queues: &[Name], shape: &Shape) -> Self {
+    pub fn new(resources: &[NameValue], queues: &[Name], shape: &Shape) -> Self {
         Self {
             resources: resources.iter().map(|request| (request.name.clone(), request.value.clone())).collect(),
             queues: queues.to_vec(),

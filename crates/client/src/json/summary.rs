@@ -40,21 +40,21 @@ pub struct Summary {
 
 impl From<&JobView> for Summary {
     fn from(JobView { job, runs, .. }: &JobView) -> Self {
-        let (demand, parts) = (&job.spec.demand, || runs.iter().flat_map(|run| &run.allocation.parts));
+        let (resources, parts) = (&job.spec.resources, || runs.iter().flat_map(|run| &run.allocation.parts));
         let hosts: BTreeSet<_> = parts().map(|part| &part.instance.host).collect();
         let in_use: u64 = parts().map(|part| u64::from(part.slots)).sum();
         Self {
             id: job.id.0,
             name: job.spec.name.clone(),
             owner: job.owner.user.clone(),
-            project: demand.project.clone(),
+            project: resources.project.clone(),
             is_array: job.spec.array.is_some(),
             all_tasks: job.spec.tasks().count(),
             tasks: StateCounts::of_waiting(job).plus(StateCounts::of_runs(runs.iter().map(|run| &**run))).into(),
             failed_tasks: job.failed.len(),
             has_user_hold: !job.holds.user.is_empty(),
-            requests: Requests::new(&demand.requests(), &demand.hard_queues, &demand.shape),
-            slots: if runs.is_empty() { demand.slot_bounds().min.into() } else { in_use },
+            requests: Requests::new(&resources.requests(), &resources.hard_queues, &resources.shape),
+            slots: if runs.is_empty() { resources.slot_bounds().min.into() } else { in_use },
             hosts: hosts.len() as u64,
             host: hosts.first().copied().cloned(),
             submitted: Time(job.submitted),

@@ -59,11 +59,11 @@ pub struct Ending {
 pub struct HostExplanation {
     #[schema(value_type = String)]
     pub host: Name,
-    pub queues: Vec<Vacancy>,
+    pub queues: Vec<IdleSlots>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
-pub struct Vacancy {
+pub struct IdleSlots {
     #[schema(value_type = String)]
     pub queue: Name,
     pub slots: u32,
@@ -97,7 +97,7 @@ impl From<&reason::Waiting> for Waiting {
         let fit = &waiting.fit;
         let stage = |stage: &reason::Stage| Stage { hosts: stage.hosts, reason: reasons::stage(fit, stage) };
         Self {
-            blockers: waiting.blockers.iter().map(reasons::blocker).collect(),
+            blockers: waiting.hold_reasons.iter().map(reasons::hold_reason).collect(),
             fits_now: fit.allocation.is_some(),
             deciding: reasons::deciding(fit),
             possible: fit.possible,
@@ -125,19 +125,19 @@ impl Ending {
     }
 }
 
-impl Vacancy {
-    pub fn new(vacancy: &reason::Vacancy, conditions: &[model::api::QueueCondition]) -> Self {
+impl IdleSlots {
+    pub fn new(idle_slots: &reason::IdleSlots, conditions: &[model::api::QueueCondition]) -> Self {
         let refusal = |PassedOver { jobs, example, why }: &PassedOver| Refusal {
             jobs: *jobs,
             example: example.0,
-            reason: reasons::refused(why, &vacancy.instance),
+            reason: reasons::refused(why, &idle_slots.instance),
         };
         Self {
-            queue: vacancy.instance.queue.clone(),
-            slots: vacancy.slots,
-            free: vacancy.free,
+            queue: idle_slots.instance.queue.clone(),
+            slots: idle_slots.slots,
+            free: idle_slots.free,
             conditions: conditions.iter().map(Condition::from).collect(),
-            passed_over: vacancy.passed_over.iter().map(refusal).collect(),
+            passed_over: idle_slots.passed_over.iter().map(refusal).collect(),
         }
     }
 }

@@ -3,19 +3,19 @@
 //! A reason names the resource, the amounts and the object that set them. Each is one line with the job as its
 //! unspoken subject, so that it reads after "job 7" as well as under "scheduling info:".
 
-mod shortfall;
+mod host_reason;
 #[cfg(test)]
 mod tests;
 
 use model::accounting::{ExitStatus, Failure};
 use model::job::{Allocation, Condition, HoldKinds};
-use model::reason::{Blocker, Fit, Obstacle, Refused, Remedy, Stage, Stuck, Waiting};
+use model::reason::{Fit, HoldReason, JobReason, PassedOverReason, Remedy, Stage, Stuck, Waiting};
 use model::{QueueInstance, TaskSet, Timestamp};
 use nix::sys::signal::Signal;
 
-pub use shortfall::condition;
+pub use host_reason::condition;
 
-use self::shortfall::Evidence;
+use self::host_reason::Evidence;
 use crate::clock;
 pub use crate::text::count;
 use crate::text::{first_of, some_of};
@@ -26,23 +26,23 @@ pub fn deciding(fit: &Fit) -> String {
         return format!("there is room for it in {}", placement(allocation));
     }
     let last = fit.funnel.last().map(|last| stage(fit, last));
-    match (&fit.obstacle, last) {
+    match (&fit.job_reason, last) {
         (
-            Some(short @ (Obstacle::TooFewSlots { .. } | Obstacle::TooFewPlaces { .. } | Obstacle::NoMasterQueue)),
+            Some(short @ (JobReason::TooFewSlots { .. } | JobReason::TooFewPlaces { .. } | JobReason::NoMasterQueue)),
             Some(last),
         ) => {
-            format!("{}: {last}", obstacle(short))
+            format!("{}: {last}", job_reason(short))
         }
-        (Some(other), _) => obstacle(other),
+        (Some(other), _) => job_reason(other),
         (None, Some(last)) => last,
-        (None, None) => obstacle(&Obstacle::NoQueues),
+        (None, None) => job_reason(&JobReason::NoQueues),
     }
 }
 
 /// Everything that keeps a job waiting, a line each, the deciding reason first.
 pub fn waiting(waiting: &Waiting) -> Vec<String> {
     let fit = &waiting.fit;
-    let mut lines: Vec<String> = waiting.blockers.iter().map(blocker).collect();
+    let mut lines: Vec<String> = waiting.hold_reasons.iter().map(hold_reason).collect();
     if fit.allocation.is_none() || lines.is_empty() {
         lines.push(deciding(fit));
     }
@@ -69,59 +69,59 @@ pub const NEVER: &str = "it can never run on this cluster as it is configured, h
 pub fn stage(fit: &Fit, stage: &Stage) -> String {
     // A superlative holds only among the hosts that reached this check.
     let among = if stage.hosts >= fit.considered { "any host" } else { "any of these hosts" };
-    let spreads = matches!(fit.obstacle, Some(Obstacle::TooFewSlots { .. }));
-    Evidence { closest: &stage.closest, among, spreads }.words(&stage.shortfall)
+    let spreads = matches!(fit.job_reason, Some(JobReason::TooFewSlots { .. }));
+    Evidence { closest: &stage.closest, among, spreads }.words(&stage.host_reason)
 }
 
 /// Why jobs pass over the free slots of `instance`.
-pub fn refused(why: &Refused, instance: &QueueInstance) -> String {
+pub fn refused(why: &PassedOverReason, instance: &QueueInstance) -> String {
     match why {
-        Refused::Here(here) => {
+        PassedOverReason::Here(here) => {
             Evidence { closest: std::slice::from_ref(instance), among: "this host", spreads: false }.words(here)
         }
-        Refused::Everywhere(everywhere) => obstacle(everywhere),
+        PassedOverReason::Everywhere(everywhere) => job_reason(everywhere),
     }
 }
 
-fn obstacle(obstacle: &Obstacle) -> String {
-    match obstacle {
-        Obstacle::NoQueues => "no host has a queue".into(),
-        Obstacle::NoSuchPe { pe } => format!("no parallel environment matches \"{pe}\""),
-        Obstacle::TooFewSlots { pe, wanted, offered } => {
+fn job_reason(job_reason: &JobReason) -> String {
+    match job_reason {
+        JobReason::NoQueues => "no host has a queue".into(),
+        JobReason::NoSuchPe { pe } => format!("no parallel environment matches \"{pe}\""),
+        JobReason::TooFewSlots { pe, wanted, offered } => {
             format!("needs {} in parallel environment \"{pe}\" and can get {offered}", count(*wanted, "slot"))
         }
-        Obstacle::TooFewPlaces { wanted, slots, found, distinct_hosts } => match (distinct_hosts, slots) {
+        JobReason::TooFewPlaces { wanted, slots, found, distinct_hosts } => match (distinct_hosts, slots) {
             (true, _) => {
                 format!("needs {} with {} each and can get {found}", count(*wanted, "host"), count(*slots, "slot"))
             }
             (false, 1) => format!("needs {} and can get {found}", count(*wanted, "slot")),
             (false, _) => format!("needs {} of {slots} slots and can get {found}", count(*wanted, "chunk")),
         },
-        Obstacle::NotAMultiple { pe, per_host } => {
+        JobReason::NotAMultiple { pe, per_host } => {
             format!("asks for no multiple of {per_host} slots (allocation_rule of parallel environment \"{pe}\")")
         }
-        Obstacle::NoMasterQueue => "no queue of its -masterq list has room for its script".into(),
-        Obstacle::UserJobLimit { limit } => {
+        JobReason::NoMasterQueue => "no queue of its -masterq list has room for its script".into(),
+        JobReason::UserJobLimit { limit } => {
             format!("its owner already has {} running (maxujobs of the scheduler configuration)", count(*limit, "job"))
         }
-        Obstacle::ReservationNotOpen { reservation, start } => {
+        JobReason::ReservationNotOpen { reservation, start } => {
             format!("advance reservation {reservation} does not begin until {}", clock::show(*start))
         }
-        Obstacle::ReservationEndsFirst { reservation, end, run_time } => {
+        JobReason::ReservationEndsFirst { reservation, end, run_time } => {
             format!("wants to run for {run_time}, and advance reservation {reservation} ends at {}", clock::show(*end))
         }
     }
 }
 
-pub fn blocker(blocker: &Blocker) -> String {
-    match blocker {
-        Blocker::Held { tasks, kinds, by_restore } => {
+pub fn hold_reason(hold_reason: &HoldReason) -> String {
+    match hold_reason {
+        HoldReason::Held { tasks, kinds, by_restore } => {
             let names = hold_names(*kinds);
             let letters: String = names.iter().map(|name| &name[..1]).collect();
             let cause = if *by_restore { ", set when a backup was restored, as it may have run since" } else { "" };
             format!("{} hold{}{cause}; \"qrls -h {letters}\" releases it", names.join(" and "), on_tasks(tasks))
         }
-        Blocker::Predecessor { job, name, condition, stuck_on } => {
+        HoldReason::Predecessor { job, name, condition, stuck_on } => {
             let until = match condition {
                 Condition::Ended => "to end",
                 Condition::Succeeded => "to succeed",
@@ -138,10 +138,12 @@ pub fn blocker(blocker: &Blocker) -> String {
             });
             format!("waits for job {job} (\"{name}\") {until}{}", stuck.unwrap_or_default())
         }
-        Blocker::UnnamedPredecessors(jobs) => format!("waits for {} yet to be submitted", count(*jobs, "more job")),
-        Blocker::Error { task, message } => format!("task {task} is in the error state until \"qmod -cj\": {message}"),
-        Blocker::StartTime(time) => format!("may not start before {} (-a)", clock::show(*time)),
-        Blocker::RunningTasks { setting, limit } => {
+        HoldReason::UnnamedPredecessors(jobs) => format!("waits for {} yet to be submitted", count(*jobs, "more job")),
+        HoldReason::Error { task, message } => {
+            format!("task {task} is in the error state until \"qmod -cj\": {message}")
+        }
+        HoldReason::StartTime(time) => format!("may not start before {} (-a)", clock::show(*time)),
+        HoldReason::RunningTasks { setting, limit } => {
             format!("already has {} running, the most that {setting} allows", count(*limit, "task"))
         }
     }

@@ -2,22 +2,22 @@
 
 use model::api::QueueCondition;
 use model::config::Consumable;
-use model::reason::{Alarm, Origin, Shortage, Shortfall};
+use model::reason::{Alarm, HostReason, InsufficientResource, Origin};
 use model::{Amount, JobId, Value, ValueType};
 
 use super::*;
 
-fn on(hosts: &[&str], shortfall: Shortfall) -> Stage {
+fn on(hosts: &[&str], host_reason: HostReason) -> Stage {
     let closest = hosts.iter().map(|&host| QueueInstance { queue: "all.q".into(), host: host.into() }).collect();
-    Stage { shortfall, closest, hosts: hosts.len() as u32 }
+    Stage { host_reason, closest, hosts: hosts.len() as u32 }
 }
 
 fn fit(funnel: Vec<Stage>) -> Fit {
     Fit { considered: funnel.iter().map(|stage| stage.hosts).sum(), funnel, ..Fit::default() }
 }
 
-fn gpus(slots: u32, free: u32, capacity: u32, set_by: Origin) -> Shortfall {
-    Shortfall::Consumable(Shortage {
+fn gpus(slots: u32, free: u32, capacity: u32, set_by: Origin) -> HostReason {
+    HostReason::Consumable(InsufficientResource {
         complex: "gpu".into(),
         kind: ValueType::Int,
         per: Consumable::PerSlot,
@@ -32,7 +32,7 @@ fn gpus(slots: u32, free: u32, capacity: u32, set_by: Origin) -> Shortfall {
 
 #[test]
 fn a_shortage_names_the_resource_the_amounts_and_the_object() {
-    let said = |shortfall| deciding(&fit(vec![on(&["node1", "node2"], shortfall)]));
+    let said = |host_reason| deciding(&fit(vec![on(&["node1", "node2"], host_reason)]));
     assert_eq!(
         said(gpus(2, 1, 1, Origin::Host("node1".into()))),
         "wants gpu=2 on one host (1 per slot x 2 slots); the most any host has is 1 (complex_values of node1, node2)"
@@ -55,7 +55,7 @@ fn measured_and_adjusted_load_are_told_apart() {
         threshold: "1.75".into(),
     };
     assert_eq!(
-        deciding(&fit(vec![on(&["node1"], Shortfall::LoadAlarm(load))])),
+        deciding(&fit(vec![on(&["node1"], HostReason::LoadAlarm(load))])),
         "all.q@node1: np_load_avg is 0.25 as measured plus 1.5 of job_load_adjustments for new tasks, \
          against 1.75 (load_thresholds)"
     );
@@ -64,14 +64,19 @@ fn measured_and_adjusted_load_are_told_apart() {
 #[test]
 fn a_waiting_job_gets_every_reason_with_the_deciding_one_first() {
     let funnel = vec![
-        on(&["node3"], Shortfall::Unavailable(QueueCondition::Disabled)),
+        on(&["node3"], HostReason::Unavailable(QueueCondition::Disabled)),
         on(&["node1"], gpus(1, 0, 2, Origin::Host("node1".into()))),
     ];
-    let obstacle = Some(Obstacle::TooFewSlots { pe: "mpi".into(), wanted: 3, offered: 2 });
+    let job_reason = Some(JobReason::TooFewSlots { pe: "mpi".into(), wanted: 3, offered: 2 });
     let stuck_on = Some((JobId(1), Stuck::InError));
     let job = Waiting {
-        blockers: vec![Blocker::Predecessor { job: JobId(2), name: "b".into(), condition: Condition::Ended, stuck_on }],
-        fit: Fit { obstacle, possible: true, remedy: Some(Remedy::Slots(2)), ..fit(funnel) },
+        hold_reasons: vec![HoldReason::Predecessor {
+            job: JobId(2),
+            name: "b".into(),
+            condition: Condition::Ended,
+            stuck_on,
+        }],
+        fit: Fit { job_reason, possible: true, remedy: Some(Remedy::Slots(2)), ..fit(funnel) },
         ahead: 9,
         first_ahead: vec![JobId(4), JobId(5)],
         ..Waiting::default()

@@ -1,8 +1,8 @@
 //! What to ask for next time: the most that any task needed, with some room, as a figure that a person would type.
 
 use model::config::{Config, Consumable};
-use model::job::{Demand, Dialect, Shape};
-use model::{Setting, Span, ValueType};
+use model::job::{Dialect, ResourceSpec, Shape};
+use model::{NameValue, Span, ValueType};
 
 use crate::json::{Advice, Asked, TaskUsage};
 use crate::text::{count, size};
@@ -45,7 +45,7 @@ const LEAST_MEMORY: u64 = 16 << 20;
 /// What a job asked for.
 pub struct Wishes<'a> {
     pub config: &'a Config,
-    pub demand: &'a Demand,
+    pub resources: &'a ResourceSpec,
     pub dialect: Dialect,
 }
 
@@ -53,7 +53,7 @@ impl Wishes<'_> {
     /// The first of these that the job asks for or gets by default, and how much of it.
     fn request(&self, names: &[&'static str], kind: ValueType) -> Option<(&'static str, u64)> {
         names.iter().find_map(|&name| {
-            let amount = match Setting::find(&self.demand.requests(), name) {
+            let amount = match NameValue::find(&self.resources.requests(), name) {
                 Some(text) => kind.parse_amount(text).ok()?,
                 None => self.config.complex(name).filter(|it| it.is_consumable())?.default_request()?,
             };
@@ -100,7 +100,7 @@ impl Wishes<'_> {
         let telling = tasks.iter().map(|task| &task.usage).filter(|usage| usage.wallclock_s >= TELLING_S);
         let cores = telling.map(|usage| usage.cpu_s / usage.wallclock_s).max_by(f64::total_cmp)?;
         let slots = ((cores - 0.1).ceil() as u32).max(1);
-        let option = match &self.demand.shape {
+        let option = match &self.resources.shape {
             _ if self.dialect == Dialect::Torque => format!("-l nodes=1:ppn={slots}"),
             Shape::Parallel { pe, .. } => format!("-pe {pe} {slots}"),
             Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => format!("-l slots={slots}"),
@@ -244,12 +244,12 @@ mod tests {
     }
 
     fn options_in(dialect: Dialect, requests: &[(&str, &str)], tasks: &[TaskUsage]) -> String {
-        let hard = requests.iter().map(|&(name, value)| Setting::new(name, value)).collect();
+        let hard = requests.iter().map(|&(name, value)| NameValue::new(name, value)).collect();
         let shape = Shape::Parallel { pe: "smp".into(), slots: vec![SlotRange { min: 1, max: 8 }] };
         let wishes = Wishes {
             dialect,
             config: &Config::new_cell("head", "root"),
-            demand: &Demand { hard, shape, ..Demand::default() },
+            resources: &ResourceSpec { hard, shape, ..ResourceSpec::default() },
         };
         wishes.advice(tasks).into_iter().map(|advice| advice.option).collect::<Vec<_>>().join(" ")
     }

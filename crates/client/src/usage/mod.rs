@@ -56,13 +56,13 @@ pub fn gather(
     let mut hungriest = tasks.iter_mut().max_by_key(|task| task.usage.max_rss_bytes);
     let history = hungriest.as_mut().map(|task| history_of(client, id, task)).transpose()?.unwrap_or_default();
     let task = hungriest.cloned();
-    let wishes = Wishes { config: &config, demand: &job.spec.demand, dialect: job.spec.dialect };
+    let wishes = Wishes { config: &config, resources: &job.spec.resources, dialect: job.spec.dialect };
     let report = UsageReport {
         id: id.0,
         name: job.spec.name.clone(),
         owner: job.owner.user.clone(),
         is_array: job.spec.array.is_some(),
-        asked: wishes.asked(task.as_ref().map_or(job.spec.demand.slot_bounds().min, |task| task.slots)),
+        asked: wishes.asked(task.as_ref().map_or(job.spec.resources.slot_bounds().min, |task| task.slots)),
         task,
         series: Sample::all(&history.series),
         problem: history.problem,
@@ -166,7 +166,11 @@ fn of_run(run: &Run, now: Timestamp) -> TaskUsage {
 fn of_record(record: &Record) -> TaskUsage {
     TaskUsage {
         completed: record.failure.is_none(),
-        killed_for: if let Some(Failure::Limit(breach)) = &record.failure { Some(breach.limit.clone()) } else { None },
+        killed_for: if let Some(Failure::Limit(exceeded)) = &record.failure {
+            Some(exceeded.limit.clone())
+        } else {
+            None
+        },
         ..placed(
             record.step.attempt,
             &record.allocation,

@@ -48,7 +48,7 @@ impl Daemon {
                     continue;
                 }
             };
-            load.host.retain(|own| model::Setting::find(&reading.host, &own.name).is_none());
+            load.host.retain(|own| model::NameValue::find(&reading.host, &own.name).is_none());
             load.host.extend(reading.host.iter().cloned());
             load.global.extend(reading.global.iter().cloned());
         }

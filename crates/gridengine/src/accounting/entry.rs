@@ -1,7 +1,7 @@
 //! The fields of accounting(5). `qacct` reads the master's records as entries too, so that they print like a file's.
 
-use model::job::{Demand, Shape, SlotRange};
-use model::{Name, Setting};
+use model::job::{ResourceSpec, Shape, SlotRange};
+use model::{Name, NameValue};
 
 pub const NONE: &str = "NONE";
 
@@ -83,15 +83,15 @@ impl Entry {
     }
 
     /// What the job asked for, with the slots that it got. Nothing for a step, or for a job that never ran.
-    pub fn demand(&self) -> Option<Demand> {
+    pub fn resources(&self) -> Option<ResourceSpec> {
         let slots = vec![SlotRange { min: self.slots, max: self.slots }];
-        let request = |text: &str| text.split_once('=').map(|(name, value)| Setting::new(name, value));
-        (self.started > 0 && self.slots > 0 && self.step == NONE).then(|| Demand {
+        let request = |text: &str| text.split_once('=').map(|(name, value)| NameValue::new(name, value));
+        (self.started > 0 && self.slots > 0 && self.step == NONE).then(|| ResourceSpec {
             hard: self.requested("-l").filter_map(request).collect(),
             hard_queues: self.requested("-q").map(Name::from).collect(),
             shape: unless(&self.pe, NONE).map_or(Shape::Serial, |pe| Shape::Parallel { pe, slots }),
             project: unless(&self.project, NONE),
-            ..Demand::default()
+            ..ResourceSpec::default()
         })
     }
 }

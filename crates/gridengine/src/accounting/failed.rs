@@ -1,7 +1,7 @@
 //! The `failed` codes of sge_status(5): their words, and what they are in Gridmill's terms.
 
 use client::json::Cause;
-use model::accounting::{ExitStatus, Failure, Procedure, Record};
+use model::accounting::{ExitStatus, Failure, HookKind, Record};
 
 use super::Entry;
 
@@ -10,13 +10,13 @@ pub fn code(record: &Record) -> u32 {
         None if matches!(record.status, Some(ExitStatus::Signal(_))) => 100,
         None => 0,
         Some(Failure::User(_) | Failure::Host(_)) => 1,
-        Some(Failure::Procedure { status: ExitStatus::Code(99), .. }) if !record.is_final => 25,
-        Some(Failure::Procedure { status: ExitStatus::Code(100), .. }) if !record.is_final => 30,
-        Some(Failure::Procedure { which, .. } | Failure::ProcedureError { which, .. }) => match which {
-            Procedure::Prolog => 8,
-            Procedure::PeStart => 10,
-            Procedure::PeStop => 13,
-            Procedure::Epilog => 15,
+        Some(Failure::Hook { status: ExitStatus::Code(99), .. }) if !record.is_final => 25,
+        Some(Failure::Hook { status: ExitStatus::Code(100), .. }) if !record.is_final => 30,
+        Some(Failure::Hook { which, .. } | Failure::HookError { which, .. }) => match which {
+            HookKind::Prolog => 8,
+            HookKind::PeStart => 10,
+            HookKind::PeStop => 13,
+            HookKind::Epilog => 15,
         },
         Some(Failure::Lost(_)) => 19,
         Some(Failure::Migrated) => 24,
@@ -26,8 +26,8 @@ pub fn code(record: &Record) -> u32 {
         Some(Failure::Directory(_)) => 28,
         Some(Failure::ApplicationError) => 30,
         // It died of a warning, or of the signal that the kernel sends for a file's size.
-        Some(Failure::Limit(breach))
-            if (breach.limit.starts_with("s_") || breach.limit == "h_fsize")
+        Some(Failure::Limit(exceeded))
+            if (exceeded.limit.starts_with("s_") || exceeded.limit == "h_fsize")
                 && matches!(record.status, Some(ExitStatus::Signal(signal)) if signal != 9) =>
         {
             100
@@ -79,13 +79,13 @@ pub fn text(code: u32) -> &'static str {
 /// The nearest that Gridmill has to an entry's code.
 pub fn failure(entry: &Entry) -> Option<Failure> {
     let said = format!("Grid Engine's failure {}: {}", entry.failed, text(entry.failed));
-    let procedure = |which| Failure::Procedure { which, status: ExitStatus::Code(entry.exit_status) };
+    let procedure = |which| Failure::Hook { which, status: ExitStatus::Code(entry.exit_status) };
     Some(match entry.failed {
         0 => return None,
-        8 => procedure(Procedure::Prolog),
-        10 => procedure(Procedure::PeStart),
-        13 => procedure(Procedure::PeStop),
-        15 => procedure(Procedure::Epilog),
+        8 => procedure(HookKind::Prolog),
+        10 => procedure(HookKind::PeStart),
+        13 => procedure(HookKind::PeStop),
+        15 => procedure(HookKind::Epilog),
         17 | 37 | 100 => Failure::Signalled,
         18..=21 => Failure::Lost(said),
         24 => Failure::Migrated,

@@ -2,7 +2,7 @@
 
 use model::accounting::{ExitStatus, Failure, Original, Record};
 use model::job::Shape;
-use model::{Name, Setting};
+use model::{Name, NameValue};
 
 use super::entry::{Entry, NONE, RUSAGE};
 use super::failed;
@@ -11,7 +11,7 @@ use crate::text::joined;
 
 /// The flags that decided where the job could run, with its resources by name.
 fn category(record: &Record) -> String {
-    let mut requests: Vec<&Setting> = record.requests.iter().collect();
+    let mut requests: Vec<&NameValue> = record.requests.iter().collect();
     requests.sort();
     let mut flags = Vec::new();
     if !record.requested_queues.is_empty() {

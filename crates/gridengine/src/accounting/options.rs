@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use model::api::{JobKey, RecordQuery};
 use model::config::Config;
 use model::pattern::Pattern;
-use model::{Name, Setting, Span, TaskRange, Timestamp};
+use model::{Name, NameValue, Span, TaskRange, Timestamp};
 
 use super::entry::{Entry, NONE};
 use super::summary::{Column, Columns, Key};
@@ -49,7 +49,7 @@ pub struct Options {
     pub job: Option<JobKey>,
     pub tasks: Vec<TaskRange>,
     pub columns: Columns,
-    pub requests: Vec<Setting>,
+    pub requests: Vec<NameValue>,
     name: Option<Pattern>,
     /// The two halves of `queue@host`. The second may name groups.
     queue: Option<(Pattern, Pattern)>,

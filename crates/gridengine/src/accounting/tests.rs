@@ -1,8 +1,8 @@
 //! Records written as lines, read back, and reported by `qacct`.
 
-use model::accounting::{Breach, ExitStatus, Failure, Record, Rusage, Usage};
+use model::accounting::{ExitStatus, Failure, LimitExceeded, Record, Rusage, Usage};
 use model::job::{Allocation, Part, Shape, SlotRange};
-use model::{Amount, AttemptId, JobId, QueueInstance, Setting, Timestamp, ValueType};
+use model::{Amount, AttemptId, JobId, NameValue, QueueInstance, Timestamp, ValueType};
 use proptest::prelude::*;
 
 use super::detail::{self, Style};
@@ -25,7 +25,7 @@ fn record(job: u64, user: &str, host: &str) -> Record {
         project: None,
         department: "defaultdepartment".into(),
         priority: -5,
-        requests: vec![Setting::new("h_vmem", "1G"), Setting::new("h_rt", "600")],
+        requests: vec![NameValue::new("h_vmem", "1G"), NameValue::new("h_rt", "600")],
         requested_queues: Vec::new(),
         submission: None,
         shape: Shape::Parallel { pe: "smp".into(), slots: vec![SlotRange { min: 2, max: 2 }] },
@@ -49,7 +49,7 @@ fn record(job: u64, user: &str, host: &str) -> Record {
 
 fn killed() -> Record {
     let (allowed, reached) = (Amount::whole(600), Amount::whole(601));
-    let breach = Breach {
+    let exceeded = LimitExceeded {
         limit: "h_rt".into(),
         kind: ValueType::Time,
         allowed,
@@ -57,7 +57,7 @@ fn killed() -> Record {
         source: "the clock".into(),
         too_small: false,
     };
-    let failure = Some(Failure::Limit(Box::new(breach)));
+    let failure = Some(Failure::Limit(Box::new(exceeded)));
     Record { status: Some(ExitStatus::Signal(9)), failure, ..record(1, "alice", "node1") }
 }
 
@@ -159,7 +159,7 @@ proptest! {
     fn a_line_round_trips_whatever_its_text(text in "[:\n\r\u{85} a#]{0,6}\\PC{0,6}", job: u32, cpu_us in 0..1u64 << 50) {
         let mut record = record(job.into(), &text, "node1");
         (record.name, record.account) = (text.as_str().into(), Some(text.as_str().into()));
-        record.requests.push(Setting::new("tag", text.as_str()));
+        record.requests.push(NameValue::new("tag", text.as_str()));
         (record.usage.cpu_us, record.started, record.ended) = (cpu_us, record.submitted, record.submitted);
         let written = line(&record);
         prop_assert_eq!((written.split(':').count(), written.matches(char::is_control).count()), (45, 1));

@@ -25,7 +25,7 @@ fn record(entry: Entry) -> Record {
     let instance = QueueInstance { queue: entry.queue.clone(), host: short_host_name(&entry.host) };
     let attempt = AttemptId { job: JobId(entry.job), task: entry.task.max(1), number: 0 };
     let step = entry.step.split('.').next().and_then(|number| number.parse().ok());
-    let (demand, has_run) = (entry.demand().unwrap_or_default(), entry.started != 0);
+    let (resources, has_run) = (entry.resources().unwrap_or_default(), entry.started != 0);
     // One that never ran is as old as its submission, for the history's retention.
     let time = |seconds| Timestamp::from_seconds(if has_run { seconds } else { entry.submitted });
     let status = entry.signal().map_or(ExitStatus::Code(entry.exit_status), ExitStatus::Signal);
@@ -40,9 +40,9 @@ fn record(entry: Entry) -> Record {
         project: unless(&entry.project, NONE),
         department: entry.department.clone(),
         priority: entry.priority,
-        requests: demand.hard,
-        requested_queues: demand.hard_queues,
-        shape: demand.shape,
+        requests: resources.hard,
+        requested_queues: resources.hard_queues,
+        shape: resources.shape,
         reservation: (entry.reservation != 0)
             .then(|| (ReservationId(entry.reservation), Timestamp::from_seconds(entry.reservation_submitted))),
         allocation: Allocation {

@@ -97,12 +97,12 @@ fn alter(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut d
         Ok(())
     })?;
     warnings.iter().for_each(usage::warn);
-    let demand = &changes.asked.spec.demand;
+    let resources = &changes.asked.spec.resources;
     for label in labels {
         let number = match label {
-            "scheduling priority" => Some(i64::from(demand.priority)),
-            "job share" => Some(demand.job_share.into()),
-            "override tickets" => Some(demand.override_tickets.into()),
+            "scheduling priority" => Some(i64::from(resources.priority)),
+            "job share" => Some(resources.job_share.into()),
+            "override tickets" => Some(resources.override_tickets.into()),
             _ => None,
         };
         match number {

@@ -44,12 +44,12 @@ pub fn of(draft: &Draft, origin: &Origin) -> Parameters {
             name => put(name, &value),
         }
     }
-    put("now", if draft.spec.demand.immediate { b"y" } else { b"" });
-    let binding = draft.spec.demand.binding.iter().flat_map(|binding| super::binding::parts(binding));
+    put("now", if draft.spec.resources.immediate { b"y" } else { b"" });
+    let binding = draft.spec.resources.binding.iter().flat_map(|binding| super::binding::parts(binding));
     binding.for_each(|(name, value)| put(&name, value.as_bytes()));
     let mut numbers = vec![("CMDARGS", command.arguments.len() as u32)];
-    if let Shape::Parallel { pe, .. } = &draft.spec.demand.shape {
-        let slots = draft.spec.demand.slot_bounds();
+    if let Shape::Parallel { pe, .. } = &draft.spec.resources.shape {
+        let slots = draft.spec.resources.slot_bounds();
         put("pe_name", pe.as_bytes());
         numbers.extend([("pe_min", slots.min), ("pe_max", slots.max.min(OPEN_END))]);
     }
@@ -77,7 +77,7 @@ pub fn apply(draft: &mut Draft, sent: &Parameters, corrected: &Parameters) -> Re
             }
             "now" => {
                 let choice = or("now", "n".into());
-                draft.spec.demand_mut().immediate = yes_or_no(choice.as_bstr()).context("its value for now")?;
+                draft.spec.resources_mut().immediate = yes_or_no(choice.as_bstr()).context("its value for now")?;
                 continue;
             }
             name if name.starts_with("CMDARG") => {

@@ -124,7 +124,7 @@ pub fn check_alteration(
     let beside_options = [
         ("CMDNAME", before.script != after.script || before.command.program != after.command.program),
         ("CMDARGS", before.command.arguments != after.command.arguments),
-        ("now", old.spec.demand.immediate != new.spec.demand.immediate),
+        ("now", old.spec.resources.immediate != new.spec.resources.immediate),
     ];
     let attributes = Attribute::all().map(|attribute| (attribute.name, attribute.show(&old) != attribute.show(&new)));
     let allowed = |name: &str| {

@@ -70,7 +70,7 @@ fn whether_a_job_is_immediate_is_shown_and_changed() {
     let mut draft = job("");
     for expected in [true, false] {
         assert_eq!(run(&mut verifier, &mut draft, PATIENT).0, "corrected");
-        assert_eq!(draft.spec.demand.immediate, expected);
+        assert_eq!(draft.spec.resources.immediate, expected);
     }
 }
 

@@ -123,6 +123,6 @@ pub fn show(binding: &Binding) -> String {
 }
 
 /// As `qstat` prints a job's request.
-pub fn requested(demand: &model::job::Demand) -> String {
-    demand.binding.as_deref().map_or("NONE".into(), show)
+pub fn requested(resources: &model::job::ResourceSpec) -> String {
+    resources.binding.as_deref().map_or("NONE".into(), show)
 }

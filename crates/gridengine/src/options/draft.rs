@@ -211,7 +211,7 @@ impl Draft {
         if self.conduct.release.any() {
             bail!("a new job has no hold to release");
         }
-        let implied = self.spec.demand.reservation.map(|_| Validation::Error);
+        let implied = self.spec.resources.reservation.map(|_| Validation::Error);
         Ok(Submission {
             must_fit: self.conduct.validation.or(implied) == Some(Validation::Error),
             spec: self.spec,

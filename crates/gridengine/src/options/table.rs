@@ -21,14 +21,14 @@ const SESSIONS: &[Tool] = &[Qrsh, Qlogin];
 
 /// An attribute that is one field of the draft, in one notation.
 macro_rules! field {
-    ($name:literal, $label:literal, $notation:ident, $gathers:ident, demand.$field:ident) => {
+    ($name:literal, $label:literal, $notation:ident, $gathers:ident, resources.$field:ident) => {
         Attribute {
             name: $name,
             label: $label,
             gathers: $gathers,
-            read: |draft, text| ($notation.read)(&mut draft.spec.demand_mut().$field, text),
-            show: |draft| ($notation.show)(&draft.spec.demand.$field),
-            reset: |draft| draft.spec.demand_mut().$field = Default::default(),
+            read: |draft, text| ($notation.read)(&mut draft.spec.resources_mut().$field, text),
+            show: |draft| ($notation.show)(&draft.spec.resources.$field),
+            reset: |draft| draft.spec.resources_mut().$field = Default::default(),
         }
     };
     ($name:literal, $label:literal, $notation:ident, $gathers:ident, $($field:ident).+) => {
@@ -75,12 +75,12 @@ macro_rules! binding_part {
     ($name:literal) => {
         Do(|draft, value| {
             draft.mention(&CORES);
-            binding::set_part(&mut draft.spec.demand_mut().binding, $name, text(value)?)
+            binding::set_part(&mut draft.spec.resources_mut().binding, $name, text(value)?)
         })
     };
 }
 
-const CORES: Attribute = field!("binding", "binding", BINDING, demand.binding);
+const CORES: Attribute = field!("binding", "binding", BINDING, resources.binding);
 const CWD: Attribute = field!("cwd", "working directory", DIRECTORY, payload.command.directory);
 const JOB_CONTEXT: Attribute = field!("ac", "context", CONTEXT, Always, spec.context);
 const ENVIRONMENT: Attribute = field!("v", "environment", VARIABLES, InSubmission, payload.environment.variables);
@@ -90,12 +90,12 @@ const MAIL_OCCASIONS: Attribute = Attribute {
     ..field!("m", "mail options", MAIL, InSubmission, spec.mail)
 };
 const RESOURCE_LISTS: Effect = Request {
-    hard: field!("l_hard", "hard resource list", RESOURCES, InSubmission, demand.hard),
-    soft: field!("l_soft", "soft resource list", RESOURCES, InSubmission, demand.soft),
+    hard: field!("l_hard", "hard resource list", RESOURCES, InSubmission, resources.hard),
+    soft: field!("l_soft", "soft resource list", RESOURCES, InSubmission, resources.soft),
 };
 const QUEUE_LISTS: Effect = Request {
-    hard: field!("q_hard", "hard queue list", NAMES, demand.hard_queues),
-    soft: field!("q_soft", "soft queue list", NAMES, demand.soft_queues),
+    hard: field!("q_hard", "hard queue list", NAMES, resources.hard_queues),
+    soft: field!("q_soft", "soft queue list", NAMES, resources.soft_queues),
 };
 
 const fn row(
@@ -128,7 +128,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-ac", "name[=value],...", JOBS, "add to the job's context", Set(JOB_CONTEXT)),
     row("-adds", "parameter key value", JOBS, "add one entry to a list, such as l_hard", Do(set_entry)),
     row("-ar", "id", JOBS, "run in an advance reservation",
-        Set(field!("ar", "advance reservation", RESERVATION, demand.reservation))),
+        Set(field!("ar", "advance reservation", RESERVATION, resources.reservation))),
     row("-b", "y|n", &[Qsub, Qrsh], "the command is a program on the host, not a script to copy",
         Set(field!("b", "binary submission", CHOICE, conduct.binary))),
     row("-bamount", "count", ALL, "bind to this many units; 0 asks for none", binding_part!("bamount")),
@@ -143,7 +143,7 @@ pub static OPTIONS: &[Opt] = &[
         Set(field!("c", "checkpoint occasions", CHECKPOINT_WHEN, spec.checkpoint_when))),
     row("-C", "prefix", &[Qsub, Qrsh], "what directives start with, instead of #$", Do(directive_prefix)),
     row("-ckpt", "name", TIMED, "use a checkpoint environment",
-        Set(field!("ckpt", "checkpoint object", OBJECT, demand.checkpoint))),
+        Set(field!("ckpt", "checkpoint object", OBJECT, resources.checkpoint))),
     row("-clear", "", NEW_JOBS, "forget all earlier options", Do(clear)),
     row("-clearp", "parameter", JOBS, "unset a parameter, such as q_hard", Do(clear_parameter)),
     row("-clears", "parameter key", JOBS, "remove one entry from a list", Do(clear_entry)),
@@ -153,7 +153,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-dc", "name,...", JOBS, "remove from the job's context", Do(delete_context)),
     row("-display", "display", SESSIONS, "set DISPLAY", Do(display)),
     row("-dl", TIME, JOBS, "the time by which it must have started",
-        Set(field!("dl", "deadline time", INSTANT, demand.deadline))),
+        Set(field!("dl", "deadline time", INSTANT, resources.deadline))),
     row("-e", PATH_LIST, JOBS, "where standard error goes",
         Set(field!("e", "stderr path list", PATHS, InSubmission, payload.command.stderr))),
     row("-e", TIME, &[Qrsub], "when the reservation ends",
@@ -176,7 +176,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-j", "y|n", JOBS, "send standard error to standard output",
         Set(field!("j", "output merge behaviour", YES, payload.command.merge_stderr))),
     row("-js", "share", JOBS, "the job's share of its owner's tickets",
-        Set(field!("js", "job share", COUNT, demand.job_share))),
+        Set(field!("js", "job share", COUNT, resources.job_share))),
     row("-jsv", "script", NEW_JOBS, "have a script verify the job first", Do(add_verifier)),
     row("-l", "resource=value,...", ALL, "request resources", RESOURCE_LISTS),
     row("-m", "b|e|a|s|n", JOBS, "mail at the beginning, end, abort or suspension, or never", Set(MAIL_OCCASIONS)),
@@ -184,7 +184,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-M", "user[@host],...", JOBS, "who gets the mail",
         Set(field!("M", "mail list", ADDRESSES, spec.mail.to))),
     row("-masterq", "queue,...", ALL, "the queues that may hold a parallel job's script",
-        Set(field!("masterq", "master hard queue list", NAMES, demand.master_queues))),
+        Set(field!("masterq", "master hard queue list", NAMES, resources.master_queues))),
     row("-mods", "parameter key value", JOBS, "change one entry of a list, such as l_hard", Do(set_entry)),
     row("-N", "name", ALL, "name it",
         Set(field!("N", "job name", JOB_NAME, spec.name))),
@@ -197,20 +197,20 @@ pub static OPTIONS: &[Opt] = &[
     row("-o", PATH_LIST, JOBS, "where standard output goes",
         Set(field!("o", "stdout path list", PATHS, InSubmission, payload.command.stdout))),
     row("-ot", "tickets", &[Qalter], "set override tickets",
-        Set(field!("ot", "override tickets", COUNT, demand.override_tickets))),
+        Set(field!("ot", "override tickets", COUNT, resources.override_tickets))),
     row("-p", "priority", JOBS, "from -1023 to 1024; only managers may raise it",
-        Set(field!("p", "scheduling priority", PRIORITY, demand.priority))),
+        Set(field!("p", "scheduling priority", PRIORITY, resources.priority))),
     row("-P", "project", JOBS, "assign the job to a project",
-        Set(field!("P", "project", OBJECT, demand.project))),
+        Set(field!("P", "project", OBJECT, resources.project))),
     row("-pe", "name n[-[m]],...", ALL, "request slots of a parallel environment",
-        Set(field!("pe", "parallel environment", PARALLEL, demand.shape))),
+        Set(field!("pe", "parallel environment", PARALLEL, resources.shape))),
     row("-pty", "y|n", NEW_JOBS, "run on a pseudo-terminal",
         Do(|draft, text| (CHOICE.read)(&mut draft.conduct.terminal, text))),
     row("-q", "queue,...", ALL, "use only these queues", QUEUE_LISTS),
     row("-r", "y|n", BATCH, "the job may be run again if its host fails",
         Set(field!("r", "restart behaviour", CHOICE, spec.rerun))),
     row("-R", "y|n", JOBS, "have room kept for the job while it waits",
-        Set(field!("R", "reservation behaviour", YES, demand.reserve))),
+        Set(field!("R", "reservation behaviour", YES, resources.reserve))),
     row("-S", PATH_LIST, JOBS, "the shell that runs the job",
         Set(field!("S", "shell list", PATHS, InSubmission, payload.command.shell))),
     row("-sc", "name[=value],...", JOBS, "replace the job's context", Do(replace_context)),

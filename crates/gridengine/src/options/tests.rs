@@ -160,8 +160,8 @@ fn every_attribute_reads_back_what_it_shows() {
         assert_eq!(value.is_empty(), attribute.name == "ot", "{}", attribute.name);
         attribute.replace(&mut copy, value.as_bstr()).unwrap();
     }
-    assert_eq!((copy.spec.demand, copy.payload), (draft.spec.demand.clone(), draft.payload));
-    assert_eq!(model::job::JobSpec { demand: draft.spec.demand.clone(), ..copy.spec }, draft.spec);
+    assert_eq!((copy.spec.resources, copy.payload), (draft.spec.resources.clone(), draft.payload));
+    assert_eq!(model::job::JobSpec { resources: draft.spec.resources.clone(), ..copy.spec }, draft.spec);
 }
 
 fn operand() -> impl Strategy<Value = Vec<u8>> {

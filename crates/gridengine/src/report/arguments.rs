@@ -6,7 +6,7 @@
 use std::ffi::{OsStr, OsString};
 
 use anyhow::{Context, Result, bail};
-use model::{Name, Setting};
+use model::{Name, NameValue};
 
 use crate::usage::{self, Flag, HELP};
 use crate::users::own_name;
@@ -106,10 +106,10 @@ impl Argument {
     }
 
     /// A resource without a value is asked to be true.
-    pub fn requests(&self) -> Vec<Setting> {
+    pub fn requests(&self) -> Vec<NameValue> {
         let request = |text: &Name| {
             let (name, value) = text.split_once('=').unwrap_or((text, "true"));
-            Setting::new(name, value)
+            NameValue::new(name, value)
         };
         self.list().iter().map(request).collect()
     }

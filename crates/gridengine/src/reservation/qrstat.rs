@@ -182,9 +182,9 @@ fn summary(reservation: &Reservation, state: char, layout: &str) -> [Field; 7] {
 
 /// Those that have a value.
 fn details(reservation: &Reservation, layout: &str) -> Vec<Field> {
-    let (spec, demand) = (&reservation.spec, &reservation.spec.demand);
+    let (spec, resources) = (&reservation.spec, &reservation.spec.resources);
     let acl = |name, users| Field::list(name, users, Name::to_string, |it| format!("<acl user=\"{}\"/>", escaped(it)));
-    let pe = match &demand.shape {
+    let pe = match &resources.shape {
         Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => None,
         Shape::Parallel { pe, slots } => {
             Some((reservation.allocation.pe.as_ref().unwrap_or(pe), notation::show_slots(slots)))
@@ -194,7 +194,7 @@ fn details(reservation: &Reservation, layout: &str) -> Vec<Field> {
         Field::plain("submission_time", clock::local(reservation.submitted).strftime(layout)),
         Field::plain("group", &reservation.owner.group),
         Field::plain("account", spec.account.as_deref().unwrap_or(DEFAULT_ACCOUNT)),
-        Field::list("resource_list", &demand.hard, ToString::to_string, |it| {
+        Field::list("resource_list", &resources.hard, ToString::to_string, |it| {
             format!("<resource name=\"{}\" type=\"{}\"/>", escaped(&it.name), escaped(&it.value))
         }),
         Field::list(
@@ -209,8 +209,8 @@ fn details(reservation: &Reservation, layout: &str) -> Vec<Field> {
             |(pe, slots)| format!("{pe} slots {slots}"),
             |(pe, slots)| format!("<parallel_environment>{}</parallel_environment><slots>{slots}</slots>", escaped(pe)),
         ),
-        Field::plain("master hard queue_list", with_commas(&demand.master_queues)),
-        Field::plain("checkpoint_name", with_commas(&demand.checkpoint)),
+        Field::plain("master hard queue_list", with_commas(&resources.master_queues)),
+        Field::plain("checkpoint_name", with_commas(&resources.checkpoint)),
         Field::plain("mail_options", (notation::MAIL.show)(&spec.mail)),
         Field::list("mail_list", &spec.mail.to, Name::to_string, |address| {
             let (user, host) = address.split_once('@').unwrap_or((address, "NONE"));

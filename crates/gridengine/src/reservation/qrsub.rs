@@ -35,7 +35,7 @@ pub fn qrsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let spec = booking(draft, client::clock::now())?;
     let mut client = Client::connect_to(cell)?;
     let config = client.config()?;
-    for complex in spec.demand.hard.iter().filter_map(|request| config.complex(&request.name)) {
+    for complex in spec.resources.hard.iter().filter_map(|request| config.complex(&request.name)) {
         if config.is_uncounted_free_memory(complex) {
             crate::usage::warn(format_args!("{} reserves nothing; m_mem_free reserves memory", complex.name));
         }
@@ -65,13 +65,13 @@ fn booking(mut draft: Draft, now: Timestamp) -> Result<ReservationSpec> {
     };
     ensure!(start < end, "the reservation would end before it starts");
     ensure!(start >= now, "the reservation would start in the past");
-    draft.spec.demand_mut().immediate = draft.conduct.now.unwrap_or(false);
+    draft.spec.resources_mut().immediate = draft.conduct.now.unwrap_or(false);
     let (barred, users): (Vec<_>, _) = draft.conduct.users.into_iter().partition(|user| user.starts_with('!'));
     Ok(ReservationSpec {
         fence: None,
         name: Some(draft.spec.name).filter(|name| !name.is_empty()),
         account: draft.spec.account,
-        demand: draft.spec.demand,
+        resources: draft.spec.resources,
         start,
         end,
         users,

@@ -43,7 +43,7 @@ impl Sheet<'_> {
         self.settings()?;
         self.command()?;
         self.relations()?;
-        self.maybe("binding", self.binding.then(|| requested(&self.job.spec.demand)))?;
+        self.maybe("binding", self.binding.then(|| requested(&self.job.spec.resources)))?;
         self.kind()?;
         self.detail.map_or(Ok(()), |detail| self.progress(detail))
     }
@@ -53,7 +53,7 @@ impl Sheet<'_> {
         self.line("job_number", if queued { job.id.to_string() } else { "unassigned".into() })?;
         self.maybe("exec_file", queued.then(|| exec_file(job)))?;
         self.maybe("submission_time", queued.then(|| show::long_time(job.submitted)))?;
-        self.maybe("deadline", job.spec.demand.deadline.map(show::long_time))?;
+        self.maybe("deadline", job.spec.resources.deadline.map(show::long_time))?;
         self.line("owner", &job.owner.user)?;
         self.line("uid", job.owner.uid)?;
         self.line("group", &job.owner.group)?;
@@ -73,20 +73,20 @@ impl Sheet<'_> {
     }
 
     fn settings(&mut self) -> io::Result<()> {
-        let (spec, demand, command) = (&self.job.spec, &self.job.spec.demand, &self.payload.command);
+        let (spec, resources, command) = (&self.job.spec, &self.job.spec.resources, &self.payload.command);
         self.maybe("execution_time", spec.start_after.map(show::long_time))?;
         self.maybe("account", spec.account.as_deref().or(self.detail.map(|_| DEFAULT_ACCOUNT)))?;
-        self.maybe("checkpoint_object", demand.checkpoint.as_ref())?;
+        self.maybe("checkpoint_object", resources.checkpoint.as_ref())?;
         if let Some(CheckpointWhen { shutdown, periodic, suspend, reschedule, interval }) = spec.checkpoint_when {
             self.letters("checkpoint_attr", &[(periodic, 'm'), (shutdown, 's'), (suspend, 'x'), (reschedule, 'r')])?;
             self.maybe("checkpoint_interval", interval.map(|interval| format!("{} seconds", interval.seconds())))?;
         }
         self.maybe("cwd", command.directory.as_ref())?;
         self.paths("stderr_path_list", &command.stderr, "NONE:")?;
-        self.letters("reserve", &[(demand.reserve, 'y')])?;
+        self.letters("reserve", &[(resources.reserve, 'y')])?;
         self.letters("merge", &[(command.merge_stderr, 'y')])?;
-        self.list("hard resource_list", &demand.hard)?;
-        self.list("soft resource_list", &demand.soft)?;
+        self.list("hard resource_list", &resources.hard)?;
+        self.list("soft resource_list", &resources.soft)?;
         let mail = &spec.mail;
         self.letters("mail_options", &[(mail.abort, 'a'), (mail.begin, 'b'), (mail.end, 'e'), (mail.suspend, 's')])?;
         self.list("mail_list", recipients(self.job))?;
@@ -94,22 +94,22 @@ impl Sheet<'_> {
         self.line("job_name", &spec.name)?;
         self.paths("stdout_path_list", &command.stdout, "NONE:")?;
         self.paths("stdin_path_list", &command.stdin, "NONE:")?;
-        self.maybe("priority", Some(demand.priority).filter(|&priority| priority != 0))?;
-        self.line("jobshare", demand.job_share)?;
-        self.list("hard_queue_list", &demand.hard_queues)?;
-        self.list("soft_queue_list", &demand.soft_queues)?;
+        self.maybe("priority", Some(resources.priority).filter(|&priority| priority != 0))?;
+        self.line("jobshare", resources.job_share)?;
+        self.list("hard_queue_list", &resources.hard_queues)?;
+        self.list("soft_queue_list", &resources.soft_queues)?;
         self.maybe("restart", spec.rerun.map(|rerun| if rerun { 'y' } else { 'n' }))?;
         self.paths("shell_list", &command.shell, "")
     }
 
     fn command(&mut self) -> io::Result<()> {
-        let (demand, command) = (&self.job.spec.demand, &self.payload.command);
+        let (resources, command) = (&self.job.spec.resources, &self.payload.command);
         let unsubmitted = self.detail.is_none();
         self.maybe("verify", unsubmitted.then_some("-verify"))?;
         let variables = self.payload.environment.variables.iter().map(|Variable { name, value }| pair(name, value));
         self.line("env_list", joined(variables, ","))?;
         self.list("job_args", &command.arguments)?;
-        self.list("master hard queue_list", &demand.master_queues)?;
+        self.list("master hard queue_list", &resources.master_queues)?;
         let script = self.payload.script.as_ref().filter(|_| unsubmitted);
         self.maybe("script_size", script.map(|script| script.len()))?;
         self.maybe("script_file", Some(&command.program).filter(|program| !program.is_empty()))?;
@@ -118,7 +118,7 @@ impl Sheet<'_> {
             write_untouched(self.out, script)?;
             writeln!(self.out)?;
         }
-        match &demand.shape {
+        match &resources.shape {
             Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => Ok(()),
             Shape::Parallel { pe, slots } => {
                 writeln!(self.out, "parallel environment:  {} range: {}", one_line(pe), show::slot_ranges(slots))
@@ -135,9 +135,9 @@ impl Sheet<'_> {
         self.list("ja_ad_predecessor_list", Waits::TaskByTask.remaining(job))?;
         self.list("ja_ad_successor_list", detail.iter().flat_map(|detail| &detail.task_successors))?;
         self.maybe("version", Some(job.revision).filter(|&revision| revision > 0))?;
-        self.maybe("oticket", Some(spec.demand.override_tickets).filter(|&tickets| tickets > 0))?;
-        self.maybe("project", spec.demand.project.as_ref())?;
-        self.maybe("ar_id", spec.demand.reservation)?;
+        self.maybe("oticket", Some(spec.resources.override_tickets).filter(|&tickets| tickets > 0))?;
+        self.maybe("project", spec.resources.project.as_ref())?;
+        self.maybe("ar_id", spec.resources.reservation)?;
         self.maybe("job-array tasks", spec.array)?;
         self.maybe("maximum concurrency", spec.max_running)?;
         self.list("context", spec.context.iter().map(|entry| pair(&entry.name, &entry.value)))

@@ -6,7 +6,7 @@ use model::api::JobDetail;
 use model::binding::{Binder, Binding, Strategy};
 use model::config::Config;
 use model::job::{CheckpointWhen, HostPath, Job, Payload, Run, Shape, Variable};
-use model::{Amount, JobId, Name, Setting, TaskRange, Timestamp, ValueType};
+use model::{Amount, JobId, Name, NameValue, TaskRange, Timestamp, ValueType};
 
 use super::facts::{self, Consumed, Waits};
 use crate::options::binding::SLOTS;
@@ -29,7 +29,7 @@ pub fn write_jobs(out: &mut dyn Write, details: &[JobDetail], config: &Config, b
             xml.list(("JB_ja_tasks", "ulong_sublist"), &detail.view.runs, |xml, run| task(xml, detail, run))?;
             relations(xml, detail)?;
             settings(xml, job, payload)?;
-            match job.spec.demand.binding.as_deref() {
+            match job.spec.resources.binding.as_deref() {
                 Some(asked) => xml.list(("JB_binding", "binding"), binding.then_some(asked), cores),
                 None => xml.list(("JB_binding", "element"), binding.then_some("no_job_binding"), |xml, strategy| {
                     xml.leaf("BN_strategy", strategy)
@@ -65,7 +65,7 @@ fn messages(xml: &mut Xml, all: &[Message]) -> io::Result<()> {
 fn identity(xml: &mut Xml, job: &Job, payload: &Payload) -> io::Result<()> {
     let spec = &job.spec;
     xml.leaf("JB_job_number", job.id)?;
-    xml.leaf("JB_ar", spec.demand.reservation.unwrap_or_default())?;
+    xml.leaf("JB_ar", spec.resources.reservation.unwrap_or_default())?;
     xml.leaf("JB_exec_file", facts::exec_file(job))?;
     xml.leaf("JB_submission_time", job.submitted.seconds())?;
     xml.leaf("JB_owner", &job.owner.user)?;
@@ -80,23 +80,23 @@ fn identity(xml: &mut Xml, job: &Job, payload: &Payload) -> io::Result<()> {
         xml.leaf("MR_user", user)?;
         xml.leaf("MR_host", host)
     })?;
-    xml.leaves("JB_project", &spec.demand.project)?;
+    xml.leaves("JB_project", &spec.resources.project)?;
     xml.leaf("JB_notify", spec.notify)?;
     xml.leaf("JB_job_name", &spec.name)?;
     paths(xml, "JB_stdout_path_list", &payload.command.stdout)?;
-    xml.leaf("JB_jobshare", spec.demand.job_share)
+    xml.leaf("JB_jobshare", spec.resources.job_share)
 }
 
 fn requests(xml: &mut Xml, job: &Job, config: &Config) -> io::Result<()> {
-    let demand = &job.spec.demand;
-    for (name, list) in [("JB_hard_resource_list", &demand.hard), ("JB_soft_resource_list", &demand.soft)] {
+    let resources = &job.spec.resources;
+    for (name, list) in [("JB_hard_resource_list", &resources.hard), ("JB_soft_resource_list", &resources.soft)] {
         xml.list((name, "qstat_l_requests"), list, |xml, request| resource(xml, request, config))?;
     }
-    queues(xml, "JB_hard_queue_list", &demand.hard_queues)?;
-    queues(xml, "JB_soft_queue_list", &demand.soft_queues)
+    queues(xml, "JB_hard_queue_list", &resources.hard_queues)?;
+    queues(xml, "JB_soft_queue_list", &resources.soft_queues)
 }
 
-fn resource(xml: &mut Xml, request: &Setting, config: &Config) -> io::Result<()> {
+fn resource(xml: &mut Xml, request: &NameValue, config: &Config) -> io::Result<()> {
     let kind = config.complex(&request.name).map_or(ValueType::String, |complex| complex.kind);
     let code = match kind {
         ValueType::Int | ValueType::Map => 1,
@@ -182,32 +182,35 @@ fn relations(xml: &mut Xml, detail: &JobDetail) -> io::Result<()> {
 }
 
 fn settings(xml: &mut Xml, job: &Job, payload: &Payload) -> io::Result<()> {
-    let (spec, demand, command) = (&job.spec, &job.spec.demand, &payload.command);
+    let (spec, resources, command) = (&job.spec, &job.spec.resources, &payload.command);
     xml.leaves("JB_cwd", &command.directory)?;
     paths(xml, "JB_stderr_path_list", &command.stderr)?;
-    xml.leaf("JB_deadline", demand.deadline.map_or(0, Timestamp::seconds))?;
+    xml.leaf("JB_deadline", resources.deadline.map_or(0, Timestamp::seconds))?;
     xml.leaf("JB_execution_time", spec.start_after.map_or(0, Timestamp::seconds))?;
-    xml.leaves("JB_checkpoint_name", &demand.checkpoint)?;
+    xml.leaves("JB_checkpoint_name", &resources.checkpoint)?;
     let CheckpointWhen { periodic, shutdown, suspend, reschedule, interval } = spec.checkpoint_when.unwrap_or_default();
     xml.leaf("JB_checkpoint_attr", bits(&[(periodic, 0), (shutdown, 1), (suspend, 2), (reschedule, 4)]))?;
     xml.leaf("JB_checkpoint_interval", interval.unwrap_or_default().seconds())?;
-    xml.leaf("JB_reserve", demand.reserve)?;
+    xml.leaf("JB_reserve", resources.reserve)?;
     let mail = &spec.mail;
     xml.leaf("JB_mail_options", bits(&[(mail.abort, 18), (mail.begin, 19), (mail.end, 20), (mail.suspend, 22)]))?;
     paths(xml, "JB_stdin_path_list", &command.stdin)?;
-    xml.leaf("JB_priority", demand.priority + 1024)?;
+    xml.leaf("JB_priority", resources.priority + 1024)?;
     xml.leaf("JB_restart", spec.rerun.map_or(0, |rerun| if rerun { 1 } else { 2 }))?;
-    queues(xml, "JB_master_hard_queue_list", &demand.master_queues)?;
-    if let Shape::Parallel { pe, slots } = &demand.shape {
+    queues(xml, "JB_master_hard_queue_list", &resources.master_queues)?;
+    if let Shape::Parallel { pe, slots } = &resources.shape {
         xml.leaf("JB_pe", pe)?;
         let ranges = slots.iter().map(|slots| TaskRange { first: slots.min, last: slots.max.min(OPEN_END), step: 1 });
         xml.list(("JB_pe_range", "ranges"), ranges, range)?;
     }
-    xml.leaf("JB_override_tickets", demand.override_tickets)?;
+    xml.leaf("JB_override_tickets", resources.override_tickets)?;
     xml.leaf("JB_version", job.revision)?;
     xml.list(("JB_ja_structure", "task_id_range"), [spec.tasks()], range)?;
     let binary = payload.script.is_none();
-    xml.leaf("JB_type", bits(&[(demand.immediate, 0), (binary, 6), (spec.array.is_some(), 7), (command.no_shell, 8)]))?;
+    xml.leaf(
+        "JB_type",
+        bits(&[(resources.immediate, 0), (binary, 6), (spec.array.is_some(), 7), (command.no_shell, 8)]),
+    )?;
     xml.leaf("JB_ja_task_concurrency", spec.max_running.unwrap_or(0))
 }
 

@@ -69,12 +69,12 @@ fn job(xml: &mut Xml, row: &Row, options: &Options) -> io::Result<()> {
         xml.leaf("JB_name", &job.spec.name)?;
         xml.leaf("JB_owner", &job.owner.user)?;
         if columns.tickets {
-            xml.leaf("JB_project", job.spec.demand.project.as_deref().unwrap_or_default())?;
+            xml.leaf("JB_project", job.spec.resources.project.as_deref().unwrap_or_default())?;
             xml.leaf("JB_department", &row.ranking().department)?;
         }
         xml.leaf("state", row.state())?;
         xml.leaves(time, columns.time().then(|| show::xml_time(row.time())))?;
-        xml.leaves("JB_deadline", job.spec.demand.deadline.filter(|_| columns.urgency).map(show::xml_time))?;
+        xml.leaves("JB_deadline", job.spec.resources.deadline.filter(|_| columns.urgency).map(show::xml_time))?;
         if columns.tickets {
             tickets(xml, row, columns)?;
         }
@@ -100,7 +100,7 @@ fn priority(xml: &mut Xml, row: &Row, Columns { tickets, urgency, priority, .. }
         (urgency, "JB_rrcontr", ranking.resource_urgency, 0),
         (urgency, "JB_wtcontr", ranking.waiting_urgency, 0),
         (urgency, "JB_dlcontr", ranking.deadline_urgency, 0),
-        (priority, "JB_priority", row.view.job.spec.demand.priority.into(), 0),
+        (priority, "JB_priority", row.view.job.spec.resources.priority.into(), 0),
     ];
     let mut shown = figures.into_iter().filter(|figure| figure.0);
     shown.try_for_each(|(_, name, value, decimals)| xml.leaf(name, format_args!("{value:.decimals$}")))
@@ -112,11 +112,11 @@ fn tickets(xml: &mut Xml, row: &Row, columns: Columns) -> io::Result<()> {
             xml.leaf(name, format_args!("{value:.5}"))?;
         }
     }
-    let (ranking, demand) = (row.ranking(), &row.view.job.spec.demand);
+    let (ranking, resources) = (row.ranking(), &row.view.job.spec.resources);
     let counts = [
         ("tickets", row.total_tickets()),
-        ("JB_override_tickets", demand.override_tickets.into()),
-        ("JB_jobshare", demand.job_share.into()),
+        ("JB_override_tickets", resources.override_tickets.into()),
+        ("JB_jobshare", resources.job_share.into()),
         ("otickets", ranking.override_tickets),
         ("ftickets", ranking.functional_tickets),
         ("stickets", ranking.share_tickets),
@@ -126,25 +126,28 @@ fn tickets(xml: &mut Xml, row: &Row, columns: Columns) -> io::Result<()> {
 }
 
 fn requests(xml: &mut Xml, row: &Row, binding: bool) -> io::Result<()> {
-    let (job, demand) = (&row.view.job, row.demand());
+    let (job, resources) = (&row.view.job, row.resources());
     xml.leaf("full_job_name", &job.spec.name)?;
-    if let Shape::Parallel { pe, slots } = &demand.shape {
+    if let Shape::Parallel { pe, slots } = &resources.shape {
         xml.leaf_with("requested_pe", &[("name", pe)], show::slot_ranges(slots))?;
     }
     if let Some(granted) = row.slot().map(|slot| &slot.run.allocation) {
         granted.pe.iter().try_for_each(|pe| xml.leaf_with("granted_pe", &[("name", pe)], granted.slots()))?;
     }
-    for (index, asked) in demand.hard.iter().enumerate() {
+    for (index, asked) in resources.hard.iter().enumerate() {
         let urgency = format!("{:.6}", row.contribution(index));
         xml.leaf_with("hard_request", &[("name", &asked.name), ("resource_contribution", &urgency)], &asked.value)?;
     }
-    demand.soft.iter().try_for_each(|asked| xml.leaf_with("soft_request", &[("name", &asked.name)], &asked.value))?;
-    xml.leaves("hard_req_queue", &demand.hard_queues)?;
-    xml.leaves("soft_req_queue", &demand.soft_queues)?;
-    xml.leaves("master_hard_req_queue", &demand.master_queues)?;
+    resources
+        .soft
+        .iter()
+        .try_for_each(|asked| xml.leaf_with("soft_request", &[("name", &asked.name)], &asked.value))?;
+    xml.leaves("hard_req_queue", &resources.hard_queues)?;
+    xml.leaves("soft_req_queue", &resources.soft_queues)?;
+    xml.leaves("master_hard_req_queue", &resources.master_queues)?;
     xml.leaves("predecessor_jobs_req", Waits::ForJobs.requested(job))?;
     xml.leaves("predecessor_jobs", Waits::ForJobs.remaining(job))?;
     xml.leaves("ad_predecessor_jobs_req", Waits::TaskByTask.requested(job))?;
     xml.leaves("ad_predecessor_jobs", Waits::TaskByTask.remaining(job))?;
-    xml.leaves("binding", binding.then(|| crate::options::binding::requested(demand)))
+    xml.leaves("binding", binding.then(|| crate::options::binding::requested(resources)))
 }

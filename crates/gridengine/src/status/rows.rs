@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use model::api::{JobView, Ranking, Status};
 use model::config::{Config, Pe, UrgencySlots};
-use model::job::{Demand, HoldKinds, Job, Part, Restart, Run, Shape, Step, Stop, WaitState};
+use model::job::{HoldKinds, Job, Part, ResourceSpec, Restart, Run, Shape, Step, Stop, WaitState};
 use model::{Name, QueueInstance, TaskRange, TaskSet, Timestamp, pattern};
 
 use super::facts::Consumed;
@@ -51,8 +51,9 @@ pub struct Rows<'a> {
 
 pub fn needs_config(status: &Status, options: &Options) -> bool {
     status.jobs.iter().any(|view| {
-        let demand = &view.job.spec.demand;
-        demand.shape != Shape::Serial && (options.columns.roles || demand.slot_bounds().min < demand.slot_bounds().max)
+        let resources = &view.job.spec.resources;
+        resources.shape != Shape::Serial
+            && (options.columns.roles || resources.slot_bounds().min < resources.slot_bounds().max)
     })
 }
 
@@ -122,7 +123,7 @@ impl<'a> Rows<'a> {
                 let HoldKinds { user, operator, system } = state.holds;
                 (!(state.error || state.restarted), state.task_dependency, system, operator, user)
             });
-            let (slots, each_task) = (self.assumed_slots(&view.job.spec.demand), self.options.each_task);
+            let (slots, each_task) = (self.assumed_slots(&view.job.spec.resources), self.options.each_task);
             groups.into_iter().flat_map(move |(tasks, state)| {
                 pieces(tasks, each_task).map(move |tasks| Row { view, slots, stage: Stage::Waiting(tasks, state) })
             })
@@ -133,7 +134,7 @@ impl<'a> Rows<'a> {
     pub fn finished(&self) -> Vec<Row<'a>> {
         let views = self.status.jobs.iter().filter(|view| view.job.ended.is_some());
         let row =
-            |view: &'a JobView| Row { view, slots: view.job.spec.demand.slot_bounds().min, stage: Stage::Finished };
+            |view: &'a JobView| Row { view, slots: view.job.spec.resources.slot_bounds().min, stage: Stage::Finished };
         let mut rows: Vec<_> = views.filter(|_| self.options.states.has(States::FINISHED)).map(row).collect();
         rows.sort_by_key(|row| row.view.job.ended);
         rows
@@ -161,9 +162,9 @@ impl<'a> Rows<'a> {
     }
 
     /// What a range of slots counts as, by the `urgency_slots` of the first parallel environment that matches.
-    fn assumed_slots(&self, demand: &Demand) -> u32 {
-        let bounds = demand.slot_bounds();
-        let (Shape::Parallel { pe: wanted, .. }, Some(config)) = (&demand.shape, self.config) else {
+    fn assumed_slots(&self, resources: &ResourceSpec) -> u32 {
+        let bounds = resources.slot_bounds();
+        let (Shape::Parallel { pe: wanted, .. }, Some(config)) = (&resources.shape, self.config) else {
             return bounds.min;
         };
         let wanted = pattern::Pattern::lenient(wanted);
@@ -201,8 +202,8 @@ impl<'a> Row<'a> {
     }
 
     /// What a run was started with, which outlasts an alteration.
-    pub fn demand(&self) -> &'a Demand {
-        self.slot().map_or(&self.view.job.spec.demand, |slot| &slot.run.demand)
+    pub fn resources(&self) -> &'a ResourceSpec {
+        self.slot().map_or(&self.view.job.spec.resources, |slot| &slot.run.resources)
     }
 
     pub fn ranking(&self) -> &'a Ranking {

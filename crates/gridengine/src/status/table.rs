@@ -98,7 +98,7 @@ impl Table {
     }
 
     fn identity(&mut self, row: &Row) -> fmt::Result {
-        let (job, ranking, demand) = (&row.view.job, row.ranking(), &row.view.job.spec.demand);
+        let (job, ranking, resources) = (&row.view.job, row.ranking(), &row.view.job.spec.resources);
         let Columns { tickets, urgency, priority, .. } = self.columns;
         if self.priority.0 != row.view.priority.to_bits() {
             self.priority = (row.view.priority.to_bits(), format!("{:7.5}", row.view.priority));
@@ -119,19 +119,19 @@ impl Table {
             }
         }
         if priority {
-            write!(self.line, "{:5} ", demand.priority)?;
+            write!(self.line, "{:5} ", resources.priority)?;
         }
         self.cell(&[&job.spec.name], 10);
         self.cell(&[&job.owner.user], 12);
         if tickets {
-            self.cell(&[demand.project.as_deref().unwrap_or("NA")], 16);
+            self.cell(&[resources.project.as_deref().unwrap_or("NA")], 16);
             self.cell(&[&ranking.department], 10);
         }
         self.cell(&[&row.state()], 5);
         if self.columns.time() {
             self.time(row.time());
         }
-        match demand.deadline.filter(|_| urgency) {
+        match resources.deadline.filter(|_| urgency) {
             Some(deadline) => self.time(deadline),
             None if urgency => self.cell(&[], 19),
             None => {}
@@ -142,7 +142,7 @@ impl Table {
     fn tickets(&mut self, row: &Row) -> fmt::Result {
         self.usage(row, true)?;
         let ranking = row.ranking();
-        let own = row.view.job.spec.demand.override_tickets.into();
+        let own = row.view.job.spec.resources.override_tickets.into();
         let counts =
             [row.total_tickets(), own, ranking.override_tickets, ranking.functional_tickets, ranking.share_tickets];
         counts.into_iter().try_for_each(|count| write!(self.line, "{:5} ", count as u64))?;
@@ -184,30 +184,31 @@ impl Table {
 /// The lines that `-r` adds under a row.
 pub fn write_requests(out: &mut dyn Write, row: &Row, binding: bool) -> io::Result<()> {
     const NEXT_LINE: &str = "\n                         ";
-    let (job, demand) = (&row.view.job, row.demand());
+    let (job, resources) = (&row.view.job, row.resources());
     let mut line = |label: &str, text: &dyn Display| writeln!(out, "       {label:<17} {text}");
     line("Full jobname:", &job.spec.name)?;
     let allocation = row.slot().map(|slot| &slot.run.allocation);
     if let Some(allocation) = allocation {
         line("Master Queue:", allocation.master())?;
     }
-    if let Shape::Parallel { pe, slots } = &demand.shape {
+    if let Shape::Parallel { pe, slots } = &resources.shape {
         line("Requested PE:", &format_args!("{pe} {}", show::slot_ranges(slots)))?;
     }
     if let Some((pe, slots)) = allocation.and_then(|granted| Some((granted.pe.as_ref()?, granted.slots()))) {
         line("Granted PE:", &format_args!("{pe} {slots}"))?;
     }
-    if let Some(checkpoint) = &demand.checkpoint {
+    if let Some(checkpoint) = &resources.checkpoint {
         line("Checkpoint Env.:", checkpoint)?;
     }
-    let hard = demand.hard.iter().enumerate().map(|(index, asked)| format!("{asked} ({:.6})", row.contribution(index)));
+    let hard =
+        resources.hard.iter().enumerate().map(|(index, asked)| format!("{asked} ({:.6})", row.contribution(index)));
     line("Hard Resources:", &joined(hard, NEXT_LINE))?;
-    line("Soft Resources:", &joined(&demand.soft, NEXT_LINE))?;
+    line("Soft Resources:", &joined(&resources.soft, NEXT_LINE))?;
     let ids = |waits: Waits| waits.remaining(job).map(|job| job.to_string().into()).collect();
     let lists: [(&str, Vec<Name>); 7] = [
-        ("Hard requested queues:", demand.hard_queues.clone()),
-        ("Soft requested queues:", demand.soft_queues.clone()),
-        ("Master task hard requested queues:", demand.master_queues.clone()),
+        ("Hard requested queues:", resources.hard_queues.clone()),
+        ("Soft requested queues:", resources.soft_queues.clone()),
+        ("Master task hard requested queues:", resources.master_queues.clone()),
         ("Predecessor Jobs (request):", Waits::ForJobs.requested(job).cloned().collect()),
         ("Predecessor Jobs:", ids(Waits::ForJobs)),
         ("Predecessor Array Jobs (request):", Waits::TaskByTask.requested(job).cloned().collect()),
@@ -216,5 +217,5 @@ pub fn write_requests(out: &mut dyn Write, row: &Row, binding: bool) -> io::Resu
     for (label, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
         line(label, &joined(names, ", "))?;
     }
-    if binding { line("Binding:", &crate::options::binding::requested(demand)) } else { Ok(()) }
+    if binding { line("Binding:", &crate::options::binding::requested(resources)) } else { Ok(()) }
 }

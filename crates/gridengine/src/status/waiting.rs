@@ -55,7 +55,8 @@ fn by_reason<'a>(client: &mut Client, views: &'a [JobView]) -> Result<BTreeMap<S
         let is_special = job.spec.array.is_some() || !job.errors.is_empty() || !job.retries.is_empty();
         let (holds, after) = (client::reasons::hold_names(job.holds.on(1)), job.predecessors.first());
         let after = after.map(|after| (after.job, after.condition as u8));
-        let likeness = (is_special.then_some(job.id), &job.owner, &job.spec.demand, job.spec.start_after, holds, after);
+        let likeness =
+            (is_special.then_some(job.id), &job.owner, &job.spec.resources, job.spec.start_after, holds, after);
         by_first.entry(*first_alike.entry(likeness).or_insert(job.id)).or_default().push(view);
     }
     let mut by_reason: BTreeMap<_, Vec<_>> = BTreeMap::new();

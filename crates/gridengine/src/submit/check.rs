@@ -5,7 +5,7 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 use model::config::Complex;
-use model::{Amount, Setting, ValueType};
+use model::{Amount, NameValue, ValueType};
 
 use super::script::{DIRECTIVE_PREFIX, Script};
 use crate::conf::{self, FieldReading, FileReport, Remark};
@@ -196,8 +196,8 @@ fn unexpanded(flag: &str, operand: &str) -> Option<String> {
 }
 
 /// Only the built-in resources can be judged: a site may have any others.
-fn resource(request: &Setting, complexes: &[Complex]) -> Option<(Weight, String)> {
-    let Setting { name, value } = request;
+fn resource(request: &NameValue, complexes: &[Complex]) -> Option<(Weight, String)> {
+    let NameValue { name, value } = request;
     let Some(complex) = complexes.iter().find(|complex| complex.name == *name || complex.shortcut == *name) else {
         let torque =
             [("walltime", "h_rt"), ("nodes", "-pe"), ("ncpus", "-pe")].into_iter().find(|(pbs, _)| name == pbs);

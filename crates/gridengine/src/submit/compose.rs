@@ -82,7 +82,7 @@ pub fn complete(draft: &mut Draft, tool: Tool, cell: &Cell, directory: Option<Pa
         aliases::apply(cell, directory, &mut draft.warnings)?;
     }
     ensure!(
-        draft.spec.checkpoint_when.is_none() || draft.spec.demand.checkpoint.is_some(),
+        draft.spec.checkpoint_when.is_none() || draft.spec.resources.checkpoint.is_some(),
         "-c needs a checkpoint environment; name one with -ckpt"
     );
     if command.merge_stderr && !command.stderr.is_empty() && command.stderr != command.stdout {
@@ -95,7 +95,7 @@ pub fn complete(draft: &mut Draft, tool: Tool, cell: &Cell, directory: Option<Pa
     command.terminal = draft.conduct.terminal.unwrap_or(login);
     draft.conduct.binary = Some(binary);
     draft.spec.interactive = tool != Tool::Qsub;
-    draft.spec.demand_mut().immediate = draft.conduct.now.unwrap_or(tool != Tool::Qsub);
+    draft.spec.resources_mut().immediate = draft.conduct.now.unwrap_or(tool != Tool::Qsub);
 
     draft.export_environment();
     let inherited = ORIGIN.iter().filter_map(|&name| Some(Variable::new(name, std::env::var_os(name)?.into_vec())));

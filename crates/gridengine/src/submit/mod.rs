@@ -47,7 +47,7 @@ pub(crate) fn qsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     };
     pass_on_warnings(&submitted, conduct.validation);
     announce(out, &submitted, &spec, conduct.terse)?;
-    if spec.demand.immediate {
+    if spec.resources.immediate {
         usage::complain(format_args!("Your immediate job {} has been successfully scheduled.", submitted.job));
     }
     match interrupt {

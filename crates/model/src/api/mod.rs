@@ -25,8 +25,8 @@ pub use status::*;
 use crate::accounting::{ExitStatus, Failure, Record};
 use crate::config::{Config, Edit};
 use crate::credential::{Credential, Role};
-use crate::job::{Demand, Dependency, HoldKinds, JobSpec, Owner, Payload};
-use crate::reason::{Fit, Opening, Vacancy};
+use crate::job::{Dependency, HoldKinds, JobSpec, Owner, Payload, ResourceSpec};
+use crate::reason::{BackfillWindow, Fit, IdleSlots};
 use crate::reservation::{Reservation, ReservationSpec};
 use crate::{AttemptId, JobId, Name, QueueInstance, ReservationId, StepId, TaskId, TaskSet, Timestamp, is_default};
 
@@ -76,7 +76,8 @@ pub enum Request {
     /// Says where slots of such a job could start now, behind all that waits, and for how long.
     Openings {
         owner: Owner,
-        demand: Arc<Demand>,
+        #[serde(rename = "demand")]
+        resources: Arc<ResourceSpec>,
     },
     /// Starts a process of a parallel job on one of its hosts, and watches for its end.
     StartStep(StepOrder),
@@ -87,7 +88,8 @@ pub enum Request {
     Status(Box<StatusQuery>),
     Detail(DetailQuery),
     /// Says why a host's free slots are free.
-    Vacancies {
+    #[serde(rename = "Vacancies")]
+    IdleSlots {
         host: Name,
     },
     Overview {
@@ -140,7 +142,7 @@ pub enum Reply {
     ControlQueues(Vec<QueueOutcome>),
     StartStep(StepId),
     StartTask(crate::job::Allocation),
-    Openings(Vec<Opening>),
+    Openings(Vec<BackfillWindow>),
     /// `gone` are no longer in the queue; their ends are in the history. `errors` are tasks now in the error state.
     Watch {
         gone: Vec<JobId>,
@@ -148,7 +150,8 @@ pub enum Reply {
     },
     Status(Status),
     Detail(Details),
-    Vacancies(Vec<Vacancy>),
+    #[serde(rename = "Vacancies")]
+    IdleSlots(Vec<IdleSlots>),
     Overview(Box<Overview>),
     Page(JobPage),
     Answer(Answer),

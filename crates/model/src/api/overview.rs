@@ -236,7 +236,7 @@ impl PageQuery {
             };
             is_in(&job.spec.name)
                 || is_in(&job.owner.user)
-                || job.spec.demand.project.as_ref().is_some_and(is_in)
+                || job.spec.resources.project.as_ref().is_some_and(is_in)
                 || text.parse() == Ok(job.id.0)
         };
         self.user.as_ref().is_none_or(|user| *user == job.owner.user)

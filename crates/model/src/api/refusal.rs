@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::JobKey;
-use crate::config::{Barrier, ConfigError, WHOLE_CLUSTER};
+use crate::config::{AdmissionError, ConfigError, WHOLE_CLUSTER};
 use crate::reason::Fit;
 use crate::{JobId, Name, TaskRange};
 
@@ -27,7 +27,8 @@ pub enum Refusal {
     #[error("job rejected: only {limit} jobs are allowed at a time ({setting})")]
     TooManyJobs { setting: Name, limit: u64 },
     #[error("{} {barrier}", if intake == WHOLE_CLUSTER { "the cluster".into() } else { format!("queue {intake}") })]
-    Intake { intake: Name, barrier: Barrier },
+    #[serde(rename = "Intake")]
+    Admission { intake: Name, barrier: AdmissionError },
     #[error("no suitable queues")]
     NoSuitableQueue(Box<Fit>),
     #[error(transparent)]

@@ -9,7 +9,7 @@ use crate::config::QueueTypes;
 use crate::exec::HostFacts;
 use crate::job::{Job, Payload, Run};
 use crate::reason::{Alarm, Waiting};
-use crate::{Amount, JobId, Name, QueueInstance, Setting, Timestamp, Value, ValueType, is_default};
+use crate::{Amount, JobId, Name, NameValue, QueueInstance, Timestamp, Value, ValueType, is_default};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -42,7 +42,7 @@ pub struct QueueFilter {
     /// Names, patterns or `@groups`. An unknown name is refused.
     pub hosts: Vec<Name>,
     /// Queues that could meet these requests when idle.
-    pub requests: Vec<Setting>,
+    pub requests: Vec<NameValue>,
     /// Queues with a parallel environment that matches one of these.
     pub pes: Vec<Name>,
     /// Queues that admit one of these users.

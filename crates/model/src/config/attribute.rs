@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::parameters::{self, Declared};
 use super::{Amend, Config, Kind, Mention, Notation, Problem, Style, short_host_name};
-use crate::{Name, Setting};
+use crate::{Name, NameValue};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Attribute {
@@ -221,11 +221,11 @@ pub trait Record {
     }
 
     /// How values were typed, by attribute. One that no longer reads as its value is ignored.
-    fn spellings(&self) -> &[Setting] {
+    fn spellings(&self) -> &[NameValue] {
         &[]
     }
 
-    fn spellings_mut(&mut self) -> Option<&mut Vec<Setting>> {
+    fn spellings_mut(&mut self) -> Option<&mut Vec<NameValue>> {
         None
     }
 
@@ -256,7 +256,7 @@ impl dyn Record + '_ {
     pub fn shown(&self, attribute: &Attribute) -> Option<String> {
         let field = self.field(attribute)?;
         let holds = |text: &&Name| Name::read(text).is_ok() && field.is_read_from(text) == Ok(true);
-        let typed = Setting::find(self.spellings(), attribute.name).filter(holds);
+        let typed = NameValue::find(self.spellings(), attribute.name).filter(holds);
         Some(typed.map_or_else(|| field.text(attribute.style), Name::to_string))
     }
 
@@ -305,7 +305,7 @@ impl dyn Record + '_ {
         let partial = self.is_partial();
         let Some(spellings) = self.spellings_mut() else { return };
         spellings.retain(|typed| typed.name != attribute.name);
-        spellings.extend(keep.then(|| Setting::new(attribute.name, text)));
+        spellings.extend(keep.then(|| NameValue::new(attribute.name, text)));
         if !partial {
             spellings.sort();
         }
@@ -352,7 +352,7 @@ macro_rules! record {
         #[serde(default)]
         pub struct $name {
             $($(#[$doc])* pub $field: $type,)*
-            $(#[serde(skip_serializing_if = "Vec::is_empty")] pub $spellings: Vec<$crate::Setting>,)?
+            $(#[serde(skip_serializing_if = "Vec::is_empty")] pub $spellings: Vec<$crate::NameValue>,)?
         }
 
         impl Default for $name {
@@ -380,11 +380,11 @@ macro_rules! record {
             }
 
             $(
-                fn spellings(&self) -> &[$crate::Setting] {
+                fn spellings(&self) -> &[$crate::NameValue] {
                     &self.$spellings
                 }
 
-                fn spellings_mut(&mut self) -> Option<&mut Vec<$crate::Setting>> {
+                fn spellings_mut(&mut self) -> Option<&mut Vec<$crate::NameValue>> {
                     Some(&mut self.$spellings)
                 }
             )?

@@ -72,12 +72,12 @@ pub struct Edited {
 /// Declares each kind of object once: its variant, its noun, and where a [`Config`] keeps it.
 macro_rules! objects {
     (
-        named { $($named:ident($named_type:ty) $named_noun:literal in $map:ident by $key:ident,)* }
+        named { $($(#[$named_meta:meta])* $named:ident($named_type:ty) $named_noun:literal in $map:ident by $key:ident,)* }
         listed { $($listed:ident $listed_noun:literal in $set:ident,)* }
     ) => {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         pub enum Object {
-            $($named($named_type),)*
+            $($(#[$named_meta])* $named($named_type),)*
             $($listed(Name),)*
             QuotaSets(Vec<QuotaSet>),
             Global(Box<GlobalConfig>),
@@ -86,7 +86,7 @@ macro_rules! objects {
         }
 
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-        pub enum Kind { $($named,)* $($listed,)* QuotaSets, Global, Scheduler, ShareTree }
+        pub enum Kind { $($(#[$named_meta])* $named,)* $($listed,)* QuotaSets, Global, Scheduler, ShareTree }
 
         impl Kind {
             /// Also the kind's key in the store, so it never changes.
@@ -229,7 +229,8 @@ objects! {
         Checkpoint(Checkpoint) "checkpoint environment" in checkpoints by ckpt_name,
         HostConfig(Box<HostConfig>) "host configuration" in host_configs by host,
         HostLabels(HostLabels) "host labels" in host_labels by labelled_host,
-        Intake(Box<Intake>) "intake" in intakes by intake_name,
+        #[serde(rename = "Intake")]
+        Admission(Box<Admission>) "intake" in intakes by intake_name,
     }
     listed {
         AdminHost "administrative host" in admin_hosts,
@@ -306,7 +307,7 @@ impl Config {
             }
             touched.entry(key).or_insert_with_key(|key| self.get(key));
         }
-        let warnings = check::settle(&mut config, self, &touched.keys().cloned().collect::<Vec<_>>())?;
+        let warnings = check::validate(&mut config, self, &touched.keys().cloned().collect::<Vec<_>>())?;
         let changes = touched
             .into_iter()
             .map(|(key, before)| ObjectChange { after: config.get(&key), key, before })

@@ -1,7 +1,7 @@
 //! The load values for free memory. Users ask for them to set memory aside, which they do only where a site counts them.
 
 use super::{Complex, Config, Consumable};
-use crate::Setting;
+use crate::NameValue;
 
 pub(super) const FREE_MEMORY: [&str; 3] = ["mem_free", "swap_free", "virtual_free"];
 
@@ -17,6 +17,7 @@ impl Config {
             overrides.chain([&queue.complex_values.default])
         });
         let mut capacities = of_hosts.chain(of_queues);
-        complex.consumable == Consumable::No || !capacities.any(|values| Setting::find(values, &complex.name).is_some())
+        complex.consumable == Consumable::No
+            || !capacities.any(|values| NameValue::find(values, &complex.name).is_some())
     }
 }

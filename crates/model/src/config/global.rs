@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::parameters;
 use super::rules::a_second_or_more;
 use super::{Attribute, Field, Hook, Kind, Record, ShellStartMode, record, words, written};
-use crate::{Name, Setting, Span, Spelled};
+use crate::{Name, NameValue, Span, Spelled};
 
 record! {
     pub struct GlobalConfig spelled in spellings: Attribute::PLAIN.lower_case().verbatim().joined_by(",") => {
@@ -38,9 +38,9 @@ record! {
         token_extend_time: Option<Name> = None => without_effect,
         shepherd_cmd: Option<Name> = None => without_effect,
         /// A parameter that is given without a value has an empty one.
-        qmaster_params: Vec<Setting> = Vec::new() => honours(parameters::MASTER),
-        execd_params: Vec<Setting> = Vec::new() => honours(parameters::EXECD),
-        reporting_params: Vec<Setting> = written("accounting=true")
+        qmaster_params: Vec<NameValue> = Vec::new() => honours(parameters::MASTER),
+        execd_params: Vec<NameValue> = Vec::new() => honours(parameters::EXECD),
+        reporting_params: Vec<NameValue> = written("accounting=true")
             => joined_by(" ") honours(parameters::REPORTING),
         finished_jobs: u32 = 100,
         gid_range: Name = "20000-20100".into() => without_effect,
@@ -91,7 +91,7 @@ macro_rules! host_attributes {
             pub host: Name,
             $(#[serde(skip_serializing_if = "Option::is_none", deserialize_with = "present")] pub $field: Option<$type>,)*
             #[serde(skip_serializing_if = "Vec::is_empty")]
-            pub spellings: Vec<Setting>,
+            pub spellings: Vec<NameValue>,
         }
 
         impl Record for HostConfig {
@@ -114,11 +114,11 @@ macro_rules! host_attributes {
                 }
             }
 
-            fn spellings(&self) -> &[Setting] {
+            fn spellings(&self) -> &[NameValue] {
                 &self.spellings
             }
 
-            fn spellings_mut(&mut self) -> Option<&mut Vec<Setting>> {
+            fn spellings_mut(&mut self) -> Option<&mut Vec<NameValue>> {
                 Some(&mut self.spellings)
             }
 
@@ -143,7 +143,7 @@ host_attributes! {
     pag_cmd: Option<Name>,
     token_extend_time: Option<Name>,
     shepherd_cmd: Option<Name>,
-    execd_params: Vec<Setting>,
+    execd_params: Vec<NameValue>,
     gid_range: Name,
     qlogin_command: Name,
     qlogin_daemon: Name,

@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 use super::Meaning::{Hosts, Numbers, Values};
 use super::rules::{group_name, hosts_and_groups, own_host_name, usage_factors};
 use super::{Attribute, Kind, Member, Mention, Notation, Problem, Style, record};
-use crate::{Name, Setting};
+use crate::{Name, NameValue};
 
 record! {
     pub struct ExecHost: Attribute::PLAIN => {
         hostname: Name = Name::default() => holds(Hosts) must_be(own_host_name),
         load_scaling: Vec<Factor> = Vec::new() => holds(Numbers),
-        complex_values: Vec<Setting> = Vec::new() => holds(Values),
+        complex_values: Vec<NameValue> = Vec::new() => holds(Values),
         user_lists: Vec<Name> = Vec::new() => names(Kind::Userset),
         xuser_lists: Vec<Name> = Vec::new() => names(Kind::Userset),
         projects: Vec<Name> = Vec::new() => names(Kind::Project),

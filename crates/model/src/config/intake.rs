@@ -5,15 +5,15 @@ use serde::{Deserialize, Serialize};
 use super::Meaning::Values;
 use super::rules::{measures, object_name};
 use super::{Attribute, Config, Notation, Problem, Style, record};
-use crate::job::{Demand, HostPart, Measure, Owner, Shape};
-use crate::{Name, Setting, Span};
+use crate::job::{HostPart, Owner, ResourceSpec, Shape, StandardResource};
+use crate::{Name, NameValue, Span};
 
 /// The name of the intake that every job passes. Its first destination is the default queue.
 pub const WHOLE_CLUSTER: &str = "global";
 
 record! {
     /// It belongs to the queue of the same name, unless it `routes`.
-    pub struct Intake: Attribute::PLAIN => {
+    pub struct Admission: Attribute::PLAIN => {
         intake_name: Name = Name::default() => must_be(object_name),
         /// It runs nothing, and hands each job to the first of `destinations` that takes it.
         routes: bool = false,
@@ -27,14 +27,14 @@ record! {
         users: Vec<Name> = Vec::new(),
         groups: Vec<Name> = Vec::new(),
         submit_hosts: Vec<Name> = Vec::new(),
-        /// For this and the next two, the names are those of [`Measure`].
-        defaults: Vec<Setting> = Vec::new() => must_be(measures),
-        least: Vec<Setting> = Vec::new() => must_be(measures),
-        most: Vec<Setting> = Vec::new() => must_be(measures),
+        /// For this and the next two, the names are those of [`StandardResource`].
+        defaults: Vec<NameValue> = Vec::new() => must_be(measures),
+        least: Vec<NameValue> = Vec::new() => must_be(measures),
+        most: Vec<NameValue> = Vec::new() => must_be(measures),
         /// For a job that asks for no slots. It comes before the hosts and slots of `defaults`.
         default_hosts: Option<HostLayout> = None,
         /// Added to each job that names the queue, and taken away when it moves. Their urgency is the queue's priority.
-        requests: Vec<Setting> = Vec::new() => holds(Values),
+        requests: Vec<NameValue> = Vec::new() => holds(Values),
         /// What the hosts of its jobs must have.
         properties: Vec<Name> = Vec::new(),
         /// The most unfinished tasks, in all and of one user.
@@ -47,7 +47,7 @@ record! {
         /// Seconds for which a finished job is listed, in a dialect that lists them.
         keep_finished: Option<u32> = None,
         /// What a dialect made all this from, and shows back. Nothing else reads it.
-        written: Vec<Setting> = Vec::new(),
+        written: Vec<NameValue> = Vec::new(),
     }
 }
 
@@ -63,7 +63,7 @@ impl Notation for HostLayout {
             let mut part = HostPart { hosts: hosts.parse().ok()?, slots: slots.parse().ok()?, ..HostPart::default() };
             for word in words {
                 match word.split_once('=') {
-                    Some((name, value)) => part.requests.push(Setting::new(Name::read(name).ok()?, value)),
+                    Some((name, value)) => part.requests.push(NameValue::new(Name::read(name).ok()?, value)),
                     None => part.properties.push(Name::read(word).ok()?),
                 }
             }
@@ -75,7 +75,8 @@ impl Notation for HostLayout {
 
     fn write(&self, _: Style) -> String {
         let write_part = |part: &HostPart| {
-            let wants = part.requests.iter().map(Setting::to_string).chain(part.properties.iter().map(Name::to_string));
+            let wants =
+                part.requests.iter().map(NameValue::to_string).chain(part.properties.iter().map(Name::to_string));
             wants.fold(format!("{}x{}", part.hosts, part.slots), |text, want| format!("{text}:{want}"))
         };
         self.0.iter().map(write_part).collect::<Vec<_>>().join("+")
@@ -84,7 +85,7 @@ impl Notation for HostLayout {
 
 /// Why an intake does not take a job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-pub enum Barrier {
+pub enum AdmissionError {
     #[error("takes no new jobs")]
     Closed,
     #[error("takes jobs only from a routing queue")]
@@ -95,66 +96,77 @@ pub enum Barrier {
     Group(Name),
     #[error("takes no jobs from {0}")]
     SubmitHost(Name),
-    #[error("allows at most {}={}, and the job asks for {}", measure.name(), measure.show(*limit), measure.show(*asked))]
-    Above { measure: Measure, asked: u64, limit: u64 },
-    #[error("wants at least {}={}, and the job asks for {}", measure.name(), measure.show(*limit), measure.show(*asked))]
-    Below { measure: Measure, asked: u64, limit: u64 },
+    #[error("allows at most {}={}, and the job asks for {}", standard.name(), standard.show(*limit), standard.show(*asked))]
+    Above {
+        #[serde(rename = "measure")]
+        standard: StandardResource,
+        asked: u64,
+        limit: u64,
+    },
+    #[error("wants at least {}={}, and the job asks for {}", standard.name(), standard.show(*limit), standard.show(*asked))]
+    Below {
+        #[serde(rename = "measure")]
+        standard: StandardResource,
+        asked: u64,
+        limit: u64,
+    },
     #[error("holds at most {limit} jobs{}", if *per_user { " of one user" } else { "" })]
     Full { limit: u32, per_user: bool },
     #[error("routes to no queue that runs jobs")]
     NoRoute,
 }
 
-impl Intake {
+impl Admission {
     pub fn named(name: &str) -> Self {
         Self { intake_name: name.into(), ..Self::default() }
     }
 
     /// The checks that need only the job itself. What it leaves open passes, and is held to [`Config::most`] when it runs.
-    pub fn admits(&self, owner: &Owner, demand: &Demand, by_route: bool) -> Result<(), Barrier> {
+    pub fn admits(&self, owner: &Owner, resources: &ResourceSpec, by_route: bool) -> Result<(), AdmissionError> {
         let lacks = |list: &[Name], name| !list.is_empty() && !list.contains(name);
         if !self.open {
-            return Err(Barrier::Closed);
+            return Err(AdmissionError::Closed);
         } else if self.only_by_route && !by_route {
-            return Err(Barrier::OnlyByRoute);
+            return Err(AdmissionError::OnlyByRoute);
         } else if lacks(&self.users, &owner.user) {
-            return Err(Barrier::User(owner.user.clone()));
+            return Err(AdmissionError::User(owner.user.clone()));
         } else if lacks(&self.groups, &owner.group) {
-            return Err(Barrier::Group(owner.group.clone()));
+            return Err(AdmissionError::Group(owner.group.clone()));
         }
-        self.bounds(demand)
+        self.bounds(resources)
     }
 
-    pub fn bounds(&self, demand: &Demand) -> Result<(), Barrier> {
-        let compared = |bound| Measure::read(bound).and_then(|(it, limit)| Some((it, demand.extent(it)?, limit)));
-        if let Some((measure, asked, limit)) = self.most.iter().filter_map(compared).find(|it| it.1 > it.2) {
-            return Err(Barrier::Above { measure, asked, limit });
+    pub fn bounds(&self, resources: &ResourceSpec) -> Result<(), AdmissionError> {
+        let compared =
+            |bound| StandardResource::read(bound).and_then(|(it, limit)| Some((it, resources.extent(it)?, limit)));
+        if let Some((standard, asked, limit)) = self.most.iter().filter_map(compared).find(|it| it.1 > it.2) {
+            return Err(AdmissionError::Above { standard, asked, limit });
         }
         let below = self.least.iter().filter_map(compared).find(|it| it.1 < it.2);
-        below.map_or(Ok(()), |(measure, asked, limit)| Err(Barrier::Below { measure, asked, limit }))
+        below.map_or(Ok(()), |(standard, asked, limit)| Err(AdmissionError::Below { standard, asked, limit }))
     }
 
-    pub fn fill_in(&self, demand: &mut Demand) {
-        let defaults: Vec<_> = self.defaults.iter().filter_map(Measure::read).collect();
-        for &(measure, value) in &defaults {
-            if demand.measure(measure).is_none() && demand.extent(measure) != Some(u64::MAX) {
-                demand.set_measure(measure, value);
+    pub fn fill_in(&self, resources: &mut ResourceSpec) {
+        let defaults: Vec<_> = self.defaults.iter().filter_map(StandardResource::read).collect();
+        for &(standard, value) in &defaults {
+            if resources.amount(standard).is_none() && resources.extent(standard) != Some(u64::MAX) {
+                resources.set_amount(standard, value);
             }
         }
         let count = |wanted| defaults.iter().find(|it| it.0 == wanted).and_then(|it| u32::try_from(it.1).ok());
-        if demand.shape == Shape::Serial && Setting::find(&demand.hard, "slots").is_none() {
+        if resources.shape == Shape::Serial && NameValue::find(&resources.hard, "slots").is_none() {
             if let Some(HostLayout(mut parts)) = self.default_hosts.clone() {
-                let is_open = |request: &Setting| Setting::find(&demand.hard, &request.name).is_none();
+                let is_open = |request: &NameValue| NameValue::find(&resources.hard, &request.name).is_none();
                 parts.iter_mut().for_each(|part| part.requests.retain(is_open));
-                return demand.lay_out(parts);
+                return resources.lay_out(parts);
             }
-            match (count(Measure::Hosts), count(Measure::Slots)) {
+            match (count(StandardResource::Hosts), count(StandardResource::Slots)) {
                 (Some(hosts @ 2..), slots) => {
                     let slots = slots.map_or(1, |slots| slots.div_ceil(hosts));
-                    demand.shape = Shape::Hosts(vec![HostPart { hosts, slots, ..HostPart::default() }]);
+                    resources.shape = Shape::Hosts(vec![HostPart { hosts, slots, ..HostPart::default() }]);
                 }
                 (None, None) => {}
-                (_, slots) => demand.request("slots", slots.unwrap_or(1)),
+                (_, slots) => resources.request("slots", slots.unwrap_or(1)),
             }
         }
     }
@@ -162,15 +174,15 @@ impl Intake {
 
 impl Config {
     /// A queue's own setting, else the cluster's.
-    pub fn intake_setting<T>(&self, queue: &str, setting: impl Fn(&Intake) -> Option<T>) -> Option<T> {
+    pub fn intake_setting<T>(&self, queue: &str, setting: impl Fn(&Admission) -> Option<T>) -> Option<T> {
         [queue, WHOLE_CLUSTER].into_iter().find_map(|name| setting(self.intakes.get(name)?))
     }
 
     /// The most that a job in this queue may have.
-    pub fn most(&self, queue: &str, measure: Measure) -> Option<u64> {
+    pub fn most(&self, queue: &str, standard: StandardResource) -> Option<u64> {
         self.intake_setting(queue, |intake| {
-            let mut bounds = intake.most.iter().filter_map(Measure::read);
-            bounds.find(|(bounded, _)| *bounded == measure).map(|(_, limit)| limit)
+            let mut bounds = intake.most.iter().filter_map(StandardResource::read);
+            bounds.find(|(bounded, _)| *bounded == standard).map(|(_, limit)| limit)
         })
     }
 

@@ -70,7 +70,7 @@ pub struct Config {
     pub checkpoints: BTreeMap<Name, Checkpoint>,
     pub host_configs: BTreeMap<Name, HostConfig>,
     pub host_labels: BTreeMap<Name, HostLabels>,
-    pub intakes: BTreeMap<Name, Intake>,
+    pub intakes: BTreeMap<Name, Admission>,
     /// In the order in which they were added.
     pub quota_sets: Vec<QuotaSet>,
     pub admin_hosts: BTreeSet<Name>,

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::{Amount, Name, Setting, Span, Spelled, ValueType};
+use crate::{Amount, Name, NameValue, Span, Spelled, ValueType};
 
 /// The cause of an error and its mend, without the place.
 pub type Problem = String;
@@ -233,7 +233,7 @@ impl Member for Name {
     }
 }
 
-impl Member for Setting {
+impl Member for NameValue {
     const SEPARATOR: &str = ",";
 
     fn read_member(word: &str) -> Result<Self, Problem> {

@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 
 use super::{Notation, Policy, Problem, Typed, is_none, rules};
 use crate::binding::Unit;
-use crate::{Name, Setting, Span, ValueType};
+use crate::{Name, NameValue, Span, ValueType};
 
 /// One entry of a list of parameters. Its name may be written in either case.
 pub struct Parameter<T> {
@@ -17,18 +17,18 @@ pub struct Parameter<T> {
 
 impl<T> Parameter<T> {
     /// Its value, if the list has it.
-    pub fn get(&self, list: &[Setting]) -> Option<T> {
+    pub fn get(&self, list: &[NameValue]) -> Option<T> {
         let entry = list.iter().find(|entry| self.is(entry))?;
         (self.read)(&entry.value).ok()
     }
 
-    pub fn is(&self, entry: &Setting) -> bool {
+    pub fn is(&self, entry: &NameValue) -> bool {
         entry.name.eq_ignore_ascii_case(self.name)
     }
 }
 
 impl Parameter<bool> {
-    pub fn is_on(&self, list: &[Setting]) -> bool {
+    pub fn is_on(&self, list: &[NameValue]) -> bool {
         self.get(list) == Some(true)
     }
 }
@@ -41,14 +41,14 @@ pub struct Declared {
 }
 
 /// The declaration that an entry of a list stands for.
-pub fn find(declared: &'static [Declared], entry: &Setting) -> Option<&'static Declared> {
+pub fn find(declared: &'static [Declared], entry: &NameValue) -> Option<&'static Declared> {
     declared.iter().find(|parameter| entry.name.eq_ignore_ascii_case(parameter.name))
 }
 
 /// Each declared parameter has a value that can be used, and only one.
 pub(super) fn check(declared: &'static [Declared], list: &str) -> Result<(), Problem> {
     let mut seen: Vec<(&str, Name)> = Vec::new();
-    for entry in Vec::<Setting>::read(list)? {
+    for entry in Vec::<NameValue>::read(list)? {
         let Some(parameter) = find(declared, &entry) else { continue };
         (parameter.check)(&entry.value).map_err(|problem| format!("{}: {problem}", entry.name))?;
         if seen.iter().any(|(name, value)| *name == parameter.name && *value != entry.value) {
@@ -125,11 +125,11 @@ parameters! {
 }
 
 /// The entries of `execd_params` that take effect, in the one spelling that every release's shepherds read.
-pub fn for_execd(list: &[Setting]) -> Vec<Setting> {
+pub fn for_execd(list: &[NameValue]) -> Vec<NameValue> {
     let mut entries = Vec::new();
     for entry in list {
         if let Some(parameter) = find(EXECD, entry) {
-            entries.push(Setting::new(parameter.name, infinity_for_unlimited(&entry.value)));
+            entries.push(NameValue::new(parameter.name, infinity_for_unlimited(&entry.value)));
         }
     }
     entries

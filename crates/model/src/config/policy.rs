@@ -7,7 +7,7 @@ use super::parameters::{self, BIND, POLICY};
 use super::rules::{not_negative, policy_letters, usage_factors};
 use super::{Attribute, Factor, Formula, record, words, written};
 use crate::binding::Unit;
-use crate::{Name, Setting, Span, Spelled};
+use crate::{Name, NameValue, Span, Spelled};
 
 /// The names in `usage_weight_list` that take effect.
 pub const COUNTED_USAGE: [&str; 3] = ["cpu", "mem", "io"];
@@ -19,13 +19,13 @@ record! {
         /// The most tasks that one user may have running; 0 is no limit.
         maxujobs: u32 = 0,
         queue_sort_method: QueueSort = QueueSort::Load,
-        job_load_adjustments: Vec<Setting> = written("np_load_avg=0.50") => holds(Numbers),
+        job_load_adjustments: Vec<NameValue> = written("np_load_avg=0.50") => holds(Numbers),
         load_adjustment_decay_time: Spelled<Span> = written("0:7:30"),
         load_formula: Spelled<Formula> = written("np_load_avg") => holds(Numbers),
         schedd_job_info: Name = "true".into() => without_effect,
         flush_submit_sec: u32 = 0 => without_effect,
         flush_finish_sec: u32 = 0 => without_effect,
-        params: Vec<Setting> = written("POLICY=easy")
+        params: Vec<NameValue> = written("POLICY=easy")
             => lower_case verbatim honours(parameters::SCHEDULER),
         reprioritize_interval: Spelled<Span> = written("0:0:0") => without_effect,
         /// In hours; 0 is no decay.

@@ -6,8 +6,8 @@ use super::Meaning::{Hosts, Values};
 use super::rules::{absolute_path, hosts_and_groups, nice_value, object_name, signal_or_command};
 use super::{Attribute, Hook, Kind, Notation, PerHost, Problem, Style, Subordination};
 use super::{is_none, list_words, record, words, written};
-use crate::exec::Limited;
-use crate::{Amount, Name, Setting, Span, Spelled};
+use crate::exec::LimitKind;
+use crate::{Amount, Name, NameValue, Span, Spelled};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Slots {
@@ -161,8 +161,8 @@ macro_rules! queue_attributes {
 
 queue_attributes! {
     seq_no: u32 = 0,
-    load_thresholds: Vec<Setting> = vec![Setting::new("np_load_avg", "1.75")] => holds(Values),
-    suspend_thresholds: Vec<Setting> = Vec::new() => holds(Values),
+    load_thresholds: Vec<NameValue> = vec![NameValue::new("np_load_avg", "1.75")] => holds(Values),
+    suspend_thresholds: Vec<NameValue> = Vec::new() => holds(Values),
     nsuspend: u32 = 1,
     suspend_interval: Spelled<Span> = written("00:05:00"),
     /// The nice value of its jobs.
@@ -188,7 +188,7 @@ queue_attributes! {
     user_lists: Vec<Name> = Vec::new() => names(Kind::Userset),
     xuser_lists: Vec<Name> = Vec::new() => names(Kind::Userset),
     subordinate_list: Subordination = Subordination::None => names(Kind::Queue),
-    complex_values: Vec<Setting> = Vec::new() => holds(Values),
+    complex_values: Vec<NameValue> = Vec::new() => holds(Values),
     projects: Vec<Name> = Vec::new() => names(Kind::Project),
     xprojects: Vec<Name> = Vec::new() => names(Kind::Project),
     calendar: Option<Name> = None => verbatim names(Kind::Calendar),
@@ -218,17 +218,17 @@ impl Queue {
 }
 
 impl QueueSettings {
-    pub fn limit(&self, on: Limited, hard: bool) -> Amount {
+    pub fn limit(&self, on: LimitKind, hard: bool) -> Amount {
         let (soft_limit, hard_limit) = match on {
-            Limited::RunTime => (self.s_rt.value.into(), self.h_rt.value.into()),
-            Limited::Cpu => (self.s_cpu.value.into(), self.h_cpu.value.into()),
-            Limited::FileSize => (self.s_fsize.value, self.h_fsize.value),
-            Limited::Data => (self.s_data.value, self.h_data.value),
-            Limited::Stack => (self.s_stack.value, self.h_stack.value),
-            Limited::Core => (self.s_core.value, self.h_core.value),
-            Limited::Rss => (self.s_rss.value, self.h_rss.value),
-            Limited::Vmem => (self.s_vmem.value, self.h_vmem.value),
-            Limited::ReservedMemory => return Amount::INFINITE,
+            LimitKind::RunTime => (self.s_rt.value.into(), self.h_rt.value.into()),
+            LimitKind::Cpu => (self.s_cpu.value.into(), self.h_cpu.value.into()),
+            LimitKind::FileSize => (self.s_fsize.value, self.h_fsize.value),
+            LimitKind::Data => (self.s_data.value, self.h_data.value),
+            LimitKind::Stack => (self.s_stack.value, self.h_stack.value),
+            LimitKind::Core => (self.s_core.value, self.h_core.value),
+            LimitKind::Rss => (self.s_rss.value, self.h_rss.value),
+            LimitKind::Vmem => (self.s_vmem.value, self.h_vmem.value),
+            LimitKind::ReservedMemory => return Amount::INFINITE,
         };
         if hard { hard_limit } else { soft_limit }
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Formula, Member, Mention, Notation, Problem, Style, Typed, rules};
-use crate::{Name, Setting};
+use crate::{Name, NameValue};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -58,7 +58,7 @@ impl Member for QuotaLimit {
     const SEPARATOR: &str = ",";
 
     fn read_member(word: &str) -> Result<Self, Problem> {
-        let Setting { name, value } = Setting::read_member(word)?;
+        let NameValue { name, value } = NameValue::read_member(word)?;
         let formula = value.contains('$').then(|| Formula::parse(&value)).transpose()?;
         Ok(Self { complex: name, value, formula })
     }

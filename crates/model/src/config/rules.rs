@@ -1,7 +1,7 @@
 //! What some values must be besides their type.
 
 use super::{Notation, Problem, Typed, is_none};
-use crate::{Name, Setting, Span};
+use crate::{Name, NameValue, Span};
 
 const LONGEST_NAME: usize = 255;
 
@@ -86,12 +86,12 @@ pub fn signal_or_command(text: &str) -> Result<(), Problem> {
 }
 
 pub fn usage_factors(list: &str) -> Result<(), Problem> {
-    Vec::<Setting>::read(list)?.iter().try_for_each(|factor| not_negative(&factor.value))
+    Vec::<NameValue>::read(list)?.iter().try_for_each(|factor| not_negative(&factor.value))
 }
 
 pub fn measures(list: &str) -> Result<(), Problem> {
-    Vec::<Setting>::read(list)?.iter().try_for_each(|setting| {
-        require(crate::job::Measure::read(setting).is_some(), || {
+    Vec::<NameValue>::read(list)?.iter().try_for_each(|setting| {
+        require(crate::job::StandardResource::read(setting).is_some(), || {
             format!("\"{setting}\" is not a size such as run_time=600")
         })
     })

@@ -22,8 +22,8 @@ pub struct JobEvent {
 }
 
 impl JobEvent {
-    pub fn is_milestone(&self) -> bool {
-        matches!(self.kind, EventKind::Milestone(_))
+    pub fn is_accounting_event(&self) -> bool {
+        matches!(self.kind, EventKind::AccountingEvent(_))
     }
 }
 
@@ -49,12 +49,13 @@ pub enum EventKind {
         hosts: Vec<Name>,
         forced: bool,
     },
-    Milestone(Milestone),
+    #[serde(rename = "Milestone")]
+    AccountingEvent(AccountingEvent),
 }
 
 /// For accounting that follows a job as it goes. Each repeats what other records tell, and stands by itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Milestone {
+pub enum AccountingEvent {
     /// In this queue, unless any may run it.
     Queued(Option<Name>),
     /// The record has no end yet.

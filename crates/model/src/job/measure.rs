@@ -4,12 +4,12 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Demand, Shape};
-use crate::{Setting, Span, ValueType};
+use super::{ResourceSpec, Shape};
+use crate::{NameValue, Span, ValueType};
 
 /// Seconds, bytes or a count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Measure {
+pub enum StandardResource {
     RunTime,
     Cpu,
     SlotCpu,
@@ -32,7 +32,7 @@ enum Place {
     Shape,
 }
 
-impl Measure {
+impl StandardResource {
     const TABLE: [(Self, &str, ValueType, Place); 11] = [
         (Self::RunTime, "run_time", ValueType::Time, Place::Request("h_rt")),
         (Self::Cpu, "cpu", ValueType::Time, Place::Total("h_cpu")),
@@ -63,9 +63,9 @@ impl Measure {
     }
 
     /// `run_time=1:00:00`
-    pub fn read(setting: &Setting) -> Option<(Self, u64)> {
-        let (measure, _, kind, _) = Self::TABLE.iter().find(|(_, name, ..)| setting.name == *name)?;
-        Some((*measure, kind.parse_amount(&setting.value).ok()?.to_u64()))
+    pub fn read(setting: &NameValue) -> Option<(Self, u64)> {
+        let (standard, _, kind, _) = Self::TABLE.iter().find(|(_, name, ..)| setting.name == *name)?;
+        Some((*standard, kind.parse_amount(&setting.value).ok()?.to_u64()))
     }
 
     pub fn show(self, value: u64) -> String {
@@ -77,17 +77,17 @@ impl Measure {
     }
 }
 
-impl Demand {
+impl ResourceSpec {
     /// Nothing for what it leaves open.
-    pub fn measure(&self, measure: Measure) -> Option<u64> {
-        match (measure.place(), &self.shape) {
+    pub fn amount(&self, standard: StandardResource) -> Option<u64> {
+        match (standard.place(), &self.shape) {
             (Place::Request(complex), _) => {
-                let amount = measure.kind().parse_amount(Setting::find(&self.hard, complex)?).ok()?;
+                let amount = standard.kind().parse_amount(NameValue::find(&self.hard, complex)?).ok()?;
                 (!amount.is_infinite()).then(|| amount.to_u64())
             }
-            (Place::Total(_), _) => self.totals.iter().find(|(known, _)| *known == measure).map(|(_, value)| *value),
-            (Place::Shape, _) if measure == Measure::Slots => Some(self.slot_bounds().min.into()),
-            (Place::Shape, shape) if measure == Measure::HostSlots => match shape {
+            (Place::Total(_), _) => self.totals.iter().find(|(known, _)| *known == standard).map(|(_, value)| *value),
+            (Place::Shape, _) if standard == StandardResource::Slots => Some(self.slot_bounds().min.into()),
+            (Place::Shape, shape) if standard == StandardResource::HostSlots => match shape {
                 Shape::Serial => Some(self.slot_bounds().min.into()),
                 Shape::Hosts(parts) => parts.iter().map(|part| part.slots.into()).max(),
                 Shape::Chunks { slots, .. } => Some((*slots).into()),
@@ -99,38 +99,38 @@ impl Demand {
         }
     }
 
-    /// What a limit on the measure is held against. Unlike [`Self::measure`], it counts a request for no limit at all,
+    /// What a limit on the measure is held against. Unlike [`Self::amount`], it counts a request for no limit at all,
     /// and memory that is asked for each slot.
-    pub fn extent(&self, measure: Measure) -> Option<u64> {
-        if let Some(value) = self.measure(measure) {
+    pub fn extent(&self, standard: StandardResource) -> Option<u64> {
+        if let Some(value) = self.amount(standard) {
             return Some(value);
         }
-        let (Place::Request(complex) | Place::Total(complex)) = measure.place() else { return None };
-        let each = measure.kind().parse_amount(Setting::find(&self.hard, complex)?).ok()?;
+        let (Place::Request(complex) | Place::Total(complex)) = standard.place() else { return None };
+        let each = standard.kind().parse_amount(NameValue::find(&self.hard, complex)?).ok()?;
         if each.is_infinite() {
             return Some(u64::MAX);
         }
         // CPU time for each slot may bound each process, and then says nothing of the sum.
-        (measure != Measure::Cpu).then(|| each.times(self.slot_bounds().min).to_u64())
+        (standard != StandardResource::Cpu).then(|| each.times(self.slot_bounds().min).to_u64())
     }
 
     /// Hosts and slots are set through the shape instead.
-    pub fn set_measure(&mut self, measure: Measure, value: u64) {
-        match measure.place() {
+    pub fn set_amount(&mut self, standard: StandardResource, value: u64) {
+        match standard.place() {
             Place::Request(complex) => self.request(complex, value),
             Place::Total(_) => {
-                self.totals.retain(|(known, _)| *known != measure);
-                self.totals.push((measure, value));
+                self.totals.retain(|(known, _)| *known != standard);
+                self.totals.push((standard, value));
                 self.totals.sort_unstable();
             }
             Place::Shape => {}
         }
     }
 
-    pub fn clear_measure(&mut self, measure: Measure) {
-        match measure.place() {
+    pub fn clear_amount(&mut self, standard: StandardResource) {
+        match standard.place() {
             Place::Request(complex) => self.hard.retain(|request| request.name != *complex),
-            Place::Total(_) => self.totals.retain(|(known, _)| *known != measure),
+            Place::Total(_) => self.totals.retain(|(known, _)| *known != standard),
             Place::Shape => {}
         }
     }
@@ -138,17 +138,17 @@ impl Demand {
     /// Adds a hard request, in place of any for the same complex.
     pub fn request(&mut self, complex: &str, value: impl ToString) {
         self.hard.retain(|request| request.name != complex);
-        self.hard.push(Setting::new(complex, value.to_string()));
+        self.hard.push(NameValue::new(complex, value.to_string()));
     }
 
     /// The hard requests, with each slot's part of the totals. Where both are given, the total holds.
-    pub fn requests(&self) -> Cow<'_, [Setting]> {
+    pub fn requests(&self) -> Cow<'_, [NameValue]> {
         let mut requests = Cow::from(&self.hard);
-        for &(measure, total) in &self.totals {
-            let Place::Total(complex) = *measure.place() else { continue };
+        for &(standard, total) in &self.totals {
+            let Place::Total(complex) = *standard.place() else { continue };
             let each = total.div_ceil(self.slot_bounds().min.max(1).into());
             requests.to_mut().retain(|request| request.name != complex);
-            requests.to_mut().push(Setting::new(complex, each.to_string()));
+            requests.to_mut().push(NameValue::new(complex, each.to_string()));
         }
         requests
     }
@@ -160,17 +160,17 @@ mod tests {
 
     #[test]
     fn the_table_is_in_the_order_of_the_variants() {
-        assert!(Measure::TABLE.iter().enumerate().all(|(at, (measure, ..))| *measure as usize == at));
+        assert!(StandardResource::TABLE.iter().enumerate().all(|(at, (standard, ..))| *standard as usize == at));
     }
 
     #[test]
     fn slots_share_a_total_and_none_of_it_is_rounded_away() {
-        let mut demand = Demand { shape: Shape::Chunks { count: 3, slots: 1 }, ..Demand::default() };
-        demand.set_measure(Measure::Memory, 100);
-        assert_eq!(*demand.requests(), [Setting::new("m_mem_free", "34")]);
-        demand.set_measure(Measure::SlotMemory, 50);
-        assert_eq!(*demand.requests(), [Setting::new("m_mem_free", "34")]);
-        demand.clear_measure(Measure::Memory);
-        assert_eq!(*demand.requests(), [Setting::new("m_mem_free", "50")]);
+        let mut resources = ResourceSpec { shape: Shape::Chunks { count: 3, slots: 1 }, ..ResourceSpec::default() };
+        resources.set_amount(StandardResource::Memory, 100);
+        assert_eq!(*resources.requests(), [NameValue::new("m_mem_free", "34")]);
+        resources.set_amount(StandardResource::SlotMemory, 50);
+        assert_eq!(*resources.requests(), [NameValue::new("m_mem_free", "34")]);
+        resources.clear_amount(StandardResource::Memory);
+        assert_eq!(*resources.requests(), [NameValue::new("m_mem_free", "50")]);
     }
 }

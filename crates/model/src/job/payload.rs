@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Name, Setting, is_default};
+use crate::{Bytes, Name, NameValue, is_default};
 
 /// Each part is stored apart, so that jobs share equal scripts and environments.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -65,7 +65,7 @@ pub struct Command {
     pub kill_delay: Option<u32>,
     /// Options that a dialect shows back as they were given. Nothing else reads them.
     #[serde(skip_serializing_if = "is_default")]
-    pub written: Vec<Setting>,
+    pub written: Vec<NameValue>,
     /// Its streams go to a waiting client instead of to files. Only the owner and managers may see it.
     #[serde(skip_serializing_if = "is_default")]
     pub rendezvous: Option<Box<Rendezvous>>,

@@ -1,7 +1,7 @@
 //! A task while it runs: where, since when, and what has been done to it.
 
-use super::{Demand, Restart};
-use crate::accounting::{AllSteps, Breach, Ending, Usage};
+use super::{ResourceSpec, Restart};
+use crate::accounting::{AllSteps, Ending, LimitExceeded, Usage};
 use crate::binding::Bound;
 use crate::exec::HostLimit;
 use crate::instances::Grant;
@@ -58,7 +58,8 @@ pub struct Run {
     pub attempt: AttemptId,
     pub allocation: Allocation,
     /// What it was debited for, which a later alteration of the job does not change.
-    pub demand: Arc<Demand>,
+    #[serde(rename = "demand")]
+    pub resources: Arc<ResourceSpec>,
     pub started: Timestamp,
     /// How long the scheduler expects it to hold its slots at most.
     pub expected: Span,
@@ -97,7 +98,8 @@ pub struct Run {
     pub limits: Rare<Vec<HostLimit>>,
     /// The limit that one of its steps was killed for, which ends the whole task.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub step_breach: Option<Box<Breach>>,
+    #[serde(rename = "step_breach")]
+    pub step_limit_exceeded: Option<Box<LimitExceeded>>,
     /// The most memory that its finished steps needed on one host, divided by its slots there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub finished_steps_bytes_per_slot: u64,
@@ -108,14 +110,14 @@ impl Run {
     pub fn new(
         attempt: AttemptId,
         allocation: Allocation,
-        demand: Arc<Demand>,
+        resources: Arc<ResourceSpec>,
         started: Timestamp,
         expected: Span,
     ) -> Self {
         Self {
             attempt,
             allocation,
-            demand,
+            resources,
             started,
             expected,
             altered_run_time: None,
@@ -130,7 +132,7 @@ impl Run {
             finished_steps_usage: None,
             exit: None,
             limits: Rare::default(),
-            step_breach: None,
+            step_limit_exceeded: None,
             finished_steps_bytes_per_slot: 0,
         }
     }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Demand, Dialect};
+use super::{Dialect, ResourceSpec};
 use crate::rare::Blank;
-use crate::{Name, Rare, Setting, Span, TaskId, TaskRange, Timestamp, is_default};
+use crate::{Name, NameValue, Rare, Span, TaskId, TaskRange, Timestamp, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,7 +15,8 @@ pub struct JobSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub dialect: Dialect,
     /// Shared by all jobs that ask for the same.
-    pub demand: Arc<Demand>,
+    #[serde(rename = "demand")]
+    pub resources: Arc<ResourceSpec>,
     #[serde(skip_serializing_if = "is_default")]
     pub array: Option<TaskRange>,
     /// The most tasks that may run at once.
@@ -31,7 +32,7 @@ pub struct JobSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub account: Option<Name>,
     #[serde(skip_serializing_if = "is_default")]
-    pub context: Rare<Vec<Setting>>,
+    pub context: Rare<Vec<NameValue>>,
     #[serde(skip_serializing_if = "is_default")]
     pub mail: Rare<Mail>,
     /// Unset leaves it to the queue.
@@ -59,8 +60,8 @@ impl JobSpec {
         self.array.unwrap_or(TaskRange::single(1))
     }
 
-    pub fn demand_mut(&mut self) -> &mut Demand {
-        Arc::make_mut(&mut self.demand)
+    pub fn resources_mut(&mut self) -> &mut ResourceSpec {
+        Arc::make_mut(&mut self.resources)
     }
 }
 

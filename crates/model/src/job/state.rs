@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Demand, JobSpec, StartFailures};
+use super::{Condition, JobSpec, ResourceSpec, StartFailures};
 use crate::rare::Blank;
 use crate::{JobId, Name, Rare, TaskId, TaskSet, Timestamp, is_default};
 
@@ -103,13 +103,14 @@ pub struct Ran {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Variant {
     pub tasks: TaskSet,
-    pub demand: Arc<Demand>,
+    #[serde(rename = "demand")]
+    pub resources: Arc<ResourceSpec>,
 }
 
 impl Job {
-    pub fn demand_of(&self, task: TaskId) -> &Arc<Demand> {
+    pub fn resources_of(&self, task: TaskId) -> &Arc<ResourceSpec> {
         let variant = self.variants.iter().find(|variant| variant.tasks.contains(task));
-        variant.map_or(&self.spec.demand, |variant| &variant.demand)
+        variant.map_or(&self.spec.resources, |variant| &variant.resources)
     }
 
     pub fn skip(&mut self, tasks: &TaskSet) {
@@ -148,12 +149,13 @@ impl Job {
 
     /// The ready tasks that start next, and what they all ask for. At equal priority, those that were altered apart
     /// come last.
-    pub fn next_up(&self) -> (TaskSet, &Arc<Demand>) {
+    pub fn next_up(&self) -> (TaskSet, &Arc<ResourceSpec>) {
         let plain = self.variants.iter().fold(self.ready(), |ready, variant| ready.without(&variant.tasks));
-        let altered = self.variants.iter().map(|variant| (self.ready().intersection(&variant.tasks), &variant.demand));
-        let groups = [(plain, &self.spec.demand)].into_iter().chain(altered).filter(|(tasks, _)| !tasks.is_empty());
-        let first = groups.min_by_key(|(_, demand)| std::cmp::Reverse(demand.priority));
-        first.unwrap_or((TaskSet::default(), &self.spec.demand))
+        let altered =
+            self.variants.iter().map(|variant| (self.ready().intersection(&variant.tasks), &variant.resources));
+        let groups = [(plain, &self.spec.resources)].into_iter().chain(altered).filter(|(tasks, _)| !tasks.is_empty());
+        let first = groups.min_by_key(|(_, resources)| std::cmp::Reverse(resources.priority));
+        first.unwrap_or((TaskSet::default(), &self.spec.resources))
     }
 
     /// The waiting tasks that no hold, dependency or error keeps from the scheduler.

@@ -6,8 +6,8 @@ mod choose;
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::binding::{Binder, Binding, Bound, HostBinding};
-use model::job::Demand;
-use model::reason::{CoreShortfall, Origin, Shortfall};
+use model::job::ResourceSpec;
+use model::reason::{HostReason, InsufficientCores, Origin};
 use model::topology::{Processor, Topology};
 use model::{Amount, Span, Value};
 
@@ -37,14 +37,17 @@ impl Taken<'_> {
     }
 }
 
-fn own_binding(demand: &Demand) -> Option<&Binding> {
-    demand.binding.as_deref().filter(|binding| binding.strategy.units_for(1) > 0)
+fn own_binding(resources: &ResourceSpec) -> Option<&Binding> {
+    resources.binding.as_deref().filter(|binding| binding.strategy.units_for(1) > 0)
 }
 
 impl Site {
     /// The job's own, or else the one that the cluster gives to all.
-    pub(crate) fn binding_of(&self, demand: &Demand) -> Option<Box<Binding>> {
-        own_binding(demand).cloned().or_else(|| self.config.scheduler.bind().map(Binding::one_per_slot)).map(Box::new)
+    pub(crate) fn binding_of(&self, resources: &ResourceSpec) -> Option<Box<Binding>> {
+        own_binding(resources)
+            .cloned()
+            .or_else(|| self.config.scheduler.bind().map(Binding::one_per_slot))
+            .map(Box::new)
     }
 }
 
@@ -56,7 +59,7 @@ impl Counters {
 
 impl Matcher<'_> {
     fn taken(&self, wish: &Wish, host: HostId, topology: &Topology, length: Span) -> Taken<'_> {
-        let advance = wish.claim.demand.reservation.and_then(|id| self.advance.get(&id));
+        let advance = wish.claim.resources.reservation.and_then(|id| self.advance.get(&id));
         let reserved = advance.and_then(|it| it.reservation.allocation.bound.as_ref()?.on(&self.site.hosts[host].name));
         let mut taken = Taken::default();
         if let Some(reserved) = reserved {
@@ -99,26 +102,26 @@ impl Matcher<'_> {
 
         let unbooked = Board::new(topology, strategy, &taken.unbooked());
         let usable = unbooked.choose(drafted.saturating_add(wanted)).into_iter().flatten();
-        let shortfall = match usable.filter_map(|processor| taken.booked.get(&processor)).next() {
-            Some(booking) => Shortfall::Reserved { holder: booking.holder, from: booking.from },
+        let host_reason = match usable.filter_map(|processor| taken.booked.get(&processor)).next() {
+            Some(booking) => HostReason::Reserved { holder: booking.holder, from: booking.from },
             None => {
                 let idle = Board::new(topology, strategy, &taken.barred);
-                Shortfall::Cores(CoreShortfall {
+                HostReason::Cores(InsufficientCores {
                     unit: strategy.unit(),
                     wanted: strategy.units_for(drafted.saturating_add(wanted)),
                     free: unbooked.free_units(),
                     capacity: idle.free_units(),
                     in_positions: strategy.minds_positions(),
                     fits_when_idle: fits(&idle, wanted),
-                    asked: own_binding(&wish.claim.demand).is_some(),
-                    set_by: match wish.claim.demand.reservation.filter(|_| !taken.barred.is_empty()) {
+                    asked: own_binding(&wish.claim.resources).is_some(),
+                    set_by: match wish.claim.resources.reservation.filter(|_| !taken.barred.is_empty()) {
                         Some(reservation) => Origin::Reservation(reservation),
                         None => Origin::Detected(self.site.hosts[host].name.clone()),
                     },
                 })
             }
         };
-        Some((enough, Miss { shortfall, local: taken.booked.is_empty() }))
+        Some((enough, Miss { host_reason, local: taken.booked.is_empty() }))
     }
 
     /// Names the processors of a finished draft, for which [`Self::take`] has only made sure of room.

@@ -6,9 +6,9 @@ use crate::counter::Counters;
 use crate::quota::CompiledSet;
 use model::api::QueueCondition;
 use model::config::*;
-use model::exec::Limited;
+use model::exec::LimitKind;
 use model::reason::Origin;
-use model::{Amount, Name, QueueInstance, Setting, Value};
+use model::{Amount, Name, NameValue, QueueInstance, Value};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -72,7 +72,7 @@ impl Site {
         site
     }
 
-    fn numbers(&self, settings: &[Setting]) -> Vec<(ComplexId, Amount)> {
+    fn numbers(&self, settings: &[NameValue]) -> Vec<(ComplexId, Amount)> {
         self.typed(settings).into_iter().filter_map(|(id, value)| Some((id, value.number()?))).collect()
     }
 
@@ -100,7 +100,7 @@ impl Site {
         }
         if let Some(facts) = input.and_then(|input| input.record.facts.as_ref())
             && self.config.names_unlisted_gpus(name, facts)
-            && let Some((gpu, none)) = self.typed(&[Setting::new(model::instances::GPU, "0")]).pop()
+            && let Some((gpu, none)) = self.typed(&[NameValue::new(model::instances::GPU, "0")]).pop()
             && let Some(at) = values.iter().position(|(id, _)| *id == gpu)
         {
             values[at].1 = none;
@@ -188,9 +188,9 @@ impl Site {
     }
 
     fn profile(&self, queue: &Name, settings: QueueSettings, defect: Option<QueueCondition>) -> Profile {
-        let limits = Limited::ALL
+        let limits = LimitKind::ALL
             .into_iter()
-            .filter(|&on| on != Limited::ReservedMemory)
+            .filter(|&on| on != LimitKind::ReservedMemory)
             .flat_map(|on| [(on, false), (on, true)]);
         let limits = limits.filter_map(|(on, hard)| Some((on.complex(hard)?, Value::Number(settings.limit(on, hard)))));
         let own = [
@@ -211,8 +211,8 @@ impl Site {
                 None => {}
             }
         }
-        let thresholds = |settings: &[Setting]| {
-            let threshold = |setting: &Setting| {
+        let thresholds = |settings: &[NameValue]| {
+            let threshold = |setting: &NameValue| {
                 let (complex, value) = self.typed(std::slice::from_ref(setting)).pop()?;
                 Some(Threshold { complex, value, text: setting.value.clone() })
             };

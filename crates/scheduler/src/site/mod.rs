@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use model::api::QueueCondition;
 use model::config::*;
 use model::topology::Topology;
-use model::{Amount, Name, QueueInstance, Setting, Span, Value};
+use model::{Amount, Name, NameValue, QueueInstance, Span, Value};
 
 use crate::counter::CounterId;
 use crate::quota::CompiledSet;
@@ -152,8 +152,8 @@ impl Site {
     }
 
     /// The settings whose names are known and whose values have the right type.
-    pub fn typed(&self, settings: &[Setting]) -> Vec<(ComplexId, Value)> {
-        let typed = |setting: &Setting| {
+    pub fn typed(&self, settings: &[NameValue]) -> Vec<(ComplexId, Value)> {
+        let typed = |setting: &NameValue| {
             let id = self.complex_id(&setting.name)?;
             Some((id, self.complexes[id].kind.parse(&setting.value).ok()?))
         };

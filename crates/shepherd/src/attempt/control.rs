@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use model::config::Hook;
 use model::config::parameters::{NOTIFY_KILL, NOTIFY_SUSPEND, Parameter};
-use model::exec::{Launch, Signal as Order};
+use model::exec::{Launch, StepCommand};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
@@ -27,7 +27,7 @@ pub struct Control {
     /// When the master last ordered the step to be killed.
     pub kill_ordered: Option<Instant>,
     pub suspended: bool,
-    ending: Option<Order>,
+    ending: Option<StepCommand>,
     /// In place of the one that it was started with.
     kill_delay: Option<u32>,
     /// A new hard limit in seconds, until the clock has been set by it.
@@ -53,17 +53,17 @@ impl Control {
     }
 
     pub fn is_migrating(&self) -> bool {
-        self.ending == Some(Order::Migrate)
+        self.ending == Some(StepCommand::Migrate)
     }
 
     /// For an order that comes while the job itself does not run.
-    pub fn note(&mut self, order: Order) {
+    pub fn note(&mut self, order: StepCommand) {
         match order {
-            Order::Suspend | Order::Resume => self.suspended = order == Order::Suspend,
-            Order::Kill | Order::Migrate => self.ending = Some(order),
-            Order::KillDelay(seconds) => self.kill_delay = Some(seconds),
-            Order::RunTime(seconds) => self.run_time = Some(seconds),
-            Order::Raise(_) => {}
+            StepCommand::Suspend | StepCommand::Resume => self.suspended = order == StepCommand::Suspend,
+            StepCommand::Kill | StepCommand::Migrate => self.ending = Some(order),
+            StepCommand::KillDelay(seconds) => self.kill_delay = Some(seconds),
+            StepCommand::RunTime(seconds) => self.run_time = Some(seconds),
+            StepCommand::Raise(_) => {}
         }
     }
 }
@@ -78,12 +78,12 @@ pub fn after(delay: Duration) -> Instant {
 }
 
 impl Attempt<'_> {
-    pub(super) fn obey(&mut self, order: Order) {
-        if let Order::Raise(number) = order {
+    pub(super) fn obey(&mut self, order: StepCommand) {
+        if let StepCommand::Raise(number) = order {
             return Signal::try_from(number).into_iter().for_each(|signal| self.signal_job(signal));
         }
         let (launch, before) = (self.context.launch, (self.control.suspended, self.control.ending));
-        if before.1 == Some(Order::Kill) || before.1.is_some() && order != Order::Kill {
+        if before.1 == Some(StepCommand::Kill) || before.1.is_some() && order != StepCommand::Kill {
             return;
         }
         self.control.note(order);
@@ -95,10 +95,10 @@ impl Attempt<'_> {
             self.method("resume_method", &self.hooks.resume, Signal::SIGCONT);
         }
         let (warning, action) = match order {
-            Order::Resume | Order::Raise(_) | Order::KillDelay(_) | Order::RunTime(_) => return,
-            Order::Suspend => (warning(launch, NOTIFY_SUSPEND, Signal::SIGUSR1), Action::Suspend),
-            Order::Kill => (warning(launch, NOTIFY_KILL, Signal::SIGUSR2), Action::Terminate),
-            Order::Migrate => return self.migrate(),
+            StepCommand::Resume | StepCommand::Raise(_) | StepCommand::KillDelay(_) | StepCommand::RunTime(_) => return,
+            StepCommand::Suspend => (warning(launch, NOTIFY_SUSPEND, Signal::SIGUSR1), Action::Suspend),
+            StepCommand::Kill => (warning(launch, NOTIFY_KILL, Signal::SIGUSR2), Action::Terminate),
+            StepCommand::Migrate => return self.migrate(),
         };
         if launch.notify {
             warning.into_iter().for_each(|warning| self.warn(warning));
@@ -110,7 +110,7 @@ impl Attempt<'_> {
 
     /// As a deletion does, but for a job that has had its warning.
     pub(super) fn terminate(&mut self) {
-        self.control.note(Order::Kill);
+        self.control.note(StepCommand::Kill);
         self.act(Action::Terminate);
     }
 

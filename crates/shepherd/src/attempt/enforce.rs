@@ -1,13 +1,13 @@
 //! Acting on the limits that a job passes, and telling afterwards whether a limit is what ended it.
 
-use model::accounting::{Breach, ExitStatus, Failure};
-use model::exec::{Limit, Limited, Signal as Order};
+use model::accounting::{ExitStatus, Failure, LimitExceeded};
+use model::exec::{Limit, LimitKind, StepCommand};
 use model::{Amount, ValueType};
 use nix::errno::Errno;
 use nix::sys::signal::Signal;
 
 use super::{Attempt, KILLED};
-use crate::limits::{breach, cpu_breach};
+use crate::limits::{cpu_breach, exceeded};
 use crate::oom::OomCause;
 
 /// On a busy host the kernel has ended a process for a limit of 1 s when its cgroup had counted 0.75 s.
@@ -32,15 +32,15 @@ impl Attempt<'_> {
         if let Some(cause) = self.oom.cause(self.cgroup) {
             return self.end_for(self.oom_failure(cause));
         }
-        if let Some(breach) = self.limits.breach(&usage, self.cgroup) {
-            return self.end_for(Failure::Limit(Box::new(breach)));
+        if let Some(exceeded) = self.limits.exceeded(&usage, self.cgroup) {
+            return self.end_for(Failure::Limit(Box::new(exceeded)));
         }
         if self.warnings.iter().any(|(_, signal)| *signal == Signal::SIGXCPU) {
             return;
         }
-        if let Some(breach) = self.limits.vmem_breach(&usage, false) {
-            self.warn_of(breach, Signal::SIGXCPU);
-        } else if let Some(limit) = self.limits.get(Limited::Cpu, false) {
+        if let Some(exceeded) = self.limits.vmem_breach(&usage, false) {
+            self.warn_of(exceeded, Signal::SIGXCPU);
+        } else if let Some(limit) = self.limits.get(LimitKind::Cpu, false) {
             // The kernel itself warns a process that passes the limit alone.
             let is_over = |us: u64| us / 1_000_000 >= limit.value;
             if is_over(usage.cpu_us) && !is_over(self.meter.busiest_cpu_us + 100_000) {
@@ -49,15 +49,15 @@ impl Attempt<'_> {
         }
     }
 
-    pub(super) fn warn_of(&mut self, breach: Breach, signal: Signal) {
-        self.warnings.push((breach, signal));
+    pub(super) fn warn_of(&mut self, exceeded: LimitExceeded, signal: Signal) {
+        self.warnings.push((exceeded, signal));
         self.warn(signal);
     }
 
     /// Ends the whole job: at once, or after the warning and the notice that it asked for.
     pub(super) fn end_for(&mut self, failure: Failure) {
         if self.context.launch.notify {
-            self.obey(Order::Kill);
+            self.obey(StepCommand::Kill);
         } else {
             self.kill_job();
         }
@@ -68,7 +68,7 @@ impl Attempt<'_> {
         match (cause, self.limits.memory()) {
             (OomCause::OwnLimit, Some(limit)) => {
                 let reached = self.limits.memory_for_kernel(self.context.launch.notify).unwrap_or(limit.value);
-                Failure::Limit(Box::new(breach(limit, Amount::whole(reached), "its cgroup")))
+                Failure::Limit(Box::new(exceeded(limit, Amount::whole(reached), "its cgroup")))
             }
             _ => Failure::OutOfMemory,
         }
@@ -80,17 +80,17 @@ impl Attempt<'_> {
             self.failure = self.oom.cause(self.cgroup).map(|cause| self.oom_failure(cause));
         }
         if self.failure.is_none() && !self.control.is_ending() {
-            self.failure = self.limit_behind(status).map(|breach| Failure::Limit(Box::new(breach)));
+            self.failure = self.limit_behind(status).map(|exceeded| Failure::Limit(Box::new(exceeded)));
         }
-        if let Some(Failure::Limit(breach)) = &self.failure
-            && self.limits.memory().is_some_and(|limit| limit.on.complex(true) == Some(&breach.limit))
+        if let Some(Failure::Limit(exceeded)) = &self.failure
+            && self.limits.memory().is_some_and(|limit| limit.on.complex(true) == Some(&exceeded.limit))
         {
-            self.meter.usage.max_rss_bytes = self.meter.usage.max_rss_bytes.max(breach.reached.to_u64());
+            self.meter.usage.max_rss_bytes = self.meter.usage.max_rss_bytes.max(exceeded.reached.to_u64());
         }
     }
 
     /// A script that outlives the signal of a limit keeps its own status, and the limit is only noted.
-    fn limit_behind(&mut self, status: ExitStatus) -> Option<Breach> {
+    fn limit_behind(&mut self, status: ExitStatus) -> Option<LimitExceeded> {
         let (usage, signal) = (self.meter.usage, signal_behind(status));
         // The kernel counts CPU time in ticks, and so can be a little ahead of the cgroup.
         let is_used_up = |limit: &Limit| {
@@ -98,19 +98,19 @@ impl Attempt<'_> {
             usage.cpu_us.saturating_add(TICK_ERROR_US.max(limit_us / 10)) >= limit_us
         };
         if signal == Some(Signal::SIGKILL)
-            && let Some(limit) = self.limits.of_process(Limited::Cpu, true).filter(is_used_up)
+            && let Some(limit) = self.limits.of_process(LimitKind::Cpu, true).filter(is_used_up)
         {
             return Some(cpu_breach(limit, &usage, self.cgroup));
         }
-        if let Some(limit) = self.limits.of_process(Limited::Cpu, false).filter(is_used_up)
+        if let Some(limit) = self.limits.of_process(LimitKind::Cpu, false).filter(is_used_up)
             && (signal == Some(Signal::SIGXCPU) || usage.cpu_us / 1_000_000 >= limit.value)
         {
             self.warnings.push((cpu_breach(limit, &usage, self.cgroup), Signal::SIGXCPU));
         }
         if signal == Some(Signal::SIGXFSZ)
-            && let Some(limit) = self.limits.first_met(Limited::FileSize)
+            && let Some(limit) = self.limits.first_met(LimitKind::FileSize)
         {
-            self.warnings.push((breach(limit, Amount::whole(limit.value), "the kernel"), Signal::SIGXFSZ));
+            self.warnings.push((exceeded(limit, Amount::whole(limit.value), "the kernel"), Signal::SIGXFSZ));
         }
         if let Some(at) = self.warnings.iter().position(|(_, sent)| Some(*sent) == signal) {
             self.warnings.swap(0, at);
@@ -126,11 +126,11 @@ impl Attempt<'_> {
     pub(super) fn failed_to_start(&mut self, failure: Failure) -> Option<ExitStatus> {
         let ends_in = |why: &str, errno: Errno| why.ends_with(&std::io::Error::from(errno).to_string());
         let failure = match (&failure, self.failure.take()) {
-            (_, Some(Failure::Limit(breach))) if !breach.too_small => Failure::Limit(breach),
-            (Failure::Program(why), Some(Failure::Limit(breach)))
+            (_, Some(Failure::Limit(exceeded))) if !exceeded.too_small => Failure::Limit(exceeded),
+            (Failure::Program(why), Some(Failure::Limit(exceeded)))
                 if ends_in(why, Errno::ENOMEM) || ends_in(why, Errno::E2BIG) =>
             {
-                Failure::Limit(breach)
+                Failure::Limit(exceeded)
             }
             _ => failure,
         };
@@ -142,17 +142,17 @@ impl Attempt<'_> {
     /// A script may run on past the death of its program, but a job that was killed for memory has not succeeded.
     pub(super) fn status_to_record(&self, status: ExitStatus) -> ExitStatus {
         let was_killed_for_memory = match &self.failure {
-            Some(Failure::Limit(breach)) => breach.kind == ValueType::Memory,
+            Some(Failure::Limit(exceeded)) => exceeded.kind == ValueType::Memory,
             failure => *failure == Some(Failure::OutOfMemory),
         };
         if was_killed_for_memory && status == ExitStatus::Code(0) { KILLED } else { status }
     }
 
     /// A limit that it passed and was not killed for.
-    pub(super) fn warning_to_record(&self) -> Option<Box<Breach>> {
+    pub(super) fn warning_to_record(&self) -> Option<Box<LimitExceeded>> {
         if matches!(self.failure, Some(Failure::Limit(_))) {
             return None;
         }
-        self.warnings.first().map(|(breach, _)| Box::new(breach.clone()))
+        self.warnings.first().map(|(exceeded, _)| Box::new(exceeded.clone()))
     }
 }

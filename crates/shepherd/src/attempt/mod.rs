@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 use std::time::Instant;
 
 use model::Timestamp;
-use model::accounting::{Breach, ExitStatus, Failure, Procedure};
+use model::accounting::{ExitStatus, Failure, HookKind, LimitExceeded};
 use model::config::{CheckpointInterface, Notation, Style};
 use model::exec::{Exit, Hooks, Launch};
 use model::job::{Dialect, Payload, Restart};
@@ -53,7 +53,7 @@ pub struct Attempt<'a> {
     /// What went wrong in the procedures after it.
     cleanup_failure: Option<Failure>,
     /// The limits that the job has been sent a signal for, with that signal.
-    warnings: Vec<(Breach, Signal)>,
+    warnings: Vec<(LimitExceeded, Signal)>,
     /// How the job ended, if there is an epilog to tell.
     job_status: Option<ExitStatus>,
 }
@@ -156,9 +156,9 @@ impl<'a> Attempt<'a> {
         let hooks = attempt.hooks;
         attempt.tell_epilog(Some(KILLED), wire::now());
         if *due == Due::PeStop {
-            attempt.procedure(Procedure::PeStop, &hooks.pe_stop);
+            attempt.procedure(HookKind::PeStop, &hooks.pe_stop);
         }
-        attempt.procedure(Procedure::Epilog, &hooks.epilog);
+        attempt.procedure(HookKind::Epilog, &hooks.epilog);
         attempt.clear_out();
         attempt.remove_spooled_files();
         Ok(attempt.cleanup_failure)
@@ -202,10 +202,10 @@ impl<'a> Attempt<'a> {
     fn run_all(&mut self, begun: Timestamp, mut cleanup_file: CleanupFile) -> Exit {
         let (hooks, mut status, mut times) = (self.hooks, None, None);
         // What has begun is cleaned up after, even if it failed half way.
-        let prolog = self.procedure(Procedure::Prolog, &hooks.prolog);
+        let prolog = self.procedure(HookKind::Prolog, &hooks.prolog);
         if prolog == Outcome::Succeeded {
             cleanup_file.set_due(Due::PeStop);
-            let pe_start = self.procedure(Procedure::PeStart, &hooks.pe_start);
+            let pe_start = self.procedure(HookKind::PeStart, &hooks.pe_start);
             if pe_start == Outcome::Succeeded {
                 // Its length is from the monotonic clock, so setting the date adds nothing to `ru_wallclock`.
                 let (started, clock) = (wire::now(), Instant::now());
@@ -216,13 +216,13 @@ impl<'a> Attempt<'a> {
             }
             cleanup_file.set_due(Due::Epilog);
             if pe_start != Outcome::NotStarted {
-                self.procedure(Procedure::PeStop, &hooks.pe_stop);
+                self.procedure(HookKind::PeStop, &hooks.pe_stop);
             }
         }
         // A procedure that has begun is not run again.
         drop(cleanup_file);
         if prolog != Outcome::NotStarted {
-            self.procedure(Procedure::Epilog, &hooks.epilog);
+            self.procedure(HookKind::Epilog, &hooks.epilog);
         }
         self.clear_out();
         let (started, ended) = times.unwrap_or((begun, wire::now()));
@@ -302,8 +302,8 @@ impl<'a> Attempt<'a> {
     }
 
     fn prepare_cgroup(&mut self) -> Result<(), Failure> {
-        if let Some(breach) = self.limits.hopeless() {
-            return Err(Failure::Limit(Box::new(breach)));
+        if let Some(exceeded) = self.limits.hopeless() {
+            return Err(Failure::Limit(Box::new(exceeded)));
         }
         let launch = self.context.launch;
         let host_fault = |error| Failure::Host(format!("cannot make the job's cgroup: {error}"));
@@ -321,7 +321,7 @@ impl<'a> Attempt<'a> {
     fn tell_of_kill(&mut self) {
         let job = self.context.launch.step.attempt.job;
         let text = match (&self.failure, self.context.launch.dialect) {
-            (Some(Failure::Limit(breach)), Dialect::Torque) => crate::pbs::kill_notice(breach),
+            (Some(Failure::Limit(exceeded)), Dialect::Torque) => crate::pbs::kill_notice(exceeded),
             (Some(failure @ (Failure::Limit(_) | Failure::OutOfMemory)), _) => {
                 format!("gridmill: job {job} was {failure}\n")
             }

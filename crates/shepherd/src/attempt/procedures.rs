@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use model::accounting::{ExitStatus, Failure, Procedure};
+use model::accounting::{ExitStatus, Failure, HookKind};
 use model::config::Hook;
 use model::config::parameters::SCRIPT_TIMEOUT;
 use model::exec::Delay;
@@ -86,23 +86,23 @@ impl Attempt<'_> {
     }
 
     /// It runs outside the job's cgroup, so the job is not charged for it.
-    pub(super) fn procedure(&mut self, which: Procedure, hook: &Option<Hook>) -> Outcome {
+    pub(super) fn procedure(&mut self, which: HookKind, hook: &Option<Hook>) -> Outcome {
         let Some(hook) = hook else { return Outcome::Succeeded };
-        let is_parallel = matches!(which, Procedure::PeStart | Procedure::PeStop);
-        let is_before_job = matches!(which, Procedure::Prolog | Procedure::PeStart);
+        let is_parallel = matches!(which, HookKind::PeStart | HookKind::PeStop);
+        let is_before_job = matches!(which, HookKind::Prolog | HookKind::PeStart);
         let streams = self.context.streams(if is_parallel { "p" } else { "" });
-        let streams = streams.replacing(which == Procedure::Prolog && self.starts_afresh());
+        let streams = streams.replacing(which == HookKind::Prolog && self.starts_afresh());
         let failure = match self.run_hook(which.name(), hook, streams, is_before_job) {
             HookEnd::Exited(ExitStatus::Code(0)) => return Outcome::Succeeded,
             HookEnd::Exited(_) if is_before_job && self.control.is_ending() => return Outcome::Failed,
             HookEnd::CutShort => return Outcome::Failed,
-            HookEnd::Exited(status) => Failure::Procedure { which, status },
-            HookEnd::TimedOut(allowed) => Failure::ProcedureError { which, why: timed_out(allowed) },
+            HookEnd::Exited(status) => Failure::Hook { which, status },
+            HookEnd::TimedOut(allowed) => Failure::HookError { which, why: timed_out(allowed) },
             HookEnd::NotStarted(failure @ (Failure::File(_) | Failure::Directory(_))) if is_before_job => {
                 self.failure.get_or_insert(failure);
                 return Outcome::NotStarted;
             }
-            HookEnd::NotStarted(failure) => Failure::ProcedureError { which, why: failure.to_string() },
+            HookEnd::NotStarted(failure) => Failure::HookError { which, why: failure.to_string() },
         };
         if is_before_job {
             self.failure.get_or_insert(failure);
@@ -248,5 +248,5 @@ fn timed_out(allowed: Span) -> String {
 
 /// 99 asks for the job to be run again, and 100 for its error state.
 fn has_special_status(failure: &Failure) -> bool {
-    matches!(failure, Failure::Procedure { status: ExitStatus::Code(99 | 100), .. })
+    matches!(failure, Failure::Hook { status: ExitStatus::Code(99 | 100), .. })
 }

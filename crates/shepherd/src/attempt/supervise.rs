@@ -4,14 +4,14 @@ use std::time::{Duration, Instant};
 
 use model::Span;
 use model::accounting::{ExitStatus, Failure};
-use model::exec::Signal as Order;
+use model::exec::StepCommand;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::Attempt;
 use super::control::after;
 use super::procedures::AFTER_DELETION;
-use crate::limits::breach;
+use crate::limits::exceeded;
 use crate::oom::OomCause;
 use crate::processes::descendants;
 use crate::run_time::{Due, RunTime};
@@ -28,11 +28,11 @@ const SHORTEST_MEMORY_CHECK: Duration = Duration::from_millis(20);
 const DYING_TIME: Duration = Duration::from_secs(60);
 
 impl Attempt<'_> {
-    pub(super) fn wait(&mut self, deadline: Option<Instant>) -> Option<Order> {
+    pub(super) fn wait(&mut self, deadline: Option<Instant>) -> Option<StepCommand> {
         // Only `supervise` reads the alarm, and one that is not read would end every wait at once.
         let alarm = if self.control.leader.is_some() { self.oom.alarm() } else { None };
         let order = self.line.wait(self.context.launch.step, &self.meter.series, deadline, alarm);
-        if order == Some(Order::Kill) {
+        if order == Some(StepCommand::Kill) {
             self.control.kill_ordered = Some(Instant::now());
         }
         order
@@ -69,7 +69,7 @@ impl Attempt<'_> {
         // On a busy host, an ordinary process may wake only after the script has gone on past its killed program.
         let is_real_time = self.oom.alarm().is_some() && sys::set_real_time(true).is_ok();
         if std::mem::take(&mut self.control.suspended) {
-            self.obey(Order::Suspend);
+            self.obey(StepCommand::Suspend);
         }
         let mut run_time = RunTime::new(self.limits, launch.notice.duration());
         let period = launch
@@ -103,12 +103,12 @@ impl Attempt<'_> {
             self.control.run_time.take().into_iter().for_each(|seconds| run_time.end_after(seconds));
             match run_time.due(now - started) {
                 Some(Due::Warning(limit)) => {
-                    self.warn_of(breach(limit, Span::from(now - started).into(), "the clock"), Signal::SIGUSR1);
+                    self.warn_of(exceeded(limit, Span::from(now - started).into(), "the clock"), Signal::SIGUSR1);
                 }
                 Some(Due::End(limit)) => {
-                    let breach = breach(limit, Span::from(now - started).into(), "the clock");
-                    self.failure.get_or_insert(Failure::Limit(Box::new(breach)));
-                    if limit.hard { self.obey(Order::Kill) } else { self.terminate() }
+                    let exceeded = exceeded(limit, Span::from(now - started).into(), "the clock");
+                    self.failure.get_or_insert(Failure::Limit(Box::new(exceeded)));
+                    if limit.hard { self.obey(StepCommand::Kill) } else { self.terminate() }
                 }
                 None => {}
             }

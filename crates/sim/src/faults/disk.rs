@@ -56,8 +56,8 @@ impl Disk {
                     self.rest.hosts.remove(&name);
                     self.rest.hosts.extend(record.map(|record| (name, record)));
                 }
-                Change::Counters(counters) => self.rest.counters = counters,
-                Change::Receipt(receipt) => self.rest.receipts.push(receipt),
+                Change::Sequences(sequences) => self.rest.sequences = sequences,
+                Change::SubmitRecord(submit_record) => self.rest.submit_records.push(submit_record),
                 Change::Payload(..)
                 | Change::Credential(..)
                 | Change::Series(..)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use execd::flock::{Action, Flock};
 use fastrand::Rng;
 use model::accounting::{ExitStatus, Failure};
-use model::exec::{Exit, Hello, HostFacts, Load, Order, Report, Signal};
+use model::exec::{Exit, Hello, HostFacts, Load, Order, Report, StepCommand};
 use model::{Name, StepId, Timestamp};
 use shepherd::protocol::Instruction;
 use wire::uplink::Allegiance;
@@ -148,7 +148,7 @@ impl Host {
                 Action::Instruct(_, Instruction::Recount { .. }) => {}
                 Action::Instruct(number, Instruction::Signal { signal, .. }) => {
                     if let Some(Spool::Running { killed, .. }) = self.shepherds.get_mut(&number) {
-                        *killed |= signal == Signal::Kill;
+                        *killed |= signal == StepCommand::Kill;
                     }
                 }
             }

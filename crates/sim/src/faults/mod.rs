@@ -14,7 +14,7 @@ use fastrand::Rng;
 use model::api::{JobAction, Reply, Request, Response, Selection, Submission};
 use model::config::{Config, Slots};
 use model::exec::{Order, Report};
-use model::job::{Demand, JobSpec};
+use model::job::{JobSpec, ResourceSpec};
 use model::{JobId, Span, Spelled, TaskRange, Timestamp};
 
 use crate::replay::parallel;
@@ -198,7 +198,10 @@ impl World {
     fn new_submission(&mut self) {
         let spec = JobSpec {
             name: format!("job-{}", self.submissions.len()).into(),
-            demand: Arc::new(Demand { shape: parallel("mpi", self.random.u32(1..5)), ..Demand::default() }),
+            resources: Arc::new(ResourceSpec {
+                shape: parallel("mpi", self.random.u32(1..5)),
+                ..ResourceSpec::default()
+            }),
             array: self.random.bool().then(|| TaskRange { first: 1, last: self.random.u32(1..4), step: 1 }),
             rerun: Some(self.random.bool()),
             ..JobSpec::default()
@@ -279,7 +282,7 @@ impl World {
     fn end_batch(&mut self, epoch: u64) {
         let Some(master) = self.masters.get_mut(&epoch) else { return };
         master.cluster.set_time(self.now);
-        let (mut batch, links) = (master.cluster.settle(), master.links.clone());
+        let (mut batch, links) = (master.cluster.finish_batch(), master.links.clone());
         let early = if self.sabotage == Some(Sabotage::ActBeforeCommit) {
             std::mem::take(&mut batch.effects)
         } else {

@@ -2,14 +2,14 @@
 
 use cluster::{Batch, Effect};
 use model::TaskRange;
-use model::accounting::{ExitStatus, Failure, Procedure};
+use model::accounting::{ExitStatus, Failure, HookKind};
 use model::change::Change;
 use model::job::JobSpec;
 
 use crate::{host_of, hosts_in_error, is_in_error, job, rig, set_global, submit, wait};
 
-fn procedure(which: Procedure, code: i32) -> Failure {
-    Failure::Procedure { which, status: ExitStatus::Code(code) }
+fn procedure(which: HookKind, code: i32) -> Failure {
+    Failure::Hook { which, status: ExitStatus::Code(code) }
 }
 
 fn mails_to_administrators(batch: &Batch) -> usize {
@@ -40,16 +40,16 @@ fn a_host_that_does_not_know_a_user_costs_an_array_one_attempt() {
 
 #[test]
 fn a_job_that_fails_alike_on_two_hosts_goes_into_error_and_closes_neither() {
-    for failure in [Failure::Directory("no such directory".into()), procedure(Procedure::PeStart, 127)] {
+    for failure in [Failure::Directory("no such directory".into()), procedure(HookKind::PeStart, 127)] {
         let mut rig = rig(&["a", "b", "c"]);
         set_global(&mut rig, "administrator_mail", "admin@example.org");
         let id = submit(&mut rig, job());
         let first = host_of(&rig, id);
         rig.fail((id, 1), failure.clone());
-        assert_eq!(mails_to_administrators(&rig.settle()), 0);
+        assert_eq!(mails_to_administrators(&rig.run_until_idle()), 0);
         assert!(host_of(&rig, id).is_some() && host_of(&rig, id) != first);
         rig.fail((id, 1), failure);
-        assert_eq!(mails_to_administrators(&rig.settle()), 1);
+        assert_eq!(mails_to_administrators(&rig.run_until_idle()), 1);
         assert!(is_in_error(&rig, id));
         assert!(hosts_in_error(&mut rig).is_empty());
     }
@@ -59,12 +59,12 @@ fn a_job_that_fails_alike_on_two_hosts_goes_into_error_and_closes_neither() {
 fn a_job_with_nowhere_else_to_go_or_with_status_100_goes_into_error_at_once() {
     let mut rig = rig(&["a", "b"]);
     let mut pinned = job();
-    pinned.demand_mut().request("hostname", "a");
+    pinned.resources_mut().request("hostname", "a");
     let pinned = submit(&mut rig, pinned);
     let free = submit(&mut rig, job());
     rig.fail((pinned, 1), Failure::File("no such file".into()));
-    rig.fail((free, 1), procedure(Procedure::Prolog, 100));
-    rig.settle();
+    rig.fail((free, 1), procedure(HookKind::Prolog, 100));
+    rig.run_until_idle();
     assert!(is_in_error(&rig, pinned) && is_in_error(&rig, free));
 }
 
@@ -88,7 +88,7 @@ fn a_queue_in_error_is_tried_again_after_10_to_60_seconds_and_is_reported_once()
     let id = submit(&mut rig, job());
     let mut mails = 0;
     for pause in [10, 20, 40, 60, 60] {
-        rig.fail((id, 1), procedure(Procedure::Prolog, 1));
+        rig.fail((id, 1), procedure(HookKind::Prolog, 1));
         mails += mails_to_administrators(&wait(&mut rig, pause - 1));
         assert_eq!(hosts_in_error(&mut rig), ["a"]);
         wait(&mut rig, 2);
@@ -104,12 +104,12 @@ fn a_prolog_that_fails_for_one_job_alone_does_not_keep_the_queue_closed() {
     let mut rig = rig(&["a"]);
     let bad = submit(&mut rig, job());
     let good = submit(&mut rig, job());
-    rig.fail((bad, 1), procedure(Procedure::Prolog, 1));
+    rig.fail((bad, 1), procedure(HookKind::Prolog, 1));
     wait(&mut rig, 12);
     assert!(host_of(&rig, good).is_some());
     rig.finish((good, 1));
-    rig.settle();
-    rig.fail((bad, 1), procedure(Procedure::Prolog, 1));
+    rig.run_until_idle();
+    rig.fail((bad, 1), procedure(HookKind::Prolog, 1));
     assert!(hosts_in_error(&mut rig).is_empty());
     assert!(is_in_error(&rig, bad));
 }
@@ -118,17 +118,17 @@ fn a_prolog_that_fails_for_one_job_alone_does_not_keep_the_queue_closed() {
 fn a_failed_clean_up_keeps_the_result_unless_it_asks_otherwise() {
     // The failure, whether the job is over, and whether the queue is in error.
     for (failure, is_over, blames_queue) in [
-        (procedure(Procedure::Epilog, 1), true, true),
-        (Failure::ProcedureError { which: Procedure::Epilog, why: "timed out".into() }, true, true),
-        (procedure(Procedure::PeStop, 1), true, false),
-        (procedure(Procedure::Epilog, 99), false, false),
-        (procedure(Procedure::Epilog, 100), false, false),
+        (procedure(HookKind::Epilog, 1), true, true),
+        (Failure::HookError { which: HookKind::Epilog, why: "timed out".into() }, true, true),
+        (procedure(HookKind::PeStop, 1), true, false),
+        (procedure(HookKind::Epilog, 99), false, false),
+        (procedure(HookKind::Epilog, 100), false, false),
     ] {
         let mut rig = rig(&["a"]);
         let id = submit(&mut rig, JobSpec { rerun: Some(true), ..job() });
         rig.finish_with((id, 1), |exit| exit.cleanup_failure = Some(failure.clone()));
         let succeeded = |change: &Change| matches!(change, Change::Account(record) if record.succeeded());
-        assert_eq!(rig.settle().changes.iter().any(succeeded), is_over, "{failure}");
+        assert_eq!(rig.run_until_idle().changes.iter().any(succeeded), is_over, "{failure}");
         assert_eq!(rig.cluster.job(id).is_none(), is_over, "{failure}");
         assert_eq!(hosts_in_error(&mut rig).len(), usize::from(blames_queue), "{failure}");
     }

@@ -30,10 +30,10 @@ fn a_job_goes_by_the_domain_and_finds_what_hostname_prints() {
     name(&mut rig, "c1", "c1.cpu.example.org").unwrap();
     name(&mut rig, "g1", "G1.gpu.example.org").unwrap();
     let mut spec = job();
-    spec.demand_mut().request("hostname", "*.gpu.example.org");
+    spec.resources_mut().request("hostname", "*.gpu.example.org");
     rig.send(owner("alice"), Request::Submit(Box::new(Submission { spec: spec.clone(), ..Submission::default() })));
     let started = |effect: &Effect| matches!(effect, Effect::Start(host, launch) if launch.hostname(host) == "G1.gpu.example.org");
-    assert!(rig.settle().effects.iter().any(started));
+    assert!(rig.run_until_idle().effects.iter().any(started));
     let second = submit(&mut rig, spec);
     assert_eq!(host_of(&rig, second), None);
 }
@@ -78,6 +78,6 @@ fn a_removed_host_stays_out_until_it_is_readmitted() {
 
     administer(&mut rig, Administration::Readmit("a".into())).unwrap();
     connect(&mut rig, "a");
-    rig.settle();
+    rig.run_until_idle();
     assert_eq!(host_of(&rig, id).unwrap(), "a");
 }

@@ -13,7 +13,7 @@ use model::api::{QueueCondition, Reply, Request, StatusQuery};
 use model::config::{Config, Edit, Kind, Object, ObjectKey};
 use model::exec::{HostFacts, Load};
 use model::job::JobSpec;
-use model::{JobId, Name, Setting, Span, Timestamp};
+use model::{JobId, Name, NameValue, Span, Timestamp};
 
 /// A new cell whose hosts have one slot each.
 fn rig(hosts: &[&str]) -> Rig {
@@ -23,12 +23,12 @@ fn rig(hosts: &[&str]) -> Rig {
     for host in hosts {
         connect(&mut rig, host);
     }
-    rig.settle();
+    rig.run_until_idle();
     rig
 }
 
 fn connect(rig: &mut Rig, host: &str) {
-    let load = Load { host: vec![Setting::new("np_load_avg", "0")], ..Load::default() };
+    let load = Load { host: vec![NameValue::new("np_load_avg", "0")], ..Load::default() };
     rig.connect(host, HostFacts { processors: 1, ..HostFacts::default() }, load);
 }
 
@@ -42,10 +42,10 @@ fn submit(rig: &mut Rig, spec: JobSpec) -> JobId {
 
 /// Lets time pass, a second at a time.
 fn wait(rig: &mut Rig, seconds: i64) -> Batch {
-    let mut all = rig.settle();
+    let mut all = rig.run_until_idle();
     for _ in 0..seconds {
         rig.set_time(rig.now + Span::from_seconds(1));
-        let mut batch = rig.settle();
+        let mut batch = rig.run_until_idle();
         all.changes.append(&mut batch.changes);
         all.effects.append(&mut batch.effects);
     }

@@ -5,7 +5,7 @@ use gridmill_sim::rig::Rig;
 use model::api::{DetailQuery, JobDetail, Reply, Request, Selection};
 use model::config::{Kind, Object, Requestable};
 use model::job::JobSpec;
-use model::reason::Shortfall;
+use model::reason::HostReason;
 use model::{JobId, Span, Timestamp};
 
 use crate::{edit, job, put, rig, submit};
@@ -18,7 +18,7 @@ fn detail(rig: &mut Rig, id: JobId) -> JobDetail {
 
 fn lasting(seconds: u32) -> JobSpec {
     let mut spec = job();
-    spec.demand_mut().request("h_rt", seconds);
+    spec.resources_mut().request("h_rt", seconds);
     spec
 }
 
@@ -30,11 +30,11 @@ fn an_unknown_host_is_not_explained_by_a_forced_resource() {
     put(&mut rig, Object::Complex(complex));
     edit(&mut rig, Kind::ExecHost, "a", "complex_values", "gpu=1");
     let mut spec = job();
-    spec.demand_mut().request("hostname", "nowhere");
+    spec.resources_mut().request("hostname", "nowhere");
     let id = submit(&mut rig, spec);
     let funnel = detail(&mut rig, id).waiting.unwrap().fit.funnel;
     assert!(
-        matches!(&funnel[..], [only] if matches!(&only.shortfall, Shortfall::Mismatch { complex, .. } if complex == "hostname"))
+        matches!(&funnel[..], [only] if matches!(&only.host_reason, HostReason::Mismatch { complex, .. } if complex == "hostname"))
     );
 }
 
@@ -42,7 +42,7 @@ fn an_unknown_host_is_not_explained_by_a_forced_resource() {
 fn a_job_that_would_run_into_a_closed_period_is_forecast_for_its_end() {
     let mut rig = rig(&["busy", "idle"]);
     let mut long = lasting(7 * 86_400);
-    long.demand_mut().request("hostname", "busy");
+    long.resources_mut().request("hostname", "busy");
     submit(&mut rig, long);
     edit(&mut rig, Kind::Calendar, "pause", "year", "1.1.1970=0:30-0:40=off");
     edit(&mut rig, Kind::Queue, "all.q", "calendar", "NONE,[idle=pause]");

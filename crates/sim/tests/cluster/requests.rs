@@ -5,8 +5,8 @@ use gridmill_sim::rig::{Rig, owner};
 use model::accounting::{ExitStatus, Failure};
 use model::api::*;
 use model::config::{AllocationRule, Edit, Kind, Object, ObjectKey, Slots};
-use model::exec::{Exit, Hello, HostFacts, Load, Order, Report, Signal};
-use model::job::{HostPart, JobSpec, Measure, Shape, SlotRange};
+use model::exec::{Exit, Hello, HostFacts, Load, Order, Report, StepCommand};
+use model::job::{HostPart, JobSpec, Shape, SlotRange, StandardResource};
 use model::{JobId, Span, Spelled, StepId};
 
 use crate::rig;
@@ -15,7 +15,7 @@ use crate::rig;
 fn a_parallel_job_ends_although_a_host_with_one_of_its_steps_dies_unnoticed() {
     let (mut rig, mut spec) = (rig(&["one", "two"]), JobSpec { name: "wide".into(), ..JobSpec::default() });
     spec.dialect = model::job::Dialect::Torque;
-    spec.demand_mut().shape = Shape::Hosts(vec![HostPart { hosts: 2, slots: 1, ..HostPart::default() }]);
+    spec.resources_mut().shape = Shape::Hosts(vec![HostPart { hosts: 2, slots: 1, ..HostPart::default() }]);
     let job = rig.submit("alice", spec).unwrap().job;
     let (&key, run) = rig.runs.first_key_value().unwrap();
     let host = run.allocation.parts[1].instance.host.clone();
@@ -29,7 +29,7 @@ fn a_parallel_job_ends_although_a_host_with_one_of_its_steps_dies_unnoticed() {
     };
     rig.ask("alice", Request::StartStep(order)).unwrap();
     rig.finish(key);
-    rig.settle();
+    rig.run_until_idle();
     assert!(rig.cluster.job(job).is_some());
     rig.cluster.handle(Input::HostLost(host));
     assert!(rig.cluster.job(job).is_none());
@@ -50,7 +50,7 @@ fn a_step_that_is_asked_for_again_starts_once() {
     };
     let ask = |rig: &mut Rig| {
         rig.send(owner("alice"), Request::StartStep(order.clone()));
-        let said = rig.settle().effects.into_iter().filter_map(|effect| match effect {
+        let said = rig.run_until_idle().effects.into_iter().filter_map(|effect| match effect {
             Effect::Order(_, Order::Start { .. }) => Some("started".to_owned()),
             Effect::Respond(_, Response::Notice(Notice::StepEnded { status, .. })) => Some(format!("{status:?}")),
             Effect::Respond(_, Response::Refusal(refusal)) => Some(refusal.to_string()),
@@ -62,7 +62,7 @@ fn a_step_that_is_asked_for_again_starts_once() {
     let step = StepId { attempt: rig.runs[&(job, 1)].attempt, step: 1 };
     let exit = Exit::failed(step, rig.now, rig.now, Failure::Signalled);
     rig.report("one", Report::Exited(Exit { status: Some(ExitStatus::Code(3)), ..exit }.into()));
-    rig.settle();
+    rig.run_until_idle();
     assert_eq!(ask(&mut rig), "Some(Code(3))");
     assert!(rig.ask("bob", Request::WatchSteps(vec![step])).unwrap_err().to_string().contains("belongs to alice"));
 
@@ -84,7 +84,7 @@ fn an_owner_has_no_say_from_a_host_that_only_runs_jobs() {
     let mut from_two = |request| {
         let caller = Caller { owner: owner("alice"), host: "two".into() }.into();
         rig.cluster.handle(Input::Request { client: ClientId(0), caller, request });
-        format!("{:?}", rig.settle().effects)
+        format!("{:?}", rig.run_until_idle().effects)
     };
     let disable = |queue: &str| Request::ControlQueues { queues: vec![queue.into()], action: QueueAction::Disable };
     assert!(from_two(disable("all.q@one")).contains("is no submit host"));
@@ -98,8 +98,8 @@ fn the_odd_slot_of_a_round_robin_goes_to_the_first_host_wherever_the_script_runs
     (queue.slots.default, pe.allocation_rule) = (Slots::Count(4), AllocationRule::RoundRobin);
     let edits = vec![Edit::Put(Object::Queue(queue.into())), Edit::Put(Object::Pe(pe))];
     rig.ask("root", Request::ChangeConfig { based_on: None, edits }).unwrap();
-    spec.demand_mut().shape = Shape::Parallel { pe: "mpi".into(), slots: vec![SlotRange { min: 3, max: 3 }] };
-    spec.demand_mut().master_queues = vec!["all.q@b".into()];
+    spec.resources_mut().shape = Shape::Parallel { pe: "mpi".into(), slots: vec![SlotRange { min: 3, max: 3 }] };
+    spec.resources_mut().master_queues = vec!["all.q@b".into()];
     let job = rig.submit("alice", spec).unwrap().job;
     let allocation = &rig.runs[&(job, 1)].allocation;
     assert_eq!((allocation.master().host.as_str(), allocation.slots_on("a")), ("b", 2));
@@ -125,7 +125,7 @@ fn naming_jobs_again_and_again_does_not_multiply_them() {
 fn a_queues_limit_that_is_lowered_later_does_not_reach_a_renamed_job() {
     let (mut rig, mut spec) = (rig(&["one"]), JobSpec { name: "long".into(), ..JobSpec::default() });
     spec.dialect = model::job::Dialect::Torque;
-    spec.demand_mut().set_measure(Measure::RunTime, 96 * 3600);
+    spec.resources_mut().set_amount(StandardResource::RunTime, 96 * 3600);
     let job = rig.submit("alice", spec).unwrap().job;
     let spec = JobSpec { name: "renamed".into(), ..rig.cluster.job(job).unwrap().spec.clone() };
     rig.ask(
@@ -141,9 +141,9 @@ fn a_queues_limit_that_is_lowered_later_does_not_reach_a_renamed_job() {
     let steps = vec![rig.runs[&(job, 1)].attempt.main_step()];
     let facts = HostFacts { processors: 1, ..HostFacts::default() };
     rig.report("one", Report::Hello(Hello { facts, load: Load::default(), steps, fresh: false }.into()));
-    let signals = rig.settle().effects.into_iter().filter_map(|effect| match effect {
+    let signals = rig.run_until_idle().effects.into_iter().filter_map(|effect| match effect {
         Effect::Order(_, Order::Signal { signal, .. }) => Some(signal),
         _ => None,
     });
-    assert_eq!(Vec::from_iter(signals), [Signal::Resume]);
+    assert_eq!(Vec::from_iter(signals), [StepCommand::Resume]);
 }

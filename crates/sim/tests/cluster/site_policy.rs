@@ -2,36 +2,36 @@
 
 use cluster::Effect;
 use gridmill_sim::rig::{Rig, owner};
-use model::Setting;
+use model::NameValue;
 use model::api::{Request, Submission};
-use model::config::{Consumable, Intake, Object, WHOLE_CLUSTER};
-use model::exec::Limited;
+use model::config::{Admission, Consumable, Object, WHOLE_CLUSTER};
+use model::exec::LimitKind;
 use model::job::{Dialect, JobSpec, Shape, SlotRange};
 
 use crate::{job, put, rig, submit};
 
 const DIALECTS: [Dialect; 2] = [Dialect::GridEngine, Dialect::Torque];
 
-fn settings(list: &[(&str, &str)]) -> Vec<Setting> {
-    list.iter().map(|&(name, value)| Setting::new(name, value)).collect()
+fn settings(list: &[(&str, &str)]) -> Vec<NameValue> {
+    list.iter().map(|&(name, value)| NameValue::new(name, value)).collect()
 }
 
 fn asking(dialect: Dialect, requests: &[(&str, &str)]) -> JobSpec {
     let mut spec = JobSpec { dialect, ..job() };
-    spec.demand_mut().hard = settings(requests);
+    spec.resources_mut().hard = settings(requests);
     spec
 }
 
 fn with_most(hosts: &[&str], intake: &str, most: &[(&str, &str)]) -> Rig {
     let mut rig = rig(hosts);
-    put(&mut rig, Object::Intake(Intake { most: settings(most), ..Intake::named(intake) }.into()));
+    put(&mut rig, Object::Admission(Admission { most: settings(most), ..Admission::named(intake) }.into()));
     rig
 }
 
 /// The hard limit on the sum of the job's processes, as its host is told it.
-fn limit(mut rig: Rig, spec: JobSpec, on: Limited) -> Option<u64> {
+fn limit(mut rig: Rig, spec: JobSpec, on: LimitKind) -> Option<u64> {
     rig.send(owner("alice"), Request::Submit(Box::new(Submission { spec, ..Submission::default() })));
-    let mut effects = rig.settle().effects.into_iter();
+    let mut effects = rig.run_until_idle().effects.into_iter();
     let launch = effects.find_map(|effect| if let Effect::Start(_, launch) = effect { Some(launch) } else { None });
     launch
         .unwrap()
@@ -46,8 +46,8 @@ fn the_clusters_default_is_filled_in() {
     for dialect in DIALECTS {
         let mut rig = rig(&["a"]);
         let defaults = settings(&[("run_time", "60")]);
-        put(&mut rig, Object::Intake(Intake { defaults, ..Intake::named(WHOLE_CLUSTER) }.into()));
-        assert_eq!(limit(rig, asking(dialect, &[]), Limited::RunTime), Some(60));
+        put(&mut rig, Object::Admission(Admission { defaults, ..Admission::named(WHOLE_CLUSTER) }.into()));
+        assert_eq!(limit(rig, asking(dialect, &[]), LimitKind::RunTime), Some(60));
     }
 }
 
@@ -55,11 +55,11 @@ fn the_clusters_default_is_filled_in() {
 fn a_job_that_asks_for_nothing_is_held_to_the_most_that_it_could_have_asked_for() {
     for dialect in DIALECTS {
         for intake in [WHOLE_CLUSTER, "all.q"] {
-            for (measure, on) in
-                [("run_time", Limited::RunTime), ("memory", Limited::ReservedMemory), ("cpu", Limited::Cpu)]
+            for (standard, on) in
+                [("run_time", LimitKind::RunTime), ("memory", LimitKind::ReservedMemory), ("cpu", LimitKind::Cpu)]
             {
-                let rig = with_most(&["a"], intake, &[(measure, "5000")]);
-                assert_eq!(limit(rig, asking(dialect, &[]), on), Some(5000), "{intake} {measure}");
+                let rig = with_most(&["a"], intake, &[(standard, "5000")]);
+                assert_eq!(limit(rig, asking(dialect, &[]), on), Some(5000), "{intake} {standard}");
             }
         }
     }
@@ -80,12 +80,12 @@ fn no_other_way_to_ask_gets_past_a_limit() {
 
 #[test]
 fn a_range_of_slots_stops_at_the_limit_on_slots_or_hosts() {
-    for measure in ["slots", "hosts"] {
-        let mut rig = with_most(&["a", "b", "c"], WHOLE_CLUSTER, &[(measure, "2")]);
+    for standard in ["slots", "hosts"] {
+        let mut rig = with_most(&["a", "b", "c"], WHOLE_CLUSTER, &[(standard, "2")]);
         let mut spec = job();
-        spec.demand_mut().shape = Shape::Parallel { pe: "mpi".into(), slots: vec![SlotRange { min: 1, max: 100 }] };
+        spec.resources_mut().shape = Shape::Parallel { pe: "mpi".into(), slots: vec![SlotRange { min: 1, max: 100 }] };
         let id = submit(&mut rig, spec);
-        assert_eq!(rig.runs[&(id, 1)].allocation.slots(), 2, "{measure}");
+        assert_eq!(rig.runs[&(id, 1)].allocation.slots(), 2, "{standard}");
     }
 }
 
@@ -96,7 +96,7 @@ fn memory_that_is_set_aside_bounds_the_sum_in_both_dialects() {
         let mut complex = rig.cluster.config().complexes["h_vmem"].clone();
         complex.consumable = Consumable::PerSlot;
         put(&mut rig, Object::Complex(complex));
-        assert_eq!(limit(rig, asking(dialect, &[("h_vmem", "100M")]), Limited::Vmem), Some(100 << 20));
+        assert_eq!(limit(rig, asking(dialect, &[("h_vmem", "100M")]), LimitKind::Vmem), Some(100 << 20));
     }
-    assert_eq!(limit(rig(&["a"]), asking(Dialect::Torque, &[("h_vmem", "100M")]), Limited::Vmem), None);
+    assert_eq!(limit(rig(&["a"]), asking(Dialect::Torque, &[("h_vmem", "100M")]), LimitKind::Vmem), None);
 }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use gridmill_sim::rig::Rig;
 use model::api::{DetailQuery, QueueAction, Reply, Request, Selection};
-use model::reason::{Holder, Shortfall, Waiting};
+use model::reason::{Holder, HostReason, Waiting};
 use model::{JobId, Span, Timestamp};
 
 use naive::{Held, Ledger};
@@ -49,7 +49,7 @@ impl Trial {
                 self.rig.finish(key);
             }
         }
-        self.rig.settle();
+        self.rig.run_until_idle();
     }
 
     fn switch_a_queue(&mut self) {
@@ -111,10 +111,10 @@ impl Trial {
             let context = || format!("job {job}: {ask:?}\n{why:#?}\n{:?}\n{:?}", self.plan, self.held());
             assert_eq!(why.possible, idle.fits(ask), "{}", context());
             assert!(why.allocation.is_none(), "it says itself that it fits: {}", context());
-            assert!(why.obstacle.is_some() || !why.funnel.is_empty(), "no reason: {}", context());
+            assert!(why.job_reason.is_some() || !why.funnel.is_empty(), "no reason: {}", context());
             let mut promised = false;
             for stage in &why.funnel {
-                if let Shortfall::Reserved { holder: Holder::Job(holder), .. } = stage.shortfall {
+                if let HostReason::Reserved { holder: Holder::Job(holder), .. } = stage.host_reason {
                     assert!(self.waiting.contains_key(&holder) && holder != job, "{}", context());
                     promised = true;
                 } else {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use model::config::AllocationRule;
 use model::job::Allocation;
-use model::reason::{Origin, Shortage, Shortfall, Stage};
+use model::reason::{HostReason, InsufficientResource, Origin, Stage};
 use model::{Amount, Value};
 
 use crate::plan::{Ask, PES, Part, Plan, USERS};
@@ -194,24 +194,24 @@ impl Ledger {
     pub fn bears_out(&self, ask: &Ask, stage: &Stage) -> bool {
         let at = self.plan.places.iter().position(|place| place.name() == stage.closest[0]).unwrap();
         let (place, host) = (&self.plan.places[at], self.plan.places[at].host);
-        match &stage.shortfall {
-            Shortfall::NotRequested => ask.queue.is_some_and(|queue| queue != place.queue),
-            Shortfall::LacksProperty { .. } => ask.parts.iter().any(|part| part.fast) && !self.plan.hosts[host].fast,
-            Shortfall::UserBarred { by } => {
+        match &stage.host_reason {
+            HostReason::NotRequested => ask.queue.is_some_and(|queue| queue != place.queue),
+            HostReason::LacksProperty { .. } => ask.parts.iter().any(|part| part.fast) && !self.plan.hosts[host].fast,
+            HostReason::UserBarred { by } => {
                 *by == Origin::Queue(place.name()) && place.queue == "b" && ask.user != USERS[0]
             }
-            Shortfall::Unavailable(model::api::QueueCondition::Disabled) => place.disabled,
-            Shortfall::Mismatch { complex, offered, .. } => {
+            HostReason::Unavailable(model::api::QueueCondition::Disabled) => place.disabled,
+            HostReason::Mismatch { complex, offered, .. } => {
                 let rack = self.plan.hosts[host].rack;
                 complex == "rack"
                     && *offered == Value::Number(Amount::whole(rack))
                     && ask.rack.is_some_and(|wanted| wanted != rack)
             }
-            Shortfall::Exclusive { job_wants_it, .. } => {
+            HostReason::Exclusive { job_wants_it, .. } => {
                 *job_wants_it == ask.exclusive
                     && self.used(Pool::Company(host)) >= if ask.exclusive { 1 } else { ALL_COMPANY }
             }
-            Shortfall::Consumable(Shortage { complex, slots, wanted, free, capacity, set_by, .. }) => {
+            HostReason::Consumable(InsufficientResource { complex, slots, wanted, free, capacity, set_by, .. }) => {
                 let takes_all = ask.whole_hosts && wanted == capacity;
                 let (pool, needed) = match (complex.as_str(), set_by) {
                     ("slots", Origin::Queue(name)) if takes_all => {

@@ -4,9 +4,9 @@ use fastrand::Rng;
 use gridmill_sim::replay::Site;
 use model::config::*;
 use model::exec::{HostFacts, Load};
-use model::job::{Demand, HostPart, JobSpec, Shape, SlotRange};
+use model::job::{HostPart, JobSpec, ResourceSpec, Shape, SlotRange};
 use model::reason::Remedy;
-use model::{QueueInstance, Setting, TaskRange, ValueType};
+use model::{NameValue, QueueInstance, TaskRange, ValueType};
 
 pub const USERS: [&str; 3] = ["ann", "ben", "cy"];
 pub const PES: [(&str, AllocationRule); 4] = [
@@ -172,8 +172,8 @@ impl Plan {
     }
 }
 
-fn number(name: &str, value: u32) -> Setting {
-    Setting::new(name, value.to_string())
+fn number(name: &str, value: u32) -> NameValue {
+    NameValue::new(name, value.to_string())
 }
 
 #[derive(Clone, Debug)]
@@ -262,17 +262,17 @@ impl Ask {
             _ if self.parts.is_empty() => Shape::Serial,
             _ => Shape::Hosts(self.parts.iter().map(part).collect()),
         };
-        let demand = Demand {
+        let resources = ResourceSpec {
             hard: hard.map(|(name, amount)| number(name, amount)).collect(),
             hard_queues: self.queue.into_iter().map(Into::into).collect(),
             shape,
             whole_hosts: self.whole_hosts,
             reserve: self.reserve,
-            ..Demand::default()
+            ..ResourceSpec::default()
         };
         JobSpec {
             name: "job".into(),
-            demand: demand.into(),
+            resources: resources.into(),
             array: Some(TaskRange { first: 1, last: tasks, step: 1 }),
             ..JobSpec::default()
         }

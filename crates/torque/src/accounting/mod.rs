@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use client::clock;
 use model::accounting::{Failure, Record};
-use model::job::{EventKind, JobEvent, Milestone};
+use model::job::{AccountingEvent, EventKind, JobEvent};
 
 pub use self::read::Line;
 use crate::ids::Id;
@@ -16,15 +16,20 @@ use crate::units::{kilobytes, log_time, show_time};
 
 /// The name of the day's file, and the line for it. Nothing for an event that is no milestone.
 pub fn line(event: &JobEvent, server: &str) -> Option<(String, String)> {
-    let EventKind::Milestone(milestone) = &event.kind else { return None };
-    let member = event.tasks.first().filter(|_| event.tasks.len() == 1 && !matches!(milestone, Milestone::Queued(_)));
+    let EventKind::AccountingEvent(accounting_event) = &event.kind else { return None };
+    let member = event
+        .tasks
+        .first()
+        .filter(|_| event.tasks.len() == 1 && !matches!(accounting_event, AccountingEvent::Queued(_)));
     let id = Id::new(event.job, !event.tasks.is_empty(), member).at(server);
-    let (kind, text) = match milestone {
-        Milestone::Queued(queue) => ('Q', queue.as_ref().map(|queue| format!("queue={queue}")).unwrap_or_default()),
-        Milestone::Started(record) => ('S', started(record)),
-        Milestone::Deleted => ('D', format!("requestor={}", event.by.as_deref().unwrap_or_default())),
-        Milestone::Cancelled => ('A', String::new()),
-        Milestone::Ended(record) => ended(record),
+    let (kind, text) = match accounting_event {
+        AccountingEvent::Queued(queue) => {
+            ('Q', queue.as_ref().map(|queue| format!("queue={queue}")).unwrap_or_default())
+        }
+        AccountingEvent::Started(record) => ('S', started(record)),
+        AccountingEvent::Deleted => ('D', format!("requestor={}", event.by.as_deref().unwrap_or_default())),
+        AccountingEvent::Cancelled => ('A', String::new()),
+        AccountingEvent::Ended(record) => ended(record),
     };
     Some((
         clock::local(event.time).strftime("%Y%m%d").to_string(),
@@ -53,7 +58,7 @@ pub(crate) fn started(record: &Record) -> String {
     let host = record.submission.as_ref().map(|(host, _)| format!("@{host}")).unwrap_or_default();
     let _ = write!(text, "ctime={queued} qtime={queued} etime={queued} start={start} owner={}{host} ", word(user));
     let _ = write!(text, "exec_host={} ", exec_host(&record.allocation));
-    for (name, value) in record.submission.iter().flat_map(|(_, demand)| resources::list(demand)) {
+    for (name, value) in record.submission.iter().flat_map(|(_, resources)| resources::list(resources)) {
         let _ = write!(text, "Resource_List.{}={} ", word(&name), word(&value));
     }
     text

@@ -6,7 +6,7 @@ use std::io::Write;
 use anyhow::Result;
 use client::command::warn;
 use model::api::{Alteration, DetailQuery, JobAction, Reply, Request};
-use model::job::{HoldKinds, Job, JobSpec, Measure, Payload};
+use model::job::{HoldKinds, Job, JobSpec, Payload, StandardResource};
 use model::{Bytes, TaskRange, TaskSet};
 
 use super::{each_job, qhold};
@@ -115,7 +115,7 @@ impl Server {
                 Some(_) => send(self, own.spec, own.payload, Some(tasks))?,
                 None => send(
                     self,
-                    JobSpec { demand: own.spec.demand, ..whole.spec.clone() },
+                    JobSpec { resources: own.spec.resources, ..whole.spec.clone() },
                     Payload::clone(&old_payload),
                     Some(tasks),
                 )?,
@@ -126,17 +126,20 @@ impl Server {
 
     /// A job with the options applied. New dependencies replace the old.
     fn redraft(&mut self, spec: JobSpec, payload: &Payload, options: Options) -> Result<Draft, Fault> {
-        let before = spec.demand.clone();
+        let before = spec.resources.clone();
         let mut draft = Draft { spec, payload: payload.clone(), ..Draft::default() };
         draft.apply_all(options)?;
         // It may be a queue's default, which the job must not slip out of.
-        if let Some(name) = resources::dropped(&before, &draft.spec.demand) {
+        if let Some(name) = resources::dropped(&before, &draft.spec.resources) {
             return Err(
                 Code::BAD_VALUE.about(format_args!("Resource_List.{name}: a limit can be changed, but not to 0"))
             );
         }
-        let is_new = |measure| draft.spec.demand.measure(measure) != before.measure(measure);
-        if is_new(Measure::SlotMemory) && !is_new(Measure::Memory) && before.measure(Measure::Memory).is_some() {
+        let is_new = |standard| draft.spec.resources.amount(standard) != before.amount(standard);
+        if is_new(StandardResource::SlotMemory)
+            && !is_new(StandardResource::Memory)
+            && before.amount(StandardResource::Memory).is_some()
+        {
             client::command::warn("mem still bounds the whole job; change it beside pmem");
         }
         draft.keep_files();
@@ -151,7 +154,7 @@ impl Server {
 
 /// What `new` changes that a task keeps from its start.
 fn fixed_at_start(job: &Job, new: &JobSpec) -> Option<String> {
-    let (was, is) = (&job.spec.demand, &new.demand);
+    let (was, is) = (&job.spec.resources, &new.resources);
     let follows = |name: &str| name == "walltime" && job.spec.dialect.customs().run_time_follows;
     let resource = resources::changed(was, is).into_iter().find(|name| !follows(name));
     let others =
@@ -163,10 +166,10 @@ fn fixed_at_start(job: &Job, new: &JobSpec) -> Option<String> {
 /// picked, or else those that were changed apart before.
 fn groups(job: &Job, picked: Option<&TaskSet>) -> Vec<(TaskSet, JobSpec)> {
     let plain = job.variants.iter().fold(job.waiting.clone(), |rest, variant| rest.without(&variant.tasks));
-    let variants = job.variants.iter().map(|variant| (variant.tasks.intersection(&job.waiting), &variant.demand));
-    let all = picked.map(|_| (plain, &job.spec.demand)).into_iter().chain(variants);
-    all.map(|(tasks, demand)| (picked.map_or(tasks.clone(), |picked| tasks.intersection(picked)), demand))
+    let variants = job.variants.iter().map(|variant| (variant.tasks.intersection(&job.waiting), &variant.resources));
+    let all = picked.map(|_| (plain, &job.spec.resources)).into_iter().chain(variants);
+    all.map(|(tasks, resources)| (picked.map_or(tasks.clone(), |picked| tasks.intersection(picked)), resources))
         .filter(|(tasks, _)| !tasks.is_empty())
-        .map(|(tasks, demand)| (tasks, JobSpec { demand: demand.clone(), ..job.spec.clone() }))
+        .map(|(tasks, resources)| (tasks, JobSpec { resources: resources.clone(), ..job.spec.clone() }))
         .collect()
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use client::remarks::{Fate, Remark, Setting};
-use model::config::{ALL_HOSTS, Config, Edit, Intake, Queue, short_host_name};
+use client::remarks::{Fate, NameValue, Remark};
+use model::config::{ALL_HOSTS, Admission, Config, Edit, Queue, short_host_name};
 use model::{JobId, Name};
 
 use super::File;
@@ -13,7 +13,7 @@ use crate::qmgr::{self, Change, Command, Object, Operator, Verb};
 
 pub struct Draft {
     pub config: Config,
-    pub settings: Vec<Setting>,
+    pub settings: Vec<NameValue>,
     pub errors: Vec<Remark>,
     pub last_job: JobId,
     /// Nodes as the files spell them, which is what Maui's expressions were matched against.
@@ -73,7 +73,7 @@ impl Draft {
         let verb = if exists { Verb::Set } else { Verb::Create };
         if exists && object == Object::Queue {
             let routes = self.config.intakes.get(name).is_some_and(|intake| intake.routes);
-            let blank = Intake { routes, open: false, started: false, ..Intake::named(name) };
+            let blank = Admission { routes, open: false, started: false, ..Admission::named(name) };
             self.config.intakes.insert(name.into(), blank);
             if let Some(queue) = self.config.queues.get_mut(name) {
                 (queue.h_rt, queue.hostlist) = (Queue::default().h_rt, vec![ALL_HOSTS.into()]);

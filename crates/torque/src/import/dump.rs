@@ -1,6 +1,6 @@
 //! The output of `qmgr -c 'print server'`, with that of `print node` if it is appended.
 
-use client::remarks::{Fate, Setting};
+use client::remarks::{Fate, NameValue};
 use model::config::{Config, Queue};
 
 use super::File;
@@ -65,7 +65,7 @@ fn give_up_first_queue(draft: &mut Draft) -> Option<Queue> {
     } else {
         "kept beside the dump's queues, since it has been changed; jobs can still run in it"
     };
-    draft.settings.push(Setting::new("this cell", "queue", FIRST_QUEUE, translated(fate)));
+    draft.settings.push(NameValue::new("this cell", "queue", FIRST_QUEUE, translated(fate)));
     is_untouched.then(|| draft.config.queues.remove(FIRST_QUEUE))?
 }
 
@@ -114,7 +114,7 @@ fn set(object: Object, names: &[String], title: &str, change: &Change, draft: &m
         },
     };
     let sign = if *operator == Operator::Add { "+= " } else { "" };
-    draft.settings.push(Setting::new(title, attribute, format_args!("{sign}{value}"), fate));
+    draft.settings.push(NameValue::new(title, attribute, format_args!("{sign}{value}"), fate));
     Ok(())
 }
 

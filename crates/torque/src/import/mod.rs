@@ -9,7 +9,7 @@ mod records;
 #[cfg(test)]
 mod tests;
 
-use client::remarks::{FieldReading, Remark, Setting};
+use client::remarks::{FieldReading, NameValue, Remark};
 use model::JobId;
 use model::config::{Config, Edit};
 
@@ -37,7 +37,7 @@ pub struct Files {
 #[derive(Debug)]
 pub struct Translation {
     pub edits: Vec<Edit>,
-    pub settings: Vec<Setting>,
+    pub settings: Vec<NameValue>,
     /// The last number that the server says it gave.
     pub last_job: JobId,
 }
@@ -50,7 +50,7 @@ pub fn translate(files: &Files, config: &Config) -> Result<Translation, Vec<Rema
     if (files.dump.is_some() || files.nodes.is_some()) && draft.settings.iter().all(|it| it.name != "state") {
         let why = "none was read, so nodes that are offline in Torque take jobs; append the output of qmgr -c \
             'print node @default' to the dump, or use pbsnodes -o";
-        draft.settings.push(Setting::new("nodes", "states", "", draft::inert(why)));
+        draft.settings.push(NameValue::new("nodes", "states", "", draft::inert(why)));
     }
     files.nodes.iter().for_each(|file| drop(nodes::read(file, &mut draft)));
     queue_nodes::translate(&mut draft);

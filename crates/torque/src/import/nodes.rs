@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use client::remarks::{Fate, FieldReading, Setting};
+use client::remarks::{Fate, FieldReading, NameValue};
 
 use super::draft::{Draft, inert};
 use super::{File, Reading};
@@ -24,7 +24,7 @@ pub fn read(file: &File, draft: &mut Draft) -> Vec<Reading> {
         };
         let taken = names(first).and_then(|names| names.iter().try_for_each(&mut take));
         taken.unwrap_or_else(|problem| draft.fail(file, line, problem));
-        readings.extend(draft.settings[earlier..].iter().map(|Setting { object, name, value, fate }| {
+        readings.extend(draft.settings[earlier..].iter().map(|NameValue { object, name, value, fate }| {
             let lack = if let Fate::WithoutEffect(why) = fate { Some(why.clone()) } else { None };
             (FieldReading { line, name: format!("{object} {name}").into(), value: value.clone() }, lack)
         }));
@@ -75,7 +75,7 @@ fn node(name: &str, words: &[&str], draft: &mut Draft) -> Result<(), Fault> {
             _ if attribute.starts_with("num") => inert("each host is one node, and reports its own sockets and cores"),
             _ => inert("a node has only np, gpus and properties"),
         };
-        draft.settings.push(Setting::new(format_args!("node \"{name}\""), attribute, value, fate));
+        draft.settings.push(NameValue::new(format_args!("node \"{name}\""), attribute, value, fate));
     }
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! The `E` lines of the daily accounting files, as records.
 
-use model::accounting::{Breach, Ending, ExitStatus, Failure, Record, Rusage, Usage};
+use model::accounting::{Ending, ExitStatus, Failure, LimitExceeded, Record, Rusage, Usage};
 use model::config::{DEFAULT_DEPARTMENT, short_host_name};
-use model::job::{Allocation, Demand, Dialect, Measure, Part};
+use model::job::{Allocation, Dialect, Part, ResourceSpec, StandardResource};
 use model::{Amount, AttemptId, JobId, Name, QueueInstance, Timestamp};
 
 use crate::accounting::Line;
@@ -47,10 +47,10 @@ pub fn read_line(text: &str) -> Result<Option<Record>, String> {
         ..Usage::default()
     };
     let started = time("start")?.min(ended);
-    let demand = demand(&line);
+    let resources = resources(&line);
     let code = required("Exit_status")?;
     let code = code.parse().map_err(|_| format!("Exit_status={code} is not a number"))?;
-    let (status, failure) = ending(code, &demand, &usage, (ended - started).seconds().unsigned_abs());
+    let (status, failure) = ending(code, &resources, &usage, (ended - started).seconds().unsigned_abs());
     let name = line.field("jobname").unwrap_or("STDIN");
     let name = line.member.and_then(|task| name.strip_suffix(&format!("-{task}"))).unwrap_or(name);
     let submit_host = line.field("owner").and_then(|owner| owner.rsplit_once('@')).map_or("", |(_, host)| host);
@@ -64,10 +64,10 @@ pub fn read_line(text: &str) -> Result<Option<Record>, String> {
         group: required("group")?.into(),
         account: line.field("account").map(Name::from),
         department: DEFAULT_DEPARTMENT.into(),
-        requests: demand.requests().into_owned(),
+        requests: resources.requests().into_owned(),
         requested_queues: vec![queue.clone()],
-        shape: demand.shape.clone(),
-        submission: Some((short_host_name(submit_host), demand.into())),
+        shape: resources.shape.clone(),
+        submission: Some((short_host_name(submit_host), resources.into())),
         instance: allocation.master().clone(),
         allocation,
         submitted: time("ctime").or_else(|_| time("qtime"))?,
@@ -82,35 +82,35 @@ pub fn read_line(text: &str) -> Result<Option<Record>, String> {
 }
 
 /// A request that `qsub` would refuse today is left out. The job ran all the same.
-fn demand(line: &Line) -> Demand {
+fn resources(line: &Line) -> ResourceSpec {
     let listed = line.fields.iter().filter_map(|(key, value)| Some((key.strip_prefix("Resource_List.")?, value)));
     let has_nodes = line.field("Resource_List.nodes").is_some();
     // A server's default of ncpus or procs stands beside the nodes that the job asked for.
     let asked =
         listed.filter(|(name, _)| resources::is_known(name) && !(has_nodes && ["ncpus", "procs"].contains(name)));
-    asked.fold(Demand::default(), |demand, (name, value)| {
-        let mut with_it = demand.clone();
-        resources::apply(&mut with_it, &format!("{name}={value}")).map_or(demand, |_| with_it)
+    asked.fold(ResourceSpec::default(), |resources, (name, value)| {
+        let mut with_it = resources.clone();
+        resources::apply(&mut with_it, &format!("{name}={value}")).map_or(resources, |_| with_it)
     })
 }
 
 /// The reverse of [`crate::jobs::exit_status`].
-fn ending(code: i32, demand: &Demand, usage: &Usage, seconds: u64) -> Ending {
-    let over = |limit: &str, measure: Measure, reached: u64| {
-        let allowed = Amount::whole(demand.measure(measure).unwrap_or(reached));
+fn ending(code: i32, resources: &ResourceSpec, usage: &Usage, seconds: u64) -> Ending {
+    let over = |limit: &str, standard: StandardResource, reached: u64| {
+        let allowed = Amount::whole(resources.amount(standard).unwrap_or(reached));
         let limit = limit.into();
-        let kind = measure.kind();
+        let kind = standard.kind();
         let reached = Amount::whole(reached);
-        let breach = Breach { limit, kind, allowed, reached, source: "Torque".into(), too_small: false };
-        (Some(ExitStatus::Signal(9)), Some(Failure::Limit(breach.into())))
+        let exceeded = LimitExceeded { limit, kind, allowed, reached, source: "Torque".into(), too_small: false };
+        (Some(ExitStatus::Signal(9)), Some(Failure::Limit(exceeded.into())))
     };
     let why = format!("Torque gave it the exit status {code}");
     match code {
         256.. => (Some(ExitStatus::Signal(code - 256)), Some(Failure::Signalled)),
         0.. => (Some(ExitStatus::Code(code)), None),
-        -10 => over("m_mem_free", Measure::Memory, usage.max_rss_bytes),
-        -11 => over("h_rt", Measure::RunTime, seconds),
-        -12 => over("h_cpu", Measure::Cpu, usage.cpu_us / 1_000_000),
+        -10 => over("m_mem_free", StandardResource::Memory, usage.max_rss_bytes),
+        -11 => over("h_rt", StandardResource::RunTime, seconds),
+        -12 => over("h_cpu", StandardResource::Cpu, usage.cpu_us / 1_000_000),
         -9 => (None, Some(Failure::File(why))),
         -8 => (None, Some(Failure::Program(why))),
         -6..=-4 => (None, Some(Failure::Lost(why))),

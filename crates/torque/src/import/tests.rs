@@ -16,23 +16,23 @@ fn files(maui: &str) -> Files {
     Files { dump: file("dump", DUMP), nodes: file("nodes", NODES), maui: file("maui.cfg", maui) }
 }
 
-fn imported_into(cell: &Config, files: &Files) -> (Config, Vec<Setting>) {
+fn imported_into(cell: &Config, files: &Files) -> (Config, Vec<NameValue>) {
     let translation = translate(files, cell).unwrap();
     (cell.edited(translation.edits).unwrap().config, translation.settings)
 }
 
-fn imported(maui: &str) -> (Config, Vec<Setting>) {
+fn imported(maui: &str) -> (Config, Vec<NameValue>) {
     imported_into(&Config::new_cell("head", "founder"), &files(maui))
 }
 
 /// With these lines at the end of the dump.
-fn imported_with(lines: &str, maui: &str) -> (Config, Vec<Setting>) {
+fn imported_with(lines: &str, maui: &str) -> (Config, Vec<NameValue>) {
     let dump = Some(File { path: "dump".into(), text: format!("{DUMP}{lines}") });
     imported_into(&Config::new_cell("head", "root"), &Files { dump, ..files(maui) })
 }
 
 #[track_caller]
-fn fate(settings: &[Setting], object: &str, name: &str) -> String {
+fn fate(settings: &[NameValue], object: &str, name: &str) -> String {
     match &settings.iter().find(|it| it.object == object && it.name == name).unwrap().fate {
         Fate::CarriedOver => "carried".into(),
         Fate::Translated(into) => format!("into {into}"),

@@ -38,9 +38,9 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
             writeln!(out, "ALERT:  {}: {}", queue.instance, reasons::condition(condition))?;
         }
     }
-    for vacancy in server.client.vacancies(node.name().into())? {
-        let queue = &vacancy.instance;
-        for passed in &vacancy.passed_over {
+    for idle_slots in server.client.idle_slots_of(node.name().into())? {
+        let queue = &idle_slots.instance;
+        for passed in &idle_slots.passed_over {
             let jobs = format!("{}, such as {}", reasons::count(passed.jobs, "job"), passed.example);
             let why = reasons::refused(&passed.why, queue);
             writeln!(out, "NOTE:  free processors of {queue} are of no use to {jobs}: {why}")?;

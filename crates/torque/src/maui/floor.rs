@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use model::api::{DetailQuery, Status, StatusQuery};
-use model::reason::{Fit, Obstacle, Origin, Shortage, Shortfall, Waiting};
+use model::reason::{Fit, HostReason, InsufficientResource, JobReason, Origin, Waiting};
 use model::{JobId, Timestamp};
 
 use crate::jobs::{Entry, State};
@@ -31,10 +31,10 @@ pub struct Jobs<'a> {
 /// Whether a limit on its owner or queue stops it, rather than the want of room.
 pub fn is_over_policy(fit: &Fit) -> bool {
     let by_quota = matches!(
-        fit.funnel.last().map(|stage| &stage.shortfall),
-        Some(Shortfall::Consumable(Shortage { set_by: Origin::Quota { .. }, .. }))
+        fit.funnel.last().map(|stage| &stage.host_reason),
+        Some(HostReason::Consumable(InsufficientResource { set_by: Origin::Quota { .. }, .. }))
     );
-    fit.allocation.is_none() && (by_quota || matches!(fit.obstacle, Some(Obstacle::UserJobLimit { .. })))
+    fit.allocation.is_none() && (by_quota || matches!(fit.job_reason, Some(JobReason::UserJobLimit { .. })))
 }
 
 impl Floor {
@@ -45,7 +45,7 @@ impl Floor {
             // What holds a job back is its own.
             let is_plain =
                 job.ready() == job.waiting && job.spec.start_after.is_none() && job.spec.max_running.is_none();
-            alike.entry((&job.owner, &job.spec.demand, (!is_plain).then_some(job.id))).or_default().push(job.id);
+            alike.entry((&job.owner, &job.spec.resources, (!is_plain).then_some(job.id))).or_default().push(job.id);
         }
         let alike: HashMap<JobId, Vec<JobId>> = alike.into_values().map(|jobs| (jobs[0], jobs)).collect();
         let mut firsts: Vec<_> = status.jobs.iter().filter(|view| alike.contains_key(&view.job.id)).collect();

@@ -45,12 +45,12 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let idle = idle_processors(&nodes);
     let wanted = entry.slots();
     let waiting = &entry.job().waiting;
-    let blocker = detail.waiting.as_ref().and_then(|why| why.blockers.first());
+    let hold_reason = detail.waiting.as_ref().and_then(|why| why.hold_reasons.first());
     if !id.member().map_or(!waiting.is_empty(), |task| waiting.contains(task)) {
         writeln!(out, "\n\njob '{id}' is in state '{}'  (state must be idle)", entry.maui_state(None))?;
         return Ok(1);
     }
-    let why = match (server.client.start_task(id.job, id.member(), hosts, force), blocker) {
+    let why = match (server.client.start_task(id.job, id.member(), hosts, force), hold_reason) {
         (Ok(allocation), _) => {
             writeln!(out, "\n\njob '{id}' started on {}", reasons::count(allocation.slots(), "proc"))?;
             return Ok(0);
@@ -59,7 +59,9 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
             format!("insufficient idle procs:  {wanted} needed  {idle} available")
         }
         (Err(client::Error::Refused(Refusal::NoSuitableQueue(fit))), _) => reasons::deciding(&fit),
-        (Err(client::Error::Refused(Refusal::Invalid(_))), Some(blocker)) if !force => blocked(blocker, site.now),
+        (Err(client::Error::Refused(Refusal::Invalid(_))), Some(hold_reason)) if !force => {
+            blocked(hold_reason, site.now)
+        }
         (Err(problem), _) => return Ok(error(problem)),
     };
     writeln!(out, "\n\njob cannot run  ({why})")?;

@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anyhow::Result;
-use model::job::{Demand, Measure, Owner};
-use model::reason::Opening;
+use model::job::{Owner, ResourceSpec, StandardResource};
+use model::reason::BackfillWindow;
 use model::{Span, Timestamp};
 
 use super::notation::{date, duration, megabytes};
@@ -59,7 +59,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let mut owner = server.client.ping()?.caller.owner;
     owner.user = line.value('u').map_or(owner.user, Into::into);
     owner.group = line.value('g').map_or(owner.group, Into::into);
-    let mut openings = server.client.openings(owner.clone(), demand(&line)?)?;
+    let mut openings = server.client.openings(owner.clone(), resources(&line)?)?;
     openings.retain(|opening| opening.slots > 0);
     let (site, status) = server.survey(nodes::query())?;
     let need = Need {
@@ -78,28 +78,35 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
 }
 
 /// Of one processor of the job that the flags describe.
-fn demand(line: &Arguments) -> Result<Demand> {
-    let mut demand = Demand { hard_queues: Vec::from_iter(line.value('c').map(Into::into)), ..Demand::default() };
-    demand.properties.extend(line.value('f').iter().flat_map(|list| list.split([':', ','])).map(Into::into));
+fn resources(line: &Arguments) -> Result<ResourceSpec> {
+    let mut resources =
+        ResourceSpec { hard_queues: Vec::from_iter(line.value('c').map(Into::into)), ..ResourceSpec::default() };
+    resources.properties.extend(line.value('f').iter().flat_map(|list| list.split([':', ','])).map(Into::into));
     if let Some(megabytes) = line.number::<u32>('M')? {
-        demand.set_measure(Measure::SlotMemory, u64::from(megabytes) << 20);
+        resources.set_amount(StandardResource::SlotMemory, u64::from(megabytes) << 20);
     }
     if let Some(megabytes) = line.number::<u32>('m')? {
-        demand.request("mem_total", format_args!("{megabytes}M"));
+        resources.request("mem_total", format_args!("{megabytes}M"));
     }
-    Ok(demand)
+    Ok(resources)
 }
 
 /// Those that stay free until a time, or with none for good.
-fn slots_until(opening: &Opening, time: Option<Timestamp>) -> u32 {
+fn slots_until(opening: &BackfillWindow, time: Option<Timestamp>) -> u32 {
     let lasts = opening.until.is_none_or(|until| time.is_some_and(|time| time <= until));
     if lasts { opening.slots } else { opening.lasting }
 }
 
-fn by_node(out: &mut dyn Write, nodes: &[Node], openings: &[Opening], need: &Need, now: Timestamp) -> io::Result<()> {
+fn by_node(
+    out: &mut dyn Write,
+    nodes: &[Node],
+    openings: &[BackfillWindow],
+    need: &Need,
+    now: Timestamp,
+) -> io::Result<()> {
     writeln!(out, "            HostName Procs Memory    Disk    Swap   Time Available")?;
     writeln!(out, "          ---------- ----- ------ ------- -------   --------------\n")?;
-    let slots = |opening: &Opening| slots_until(opening, Some(need.until));
+    let slots = |opening: &BackfillWindow| slots_until(opening, Some(need.until));
     let opening_of = |node: &Node| openings.iter().find(|opening| opening.host == node.name() && slots(opening) > 0);
     let open: Vec<_> = nodes.iter().filter_map(|node| Some((node, opening_of(node)?))).collect();
     if !need.is_met_by(&open.iter().map(|(_, opening)| slots(opening)).collect::<Vec<_>>()) {
@@ -114,7 +121,7 @@ fn by_node(out: &mut dyn Write, nodes: &[Node], openings: &[Opening], need: &Nee
 }
 
 /// One for each time at which an opening ends, and one for what has no end.
-fn windows(out: &mut dyn Write, openings: &[Opening], need: &Need, now: Timestamp) -> io::Result<()> {
+fn windows(out: &mut dyn Write, openings: &[BackfillWindow], need: &Need, now: Timestamp) -> io::Result<()> {
     let ends: BTreeSet<_> =
         openings.iter().filter_map(|opening| opening.until).filter(|&end| end >= need.until).collect();
     let mut is_empty = true;

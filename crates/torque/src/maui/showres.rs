@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use client::reasons::count;
-use model::job::{Allocation, Measure};
+use model::job::{Allocation, StandardResource};
 use model::reservation::Reservation;
 use model::{Span, Timestamp};
 
@@ -59,7 +59,8 @@ impl Booking<'_> {
 pub fn bookings<'a>(floor: &'a Floor, reservations: &'a [Arc<Reservation>]) -> Vec<Booking<'a>> {
     let jobs = floor.jobs();
     let of_jobs = jobs.active.iter().chain(&jobs.idle).filter_map(|entry| {
-        let hosts = entry.allocation().map(|it| it.hosts().len() as u64).or(entry.demand().measure(Measure::Hosts));
+        let hosts =
+            entry.allocation().map(|it| it.hosts().len() as u64).or(entry.resources().amount(StandardResource::Hosts));
         Some(Booking {
             start: entry.started().or_else(|| floor.reserved_from(entry))?,
             id: entry.id.to_string(),

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use client::reasons::{self, count};
-use model::reason::Blocker;
+use model::reason::HoldReason;
 
 use super::notation::{date, duration};
 use super::{entry_of, error, locate, no_such};
@@ -25,9 +25,9 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let now = site.now;
     writeln!(out, "job {id} requires {} for {}", count(entry.slots(), "proc"), duration(entry.limit()))?;
     let why = detail.waiting.as_deref();
-    let foreseen = why.and_then(|why| match why.blockers[..] {
+    let foreseen = why.and_then(|why| match why.hold_reasons[..] {
         [] => why.forecast.or(why.fit.allocation.as_ref().map(|_| now)),
-        [Blocker::StartTime(time)] => Some(time),
+        [HoldReason::StartTime(time)] => Some(time),
         _ => None,
     });
     let Some(start) = entry.started().or(foreseen) else {

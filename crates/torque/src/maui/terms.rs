@@ -1,6 +1,6 @@
 //! What Maui calls the states and figures of a job and of a node.
 
-use model::job::Measure;
+use model::job::StandardResource;
 use model::reason::Waiting;
 use model::{Span, Timestamp};
 
@@ -46,14 +46,15 @@ impl Entry<'_> {
     }
 
     pub fn features(&self) -> String {
-        let parts = if let model::job::Shape::Hosts(parts) = &self.demand().shape { &parts[..] } else { &[] };
-        bracketed(self.demand().properties.iter().chain(parts.iter().flat_map(|part| &part.properties)))
+        let parts = if let model::job::Shape::Hosts(parts) = &self.resources().shape { &parts[..] } else { &[] };
+        bracketed(self.resources().properties.iter().chain(parts.iter().flat_map(|part| &part.properties)))
     }
 
     /// The bytes set aside for each of its processors.
     pub fn memory_per_slot(&self) -> u64 {
-        let shared = self.demand().measure(Measure::Memory).map(|total| total / u64::from(self.slots().max(1)));
-        shared.or(self.demand().measure(Measure::SlotMemory)).unwrap_or(0)
+        let shared =
+            self.resources().amount(StandardResource::Memory).map(|total| total / u64::from(self.slots().max(1)));
+        shared.or(self.resources().amount(StandardResource::SlotMemory)).unwrap_or(0)
     }
 }
 
@@ -91,7 +92,7 @@ impl Node<'_> {
 
     pub fn dedicated_memory(&self) -> u64 {
         let reserved = |tenant: &nodes::Tenant| {
-            let each = model::Setting::find(&tenant.run.demand.requests(), "m_mem_free").cloned()?;
+            let each = model::NameValue::find(&tenant.run.resources.requests(), "m_mem_free").cloned()?;
             Some(model::ValueType::Memory.parse_amount(&each).ok()?.times(tenant.slots).to_u64())
         };
         self.tenants.iter().filter_map(reserved).fold(0, u64::saturating_add)

@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use anyhow::Result;
 use client::reasons;
 use model::Timestamp;
-use model::job::{Condition, Demand, HostPart, Measure, Owner, Shape};
-use model::reason::{Blocker, Obstacle, Opening, Origin, Shortage, Shortfall, Waiting};
+use model::job::{Condition, HostPart, Owner, ResourceSpec, Shape, StandardResource};
+use model::reason::{BackfillWindow, HoldReason, HostReason, InsufficientResource, JobReason, Origin, Waiting};
 
 use super::floor::is_over_policy;
 use super::notation::{bracketed, duration};
@@ -16,10 +16,10 @@ use crate::nodes::Node;
 use crate::server::Server;
 
 /// What follows "job cannot run".
-pub fn blocked(blocker: &Blocker, now: Timestamp) -> String {
-    match blocker {
-        Blocker::Held { .. } | Blocker::Error { .. } => "job has hold in place".into(),
-        Blocker::Predecessor { job, condition, .. } => {
+pub fn blocked(hold_reason: &HoldReason, now: Timestamp) -> String {
+    match hold_reason {
+        HoldReason::Held { .. } | HoldReason::Error { .. } => "job has hold in place".into(),
+        HoldReason::Predecessor { job, condition, .. } => {
             let awaited = match condition {
                 Condition::Started => "jobstart",
                 Condition::Succeeded => "jobsuccessfulcomplete",
@@ -28,8 +28,8 @@ pub fn blocked(blocker: &Blocker, now: Timestamp) -> String {
             };
             format!("dependency {job} {awaited} not met")
         }
-        Blocker::StartTime(time) => format!("start date not reached for {}", duration(*time - now)),
-        Blocker::UnnamedPredecessors(_) | Blocker::RunningTasks { .. } => reasons::blocker(blocker),
+        HoldReason::StartTime(time) => format!("start date not reached for {}", duration(*time - now)),
+        HoldReason::UnnamedPredecessors(_) | HoldReason::RunningTasks { .. } => reasons::hold_reason(hold_reason),
     }
 }
 
@@ -40,8 +40,8 @@ pub fn idle_processors(nodes: &[Node]) -> u32 {
 pub fn verdict(out: &mut dyn Write, entry: &Entry, why: &Waiting, nodes: &[Node], now: Timestamp) -> io::Result<()> {
     let (idle, wanted) = (idle_processors(nodes), entry.slots());
     let cannot = "job cannot run in partition DEFAULT";
-    if let Some(blocker) = why.blockers.first() {
-        return writeln!(out, "job cannot run  ({})", blocked(blocker, now));
+    if let Some(hold_reason) = why.hold_reasons.first() {
+        return writeln!(out, "job cannot run  ({})", blocked(hold_reason, now));
     } else if why.fit.allocation.is_some() {
         return writeln!(out, "job can run in partition DEFAULT ({idle} procs available.  {wanted} procs required)");
     } else if is_over_policy(&why.fit) {
@@ -49,25 +49,28 @@ pub fn verdict(out: &mut dyn Write, entry: &Entry, why: &Waiting, nodes: &[Node]
     } else if idle < wanted {
         return writeln!(out, "{cannot} (insufficient idle procs available: {idle} < {wanted})");
     }
-    let found = match why.fit.obstacle {
-        Some(Obstacle::TooFewPlaces { slots, found, .. }) => slots * found,
-        Some(Obstacle::TooFewSlots { offered, .. }) => offered,
+    let found = match why.fit.job_reason {
+        Some(JobReason::TooFewPlaces { slots, found, .. }) => slots * found,
+        Some(JobReason::TooFewSlots { offered, .. }) => offered,
         _ => 0,
     };
     writeln!(out, "{cannot} (idle procs do not meet requirements : {found} of {wanted} procs found)")?;
     let mut rejections: BTreeMap<_, u32> = BTreeMap::new();
-    why.fit.funnel.iter().for_each(|stage| *rejections.entry(rejection(&stage.shortfall)).or_default() += stage.hosts);
+    why.fit
+        .funnel
+        .iter()
+        .for_each(|stage| *rejections.entry(rejection(&stage.host_reason)).or_default() += stage.hosts);
     let rejections = bracketed(rejections.into_iter().map(|(reason, hosts)| format!("{reason:<13}: {hosts:>4}")));
     writeln!(out, "idle procs: {idle:>3}  feasible procs: {found:>3}\n\nRejection Reasons: {rejections}")
 }
 
-fn rejection(shortfall: &Shortfall) -> &'static str {
-    use Shortfall::*;
-    match shortfall {
-        Consumable(Shortage { set_by: Origin::Quota { .. }, .. }) | UserBarred { .. } | ProjectBarred { .. } => {
-            "Policy"
-        }
-        Consumable(Shortage { complex, .. }) | Mismatch { complex, .. } | NotOffered { complex, .. } => {
+fn rejection(host_reason: &HostReason) -> &'static str {
+    use HostReason::*;
+    match host_reason {
+        Consumable(InsufficientResource { set_by: Origin::Quota { .. }, .. })
+        | UserBarred { .. }
+        | ProjectBarred { .. } => "Policy",
+        Consumable(InsufficientResource { complex, .. }) | Mismatch { complex, .. } | NotOffered { complex, .. } => {
             match complex.as_str() {
                 "slots" => "CPU",
                 "m_mem_free" | "mem_free" => "Memory",
@@ -81,7 +84,7 @@ fn rejection(shortfall: &Shortfall) -> &'static str {
         Unavailable(_) | LoadAlarm(_) => "State",
         Reserved { .. } | CalendarCloses { .. } | OutsideReservation { .. } => "ReserveTime",
         FailedToStart => "State",
-        NotRequested | Intake(_) | LacksPe { .. } | LacksCheckpoint { .. } | WrongQueueType { .. } => "Class",
+        NotRequested | Admission(_) | LacksPe { .. } | LacksCheckpoint { .. } | WrongQueueType { .. } => "Class",
         _ => "CPU",
     }
 }
@@ -94,13 +97,13 @@ pub fn availability<'a>(
     why: &Waiting,
     nodes: impl Iterator<Item = &'a Node<'a>>,
 ) -> Result<()> {
-    let asked = entry.demand();
-    let least = asked.measure(Measure::HostSlots).and_then(|slots| slots.try_into().ok()).unwrap_or(1);
+    let asked = entry.resources();
+    let least = asked.amount(StandardResource::HostSlots).and_then(|slots| slots.try_into().ok()).unwrap_or(1);
     let whole = [HostPart { hosts: 1, slots: least, ..HostPart::default() }];
     let mut answers = Vec::new();
     for part in if let Shape::Hosts(parts) = &asked.shape { &parts[..] } else { &whole } {
         let hard = asked.requests().into_owned();
-        let mut one = Demand { hard, shape: Shape::Serial, totals: Vec::new(), ..asked.clone() };
+        let mut one = ResourceSpec { hard, shape: Shape::Serial, totals: Vec::new(), ..asked.clone() };
         one.properties.extend(part.properties.iter().cloned());
         part.requests.iter().for_each(|request| one.request(&request.name, &request.value));
         one.request("slots", 1);
@@ -109,9 +112,9 @@ pub fn availability<'a>(
     let end = entry.limit().map(|limit| client::clock::now() + limit);
     // Room that is kept for the job itself is not in its way.
     let lasts = |until| end.is_some_and(|end| end <= until) || why.reserved && why.forecast == Some(until);
-    let judge = |opening: Option<&Opening>, needed: u32| match opening {
+    let judge = |opening: Option<&BackfillWindow>, needed: u32| match opening {
         None => Err("Class"),
-        Some(opening) if opening.slots < needed => Err(opening.shortfall.as_ref().map_or("CPU", rejection)),
+        Some(opening) if opening.slots < needed => Err(opening.host_reason.as_ref().map_or("CPU", rejection)),
         Some(opening) if opening.until.is_none_or(lasts) => Ok(opening.slots),
         Some(opening) if opening.lasting < needed => Err("ReserveTime"),
         Some(opening) => Ok(opening.lasting),

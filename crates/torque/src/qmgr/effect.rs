@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::config::*;
-use model::job::{HostPart, Measure};
-use model::{Name, Setting, Spelled};
+use model::job::{HostPart, StandardResource};
+use model::{Name, NameValue, Spelled};
 
 use super::values::Values;
 use crate::names::{group_of, user_of, without_host};
@@ -24,42 +24,44 @@ fn parts(text: Option<&str>) -> Vec<HostPart> {
 }
 
 /// What `nodes` says of a job's size. With no `ppn` it leaves the processors open.
-fn extent(text: &str, is_most: bool) -> Vec<(Measure, u64)> {
+fn extent(text: &str, is_most: bool) -> Vec<(StandardResource, u64)> {
     let parts = parts(Some(text));
     let sum = |of: fn(&HostPart) -> u64| parts.iter().map(of).fold(0, u64::saturating_add);
-    let mut extent = vec![(Measure::Hosts, sum(|part| part.hosts.into()))];
+    let mut extent = vec![(StandardResource::Hosts, sum(|part| part.hosts.into()))];
     if text.contains(":ppn=") {
-        extent.push((Measure::Slots, sum(|part| u64::from(part.hosts) * u64::from(part.slots))));
-        let widest = parts.iter().map(|part| (Measure::HostSlots, part.slots.into())).max();
+        extent.push((StandardResource::Slots, sum(|part| u64::from(part.hosts) * u64::from(part.slots))));
+        let widest = parts.iter().map(|part| (StandardResource::HostSlots, part.slots.into())).max();
         extent.extend(widest.filter(|_| is_most));
     }
     extent
 }
 
 /// Where several resources say the same, `pick` chooses.
-fn measures(values: &Values, group: &str, pick: fn(u64, u64) -> u64) -> BTreeMap<Measure, u64> {
+fn measures(values: &Values, group: &str, pick: fn(u64, u64) -> u64) -> BTreeMap<StandardResource, u64> {
     let mut found = BTreeMap::new();
     for (name, text) in values.iter() {
         let Some(resource) = name.strip_prefix(group).and_then(|rest| rest.strip_prefix('.')) else { continue };
         let read = match (resource, resources::amount_named(resource)) {
-            (_, Some(measure)) => Vec::from_iter(resources::read_amount(measure, text).map(|it| (measure, it.0))),
+            (_, Some(standard)) => Vec::from_iter(resources::read_amount(standard, text).map(|it| (standard, it.0))),
             ("nodes", _) => extent(text, group == "resources_max"),
-            ("nodect", _) => Vec::from_iter(text.parse().map(|count| (Measure::Hosts, count))),
-            ("ncpus" | "procs" | "procct", _) => Vec::from_iter(text.parse().map(|count| (Measure::Slots, count))),
+            ("nodect", _) => Vec::from_iter(text.parse().map(|count| (StandardResource::Hosts, count))),
+            ("ncpus" | "procs" | "procct", _) => {
+                Vec::from_iter(text.parse().map(|count| (StandardResource::Slots, count)))
+            }
             _ => Vec::new(),
         };
-        for (measure, value) in read.into_iter().filter(|&(_, value)| value > 0) {
-            found.entry(measure).and_modify(|known| *known = pick(*known, value)).or_insert(value);
+        for (standard, value) in read.into_iter().filter(|&(_, value)| value > 0) {
+            found.entry(standard).and_modify(|known| *known = pick(*known, value)).or_insert(value);
         }
     }
     found
 }
 
-fn settings(measures: BTreeMap<Measure, u64>) -> Vec<Setting> {
-    measures.into_iter().map(|(measure, value)| Setting::new(measure.name(), value.to_string())).collect()
+fn settings(measures: BTreeMap<StandardResource, u64>) -> Vec<NameValue> {
+    measures.into_iter().map(|(standard, value)| NameValue::new(standard.name(), value.to_string())).collect()
 }
 
-pub fn intake(config: &Config, name: &str, values: &Values) -> Intake {
+pub fn intake(config: &Config, name: &str, values: &Values) -> Admission {
     let is_server = name == WHOLE_CLUSTER;
     let acl = |switch: &str, list: &str, own: fn(&str) -> Name| {
         let mut names: Vec<Name> = values.admitted(list).map(own).collect();
@@ -75,7 +77,7 @@ pub fn intake(config: &Config, name: &str, values: &Values) -> Intake {
     let properties: BTreeSet<Name> = tied.into_iter().flat_map(|part| part.properties).collect();
     let limit = |name| values.count(name).filter(|&count| count > 0);
     let destinations = values.list(if is_server { "default_queue" } else { "route_destinations" });
-    Intake {
+    Admission {
         intake_name: name.into(),
         routes: values.get("queue_type") == Some("Route"),
         destinations: destinations.map(|destination| without_host(destination).into()).collect(),

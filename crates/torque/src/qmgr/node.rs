@@ -2,7 +2,7 @@
 
 use model::config::{ALL_HOSTS, Config, Edit, ExecHost, GLOBAL_HOST, HostLabels, Kind, Object, ObjectKey, Slots};
 use model::instances::GPU;
-use model::{Name, Setting};
+use model::{Name, NameValue};
 
 use super::escape::escaped;
 use super::values::{edited_count, edited_list};
@@ -95,10 +95,10 @@ pub fn with_counts(config: &Config, command: &Command, nodes: &[Node]) -> Config
     for node in nodes.iter().filter(|node| command.names.iter().any(|name| node.is_named(name))) {
         let Some(mut host) = config.exec_hosts.get(node.name()).cloned() else { continue };
         for complex in command.changes.iter().filter_map(counted) {
-            if Setting::find(&host.complex_values, complex).and_then(|text| digits::<u32>(text)).is_none() {
+            if NameValue::find(&host.complex_values, complex).and_then(|text| digits::<u32>(text)).is_none() {
                 let count = if complex == GPU { node.gpus } else { node.np };
                 host.complex_values.retain(|value| value.name != complex);
-                host.complex_values.push(Setting::new(complex, count.to_string()));
+                host.complex_values.push(NameValue::new(complex, count.to_string()));
             }
         }
         config.put(Object::ExecHost(host));
@@ -107,12 +107,12 @@ pub fn with_counts(config: &Config, command: &Command, nodes: &[Node]) -> Config
 }
 
 fn set_count(host: &mut ExecHost, complex: &str, change: &Change) -> Result<Option<u32>, String> {
-    let old = Setting::find(&host.complex_values, complex).and_then(|text| text.parse().ok()).unwrap_or(0);
+    let old = NameValue::find(&host.complex_values, complex).and_then(|text| text.parse().ok()).unwrap_or(0);
     let given = (change.operator != Operator::None)
         .then(|| digits(&change.value).ok_or(format!("\"{}\" is not a count", change.value)));
     let count = given.transpose()?.map(|given| edited_count(old, change.operator, given));
     host.complex_values.retain(|value| value.name != complex);
-    host.complex_values.extend(count.map(|count| Setting::new(complex, count.to_string())));
+    host.complex_values.extend(count.map(|count| NameValue::new(complex, count.to_string())));
     Ok(count)
 }
 

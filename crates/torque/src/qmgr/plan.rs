@@ -98,7 +98,7 @@ impl Plan {
             (_, false) => return Err(Fault::from(Code::UNKNOWN_QUEUE)),
             (Verb::Delete, _) => {
                 self.edits.extend(effect::running_limits(config, name, &Values::default()));
-                [Kind::Queue, Kind::Intake].into_iter().for_each(|kind| self.remove(config, kind, name));
+                [Kind::Queue, Kind::Admission].into_iter().for_each(|kind| self.remove(config, kind, name));
                 return Ok(());
             }
             _ => queue_values(config, name),
@@ -111,7 +111,7 @@ impl Plan {
             self.edits.push(Edit::Put(config::Object::Queue(effect::queue(config, name, &values).into())));
         }
         self.edits.extend(effect::running_limits(config, name, &values));
-        self.edits.push(Edit::Put(config::Object::Intake(intake.into())));
+        self.edits.push(Edit::Put(config::Object::Admission(intake.into())));
         Ok(())
     }
 
@@ -141,7 +141,7 @@ impl Plan {
             )));
         }
         self.edits.extend(effect::running_limits(config, WHOLE_CLUSTER, &values));
-        self.edits.push(Edit::Put(config::Object::Intake(effect::intake(config, WHOLE_CLUSTER, &values).into())));
+        self.edits.push(Edit::Put(config::Object::Admission(effect::intake(config, WHOLE_CLUSTER, &values).into())));
         Ok(())
     }
 

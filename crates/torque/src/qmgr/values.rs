@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use model::config::{Config, Intake, WHOLE_CLUSTER};
+use model::config::{Admission, Config, WHOLE_CLUSTER};
 use model::job::HostPart;
-use model::{Name, Setting, Span};
+use model::{Name, NameValue, Span};
 
 use super::catalogue::{Attribute, Holder, Type};
 use super::escape::{escaped, unescaped};
@@ -99,11 +99,11 @@ impl Values {
         Ok((!takes_effect).then(|| format!("{name} is kept, but has no effect in Gridmill")))
     }
 
-    pub fn written(&self) -> Vec<Setting> {
-        self.0.iter().map(|(name, value)| Setting::new(name, escaped(value, " ,="))).collect()
+    pub fn written(&self) -> Vec<NameValue> {
+        self.0.iter().map(|(name, value)| NameValue::new(name, escaped(value, " ,="))).collect()
     }
 
-    fn of(intake: Option<&Intake>) -> Self {
+    fn of(intake: Option<&Admission>) -> Self {
         let written = intake.into_iter().flat_map(|intake| &intake.written);
         Self(written.map(|setting| (setting.name.to_string(), unescaped(&setting.value))).collect())
     }
@@ -145,7 +145,7 @@ fn role(text: &str) -> Result<&'static str, String> {
 /// The outer error is for a resource that does not exist.
 fn resource_value(resource: &str, text: &str) -> Result<Result<String, String>, Fault> {
     Ok(match (resource, resources::amount_named(resource)) {
-        (_, Some(measure)) => resources::read_amount(measure, text).map(|(_, text)| text),
+        (_, Some(standard)) => resources::read_amount(standard, text).map(|(_, text)| text),
         ("nodes" | "neednodes", _) => shape::nodes(text).map(|_| text.into()),
         ("nodect" | "ncpus" | "procs" | "procct", _) => {
             digits::<u32>(text).map(|_| text.into()).ok_or(format!("\"{text}\" is not a count"))

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use client::text::escaped;
 use model::accounting::Usage;
 use model::job::{HostPath, Payload, Predecessor, Variable};
-use model::{JobId, Setting};
+use model::{JobId, NameValue};
 
 use super::Row;
 use crate::attributes::{Attributes, boolean};
@@ -39,7 +39,7 @@ fn attributes(site: &Site, row @ Row { entry, detail }: &Row, arrays: &BTreeSet<
     let payload = detail.payload.clone().unwrap_or_default();
     let mut all = Attributes::default();
     let (spec, command) = (&job.spec, &payload.command);
-    let written = |name| Setting::find(&command.written, name).map(|text| text.as_str());
+    let written = |name| NameValue::find(&command.written, name).map(|text| text.as_str());
     let is_complete = entry.state == State::Complete;
     let ended = entry.record.map(|record| record.ended).or(job.ended).filter(|_| is_complete);
     all.add("Job_Name", entry.name());
@@ -79,12 +79,12 @@ fn attributes(site: &Site, row @ Row { entry, detail }: &Row, arrays: &BTreeSet<
     all.add("Mail_Users", spec.mail.to.join(","));
     all.time("mtime", ended.or(entry.started()).unwrap_or(job.submitted));
     all.add("Output_Path", stdout);
-    let asked = entry.id.member().map_or(&spec.demand, |task| job.demand_of(task));
-    let typed = Setting::find(&asked.written, resources::PRIORITY);
+    let asked = entry.id.member().map_or(&spec.resources, |task| job.resources_of(task));
+    let typed = NameValue::find(&asked.written, resources::PRIORITY);
     all.add("Priority", typed.map_or_else(|| asked.priority.to_string(), ToString::to_string));
     all.time("qtime", job.submitted);
     all.add("Rerunable", boolean(spec.rerun == Some(true) && !spec.interactive));
-    let mut listed = resources::list(entry.demand());
+    let mut listed = resources::list(entry.resources());
     listed.sort_by_key(|(name, _)| name.replace("nodect", "nodes~"));
     listed.into_iter().for_each(|(name, value)| all.add(format!("Resource_List.{name}"), value));
     let shell =

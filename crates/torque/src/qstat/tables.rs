@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use model::job::Measure;
+use model::job::StandardResource;
 
 use super::Row;
 use crate::arguments::Arguments;
@@ -54,17 +54,17 @@ pub fn wide(out: &mut dyn Write, site: &Site, rows: &[Row], line: &Arguments) ->
         "----------------------- ----------- -------- ---------------- ------ ----- ------ --------- --------- - ---------"
     )?;
     for row @ Row { entry, .. } in rows {
-        let demand = entry.demand();
-        let listed = resources::list(entry.demand());
+        let resources = entry.resources();
+        let listed = resources::list(entry.resources());
         let asked = |name: &str| listed.iter().find(|(known, _)| known == name).map(|(_, value)| value.clone());
-        let memory = match demand.measure(Measure::Memory) {
+        let memory = match resources.amount(StandardResource::Memory) {
             Some(bytes) if line.has('G') => Some(format!("{}gb", bytes.div_ceil(1 << 30))),
             Some(bytes) if line.has('M') => Some(format!("{}mw", bytes.div_ceil(8 << 20))),
             _ => asked("mem"),
         };
         let elapsed = entry.elapsed(site.now).filter(|_| entry.state != State::Complete).map(|time| time.to_string());
         let (limit, used) = asked("cput").map_or((asked("walltime"), elapsed), |limit| (Some(limit), cpu_time(entry)));
-        let hosts = entry.allocation().map(|it| it.hosts().len() as u64).or(demand.measure(Measure::Hosts));
+        let hosts = entry.allocation().map(|it| it.hosts().len() as u64).or(resources.amount(StandardResource::Hosts));
         let [hosts, memory, limit, used] =
             [hosts.map(|it| it.to_string()), memory, limit, used].map(|it| it.unwrap_or(MISSING.into()));
         let id = entry.id.at(&site.server);

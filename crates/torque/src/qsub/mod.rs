@@ -11,9 +11,9 @@ use anyhow::Result;
 use bstr::ByteSlice;
 use client::command::{Interrupt, warn};
 use client::{Watcher, reasons};
-use model::Setting;
+use model::NameValue;
 use model::api::{Refusal, Submission, Submitted};
-use model::reason::{Fit, Shortage, Shortfall};
+use model::reason::{Fit, HostReason, InsufficientResource};
 use stream::Attendance;
 
 use self::compose::{complete, compose};
@@ -29,7 +29,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let submit_args = bstr::join(" ", crate::arguments::words(arguments));
     // A value of -v may be a secret, and anyone may read this.
     if !arguments.is_empty() && draft.payload.environment.variables.is_empty() {
-        draft.payload.command.written.push(Setting::new("submit_args", submit_args.to_str_lossy()));
+        draft.payload.command.written.push(NameValue::new("submit_args", submit_args.to_str_lossy()));
     }
     let only_tasks = draft.take_array()?;
     let mut server = connect(Duration::from_secs(draft.conduct.connect_seconds))?;
@@ -82,11 +82,11 @@ fn connect(patience: Duration) -> Result<Server> {
 
 /// Torque refuses nodes that it does not have, and leaves other wants to the scheduler.
 fn is_for_the_server_to_refuse(fit: &Fit, submission: &Submission) -> bool {
-    let names_nodes = Setting::find(&submission.spec.demand.written, "nodes").is_some();
-    match fit.funnel.last().map(|stage| &stage.shortfall) {
-        Some(Shortfall::Intake(_) | Shortfall::UserBarred { .. }) => true,
-        Some(Shortfall::Mismatch { complex, .. }) => complex == "h_rt",
-        Some(Shortfall::Consumable(Shortage { complex, .. }) | Shortfall::NotOffered { complex, .. }) => {
+    let names_nodes = NameValue::find(&submission.spec.resources.written, "nodes").is_some();
+    match fit.funnel.last().map(|stage| &stage.host_reason) {
+        Some(HostReason::Admission(_) | HostReason::UserBarred { .. }) => true,
+        Some(HostReason::Mismatch { complex, .. }) => complex == "h_rt",
+        Some(HostReason::Consumable(InsufficientResource { complex, .. }) | HostReason::NotOffered { complex, .. }) => {
             names_nodes && ["slots", model::instances::GPU].contains(&complex.as_str())
         }
         _ => names_nodes && fit.considered > 0,
@@ -104,12 +104,12 @@ fn submit(watcher: &mut Watcher, submission: Submission, watch: bool) -> Result<
     };
     match &refusal {
         Refusal::NoSuitableQueue(fit) if !is_for_the_server_to_refuse(fit, &submission) => Ok(send(false)?),
-        Refusal::NoSuitableQueue(fit) => match fit.funnel.last().map(|stage| &stage.shortfall) {
-            Some(Shortfall::Intake(barrier)) => {
+        Refusal::NoSuitableQueue(fit) => match fit.funnel.last().map(|stage| &stage.host_reason) {
+            Some(HostReason::Admission(barrier)) => {
                 let intake = fit.funnel.iter().rev().flat_map(|stage| &stage.closest).map(|it| it.queue.clone()).next();
-                Err(Refusal::Intake { intake: intake.unwrap_or_default(), barrier: barrier.clone() }.into())
+                Err(Refusal::Admission { intake: intake.unwrap_or_default(), barrier: barrier.clone() }.into())
             }
-            Some(Shortfall::UserBarred { .. }) => Err(Code::UNAUTHORIZED.because(reasons::deciding(fit))),
+            Some(HostReason::UserBarred { .. }) => Err(Code::UNAUTHORIZED.because(reasons::deciding(fit))),
             _ => Err(refusal.into()),
         },
         Refusal::NoSuchJob(_) | Refusal::NoSuchTasks { .. } => Err(Code::BAD_DEPENDENCY.because(refusal)),

@@ -1,6 +1,6 @@
 //! The parts of a request that only the server, or the user database, can settle.
 
-use model::Setting;
+use model::NameValue;
 use wire::accounts;
 
 use super::options::Draft;
@@ -12,7 +12,7 @@ impl Draft {
     /// Settles the queue, the ids, the owner and the reservation.
     pub(crate) fn address(&mut self, server: &mut Server) -> Result<(), Fault> {
         if let Some(destination) = &self.destination {
-            self.spec.demand_mut().hard_queues = Vec::from_iter(server.queue_of(destination)?.map(Into::into));
+            self.spec.resources_mut().hard_queues = Vec::from_iter(server.queue_of(destination)?.map(Into::into));
         }
         for id in &self.depend.typed {
             server.read_id(id).map_err(|fault| Code::BAD_DEPENDENCY.because(fault))?;
@@ -24,11 +24,11 @@ impl Draft {
                     .because(format_args!("-u and -P name a user, and {caller} cannot run a job as {other}")));
             }
         }
-        if let Some(name) = Setting::find(&self.spec.demand.written, "advres") {
+        if let Some(name) = NameValue::find(&self.spec.resources.written, "advres") {
             let named = crate::maui::reservation_named(&mut server.client, name)?;
             let id =
                 named.ok_or_else(|| Code::BAD_VALUE.about(format_args!("advres: there is no reservation {name}")))?;
-            self.spec.demand_mut().reservation = Some(id.id);
+            self.spec.resources_mut().reservation = Some(id.id);
         }
         Ok(())
     }

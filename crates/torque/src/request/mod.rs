@@ -13,7 +13,7 @@ mod variables;
 
 use std::os::unix::ffi::OsStringExt;
 
-use model::Setting;
+use model::NameValue;
 use model::job::Variable;
 
 /// The whole environment of this process.
@@ -22,7 +22,7 @@ pub(crate) fn inherited_variables() -> impl Iterator<Item = Variable> {
 }
 
 /// Sets a value that is shown back as it was given.
-fn write_down(written: &mut Vec<Setting>, name: &str, value: &str) {
+fn write_down(written: &mut Vec<NameValue>, name: &str, value: &str) {
     written.retain(|setting| setting.name != name);
-    written.push(Setting::new(name, value));
+    written.push(NameValue::new(name, value));
 }

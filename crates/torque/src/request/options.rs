@@ -4,7 +4,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use bstr::ByteSlice;
 use client::clock;
-use model::job::{Demand, Dialect, HoldKinds, HostPath, JobSpec, Mail, Payload, Variable};
+use model::job::{Dialect, HoldKinds, HostPath, JobSpec, Mail, Payload, ResourceSpec, Variable};
 use model::{Bytes, Name, TaskRange, TaskSet};
 
 use super::depend::Depend;
@@ -113,14 +113,14 @@ fn job_name(text: &str) -> Result<Name, String> {
     Ok(text.into())
 }
 
-fn set_priority(demand: &mut Demand, text: &str) -> Result<(), String> {
+fn set_priority(resources: &mut ResourceSpec, text: &str) -> Result<(), String> {
     let priority = text.parse::<i32>().ok().filter(|priority| (-1024..=1023).contains(priority));
     let priority = priority.ok_or("a priority is a number from -1024 to 1023")?;
-    demand.priority = priority.max(-1023);
-    demand.written.retain(|setting| setting.name != resources::PRIORITY);
+    resources.priority = priority.max(-1023);
+    resources.written.retain(|setting| setting.name != resources::PRIORITY);
     // Only these may count as another.
     if !(-1023..=0).contains(&priority) {
-        write_down(&mut demand.written, resources::PRIORITY, &priority.to_string());
+        write_down(&mut resources.written, resources::PRIORITY, &priority.to_string());
     }
     Ok(())
 }
@@ -183,7 +183,7 @@ impl Draft {
             ..JobSpec::default()
         };
         // Maui promises room to the first jobs in line, and none has to ask. `max_reservation` says to how many.
-        spec.demand_mut().reserve = true;
+        spec.resources_mut().reserve = true;
         Self { spec, ..Self::default() }
     }
 
@@ -208,7 +208,7 @@ impl Draft {
             'A' | 'd' | 'e' | 'M' | 'N' | 'o' | 'q' | 'S' if matches!(value[..], [] | [b'-', _]) => {
                 Err(Fault::usage(format_args!("option -{flag} needs a value")))
             }
-            'l' => resources::apply(self.spec.demand_mut(), &text).map(|warnings| self.warnings.extend(warnings)),
+            'l' => resources::apply(self.spec.resources_mut(), &text).map(|warnings| self.warnings.extend(warnings)),
             'W' => attributes(&text)
                 .into_iter()
                 .try_for_each(|(name, value)| self.attribute(name, &value))
@@ -245,10 +245,10 @@ impl Draft {
             'K' => command.kill_delay = Some(seconds(text)?),
             'm' => mail_points(&mut spec.mail, text)?,
             'M' => spec.mail.to = text.split(',').map(|address| address.trim().into()).collect(),
-            'n' => spec.demand_mut().whole_hosts = true,
+            'n' => spec.resources_mut().whole_hosts = true,
             'N' => spec.name = job_name(text)?,
             'o' => command.stdout = output(value)?,
-            'p' => set_priority(spec.demand_mut(), text)?,
+            'p' => set_priority(spec.resources_mut(), text)?,
             'P' => {
                 let (user, group) = text.split_once(':').map_or((text, None), |(user, group)| (user, Some(group)));
                 self.users.push(user.into());
@@ -332,7 +332,7 @@ impl Draft {
         let own = text.get(..6).filter(|start| start.eq_ignore_ascii_case("flags:")).map_or(text, |_| &text[6..]);
         match own.split_once([':', '=']).map(|(name, value)| (name.to_ascii_lowercase(), value)) {
             Some((name, value)) if ["advres", "gres", "hostlist", "naccesspolicy"].contains(&&*name) => {
-                resources::apply(self.spec.demand_mut(), &format!("{name}={}", value.replace(',', "+")))
+                resources::apply(self.spec.resources_mut(), &format!("{name}={}", value.replace(',', "+")))
                     .map_err(|it| it.message)?;
             }
             _ => self.warnings.push(format!("-W x={text} is kept, but has no effect in Gridmill")),

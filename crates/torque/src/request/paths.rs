@@ -6,7 +6,7 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 use model::job::{HostPath, Payload, Variable};
-use model::{Bytes, Setting};
+use model::{Bytes, NameValue};
 use wire::cell::{Cell, host_name, short_host_name};
 use wire::manifest::Manifest;
 
@@ -68,7 +68,7 @@ impl Draft {
     /// `-k` sends a stream to the owner's home, whatever `-o` and `-e` say.
     pub(crate) fn keep_files(&mut self) {
         let command = &mut self.payload.command;
-        let kept = Setting::find(&command.written, "Keep_Files").cloned().unwrap_or_default();
+        let kept = NameValue::find(&command.written, "Keep_Files").cloned().unwrap_or_default();
         for (letter, paths) in [('o', &mut command.stdout), ('e', &mut command.stderr)] {
             if kept.contains(letter) {
                 *paths = vec![HostPath { host: None, path: "$HOME/".into() }];

@@ -1,6 +1,6 @@
 //! `nodes=` and PBS Pro's `select=`.
 
-use model::Setting;
+use model::NameValue;
 use model::instances::GPU;
 use model::job::HostPart;
 
@@ -16,7 +16,7 @@ pub fn count(name: &str, text: &str) -> Result<u32, String> {
 
 fn want_gpus(part: &mut HostPart, text: &str) -> Result<(), String> {
     if text != "0" {
-        part.requests = vec![Setting::new(GPU, count("gpus", text)?.to_string())];
+        part.requests = vec![NameValue::new(GPU, count("gpus", text)?.to_string())];
     }
     Ok(())
 }
@@ -107,7 +107,7 @@ pub fn select(text: &str) -> Result<(Vec<HostPart>, u64), String> {
 pub fn show(parts: &[HostPart]) -> String {
     let show_part = |part: &HostPart| {
         let slots = (part.slots > 1).then(|| format!(":ppn={}", part.slots));
-        let gpus = Setting::find(&part.requests, GPU).map(|count| format!(":gpus={count}"));
+        let gpus = NameValue::find(&part.requests, GPU).map(|count| format!(":gpus={count}"));
         let properties = part.properties.iter().map(|property| format!(":{property}"));
         [part.hosts.to_string()].into_iter().chain(slots).chain(gpus).chain(properties).collect::<String>()
     };

@@ -1,21 +1,21 @@
 //! Resources, dependencies, variables and directives, as they are read.
 
-use model::job::{Condition, Demand, Measure, Shape};
+use model::job::{Condition, ResourceSpec, Shape, StandardResource};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::depend::Depend;
 use super::{resources, shape, variables};
 
-fn demand(lists: &[&str]) -> Result<Demand, (u8, String)> {
-    let mut demand = Demand::default();
-    let applied = lists.iter().try_for_each(|list| resources::apply(&mut demand, list).map(drop));
-    applied.map(|()| demand).map_err(|fault| (fault.status, fault.message))
+fn resources(lists: &[&str]) -> Result<ResourceSpec, (u8, String)> {
+    let mut resources = ResourceSpec::default();
+    let applied = lists.iter().try_for_each(|list| resources::apply(&mut resources, list).map(drop));
+    applied.map(|()| resources).map_err(|fault| (fault.status, fault.message))
 }
 
 #[test]
 fn each_way_to_ask_for_processors_gives_its_shape() {
-    let shape = |list| demand(&[list]).map(|it| (it.slot_bounds().min, it.shape)).unwrap();
+    let shape = |list| resources(&[list]).map(|it| (it.slot_bounds().min, it.shape)).unwrap();
     assert_eq!(shape("nodes=1:ppn=4"), (4, Shape::Serial));
     assert_eq!(shape("ncpus=4"), (4, Shape::Serial));
     assert_eq!(shape("procs=12"), (12, Shape::Chunks { count: 12, slots: 1 }));
@@ -23,12 +23,12 @@ fn each_way_to_ask_for_processors_gives_its_shape() {
     assert_eq!(shape("select=2:ncpus=8:mpiprocs=8"), shape("select=2:mpiprocs=8"));
     let (slots, Shape::Hosts(parts)) = shape("nodes=n01:ppn=2+3:ib:ppn=8:gpus=2:shared") else { panic!() };
     assert_eq!((slots, &*shape::show(&parts)), (26, "1:ppn=2:n01+3:ppn=8:gpus=2:ib"));
-    assert_eq!(demand(&["select=2:mem=4gb"]).unwrap().measure(Measure::Memory), Some(8 << 30));
+    assert_eq!(resources(&["select=2:mem=4gb"]).unwrap().amount(StandardResource::Memory), Some(8 << 30));
 }
 
 #[test]
 fn later_resources_replace_earlier_ones_by_name() {
-    let merged = demand(&["nodes=1:ppn=2:gpus=1:ib,walltime=45:00,feature=fast", "nodes=2,mem=2048MB"]).unwrap();
+    let merged = resources(&["nodes=1:ppn=2:gpus=1:ib,walltime=45:00,feature=fast", "nodes=2,mem=2048MB"]).unwrap();
     let list = resources::list(&merged).into_iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>();
     assert_eq!(list, ["feature=fast", "mem=2048mb", "nodect=2", "nodes=2", "walltime=00:45:00"]);
     assert_eq!((merged.hard.len(), &*merged.properties.join(",")), (1, "fast"));
@@ -37,13 +37,13 @@ fn later_resources_replace_earlier_ones_by_name() {
 #[test]
 fn a_gpu_asked_for_as_a_generic_resource_outlasts_a_shape() {
     for lists in [["gres=gpu:2", "nodes=1:ppn=2"], ["procs=3", "gres=gpu:2"], ["gres=a%gpu:2", "feature=ib"]] {
-        assert_eq!(model::Setting::find(&demand(&lists).unwrap().hard, "gpu").unwrap(), "2", "{lists:?}");
+        assert_eq!(model::NameValue::find(&resources(&lists).unwrap().hard, "gpu").unwrap(), "2", "{lists:?}");
     }
 }
 
 #[test]
 fn a_later_limit_of_0_takes_an_earlier_one_back() {
-    assert_eq!(resources::list(&demand(&["walltime=10,mem=1gb", "walltime=0,mem=0"]).unwrap()), []);
+    assert_eq!(resources::list(&resources(&["walltime=10,mem=1gb", "walltime=0,mem=0"]).unwrap()), []);
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn bad_resources_have_torques_statuses_and_name_the_cause() {
         ("nice=5", 168, "not supported"),
     ];
     for (list, status, cause) in mistakes {
-        assert!(demand(&[list]).is_err_and(|said| said.0 == status && said.1.contains(cause)), "{list}");
+        assert!(resources(&[list]).is_err_and(|said| said.0 == status && said.1.contains(cause)), "{list}");
     }
 }
 

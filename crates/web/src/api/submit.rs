@@ -9,10 +9,10 @@ use client::reasons;
 use client::script::Script;
 use model::api::Submission;
 use model::job::{
-    Command, Condition, Demand, Dependency, Environment, HoldKinds, HostPath, JobSpec, Payload, Shape, SlotRange,
+    Command, Condition, Dependency, Environment, HoldKinds, HostPath, JobSpec, Payload, ResourceSpec, Shape, SlotRange,
     Variable,
 };
-use model::{Name, Setting, TaskRange};
+use model::{Name, NameValue, TaskRange};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -198,7 +198,7 @@ impl NewJob {
         let succeeded = self.after_success.iter().map(|job| on(job, Condition::Succeeded));
         Ok(JobSpec {
             name: self.name().into(),
-            demand: Arc::new(self.demand()),
+            resources: Arc::new(self.resources()),
             array: self.array.map(TaskRange::try_from).transpose()?,
             max_running: self.max_running,
             dependencies: ended.chain(succeeded).collect(),
@@ -207,18 +207,18 @@ impl NewJob {
         })
     }
 
-    fn demand(&self) -> Demand {
+    fn resources(&self) -> ResourceSpec {
         let parallel = |&Parallel { ref name, slots }| Shape::Parallel {
             pe: name.into(),
             slots: vec![SlotRange { min: slots, max: slots }],
         };
-        Demand {
-            hard: self.resources.0.iter().map(|(name, value)| Setting::new(name, value)).collect(),
+        ResourceSpec {
+            hard: self.resources.0.iter().map(|(name, value)| NameValue::new(name, value)).collect(),
             hard_queues: self.queues.iter().map(Name::from).collect(),
             shape: self.pe.as_ref().map_or(Shape::Serial, parallel),
             project: self.project.as_ref().map(Name::from),
             priority: self.posix_priority,
-            ..Demand::default()
+            ..ResourceSpec::default()
         }
     }
 }

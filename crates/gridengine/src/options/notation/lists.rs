@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 use model::job::{HostPath, Variable};
-use model::{Name, Setting};
+use model::{Name, NameValue};
 
 use super::{Notation, items, names, text};
 use crate::text::with_commas;
@@ -28,12 +28,12 @@ pub const NAMES: Notation<Vec<Name>> = Notation {
 pub const ADDRESSES: Notation<Vec<Name>> =
     Notation { read: |known, bytes| items(bytes).map(|names| add_new(known, names)), ..NAMES };
 
-fn merge(settings: &mut Vec<Setting>, name: &str, value: &str) {
+fn merge(settings: &mut Vec<NameValue>, name: &str, value: &str) {
     settings.retain(|setting| setting.name != name);
-    settings.push(Setting::new(name, value));
+    settings.push(NameValue::new(name, value));
 }
 
-pub const RESOURCES: Notation<Vec<Setting>> = Notation {
+pub const RESOURCES: Notation<Vec<NameValue>> = Notation {
     read: |requests, bytes| {
         for item in items(bytes)?.filter(|&item| item != "NONE") {
             let (name, value) = item.split_once('=').unwrap_or((item, "TRUE"));
@@ -46,7 +46,7 @@ pub const RESOURCES: Notation<Vec<Setting>> = Notation {
     show: |requests| with_commas(requests).into(),
 };
 
-pub const CONTEXT: Notation<Vec<Setting>> = Notation {
+pub const CONTEXT: Notation<Vec<NameValue>> = Notation {
     read: |context, bytes| {
         for item in text(bytes)?.split(',').filter(|item| !item.is_empty()) {
             let (name, value) = item.split_once('=').unwrap_or((item, ""));
@@ -56,7 +56,7 @@ pub const CONTEXT: Notation<Vec<Setting>> = Notation {
         Ok(())
     },
     show: |context| {
-        let item = |item: &Setting| if item.value.is_empty() { item.name.to_string() } else { item.to_string() };
+        let item = |item: &NameValue| if item.value.is_empty() { item.name.to_string() } else { item.to_string() };
         with_commas(context.iter().map(item)).into()
     },
 };

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use model::api::{JobDetail, QuotaScope, QuotaUse, Source, Status};
 use model::config::{Config, QuotaFilter, QuotaRule, QuotaSet};
 use model::job::{HostPath, Payload, Variable};
-use model::{Amount, Setting, Value, ValueType};
+use model::{Amount, NameValue, Value, ValueType};
 use proptest::prelude::*;
 use quick_xml::events::Event;
 
@@ -180,7 +180,7 @@ fn structures(bytes: &[u8]) -> [Vec<Vec<u8>>; 3] {
     for view in &mut status.jobs {
         let spec = &mut Arc::make_mut(&mut view.job).spec;
         (spec.name, spec.account) = (text.as_ref().into(), Some(text.as_ref().into()));
-        spec.demand_mut().soft = vec![Setting::new(text.as_ref(), text.as_ref())];
+        spec.resources_mut().soft = vec![NameValue::new(text.as_ref(), text.as_ref())];
     }
     let mut payload = Payload::default();
     (payload.command.program, payload.command.arguments) = (bytes.into(), vec![bytes.into()]);

@@ -7,7 +7,7 @@ use model::api::*;
 use model::config::QueueTypes;
 use model::job::*;
 use model::reason::Alarm;
-use model::{Amount, AttemptId, JobId, QueueInstance, Setting, Span, TaskRange, Timestamp, Value, ValueType};
+use model::{Amount, AttemptId, JobId, NameValue, QueueInstance, Span, TaskRange, Timestamp, Value, ValueType};
 
 /// Noon on 1 March 2026, in whatever zone the tests run.
 pub fn noon() -> Timestamp {
@@ -34,7 +34,7 @@ fn start(view: &mut JobView, task: u32, parts: &[(&str, u32)], change: impl FnOn
     let mut run = Run {
         attempt: AttemptId { job: view.job.id, task, number: 0 },
         allocation: Allocation { pe: (parts.len() > 1).then(|| "mpi".into()), parts, ..Allocation::default() },
-        demand: view.job.spec.demand.clone(),
+        resources: view.job.spec.resources.clone(),
         started: noon() + Span::from_seconds(5),
         expected: Span::FOREVER,
         restart: Restart::No,
@@ -49,7 +49,7 @@ fn start(view: &mut JobView, task: u32, parts: &[(&str, u32)], change: impl FnOn
         finished_steps_usage: None,
         exit: None,
         limits: Default::default(),
-        step_breach: None,
+        step_limit_exceeded: None,
         finished_steps_bytes_per_slot: 0,
     };
     change(&mut run);
@@ -58,9 +58,9 @@ fn start(view: &mut JobView, task: u32, parts: &[(&str, u32)], change: impl FnOn
 
 fn jobs() -> Vec<JobView> {
     let mut solver = job(1, "a_parallel_solver", |job| {
-        let demand = job.spec.demand_mut();
-        demand.shape = Shape::Parallel { pe: "mpi".into(), slots: vec![SlotRange { min: 2, max: 4 }] };
-        demand.hard = vec![Setting::new("h_rt", "600"), Setting::new("h_vmem", "1G")];
+        let resources = job.spec.resources_mut();
+        resources.shape = Shape::Parallel { pe: "mpi".into(), slots: vec![SlotRange { min: 2, max: 4 }] };
+        resources.hard = vec![NameValue::new("h_rt", "600"), NameValue::new("h_vmem", "1G")];
     });
     start(&mut solver, 1, &[("node2", 1), ("node1", 2)], |run| {
         run.steps.insert(1, Step { instance: instance("node1"), started: noon(), usage: None, token: None });

@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use crate::Setting;
+use crate::NameValue;
 use crate::config::{Attribute, Effect, GlobalConfig, Object, Record, parameters};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Inert {
     pub attribute: &'static str,
     /// Set where it is one entry of a list of parameters.
-    pub parameter: Option<Setting>,
+    pub parameter: Option<NameValue>,
 }
 
 impl Inert {
@@ -61,12 +61,12 @@ impl Object {
     /// Unlike a parameter, a weight of 0 asks for nothing.
     fn idle_weights(&self) -> Vec<Inert> {
         let Self::Scheduler(scheduler) = self else { return Vec::new() };
-        let weights = scheduler.idle_usage_weights().map(|it| Setting::new(it.name.clone(), it.value.to_string()));
+        let weights = scheduler.idle_usage_weights().map(|it| NameValue::new(it.name.clone(), it.value.to_string()));
         weights.map(|weight| Inert { attribute: "usage_weight_list", parameter: Some(weight) }).collect()
     }
 }
 
-fn parameters(record: &dyn Record, attribute: &Attribute) -> Vec<Setting> {
+fn parameters(record: &dyn Record, attribute: &Attribute) -> Vec<NameValue> {
     let mentions = record.field(attribute).map(|field| field.names()).unwrap_or_default();
-    mentions.into_iter().map(|(name, value)| Setting::new(name.clone(), value.cloned().unwrap_or_default())).collect()
+    mentions.into_iter().map(|(name, value)| NameValue::new(name.clone(), value.cloned().unwrap_or_default())).collect()
 }

@@ -22,7 +22,11 @@ use super::{Config, ConfigError, GLOBAL_HOST, Kind, Object, ObjectKey, Problem, 
 pub const MAX_NESTING: usize = 32;
 
 /// Checks `config`, in which `touched` may differ from `before`. Returns warnings about the touched objects.
-pub(super) fn settle(config: &mut Config, before: &Config, touched: &[ObjectKey]) -> Result<Vec<String>, ConfigError> {
+pub(super) fn validate(
+    config: &mut Config,
+    before: &Config,
+    touched: &[ObjectKey],
+) -> Result<Vec<String>, ConfigError> {
     let (mut warnings, mut changed) = (Vec::new(), Vec::new());
     for key in touched {
         let old = before.get(key);

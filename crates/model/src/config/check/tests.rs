@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::config::*;
-use crate::{Setting, Span, Spelled};
+use crate::{NameValue, Span, Spelled};
 
 fn cell() -> Config {
     let mut config = Config::new_cell("head", "root");
@@ -92,7 +92,7 @@ fn a_complex_keeps_a_definition_that_suits_its_uses() {
     let mut config = cell();
     set(&mut config, Kind::Complex, "rack", &["shortcut rk", "type STRING", "relop ==", "default NONE"]);
     set(&mut config, Kind::ExecHost, "node1", &["complex_values rk=east"]);
-    assert_eq!(config.exec_hosts["node1"].complex_values, [Setting::new("rack", "east")]);
+    assert_eq!(config.exec_hosts["node1"].complex_values, [NameValue::new("rack", "east")]);
     refuses(&config, remove(Kind::Complex, "rack"), "execution host \"node1\"");
     for (name, line, words) in [
         ("rack", "type INT", "does not suit execution host \"node1\""),

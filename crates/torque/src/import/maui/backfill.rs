@@ -1,7 +1,7 @@
 //! Which waiting jobs are promised room.
 
 use client::remarks::Fate;
-use model::Setting;
+use model::NameValue;
 use model::config::parameters::POLICY;
 use model::config::{Config, Policy, QueueSort};
 
@@ -17,7 +17,7 @@ pub fn translate(sheet: &Sheet, config: &mut Config) {
     scheduler.max_reservation = depth;
     if (depth == 0) != (scheduler.policy() == Policy::Priority) {
         scheduler.params.retain(|param| !POLICY.is(param));
-        scheduler.params.extend((depth > 0).then(|| Setting::new(POLICY.name, "easy")));
+        scheduler.params.extend((depth > 0).then(|| NameValue::new(POLICY.name, "easy")));
     }
     sheet
         .value("RESERVATIONDEPTH")

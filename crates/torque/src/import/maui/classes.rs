@@ -2,7 +2,7 @@
 
 use client::remarks::Fate;
 use model::config::{Complex, Relation};
-use model::{Name, Setting, ValueType};
+use model::{Name, NameValue, ValueType};
 
 use super::PREFIX;
 use super::hosts::matching;
@@ -63,7 +63,7 @@ fn give_urgency(queue: &Name, urgency: f64, draft: &mut Draft) {
     let (Some(intake), Some(queue)) = (config.intakes.get_mut(queue), config.queues.get_mut(queue)) else { return };
     for list in [&mut intake.requests, &mut queue.complex_values.default] {
         list.retain(|known| known.name != name);
-        list.push(Setting::new(name.clone(), "yes"));
+        list.push(NameValue::new(name.clone(), "yes"));
     }
     let complex = Complex {
         name: name.clone(),

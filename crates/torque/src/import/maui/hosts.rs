@@ -2,7 +2,7 @@
 
 use client::remarks::Fate;
 use model::config::{Complex, Consumable, GLOBAL_HOST, short_host_name};
-use model::{Name, Setting};
+use model::{Name, NameValue};
 
 use super::syntax::{DEFAULT, Entry, Sheet, number};
 use crate::import::draft::{Draft, inert, translated};
@@ -46,7 +46,7 @@ fn features(entry: &Entry, hosts: &[Name], draft: &mut Draft) -> Result<Fate, St
 }
 
 fn load(entry: &Entry, hosts: &[Name], draft: &mut Draft) -> Result<Fate, String> {
-    let threshold = Setting::new("load_short", number(&entry.value)?.to_string());
+    let threshold = NameValue::new("load_short", number(&entry.value)?.to_string());
     for thresholds in draft.config.queues.values_mut().map(|queue| &mut queue.load_thresholds) {
         let mut list = thresholds.default.clone();
         list.retain(|known| known.name != threshold.name);
@@ -76,7 +76,7 @@ fn resources(entry: &Entry, hosts: &[Name], draft: &mut Draft) -> Result<Fate, S
         for host in hosts {
             let Some(host) = draft.config.exec_hosts.get_mut(host) else { continue };
             host.complex_values.retain(|known| known.name != name);
-            host.complex_values.push(Setting::new(name.clone(), count.to_string()));
+            host.complex_values.push(NameValue::new(name.clone(), count.to_string()));
         }
     }
     Ok(translated("a consumable that -l gres takes once for each job"))

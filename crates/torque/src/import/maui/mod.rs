@@ -11,7 +11,7 @@ mod syntax;
 mod throttles;
 mod week;
 
-use client::remarks::{Fate, FieldReading, Setting};
+use client::remarks::{Fate, FieldReading, NameValue};
 use model::Name;
 use model::config::{Config, Userset};
 
@@ -30,7 +30,7 @@ fn judged(file: &File, draft: &mut Draft) -> Sheet {
     backfill::translate(&sheet, &mut draft.config);
     let class_points = classes::rank(&sheet, draft);
     let balance = priority::translate(&sheet, &mut draft.config, class_points);
-    draft.settings.push(Setting::new("Maui's priority", "all weights and their defaults", "", balance));
+    draft.settings.push(NameValue::new("Maui's priority", "all weights and their defaults", "", balance));
     throttles::translate(&sheet, &mut draft.config);
     classes::translate(&sheet, draft);
     hosts::translate(&sheet, draft);
@@ -50,7 +50,7 @@ pub fn translate(file: &File, draft: &mut Draft) {
             ("", _) => ("maui.cfg".into(), title(&entry)),
             (attribute, _) => (title(&entry), attribute.into()),
         };
-        draft.settings.push(Setting::new(object, name, entry.value, fate));
+        draft.settings.push(NameValue::new(object, name, entry.value, fate));
     }
 }
 

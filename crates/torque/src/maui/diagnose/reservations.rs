@@ -33,7 +33,8 @@ fn hours_used(server: &mut Server, floor: &Floor, reservation: &Reservation) -> 
         hours(parts.map(|part| part.slots).sum(), ended - started)
     };
     let runs = floor.status.jobs.iter().flat_map(|view| &view.runs);
-    let mut used = runs.fold(0.0, |sum, run| sum + of_job(&run.allocation, run.demand.reservation, run.started, now));
+    let mut used =
+        runs.fold(0.0, |sum, run| sum + of_job(&run.allocation, run.resources.reservation, run.started, now));
     let query = RecordQuery { started_from: Some(from), ..RecordQuery::default() };
     server.client.each_record::<client::Error>(query, |record| {
         if record.step.is_main() {

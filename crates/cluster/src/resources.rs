@@ -5,9 +5,9 @@ use crate::{Cluster, invalid};
 use model::api::Refusal;
 use model::binding::Strategy;
 use model::config::{Complex, Consumable, Relation, Requestable};
-use model::job::{Demand, Shape};
+use model::job::{ResourceSpec, Shape};
 use model::pattern::{Pattern, is_literal};
-use model::{Name, Setting, Value, ValueType};
+use model::{Name, NameValue, Value, ValueType};
 use scheduler::QueuePattern;
 
 /// Each part of a shape is matched against every host.
@@ -20,9 +20,9 @@ const RESERVES_NOTHING: &str = "reserves nothing: it is only compared with what 
 
 impl Cluster {
     /// What the submitter may not expect of these requests, as they were typed.
-    pub(crate) fn request_warnings(&self, demand: &Demand) -> Vec<String> {
+    pub(crate) fn request_warnings(&self, resources: &ResourceSpec) -> Vec<String> {
         let mut warnings = Vec::new();
-        for (requests, is_hard) in [(&demand.hard, true), (&demand.soft, false)] {
+        for (requests, is_hard) in [(&resources.hard, true), (&resources.soft, false)] {
             let mut latest = std::collections::BTreeMap::new();
             for request in requests {
                 let Some(complex) = self.config.complex(&request.name) else { continue };
@@ -55,17 +55,17 @@ impl Cluster {
         self.scheduler.is_load_value(name)
     }
 
-    pub(crate) fn admit_demand(&mut self, demand: &mut Demand) -> Result<(), Refusal> {
-        let queues = || demand.hard_queues.iter().chain(&demand.soft_queues).chain(&demand.master_queues);
-        let words = || demand.hard.iter().chain(&demand.soft).map(|setting| &setting.value).chain(queues());
+    pub(crate) fn admit_demand(&mut self, resources: &mut ResourceSpec) -> Result<(), Refusal> {
+        let queues = || resources.hard_queues.iter().chain(&resources.soft_queues).chain(&resources.master_queues);
+        let words = || resources.hard.iter().chain(&resources.soft).map(|setting| &setting.value).chain(queues());
         if words().count() > MAX_LIST || words().any(|word| word.len() > MAX_WORD_BYTES) {
             return invalid(format!("a job may make {MAX_LIST} requests of {MAX_WORD_BYTES} bytes each at most"));
         }
         // Reasons quote these to whoever asks.
-        if let Some(word) = words().chain(&demand.properties).find(|word| word.contains(char::is_control)) {
+        if let Some(word) = words().chain(&resources.properties).find(|word| word.contains(char::is_control)) {
             return invalid(format!("the request {word:?} may not contain a control character"));
         }
-        match demand.binding.as_ref().map(|binding| &binding.strategy) {
+        match resources.binding.as_ref().map(|binding| &binding.strategy) {
             Some(Strategy::Explicit(cores)) if cores.len() > MAX_LIST => {
                 return invalid(format!("a binding may name at most {MAX_LIST} cores"));
             }
@@ -73,17 +73,17 @@ impl Cluster {
             _ => {}
         }
         queues().try_for_each(|queue| self.check_queue(queue))?;
-        demand.hard = self.normal_requests(&demand.hard)?;
-        demand.soft = self.normal_requests(&demand.soft)?;
-        let is_consumable = |setting: &&Setting| {
+        resources.hard = self.normal_requests(&resources.hard)?;
+        resources.soft = self.normal_requests(&resources.soft)?;
+        let is_consumable = |setting: &&NameValue| {
             self.config.complex(&setting.name).is_some_and(|complex| complex.consumable != Consumable::No)
         };
-        if let Some(setting) = demand.soft.iter().find(is_consumable) {
+        if let Some(setting) = resources.soft.iter().find(is_consumable) {
             return invalid(format!("{} is consumable, so it cannot be a soft request", setting.name));
         }
-        let slots = Setting::find(&demand.hard, "slots");
-        let (is_counted, total) = (slots.is_some(), demand.slot_bounds().min);
-        match &mut demand.shape {
+        let slots = NameValue::find(&resources.hard, "slots");
+        let (is_counted, total) = (slots.is_some(), resources.slot_bounds().min);
+        match &mut resources.shape {
             Shape::Hosts(_) | Shape::Chunks { .. } if is_counted || !(1..u32::MAX).contains(&total) => {
                 return invalid(format!(
                     "a job over several hosts has from 1 to {} slots, given by its shape",
@@ -119,7 +119,7 @@ impl Cluster {
                 }
             }
         }
-        match demand.checkpoint.as_ref().filter(|name| !self.config.checkpoints.contains_key(*name)) {
+        match resources.checkpoint.as_ref().filter(|name| !self.config.checkpoints.contains_key(*name)) {
             Some(name) => {
                 Err(Refusal::unknown("checkpoint environment", name, self.config.checkpoints.keys().map(Name::as_str)))
             }
@@ -152,8 +152,8 @@ impl Cluster {
     }
 
     /// Full names, each once with its last value; times in seconds.
-    pub(crate) fn normal_requests(&self, requests: &[Setting]) -> Result<Vec<Setting>, Refusal> {
-        let mut normal: Vec<Setting> = Vec::with_capacity(requests.len());
+    pub(crate) fn normal_requests(&self, requests: &[NameValue]) -> Result<Vec<NameValue>, Refusal> {
+        let mut normal: Vec<NameValue> = Vec::with_capacity(requests.len());
         for request in requests {
             let complex = self.require_complex(&request.name)?;
             let name = &complex.name;
@@ -191,7 +191,7 @@ impl Cluster {
                 };
             match normal.iter_mut().find(|known| known.name == *name) {
                 Some(known) => known.value = value,
-                None => normal.push(Setting { name: name.clone(), value }),
+                None => normal.push(NameValue { name: name.clone(), value }),
             }
         }
         Ok(normal)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use model::api::QueueCondition;
 use model::binding::Unit;
 use model::config::{Consumable, GLOBAL_HOST, Relation};
-use model::reason::{Alarm, CoreShortfall, Holder, Origin, Shortage, Shortfall};
+use model::reason::{Alarm, Holder, HostReason, InsufficientCores, InsufficientResource, Origin};
 use model::{Amount, QueueInstance};
 
 use crate::clock;
@@ -22,51 +22,51 @@ pub(super) struct Evidence<'a> {
 }
 
 impl Evidence<'_> {
-    pub fn words(&self, shortfall: &Shortfall) -> String {
+    pub fn words(&self, host_reason: &HostReason) -> String {
         let queues = if self.closest.is_empty() { "the queue".into() } else { some_of(self.closest) };
-        match shortfall {
-            Shortfall::NotRequested => format!("its -q list leaves out {queues}"),
-            Shortfall::Intake(barrier) => format!("{queues} {barrier}"),
-            Shortfall::LacksProperty { property } => {
+        match host_reason {
+            HostReason::NotRequested => format!("its -q list leaves out {queues}"),
+            HostReason::Admission(barrier) => format!("{queues} {barrier}"),
+            HostReason::LacksProperty { property } => {
                 format!("wants the property \"{property}\", which the host of {queues} lacks")
             }
-            Shortfall::LacksPe { pe } => format!("parallel environment \"{pe}\" is not in the pe_list of {queues}"),
-            Shortfall::LacksCheckpoint { checkpoint } => {
+            HostReason::LacksPe { pe } => format!("parallel environment \"{pe}\" is not in the pe_list of {queues}"),
+            HostReason::LacksCheckpoint { checkpoint } => {
                 format!("checkpoint environment \"{checkpoint}\" is not in the ckpt_list of {queues}")
             }
-            Shortfall::FailedToStart => {
+            HostReason::FailedToStart => {
                 format!("could not be started in {queues}, and keeps away from there for a few minutes")
             }
-            Shortfall::WrongQueueType { immediate: true } => {
+            HostReason::WrongQueueType { immediate: true } => {
                 format!("must start at once, and the qtype of {queues} lacks INTERACTIVE")
             }
-            Shortfall::WrongQueueType { immediate: false } => {
+            HostReason::WrongQueueType { immediate: false } => {
                 format!("is a batch job, and the qtype of {queues} lacks BATCH")
             }
-            Shortfall::UserBarred { by } => {
+            HostReason::UserBarred { by } => {
                 format!("its owner is not admitted (user_lists or xuser_lists of {})", self.object(by))
             }
-            Shortfall::ProjectBarred { project: Some(project), by } => {
+            HostReason::ProjectBarred { project: Some(project), by } => {
                 format!("project \"{project}\" is not admitted (projects or xprojects of {})", self.object(by))
             }
-            Shortfall::ProjectBarred { project: None, by } => {
+            HostReason::ProjectBarred { project: None, by } => {
                 format!("has no project (-P), and needs one of the projects of {}", self.object(by))
             }
-            Shortfall::OutsideReservation { reservation } => {
+            HostReason::OutsideReservation { reservation } => {
                 format!("advance reservation {reservation} has no slots in {queues}")
             }
-            Shortfall::Forced { complex, set_by } => {
+            HostReason::Forced { complex, set_by } => {
                 format!("does not ask for {complex}, which is FORCED ({})", self.source(set_by))
             }
-            Shortfall::NotOffered { complex, kind, wanted } => {
+            HostReason::NotOffered { complex, kind, wanted } => {
                 format!("wants {complex}={}; nothing gives {complex} a value in {queues}", kind.show(wanted))
             }
-            Shortfall::Mismatch { complex, kind, wanted, set_by, .. }
+            HostReason::Mismatch { complex, kind, wanted, set_by, .. }
                 if complex == "hostname" && matches!(set_by, Origin::Host(_)) =>
             {
                 format!("wants hostname={}, which leaves out {}", kind.show(wanted), self.object(set_by))
             }
-            Shortfall::Mismatch { complex, kind, relation, wanted, offered, set_by } => {
+            HostReason::Mismatch { complex, kind, relation, wanted, offered, set_by } => {
                 let verb = match relation {
                     _ if kind.is_text() => "is",
                     Relation::AtMost => "may be at most",
@@ -79,20 +79,20 @@ impl Evidence<'_> {
                 let (wanted, offered) = (kind.show(wanted), kind.show(offered));
                 format!("wants {complex}={wanted}; {complex} {verb} {offered} ({})", self.source(set_by))
             }
-            Shortfall::Consumable(shortage) => self.consumable(shortage),
-            Shortfall::Cores(lack) => self.cores(lack),
-            Shortfall::Exclusive { complex, job_wants_it: true, set_by } => {
+            HostReason::Consumable(shortage) => self.consumable(shortage),
+            HostReason::Cores(lack) => self.cores(lack),
+            HostReason::Exclusive { complex, job_wants_it: true, set_by } => {
                 format!("wants {} to itself ({complex}), and other jobs run there", self.object(set_by))
             }
-            Shortfall::Exclusive { complex, job_wants_it: false, set_by } => {
+            HostReason::Exclusive { complex, job_wants_it: false, set_by } => {
                 format!("another job has {} to itself ({complex})", self.object(set_by))
             }
-            Shortfall::Unavailable(state) => format!("{queues}: {}", condition(state)),
-            Shortfall::LoadAlarm(load) => format!("{queues}: {}", alarm(load, "load_thresholds")),
-            Shortfall::CalendarCloses { calendar, at } => {
+            HostReason::Unavailable(state) => format!("{queues}: {}", condition(state)),
+            HostReason::LoadAlarm(load) => format!("{queues}: {}", alarm(load, "load_thresholds")),
+            HostReason::CalendarCloses { calendar, at } => {
                 format!("calendar \"{calendar}\" closes {queues} at {}, before it would end", clock::show(*at))
             }
-            Shortfall::Reserved { holder, from } => {
+            HostReason::Reserved { holder, from } => {
                 let holder = match holder {
                     Holder::Job(job) => format!("job {job}"),
                     Holder::Reservation(reservation) => format!("advance reservation {reservation}"),
@@ -103,8 +103,9 @@ impl Evidence<'_> {
         }
     }
 
-    fn consumable(&self, shortage: &Shortage) -> String {
-        let &Shortage { ref complex, kind, per, each, slots, wanted, free, capacity, ref set_by } = shortage;
+    fn consumable(&self, shortage: &InsufficientResource) -> String {
+        let &InsufficientResource { ref complex, kind, per, each, slots, wanted, free, capacity, ref set_by } =
+            shortage;
         let (show, among) = (|amount: Amount| kind.show_amount(amount), self.among);
         let is_local = matches!(set_by, Origin::Host(_) | Origin::Detected(_) | Origin::Queue(_))
             || matches!(set_by, Origin::Load(host) if host != GLOBAL_HOST);
@@ -133,8 +134,8 @@ impl Evidence<'_> {
         format!("{} {request}; {supply} ({setter})", self.verb(is_local && is_multiplied))
     }
 
-    fn cores(&self, lack: &CoreShortfall) -> String {
-        let CoreShortfall { unit, wanted, free, capacity, in_positions, fits_when_idle, asked, set_by } = lack;
+    fn cores(&self, lack: &InsufficientCores) -> String {
+        let InsufficientCores { unit, wanted, free, capacity, in_positions, fits_when_idle, asked, set_by } = lack;
         let among = self.among;
         let unit = match unit {
             Unit::Thread => "hardware thread",

@@ -1,19 +1,19 @@
 //! What a job asks of the scheduler: resources, queues, and slots in some shape.
 
-use super::Measure;
+use super::StandardResource;
 use crate::binding::Binding;
-use crate::{Name, ReservationId, Setting, Timestamp, is_default};
+use crate::{Name, NameValue, ReservationId, Timestamp, is_default};
 use serde::{Deserialize, Serialize};
 
 /// All that the scheduler knows of a job, besides its owner and age. Equal demands of one owner form a class.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Demand {
+pub struct ResourceSpec {
     /// Resources that it must have. On admission, shortcuts become full names and times become seconds.
     #[serde(skip_serializing_if = "is_default")]
-    pub hard: Vec<Setting>,
+    pub hard: Vec<NameValue>,
     #[serde(skip_serializing_if = "is_default")]
-    pub soft: Vec<Setting>,
+    pub soft: Vec<NameValue>,
     /// Patterns of the form `queue`, `queue@host` or `queue@@group`.
     #[serde(skip_serializing_if = "is_default")]
     pub hard_queues: Vec<Name>,
@@ -23,9 +23,9 @@ pub struct Demand {
     pub master_queues: Vec<Name>,
     #[serde(skip_serializing_if = "is_default")]
     pub shape: Shape,
-    /// Amounts for a task as a whole, which its slots share. See [`Demand::requests`].
+    /// Amounts for a task as a whole, which its slots share. See [`ResourceSpec::requests`].
     #[serde(skip_serializing_if = "is_default")]
-    pub totals: Vec<(Measure, u64)>,
+    pub totals: Vec<(StandardResource, u64)>,
     /// What each of its hosts must have, or be called.
     #[serde(skip_serializing_if = "is_default")]
     pub properties: Vec<Name>,
@@ -34,7 +34,7 @@ pub struct Demand {
     pub whole_hosts: bool,
     /// What a dialect made all this from, and shows back. Nothing else reads it.
     #[serde(skip_serializing_if = "is_default")]
-    pub written: Vec<Setting>,
+    pub written: Vec<NameValue>,
     #[serde(skip_serializing_if = "is_default")]
     pub project: Option<Name>,
     #[serde(skip_serializing_if = "is_default")]
@@ -86,7 +86,7 @@ pub struct HostPart {
     #[serde(skip_serializing_if = "is_default")]
     pub properties: Vec<Name>,
     #[serde(skip_serializing_if = "is_default")]
-    pub requests: Vec<Setting>,
+    pub requests: Vec<NameValue>,
 }
 
 /// `max` is `u32::MAX` where the range is open.
@@ -96,7 +96,7 @@ pub struct SlotRange {
     pub max: u32,
 }
 
-impl Demand {
+impl ResourceSpec {
     /// The queue that it names, if it names just one.
     pub fn queue(&self) -> Option<&str> {
         let [only] = &self.hard_queues[..] else { return None };
@@ -121,7 +121,7 @@ impl Demand {
             }
             Shape::Chunks { count, slots } => exactly(count.saturating_mul(*slots)),
             Shape::Serial => {
-                exactly(Setting::find(&self.hard, "slots").and_then(|slots| slots.parse().ok()).unwrap_or(1).max(1))
+                exactly(NameValue::find(&self.hard, "slots").and_then(|slots| slots.parse().ok()).unwrap_or(1).max(1))
             }
             Shape::Parallel { slots, .. } => SlotRange {
                 min: slots.iter().map(|range| range.min).min().unwrap_or(1),
