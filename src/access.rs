@@ -3,9 +3,10 @@
 use std::io::Write;
 
 use anyhow::{Context, Result, bail};
-use client::command::complain;
-use client::json::{self, Time};
-use client::{Client, clock, secret};
+use client::Client;
+use frontend::command::complain;
+use frontend::json::{self, Time};
+use frontend::{clock, secret};
 use model::api::{Access, Purpose, Token, WebState};
 use model::{Name, Span};
 use serde::Serialize;

@@ -5,7 +5,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path};
 
 use anyhow::{Context, ensure};
-use client::scratch::Scratch;
+use frontend::scratch::Scratch;
 use store::{CellFile, Location, Store};
 use wire::Cell;
 use wire::identity::{AUTHORITY_CERTIFICATE, AUTHORITY_KEY};

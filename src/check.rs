@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use client::json;
-use client::remarks::{FileReport, Remark};
-use client::text::count;
+use frontend::json;
+use frontend::remarks::{FileReport, Remark};
+use frontend::text::count;
 use serde::Serialize;
 
 #[derive(clap::Args)]

@@ -111,7 +111,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
         Ok(command) => command,
         // It quotes the arguments.
         Err(mistake) if mistake.use_stderr() => {
-            client::command::complain_in_lines(mistake.to_string().trim_end());
+            frontend::command::complain_in_lines(mistake.to_string().trim_end());
             return Ok(mistake.exit_code() as u8);
         }
         Err(help) => help.exit(),
@@ -130,7 +130,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
         Command::Env { torque, csh } => {
             let dialect = if torque { Dialect::Torque } else { Dialect::GridEngine };
             let shell = if csh { Shell::Csh } else { Shell::Posix };
-            client::command::write_untouched(out, &cell::env::exports(&cell()?, dialect, shell)?)?
+            frontend::command::write_untouched(out, &cell::env::exports(&cell()?, dialect, shell)?)?
         }
         Command::Master { address } => daemons::master(&cell()?, address)?,
         Command::Execd => daemons::execd(&cell()?)?,

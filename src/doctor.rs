@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use client::doctor::{self, Finding, Report, Severity};
-use client::text::{one_line, some_of};
+use frontend::doctor::{self, Finding, Report, Severity};
+use frontend::text::{one_line, some_of};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,7 +16,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> anyhow::Result<u8> {
     let report = doctor::examine(&mut client::Client::connect()?.with_exact_text(arguments.json))?;
     if arguments.json {
-        client::json::write(out, &report)?;
+        frontend::json::write(out, &report)?;
     } else {
         write_report(&report, out)?;
     }

@@ -62,7 +62,7 @@ pub fn run(cell: &Cell, command: Command, out: &mut dyn Write) -> anyhow::Result
         Command::List => {
             for (host, credential) in client.credentials()? {
                 let state = match credential {
-                    Credential::Invited { until, .. } => format!("invited until {}", client::clock::show(until)),
+                    Credential::Invited { until, .. } => format!("invited until {}", frontend::clock::show(until)),
                     Credential::Joined { unconfirmed: true, .. } => {
                         "joined before a restore; not readmitted yet".into()
                     }

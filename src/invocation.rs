@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use client::command::{Main, complain_in_lines};
-use client::text::Printable;
+use frontend::command::{Main, complain_in_lines};
+use frontend::text::Printable;
 use wire::cell::{TORQUE_DIRECTORY, command_path};
 
 /// As many links as the kernel follows.

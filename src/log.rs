@@ -3,9 +3,10 @@
 use std::io::Write;
 
 use anyhow::{Result, bail};
-use client::text::one_line;
-use client::timeline::Timeline;
-use client::{Client, clock, json};
+use client::Client;
+use frontend::text::one_line;
+use frontend::timeline::Timeline;
+use frontend::{clock, json};
 use model::api::JobRef;
 
 #[derive(clap::Args)]

@@ -12,9 +12,9 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use client::Client;
-use client::command::warn;
-use client::text::count;
 use cluster::recovery::{Survivals, hold_jobs, precautions};
+use frontend::command::warn;
+use frontend::text::count;
 use model::api::{Administration, JobAction, JobKey, JobOutcome, JobRef, PageQuery, Request, Selection};
 use model::change::{Change, Snapshot};
 use model::config::{Config, Edit, Kind, ObjectKey};

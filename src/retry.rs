@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::{Result, bail, ensure};
-use client::command::warn;
-use client::text::count;
-use client::{Client, json};
+use client::Client;
+use frontend::command::warn;
+use frontend::json;
+use frontend::text::count;
 use gridengine::control::{Changes, original};
 use gridengine::submit;
 use model::api::{DetailQuery, JobKey, Refusal, Submission};

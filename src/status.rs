@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 
-use client::json::{self, Counts, Overview, Timing};
-use client::text::{count, length, some_of};
-use client::{Client, clock};
+use client::Client;
+use frontend::clock;
+use frontend::json::{self, Counts, Overview, Timing};
+use frontend::text::{count, length, some_of};
 
 const BAR_WIDTH: u64 = 40;
 

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 
-use client::command::Main;
+use frontend::command::Main;
 use gridmill_fuzz::*;
 use model::api::{Refusal, Response};
 use sim::rig::Rig;

@@ -114,7 +114,7 @@ libfuzzer_sys::fuzz_target!(
             b'p' => drop(text.split_once('\n').map(|(pattern, name)| Pattern::lenient(pattern).matches_any_case(name))),
             b't' => drop(drmaa::start_time::resolve(bytes.as_bstr(), NOW, &Site::pool(1).zone)),
             b's' => drop((sim::swf::max_procs(&text), sim::swf::job(&text))),
-            b'a' => drop(text.parse::<Entry>().map(|it| (it.to_string(), it.resources(), client::json::Job::from(&it)))),
+            b'a' => drop(text.parse::<Entry>().map(|it| (it.to_string(), it.resources(), frontend::json::Job::from(&it)))),
             b'n' => sensor(&text),
             b'/' => from_proc(&text),
             b'u' => drop(text.parse::<store::Location>().map(|location| (location.to_string(), location.url()))),

@@ -100,7 +100,7 @@ pub fn exercise(rig: &mut Rig) {
     let selection = Selection { jobs: Vec::new(), users: users.clone() };
     let details = Request::Detail(DetailQuery { selection, reasons: true, ..DetailQuery::default() });
     if let Ok(Reply::Detail(details)) = rig.ask("root", details) {
-        details.jobs.iter().filter_map(|job| job.waiting.as_deref()).for_each(|it| drop(client::reasons::waiting(it)));
+        details.jobs.iter().filter_map(|job| job.waiting.as_deref()).for_each(|it| drop(frontend::reasons::waiting(it)));
     }
     let status = StatusQuery { users, ranking: true, queues: true, hosts: true, ..StatusQuery::default() };
     for request in [Request::Status(status.into()), Request::Quotas, Request::Shares] {

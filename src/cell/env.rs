@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use client::text::joined;
+use frontend::text::joined;
 use model::job::Dialect;
 use wire::Cell;
 

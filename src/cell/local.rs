@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use client::Client;
-use client::scratch::{Scratch, ending_signals};
+use frontend::scratch::{Scratch, ending_signals};
 use model::api::{JobAction, Selection, StatusQuery};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;

@@ -8,9 +8,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
-use client::command::warn;
-use client::json::{self, Time};
-use client::{Client, clock};
+use client::Client;
+use frontend::clock;
+use frontend::command::warn;
+use frontend::json::{self, Time};
 use model::Name;
 use model::api::Refusal;
 use model::change::ConfigChange;

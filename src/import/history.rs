@@ -1,7 +1,7 @@
 //! Accounting files into the store, a few thousand lines at a time.
 
 use anyhow::{Context, bail, ensure};
-use client::text::one_line;
+use frontend::text::one_line;
 use model::change::ShareUsage;
 use model::config::Config;
 use model::{JobId, Timestamp};

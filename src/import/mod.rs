@@ -15,7 +15,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-pub use client::remarks::{Fate, NameValue};
+pub use frontend::remarks::{Fate, NameValue};
 use model::accounting::Record;
 use model::change::Change;
 use model::config::{Config, Edit};
@@ -133,6 +133,6 @@ pub fn run(cell: &Cell, arguments: &Arguments, out: &mut dyn Write) -> anyhow::R
     let gone = source.edits.iter().filter(|edit| matches!(edit, Edit::Remove(_)));
     let removed = gone.map(|edit| edit.key().to_string()).collect();
     let report = Report { dry_run, settings: source.settings, removed, accounting, next_job, doctor };
-    if arguments.json { client::json::write(out, &report) } else { report.write(arguments.all, out) }?;
+    if arguments.json { frontend::json::write(out, &report) } else { report.write(arguments.all, out) }?;
     crate::store::await_leader(cell, &location, was_led && !dry_run)
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{anyhow, bail};
-use client::doctor;
 use cluster::{ClientId, Cluster, Effect, Input, Setup};
+use frontend::doctor;
 use model::Name;
 use model::api::{Caller, QueueAction, QueueOutcome, Refusal, Reply, Request, Response, StatusQuery};
 use model::change::{Change, Sequences, Snapshot};
@@ -65,7 +65,7 @@ pub struct Understudy {
 impl Understudy {
     pub fn new(snapshot: Snapshot, master: &Name) -> Self {
         let setup =
-            Setup { master_host: master.clone(), version: wire::VERSION.into(), zone: client::clock::zone().clone() };
+            Setup { master_host: master.clone(), version: wire::VERSION.into(), zone: frontend::clock::zone().clone() };
         let owner = Owner { user: "root".into(), group: "root".into(), ..Owner::default() };
         let root = Arc::new(Caller { owner, host: master.clone() });
         Self { cluster: Cluster::restore(snapshot, setup, wire::now()), root, changes: Vec::new() }

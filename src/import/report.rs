@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use client::doctor;
-use client::remarks::{Fate, NameValue};
-use client::text::one_line;
+use frontend::doctor;
+use frontend::remarks::{Fate, NameValue};
+use frontend::text::one_line;
 
 use serde::Serialize;
 

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use client::remarks::{Fate, NameValue};
-use client::text::one_line;
+use frontend::remarks::{Fate, NameValue};
+use frontend::text::one_line;
 use model::JobId;
 use model::config::Config;
 use torque::import::{self, File, Files};

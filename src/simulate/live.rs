@@ -16,7 +16,7 @@ pub fn site() -> anyhow::Result<Site> {
         let idle = load.iter().map(|measured| NameValue::new(measured.name.clone(), when_idle(measured, &load)));
         Some((name, facts?, Load { host: idle.collect(), ..Load::default() }))
     };
-    Ok(Site { config, hosts: views.into_iter().filter_map(host).collect(), zone: client::clock::zone().clone() })
+    Ok(Site { config, hosts: views.into_iter().filter_map(host).collect(), zone: frontend::clock::zone().clone() })
 }
 
 /// What one of a host's load values would be with nothing running there.

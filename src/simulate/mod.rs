@@ -8,7 +8,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use client::command::warn;
+use frontend::command::warn;
 use model::job::ResourceSpec;
 use sim::replay::{Site, TracedJob, parallel, replay};
 
@@ -75,7 +75,7 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> anyhow::Result<()> {
         });
     }
     let report = Report { outcome: replay_on(&site), trace, current };
-    Ok(if arguments.json { client::json::write(out, &report) } else { report.write(out) }?)
+    Ok(if arguments.json { frontend::json::write(out, &report) } else { report.write(out) }?)
 }
 
 /// A pool has nothing else to ask for.

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use client::json::{Sample, TaskUsage, Usage, UsageReport};
+use frontend::json::{Sample, TaskUsage, Usage, UsageReport};
 
 /// A quoted field. Quotes do not keep a spreadsheet from running a formula; a leading apostrophe does.
 fn text(field: &str) -> String {

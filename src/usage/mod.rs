@@ -6,9 +6,10 @@ mod plot;
 use std::io::{self, Write};
 
 use anyhow::{bail, ensure};
-use client::json::{self, Quantiles, Sample, Spread, TaskUsage, UsageReport};
-use client::text::{count, length, size};
-use client::{Client, usage};
+use client::Client;
+use frontend::json::{self, Quantiles, Sample, Spread, TaskUsage, UsageReport};
+use frontend::text::{count, length, size};
+use frontend::usage;
 use model::api::JobRef;
 
 use self::plot::Plot;

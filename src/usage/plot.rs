@@ -32,7 +32,7 @@ impl Plot<'_> {
             let line = format!("{label:>9} │{cells}{}", if asked.is_some() { " asked" } else { "" });
             writeln!(out, "{}", line.trim_end())?;
         }
-        writeln!(out, "{:>9} └{:─>COLUMNS$}", 0, format!(" {}", client::text::length(end)))
+        writeln!(out, "{:>9} └{:─>COLUMNS$}", 0, format!(" {}", frontend::text::length(end)))
     }
 
     /// The highest value that touches a column, so that no peak falls between two.

@@ -7,9 +7,10 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use client::command::warn;
-use client::text::one_line;
-use client::{Client, Watcher, json};
+use client::{Client, Watcher};
+use frontend::command::warn;
+use frontend::json;
+use frontend::text::one_line;
 use model::JobId;
 use model::api::{JobRef, Notice};
 use serde::Serialize;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
-use client::json;
-use client::reasons::ending;
-use client::text::{count, one_line};
+use frontend::json;
+use frontend::reasons::ending;
+use frontend::text::{count, one_line};
 use model::accounting::{ExitStatus, Failure};
 use model::api::JobView;
 use model::{JobId, Name, TaskRange, TaskSet};

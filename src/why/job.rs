@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use client::story::{Ending, Story};
-use client::text::{count, one_line};
-use client::{Client, clock, json, reasons};
+use client::Client;
+use frontend::story::{Ending, Story};
+use frontend::text::{count, one_line};
+use frontend::{clock, json, reasons};
 use model::accounting::Record;
 use model::api::JobKey;
 use model::exec::HostLimit;
@@ -66,7 +67,7 @@ fn write_limits(out: &mut dyn Write, limits: &[HostLimit], allocation: &Allocati
     if limits.is_empty() {
         return Ok(());
     }
-    writeln!(out, "  limits: {}", client::story::limits(limits, allocation).join(", "))
+    writeln!(out, "  limits: {}", frontend::story::limits(limits, allocation).join(", "))
 }
 
 fn write_waiting(out: &mut dyn Write, waiting: &Waiting) -> io::Result<()> {

@@ -149,11 +149,11 @@ impl<L: Link> Client<L> {
         expect!(self.call(&request), Reply::History(History::EndedJobs(page)) => page)
     }
 
-    pub(crate) fn live_series(&mut self, attempt: AttemptId) -> Result<Answer> {
+    pub fn live_series(&mut self, attempt: AttemptId) -> Result<Answer> {
         expect!(self.call(&Request::Series(attempt)), Reply::Answer(answer) => answer)
     }
 
-    pub(crate) fn stored_series(&mut self, attempt: AttemptId) -> Result<Series> {
+    pub fn stored_series(&mut self, attempt: AttemptId) -> Result<Series> {
         expect!(self.call(&Request::History(HistoryQuery::Series(attempt))), Reply::History(History::Series(series)) => series)
     }
 
@@ -179,12 +179,12 @@ impl<L: Link> Client<L> {
         }
     }
 
-    pub(crate) fn record_page(&mut self, query: RecordQuery) -> Result<(Vec<Arc<Record>>, Option<u64>)> {
+    pub fn record_page(&mut self, query: RecordQuery) -> Result<(Vec<Arc<Record>>, Option<u64>)> {
         let request = Request::History(HistoryQuery::Records(query));
         expect!(self.call(&request), Reply::History(History::Records { records, next }) => (records, next))
     }
 
-    pub(crate) fn each_record_of(&mut self, job: JobId, mut each: impl FnMut(Arc<Record>)) -> Result<()> {
+    pub fn each_record_of(&mut self, job: JobId, mut each: impl FnMut(Arc<Record>)) -> Result<()> {
         self.each_record(RecordQuery { job: Some(job), ..RecordQuery::default() }, |record| {
             each(record);
             Ok(())

@@ -132,7 +132,7 @@ impl Client {
     }
 
     /// Repeats a request that is safe to repeat, across an outage of up to `patience`.
-    pub(crate) fn call_patiently(&mut self, request: &Request, patience: Duration) -> Result<Reply> {
+    pub fn call_patiently(&mut self, request: &Request, patience: Duration) -> Result<Reply> {
         let mut is_in_doubt = false;
         let result = patiently(patience, |is_retry| {
             if is_retry {

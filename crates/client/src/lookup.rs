@@ -1,16 +1,13 @@
-//! Answers that take several requests: jobs by name, whether or not they are still in the queue, and a host's room.
+//! Answers that take several requests: jobs by name, whether or not they are still in the queue.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::api::{
-    History, HistoryQuery, JobKey, PageQuery, QueueFilter, RecordQuery, Refusal, Reply, Request, StatusQuery,
-};
+use model::api::{History, HistoryQuery, JobKey, PageQuery, RecordQuery, Refusal, Reply, Request};
 use model::job::{Condition, Job, JobSpec};
 use model::pattern::is_literal;
 use model::{JobId, Name, TaskRange, TaskSet};
 
-use crate::json::{HostExplanation, IdleSlots};
 use crate::{Client, Error, Link, Result};
 
 /// The most jobs that one request of a search brings.
@@ -137,22 +134,10 @@ impl<L: Link> Client<L> {
             }
         }
     }
-
-    /// Why a host's free slots are free.
-    pub fn explain_host(&mut self, host: Name) -> Result<HostExplanation> {
-        let idle_slots_of = self.idle_slots_of(host.clone())?;
-        let filter = QueueFilter { hosts: vec![host.clone()], ..QueueFilter::default() };
-        let views = self.status(StatusQuery { queues: true, filter, ..StatusQuery::default() })?.queues;
-        let queues = idle_slots_of.iter().map(|idle_slots| {
-            let view = views.iter().find(|view| view.instance == idle_slots.instance);
-            IdleSlots::new(idle_slots, view.map_or(&[], |view| &view.conditions))
-        });
-        Ok(HostExplanation { host, queues: queues.collect() })
-    }
 }
 
 /// Refuses tasks of which the job has none.
-pub(crate) fn require_tasks(job: &Job, tasks: Option<TaskRange>) -> Result<()> {
+pub fn require_tasks(job: &Job, tasks: Option<TaskRange>) -> Result<()> {
     match tasks.filter(|&tasks| TaskSet::from(job.spec.tasks()).within(tasks).is_empty()) {
         Some(tasks) => Err(Refusal::NoSuchTasks { job: job.id, tasks }.into()),
         None => Ok(()),

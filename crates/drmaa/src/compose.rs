@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use bstr::{BStr, ByteSlice};
-use client::clock;
+use frontend::clock;
 use gridengine::options::{Attribute, Draft, Given, Tool, read_defaults, read_line};
 use gridengine::submit::complete;
 use gridengine::submit::script::{DIRECTIVE_PREFIX, Script};

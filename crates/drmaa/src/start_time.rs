@@ -1,7 +1,7 @@
 //! `[[[[CC]YY/]MM/]DD] hh:mm[:ss] [{-|+}UU:uu]`: the first such time that has not passed.
 
 use bstr::{BStr, ByteSlice};
-use client::clock;
+use frontend::clock;
 use jiff::ToSpan;
 use jiff::civil::{Date, Time};
 use jiff::tz::{Offset, TimeZone};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bstr::{BStr, ByteSlice};
-use client::clock;
+use frontend::clock;
 use model::api::Refusal;
 use model::{Bytes, Span, ValueType};
 

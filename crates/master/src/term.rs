@@ -57,7 +57,7 @@ fn lead(
     );
     let (cell, dialects) = (&master.place.cell, master.dialects);
     let host = master.place.own.host.clone();
-    let setup = Setup { master_host: host, version: wire::VERSION.into(), zone: client::clock::zone().clone() };
+    let setup = Setup { master_host: host, version: wire::VERSION.into(), zone: frontend::clock::zone().clone() };
     let (credentials, credentials_written) = CredentialsCopy::start(cell, snapshot.credentials.clone())?;
     let mut cluster = Cluster::restore(snapshot, setup, wire::now());
     cluster.remember_finished(writer.store().last_ended_jobs(cluster.config().global.finished_jobs)?);

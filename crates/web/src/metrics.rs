@@ -10,7 +10,7 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::get;
-use client::json::{Counts, Idle};
+use frontend::json::{Counts, Idle};
 use model::api::{IdleReason, Overview, Reply, Request};
 use model::histogram::Histogram;
 use prometheus_client::collector::Collector;

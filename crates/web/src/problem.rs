@@ -18,7 +18,7 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(status: StatusCode, error: impl ToString) -> Self {
-        Self { status, error: client::text::one_line(&error.to_string()) }
+        Self { status, error: frontend::text::one_line(&error.to_string()) }
     }
 
     pub fn not_found(error: impl ToString) -> Self {
@@ -60,7 +60,7 @@ impl From<Refusal> for Problem {
         let status = match &refusal {
             Refusal::NoSuchJob(_) | Refusal::NoSuchTasks { .. } | Refusal::NoJobsOf(_) => StatusCode::NOT_FOUND,
             Refusal::NoSuitableQueue(fit) => {
-                return Self::invalid(format!("{refusal}: {}", client::reasons::deciding(fit)));
+                return Self::invalid(format!("{refusal}: {}", frontend::reasons::deciding(fit)));
             }
             Refusal::Denied(_) => StatusCode::FORBIDDEN,
             Refusal::TooManyJobs { .. } => StatusCode::TOO_MANY_REQUESTS,

@@ -6,8 +6,9 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response as HttpResponse};
-use client::text::Printable;
-use client::{Client, Inside, secret};
+use client::{Client, Inside};
+use frontend::secret;
+use frontend::text::Printable;
 use model::api::{Access, Caller, Refusal, Reply, Request, Response, Token};
 use model::config::UserLimits;
 use serde::Serialize;
@@ -172,6 +173,6 @@ impl User {
 /// As `--json` prints it.
 pub fn document(body: impl Serialize) -> Answered {
     let mut bytes = Vec::new();
-    client::json::write(&mut Printable(&mut bytes), body).map_err(Problem::internal)?;
+    frontend::json::write(&mut Printable(&mut bytes), body).map_err(Problem::internal)?;
     Ok(([(header::CONTENT_TYPE, "application/json")], bytes).into_response())
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::ensure;
-use client::text::joined;
+use frontend::text::joined;
 use gridengine::conf;
 
 use super::{Fate, NameValue, Source, read_if_there};

@@ -1,8 +1,8 @@
 //! The cluster as a whole.
 
 use axum::http::StatusCode;
-use client::doctor::{Report, examine};
-use client::json::{HostExplanation, Listing, Overview, Placement, Time};
+use frontend::doctor::{Report, examine};
+use frontend::json::{HostExplanation, Listing, Overview, Placement, Time};
 use model::api::StatusQuery;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -69,7 +69,7 @@ pub async fn hosts(user: User) -> Answered {
 )]
 pub async fn host(user: User, name: Path<String>) -> Answered {
     user.answer(|client| {
-        let explanation = client.explain_host(wire::cell::short_host_name(&name?));
+        let explanation = frontend::idle::explain_host(client, wire::cell::short_host_name(&name?));
         explanation
             .map_err(|error| Problem::from(error).recast(StatusCode::UNPROCESSABLE_ENTITY, StatusCode::NOT_FOUND))
     })
@@ -104,7 +104,7 @@ pub async fn reservations(user: User) -> Answered {
             slots: reservation.allocation.slots(),
             placement: Placement::all(&reservation.allocation),
         });
-        Ok(Reservations { now: Time(client::clock::now()), reservations: listed.collect() })
+        Ok(Reservations { now: Time(frontend::clock::now()), reservations: listed.collect() })
     })
     .await
 }

@@ -4,8 +4,8 @@ use std::convert::Infallible;
 
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
-use client::json::{Job, Summary};
-use client::{clock, timeline};
+use frontend::json::{Job, Summary};
+use frontend::{clock, timeline};
 use futures_util::{StreamExt, stream};
 use model::api::{Access, JobView, Request};
 use model::change::Change;

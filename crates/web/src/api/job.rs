@@ -1,8 +1,8 @@
 //! One job: why it waits, what happened to it, what it used and what it wrote.
 
-use client::json::{Event, JobExplanation, Summary, UsageReport};
-use client::story::Story;
-use client::timeline::Timeline;
+use frontend::json::{Event, JobExplanation, Summary, UsageReport};
+use frontend::story::Story;
+use frontend::timeline::Timeline;
 use model::api::{Answer, Reply, Request, Stream};
 use model::{JobId, TaskRange};
 use serde::{Deserialize, Serialize};
@@ -109,7 +109,7 @@ pub async fn log(user: User, job: Path<Id>, query: Query<Task>) -> Answered {
     responses((status = 200, description = "Its usage", body = UsageReport))
 )]
 pub async fn usage(user: User, job: Path<Id>, query: Query<Task>) -> Answered {
-    user.answer(|client| Ok(client::usage::gather(client, JobId(job?.id), query?.task, MOST_TASKS)?.0)).await
+    user.answer(|client| Ok(frontend::usage::gather(client, JobId(job?.id), query?.task, MOST_TASKS)?.0)).await
 }
 
 /// Read the end of a job's output
@@ -123,7 +123,7 @@ pub async fn usage(user: User, job: Path<Id>, query: Query<Task>) -> Answered {
 pub async fn output(user: User, job: Path<Id>, file: Query<File>) -> Answered {
     let (id, File { task, stream }) = (JobId(job?.id), file?.0);
     let stream = if let Some(StreamName::Stderr) = stream { Stream::Stderr } else { Stream::Stdout };
-    let Some(query) = user.work(move |client| Ok(client::output::query(client, id, task, stream)?)).await? else {
+    let Some(query) = user.work(move |client| Ok(frontend::output::query(client, id, task, stream)?)).await? else {
         return document(Output { problem: Some("it has not run".into()), ..Output::default() });
     };
     let task = Some(query.launch.step.attempt.task);

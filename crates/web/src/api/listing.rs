@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use client::json::{Job, State, Summary};
-use client::{Client, Inside, clock};
+use client::{Client, Inside};
+use frontend::clock;
+use frontend::json::{Job, State, Summary};
 use model::api::{JobPage, PageQuery, TaskState};
 use model::{JobId, Name};
 use serde::{Deserialize, Serialize};

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::State;
-use client::json::Time;
-use client::secret;
+use frontend::json::Time;
+use frontend::secret;
 use model::api::{Access, Request};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

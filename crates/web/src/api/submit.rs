@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use client::reasons;
-use client::script::Script;
+use frontend::reasons;
+use frontend::script::Script;
 use model::api::Submission;
 use model::job::{
     Command, Condition, Dependency, Environment, HoldKinds, HostPath, JobSpec, Payload, ResourceSpec, Shape, SlotRange,

@@ -1,0 +1,173 @@
+//! A file as people save it, and what was made of each of its lines.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use frontend::remarks::{FieldReading, Remark};
+use model::Name;
+use model::config::{Config, ConfigError, FullNames, Object, ObjectKey};
+
+/// A file without its comments and blank lines, and with continued lines joined.
+pub struct Source {
+    path: PathBuf,
+    lines: Vec<Line>,
+}
+
+pub struct Line {
+    /// Where it begins, from 1.
+    pub number: usize,
+    pub text: String,
+}
+
+impl Line {
+    pub fn key_and_value(&self) -> (&str, &str) {
+        self.text.split_once(char::is_whitespace).map_or((&self.text, ""), |(key, value)| (key, value.trim()))
+    }
+}
+
+impl Source {
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        Ok(Self::new(path, &std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?))
+    }
+
+    pub fn new(path: &Path, bytes: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(bytes);
+        let (mut lines, mut continued) = (Vec::<Line>::new(), false);
+        for (number, raw) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+            let kept = without_comment(raw).trim();
+            if kept.is_empty() && !raw.trim().is_empty() {
+                continue;
+            }
+            let part = kept.strip_suffix('\\');
+            let text = part.unwrap_or(kept);
+            match lines.last_mut().filter(|_| continued) {
+                Some(line) => line.text.push_str(text),
+                None => lines.push(Line { number, text: text.into() }),
+            }
+            // Folding puts a blank after a comma, which is no part of the value.
+            if let Some(line) = lines.last_mut().filter(|line| part.is_some() && line.text.ends_with(", ")) {
+                line.text.pop();
+            }
+            continued = part.is_some();
+        }
+        lines.iter_mut().for_each(|line| line.text = line.text.trim().into());
+        lines.retain(|line| !line.text.is_empty());
+        Self { path: path.into(), lines }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The line that begins at this number, as it was written.
+    pub fn line(&self, number: usize) -> Option<&Line> {
+        self.lines.binary_search_by_key(&number, |line| line.number).ok().map(|at| &self.lines[at])
+    }
+
+    pub fn lines(&self) -> &[Line] {
+        &self.lines
+    }
+
+    pub fn file_name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+}
+
+fn without_comment(line: &str) -> &str {
+    let (mut quoted, mut word_starts) = (false, true);
+    for (at, c) in line.char_indices() {
+        if c == '#' && word_starts && !quoted {
+            return &line[..at];
+        }
+        quoted ^= c == '"';
+        word_starts = c.is_whitespace();
+    }
+    line
+}
+
+/// The file and line from which each object and field came.
+#[derive(Clone, Debug, Default)]
+pub struct Places(BTreeMap<(ObjectKey, Option<Name>), (String, usize)>);
+
+impl Places {
+    pub fn extend(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    pub(super) fn line(&self, object: &ObjectKey, field: Option<&str>) -> Option<usize> {
+        self.find(object, field).map(|&(_, line)| line)
+    }
+
+    /// The field's place, or else its object's.
+    fn find(&self, object: &ObjectKey, field: Option<&str>) -> Option<&(String, usize)> {
+        [field, None].into_iter().find_map(|field| self.0.get(&(object.clone(), field.map(Name::from))))
+    }
+
+    /// The error, after its file and line if it came from one.
+    pub fn locate(&self, error: &ConfigError) -> String {
+        let place = self.find(&error.object, error.field.as_deref());
+        format!("{}{error}", place.map(|(file, line)| format!("{file}:{line}: ")).unwrap_or_default())
+    }
+}
+
+/// What was made of a file. Its objects count only if it has no errors.
+#[derive(Debug, Default)]
+pub struct Reading {
+    file: String,
+    pub objects: Vec<Object>,
+    pub fields: Vec<FieldReading>,
+    pub places: Places,
+    /// Of the hosts that it names with a domain.
+    pub full_names: FullNames,
+    pub warnings: Vec<Remark>,
+    pub errors: Vec<Remark>,
+}
+
+impl Reading {
+    pub(in crate::conf) fn of(source: &Source) -> Self {
+        let mut reading = Self { file: source.path.display().to_string(), ..Self::default() };
+        for line in source.lines().iter().filter(|line| line.text.contains([char::REPLACEMENT_CHARACTER, '\0'])) {
+            reading.fail(Some(line.number), None, "it is not UTF-8 text; save the file as UTF-8");
+        }
+        reading
+    }
+
+    /// Fails with every error, a line each.
+    pub fn checked(self) -> anyhow::Result<Self> {
+        const SHOWN: usize = 10;
+        let errors: Vec<_> = self.errors.iter().take(SHOWN).map(Remark::to_string).collect();
+        if errors.is_empty() { Ok(self) } else { Err(anyhow::anyhow!(errors.join("\n"))) }
+    }
+
+    fn remark(&self, line: Option<usize>, field: Option<&str>, message: String) -> Remark {
+        Remark { file: self.file.clone(), line, field: field.map(Name::from), message }
+    }
+
+    pub(in crate::conf) fn fail(&mut self, line: Option<usize>, field: Option<&str>, message: impl Into<String>) {
+        self.errors.push(self.remark(line, field, message.into()));
+    }
+
+    pub(super) fn warn(&mut self, line: Option<usize>, field: Option<&str>, message: impl Into<String>) {
+        self.warnings.push(self.remark(line, field, message.into()));
+    }
+
+    pub(in crate::conf) fn place(&mut self, object: ObjectKey, field: Option<&str>, line: usize) {
+        self.places.0.insert((object, field.map(Name::from)), (self.file.clone(), line));
+    }
+
+    /// Fails if the name would be taken for that of another host, in the file or in the cluster.
+    pub(super) fn name_host(&mut self, line: Option<usize>, typed: &str, current: &Config) {
+        if let Err(problem) = current.full_names.check(typed).and_then(|()| self.full_names.add(typed)) {
+            self.fail(line, None, problem);
+        }
+    }
+
+    pub(super) fn understood(&mut self, line: usize, name: &str, value: String) {
+        self.fields.push(FieldReading { line, name: name.into(), value });
+    }
+}

@@ -1,0 +1,135 @@
+//! `qsub`, and what the other commands that make jobs share with it.
+
+mod aliases;
+mod check;
+mod compose;
+pub mod script;
+mod sync;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use client::{Client, Watcher};
+use frontend::reasons;
+use model::api::{Refusal, Submitted};
+use model::job::{Command, JobSpec};
+use model::reason::Fit;
+use wire::Cell;
+
+pub use check::check_file;
+pub use compose::complete;
+pub(crate) use compose::compose;
+
+use crate::options::{CommandLine, Draft, Tool, Validation};
+use crate::status::describe_unsubmitted;
+use crate::{jsv, usage};
+
+/// The status for a refusal that is worth trying again later.
+const TRY_AGAIN: u8 = 25;
+
+pub(crate) fn qsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
+    let cell = Cell::locate()?;
+    let mut draft = compose(Tool::Qsub, &cell, CommandLine::read(Tool::Qsub, arguments)?)?;
+    if draft.conduct.help {
+        return Tool::Qsub.help(out, "qsub [options] [script [arguments]]");
+    }
+    if let Some(status) = rehearse(&mut draft, Tool::Qsub, &cell, out)? {
+        return Ok(status);
+    }
+    let (conduct, spec) = (draft.conduct.clone(), draft.spec.clone());
+    let submission = draft.into_submission()?;
+    let mut watcher = Watcher::new(Client::connect_to(cell)?);
+    let interrupt = conduct.sync.then(frontend::command::Interrupt::catch).transpose()?;
+    let submitted = if conduct.sync { watcher.submit(submission) } else { watcher.client().submit(submission) };
+    let submitted = match submitted {
+        Ok(submitted) => submitted,
+        Err(error) => return Ok(refused(error)),
+    };
+    pass_on_warnings(&submitted, conduct.validation);
+    announce(out, &submitted, &spec, conduct.terse)?;
+    if spec.resources.immediate {
+        usage::complain(format_args!("Your immediate job {} has been successfully scheduled.", submitted.job));
+    }
+    match interrupt {
+        Some(interrupt) => sync::wait(watcher, submitted.job, &spec, conduct.terse, &interrupt, out),
+        None => Ok(0),
+    }
+}
+
+/// All that comes before submitting: verifiers, warnings, and the options that only report.
+/// Returns the exit status if the job is not to be submitted.
+pub fn rehearse(draft: &mut Draft, tool: Tool, cell: &Cell, out: &mut dyn Write) -> Result<Option<u8>> {
+    jsv::verify_on_client(draft, tool, cell)?;
+    draft.warnings.drain(..).for_each(usage::warn);
+    if draft.conduct.verify {
+        describe_unsubmitted(out, &draft.spec, &draft.payload)?;
+        return Ok(Some(0));
+    }
+    warn_of_unknown_hosts(&draft.payload.command, cell)?;
+    let idle = match draft.conduct.validation {
+        Some(Validation::Verify) => true,
+        Some(Validation::Poke) => false,
+        _ => return Ok(None),
+    };
+    Ok(Some(match Client::connect_to(cell.clone())?.verify(draft.spec.clone(), idle) {
+        Ok(fit) => verdict(out, &fit, idle)?,
+        Err(error) => refused(error),
+    }))
+}
+
+/// `-o run:1.log` names a host, and would send the output elsewhere without a word.
+fn warn_of_unknown_hosts(command: &Command, cell: &Cell) -> Result<()> {
+    let paths = [&command.stdin, &command.stdout, &command.stderr, &command.shell].into_iter().flatten();
+    let named: Vec<_> = paths.filter_map(|entry| Some((entry.host.as_ref()?, &entry.path))).collect();
+    if !named.is_empty() {
+        let config = Client::connect_to(cell.clone())?.config()?;
+        for (host, path) in named.into_iter().filter(|(host, _)| !config.exec_hosts.contains_key(*host)) {
+            let hint = "a path with a colon in it needs one before it";
+            usage::warn(format_args!("{host}:{path} has no effect, since {host} is no execution host; {hint}"));
+        }
+    }
+    Ok(())
+}
+
+/// Reports on `-w v` or `-w p`, and returns the exit status.
+pub(crate) fn verdict(out: &mut dyn Write, fit: &Fit, idle: bool) -> io::Result<u8> {
+    if fit.allocation.is_some() || (idle && fit.possible) {
+        writeln!(out, "verification: found suitable queue(s)").map(|()| 0)
+    } else {
+        writeln!(out, "{}\nverification: no suitable queues", reasons::deciding(fit)).map(|()| 1)
+    }
+}
+
+/// A refusal on one line, with its evidence.
+pub fn worded(error: &client::Error) -> String {
+    match error {
+        client::Error::Refused(Refusal::NoSuitableQueue(fit)) => format!("{error}: {}", reasons::deciding(fit)),
+        _ => error.to_string(),
+    }
+}
+
+/// Says why a job was not taken, and returns the exit status.
+pub fn refused(error: client::Error) -> u8 {
+    usage::complain(format_args!("Unable to run job: {}", worded(&error)));
+    if matches!(error, client::Error::Refused(Refusal::TooManyJobs { .. })) { TRY_AGAIN } else { 1 }
+}
+
+pub fn pass_on_warnings(submitted: &Submitted, validation: Option<Validation>) {
+    submitted.warnings.iter().for_each(usage::warn);
+    if let Some(fit) = submitted.never_runs.as_ref().filter(|_| validation != Some(Validation::Off)) {
+        let (job, why) = (submitted.job, reasons::deciding(fit));
+        usage::warn(format_args!("no suitable queues for job {job}; it waits until that changes: {why}"));
+    }
+}
+
+/// The line that clients take the job's id from.
+pub fn announce(out: &mut dyn Write, submitted: &Submitted, spec: &JobSpec, terse: bool) -> io::Result<()> {
+    let (job, name) = (submitted.job, &spec.name);
+    match spec.array {
+        None if terse => writeln!(out, "{job}"),
+        Some(tasks) if terse => writeln!(out, "{job}.{tasks}"),
+        None => writeln!(out, "Your job {job} (\"{name}\") has been submitted"),
+        Some(tasks) => writeln!(out, "Your job-array {job}.{tasks} (\"{name}\") has been submitted"),
+    }
+}

@@ -1,0 +1,175 @@
+//! `qalter`: applies options of `qsub` to a job that is already in the queue, or to some of its members.
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use anyhow::Result;
+use frontend::command::warn;
+use model::api::{Alteration, DetailQuery, JobAction, Reply, Request};
+use model::job::{HoldKinds, Job, JobSpec, Payload, StandardResource};
+use model::{Bytes, TaskRange, TaskSet};
+
+use super::{each_job, qhold};
+use crate::arguments::{Operands, Syntax, flag};
+use crate::fault::{Code, Fault, USAGE_STATUS};
+use crate::ids::Id;
+use crate::request::options::Draft;
+use crate::request::resources;
+use crate::server::Server;
+
+pub const SYNTAX: Syntax = Syntax {
+    usage: "qalter [-a date] [-A account] [-e path] [-h uos|n] [-j oe|eo|n] [-k o|e|oe|n] [-l resources] [-m abefnp]
+       [-M addresses] [-n] [-N name] [-o path] [-p priority] [-r y|n] [-S shell] [-t [indices][%limit]] [-v variables]
+       [-W name=value] job...",
+    flags: &[
+        flag('a', "date", "start no earlier than [[[[CC]YY]MM]DD]hhmm[.SS]"),
+        flag('A', "account", "label the job with this account"),
+        flag('c', "none", "take no checkpoints, which is the only choice"),
+        flag('e', "path", "the file or directory for standard error"),
+        flag('h', "uos|n", "add user, operator or system holds; n releases the user hold"),
+        flag('j', "oe|eo|n", "send both streams to the output file, to the error file, or keep them apart"),
+        flag('k', "o|e|oe|n", "write these streams to the home directory"),
+        flag('l', "resources", "change these resources; of a running job, only walltime"),
+        flag('m', "abefnp", "send mail on abort, begin, end or failure; n or p for none"),
+        flag('M', "addresses", "send mail to these addresses"),
+        flag('n', "", "share no node with another job"),
+        flag('N', "name", "rename the job"),
+        flag('o', "path", "the file or directory for standard output"),
+        flag('p', "priority", "from -1024 to 1023; above 0 it counts only from an operator"),
+        flag('q', "queue", "move the job to this queue"),
+        flag('r', "y|n", "whether the job may be run again"),
+        flag('S', "shell", "the shell that reads the script"),
+        flag('t', "[indices][%limit]", "change only these members of an array, or how many run at once"),
+        flag('u', "user", "whom the job runs as, which can only be the caller"),
+        flag('v', "variables", "pass NAME[=value],... to the job"),
+        flag('W', "name=value", "set depend, group_list, umask or x"),
+    ],
+    refused: "",
+    operands: Operands::OneOrMore,
+    status: USAGE_STATUS,
+};
+
+type Options<'a> = &'a [(char, Bytes)];
+
+pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
+    let line = SYNTAX.read(arguments)?;
+    let holds = line.value('h').map(|letters| qhold::kinds(&letters)).transpose()?;
+    let options: Vec<_> = line.options.iter().filter(|(flag, _)| *flag != 'h').cloned().collect();
+    let mut asked = Draft::default();
+    asked.apply_all(&options)?;
+    if !asked.depend.before.is_empty() {
+        return Err(SYNTAX.mistake("only qsub takes a before dependency; give the other job an after one").into());
+    }
+    if asked.conduct.block {
+        return Err(SYNTAX.mistake("only qsub takes -W block").into());
+    }
+    asked.warnings.iter().for_each(warn);
+    each_job("qalter", &line.names(), |server, id| {
+        if !options.is_empty() {
+            server.alter(id, &options)?;
+        }
+        let action =
+            |kinds: HoldKinds| if kinds.any() { JobAction::Hold(kinds) } else { JobAction::Release(HoldKinds::USER) };
+        holds.map_or(Ok(()), |kinds| server.act(id, asked.members.as_ref(), action(kinds)).map(drop))
+    })
+}
+
+impl Server {
+    pub(super) fn alter(&mut self, id: Id, options: Options) -> Result<(), Fault> {
+        let detail = self.job(id, DetailQuery { payload: true, script: true, ..DetailQuery::default() })?;
+        let job = detail.view.job;
+        let old_payload = detail.payload.unwrap_or_default();
+        if job.ended.is_some() {
+            return Err(self.bad_state(id, "it is complete"));
+        }
+        let whole = self.redraft(job.spec.clone(), &old_payload, options)?;
+        // With a limit, -t sets that of the whole array.
+        let picked = whole.members.clone().filter(|_| whole.spec.max_running == job.spec.max_running);
+        let picked = id.member().map(|task| TaskSet::from(TaskRange::single(task))).or(picked);
+        if let Some(name) = fixed_at_start(&job, &whole.spec).filter(|_| job.waiting.is_empty()) {
+            return Err(self.bad_state(id, &format!("it is running, so its {name} cannot be changed")));
+        } else if whole.payload.command.group != old_payload.command.group {
+            whole.check_group(job.owner.uid)?;
+        }
+        let mut revision = job.revision;
+        let mut send = |server: &mut Self, spec, payload: Payload, tasks| {
+            let payload = (payload != *old_payload).then(|| payload.into());
+            let alteration = Alteration { job: id.job, revision, spec, payload, tasks, namesakes: Vec::new() };
+            revision += 1;
+            match server.client.call(&Request::Alter(Box::new(alteration))) {
+                Ok(Reply::Done { warnings }) => warnings.iter().for_each(warn),
+                Err(client::Error::Refused(refusal)) => return Err(server.refused(id, refusal)),
+                other => drop(other?),
+            }
+            Ok(())
+        };
+        let groups = groups(&job, picked.as_ref());
+        match picked {
+            None => send(self, whole.spec.clone(), whole.payload.clone(), None)?,
+            Some(_) if groups.is_empty() => return Err(self.bad_state(id, "only members that wait can be changed")),
+            Some(_) => {}
+        }
+        for (tasks, spec) in groups {
+            let own = self.redraft(spec, &old_payload, options)?;
+            match picked {
+                Some(_) => send(self, own.spec, own.payload, Some(tasks))?,
+                None => send(
+                    self,
+                    JobSpec { resources: own.spec.resources, ..whole.spec.clone() },
+                    Payload::clone(&old_payload),
+                    Some(tasks),
+                )?,
+            }
+        }
+        Ok(())
+    }
+
+    /// A job with the options applied. New dependencies replace the old.
+    fn redraft(&mut self, spec: JobSpec, payload: &Payload, options: Options) -> Result<Draft, Fault> {
+        let before = spec.resources.clone();
+        let mut draft = Draft { spec, payload: payload.clone(), ..Draft::default() };
+        draft.apply_all(options)?;
+        // It may be a queue's default, which the job must not slip out of.
+        if let Some(name) = resources::dropped(&before, &draft.spec.resources) {
+            return Err(
+                Code::BAD_VALUE.about(format_args!("Resource_List.{name}: a limit can be changed, but not to 0"))
+            );
+        }
+        let is_new = |standard| draft.spec.resources.amount(standard) != before.amount(standard);
+        if is_new(StandardResource::SlotMemory)
+            && !is_new(StandardResource::Memory)
+            && before.amount(StandardResource::Memory).is_some()
+        {
+            frontend::command::warn("mem still bounds the whole job; change it beside pmem");
+        }
+        draft.keep_files();
+        if draft.depend != Default::default() {
+            (draft.spec.dependencies, draft.spec.unnamed_predecessors) =
+                (draft.depend.after.clone().into(), draft.depend.awaited);
+        }
+        draft.address(self)?;
+        Ok(draft)
+    }
+}
+
+/// What `new` changes that a task keeps from its start.
+fn fixed_at_start(job: &Job, new: &JobSpec) -> Option<String> {
+    let (was, is) = (&job.spec.resources, &new.resources);
+    let follows = |name: &str| name == "walltime" && job.spec.dialect.customs().run_time_follows;
+    let resource = resources::changed(was, is).into_iter().find(|name| !follows(name));
+    let others =
+        [("queue", was.hard_queues != is.hard_queues), ("use of whole nodes (-n)", was.whole_hosts != is.whole_hosts)];
+    resource.or(others.into_iter().find_map(|(name, differs)| differs.then(|| name.into())))
+}
+
+/// The waiting members to be changed apart from their array, grouped by what they ask for now: those that are
+/// picked, or else those that were changed apart before.
+fn groups(job: &Job, picked: Option<&TaskSet>) -> Vec<(TaskSet, JobSpec)> {
+    let plain = job.variants.iter().fold(job.waiting.clone(), |rest, variant| rest.without(&variant.tasks));
+    let variants = job.variants.iter().map(|variant| (variant.tasks.intersection(&job.waiting), &variant.resources));
+    let all = picked.map(|_| (plain, &job.spec.resources)).into_iter().chain(variants);
+    all.map(|(tasks, resources)| (picked.map_or(tasks.clone(), |picked| tasks.intersection(picked)), resources))
+        .filter(|(tasks, _)| !tasks.is_empty())
+        .map(|(tasks, resources)| (tasks, JobSpec { resources: resources.clone(), ..job.spec.clone() }))
+        .collect()
+}

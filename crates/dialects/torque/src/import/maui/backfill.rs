@@ -1,0 +1,44 @@
+//! Which waiting jobs are promised room.
+
+use frontend::remarks::Fate;
+use model::NameValue;
+use model::config::parameters::POLICY;
+use model::config::{Config, Policy, QueueSort};
+
+use super::syntax::Sheet;
+use crate::import::draft::{inert, translated};
+
+pub fn translate(sheet: &Sheet, config: &mut Config) {
+    let scheduler = &mut config.scheduler;
+    let policy = sheet.value("RESERVATIONPOLICY");
+    let is_never = policy.is_some_and(|entry| entry.is("NEVER"));
+    let depth = if is_never { 0 } else { sheet.number("RESERVATIONDEPTH", 1.0) as u32 };
+    // Every job of Torque's asks for a promise, so `max_reservation` is the depth.
+    scheduler.max_reservation = depth;
+    if (depth == 0) != (scheduler.policy() == Policy::Priority) {
+        scheduler.params.retain(|param| !POLICY.is(param));
+        scheduler.params.extend((depth > 0).then(|| NameValue::new(POLICY.name, "easy")));
+    }
+    sheet
+        .value("RESERVATIONDEPTH")
+        .inspect(|entry| entry.judge(Ok(translated(format_args!("max_reservation {depth}")))));
+    policy.inspect(|entry| {
+        entry.judge(match &*entry.value.to_ascii_uppercase() {
+            "NEVER" => Ok(translated("no POLICY in params, and max_reservation 0")),
+            "CURRENTHIGHEST" => Ok(translated("params POLICY=easy")),
+            "HIGHEST" => Ok(translated("params POLICY=easy, where a job loses its promise to one that overtakes it")),
+            other => Err(format!("\"{other}\" is not CURRENTHIGHEST, HIGHEST or NEVER")),
+        })
+    });
+    sheet.value("BACKFILLPOLICY").inspect(|entry| {
+        entry.judge(Ok(match &*entry.value.to_ascii_uppercase() {
+            "FIRSTFIT" | "ON" => Fate::CarriedOver,
+            "NONE" | "OFF" => inert("a job may always go first if it delays none that is promised room"),
+            _ => translated("backfill in the order of priority, as with FIRSTFIT"),
+        }))
+    });
+    if let Some(entry) = sheet.value("NODEALLOCATIONPOLICY").filter(|entry| entry.is("CPULOAD")) {
+        scheduler.queue_sort_method = QueueSort::Load;
+        entry.judge(Ok(translated("queue_sort_method load")));
+    }
+}

@@ -1,0 +1,81 @@
+//! `server_priv/nodes`: a node on each line, with `np=N`, `gpus=N` and its properties.
+
+use std::collections::BTreeMap;
+
+use frontend::remarks::{Fate, FieldReading, NameValue};
+
+use super::draft::{Draft, inert};
+use super::{File, Reading};
+use crate::fault::Fault;
+use crate::ids::digits;
+use crate::qmgr::{Object, Operator};
+
+const MAX_RANGE: u32 = 100_000;
+
+pub fn read(file: &File, draft: &mut Draft) -> Vec<Reading> {
+    let mut readings = Vec::new();
+    let mut lines_of_nodes = BTreeMap::new();
+    for (line, text) in (1..).zip(file.text.trim_start_matches('\u{feff}').lines()) {
+        let words: Vec<&str> = text.split('#').next().unwrap_or_default().split_whitespace().collect();
+        let (Some((first, rest)), earlier) = (words.split_first(), draft.settings.len()) else { continue };
+        let mut take = |name: &String| match lines_of_nodes.insert(name.to_ascii_lowercase(), line) {
+            Some(earlier) => Err(Fault::usage(format_args!("{name} is already on line {earlier}; keep one"))),
+            None => node(name, rest, draft),
+        };
+        let taken = names(first).and_then(|names| names.iter().try_for_each(&mut take));
+        taken.unwrap_or_else(|problem| draft.fail(file, line, problem));
+        readings.extend(draft.settings[earlier..].iter().map(|NameValue { object, name, value, fate }| {
+            let lack = if let Fate::WithoutEffect(why) = fate { Some(why.clone()) } else { None };
+            (FieldReading { line, name: format!("{object} {name}").into(), value: value.clone() }, lack)
+        }));
+    }
+    readings
+}
+
+/// `n[08-10].example.org` stands for three.
+fn names(word: &str) -> Result<Vec<String>, Fault> {
+    let Some((start, rest)) = word.split_once('[') else { return Ok(vec![word.into()]) };
+    let expand = || {
+        let (range, end) = rest.split_once(']')?;
+        let (first, last) = range.split_once('-')?;
+        let width = first.len().min(9);
+        let first = digits::<u32>(first)?;
+        let last = digits::<u32>(last)?;
+        (last.checked_sub(first)? < MAX_RANGE)
+            .then(|| (first..=last).map(|at| format!("{start}{at:0width$}{end}")).collect())
+    };
+    expand().ok_or_else(|| {
+        Fault::usage(format_args!("\"{word}\" is not a rising range of at most {MAX_RANGE} nodes, such as n[01-20]"))
+    })
+}
+
+fn node(name: &str, words: &[&str], draft: &mut Draft) -> Result<(), Fault> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    if !name.chars().all(is_plain) || name.starts_with('.') {
+        return Err(Fault::usage(format_args!("\"{name}\" is not the name of a node")));
+    }
+    draft.create(Object::Node, name)?;
+    let properties = words.iter().copied().filter(|word| !word.contains('=')).collect::<Vec<_>>().join(",");
+    let mut attributes: Vec<(&str, &str)> = words.iter().filter_map(|word| word.split_once('=')).collect();
+    for (at, (attribute, value)) in attributes.iter().enumerate() {
+        if attributes[..at].iter().any(|(other, other_value)| other == attribute && other_value != value) {
+            return Err(Fault::usage(format_args!("{attribute} is given two values; keep one")));
+        }
+    }
+    if attributes.iter().all(|(attribute, _)| *attribute != "np") {
+        attributes.insert(0, ("np", "1"));
+    }
+    attributes.extend((!properties.is_empty()).then_some(("properties", properties.as_str())));
+    for (attribute, value) in attributes {
+        let fate = match attribute {
+            "np" | "gpus" | "properties" => {
+                draft.set((Object::Node, name), attribute, Operator::Assign, value)?;
+                Fate::CarriedOver
+            }
+            _ if attribute.starts_with("num") => inert("each host is one node, and reports its own sockets and cores"),
+            _ => inert("a node has only np, gpus and properties"),
+        };
+        draft.settings.push(NameValue::new(format_args!("node \"{name}\""), attribute, value, fate));
+    }
+    Ok(())
+}

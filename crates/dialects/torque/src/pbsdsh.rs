@@ -1,0 +1,143 @@
+//! `pbsdsh`: copies of a program on a job's processors, inside the job and accounted to it.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+
+use anyhow::{Context, Result, ensure};
+use client::Steps;
+use frontend::command::complain;
+use frontend::reasons;
+use model::Name;
+use model::accounting::{Ending, ExitStatus};
+use model::job::{Command, Payload, Variable};
+use stream::{Listener, UserSide};
+
+use crate::arguments::{Arguments, Operands, Syntax, flag};
+use crate::fault::FAILURE_STATUS;
+use crate::ids::Id;
+use crate::request::inherited_variables;
+use crate::request::options::Draft;
+
+pub const SYNTAX: Syntax = Syntax {
+    usage: "pbsdsh [-c copies | -n index | -h node] [-u] [-s] [-o] [-v] [-e variables] [-E] program [arguments]",
+    flags: &[
+        flag('c', "copies", "run on the first so many processors"),
+        flag('e', "variables", "pass NAME[=value],... to each copy"),
+        flag('E', "", "pass the whole environment to each copy"),
+        flag('h', "node", "run one copy, on this node"),
+        flag('n', "index", "run one copy, on this processor, counted from 0"),
+        flag('o', "", "bring the output here, not to the files of the job"),
+        flag('s', "", "run the copies one after another"),
+        flag('u', "", "run one copy on each node"),
+        flag('v', "", "report an exit status of 0 too"),
+    ],
+    refused: "",
+    operands: Operands::Command,
+    status: FAILURE_STATUS,
+};
+
+/// One of a job's processors.
+struct Place {
+    host: Name,
+    node: usize,
+    number: usize,
+}
+
+pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
+    let line = SYNTAX.read(arguments)?;
+    line.choice("cnh")?;
+    let id = std::env::var("PBS_JOBID").ok().and_then(|text| Id::parse(&text)).context("not executing under PBS")?;
+    let (mut steps, detail) = Steps::of(&wire::Cell::locate()?, id.job, id.member())?;
+    let run = detail.view.runs.iter().find(|run| id.member().is_none_or(|task| task == run.attempt.task));
+    let parts = run.with_context(|| format!("job {id} is not running"))?.allocation.parts.iter().enumerate();
+    let all = parts.flat_map(|(node, part)| (0..part.slots).map(move |_| (node, part.instance.host.clone())));
+    let places = chosen(all.enumerate().map(|(number, (node, host))| Place { host, node, number }).collect(), &line)?;
+
+    let parent = detail.payload.unwrap_or_default();
+    let command = Command {
+        program: line.operands[0].clone(),
+        arguments: line.operands[1..].into(),
+        no_shell: true,
+        terminal: false,
+        rendezvous: None,
+        ..parent.command.clone()
+    };
+    let mut draft = Draft {
+        payload: Payload { command, environment: parent.environment.clone(), script: None },
+        ..Draft::default()
+    };
+    if line.has('E') {
+        draft.payload.environment.variables.extend(inherited_variables());
+    }
+    line.options.iter().filter(|(flag, _)| *flag == 'e').try_for_each(|(_, list)| draft.apply('v', list))?;
+
+    // An interactive job has no files for the output to go to.
+    let carries_output = line.has('o') || detail.view.job.spec.interactive;
+    let mut status = 0;
+    for batch in places.chunks(if line.has('s') { 1 } else { places.len() }) {
+        for (place, (exit, failure)) in batch.iter().zip(run_copies(&mut steps, &draft.payload, batch, carries_output)?)
+        {
+            let code = exit.map_or(1, |exit| exit.shell_code() as u8);
+            match exit.filter(|_| failure.is_none()) {
+                Some(ExitStatus::Code(0)) if !line.has('v') => {}
+                Some(_) => complain(format_args!("pbsdsh: task {} exit status {code}", place.number)),
+                None => complain(format_args!(
+                    "pbsdsh: task {} on {}: {}",
+                    place.number,
+                    place.host,
+                    reasons::ending(exit, failure.as_ref())
+                )),
+            }
+            status = if status == 0 { code } else { status };
+        }
+    }
+    Ok(status)
+}
+
+fn chosen(mut places: Vec<Place>, line: &Arguments) -> Result<Vec<Place>> {
+    if line.has_any("uh") {
+        places.dedup_by(|next, kept| next.host == kept.host);
+    }
+    let total = places.len();
+    if let Some(host) = line.value('h') {
+        places.retain(|place| place.host == wire::cell::short_host_name(&host));
+        ensure!(!places.is_empty(), "the job has no processor on {host}");
+    } else if let Some(index) = line.number::<usize>('n')? {
+        ensure!(index < total, "-n {index} is beyond the job's {total} processors");
+        places = vec![places.swap_remove(index)];
+    } else if let Some(copies) = line.number('c')? {
+        ensure!((1..=total).contains(&copies), "-c {copies} is not from 1 to the job's {total} processors");
+        places.truncate(copies);
+    }
+    Ok(places)
+}
+
+/// Starts them all, and returns how each ended.
+fn run_copies(steps: &mut Steps, common: &Payload, places: &[Place], carries_output: bool) -> Result<Vec<Ending>> {
+    let (all_ended, bell) = io::pipe()?;
+    std::thread::scope(|scope| {
+        let _rung_on_return = bell;
+        let mut started = Vec::new();
+        for place in places {
+            let mut payload = common.clone();
+            let numbers =
+                [("PBS_NODENUM", place.node), ("PBS_VNODENUM", place.number), ("PBS_TASKNUM", place.number + 2)];
+            payload.environment.variables.extend(numbers.map(|(name, number)| Variable::new(name, number.to_string())));
+            if carries_output {
+                let listener = Listener::for_cell(steps.cell()).context("cannot listen for a node's output")?;
+                let all_ended = all_ended.as_fd();
+                payload.command.rendezvous = Some(Box::new(listener.rendezvous().clone()));
+                scope.spawn(move || carry(listener, all_ended));
+            }
+            started.push(steps.start(place.host.clone(), payload)?);
+        }
+        started.into_iter().map(|step| Ok(steps.ending_of(step)?)).collect()
+    })
+}
+
+fn carry(mut listener: Listener, all_ended: std::os::fd::BorrowedFd) -> io::Result<()> {
+    let (output, errors) = (io::stdout(), io::stderr());
+    let user = UserSide { input: None, output: output.as_fd(), errors: errors.as_fd(), terminal: false, signals: None };
+    listener.accept(&[all_ended])?.map_or(Ok(()), |session| session.attend(user).map(drop))
+}

@@ -1,0 +1,141 @@
+//! `qmgr`. [`parse`] and [`plan`] turn its commands into edits with no cluster.
+//!
+//! A queue's attributes are kept as they were written, in its intake. All that follows from them is worked out anew
+//! whenever one changes.
+
+mod catalogue;
+mod effect;
+mod escape;
+mod node;
+mod plan;
+mod print;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, IsTerminal, Write};
+
+use anyhow::Result;
+use frontend::command::{complain, warn};
+use model::api::Administration;
+
+pub use effect::{RUNNING_JOBS, counter};
+pub use escape::unescaped;
+pub use node::{edits as node_edits, labels_of, note};
+pub use plan::{Plan, plan};
+pub use syntax::{Change, Command, Object, Operator, Verb, parse};
+pub use values::{Values, is_queue, queue_names, queue_values, server_attribute, server_values};
+
+use crate::arguments::{Arguments, Operands, Syntax, flag};
+use crate::fault::{FAILURE_STATUS, Fault};
+use crate::server::Server;
+
+pub const SYNTAX: Syntax = Syntax {
+    usage: "qmgr [-a] [-e] [-n] [-z] [-c command] [server]",
+    flags: &[
+        flag('a', "", "stop at the first error"),
+        flag('c', "command", "run this, and do not read standard input"),
+        flag('e', "", "echo each command"),
+        flag('n', "", "only check the syntax"),
+        flag('z', "", "print no errors or warnings"),
+    ],
+    refused: "",
+    operands: Operands::Any,
+    status: FAILURE_STATUS,
+};
+
+struct Session<'a> {
+    line: &'a Arguments,
+    /// Nothing while only the syntax is checked.
+    server: Option<Server>,
+    /// The queues and nodes that a command with no names acts on.
+    active: Vec<(Object, Vec<String>)>,
+    status: u8,
+}
+
+pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
+    let line = SYNTAX.read(arguments)?;
+    let server = (!line.has('n')).then(Server::connect).transpose()?;
+    server.iter().try_for_each(|server| line.names().iter().try_for_each(|name| server.must_be(name)))?;
+    let mut session = Session { line: &line, server, active: Vec::new(), status: 0 };
+    if let Some(text) = line.value('c') {
+        session.run(&text, false, out)?;
+    } else if io::stdin().is_terminal() {
+        let mut lines = io::stdin().lock().lines();
+        loop {
+            write!(out, "Qmgr: ").and_then(|()| out.flush())?;
+            if !lines.next().transpose()?.map_or(Ok(false), |text| session.run(&text, false, out))? {
+                break;
+            }
+        }
+    } else {
+        let mut bytes = Vec::new();
+        io::Read::read_to_end(&mut io::stdin(), &mut bytes)?;
+        session.run(&String::from_utf8_lossy(&bytes), true, out)?;
+    }
+    Ok(session.status)
+}
+
+impl Session<'_> {
+    /// Returns whether to go on.
+    fn run(&mut self, text: &str, name_lines: bool, out: &mut dyn Write) -> Result<bool> {
+        for (number, command) in parse(text) {
+            if self.line.has('e') {
+                writeln!(out, "{}", text.lines().nth(number - 1).unwrap_or_default())?;
+            }
+            let place = if name_lines { format!(" (line {number})") } else { String::new() };
+            let (subject, result) = match command {
+                Ok(Command { verb: Verb::Quit, .. }) => return Ok(false),
+                Ok(command) => (format!(" obj={} svr=default", command.names.join(",")), self.execute(command, out)),
+                Err(problem) => (String::new(), Err(Fault::plain(format_args!("Syntax error: {problem}")).into())),
+            };
+            let fault = match result {
+                Ok(()) => continue,
+                Err(error) if error.is::<io::Error>() => return Err(error),
+                Err(error) => Fault::of(error),
+            };
+            if !self.line.has('z') {
+                complain(format_args!("qmgr{subject}: {fault}{place}"));
+            }
+            self.status = fault.status;
+            if self.line.has('a') {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn execute(&mut self, mut command: Command, out: &mut dyn Write) -> Result<()> {
+        let Some(server) = &mut self.server else { return Ok(()) };
+        if command.object == Object::Server {
+            std::mem::take(&mut command.names).iter().try_for_each(|name| server.must_be(name))?;
+        }
+        let named = command.names.iter().filter_map(|name| server.queue_of(name).transpose());
+        command.names = named.map(|name| name.map(String::from)).collect::<Result<_, _>>()?;
+        if let Some((_, names)) =
+            self.active.iter().rfind(|(object, _)| *object == command.object && command.names.is_empty())
+        {
+            command.names.clone_from(names);
+        }
+        match command.verb {
+            Verb::Active => self.active.push((command.object, command.names)),
+            Verb::List | Verb::Print => print::show(server, &command, out)?,
+            _ => {
+                let mut last = Plan::default();
+                let caller = server.client.ping()?.caller.owner.user;
+                let survey = node::counts_on(&command).then(|| server.survey(crate::nodes::query())).transpose()?;
+                let nodes = survey.as_ref().map(|(site, status)| site.nodes(status));
+                let warnings = server.client.update_config::<Fault>(|config| {
+                    let counted = nodes.as_ref().map(|nodes| node::with_counts(config, &command, nodes));
+                    last = plan(&command, counted.as_ref().unwrap_or(config), &caller)?;
+                    Ok(std::mem::take(&mut last.edits))
+                })?;
+                last.next_job.map_or(Ok(()), |id| server.client.administer(Administration::NumberJobsFrom(id)))?;
+                last.warnings.iter().chain(&warnings).filter(|_| !self.line.has('z')).for_each(warn);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,119 @@
+//! `qsub`: sends a job to the server, and words its refusal as Torque would.
+
+mod compose;
+mod follow;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use bstr::ByteSlice;
+use client::Watcher;
+use frontend::command::{Interrupt, warn};
+use frontend::reasons;
+use model::NameValue;
+use model::api::{Refusal, Submission, Submitted};
+use model::reason::{Fit, HostReason, InsufficientResource};
+use stream::Attendance;
+
+use self::compose::{complete, compose};
+use crate::fault::{Code, Fault};
+use crate::ids::Id;
+use crate::request::options::SYNTAX;
+use crate::server::Server;
+
+const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
+
+pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
+    let mut draft = compose(&SYNTAX.read(arguments)?)?;
+    let submit_args = bstr::join(" ", crate::arguments::words(arguments));
+    // A value of -v may be a secret, and anyone may read this.
+    if !arguments.is_empty() && draft.payload.environment.variables.is_empty() {
+        draft.payload.command.written.push(NameValue::new("submit_args", submit_args.to_str_lossy()));
+    }
+    let only_tasks = draft.take_array()?;
+    let mut server = connect(Duration::from_secs(draft.conduct.connect_seconds))?;
+    draft.address(&mut server)?;
+    draft.check_group(nix::unistd::getuid().as_raw())?;
+    complete(&mut draft)?;
+    draft.warnings.drain(..).for_each(warn);
+
+    let is_array = draft.spec.array.is_some();
+    let conduct = draft.conduct;
+    let attendance =
+        draft.spec.interactive.then(|| Attendance::prepare(&mut draft.payload, server.client.cell(), true));
+    let attendance = attendance.transpose()?;
+    let interrupt = (conduct.block && attendance.is_none()).then(Interrupt::catch).transpose()?;
+    let submission = Submission {
+        spec: draft.spec,
+        payload: draft.payload.into(),
+        holds: draft.holds,
+        only_tasks,
+        successors: draft.depend.before,
+        ..Submission::default()
+    };
+    let mut watcher = Watcher::new(server.client);
+    let submitted = submit(&mut watcher, submission, attendance.is_some() || conduct.block)
+        .map_err(|fault| Fault::new(fault.status, format_args!("submit error ({fault})")))?;
+    let id = Id::new(submitted.job, is_array, None);
+    submitted.warnings.iter().for_each(warn);
+    if let Some(fit) = &submitted.never_runs {
+        warn(format_args!("no queue can run job {id}; it waits until that changes: {}", reasons::deciding(fit)));
+    }
+    if let Some(attendance) = attendance {
+        return follow::attend(attendance, watcher, id, &server.name, out);
+    } else if !conduct.silent {
+        writeln!(out, "{}", id.at(&server.name))?;
+    }
+    let Some(interrupt) = interrupt else { return Ok(0) };
+    out.flush()?;
+    follow::block(watcher, id, &interrupt)
+}
+
+fn connect(patience: Duration) -> Result<Server> {
+    let started = Instant::now();
+    loop {
+        match Server::connect() {
+            Err(_) if started.elapsed() < patience => std::thread::sleep(RECONNECT_PAUSE),
+            result => return result,
+        }
+    }
+}
+
+/// Torque refuses nodes that it does not have, and leaves other wants to the scheduler.
+fn is_for_the_server_to_refuse(fit: &Fit, submission: &Submission) -> bool {
+    let names_nodes = NameValue::find(&submission.spec.resources.written, "nodes").is_some();
+    match fit.funnel.last().map(|stage| &stage.host_reason) {
+        Some(HostReason::Admission(_) | HostReason::UserBarred { .. }) => true,
+        Some(HostReason::Mismatch { complex, .. }) => complex == "h_rt",
+        Some(HostReason::Consumable(InsufficientResource { complex, .. }) | HostReason::NotOffered { complex, .. }) => {
+            names_nodes && ["slots", model::instances::GPU].contains(&complex.as_str())
+        }
+        _ => names_nodes && fit.considered > 0,
+    }
+}
+
+fn submit(watcher: &mut Watcher, submission: Submission, watch: bool) -> Result<Submitted, Fault> {
+    let mut send = |must_fit| {
+        let submission = Submission { must_fit, ..submission.clone() };
+        if watch { watcher.submit(submission) } else { watcher.client().submit(submission) }
+    };
+    let refusal = match send(true) {
+        Err(client::Error::Refused(refusal)) => refusal,
+        other => return Ok(other?),
+    };
+    match &refusal {
+        Refusal::NoSuitableQueue(fit) if !is_for_the_server_to_refuse(fit, &submission) => Ok(send(false)?),
+        Refusal::NoSuitableQueue(fit) => match fit.funnel.last().map(|stage| &stage.host_reason) {
+            Some(HostReason::Admission(barrier)) => {
+                let intake = fit.funnel.iter().rev().flat_map(|stage| &stage.closest).map(|it| it.queue.clone()).next();
+                Err(Refusal::Admission { intake: intake.unwrap_or_default(), barrier: barrier.clone() }.into())
+            }
+            Some(HostReason::UserBarred { .. }) => Err(Code::UNAUTHORIZED.because(reasons::deciding(fit))),
+            _ => Err(refusal.into()),
+        },
+        Refusal::NoSuchJob(_) | Refusal::NoSuchTasks { .. } => Err(Code::BAD_DEPENDENCY.because(refusal)),
+        _ => Err(refusal.into()),
+    }
+}

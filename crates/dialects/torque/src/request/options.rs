@@ -1,0 +1,358 @@
+//! The options of `qsub`, which `qalter` shares. Each is applied to a draft of the job, in the order of precedence.
+
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+use bstr::ByteSlice;
+use frontend::clock;
+use model::job::{Dialect, HoldKinds, HostPath, JobSpec, Mail, Payload, ResourceSpec, Variable};
+use model::{Bytes, Name, TaskRange, TaskSet};
+
+use super::depend::Depend;
+use super::paths::{absolute, output};
+use super::{directives, resources, variables, write_down};
+use crate::arguments::{Arguments, Operands, Syntax, flag};
+use crate::fault::{Fault, USAGE_STATUS};
+use crate::names::group_of;
+use crate::{ids, units};
+
+pub const SYNTAX: Syntax = Syntax {
+usage: "qsub [-a date] [-A account] [-b seconds] [-C prefix] [-d directory] [-e path] [-f] [-F arguments] [-h] [-I [-x]]
+       [-j oe|eo|n] [-k o|e|oe|n] [-K seconds] [-l resources] [-m abefnp] [-M addresses] [-n] [-N name] [-o path]
+       [-p priority] [-q queue] [-r y|n] [-S shell] [-t indices[%limit]] [-v variables] [-V] [-w directory]
+       [-W name=value] [-z] [script]",
+flags: &[
+flag('a', "date", "start no earlier than [[[[CC]YY]MM]DD]hhmm[.SS]"),
+flag('A', "account", "label the job with this account"),
+flag('b', "seconds", "keep trying to reach the server for this long"),
+flag('c', "none", "take no checkpoints, which is the only choice"),
+flag('C', "prefix", "what begins a directive, in place of #PBS"),
+flag('d', "directory", "start in this directory, not at home"),
+flag('e', "path", "the file or directory for standard error"),
+flag('f', "", "go on if a node other than the first is lost, as every job does"),
+flag('F', "arguments", "the arguments of the script, in one word"),
+flag('h', "", "submit with a user hold"),
+flag('I', "", "run a shell on this terminal, not a script"),
+flag('j', "oe|eo|n", "send both streams to the output file, to the error file, or keep them apart"),
+flag('k', "o|e|oe|n", "write these streams to the home directory"),
+flag('K', "seconds", "the time between SIGTERM and SIGKILL"),
+flag('l', "resources", "ask for resources, such as nodes=2:ppn=4,walltime=1:00:00"),
+flag('m', "abefnp", "send mail on abort, begin, end or failure; n or p for none"),
+flag('M', "addresses", "send mail to these addresses"),
+flag('n', "", "share no node with another job"),
+flag('N', "name", "the name of the job"),
+flag('o', "path", "the file or directory for standard output"),
+flag('p', "priority", "from -1024 to 1023; above 0 it counts only from an operator"),
+flag('P', "user", "whom the job is for, which can only be the caller"),
+flag('q', "queue", "submit to this queue"),
+flag('r', "y|n", "whether the job may be run again"),
+flag('S', "shell", "the shell that reads the script"),
+flag('t', "indices[%limit]", "make an array, such as 0-9,20%3, of which at most limit run at once"),
+flag('u', "user", "whom the job runs as, which can only be the caller"),
+flag('v', "variables", "pass NAME[=value],... to the job"),
+flag('V', "", "pass the whole environment to the job"),
+flag('w', "directory", "the value of PBS_O_WORKDIR"),
+flag('W', "name=value", "set depend, block, group_list, umask or x"),
+flag('x', "", "with -I, run the operands as a command"),
+flag('z', "", "do not print the id of the job"),
+],
+refused: "DiLTX",
+operands: Operands::Any,
+status: USAGE_STATUS,
+};
+const MAX_NAME_CHARS: usize = 256;
+/// A job has these from its node, whatever it is passed.
+const SET_BY_NODE: [&str; 7] = ["HOME", "HOSTNAME", "LOGNAME", "PWD", "SHELL", "TMPDIR", "USER"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Draft {
+    pub spec: JobSpec,
+    pub payload: Payload,
+    pub holds: HoldKinds,
+    pub members: Option<TaskSet>,
+    pub(crate) depend: Depend,
+    /// As it was typed, with any server.
+    pub(crate) destination: Option<String>,
+    /// `-u` and `-P`, which can only name the caller.
+    pub(crate) users: Vec<String>,
+    pub(crate) conduct: Conduct,
+    pub warnings: Vec<String>,
+}
+
+/// What concerns the command, not the job.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Conduct {
+    pub block: bool,
+    pub silent: bool,
+    pub export_all: bool,
+    pub operand_is_command: bool,
+    pub connect_seconds: u64,
+}
+
+fn one_of<'a>(text: &'a str, choices: &[&str]) -> Result<&'a str, String> {
+    if choices.contains(&text) { Ok(text) } else { Err(format!("it is not one of {}", choices.join(", "))) }
+}
+
+fn seconds<T: std::str::FromStr>(text: &str) -> Result<T, String> {
+    ids::digits(text).ok_or("it is not a count of seconds".into())
+}
+
+fn mail_points(mail: &mut Mail, text: &str) -> Result<(), String> {
+    let is_list = !text.is_empty() && text.chars().all(|point| "abef,".contains(point));
+    if !is_list && !["n", "p"].contains(&text) {
+        return Err("write letters from a, b, e and f, or n alone".into());
+    }
+    [mail.abort, mail.begin, mail.end, mail.fail] = ['a', 'b', 'e', 'f'].map(|point| text.contains(point));
+    Ok(())
+}
+
+fn job_name(text: &str) -> Result<Name, String> {
+    let is_barred = |c: char| c.is_whitespace() || c.is_control() || c == '/';
+    if text.chars().count() > MAX_NAME_CHARS || text.contains(is_barred) {
+        return Err(format!("a name has at most {MAX_NAME_CHARS} characters, and no blank or slash"));
+    }
+    Ok(text.into())
+}
+
+fn set_priority(resources: &mut ResourceSpec, text: &str) -> Result<(), String> {
+    let priority = text.parse::<i32>().ok().filter(|priority| (-1024..=1023).contains(priority));
+    let priority = priority.ok_or("a priority is a number from -1024 to 1023")?;
+    resources.priority = priority.max(-1023);
+    resources.written.retain(|setting| setting.name != resources::PRIORITY);
+    // Only these may count as another.
+    if !(-1023..=0).contains(&priority) {
+        write_down(&mut resources.written, resources::PRIORITY, &priority.to_string());
+    }
+    Ok(())
+}
+
+/// `path[@host]`
+fn shell(text: &str) -> HostPath {
+    match text.split_once('@') {
+        Some((path, host)) => HostPath { host: Some(wire::cell::short_host_name(host)), path: path.into() },
+        None => HostPath { host: None, path: text.into() },
+    }
+}
+
+/// `name=value,...`, where a value may itself hold commas.
+fn attributes(text: &str) -> Vec<(&str, String)> {
+    let mut found: Vec<(&str, String)> = Vec::new();
+    for piece in text.split(',') {
+        match (piece.split_once('='), found.last_mut()) {
+            (Some((name, value)), _) => found.push((name.trim(), value.into())),
+            (None, Some((_, value))) => *value += &format!(",{piece}"),
+            (None, None) => found.push(("x", piece.into())),
+        }
+    }
+    found
+}
+
+/// Warnings of what one line says twice. A later line overrides an earlier one by design: programs that write scripts
+/// put their users' directives last, and Nextflow needs `qsub` to print one line.
+fn overridden(options: &[(char, Bytes)]) -> Vec<String> {
+    let mut latest = std::collections::HashMap::new();
+    let mut warnings = Vec::new();
+    for (flag, value) in options {
+        let text = value.to_str_lossy();
+        let entries: Vec<(&str, String)> = match flag {
+            'l' => resources::replaceable(&text).map(|(name, entry)| (name, entry.into())).collect(),
+            'W' => {
+                let single = attributes(&text).into_iter().filter(|(name, _)| !matches!(*name, "depend" | "x"));
+                single.map(|(name, value)| (name, format!("{name}={value}"))).collect()
+            }
+            'P' | 'u' | 'v' => Vec::new(),
+            _ => vec![("", text.to_string())],
+        };
+        for (name, entry) in entries {
+            if let Some(lost) = latest.insert((*flag, name.to_owned()), entry.clone()).filter(|lost| *lost != entry) {
+                warnings.push(format!("-{flag} {entry} replaces \"{lost}\", which was given before"));
+            }
+        }
+    }
+    warnings
+}
+
+impl Draft {
+    /// With Torque's defaults.
+    pub fn new() -> Self {
+        let mail = Mail { abort: true, ..Mail::default() };
+        let mut spec = JobSpec {
+            dialect: Dialect::Torque,
+            rerun: Some(true),
+            no_error_state: true,
+            mail: mail.into(),
+            ..JobSpec::default()
+        };
+        // Maui promises room to the first jobs in line, and none has to ask. `max_reservation` says to how many.
+        spec.resources_mut().reserve = true;
+        Self { spec, ..Self::default() }
+    }
+
+    pub(crate) fn apply_all(&mut self, options: &[(char, Bytes)]) -> Result<(), Fault> {
+        self.warnings.extend(overridden(options));
+        options.iter().try_for_each(|(flag, value)| self.apply(*flag, value))
+    }
+
+    /// Returns its warnings, so that the caller can give them a place.
+    pub(crate) fn apply_directive(&mut self, directive: Result<Arguments, String>) -> Result<Vec<String>, Fault> {
+        let directive = directive.map_err(Fault::usage)?;
+        let earlier = self.warnings.len();
+        self.apply_all(&directive.options)?;
+        let stray = |word| format!("\"{word}\" is ignored; a value with a blank in it needs quotes");
+        Ok(self.warnings.drain(earlier..).chain(directive.operands.first().map(stray)).collect())
+    }
+
+    pub fn apply(&mut self, flag: char, value: &Bytes) -> Result<(), Fault> {
+        let text = value.to_str_lossy();
+        let illegal = |problem| Fault::usage(format_args!("illegal -{flag} value \"{text}\": {problem}"));
+        match flag {
+            'A' | 'd' | 'e' | 'M' | 'N' | 'o' | 'q' | 'S' if matches!(value[..], [] | [b'-', _]) => {
+                Err(Fault::usage(format_args!("option -{flag} needs a value")))
+            }
+            'l' => resources::apply(self.spec.resources_mut(), &text).map(|warnings| self.warnings.extend(warnings)),
+            'W' => attributes(&text)
+                .into_iter()
+                .try_for_each(|(name, value)| self.attribute(name, &value))
+                .map_err(illegal),
+            _ => self.option(flag, value, &text).map_err(illegal),
+        }
+    }
+
+    fn option(&mut self, flag: char, value: &[u8], text: &str) -> Result<(), String> {
+        let (spec, command) = (&mut self.spec, &mut self.payload.command);
+        let mut show_as = |name, text: &str| write_down(&mut command.written, name, text);
+        match flag {
+            'a' => {
+                let date = units::date(text, clock::local(clock::now()))?;
+                spec.start_after = Some(units::instant(date).ok_or("it lies beyond the end of the calendar")?);
+            }
+            'A' => spec.account = Some(text.into()),
+            'b' => self.conduct.connect_seconds = seconds(text)?,
+            'c' => {
+                show_as("Checkpoint", one_of(text, &["none", "n", "u"]).map_err(|_| "checkpoints are not supported")?)
+            }
+            'd' => command.directory = Some(absolute(value)?),
+            'e' => command.stderr = output(value)?,
+            // Every job goes on when a node other than its first is lost.
+            'f' => show_as("fault_tolerant", "True"),
+            'F' => command.arguments = directives::words(value, None)?,
+            'h' => self.holds = HoldKinds::USER,
+            'I' => spec.interactive = true,
+            'j' => {
+                one_of(text, &["oe", "eo", "n"])?;
+                (command.merge_stderr, command.merge_stdout) = (text == "oe", text == "eo");
+            }
+            'k' => show_as("Keep_Files", one_of(text, &["o", "e", "oe", "eo", "n"])?),
+            'K' => command.kill_delay = Some(seconds(text)?),
+            'm' => mail_points(&mut spec.mail, text)?,
+            'M' => spec.mail.to = text.split(',').map(|address| address.trim().into()).collect(),
+            'n' => spec.resources_mut().whole_hosts = true,
+            'N' => spec.name = job_name(text)?,
+            'o' => command.stdout = output(value)?,
+            'p' => set_priority(spec.resources_mut(), text)?,
+            'P' => {
+                let (user, group) = text.split_once(':').map_or((text, None), |(user, group)| (user, Some(group)));
+                self.users.push(user.into());
+                command.group = group.map(Name::from).or(command.group.take());
+            }
+            'u' => self.users.extend(text.split(',').map(String::from)),
+            'q' if text == "@" => return Err("it names neither a queue nor a server".into()),
+            'q' => self.destination = Some(text.into()),
+            'r' => spec.rerun = Some(one_of(text, &["y", "n"])? == "y"),
+            'S' if text.split(',').any(|entry| entry.ends_with('@')) => return Err("a host's name is empty".into()),
+            'S' if text.split(',').filter(|entry| !entry.contains('@')).count() > 1 => {
+                return Err("only one shell may be without a host".into());
+            }
+            'S' => command.shell = text.split(',').map(shell).collect(),
+            't' => self.array(text)?,
+            'v' => self.export(value)?,
+            'V' => self.conduct.export_all = true,
+            'w' => self.payload.environment.origin = vec![Variable::new("WORKDIR", absolute(value)?)],
+            'x' => self.conduct.operand_is_command = true,
+            'z' => self.conduct.silent = true,
+            // -C has been acted on by the time that a directive is read.
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// `NAME[=value],...`
+    fn export(&mut self, list: &[u8]) -> Result<(), String> {
+        for (name, value) in variables::read(list)? {
+            let inherited = || std::env::var_os(std::ffi::OsStr::from_bytes(&name)).map(|it| it.into_vec().into());
+            if SET_BY_NODE.iter().any(|known| name == *known) && (value.is_some() || name == "TMPDIR") {
+                self.warnings.push(format!("-v {name} has no effect, since the node sets it; export it in the script"));
+            }
+            match value.or_else(inherited) {
+                Some(value) => self.payload.environment.variables.push(Variable { name, value }),
+                None => self.warnings.push(format!("-v {name} has no effect, since it is not set")),
+            }
+        }
+        Ok(())
+    }
+
+    /// `1,10,50-100%5`. For `qalter`, the limit may stand alone.
+    fn array(&mut self, text: &str) -> Result<(), String> {
+        let (indices, limit) = text.split_once('%').map_or((text, None), |(indices, limit)| (indices, Some(limit)));
+        if let Some(limit) = limit {
+            self.spec.max_running = Some(super::shape::count("the limit", limit)?);
+        }
+        self.members = (!indices.is_empty() || limit.is_none()).then(|| ids::members(indices)).transpose()?;
+        Ok(())
+    }
+
+    fn attribute(&mut self, name: &str, value: &str) -> Result<(), String> {
+        let command = &mut self.payload.command;
+        match name {
+            "depend" => self.depend.add(value)?,
+            "block" => self.conduct.block = one_of(&value.to_ascii_lowercase(), &["true", "false"])? == "true",
+            "group_list" => {
+                let groups: Vec<&str> = value.split(',').map(group_of).filter(|group| !group.is_empty()).collect();
+                command.group = groups.first().copied().map(Name::from);
+                if let Some(other) = groups.iter().find(|group| **group != groups[0]) {
+                    let first = groups[0];
+                    self.warnings.push(format!("-W group_list: {other} has no effect; the job runs in {first}"));
+                }
+            }
+            "umask" => {
+                let mask = u32::from_str_radix(value, 8).ok().filter(|&mask| mask <= 0o777);
+                command.umask = Some(mask.ok_or("a umask is an octal number such as 0022")?);
+            }
+            "x" if value.starts_with("depend") => return Err("a dependency is written depend=TYPE:JOB".into()),
+            "x" => {
+                write_down(&mut command.written, "x", value);
+                value.split(';').try_for_each(|extension| self.extension(extension))?
+            }
+            _ => return Err(format!("{name} is not supported; -W takes depend, block, group_list, umask and x")),
+        }
+        Ok(())
+    }
+
+    /// Most of what `-W x=` tells Maui can be written as a resource too.
+    fn extension(&mut self, text: &str) -> Result<(), String> {
+        let own = text.get(..6).filter(|start| start.eq_ignore_ascii_case("flags:")).map_or(text, |_| &text[6..]);
+        match own.split_once([':', '=']).map(|(name, value)| (name.to_ascii_lowercase(), value)) {
+            Some((name, value)) if ["advres", "gres", "hostlist", "naccesspolicy"].contains(&&*name) => {
+                resources::apply(self.spec.resources_mut(), &format!("{name}={}", value.replace(',', "+")))
+                    .map_err(|it| it.message)?;
+            }
+            _ => self.warnings.push(format!("-W x={text} is kept, but has no effect in Gridmill")),
+        }
+        Ok(())
+    }
+
+    /// Makes the job an array, if `-t` asked for one. Returns its members, unless they are a whole range.
+    pub fn take_array(&mut self) -> Result<Option<TaskSet>, Fault> {
+        let Some(members) = self.members.take() else {
+            let stray_limit =
+                self.spec.max_running.map(|_| Fault::usage("illegal -t value: it has a limit and no indices"));
+            return stray_limit.map_or(Ok(None), Err);
+        };
+        if self.spec.interactive {
+            return Err(Fault::usage("an interactive job (-I) cannot be an array (-t)"));
+        }
+        let ends = members.first().zip(members.ranges().last());
+        self.spec.array = ends.map(|(first, last)| TaskRange { first, last: last.last, step: 1 });
+        write_down(&mut self.payload.command.written, "job_array_request", &ids::show_members(&members));
+        Ok(Some(members).filter(|members| members.ranges().count() > 1))
+    }
+}

@@ -1,0 +1,182 @@
+//! Traps in a live cluster. Each finding is a pure function of the configuration, the status and some jobs' reasons.
+
+mod hosts;
+mod jobs;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use client::{Client, Link};
+use model::api::{
+    DetailQuery, JobDetail, JobKey, JobRef, JobView, PageQuery, Selection, Status, StatusQuery, WebState,
+};
+use model::config::{Config, GLOBAL_HOST, QueueSettings, Slots};
+use model::exec::HostFacts;
+use model::{Name, NameValue};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+pub use hosts::ContainedHosts;
+
+/// Jobs are fetched and explained a few at a time, so that the master schedules in between.
+const JOBS_PER_REQUEST: usize = 4096;
+const REASONS_PER_REQUEST: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Report {
+    pub containment: Vec<ContainedHosts>,
+    /// The serious ones first.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Finding {
+    pub severity: Severity,
+    /// Names the check, for programs. It never changes.
+    pub check: &'static str,
+    pub subject: String,
+    pub evidence: String,
+    /// A command where there is one. Words in capitals are for the reader to fill in.
+    pub mend: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Jobs or hosts are stuck until someone acts.
+    Serious,
+    Warning,
+}
+
+impl Severity {
+    fn finding(
+        self,
+        check: &'static str,
+        subject: impl Display,
+        evidence: impl Display,
+        mend: impl Display,
+    ) -> Finding {
+        Finding {
+            severity: self,
+            check,
+            subject: subject.to_string(),
+            evidence: evidence.to_string(),
+            mend: mend.to_string(),
+        }
+    }
+}
+
+pub fn examine(client: &mut Client<impl Link>) -> client::Result<Report> {
+    let config = client.config()?;
+    let mut status = client.status(StatusQuery { queues: true, hosts: true, ..StatusQuery::default() })?;
+    status.jobs = waiting_jobs(client)?;
+    let mut reasons = Vec::new();
+    for sets in jobs::alike(&status).chunks(REASONS_PER_REQUEST) {
+        let examples = sets.iter().map(|alike| JobRef { key: JobKey::Id(alike[0]), tasks: None });
+        let selection = Selection { jobs: examples.collect(), users: Vec::new() };
+        reasons.extend(client.details(DetailQuery { selection, reasons: true, ..DetailQuery::default() })?.jobs);
+    }
+    let mut report = diagnose(&config, &status, &reasons);
+    let vitals = client.overview(false)?.vitals;
+    for damage in &vitals.damage {
+        let mend = "check the store's disk; \"qdel\" takes a damaged job out of the queue";
+        report.findings.insert(0, Severity::Serious.finding("store-damaged", "the store", format!("{damage}."), mend));
+    }
+    if let WebState::Failed(why) = vitals.web {
+        let evidence = format!("There are no pages, REST or metrics: {why}.");
+        report.findings.push(Severity::Warning.finding("web-not-served", "the master", evidence, "qconf -mconf"));
+    }
+    Ok(report)
+}
+
+/// Everyone's, the oldest first.
+fn waiting_jobs(client: &mut Client<impl Link>) -> client::Result<Vec<JobView>> {
+    let (mut jobs, mut before) = (Vec::new(), None);
+    loop {
+        let page = client.page(PageQuery { before, limit: JOBS_PER_REQUEST, ..PageQuery::default() })?;
+        jobs.extend(page.jobs.into_iter().filter(|view| !view.job.waiting.is_empty()));
+        before = page.next;
+        if before.is_none() {
+            jobs.reverse();
+            return Ok(jobs);
+        }
+    }
+}
+
+/// `status` has everyone's waiting jobs, the queues and the hosts. `reasons` has the first of each set of equal
+/// waiting jobs.
+pub fn diagnose(config: &Config, status: &Status, reasons: &[JobDetail]) -> Report {
+    let hosts = Host::all(config, status);
+    let mut findings = [
+        jobs::never_run(status, reasons),
+        jobs::wait_on_errors(status),
+        jobs::in_error(status),
+        hosts::health(config, status),
+        hosts::failed_sensors(status),
+        hosts::unlisted_gpus(config, status),
+        hosts::stuck_queues(status),
+        hosts::capped_by_adjustments(config, &hosts),
+        hosts::oversubscribed(config, &hosts),
+        settings::consumables(config, &hosts),
+        settings::unused_pes(config),
+        settings::stopped_server(config),
+        settings::blind_share_tree(config),
+        settings::without_effect(config),
+    ]
+    .concat();
+    findings.sort_by_key(|finding| finding.severity);
+    Report { containment: hosts::containment(status), findings }
+}
+
+/// An execution host with its queues.
+struct Host<'a> {
+    name: &'a Name,
+    complex_values: &'a [NameValue],
+    /// Nothing until its execd has called.
+    facts: Option<&'a HostFacts>,
+    queues: Vec<(&'a Name, QueueSettings)>,
+}
+
+impl<'a> Host<'a> {
+    fn all(config: &'a Config, status: &'a Status) -> Vec<Self> {
+        let facts: BTreeMap<_, _> =
+            status.hosts.iter().filter_map(|view| Some((&view.name, view.facts.as_ref()?))).collect();
+        let groups = config.group_members();
+        let queues: Vec<_> =
+            config.queues.values().map(|queue| (queue, config.resolve_hosts(&queue.hostlist))).collect();
+        let host = |name: &'a Name| {
+            let in_group = |group: &str| groups.get(group).is_some_and(|hosts| hosts.contains(name));
+            let here = queues.iter().filter(|(_, hosts)| hosts.contains(name));
+            let queues = here.map(|(queue, _)| (&queue.qname, queue.on(name, &in_group).0)).collect();
+            let complex_values = &config.exec_hosts[name].complex_values;
+            Self { name, complex_values, facts: facts.get(name).copied(), queues }
+        };
+        config.exec_hosts.keys().filter(|name| *name != GLOBAL_HOST).map(host).collect()
+    }
+
+    fn processors(&self) -> u32 {
+        self.facts.map_or(0, |facts| facts.processors)
+    }
+
+    /// What `complex_values` gives it, else what its execd found.
+    fn capacity(&self, complex: &str) -> Option<&'a Name> {
+        NameValue::find(self.complex_values, complex).or_else(|| NameValue::find(&self.facts?.capacities, complex))
+    }
+
+    fn slots(&self, queue: &QueueSettings) -> u32 {
+        match queue.slots {
+            Slots::Count(count) => count,
+            Slots::Processors | Slots::Shared => self.processors(),
+        }
+    }
+}
+
+/// Hosts and jobs with the same trouble make one finding.
+fn grouped<K: Ord, V>(pairs: impl IntoIterator<Item = (K, V)>) -> BTreeMap<K, Vec<V>> {
+    let mut groups = BTreeMap::<K, Vec<V>>::new();
+    pairs.into_iter().for_each(|(key, value)| groups.entry(key).or_default().push(value));
+    groups
+}

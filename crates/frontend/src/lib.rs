@@ -1,0 +1,17 @@
+//! What the commands of every dialect, the web server and DRMAA share: reading input, and putting answers into words.
+
+pub mod clock;
+pub mod command;
+pub mod doctor;
+pub mod idle;
+pub mod json;
+pub mod output;
+pub mod reasons;
+pub mod remarks;
+pub mod scratch;
+pub mod script;
+pub mod secret;
+pub mod story;
+pub mod text;
+pub mod timeline;
+pub mod usage;

@@ -1,0 +1,181 @@
+//! What a job's tasks used, beside what they asked for.
+
+mod advice;
+
+use std::collections::BTreeMap;
+
+use client::{Client, Link, Result, require_tasks};
+use model::accounting::{self, AllSteps, Failure, Record};
+use model::api::{Answer, JobView, RecordQuery};
+use model::job::{Allocation, Run};
+use model::series::Series;
+use model::{AttemptId, JobId, Span, TaskId, TaskRange, Timestamp};
+
+use self::advice::Wishes;
+use crate::json::{Sample, Spread, TaskUsage, Usage, UsageReport};
+
+/// What a task's requests must come to on the host of its script, if it is to have enough on each of its hosts.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Needs {
+    pub rss_bytes: u64,
+    /// For `h_vmem`, which bounds both the job's memory and the address space of each of its processes.
+    pub vmem_bytes: u64,
+}
+
+impl Needs {
+    fn new(usage: &accounting::Usage, steps: Option<&AllSteps>, allocation: &Allocation) -> Self {
+        let slots = u64::from(allocation.slots_on(&allocation.master().host));
+        let (rss_bytes, held) = match steps {
+            Some(steps) => {
+                (steps.max_bytes_per_slot.saturating_mul(slots), steps.max_bytes_per_slot.saturating_mul(slots))
+            }
+            None => (usage.max_rss_bytes, usage.max_vmem_bytes),
+        };
+        // The largest process may have run where the task has the fewest slots.
+        let fewest = allocation.parts.iter().map(|part| part.slots).min().filter(|_| steps.is_some());
+        let address_space =
+            usage.max_address_space_bytes.saturating_mul(slots) / fewest.map_or(slots, u64::from).max(1);
+        // An address space below what was resident is not that of the largest process, which no sample saw.
+        let vmem_bytes = if address_space >= held { address_space } else { held.saturating_add(address_space) };
+        Self { rss_bytes, vmem_bytes }
+    }
+}
+
+/// The report, and each task that it covers. Of an array, no more than about `most_tasks` are read.
+pub fn gather(
+    client: &mut Client<impl Link>,
+    id: JobId,
+    only: Option<TaskId>,
+    most_tasks: usize,
+) -> Result<(UsageReport, Vec<TaskUsage>)> {
+    let view = client.job_view(id)?;
+    let (job, config) = (&view.job, client.config()?);
+    require_tasks(job, only.map(TaskRange::single))?;
+    let mut tasks = latest_attempts(client, &view, only, most_tasks)?;
+    let mut hungriest = tasks.iter_mut().max_by_key(|task| task.usage.max_rss_bytes);
+    let history = hungriest.as_mut().map(|task| history_of(client, id, task)).transpose()?.unwrap_or_default();
+    let task = hungriest.cloned();
+    let wishes = Wishes { config: &config, resources: &job.spec.resources, dialect: job.spec.dialect };
+    let report = UsageReport {
+        id: id.0,
+        name: job.spec.name.clone(),
+        owner: job.owner.user.clone(),
+        is_array: job.spec.array.is_some(),
+        asked: wishes.asked(task.as_ref().map_or(job.spec.resources.slot_bounds().min, |task| task.slots)),
+        task,
+        series: Sample::all(&history.series),
+        problem: history.problem,
+        spread: Spread::of(&tasks),
+        advice: wishes.advice(&tasks),
+        provisional: tasks.iter().any(|task| task.running) || only.is_none() && job.ended.is_none(),
+    };
+    Ok((report, tasks))
+}
+
+/// Of each task that has run, in order.
+fn latest_attempts(
+    client: &mut Client<impl Link>,
+    view: &JobView,
+    only: Option<TaskId>,
+    most_tasks: usize,
+) -> Result<Vec<TaskUsage>> {
+    let note = |latest: &mut BTreeMap<TaskId, TaskUsage>, task: TaskUsage| {
+        let is_later = latest.get(&task.task).is_none_or(|known| known.attempt <= task.attempt);
+        if is_later && only.is_none_or(|only| only == task.task) {
+            latest.insert(task.task, task);
+        }
+    };
+    let (mut latest, now) = (BTreeMap::new(), client.ping()?.now);
+    view.runs.iter().for_each(|run| note(&mut latest, of_run(run, now)));
+    let mut next_page = Some(0);
+    while let Some(after) = next_page.filter(|_| latest.len() < most_tasks) {
+        let (records, next) =
+            client.record_page(RecordQuery { job: Some(view.job.id), after, ..RecordQuery::default() })?;
+        let ran = records.iter().filter(|record| record.step.is_main() && record.status.is_some());
+        ran.for_each(|record| note(&mut latest, of_record(record)));
+        next_page = next;
+    }
+    Ok(latest.into_values().collect())
+}
+
+/// What one task used over time.
+#[derive(Default)]
+struct History {
+    series: Series,
+    /// Why a running task's host gave none.
+    problem: Option<String>,
+}
+
+/// A running task's series is newer than its host's last report, so it brings the totals up to date.
+fn history_of(client: &mut Client<impl Link>, job: JobId, task: &mut TaskUsage) -> Result<History> {
+    let attempt = AttemptId { job, task: task.task, number: task.attempt };
+    let live = task.running.then(|| client.live_series(attempt)).transpose()?;
+    let (series, problem) = match live {
+        Some(Answer::Series(series)) => (series, None),
+        // It may have ended since it was listed.
+        Some(Answer::Failed(why)) => (client.stored_series(attempt)?, Some(why)),
+        _ => (client.stored_series(attempt)?, None),
+    };
+    let usage = &mut task.usage;
+    for point in series.points().iter().filter(|_| task.running) {
+        usage.cpu_s = usage.cpu_s.max(point.total_cpu_us as f64 / 1e6);
+        usage.io_bytes = usage.io_bytes.max(point.total_io_bytes);
+        usage.max_rss_bytes = usage.max_rss_bytes.max(point.peak_rss_bytes);
+        usage.max_vmem_bytes = usage.max_vmem_bytes.max(point.peak_vmem_bytes);
+        task.needs.rss_bytes = task.needs.rss_bytes.max(point.peak_rss_bytes);
+        task.needs.vmem_bytes = task.needs.vmem_bytes.max(point.peak_vmem_bytes);
+    }
+    Ok(History { problem: problem.filter(|_| series.points().is_empty()), series })
+}
+
+/// `own` is what its script used, and counts only where it started no steps.
+fn placed(
+    attempt: AttemptId,
+    allocation: &Allocation,
+    own: &accounting::Usage,
+    steps: Option<&AllSteps>,
+    length: Span,
+) -> TaskUsage {
+    let usage = steps.map_or(own, |steps| &steps.usage);
+    let host = allocation.master().host.clone();
+    let slots = allocation.slots_on(&host);
+    TaskUsage {
+        task: attempt.task,
+        attempt: attempt.number,
+        running: false,
+        spans_hosts: slots < allocation.slots(),
+        host,
+        slots,
+        all_slots: allocation.slots(),
+        usage: Usage::new(usage, length),
+        needs: Needs::new(usage, steps, allocation),
+        completed: false,
+        killed_for: None,
+    }
+}
+
+fn of_run(run: &Run, now: Timestamp) -> TaskUsage {
+    let own = run.usage.as_deref().copied().unwrap_or_default();
+    TaskUsage {
+        running: true,
+        ..placed(run.attempt, &run.allocation, &own, run.all_steps().as_ref(), now - run.started)
+    }
+}
+
+fn of_record(record: &Record) -> TaskUsage {
+    TaskUsage {
+        completed: record.failure.is_none(),
+        killed_for: if let Some(Failure::Limit(exceeded)) = &record.failure {
+            Some(exceeded.limit.clone())
+        } else {
+            None
+        },
+        ..placed(
+            record.step.attempt,
+            &record.allocation,
+            &record.usage,
+            record.all_steps.as_deref(),
+            record.ended - record.started,
+        )
+    }
+}
