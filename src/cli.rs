@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser};
-use model::job::Dialect;
+use model::job::DialectName;
 use wire::Cell;
 
 use crate::cell::env::Shell;
@@ -128,7 +128,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
         Command::Down => cell::local::down(&cell()?)?,
         Command::Init(arguments) => cell::init::run(&cell()?, &arguments)?,
         Command::Env { torque, csh } => {
-            let dialect = if torque { Dialect::Torque } else { Dialect::GridEngine };
+            let dialect = if torque { DialectName::TORQUE } else { DialectName::FIRST };
             let shell = if csh { Shell::Csh } else { Shell::Posix };
             frontend::command::write_untouched(out, &cell::env::exports(&cell()?, dialect, shell)?)?
         }

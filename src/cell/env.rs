@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use frontend::text::joined;
-use model::job::Dialect;
+use model::job::DialectName;
 use wire::Cell;
 
 /// `libdrmaa.so`, if it is installed beside the binary or in `../lib`.
@@ -19,15 +19,15 @@ pub fn drmaa_library() -> io::Result<Option<PathBuf>> {
 }
 
 /// Where, under `share`, a dialect has its man pages and completions. Other packages own the usual places of `qsub`'s.
-pub fn manual_directory(dialect: Dialect) -> &'static str {
+pub fn manual_directory(dialect: DialectName) -> &'static str {
     match dialect {
-        Dialect::GridEngine => "gridmill/gridengine",
-        Dialect::Torque => "gridmill/torque",
+        DialectName::FIRST => "gridmill/gridengine",
+        _ => "gridmill/torque",
     }
 }
 
 /// A package has the binary in `PREFIX/lib/gridmill`.
-fn installed_manual(dialect: Dialect) -> io::Result<Option<PathBuf>> {
+fn installed_manual(dialect: DialectName) -> io::Result<Option<PathBuf>> {
     let binary = std::env::current_exe()?;
     let manual = binary.ancestors().nth(3).map(|prefix| prefix.join("share").join(manual_directory(dialect)));
     Ok(manual.filter(|manual| manual.is_dir()))
@@ -50,14 +50,14 @@ pub enum Shell {
     Csh,
 }
 
-pub fn exports(cell: &Cell, dialect: Dialect, shell: Shell) -> io::Result<Vec<u8>> {
+pub fn exports(cell: &Cell, dialect: DialectName, shell: Shell) -> io::Result<Vec<u8>> {
     let mut script = Script { shell, text: Vec::new() };
     match shell {
         Shell::Posix => script.export("PATH", cell.commands_of(dialect), "\"${PATH:+:$PATH}\""),
         Shell::Csh => script.line("set path = ( ", cell.commands_of(dialect), " $path:q )"),
     }
     let mut variables = variables(cell)?;
-    if dialect == Dialect::Torque {
+    if dialect == DialectName::TORQUE {
         // Tools take any of these for a sign of Grid Engine.
         let is_plain = |name: &String| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(is_plain);

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use clap_complete::Shell;
-use model::job::Dialect;
+use model::job::DialectName;
 use wire::manifest::make_directory;
 
 use page::Page;
@@ -45,7 +45,7 @@ pub fn write(own: &clap::Command, share: &Path) -> anyhow::Result<()> {
         save(path, &script)?;
     }
 
-    for dialect in [Dialect::GridEngine, Dialect::Torque] {
+    for dialect in [DialectName::FIRST, DialectName::TORQUE] {
         let directory = crate::cell::env::manual_directory(dialect);
         let pages = Page::all(dialect)?;
         for page in &pages {

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use clap_mangen::roff::{Roff, bold, italic, roman};
-use model::job::Dialect;
+use model::job::DialectName;
 use torque::arguments::{Flag, Syntax};
 
 pub struct Page {
@@ -21,17 +21,15 @@ pub struct Entry {
 }
 
 impl Page {
-    pub fn all(dialect: Dialect) -> anyhow::Result<Vec<Self>> {
+    pub fn all(dialect: DialectName) -> anyhow::Result<Vec<Self>> {
         let helped = |&(name, main): &(&'static str, gridengine::Main)| {
             let mut help = Vec::new();
             main(&["-help".into()], &mut help)?;
             Self::of_help(name, &String::from_utf8(help)?).with_context(|| format!("cannot read {name} -help"))
         };
         match dialect {
-            Dialect::GridEngine => gridengine::COMMANDS.iter().map(helped).collect(),
-            Dialect::Torque => {
-                Ok(torque::SYNTAXES.iter().map(|(name, syntax)| Self::of_syntax(name, syntax)).collect())
-            }
+            DialectName::FIRST => gridengine::COMMANDS.iter().map(helped).collect(),
+            _ => Ok(torque::SYNTAXES.iter().map(|(name, syntax)| Self::of_syntax(name, syntax)).collect()),
         }
     }
 
@@ -55,10 +53,10 @@ impl Page {
         Self { name, synopsis: syntax.usage.into(), options: syntax.flags.iter().map(entry).collect() }
     }
 
-    pub fn roff(&self, dialect: Dialect) -> String {
+    pub fn roff(&self, dialect: DialectName) -> String {
         let (origin, env, document) = match dialect {
-            Dialect::GridEngine => ("Grid Engine", "gridmill env", "compatibility.md"),
-            Dialect::Torque => ("Torque or Maui", "gridmill env --torque", "torque.md"),
+            DialectName::FIRST => ("Grid Engine", "gridmill env", "compatibility.md"),
+            _ => ("Torque or Maui", "gridmill env --torque", "torque.md"),
         };
         let mut page = Roff::new();
         page.control("TH", [&self.name.to_uppercase(), "1", "\"\"", &format!("Gridmill {}", wire::VERSION)]);
@@ -100,20 +98,20 @@ fn bracketed(text: &str) -> Option<(&str, &str)> {
 mod tests {
     use super::*;
 
-    fn option(dialect: Dialect, command: &str, flag: &str) -> Option<Entry> {
+    fn option(dialect: DialectName, command: &str, flag: &str) -> Option<Entry> {
         let page = Page::all(dialect).unwrap().into_iter().find(|page| page.name == command).unwrap();
         page.options.into_iter().find(|option| option.flag == flag)
     }
 
     #[test]
     fn every_commands_help_is_read_with_its_nested_brackets() {
-        let start = option(Dialect::GridEngine, "qsub", "-a").unwrap();
+        let start = option(DialectName::FIRST, "qsub", "-a").unwrap();
         assert_eq!([start.operand, start.meaning], ["[[CC]YY]MMDDhhmm[.SS]", "start no earlier than this"]);
     }
 
     #[test]
     fn every_option_is_described_in_words_that_a_shell_can_quote() {
-        for dialect in [Dialect::GridEngine, Dialect::Torque] {
+        for dialect in [DialectName::FIRST, DialectName::TORQUE] {
             for page in Page::all(dialect).unwrap() {
                 assert_eq!(page.roff(dialect).matches(".TP\n").count(), page.options.len(), "{}", page.name);
                 for Entry { flag, meaning, .. } in &page.options {
@@ -125,8 +123,8 @@ mod tests {
 
     #[test]
     fn torques_refused_letters_are_not_offered() {
-        assert_eq!(option(Dialect::Torque, "qdel", "-W").unwrap().operand, "seconds");
-        assert_eq!(option(Dialect::Torque, "qdel", "-p").unwrap().operand, "");
-        assert_eq!(option(Dialect::Torque, "qdel", "-m"), None);
+        assert_eq!(option(DialectName::TORQUE, "qdel", "-W").unwrap().operand, "seconds");
+        assert_eq!(option(DialectName::TORQUE, "qdel", "-p").unwrap().operand, "");
+        assert_eq!(option(DialectName::TORQUE, "qdel", "-m"), None);
     }
 }

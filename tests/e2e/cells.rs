@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::common::{BINARY, Cluster, is_gone, run};
-use model::job::Dialect;
+use model::job::DialectName;
 
 #[test]
 fn the_example_pipeline_runs_in_a_trial() {
@@ -89,7 +89,7 @@ fn csh_finds_either_dialect_wherever_the_cell_is() {
     );
     let ran = run(place.command(&script).env("GRIDMILL_ROOT", &root).env_remove("SGE_CELL"));
     let cell = wire::Cell::at(&root).unwrap();
-    let expected = [(Dialect::GridEngine, "default\n"), (Dialect::Torque, ""), (Dialect::GridEngine, "default\n")]
+    let expected = [(DialectName::FIRST, "default\n"), (DialectName::TORQUE, ""), (DialectName::FIRST, "default\n")]
         .map(|(dialect, name)| format!("{}\n{name}{}:/bin\n", root.display(), cell.commands_of(dialect).display()));
     assert_eq!((ran.out, ran.err), (expected.concat(), String::new()));
 }

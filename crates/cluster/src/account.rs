@@ -70,7 +70,7 @@ impl Cluster {
     }
 
     pub(crate) fn sums_steps(&self, run: &Run) -> bool {
-        self.jobs.get(run.attempt.job).is_some_and(|job| job.spec.dialect.customs().free_steps)
+        self.jobs.get(run.attempt.job).is_some_and(|job| job.spec.lifecycle.steps_without_pe)
             || run.allocation.pe.as_ref().and_then(|pe| self.config.pes.get(pe)).is_some_and(|pe| pe.accounting_summary)
     }
 
@@ -123,7 +123,7 @@ impl Cluster {
             requests: resources.requests().into_owned(),
             requested_queues: resources.hard_queues.clone(),
             shape: resources.shape.clone(),
-            submission: job.spec.dialect.customs().chronicled.then(|| (job.submit_host.clone(), resources.clone())),
+            submission: job.spec.lifecycle.accounting_events.then(|| (job.submit_host.clone(), resources.clone())),
             reservation: resources
                 .reservation
                 .map(|id| (id, self.reservations.get(&id).map_or(job.submitted, |known| known.submitted))),

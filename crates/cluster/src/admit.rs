@@ -7,27 +7,12 @@ use model::{Name, TaskRange, TaskSet};
 
 use crate::{Cluster, invalid};
 
-const MAX_NAME_BYTES: usize = 512;
 /// The most entries in one list of a job: requests, queues, dependencies, context.
 pub(crate) const MAX_LIST: usize = 100_000;
 const MAX_RECIPIENTS: usize = 100;
 /// What Linux lets `execve` pass: in one argument or variable with its NUL, and in all of them.
 const MAX_STRING_BYTES: usize = 128 << 10;
 const MAX_STRINGS_BYTES: usize = 6 << 20;
-
-/// A name that `selects` its job can be told from an id and from a pattern. Any name can be part of a file's.
-pub(crate) fn check_name(name: &str, selects: bool) -> Result<(), Refusal> {
-    if name.is_empty() || name.len() > MAX_NAME_BYTES {
-        return invalid(format!("a name has from 1 to {MAX_NAME_BYTES} bytes, and this one has {}", name.len()));
-    }
-    if selects && name.bytes().all(|byte| byte.is_ascii_digit()) {
-        return invalid(format!("the name \"{name}\" would be taken for an id; it needs a character that is no digit"));
-    }
-    match name.chars().find(|&c| c.is_control() || c == '/' || selects && ":@\\*?".contains(c)) {
-        Some(c) => invalid(format!("the name {name:?} may not contain {c:?}")),
-        None => Ok(()),
-    }
-}
 
 /// The mailer has the master's rights, and `mail` takes some recipients for options, files, folders or commands.
 fn check_recipients(addresses: &[Name]) -> Result<(), Refusal> {
@@ -92,8 +77,7 @@ impl Cluster {
         spec: &mut JobSpec,
         before: Option<&JobSpec>,
     ) -> Result<(), Refusal> {
-        let customs = spec.dialect.customs();
-        check_name(&spec.name, customs.names_select)?;
+        model::job::check_name(&spec.name).map_err(Refusal::Invalid)?;
         if let Some(account) =
             spec.account.as_ref().filter(|account| account.chars().any(|c| c.is_control() || c == ':'))
         {
@@ -120,9 +104,6 @@ impl Cluster {
         }
         self.take_in(caller, owner, spec, before)?;
         let resources = spec.resources_mut();
-        if !customs.refuses_priority && !self.is_operator(caller) {
-            resources.priority = resources.priority.min(before.map_or(0, |before| before.resources.priority.max(0)));
-        }
         if resources.shape == Shape::Serial && !resources.master_queues.is_empty() {
             return invalid("job rejected: a master queue (-masterq) is only for a parallel job (-pe)");
         }

@@ -19,6 +19,7 @@ impl Cluster {
         if revision != old.revision {
             return Err(Refusal::Conflict);
         }
+        spec.lifecycle = old.spec.lifecycle;
         if let Some(tasks) = tasks {
             if payload.is_some() || (JobSpec { resources: old.spec.resources.clone(), ..spec.clone() }) != old.spec {
                 return invalid(format!(
@@ -81,7 +82,7 @@ impl Cluster {
     fn run_time_for_running(&self, caller: &Caller, old: &Job, spec: &JobSpec) -> Result<Option<u64>, Refusal> {
         let (was, is) =
             (old.spec.resources.amount(StandardResource::RunTime), spec.resources.amount(StandardResource::RunTime));
-        if was == is || self.jobs.running(old.id) == 0 || !spec.dialect.customs().run_time_follows {
+        if was == is || self.jobs.running(old.id) == 0 || !spec.lifecycle.live_time_limit {
             return Ok(None);
         }
         let gains = |run: &Run| run.resources.amount(StandardResource::RunTime).is_some_and(|own| Some(own) < is);

@@ -11,7 +11,7 @@ use crate::Cluster;
 
 impl Cluster {
     fn chronicled(&self, id: JobId) -> Option<&Arc<Job>> {
-        self.jobs.get(id).filter(|job| job.spec.dialect.customs().chronicled)
+        self.jobs.get(id).filter(|job| job.spec.lifecycle.accounting_events)
     }
 
     pub(crate) fn chronicle(
@@ -36,7 +36,10 @@ impl Cluster {
 
     /// Gives its slots the lowest numbers that are free on their hosts.
     pub(crate) fn number_slots(&mut self, id: JobId, allocation: &mut Allocation) {
-        for at in 0..self.chronicled(id).map_or(0, |_| allocation.parts.len()) {
+        if !self.jobs.get(id).is_some_and(|job| job.spec.lifecycle.numbered_slots) {
+            return;
+        }
+        for at in 0..allocation.parts.len() {
             let part = &allocation.parts[at];
             let keys = self.scheduler.tasks_on(&part.instance.host);
             let others = keys.iter().filter_map(|key| Some(&self.runs.get(key)?.allocation)).chain([&*allocation]);
@@ -66,7 +69,7 @@ impl Cluster {
 
     /// All are kept for as long as any queue wants. A listing leaves out those whose own time is up.
     pub(crate) fn keep_listed(&mut self, job: &Arc<Job>) {
-        self.jobs.kept.extend(job.spec.dialect.customs().chronicled.then(|| job.clone()));
+        self.jobs.kept.extend(job.spec.lifecycle.listed_after_end.then(|| job.clone()));
         if self.jobs.kept.is_empty() {
             return;
         }

@@ -20,7 +20,7 @@ impl Cluster {
         let mut found = BTreeSet::new();
         for dependency in &job.spec.dependencies {
             let (condition, task) = (dependency.condition, dependency.task);
-            let is_lenient = job.spec.dialect.customs().forgives_unknown_predecessors;
+            let is_lenient = !job.spec.lifecycle.strict_dependencies;
             let needs_result = !is_lenient || !matches!(condition, Condition::Ended | Condition::TaskEnded);
             let others = match self.key_of_predecessor(&dependency.on) {
                 // The result of a job that has left the queue is recalled from the store.

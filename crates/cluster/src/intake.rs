@@ -55,7 +55,7 @@ impl Cluster {
             return Ok(());
         }
         let cluster = self.config.intakes.get(WHOLE_CLUSTER);
-        let customs = spec.dialect.customs();
+        let lifecycle = spec.lifecycle;
         let before = before.map(|before| &*before.resources);
         let mut entrant = Entrant { owner, host: &caller.host, tasks: 1, before, passed: Vec::new() };
         let resources = spec.resources_mut();
@@ -64,17 +64,17 @@ impl Cluster {
         }
         // A default for one way to ask for memory must not undo what the job asks in the other.
         let overruled = StandardResource::MEMORIES.map(|(total, each)| {
-            let is_inherited = !customs.limits_processes
+            let is_inherited = !lifecycle.per_process_limits
                 && before.is_some_and(|before| before.amount(total) == resources.amount(total));
             match (resources.amount(total).filter(|_| !is_inherited), resources.amount(each)) {
                 // What bounds each process alone leaves the sum to its default.
-                (None, Some(_)) if customs.limits_processes && total == StandardResource::Vmem => None,
+                (None, Some(_)) if lifecycle.per_process_limits && total == StandardResource::Vmem => None,
                 (None, Some(_)) => Some(total),
                 (Some(_), None) => Some(each),
                 _ => None,
             }
         });
-        if resources.hard_queues.is_empty() && customs.default_queue {
+        if resources.hard_queues.is_empty() && lifecycle.default_queue {
             resources.hard_queues.extend(cluster.and_then(|cluster| cluster.destinations.first().cloned()));
         }
         if before.is_none_or(|before| before.hard_queues != resources.hard_queues) {
@@ -114,7 +114,7 @@ impl Cluster {
     pub(crate) fn note_first_queue(&self, spec: &JobSpec, payload: &mut Arc<Payload>) {
         let default = || self.config.intakes.get(WHOLE_CLUSTER)?.destinations.first();
         let first = spec.resources.hard_queues.first().or_else(default);
-        if let Some(queue) = first.filter(|_| spec.dialect.customs().default_queue) {
+        if let Some(queue) = first.filter(|_| spec.lifecycle.default_queue) {
             Arc::make_mut(payload).environment.origin.push(Variable::new("QUEUE", queue.as_str()));
         }
     }

@@ -161,12 +161,9 @@ impl Cluster {
             devices,
             notice: queue.notify.value,
             notify: job.spec.notify,
-            kill_delay: job
-                .spec
-                .dialect
-                .customs()
-                .kill_delay
-                .map(|usual| config.intake_setting(&instance.queue, |intake| intake.kill_delay).unwrap_or(usual)),
+            kill_delay: job.spec.lifecycle.kill_delay.map(|usual| {
+                config.intake_setting(&instance.queue, |intake| intake.kill_delay).unwrap_or(usual.into())
+            }),
             hooks: (hooks != Hooks::default()).then(|| Box::new(hooks)),
             checkpoint,
         }))

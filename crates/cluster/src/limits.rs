@@ -20,7 +20,7 @@ impl<'a> Share<'a> {
 
     pub fn limits(&self, config: &Config, queue: &QueueSettings, job: &Job, resources: &ResourceSpec) -> Vec<Limit> {
         let requests = resources.requests();
-        let limits_processes = job.spec.dialect.customs().limits_processes;
+        let per_process_limits = job.spec.lifecycle.per_process_limits;
         let mut limits = Vec::new();
         for on in LimitKind::ALL {
             let slots = if on.is_per_slot() { self.slots } else { 1 };
@@ -40,7 +40,7 @@ impl<'a> Share<'a> {
                         value = Amount::whole(total);
                     }
                     // What is set aside for a job bounds the sum of its processes, however it was asked for.
-                    if limits_processes && bounds_only_each_process(resources, on) && !complex.is_consumable() {
+                    if per_process_limits && bounds_only_each_process(resources, on) && !complex.is_consumable() {
                         value = Amount::INFINITE;
                     }
                     value = value.min(self.site_limit(config, resources, on));
@@ -51,7 +51,7 @@ impl<'a> Share<'a> {
                 }
             }
         }
-        if limits_processes {
+        if per_process_limits {
             for on in LimitKind::ALL {
                 if let Some(value) = process_limit(resources, on) {
                     limits.push(Limit { on, hard: true, value, per_process: true });

@@ -11,7 +11,6 @@ use model::reservation::{Fence, Reservation, ReservationSpec};
 use model::{Name, NameValue, ReservationId, ValueType};
 use scheduler::Claim;
 
-use crate::admit::check_name;
 use crate::{Cluster, Timer, invalid};
 
 impl Cluster {
@@ -29,7 +28,7 @@ impl Cluster {
                 owner.user
             )));
         }
-        spec.name.as_ref().map_or(Ok(()), |name| check_name(name, true))?;
+        spec.name.as_ref().map_or(Ok(()), |name| model::job::check_selectable_name(name)).map_err(Refusal::Invalid)?;
         if spec.end <= spec.start.max(self.now) {
             return invalid("a reservation must end after it starts, and in the future");
         }

@@ -84,7 +84,7 @@ impl Cluster {
             return invalid(format!("it is no longer known whether job {id} had started this process"));
         }
         let pe = run.allocation.pe.as_ref().and_then(|pe| self.config.pes.get(pe)).filter(|pe| pe.control_slaves);
-        if pe.is_none() && !job.spec.dialect.customs().free_steps {
+        if pe.is_none() && !job.spec.lifecycle.steps_without_pe {
             return invalid(format!("job {id} does not run in a parallel environment with control_slaves TRUE"));
         }
         check_payload(&payload)?;

@@ -73,7 +73,7 @@ impl Cluster {
     /// For an attempt that had been told to end.
     fn judge_stopped(&self, job: &Job, run: &Run, exit: &Exit, stop: &Stop) -> Verdict {
         // A job that is warned may exit with 0 because of the warning.
-        let is_warned = job.spec.notify || job.spec.dialect.customs().kill_delay.is_some();
+        let is_warned = job.spec.notify || job.spec.lifecycle.kill_delay.is_some();
         let ended_well = exit.failure.is_none() && exit.status == Some(ExitStatus::Code(0)) && !is_warned;
         match stop {
             Stop::Delete { .. } | Stop::Requeue if ended_well => Verdict::new(None, Fate::Over),
@@ -117,7 +117,7 @@ impl Cluster {
 
     /// For a job that ran to its own end.
     fn judge_status(&self, job: &Job, status: Option<ExitStatus>) -> Verdict {
-        let heeds_status = job.spec.dialect.customs().special_statuses && !job.spec.interactive;
+        let heeds_status = !job.spec.lifecycle.plain_exit_status && !job.spec.interactive;
         let asked = if heeds_status { status.and_then(|status| self.fate_of_status(status)) } else { None };
         match (asked, status) {
             (Some(Fate::Error), _) => Verdict::new(Some(Failure::ApplicationError), Fate::Error),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 use model::Bytes;
-use model::job::Dialect;
+use model::job::DialectName;
 use wire::frame::MAX_REQUEST_BYTES;
 
 /// What a script that comes from standard input is called.
@@ -57,10 +57,10 @@ impl Script {
     }
 
     /// A warning for a script that was written for another `qsub` than that of `reader`.
-    pub fn foreign_directives(&self, reader: Dialect) -> Option<String> {
+    pub fn foreign_directives(&self, reader: DialectName) -> Option<String> {
         let (own, other, switch) = match reader {
-            Dialect::GridEngine => ("#$", "#PBS", "gridmill env --torque"),
-            Dialect::Torque => ("#PBS", "#$", "gridmill env"),
+            DialectName::FIRST => ("#$", "#PBS", "gridmill env --torque"),
+            _ => ("#PBS", "#$", "gridmill env"),
         };
         let is_directive = |line: &[u8], prefix: &str| {
             line.trim_ascii_start()
@@ -132,8 +132,8 @@ mod tests {
     fn a_script_of_the_other_dialect_is_told_how_to_switch() {
         let warning =
             |text: &str, reader| Script::new(Path::new("job.sh"), text.into()).unwrap().foreign_directives(reader);
-        assert!(warning("#PBS -l nodes=1\n", Dialect::GridEngine).unwrap().contains("gridmill env --torque)"));
-        assert!(warning("#$ -cwd\n", Dialect::Torque).unwrap().contains("gridmill env)"));
-        assert_eq!(warning("#$Id: notes\n#PBS -V\n", Dialect::Torque), None);
+        assert!(warning("#PBS -l nodes=1\n", DialectName::FIRST).unwrap().contains("gridmill env --torque)"));
+        assert!(warning("#$ -cwd\n", DialectName::TORQUE).unwrap().contains("gridmill env)"));
+        assert_eq!(warning("#$Id: notes\n#PBS -V\n", DialectName::TORQUE), None);
     }
 }

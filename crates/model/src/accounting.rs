@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::exec::HostLimit;
-use crate::job::{Allocation, Dialect, ResourceSpec, Shape};
+use crate::job::{Allocation, DialectName, ResourceSpec, Shape};
 use crate::{Amount, Name, NameValue, QueueInstance, ReservationId, StepId, Timestamp, ValueType, is_default};
 
 /// Every figure is a total or a peak, and never falls, except the two that say "now".
@@ -231,7 +231,7 @@ pub struct Record {
     pub is_final: bool,
     pub name: Name,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub dialect: Dialect,
+    pub dialect: DialectName,
     pub user: Name,
     pub group: Name,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::accounting::{ExitStatus, Failure, LimitExceeded, Rusage, Usage};
 use crate::api::{Answer, Question};
 use crate::config::{Checkpoint, Hook, ShellStartMode};
-use crate::job::{Allocation, Dialect, Owner, Payload, Restart};
+use crate::job::{Allocation, DialectName, Owner, Payload, Restart};
 use crate::series::Series;
 use crate::topology::Topology;
 use crate::{Name, NameValue, Span, StepId, TaskRange, Timestamp, is_default};
@@ -186,7 +186,7 @@ pub struct Launch {
     pub owner: Arc<Owner>,
     pub name: Name,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub dialect: Dialect,
+    pub dialect: DialectName,
     pub submit_host: Name,
     #[serde(default, skip_serializing_if = "is_default")]
     pub account: Option<Name>,

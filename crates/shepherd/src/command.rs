@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 use model::Bytes;
 use model::config::ShellStartMode;
-use model::job::{Dialect, HostPath};
+use model::job::{DialectName, HostPath};
 
 use crate::environment::{Context, bytes};
 
@@ -43,7 +43,7 @@ impl Context<'_> {
         let command = &self.payload.command;
         match HostPath::for_host(&command.shell, self.host).filter(|_| !self.is_login()) {
             Some(chosen) => chosen.clone(),
-            None if command.rendezvous.is_none() && self.launch.dialect == Dialect::GridEngine => {
+            None if command.rendezvous.is_none() && self.launch.dialect == DialectName::FIRST => {
                 self.launch.shell.as_str().into()
             }
             None if self.account.shell.as_os_str().is_empty() => "/bin/sh".into(),
@@ -61,7 +61,7 @@ impl Context<'_> {
 
     pub fn reads_script_from_stdin(&self) -> bool {
         self.launch.shell_start_mode == ShellStartMode::ScriptFromStdin
-            && self.launch.dialect == Dialect::GridEngine
+            && self.launch.dialect == DialectName::FIRST
             && self.payload.script.is_some()
             && !self.payload.command.is_attached()
     }
@@ -93,7 +93,7 @@ impl Context<'_> {
                 CommandLine { program: shell, words, may_be_local: false }
             };
         };
-        if self.launch.dialect == Dialect::Torque {
+        if self.launch.dialect == DialectName::TORQUE {
             words.splice(..0, interpreter(script).unwrap_or_else(|| vec![shell.clone()]));
             // The login shell only reads the profile, so `#!` holds either way.
             let hand_over =

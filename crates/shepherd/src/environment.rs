@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use bstr::{ByteSlice, ByteVec};
 use model::Bytes;
 use model::exec::Launch;
-use model::job::{Dialect, HostPath, Part, Payload, Restart, Variable};
+use model::job::{DialectName, HostPath, Part, Payload, Restart, Variable};
 use wire::Cell;
 
 use crate::binding;
@@ -153,7 +153,7 @@ impl Context<'_> {
 
     /// `prefix` is `p` for the output of a parallel environment's procedures.
     pub fn streams(&self, prefix: &str) -> Streams {
-        if self.launch.dialect == Dialect::Torque {
+        if self.launch.dialect == DialectName::TORQUE {
             return self.pbs_streams();
         }
         let (command, launch, directory) = (&self.payload.command, self.launch, self.directory());
@@ -203,8 +203,8 @@ impl Context<'_> {
         let gpus = launch.devices.visible_gpus.as_ref().map(|gpus| ("CUDA_VISIBLE_DEVICES", gpus.join(",").into()));
         variables.extend(login.into_iter().chain(gpus).map(|(name, value)| (name.into(), value)));
         match launch.dialect {
-            Dialect::GridEngine => self.sge_variables(variables),
-            Dialect::Torque => self.pbs_variables(variables),
+            DialectName::FIRST => self.sge_variables(variables),
+            _ => self.pbs_variables(variables),
         }
     }
 

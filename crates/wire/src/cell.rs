@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use model::Name;
 pub use model::config::short_host_name;
-use model::job::Dialect;
+use model::job::DialectName;
 use nix::libc;
 
 pub const ROOT_VARIABLE: &str = "GRIDMILL_ROOT";
@@ -69,10 +69,10 @@ impl Cell {
     }
 
     /// The dialects share the names of commands, so each has a directory of links.
-    pub fn commands_of(&self, dialect: Dialect) -> PathBuf {
+    pub fn commands_of(&self, dialect: DialectName) -> PathBuf {
         match dialect {
-            Dialect::GridEngine => self.commands(),
-            Dialect::Torque => self.root.join("bin").join(TORQUE_DIRECTORY),
+            DialectName::FIRST => self.commands(),
+            _ => self.root.join("bin").join(TORQUE_DIRECTORY),
         }
     }
 

@@ -62,3 +62,17 @@ commands! {
     "showres" => maui::showres::main, maui::showres::SYNTAX;
     "showstart" => maui::showstart::main, maui::showstart::SYNTAX;
 }
+
+/// How Torque treats a job.
+pub const LIFECYCLE: model::job::Lifecycle = model::job::Lifecycle {
+    default_queue: true,
+    strict_dependencies: true,
+    steps_without_pe: true,
+    numbered_slots: true,
+    per_process_limits: true,
+    live_time_limit: true,
+    kill_delay: Some(2),
+    plain_exit_status: true,
+    accounting_events: true,
+    listed_after_end: true,
+};

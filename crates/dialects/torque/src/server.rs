@@ -45,6 +45,15 @@ impl Server {
         self.must_be(server).map(|()| Some(queue).filter(|queue| !queue.is_empty()))
     }
 
+    /// Torque takes any priority from anyone. One above 0, and above what the job had, counts only from an operator.
+    pub fn limit_priority(&mut self, spec: &mut model::job::JobSpec, before: i32) -> client::Result<()> {
+        let allowed = before.max(0);
+        if spec.resources.priority > allowed && !self.client.ping()?.is_operator {
+            spec.resources_mut().priority = allowed;
+        }
+        Ok(())
+    }
+
     pub fn site(&mut self) -> Result<Site> {
         Ok(Site { server: self.name.clone(), config: self.client.config()?, now: frontend::clock::now() })
     }

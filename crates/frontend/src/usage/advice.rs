@@ -1,7 +1,7 @@
 //! What to ask for next time: the most that any task needed, with some room, as a figure that a person would type.
 
 use model::config::{Config, Consumable};
-use model::job::{Dialect, ResourceSpec, Shape};
+use model::job::{DialectName, ResourceSpec, Shape};
 use model::{NameValue, Span, ValueType};
 
 use crate::json::{Advice, Asked, TaskUsage};
@@ -46,7 +46,7 @@ const LEAST_MEMORY: u64 = 16 << 20;
 pub struct Wishes<'a> {
     pub config: &'a Config,
     pub resources: &'a ResourceSpec,
-    pub dialect: Dialect,
+    pub dialect: DialectName,
 }
 
 impl Wishes<'_> {
@@ -101,7 +101,7 @@ impl Wishes<'_> {
         let cores = telling.map(|usage| usage.cpu_s / usage.wallclock_s).max_by(f64::total_cmp)?;
         let slots = ((cores - 0.1).ceil() as u32).max(1);
         let option = match &self.resources.shape {
-            _ if self.dialect == Dialect::Torque => format!("-l nodes=1:ppn={slots}"),
+            _ if self.dialect == DialectName::TORQUE => format!("-l nodes=1:ppn={slots}"),
             Shape::Parallel { pe, .. } => format!("-pe {pe} {slots}"),
             Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => format!("-l slots={slots}"),
         };
@@ -149,7 +149,7 @@ impl Wishes<'_> {
                 format!("its hungriest host used {} of {noun} a slot", size(peak as f64 / f64::from(slots.max(1))))
             }
         };
-        if self.dialect == Dialect::Torque {
+        if self.dialect == DialectName::TORQUE {
             // Torque's requests are for all of a job's hosts together.
             let all_slots = tasks.iter().map(|task| task.all_slots).max().filter(|_| spans_hosts).unwrap_or(slots);
             let need = need * f64::from(all_slots) / f64::from(slots.max(1));
@@ -177,7 +177,11 @@ impl Wishes<'_> {
         let show = |seconds: u64| Span::from_seconds(seconds.try_into().unwrap_or(i64::MAX)).to_string();
         let (factor, how) = if was_killed { (AFTER_A_KILL, "was killed after") } else { (HEADROOM, "ran for at most") };
         Some(request_advice(
-            if self.dialect == Dialect::Torque { "walltime" } else { request.map_or(RUN_TIME[0], |(name, _)| name) },
+            if self.dialect == DialectName::TORQUE {
+                "walltime"
+            } else {
+                request.map_or(RUN_TIME[0], |(name, _)| name)
+            },
             request.map(|(_, seconds)| show(seconds)),
             show(round_time((longest * factor) as u64)),
             format!("it {how} {}", show(longest.ceil() as u64)),
@@ -240,10 +244,10 @@ mod tests {
     }
 
     fn options(requests: &[(&str, &str)], tasks: &[TaskUsage]) -> String {
-        options_in(Dialect::GridEngine, requests, tasks)
+        options_in(DialectName::FIRST, requests, tasks)
     }
 
-    fn options_in(dialect: Dialect, requests: &[(&str, &str)], tasks: &[TaskUsage]) -> String {
+    fn options_in(dialect: DialectName, requests: &[(&str, &str)], tasks: &[TaskUsage]) -> String {
         let hard = requests.iter().map(|&(name, value)| NameValue::new(name, value)).collect();
         let shape = Shape::Parallel { pe: "smp".into(), slots: vec![SlotRange { min: 1, max: 8 }] };
         let wishes = Wishes {
@@ -268,7 +272,7 @@ mod tests {
 
     #[test]
     fn torque_is_advised_in_its_own_words_and_for_the_whole_job() {
-        let advice = options_in(Dialect::Torque, &[], &[task(8, 1.9, 4.0)]);
+        let advice = options_in(DialectName::TORQUE, &[], &[task(8, 1.9, 4.0)]);
         assert_eq!(advice, "-l nodes=1:ppn=2 -l mem=5120mb -l walltime=01:15:00");
     }
 
@@ -276,7 +280,7 @@ mod tests {
     fn a_job_across_hosts_is_advised_for_each_slot_or_for_all_of_them() {
         let tasks = [TaskUsage { spans_hosts: true, all_slots: 8, ..task(2, 8.0, 1.6) }];
         assert_eq!(options(&[], &tasks), "-l m_mem_free=1G -l h_rt=01:15:00");
-        assert_eq!(options_in(Dialect::Torque, &[], &tasks), "-l mem=8192mb -l walltime=01:15:00");
+        assert_eq!(options_in(DialectName::TORQUE, &[], &tasks), "-l mem=8192mb -l walltime=01:15:00");
     }
 
     #[test]

@@ -2,7 +2,9 @@
 
 mod dialect;
 mod event;
+mod lifecycle;
 mod measure;
+mod name;
 mod payload;
 mod resources;
 mod run;
@@ -13,7 +15,9 @@ mod state;
 
 pub use dialect::*;
 pub use event::*;
+pub use lifecycle::*;
 pub use measure::*;
+pub use name::*;
 pub use payload::*;
 pub use resources::*;
 pub use run::*;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dialect, ResourceSpec};
+use super::{DialectName, Lifecycle, ResourceSpec};
 use crate::rare::Blank;
 use crate::{Name, NameValue, Rare, Span, TaskId, TaskRange, Timestamp, is_default};
 
@@ -13,7 +13,9 @@ use crate::{Name, NameValue, Rare, Span, TaskId, TaskRange, Timestamp, is_defaul
 pub struct JobSpec {
     pub name: Name,
     #[serde(skip_serializing_if = "is_default")]
-    pub dialect: Dialect,
+    pub dialect: DialectName,
+    #[serde(skip_serializing_if = "is_default")]
+    pub lifecycle: Lifecycle,
     /// Shared by all jobs that ask for the same.
     #[serde(rename = "demand")]
     pub resources: Arc<ResourceSpec>,

@@ -16,7 +16,7 @@ use model::Timestamp;
 use model::accounting::{ExitStatus, Failure, HookKind, LimitExceeded};
 use model::config::{CheckpointInterface, Notation, Style};
 use model::exec::{Exit, Hooks, Launch};
-use model::job::{Dialect, Payload, Restart};
+use model::job::{DialectName, Payload, Restart};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
@@ -176,7 +176,7 @@ impl<'a> Attempt<'a> {
     fn spooled(&self) -> impl Iterator<Item = (std::path::PathBuf, Vec<u8>)> {
         let context = &self.context;
         let script = context.payload.script.as_ref().map(|script| (context.script(), script.to_vec()));
-        let node_files = (context.launch.dialect == Dialect::Torque).then(|| context.pbs_files());
+        let node_files = (context.launch.dialect == DialectName::TORQUE).then(|| context.pbs_files());
         script.into_iter().chain(node_files.into_iter().flatten()).chain(
             context.launch.allocation.pe.as_ref().map(|_| (context.host_file(), context.host_file_text().into_bytes())),
         )
@@ -245,7 +245,7 @@ impl<'a> Attempt<'a> {
     /// Torque's jobs replace their output, though not when they run again.
     fn starts_afresh(&self) -> bool {
         let launch = self.context.launch;
-        launch.dialect == Dialect::Torque && launch.step.is_main() && launch.restart == Restart::No
+        launch.dialect == DialectName::TORQUE && launch.step.is_main() && launch.restart == Restart::No
     }
 
     fn excuse(&self, pid: Pid, status: ExitStatus) -> Option<Failure> {
@@ -266,7 +266,7 @@ impl<'a> Attempt<'a> {
             nice: 0,
             processors: None,
             umask: self.context.payload.command.umask,
-            names_streams: self.context.launch.dialect == Dialect::GridEngine,
+            names_streams: self.context.launch.dialect == DialectName::FIRST,
         }
     }
 
@@ -321,7 +321,7 @@ impl<'a> Attempt<'a> {
     fn tell_of_kill(&mut self) {
         let job = self.context.launch.step.attempt.job;
         let text = match (&self.failure, self.context.launch.dialect) {
-            (Some(Failure::Limit(exceeded)), Dialect::Torque) => crate::pbs::kill_notice(exceeded),
+            (Some(Failure::Limit(exceeded)), DialectName::TORQUE) => crate::pbs::kill_notice(exceeded),
             (Some(failure @ (Failure::Limit(_) | Failure::OutOfMemory)), _) => {
                 format!("gridmill: job {job} was {failure}\n")
             }

@@ -14,7 +14,7 @@ use crate::rig;
 #[test]
 fn a_parallel_job_ends_although_a_host_with_one_of_its_steps_dies_unnoticed() {
     let (mut rig, mut spec) = (rig(&["one", "two"]), JobSpec { name: "wide".into(), ..JobSpec::default() });
-    spec.dialect = model::job::Dialect::Torque;
+    spec.lifecycle.steps_without_pe = true;
     spec.resources_mut().shape = Shape::Hosts(vec![HostPart { hosts: 2, slots: 1, ..HostPart::default() }]);
     let job = rig.submit("alice", spec).unwrap().job;
     let (&key, run) = rig.runs.first_key_value().unwrap();
@@ -38,7 +38,7 @@ fn a_parallel_job_ends_although_a_host_with_one_of_its_steps_dies_unnoticed() {
 #[test]
 fn a_step_that_is_asked_for_again_starts_once() {
     let (mut rig, mut spec) = (rig(&["one"]), JobSpec { name: "job".into(), ..JobSpec::default() });
-    spec.dialect = model::job::Dialect::Torque;
+    spec.lifecycle.steps_without_pe = true;
     let job = rig.submit("alice", spec).unwrap().job;
     let order = StepOrder {
         job,
@@ -124,7 +124,7 @@ fn naming_jobs_again_and_again_does_not_multiply_them() {
 #[test]
 fn a_queues_limit_that_is_lowered_later_does_not_reach_a_renamed_job() {
     let (mut rig, mut spec) = (rig(&["one"]), JobSpec { name: "long".into(), ..JobSpec::default() });
-    spec.dialect = model::job::Dialect::Torque;
+    spec.lifecycle.live_time_limit = true;
     spec.resources_mut().set_amount(StandardResource::RunTime, 96 * 3600);
     let job = rig.submit("alice", spec).unwrap().job;
     let spec = JobSpec { name: "renamed".into(), ..rig.cluster.job(job).unwrap().spec.clone() };

@@ -6,18 +6,17 @@ use model::NameValue;
 use model::api::{Request, Submission};
 use model::config::{Admission, Consumable, Object, WHOLE_CLUSTER};
 use model::exec::LimitKind;
-use model::job::{Dialect, JobSpec, Shape, SlotRange};
+use model::job::{JobSpec, Shape, SlotRange};
 
 use crate::{job, put, rig, submit};
-
-const DIALECTS: [Dialect; 2] = [Dialect::GridEngine, Dialect::Torque];
 
 fn settings(list: &[(&str, &str)]) -> Vec<NameValue> {
     list.iter().map(|&(name, value)| NameValue::new(name, value)).collect()
 }
 
-fn asking(dialect: Dialect, requests: &[(&str, &str)]) -> JobSpec {
-    let mut spec = JobSpec { dialect, ..job() };
+fn asking(per_process_limits: bool, requests: &[(&str, &str)]) -> JobSpec {
+    let mut spec = job();
+    spec.lifecycle.per_process_limits = per_process_limits;
     spec.resources_mut().hard = settings(requests);
     spec
 }
@@ -43,23 +42,23 @@ fn limit(mut rig: Rig, spec: JobSpec, on: LimitKind) -> Option<u64> {
 
 #[test]
 fn the_clusters_default_is_filled_in() {
-    for dialect in DIALECTS {
+    for per_process in [false, true] {
         let mut rig = rig(&["a"]);
         let defaults = settings(&[("run_time", "60")]);
         put(&mut rig, Object::Admission(Admission { defaults, ..Admission::named(WHOLE_CLUSTER) }.into()));
-        assert_eq!(limit(rig, asking(dialect, &[]), LimitKind::RunTime), Some(60));
+        assert_eq!(limit(rig, asking(per_process, &[]), LimitKind::RunTime), Some(60));
     }
 }
 
 #[test]
 fn a_job_that_asks_for_nothing_is_held_to_the_most_that_it_could_have_asked_for() {
-    for dialect in DIALECTS {
+    for per_process in [false, true] {
         for intake in [WHOLE_CLUSTER, "all.q"] {
             for (standard, on) in
                 [("run_time", LimitKind::RunTime), ("memory", LimitKind::ReservedMemory), ("cpu", LimitKind::Cpu)]
             {
                 let rig = with_most(&["a"], intake, &[(standard, "5000")]);
-                assert_eq!(limit(rig, asking(dialect, &[]), on), Some(5000), "{intake} {standard}");
+                assert_eq!(limit(rig, asking(per_process, &[]), on), Some(5000), "{intake} {standard}");
             }
         }
     }
@@ -73,7 +72,7 @@ fn no_other_way_to_ask_gets_past_a_limit() {
         (&[("m_mem_free", "2G")], "memory"),
         (&[("m_mem_free", "600M"), ("slots", "2")], "memory"),
     ] {
-        let refusal = rig.submit("alice", asking(Dialect::GridEngine, requests)).unwrap_err().to_string();
+        let refusal = rig.submit("alice", asking(false, requests)).unwrap_err().to_string();
         assert!(refusal.contains(&format!("allows at most {cause}")), "{refusal}");
     }
 }
@@ -90,13 +89,13 @@ fn a_range_of_slots_stops_at_the_limit_on_slots_or_hosts() {
 }
 
 #[test]
-fn memory_that_is_set_aside_bounds_the_sum_in_both_dialects() {
-    for dialect in DIALECTS {
+fn memory_that_is_set_aside_bounds_the_sum_however_it_was_asked_for() {
+    for per_process in [false, true] {
         let mut rig = rig(&["a"]);
         let mut complex = rig.cluster.config().complexes["h_vmem"].clone();
         complex.consumable = Consumable::PerSlot;
         put(&mut rig, Object::Complex(complex));
-        assert_eq!(limit(rig, asking(dialect, &[("h_vmem", "100M")]), LimitKind::Vmem), Some(100 << 20));
+        assert_eq!(limit(rig, asking(per_process, &[("h_vmem", "100M")]), LimitKind::Vmem), Some(100 << 20));
     }
-    assert_eq!(limit(rig(&["a"]), asking(Dialect::Torque, &[("h_vmem", "100M")]), LimitKind::Vmem), None);
+    assert_eq!(limit(rig(&["a"]), asking(true, &[("h_vmem", "100M")]), LimitKind::Vmem), None);
 }

@@ -193,6 +193,7 @@ impl NewJob {
     }
 
     fn spec(&self) -> Result<JobSpec, Problem> {
+        model::job::check_selectable_name(self.name()).map_err(Problem::invalid)?;
         let on = |job: &u64, condition| Dependency { on: job.to_string().into(), condition, task: None };
         let ended = self.after.iter().map(|job| on(job, Condition::Ended));
         let succeeded = self.after_success.iter().map(|job| on(job, Condition::Succeeded));

@@ -94,6 +94,7 @@ fn alter(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut d
     validate(client, changes, job)?;
     let warnings = client.alter::<anyhow::Error>(job, |spec, payload| {
         let draft = changes.applied_to(spec, payload)?;
+        draft.check_name().map_err(anyhow::Error::msg)?;
         (*spec, *payload) = (draft.spec, draft.payload);
         Ok(())
     })?;

@@ -53,6 +53,7 @@ impl ServerVerifier {
             Ok(Verdict::Rejected(why)) => return Err(Refusal::Denied(why)),
             Ok(Verdict::Accepted) => {}
             Ok(Verdict::Corrected) => {
+                draft.check_name().map_err(Refusal::Invalid)?;
                 draft.warnings.iter().for_each(|warning| log(warning));
                 submission.must_fit = draft.conduct.validation == Some(Validation::Error);
                 (submission.spec, submission.holds) = (draft.spec, draft.holds);

@@ -208,6 +208,7 @@ impl Draft {
     }
 
     pub fn into_submission(self) -> Result<Submission> {
+        self.check_name().map_err(anyhow::Error::msg)?;
         if self.conduct.release.any() {
             bail!("a new job has no hold to release");
         }
@@ -219,5 +220,13 @@ impl Draft {
             holds: self.holds,
             ..Submission::default()
         })
+    }
+
+    /// Grid Engine's commands take a job's name in place of its id. A job of another dialect keeps that one's rules.
+    pub(crate) fn check_name(&self) -> Result<(), String> {
+        if self.spec.dialect != model::job::DialectName::FIRST {
+            return Ok(());
+        }
+        model::job::check_selectable_name(&self.spec.name)
     }
 }

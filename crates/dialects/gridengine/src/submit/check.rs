@@ -64,7 +64,7 @@ pub fn check_file(path: &Path, text: &[u8]) -> FileReport {
             Ok(script) => {
                 checker.options(kind, &script.text);
                 checker.layout(&script.text);
-                let foreign = script.foreign_directives(model::job::Dialect::GridEngine);
+                let foreign = script.foreign_directives(model::job::DialectName::FIRST);
                 script.warnings.into_iter().chain(foreign).for_each(|text| checker.note(None, Weight::Warning, text));
             }
         },

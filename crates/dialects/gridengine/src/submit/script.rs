@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 pub use frontend::script::{STDIN, Script};
-use model::job::Dialect;
+use model::job::DialectName;
 
 use crate::options::{Given, Tool, read_lines};
 
@@ -17,7 +17,7 @@ pub fn directives(script: &mut Script, tool: Tool, prefix: &[u8]) -> Result<Vec<
         directives.extend(found?);
     }
     if directives.is_empty() {
-        script.warnings.extend(script.foreign_directives(Dialect::GridEngine));
+        script.warnings.extend(script.foreign_directives(DialectName::FIRST));
     }
     Ok(directives)
 }

@@ -148,6 +148,7 @@ impl Server {
                 (draft.depend.after.clone().into(), draft.depend.awaited);
         }
         draft.address(self)?;
+        self.limit_priority(&mut draft.spec, before.priority)?;
         Ok(draft)
     }
 }
@@ -155,7 +156,7 @@ impl Server {
 /// What `new` changes that a task keeps from its start.
 fn fixed_at_start(job: &Job, new: &JobSpec) -> Option<String> {
     let (was, is) = (&job.spec.resources, &new.resources);
-    let follows = |name: &str| name == "walltime" && job.spec.dialect.customs().run_time_follows;
+    let follows = |name: &str| name == "walltime" && job.spec.lifecycle.live_time_limit;
     let resource = resources::changed(was, is).into_iter().find(|name| !follows(name));
     let others =
         [("queue", was.hard_queues != is.hard_queues), ("use of whole nodes (-n)", was.whole_hosts != is.whole_hosts)];

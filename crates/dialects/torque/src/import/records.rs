@@ -2,7 +2,7 @@
 
 use model::accounting::{Ending, ExitStatus, Failure, LimitExceeded, Record, Rusage, Usage};
 use model::config::{DEFAULT_DEPARTMENT, short_host_name};
-use model::job::{Allocation, Dialect, Part, ResourceSpec, StandardResource};
+use model::job::{Allocation, DialectName, Part, ResourceSpec, StandardResource};
 use model::{Amount, AttemptId, JobId, Name, QueueInstance, Timestamp};
 
 use crate::accounting::Line;
@@ -59,7 +59,7 @@ pub fn read_line(text: &str) -> Result<Option<Record>, String> {
         is_array: line.member.is_some(),
         is_final: true,
         name: name.into(),
-        dialect: Dialect::Torque,
+        dialect: DialectName::TORQUE,
         user: required("user")?.into(),
         group: required("group")?.into(),
         account: line.field("account").map(Name::from),

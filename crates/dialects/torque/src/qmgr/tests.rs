@@ -53,7 +53,7 @@ fn attributes_become_what_the_cluster_acts_on() {
 fn access_lists_are_read_in_the_forms_of_torques_manual() {
     let lists = "acl_hosts=h1+h2.example.org,+h3,acl_groups=ops@h2,acl_host_enable=t,acl_group_enable=t";
     let config = loaded(&format!("create queue q {lists}")).unwrap();
-    assert_eq!(config.intakes["q"].submit_hosts, ["h1", "h2", "h3"]);
+    assert_eq!(config.intakes["q"].submit_hosts, ["h1", "h2.example.org", "h3"]);
     assert_eq!(config.intakes["q"].groups, ["ops"]);
 }
 

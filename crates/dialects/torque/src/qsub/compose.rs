@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use frontend::script::{STDIN, Script};
-use model::job::{Dialect, HostPath, Variable};
+use model::job::{DialectName, HostPath, Variable};
 
 use crate::arguments::Arguments;
 use crate::fault::Fault;
@@ -63,7 +63,7 @@ fn read_directives(draft: &mut Draft, script: &Script, prefix: &[u8]) -> Result<
     let head = directives::read(&script.text, prefix);
     draft.warnings.extend(script.warnings.iter().cloned());
     if head.directives.is_empty() {
-        draft.warnings.extend(script.foreign_directives(Dialect::Torque));
+        draft.warnings.extend(script.foreign_directives(DialectName::TORQUE));
     }
     for directive in head.directives {
         let place = format!("{}:{}", script.path.display(), directive.line);

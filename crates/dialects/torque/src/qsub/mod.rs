@@ -35,6 +35,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let only_tasks = draft.take_array()?;
     let mut server = connect(Duration::from_secs(draft.conduct.connect_seconds))?;
     draft.address(&mut server)?;
+    server.limit_priority(&mut draft.spec, 0)?;
     draft.check_group(nix::unistd::getuid().as_raw())?;
     complete(&mut draft)?;
     draft.warnings.drain(..).for_each(warn);

@@ -4,7 +4,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use bstr::ByteSlice;
 use frontend::clock;
-use model::job::{Dialect, HoldKinds, HostPath, JobSpec, Mail, Payload, ResourceSpec, Variable};
+use model::job::{DialectName, HoldKinds, HostPath, JobSpec, Mail, Payload, ResourceSpec, Variable};
 use model::{Bytes, Name, TaskRange, TaskSet};
 
 use super::depend::Depend;
@@ -176,7 +176,8 @@ impl Draft {
     pub fn new() -> Self {
         let mail = Mail { abort: true, ..Mail::default() };
         let mut spec = JobSpec {
-            dialect: Dialect::Torque,
+            dialect: DialectName::TORQUE,
+            lifecycle: crate::LIFECYCLE,
             rerun: Some(true),
             no_error_state: true,
             mail: mail.into(),
