@@ -39,9 +39,39 @@ pub enum Refusal {
     /// The master is out of reach or cannot store anything. Clients look for the word "qmaster".
     #[error("qmaster is unavailable: {0}")]
     Unavailable(String),
+    /// A refusal with a remedy, which each dialect words in the terms of its own commands.
+    #[error("{refusal}")]
+    Advised { refusal: Box<Refusal>, advice: Advice },
+}
+
+/// What would get a refused request through.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Advice {
+    /// A manager makes this an administrative host.
+    AddAdminHost(Name),
+    /// A manager makes this a submit host.
+    AddSubmitHost(Name),
+    /// A manager adds a user object of this name.
+    AddUser(Name),
+    /// The job names a project.
+    NameProject,
+    /// The job is submitted as rerunnable, or a manager forces it to run again.
+    MakeRerunnable,
 }
 
 impl Refusal {
+    pub fn with_advice(self, advice: Advice) -> Self {
+        Self::Advised { refusal: Box::new(self), advice }
+    }
+
+    /// The refusal itself, whether or not it came with advice.
+    pub fn cause(&self) -> &Self {
+        match self {
+            Self::Advised { refusal, .. } => refusal,
+            other => other,
+        }
+    }
+
     pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         Self::Unknown { what: what.into(), name: name.into(), nearest: crate::nearest(name, known).map(Name::from) }
     }

@@ -29,6 +29,9 @@ pub struct ResourceSpec {
     /// What each of its hosts must have, or be called.
     #[serde(skip_serializing_if = "is_default")]
     pub properties: Vec<Name>,
+    /// The features that the execd of each of its hosts must have.
+    #[serde(skip_serializing_if = "is_default")]
+    pub needs: Vec<Name>,
     /// No other job runs on its hosts.
     #[serde(skip_serializing_if = "is_default")]
     pub whole_hosts: bool,
