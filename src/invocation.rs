@@ -36,7 +36,9 @@ pub fn run(own: Main) -> u8 {
 }
 
 fn command(name: &OsStr) -> Option<(&'static str, Main)> {
-    let find = |commands: &[(&'static str, Main)]| commands.iter().copied().find(|(known, _)| name == *known);
+    let find = |commands: &[frontend::command::Command]| {
+        commands.iter().find(|it| name == it.name).map(|it| (it.name, it.main))
+    };
     match (find(gridengine::COMMANDS), find(torque::COMMANDS)) {
         (Some(usual), Some(other)) => Some(if leads_through_torque(command_path()) { other } else { usual }),
         (one, other) => one.or(other),

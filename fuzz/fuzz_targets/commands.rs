@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 
-use frontend::command::Main;
+use frontend::command::Command;
 use gridmill_fuzz::*;
 use model::api::{Refusal, Response};
 use sim::rig::Rig;
@@ -69,10 +69,10 @@ fn prepare() -> io::Result<()> {
     Ok(())
 }
 
-fn run(commands: &[(&str, Main)], left_out: &[&str], line: &[u8]) {
+fn run(commands: &[Command], left_out: &[&str], line: &[u8]) {
     let words: Vec<OsString> = line.split(|&byte| byte == b' ').map(|word| OsStr::from_bytes(word).into()).collect();
-    if let Some((_, main)) = commands.iter().find(|(name, _)| words[0] == *name && !left_out.contains(name)) {
-        let _ = main(&words[1..], &mut io::sink());
+    if let Some(command) = commands.iter().find(|it| words[0] == it.name && !left_out.contains(&it.name)) {
+        let _ = (command.main)(&words[1..], &mut io::sink());
         RIG.lock().unwrap().take().iter_mut().for_each(exercise);
     }
 }

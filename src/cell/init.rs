@@ -89,7 +89,7 @@ pub fn install(cell: &Cell) -> anyhow::Result<()> {
     for (dialect, known) in [(DialectName::FIRST, gridengine::COMMANDS), (DialectName::TORQUE, torque::COMMANDS)] {
         let commands = cell.commands_of(dialect);
         make_directory(&commands, 0o755)?;
-        for name in known.iter().map(|(name, _)| *name).chain(["gridmill"]) {
+        for name in known.iter().map(|command| command.name).chain(["gridmill"]) {
             link(quick.as_ref().filter(|_| name != "gridmill").unwrap_or(&binary), &commands.join(name))
                 .with_context(|| format!("cannot link {name} in {}", commands.display()))?;
         }

@@ -47,7 +47,7 @@ pub fn write(own: &clap::Command, share: &Path) -> anyhow::Result<()> {
 
     for dialect in [DialectName::FIRST, DialectName::TORQUE] {
         let directory = crate::cell::env::manual_directory(dialect);
-        let pages = Page::all(dialect)?;
+        let pages = Page::all(dialect);
         for page in &pages {
             save(&format!("{directory}/man/man1/{}.1", page.name), page.roff(dialect).as_bytes())?;
         }

@@ -1,6 +1,8 @@
 //! Completions for the dialects' commands. clap cannot make them, since it knows no long flag with one dash.
 
-use super::page::{Entry, Page};
+use frontend::flag::Flag;
+
+use super::page::Page;
 
 type Script = fn(&Page) -> String;
 
@@ -12,7 +14,7 @@ fn quoted(text: &str) -> String {
 }
 
 fn bash(Page { name, options, .. }: &Page) -> String {
-    let flags = quoted(&options.iter().map(|option| option.flag.as_str()).collect::<Vec<_>>().join(" "));
+    let flags = quoted(&options.iter().map(|option| option.name).collect::<Vec<_>>().join(" "));
     format!(
         "_gridmill_{name}() {{ [[ $2 != -* ]] || COMPREPLY=($(compgen -W {flags} -- \"$2\")); }}\n\
          complete -o default -F _gridmill_{name} {name}\n"
@@ -20,7 +22,7 @@ fn bash(Page { name, options, .. }: &Page) -> String {
 }
 
 fn zsh(Page { name, options, .. }: &Page) -> String {
-    let described = |option: &Entry| quoted(&format!("{}:{}", option.flag, option.meaning));
+    let described = |option: &Flag| quoted(&format!("{}:{}", option.name, option.help));
     let flags = options.iter().map(described).collect::<Vec<_>>().join(" ");
     format!(
         "_gridmill_{name}() {{\n  local -a flags=({flags})\n  \
@@ -30,9 +32,9 @@ fn zsh(Page { name, options, .. }: &Page) -> String {
 }
 
 fn fish(Page { name, options, .. }: &Page) -> String {
-    let line = |option: &Entry| {
-        let (kind, flag) = option.flag.strip_prefix("--").map_or(("-o", &option.flag[1..]), |long| ("-l", long));
-        format!("complete -c {name} {kind} {} -d {}\n", quoted(flag), quoted(&option.meaning))
+    let line = |option: &Flag| {
+        let (kind, flag) = option.name.strip_prefix("--").map_or(("-o", &option.name[1..]), |long| ("-l", long));
+        format!("complete -c {name} {kind} {} -d {}\n", quoted(flag), quoted(option.help))
     };
     std::iter::once(format!("complete -c {name} -e\n")).chain(options.iter().map(line)).collect()
 }

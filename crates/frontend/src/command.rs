@@ -13,6 +13,7 @@ use model::JobId;
 use model::api::{JobAction, Request, Selection};
 use nix::sys::signal::Signal;
 
+use crate::flag::Help;
 use crate::text::{Printable, one_line};
 
 /// A signal that comes just before a wait begins is noticed after this long.
@@ -23,6 +24,15 @@ const DELETE_PATIENCE: Duration = Duration::from_secs(10);
 /// A command takes its arguments and standard output, and returns its exit status.
 /// An error is printed on standard error as one line after the command's name, and the status is then 1.
 pub type Main = fn(&[OsString], &mut dyn Write) -> anyhow::Result<u8>;
+
+/// One of a dialect's commands.
+#[derive(Clone, Copy, Debug)]
+pub struct Command {
+    /// The name of its link.
+    pub name: &'static str,
+    pub main: Main,
+    pub help: Help,
+}
 
 /// Writes one line to standard error, in one piece and with no control code. A closed stream is no reason to fail.
 pub fn complain(line: impl Display) {

@@ -3,6 +3,8 @@
 pub mod clock;
 pub mod command;
 pub mod doctor;
+pub mod flag;
+pub mod getopt;
 pub mod idle;
 pub mod json;
 pub mod output;

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use client::{Client, Steps, Watcher};
+use frontend::flag::Help;
 use model::JobId;
 use model::accounting::{Ending, Failure};
 use model::api::{JobAction, Selection};
@@ -20,21 +21,24 @@ use crate::{submit, usage};
 const OPTIONS_OF_A_TASK: [&str; 11] =
     ["-inherit", "-clear", "-cwd", "-wd", "-display", "-noshell", "-nostdin", "-pty", "-v", "-V", "-verbose"];
 
+pub const QRSH_USAGE: Help = Help { synopsis: "qrsh [options] [command [arguments]]", flags: || Tool::Qrsh.flags() };
+pub const QLOGIN_USAGE: Help = Help { synopsis: "qlogin [options]", flags: || Tool::Qlogin.flags() };
+
 pub fn qrsh(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    run(Tool::Qrsh, "qrsh [options] [command [arguments]]", arguments, out)
+    run(Tool::Qrsh, &QRSH_USAGE, arguments, out)
 }
 
 pub fn qlogin(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    run(Tool::Qlogin, "qlogin [options]", arguments, out)
+    run(Tool::Qlogin, &QLOGIN_USAGE, arguments, out)
 }
 
-fn run(tool: Tool, synopsis: &str, arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
+fn run(tool: Tool, help: &Help, arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let cell = Cell::locate()?;
     let line = CommandLine::read(tool, arguments)?;
     let mut asked = Draft::default();
     asked.apply(&line.options)?;
     if asked.conduct.help {
-        return tool.help(out, synopsis);
+        return usage::help(out, help);
     }
     if asked.conduct.inherit {
         return inherit(asked, line, cell);

@@ -9,6 +9,7 @@ pub mod jsv;
 pub mod options;
 mod report;
 mod reservation;
+mod scanner;
 mod status;
 pub mod submit;
 #[cfg(test)]
@@ -18,27 +19,27 @@ pub mod usage;
 mod users;
 mod words;
 
-pub use frontend::command::Main;
+use frontend::command::Command;
 
-/// Every command, by the name of its link.
-pub const COMMANDS: &[(&str, Main)] = &[
-    ("qacct", accounting::qacct::main),
-    ("qlogin", interactive::qlogin),
-    ("qrsh", interactive::qrsh),
-    ("qrdel", reservation::qrdel),
-    ("qrstat", reservation::qrstat),
-    ("qrsub", reservation::qrsub),
-    ("qalter", control::qalter),
-    ("qconf", conf::qconf),
-    ("qdel", control::qdel),
-    ("qhold", control::qhold),
-    ("qhost", status::qhost::main),
-    ("qmod", control::qmod),
-    ("qping", status::qping::main),
-    ("qquota", status::qquota::main),
-    ("qresub", control::qresub),
-    ("qrls", control::qrls),
-    ("qselect", status::qselect::main),
-    ("qstat", status::qstat::main),
-    ("qsub", submit::qsub),
+/// Every command.
+pub const COMMANDS: &[Command] = &[
+    Command { name: "qacct", main: accounting::qacct::main, help: accounting::qacct::USAGE },
+    Command { name: "qalter", main: control::qalter::qalter, help: control::qalter::USAGE },
+    Command { name: "qconf", main: conf::qconf, help: conf::USAGE },
+    Command { name: "qdel", main: control::qdel::qdel, help: control::qdel::USAGE },
+    Command { name: "qhold", main: control::qhold::qhold, help: control::qhold::QHOLD_USAGE },
+    Command { name: "qhost", main: status::qhost::main, help: status::qhost::USAGE },
+    Command { name: "qlogin", main: interactive::qlogin, help: interactive::QLOGIN_USAGE },
+    Command { name: "qmod", main: control::qmod::qmod, help: control::qmod::USAGE },
+    Command { name: "qping", main: status::qping::main, help: status::qping::USAGE },
+    Command { name: "qquota", main: status::qquota::main, help: status::qquota::USAGE },
+    Command { name: "qrdel", main: reservation::qrdel::qrdel, help: reservation::qrdel::USAGE },
+    Command { name: "qresub", main: control::qresub::qresub, help: control::qresub::USAGE },
+    Command { name: "qrls", main: control::qhold::qrls, help: control::qhold::QRLS_USAGE },
+    Command { name: "qrsh", main: interactive::qrsh, help: interactive::QRSH_USAGE },
+    Command { name: "qrstat", main: reservation::qrstat::qrstat, help: reservation::qrstat::USAGE },
+    Command { name: "qrsub", main: reservation::qrsub::qrsub, help: reservation::qrsub::USAGE },
+    Command { name: "qselect", main: status::qselect::main, help: status::qselect::USAGE },
+    Command { name: "qstat", main: status::qstat::main, help: status::qstat::USAGE },
+    Command { name: "qsub", main: submit::qsub, help: submit::USAGE },
 ];

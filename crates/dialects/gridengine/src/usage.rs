@@ -4,29 +4,14 @@ use std::io::Write;
 
 use anyhow::{Error, Result, anyhow};
 pub use frontend::command::{complain, warn};
+pub use frontend::flag::{Flag, Help};
 
-/// One line of `-help`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Flag {
-    /// With its dash.
-    pub name: &'static str,
-    /// What follows it, or nothing.
-    pub operand: &'static str,
-    pub help: &'static str,
-}
+pub(crate) const HELP: Flag = Flag::switch("-help", "print this help");
 
-impl Flag {
-    pub const fn new(name: &'static str, operand: &'static str, help: &'static str) -> Self {
-        Self { name, operand, help }
-    }
-}
-
-pub(crate) const HELP: Flag = Flag::new("-help", "", "print this help");
-
-/// Writes `-help`, and returns the exit status. `synopsis` starts with the command's name.
-pub(crate) fn help<'a>(out: &mut dyn Write, synopsis: &str, flags: impl IntoIterator<Item = &'a Flag>) -> Result<u8> {
+/// Writes `-help`, and returns the exit status.
+pub(crate) fn help(out: &mut dyn Write, Help { synopsis, flags }: &Help) -> Result<u8> {
     writeln!(out, "Gridmill {}\nusage: {synopsis}", env!("CARGO_PKG_VERSION"))?;
-    for Flag { name, operand, help } in flags {
+    for Flag { name, operand, help, .. } in flags() {
         let form = if operand.is_empty() { format!("[{name}]") } else { format!("[{name} {operand}]") };
         writeln!(out, "   {form:<40} {help}")?;
     }
@@ -53,7 +38,7 @@ pub(crate) fn missing_operand(flag: &Flag) -> Error {
 mod tests {
     use super::*;
 
-    const FLAGS: &[Flag] = &[Flag::new("-cwd", "", "run here"), Flag::new("-N", "name", "name the job")];
+    const FLAGS: &[Flag] = &[Flag::switch("-cwd", "run here"), Flag::value("-N", "name", "name the job")];
 
     #[test]
     fn a_mistyped_flag_gets_the_nearest_name() {
@@ -67,7 +52,7 @@ mod tests {
     #[test]
     fn help_has_a_line_for_each_flag() {
         let mut out = Vec::new();
-        help(&mut out, "qsub [options]", FLAGS).unwrap();
+        help(&mut out, &Help { synopsis: "qsub [options]", flags: || FLAGS.to_vec() }).unwrap();
         let text = String::from_utf8(out).unwrap();
         let lines: Vec<Vec<_>> = text.lines().skip(1).map(|line| line.split_whitespace().take(2).collect()).collect();
         assert_eq!(lines, [["usage:", "qsub"], ["[-cwd]", "run"], ["[-N", "name]"]]);

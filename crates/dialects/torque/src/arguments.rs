@@ -1,4 +1,4 @@
-//! Command lines as GNU getopt reads them: flags may be joined, glued to their values, and follow operands.
+//! What each command accepts, and the mistakes on its command line in Torque's words.
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -6,13 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::str::FromStr;
 
 use bstr::ByteSlice;
+use frontend::flag::{Flag, Operand};
+use frontend::getopt::{self, Order};
 use model::Bytes;
 
 use crate::fault::Fault;
-
-/// The kinds of value that pick something by name. An empty one, from a variable that was not set, would pick all or none.
-const NAMING_VALUES: [&str; 10] =
-    ["class", "classes", "feature", "features", "group", "groups", "node", "node[+node...]", "user", "users"];
 
 /// Whether it has nothing but what separates names.
 pub(crate) fn is_blank(word: &[u8]) -> bool {
@@ -32,18 +30,7 @@ pub struct Syntax {
     pub(crate) status: u8,
 }
 
-#[derive(Debug)]
-pub struct Flag {
-    pub letter: char,
-    /// What its value is called. Empty if it takes none.
-    pub value: &'static str,
-    pub meaning: &'static str,
-}
-
-pub(crate) const fn flag(letter: char, value: &'static str, meaning: &'static str) -> Flag {
-    Flag { letter, value, meaning }
-}
-
+/// How many operands a command takes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Operands {
     None,
@@ -55,6 +42,7 @@ pub(crate) enum Operands {
     Command,
 }
 
+/// A command line that has been read.
 #[derive(Debug)]
 pub struct Arguments {
     syntax: &'static Syntax,
@@ -71,7 +59,7 @@ impl Syntax {
     pub(crate) fn read(&'static self, arguments: &[OsString]) -> Result<Arguments, Fault> {
         let line = self.split(words(arguments)).map_err(|problem| self.mistake(problem))?;
         for (letter, value) in &line.options {
-            if is_blank(value) && self.flag(*letter).is_ok_and(|flag| NAMING_VALUES.contains(&flag.value)) {
+            if is_blank(value) && self.flag(*letter).is_some_and(|flag| flag.takes == [Operand::Name]) {
                 return Err(self.mistake(format_args!("option -{letter} needs a value, and this one is empty")));
             }
         }
@@ -90,39 +78,25 @@ impl Syntax {
 
     /// Tells options from operands, however many of those there are.
     pub(crate) fn split(&'static self, words: Vec<Bytes>) -> Result<Arguments, String> {
-        let mut line = Arguments { syntax: self, options: Vec::new(), operands: Vec::new() };
-        let mut words = words.into_iter();
-        while let Some(word) = words.next() {
-            let mut letters = match &word[..] {
-                b"--" => break,
-                [b'-', b'-', ..] => return Err(format!("unknown option {word}")),
-                [b'-', letters @ ..] if !letters.is_empty() => letters,
-                _ => {
-                    line.operands.push(word);
-                    if self.operands == Operands::Command { break } else { continue }
-                }
-            };
-            while let Some(&byte) = letters.split_off_first() {
-                let letter = char::from(byte);
-                let value = match self.flag(letter)?.value {
-                    "" => Bytes::default(),
-                    _ if letters.is_empty() => words.next().ok_or(format!("option -{letter} needs a value"))?,
-                    _ => std::mem::take(&mut letters).into(),
-                };
-                line.options.push((letter, value));
+        let order = if self.operands == Operands::Command { Order::OptionsFirst } else { Order::Anywhere };
+        let line = getopt::split(words, self.flags, order).map_err(|error| match &error {
+            getopt::Error::Unknown(name) if letter_of(name).is_some_and(|letter| self.refused.contains(letter)) => {
+                format!("option {name} is not supported")
             }
-        }
-        line.operands.extend(words);
-        Ok(line)
+            _ => error.to_string(),
+        })?;
+        let options = line.options.into_iter().filter_map(|(flag, value)| Some((letter_of(flag.name)?, value)));
+        Ok(Arguments { syntax: self, options: options.collect(), operands: line.operands })
     }
 
-    fn flag(&self, letter: char) -> Result<&Flag, String> {
-        match self.flags.iter().find(|flag| flag.letter == letter) {
-            Some(flag) => Ok(flag),
-            None if self.refused.contains(letter) => Err(format!("option -{letter} is not supported")),
-            None => Err(format!("unknown option -{letter}")),
-        }
+    fn flag(&self, letter: char) -> Option<&Flag> {
+        self.flags.iter().find(|flag| letter_of(flag.name) == Some(letter))
     }
+}
+
+/// Each of Torque's flags is one letter.
+fn letter_of(name: &str) -> Option<char> {
+    name.strip_prefix('-')?.parse().ok()
 }
 
 pub(crate) fn words(arguments: &[OsString]) -> Vec<Bytes> {
@@ -200,10 +174,12 @@ mod tests {
 
     #[test]
     fn every_flag_that_a_usage_line_offers_is_declared() {
-        for (name, syntax) in crate::SYNTAXES {
-            for offered in syntax.usage.split([' ', '\n', '[', ']']).filter_map(|word| word.strip_prefix('-')) {
-                assert!(syntax.flag(offered.parse().unwrap()).is_ok(), "{name} -{offered}");
+        for command in crate::COMMANDS {
+            let flags = (command.help.flags)();
+            for offered in command.help.synopsis.split([' ', '\n', '[', ']']).filter(|word| word.starts_with('-')) {
+                assert!(flags.iter().any(|flag| flag.name == offered), "{} {offered}", command.name);
             }
+            assert!(flags.iter().all(|flag| letter_of(flag.name).is_some()), "{}", command.name);
         }
     }
 }

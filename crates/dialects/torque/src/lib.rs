@@ -23,15 +23,17 @@ mod server;
 mod tracejob;
 mod units;
 
-use frontend::command::Main;
+use frontend::command::Command;
+use frontend::flag::Help;
 
 macro_rules! commands {
     ($($name:literal => $main:path, $syntax:path;)*) => {
-        /// Every command, by the name of its link.
-        pub const COMMANDS: &[(&str, Main)] =
-            &[$(($name, |arguments, out| fault::conclude($name, arguments, out, $main)),)*];
-        /// What each of them accepts.
-        pub const SYNTAXES: &[(&str, &arguments::Syntax)] = &[$(($name, &$syntax),)*];
+        /// Every command.
+        pub const COMMANDS: &[Command] = &[$(Command {
+            name: $name,
+            main: |arguments, out| fault::conclude($name, arguments, out, $main),
+            help: Help { synopsis: $syntax.usage, flags: || $syntax.flags.to_vec() },
+        },)*];
     };
 }
 

@@ -7,13 +7,14 @@ use std::os::fd::AsFd;
 use anyhow::{Context, Result, ensure};
 use client::Steps;
 use frontend::command::complain;
+use frontend::flag::{Flag, Operand};
 use frontend::reasons;
 use model::Name;
 use model::accounting::{Ending, ExitStatus};
 use model::job::{Command, Payload, Variable};
 use stream::{Listener, UserSide};
 
-use crate::arguments::{Arguments, Operands, Syntax, flag};
+use crate::arguments::{Arguments, Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
 use crate::ids::Id;
 use crate::request::inherited_variables;
@@ -22,15 +23,15 @@ use crate::request::options::Draft;
 pub const SYNTAX: Syntax = Syntax {
     usage: "pbsdsh [-c copies | -n index | -h node] [-u] [-s] [-o] [-v] [-e variables] [-E] program [arguments]",
     flags: &[
-        flag('c', "copies", "run on the first so many processors"),
-        flag('e', "variables", "pass NAME[=value],... to each copy"),
-        flag('E', "", "pass the whole environment to each copy"),
-        flag('h', "node", "run one copy, on this node"),
-        flag('n', "index", "run one copy, on this processor, counted from 0"),
-        flag('o', "", "bring the output here, not to the files of the job"),
-        flag('s', "", "run the copies one after another"),
-        flag('u', "", "run one copy on each node"),
-        flag('v', "", "report an exit status of 0 too"),
+        Flag::value("-c", "copies", "run on the first so many processors"),
+        Flag::value("-e", "variables", "pass NAME[=value],... to each copy"),
+        Flag::switch("-E", "pass the whole environment to each copy"),
+        Flag::new("-h", &[Operand::Name], "node", "run one copy, on this node"),
+        Flag::value("-n", "index", "run one copy, on this processor, counted from 0"),
+        Flag::switch("-o", "bring the output here, not to the files of the job"),
+        Flag::switch("-s", "run the copies one after another"),
+        Flag::switch("-u", "run one copy on each node"),
+        Flag::switch("-v", "report an exit status of 0 too"),
     ],
     refused: "",
     operands: Operands::Command,

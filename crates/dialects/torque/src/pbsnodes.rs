@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::Result;
+use frontend::flag::Flag;
 use frontend::text::escaped;
 use model::api::QueueAction;
 use model::config::{Edit, HostLabels, Object};
 
-use crate::arguments::{Arguments, Operands, Syntax, flag};
+use crate::arguments::{Arguments, Operands, Syntax};
 use crate::attributes::one_line;
 use crate::fault::{Code, FAILURE_STATUS, Fault, report};
 use crate::nodes::{self, Node};
@@ -20,17 +21,17 @@ pub const SYNTAX: Syntax = Syntax {
        pbsnodes -l [-n] [state] [node | :property]...
        pbsnodes [-o | -c | -r] [-N note | -A note] node...",
     flags: &[
-        flag('a', "", "show every attribute, which is the default"),
-        flag('A', "note", "add to the note"),
-        flag('c', "", "put the nodes back in service"),
-        flag('l', "", "list the nodes in a state; by default those that are down or offline"),
-        flag('n', "", "with -l, show the notes too"),
-        flag('N', "note", "set the note; n or an empty one clears it"),
-        flag('o', "", "take the nodes offline, and let their jobs finish"),
-        flag('q', "", "print no errors about nodes"),
-        flag('r', "", "the same as -c"),
-        flag('s', "server", "the server to ask, which can only be this one"),
-        flag('x', "", "show every attribute, as XML"),
+        Flag::switch("-a", "show every attribute, which is the default"),
+        Flag::value("-A", "note", "add to the note"),
+        Flag::switch("-c", "put the nodes back in service"),
+        Flag::switch("-l", "list the nodes in a state; by default those that are down or offline"),
+        Flag::switch("-n", "with -l, show the notes too"),
+        Flag::value("-N", "note", "set the note; n or an empty one clears it"),
+        Flag::switch("-o", "take the nodes offline, and let their jobs finish"),
+        Flag::switch("-q", "print no errors about nodes"),
+        Flag::switch("-r", "the same as -c"),
+        Flag::value("-s", "server", "the server to ask, which can only be this one"),
+        Flag::switch("-x", "show every attribute, as XML"),
     ],
     refused: "dmp",
     operands: Operands::Any,

@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::Result;
+use frontend::flag::Flag;
 use frontend::reasons;
 use model::Timestamp;
 use model::api::DetailQuery;
 use model::job::EventKind;
 
 use crate::accounting;
-use crate::arguments::{Operands, Syntax, flag};
+use crate::arguments::{Operands, Syntax};
 use crate::attributes::one_line;
 use crate::fault::{Code, FAILURE_STATUS, Fault, report};
 use crate::ids::Id;
@@ -21,15 +22,15 @@ use crate::units::log_time;
 pub const SYNTAX: Syntax = Syntax {
     usage: "tracejob [-a] [-s] [-l] [-m] [-q] [-n days] [-w columns] job...",
     flags: &[
-        flag('a', "", "leave out the accounting lines"),
-        flag('l', "", "leave out the lines of the scheduler"),
-        flag('m', "", "leave out the lines of the nodes"),
-        flag('n', "days", "no effect, since all of the past is read"),
-        flag('q', "", "no effect, since no log file can be missing"),
-        flag('s', "", "leave out the lines of the server"),
-        flag('v', "", "no effect, since nothing is left out"),
-        flag('w', "columns", "wrap lines at this width"),
-        flag('z', "", "no effect, since no repeated line is filtered"),
+        Flag::switch("-a", "leave out the accounting lines"),
+        Flag::switch("-l", "leave out the lines of the scheduler"),
+        Flag::switch("-m", "leave out the lines of the nodes"),
+        Flag::value("-n", "days", "no effect, since all of the past is read"),
+        Flag::switch("-q", "no effect, since no log file can be missing"),
+        Flag::switch("-s", "leave out the lines of the server"),
+        Flag::switch("-v", "no effect, since nothing is left out"),
+        Flag::value("-w", "columns", "wrap lines at this width"),
+        Flag::switch("-z", "no effect, since no repeated line is filtered"),
     ],
     refused: "cfp",
     operands: Operands::OneOrMore,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use frontend::flag::Operand::{Optional, Required, Rest};
 use model::api::{JobKey, RecordQuery};
 use model::config::Config;
 use model::pattern::Pattern;
@@ -16,27 +17,27 @@ use crate::usage::{Flag, HELP};
 use crate::users;
 
 pub const FLAGS: &[Flag] = &[
-    Flag::new("-A", "[account]", "sum by account, or for this one"),
-    Flag::new("-ar", "[id]", "sum by advance reservation, or for this one"),
-    Flag::new("-b", "[[CC]YY]MMDDhhmm[.SS]", "only jobs that started from then"),
-    Flag::new("-d", "days", "only jobs of the last days, or of those after -b or before -e"),
-    Flag::new("-D", "[department]", "sum by department, or for this one"),
-    Flag::new("-e", "[[CC]YY]MMDDhhmm[.SS]", "only jobs that started until then"),
-    Flag::new("-E", "", "-b, -d and -e go by when jobs ended"),
-    Flag::new("-f", "file", "read this accounting file; - is standard input"),
-    Flag::new("-g", "[group]", "sum by group, or for this name or gid"),
-    Flag::new("-h", "[host]", "sum by host, or for this one"),
+    Flag::new("-A", &[Optional], "[account]", "sum by account, or for this one"),
+    Flag::new("-ar", &[Optional], "[id]", "sum by advance reservation, or for this one"),
+    Flag::new("-b", &[Required], "[[CC]YY]MMDDhhmm[.SS]", "only jobs that started from then"),
+    Flag::new("-d", &[Required], "days", "only jobs of the last days, or of those after -b or before -e"),
+    Flag::new("-D", &[Optional], "[department]", "sum by department, or for this one"),
+    Flag::new("-e", &[Required], "[[CC]YY]MMDDhhmm[.SS]", "only jobs that started until then"),
+    Flag::switch("-E", "-b, -d and -e go by when jobs ended"),
+    Flag::new("-f", &[Required], "file", "read this accounting file; - is standard input"),
+    Flag::new("-g", &[Optional], "[group]", "sum by group, or for this name or gid"),
+    Flag::new("-h", &[Optional], "[host]", "sum by host, or for this one"),
     HELP,
-    Flag::new("-j", "[job]", "show every record, or those of this id, name or pattern"),
-    Flag::new("-l", "resource[=value],...", "only jobs in queues that could meet these requests"),
-    Flag::new("-m", "", "leave out the processes that parallel jobs started on their hosts"),
-    Flag::new("-o", "[owner]", "sum by owner, or for this one"),
-    Flag::new("-P", "[project]", "sum by project, or for this one"),
-    Flag::new("-pe", "[pe]", "sum by parallel environment, or for this one"),
-    Flag::new("-q", "[queue]", "sum by queue, or for each instance that matches"),
-    Flag::new("-slots", "[slots]", "sum by number of slots, or for this one"),
-    Flag::new("-t", "n[-m[:s]],...", "with -j job, only these tasks"),
-    Flag::new("-u", "[owner]", "the same as -o"),
+    Flag::new("-j", &[Optional], "[job]", "show every record, or those of this id, name or pattern"),
+    Flag::new("-l", &[Required, Rest], "resource[=value],...", "only jobs in queues that could meet these requests"),
+    Flag::switch("-m", "leave out the processes that parallel jobs started on their hosts"),
+    Flag::new("-o", &[Optional], "[owner]", "sum by owner, or for this one"),
+    Flag::new("-P", &[Optional], "[project]", "sum by project, or for this one"),
+    Flag::new("-pe", &[Optional], "[pe]", "sum by parallel environment, or for this one"),
+    Flag::new("-q", &[Optional], "[queue]", "sum by queue, or for each instance that matches"),
+    Flag::new("-slots", &[Optional], "[slots]", "sum by number of slots, or for this one"),
+    Flag::new("-t", &[Required, Rest], "n[-m[:s]],...", "with -j job, only these tasks"),
+    Flag::new("-u", &[Optional], "[owner]", "the same as -o"),
     JSON,
 ];
 

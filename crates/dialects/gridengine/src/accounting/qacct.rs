@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use client::Client;
+use frontend::flag::Help;
 use frontend::{clock, json};
 use model::QueueInstance;
 use model::accounting::Record;
@@ -29,10 +30,12 @@ const STYLE_VARIABLE: &str = "GRIDMILL_QACCT_STYLE";
 /// A file of the wrong kind would otherwise get a warning for each of its lines.
 const BAD_LINES_NAMED: u64 = 10;
 
+pub const USAGE: Help = Help { synopsis: "qacct [options]", flags: || FLAGS.to_vec() };
+
 pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let arguments = arguments::parse(words, FLAGS)?;
     if arguments::wants_help(&arguments) {
-        return usage::help(out, "qacct [options]", FLAGS);
+        return usage::help(out, &USAGE);
     }
     let options = Options::new(&arguments, clock::now())?;
     let style = match std::env::var(STYLE_VARIABLE).unwrap_or_default().as_str() {

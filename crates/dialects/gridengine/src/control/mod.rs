@@ -4,11 +4,11 @@
 //! acted on.
 
 mod changes;
-mod qalter;
-mod qdel;
-mod qhold;
-mod qmod;
-mod qresub;
+pub(crate) mod qalter;
+pub(crate) mod qdel;
+pub(crate) mod qhold;
+pub(crate) mod qmod;
+pub(crate) mod qresub;
 mod selection;
 
 use std::io::{self, Write};
@@ -17,12 +17,7 @@ use model::api::Refusal;
 use model::{JobId, TaskSet};
 
 pub use changes::Changes;
-pub(crate) use qalter::qalter;
-pub(crate) use qdel::qdel;
-pub(crate) use qhold::{qhold, qrls};
-pub(crate) use qmod::qmod;
 pub use qresub::original;
-pub(crate) use qresub::qresub;
 pub use selection::job_refs;
 
 /// `job 7`, or `job-array task 7.2` for each task.

@@ -5,6 +5,7 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 use client::Client;
+use frontend::flag::Help;
 use frontend::reasons;
 use model::JobId;
 use model::api::{DetailQuery, JobAction, JobDetail, Refusal};
@@ -19,11 +20,14 @@ use crate::status::describe_unsubmitted;
 use crate::users::user_name;
 use crate::{submit, usage};
 
+pub const USAGE: Help =
+    Help { synopsis: "qalter [options] job[.tasks],... [-- arguments]", flags: || Tool::Qalter.flags() };
+
 pub fn qalter(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let changes = Changes::read(arguments)?;
     let (holds, conduct) = (changes.asked.holds, &changes.asked.conduct);
     if conduct.help {
-        return Tool::Qalter.help(out, "qalter [options] job[.tasks],... [-- arguments]");
+        return usage::help(out, &USAGE);
     }
     require_jobs(&changes.selection)?;
     let labels = changes.labels();

@@ -5,6 +5,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use client::Client;
+use frontend::flag::Help;
 use model::api::{JobAction, JobKey, JobOutcome, Refusal};
 
 use super::selection::{TASKS, USERS, require_jobs, select};
@@ -14,12 +15,14 @@ use crate::usage::{self, Flag, HELP};
 use crate::users::user_name;
 use crate::words::{self, Word};
 
-const FLAGS: &[Flag] = &[Flag::new("-f", "", "do not wait for a host that is out of reach"), HELP, TASKS, USERS];
+const FLAGS: &[Flag] = &[Flag::switch("-f", "do not wait for a host that is out of reach"), HELP, TASKS, USERS];
+
+pub const USAGE: Help = Help { synopsis: "qdel [options] job[.tasks],...", flags: || FLAGS.to_vec() };
 
 pub fn qdel(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let words = words::split(arguments, FLAGS)?;
     if words::wants_help(&words) {
-        return usage::help(out, "qdel [options] job[.tasks],...", FLAGS);
+        return usage::help(out, &USAGE);
     }
     let (selection, force) = (select(&words)?, words.contains(&Word::Flag("-f", "")));
     require_jobs(&selection)?;

@@ -6,6 +6,7 @@ use std::io::Write;
 use anyhow::{Context, Result, ensure};
 use bstr::BStr;
 use client::Client;
+use frontend::flag::Help;
 use model::api::{JobAction, JobOutcome, Refusal, Selection};
 use model::job::HoldKinds;
 
@@ -16,23 +17,27 @@ use crate::usage::{self, Flag, HELP};
 use crate::users::user_name;
 use crate::words::{self, Word};
 
-const FLAGS: &[Flag] = &[Flag::new("-h", "u|o|s", "user (the default), operator or system holds"), HELP, TASKS, USERS];
+const FLAGS: &[Flag] =
+    &[Flag::value("-h", "u|o|s", "user (the default), operator or system holds"), HELP, TASKS, USERS];
 
 /// The exit status that Grid Engine has for it.
 const NO_SUCH_JOB: u8 = 3;
 
+pub const QHOLD_USAGE: Help = Help { synopsis: "qhold [options] job[.tasks],...|all", flags: || FLAGS.to_vec() };
+pub const QRLS_USAGE: Help = Help { synopsis: "qrls [options] job[.tasks],...|all", flags: || FLAGS.to_vec() };
+
 pub fn qhold(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    run("qhold [options] job[.tasks],...|all", JobAction::Hold, arguments, out)
+    run(&QHOLD_USAGE, JobAction::Hold, arguments, out)
 }
 
 pub fn qrls(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    run("qrls [options] job[.tasks],...|all", JobAction::Release, arguments, out)
+    run(&QRLS_USAGE, JobAction::Release, arguments, out)
 }
 
-fn run(synopsis: &str, action: fn(HoldKinds) -> JobAction, arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
+fn run(help: &Help, action: fn(HoldKinds) -> JobAction, arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let mut words = words::split(arguments, FLAGS)?;
     if words::wants_help(&words) {
-        return usage::help(out, synopsis, FLAGS);
+        return usage::help(out, help);
     }
     let kinds = hold_kinds(&words)?;
     let all_own = words.extract_if(.., |word| *word == Word::Operand("all")).count() > 0;

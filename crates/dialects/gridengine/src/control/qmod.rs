@@ -6,6 +6,7 @@ use std::io::Write;
 use anyhow::{Context, Result, bail, ensure};
 use bstr::BStr;
 use client::Client;
+use frontend::flag::Help;
 use model::Name;
 use model::api::{JobAction, JobKey, JobOutcome, JobRef, QueueAction, QueueOutcome, Refusal, Selection};
 
@@ -25,7 +26,7 @@ struct Verb {
 }
 
 const fn verb([name, long, help]: [&'static str; 3], jobs: Option<JobAction>, queues: Option<QueueAction>) -> Verb {
-    Verb { flag: Flag::new(name, "", help), long, jobs, queues }
+    Verb { flag: Flag::switch(name, help), long, jobs, queues }
 }
 
 const REQUEUE: Option<JobAction> = Some(JobAction::Requeue { force: false });
@@ -49,14 +50,19 @@ const VERBS: &[Verb] = &[
     verb(["-usq", "--unsuspendqueue", "resume queues"], None, Some(QueueAction::Resume)),
 ];
 
-const FORCE: Flag = Flag::new("-f", "", "also send back jobs that are not rerunnable");
+const FORCE: Flag = Flag::switch("-f", "also send back jobs that are not rerunnable");
+
+pub const USAGE: Help = Help { synopsis: "qmod [-f] option job[.tasks],...|queue,...", flags };
+
+fn flags() -> Vec<Flag> {
+    VERBS.iter().map(|verb| verb.flag).chain([FORCE, HELP, TASKS]).collect()
+}
 
 pub fn qmod(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    let flags: Vec<Flag> = VERBS.iter().map(|verb| verb.flag).chain([FORCE, HELP, TASKS]).collect();
     let arguments: Vec<OsString> = arguments.iter().map(short_form).collect();
-    let mut words = words::split(&arguments, &flags)?;
+    let mut words = words::split(&arguments, &flags())?;
     if words::wants_help(&words) {
-        return usage::help(out, "qmod [-f] option job[.tasks],...|queue,...", &flags);
+        return usage::help(out, &USAGE);
     }
     let force = words.extract_if(.., |word| *word == Word::Flag(FORCE.name, "")).count() > 0;
     let orders = orders(&words)?;

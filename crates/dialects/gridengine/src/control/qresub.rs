@@ -5,6 +5,7 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 use client::Client;
+use frontend::flag::Help;
 use model::api::{DetailQuery, JobDetail, Refusal};
 use model::job::{JobSpec, Payload};
 
@@ -12,15 +13,18 @@ use super::Changes;
 use super::selection::{NamesMean, require_jobs};
 use crate::options::Tool;
 use crate::submit;
+use crate::usage;
 use crate::users::user_name;
 
 /// The exit status that Grid Engine has for it.
 const NO_SUCH_JOB: u8 = 4;
 
+pub const USAGE: Help = Help { synopsis: "qresub [options] job,... [-- arguments]", flags: || Tool::Qalter.flags() };
+
 pub fn qresub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let changes = Changes::read(arguments)?;
     if changes.asked.conduct.help {
-        return Tool::Qalter.help(out, "qresub [options] job,... [-- arguments]");
+        return usage::help(out, &USAGE);
     }
     require_jobs(&changes.selection)?;
     ensure!(!changes.names_tasks(), "only whole jobs are copied; \"gridmill retry\" runs the failed tasks again");

@@ -9,8 +9,8 @@ use crate::options::notation;
 use crate::usage::Flag;
 use crate::words::Word;
 
-pub const TASKS: Flag = Flag::new("-t", "n[-m[:s]]", "only these tasks of the job before it");
-pub const USERS: Flag = Flag::new("-u", "user,...", "act on these users' jobs");
+pub const TASKS: Flag = Flag::value("-t", "n[-m[:s]]", "only these tasks of the job before it");
+pub const USERS: Flag = Flag::value("-u", "user,...", "act on these users' jobs");
 
 /// With `-u`, an empty list would otherwise mean all of those users' jobs.
 pub const EMPTY_LIST: &str = "the list of jobs is empty";

@@ -18,7 +18,7 @@ pub(crate) use read::{CommandLine, Place, read_lines, split_words};
 pub use read::{Given, read_defaults, read_line};
 use table::OPTIONS;
 
-use crate::usage::{self, Flag};
+use crate::usage::Flag;
 
 /// A command that takes these options. `qresub` takes those of `qalter`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,17 +41,14 @@ impl Tool {
         }
     }
 
-    fn flags(self) -> impl Iterator<Item = &'static Flag> {
-        let offered = move |option: &&Opt| option.tools.contains(&self) && !matches!(option.effect, Effect::Absent(_));
-        OPTIONS.iter().filter(offered).map(|option| &option.flag)
-    }
-
-    pub(crate) fn help(self, out: &mut dyn std::io::Write, synopsis: &str) -> anyhow::Result<u8> {
-        usage::help(out, synopsis, self.flags())
+    /// The options that it offers.
+    pub(crate) fn flags(self) -> Vec<Flag> {
+        let is_offered = |option: &&Opt| option.tools.contains(&self) && !matches!(option.effect, Effect::Absent(_));
+        OPTIONS.iter().filter(is_offered).map(|option| option.flag).collect()
     }
 }
 
-/// One option. It takes as many words as its flag's operand has; a first word in brackets is optional.
+/// One option, with the commands that take it and what it does.
 pub struct Opt {
     pub flag: Flag,
     pub tools: &'static [Tool],

@@ -1,19 +1,20 @@
 //! Finding options in words, lines and files. What their operands mean is left to the draft.
 
-use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use bstr::ByteSlice;
+use bstr::{BStr, ByteSlice};
+use frontend::flag::Operand;
 use frontend::script::read_within_limit;
 use model::Bytes;
 
 use super::{Effect, OPTIONS, Opt, Tool, notation};
+use crate::scanner::{Scanner, is_flag, is_spelled};
 use crate::{defaults, usage};
 
 /// How deep `-@` may nest.
@@ -55,18 +56,18 @@ pub struct CommandLine {
 impl CommandLine {
     /// Options end at the first other word, except for `qalter`, where they may follow the jobs.
     pub fn read(tool: Tool, arguments: &[OsString]) -> Result<Self> {
-        let mut words: VecDeque<Bytes> = arguments.iter().map(|word| word.as_bytes().into()).collect();
+        let mut scanner = Scanner::new(arguments);
         let mut reader = Reader::new(tool, false);
         let mut line = Self::default();
-        while let Some(word) = words.pop_front() {
+        while let Some(word) = scanner.next_word() {
             if word == "--" {
-                line.trailing = Some(words.drain(..).collect());
-            } else if is_flag(&word) {
-                reader.option(&word, &mut words, &Place::CommandLine)?;
+                line.trailing = Some(as_bytes(scanner.take_rest()));
+            } else if is_flag(word) {
+                reader.option(word, &mut scanner, &Place::CommandLine)?;
             } else {
-                line.operands.push(word);
+                line.operands.push(word.as_bytes().into());
                 if tool != Tool::Qalter {
-                    line.operands.extend(words.drain(..));
+                    line.operands.extend(as_bytes(scanner.take_rest()));
                 }
             }
         }
@@ -74,8 +75,8 @@ impl CommandLine {
     }
 }
 
-fn is_flag(word: &[u8]) -> bool {
-    word.len() > 1 && word[0] == b'-'
+fn as_bytes(words: &[OsString]) -> Vec<Bytes> {
+    words.iter().map(|word| word.as_bytes().into()).collect()
 }
 
 struct Reader {
@@ -92,31 +93,37 @@ impl Reader {
     }
 
     /// The option of that name: this command's own if it has one.
-    fn find(&self, name: &[u8]) -> Option<&'static Opt> {
-        let named = || OPTIONS.iter().filter(|option| option.flag.name.as_bytes() == name);
+    fn find(&self, word: &OsStr) -> Option<&'static Opt> {
+        let named = || OPTIONS.iter().filter(|option| is_spelled(&option.flag, word));
         named().find(|option| option.tools.contains(&self.tool)).or_else(|| named().next())
     }
 
     /// `-jy` for `-j y`.
-    fn find_glued(&self, word: &[u8], rest: &mut VecDeque<Bytes>) -> Option<&'static Opt> {
-        let (name, choice) = word.split_at_checked(2)?;
-        let option = self.find(name).filter(|option| option.flag.operand == "y|n")?;
+    fn find_glued<'a>(&self, word: &'a OsStr) -> Option<(&'static Opt, &'a [u8])> {
+        let (name, choice) = word.as_bytes().split_at_checked(2)?;
+        let option = self.find(OsStr::from_bytes(name)).filter(|option| option.flag.takes == [Operand::YesOrNo])?;
         notation::yes_or_no(choice.as_bstr()).ok()?;
-        rest.push_front(choice.into());
-        Some(option)
+        Some((option, choice))
     }
 
-    fn option(&mut self, word: &[u8], rest: &mut VecDeque<Bytes>, place: &Place) -> Result<()> {
-        let word = if word == b"--help" { &word[1..] } else { word };
-        let option = self.find(word).or_else(|| self.find_glued(word, rest));
-        let option = option.ok_or_else(|| usage::unknown_flag(&word.to_str_lossy(), self.tool.flags()))?;
+    fn option(&mut self, word: &OsStr, scanner: &mut Scanner, place: &Place) -> Result<()> {
+        let (option, glued) = if let Some(option) = self.find(word) {
+            (option, None)
+        } else if let Some((option, choice)) = self.find_glued(word) {
+            (option, Some(choice))
+        } else {
+            return Err(usage::unknown_flag(&word.to_string_lossy(), &self.tool.flags()));
+        };
         let name = option.flag.name;
         if let Effect::Absent(instead) = option.effect {
             bail!("option {name} is not supported: {instead}");
         }
         let own = option.tools.contains(&self.tool);
         ensure!(own || self.shared, "option {name} is for {}, not {}", option.tools[0].name(), self.tool.name());
-        let operand = operand(option, rest).ok_or_else(|| usage::missing_operand(&option.flag))?;
+        let operand: Bytes = match glued {
+            Some(choice) => choice.into(),
+            None => scanner.operands(&option.flag)?.join(OsStr::new(" ")).into_vec().into(),
+        };
         if let Effect::Include = option.effect {
             return self.include(Path::new(OsStr::from_bytes(&operand)));
         }
@@ -142,12 +149,14 @@ impl Reader {
 
     fn line(&mut self, line: &[u8], place: &Place) -> Result<()> {
         let mut read = || {
-            let mut words = VecDeque::from(split_words(line)?);
-            while let Some(word) = words.pop_front() {
-                if !is_flag(&word) {
-                    return Err(stray(&word, self.found.last().filter(|given| given.place == *place)));
+            let words: Vec<_> = split_words(line)?.into_iter().map(|word| OsString::from_vec(word.into())).collect();
+            let mut scanner = Scanner::new(&words);
+            while let Some(word) = scanner.next_word() {
+                if !is_flag(word) {
+                    let previous = self.found.last().filter(|given| given.place == *place);
+                    return Err(stray(word.as_bytes().as_bstr(), previous));
                 }
-                self.option(&word, &mut words, place)?;
+                self.option(word, &mut scanner, place)?;
             }
             Ok(())
         };
@@ -155,17 +164,7 @@ impl Reader {
     }
 }
 
-/// Takes as many words as the option's help shows. A first word such as `[set|env|pe]` may be left out.
-fn operand(option: &Opt, rest: &mut VecDeque<Bytes>) -> Option<Bytes> {
-    let choices = option.flag.operand.strip_prefix('[').and_then(|operand| operand.split_once("] "));
-    let is_left_out =
-        choices.is_some_and(|(choices, _)| choices.split('|').all(|it| rest.front().is_none_or(|next| next != it)));
-    let expected = option.flag.operand.split_whitespace().skip(is_left_out.into());
-    let words: Vec<_> = expected.map(|_| rest.pop_front()).collect::<Option<_>>()?;
-    Some(bstr::join(" ", words).into())
-}
-
-fn stray(word: &Bytes, previous: Option<&Given>) -> anyhow::Error {
+fn stray(word: &BStr, previous: Option<&Given>) -> anyhow::Error {
     match previous {
         _ if word.chars().next().is_some_and(|c| ('\u{2010}'..='\u{2015}').contains(&c) || c == '\u{2212}') => {
             anyhow!("\"{word}\" starts with a typographic dash; type \"-\"")

@@ -1,18 +1,16 @@
-//! Splits a reporting command's words into flags and their operands.
-//!
-//! A flag's help text says what it takes: an operand in brackets may be left out, and one with `,...` is a list,
-//! whose members may also be separate words.
+//! A reporting command's options, and the forms of their operands. A list's members may also be separate words.
 
 use std::ffi::{OsStr, OsString};
 
 use anyhow::{Context, Result, bail};
 use model::{Name, NameValue};
 
-use crate::usage::{self, Flag, HELP};
+use crate::scanner::{Item, scan};
+use crate::usage::{Flag, HELP};
 use crate::users::own_name;
 
-pub const XML: Flag = Flag::new("-xml", "", "print XML");
-pub const JSON: Flag = Flag::new("--json", "", "print JSON");
+pub const XML: Flag = Flag::switch("-xml", "print XML");
+pub const JSON: Flag = Flag::switch("--json", "print JSON");
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Argument {
@@ -38,36 +36,18 @@ pub fn parse(words: &[OsString], flags: &'static [Flag]) -> Result<Vec<Argument>
 }
 
 pub fn parse_with_loose_words(words: &[OsString], flags: &'static [Flag]) -> Result<(Vec<Argument>, Vec<String>)> {
-    let is_operand = |word: &&OsString| !word.as_encoded_bytes().starts_with(b"-");
-    let (mut words, mut arguments, mut loose) = (words.iter().peekable(), Vec::new(), Vec::new());
-    while let Some(word) = words.next() {
-        let typed = word.to_string_lossy();
-        if is_operand(&word) {
-            loose.push(typed.into_owned());
-            continue;
-        }
-        let name = match &*typed {
-            "--help" => HELP.name,
-            "-json" => JSON.name,
-            other => other,
-        };
-        let flag = flags.iter().find(|flag| flag.name == name).ok_or_else(|| usage::unknown_flag(&typed, flags))?;
-        let mut operand = match flag.operand {
-            "" => None,
-            optional if optional.starts_with('[') => words.next_if(is_operand).cloned(),
-            _ => {
-                let word = words.next_if(|word| is_operand(word) || *word == "-");
-                Some(word.ok_or_else(|| usage::missing_operand(flag))?.clone())
-            }
-        };
-        if let Some(list) = operand.as_mut().filter(|_| flag.operand.contains(",...")) {
-            while let Some(more) = words.next_if(is_operand) {
-                list.extend([OsStr::new(","), more]);
+    let mut arguments = Vec::new();
+    let mut loose = Vec::new();
+    for item in scan(words, flags)? {
+        match item {
+            Item::Operand(word) => loose.push(word.to_string_lossy().into_owned()),
+            Item::Flag(flag, operands) => {
+                let operand = if operands.is_empty() { None } else { Some(operands.join(OsStr::new(","))) };
+                let argument = Argument { flag: flag.name, operand };
+                argument.refuse_if_empty()?;
+                arguments.push(argument);
             }
         }
-        let argument = Argument { flag: flag.name, operand };
-        argument.refuse_if_empty()?;
-        arguments.push(argument);
     }
     Ok((arguments, loose))
 }

@@ -6,6 +6,7 @@ use std::io::Write;
 use anyhow::{Context, Result, ensure};
 use bstr::BStr;
 use client::Client;
+use frontend::flag::Help;
 use model::api::JobKey;
 use model::pattern::Pattern;
 use model::reservation::Reservation;
@@ -17,15 +18,17 @@ use crate::users::user_name;
 use crate::words::{self, Word};
 
 const FLAGS: &[Flag] = &[
-    Flag::new("-f", "", "the same as without: a reservation never waits for a host"),
+    Flag::switch("-f", "the same as without: a reservation never waits for a host"),
     HELP,
-    Flag::new("-u", "user,...", "act on these users' reservations"),
+    Flag::value("-u", "user,...", "act on these users' reservations"),
 ];
+
+pub const USAGE: Help = Help { synopsis: "qrdel [options] reservation,...", flags: || FLAGS.to_vec() };
 
 pub fn qrdel(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let words = words::split(arguments, FLAGS)?;
     if words::wants_help(&words) {
-        return usage::help(out, "qrdel [options] reservation,...", FLAGS);
+        return usage::help(out, &USAGE);
     }
     let (mut keys, mut users) = (Vec::new(), Vec::new());
     for &word in &words {

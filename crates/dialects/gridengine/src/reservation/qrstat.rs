@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use bstr::{BStr, ByteSlice};
 use client::Client;
 use frontend::clock;
+use frontend::flag::Help;
 use model::api::{QueueCondition, Status, StatusQuery};
 use model::job::Shape;
 use model::reservation::Reservation;
@@ -26,10 +27,10 @@ use crate::users::user_name;
 use crate::words::{self, Word};
 
 const FLAGS: &[Flag] = &[
-    Flag::new("-ar", "id,...", "show these reservations in detail"),
-    Flag::new("-explain", "", "say why a reservation is in error"),
+    Flag::value("-ar", "id,...", "show these reservations in detail"),
+    Flag::switch("-explain", "say why a reservation is in error"),
     HELP,
-    Flag::new("-u", "user,...", "list these users' reservations; \"*\" is everyone"),
+    Flag::value("-u", "user,...", "list these users' reservations; \"*\" is everyone"),
     XML,
 ];
 
@@ -71,6 +72,8 @@ impl Options {
     }
 }
 
+pub const USAGE: Help = Help { synopsis: "qrstat [options]", flags: || FLAGS.to_vec() };
+
 pub fn qrstat(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let cell = Cell::locate()?;
     let mut options = Options { users: vec![user_name()], ..Options::default() };
@@ -79,7 +82,7 @@ pub fn qrstat(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     }
     options.read(arguments)?;
     if options.help {
-        return usage::help(out, "qrstat [options]", FLAGS);
+        return usage::help(out, &USAGE);
     }
 
     let mut client = Client::connect_to(cell)?.with_exact_text(options.xml);

@@ -5,6 +5,7 @@ use std::io::Write;
 
 use anyhow::{Result, bail, ensure};
 use client::Client;
+use frontend::flag::Help;
 use model::Timestamp;
 use model::api::Refusal;
 use model::reservation::ReservationSpec;
@@ -12,6 +13,9 @@ use wire::Cell;
 
 use crate::options::{CommandLine, Draft, Tool, Validation, read_defaults};
 use crate::submit;
+use crate::usage;
+
+pub const USAGE: Help = Help { synopsis: "qrsub [options]", flags: || Tool::Qrsub.flags() };
 
 pub fn qrsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let cell = Cell::locate()?;
@@ -24,7 +28,7 @@ pub fn qrsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         draft.apply(source)?;
     }
     if draft.conduct.help {
-        return Tool::Qrsub.help(out, "qrsub [options]");
+        return usage::help(out, &USAGE);
     }
     draft.warnings.drain(..).for_each(crate::usage::warn);
     let verify_only = match draft.conduct.validation {

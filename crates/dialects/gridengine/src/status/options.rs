@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
+use frontend::flag::Operand::{Optional, Required, Rest};
 use model::Name;
 use wire::Cell;
 
@@ -15,26 +16,26 @@ use crate::report::arguments::{self, Argument, Format, JSON, XML};
 use crate::usage::{Flag, HELP};
 
 pub const FLAGS: &[Flag] = &[
-    Flag::new("-explain", "{a|A|c|E}", "say why queues are in these states"),
-    Flag::new("-ext", "", "add projects, usage and tickets"),
-    Flag::new("-f", "", "list each queue with its jobs"),
-    Flag::new("-F", "[resource,...]", "like -f, with what is left of each resource"),
-    Flag::new("-g", "{c|d|t}", "a line for each cluster queue, array task or parallel slot"),
+    Flag::new("-explain", &[Required], "{a|A|c|E}", "say why queues are in these states"),
+    Flag::switch("-ext", "add projects, usage and tickets"),
+    Flag::switch("-f", "list each queue with its jobs"),
+    Flag::new("-F", &[Optional, Rest], "[resource,...]", "like -f, with what is left of each resource"),
+    Flag::new("-g", &[Required], "{c|d|t}", "a line for each cluster queue, array task or parallel slot"),
     HELP,
-    Flag::new("-j", "[job,...]", "show jobs in full, or why all waiting jobs wait"),
+    Flag::new("-j", &[Optional, Rest], "[job,...]", "show jobs in full, or why all waiting jobs wait"),
     BY_RESOURCE,
-    Flag::new("-ncb", "", "leave out core binding"),
-    Flag::new("-ne", "", "leave out empty queues"),
+    Flag::switch("-ncb", "leave out core binding"),
+    Flag::switch("-ne", "leave out empty queues"),
     BY_PE,
-    Flag::new("-pri", "", "add the terms of each job's priority"),
+    Flag::switch("-pri", "add the terms of each job's priority"),
     BY_NAME,
     BY_STATE,
-    Flag::new("-r", "", "add each job's requests"),
-    Flag::new("-s", "{p|r|s|z|hu|ho|hs|hd|hj|ha|h|a}", "only jobs in these states"),
-    Flag::new("-t", "", "like -g t, with the processes of parallel jobs"),
-    Flag::new("-u", "user,...", "the jobs of these users; * is everyone"),
+    Flag::switch("-r", "add each job's requests"),
+    Flag::new("-s", &[Required], "{p|r|s|z|hu|ho|hs|hd|hj|ha|h|a}", "only jobs in these states"),
+    Flag::switch("-t", "like -g t, with the processes of parallel jobs"),
+    Flag::new("-u", &[Required, Rest], "user,...", "the jobs of these users; * is everyone"),
     BY_ACCESS,
-    Flag::new("-urg", "", "add the terms of each job's urgency"),
+    Flag::switch("-urg", "add the terms of each job's urgency"),
     XML,
     JSON,
 ];

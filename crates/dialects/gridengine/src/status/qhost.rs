@@ -7,6 +7,8 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use client::Client;
+use frontend::flag::Help;
+use frontend::flag::Operand::{Optional, Required, Rest};
 use frontend::json;
 use model::api::{HostView, QueueFilter, QueueView, StatusQuery};
 use model::{Name, Value, ValueType};
@@ -21,14 +23,14 @@ use crate::report::xml::{DECLARATION, SCHEMAS, escaped};
 use crate::usage::{self, Flag, HELP};
 
 pub(super) const FLAGS: &[Flag] = &[
-    Flag::new("-F", "[resource,...]", "add what is left of each resource"),
-    Flag::new("-h", "host,...", "only these hosts, patterns or @groups"),
+    Flag::new("-F", &[Optional, Rest], "[resource,...]", "add what is left of each resource"),
+    Flag::new("-h", &[Required, Rest], "host,...", "only these hosts, patterns or @groups"),
     HELP,
-    Flag::new("-j", "", "add each host's jobs"),
-    Flag::new("-l", "resource[=value],...", "only hosts that could meet these requests"),
-    Flag::new("-ncb", "", "leave out sockets, cores and threads"),
-    Flag::new("-q", "", "add each host's queues"),
-    Flag::new("-u", "user,...", "like -j, for these users' jobs"),
+    Flag::switch("-j", "add each host's jobs"),
+    Flag::new("-l", &[Required, Rest], "resource[=value],...", "only hosts that could meet these requests"),
+    Flag::switch("-ncb", "leave out sockets, cores and threads"),
+    Flag::switch("-q", "add each host's queues"),
+    Flag::new("-u", &[Required, Rest], "user,...", "like -j, for these users' jobs"),
     XML,
     JSON,
 ];
@@ -75,10 +77,12 @@ pub(super) struct Request {
     hide_topology: bool,
 }
 
+pub const USAGE: Help = Help { synopsis: "qhost [options]", flags: || FLAGS.to_vec() };
+
 pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let arguments = arguments::parse(words, FLAGS)?;
     if arguments::wants_help(&arguments) {
-        return usage::help(out, "qhost [options]", FLAGS);
+        return usage::help(out, &USAGE);
     }
     let (request, options) = (Request::new(&arguments)?, row_options());
     let mut client = Client::connect()?.with_exact_text(request.format != Format::Text);

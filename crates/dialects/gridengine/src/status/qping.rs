@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use client::Client;
+use frontend::flag::Help;
+use frontend::flag::Operand::Required;
 use model::Timestamp;
 use model::api::{QueueFilter, StatusQuery};
 use wire::cell::short_host_name;
@@ -15,11 +17,11 @@ use crate::report::show::table_time;
 use crate::usage::{self, Flag, HELP};
 
 const FLAGS: &[Flag] = &[
-    Flag::new("-f", "", "print the full status at each interval"),
+    Flag::switch("-f", "print the full status at each interval"),
     HELP,
-    Flag::new("-i", "seconds", "the interval between checks"),
-    Flag::new("-info", "", "print the full status once"),
-    Flag::new("-noalias", "", "use the host's name as it is, which is always so"),
+    Flag::new("-i", &[Required], "seconds", "the interval between checks"),
+    Flag::switch("-info", "print the full status once"),
+    Flag::switch("-noalias", "use the host's name as it is, which is always so"),
 ];
 
 /// Grid Engine's options for its own transport.
@@ -33,13 +35,15 @@ struct Health {
     info: String,
 }
 
+pub const USAGE: Help = Help { synopsis: "qping [options] host port {qmaster|execd} 1", flags: || FLAGS.to_vec() };
+
 pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     if let Some(flag) = ABSENT.iter().find(|flag| words.iter().any(|word| word == **flag)) {
         bail!("option {flag} is not supported: daemons always talk over mutual TLS, and their traffic cannot be shown");
     }
     let (arguments, endpoint) = arguments::parse_with_loose_words(words, FLAGS)?;
     if arguments::wants_help(&arguments) {
-        return usage::help(out, "qping [options] host port {qmaster|execd} 1", FLAGS);
+        return usage::help(out, &USAGE);
     }
     // The cell knows its own ports, so a script whose $SGE_QMASTER_PORT is unset still works.
     let (host, port, name, id) = match &endpoint[..] {

@@ -6,6 +6,8 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use client::Client;
+use frontend::flag::Help;
+use frontend::flag::Operand::{Required, Rest};
 use model::api::QuotaUse;
 use model::config::{Config, QuotaFilter, QuotaRule, short_host_name};
 use model::pattern::Pattern;
@@ -19,13 +21,13 @@ use crate::usage::{self, Flag, HELP};
 use crate::users;
 
 pub(super) const FLAGS: &[Flag] = &[
-    Flag::new("-h", "host,...", "only rules for these hosts or @groups"),
+    Flag::new("-h", &[Required, Rest], "host,...", "only rules for these hosts or @groups"),
     HELP,
-    Flag::new("-l", "resource,...", "only limits on these resources"),
-    Flag::new("-P", "project,...", "only rules for these projects"),
-    Flag::new("-pe", "pe,...", "only rules for these parallel environments"),
-    Flag::new("-q", "queue,...", "only rules for these queues"),
-    Flag::new("-u", "user,...", "rules for these users, not the caller; * is everyone"),
+    Flag::new("-l", &[Required, Rest], "resource,...", "only limits on these resources"),
+    Flag::new("-P", &[Required, Rest], "project,...", "only rules for these projects"),
+    Flag::new("-pe", &[Required, Rest], "pe,...", "only rules for these parallel environments"),
+    Flag::new("-q", &[Required, Rest], "queue,...", "only rules for these queues"),
+    Flag::new("-u", &[Required, Rest], "user,...", "rules for these users, not the caller; * is everyone"),
     XML,
 ];
 
@@ -47,10 +49,12 @@ struct Line<'a> {
     filters: Vec<(&'static str, QuotaFilter)>,
 }
 
+pub const USAGE: Help = Help { synopsis: "qquota [options]", flags: || FLAGS.to_vec() };
+
 pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let mut arguments = arguments::parse(words, FLAGS)?;
     if arguments::wants_help(&arguments) {
-        return usage::help(out, "qquota [options]", FLAGS);
+        return usage::help(out, &USAGE);
     }
     if arguments.iter().all(|argument| argument.flag != "-u") {
         arguments.push(Argument { flag: "-u", operand: Some("$user".into()) });

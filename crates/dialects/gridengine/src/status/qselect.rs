@@ -5,6 +5,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use client::Client;
+use frontend::flag::Help;
 use model::api::StatusQuery;
 
 use super::queue_choice::{BY_ACCESS, BY_NAME, BY_PE, BY_RESOURCE, BY_STATE, QueueChoice};
@@ -13,11 +14,13 @@ use crate::usage::{self, Flag, HELP};
 
 const FLAGS: &[Flag] = &[HELP, BY_RESOURCE, BY_PE, BY_NAME, BY_STATE, BY_ACCESS];
 
+pub const USAGE: Help = Help { synopsis: "qselect [options]", flags: || FLAGS.to_vec() };
+
 /// Like grep, it says only by its status that nothing matches.
 pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let arguments = arguments::parse(words, FLAGS)?;
     if arguments::wants_help(&arguments) {
-        return usage::help(out, "qselect [options]", FLAGS);
+        return usage::help(out, &USAGE);
     }
     let mut choice = QueueChoice::default();
     arguments.iter().try_for_each(|argument| choice.take(argument))?;

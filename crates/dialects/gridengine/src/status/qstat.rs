@@ -6,6 +6,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 use client::Client;
+use frontend::flag::Help;
 use frontend::json;
 use model::Name;
 use model::api::{DetailQuery, Details, JobKey, JobRef, QueueFilter, QueueView, Selection, StatusQuery};
@@ -20,10 +21,12 @@ use crate::report::arguments::{self, Format};
 use crate::text::joined;
 use crate::{usage, users};
 
+pub const USAGE: Help = Help { synopsis: "qstat [options]", flags: || FLAGS.to_vec() };
+
 pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let typed = arguments::parse(words, FLAGS)?;
     if arguments::wants_help(&typed) {
-        return usage::help(out, "qstat [options]", FLAGS);
+        return usage::help(out, &USAGE);
     }
     let cell = wire::Cell::locate()?;
     let options = Options::with_defaults(typed, &cell)?;

@@ -1,17 +1,22 @@
 //! The options that pick queue instances, which `qstat` and `qselect` share.
 
 use anyhow::Result;
+use frontend::flag::Operand::{Required, Rest};
 use model::api::{QueueFilter, QueueView};
 
 use super::queues;
 use crate::report::arguments::Argument;
 use crate::usage::Flag;
 
-pub const BY_RESOURCE: Flag = Flag::new("-l", "resource[=value],...", "only queues that could meet these requests");
-pub const BY_PE: Flag = Flag::new("-pe", "pe,...", "only queues with one of these parallel environments");
-pub const BY_NAME: Flag = Flag::new("-q", "queue,...", "only these queues: queue, queue@host, queue@@group");
-pub const BY_STATE: Flag = Flag::new("-qs", "{a|c|d|o|s|u|A|C|D|E|S}", "only queues in one of these states");
-pub const BY_ACCESS: Flag = Flag::new("-U", "user,...", "only queues that admit all of these users");
+pub const BY_RESOURCE: Flag =
+    Flag::new("-l", &[Required, Rest], "resource[=value],...", "only queues that could meet these requests");
+pub const BY_PE: Flag =
+    Flag::new("-pe", &[Required, Rest], "pe,...", "only queues with one of these parallel environments");
+pub const BY_NAME: Flag =
+    Flag::new("-q", &[Required, Rest], "queue,...", "only these queues: queue, queue@host, queue@@group");
+pub const BY_STATE: Flag =
+    Flag::new("-qs", &[Required], "{a|c|d|o|s|u|A|C|D|E|S}", "only queues in one of these states");
+pub const BY_ACCESS: Flag = Flag::new("-U", &[Required, Rest], "user,...", "only queues that admit all of these users");
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct QueueChoice {

@@ -11,6 +11,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use client::{Client, Watcher};
+use frontend::flag::Help;
 use frontend::reasons;
 use model::api::{Refusal, Submitted};
 use model::job::{Command, JobSpec};
@@ -28,11 +29,13 @@ use crate::{jsv, usage};
 /// The status for a refusal that is worth trying again later.
 const TRY_AGAIN: u8 = 25;
 
+pub const USAGE: Help = Help { synopsis: "qsub [options] [script [arguments]]", flags: || Tool::Qsub.flags() };
+
 pub(crate) fn qsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let cell = Cell::locate()?;
     let mut draft = compose(Tool::Qsub, &cell, CommandLine::read(Tool::Qsub, arguments)?)?;
     if draft.conduct.help {
-        return Tool::Qsub.help(out, "qsub [options] [script [arguments]]");
+        return usage::help(out, &USAGE);
     }
     if let Some(status) = rehearse(&mut draft, Tool::Qsub, &cell, out)? {
         return Ok(status);

@@ -5,12 +5,13 @@ use std::io::Write;
 
 use anyhow::Result;
 use frontend::command::warn;
+use frontend::flag::{Flag, Operand};
 use model::api::{Alteration, DetailQuery, JobAction, Reply, Request};
 use model::job::{HoldKinds, Job, JobSpec, Payload, StandardResource};
 use model::{Bytes, TaskRange, TaskSet};
 
 use super::{each_job, qhold};
-use crate::arguments::{Operands, Syntax, flag};
+use crate::arguments::{Operands, Syntax};
 use crate::fault::{Code, Fault, USAGE_STATUS};
 use crate::ids::Id;
 use crate::request::options::Draft;
@@ -22,27 +23,27 @@ pub const SYNTAX: Syntax = Syntax {
        [-M addresses] [-n] [-N name] [-o path] [-p priority] [-r y|n] [-S shell] [-t [indices][%limit]] [-v variables]
        [-W name=value] job...",
     flags: &[
-        flag('a', "date", "start no earlier than [[[[CC]YY]MM]DD]hhmm[.SS]"),
-        flag('A', "account", "label the job with this account"),
-        flag('c', "none", "take no checkpoints, which is the only choice"),
-        flag('e', "path", "the file or directory for standard error"),
-        flag('h', "uos|n", "add user, operator or system holds; n releases the user hold"),
-        flag('j', "oe|eo|n", "send both streams to the output file, to the error file, or keep them apart"),
-        flag('k', "o|e|oe|n", "write these streams to the home directory"),
-        flag('l', "resources", "change these resources; of a running job, only walltime"),
-        flag('m', "abefnp", "send mail on abort, begin, end or failure; n or p for none"),
-        flag('M', "addresses", "send mail to these addresses"),
-        flag('n', "", "share no node with another job"),
-        flag('N', "name", "rename the job"),
-        flag('o', "path", "the file or directory for standard output"),
-        flag('p', "priority", "from -1024 to 1023; above 0 it counts only from an operator"),
-        flag('q', "queue", "move the job to this queue"),
-        flag('r', "y|n", "whether the job may be run again"),
-        flag('S', "shell", "the shell that reads the script"),
-        flag('t', "[indices][%limit]", "change only these members of an array, or how many run at once"),
-        flag('u', "user", "whom the job runs as, which can only be the caller"),
-        flag('v', "variables", "pass NAME[=value],... to the job"),
-        flag('W', "name=value", "set depend, group_list, umask or x"),
+        Flag::value("-a", "date", "start no earlier than [[[[CC]YY]MM]DD]hhmm[.SS]"),
+        Flag::value("-A", "account", "label the job with this account"),
+        Flag::value("-c", "none", "take no checkpoints, which is the only choice"),
+        Flag::value("-e", "path", "the file or directory for standard error"),
+        Flag::value("-h", "uos|n", "add user, operator or system holds; n releases the user hold"),
+        Flag::value("-j", "oe|eo|n", "send both streams to the output file, to the error file, or keep them apart"),
+        Flag::value("-k", "o|e|oe|n", "write these streams to the home directory"),
+        Flag::value("-l", "resources", "change these resources; of a running job, only walltime"),
+        Flag::value("-m", "abefnp", "send mail on abort, begin, end or failure; n or p for none"),
+        Flag::value("-M", "addresses", "send mail to these addresses"),
+        Flag::switch("-n", "share no node with another job"),
+        Flag::value("-N", "name", "rename the job"),
+        Flag::value("-o", "path", "the file or directory for standard output"),
+        Flag::value("-p", "priority", "from -1024 to 1023; above 0 it counts only from an operator"),
+        Flag::value("-q", "queue", "move the job to this queue"),
+        Flag::value("-r", "y|n", "whether the job may be run again"),
+        Flag::value("-S", "shell", "the shell that reads the script"),
+        Flag::value("-t", "[indices][%limit]", "change only these members of an array, or how many run at once"),
+        Flag::new("-u", &[Operand::Name], "user", "whom the job runs as, which can only be the caller"),
+        Flag::value("-v", "variables", "pass NAME[=value],... to the job"),
+        Flag::value("-W", "name=value", "set depend, group_list, umask or x"),
     ],
     refused: "",
     operands: Operands::OneOrMore,

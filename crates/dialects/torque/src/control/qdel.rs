@@ -4,10 +4,11 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::Result;
+use frontend::flag::Flag;
 use model::api::{JobAction, JobOutcome, Refusal, Selection};
 
 use super::each_job;
-use crate::arguments::{Operands, Syntax, flag};
+use crate::arguments::{Operands, Syntax};
 use crate::fault::{USAGE_STATUS, report};
 use crate::ids;
 use crate::server::Server;
@@ -15,10 +16,10 @@ use crate::server::Server;
 pub const SYNTAX: Syntax = Syntax {
     usage: "qdel [-a] [-p] [-t indices] [-W seconds] job... | all",
     flags: &[
-        flag('a', "", "no effect, since the command never waits for the node"),
-        flag('p', "", "purge the job, even if its node does not answer"),
-        flag('t', "indices", "only these members of an array"),
-        flag('W', "seconds", "the time between SIGTERM and SIGKILL"),
+        Flag::switch("-a", "no effect, since the command never waits for the node"),
+        Flag::switch("-p", "purge the job, even if its node does not answer"),
+        Flag::value("-t", "indices", "only these members of an array"),
+        Flag::value("-W", "seconds", "the time between SIGTERM and SIGKILL"),
     ],
     refused: "bcm",
     operands: Operands::OneOrMore,

@@ -5,12 +5,13 @@ use std::io::Write;
 
 use anyhow::Result;
 use frontend::command::warn;
+use frontend::flag::Flag;
 use model::api::{DetailQuery, JobAction, Refusal};
 use model::job::{HoldKinds, JobSpec, Payload};
 use model::{TaskRange, TaskSet};
 
 use super::each_job;
-use crate::arguments::{Operands, Syntax, flag};
+use crate::arguments::{Operands, Syntax};
 use crate::fault::{Fault, USAGE_STATUS};
 use crate::ids::{self, Id};
 use crate::server::Server;
@@ -18,8 +19,8 @@ use crate::server::Server;
 pub const SYNTAX: Syntax = Syntax {
     usage: "qhold|qrls [-h uos] [-t indices] job...",
     flags: &[
-        flag('h', "uos", "the kinds of hold, from user (the default), operator and system"),
-        flag('t', "indices", "only these members of an array"),
+        Flag::value("-h", "uos", "the kinds of hold, from user (the default), operator and system"),
+        Flag::value("-t", "indices", "only these members of an array"),
     ],
     refused: "",
     operands: Operands::OneOrMore,

@@ -4,15 +4,16 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::Result;
+use frontend::flag::Flag;
 use model::api::{DetailQuery, JobAction};
 
 use super::each_job;
-use crate::arguments::{Operands, Syntax, flag};
+use crate::arguments::{Operands, Syntax};
 use crate::fault::{Code, USAGE_STATUS};
 
 pub const SYNTAX: Syntax = Syntax {
     usage: "qrerun [-f] job...",
-    flags: &[flag('f', "", "also a job that was submitted with -r n")],
+    flags: &[Flag::switch("-f", "also a job that was submitted with -r n")],
     refused: "",
     operands: Operands::OneOrMore,
     status: USAGE_STATUS,

@@ -4,17 +4,18 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::Result;
+use frontend::flag::{Flag, Operand};
 use model::api::Refusal;
 
 use super::each_job;
-use crate::arguments::{Operands, Syntax, flag};
+use crate::arguments::{Operands, Syntax};
 use crate::fault::{Code, FAILURE_STATUS};
 
 pub const SYNTAX: Syntax = Syntax {
     usage: "qrun [-a] [-H node[+node...]] job...",
     flags: &[
-        flag('a', "", "no effect, since the command never waits for the node"),
-        flag('H', "node[+node...]", "start on these nodes"),
+        Flag::switch("-a", "no effect, since the command never waits for the node"),
+        Flag::new("-H", &[Operand::Name], "node[+node...]", "start on these nodes"),
     ],
     refused: "",
     operands: Operands::OneOrMore,

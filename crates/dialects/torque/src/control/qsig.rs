@@ -4,18 +4,19 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::Result;
+use frontend::flag::Flag;
 use model::api::{DetailQuery, JobAction};
 use nix::sys::signal::Signal;
 
 use super::each_job;
-use crate::arguments::{Operands, Syntax, flag};
+use crate::arguments::{Operands, Syntax};
 use crate::fault::{Code, USAGE_STATUS};
 
 pub const SYNTAX: Syntax = Syntax {
     usage: "qsig [-a] [-s signal|suspend|resume] job...",
     flags: &[
-        flag('a', "", "no effect, since the command never waits for the node"),
-        flag('s', "signal", "a name or a number, or suspend or resume; the default is SIGTERM"),
+        Flag::switch("-a", "no effect, since the command never waits for the node"),
+        Flag::value("-s", "signal", "a name or a number, or suspend or resume; the default is SIGTERM"),
     ],
     refused: "",
     operands: Operands::OneOrMore,

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anyhow::Result;
+use frontend::flag::{Flag, Operand};
 use frontend::reasons;
 use model::reason::Waiting;
 use model::{Span, Timestamp};
@@ -11,7 +12,7 @@ use model::{Span, Timestamp};
 use super::notation::{NONE, bracketed, date, duration, megabytes};
 use super::verdict::{availability, verdict};
 use super::{entry_of, locate, no_such};
-use crate::arguments::{Operands, Syntax, flag};
+use crate::arguments::{Operands, Syntax};
 use crate::attributes::one_line;
 use crate::fault::FAILURE_STATUS;
 use crate::jobs::{Entry, State};
@@ -21,8 +22,8 @@ use crate::server::Server;
 pub const SYNTAX: Syntax = Syntax {
     usage: "checkjob [-v] [-n node] job",
     flags: &[
-        flag('n', "node", "say whether this node could take a waiting job"),
-        flag('v', "", "say so of every node"),
+        Flag::new("-n", &[Operand::Name], "node", "say whether this node could take a waiting job"),
+        Flag::switch("-v", "say so of every node"),
     ],
     refused: "Alr",
     operands: Operands::One,

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::Result;
+use frontend::flag::Flag;
 use frontend::reasons;
 use frontend::text::joined;
 use model::Timestamp;
@@ -12,14 +13,14 @@ use model::reservation::Reservation;
 
 use super::notation::{NONE, bracketed, duration, megabytes};
 use super::{no_such, reservation_id};
-use crate::arguments::{Operands, Syntax, flag};
+use crate::arguments::{Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
 use crate::nodes::{self, Node, Tenant};
 use crate::server::Server;
 
 pub const SYNTAX: Syntax = Syntax {
     usage: "checknode [-v] node",
-    flags: &[flag('v', "", "no effect, since nothing is left out")],
+    flags: &[Flag::switch("-v", "no effect, since nothing is left out")],
     refused: "",
     operands: Operands::One,
     status: FAILURE_STATUS,

@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::Result;
+use frontend::flag::Flag;
 use frontend::reasons;
 use model::api::Refusal;
 
 use super::places::{check_partition, matching};
 use super::verdict::{blocked, idle_processors};
 use super::{entry_of, error, locate, no_such};
-use crate::arguments::{Operands, Syntax, flag};
+use crate::arguments::{Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
 use crate::nodes;
 use crate::server::Server;
@@ -18,10 +19,10 @@ use crate::server::Server;
 pub const SYNTAX: Syntax = Syntax {
     usage: "runjob [-f | -x] [-n node-expression] job",
     flags: &[
-        flag('f', "", "start it past holds, quotas, reservations and free processors"),
-        flag('n', "node-expression", "start it on nodes that match"),
-        flag('p', "partition", "ALL or DEFAULT, since there is only one"),
-        flag('x', "", "the same as -f"),
+        Flag::switch("-f", "start it past holds, quotas, reservations and free processors"),
+        Flag::value("-n", "node-expression", "start it on nodes that match"),
+        Flag::value("-p", "partition", "ALL or DEFAULT, since there is only one"),
+        Flag::switch("-x", "the same as -f"),
     ],
     refused: "c",
     operands: Operands::One,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use frontend::clock;
+use frontend::flag::{Flag, Operand};
 use frontend::reasons::count;
 use jiff::civil::DateTime;
 use model::reservation::{Fence, Reservation, ReservationSpec};
@@ -14,7 +15,7 @@ use model::{Name, Span, Timestamp};
 
 use super::places::{check_partition, matching};
 use super::{error, reservation_id};
-use crate::arguments::{Operands, Syntax, flag};
+use crate::arguments::{Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
 use crate::ids::digits;
 use crate::nodes::{self, Node};
@@ -25,15 +26,15 @@ pub const SYNTAX: Syntax = Syntax {
     usage: "setres [-s start] [-e end | -d duration] [-u users] [-g groups] [-c classes] [-n name] [-f features]
        ALL | node-expression | TASKS==count",
     flags: &[
-        flag('c', "classes", "let in the jobs of these queues"),
-        flag('d', "duration", "how long it lasts, as [[[DD:]HH:]MM:]SS"),
-        flag('e', "end", "when it ends, written as for -s; by default never"),
-        flag('f', "features", "only nodes that have all of these"),
-        flag('g', "groups", "let in the jobs of these groups"),
-        flag('n', "name", "what its id begins with"),
-        flag('p', "partition", "ALL or DEFAULT, since there is only one"),
-        flag('s', "start", "when it begins: [HH[:MM[:SS]]][_MO[/DD[/YY]]], or +duration from now"),
-        flag('u', "users", "let in the jobs of these users"),
+        Flag::new("-c", &[Operand::Name], "classes", "let in the jobs of these queues"),
+        Flag::value("-d", "duration", "how long it lasts, as [[[DD:]HH:]MM:]SS"),
+        Flag::value("-e", "end", "when it ends, written as for -s; by default never"),
+        Flag::new("-f", &[Operand::Name], "features", "only nodes that have all of these"),
+        Flag::new("-g", &[Operand::Name], "groups", "let in the jobs of these groups"),
+        Flag::value("-n", "name", "what its id begins with"),
+        Flag::value("-p", "partition", "ALL or DEFAULT, since there is only one"),
+        Flag::value("-s", "start", "when it begins: [HH[:MM[:SS]]][_MO[/DD[/YY]]], or +duration from now"),
+        Flag::new("-u", &[Operand::Name], "users", "let in the jobs of these users"),
     ],
     refused: "aAqrx",
     operands: Operands::OneOrMore,

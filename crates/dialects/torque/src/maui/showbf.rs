@@ -5,13 +5,14 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anyhow::Result;
+use frontend::flag::{Flag, Operand};
 use model::job::{Owner, ResourceSpec, StandardResource};
 use model::reason::BackfillWindow;
 use model::{Span, Timestamp};
 
 use super::notation::{date, duration, megabytes};
 use super::places::check_partition;
-use crate::arguments::{Arguments, Operands, Syntax, flag};
+use crate::arguments::{Arguments, Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
 use crate::nodes::{self, Node};
 use crate::server::Server;
@@ -20,17 +21,17 @@ use crate::units;
 pub const SYNTAX: Syntax = Syntax {
     usage: "showbf [-S] [-u user] [-g group] [-c class] [-f feature] [-d duration] [-n nodes] [-r procs] [-m MB] [-M MB]",
     flags: &[
-        flag('c', "class", "for a job in this queue"),
-        flag('d', "duration", "only what stays free for this long"),
-        flag('f', "feature", "only nodes that have this"),
-        flag('g', "group", "for a job of this group"),
-        flag('m', "MB", "only nodes that have this much memory"),
-        flag('M', "MB", "for a job that needs this much memory for each processor"),
-        flag('n', "nodes", "only windows of at least this many nodes"),
-        flag('p', "partition", "ALL or DEFAULT, since there is only one"),
-        flag('r', "procs", "only windows of at least this many processors"),
-        flag('S', "", "list each node"),
-        flag('u', "user", "for a job of this user"),
+        Flag::new("-c", &[Operand::Name], "class", "for a job in this queue"),
+        Flag::value("-d", "duration", "only what stays free for this long"),
+        Flag::new("-f", &[Operand::Name], "feature", "only nodes that have this"),
+        Flag::new("-g", &[Operand::Name], "group", "for a job of this group"),
+        Flag::value("-m", "MB", "only nodes that have this much memory"),
+        Flag::value("-M", "MB", "for a job that needs this much memory for each processor"),
+        Flag::value("-n", "nodes", "only windows of at least this many nodes"),
+        Flag::value("-p", "partition", "ALL or DEFAULT, since there is only one"),
+        Flag::value("-r", "procs", "only windows of at least this many processors"),
+        Flag::switch("-S", "list each node"),
+        Flag::new("-u", &[Operand::Name], "user", "for a job of this user"),
     ],
     refused: "Aaq",
     operands: Operands::None,

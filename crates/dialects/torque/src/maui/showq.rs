@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anyhow::Result;
+use frontend::flag::{Flag, Operand};
 use frontend::reasons;
 
 use super::floor::{Floor, Jobs};
 use super::notation::{date, duration, percent, plural};
-use crate::arguments::{Operands, Syntax, flag};
+use crate::arguments::{Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
 use crate::jobs::Entry;
 use crate::server::Server;
@@ -16,11 +17,11 @@ use crate::server::Server;
 pub const SYNTAX: Syntax = Syntax {
     usage: "showq [-r | -i | -b] [-u user] [-v]",
     flags: &[
-        flag('b', "", "only blocked jobs, with the reasons"),
-        flag('i', "", "only idle jobs, with their priorities"),
-        flag('r', "", "only running jobs, with their efficiency"),
-        flag('u', "user", "only the jobs of this user"),
-        flag('v', "", "no effect, since no value is cut"),
+        Flag::switch("-b", "only blocked jobs, with the reasons"),
+        Flag::switch("-i", "only idle jobs, with their priorities"),
+        Flag::switch("-r", "only running jobs, with their efficiency"),
+        Flag::new("-u", &[Operand::Name], "user", "only the jobs of this user"),
+        Flag::switch("-v", "no effect, since no value is cut"),
     ],
     refused: "",
     operands: Operands::None,

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::Result;
+use frontend::flag::Flag;
 use frontend::reasons::count;
 use model::job::{Allocation, StandardResource};
 use model::reservation::Reservation;
@@ -14,13 +15,13 @@ use model::{Span, Timestamp};
 use super::floor::Floor;
 use super::notation::{date, duration};
 use super::{no_such, reservation_id};
-use crate::arguments::{Operands, Syntax, flag};
+use crate::arguments::{Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
 use crate::server::Server;
 
 pub const SYNTAX: Syntax = Syntax {
     usage: "showres [-n] [reservation]",
-    flags: &[flag('n', "", "list them by node")],
+    flags: &[Flag::switch("-n", "list them by node")],
     refused: "",
     operands: Operands::AtMostOne,
     status: FAILURE_STATUS,

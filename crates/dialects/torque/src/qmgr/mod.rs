@@ -19,6 +19,7 @@ use std::io::{self, BufRead, IsTerminal, Write};
 
 use anyhow::Result;
 use frontend::command::{complain, warn};
+use frontend::flag::Flag;
 use model::api::Administration;
 
 pub use effect::{RUNNING_JOBS, counter};
@@ -28,18 +29,18 @@ pub use plan::{Plan, plan};
 pub use syntax::{Change, Command, Object, Operator, Verb, parse};
 pub use values::{Values, is_queue, queue_names, queue_values, server_attribute, server_values};
 
-use crate::arguments::{Arguments, Operands, Syntax, flag};
+use crate::arguments::{Arguments, Operands, Syntax};
 use crate::fault::{FAILURE_STATUS, Fault};
 use crate::server::Server;
 
 pub const SYNTAX: Syntax = Syntax {
     usage: "qmgr [-a] [-e] [-n] [-z] [-c command] [server]",
     flags: &[
-        flag('a', "", "stop at the first error"),
-        flag('c', "command", "run this, and do not read standard input"),
-        flag('e', "", "echo each command"),
-        flag('n', "", "only check the syntax"),
-        flag('z', "", "print no errors or warnings"),
+        Flag::switch("-a", "stop at the first error"),
+        Flag::value("-c", "command", "run this, and do not read standard input"),
+        Flag::switch("-e", "echo each command"),
+        Flag::switch("-n", "only check the syntax"),
+        Flag::switch("-z", "print no errors or warnings"),
     ],
     refused: "",
     operands: Operands::Any,

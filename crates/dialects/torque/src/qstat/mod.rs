@@ -10,11 +10,12 @@ use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::Result;
+use frontend::flag::{Flag, Operand};
 use model::accounting::Record;
 use model::api::{DetailQuery, JobDetail, JobView, StatusQuery};
 use model::{JobId, Name, TaskRange};
 
-use crate::arguments::{Arguments, Operands, Syntax, flag, is_blank};
+use crate::arguments::{Arguments, Operands, Syntax, is_blank};
 use crate::fault::{Code, Fault, USAGE_STATUS, report};
 use crate::ids::{Id, Index};
 use crate::jobs::{Entry, State};
@@ -26,23 +27,23 @@ pub const SYNTAX: Syntax = Syntax {
        qstat [-a | -i | -r] [-c] [-G | -M] [-n [-1]] [-s] [-t] [-u users] [job | queue]...
        qstat -q [queue]... | -Q [-f [-1]] [-e] [queue]... | -B [-f [-1]]",
     flags: &[
-        flag('1', "", "do not wrap lines"),
-        flag('a', "", "use the wide table"),
-        flag('B', "", "show the server"),
-        flag('c', "", "leave out completed jobs"),
-        flag('e', "", "with -q or -Q, leave out routing queues"),
-        flag('f', "", "show every attribute"),
-        flag('G', "", "show memory in gigabytes"),
-        flag('i', "", "only jobs that wait"),
-        flag('M', "", "show memory in megawords"),
-        flag('n', "", "show the nodes of each job"),
-        flag('q', "", "show the queues, with their limits"),
-        flag('Q', "", "show the queues, with their counts of jobs"),
-        flag('r', "", "only jobs that have started"),
-        flag('s', "", "show why each job waits or failed"),
-        flag('t', "", "list each member of an array"),
-        flag('u', "users", "only the jobs of these users"),
-        flag('x', "", "show every attribute, as XML"),
+        Flag::switch("-1", "do not wrap lines"),
+        Flag::switch("-a", "use the wide table"),
+        Flag::switch("-B", "show the server"),
+        Flag::switch("-c", "leave out completed jobs"),
+        Flag::switch("-e", "with -q or -Q, leave out routing queues"),
+        Flag::switch("-f", "show every attribute"),
+        Flag::switch("-G", "show memory in gigabytes"),
+        Flag::switch("-i", "only jobs that wait"),
+        Flag::switch("-M", "show memory in megawords"),
+        Flag::switch("-n", "show the nodes of each job"),
+        Flag::switch("-q", "show the queues, with their limits"),
+        Flag::switch("-Q", "show the queues, with their counts of jobs"),
+        Flag::switch("-r", "only jobs that have started"),
+        Flag::switch("-s", "show why each job waits or failed"),
+        Flag::switch("-t", "list each member of an array"),
+        Flag::new("-u", &[Operand::Name], "users", "only the jobs of these users"),
+        Flag::switch("-x", "show every attribute, as XML"),
     ],
     refused: "lR",
     operands: Operands::Any,

@@ -4,60 +4,61 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use bstr::ByteSlice;
 use frontend::clock;
+use frontend::flag::{Flag, Operand};
 use model::job::{DialectName, HoldKinds, HostPath, JobSpec, Mail, Payload, ResourceSpec, Variable};
 use model::{Bytes, Name, TaskRange, TaskSet};
 
 use super::depend::Depend;
 use super::paths::{absolute, output};
 use super::{directives, resources, variables, write_down};
-use crate::arguments::{Arguments, Operands, Syntax, flag};
+use crate::arguments::{Arguments, Operands, Syntax};
 use crate::fault::{Fault, USAGE_STATUS};
 use crate::names::group_of;
 use crate::{ids, units};
 
 pub const SYNTAX: Syntax = Syntax {
-usage: "qsub [-a date] [-A account] [-b seconds] [-C prefix] [-d directory] [-e path] [-f] [-F arguments] [-h] [-I [-x]]
+    usage: "qsub [-a date] [-A account] [-b seconds] [-C prefix] [-d directory] [-e path] [-f] [-F arguments] [-h] [-I [-x]]
        [-j oe|eo|n] [-k o|e|oe|n] [-K seconds] [-l resources] [-m abefnp] [-M addresses] [-n] [-N name] [-o path]
        [-p priority] [-q queue] [-r y|n] [-S shell] [-t indices[%limit]] [-v variables] [-V] [-w directory]
        [-W name=value] [-z] [script]",
-flags: &[
-flag('a', "date", "start no earlier than [[[[CC]YY]MM]DD]hhmm[.SS]"),
-flag('A', "account", "label the job with this account"),
-flag('b', "seconds", "keep trying to reach the server for this long"),
-flag('c', "none", "take no checkpoints, which is the only choice"),
-flag('C', "prefix", "what begins a directive, in place of #PBS"),
-flag('d', "directory", "start in this directory, not at home"),
-flag('e', "path", "the file or directory for standard error"),
-flag('f', "", "go on if a node other than the first is lost, as every job does"),
-flag('F', "arguments", "the arguments of the script, in one word"),
-flag('h', "", "submit with a user hold"),
-flag('I', "", "run a shell on this terminal, not a script"),
-flag('j', "oe|eo|n", "send both streams to the output file, to the error file, or keep them apart"),
-flag('k', "o|e|oe|n", "write these streams to the home directory"),
-flag('K', "seconds", "the time between SIGTERM and SIGKILL"),
-flag('l', "resources", "ask for resources, such as nodes=2:ppn=4,walltime=1:00:00"),
-flag('m', "abefnp", "send mail on abort, begin, end or failure; n or p for none"),
-flag('M', "addresses", "send mail to these addresses"),
-flag('n', "", "share no node with another job"),
-flag('N', "name", "the name of the job"),
-flag('o', "path", "the file or directory for standard output"),
-flag('p', "priority", "from -1024 to 1023; above 0 it counts only from an operator"),
-flag('P', "user", "whom the job is for, which can only be the caller"),
-flag('q', "queue", "submit to this queue"),
-flag('r', "y|n", "whether the job may be run again"),
-flag('S', "shell", "the shell that reads the script"),
-flag('t', "indices[%limit]", "make an array, such as 0-9,20%3, of which at most limit run at once"),
-flag('u', "user", "whom the job runs as, which can only be the caller"),
-flag('v', "variables", "pass NAME[=value],... to the job"),
-flag('V', "", "pass the whole environment to the job"),
-flag('w', "directory", "the value of PBS_O_WORKDIR"),
-flag('W', "name=value", "set depend, block, group_list, umask or x"),
-flag('x', "", "with -I, run the operands as a command"),
-flag('z', "", "do not print the id of the job"),
-],
-refused: "DiLTX",
-operands: Operands::Any,
-status: USAGE_STATUS,
+    flags: &[
+        Flag::value("-a", "date", "start no earlier than [[[[CC]YY]MM]DD]hhmm[.SS]"),
+        Flag::value("-A", "account", "label the job with this account"),
+        Flag::value("-b", "seconds", "keep trying to reach the server for this long"),
+        Flag::value("-c", "none", "take no checkpoints, which is the only choice"),
+        Flag::value("-C", "prefix", "what begins a directive, in place of #PBS"),
+        Flag::value("-d", "directory", "start in this directory, not at home"),
+        Flag::value("-e", "path", "the file or directory for standard error"),
+        Flag::switch("-f", "go on if a node other than the first is lost, as every job does"),
+        Flag::value("-F", "arguments", "the arguments of the script, in one word"),
+        Flag::switch("-h", "submit with a user hold"),
+        Flag::switch("-I", "run a shell on this terminal, not a script"),
+        Flag::value("-j", "oe|eo|n", "send both streams to the output file, to the error file, or keep them apart"),
+        Flag::value("-k", "o|e|oe|n", "write these streams to the home directory"),
+        Flag::value("-K", "seconds", "the time between SIGTERM and SIGKILL"),
+        Flag::value("-l", "resources", "ask for resources, such as nodes=2:ppn=4,walltime=1:00:00"),
+        Flag::value("-m", "abefnp", "send mail on abort, begin, end or failure; n or p for none"),
+        Flag::value("-M", "addresses", "send mail to these addresses"),
+        Flag::switch("-n", "share no node with another job"),
+        Flag::value("-N", "name", "the name of the job"),
+        Flag::value("-o", "path", "the file or directory for standard output"),
+        Flag::value("-p", "priority", "from -1024 to 1023; above 0 it counts only from an operator"),
+        Flag::new("-P", &[Operand::Name], "user", "whom the job is for, which can only be the caller"),
+        Flag::value("-q", "queue", "submit to this queue"),
+        Flag::value("-r", "y|n", "whether the job may be run again"),
+        Flag::value("-S", "shell", "the shell that reads the script"),
+        Flag::value("-t", "indices[%limit]", "make an array, such as 0-9,20%3, of which at most limit run at once"),
+        Flag::new("-u", &[Operand::Name], "user", "whom the job runs as, which can only be the caller"),
+        Flag::value("-v", "variables", "pass NAME[=value],... to the job"),
+        Flag::switch("-V", "pass the whole environment to the job"),
+        Flag::value("-w", "directory", "the value of PBS_O_WORKDIR"),
+        Flag::value("-W", "name=value", "set depend, block, group_list, umask or x"),
+        Flag::switch("-x", "with -I, run the operands as a command"),
+        Flag::switch("-z", "do not print the id of the job"),
+    ],
+    refused: "DiLTX",
+    operands: Operands::Any,
+    status: USAGE_STATUS,
 };
 const MAX_NAME_CHARS: usize = 256;
 /// A job has these from its node, whatever it is passed.

@@ -19,6 +19,7 @@ use model::Name;
 use model::api::{Administration, QueueAction, QueueOutcome, Refusal};
 use model::config::{Config, Edit, Kind, Object, ObjectKey, list_words};
 
+pub use self::options::USAGE;
 use self::options::{Action, Call};
 use super::files::{Places, fold};
 use crate::usage;
@@ -26,7 +27,7 @@ use crate::usage;
 pub fn qconf(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
     let calls = options::parse(arguments)?;
     if calls.is_empty() || calls.iter().any(|call| matches!(call.action, Action::Help)) {
-        usage::help(out, "qconf [options]", options::flags())?;
+        usage::help(out, &USAGE)?;
         return Ok(calls.is_empty().into());
     }
     let mut qconf = Qconf { client: Client::connect()?, out, failed: false };

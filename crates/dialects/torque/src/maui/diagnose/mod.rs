@@ -10,23 +10,24 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::Result;
+use frontend::flag::Flag;
 
 use super::floor::Floor;
-use crate::arguments::{Operands, Syntax, flag};
+use crate::arguments::{Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
 use crate::server::Server;
 
 pub const SYNTAX: Syntax = Syntax {
     usage: "diagnose -t | -p | -q | -f [user|group|acct|class] | -n [-v] [node] | -j [job] | -r [reservation]",
     flags: &[
-        flag('f', "", "show fair share, by user, group, account and class"),
-        flag('j', "", "show the jobs"),
-        flag('n', "", "show the nodes"),
-        flag('p', "", "show the terms of the priority of each idle job"),
-        flag('q', "", "show why jobs are blocked"),
-        flag('r', "", "show the reservations"),
-        flag('t', "", "show the partition"),
-        flag('v', "", "with -n, do not cut long values"),
+        Flag::switch("-f", "show fair share, by user, group, account and class"),
+        Flag::switch("-j", "show the jobs"),
+        Flag::switch("-n", "show the nodes"),
+        Flag::switch("-p", "show the terms of the priority of each idle job"),
+        Flag::switch("-q", "show why jobs are blocked"),
+        Flag::switch("-r", "show the reservations"),
+        Flag::switch("-t", "show the partition"),
+        Flag::switch("-v", "with -n, do not cut long values"),
     ],
     refused: "acglmQsSu",
     operands: Operands::AtMostOne,
