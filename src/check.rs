@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use frontend::json;
 use frontend::remarks::{FileReport, Remark};
 use frontend::text::count;
+use frontend::{dialect, json};
 use serde::Serialize;
 
 #[derive(clap::Args)]
@@ -30,9 +30,10 @@ struct Checked {
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
     let check = |path: &PathBuf| {
         let file = path.display().to_string();
-        let report = std::fs::read(path).map(|bytes| {
-            torque::check::file(path, &bytes).unwrap_or_else(|| gridengine::submit::check_file(path, &bytes))
-        });
+        // The default dialect takes any file, so it is asked last.
+        let read = |bytes: Vec<u8>| dialect::all().iter().rev().find_map(|dialect| dialect.check_file(path, &bytes));
+        let report =
+            std::fs::read(path).and_then(|bytes| read(bytes).ok_or_else(|| io::Error::other("no dialect reads it")));
         let report = report.unwrap_or_else(|error| {
             let error = Remark { file: file.clone(), line: None, field: None, message: error.to_string() };
             FileReport { kind: "unreadable", fields: Vec::new(), warnings: Vec::new(), errors: vec![error] }

@@ -5,10 +5,9 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser};
-use model::job::DialectName;
 use wire::Cell;
 
-use crate::cell::env::Shell;
+use crate::cell::env::{DialectFlag, Shell};
 use crate::{
     access, backup, cell, check, config, daemons, doctor, hosts, import, log, manual, restore, retry, simulate, status,
     store, usage, wait, why,
@@ -31,9 +30,8 @@ enum Command {
     Init(cell::init::Arguments),
     /// Print the shell commands that put the cell's commands on PATH
     Env {
-        /// Torque's and Maui's commands, in place of Grid Engine's
-        #[arg(long)]
-        torque: bool,
+        #[command(flatten)]
+        dialect: DialectFlag,
         /// For csh and tcsh, as in: eval "`gridmill env --csh`"
         #[arg(long)]
         csh: bool,
@@ -127,8 +125,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
         Command::Up => cell::local::up(&cell()?, out)?,
         Command::Down => cell::local::down(&cell()?)?,
         Command::Init(arguments) => cell::init::run(&cell()?, &arguments)?,
-        Command::Env { torque, csh } => {
-            let dialect = if torque { DialectName::TORQUE } else { DialectName::FIRST };
+        Command::Env { dialect: DialectFlag(dialect), csh } => {
             let shell = if csh { Shell::Csh } else { Shell::Posix };
             frontend::command::write_untouched(out, &cell::env::exports(&cell()?, dialect, shell)?)?
         }

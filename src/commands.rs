@@ -3,6 +3,7 @@
 // Rust's own `main` reads /proc/self/maps and maps a stack, only to report a stack overflow in words.
 #![no_main]
 
+mod dialects;
 mod invocation;
 
 use std::ffi::c_int;

@@ -14,7 +14,8 @@ pub struct Arguments {
 
 /// The status is 1 if a finding is serious.
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> anyhow::Result<u8> {
-    let report = doctor::examine(&mut client::Client::connect()?.with_exact_text(arguments.json))?;
+    let mut client = client::Client::connect()?.with_exact_text(arguments.json);
+    let report = doctor::examine(&mut client, crate::invocation::shell_dialect())?;
     if arguments.json {
         frontend::json::write(out, &report)?;
     } else {

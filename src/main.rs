@@ -7,6 +7,7 @@ mod check;
 mod cli;
 mod config;
 mod daemons;
+mod dialects;
 mod doctor;
 mod hosts;
 mod import;

@@ -11,6 +11,9 @@ use sim::rig::{HEAD, Rig};
 use torque::request::{directives, options};
 use wire::manifest::Manifest;
 
+#[path = "../../src/dialects.rs"]
+mod dialects;
+
 pub const NOW: Timestamp = Timestamp::from_seconds(1_800_000_000);
 pub const HOST: &str = "node";
 
@@ -42,6 +45,8 @@ pub fn pbs_submission(script: &[u8]) -> Option<Request> {
 
 /// Writes first inputs to the directory that `SEEDS` names. Made here, they follow the formats as those change.
 pub fn sow(seeds: impl IntoIterator<Item = (u8, Vec<u8>)>) {
+    // Every target calls this before its first input.
+    frontend::dialect::register(dialects::ALL);
     let Some(directory) = std::env::var_os("SEEDS").map(std::path::PathBuf::from) else { return };
     for (number, (selector, seed)) in seeds.into_iter().enumerate() {
         std::fs::write(directory.join(format!("seed-{number}")), [&[selector], &seed[..]].concat()).unwrap();
@@ -100,7 +105,9 @@ pub fn exercise(rig: &mut Rig) {
     let selection = Selection { jobs: Vec::new(), users: users.clone() };
     let details = Request::Detail(DetailQuery { selection, reasons: true, ..DetailQuery::default() });
     if let Ok(Reply::Detail(details)) = rig.ask("root", details) {
-        details.jobs.iter().filter_map(|job| job.waiting.as_deref()).for_each(|it| drop(frontend::reasons::waiting(it)));
+        for detail in &details.jobs {
+            frontend::reasons::of_job(detail);
+        }
     }
     let status = StatusQuery { users, ranking: true, queues: true, hosts: true, ..StatusQuery::default() };
     for request in [Request::Status(status.into()), Request::Quotas, Request::Shares] {

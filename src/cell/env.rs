@@ -6,8 +6,9 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use clap::{Arg, ArgAction, ArgGroup, ArgMatches};
 use frontend::text::joined;
-use model::job::DialectName;
+use frontend::{Dialect, dialect};
 use wire::Cell;
 
 /// `libdrmaa.so`, if it is installed beside the binary or in `../lib`.
@@ -19,58 +20,94 @@ pub fn drmaa_library() -> io::Result<Option<PathBuf>> {
 }
 
 /// Where, under `share`, a dialect has its man pages and completions. Other packages own the usual places of `qsub`'s.
-pub fn manual_directory(dialect: DialectName) -> &'static str {
-    match dialect {
-        DialectName::FIRST => "gridmill/gridengine",
-        _ => "gridmill/torque",
-    }
+pub fn manual_directory(dialect: &dyn Dialect) -> String {
+    format!("gridmill/{}", dialect.keyword())
 }
 
 /// A package has the binary in `PREFIX/lib/gridmill`.
-fn installed_manual(dialect: DialectName) -> io::Result<Option<PathBuf>> {
+fn installed_manual(dialect: &dyn Dialect) -> io::Result<Option<PathBuf>> {
     let binary = std::env::current_exe()?;
     let manual = binary.ancestors().nth(3).map(|prefix| prefix.join("share").join(manual_directory(dialect)));
     Ok(manual.filter(|manual| manual.is_dir()))
 }
 
 /// The variables that name a cell, besides `PATH`.
-pub fn variables(cell: &Cell) -> io::Result<Vec<(&'static str, OsString)>> {
-    let library = drmaa_library()?.map(|path| ("DRMAA_LIBRARY_PATH", path.into()));
-    let own = [
-        (wire::cell::ROOT_VARIABLE, cell.root().into()),
-        ("SGE_ROOT", cell.root().into()),
-        ("SGE_CELL", wire::cell::SGE_CELL.into()),
-    ];
-    Ok(own.into_iter().chain(library).collect())
+pub fn variables(cell: &Cell, dialect: &dyn Dialect) -> io::Result<Vec<(&'static str, OsString)>> {
+    let mut variables = vec![(wire::cell::ROOT_VARIABLE, cell.root().into())];
+    variables.extend(dialect.variables(cell));
+    if let Some(library) = drmaa_library()? {
+        variables.push(("DRMAA_LIBRARY_PATH", library.into()));
+    }
+    Ok(variables)
 }
 
+/// The variables that tools would take for a sign of another dialect than this one.
+fn foreign_variables(cell: &Cell, own: &dyn Dialect) -> BTreeSet<String> {
+    let is_plain = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let mut names = BTreeSet::new();
+    for other in dialect::all().iter().filter(|other| other.name() != own.name()) {
+        let Some(prefix) = other.variable_prefix() else { continue };
+        names.extend(other.variables(cell).into_iter().map(|(name, _)| name.to_owned()));
+        let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        names.extend(inherited.filter(|name| name.starts_with(prefix) && is_plain(name)));
+    }
+    names
+}
+
+/// The dialect that a command line chooses. Each but the default one has a flag, such as `--torque`.
+pub struct DialectFlag(pub &'static dyn Dialect);
+
+impl clap::Args for DialectFlag {
+    fn augment_args(mut command: clap::Command) -> clap::Command {
+        command = command.group(ArgGroup::new("dialect"));
+        for dialect in &crate::dialects::ALL[1..] {
+            let help =
+                format!("The commands of {}, in place of {}'s", dialect.title(), crate::dialects::ALL[0].title());
+            let flag = Arg::new(dialect.keyword()).long(dialect.keyword());
+            command = command.arg(flag.action(ArgAction::SetTrue).group("dialect").help(help));
+        }
+        command
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for DialectFlag {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let chosen = crate::dialects::ALL[1..].iter().find(|dialect| matches.get_flag(dialect.keyword()));
+        Ok(Self(*chosen.unwrap_or(&crate::dialects::ALL[0])))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
+
+/// The family of shells that a script is written for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shell {
     Posix,
     Csh,
 }
 
-pub fn exports(cell: &Cell, dialect: DialectName, shell: Shell) -> io::Result<Vec<u8>> {
+pub fn exports(cell: &Cell, dialect: &dyn Dialect, shell: Shell) -> io::Result<Vec<u8>> {
     let mut script = Script { shell, text: Vec::new() };
     match shell {
-        Shell::Posix => script.export("PATH", cell.commands_of(dialect), "\"${PATH:+:$PATH}\""),
-        Shell::Csh => script.line("set path = ( ", cell.commands_of(dialect), " $path:q )"),
+        Shell::Posix => script.export("PATH", dialect.links(cell), "\"${PATH:+:$PATH}\""),
+        Shell::Csh => script.line("set path = ( ", dialect.links(cell), " $path:q )"),
     }
-    let mut variables = variables(cell)?;
-    if dialect == DialectName::TORQUE {
-        // Tools take any of these for a sign of Grid Engine.
-        let is_plain = |name: &String| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(is_plain);
-        let names = inherited.chain(variables.iter().map(|(name, _)| name.to_string()));
-        let names: BTreeSet<String> = names.filter(|name| name.starts_with("SGE_")).collect();
-        variables.retain(|(name, _)| !names.contains(*name));
-        variables.push(("PBS_HOME", cell.root().into()));
-        match shell {
-            Shell::Posix => script.command(format!("unset {}", joined(&names, " "))),
-            Shell::Csh => names.iter().for_each(|name| script.command(format!("unsetenv {name}"))),
+    let foreign = foreign_variables(cell, dialect);
+    if shell == Shell::Csh {
+        for name in &foreign {
+            script.command(format!("unsetenv {name}"));
         }
+    } else if !foreign.is_empty() {
+        script.command(format!("unset {}", joined(&foreign, " ")));
     }
-    for (name, value) in variables {
+    for (name, value) in variables(cell, dialect)? {
         script.export(name, value, "");
     }
     if let Some(manual) = installed_manual(dialect)? {

@@ -3,9 +3,9 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use anyhow::{Context, bail};
+use frontend::dialect;
 use gridengine::jsv::SHELL_LIBRARY;
 use model::config::{Config, is_address};
-use model::job::DialectName;
 use nix::unistd::{getegid, geteuid};
 use wire::Cell;
 use wire::manifest::{self, Manifest, link, make_directory, replace};
@@ -86,10 +86,10 @@ pub fn host_name(given: &str) -> anyhow::Result<model::Name> {
 pub fn install(cell: &Cell) -> anyhow::Result<()> {
     let binary = std::env::current_exe()?;
     let quick = Some(binary.with_file_name("gridmill-commands")).filter(|quick| quick.exists());
-    for (dialect, known) in [(DialectName::FIRST, gridengine::COMMANDS), (DialectName::TORQUE, torque::COMMANDS)] {
-        let commands = cell.commands_of(dialect);
+    for dialect in dialect::all() {
+        let commands = dialect.links(cell);
         make_directory(&commands, 0o755)?;
-        for name in known.iter().map(|command| command.name).chain(["gridmill"]) {
+        for name in dialect.commands().iter().map(|command| command.name).chain(["gridmill"]) {
             link(quick.as_ref().filter(|_| name != "gridmill").unwrap_or(&binary), &commands.join(name))
                 .with_context(|| format!("cannot link {name} in {}", commands.display()))?;
         }
@@ -105,8 +105,8 @@ pub fn install(cell: &Cell) -> anyhow::Result<()> {
     }
     let (root, arch) = (cell.root(), wire::ARCH);
     let files = [
-        (cell.common("settings.sh"), super::env::exports(cell, DialectName::FIRST, Shell::Posix)?, 0o644),
-        (cell.common("settings.csh"), super::env::exports(cell, DialectName::FIRST, Shell::Csh)?, 0o644),
+        (cell.common("settings.sh"), super::env::exports(cell, dialect::first(), Shell::Posix)?, 0o644),
+        (cell.common("settings.csh"), super::env::exports(cell, dialect::first(), Shell::Csh)?, 0o644),
         (root.join(SHELL_LIBRARY.0), SHELL_LIBRARY.1.into(), 0o644),
         (root.join(DRMAA_HEADER.0), DRMAA_HEADER.1.into(), 0o644),
         // Load sensors and start-up scripts find the commands and their host's name with these two.

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use client::Client;
+use frontend::dialect;
 use frontend::scratch::{Scratch, ending_signals};
 use model::api::{JobAction, Selection, StatusQuery};
 use nix::sys::signal::{SigSet, Signal, kill};
@@ -149,8 +150,13 @@ fn attend(cell: &Cell, words: &[OsString], caught: &AtomicUsize) -> anyhow::Resu
         );
     }
     let inherited = std::env::var_os("PATH").unwrap_or_default();
-    let path = std::env::join_paths(std::iter::once(cell.commands()).chain(std::env::split_paths(&inherited)))?;
-    let spawned = Command::new(program).args(arguments).envs(super::env::variables(cell)?).env("PATH", path).spawn();
+    let path =
+        std::env::join_paths(std::iter::once(dialect::first().links(cell)).chain(std::env::split_paths(&inherited)))?;
+    let spawned = Command::new(program)
+        .args(arguments)
+        .envs(super::env::variables(cell, dialect::first())?)
+        .env("PATH", path)
+        .spawn();
     let mut child = spawned.with_context(|| format!("cannot run {}", program.display()))?;
 
     // The cluster must be taken down however the command ends. The terminal's own signals reach the command directly.

@@ -51,7 +51,12 @@ impl Proposal {
             }
         }
         let config = copy.cluster.config().clone();
-        Ok(Self { doctor: doctor::diagnose(&config, &status, &[]), config, changes: copy.changes, sequences })
+        Ok(Self {
+            doctor: doctor::diagnose(crate::invocation::shell_dialect(), &config, &status, &[]),
+            config,
+            changes: copy.changes,
+            sequences,
+        })
     }
 }
 

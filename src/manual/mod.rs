@@ -7,7 +7,6 @@ use std::path::Path;
 
 use anyhow::Context;
 use clap_complete::Shell;
-use model::job::DialectName;
 use wire::manifest::make_directory;
 
 use page::Page;
@@ -45,7 +44,7 @@ pub fn write(own: &clap::Command, share: &Path) -> anyhow::Result<()> {
         save(path, &script)?;
     }
 
-    for dialect in [DialectName::FIRST, DialectName::TORQUE] {
+    for &dialect in crate::dialects::ALL {
         let directory = crate::cell::env::manual_directory(dialect);
         let pages = Page::all(dialect);
         for page in &pages {

@@ -3,7 +3,7 @@
 use clap_mangen::roff::{Roff, bold, italic, roman};
 use frontend::command::Command;
 use frontend::flag::Flag;
-use model::job::DialectName;
+use frontend::{Dialect, dialect};
 
 /// What the manual says of one command.
 pub struct Page {
@@ -13,17 +13,15 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn all(dialect: DialectName) -> Vec<Self> {
+    pub fn all(dialect: &dyn Dialect) -> Vec<Self> {
         let page = |&Command { name, help, .. }| Self { name, synopsis: help.synopsis, options: (help.flags)() };
-        let commands = if dialect == DialectName::TORQUE { torque::COMMANDS } else { gridengine::COMMANDS };
-        commands.iter().map(page).collect()
+        dialect.commands().iter().map(page).collect()
     }
 
-    pub fn roff(&self, dialect: DialectName) -> String {
-        let (origin, env, document) = match dialect {
-            DialectName::FIRST => ("Grid Engine", "gridmill env", "compatibility.md"),
-            DialectName::TORQUE => ("Torque or Maui", "gridmill env --torque", "torque.md"),
-        };
+    pub fn roff(&self, dialect: &dyn Dialect) -> String {
+        let origin = dialect.title();
+        let env = dialect::env_command(dialect);
+        let document = dialect.manual_page();
         let mut page = Roff::new();
         page.control("TH", [&self.name.to_uppercase(), "1", "\"\"", &format!("Gridmill {}", wire::VERSION)]);
         page.control("SH", ["NAME"]).text([roman(format!("{} - Gridmill's version of a {origin} command", self.name))]);
@@ -54,14 +52,15 @@ impl Page {
 mod tests {
     use super::*;
 
-    fn option(dialect: DialectName, command: &str, flag: &str) -> Option<Flag> {
+    fn option(dialect: &dyn Dialect, command: &str, flag: &str) -> Option<Flag> {
         let page = Page::all(dialect).into_iter().find(|page| page.name == command).unwrap();
         page.options.into_iter().find(|option| option.name == flag)
     }
 
     #[test]
     fn every_option_is_described_in_words_that_a_shell_can_quote() {
-        for dialect in [DialectName::FIRST, DialectName::TORQUE] {
+        dialect::register(crate::dialects::ALL);
+        for &dialect in dialect::all() {
             for page in Page::all(dialect) {
                 assert_eq!(page.roff(dialect).matches(".TP\n").count(), page.options.len(), "{}", page.name);
                 for Flag { name, help, .. } in &page.options {
@@ -73,8 +72,8 @@ mod tests {
 
     #[test]
     fn torques_refused_letters_are_not_offered() {
-        assert_eq!(option(DialectName::TORQUE, "qdel", "-W").unwrap().operand, "seconds");
-        assert_eq!(option(DialectName::TORQUE, "qdel", "-p").unwrap().operand, "");
-        assert_eq!(option(DialectName::TORQUE, "qdel", "-m"), None);
+        assert_eq!(option(&torque::Torque, "qdel", "-W").unwrap().operand, "seconds");
+        assert_eq!(option(&torque::Torque, "qdel", "-p").unwrap().operand, "");
+        assert_eq!(option(&torque::Torque, "qdel", "-m"), None);
     }
 }

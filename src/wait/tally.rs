@@ -36,6 +36,7 @@ impl Counts {
 #[derive(Default)]
 pub struct Tally {
     name: Name,
+    dialect: model::job::DialectName,
     pub is_array: bool,
     step: u32,
     wanted: TaskSet,
@@ -53,7 +54,13 @@ pub struct Tally {
 impl Tally {
     pub fn new(view: &JobView) -> Self {
         let spec = &view.job.spec;
-        Self { name: spec.name.clone(), is_array: spec.array.is_some(), step: spec.tasks().step, ..Self::default() }
+        Self {
+            dialect: view.job.spec.dialect,
+            name: spec.name.clone(),
+            is_array: spec.array.is_some(),
+            step: spec.tasks().step,
+            ..Self::default()
+        }
     }
 
     pub fn include(&mut self, view: &JobView, tasks: Option<TaskRange>) -> Result<()> {
@@ -73,8 +80,8 @@ impl Tally {
     pub fn record(&mut self, tasks: &TaskSet, status: Option<ExitStatus>, failure: Option<&Failure>) {
         let tasks = if self.is_part { tasks.intersection(&self.wanted) } else { tasks.clone() };
         let is_failure = failure.is_some() || status != Some(ExitStatus::Code(0));
-        let alike =
-            (is_failure && !tasks.is_empty()).then(|| self.failures.entry(ending(status, failure)).or_default());
+        let alike = (is_failure && !tasks.is_empty())
+            .then(|| self.failures.entry(ending(frontend::dialect::named(self.dialect), status, failure)).or_default());
         // One task at a time is the common case, and must not cost a pass over the whole set.
         match tasks.first().filter(|_| tasks.len() == 1) {
             Some(task) => {

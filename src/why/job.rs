@@ -6,7 +6,7 @@ use anyhow::Result;
 use client::Client;
 use frontend::story::{Ending, Story};
 use frontend::text::{count, one_line};
-use frontend::{clock, json, reasons};
+use frontend::{Wording, clock, json, reasons};
 use model::accounting::Record;
 use model::api::JobKey;
 use model::exec::HostLimit;
@@ -29,12 +29,13 @@ pub fn explain(out: &mut dyn Write, client: &mut Client, typed: &str, as_json: b
 
 fn write_story(out: &mut dyn Write, story: &Story) -> io::Result<()> {
     let (job, runs) = (&story.detail.view.job, &story.detail.view.runs);
+    let words = story.words();
     let submitted = clock::show(job.submitted);
     writeln!(out, "job {} (\"{}\") of {}, submitted {submitted}", job.id, job.spec.name, job.owner.user)?;
     for run in runs.iter().take(RUNS_SHOWN) {
         let tasks = story.tasks(&TaskRange::single(run.attempt.task).into());
         writeln!(out, "{tasks}{}", running(run, story.now))?;
-        write_limits(out, &run.limits, &run.allocation)?;
+        write_limits(out, words, &run.limits, &run.allocation)?;
     }
     if runs.len() > RUNS_SHOWN {
         writeln!(out, "and {} more running", runs.len() - RUNS_SHOWN)?;
@@ -47,40 +48,48 @@ fn write_story(out: &mut dyn Write, story: &Story) -> io::Result<()> {
     }
     if let Some(waiting) = &story.detail.waiting {
         writeln!(out, "{}waiting", story.tasks(&job.waiting))?;
-        write_waiting(out, waiting)?;
+        write_waiting(out, words, waiting)?;
     }
     for Ending { tasks, attempts, first } in &story.endings {
         let earlier = if first.is_final { String::new() } else { count(*attempts, "earlier attempt") + ": " };
-        let how = one_line(&reasons::ending(first.status, first.failure.as_ref()));
+        let how = one_line(&reasons::ending_of(first));
         writeln!(out, "{}{earlier}{how}", story.tasks(tasks))?;
         let which = if *attempts > 1 { "the first " } else { "" };
         writeln!(out, "  {which}{}", circumstances(first))?;
         if let Some(exceeded) = &first.warning {
-            writeln!(out, "  it had been sent a signal, since {exceeded}")?;
+            writeln!(out, "  it had been sent a signal, since {}", reasons::limit_exceeded(words, exceeded))?;
         }
-        write_limits(out, &first.limits, &first.allocation)?;
+        write_limits(out, words, &first.limits, &first.allocation)?;
     }
     story.removals.iter().try_for_each(|event| writeln!(out, "{}", story.removal(event)))
 }
 
-fn write_limits(out: &mut dyn Write, limits: &[HostLimit], allocation: &Allocation) -> io::Result<()> {
+fn write_limits(
+    out: &mut dyn Write,
+    words: &dyn Wording,
+    limits: &[HostLimit],
+    allocation: &Allocation,
+) -> io::Result<()> {
     if limits.is_empty() {
         return Ok(());
     }
-    writeln!(out, "  limits: {}", frontend::story::limits(limits, allocation).join(", "))
+    writeln!(out, "  limits: {}", frontend::story::limits(words, limits, allocation).join(", "))
 }
 
-fn write_waiting(out: &mut dyn Write, waiting: &Waiting) -> io::Result<()> {
+fn write_waiting(out: &mut dyn Write, words: &dyn Wording, waiting: &Waiting) -> io::Result<()> {
     let fit = &waiting.fit;
     let mut line = |label: &str, text: &str| writeln!(out, "  {label:<9} {}", one_line(text));
-    waiting.hold_reasons.iter().try_for_each(|hold_reason| line("because:", &reasons::hold_reason(hold_reason)))?;
+    waiting
+        .hold_reasons
+        .iter()
+        .try_for_each(|hold_reason| line("because:", &reasons::hold_reason(words, hold_reason)))?;
     line(
         if waiting.hold_reasons.is_empty() && fit.allocation.is_none() { "because:" } else { "then:" },
-        &reasons::deciding(fit),
+        &reasons::deciding(words, fit),
     )?;
     if fit.allocation.is_none() {
         line("outlook:", if fit.possible { "it would fit if the cluster were idle" } else { reasons::NEVER })?;
-        fit.remedy.iter().try_for_each(|remedy| line("change:", &reasons::remedy(remedy)))?;
+        fit.remedy.iter().try_for_each(|remedy| line("change:", &reasons::remedy(words, remedy)))?;
     }
     reasons::ahead(waiting).iter().try_for_each(|ahead| line("place:", ahead))?;
     reasons::forecast(waiting).iter().try_for_each(|forecast| line("forecast:", forecast))?;
@@ -90,7 +99,7 @@ fn write_waiting(out: &mut dyn Write, waiting: &Waiting) -> io::Result<()> {
     let mut left = fit.considered;
     fit.funnel.iter().try_for_each(|stage| {
         left = left.saturating_sub(stage.hosts);
-        line("", &format!("-{} ({left} left) {}", stage.hosts, reasons::stage(fit, stage)))
+        line("", &format!("-{} ({left} left) {}", stage.hosts, reasons::stage(words, fit, stage)))
     })
 }
 

@@ -3,7 +3,6 @@
 use std::process::Command;
 
 use crate::common::{BINARY, Cluster, is_gone, run};
-use model::job::DialectName;
 
 #[test]
 fn the_example_pipeline_runs_in_a_trial() {
@@ -88,9 +87,8 @@ fn csh_finds_either_dialect_wherever_the_cell_is() {
         "ln -s '{BINARY}' gm; ./gm init --master head; cp \"$GRIDMILL_ROOT/default/common/settings.csh\" .; tcsh -f login"
     );
     let ran = run(place.command(&script).env("GRIDMILL_ROOT", &root).env_remove("SGE_CELL"));
-    let cell = wire::Cell::at(&root).unwrap();
-    let expected = [(DialectName::FIRST, "default\n"), (DialectName::TORQUE, ""), (DialectName::FIRST, "default\n")]
-        .map(|(dialect, name)| format!("{}\n{name}{}:/bin\n", root.display(), cell.commands_of(dialect).display()));
+    let expected = [(wire::ARCH, "default\n"), ("torque", ""), (wire::ARCH, "default\n")]
+        .map(|(links, name)| format!("{}\n{name}{}:/bin\n", root.display(), root.join("bin").join(links).display()));
     assert_eq!((ran.out, ran.err), (expected.concat(), String::new()));
 }
 

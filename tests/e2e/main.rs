@@ -1,6 +1,9 @@
 //! The end-to-end tests. Each starts a cluster of the real binary. They are one program, so that it is linked once.
 
 mod common;
+#[path = "../../src/dialects.rs"]
+mod dialects;
+mod wording;
 
 mod as_root;
 mod cells;

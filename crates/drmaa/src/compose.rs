@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use bstr::{BStr, ByteSlice};
 use frontend::clock;
+use gridengine::GridEngine;
 use gridengine::options::{Attribute, Draft, Given, Tool, read_defaults, read_line};
 use gridengine::submit::complete;
 use gridengine::submit::script::{DIRECTIVE_PREFIX, Script};
@@ -27,6 +28,7 @@ const HOME: &str = "$drmaa_hd_ph$";
 const WORKING_DIRECTORY: &str = "$drmaa_wd_ph$";
 
 pub fn submission(cell: &Cell, template: &Template, tasks: Option<TaskRange>) -> Result<Submission> {
+    frontend::dialect::register(&[&GridEngine]);
     let program = template.given(Scalar::Command).context("the template has no drmaa_remote_command")?;
     let here = std::env::current_dir().ok();
     let mut sources = vec![read_line(Tool::Qsub, DEFAULTS)?];
@@ -42,8 +44,8 @@ pub fn submission(cell: &Cell, template: &Template, tasks: Option<TaskRange>) ->
 
     let mut draft = layered(&sources, template, tasks)?;
     if draft.conduct.binary == Some(false) {
-        let mut script = Script::load(Some(&script_path(&draft, program)))?;
-        let prefix = draft.conduct.directive_prefix.as_ref().map_or(DIRECTIVE_PREFIX, |prefix| prefix);
+        let mut script = Script::load(&GridEngine, Some(&script_path(&draft, program)))?;
+        let prefix = draft.conduct.directive_prefix.as_ref().map_or(DIRECTIVE_PREFIX.as_bytes(), |prefix| prefix);
         sources.insert(place_of_directives, gridengine::submit::script::directives(&mut script, Tool::Qsub, prefix)?);
         draft = layered(&sources, template, tasks)?;
         draft.warnings.append(&mut script.warnings);

@@ -85,7 +85,7 @@ impl From<client::Error> for Error {
         let code = match &error {
             client::Error::Protocol(_) | client::Error::Refused(Refusal::Unavailable(_)) => Code::Communication,
             client::Error::Refused(Refusal::NoSuchJob(_) | Refusal::NoSuchTasks { .. }) => Code::InvalidJob,
-            client::Error::Refused(Refusal::Denied(_)) => Code::Authorization,
+            client::Error::Refused(refusal) if matches!(refusal.cause(), Refusal::Denied(_)) => Code::Authorization,
             client::Error::Refused(Refusal::TooManyJobs { .. }) => Code::TryLater,
             client::Error::Refused(_) => Code::Denied,
         };

@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod command;
+pub mod dialect;
 pub mod doctor;
 pub mod flag;
 pub mod getopt;
@@ -17,3 +18,7 @@ pub mod story;
 pub mod text;
 pub mod timeline;
 pub mod usage;
+pub mod wording;
+
+pub use dialect::Dialect;
+pub use wording::Wording;

@@ -12,7 +12,7 @@ use model::reason::HoldReason;
 use model::{Amount, JobId, Span, TaskId, TaskRange, TaskSet, Timestamp, ValueType};
 
 use crate::text::count;
-use crate::{clock, json, reasons};
+use crate::{Wording, clock, dialect, json, reasons};
 
 /// Tasks in more ranges than this are counted instead.
 const RANGES_SHOWN: usize = 10;
@@ -59,13 +59,23 @@ impl Story {
         Ok(Self { detail, now: clock::now(), endings: endings.into_values().collect(), removals })
     }
 
+    /// The wording of the job's own dialect.
+    pub fn words(&self) -> &'static dyn Wording {
+        dialect::named(self.detail.view.job.spec.dialect)
+    }
+
     pub fn json(&self) -> json::JobExplanation {
         let ending = |ending: &Ending| json::Ending::new(&ending.tasks, ending.attempts, &ending.first);
         json::JobExplanation {
             jobs: json::Job::explained(&self.detail, self.now),
-            waiting: self.detail.waiting.as_deref().map(Into::into),
+            waiting: self.detail.waiting.as_deref().map(|waiting| json::Waiting::new(self.words(), waiting)),
             delays: self.detail.delays.iter().map(|it| self.delay(it)).collect(),
-            limits: self.detail.view.runs.first().map_or(Vec::new(), |run| limits(&run.limits, &run.allocation)),
+            limits: self
+                .detail
+                .view
+                .runs
+                .first()
+                .map_or(Vec::new(), |run| limits(self.words(), &run.limits, &run.allocation)),
             endings: self.endings.iter().map(ending).collect(),
             removals: self.removals.iter().map(|event| self.removal(event)).collect(),
         }
@@ -105,7 +115,7 @@ impl Story {
 }
 
 /// What each limit came to, such as `h_vmem=3G for 3 slots`.
-pub fn limits(limits: &[HostLimit], allocation: &Allocation) -> Vec<String> {
+pub fn limits(words: &dyn Wording, limits: &[HostLimit], allocation: &Allocation) -> Vec<String> {
     let spans_hosts = allocation.slots_on(&allocation.master().host) < allocation.slots();
     let mut texts = Vec::new();
     for &HostLimit { slots, limit: Limit { on, hard, value, per_process } } in limits {
@@ -119,8 +129,11 @@ pub fn limits(limits: &[HostLimit], allocation: &Allocation) -> Vec<String> {
         } else {
             String::new()
         };
-        let text =
-            format!("{}={}{scope}", on.complex(hard).unwrap_or_default(), kind.show_amount(Amount::whole(value)));
+        let text = format!(
+            "{}={}{scope}",
+            words.term(on.complex(hard).unwrap_or_default()),
+            kind.show_amount(Amount::whole(value))
+        );
         if !texts.contains(&text) {
             texts.push(text);
         }
@@ -151,7 +164,7 @@ fn likeness(record: &Record) -> (bool, String) {
         Some(Failure::File(_)) => (record.is_final, "file".into()),
         _ => {
             let warned_of = record.warning.as_ref().map_or("", |exceeded| &exceeded.limit);
-            (record.is_final, reasons::ending(record.status, record.failure.as_ref()) + warned_of)
+            (record.is_final, reasons::ending_of(record) + warned_of)
         }
     }
 }

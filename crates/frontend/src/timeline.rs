@@ -8,7 +8,7 @@ use model::job::{EventKind, Job, JobEvent, Run, Suspension};
 use model::{JobId, Name, TaskId, TaskRange, TaskSet, Timestamp};
 
 use crate::json;
-use crate::reasons::{ending, hold_names, placement};
+use crate::reasons::{ending_of, hold_names, placement};
 
 pub struct Timeline {
     /// The submission, and the latest of the rest.
@@ -82,7 +82,7 @@ pub fn start(run: &Run) -> Entry {
 
 /// Its start and its end.
 fn attempt(record: &Record) -> [Entry; 2] {
-    let (task, how) = (record.step.attempt.task, ending(record.status, record.failure.as_ref()));
+    let (task, how) = (record.step.attempt.task, ending_of(record));
     let how = format!("{how}, after {}", record.ended - record.started);
     let [start, end] = match record.step.step {
         0 => [("started", format!("started on {}", placement(&record.allocation))), ("ended", how)],

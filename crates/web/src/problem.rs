@@ -4,6 +4,7 @@ use axum::Json;
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use frontend::{dialect, reasons};
 use model::api::Refusal;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -57,10 +58,10 @@ impl Problem {
 
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
-        let status = match &refusal {
+        let status = match refusal.cause() {
             Refusal::NoSuchJob(_) | Refusal::NoSuchTasks { .. } | Refusal::NoJobsOf(_) => StatusCode::NOT_FOUND,
             Refusal::NoSuitableQueue(fit) => {
-                return Self::invalid(format!("{refusal}: {}", frontend::reasons::deciding(fit)));
+                return Self::invalid(format!("{refusal}: {}", reasons::deciding(dialect::first(), fit)));
             }
             Refusal::Denied(_) => StatusCode::FORBIDDEN,
             Refusal::TooManyJobs { .. } => StatusCode::TOO_MANY_REQUESTS,
@@ -68,7 +69,7 @@ impl From<Refusal> for Problem {
             Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
-        Self::new(status, refusal)
+        Self::new(status, reasons::refusal(dialect::first(), &refusal))
     }
 }
 

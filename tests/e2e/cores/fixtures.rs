@@ -108,7 +108,8 @@ impl Farm {
     fn assert_reason(&mut self, job: u64, expected: &str) {
         let query = DetailQuery { selection: Selection::job(JobId(job)), reasons: true, ..DetailQuery::default() };
         let Ok(Reply::Detail(details)) = self.0.ask("root", Request::Detail(query)) else { panic!("no details") };
-        let reason = frontend::reasons::waiting(details.jobs[0].waiting.as_ref().unwrap()).join("\n");
+        let reason =
+            frontend::reasons::waiting(&gridengine::GridEngine, details.jobs[0].waiting.as_ref().unwrap()).join("\n");
         assert!(reason.contains(expected), "{reason}");
     }
 

@@ -216,6 +216,21 @@ fn a_failed_start_does_not_punish_the_job() {
 }
 
 #[test]
+fn a_job_is_explained_in_its_own_dialect_whichever_shell_asks() {
+    let pbs = Torque::up();
+    pbs.0.ok("qmod -d '*'");
+    pbs.ok("echo true | qsub");
+    pbs.0.ok("echo true | qsub");
+    for said in [pbs.ok("gridmill why 1"), pbs.ok("checkjob 1"), pbs.0.ok("gridmill why 1"), pbs.0.ok("qstat -j 1")] {
+        assert!(said.contains("disabled until \"pbsnodes -c\"") && !said.contains("qmod"), "{said}");
+    }
+    assert!(pbs.ok("gridmill why 2").contains("disabled until \"qmod -e\""));
+    // A host has no dialect, so the shell decides.
+    assert!(pbs.ok("gridmill why --host $NODE").contains("\"pbsnodes -c\""));
+    assert!(pbs.0.ok("gridmill why --host $(hostname)").contains("\"qmod -e\""));
+}
+
+#[test]
 fn a_burst_of_submits_makes_a_job_each() {
     let pbs = Torque::up();
     let ran = pbs.sh("for _ in $(seq 60); do echo true | qsub -h & done | sort -u | wc -l");

@@ -4,6 +4,7 @@ pub mod accounting;
 pub mod conf;
 pub mod control;
 mod defaults;
+mod dialect;
 mod interactive;
 pub mod jsv;
 pub mod options;
@@ -17,8 +18,10 @@ mod testing;
 mod text;
 pub mod usage;
 mod users;
+mod wording;
 mod words;
 
+pub use dialect::GridEngine;
 use frontend::command::Command;
 
 /// Every command.

@@ -11,6 +11,7 @@ pub fn words(line: &str) -> Vec<OsString> {
 
 /// Without the blanks that pad the ends of lines.
 pub fn printed(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
+    register();
     let mut out = Vec::new();
     write(&mut out).unwrap();
     String::from_utf8(out).unwrap().lines().flat_map(|line| [line.trim_end_matches(' '), "\n"]).collect()
@@ -18,4 +19,8 @@ pub fn printed(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
 
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+pub fn register() {
+    frontend::dialect::register(&[&crate::GridEngine]);
 }

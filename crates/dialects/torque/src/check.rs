@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use frontend::remarks::{FieldReading, FileReport, Remark};
 use frontend::script::Script;
 
+use crate::Torque;
 use crate::fault::Fault;
 use crate::request::directives::{self, PREFIX};
 use crate::request::options::Draft;
@@ -22,7 +23,7 @@ pub fn file(path: &Path, text: &[u8]) -> Option<FileReport> {
     let first = lines().find(|line| !line.is_empty() && !line.starts_with(b"#")).unwrap_or_default();
     if ["create queue ", "create node ", "set server ", "set queue "].iter().any(|start| first.starts_with_str(start)) {
         Some(dump(path, text))
-    } else if lines().any(|line| line.starts_with(PREFIX)) {
+    } else if lines().any(|line| line.starts_with_str(PREFIX)) {
         (!lines().any(is_sge)).then(|| script(path, text))
     } else if text.starts_with(b"#!") || lines().any(is_sge) {
         None
@@ -68,12 +69,12 @@ fn remark(path: &Path, line: Option<usize>, message: impl ToString) -> Remark {
 
 pub(crate) fn script(path: &Path, text: &[u8]) -> FileReport {
     let (mut report, mut draft) = (blank("PBS script"), Draft::new());
-    let script = match Script::new(path, text.to_vec()) {
+    let script = match Script::new(&Torque, path, text.to_vec()) {
         Ok(script) => script,
         Err(error) => return FileReport { errors: vec![remark(path, None, error)], ..report },
     };
     report.warnings.extend(script.warnings.iter().map(|warning| remark(path, None, warning)));
-    let head = directives::read(&script.text, PREFIX);
+    let head = directives::read(&script.text, PREFIX.as_bytes());
     let mut output_line = None;
     for directives::Directive { line, read } in head.directives {
         let options = read.as_ref().map(|read| read.options.clone()).unwrap_or_default();

@@ -10,6 +10,8 @@ use frontend::reasons;
 use model::api::Refusal;
 use model::config::AdmissionError;
 
+use crate::Torque;
+
 /// The release whose formats are followed. Tools choose how to parse by it.
 const FOLLOWED_VERSION: &str = "6.1.3";
 /// For a mistake on the command line of most `q` commands.
@@ -100,8 +102,8 @@ impl From<Code> for Fault {
 
 impl From<Refusal> for Fault {
     fn from(refusal: Refusal) -> Self {
-        let code = match &refusal {
-            Refusal::NoSuitableQueue(fit) => return Code::OVER_LIMIT.because(reasons::deciding(fit)),
+        let code = match refusal.cause() {
+            Refusal::NoSuitableQueue(fit) => return Code::OVER_LIMIT.because(reasons::deciding(&Torque, fit)),
             Refusal::Unavailable(why) => return Self::plain(format_args!("cannot connect to server ({why})")),
             Refusal::NoSuchJob(_) | Refusal::NoSuchTasks { .. } | Refusal::NoJobsOf(_) => Code::UNKNOWN_JOB,
             Refusal::Unknown { what, .. } if what == "queue" => Code::UNKNOWN_QUEUE,
@@ -130,7 +132,7 @@ impl From<Refusal> for Fault {
                 let ours = crate::request::resources::name_of(*standard);
                 code.because(refusal.to_string().replace(&format!("{}=", standard.name()), &format!("{ours}=")))
             }
-            _ => code.because(refusal),
+            _ => code.because(reasons::refusal(&Torque, &refusal)),
         }
     }
 }

@@ -203,6 +203,11 @@ impl Site {
 }
 
 impl<'a> Entry<'a> {
+    /// The wording of the job's own dialect.
+    pub fn words(&self) -> &'static dyn frontend::Wording {
+        frontend::dialect::named(self.job().spec.dialect)
+    }
+
     pub fn job(&self) -> &'a Job {
         &self.view.job
     }

@@ -6,6 +6,7 @@ mod attributes;
 pub mod check;
 mod control;
 mod counts;
+mod dialect;
 mod fault;
 mod ids;
 pub mod import;
@@ -22,7 +23,9 @@ pub mod request;
 mod server;
 mod tracejob;
 mod units;
+mod wording;
 
+pub use dialect::Torque;
 use frontend::command::Command;
 use frontend::flag::Help;
 
@@ -64,17 +67,3 @@ commands! {
     "showres" => maui::showres::main, maui::showres::SYNTAX;
     "showstart" => maui::showstart::main, maui::showstart::SYNTAX;
 }
-
-/// How Torque treats a job.
-pub const LIFECYCLE: model::job::Lifecycle = model::job::Lifecycle {
-    default_queue: true,
-    strict_dependencies: true,
-    steps_without_pe: true,
-    numbered_slots: true,
-    per_process_limits: true,
-    live_time_limit: true,
-    kill_delay: Some(2),
-    plain_exit_status: true,
-    accounting_events: true,
-    listed_after_end: true,
-};

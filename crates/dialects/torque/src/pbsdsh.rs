@@ -14,6 +14,7 @@ use model::accounting::{Ending, ExitStatus};
 use model::job::{Command, Payload, Variable};
 use stream::{Listener, UserSide};
 
+use crate::Torque;
 use crate::arguments::{Arguments, Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
 use crate::ids::Id;
@@ -87,7 +88,7 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
                     "pbsdsh: task {} on {}: {}",
                     place.number,
                     place.host,
-                    reasons::ending(exit, failure.as_ref())
+                    reasons::ending(&Torque, exit, failure.as_ref())
                 )),
             }
             status = if status == 0 { code } else { status };

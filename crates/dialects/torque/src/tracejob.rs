@@ -100,15 +100,14 @@ fn rows(server: &mut Server, id: Id) -> Result<Vec<Row>> {
         rows.extend([
             (record.started, 'S', ran(&record.allocation)),
             (record.started, 'A', accounting::started(record)),
-            (record.ended, 'M', reasons::ending(status, failure)),
+            (record.ended, 'M', reasons::ending_of(record)),
             (record.ended, 'S', format!("Exit_status={}", exit_status(status, failure))),
             (record.ended, 'A', accounting::ended(record).1),
         ]);
     }
     let running = detail.iter().flat_map(|detail| &detail.view.runs).filter(|run| is_meant(run.attempt.task));
     rows.extend(running.map(|run| (run.started, 'S', ran(&run.allocation))));
-    let waiting = detail.iter().flat_map(|detail| &detail.waiting);
-    rows.extend(waiting.flat_map(|waiting| reasons::waiting(waiting)).map(|why| (site.now, 'L', why)));
+    rows.extend(detail.iter().flat_map(reasons::of_job).map(|why| (site.now, 'L', why)));
     // A node's clock may be behind the server's.
     rows[2..].sort_by_key(|(time, ..)| *time);
     Ok(rows)

@@ -1,7 +1,7 @@
 //! Hosts that are unwell, or whose slots are not what they seem.
 
 use model::api::{HostView, QueueCondition, Status};
-use model::config::{Config, Field, GLOBAL_HOST, Relation};
+use model::config::{Config, Field, GLOBAL_HOST, Kind, Relation};
 use model::exec::{Containment, FailedSensor};
 use model::{Amount, Name, NameValue, Span};
 use serde::Serialize;
@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 use super::Severity::{Serious, Warning};
 use super::{Finding, Host, Severity, grouped};
 use crate::text::{joined, some_of};
+use crate::wording::{Action, Setting, Wording};
 
 /// Beyond this, logs and start times from different hosts no longer line up.
 const TOLERATED_SKEW: Span = Span::from_seconds(5);
@@ -105,7 +106,7 @@ pub fn unlisted_gpus(config: &Config, status: &Status) -> Vec<Finding> {
     findings
 }
 
-pub fn stuck_queues(status: &Status) -> Vec<Finding> {
+pub fn stuck_queues(words: &dyn Wording, status: &Status) -> Vec<Finding> {
     let by_detail = |detail: fn(&QueueCondition) -> Option<&str>| {
         let stuck = status
             .queues
@@ -117,14 +118,13 @@ pub fn stuck_queues(status: &Status) -> Vec<Finding> {
     for (attribute, queues) in by_detail(|it| if let QueueCondition::Ambiguous(name) = it { Some(name) } else { None })
     {
         let evidence = format!("It takes no job, because the host's groups give {attribute} different values.");
-        let mend = format!("qconf -mattr queue {attribute} VALUE {}", joined(&queues, " "));
+        let objects = &joined(&queues, " ").to_string();
+        let mend = words.command(Action::Set(Setting { kind: Kind::Queue, attribute, value: "VALUE", objects }));
         findings.push(Serious.finding("queue-ambiguous", format_args!("queue {}", some_of(&queues)), evidence, mend));
     }
     for (cause, queues) in by_detail(|it| if let QueueCondition::Error(cause) = it { Some(cause) } else { None }) {
-        let (evidence, mend) = (
-            format!("It takes no job until it is tried again, within a minute: {cause}"),
-            format!("qmod -cq {}", joined(&queues, ",")),
-        );
+        let evidence = format!("It takes no job until it is tried again, within a minute: {cause}");
+        let mend = words.command(Action::ClearQueueErrors(&queues));
         findings.push(Serious.finding("queue-in-error", format_args!("queue {}", some_of(&queues)), evidence, mend));
     }
     findings
@@ -146,7 +146,7 @@ fn tasks_before_alarm(config: &Config, threshold: &NameValue, processors: u32) -
     }
 }
 
-pub fn capped_by_adjustments(config: &Config, hosts: &[Host]) -> Vec<Finding> {
+pub fn capped_by_adjustments(words: &dyn Wording, config: &Config, hosts: &[Host]) -> Vec<Finding> {
     let decay = &config.scheduler.load_adjustment_decay_time;
     let mut capped = Vec::new();
     for host in hosts.iter().filter(|host| host.processors() > 0 && decay.value > Span::ZERO) {
@@ -166,7 +166,13 @@ pub fn capped_by_adjustments(config: &Config, hosts: &[Host]) -> Vec<Finding> {
             joined(&config.scheduler.job_load_adjustments, ","),
             decay.text
         );
-        let mend = format!("qconf -dattr queue load_thresholds {threshold} {queue}");
+        let value = &threshold.to_string();
+        let mend = words.command(Action::RemoveFrom(Setting {
+            kind: Kind::Queue,
+            attribute: "load_thresholds",
+            value,
+            objects: queue,
+        }));
         Warning.finding("load-caps-slots", format_args!("queue {queue} on {}", some_of(&hosts)), evidence, mend)
     };
     grouped(capped).into_iter().map(finding).collect()
@@ -189,7 +195,7 @@ fn has_slot_quota(config: &Config, host: &Name) -> bool {
     })
 }
 
-pub fn oversubscribed(config: &Config, hosts: &[Host]) -> Vec<Finding> {
+pub fn oversubscribed(words: &dyn Wording, config: &Config, hosts: &[Host]) -> Vec<Finding> {
     let crowded = hosts.iter().filter_map(|host| {
         let gives_way =
             |name: &Name| host.queues.iter().any(|(_, queue)| queue.subordinate_list.names().contains(&(name, None)));
@@ -207,7 +213,7 @@ pub fn oversubscribed(config: &Config, hosts: &[Host]) -> Vec<Finding> {
             "Its queues offer {slots} slots ({}) on {processors} processors, and nothing limits their sum.",
             queues.join(", ")
         );
-        let mend = format!("qconf -mattr exechost complex_values slots={processors} {}", joined(&hosts, " "));
+        let mend = words.command(Action::SetHostSlots { slots: processors, hosts: &hosts });
         findings.push(Warning.finding("host-oversubscribed", format_args!("host {}", some_of(&hosts)), evidence, mend));
     }
     findings

@@ -8,8 +8,9 @@ use model::job::Job;
 
 use super::Severity::{Serious, Warning};
 use super::{Finding, grouped};
-use crate::reasons;
-use crate::text::{joined, some_of};
+use crate::text::some_of;
+use crate::wording::{Action, Wording};
+use crate::{dialect, reasons};
 
 /// A mend names no more jobs than this, so that it stays a command that one can read.
 const JOBS_PER_MEND: usize = 100;
@@ -26,39 +27,46 @@ pub fn alike(status: &Status) -> Vec<Vec<JobId>> {
 }
 
 pub fn never_run(status: &Status, reasons: &[JobDetail]) -> Vec<Finding> {
-    let fits: BTreeMap<_, _> =
-        reasons.iter().filter_map(|detail| Some((detail.view.job.id, &detail.waiting.as_ref()?.fit))).collect();
-    let finding = |jobs: Vec<JobId>| {
-        let fit = fits.get(&jobs[0]).filter(|fit| !fit.possible)?;
-        let evidence = format!("It would not start even on an idle cluster: {}", reasons::deciding(fit));
-        let mend = format!("gridmill why {}; then qalter or qdel", jobs[0]);
-        Some(Serious.finding("job-never-runs", format_args!("job {}", some_of(&jobs)), evidence, mend))
-    };
-    alike(status).into_iter().filter_map(finding).collect()
+    let details: BTreeMap<_, _> = reasons.iter().map(|detail| (detail.view.job.id, detail)).collect();
+    let mut findings = Vec::new();
+    for jobs in alike(status) {
+        if let Some(detail) = details.get(&jobs[0])
+            && let Some(waiting) = &detail.waiting
+            && !waiting.fit.possible
+        {
+            let words = dialect::named(detail.view.job.spec.dialect);
+            let evidence =
+                format!("It would not start even on an idle cluster: {}", reasons::deciding(words, &waiting.fit));
+            let [alter, delete] = [Action::AlterJob, Action::DeleteJob].map(|action| words.command(action));
+            let mend = format!("gridmill why {}; then {alter} or {delete}", jobs[0]);
+            findings.push(Serious.finding("job-never-runs", format_args!("job {}", some_of(&jobs)), evidence, mend));
+        }
+    }
+    findings
 }
 
-pub fn wait_on_errors(status: &Status) -> Vec<Finding> {
+pub fn wait_on_errors(words: &dyn Wording, status: &Status) -> Vec<Finding> {
     let jobs = || status.jobs.iter().map(|view| &*view.job);
     let successors =
         grouped(jobs().flat_map(|job| job.predecessors.iter().map(|predecessor| (predecessor.job, job.id))));
     let finding = |job: &Job| {
         let (error, waiting) = (job.errors.values().next()?, successors.get(&job.id)?);
         let evidence = format!("It waits for job {}, which is in the error state: {error}", job.id);
-        let mend = format!("qmod -cj {}", job.id);
+        let mend = words.command(Action::ClearJobErrors(&[job.id]));
         Some(Serious.finding("job-waits-on-error", format_args!("job {}", some_of(waiting)), evidence, mend))
     };
     jobs().filter_map(finding).collect()
 }
 
 /// They hold up nobody else, and yet wait for ever. One finding stands for all, since each has an error of its own.
-pub fn in_error(status: &Status) -> Vec<Finding> {
+pub fn in_error(words: &dyn Wording, status: &Status) -> Vec<Finding> {
     let jobs = || status.jobs.iter().map(|view| &*view.job);
     let awaited: BTreeSet<JobId> = jobs().flat_map(|job| &job.predecessors).map(|other| other.job).collect();
     let stuck = jobs().filter(|job| !awaited.contains(&job.id));
     let (ids, errors): (Vec<_>, Vec<_>) = stuck.filter_map(|job| Some((job.id, job.errors.values().next()?))).unzip();
     let finding = |error| {
         let evidence = format!("Job {} is in the error state: {error}", ids[0]);
-        let mend = format!("qmod -cj {}", joined(&ids[..ids.len().min(JOBS_PER_MEND)], ","));
+        let mend = words.command(Action::ClearJobErrors(&ids[..ids.len().min(JOBS_PER_MEND)]));
         Warning.finding("job-in-error", format_args!("job {}", some_of(&ids)), evidence, mend)
     };
     errors.first().map(finding).into_iter().collect()

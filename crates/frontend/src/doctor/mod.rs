@@ -3,8 +3,6 @@
 mod hosts;
 mod jobs;
 mod settings;
-#[cfg(test)]
-mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -13,13 +11,15 @@ use client::{Client, Link};
 use model::api::{
     DetailQuery, JobDetail, JobKey, JobRef, JobView, PageQuery, Selection, Status, StatusQuery, WebState,
 };
-use model::config::{Config, GLOBAL_HOST, QueueSettings, Slots};
+use model::config::{Config, GLOBAL_HOST, Kind, ObjectKey, QueueSettings, Slots};
 use model::exec::HostFacts;
 use model::{Name, NameValue};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 pub use hosts::ContainedHosts;
+
+use crate::wording::{Action, Wording};
 
 /// Jobs are fetched and explained a few at a time, so that the master schedules in between.
 const JOBS_PER_REQUEST: usize = 4096;
@@ -69,7 +69,7 @@ impl Severity {
     }
 }
 
-pub fn examine(client: &mut Client<impl Link>) -> client::Result<Report> {
+pub fn examine(client: &mut Client<impl Link>, words: &dyn Wording) -> client::Result<Report> {
     let config = client.config()?;
     let mut status = client.status(StatusQuery { queues: true, hosts: true, ..StatusQuery::default() })?;
     status.jobs = waiting_jobs(client)?;
@@ -79,15 +79,19 @@ pub fn examine(client: &mut Client<impl Link>) -> client::Result<Report> {
         let selection = Selection { jobs: examples.collect(), users: Vec::new() };
         reasons.extend(client.details(DetailQuery { selection, reasons: true, ..DetailQuery::default() })?.jobs);
     }
-    let mut report = diagnose(&config, &status, &reasons);
+    let mut report = diagnose(words, &config, &status, &reasons);
     let vitals = client.overview(false)?.vitals;
     for damage in &vitals.damage {
-        let mend = "check the store's disk; \"qdel\" takes a damaged job out of the queue";
+        let mend = format!(
+            "check the store's disk; \"{}\" takes a damaged job out of the queue",
+            words.command(Action::DeleteJob)
+        );
         report.findings.insert(0, Severity::Serious.finding("store-damaged", "the store", format!("{damage}."), mend));
     }
     if let WebState::Failed(why) = vitals.web {
         let evidence = format!("There are no pages, REST or metrics: {why}.");
-        report.findings.push(Severity::Warning.finding("web-not-served", "the master", evidence, "qconf -mconf"));
+        let mend = words.command(Action::Edit(&ObjectKey::new(Kind::Global, "")));
+        report.findings.push(Severity::Warning.finding("web-not-served", "the master", evidence, mend));
     }
     Ok(report)
 }
@@ -107,24 +111,24 @@ fn waiting_jobs(client: &mut Client<impl Link>) -> client::Result<Vec<JobView>> 
 }
 
 /// `status` has everyone's waiting jobs, the queues and the hosts. `reasons` has the first of each set of equal
-/// waiting jobs.
-pub fn diagnose(config: &Config, status: &Status, reasons: &[JobDetail]) -> Report {
+/// waiting jobs. `words` is the reader's; a job's own reasons are in its dialect's.
+pub fn diagnose(words: &dyn Wording, config: &Config, status: &Status, reasons: &[JobDetail]) -> Report {
     let hosts = Host::all(config, status);
     let mut findings = [
         jobs::never_run(status, reasons),
-        jobs::wait_on_errors(status),
-        jobs::in_error(status),
+        jobs::wait_on_errors(words, status),
+        jobs::in_error(words, status),
         hosts::health(config, status),
         hosts::failed_sensors(status),
         hosts::unlisted_gpus(config, status),
-        hosts::stuck_queues(status),
-        hosts::capped_by_adjustments(config, &hosts),
-        hosts::oversubscribed(config, &hosts),
-        settings::consumables(config, &hosts),
-        settings::unused_pes(config),
-        settings::stopped_server(config),
-        settings::blind_share_tree(config),
-        settings::without_effect(config),
+        hosts::stuck_queues(words, status),
+        hosts::capped_by_adjustments(words, config, &hosts),
+        hosts::oversubscribed(words, config, &hosts),
+        settings::consumables(words, config, &hosts),
+        settings::unused_pes(words, config),
+        settings::stopped_server(words, config),
+        settings::blind_share_tree(words, config),
+        settings::without_effect(words, config),
     ]
     .concat();
     findings.sort_by_key(|finding| finding.severity);

@@ -1,14 +1,15 @@
 //! Settings that are valid, yet unlikely to do what was meant.
 
 use model::config::{
-    Complex, Config, Consumable, Field, GLOBAL_HOST, Kind, Object, Requestable, WHOLE_CLUSTER, is_none,
+    Complex, Config, Consumable, Field, GLOBAL_HOST, Kind, ObjectKey, Requestable, WHOLE_CLUSTER, is_none,
 };
 use model::{Amount, NameValue, ValueType};
 
 use super::Severity::{Serious, Warning};
 use super::{Finding, Host};
+use crate::wording::{Action, Setting, Wording};
 
-pub fn consumables(config: &Config, hosts: &[Host]) -> Vec<Finding> {
+pub fn consumables(words: &dyn Wording, config: &Config, hosts: &[Host]) -> Vec<Finding> {
     let mut findings = Vec::new();
     let built_in = Complex::built_in();
     for complex in config.complexes.values().filter(|complex| complex.is_consumable() && !built_in.contains(complex)) {
@@ -16,26 +17,31 @@ pub fn consumables(config: &Config, hosts: &[Host]) -> Vec<Finding> {
         let mut warn = |check, evidence: &str, mend| {
             findings.push(Warning.finding(check, format_args!("complex {name}"), evidence, mend))
         };
+        let set = |attribute, value| {
+            words.command(Action::Set(Setting { kind: Kind::Complex, attribute, value, objects: name }))
+        };
         let is_memory = complex.kind == ValueType::Memory;
         if is_none(&complex.default) && complex.kind != ValueType::Bool {
             let evidence = "It is a number with the default NONE. Gridmill reads that as no default; Grid Engine \
                 starts no parallel job, so the table is not safe to share.";
-            warn("consumable-default-none", evidence, format!("qconf -mattr complex default 0 {name}"));
+            warn("consumable-default-none", evidence, set("default", "0"));
         } else if is_memory && complex.default_request().is_none() && complex.requestable != Requestable::Forced {
             let evidence =
                 "Its default is 0, so a job that does not ask for it is not counted and can take others' memory.";
-            warn("memory-default-zero", evidence, format!("qconf -mattr complex default SIZE {name}"));
+            warn("memory-default-zero", evidence, set("default", "SIZE"));
         }
         if is_memory && !has_capacity(config, hosts, complex) {
             let evidence = "It is consumable, but no complex_values gives it a capacity, so nothing is counted down.";
-            warn("memory-without-capacity", evidence, format!("qconf -mattr exechost complex_values {name}=SIZE HOST"));
+            let value = &format!("{name}=SIZE");
+            let setting = Setting { kind: Kind::ExecHost, attribute: "complex_values", value, objects: "HOST" };
+            warn("memory-without-capacity", evidence, words.command(Action::Set(setting)));
         }
         if let Some((most, slots)) = too_scarce_for_slots(hosts, complex) {
             let evidence = format!(
                 "It is taken once for each slot, and the most that a host has is {most}: a parallel job that asks \
                  for {name}=1 can use only {most} of a host's {slots} slots."
             );
-            warn("consumable-per-slot", &evidence, format!("qconf -mattr complex consumable JOB {name}"));
+            warn("consumable-per-slot", &evidence, set("consumable", "JOB"));
         }
     }
     findings
@@ -69,50 +75,52 @@ fn too_scarce_for_slots(hosts: &[Host], complex: &Complex) -> Option<(Amount, u3
     offers.into_iter().max().filter(|&(most, _)| is_scarce && most > Amount::ZERO)
 }
 
-pub fn unused_pes(config: &Config) -> Vec<Finding> {
-    let is_used = |pe| config.queues.values().any(|queue| queue.pe_list.names().contains(&(pe, None)));
-    let finding = |pe| {
+pub fn unused_pes(words: &dyn Wording, config: &Config) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for pe in config.pes.keys() {
+        if config.queues.values().any(|queue| queue.pe_list.names().contains(&(pe, None))) {
+            continue;
+        }
         let evidence = "No queue has it in pe_list, so a job that asks for it never runs.";
-        Warning.finding(
-            "pe-in-no-queue",
-            format_args!("parallel environment {pe}"),
-            evidence,
-            format!("qconf -aattr queue pe_list {pe} QUEUE"),
-        )
-    };
-    config.pes.keys().filter(|pe| !is_used(pe)).map(finding).collect()
+        let mend = words.command(Action::AddTo(Setting {
+            kind: Kind::Queue,
+            attribute: "pe_list",
+            value: pe,
+            objects: "QUEUE",
+        }));
+        findings.push(Warning.finding("pe-in-no-queue", format_args!("parallel environment {pe}"), evidence, mend));
+    }
+    findings
 }
 
-pub fn stopped_server(config: &Config) -> Vec<Finding> {
-    let is_stopped = config.intakes.get(WHOLE_CLUSTER).is_some_and(|intake| !intake.started);
-    let evidence = "Its attribute scheduling is False, so no job starts in any queue. qmgr is among the commands of \
-        \"gridmill env --torque\".";
-    let mend = "qmgr -c 'set server scheduling = True'";
-    Vec::from_iter(is_stopped.then(|| Serious.finding("server-stopped", "the server", evidence, mend)))
+pub fn stopped_server(words: &dyn Wording, config: &Config) -> Vec<Finding> {
+    if config.intakes.get(WHOLE_CLUSTER).is_none_or(|intake| intake.started) {
+        return Vec::new();
+    }
+    let evidence = "Its attribute scheduling is False, so no job starts in any queue.";
+    vec![Serious.finding("server-stopped", "the server", evidence, words.command(Action::StartScheduling))]
 }
 
-pub fn blind_share_tree(config: &Config) -> Vec<Finding> {
-    let is_blind = config.share_tree.is_some() && !config.scheduler.counts_usage();
+pub fn blind_share_tree(words: &dyn Wording, config: &Config) -> Vec<Finding> {
+    if config.share_tree.is_none() || config.scheduler.counts_usage() {
+        return Vec::new();
+    }
     let evidence = "usage_weight_list gives no weight to cpu, mem or io, so no use is counted against anyone's share.";
-    Vec::from_iter(
-        is_blind.then(|| Warning.finding("shares-count-nothing", "the share tree", evidence, "qconf -msconf")),
-    )
+    let mend = words.command(Action::Edit(&ObjectKey::new(Kind::Scheduler, "")));
+    vec![Warning.finding("shares-count-nothing", "the share tree", evidence, mend)]
 }
 
-pub fn without_effect(config: &Config) -> Vec<Finding> {
-    let finding = |object: Object| {
-        let (key, inert) = (object.key(), object.inert(None));
-        let option = match key.kind {
-            _ if inert.is_empty() => return None,
-            Kind::Queue => "-mq",
-            Kind::Pe => "-mp",
-            Kind::ExecHost => "-me",
-            Kind::Scheduler => "-msconf",
-            _ => "-mconf",
-        };
+pub fn without_effect(words: &dyn Wording, config: &Config) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for object in config.objects() {
+        let inert = object.inert(None);
+        if inert.is_empty() {
+            continue;
+        }
+        let key = object.key();
         let names: Vec<_> = inert.iter().map(|inert| inert.name()).collect();
         let evidence = format!("These are set, and have no effect in Gridmill: {}.", names.join(", "));
-        Some(Warning.finding("without-effect", &key, evidence, format!("qconf {option} {}", key.name).trim_end()))
-    };
-    config.objects().filter_map(finding).collect()
+        findings.push(Warning.finding("without-effect", &key, evidence, words.command(Action::Edit(&key))));
+    }
+    findings
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Job, Time, quantity};
-use crate::reasons;
+use crate::{Wording, dialect, reasons};
 
 /// A listing. What was not asked for is empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
@@ -66,14 +66,14 @@ impl From<&QueueView> for Queue {
             slots: view.slots,
             used: view.used,
             reserved: view.reserved,
-            conditions: view.conditions.iter().map(Condition::from).collect(),
+            conditions: view.conditions.iter().map(|condition| Condition::new(dialect::first(), condition)).collect(),
             resources: resources(&view.resources),
         }
     }
 }
 
-impl From<&QueueCondition> for Condition {
-    fn from(condition: &QueueCondition) -> Self {
+impl Condition {
+    pub fn new(words: &dyn Wording, condition: &QueueCondition) -> Self {
         let kind = match condition {
             QueueCondition::Unknown => "unknown",
             QueueCondition::LoadAlarm(_) => "load_alarm",
@@ -89,7 +89,7 @@ impl From<&QueueCondition> for Condition {
             QueueCondition::Ambiguous(_) => "ambiguous",
             QueueCondition::Orphaned => "orphaned",
         };
-        Self { kind, message: reasons::condition(condition) }
+        Self { kind, message: reasons::condition(words, condition) }
     }
 }
 

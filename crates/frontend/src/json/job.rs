@@ -144,7 +144,7 @@ impl Job {
     /// All of a job: what runs, then what waits and why; or that it is over.
     pub fn explained(detail: &JobDetail, now: Timestamp) -> Vec<Self> {
         let mut all = Self::listed(&detail.view, now);
-        let reasons = detail.waiting.as_deref().map(reasons::waiting).unwrap_or_default();
+        let reasons = reasons::of_job(detail);
         let is_waiting = |job: &&mut Self| matches!(job.state, State::Waiting | State::Held | State::Error);
         all.iter_mut().filter(is_waiting).for_each(|job| job.reasons.clone_from(&reasons));
         all

@@ -6,7 +6,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Condition, Job, Outcome, Tasks, Time};
-use crate::reasons;
+use crate::{Wording, dialect, reasons};
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct JobExplanation {
@@ -92,16 +92,16 @@ pub struct Event {
     pub outcome: Option<Outcome>,
 }
 
-impl From<&reason::Waiting> for Waiting {
-    fn from(waiting: &reason::Waiting) -> Self {
+impl Waiting {
+    pub fn new(words: &dyn Wording, waiting: &reason::Waiting) -> Self {
         let fit = &waiting.fit;
-        let stage = |stage: &reason::Stage| Stage { hosts: stage.hosts, reason: reasons::stage(fit, stage) };
+        let stage = |stage: &reason::Stage| Stage { hosts: stage.hosts, reason: reasons::stage(words, fit, stage) };
         Self {
-            blockers: waiting.hold_reasons.iter().map(reasons::hold_reason).collect(),
+            blockers: waiting.hold_reasons.iter().map(|reason| reasons::hold_reason(words, reason)).collect(),
             fits_now: fit.allocation.is_some(),
-            deciding: reasons::deciding(fit),
+            deciding: reasons::deciding(words, fit),
             possible: fit.possible,
-            remedy: fit.remedy.as_ref().map(reasons::remedy),
+            remedy: fit.remedy.as_ref().map(|remedy| reasons::remedy(words, remedy)),
             hosts_considered: fit.considered,
             funnel: fit.funnel.iter().map(stage).collect(),
             jobs_ahead: waiting.ahead,
@@ -114,29 +114,30 @@ impl From<&reason::Waiting> for Waiting {
 
 impl Ending {
     pub fn new(tasks: &TaskSet, attempts: u64, first: &model::accounting::Record) -> Self {
+        let words = dialect::named(first.dialect);
         Self {
             tasks: Tasks::of(tasks),
             attempts,
             is_final: first.is_final,
             outcome: first.into(),
-            limits: crate::story::limits(&first.limits, &first.allocation),
-            warning: first.warning.as_ref().map(ToString::to_string),
+            limits: crate::story::limits(words, &first.limits, &first.allocation),
+            warning: first.warning.as_ref().map(|exceeded| reasons::limit_exceeded(words, exceeded)),
         }
     }
 }
 
 impl IdleSlots {
-    pub fn new(idle_slots: &reason::IdleSlots, conditions: &[model::api::QueueCondition]) -> Self {
+    pub fn new(words: &dyn Wording, idle_slots: &reason::IdleSlots, conditions: &[model::api::QueueCondition]) -> Self {
         let refusal = |PassedOver { jobs, example, why }: &PassedOver| Refusal {
             jobs: *jobs,
             example: example.0,
-            reason: reasons::refused(why, &idle_slots.instance),
+            reason: reasons::passed_over(words, why, &idle_slots.instance),
         };
         Self {
             queue: idle_slots.instance.queue.clone(),
             slots: idle_slots.slots,
             free: idle_slots.free,
-            conditions: conditions.iter().map(Condition::from).collect(),
+            conditions: conditions.iter().map(|condition| Condition::new(words, condition)).collect(),
             passed_over: idle_slots.passed_over.iter().map(refusal).collect(),
         }
     }

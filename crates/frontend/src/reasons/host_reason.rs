@@ -10,9 +10,11 @@ use model::{Amount, QueueInstance};
 
 use crate::clock;
 use crate::text::{count, some_of};
+use crate::wording::{Action, Wording};
 
 /// Where a shortfall was seen.
 pub(super) struct Evidence<'a> {
+    pub words: &'a dyn Wording,
     /// The queue instances that gave it.
     pub closest: &'a [QueueInstance],
     /// Names the hosts that they were the best of.
@@ -22,7 +24,7 @@ pub(super) struct Evidence<'a> {
 }
 
 impl Evidence<'_> {
-    pub fn words(&self, host_reason: &HostReason) -> String {
+    pub fn sentence(&self, host_reason: &HostReason) -> String {
         let queues = if self.closest.is_empty() { "the queue".into() } else { some_of(self.closest) };
         match host_reason {
             HostReason::NotRequested => format!("its -q list leaves out {queues}"),
@@ -50,21 +52,25 @@ impl Evidence<'_> {
                 format!("project \"{project}\" is not admitted (projects or xprojects of {})", self.object(by))
             }
             HostReason::ProjectBarred { project: None, by } => {
-                format!("has no project (-P), and needs one of the projects of {}", self.object(by))
+                let option = self.words.project_option().map(|option| format!(" ({option})")).unwrap_or_default();
+                format!("has no project{option}, and needs one of the projects of {}", self.object(by))
             }
             HostReason::OutsideReservation { reservation } => {
                 format!("advance reservation {reservation} has no slots in {queues}")
             }
             HostReason::Forced { complex, set_by } => {
-                format!("does not ask for {complex}, which is FORCED ({})", self.source(set_by))
+                let name = self.words.term(complex);
+                format!("does not ask for {name}, which is FORCED ({})", self.source(complex, set_by))
             }
             HostReason::NotOffered { complex, kind, wanted } => {
-                format!("wants {complex}={}; nothing gives {complex} a value in {queues}", kind.show(wanted))
+                let name = self.words.term(complex);
+                format!("wants {name}={}; nothing gives {name} a value in {queues}", kind.show(wanted))
             }
             HostReason::Mismatch { complex, kind, wanted, set_by, .. }
                 if complex == "hostname" && matches!(set_by, Origin::Host(_)) =>
             {
-                format!("wants hostname={}, which leaves out {}", kind.show(wanted), self.object(set_by))
+                let name = self.words.term(complex);
+                format!("wants {name}={}, which leaves out {}", kind.show(wanted), self.object(set_by))
             }
             HostReason::Mismatch { complex, kind, relation, wanted, offered, set_by } => {
                 let verb = match relation {
@@ -76,8 +82,10 @@ impl Evidence<'_> {
                     Relation::NotEqual => "must differ from",
                     Relation::Equal | Relation::Exclusive => "is",
                 };
-                let (wanted, offered) = (kind.show(wanted), kind.show(offered));
-                format!("wants {complex}={wanted}; {complex} {verb} {offered} ({})", self.source(set_by))
+                let name = self.words.term(complex);
+                let wanted = kind.show(wanted);
+                let offered = kind.show(offered);
+                format!("wants {name}={wanted}; {name} {verb} {offered} ({})", self.source(complex, set_by))
             }
             HostReason::Consumable(shortage) => self.consumable(shortage),
             HostReason::Cores(lack) => self.cores(lack),
@@ -87,7 +95,7 @@ impl Evidence<'_> {
             HostReason::Exclusive { complex, job_wants_it: false, set_by } => {
                 format!("another job has {} to itself ({complex})", self.object(set_by))
             }
-            HostReason::Unavailable(state) => format!("{queues}: {}", condition(state)),
+            HostReason::Unavailable(state) => format!("{queues}: {}", condition(self.words, state)),
             HostReason::LoadAlarm(load) => format!("{queues}: {}", alarm(load, "load_thresholds")),
             HostReason::CalendarCloses { calendar, at } => {
                 format!("calendar \"{calendar}\" closes {queues} at {}, before it would end", clock::show(*at))
@@ -98,7 +106,10 @@ impl Evidence<'_> {
                     Holder::Reservation(reservation) => format!("advance reservation {reservation}"),
                 };
                 let from = clock::show(*from);
-                format!("the room in {queues} is kept for {holder} from {from}, before it would end (set by its h_rt)")
+                let limit = self.words.term("h_rt");
+                format!(
+                    "the room in {queues} is kept for {holder} from {from}, before it would end (set by its {limit})"
+                )
             }
         }
     }
@@ -106,7 +117,9 @@ impl Evidence<'_> {
     fn consumable(&self, shortage: &InsufficientResource) -> String {
         let &InsufficientResource { ref complex, kind, per, each, slots, wanted, free, capacity, ref set_by } =
             shortage;
-        let (show, among) = (|amount: Amount| kind.show_amount(amount), self.among);
+        let name = self.words.term(complex);
+        let show = |amount: Amount| kind.show_amount(amount);
+        let among = self.among;
         let is_local = matches!(set_by, Origin::Host(_) | Origin::Detected(_) | Origin::Queue(_))
             || matches!(set_by, Origin::Load(host) if host != GLOBAL_HOST);
         let is_multiplied = per == Consumable::PerSlot && slots > 1;
@@ -114,9 +127,9 @@ impl Evidence<'_> {
         let request = if complex == "slots" {
             format!("{}{place}", count(wanted.to_u64(), "slot"))
         } else if is_multiplied {
-            format!("{complex}={}{place} ({} per slot x {slots} slots)", show(wanted), show(each))
+            format!("{name}={}{place} ({} per slot x {slots} slots)", show(wanted), show(each))
         } else {
-            format!("{complex}={}", show(wanted))
+            format!("{name}={}", show(wanted))
         };
         let (left, all) = (show(free.max(Amount::ZERO)), show(capacity));
         let left = if capacity.is_infinite() { left } else { format!("{left} of {all}") };
@@ -129,7 +142,7 @@ impl Evidence<'_> {
         let setter = match set_by {
             Origin::Queue(_) if complex == "slots" => format!("slots of {}", self.object(set_by)),
             Origin::Queue(_) => format!("complex_values of {}", self.object(set_by)),
-            _ => self.source(set_by),
+            _ => self.source(complex, set_by),
         };
         format!("{} {request}; {supply} ({setter})", self.verb(is_local && is_multiplied))
     }
@@ -153,18 +166,19 @@ impl Evidence<'_> {
             }
             (true, _) => format!("the most {among} has unbound is {free} of {capacity}"),
         };
-        format!("{verb} {} on one host for {cause}; {supply} ({})", count(*wanted, unit), self.source(set_by))
+        format!("{verb} {} on one host for {cause}; {supply} ({})", count(*wanted, unit), self.source(unit, set_by))
     }
 
     fn verb(&self, is_several_on_one_host: bool) -> &'static str {
         if self.spreads && is_several_on_one_host { "to get more it would need" } else { "wants" }
     }
 
-    /// Where a value comes from.
-    fn source(&self, origin: &Origin) -> String {
+    /// Where a resource's value comes from.
+    fn source(&self, resource: &str, origin: &Origin) -> String {
         let object = self.object(origin);
         match origin {
-            Origin::Global | Origin::Host(_) => format!("complex_values of {object}"),
+            Origin::Global => format!("complex_values of {object}"),
+            Origin::Host(_) => format!("{} of {object}", self.words.capacity_attribute(resource)),
             Origin::Pe(_) => format!("slots of {object}"),
             Origin::Detected(_) => format!("detected on {object}"),
             Origin::Load(_) => format!("load value of {object}"),
@@ -194,15 +208,17 @@ impl Evidence<'_> {
 }
 
 /// Why a queue instance takes no new job.
-pub fn condition(condition: &QueueCondition) -> String {
+pub fn condition(words: &dyn Wording, condition: &QueueCondition) -> String {
     match condition {
         QueueCondition::Unknown => "the host's execd is not connected".into(),
         QueueCondition::LoadAlarm(load) => alarm(load, "load_thresholds"),
         QueueCondition::SuspendAlarm(load) => alarm(load, "suspend_thresholds"),
-        QueueCondition::Disabled => "disabled until \"qmod -e\"".into(),
-        QueueCondition::Suspended => "suspended until \"qmod -usq\"".into(),
-        QueueCondition::Offline => "offline until \"pbsnodes -c\"".into(),
-        QueueCondition::Stopped => "stopped (started or scheduling is False in qmgr)".into(),
+        QueueCondition::Disabled => format!("disabled until \"{}\"", words.command(Action::EnableQueue)),
+        QueueCondition::Suspended => format!("suspended until \"{}\"", words.command(Action::ResumeQueue)),
+        QueueCondition::Offline => format!("offline until \"{}\"", words.command(Action::BringHostOnline)),
+        QueueCondition::Stopped => {
+            format!("stopped (started or scheduling is False in {})", words.command(Action::StartQueue))
+        }
         QueueCondition::CalendarDisabled(calendar) => format!("disabled by calendar \"{calendar}\""),
         QueueCondition::CalendarSuspended(calendar) => format!("suspended by calendar \"{calendar}\""),
         QueueCondition::Subordinated(queue) => format!("suspended by the subordinate_list of {queue}"),

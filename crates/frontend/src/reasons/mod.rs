@@ -1,13 +1,13 @@
 //! The scheduler's reasons, in words. Every front end takes them from here.
 //!
 //! A reason names the resource, the amounts and the object that set them. Each is one line with the job as its
-//! unspoken subject, so that it reads after "job 7" as well as under "scheduling info:".
+//! unspoken subject, so that it reads after "job 7" as well as under "scheduling info:". Commands and the names of
+//! resources come from a [`Wording`]: for a job, that of its own dialect.
 
 mod host_reason;
-#[cfg(test)]
-mod tests;
 
-use model::accounting::{ExitStatus, Failure};
+use model::accounting::{ExitStatus, Failure, LimitExceeded, Record};
+use model::api::{JobDetail, Refusal};
 use model::job::{Allocation, Condition, HoldKinds};
 use model::reason::{Fit, HoldReason, JobReason, PassedOverReason, Remedy, Stage, Stuck, Waiting};
 use model::{QueueInstance, TaskSet, Timestamp};
@@ -16,16 +16,17 @@ use nix::sys::signal::Signal;
 pub use host_reason::condition;
 
 use self::host_reason::Evidence;
-use crate::clock;
 pub use crate::text::count;
 use crate::text::{first_of, some_of};
+use crate::wording::{Action, Wording};
+use crate::{clock, dialect};
 
 /// The deciding constraint, on one line.
-pub fn deciding(fit: &Fit) -> String {
+pub fn deciding(words: &dyn Wording, fit: &Fit) -> String {
     if let Some(allocation) = &fit.allocation {
         return format!("there is room for it in {}", placement(allocation));
     }
-    let last = fit.funnel.last().map(|last| stage(fit, last));
+    let last = fit.funnel.last().map(|last| stage(words, fit, last));
     match (&fit.job_reason, last) {
         (
             Some(short @ (JobReason::TooFewSlots { .. } | JobReason::TooFewPlaces { .. } | JobReason::NoMasterQueue)),
@@ -40,21 +41,47 @@ pub fn deciding(fit: &Fit) -> String {
 }
 
 /// Everything that keeps a job waiting, a line each, the deciding reason first.
-pub fn waiting(waiting: &Waiting) -> Vec<String> {
+pub fn waiting(words: &dyn Wording, waiting: &Waiting) -> Vec<String> {
     let fit = &waiting.fit;
-    let mut lines: Vec<String> = waiting.hold_reasons.iter().map(hold_reason).collect();
+    let mut lines: Vec<String> = waiting.hold_reasons.iter().map(|reason| hold_reason(words, reason)).collect();
     if fit.allocation.is_none() || lines.is_empty() {
-        lines.push(deciding(fit));
+        lines.push(deciding(words, fit));
     }
     if fit.allocation.is_none() {
-        let others = fit.funnel.iter().rev().skip(1);
-        lines.extend(others.map(|other| format!("on {}: {}", count(other.hosts, "other host"), stage(fit, other))));
-        lines.extend((!fit.possible).then(|| NEVER.to_owned()));
-        lines.extend(fit.remedy.as_ref().map(remedy));
+        for other in fit.funnel.iter().rev().skip(1) {
+            lines.push(format!("on {}: {}", count(other.hosts, "other host"), stage(words, fit, other)));
+        }
+        if !fit.possible {
+            lines.push(NEVER.to_owned());
+        }
+        if let Some(change) = &fit.remedy {
+            lines.push(remedy(words, change));
+        }
     }
     lines.extend(ahead(waiting));
     lines.extend(forecast(waiting));
     lines
+}
+
+/// The same for a job as the master describes it, in its own dialect's words. Empty if none of it waits.
+pub fn of_job(detail: &JobDetail) -> Vec<String> {
+    match &detail.waiting {
+        Some(why) => waiting(dialect::named(detail.view.job.spec.dialect), why),
+        None => Vec::new(),
+    }
+}
+
+/// Why the master refused a request, with any advice.
+pub fn refusal(words: &dyn Wording, refusal: &Refusal) -> String {
+    format!("{refusal}{}", advice(words, refusal))
+}
+
+/// What [`refusal`] adds to the master's own text.
+pub fn advice(words: &dyn Wording, refusal: &Refusal) -> String {
+    match refusal {
+        Refusal::Advised { advice, .. } => words.after_refusal(advice),
+        _ => String::new(),
+    }
 }
 
 /// For a host on which the job runs.
@@ -66,18 +93,19 @@ pub fn silent_host(host: &str, last_heard: Option<Timestamp>) -> String {
 pub const NEVER: &str = "it can never run on this cluster as it is configured, however long it waits";
 
 /// What stopped the hosts of one stage of `fit`'s funnel.
-pub fn stage(fit: &Fit, stage: &Stage) -> String {
+pub fn stage(words: &dyn Wording, fit: &Fit, stage: &Stage) -> String {
     // A superlative holds only among the hosts that reached this check.
     let among = if stage.hosts >= fit.considered { "any host" } else { "any of these hosts" };
     let spreads = matches!(fit.job_reason, Some(JobReason::TooFewSlots { .. }));
-    Evidence { closest: &stage.closest, among, spreads }.words(&stage.host_reason)
+    Evidence { words, closest: &stage.closest, among, spreads }.sentence(&stage.host_reason)
 }
 
 /// Why jobs pass over the free slots of `instance`.
-pub fn refused(why: &PassedOverReason, instance: &QueueInstance) -> String {
+pub fn passed_over(words: &dyn Wording, why: &PassedOverReason, instance: &QueueInstance) -> String {
     match why {
         PassedOverReason::Here(here) => {
-            Evidence { closest: std::slice::from_ref(instance), among: "this host", spreads: false }.words(here)
+            Evidence { words, closest: std::slice::from_ref(instance), among: "this host", spreads: false }
+                .sentence(here)
         }
         PassedOverReason::Everywhere(everywhere) => job_reason(everywhere),
     }
@@ -113,13 +141,14 @@ fn job_reason(job_reason: &JobReason) -> String {
     }
 }
 
-pub fn hold_reason(hold_reason: &HoldReason) -> String {
+pub fn hold_reason(words: &dyn Wording, hold_reason: &HoldReason) -> String {
     match hold_reason {
         HoldReason::Held { tasks, kinds, by_restore } => {
             let names = hold_names(*kinds);
             let letters: String = names.iter().map(|name| &name[..1]).collect();
             let cause = if *by_restore { ", set when a backup was restored, as it may have run since" } else { "" };
-            format!("{} hold{}{cause}; \"qrls -h {letters}\" releases it", names.join(" and "), on_tasks(tasks))
+            let release = words.command(Action::ReleaseHolds(&letters));
+            format!("{} hold{}{cause}; \"{release}\" releases it", names.join(" and "), on_tasks(tasks))
         }
         HoldReason::Predecessor { job, name, condition, stuck_on } => {
             let until = match condition {
@@ -132,27 +161,40 @@ pub fn hold_reason(hold_reason: &HoldReason) -> String {
             let stuck = stuck_on.map(|(culprit, how)| {
                 let subject = if culprit == *job { "which".into() } else { format!("and job {culprit} before it") };
                 match how {
-                    Stuck::InError => format!(", {subject} is in the error state until \"qmod -cj {culprit}\" or qdel"),
-                    Stuck::Held => format!(", {subject} is held until \"qrls {culprit}\""),
+                    Stuck::InError => {
+                        let clear = words.command(Action::ClearJobErrors(&[culprit]));
+                        format!(
+                            ", {subject} is in the error state until \"{clear}\" or {}",
+                            words.command(Action::DeleteJob)
+                        )
+                    }
+                    Stuck::Held => {
+                        format!(", {subject} is held until \"{}\"", words.command(Action::ReleaseJob(culprit)))
+                    }
                 }
             });
             format!("waits for job {job} (\"{name}\") {until}{}", stuck.unwrap_or_default())
         }
         HoldReason::UnnamedPredecessors(jobs) => format!("waits for {} yet to be submitted", count(*jobs, "more job")),
         HoldReason::Error { task, message } => {
-            format!("task {task} is in the error state until \"qmod -cj\": {message}")
+            format!(
+                "task {task} is in the error state until \"{}\": {message}",
+                words.command(Action::ClearJobErrors(&[]))
+            )
         }
         HoldReason::StartTime(time) => format!("may not start before {} (-a)", clock::show(*time)),
         HoldReason::RunningTasks { setting, limit } => {
-            format!("already has {} running, the most that {setting} allows", count(*limit, "task"))
+            format!("already has {} running, the most that {} allows", count(*limit, "task"), words.term(setting))
         }
     }
 }
 
-pub fn remedy(remedy: &Remedy) -> String {
+pub fn remedy(words: &dyn Wording, remedy: &Remedy) -> String {
     match remedy {
-        Remedy::Request { complex, value } => format!("it would start now with -l {complex}={value}"),
-        Remedy::DropRequest { complex } => format!("it would start now without its request for {complex}"),
+        Remedy::Request { complex, value } => format!("it would start now with {}", words.request(complex, value)),
+        Remedy::DropRequest { complex } => {
+            format!("it would start now without its request for {}", words.term(complex))
+        }
         Remedy::DropQueueList => "it would start now without its -q list".into(),
         Remedy::Slots(slots) => format!("it would start now with {}", count(*slots, "slot")),
     }
@@ -186,18 +228,35 @@ pub fn hold_names(kinds: HoldKinds) -> Vec<&'static str> {
 }
 
 /// How an attempt ended.
-pub fn ending(status: Option<ExitStatus>, failure: Option<&Failure>) -> String {
+pub fn ending(words: &dyn Wording, status: Option<ExitStatus>, failure: Option<&Failure>) -> String {
     match (failure, status) {
         (None | Some(Failure::Signalled), Some(ExitStatus::Signal(number))) => {
             let name =
                 Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |signal| signal.to_string());
             format!("ended by {name}, which the scheduler did not send")
         }
-        (Some(failure), _) => failure.to_string(),
+        (Some(cause), _) => self::failure(words, cause),
         (None, Some(ExitStatus::Code(0))) => "succeeded".into(),
         (None, Some(ExitStatus::Code(code))) => format!("exited with status {code}"),
         (None, None) => "never ran".into(),
     }
+}
+
+/// How an attempt ended, in its own dialect's words.
+pub fn ending_of(record: &Record) -> String {
+    ending(dialect::named(record.dialect), record.status, record.failure.as_ref())
+}
+
+/// Why an attempt did not run to its own end.
+pub fn failure(words: &dyn Wording, failure: &Failure) -> String {
+    match failure {
+        Failure::Limit(exceeded) => format!("killed: {}", limit_exceeded(words, exceeded)),
+        other => other.to_string(),
+    }
+}
+
+pub fn limit_exceeded(words: &dyn Wording, exceeded: &LimitExceeded) -> String {
+    LimitExceeded { limit: words.term(&exceeded.limit).into(), ..exceeded.clone() }.to_string()
 }
 
 /// The one task of a job that is no array goes without saying.

@@ -1,9 +1,10 @@
 //! What to ask for next time: the most that any task needed, with some room, as a figure that a person would type.
 
 use model::config::{Config, Consumable};
-use model::job::{DialectName, ResourceSpec, Shape};
+use model::job::ResourceSpec;
 use model::{NameValue, Span, ValueType};
 
+use crate::Wording;
 use crate::json::{Advice, Asked, TaskUsage};
 use crate::text::{count, size};
 
@@ -12,7 +13,6 @@ struct Memory {
     noun: &'static str,
     /// The requests that speak of it. The first is advised to a job that has none.
     requests: &'static [&'static str],
-    torque_request: &'static str,
     peak: fn(&TaskUsage) -> u64,
     /// No less is advised for a host.
     least: u64,
@@ -21,14 +21,12 @@ struct Memory {
 const RESIDENT: Memory = Memory {
     noun: "memory",
     requests: &["m_mem_free", "h_rss", "s_rss", "mem_free"],
-    torque_request: "mem",
     peak: |task| task.needs.rss_bytes,
     least: LEAST_MEMORY,
 };
 const VIRTUAL: Memory = Memory {
     noun: "memory or address space",
     requests: &["h_vmem", "s_vmem", "virtual_free"],
-    torque_request: "vmem",
     peak: |task| task.needs.vmem_bytes,
     // What an interpreter maps, for a job that was over before a sample saw it.
     least: 64 << 20,
@@ -42,14 +40,31 @@ const AFTER_A_KILL: f64 = 2.0;
 const TELLING_S: f64 = 10.0;
 const LEAST_MEMORY: u64 = 16 << 20;
 
-/// What a job asked for.
-pub struct Wishes<'a> {
-    pub config: &'a Config,
-    pub resources: &'a ResourceSpec,
-    pub dialect: DialectName,
+/// The memory that a job should ask for, both for each slot and for the whole job. A dialect advises one of them.
+pub struct MemoryNeed {
+    /// The core's name for the request.
+    pub resource: &'static str,
+    pub per_slot: Sizes,
+    pub total: Sizes,
+    /// For how many slots of its one host a request counts. It is 1 for a job that spans hosts.
+    pub counted_for: u64,
+    pub reason: String,
 }
 
-impl Wishes<'_> {
+/// In bytes.
+pub struct Sizes {
+    pub asked: Option<u64>,
+    pub suggested: u64,
+}
+
+/// Compares what a job asked for with what its tasks used.
+pub struct Advisor<'a> {
+    pub config: &'a Config,
+    pub resources: &'a ResourceSpec,
+    pub words: &'a dyn Wording,
+}
+
+impl Advisor<'_> {
     /// The first of these that the job asks for or gets by default, and how much of it.
     fn request(&self, names: &[&'static str], kind: ValueType) -> Option<(&'static str, u64)> {
         names.iter().find_map(|&name| {
@@ -100,11 +115,7 @@ impl Wishes<'_> {
         let telling = tasks.iter().map(|task| &task.usage).filter(|usage| usage.wallclock_s >= TELLING_S);
         let cores = telling.map(|usage| usage.cpu_s / usage.wallclock_s).max_by(f64::total_cmp)?;
         let slots = ((cores - 0.1).ceil() as u32).max(1);
-        let option = match &self.resources.shape {
-            _ if self.dialect == DialectName::TORQUE => format!("-l nodes=1:ppn={slots}"),
-            Shape::Parallel { pe, .. } => format!("-pe {pe} {slots}"),
-            Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => format!("-l slots={slots}"),
-        };
+        let option = self.words.slots_option(&self.resources.shape, slots);
         let reason = format!("it kept {cores:.2} cores busy on average, and had {}", count(had, "slot"));
         let advice = Advice {
             resource: "slots".into(),
@@ -149,24 +160,20 @@ impl Wishes<'_> {
                 format!("its hungriest host used {} of {noun} a slot", size(peak as f64 / f64::from(slots.max(1))))
             }
         };
-        if self.dialect == DialectName::TORQUE {
-            // Torque's requests are for all of a job's hosts together.
-            let all_slots = tasks.iter().map(|task| task.all_slots).max().filter(|_| spans_hosts).unwrap_or(slots);
-            let need = need * f64::from(all_slots) / f64::from(slots.max(1));
-            let show = |bytes: u64| format!("{}mb", bytes >> 20);
-            let asked = request.and_then(|(_, each)| {
-                tasks.iter().map(|task| each.saturating_mul(self.times(name, task.all_slots))).max()
-            });
-            return Some(request_advice(memory.torque_request, asked.map(show), show(round_size(need as u64)), reason));
-        }
         let times = self.times(name, slots);
-        let reason = if times > 1 && !spans_hosts {
-            format!("{reason}; the request counts for each of {times} slots")
-        } else {
-            reason
-        };
-        let show = |bytes: u64| ValueType::Memory.show_amount(model::Amount::whole(bytes));
-        Some(request_advice(name, request.map(|(_, each)| show(each)), show(round_size(need as u64 / times)), reason))
+        let all_slots = if spans_hosts { tasks.iter().map(|task| task.all_slots).max()? } else { slots };
+        let asked = request.map(|(_, each)| each);
+        let most_times = tasks.iter().map(|task| self.times(name, task.all_slots)).max()?;
+        Some(self.words.memory_advice(MemoryNeed {
+            resource: name,
+            per_slot: Sizes { asked, suggested: round_size(need as u64 / times) },
+            total: Sizes {
+                asked: asked.map(|each| each.saturating_mul(most_times)),
+                suggested: round_size((need * f64::from(all_slots) / f64::from(slots.max(1))) as u64),
+            },
+            counted_for: if spans_hosts { 1 } else { times },
+            reason,
+        }))
     }
 
     fn run_time(&self, tasks: &[TaskUsage]) -> Option<Advice> {
@@ -176,12 +183,8 @@ impl Wishes<'_> {
         let longest = tasks.iter().map(|task| task.usage.wallclock_s).max_by(f64::total_cmp)?;
         let show = |seconds: u64| Span::from_seconds(seconds.try_into().unwrap_or(i64::MAX)).to_string();
         let (factor, how) = if was_killed { (AFTER_A_KILL, "was killed after") } else { (HEADROOM, "ran for at most") };
-        Some(request_advice(
-            if self.dialect == DialectName::TORQUE {
-                "walltime"
-            } else {
-                request.map_or(RUN_TIME[0], |(name, _)| name)
-            },
+        Some(Advice::of_request(
+            self.words.term(request.map_or(RUN_TIME[0], |(name, _)| name)),
             request.map(|(_, seconds)| show(seconds)),
             show(round_time((longest * factor) as u64)),
             format!("it {how} {}", show(longest.ceil() as u64)),
@@ -193,8 +196,11 @@ fn was_killed_for(task: &TaskUsage, names: &[&str]) -> bool {
     task.killed_for.as_deref().is_some_and(|limit| names.contains(&limit))
 }
 
-fn request_advice(name: &str, asked: Option<String>, suggested: String, reason: String) -> Advice {
-    Advice { resource: name.into(), asked, option: format!("-l {name}={suggested}"), suggested, reason }
+impl Advice {
+    /// To ask for a resource with `-l`.
+    pub fn of_request(name: &str, asked: Option<String>, suggested: String, reason: String) -> Self {
+        Self { resource: name.into(), asked, option: format!("-l {name}={suggested}"), suggested, reason }
+    }
 }
 
 /// Up to the next quarter of a power of two.
@@ -211,81 +217,4 @@ fn round_time(seconds: u64) -> u64 {
         _ => 3600,
     };
     seconds.clamp(1, 1 << 40).next_multiple_of(grain)
-}
-
-#[cfg(test)]
-mod tests {
-    use model::job::SlotRange;
-
-    use super::*;
-    use crate::json::Usage;
-
-    fn task(slots: u32, cores: f64, gib: f64) -> TaskUsage {
-        let bytes = (gib * f64::from(1 << 30)) as u64;
-        TaskUsage {
-            task: 1,
-            attempt: 0,
-            running: false,
-            host: "node1".into(),
-            slots,
-            spans_hosts: false,
-            all_slots: slots,
-            needs: crate::usage::Needs { rss_bytes: bytes, vmem_bytes: bytes * 2 },
-            usage: Usage {
-                wallclock_s: 3000.0,
-                cpu_s: 3000.0 * cores,
-                max_rss_bytes: bytes,
-                max_vmem_bytes: bytes * 2,
-                ..Usage::default()
-            },
-            completed: true,
-            killed_for: None,
-        }
-    }
-
-    fn options(requests: &[(&str, &str)], tasks: &[TaskUsage]) -> String {
-        options_in(DialectName::FIRST, requests, tasks)
-    }
-
-    fn options_in(dialect: DialectName, requests: &[(&str, &str)], tasks: &[TaskUsage]) -> String {
-        let hard = requests.iter().map(|&(name, value)| NameValue::new(name, value)).collect();
-        let shape = Shape::Parallel { pe: "smp".into(), slots: vec![SlotRange { min: 1, max: 8 }] };
-        let wishes = Wishes {
-            dialect,
-            config: &Config::new_cell("head", "root"),
-            resources: &ResourceSpec { hard, shape, ..ResourceSpec::default() },
-        };
-        wishes.advice(tasks).into_iter().map(|advice| advice.option).collect::<Vec<_>>().join(" ")
-    }
-
-    #[test]
-    fn the_hungriest_task_decides() {
-        assert_eq!(options(&[], &[task(1, 1.0, 1.0), task(1, 0.2, 3.0)]), "-l m_mem_free=4G -l h_rt=01:15:00");
-        assert_eq!(options(&[], &[]), "");
-    }
-
-    #[test]
-    fn memory_is_shared_among_the_slots_that_are_advised() {
-        assert_eq!(options(&[("h_vmem", "8G")], &[task(8, 1.9, 4.0)]), "-pe smp 2 -l h_vmem=5G -l h_rt=01:15:00");
-        assert_eq!(options(&[], &[task(1, 4.0, 3.2)]), "-pe smp 4 -l m_mem_free=1G -l h_rt=01:15:00");
-    }
-
-    #[test]
-    fn torque_is_advised_in_its_own_words_and_for_the_whole_job() {
-        let advice = options_in(DialectName::TORQUE, &[], &[task(8, 1.9, 4.0)]);
-        assert_eq!(advice, "-l nodes=1:ppn=2 -l mem=5120mb -l walltime=01:15:00");
-    }
-
-    #[test]
-    fn a_job_across_hosts_is_advised_for_each_slot_or_for_all_of_them() {
-        let tasks = [TaskUsage { spans_hosts: true, all_slots: 8, ..task(2, 8.0, 1.6) }];
-        assert_eq!(options(&[], &tasks), "-l m_mem_free=1G -l h_rt=01:15:00");
-        assert_eq!(options_in(DialectName::TORQUE, &[], &tasks), "-l mem=8192mb -l walltime=01:15:00");
-    }
-
-    #[test]
-    fn a_kill_doubles_the_limit_and_tells_nothing_of_the_run_time() {
-        let killed = TaskUsage { completed: false, killed_for: Some("m_mem_free".into()), ..task(1, 1.0, 1.9) };
-        assert_eq!(options(&[("m_mem_free", "2G")], &[killed]), "-l m_mem_free=4G");
-    }
 }

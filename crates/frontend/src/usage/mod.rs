@@ -11,7 +11,7 @@ use model::job::{Allocation, Run};
 use model::series::Series;
 use model::{AttemptId, JobId, Span, TaskId, TaskRange, Timestamp};
 
-use self::advice::Wishes;
+pub use self::advice::{Advisor, MemoryNeed, Sizes};
 use crate::json::{Sample, Spread, TaskUsage, Usage, UsageReport};
 
 /// What a task's requests must come to on the host of its script, if it is to have enough on each of its hosts.
@@ -55,18 +55,19 @@ pub fn gather(
     let mut hungriest = tasks.iter_mut().max_by_key(|task| task.usage.max_rss_bytes);
     let history = hungriest.as_mut().map(|task| history_of(client, id, task)).transpose()?.unwrap_or_default();
     let task = hungriest.cloned();
-    let wishes = Wishes { config: &config, resources: &job.spec.resources, dialect: job.spec.dialect };
+    let advisor =
+        Advisor { config: &config, resources: &job.spec.resources, words: crate::dialect::named(job.spec.dialect) };
     let report = UsageReport {
         id: id.0,
         name: job.spec.name.clone(),
         owner: job.owner.user.clone(),
         is_array: job.spec.array.is_some(),
-        asked: wishes.asked(task.as_ref().map_or(job.spec.resources.slot_bounds().min, |task| task.slots)),
+        asked: advisor.asked(task.as_ref().map_or(job.spec.resources.slot_bounds().min, |task| task.slots)),
         task,
         series: Sample::all(&history.series),
         problem: history.problem,
         spread: Spread::of(&tasks),
-        advice: wishes.advice(&tasks),
+        advice: advisor.advice(&tasks),
         provisional: tasks.iter().any(|task| task.running) || only.is_none() && job.ended.is_none(),
     };
     Ok((report, tasks))

@@ -69,7 +69,8 @@ pub async fn hosts(user: User) -> Answered {
 )]
 pub async fn host(user: User, name: Path<String>) -> Answered {
     user.answer(|client| {
-        let explanation = frontend::idle::explain_host(client, wire::cell::short_host_name(&name?));
+        let explanation =
+            frontend::idle::explain_host(client, frontend::dialect::first(), wire::cell::short_host_name(&name?));
         explanation
             .map_err(|error| Problem::from(error).recast(StatusCode::UNPROCESSABLE_ENTITY, StatusCode::NOT_FOUND))
     })
@@ -112,5 +113,5 @@ pub async fn reservations(user: User) -> Answered {
 /// Find traps, as `gridmill doctor --json` does
 #[utoipa::path(get, path = "/doctor", responses((status = 200, description = "The findings", body = Report)))]
 pub async fn doctor(user: User) -> Answered {
-    user.answer(|client| Ok(examine(client)?)).await
+    user.answer(|client| Ok(examine(client, frontend::dialect::first())?)).await
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use frontend::reasons;
 use frontend::script::Script;
+use frontend::{dialect, reasons};
 use model::api::Submission;
 use model::job::{
     Command, Condition, Dependency, Environment, HoldKinds, HostPath, JobSpec, Payload, ResourceSpec, Shape, SlotRange,
@@ -99,7 +99,9 @@ pub async fn submit(user: User, job: Body<NewJob>) -> Answered {
         let mut notes = job.clean_script()?;
         notes.extend(job.fields_without_effect());
         let submitted = client.submit(job.try_into()?)?;
-        let never = submitted.never_runs.map(|fit| format!("{}: {}", reasons::NEVER, reasons::deciding(&fit)));
+        let never = submitted
+            .never_runs
+            .map(|fit| format!("{}: {}", reasons::NEVER, reasons::deciding(dialect::first(), &fit)));
         Ok(Accepted {
             id: submitted.job.0,
             warnings: notes.into_iter().chain(submitted.warnings).chain(never).collect(),
@@ -156,8 +158,8 @@ impl NewJob {
     /// As `qsub` does. Returns what it has changed.
     fn clean_script(&mut self) -> Result<Vec<String>, Problem> {
         let Some(text) = self.script.take() else { return Ok(Vec::new()) };
-        let script =
-            Script::new(self.name().as_ref(), text.into()).map_err(|error| Problem::invalid(error.to_string()))?;
+        let script = Script::new(dialect::first(), self.name().as_ref(), text.into())
+            .map_err(|error| Problem::invalid(error.to_string()))?;
         self.script = Some(script.text.to_string());
         Ok(script.warnings)
     }
@@ -226,7 +228,8 @@ impl NewJob {
 
 /// Directives can speak of the submitter's directory and variables, which the master does not have.
 fn refuse_directives(script: &str) -> Result<(), Problem> {
-    match script.lines().position(|line| line.starts_with("#$") || line.starts_with("#PBS")) {
+    let is_directive = |line: &str| dialect::all().iter().any(|dialect| line.starts_with(dialect.directive_prefix()));
+    match script.lines().position(is_directive) {
         Some(at) => Err(Problem::invalid(format!("line {} of the script is a directive; give it as a field", at + 1))),
         None => Ok(()),
     }

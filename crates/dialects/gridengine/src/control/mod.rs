@@ -13,8 +13,11 @@ mod selection;
 
 use std::io::{self, Write};
 
+use frontend::reasons;
 use model::api::Refusal;
 use model::{JobId, TaskSet};
+
+use crate::GridEngine;
 
 pub use changes::Changes;
 pub use qresub::original;
@@ -33,6 +36,6 @@ fn write_refusal(out: &mut dyn Write, refusal: &Refusal) -> io::Result<()> {
             writeln!(out, "job \"{job}\" task \"{}\" does not exist", tasks.first)
         }
         Refusal::NoJobsOf(users) => writeln!(out, "There is no job registered for the following users: {users}"),
-        _ => writeln!(out, "{refusal}"),
+        _ => writeln!(out, "{}", reasons::refusal(&GridEngine, refusal)),
     }
 }

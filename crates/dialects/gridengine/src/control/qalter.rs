@@ -133,13 +133,13 @@ fn report(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut 
     let unchanged = draft.spec == job.spec;
     match &detail.waiting {
         _ if unchanged && job.ready().is_empty() => {
-            let why = detail.waiting.iter().flat_map(|waiting| reasons::waiting(waiting));
+            let why = reasons::of_job(detail).into_iter();
             why.take(usize::from(!job.waiting.is_empty())).try_for_each(|line| writeln!(out, "{line}"))?;
             Ok(writeln!(out, "verification: job is already running or is held").map(|()| 0)?)
         }
         // The job's own reasons take in its owner's rights and quotas, which a trial by the caller would not.
         Some(waiting) if unchanged && !idle && waiting.fit.allocation.is_none() => {
-            reasons::waiting(waiting).iter().try_for_each(|line| writeln!(out, "{line}"))?;
+            reasons::of_job(detail).iter().try_for_each(|line| writeln!(out, "{line}"))?;
             Ok(writeln!(out, "verification: no suitable queues").map(|()| 1)?)
         }
         Some(waiting) if unchanged && waiting.fit.possible => Ok(submit::verdict(out, &waiting.fit, idle)?),

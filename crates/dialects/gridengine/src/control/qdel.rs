@@ -6,10 +6,12 @@ use std::io::Write;
 use anyhow::Result;
 use client::Client;
 use frontend::flag::Help;
+use frontend::reasons;
 use model::api::{JobAction, JobKey, JobOutcome, Refusal};
 
 use super::selection::{TASKS, USERS, require_jobs, select};
 use super::{subjects, write_refusal};
+use crate::GridEngine;
 use crate::report::show;
 use crate::usage::{self, Flag, HELP};
 use crate::users::user_name;
@@ -31,8 +33,8 @@ pub fn qdel(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let mut client = Client::connect()?;
     let outcomes = match force.then(|| client.control_jobs(selection.clone(), JobAction::Delete { force })) {
         // Scripts give -f out of habit, and Grid Engine deletes their jobs.
-        Some(Err(client::Error::Refused(denial @ Refusal::Denied(_)))) => {
-            usage::warn(format_args!("-f has no effect: {denial}"));
+        Some(Err(client::Error::Refused(denial))) if matches!(denial.cause(), Refusal::Denied(_)) => {
+            usage::warn(format_args!("-f has no effect: {}", reasons::refusal(&GridEngine, &denial)));
             None
         }
         forced => forced,

@@ -7,11 +7,13 @@ use anyhow::{Context, Result, bail, ensure};
 use bstr::BStr;
 use client::Client;
 use frontend::flag::Help;
+use frontend::reasons;
 use model::Name;
 use model::api::{JobAction, JobKey, JobOutcome, JobRef, QueueAction, QueueOutcome, Refusal, Selection};
 
 use super::selection::{NamesMean, TASKS, scoped, select};
 use super::subjects;
+use crate::GridEngine;
 use crate::options::notation;
 use crate::usage::{self, Flag, HELP};
 use crate::users::user_name;
@@ -164,7 +166,7 @@ impl Session<'_> {
                 }
                 QueueOutcome::Refused(Refusal::Unknown { .. }) if may_be_job => return Ok(false),
                 QueueOutcome::Refused(refusal) => {
-                    writeln!(self.out, "{refusal}")?;
+                    writeln!(self.out, "{}", reasons::refusal(&GridEngine, &refusal))?;
                     self.status = 1;
                 }
             }
@@ -196,7 +198,7 @@ impl Session<'_> {
                 JobOutcome::Refused(refusal) => {
                     match refusal {
                         Refusal::NoSuchJob(key) => writeln!(out, "invalid queue or job \"{key}\"")?,
-                        refusal => writeln!(out, "{refusal}")?,
+                        refusal => writeln!(out, "{}", reasons::refusal(&GridEngine, &refusal))?,
                     }
                     self.status = 1;
                 }

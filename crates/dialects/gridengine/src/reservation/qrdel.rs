@@ -62,7 +62,7 @@ pub fn qrdel(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
                 Ok(()) => writeln!(out, "{me} has deleted advance_reservation {id}")?,
                 Err(error) if error.is_outage() => return Err(error.into()),
                 Err(refusal) => {
-                    writeln!(out, "{refusal}")?;
+                    writeln!(out, "{}", crate::submit::worded(&refusal))?;
                     status = 1;
                 }
             }

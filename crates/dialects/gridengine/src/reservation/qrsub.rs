@@ -11,6 +11,7 @@ use model::api::Refusal;
 use model::reservation::ReservationSpec;
 use wire::Cell;
 
+use crate::GridEngine;
 use crate::options::{CommandLine, Draft, Tool, Validation, read_defaults};
 use crate::submit;
 use crate::usage;
@@ -48,7 +49,7 @@ pub fn qrsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         Ok(_) if verify_only => writeln!(out, "verification: found suitable queue(s)")?,
         Ok(granted) => writeln!(out, "Your advance reservation {} has been granted", granted.id)?,
         Err(client::Error::Refused(Refusal::NoSuitableQueue(fit))) if verify_only => {
-            writeln!(out, "{}\nverification: no suitable queues", frontend::reasons::deciding(&fit))?;
+            writeln!(out, "{}\nverification: no suitable queues", frontend::reasons::deciding(&GridEngine, &fit))?;
             return Ok(1);
         }
         Err(error) => bail!(submit::worded(&error)),

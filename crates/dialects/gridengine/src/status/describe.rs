@@ -8,7 +8,7 @@ use frontend::text::one_line;
 use model::api::JobDetail;
 use model::job::{CheckpointWhen, HostPath, Job, JobSpec, Payload, Shape, Variable};
 
-use super::facts::{Consumed, Waits, exec_file, picture, reasons, recipients};
+use super::facts::{Consumed, Waits, exec_file, picture, recipients};
 use crate::options::binding::requested;
 use crate::report::{DEFAULT_ACCOUNT, JOB_RULE, show};
 use crate::text::{chosen, joined, shown};
@@ -169,7 +169,7 @@ impl Sheet<'_> {
         for (task, message) in &self.job.errors {
             writeln!(self.out, "error reason {task:10}:      {}", one_line(message))?;
         }
-        for (index, reason) in reasons(detail).iter().enumerate() {
+        for (index, reason) in frontend::reasons::of_job(detail).iter().enumerate() {
             let label = if index == 0 { "scheduling info:" } else { "" };
             writeln!(self.out, "{label:27} {}", one_line(reason))?;
         }

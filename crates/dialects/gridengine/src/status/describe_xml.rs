@@ -38,7 +38,7 @@ pub fn write_jobs(out: &mut dyn Write, details: &[JobDetail], config: &Config, b
         })?;
         let said = |detail: &JobDetail| {
             let job = detail.view.job.id;
-            facts::reasons(detail).into_iter().map(move |reason| (reason, vec![job]))
+            frontend::reasons::of_job(detail).into_iter().map(move |reason| (reason, vec![job]))
         };
         xml.element("messages", |xml| messages(xml, &details.iter().flat_map(said).collect::<Vec<_>>()))
     })

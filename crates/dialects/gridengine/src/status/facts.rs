@@ -1,7 +1,6 @@
 //! What several reports say of a job, worked out once.
 
 use model::accounting::Usage;
-use model::api::JobDetail;
 use model::job::{Condition, Job, Run};
 use model::{JobId, Name};
 
@@ -61,9 +60,4 @@ pub fn recipients(job: &Job) -> Vec<String> {
         [] => vec![job.owner.mail_address(&job.submit_host)],
         named => named.iter().map(ToString::to_string).collect(),
     }
-}
-
-/// Why the job's waiting tasks wait, if it has any.
-pub fn reasons(detail: &JobDetail) -> Vec<String> {
-    detail.waiting.as_deref().map(frontend::reasons::waiting).unwrap_or_default()
 }

@@ -56,7 +56,7 @@ pub fn explanations(queue: &QueueView, of: char) -> Vec<String> {
         QueueCondition::SuspendAlarm(passed) => alarm(passed, "suspend"),
         QueueCondition::Ambiguous(attribute) => format!("warning: \"{attribute}\" has ambiguous value"),
         QueueCondition::Error(why) => format!("queue {} marked QERROR: {why}", queue.instance.queue),
-        other => frontend::reasons::condition(other),
+        other => frontend::reasons::condition(&crate::GridEngine, other),
     };
     queue.conditions.iter().filter(|condition| letter(condition) == of).map(explain).collect()
 }

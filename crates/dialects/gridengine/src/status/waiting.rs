@@ -9,8 +9,8 @@ use frontend::json;
 use model::JobId;
 use model::api::{DetailQuery, JobKey, JobRef, JobView, Selection, StatusQuery};
 
+use super::describe_xml;
 use super::options::Options;
-use super::{describe_xml, facts};
 use crate::report::arguments::Format;
 use crate::text::joined;
 
@@ -69,7 +69,7 @@ fn by_reason<'a>(client: &mut Client, views: &'a [JobView]) -> Result<BTreeMap<S
         DetailQuery { selection: Selection { jobs, users: Vec::new() }, reasons: true, ..DetailQuery::default() };
     for detail in client.details(query)?.jobs {
         if let (Some(reason), Some(alike)) =
-            (facts::reasons(&detail).into_iter().next(), by_first.get(&detail.view.job.id))
+            (frontend::reasons::of_job(&detail).into_iter().next(), by_first.get(&detail.view.job.id))
         {
             by_reason.entry(reason).or_default().extend(alike.iter().copied());
         }

@@ -8,6 +8,7 @@ use model::config::Complex;
 use model::{Amount, NameValue, ValueType};
 
 use super::script::{DIRECTIVE_PREFIX, Script};
+use crate::GridEngine;
 use crate::conf::{self, FieldReading, FileReport, Remark};
 use crate::options::{Attribute, Draft, Given, Place, Tool, notation, read_lines};
 
@@ -59,12 +60,12 @@ pub fn check_file(path: &Path, text: &[u8]) -> FileReport {
     let kind = kind.unwrap_or(Kind::Script);
     match kind {
         Kind::RequestFile => checker.options(kind, text),
-        Kind::Script => match Script::new(path, text.to_vec()) {
+        Kind::Script => match Script::new(&GridEngine, path, text.to_vec()) {
             Err(error) => checker.note(None, Weight::Error, error.to_string()),
             Ok(script) => {
                 checker.options(kind, &script.text);
                 checker.layout(&script.text);
-                let foreign = script.foreign_directives(model::job::DialectName::FIRST);
+                let foreign = script.foreign_directives(&GridEngine);
                 script.warnings.into_iter().chain(foreign).for_each(|text| checker.note(None, Weight::Warning, text));
             }
         },
@@ -92,7 +93,7 @@ impl Checker<'_> {
     }
 
     fn options(&mut self, kind: Kind, text: &[u8]) {
-        let prefix = if kind == Kind::Script { DIRECTIVE_PREFIX } else { b"" };
+        let prefix = if kind == Kind::Script { DIRECTIVE_PREFIX.as_bytes() } else { b"" };
         for (place, found) in read_lines(Tool::Qsub, kind == Kind::RequestFile, self.path, text, prefix) {
             let line = if let Place::Line { number, .. } = place { Some(number) } else { None };
             let refuse = |checker: &mut Self, error: anyhow::Error| {
@@ -227,6 +228,7 @@ mod tests {
     use super::*;
 
     fn check(text: &str) -> FileReport {
+        crate::testing::register();
         check_file(Path::new("file"), text.as_bytes())
     }
 

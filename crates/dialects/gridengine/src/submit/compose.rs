@@ -12,6 +12,7 @@ use wire::Cell;
 
 use super::aliases;
 use super::script::{DIRECTIVE_PREFIX, STDIN, Script, directives};
+use crate::GridEngine;
 use crate::options::{CommandLine, Draft, Given, Tool, notation, read_defaults};
 
 /// The variables that a job finds again under `SGE_O_`.
@@ -38,8 +39,8 @@ pub fn compose(tool: Tool, cell: &Cell, line: CommandLine) -> Result<Draft> {
     let program = if is_binary(&draft) { program.or_else(|| words.next()) } else { program.filter(|it| it != "-") };
     let mut text = None;
     if !is_binary(&draft) && (tool == Tool::Qsub || program.is_some()) {
-        let mut script = Script::load(program.as_ref().map(|path| Path::new(OsStr::from_bytes(path))))?;
-        let prefix = draft.conduct.directive_prefix.as_ref().map_or(DIRECTIVE_PREFIX, |prefix| prefix);
+        let mut script = Script::load(&GridEngine, program.as_ref().map(|path| Path::new(OsStr::from_bytes(path))))?;
+        let prefix = draft.conduct.directive_prefix.as_ref().map_or(DIRECTIVE_PREFIX.as_bytes(), |prefix| prefix);
         let directives = directives(&mut script, tool, prefix)?;
         if !directives.is_empty() {
             let before = draft.conduct.binary;

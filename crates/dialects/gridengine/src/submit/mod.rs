@@ -22,6 +22,7 @@ pub use check::check_file;
 pub use compose::complete;
 pub(crate) use compose::compose;
 
+use crate::GridEngine;
 use crate::options::{CommandLine, Draft, Tool, Validation};
 use crate::status::describe_unsubmitted;
 use crate::{jsv, usage};
@@ -100,14 +101,17 @@ pub(crate) fn verdict(out: &mut dyn Write, fit: &Fit, idle: bool) -> io::Result<
     if fit.allocation.is_some() || (idle && fit.possible) {
         writeln!(out, "verification: found suitable queue(s)").map(|()| 0)
     } else {
-        writeln!(out, "{}\nverification: no suitable queues", reasons::deciding(fit)).map(|()| 1)
+        writeln!(out, "{}\nverification: no suitable queues", reasons::deciding(&GridEngine, fit)).map(|()| 1)
     }
 }
 
 /// A refusal on one line, with its evidence.
 pub fn worded(error: &client::Error) -> String {
     match error {
-        client::Error::Refused(Refusal::NoSuitableQueue(fit)) => format!("{error}: {}", reasons::deciding(fit)),
+        client::Error::Refused(Refusal::NoSuitableQueue(fit)) => {
+            format!("{error}: {}", reasons::deciding(&GridEngine, fit))
+        }
+        client::Error::Refused(refusal) => reasons::refusal(&GridEngine, refusal),
         _ => error.to_string(),
     }
 }
@@ -121,7 +125,7 @@ pub fn refused(error: client::Error) -> u8 {
 pub fn pass_on_warnings(submitted: &Submitted, validation: Option<Validation>) {
     submitted.warnings.iter().for_each(usage::warn);
     if let Some(fit) = submitted.never_runs.as_ref().filter(|_| validation != Some(Validation::Off)) {
-        let (job, why) = (submitted.job, reasons::deciding(fit));
+        let (job, why) = (submitted.job, reasons::deciding(&GridEngine, fit));
         usage::warn(format_args!("no suitable queues for job {job}; it waits until that changes: {why}"));
     }
 }

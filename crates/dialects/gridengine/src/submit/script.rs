@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 pub use frontend::script::{STDIN, Script};
-use model::job::DialectName;
 
+use crate::GridEngine;
 use crate::options::{Given, Tool, read_lines};
 
-pub const DIRECTIVE_PREFIX: &[u8] = b"#$";
+pub const DIRECTIVE_PREFIX: &str = "#$";
 
 pub fn directives(script: &mut Script, tool: Tool, prefix: &[u8]) -> Result<Vec<Given>> {
     let mut directives = Vec::new();
@@ -17,7 +17,7 @@ pub fn directives(script: &mut Script, tool: Tool, prefix: &[u8]) -> Result<Vec<
         directives.extend(found?);
     }
     if directives.is_empty() {
-        script.warnings.extend(script.foreign_directives(DialectName::FIRST));
+        script.warnings.extend(script.foreign_directives(&GridEngine));
     }
     Ok(directives)
 }

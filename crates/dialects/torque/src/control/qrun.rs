@@ -8,6 +8,7 @@ use frontend::flag::{Flag, Operand};
 use model::api::Refusal;
 
 use super::each_job;
+use crate::Torque;
 use crate::arguments::{Operands, Syntax};
 use crate::fault::{Code, FAILURE_STATUS};
 
@@ -30,7 +31,7 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     each_job("qrun", &line.names(), |server, id| {
         match server.client.start_task(id.job, id.member(), hosts.clone(), true) {
             Err(client::Error::Refused(Refusal::NoSuitableQueue(fit))) => {
-                Err(Code::UNAVAILABLE.because(frontend::reasons::deciding(&fit)))
+                Err(Code::UNAVAILABLE.because(frontend::reasons::deciding(&Torque, &fit)))
             }
             Err(client::Error::Refused(Refusal::Invalid(why))) => Err(server.bad_state(id, &why)),
             Err(client::Error::Refused(refusal)) => Err(server.refused(id, refusal)),

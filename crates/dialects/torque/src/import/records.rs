@@ -1,10 +1,12 @@
 //! The `E` lines of the daily accounting files, as records.
 
+use frontend::Dialect;
 use model::accounting::{Ending, ExitStatus, Failure, LimitExceeded, Record, Rusage, Usage};
 use model::config::{DEFAULT_DEPARTMENT, short_host_name};
-use model::job::{Allocation, DialectName, Part, ResourceSpec, StandardResource};
+use model::job::{Allocation, Part, ResourceSpec, StandardResource};
 use model::{Amount, AttemptId, JobId, Name, QueueInstance, Timestamp};
 
+use crate::Torque;
 use crate::accounting::Line;
 use crate::ids::digits;
 use crate::request::resources;
@@ -59,7 +61,7 @@ pub fn read_line(text: &str) -> Result<Option<Record>, String> {
         is_array: line.member.is_some(),
         is_final: true,
         name: name.into(),
-        dialect: DialectName::TORQUE,
+        dialect: Torque.name(),
         user: required("user")?.into(),
         group: required("group")?.into(),
         account: line.field("account").map(Name::from),

@@ -51,7 +51,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
             availability(out, &mut server, &entry, why, chosen)?;
         }
         writeln!(out)?;
-        reasons::waiting(why).iter().try_for_each(|reason| writeln!(out, "NOTE:  {reason}"))?;
+        reasons::waiting(entry.words(), why).iter().try_for_each(|reason| writeln!(out, "NOTE:  {reason}"))?;
     }
     writeln!(out)?;
     Ok(0)
@@ -127,7 +127,7 @@ fn describe(out: &mut dyn Write, entry: &Entry, why: Option<&Waiting>, now: Time
         writeln!(
             out,
             "job is deferred.  Reason:  NoResources  ({})\nHolds:    Defer  (hold reason:  NoResources)",
-            reasons::deciding(&why.fit)
+            reasons::deciding(entry.words(), &why.fit)
         )?;
     }
     writeln!(out, "PE:  {:.2}  StartPriority:  {}", f64::from(slots), entry.priority())

@@ -13,6 +13,7 @@ use model::reservation::Reservation;
 
 use super::notation::{NONE, bracketed, duration, megabytes};
 use super::{no_such, reservation_id};
+use crate::Torque;
 use crate::arguments::{Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
 use crate::nodes::{self, Node, Tenant};
@@ -36,14 +37,14 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     holders(out, node, &server.client.reservations()?, site.now)?;
     for queue in &node.queues {
         for condition in &queue.conditions {
-            writeln!(out, "ALERT:  {}: {}", queue.instance, reasons::condition(condition))?;
+            writeln!(out, "ALERT:  {}: {}", queue.instance, reasons::condition(&Torque, condition))?;
         }
     }
     for idle_slots in server.client.idle_slots_of(node.name().into())? {
         let queue = &idle_slots.instance;
         for passed in &idle_slots.passed_over {
             let jobs = format!("{}, such as {}", reasons::count(passed.jobs, "job"), passed.example);
-            let why = reasons::refused(&passed.why, queue);
+            let why = reasons::passed_over(&Torque, &passed.why, queue);
             writeln!(out, "NOTE:  free processors of {queue} are of no use to {jobs}: {why}")?;
         }
     }

@@ -11,6 +11,7 @@ use model::api::Refusal;
 use super::places::{check_partition, matching};
 use super::verdict::{blocked, idle_processors};
 use super::{entry_of, error, locate, no_such};
+use crate::Torque;
 use crate::arguments::{Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
 use crate::nodes;
@@ -59,7 +60,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         (Err(client::Error::Refused(Refusal::NoSuitableQueue(_))), _) if idle < wanted && !force => {
             format!("insufficient idle procs:  {wanted} needed  {idle} available")
         }
-        (Err(client::Error::Refused(Refusal::NoSuitableQueue(fit))), _) => reasons::deciding(&fit),
+        (Err(client::Error::Refused(Refusal::NoSuitableQueue(fit))), _) => reasons::deciding(&Torque, &fit),
         (Err(client::Error::Refused(Refusal::Invalid(_))), Some(hold_reason)) if !force => {
             blocked(hold_reason, site.now)
         }

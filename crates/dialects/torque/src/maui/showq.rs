@@ -160,7 +160,7 @@ fn idle(out: &mut dyn Write, floor: &Floor, entries: &[Entry], up: u32) -> io::R
 fn blocked(out: &mut dyn Write, floor: &Floor, entries: &[Entry]) -> io::Result<()> {
     writeln!(out, "{:>18} {:>9} Reason\n", "JobName", "User")?;
     entries.iter().try_for_each(|entry| {
-        let why = floor.why(entry).and_then(|why| reasons::waiting(why).into_iter().next());
+        let why = floor.why(entry).and_then(|why| reasons::waiting(entry.words(), why).into_iter().next());
         writeln!(out, "{:>18} {:>9} {}", entry.id, &*entry.job().owner.user, why.unwrap_or_default())
     })
 }

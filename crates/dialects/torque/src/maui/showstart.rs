@@ -31,7 +31,9 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         _ => None,
     });
     let Some(start) = entry.started().or(foreseen) else {
-        let reason = why.and_then(|why| reasons::waiting(why).into_iter().next()).unwrap_or("it runs in part".into());
+        let reason = why
+            .and_then(|why| reasons::waiting(entry.words(), why).into_iter().next())
+            .unwrap_or("it runs in part".into());
         out.flush()?;
         return Ok(error(format_args!("cannot determine start time for job {id} ({reason})")));
     };

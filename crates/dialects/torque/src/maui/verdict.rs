@@ -29,7 +29,9 @@ pub fn blocked(hold_reason: &HoldReason, now: Timestamp) -> String {
             format!("dependency {job} {awaited} not met")
         }
         HoldReason::StartTime(time) => format!("start date not reached for {}", duration(*time - now)),
-        HoldReason::UnnamedPredecessors(_) | HoldReason::RunningTasks { .. } => reasons::hold_reason(hold_reason),
+        HoldReason::UnnamedPredecessors(_) | HoldReason::RunningTasks { .. } => {
+            reasons::hold_reason(&crate::Torque, hold_reason)
+        }
     }
 }
 
@@ -45,7 +47,12 @@ pub fn verdict(out: &mut dyn Write, entry: &Entry, why: &Waiting, nodes: &[Node]
     } else if why.fit.allocation.is_some() {
         return writeln!(out, "job can run in partition DEFAULT ({idle} procs available.  {wanted} procs required)");
     } else if is_over_policy(&why.fit) {
-        return writeln!(out, "{cannot}.  (job {} violates a policy: {})", entry.id, reasons::deciding(&why.fit));
+        return writeln!(
+            out,
+            "{cannot}.  (job {} violates a policy: {})",
+            entry.id,
+            reasons::deciding(entry.words(), &why.fit)
+        );
     } else if idle < wanted {
         return writeln!(out, "{cannot} (insufficient idle procs available: {idle} < {wanted})");
     }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use frontend::flag::{Flag, Operand};
+use frontend::reasons;
 use model::accounting::Record;
 use model::api::{DetailQuery, JobDetail, JobView, StatusQuery};
 use model::{JobId, Name, TaskRange};
@@ -214,12 +215,13 @@ impl Row<'_> {
     /// Why it waits, or why it did not simply run to its end.
     fn comment(&self) -> Option<String> {
         match (self.entry.state, self.entry.record) {
-            (State::Complete, Some(record)) => record.failure.as_ref().map(ToString::to_string),
+            (State::Complete, Some(record)) => {
+                record.failure.as_ref().map(|why| reasons::failure(self.entry.words(), why))
+            }
             (State::Complete, None) => self.entry.job().dropped_by.as_ref().map(|by| format!("deleted by {by}")),
             (State::Running | State::Suspended | State::Exiting, _) => None,
             (State::Queued | State::Waiting | State::Held, _) => {
-                let reasons = frontend::reasons::waiting(self.detail.waiting.as_ref()?);
-                reasons.into_iter().next().map(|why| format!("Not Running: {why}"))
+                reasons::of_job(self.detail).into_iter().next().map(|why| format!("Not Running: {why}"))
             }
         }
     }

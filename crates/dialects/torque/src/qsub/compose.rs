@@ -6,8 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use frontend::script::{STDIN, Script};
-use model::job::{DialectName, HostPath, Variable};
+use model::job::{HostPath, Variable};
 
+use crate::Torque;
 use crate::arguments::Arguments;
 use crate::fault::Fault;
 use crate::request::options::Draft;
@@ -24,9 +25,9 @@ pub fn compose(line: &Arguments) -> Result<Draft> {
     let script = match &line.operands[..] {
         _ if runs_command => None,
         [] if line.has('I') => None,
-        [] => Some(Script::load(None)?),
+        [] => Some(Script::load(&Torque, None)?),
         [path] => Some(
-            Script::load((path != "-").then(|| Path::new(OsStr::from_bytes(path))))
+            Script::load(&Torque, (path != "-").then(|| Path::new(OsStr::from_bytes(path))))
                 .map_err(|error| Fault::plain(format_args!("{error:#}")))?,
         ),
         [_, extra, ..] => {
@@ -35,7 +36,7 @@ pub fn compose(line: &Arguments) -> Result<Draft> {
     };
     if let Some(script) = &script {
         let prefix = line.value('C').or_else(|| std::env::var("PBS_DPREFIX").ok());
-        read_directives(&mut draft, script, prefix.as_ref().map_or(directives::PREFIX, String::as_bytes))?;
+        read_directives(&mut draft, script, prefix.as_deref().unwrap_or(directives::PREFIX).as_bytes())?;
     }
     draft.apply_all(&line.options)?;
     ensure!(runs_command || !draft.conduct.operand_is_command, Fault::usage("option -x needs -I beside it"));
@@ -63,7 +64,7 @@ fn read_directives(draft: &mut Draft, script: &Script, prefix: &[u8]) -> Result<
     let head = directives::read(&script.text, prefix);
     draft.warnings.extend(script.warnings.iter().cloned());
     if head.directives.is_empty() {
-        draft.warnings.extend(script.foreign_directives(DialectName::TORQUE));
+        draft.warnings.extend(script.foreign_directives(&Torque));
     }
     for directive in head.directives {
         let place = format!("{}:{}", script.path.display(), directive.line);

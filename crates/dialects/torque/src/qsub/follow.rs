@@ -10,6 +10,7 @@ use model::accounting::Failure;
 use model::api::{JobAction, Notice, Selection};
 use stream::Attendance;
 
+use crate::Torque;
 use crate::ids::Id;
 use crate::jobs::exit_status;
 
@@ -28,7 +29,7 @@ pub fn attend(attendance: Attendance, mut watcher: Watcher, id: Id, server: &str
     }
     let (status, failure) = ending?;
     if let Some(why) = failure.filter(|why| *why != Failure::Signalled) {
-        complain(format_args!("qsub: job {name}: {why}"));
+        complain(format_args!("qsub: job {name}: {}", reasons::failure(&Torque, &why)));
     }
     say(format!("\nqsub: job {name} completed\n"))?;
     Ok(status.map_or(1, |status| status.shell_code() as u8))
@@ -42,7 +43,7 @@ pub fn block(mut watcher: Watcher, id: Id, interrupt: &Interrupt) -> Result<u8> 
         if let Some(Notice::Ended { status, failure, .. }) = watcher.next(Some(SIGNAL_LATENCY))? {
             let code = exit_status(status, failure.as_ref()).try_into().ok().filter(|_| failure.is_none());
             if code.is_none() {
-                complain(format_args!("qsub: job {id}: {}", reasons::ending(status, failure.as_ref())));
+                complain(format_args!("qsub: job {id}: {}", reasons::ending(&Torque, status, failure.as_ref())));
             }
             first_failure = first_failure.or(Some(code.unwrap_or(CUT_SHORT)).filter(|&code| code != 0));
         }

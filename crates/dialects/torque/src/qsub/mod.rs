@@ -18,6 +18,7 @@ use model::reason::{Fit, HostReason, InsufficientResource};
 use stream::Attendance;
 
 use self::compose::{complete, compose};
+use crate::Torque;
 use crate::fault::{Code, Fault};
 use crate::ids::Id;
 use crate::request::options::SYNTAX;
@@ -60,7 +61,10 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let id = Id::new(submitted.job, is_array, None);
     submitted.warnings.iter().for_each(warn);
     if let Some(fit) = &submitted.never_runs {
-        warn(format_args!("no queue can run job {id}; it waits until that changes: {}", reasons::deciding(fit)));
+        warn(format_args!(
+            "no queue can run job {id}; it waits until that changes: {}",
+            reasons::deciding(&Torque, fit)
+        ));
     }
     if let Some(attendance) = attendance {
         return follow::attend(attendance, watcher, id, &server.name, out);
@@ -111,7 +115,7 @@ fn submit(watcher: &mut Watcher, submission: Submission, watch: bool) -> Result<
                 let intake = fit.funnel.iter().rev().flat_map(|stage| &stage.closest).map(|it| it.queue.clone()).next();
                 Err(Refusal::Admission { intake: intake.unwrap_or_default(), barrier: barrier.clone() }.into())
             }
-            Some(HostReason::UserBarred { .. }) => Err(Code::UNAUTHORIZED.because(reasons::deciding(fit))),
+            Some(HostReason::UserBarred { .. }) => Err(Code::UNAUTHORIZED.because(reasons::deciding(&Torque, fit))),
             _ => Err(refusal.into()),
         },
         Refusal::NoSuchJob(_) | Refusal::NoSuchTasks { .. } => Err(Code::BAD_DEPENDENCY.because(refusal)),

@@ -6,7 +6,7 @@ use model::Bytes;
 use super::options::SYNTAX;
 use crate::arguments::Arguments;
 
-pub const PREFIX: &[u8] = b"#PBS";
+pub const PREFIX: &str = "#PBS";
 
 pub struct Directive {
     /// The line on which it begins, from 1.

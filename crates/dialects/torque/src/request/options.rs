@@ -3,14 +3,16 @@
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use bstr::ByteSlice;
+use frontend::Dialect;
 use frontend::clock;
 use frontend::flag::{Flag, Operand};
-use model::job::{DialectName, HoldKinds, HostPath, JobSpec, Mail, Payload, ResourceSpec, Variable};
+use model::job::{HoldKinds, HostPath, JobSpec, Mail, Payload, ResourceSpec, Variable};
 use model::{Bytes, Name, TaskRange, TaskSet};
 
 use super::depend::Depend;
 use super::paths::{absolute, output};
 use super::{directives, resources, variables, write_down};
+use crate::Torque;
 use crate::arguments::{Arguments, Operands, Syntax};
 use crate::fault::{Fault, USAGE_STATUS};
 use crate::names::group_of;
@@ -177,8 +179,8 @@ impl Draft {
     pub fn new() -> Self {
         let mail = Mail { abort: true, ..Mail::default() };
         let mut spec = JobSpec {
-            dialect: DialectName::TORQUE,
-            lifecycle: crate::LIFECYCLE,
+            dialect: Torque.name(),
+            lifecycle: Torque.lifecycle(),
             rerun: Some(true),
             no_error_state: true,
             mail: mail.into(),

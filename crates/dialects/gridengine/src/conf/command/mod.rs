@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use anyhow::{anyhow, bail};
 use client::Client;
+use frontend::reasons;
 use model::Name;
 use model::api::{Administration, QueueAction, QueueOutcome, Refusal};
 use model::config::{Config, Edit, Kind, Object, ObjectKey, list_words};
@@ -22,6 +23,7 @@ use model::config::{Config, Edit, Kind, Object, ObjectKey, list_words};
 pub use self::options::USAGE;
 use self::options::{Action, Call};
 use super::files::{Places, fold};
+use crate::GridEngine;
 use crate::usage;
 
 pub fn qconf(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> {
@@ -126,7 +128,7 @@ impl Qconf<'_> {
                 QueueOutcome::Done(queue) | QueueOutcome::Unchanged(queue) => {
                     usage::complain(format_args!("{caller} purged queue \"{queue}\""));
                 }
-                QueueOutcome::Refused(refusal) => self.fail(refusal),
+                QueueOutcome::Refused(refusal) => self.fail(reasons::refusal(&GridEngine, &refusal)),
             }
         }
         Ok(())

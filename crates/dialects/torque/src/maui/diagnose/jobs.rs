@@ -56,8 +56,8 @@ pub fn blocked(out: &mut dyn Write, floor: &Floor) -> io::Result<()> {
     writeln!(out, "Diagnosing blocked jobs (policylevel SOFT  partition ALL)\n")?;
     for entry in floor.jobs().blocked {
         let Some(why) = floor.why(&entry) else { continue };
-        let own = why.hold_reasons.iter().map(reasons::hold_reason);
-        for reason in own.chain(why.hold_reasons.is_empty().then(|| reasons::deciding(&why.fit))) {
+        let own = why.hold_reasons.iter().map(|reason| reasons::hold_reason(entry.words(), reason));
+        for reason in own.chain(why.hold_reasons.is_empty().then(|| reasons::deciding(entry.words(), &why.fit))) {
             writeln!(out, "job {:<20} {reason}", entry.id)?;
         }
     }

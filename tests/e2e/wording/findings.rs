@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use model::api::{HostView, JobView};
-use model::config::{Amend, Amendment, Edit, Kind, Object, ObjectKey};
-use model::exec::Containment;
+use frontend::doctor::{Finding, Severity, diagnose};
+use gridengine::GridEngine;
+use model::api::{HostView, JobDetail, JobView, Status};
+use model::config::{Amend, Amendment, Config, Edit, Kind, Object, ObjectKey};
+use model::exec::{Containment, HostFacts};
 use model::job::{Condition, Job, Predecessor};
 use model::reason::Waiting;
-use model::{JobId, Span, TaskSet};
-
-use super::*;
+use model::{JobId, NameValue, Span, TaskSet};
 
 /// A new cell with one healthy host of 8 processors.
 struct Cell {
@@ -19,6 +19,7 @@ struct Cell {
 
 impl Cell {
     fn new() -> Self {
+        super::register();
         let facts = HostFacts { processors: 8, containment: Containment::CgroupV2, ..HostFacts::default() };
         let (name, load, resources) = ("node1".into(), Vec::new(), Vec::new());
         let view = HostView {
@@ -51,7 +52,7 @@ impl Cell {
     }
 
     fn findings(&self) -> Vec<Finding> {
-        diagnose(&self.config, &self.status, &[]).findings
+        diagnose(&GridEngine, &self.config, &self.status, &[]).findings
     }
 
     fn checks(&self) -> Vec<&'static str> {
@@ -62,7 +63,7 @@ impl Cell {
 #[test]
 fn a_new_cell_has_no_findings_and_names_its_containment() {
     let cell = Cell::new();
-    let report = diagnose(&cell.config, &cell.status, &[]);
+    let report = diagnose(&GridEngine, &cell.config, &cell.status, &[]);
     assert_eq!(report.findings, []);
     assert_eq!(
         (report.containment[0].description, &report.containment[0].hosts[..]),
@@ -153,7 +154,7 @@ fn stuck_jobs_are_found_and_equal_ones_share_a_finding() {
         delays: Vec::new(),
         silent_hosts: Vec::new(),
     };
-    let findings = diagnose(&cell.config, &cell.status, &[detail]).findings;
+    let findings = diagnose(&GridEngine, &cell.config, &cell.status, &[detail]).findings;
     let found: Vec<_> = findings.iter().map(|finding| (finding.check, finding.subject.as_str())).collect();
     assert_eq!(found, [("job-never-runs", "job 1, 2"), ("job-waits-on-error", "job 2")]);
 }
@@ -181,4 +182,8 @@ fn a_queue_in_error_and_an_ambiguous_one_are_serious_and_say_how_to_mend_them() 
     let mend = |check| &findings.iter().find(|it| it.check == check && it.severity == Severity::Serious).unwrap().mend;
     assert_eq!(mend("queue-in-error"), "qmod -cq all.q@node1");
     assert_eq!(mend("queue-ambiguous"), "qconf -mattr queue slots VALUE all.q@node1");
+
+    let findings = diagnose(&torque::Torque, &cell.config, &cell.status, &[]).findings;
+    let mends: Vec<_> = findings.iter().map(|finding| finding.mend.as_str()).collect();
+    assert_eq!(mends, ["gridmill qconf -mattr queue slots VALUE all.q@node1", "pbsnodes -c node1"]);
 }

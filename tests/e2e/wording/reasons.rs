@@ -1,11 +1,14 @@
 //! The wording of reasons.
 
+use frontend::reasons::{deciding, waiting};
+use gridengine::GridEngine;
 use model::api::QueueCondition;
 use model::config::Consumable;
+use model::job::Condition;
 use model::reason::{Alarm, HostReason, InsufficientResource, Origin};
-use model::{Amount, JobId, Value, ValueType};
-
-use super::*;
+use model::reason::{Fit, HoldReason, JobReason, Remedy, Stage, Stuck, Waiting};
+use model::{Amount, JobId, QueueInstance, Value, ValueType};
+use torque::Torque;
 
 fn on(hosts: &[&str], host_reason: HostReason) -> Stage {
     let closest = hosts.iter().map(|&host| QueueInstance { queue: "all.q".into(), host: host.into() }).collect();
@@ -32,7 +35,7 @@ fn gpus(slots: u32, free: u32, capacity: u32, set_by: Origin) -> HostReason {
 
 #[test]
 fn a_shortage_names_the_resource_the_amounts_and_the_object() {
-    let said = |host_reason| deciding(&fit(vec![on(&["node1", "node2"], host_reason)]));
+    let said = |host_reason| deciding(&GridEngine, &fit(vec![on(&["node1", "node2"], host_reason)]));
     assert_eq!(
         said(gpus(2, 1, 1, Origin::Host("node1".into()))),
         "wants gpu=2 on one host (1 per slot x 2 slots); the most any host has is 1 (complex_values of node1, node2)"
@@ -55,7 +58,7 @@ fn measured_and_adjusted_load_are_told_apart() {
         threshold: "1.75".into(),
     };
     assert_eq!(
-        deciding(&fit(vec![on(&["node1"], HostReason::LoadAlarm(load))])),
+        deciding(&GridEngine, &fit(vec![on(&["node1"], HostReason::LoadAlarm(load))])),
         "all.q@node1: np_load_avg is 0.25 as measured plus 1.5 of job_load_adjustments for new tasks, \
          against 1.75 (load_thresholds)"
     );
@@ -82,7 +85,7 @@ fn a_waiting_job_gets_every_reason_with_the_deciding_one_first() {
         ..Waiting::default()
     };
     assert_eq!(
-        waiting(&job),
+        waiting(&GridEngine, &job),
         [
             "waits for job 2 (\"b\") to end, and job 1 before it is in the error state until \"qmod -cj 1\" or qdel",
             "needs 3 slots in parallel environment \"mpi\" and can get 2: wants gpu=1; \
@@ -90,6 +93,34 @@ fn a_waiting_job_gets_every_reason_with_the_deciding_one_first() {
             "on 1 other host: all.q@node3: disabled until \"qmod -e\"",
             "it would start now with 2 slots",
             "behind 9 jobs of higher priority: 4, 5 and 7 more",
+        ]
+    );
+}
+
+#[test]
+fn a_torque_job_is_told_torques_terms_and_commands() {
+    super::register();
+    let funnel = vec![
+        on(&["node4"], HostReason::ProjectBarred { project: None, by: Origin::Global }),
+        on(&["node3"], HostReason::Unavailable(QueueCondition::Disabled)),
+        on(&["node2"], HostReason::Unavailable(QueueCondition::Suspended)),
+        on(&["node1"], gpus(1, 0, 2, Origin::Host("node1".into()))),
+    ];
+    let remedy = Some(Remedy::Request { complex: "h_rt".into(), value: "01:00:00".into() });
+    let job = Waiting {
+        hold_reasons: vec![HoldReason::RunningTasks { setting: "-tc".into(), limit: 2 }],
+        fit: Fit { possible: true, remedy, ..fit(funnel) },
+        ..Waiting::default()
+    };
+    assert_eq!(
+        waiting(&Torque, &job),
+        [
+            "already has 2 tasks running, the most that its slot limit (-t %) allows",
+            "wants gpus=1; the most any of these hosts has free is 0 of 2 (gpus of node1)",
+            "on 1 other host: all.q@node2: suspended until \"gridmill qmod -usq\"",
+            "on 1 other host: all.q@node3: disabled until \"pbsnodes -c\"",
+            "on 1 other host: has no project, and needs one of the projects of the global host",
+            "it would start now with -l walltime=01:00:00",
         ]
     );
 }

@@ -1,0 +1,66 @@
+//! Torque and Maui as one of Gridmill's dialects.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use frontend::Dialect;
+use frontend::command::Command;
+use frontend::remarks::FileReport;
+use model::job::{DialectName, Lifecycle};
+use wire::Cell;
+
+/// The dialect of `gridmill env --torque`.
+pub struct Torque;
+
+impl Dialect for Torque {
+    fn name(&self) -> DialectName {
+        const { DialectName::new("Torque") }
+    }
+
+    fn keyword(&self) -> &'static str {
+        "torque"
+    }
+
+    fn title(&self) -> &'static str {
+        "Torque or Maui"
+    }
+
+    fn manual_page(&self) -> &'static str {
+        "torque.md"
+    }
+
+    fn commands(&self) -> &'static [Command] {
+        crate::COMMANDS
+    }
+
+    fn directory(&self) -> &'static str {
+        "torque"
+    }
+
+    fn variables(&self, cell: &Cell) -> Vec<(&'static str, OsString)> {
+        vec![("PBS_HOME", cell.root().into())]
+    }
+
+    fn directive_prefix(&self) -> &'static str {
+        crate::request::directives::PREFIX
+    }
+
+    fn check_file(&self, path: &Path, bytes: &[u8]) -> Option<FileReport> {
+        crate::check::file(path, bytes)
+    }
+
+    fn lifecycle(&self) -> Lifecycle {
+        Lifecycle {
+            default_queue: true,
+            strict_dependencies: true,
+            steps_without_pe: true,
+            numbered_slots: true,
+            per_process_limits: true,
+            live_time_limit: true,
+            kill_delay: Some(2),
+            plain_exit_status: true,
+            accounting_events: true,
+            listed_after_end: true,
+        }
+    }
+}
