@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::{Context, Result, bail};
 use client::Client;
-use frontend::command::complain;
+use frontend::command::{complain, warn};
 use frontend::json::{self, Time};
 use frontend::{clock, secret};
 use model::api::{Access, Purpose, Token, WebState};
@@ -81,6 +81,9 @@ pub fn sign_in(out: &mut dyn Write) -> Result<()> {
         token.caller.owner.user,
         life.seconds() / 60
     ));
+    if let Some(warning) = vitals.web_warning {
+        warn(warning);
+    }
     if let Some(port) = url.strip_prefix("http://127.0.0.1:") {
         // Only root could open the near end of a tunnel on a privileged port.
         let near = if port.len() < 4 { format!("8{port:0>3}") } else { port.into() };

@@ -185,7 +185,7 @@ fn restore_configuration(backup: &Store, location: &Location, master: &Name) -> 
     }
     let changed = count(edits.len() as u64, "object");
     let refused = "nothing was changed, since the backup's configuration does not suit the jobs that there are now";
-    copy.ask(Request::ChangeConfig { based_on: None, edits }).context(refused)?;
+    copy.ask(Request::ChangeConfig { based_on: None, uids: Vec::new(), edits }).context(refused)?;
     for host in revoked {
         if wanted.exec_hosts.contains_key(&host) && !present.exec_hosts.contains_key(&host) {
             copy.ask(Request::Retire { host, force: false })

@@ -59,8 +59,11 @@ impl Site {
         let people = (0..size.users).map(|user| Object::template(model::config::Kind::User, &users::name(user)));
         let objects = (0..size.hosts).map(|host| Object::AdminHost(hosts::name(host))).chain(people);
         let edits = objects.chain([Object::ShareTree(tree)]).map(Edit::Put).collect();
-        client::Client::connect_to(site.cell.clone())?
-            .call(&model::api::Request::ChangeConfig { based_on: None, edits })?;
+        client::Client::connect_to(site.cell.clone())?.call(&model::api::Request::ChangeConfig {
+            based_on: None,
+            uids: Vec::new(),
+            edits,
+        })?;
         Ok(site)
     }
 

@@ -47,7 +47,7 @@ fn seeds() -> Vec<(u8, Vec<u8>)> {
         .objects()
         .enumerate()
         .filter(|(at, it)| at % 16 == 0 || !matches!(it, model::config::Object::Complex(_)));
-    requests.extend(edits.map(|(_, object)| Request::ChangeConfig { based_on: None, edits: vec![Edit::Put(object)] }));
+    requests.extend(edits.map(|(_, object)| Request::ChangeConfig { based_on: None, uids: Vec::new(), edits: vec![Edit::Put(object)] }));
     let replies: Vec<_> = requests.iter().filter_map(|request| rig.ask("root", request.clone()).ok()).collect();
 
     let (facts, load) = host();

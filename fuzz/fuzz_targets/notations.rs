@@ -75,7 +75,9 @@ fn verifier(lines: &[u8]) -> Option<Draft> {
 
 fn sensor(lines: &str) {
     let mut load = Load::default();
-    lines.lines().for_each(|line| execd::read_sensor_line(line, HOST, &mut load));
+    for line in lines.lines() {
+        let _ = execd::read_sensor_line(line, HOST, &mut load);
+    }
     with_cluster(|rig| rig.report(HOST, Report::Load(load)));
 }
 

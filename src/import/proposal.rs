@@ -25,12 +25,12 @@ impl Proposal {
     pub fn make(snapshot: Snapshot, source: &Source, master: &Name) -> anyhow::Result<Self> {
         let mut sequences = snapshot.sequences;
         let mut copy = Understudy::new(snapshot, master);
-        copy.ask(Request::ChangeConfig { based_on: None, edits: source.edits.clone() }).map_err(|refusal| {
-            match &refusal {
+        copy.ask(Request::ChangeConfig { based_on: None, uids: Vec::new(), edits: source.edits.clone() }).map_err(
+            |refusal| match &refusal {
                 Refusal::Config(error) => anyhow!(source.places.locate(error)),
                 _ => refusal.into(),
-            }
-        })?;
+            },
+        )?;
         let disable = Request::ControlQueues { queues: source.disabled.clone(), action: QueueAction::Disable };
         if let Reply::ControlQueues(outcomes) = copy.ask(disable)?
             && let Some(QueueOutcome::Refused(refusal)) =
@@ -80,7 +80,7 @@ impl Understudy {
         self.cluster.handle(Input::Request { client: ClientId(0), caller: self.root.clone(), request });
         let batch = self.cluster.finish_batch();
         // What follows from these for jobs is for the master to decide, once it has loaded them.
-        let is_kept = |change: &Change| matches!(change, Change::Config(_) | Change::Host(..));
+        let is_kept = |change: &Change| matches!(change, Change::Config(_) | Change::RoleUids(_) | Change::Host(..));
         self.changes.extend(batch.changes.into_iter().filter(is_kept));
         let answer = batch.effects.into_iter().find_map(|effect| match effect {
             Effect::Respond(_, Response::Reply(reply)) => Some(Ok(*reply)),

@@ -7,8 +7,7 @@ use frontend::json::{self, HostExplanation, IdleSlots};
 use frontend::text::{count, one_line};
 
 pub fn explain(out: &mut dyn Write, client: &mut Client, host: &str, as_json: bool) -> anyhow::Result<()> {
-    let explanation =
-        frontend::idle::explain_host(client, crate::invocation::shell_dialect(), wire::cell::short_host_name(host))?;
+    let explanation = frontend::idle::explain_host(client, crate::invocation::shell_dialect(), host)?;
     Ok(if as_json { json::write(out, explanation) } else { write_text(out, &explanation) }?)
 }
 

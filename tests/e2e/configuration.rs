@@ -161,3 +161,35 @@ fn what_scripts_read_of_queues_hosts_and_quota_sets_is_as_in_grid_engine() {
     assert_eq!(cluster.sh("qselect -U ann,ben").out, "");
     cluster.assert_says("qmod -d all.q; qmod -f -d all.q", "forced state change of");
 }
+
+#[test]
+fn settings_that_would_do_nothing_are_named() {
+    let cluster = Cluster::up();
+    cluster.write("quota", "{\n name memory\n enabled true\n limit users * to mem_free=1G\n}\n");
+    cluster.assert_says("qconf -Arqs quota 2>&1", "memory/1: mem_free is not consumable");
+
+    assert!(cluster.set_global("administrator_mail", "-foo").err.contains("\"-foo\" is no mail address"));
+    cluster.set_global("mailer", "/no/mailer");
+    cluster.set_global("administrator_mail", "admin@example.org");
+    cluster.until("gridmill doctor | grep -q 'the mailer /no/mailer is no program'");
+    cluster.set_global("mailer", "true");
+    cluster.until("! gridmill doctor | grep -q mailer");
+
+    let torque = "eval \"$(gridmill env --torque)\";";
+    let twice = format!("{torque} qmgr -c 'set server resources_max.walltime=5,resources_max.walltime=10'");
+    cluster.assert_refused(&twice, "resources_max.walltime is given two values");
+    cluster.assert_says(&format!("{torque} setres -u dave@ad.example.org -d 1:00 ALL"), "'dave_ad.example.org.0'");
+}
+
+#[test]
+fn a_sensors_line_that_is_left_out_is_logged_once() {
+    let cluster = Cluster::up();
+    let report = "begin\\nlocalhost:seats:1\\nseats 2\\nend\\n";
+    cluster.write("sensor", format!("#!/bin/sh\nwhile read -r _; do printf '{report}'; echo >>\"$0.runs\"; done\n"));
+    cluster.set_global("load_report_time", "1");
+    cluster.set_global("load_sensor", "$PWD/sensor");
+    cluster.until("test $(wc -l <sensor.runs) -ge 3");
+    for words in ["localhost is neither", "not of the form host:name:value"] {
+        assert_eq!(cluster.ok(&format!("cat \"$GRIDMILL_ROOT\"/hosts/*/execd.log | grep -c '{words}'")), "1");
+    }
+}

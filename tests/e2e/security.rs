@@ -66,16 +66,36 @@ fn a_host_that_joins_again_keeps_its_job_and_a_namesake_is_refused() {
     cluster.until("test -s pid.1");
     assert_eq!(cluster.read("names"), format!("{host} {host}\n"));
 
-    for command in ["gridmill host invite n7.b.example.org", "qconf -ke n7.b.example.org", "qconf -de n7.b.example.org"]
-    {
+    for command in [
+        "gridmill host invite n7.b.example.org",
+        "qconf -ke n7.b.example.org",
+        "qconf -de n7.b.example.org",
+        "gridmill why --host n7.b.example.org",
+        "JOB_ID=1 qrsh -inherit n7.b.example.org true",
+    ] {
         cluster.assert_refused(command, "is not n7.a.example.org");
     }
+    for path in ["hosts/n7.b.example.org", "jobs?host=n7.b.example.org"] {
+        assert!(cluster.api().get(path).text.contains("is not n7.a.example.org"), "{path}");
+    }
+    cluster.assert_says("gridmill why --host n7.a.example.org", "all.q@n7");
     cluster.ok("gridmill host invite n7 >token");
     cluster.assert_refused(&apart("n7.b.example.org", "gridmill join <token"), "is not n7.a.example.org");
     cluster.ok(&apart(host, "gridmill join <token"));
-    cluster.ok("touch go.1; qsub -cwd -sync y -l hostname=n7 -b y true");
+    let paths = "-o n7.a.example.org:own -e n7.b.example.org:other";
+    let submit = format!("touch go.1; qsub -cwd -sync y -l hostname=n7 {paths} -b y true 2>&1");
+    cluster.assert_says(&submit, "n7.b.example.org is no execution host");
+    cluster.ok("test -e own && test ! -e other");
     cluster.drain();
     assert_eq!(cluster.accounted(1, "exit_status"), "5");
+    for (pattern, is_found) in
+        [("n7.a.example.org", true), ("*.a.example.org", true), ("n7.b.example.org", false), ("*.b.example.org", false)]
+    {
+        for filter in ["-h ", "-q all.q@"] {
+            let ran = cluster.sh(&format!("qacct -j 1 {filter}'{pattern}'"));
+            assert_eq!(ran.status == 0, is_found, "{filter}{pattern}: {ran:?}");
+        }
+    }
 }
 
 #[test]
@@ -325,6 +345,34 @@ fn the_next_holder_of_a_name_inherits_no_token_and_no_job() {
     cluster.ok("qrls 2");
     cluster.until("gridmill why 2 | grep -q 'the job belongs to uid 7001' || test -e ran");
     assert_ne!(cluster.sh("stat -c %u ran").out, "7002\n");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_token_stays_revoked_when_its_account_is_made_again() {
+    const ANN: &str = "ann:x:7001:7001::/:/bin/sh\n";
+    let cluster = cluster_with_accounts(ANN, "team:x:7001:\n");
+    let [used, unused] = [(); 2].map(|()| cluster.api().with_token(&cluster.ok("./as 7001 7001 ./gm token new")));
+    edit_accounts(&cluster, "passwd", "ann:x:7001", "ann:x:7002");
+    crate::common::until("the token is refused", || used.get("session").status == 401);
+    edit_accounts(&cluster, "passwd", "ann:x:7002", "ann:x:7001");
+    let new = cluster.api().with_token(&cluster.ok("./as 7001 7001 ./gm token new"));
+    assert_eq!([new, used, unused].map(|api| api.get("session").status), [200, 401, 401]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_next_holder_of_a_name_is_no_manager() {
+    let cluster = cluster_with_accounts("ann:x:7001:7001::/:/bin/sh\nbob:x:7002:7001::/:/bin/sh\n", "team:x:7001:\n");
+    // Only `./as` can look the two up, so bob is bound by his first request.
+    cluster.ok("./as 0 0 ./gm qconf -am ann; qconf -ao bob; ./as 7002 7001 ./gm qconf -au bob staff");
+    edit_accounts(&cluster, "passwd", "ann:x:7001", "ann:x:7003");
+    edit_accounts(&cluster, "passwd", "bob:x:7002", "bob:x:7004");
+    cluster.ok("gridmill down; ./as 0 0 ./gm up");
+    cluster.assert_refused("./as 7003 7001 ./gm qconf -am eve", "the manager of that name has uid 7001, not 7003");
+    cluster.assert_refused("./as 7004 7001 ./gm qconf -au eve staff", "the operator of that name has uid 7002");
+    assert_eq!(cluster.ok("qconf -sm; gridmill config export out; ! grep -r 7001 out"), "ann\nroot");
+    cluster.ok("qconf -dm ann && qconf -am ann && ./as 7003 7001 ./gm qconf -am eve");
 }
 
 #[test]

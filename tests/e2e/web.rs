@@ -267,9 +267,13 @@ fn metrics_and_status_count_tasks_and_say_why_slots_are_idle() {
 fn a_server_that_cannot_start_stops_nothing_else_and_the_doctor_says_why() {
     let cluster = Cluster::up();
     assert!(cluster.set_master_params("WEB_ADDRESS=somewhere").err.contains("address with a port"));
+    for (parameters, words) in [("WEB_ADDRESS=0.0.0.0:0", "not on loopback"), ("WEB_KEY=/key", "only of use together")]
+    {
+        let ran = cluster.set_master_params(parameters);
+        assert!(ran.status != 0 && ran.err.contains(words), "{ran:?}");
+    }
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     for (parameters, words) in [
-        ("WEB_ADDRESS=0.0.0.0:0", "not on loopback"),
         ("WEB_CERTIFICATE=/no/Such.pem,WEB_KEY=/no/key", "/no/Such.pem"),
         (&format!("WEB_ADDRESS={}", taken.local_addr().unwrap()), "cannot listen"),
     ] {
@@ -280,6 +284,19 @@ fn a_server_that_cannot_start_stops_nothing_else_and_the_doctor_says_why() {
     cluster.ok("qsub -cwd -sync y -b y true");
     cluster.set_master_params("NONE");
     assert_eq!(cluster.api().get("jobs/1").status, 200);
+}
+
+#[test]
+fn a_port_that_any_user_could_take_over_is_warned_of() {
+    const WARNING: &str = "any user of its host can listen";
+    let cluster = Cluster::up();
+    let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let ran = cluster.set_master_params(&format!("WEB_ADDRESS={free}"));
+    assert!(ran.status == 0 && ran.err.contains(WARNING), "{ran:?}");
+    cluster.until("gridmill doctor --json | grep -q web-port-exposed");
+    cluster.until(&format!("gridmill web 2>&1 | grep -q '{WARNING}'"));
+    cluster.set_master_params("NONE");
+    cluster.until("! gridmill doctor --json | grep -q web-port-exposed");
 }
 
 #[test]

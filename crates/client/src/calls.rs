@@ -217,8 +217,24 @@ impl<L: Link> Client<L> {
     ) -> Result<Vec<String>, E> {
         self.done_without_conflict(|client| {
             let (version, config) = client.versioned_config()?;
-            Ok(Request::ChangeConfig { based_on: Some(version), edits: plan(&config)? })
+            let edits = plan(&config)?;
+            let mut uids = Vec::new();
+            for user in config.users_given_roles(&edits) {
+                // A name that cannot be looked up here is bound when it is first used.
+                if let Ok(Some(uid)) = wire::accounts::user_id(user) {
+                    uids.push((user.clone(), uid));
+                }
+            }
+            Ok(Request::ChangeConfig { based_on: Some(version), edits, uids })
         })
+    }
+
+    /// The cluster's name for a host that someone has typed. A namesake in another domain is refused.
+    pub fn host_named(&mut self, typed: &str) -> Result<Name> {
+        if model::config::full_host_name(typed).is_some() {
+            self.config()?.full_names.check(typed).map_err(Refusal::Invalid)?;
+        }
+        Ok(model::config::short_host_name(typed))
     }
 
     fn versioned_config(&mut self) -> Result<(u64, Arc<Config>)> {

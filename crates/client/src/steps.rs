@@ -41,6 +41,11 @@ impl Steps {
         })
     }
 
+    /// See [`Client::host_named`].
+    pub fn host_named(&mut self, typed: &str) -> Result<Name> {
+        self.client.host_named(typed)
+    }
+
     pub fn cell(&self) -> &Cell {
         self.client.cell()
     }

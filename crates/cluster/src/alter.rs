@@ -13,7 +13,7 @@ use crate::{Cluster, invalid};
 
 impl Cluster {
     pub(crate) fn alter(&mut self, caller: &Caller, alteration: Alteration) -> Result<Vec<String>, Refusal> {
-        let Alteration { job: id, revision, mut spec, payload, tasks, namesakes } = alteration;
+        let Alteration { job: id, revision, mut spec, mut payload, tasks, namesakes } = alteration;
         let old = self.jobs.require(id)?.clone();
         self.require_control(caller, &old)?;
         if revision != old.revision {
@@ -41,6 +41,9 @@ impl Cluster {
         let has_new_requests =
             (&spec.resources.hard, &spec.resources.soft) != (&old.spec.resources.hard, &old.spec.resources.soft);
         let mut warnings = if has_new_requests { self.request_warnings(&spec.resources) } else { Vec::new() };
+        if let Some(payload) = &mut payload {
+            warnings.extend(self.config.resolve_host_paths(payload));
+        }
         self.admit(caller, &old.owner, &mut spec, Some(&old.spec))?;
         let is_running = self.jobs.running(id) > 0;
         if let Some(name) = self

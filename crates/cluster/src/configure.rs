@@ -23,6 +23,7 @@ impl Cluster {
         caller: &Caller,
         based_on: Option<u64>,
         edits: Vec<Edit>,
+        uids: &[(Name, u32)],
     ) -> Result<Vec<String>, Refusal> {
         // Operators label hosts and keep access lists, except those through which someone is a manager.
         let is_for_operators = |key: ObjectKey| {
@@ -37,7 +38,22 @@ impl Cluster {
         if based_on.is_some_and(|version| version != self.sequences.config_version) {
             return Err(Refusal::Conflict);
         }
-        self.edit_config(edits, caller.signature())
+        let given_roles: Vec<Name> = self.config.users_given_roles(&edits).into_iter().cloned().collect();
+        let warnings = self.edit_config(edits, caller.signature())?;
+        for (user, uid) in uids {
+            if given_roles.binary_search(user).is_ok() {
+                self.bind_roles(user, *uid);
+            }
+        }
+        Ok(warnings)
+    }
+
+    /// Makes this uid the only one that has the roles of this name, unless they are bound already.
+    pub(crate) fn bind_roles(&mut self, user: &Name, uid: u32) {
+        if self.config.has_unbound_role(user) {
+            Arc::make_mut(&mut self.config).bind_roles(user, uid);
+            self.change(Change::RoleUids(self.config.role_uids.clone()));
+        }
     }
 
     pub(crate) fn edit_config(&mut self, edits: Vec<Edit>, by: Name) -> Result<Vec<String>, Refusal> {
@@ -127,6 +143,9 @@ impl Cluster {
     fn adopt(&mut self, config: Config, objects: Vec<ObjectChange>, by: Name) {
         let touches = |kinds: &[Kind]| objects.iter().any(|change| kinds.contains(&change.key.kind));
         let old = std::mem::replace(&mut self.config, Arc::new(config));
+        if old.role_uids != self.config.role_uids {
+            self.change(Change::RoleUids(self.config.role_uids.clone()));
+        }
         if objects.iter().all(|change| change.key.kind == Kind::User) {
             self.scheduler.configure_users(self.config.clone());
         } else {

@@ -167,6 +167,10 @@ impl Cluster {
     /// Nothing is returned where the store or a host has the last word.
     fn request(&mut self, client: ClientId, caller: &Caller, request: Request) -> Result<Option<Reply>, Refusal> {
         self.welcome_newcomers();
+        // Root on any other host could claim to be anybody.
+        if self.config.admin_hosts.contains(&caller.host) {
+            self.bind_roles(&caller.owner.user, caller.owner.uid);
+        }
         let done = |warnings| Reply::Done { warnings };
         Ok(Some(match request {
             Request::Ping => Reply::Ping(self.info(caller)),
@@ -179,7 +183,10 @@ impl Cluster {
             Request::ControlQueues { queues, action } => {
                 Reply::ControlQueues(self.control_queues(caller, &queues, action))
             }
-            Request::StartStep(order) => Reply::StartStep(self.start_step(client, caller, order)?),
+            Request::StartStep(mut order) => {
+                order.host = self.host_named(&order.host)?;
+                Reply::StartStep(self.start_step(client, caller, order)?)
+            }
             Request::WatchSteps(steps) => self.watch_steps(client, caller, &steps).map(|()| done(Vec::new()))?,
             Request::StartTask { job, task, hosts, force } => {
                 Reply::StartTask(self.start_by_hand(caller, (job, task), &hosts, force)?)
@@ -192,7 +199,9 @@ impl Cluster {
             }
             Request::IdleSlots { host } => Reply::IdleSlots(self.idle_slots_of(&host)?),
             Request::Config => Reply::Config { version: self.sequences.config_version, config: self.config.clone() },
-            Request::ChangeConfig { based_on, edits } => done(self.change_config(caller, based_on, edits)?),
+            Request::ChangeConfig { based_on, edits, uids } => {
+                done(self.change_config(caller, based_on, edits, &uids)?)
+            }
             Request::Administer(order) => self.administer(caller, order).map(|()| done(Vec::new()))?,
             Request::Retire { host, force } => Reply::Retire(self.retire(caller, &host, force)?),
             Request::Credentials => {

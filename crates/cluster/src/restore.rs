@@ -15,7 +15,7 @@ use crate::{Cluster, Setup, Timer};
 impl Cluster {
     /// Every host starts out unknown, and its tasks stay as they were until it says what became of them.
     pub fn restore(snapshot: Snapshot, setup: Setup, now: Timestamp) -> Self {
-        let config: Arc<Config> = Arc::new(snapshot.objects.into_iter().collect());
+        let config = Arc::new(Config { role_uids: snapshot.role_uids, ..Config::from_iter(snapshot.objects) });
         let runs = snapshot.runs.into_iter().map(|run| ((run.attempt.job, run.attempt.task), run)).collect();
         let dependants = snapshot.jobs.iter().filter(|job| !job.predecessors.is_empty() || !job.blocked.is_empty());
         let dependants: Vec<JobId> = dependants.map(|job| job.id).collect();

@@ -11,11 +11,11 @@ impl Cluster {
     }
 
     pub(crate) fn is_manager(&self, caller: &Caller) -> bool {
-        self.is_on_admin_host(caller) && self.config.is_manager(&caller.owner.user, &caller.owner.group)
+        self.is_on_admin_host(caller) && self.config.is_manager(&caller.owner)
     }
 
     pub(crate) fn is_operator(&self, caller: &Caller) -> bool {
-        self.is_on_admin_host(caller) && self.config.is_operator(&caller.owner.user, &caller.owner.group)
+        self.is_on_admin_host(caller) && self.config.is_operator(&caller.owner)
     }
 
     pub(crate) fn reader(&self, caller: &Caller) -> Reader {
@@ -36,21 +36,20 @@ impl Cluster {
 
     /// `action` completes "must be a manager to".
     pub(crate) fn require_manager(&self, caller: &Caller, action: &str) -> Result<(), Refusal> {
-        self.require_role(caller, self.config.is_manager(&caller.owner.user, &caller.owner.group), "a manager", action)
+        self.require_role(caller, self.config.is_manager(&caller.owner), "a manager", action)
     }
 
     pub(crate) fn require_operator(&self, caller: &Caller, action: &str) -> Result<(), Refusal> {
-        self.require_role(
-            caller,
-            self.config.is_operator(&caller.owner.user, &caller.owner.group),
-            "an operator or a manager",
-            action,
-        )
+        self.require_role(caller, self.config.is_operator(&caller.owner), "an operator or a manager", action)
     }
 
     fn require_role(&self, caller: &Caller, has_role: bool, role: &str, action: &str) -> Result<(), Refusal> {
         if !has_role {
-            return Err(Refusal::Denied(format!("denied: \"{}\" must be {role} to {action}", caller.owner.user)));
+            let mut why = format!("denied: \"{}\" must be {role} to {action}", caller.owner.user);
+            if let Some(namesake) = self.config.role_of_namesake(&caller.owner) {
+                why = format!("{why}; {namesake}");
+            }
+            return Err(Refusal::Denied(why));
         }
         self.require_admin_host(caller)
     }

@@ -66,7 +66,8 @@ impl Cluster {
         check_payload(&payload)?;
         self.add_user_automatically(&caller.owner)?;
         self.note_first_queue(&spec, &mut payload);
-        let warnings = self.request_warnings(&spec.resources);
+        let mut warnings = self.request_warnings(&spec.resources);
+        warnings.extend(self.config.resolve_host_paths(&mut payload));
         self.admit(caller, &caller.owner, &mut spec, None)?;
         spec.resources = self.jobs.intern(spec.resources);
 

@@ -26,6 +26,10 @@ impl Cluster {
                 vec![token]
             }
             Access::Present(hash) => vec![self.valid_token(&hash, false)?],
+            Access::EndAccount(owner) => {
+                self.drop_tokens(|token| token.caller.owner.is_same_account(&owner));
+                Vec::new()
+            }
             Access::Trade { sign_in, session } => {
                 let Token { caller, label, .. } = self.valid_token(&sign_in, true)?;
                 self.drop_token(&sign_in);

@@ -1,22 +1,27 @@
 //! Mail about jobs. The mailer gets `-s SUBJECT ADDRESS` and the text on its standard input, with no shell between.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use cluster::{Mail, MailEvent};
 use model::accounting::Record;
+use model::config::{Config, check_mail_address};
 use model::job::Run;
 use model::{Amount, Name, Span, ValueType};
+use nix::unistd::{AccessFlags, access};
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 const AT_ONCE: usize = 4;
 /// Beyond this many of one user's waiting for a slow mailer, theirs is dropped and the log says so.
 const BACKLOG: usize = 10_000;
 const PATIENCE: Duration = Duration::from_secs(60);
+/// How often the mailer is looked for while the configuration stays as it is.
+const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Mailer {
     runtime: Handle,
@@ -48,7 +53,11 @@ impl Mailer {
         let letter = Arc::new(Letter { mailer: mail.mailer.clone(), subject, body });
         if !mail.administrators.is_empty() {
             for address in &mail.administrators {
-                self.post(&"administrator_mail".into(), letter.clone(), address.clone());
+                // An upgraded cell may hold addresses that were never checked.
+                match check_mail_address(address) {
+                    Ok(()) => self.post(&"administrator_mail".into(), letter.clone(), address.clone()),
+                    Err(problem) => tracing::warn!("administrator_mail: {problem}"),
+                }
             }
             return;
         }
@@ -72,6 +81,32 @@ impl Mailer {
             }
         });
     }
+}
+
+/// Keeps `problem` up to date, for the doctor. The mailer may be on a file system that hangs, so no request waits for it.
+pub async fn watch_mailer(mut config: watch::Receiver<Arc<Config>>, problem: watch::Sender<Option<String>>) {
+    loop {
+        let current = config.borrow_and_update().clone();
+        let mut found = None;
+        if !current.global.administrator_mail.is_empty() {
+            found = tokio::task::spawn_blocking(move || mailer_problem(&current.global.mailer)).await.unwrap_or(None);
+        }
+        problem.send_replace(found);
+        if let Ok(Err(_closed)) = tokio::time::timeout(CHECK_INTERVAL, config.changed()).await {
+            return;
+        }
+    }
+}
+
+fn mailer_problem(mailer: &str) -> Option<String> {
+    let can_run = |path: &Path| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
+    let is_found = if mailer.contains('/') {
+        can_run(Path::new(mailer))
+    } else {
+        let directories = std::env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
+        std::env::split_paths(&directories).any(|directory| can_run(&directory.join(mailer)))
+    };
+    if is_found { None } else { Some(format!("the mailer {mailer} is no program that the master can run")) }
 }
 
 struct Letter {

@@ -8,7 +8,7 @@ use std::time::Instant;
 use model::api::{Caller, Refusal, Reply, Request, Response, Vitals, WebState};
 use model::change::Change;
 use model::histogram::Histogram;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use web::Web;
 
@@ -33,6 +33,7 @@ pub struct Monitor {
     passes: Mutex<Histogram>,
     commits: Mutex<Histogram>,
     damage: store::DamageLog,
+    mailer_problem: watch::Sender<Option<String>>,
 }
 
 fn timed<T>(histogram: &Mutex<Histogram>, work: impl FnOnce() -> T) -> T {
@@ -68,7 +69,15 @@ impl Monitor {
             // On another host, a loopback address is that host's own, and anyone there may listen on it.
             let web_is_out_of_reach = matches!(route, Route::Remote { .. }) && web.is_on_loopback();
             let web = if web_is_out_of_reach { WebState::Off } else { web };
-            overview.vitals = Vitals { passes, commits, damage: self.damage.all(), web, web_is_out_of_reach };
+            overview.vitals = Vitals {
+                passes,
+                commits,
+                damage: self.damage.all(),
+                web,
+                web_is_out_of_reach,
+                web_warning: self.web.warning(),
+                mailer_problem: self.mailer_problem.borrow().clone(),
+            };
         }
         response
     }
@@ -84,6 +93,10 @@ impl Monitor {
             master.limits.subscribe(),
         );
         task.spawn_on(serving, &master.runtime);
+        task.spawn_on(
+            crate::mail::watch_mailer(master.config.subscribe(), self.mailer_problem.clone()),
+            &master.runtime,
+        );
         task
     }
 }

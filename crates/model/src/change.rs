@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::accounting::Record;
 use crate::api::{Token, TokenHash};
-use crate::config::{Object, ObjectKey, full_host_name};
+use crate::config::{Object, ObjectKey, RoleUids, full_host_name};
 use crate::credential::Credential;
 use crate::exec::HostFacts;
 use crate::job::{Job, JobEvent, Payload, Run};
@@ -27,6 +27,7 @@ pub enum Change {
     Token(TokenHash, Option<Box<Token>>),
     Event(JobEvent),
     Config(Arc<ConfigChange>),
+    RoleUids(RoleUids),
     Host(Name, Option<HostRecord>),
     Credential(Name, Option<Credential>),
     Reservation(ReservationId, Option<Arc<Reservation>>),
@@ -41,6 +42,7 @@ pub enum Change {
 pub struct Snapshot {
     pub sequences: Sequences,
     pub objects: Vec<Object>,
+    pub role_uids: RoleUids,
     pub hosts: BTreeMap<Name, HostRecord>,
     pub credentials: BTreeMap<Name, Credential>,
     /// A task that runs may still stand among its job's waiting ones, since starting it does not store the job anew.

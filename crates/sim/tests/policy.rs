@@ -258,6 +258,6 @@ fn a_task_goes_on_when_its_queue_is_no_longer_a_subordinate() {
     });
     assert!(rig.runs[&(low, 1)].suspension.queue);
     let edits = vec![Edit::Replace(Object::Queue(plain.into()))];
-    rig.ask("root", Request::ChangeConfig { based_on: None, edits }).unwrap();
+    rig.ask("root", Request::ChangeConfig { based_on: None, uids: Vec::new(), edits }).unwrap();
     assert!(!rig.runs[&(low, 1)].suspension.any());
 }

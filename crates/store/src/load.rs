@@ -13,7 +13,7 @@ use model::{JobId, Name, ReservationId, Timestamp};
 use serde::de::DeserializeOwned;
 
 use crate::parallel::Key;
-use crate::write::{SEQUENCE, SEQUENCES, SHARE_USAGE};
+use crate::write::{ROLE_UIDS, SEQUENCE, SEQUENCES, SHARE_USAGE};
 use crate::{Result, Store, Writer};
 
 /// The rows that could not be used, and why.
@@ -65,6 +65,9 @@ impl Store {
             sequences: self.sequences()?,
             share_usage: self.intact("the share tree's usage", self.singleton(SHARE_USAGE))?.unwrap_or_default(),
             objects: self.load_objects()?,
+            role_uids: self
+                .intact("the uids of managers and operators", self.singleton(ROLE_UIDS))?
+                .unwrap_or_default(),
             hosts: self.by_name("host", "SELECT name, record FROM hosts", Default::default())?,
             credentials: self.by_name(
                 "the certificate of",

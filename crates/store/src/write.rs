@@ -13,6 +13,7 @@ use crate::schema::*;
 use crate::{Lease, Result, Store};
 
 pub(crate) const SEQUENCES: &str = "counters";
+pub(crate) const ROLE_UIDS: &str = "role uids";
 pub(crate) const SHARE_USAGE: &str = "share usage";
 /// The last number that was given to an accounting record or an event.
 pub(crate) const SEQUENCE: &str = "sequence";
@@ -148,6 +149,7 @@ impl Memory {
                 }
                 plan.put(&CONFIG_LOG, [change.version.into()], change)
             }
+            Change::RoleUids(uids) => plan.put(&SINGLETONS, [ROLE_UIDS.into()], uids),
             Change::Host(name, host) => plan.set(&HOSTS, [name.as_str().into()], host.as_ref()),
             Change::Credential(name, held) => plan.set(&CREDENTIALS, [name.as_str().into()], held.as_ref()),
             Change::Token(hash, token) => plan.set(&TOKENS, [hash.0.as_str().into()], token.as_ref()),

@@ -39,11 +39,24 @@ pub trait Master: Send + Sync {
 pub struct Web {
     pub feed: Feed,
     state: Mutex<WebState>,
+    warning: Mutex<Option<String>>,
 }
 
 impl Web {
     pub fn state(&self) -> WebState {
         self.state.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Why the address that it serves on is not safe, if it is not.
+    pub fn warning(&self) -> Option<String> {
+        self.warning.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn set_warning(&self, warning: Option<String>) {
+        if let Some(warning) = &warning {
+            tracing::warn!("{warning}");
+        }
+        *self.warning.lock().unwrap_or_else(PoisonError::into_inner) = warning;
     }
 
     fn set_state(&self, state: WebState) {
@@ -69,6 +82,7 @@ impl Web {
         let mut is_open = true;
         while is_open {
             let settings = read(&config.borrow_and_update());
+            self.set_warning(None);
             let serving = async {
                 match &settings {
                     Ok(Some(settings)) => server::run(&self, &master, &cell, settings, &limits).await,

@@ -12,7 +12,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use model::api::WebState;
-use model::config::UserLimits;
+use model::config::{UserLimits, WebListener};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -48,10 +48,7 @@ pub async fn run(
         let (cell, own) = (cell.clone(), settings.clone());
         let opened = spawn_blocking(move || open(&cell, &own)).await.unwrap_or_else(|error| Err(error.into()));
         match opened.and_then(|(socket, tls)| Ok((socket.local_addr()?, TcpListener::from_std(socket)?, tls))) {
-            Ok((address, listener, tls)) => {
-                web.set_state(WebState::Serving { url: settings.url(address) });
-                break (address, listener, tls);
-            }
+            Ok(opened) => break opened,
             Err(error) => web.set_state(WebState::Failed(error.to_string())),
         }
         tokio::time::sleep(RETRY_PAUSE).await;
@@ -60,10 +57,9 @@ pub async fn run(
     // A port that the site chose may have a proxy before it, whose processes are not the users'.
     let is_guarded = is_exposed && settings.address.port() == 0;
     if is_exposed && !is_guarded {
-        tracing::warn!(
-            "while the master is down, any user here can listen on {address} for tokens; use a privileged port or TLS"
-        );
+        web.set_warning(Some(WebListener::takeover_warning(address)));
     }
+    web.set_state(WebState::Serving { url: settings.url(address) });
     // A master that nobody visits builds no OpenAPI document.
     let router = LazyLock::new(|| {
         routes(Site::new(web.clone(), master.clone(), cell.clone(), settings.clone(), limits.clone()))

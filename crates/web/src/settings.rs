@@ -1,9 +1,10 @@
 //! Where and how to listen, from `qmaster_params`.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use model::config::parameters::{WEB_ADDRESS, WEB_CERTIFICATE, WEB_KEY, WEB_NAME};
+use model::config::WebListener;
+use model::config::parameters::WEB_NAME;
 use model::{Name, NameValue};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,20 +28,9 @@ pub struct Identity {
 impl Settings {
     /// Nothing if it is turned off.
     pub fn read(parameters: &[NameValue], host: &Name) -> Result<Option<Self>, String> {
-        let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
-        let Some(address) = WEB_ADDRESS.get(parameters).unwrap_or(Some(any_port)) else { return Ok(None) };
-        let tls = match (WEB_CERTIFICATE.get(parameters), WEB_KEY.get(parameters)) {
-            (Some(certificate), Some(key)) => {
-                Some(Identity { certificate: certificate.as_str().into(), key: key.as_str().into() })
-            }
-            (None, None) if address.ip().is_loopback() => None,
-            (None, None) => {
-                return Err(format!(
-                    "WEB_ADDRESS={address} is not on loopback, so it needs WEB_CERTIFICATE and WEB_KEY"
-                ));
-            }
-            _ => return Err("WEB_CERTIFICATE and WEB_KEY are only of use together".into()),
-        };
+        let Some(WebListener { address, tls }) = WebListener::read(parameters)? else { return Ok(None) };
+        let tls = tls
+            .map(|(certificate, key)| Identity { certificate: certificate.as_str().into(), key: key.as_str().into() });
         Ok(Some(Self { address, tls, host: host.clone(), name: WEB_NAME.get(parameters) }))
     }
 

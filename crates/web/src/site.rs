@@ -99,6 +99,12 @@ impl FromRequestParts<Arc<Site>> for User {
     }
 }
 
+/// Whether the name service says so. One that fails says nothing.
+async fn has_no_name(uid: u32) -> bool {
+    let found = tokio::task::spawn_blocking(move || wire::accounts::user(uid)).await;
+    matches!(found, Ok(Err(error)) if error.kind() == std::io::ErrorKind::NotFound)
+}
+
 /// The most that a request's body can have.
 fn body_bytes(parts: &Parts) -> usize {
     if parts.headers.contains_key(header::TRANSFER_ENCODING) {
@@ -122,18 +128,21 @@ impl User {
     /// A token ends with its account, and follows it into another group.
     pub async fn check_account(&mut self) -> Result<(), Problem> {
         let granted = &self.token.caller.owner;
-        let gone = |why: String| {
-            let why = format!("the master's host does not know {}, whose token this is: {why}", granted.user);
-            Problem::new(StatusCode::UNAUTHORIZED, why)
-        };
-        let present = match self.visit.owner(granted.gid).await {
-            Ok(present) if present.is_same_account(granted) => present,
-            Ok(other) => return Err(gone(format!("uid {} is now {}", other.uid, other.user))),
-            Err(Refusal::Denied(why)) => return Err(gone(why)),
+        let (why, has_ended) = match self.visit.owner(granted.gid).await {
+            Ok(present) if present.is_same_account(granted) => {
+                self.token.caller.owner = Arc::unwrap_or_clone(present);
+                return Ok(());
+            }
+            Ok(other) => (format!("uid {} is now {}", other.uid, other.user), true),
+            // It may be only the group that has no name.
+            Err(Refusal::Denied(why)) => (why, has_no_name(granted.uid).await),
             Err(refusal) => return Err(refusal.into()),
         };
-        self.token.caller.owner = Arc::unwrap_or_clone(present);
-        Ok(())
+        if has_ended {
+            self.site.ask(None, Request::Access(Access::EndAccount(granted.clone()))).await?;
+        }
+        let why = format!("the master's host does not know {}, whose token this is: {why}", granted.user);
+        Err(Problem::new(StatusCode::UNAUTHORIZED, why))
     }
 
     /// For an answer that does not end. It still counts as one of the user's connections.

@@ -29,6 +29,10 @@ pub fn user(uid: u32) -> io::Result<User> {
     User::from_uid(Uid::from_raw(uid))?.ok_or_else(|| nameless("uid", uid, "passwd"))
 }
 
+pub fn user_id(name: &str) -> io::Result<Option<u32>> {
+    Ok(User::from_name(name)?.map(|user| user.uid.as_raw()))
+}
+
 pub fn is_member(user: &User, gid: u32) -> io::Result<bool> {
     let gid = Gid::from_raw(gid);
     Ok(user.gid == gid || getgrouplist(&CString::new(user.name.as_str())?, user.gid)?.contains(&gid))

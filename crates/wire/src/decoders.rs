@@ -65,7 +65,10 @@ mod tests {
         let edits = (0..40_000).flat_map(|number| objects(format!("n{number}").into())).map(Edit::Add).collect();
         let jobs = (0..300_000).map(|id| JobRef { key: JobKey::Id(model::JobId(id)), tasks: None }).collect();
         let (selection, action) = (Selection { jobs, ..Selection::default() }, JobAction::Suspend);
-        for request in [Request::ChangeConfig { based_on: None, edits }, Request::ControlJobs { selection, action }] {
+        for request in [
+            Request::ChangeConfig { based_on: None, uids: Vec::new(), edits },
+            Request::ControlJobs { selection, action },
+        ] {
             super::request(&codec::encode(&request).unwrap()).unwrap();
         }
     }

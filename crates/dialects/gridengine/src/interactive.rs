@@ -86,7 +86,7 @@ fn inherit(mut draft: Draft, line: CommandLine, cell: Cell) -> Result<u8> {
     let mut words = line.operands.into_iter().chain(line.trailing.into_iter().flatten());
     let (host, program) =
         words.next().zip(words.next()).context("-inherit must be followed by a host and a command")?;
-    let host = wire::cell::short_host_name(notation::text(host.as_bstr())?);
+    let host = model::Name::from(notation::text(host.as_bstr())?);
 
     let (mut steps, detail) = Steps::of(&cell, job, task)?;
     let parent = detail.payload.unwrap_or_default();

@@ -54,7 +54,9 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     let run = detail.view.runs.iter().find(|run| id.member().is_none_or(|task| task == run.attempt.task));
     let parts = run.with_context(|| format!("job {id} is not running"))?.allocation.parts.iter().enumerate();
     let all = parts.flat_map(|(node, part)| (0..part.slots).map(move |_| (node, part.instance.host.clone())));
-    let places = chosen(all.enumerate().map(|(number, (node, host))| Place { host, node, number }).collect(), &line)?;
+    let all = all.enumerate().map(|(number, (node, host))| Place { host, node, number }).collect();
+    let host = line.value('h').map(|host| steps.host_named(&host)).transpose()?;
+    let places = chosen(all, host, &line)?;
 
     let parent = detail.payload.unwrap_or_default();
     let command = Command {
@@ -97,13 +99,13 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     Ok(status)
 }
 
-fn chosen(mut places: Vec<Place>, line: &Arguments) -> Result<Vec<Place>> {
+fn chosen(mut places: Vec<Place>, host: Option<Name>, line: &Arguments) -> Result<Vec<Place>> {
     if line.has_any("uh") {
         places.dedup_by(|next, kept| next.host == kept.host);
     }
     let total = places.len();
-    if let Some(host) = line.value('h') {
-        places.retain(|place| place.host == wire::cell::short_host_name(&host));
+    if let Some(host) = host {
+        places.retain(|place| place.host == host);
         ensure!(!places.is_empty(), "the job has no processor on {host}");
     } else if let Some(index) = line.number::<usize>('n')? {
         ensure!(index < total, "-n {index} is beyond the job's {total} processors");

@@ -93,6 +93,14 @@ pub fn examine(client: &mut Client<impl Link>, words: &dyn Wording) -> client::R
         let mend = words.command(Action::Edit(&ObjectKey::new(Kind::Global, "")));
         report.findings.push(Severity::Warning.finding("web-not-served", "the master", evidence, mend));
     }
+    if let Some(warning) = vitals.web_warning {
+        let evidence = format!("WEB_ADDRESS is not safe: {warning}.");
+        report.findings.push(Severity::Warning.finding("web-port-exposed", "the master", evidence, "qconf -mconf"));
+    }
+    if let Some(problem) = vitals.mailer_problem {
+        let evidence = format!("administrator_mail gets no mail: {problem}.");
+        report.findings.push(Severity::Warning.finding("mailer-missing", "the master", evidence, "qconf -mconf"));
+    }
     Ok(report)
 }
 

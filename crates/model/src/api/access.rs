@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Caller;
+use crate::job::Owner;
 use crate::{Name, Span, Timestamp};
 
 /// SHA-256 of a secret, in hexadecimal.
@@ -63,7 +64,7 @@ pub enum Access {
     Revoke {
         id: Name,
     },
-    /// Asks whose token this is. It cannot be decoded, so it comes only from within the master, as does the next.
+    /// Asks whose token this is. It cannot be decoded, so it comes only from within the master, as do the next two.
     #[serde(skip)]
     Present(TokenHash),
     #[serde(skip)]
@@ -71,4 +72,7 @@ pub enum Access {
         sign_in: TokenHash,
         session: TokenHash,
     },
+    /// Revokes every token of an account that no longer exists.
+    #[serde(skip)]
+    EndAccount(Owner),
 }

@@ -109,6 +109,9 @@ pub enum Request {
     ChangeConfig {
         based_on: Option<u64>,
         edits: Vec<Edit>,
+        /// Of the users whom the edits make managers or operators, as far as the caller's host knows them.
+        #[serde(default, skip_serializing_if = "is_default")]
+        uids: Vec<(Name, u32)>,
     },
     /// Answered by [`Reply::Done`].
     Administer(Administration),

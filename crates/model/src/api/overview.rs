@@ -44,6 +44,10 @@ pub struct Vitals {
     pub damage: Vec<String>,
     /// The server runs, but only on the loopback of another host than the caller's. `web` is then `Off`.
     pub web_is_out_of_reach: bool,
+    /// Set where another user could take the server's place while the master is down.
+    pub web_warning: Option<String>,
+    /// Why `administrator_mail` can get no mail.
+    pub mailer_problem: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

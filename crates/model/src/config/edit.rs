@@ -308,6 +308,7 @@ impl Config {
             touched.entry(key).or_insert_with_key(|key| self.get(key));
         }
         let warnings = check::validate(&mut config, self, &touched.keys().cloned().collect::<Vec<_>>())?;
+        config.unbind_lost_roles();
         let changes = touched
             .into_iter()
             .map(|(key, before)| ObjectChange { after: config.get(&key), key, before })

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 
 use super::parameters;
-use super::rules::a_second_or_more;
+use super::rules::{a_second_or_more, mail_addresses};
 use super::{Attribute, Field, Hook, Kind, Record, ShellStartMode, record, words, written};
 use crate::{Name, NameValue, Span, Spelled};
 
@@ -32,7 +32,7 @@ record! {
         /// 0 is never.
         reschedule_unknown: Spelled<Span> = written("00:00:00"),
         loglevel: Name = "log_warning".into() => without_effect,
-        administrator_mail: Vec<Name> = Vec::new(),
+        administrator_mail: Vec<Name> = Vec::new() => must_be(mail_addresses),
         set_token_cmd: Option<Name> = None => without_effect,
         pag_cmd: Option<Name> = None => without_effect,
         token_extend_time: Option<Name> = None => without_effect,

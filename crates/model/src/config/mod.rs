@@ -10,6 +10,7 @@ mod free_memory;
 mod global;
 mod host;
 mod host_names;
+mod host_paths;
 mod intake;
 mod limits;
 mod notation;
@@ -19,9 +20,11 @@ pub mod parameters;
 mod policy;
 mod queue;
 mod quota;
+mod roles;
 mod rules;
 mod share_tree;
 mod subordination;
+mod web;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -44,8 +47,11 @@ pub use overrides::*;
 pub use policy::*;
 pub use queue::*;
 pub use quota::*;
+pub use roles::RoleUids;
+pub use rules::mail_address as check_mail_address;
 pub use share_tree::*;
 pub use subordination::*;
+pub use web::WebListener;
 
 use crate::Name;
 
@@ -82,6 +88,8 @@ pub struct Config {
     pub share_tree: Option<ShareNode>,
     /// No one edits these, and they are in no object: the cluster copies them from what hosts have told it.
     pub full_names: FullNames,
+    /// These are in no object either, so they are neither listed nor exported.
+    pub role_uids: RoleUids,
 }
 
 impl Config {
@@ -166,21 +174,6 @@ impl Config {
         let by_name = departments().find(|set| set.entries.iter().any(|entry| entry == user));
         let found = by_name.or_else(|| departments().find(|set| set.has(user, group)));
         found.map_or(Name::new_static(DEFAULT_DEPARTMENT), |set| set.name.clone())
-    }
-
-    /// A list of managers or operators may name a userset as `@set`.
-    fn holds_role(&self, role: &BTreeSet<Name>, user: &str, group: &str) -> bool {
-        let mut sets = role.iter().filter_map(|entry| entry.strip_prefix('@'));
-        role.contains(user) || sets.any(|set| self.userset_has(set, user, group))
-    }
-
-    pub fn is_manager(&self, user: &str, group: &str) -> bool {
-        self.holds_role(&self.managers, user, group)
-    }
-
-    /// Every manager is an operator too.
-    pub fn is_operator(&self, user: &str, group: &str) -> bool {
-        self.is_manager(user, group) || self.holds_role(&self.operators, user, group)
     }
 }
 

@@ -101,3 +101,14 @@ pub fn policy_letters(text: &str) -> Result<(), Problem> {
     let once = |letter| "OFS".contains(letter) && text.matches(letter).count() == 1;
     require(is_none(text) || text.chars().all(once), || format!("\"{text}\" is not O, F and S, each at most once"))
 }
+
+/// The mailer has the master's rights, and `mail` takes some recipients for options, files, folders or commands.
+pub fn mail_address(address: &str) -> Result<(), Problem> {
+    let is_odd = |c: char| c.is_whitespace() || c.is_control() || "/|,".contains(c);
+    let is_bad = address.is_empty() || address.starts_with(['-', '.', '+', '~']) || address.contains(is_odd);
+    require(!is_bad, || format!("{address:?} is no mail address"))
+}
+
+pub fn mail_addresses(list: &str) -> Result<(), Problem> {
+    super::list_words(list).try_for_each(mail_address)
+}

@@ -56,6 +56,7 @@ impl Disk {
                     self.rest.hosts.remove(&name);
                     self.rest.hosts.extend(record.map(|record| (name, record)));
                 }
+                Change::RoleUids(uids) => self.rest.role_uids = uids,
                 Change::Sequences(sequences) => self.rest.sequences = sequences,
                 Change::SubmitRecord(submit_record) => self.rest.submit_records.push(submit_record),
                 Change::Payload(..)

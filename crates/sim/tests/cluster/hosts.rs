@@ -71,7 +71,7 @@ fn a_removed_host_stays_out_until_it_is_readmitted() {
     let mut rig = rig(&["a"]);
     edit(&mut rig, Kind::HostGroup, "@allhosts", "hostlist", "NONE");
     let edits = vec![Edit::Remove(ObjectKey::new(Kind::ExecHost, "a"))];
-    rig.ask("root", Request::ChangeConfig { based_on: None, edits }).unwrap();
+    rig.ask("root", Request::ChangeConfig { based_on: None, uids: Vec::new(), edits }).unwrap();
     connect(&mut rig, "a");
     let id = submit(&mut rig, job());
     assert!(!rig.cluster.config().has(Kind::ExecHost, "a"));

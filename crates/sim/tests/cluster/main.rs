@@ -76,7 +76,8 @@ fn hosts_in_error(rig: &mut Rig) -> Vec<Name> {
 
 #[track_caller]
 fn put(rig: &mut Rig, object: Object) {
-    rig.ask("root", Request::ChangeConfig { based_on: None, edits: vec![Edit::Put(object)] }).unwrap();
+    rig.ask("root", Request::ChangeConfig { based_on: None, uids: Vec::new(), edits: vec![Edit::Put(object)] })
+        .unwrap();
 }
 
 /// Sets one attribute of an object, which is made if there is none.

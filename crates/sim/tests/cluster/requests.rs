@@ -80,7 +80,7 @@ fn an_owner_has_no_say_from_a_host_that_only_runs_jobs() {
     let mut queue = rig.cluster.config().queues["all.q"].clone();
     queue.owner_list.default = vec!["alice".into()];
     let edits = vec![Edit::Put(Object::Queue(queue.into())), Edit::Remove(ObjectKey::new(Kind::AdminHost, "two"))];
-    rig.ask("root", Request::ChangeConfig { based_on: None, edits }).unwrap();
+    rig.ask("root", Request::ChangeConfig { based_on: None, uids: Vec::new(), edits }).unwrap();
     let mut from_two = |request| {
         let caller = Caller { owner: owner("alice"), host: "two".into() }.into();
         rig.cluster.handle(Input::Request { client: ClientId(0), caller, request });
@@ -97,7 +97,7 @@ fn the_odd_slot_of_a_round_robin_goes_to_the_first_host_wherever_the_script_runs
     let (mut queue, mut pe) = (rig.cluster.config().queues["all.q"].clone(), rig.cluster.config().pes["mpi"].clone());
     (queue.slots.default, pe.allocation_rule) = (Slots::Count(4), AllocationRule::RoundRobin);
     let edits = vec![Edit::Put(Object::Queue(queue.into())), Edit::Put(Object::Pe(pe))];
-    rig.ask("root", Request::ChangeConfig { based_on: None, edits }).unwrap();
+    rig.ask("root", Request::ChangeConfig { based_on: None, uids: Vec::new(), edits }).unwrap();
     spec.resources_mut().shape = Shape::Parallel { pe: "mpi".into(), slots: vec![SlotRange { min: 3, max: 3 }] };
     spec.resources_mut().master_queues = vec!["all.q@b".into()];
     let job = rig.submit("alice", spec).unwrap().job;
@@ -135,8 +135,11 @@ fn a_queues_limit_that_is_lowered_later_does_not_reach_a_renamed_job() {
     .unwrap();
     let mut queue = rig.cluster.config().queues["all.q"].clone();
     queue.h_rt.default = Spelled::new(Span::from_seconds(60), "60");
-    rig.ask("root", Request::ChangeConfig { based_on: None, edits: vec![Edit::Put(Object::Queue(queue.into()))] })
-        .unwrap();
+    rig.ask(
+        "root",
+        Request::ChangeConfig { based_on: None, uids: Vec::new(), edits: vec![Edit::Put(Object::Queue(queue.into()))] },
+    )
+    .unwrap();
 
     let steps = vec![rig.runs[&(job, 1)].attempt.main_step()];
     let facts = HostFacts { processors: 1, ..HostFacts::default() };

@@ -64,7 +64,7 @@ impl Trial {
     fn add_a_licence(&mut self) {
         self.plan.licences += 1;
         let edits = vec![model::config::Edit::Put(self.plan.global_host())];
-        self.rig.ask("root", Request::ChangeConfig { based_on: None, edits }).unwrap();
+        self.rig.ask("root", Request::ChangeConfig { based_on: None, uids: Vec::new(), edits }).unwrap();
     }
 
     fn step(&mut self, with_changes: bool) {

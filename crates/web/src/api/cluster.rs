@@ -69,8 +69,7 @@ pub async fn hosts(user: User) -> Answered {
 )]
 pub async fn host(user: User, name: Path<String>) -> Answered {
     user.answer(|client| {
-        let explanation =
-            frontend::idle::explain_host(client, frontend::dialect::first(), wire::cell::short_host_name(&name?));
+        let explanation = frontend::idle::explain_host(client, frontend::dialect::first(), &name?);
         explanation
             .map_err(|error| Problem::from(error).recast(StatusCode::UNPROCESSABLE_ENTITY, StatusCode::NOT_FOUND))
     })

@@ -95,7 +95,7 @@ fn search(client: &mut Client<Inside>, filter: Filter, priorities: bool) -> Resu
         state: filter.state.and_then(task_state),
         user: filter.user.map(Name::from),
         text: filter.text.map(Name::from),
-        host: filter.host.as_deref().map(wire::cell::short_host_name),
+        host: filter.host.map(|host| client.host_named(&host)).transpose()?,
         priorities,
         ..PageQuery::default()
     };

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use frontend::flag::Operand::{Optional, Required, Rest};
 use model::api::{JobKey, RecordQuery};
-use model::config::Config;
+use model::config::{Config, FullNames, short_host_name};
 use model::pattern::Pattern;
 use model::{Name, NameValue, Span, TaskRange, Timestamp};
 
@@ -26,7 +26,7 @@ pub const FLAGS: &[Flag] = &[
     Flag::switch("-E", "-b, -d and -e go by when jobs ended"),
     Flag::new("-f", &[Required], "file", "read this accounting file; - is standard input"),
     Flag::new("-g", &[Optional], "[group]", "sum by group, or for this name or gid"),
-    Flag::new("-h", &[Optional], "[host]", "sum by host, or for this one"),
+    Flag::new("-h", &[Optional], "[host]", "sum by host, or for those that match"),
     HELP,
     Flag::new("-j", &[Optional], "[job]", "show every record, or those of this id, name or pattern"),
     Flag::new("-l", &[Required, Rest], "resource[=value],...", "only jobs in queues that could meet these requests"),
@@ -54,7 +54,9 @@ pub struct Options {
     name: Option<Pattern>,
     /// The two halves of `queue@host`. The second may name groups.
     queue: Option<(Pattern, Pattern)>,
-    pub names_host_group: bool,
+    /// A host is named by its group or with a domain, which only the cluster knows.
+    pub needs_host_groups: bool,
+    pub needs_domains: bool,
     from: Option<Timestamp>,
     until: Option<Timestamp>,
     by_end: bool,
@@ -90,6 +92,12 @@ impl Options {
             "-e" => instant(&mut self.until)?,
             "-E" => self.by_end = true,
             "-f" => self.file = argument.operand.clone().map(PathBuf::from),
+            "-h" => {
+                let host = argument.name();
+                self.needs_host_groups |= host.as_ref().is_some_and(|host| host.starts_with('@'));
+                self.needs_domains |= host.as_ref().is_some_and(|host| host.contains('.'));
+                self.columns.insert(Column::Host, host.map(Key::Text));
+            }
             "-j" => {
                 (self.details, self.job) = (true, argument.name().map(|job| JobKey::parse(&job)));
                 self.name = argument.name().map(|name| Pattern::lenient(&name));
@@ -101,7 +109,8 @@ impl Options {
                 if let Some(pattern) = argument.name() {
                     let (queue, host) = pattern.split_once('@').unwrap_or((&pattern, "*"));
                     self.queue = Some((Pattern::lenient(queue), Pattern::lenient(host)));
-                    self.names_host_group = host.contains('@');
+                    self.needs_host_groups |= host.contains('@');
+                    self.needs_domains |= host.contains('.');
                     self.columns.entry(Column::Host).or_default();
                 }
             }
@@ -129,7 +138,7 @@ impl Options {
         RecordQuery { job, name, user, started_from, started_until, after: 0 }
     }
 
-    /// `config` gives host groups their members.
+    /// `config` gives host groups their members, and hosts their domains.
     pub fn picks(&self, entry: &Entry, config: Option<&Config>) -> bool {
         let time = if self.by_end { entry.ended } else { entry.started };
         let is_job = match &self.job {
@@ -137,7 +146,7 @@ impl Options {
             _ => self.name.as_ref().is_none_or(|pattern| pattern.matches(&entry.name)),
         };
         let has = |(column, only): (&Column, &Option<Key>)| match only {
-            Some(Key::Text(host)) if *column == Column::Host => is_host(host, &entry.host),
+            Some(Key::Text(host)) if *column == Column::Host => covers_host(host, &entry.host, config),
             _ => only.as_ref().is_none_or(|only| *only == column.of(entry)),
         };
         is_job
@@ -159,7 +168,6 @@ fn column(argument: &Argument) -> Result<Option<(Column, Option<Key>)>> {
         "-g" => return Ok(Some((Column::Group, argument.name().map(group_name).map(Key::Text)))),
         "-A" => Column::Account,
         "-D" => Column::Department,
-        "-h" => Column::Host,
         "-o" | "-u" => Column::Owner,
         "-P" => Column::Project,
         "-pe" => Column::Pe,
@@ -173,18 +181,22 @@ fn group_name(typed: Name) -> Name {
     typed.parse().ok().and_then(users::group_name).unwrap_or(typed)
 }
 
-/// Old files hold names with their domains.
-fn is_host(typed: &str, host: &str) -> bool {
-    wire::cell::short_host_name(typed) == wire::cell::short_host_name(host)
+/// Old files hold names with their domains. Otherwise a host's domain is the one that it has told the cluster.
+fn is_host(pattern: &str, host: &str, config: Option<&Config>) -> bool {
+    let short = short_host_name(host);
+    match config {
+        Some(config) if short == host => config.full_names.matches(pattern, host),
+        _ => FullNames::of(host).matches(pattern, &short),
+    }
 }
 
 fn covers_host(pattern: &str, host: &str, config: Option<&Config>) -> bool {
     let wildcard = model::pattern::wildcard;
     if !pattern.starts_with('@') {
-        return wildcard(pattern, host) || (model::pattern::is_literal(pattern) && is_host(pattern, host));
+        return is_host(pattern, host, config);
     }
     config.is_some_and(|config| {
         let groups: Vec<Name> = config.host_groups.keys().filter(|group| wildcard(pattern, group)).cloned().collect();
-        config.resolve_hosts(&groups).into_iter().any(|member| is_host(member, host))
+        config.resolve_hosts(&groups).into_iter().any(|member| is_host(config.full_names.get(member), host, None))
     })
 }

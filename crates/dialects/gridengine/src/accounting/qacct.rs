@@ -109,7 +109,13 @@ struct Cluster {
 
 impl Cluster {
     fn ask(options: &Options) -> client::Result<Self> {
-        let config = options.names_host_group.then(|| Client::connect()?.config()).transpose()?;
+        let mut config = None;
+        if options.needs_host_groups {
+            config = Some(Client::connect()?.config()?);
+        } else if options.needs_domains && options.file.is_none() {
+            // While the master is down, the cell's file is still searched, by short names.
+            config = Client::connect().and_then(|mut client| client.config()).ok();
+        }
         let filter = QueueFilter { requests: options.requests.clone(), ..QueueFilter::default() };
         let query = StatusQuery { queues: true, filter, ..StatusQuery::default() };
         let status = (!options.requests.is_empty()).then(|| Client::connect()?.status(query)).transpose()?;

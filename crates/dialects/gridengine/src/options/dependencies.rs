@@ -20,6 +20,9 @@ pub(super) fn read(draft: &mut Draft, list: &BStr, condition: Condition) -> Resu
         if word.contains('-') && word.chars().all(|c| c.is_ascii_digit() || c == '-') {
             draft.warnings.push(format!("\"{word}\" is taken for a job's name; ids are listed with commas"));
         }
+        if word.contains('_') && word.chars().all(|c| c.is_ascii_digit() || c == '_') {
+            draft.warnings.push(format!("\"{word}\" is taken for a job's name; a task is written 7.2"));
+        }
         draft.spec.dependencies.push(dependency(word.trim_matches(['"', '\'']), condition)?);
     }
     // Scripts build such lists up from nothing, so an empty entry is no mistake in itself.
@@ -41,7 +44,7 @@ fn dependency(word: &str, condition: Condition) -> Result<Dependency> {
     if let JobKey::Name(name) = &key {
         ensure!(!name.starts_with('-'), "\"{name}\" looks like an option, so the list of jobs is missing");
         ensure!(
-            !is_malformed(name),
+            !is_malformed(name) && !is_wrapped(name),
             "\"{name}\" is no job's id or name; write 7, 7.2, 7.1-9:1 or a name, with commas between"
         );
     }
@@ -63,4 +66,16 @@ fn is_malformed(name: &str) -> bool {
     let index = after_id.strip_prefix('[').and_then(|rest| rest.split_once(']'));
     let has_index = index.is_some_and(|(index, _)| index.chars().all(|c| c.is_ascii_digit()));
     name.contains(|c: char| c.is_control() || "/:@\\".contains(c)) || has_id && (is_only_ids || has_index)
+}
+
+/// An id as another program prints it, such as `(7)`, `+7` or Python's `b'7'`; a piece of a printed list, such as
+/// `['align'`; or a number that is too large for an id.
+fn is_wrapped(name: &str) -> bool {
+    const WRAPPERS: &str = "()[]{}<>'\"`\u{2018}\u{2019}\u{201c}\u{201d}+#%";
+    let inner = name.strip_prefix("b'").unwrap_or(name).trim_matches(|c| WRAPPERS.contains(c));
+    let is_number = inner.chars().all(|c| c.is_ascii_digit());
+    let is_wrapped_task = inner != name && inner.chars().all(|c| c.is_ascii_digit() || c == '.');
+    let opens_list = name.strip_prefix(['[', '(', '{']).is_some_and(|rest| rest.starts_with(['\'', '"']));
+    let closes_list = name.strip_suffix([']', ')', '}']).is_some_and(|rest| rest.ends_with(['\'', '"']));
+    is_number || is_wrapped_task || opens_list || closes_list
 }

@@ -32,7 +32,7 @@ pub struct Draft {
     place: Option<Place>,
     /// What the current source has mentioned.
     mentioned: Vec<&'static Attribute>,
-    /// The current source's `name=value` for each resource, by the name of the attribute and of the resource.
+    /// The current source's `name=value` for each resource, variable and context entry, by attribute and name.
     requested: HashMap<(&'static str, Name), String>,
 }
 
@@ -133,6 +133,15 @@ impl Draft {
         self.open(attribute);
         if matches!(attribute.name, "l_hard" | "l_soft") {
             self.note_requests(attribute, text)?;
+        } else if attribute.name == "v" {
+            for variable in notation::variable_list(text)? {
+                let name = variable.name.to_string();
+                self.note_entry(attribute, &name, &format!("{name}={}", variable.value));
+            }
+        } else if attribute.name == "ac" {
+            for entry in notation::text(text)?.split(',') {
+                self.note_entry(attribute, entry.split_once('=').map_or(entry, |(name, _)| name), entry);
+            }
         } else if is_repeated && !ADDITIVE.contains(&attribute.name) {
             return self.set_again(attribute, text);
         }
@@ -157,14 +166,18 @@ impl Draft {
         ensure!(!is_empty || !self.altering, "the list is empty; NONE removes all requests");
         for request in notation::items(text)? {
             let name = request.split_once('=').map_or(request, |(name, _)| name);
-            match self.requested.insert((attribute.name, name.into()), request.into()) {
-                Some(lost) if lost != request => {
-                    self.warnings.push(format!("{request} replaces \"{lost}\", which was given before"))
-                }
-                _ => {}
-            }
+            self.note_entry(attribute, name, request);
         }
         Ok(())
+    }
+
+    /// Warns if the current source has already given this name another value.
+    fn note_entry(&mut self, attribute: &'static Attribute, name: &str, entry: &str) {
+        if let Some(lost) = self.requested.insert((attribute.name, name.into()), entry.into())
+            && lost != entry
+        {
+            self.warnings.push(format!("{entry} replaces \"{lost}\", which was given before"));
+        }
     }
 
     /// Notes a mention, and empties the attribute if this one starts it afresh.

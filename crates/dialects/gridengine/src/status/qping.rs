@@ -77,8 +77,8 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
 }
 
 fn check(host: &str, name: &str) -> Result<Health> {
-    let host = if host == "localhost" { wire::cell::host_name()? } else { short_host_name(host) };
     let mut client = Client::connect()?;
+    let host = if host == "localhost" { wire::cell::host_name()? } else { client.host_named(host)? };
     match name {
         "qmaster" => {
             let master = client.ping()?;

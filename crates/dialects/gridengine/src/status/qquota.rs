@@ -128,6 +128,9 @@ fn covers(config: &Config, kind: &str, filter: &QuotaFilter, asked: &Name) -> bo
         }
         _ => Pattern::lenient(set).matches(member),
     };
+    if is_one && kind == "hosts" && config.full_names.check(asked).is_err() {
+        return false;
+    }
     if is_one {
         return filter.admits(|entry| contains(entry, asked));
     }

@@ -14,7 +14,7 @@ use client::{Client, Watcher};
 use frontend::flag::Help;
 use frontend::reasons;
 use model::api::{Refusal, Submitted};
-use model::job::{Command, JobSpec};
+use model::job::JobSpec;
 use model::reason::Fit;
 use wire::Cell;
 
@@ -70,7 +70,6 @@ pub fn rehearse(draft: &mut Draft, tool: Tool, cell: &Cell, out: &mut dyn Write)
         describe_unsubmitted(out, &draft.spec, &draft.payload)?;
         return Ok(Some(0));
     }
-    warn_of_unknown_hosts(&draft.payload.command, cell)?;
     let idle = match draft.conduct.validation {
         Some(Validation::Verify) => true,
         Some(Validation::Poke) => false,
@@ -80,20 +79,6 @@ pub fn rehearse(draft: &mut Draft, tool: Tool, cell: &Cell, out: &mut dyn Write)
         Ok(fit) => verdict(out, &fit, idle)?,
         Err(error) => refused(error),
     }))
-}
-
-/// `-o run:1.log` names a host, and would send the output elsewhere without a word.
-fn warn_of_unknown_hosts(command: &Command, cell: &Cell) -> Result<()> {
-    let paths = [&command.stdin, &command.stdout, &command.stderr, &command.shell].into_iter().flatten();
-    let named: Vec<_> = paths.filter_map(|entry| Some((entry.host.as_ref()?, &entry.path))).collect();
-    if !named.is_empty() {
-        let config = Client::connect_to(cell.clone())?.config()?;
-        for (host, path) in named.into_iter().filter(|(host, _)| !config.exec_hosts.contains_key(*host)) {
-            let hint = "a path with a colon in it needs one before it";
-            usage::warn(format_args!("{host}:{path} has no effect, since {host} is no execution host; {hint}"));
-        }
-    }
-    Ok(())
 }
 
 /// Reports on `-w v` or `-w p`, and returns the exit status.

@@ -129,9 +129,9 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         Err(problem) => return Ok(error(format_args!("cannot create reservation: {problem}"))),
     };
     let fence = Fence { hosts, users: list('u'), groups: list('g'), queues: list('c') };
-    let base = line
-        .value('n')
-        .or_else(|| [&fence.users, &fence.groups, &fence.queues].into_iter().flatten().next().map(Name::to_string));
+    // A user from a directory has a name such as dave@ad.example.org, and no reservation's may hold that.
+    let first_admitted = fence.users.iter().chain(&fence.groups).chain(&fence.queues).next();
+    let base = line.value('n').or_else(|| Some(first_admitted?.replace(['@', '\\', '/', '*', '?'], "_")));
     let mut names = (0..).map(|number| format!("{}.{number}", base.as_deref().unwrap_or("SYSTEM")));
     let name = names.find(|name| existing.iter().all(|other| reservation_id(other) != *name)).map(Name::from);
     let spec = ReservationSpec { name, start, end, fence: Some(fence), ..ReservationSpec::default() };

@@ -155,5 +155,20 @@ fn changes(text: &str, with_values: bool) -> Result<Vec<Change>, String> {
             }
         }
     }
+    refuse_two_values(&changes)?;
     Ok(changes)
+}
+
+/// `+=` and `-=` build on what came before, but a later `=` would undo it.
+fn refuse_two_values(changes: &[Change]) -> Result<(), String> {
+    let mut latest = std::collections::HashMap::new();
+    for change in changes {
+        if let Some(earlier) = latest.insert(change.attribute.to_ascii_lowercase(), change)
+            && change.operator == Operator::Assign
+            && (earlier.operator != Operator::Assign || earlier.value != change.value)
+        {
+            return Err(format!("{} is given two values; keep one", change.attribute));
+        }
+    }
+    Ok(())
 }

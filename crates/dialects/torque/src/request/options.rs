@@ -131,7 +131,7 @@ fn set_priority(resources: &mut ResourceSpec, text: &str) -> Result<(), String> 
 /// `path[@host]`
 fn shell(text: &str) -> HostPath {
     match text.split_once('@') {
-        Some((path, host)) => HostPath { host: Some(wire::cell::short_host_name(host)), path: path.into() },
+        Some((path, host)) => HostPath { host: Some(host.to_ascii_lowercase().into()), path: path.into() },
         None => HostPath { host: None, path: text.into() },
     }
 }
@@ -156,17 +156,21 @@ fn overridden(options: &[(char, Bytes)]) -> Vec<String> {
     let mut warnings = Vec::new();
     for (flag, value) in options {
         let text = value.to_str_lossy();
-        let entries: Vec<(&str, String)> = match flag {
-            'l' => resources::replaceable(&text).map(|(name, entry)| (name, entry.into())).collect(),
+        let entries: Vec<(String, String)> = match flag {
+            'l' => resources::replaceable(&text).map(|(name, entry)| (name.into(), entry.into())).collect(),
             'W' => {
                 let single = attributes(&text).into_iter().filter(|(name, _)| !matches!(*name, "depend" | "x"));
-                single.map(|(name, value)| (name, format!("{name}={value}"))).collect()
+                single.map(|(name, value)| (name.into(), format!("{name}={value}"))).collect()
             }
-            'P' | 'u' | 'v' => Vec::new(),
-            _ => vec![("", text.to_string())],
+            'v' => {
+                let variables = variables::read(value).unwrap_or_default().into_iter();
+                variables.filter_map(|(name, value)| Some((name.to_string(), format!("{name}={}", value?)))).collect()
+            }
+            'P' | 'u' => Vec::new(),
+            _ => vec![(String::new(), text.to_string())],
         };
         for (name, entry) in entries {
-            if let Some(lost) = latest.insert((*flag, name.to_owned()), entry.clone()).filter(|lost| *lost != entry) {
+            if let Some(lost) = latest.insert((*flag, name), entry.clone()).filter(|lost| *lost != entry) {
                 warnings.push(format!("-{flag} {entry} replaces \"{lost}\", which was given before"));
             }
         }

@@ -16,7 +16,7 @@ mod tests;
 pub use complexes::essential as essential_complex;
 pub use inert::Inert;
 
-use super::{Config, ConfigError, GLOBAL_HOST, Kind, Object, ObjectKey, Problem, rules};
+use super::{Config, ConfigError, GLOBAL_HOST, Kind, Object, ObjectKey, Problem, WebListener, rules};
 
 /// How deep host groups and the share tree may nest.
 pub const MAX_NESTING: usize = 32;
@@ -105,6 +105,10 @@ impl Object {
                 Some(if set.fshare > 0 { "fshare" } else { "oticket" }),
                 "only a department has shares and tickets; write 0, or add DEPT to its type".into(),
             )),
+            Self::Global(global) => match WebListener::read(&global.qmaster_params) {
+                Ok(_) => Ok(()),
+                Err(problem) => Err(at(Some("qmaster_params"), problem)),
+            },
             Self::HostConfig(local) if local.host == GLOBAL_HOST => {
                 named(Err("that is the global configuration".into()))
             }

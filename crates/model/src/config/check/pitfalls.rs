@@ -1,8 +1,12 @@
 //! Values that are valid, but do not do what their author most likely meant.
 
+use super::quotas;
 use crate::Name;
 use crate::config::free_memory::FREE_MEMORY;
-use crate::config::{Config, Object, Queue, QuotaRule, QuotaSet, is_address};
+use crate::config::{Config, Object, Queue, QuotaRule, QuotaSet, WebListener, is_address};
+
+/// Linux lets any user listen from this port on, unless it is told otherwise.
+const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 
 /// The pitfalls that an object has, and did not have `before`.
 pub fn new_ones(object: &Object, before: Option<&Object>, config: &Config) -> Vec<String> {
@@ -19,7 +23,7 @@ fn pitfalls(object: &Object, config: &Config) -> Vec<String> {
             let mut found = Vec::new();
             for value in &host.complex_values {
                 let name = value.name.as_str();
-                if FREE_MEMORY.contains(&name) && config.complex(name).is_some_and(|it| !it.is_consumable()) {
+                if is_unreserved_memory(name, config) {
                     found.push(format!("complex_values: {name} is not consumable, so jobs reserve none of it"));
                 } else if name == "hostname" {
                     found.push("complex_values: hostname is the host's own name, and cannot be set".into());
@@ -27,9 +31,28 @@ fn pitfalls(object: &Object, config: &Config) -> Vec<String> {
             }
             found
         }
-        Object::QuotaSets(sets) => sets.iter().flat_map(unreachable_rules).collect(),
+        Object::QuotaSets(sets) => {
+            let mut found: Vec<String> = sets.iter().flat_map(unreachable_rules).collect();
+            for (rule, limit) in quotas::limits(sets) {
+                let name = &limit.complex;
+                if is_unreserved_memory(name, config) {
+                    found.push(format!("{rule}: {name} is not consumable, so this bounds each request, not their sum"));
+                }
+            }
+            found
+        }
+        Object::Global(global) => match WebListener::read(&global.qmaster_params) {
+            Ok(Some(web)) if web.tls.is_none() && web.address.port() >= FIRST_UNPRIVILEGED_PORT => {
+                vec![format!("qmaster_params: {}", WebListener::takeover_warning(web.address))]
+            }
+            _ => Vec::new(),
+        },
         _ => Vec::new(),
     }
+}
+
+fn is_unreserved_memory(name: &str, config: &Config) -> bool {
+    FREE_MEMORY.contains(&name) && config.complex(name).is_some_and(|complex| !complex.is_consumable())
 }
 
 /// Names are never looked up, so an address means only a host whose `hostname` prints it.

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Result, ensure};
-use bstr::ByteSlice;
+use bstr::{BStr, ByteSlice};
 use model::job::{HostPath, Variable};
 use model::{Name, NameValue};
 
@@ -76,24 +76,33 @@ fn variable_value(bytes: &[u8]) -> (&[u8], &[u8]) {
     bytes.split_once_str(",").unwrap_or((bytes, b""))
 }
 
+/// `name[=value],...`, in the order given. A name alone has the value that it has here.
+pub fn variable_list(bytes: &BStr) -> Result<Vec<Variable>> {
+    let mut variables = Vec::new();
+    let mut rest = bytes.as_bytes();
+    while !rest.is_empty() {
+        let (name, after) = rest.split_at(rest.find_byteset("=,").unwrap_or(rest.len()));
+        let name = name.trim_ascii();
+        if let Some(after) = after.strip_prefix(b"=") {
+            ensure!(!name.is_empty(), "a variable in {bytes:?} has no name");
+            let value;
+            (value, rest) = variable_value(after);
+            variables.push(Variable::new(name, value));
+        } else {
+            rest = after.get(1..).unwrap_or_default();
+            if !name.is_empty() {
+                let value = std::env::var_os(OsStr::from_bytes(name)).unwrap_or_default();
+                variables.push(Variable::new(name, value.as_bytes()));
+            }
+        }
+    }
+    Ok(variables)
+}
+
 pub const VARIABLES: Notation<Vec<Variable>> = Notation {
     read: |variables, bytes| {
-        let mut rest = bytes.as_bytes();
-        while !rest.is_empty() {
-            let (name, after) = rest.split_at(rest.find_byteset("=,").unwrap_or(rest.len()));
-            let name = name.trim_ascii();
-            if let Some(after) = after.strip_prefix(b"=") {
-                ensure!(!name.is_empty(), "a variable in {bytes:?} has no name");
-                let value;
-                (value, rest) = variable_value(after);
-                set_variable(variables, name, value);
-            } else {
-                rest = after.get(1..).unwrap_or_default();
-                if !name.is_empty() {
-                    let value = std::env::var_os(OsStr::from_bytes(name)).unwrap_or_default();
-                    set_variable(variables, name, value.as_bytes());
-                }
-            }
+        for Variable { name, value } in variable_list(bytes)? {
+            set_variable(variables, &name, &value);
         }
         Ok(())
     },
@@ -110,13 +119,14 @@ pub const PATHS: Notation<Vec<HostPath>> = Notation {
                 item.split_once_str(":").filter(|(host, _)| !host.contains(&b'/')).unwrap_or((b"", item));
             ensure!(!path.is_empty(), "{bytes:?} lacks a path");
             let host = text(host.as_bstr())?;
-            Ok(HostPath { host: (!host.is_empty()).then(|| wire::cell::short_host_name(host)), path: path.into() })
+            Ok(HostPath { host: (!host.is_empty()).then(|| host.to_ascii_lowercase().into()), path: path.into() })
         };
         let entries: Vec<_> = bytes.split_str(",").map(entry).collect::<Result<_>>()?;
         let mut hosts = std::collections::HashSet::new();
-        let is_one_each = entries.iter().all(|entry| hosts.insert(&entry.host));
+        let host_of = |entry: &HostPath| entry.host.as_deref().map(model::config::short_host_name);
+        let is_one_each = entries.iter().all(|entry| hosts.insert(host_of(entry)));
         ensure!(is_one_each, "{bytes:?} gives two paths for the same host; a comma separates paths");
-        paths.retain(|known| entries.iter().all(|entry| entry.host != known.host));
+        paths.retain(|known| !hosts.contains(&host_of(known)));
         paths.extend(entries);
         Ok(())
     },

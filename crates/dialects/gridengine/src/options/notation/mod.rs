@@ -15,7 +15,7 @@ use bstr::{BStr, ByteSlice};
 use model::{Bytes, Name, ReservationId};
 
 pub use letters::{CHECKPOINT_WHEN, HOLDS, MAIL, VALIDATION};
-pub use lists::{ADDRESSES, CONTEXT, NAMES, PATHS, RESOURCES, VARIABLES, set_variable};
+pub use lists::{ADDRESSES, CONTEXT, NAMES, PATHS, RESOURCES, VARIABLES, set_variable, variable_list};
 pub use ranges::{OPEN_END, PARALLEL, TASKS, show_slots, task_range};
 pub use time::{DURATION, INSTANT};
 

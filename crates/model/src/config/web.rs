@@ -1,0 +1,46 @@
+//! The parameters of the web server, taken together.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use super::Problem;
+use super::parameters::{WEB_ADDRESS, WEB_CERTIFICATE, WEB_KEY};
+use crate::{Name, NameValue};
+
+/// Where the web server listens.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WebListener {
+    /// Port 0 leaves the choice to the server.
+    pub address: SocketAddr,
+    /// The paths of the certificate and of its key.
+    pub tls: Option<(Name, Name)>,
+}
+
+impl WebListener {
+    /// From `qmaster_params`. Nothing if the server is turned off.
+    pub fn read(parameters: &[NameValue]) -> Result<Option<Self>, Problem> {
+        let address = match WEB_ADDRESS.get(parameters) {
+            None => SocketAddr::from((Ipv4Addr::LOCALHOST, 0)),
+            Some(None) => return Ok(None),
+            Some(Some(address)) => address,
+        };
+        let tls = match (WEB_CERTIFICATE.get(parameters), WEB_KEY.get(parameters)) {
+            (Some(certificate), Some(key)) => Some((certificate, key)),
+            (None, None) if address.ip().is_loopback() => None,
+            (None, None) => {
+                return Err(format!(
+                    "WEB_ADDRESS={address} is not on loopback, so it needs WEB_CERTIFICATE and WEB_KEY"
+                ));
+            }
+            _ => return Err("WEB_CERTIFICATE and WEB_KEY are only of use together".into()),
+        };
+        Ok(Some(Self { address, tls }))
+    }
+
+    /// What to tell people when the port is one that any user may listen on, and there is no certificate.
+    pub fn takeover_warning(address: SocketAddr) -> String {
+        format!(
+            "while the master is down, any user of its host can listen on {address} and collect tokens; \
+             use a port that only root can hold, or set WEB_CERTIFICATE and WEB_KEY"
+        )
+    }
+}
