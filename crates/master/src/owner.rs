@@ -200,7 +200,7 @@ impl Owner {
     }
 
     fn answer(&mut self, greeting: &Greeting) -> Result<Downstream, String> {
-        let Greeting { host, hostname, serial, joins_with } = greeting;
+        let Greeting { host, hostname, serial, joins_with, .. } = greeting;
         if let Some(key) = joins_with {
             let certificate = self.certify(host, key)?;
             self.cluster.join(host, hostname.as_ref().unwrap_or(host), *serial, wire::identity::serial_of(key))?;
@@ -273,7 +273,10 @@ impl Owner {
     fn hear(&mut self, link: Arc<Link>, message: Upstream) {
         let host = link.greeting.host.clone();
         match message {
-            Upstream::Report(report) => {
+            Upstream::Report(mut report) => {
+                if let Report::Hello(hello) = &mut report {
+                    hello.facts.features.clone_from(&link.greeting.features);
+                }
                 if self.routes.speaks_for_host(&link, matches!(report, Report::Hello(_))) {
                     self.cluster.handle(Input::Report { host, report });
                 }

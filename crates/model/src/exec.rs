@@ -1,6 +1,6 @@
 //! What the master and an execution host tell each other. A repeated order or report does nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -102,6 +102,9 @@ pub struct HostFacts {
     /// Its cgroups can keep a bound job on its processors. An affinity alone is the job's to change.
     #[serde(skip_serializing_if = "is_default")]
     pub has_cpusets: bool,
+    /// The [features](crate::feature) of its execd. The master takes them from the greeting.
+    #[serde(skip_serializing_if = "is_default")]
+    pub features: BTreeSet<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

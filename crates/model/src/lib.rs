@@ -11,6 +11,7 @@ pub mod change;
 pub mod config;
 pub mod credential;
 pub mod exec;
+pub mod feature;
 pub mod histogram;
 pub mod ids;
 pub mod instances;

@@ -224,7 +224,14 @@ impl HostIdentity {
         // A one-machine cell goes on working when its machine is renamed.
         let hostname =
             crate::cell::printed_host_name().ok().filter(|name| crate::cell::short_host_name(name) == self.host);
-        Greeting { host: self.host.clone(), hostname, serial: self.certificate.serial, joins_with: None }
+        Greeting {
+            host: self.host.clone(),
+            hostname,
+            serial: self.certificate.serial,
+            joins_with: None,
+            version: crate::VERSION.into(),
+            features: model::feature::ALL.iter().copied().map(Name::new_static).collect(),
+        }
     }
 
     pub fn tls(&self) -> io::Result<TlsConnector> {

@@ -1,5 +1,6 @@
 //! The one long-lived link between a host and the master. It carries the host's reports and its users' requests.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -76,6 +77,12 @@ pub struct Greeting {
     pub serial: u64,
     /// The public key that an invited host wants certified.
     pub joins_with: Option<Vec<u8>>,
+    /// Of the daemon that calls. Empty if that is 0.1.0, which does not say.
+    #[serde(default)]
+    pub version: Name,
+    /// See [`model::feature`].
+    #[serde(default)]
+    pub features: BTreeSet<Name>,
 }
 
 /// A message that can be queued for a peer.
