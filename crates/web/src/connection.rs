@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::http::StatusCode;
 use tokio::sync::OnceCell;
-use wire::lobby::Ticket;
-use wire::users::{Users, Visit};
+use wire::unauthenticated::UnauthenticatedSlot;
+use wire::users::{UserConnection, Users};
 
 use crate::peer;
 use crate::problem::Problem;
@@ -20,12 +20,12 @@ pub struct Connection {
 }
 
 enum Holder {
-    Stranger { _place: Ticket },
-    User(Arc<Visit>),
+    Stranger { _place: UnauthenticatedSlot },
+    User(Arc<UserConnection>),
 }
 
 impl Connection {
-    pub fn new(place: Ticket, guarded_ends: Option<(SocketAddr, SocketAddr)>) -> Self {
+    pub fn new(place: UnauthenticatedSlot, guarded_ends: Option<(SocketAddr, SocketAddr)>) -> Self {
         Self { holder: Mutex::new(Holder::Stranger { _place: place }), guarded_ends, client_uid: OnceCell::new() }
     }
 
@@ -44,16 +44,16 @@ impl Connection {
     }
 
     /// A proxy sends the requests of several users over one connection. It is then the latest one's.
-    pub fn assign_to(&self, uid: u32, users: &Mutex<Users>) -> Result<Arc<Visit>, Problem> {
+    pub fn assign_to(&self, uid: u32, users: &Mutex<Users>) -> Result<Arc<UserConnection>, Problem> {
         let mut holder = self.holder.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Holder::User(visit) = &*holder
-            && visit.uid() == uid
+        if let Holder::User(user_connection) = &*holder
+            && user_connection.uid() == uid
         {
-            return Ok(visit.clone());
+            return Ok(user_connection.clone());
         }
         let entered = users.lock().unwrap_or_else(PoisonError::into_inner).enter(uid);
-        let visit = Arc::new(entered.map_err(Problem::over_limit)?);
-        *holder = Holder::User(visit.clone());
-        Ok(visit)
+        let user_connection = Arc::new(entered.map_err(Problem::over_limit)?);
+        *holder = Holder::User(user_connection.clone());
+        Ok(user_connection)
     }
 }

@@ -22,8 +22,8 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use wire::Cell;
-use wire::lobby::{Lobby, Ticket};
 use wire::manifest::at;
+use wire::unauthenticated::{Unauthenticated, UnauthenticatedSlot};
 
 use crate::connection::Connection;
 use crate::problem::Problem;
@@ -64,14 +64,14 @@ pub async fn run(
     let router = LazyLock::new(|| {
         routes(Site::new(web.clone(), master.clone(), cell.clone(), settings.clone(), limits.clone()))
     });
-    let lobby = Lobby::default();
+    let unauthenticated = Unauthenticated::default();
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             Some(_) = connections.join_next() => {}
-            accepted = lobby.accept(&listener) => match accepted {
-                Ok((stream, _, ticket)) => {
-                    connections.spawn(converse(stream, ticket, is_guarded, tls.clone(), Router::clone(&router)));
+            accepted = unauthenticated.accept(&listener) => match accepted {
+                Ok((stream, _, slot)) => {
+                    connections.spawn(converse(stream, slot, is_guarded, tls.clone(), Router::clone(&router)));
                 }
                 Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
             },
@@ -112,15 +112,15 @@ fn routes(site: Arc<Site>) -> Router {
 
 async fn converse(
     stream: TcpStream,
-    ticket: Ticket,
+    slot: UnauthenticatedSlot,
     is_guarded: bool,
     tls: Option<TlsAcceptor>,
     router: Router,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let guarded_ends = if is_guarded { Some((stream.peer_addr()?, stream.local_addr()?)) } else { None };
-    let evicted = ticket.evicted();
-    let connection = Arc::new(Connection::new(ticket, guarded_ends));
+    let evicted = slot.evicted();
+    let connection = Arc::new(Connection::new(slot, guarded_ends));
     let serving = async {
         match tls {
             Some(tls) => {

@@ -15,7 +15,7 @@ use serde::Serialize;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use wire::Cell;
-use wire::users::{Turn, Users, Visit};
+use wire::users::{RequestPermit, UserConnection, Users};
 
 use crate::connection::Connection;
 use crate::metrics::LastScrape;
@@ -75,9 +75,9 @@ pub struct User {
     pub site: Arc<Site>,
     /// With the group that its user is in now.
     pub token: Token,
-    visit: Arc<Visit>,
+    user_connection: Arc<UserConnection>,
     /// Among the user's requests that are under way.
-    turn: Option<Turn>,
+    permit: Option<RequestPermit>,
 }
 
 impl FromRequestParts<Arc<Site>> for User {
@@ -93,8 +93,8 @@ impl FromRequestParts<Arc<Site>> for User {
         let connection = connection.ok_or_else(|| Problem::internal("the request came over no connection"))?;
         let token = site.admit(Access::Present(secret::hash(secret.trim()))).await?;
         let mut user = Self::of(token, &connection, site).await?;
-        let turn = user.visit.turn(body_bytes(parts)).await;
-        user.turn = Some(turn.map_err(Problem::over_limit)?);
+        let permit = user.user_connection.permit(body_bytes(parts)).await;
+        user.permit = Some(permit.map_err(Problem::over_limit)?);
         Ok(user)
     }
 }
@@ -119,8 +119,8 @@ impl User {
     pub async fn of(token: Token, connection: &Connection, site: &Arc<Site>) -> Result<Self, Problem> {
         let uid = token.caller.owner.uid;
         connection.require_process_of(uid).await?;
-        let visit = connection.assign_to(uid, &site.users)?;
-        let mut user = Self { site: site.clone(), token, visit, turn: None };
+        let user_connection = connection.assign_to(uid, &site.users)?;
+        let mut user = Self { site: site.clone(), token, user_connection, permit: None };
         user.check_account().await?;
         Ok(user)
     }
@@ -128,7 +128,7 @@ impl User {
     /// A token ends with its account, and follows it into another group.
     pub async fn check_account(&mut self) -> Result<(), Problem> {
         let granted = &self.token.caller.owner;
-        let (why, has_ended) = match self.visit.owner(granted.gid).await {
+        let (why, has_ended) = match self.user_connection.owner(granted.gid).await {
             Ok(present) if present.is_same_account(granted) => {
                 self.token.caller.owner = Arc::unwrap_or_clone(present);
                 return Ok(());
@@ -146,8 +146,8 @@ impl User {
     }
 
     /// For an answer that does not end. It still counts as one of the user's connections.
-    pub fn give_up_turn(&mut self) {
-        self.turn = None;
+    pub fn release_permit(&mut self) {
+        self.permit = None;
     }
 
     pub async fn ask(&self, request: Request) -> Result<Reply, Problem> {

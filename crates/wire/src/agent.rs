@@ -15,12 +15,13 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{Notify, watch};
 
 use crate::link::{Outbox, outbox};
-use crate::users::{Turn, Users, Visit};
+use crate::users::{RequestPermit, UserConnection, Users};
 use crate::{frame, local};
 
 /// How long a client may take over a request that it has begun.
-const SENDING_TIME: Duration = Duration::from_secs(60);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// What a daemon hears of the clients on its socket, each of which has a number.
 pub enum ClientEvent {
     /// A client sends its next request only after this one has been answered.
     Request {
@@ -61,8 +62,10 @@ pub async fn serve(
     for client in 1.. {
         match listener.accept().await.and_then(|(stream, _)| Ok((local::peer(&stream)?, stream))) {
             Ok((peer, stream)) => match users.enter(peer.uid()) {
-                Ok(visit) => drop(tokio::spawn(converse(client, stream, visit, peer.gid(), sink.clone()))),
-                Err(refusal) => turn_away(stream, refusal),
+                Ok(user_connection) => {
+                    drop(tokio::spawn(serve_connection(client, stream, user_connection, peer.gid(), sink.clone())))
+                }
+                Err(refusal) => refuse(stream, refusal),
             },
             Err(error) => {
                 tracing::warn!("cannot accept a client: {error}");
@@ -73,23 +76,32 @@ pub async fn serve(
 }
 
 /// Takes no task and keeps no descriptor. A new socket has room for so little.
-fn turn_away(stream: UnixStream, refusal: Refusal) {
+fn refuse(stream: UnixStream, refusal: Refusal) {
     if let (Ok(mut stream), Ok(frame)) = (stream.into_std(), frame::to_vec(&Response::Refusal(refusal))) {
         let _ = io::Write::write_all(&mut stream, &frame);
     }
 }
 
-async fn converse(client: u64, mut stream: UnixStream, visit: Visit, gid: u32, sink: impl Fn(ClientEvent)) {
+async fn serve_connection(
+    client: u64,
+    mut stream: UnixStream,
+    user_connection: UserConnection,
+    gid: u32,
+    sink: impl Fn(ClientEvent),
+) {
     let (reader, mut writer) = stream.split();
-    let ((outbox, outgoing), answered, held) = (outbox(), Notify::new(), Mutex::new(None));
-    let turn = || held.lock().unwrap_or_else(PoisonError::into_inner);
+    let (outbox, outgoing) = outbox();
+    let answered = Notify::new();
+    // The permit of the request that is under way.
+    let held = Mutex::new(None);
+    let held_permit = || held.lock().unwrap_or_else(PoisonError::into_inner);
     let reading = async {
         // Small, since thousands of waiters each have one. A long body is read past it.
         let mut reader = BufReader::with_capacity(256, reader);
         let refusal = loop {
-            match next_request(&mut reader, &visit, gid).await {
+            match next_request(&mut reader, &user_connection, gid).await {
                 Ok((owner, request, permit)) => {
-                    *turn() = Some(permit);
+                    *held_permit() = Some(permit);
                     sink(ClientEvent::Request { client, owner, request, outbox: outbox.clone() });
                 }
                 Err(Some(refusal)) => break refusal,
@@ -102,7 +114,11 @@ async fn converse(client: u64, mut stream: UnixStream, visit: Visit, gid: u32, s
         std::future::pending().await
     };
     let writing = outgoing.write_to(&mut writer, |response| {
-        (!matches!(response, Response::Notice(_))).then(|| (answered.notify_one(), turn().take()))
+        if matches!(response, Response::Notice(_)) {
+            return None;
+        }
+        answered.notify_one();
+        held_permit().take()
     });
     tokio::select! {
         () = reading => {}
@@ -114,14 +130,15 @@ async fn converse(client: u64, mut stream: UnixStream, visit: Visit, gid: u32, s
 /// The error is nothing if the client has gone.
 async fn next_request(
     reader: &mut (impl AsyncRead + Unpin),
-    visit: &Visit,
+    user_connection: &UserConnection,
     gid: u32,
-) -> Result<(Arc<Owner>, Request, Turn), Option<Refusal>> {
+) -> Result<(Arc<Owner>, Request, RequestPermit), Option<Refusal>> {
     let refusal =
         |error: io::Error| (error.kind() == io::ErrorKind::InvalidData).then(|| Refusal::Invalid(error.to_string()));
     let length = frame::receive_length(reader, frame::MAX_REQUEST_BYTES).await.map_err(refusal)?;
-    let (owner, turn) = (visit.owner(gid).await?, visit.turn(length).await?);
+    let owner = user_connection.owner(gid).await?;
+    let permit = user_connection.permit(length).await?;
     let body = frame::receive_body(reader, length, crate::decoders::request);
-    let request = tokio::time::timeout(SENDING_TIME, body).await.map_err(|_| None)?.map_err(refusal)?;
-    Ok((owner, request, turn))
+    let request = tokio::time::timeout(REQUEST_TIMEOUT, body).await.map_err(|_| None)?.map_err(refusal)?;
+    Ok((owner, request, permit))
 }

@@ -41,7 +41,8 @@ pub fn to_vec<T: Serialize>(message: &T) -> io::Result<Vec<u8>> {
 pub fn of_request(request: &Request) -> Result<Vec<u8>, Refusal> {
     let bytes = to_vec(request).map_err(|error| Refusal::Invalid(error.to_string()))?;
     if bytes.len() > MAX_REQUEST_BYTES {
-        let (size, limit) = (bytes.len() >> 20, MAX_REQUEST_BYTES >> 20);
+        let size = bytes.len() >> 20;
+        let limit = MAX_REQUEST_BYTES >> 20;
         return Err(Refusal::Invalid(format!("the request holds {size} MiB, and the limit is {limit} MiB")));
     }
     Ok(bytes)
@@ -66,7 +67,7 @@ fn body_length([protocol, length @ ..]: [u8; HEADER_BYTES], limit: usize) -> io:
     }
 }
 
-/// Memory grows with what has really arrived, not with what a header promises.
+/// Memory grows with what has really arrived, not with what a header announces.
 fn body_buffer(length: usize) -> Vec<u8> {
     Vec::with_capacity(length.min(64 << 10))
 }

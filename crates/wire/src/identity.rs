@@ -38,6 +38,7 @@ pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
 }
 
+/// The authority's word that a key is a host's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HostCertificate {
     pub serial: u64,
@@ -81,8 +82,10 @@ pub fn master_name() -> io::Result<ServerName<'static>> {
 
 /// The public key in a certificate that TLS has traced to the authority, if it is this host's and has this serial.
 pub fn certified_key(certificate: &CertificateDer, host: &str, serial: u64) -> Option<Vec<u8>> {
-    let parsed =
-        ParsedCertificate::try_from(certificate).ok().filter(|_| crate::cell::short_host_name(host) == host)?;
+    if model::config::short_host_name(host) != host {
+        return None;
+    }
+    let parsed = ParsedCertificate::try_from(certificate).ok()?;
     rustls::client::verify_server_name(&parsed, &ServerName::try_from(certified_name(host, serial)).ok()?).ok()?;
     // The authority certifies Ed25519 keys alone, whose description ends with the key.
     parsed.subject_public_key_info().last_chunk::<ED25519_KEY_BYTES>().map(Vec::from)
@@ -135,7 +138,8 @@ impl Authority {
     }
 
     pub fn load(cell: &Cell) -> io::Result<Self> {
-        let (key_path, path) = (cell.root().join(AUTHORITY_KEY), cell.root().join(AUTHORITY_CERTIFICATE));
+        let key_path = cell.root().join(AUTHORITY_KEY);
+        let path = cell.root().join(AUTHORITY_CERTIFICATE);
         let key = fs::read_to_string(&key_path)
             .and_then(|pem| KeyPair::from_pem(&pem).map_err(io::Error::other))
             .map_err(|error| at(&key_path, error))?;

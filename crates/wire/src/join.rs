@@ -17,6 +17,7 @@ use crate::{decoders, frame};
 
 const PREFIX: &str = "gridmill-join-";
 
+/// What a token from `gridmill host invite` holds.
 #[derive(Serialize, Deserialize)]
 pub struct Invitation {
     pub manifest: Manifest,
@@ -31,7 +32,8 @@ impl Invitation {
 
     /// Asks each master in turn, and returns the host's own identity.
     pub fn accept(&self) -> io::Result<HostIdentity> {
-        let ((key, public), tls) = (new_key()?, self.identity.tls()?);
+        let (key, public) = new_key()?;
+        let tls = self.identity.tls()?;
         let greeting = Greeting { joins_with: Some(public), ..self.identity.greeting() };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let mut problems = Vec::new();

@@ -2,20 +2,28 @@
 
 pub mod accounts;
 pub mod agent;
-pub mod cell;
 pub mod decoders;
 pub mod frame;
 pub mod identity;
 pub mod join;
 pub mod link;
-pub mod lobby;
 pub mod local;
-pub mod manifest;
 pub mod relay;
+pub mod unauthenticated;
 pub mod uplink;
 pub mod users;
 
-pub use cell::Cell;
+pub use ::cell::{ARCH, Cell};
+
+pub mod cell {
+    pub use ::cell::*;
+    pub use model::config::short_host_name;
+}
+
+pub mod manifest {
+    pub use ::cell::files::*;
+    pub use ::cell::{Manifest, lock, lock_holder, random_id, random_number};
+}
 
 /// The version of Gridmill that this is.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -24,12 +32,3 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub fn now() -> model::Timestamp {
     std::time::SystemTime::now().into()
 }
-
-/// Grid Engine's name for this machine's architecture.
-pub const ARCH: &str = if cfg!(target_arch = "x86_64") {
-    "lx-amd64"
-} else if cfg!(target_arch = "aarch64") {
-    "lx-arm64"
-} else {
-    "lx-unknown"
-};

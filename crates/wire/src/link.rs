@@ -21,14 +21,15 @@ use crate::identity::HostCertificate;
 use crate::manifest::Manifest;
 use crate::{frame, identity};
 
-const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A link whose data has gone unacknowledged for this long is given up, and made anew.
 const DEAD_LINK_MS: u32 = 30_000;
 /// A peer that takes nothing for this long is cut off, so that what waits for it stays bounded.
-const STALL_TIME: Duration = Duration::from_secs(60);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 /// Messages that are waiting are sent together, up to about this much.
 const WRITE_BYTES: usize = 64 << 10;
 
+/// From a host to the master.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Upstream {
     Report(Report),
@@ -43,6 +44,7 @@ pub enum Upstream {
     Renew,
 }
 
+/// From the master to a host.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Downstream {
     /// The master leads, and accepts the host. It is sent again when something in it changes.
@@ -58,6 +60,7 @@ pub enum Downstream {
     },
 }
 
+/// What the leader tells each host that it accepts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Welcome {
     /// Rises with each change of leader.
@@ -119,6 +122,7 @@ impl Message for Downstream {
 #[derive(Debug)]
 pub struct Outbox<T>(mpsc::UnboundedSender<Option<T>>);
 
+/// The messages of an [`Outbox`] that are still to be written.
 pub struct Outgoing<T>(mpsc::UnboundedReceiver<Option<T>>);
 
 pub fn outbox<T>() -> (Outbox<T>, Outgoing<T>) {
@@ -154,7 +158,8 @@ impl<T: Message> Outgoing<T> {
         let mut is_open = true;
         while is_open {
             let mut next = Some(self.0.recv().await.flatten());
-            let (mut buffer, mut guards) = (Vec::with_capacity(1024), Vec::new());
+            let mut buffer = Vec::with_capacity(1024);
+            let mut guards = Vec::new();
             while let Some(message) = next {
                 let Some(message) = message else {
                     is_open = false;
@@ -170,9 +175,9 @@ impl<T: Message> Outgoing<T> {
                 next = if buffer.len() < WRITE_BYTES { self.0.try_recv().ok() } else { None };
             }
             for piece in buffer.chunks(16 * WRITE_BYTES) {
-                tokio::time::timeout(STALL_TIME, stream.write_all(piece)).await??;
+                tokio::time::timeout(WRITE_TIMEOUT, stream.write_all(piece)).await??;
             }
-            tokio::time::timeout(STALL_TIME, stream.flush()).await??;
+            tokio::time::timeout(WRITE_TIMEOUT, stream.flush()).await??;
         }
         Ok(())
     }
@@ -185,6 +190,7 @@ fn tune(stream: &TcpStream) -> io::Result<()> {
     Ok(setsockopt(stream, sockopt::TcpUserTimeout, &DEAD_LINK_MS)?)
 }
 
+/// A host's end of a link.
 pub type HostStream = client::TlsStream<TcpStream>;
 
 pub async fn connect(
@@ -200,7 +206,7 @@ pub async fn connect(
         stream.flush().await?;
         Ok(stream)
     };
-    tokio::time::timeout(HANDSHAKE_TIME, handshake).await?
+    tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await?
 }
 
 /// Returns the host's greeting and its public key, once its certificate has borne them out.
@@ -218,5 +224,5 @@ pub async fn accept(
             None => Err(io::Error::other(format!("its certificate is not that of {:?}", greeting.host))),
         }
     };
-    tokio::time::timeout(HANDSHAKE_TIME, handshake).await?
+    tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await?
 }

@@ -11,6 +11,7 @@ use crate::frame;
 use crate::link::{Downstream, Outbox, Upstream};
 use crate::uplink::LinkEvent;
 
+/// Stands between a host's clients and its link to the master.
 pub struct Relay {
     host: Name,
     /// Or why there is none.
@@ -42,7 +43,9 @@ impl Relay {
     /// Clients of the old link are cut off, so that they ask again or watch anew.
     pub fn set_link(&mut self, link: Result<Outbox<Upstream>, String>) {
         self.link = link;
-        self.clients.drain().for_each(|(_, client)| client.close());
+        for (_, client) in self.clients.drain() {
+            client.close();
+        }
     }
 
     pub fn pass_up(&mut self, event: ClientEvent) {

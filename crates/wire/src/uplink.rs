@@ -19,21 +19,24 @@ use crate::link::{self, Downstream, HostStream, Outbox, Upstream, Welcome};
 use crate::manifest::Manifest;
 use crate::{Cell, decoders, frame};
 
-const RETRY: (Duration, Duration) = (Duration::from_millis(20), Duration::from_millis(500));
+const FIRST_RETRY: Duration = Duration::from_millis(20);
+const LONGEST_RETRY: Duration = Duration::from_millis(500);
 /// How often the manifest is read for new masters while there is a link: where they can stand by, and where not.
-const LOOK_AROUND: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
+const MANIFEST_INTERVAL_WITH_FAILOVER: Duration = Duration::from_secs(1);
+const MANIFEST_INTERVAL: Duration = Duration::from_secs(60);
 const RENEWAL_CHECK: Duration = Duration::from_secs(3600);
 
 type Endpoint = (String, u16);
 
+/// What a daemon hears of its link to the leader.
 pub enum LinkEvent {
     Linked(Outbox<Upstream>),
     Unlinked(String),
     Message(Downstream),
 }
 
-/// What a master's dialler has to say.
-enum News {
+/// From the task that calls one master.
+enum DialerEvent {
     /// It waits until the second part is dropped.
     Welcomed(Box<HostStream>, Arc<Welcome>, oneshot::Sender<()>),
     Problem(String),
@@ -41,11 +44,11 @@ enum News {
 
 /// Of the leaders that welcome a host, it follows the latest.
 #[derive(Debug, Default)]
-pub struct Allegiance {
+pub struct LatestEpoch {
     epoch: u64,
 }
 
-impl Allegiance {
+impl LatestEpoch {
     pub fn follows(&mut self, epoch: u64, is_linked: bool) -> bool {
         let follows = epoch > self.epoch || (epoch == self.epoch && !is_linked);
         self.epoch = self.epoch.max(epoch);
@@ -53,6 +56,7 @@ impl Allegiance {
     }
 }
 
+/// A host's connections to all masters. What the leader sends goes to `sink`.
 pub struct Uplink<Sink> {
     pub cell: Cell,
     pub identity: watch::Sender<HostIdentity>,
@@ -63,40 +67,46 @@ pub struct Uplink<Sink> {
 impl<Sink: Fn(LinkEvent) + Send + Sync> Uplink<Sink> {
     /// Never returns.
     pub async fn maintain(self) {
-        let ((news, mut heard), (manifests, mut manifest)) = (mpsc::unbounded_channel(), watch::channel(None));
-        let (linked, mut tasks) = (watch::Sender::new(false), JoinSet::new());
+        let (dialer_events, mut from_dialers) = mpsc::unbounded_channel();
+        let (manifests, mut manifest) = watch::channel(None);
+        let linked = watch::Sender::new(false);
+        let mut tasks = JoinSet::new();
         tasks.spawn(watch_manifest(self.cell.clone(), manifests, linked.subscribe()));
-        let (mut diallers, mut problems) = (BTreeMap::new(), BTreeMap::new());
-        let (mut allegiance, mut current, mut last_summary) = (Allegiance::default(), None, String::new());
+        let mut dialers = BTreeMap::new();
+        let mut problems = BTreeMap::new();
+        let mut latest_epoch = LatestEpoch::default();
+        let mut current = None;
+        let mut last_summary = String::new();
         loop {
-            let conversation = async {
+            let connection = async {
                 match &mut current {
-                    Some(conversation) => conversation.await,
+                    Some(connection) => connection.await,
                     None => std::future::pending().await,
                 }
             };
             let (endpoint, problem) = tokio::select! {
-                ended = conversation => {
+                ended = connection => {
                     current = None;
                     ended
                 }
                 Ok(()) = manifest.changed() => {
                     let wanted = manifest.borrow().as_ref().map(Manifest::endpoints).unwrap_or_default();
-                    diallers.retain(|endpoint, _| wanted.contains(endpoint));
+                    dialers.retain(|endpoint, _| wanted.contains(endpoint));
                     problems.retain(|endpoint, _| wanted.contains(endpoint));
                     for endpoint in wanted {
-                        diallers.entry(endpoint.clone()).or_insert_with(|| {
-                            JoinSet::from_iter([dial(endpoint, self.cell.clone(), self.identity.clone(), news.clone())])
+                        dialers.entry(endpoint.clone()).or_insert_with(|| {
+                            let events = dialer_events.clone();
+                            JoinSet::from_iter([dial(endpoint, self.cell.clone(), self.identity.clone(), events)])
                         });
                     }
                     continue;
                 }
-                Some((endpoint, news)) = heard.recv() => match news {
-                    News::Problem(problem) => (endpoint, problem),
-                    News::Welcomed(stream, welcome, busy) => {
+                Some((endpoint, event)) = from_dialers.recv() => match event {
+                    DialerEvent::Problem(problem) => (endpoint, problem),
+                    DialerEvent::Welcomed(stream, welcome, busy) => {
                         // A lone master's store may have been put back by hand, with an earlier epoch.
-                        if allegiance.follows(welcome.epoch, current.is_some()) || !welcome.manifest.failover {
-                            current = Some(Box::pin(self.converse(endpoint, *stream, welcome, busy)));
+                        if latest_epoch.follows(welcome.epoch, current.is_some()) || !welcome.manifest.failover {
+                            current = Some(Box::pin(self.serve_connection(endpoint, *stream, welcome, busy)));
                             last_summary.clear();
                             linked.send_replace(true);
                             continue;
@@ -118,21 +128,22 @@ impl<Sink: Fn(LinkEvent) + Send + Sync> Uplink<Sink> {
     }
 
     /// Returns why it ended.
-    async fn converse(
+    async fn serve_connection(
         &self,
         endpoint: Endpoint,
         stream: HostStream,
         welcome: Arc<Welcome>,
         _busy: oneshot::Sender<()>,
     ) -> (Endpoint, String) {
-        let ((reader, mut writer), (outbox, outgoing)) = (tokio::io::split(stream), link::outbox());
-        self.heed(welcome);
+        let (reader, mut writer) = tokio::io::split(stream);
+        let (outbox, outgoing) = link::outbox();
+        self.apply_welcome(welcome);
         (self.sink)(LinkEvent::Linked(outbox.clone()));
         let reading = async {
             let mut reader = BufReader::new(reader);
             loop {
                 match frame::receive(&mut reader, frame::MAX_FRAME_BYTES, decoders::downstream).await? {
-                    Downstream::Welcome(welcome) => self.heed(welcome),
+                    Downstream::Welcome(welcome) => self.apply_welcome(welcome),
                     Downstream::Certificate(certificate) => {
                         self.identity.send_modify(|identity| identity.certificate = certificate);
                         let identity = self.identity.borrow().clone();
@@ -158,7 +169,7 @@ impl<Sink: Fn(LinkEvent) + Send + Sync> Uplink<Sink> {
         (endpoint, ended.map_or_else(describe, |()| "it was closed".into()))
     }
 
-    fn heed(&self, welcome: Arc<Welcome>) {
+    fn apply_welcome(&self, welcome: Arc<Welcome>) {
         self.limits.send_replace(welcome.limits);
         if self.identity.borrow().has_joined() {
             self.write("list of masters", move |cell| match Manifest::read(cell) {
@@ -171,7 +182,9 @@ impl<Sink: Fn(LinkEvent) + Send + Sync> Uplink<Sink> {
     fn write(&self, what: &'static str, write: impl FnOnce(&Cell) -> io::Result<()> + Send + 'static) {
         let cell = self.cell.clone();
         tokio::task::spawn_blocking(move || {
-            write(&cell).inspect_err(|error| tracing::warn!("cannot save the {what}: {error}"))
+            if let Err(error) = write(&cell) {
+                tracing::warn!("cannot save the {what}: {error}");
+            }
         });
     }
 }
@@ -182,16 +195,16 @@ fn describe(error: io::Error) -> String {
 
 /// A task of its own, since the cell's directory may hang. The masters that are known are then still called.
 async fn watch_manifest(cell: Cell, known: watch::Sender<Option<Manifest>>, mut linked: watch::Receiver<bool>) {
-    let mut pause = RETRY.0;
+    let mut pause = FIRST_RETRY;
     loop {
         let cell = cell.clone();
         if let Ok(Ok(read)) = tokio::task::spawn_blocking(move || Manifest::read(&cell)).await {
             known.send_if_modified(|known| known.replace(read.clone()) != Some(read));
         }
         pause = match (*linked.borrow_and_update(), known.borrow().as_ref().is_some_and(|known| known.failover)) {
-            (true, true) => LOOK_AROUND.0,
-            (true, false) => LOOK_AROUND.1,
-            (false, _) => (pause * 2).min(RETRY.1),
+            (true, true) => MANIFEST_INTERVAL_WITH_FAILOVER,
+            (true, false) => MANIFEST_INTERVAL,
+            (false, _) => (pause * 2).min(LONGEST_RETRY),
         };
         let _ = tokio::time::timeout(pause, linked.changed()).await;
     }
@@ -201,18 +214,19 @@ async fn dial(
     endpoint: Endpoint,
     cell: Cell,
     current: watch::Sender<HostIdentity>,
-    news: mpsc::UnboundedSender<(Endpoint, News)>,
+    dialer_events: mpsc::UnboundedSender<(Endpoint, DialerEvent)>,
 ) {
-    let tell = |what| _ = news.send((endpoint.clone(), what));
-    let mut pause = RETRY.0;
+    let tell = |what| _ = dialer_events.send((endpoint.clone(), what));
+    let mut pause = FIRST_RETRY;
     loop {
-        let (started, identity) = (Instant::now(), current.borrow().clone());
+        let started = Instant::now();
+        let identity = current.borrow().clone();
         let call = async {
             let mut stream = link::connect(&endpoint, &identity.tls()?, &identity.greeting()).await?;
             loop {
                 match frame::receive(&mut stream, frame::MAX_FRAME_BYTES, decoders::downstream).await? {
                     Downstream::Welcome(welcome) => return Ok((stream, welcome)),
-                    Downstream::Waiting(why) => tell(News::Problem(why)),
+                    Downstream::Waiting(why) => tell(DialerEvent::Problem(why)),
                     Downstream::Refused(why) => return Err(io::Error::other(why)),
                     _ => {}
                 }
@@ -221,23 +235,23 @@ async fn dial(
         match call.await {
             Ok((stream, welcome)) => {
                 let (busy, ended) = oneshot::channel();
-                tell(News::Welcomed(stream.into(), welcome, busy));
+                tell(DialerEvent::Welcomed(stream.into(), welcome, busy));
                 let _ = ended.await;
             }
             Err(error) => {
-                tell(News::Problem(describe(error)));
+                tell(DialerEvent::Problem(describe(error)));
                 if identity.has_joined() {
-                    take_up_new_identity(&cell, &current).await;
+                    reload_identity(&cell, &current).await;
                 }
             }
         }
-        pause = if started.elapsed() > RETRY.1 { RETRY.0 } else { (pause * 2).min(RETRY.1) };
+        pause = if started.elapsed() > LONGEST_RETRY { FIRST_RETRY } else { (pause * 2).min(LONGEST_RETRY) };
         sleep(pause).await;
     }
 }
 
 /// The host may have joined again while this daemon runs, which has made its present certificate worthless.
-async fn take_up_new_identity(cell: &Cell, current: &watch::Sender<HostIdentity>) {
+async fn reload_identity(cell: &Cell, current: &watch::Sender<HostIdentity>) {
     let cell = cell.clone();
     let Ok(Ok(Some(saved))) = tokio::task::spawn_blocking(move || HostIdentity::saved(&cell)).await else { return };
     current.send_modify(|identity| {

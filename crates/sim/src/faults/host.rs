@@ -8,7 +8,7 @@ use model::accounting::{ExitStatus, Failure};
 use model::exec::{Exit, Hello, HostFacts, Load, Order, Report, StepCommand};
 use model::{Name, StepId, Timestamp};
 use shepherd::protocol::Instruction;
-use wire::uplink::Allegiance;
+use wire::uplink::LatestEpoch;
 
 use super::Sabotage;
 
@@ -23,7 +23,7 @@ pub struct Host {
     pub name: Name,
     boots: u32,
     execd: Option<Flock>,
-    allegiance: Allegiance,
+    latest_epoch: LatestEpoch,
     shepherds: BTreeMap<u32, Spool>,
     forking: Vec<u32>,
     reports: Vec<Report>,
@@ -38,7 +38,7 @@ impl Host {
             name,
             boots: 0,
             execd: None,
-            allegiance: Allegiance::default(),
+            latest_epoch: LatestEpoch::default(),
             shepherds: BTreeMap::new(),
             forking: Vec::new(),
             reports: Vec::new(),
@@ -54,7 +54,7 @@ impl Host {
 
     /// Whether it turns to a master that welcomes it.
     pub fn follows(&mut self, epoch: u64, is_linked: bool) -> bool {
-        self.allegiance.follows(epoch, is_linked)
+        self.latest_epoch.follows(epoch, is_linked)
     }
 
     pub fn has_rebooted(&self) -> bool {
@@ -63,7 +63,7 @@ impl Host {
 
     pub fn kill_execd(&mut self) {
         (self.execd, self.forking, self.reports) = (None, Vec::new(), Vec::new());
-        self.allegiance = Allegiance::default();
+        self.latest_epoch = LatestEpoch::default();
     }
 
     /// The spool is not synced, so none of it need be left.

@@ -30,7 +30,7 @@ use crate::site::{Answered, User};
     responses((status = 200, description = "It does not end by itself", content_type = "text/event-stream", body = String))
 )]
 pub async fn stream(mut user: User) -> Answered {
-    user.give_up_turn();
+    user.release_permit();
     // Following comes before the check, so that nothing that takes the user's rights away falls between the two.
     let follower = Follower { commits: user.site.web.feed.follow(), user };
     follower.check_rights().await?;

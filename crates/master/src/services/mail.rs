@@ -16,13 +16,14 @@ use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 
-const AT_ONCE: usize = 4;
+const CONCURRENT_MAILERS: usize = 4;
 /// Beyond this many of one user's waiting for a slow mailer, theirs is dropped and the log says so.
 const BACKLOG: usize = 10_000;
-const PATIENCE: Duration = Duration::from_secs(60);
+const MAILER_TIMEOUT: Duration = Duration::from_secs(60);
 /// How often the mailer is looked for while the configuration stays as it is.
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
+/// Runs the site's mailer, a few at a time, and fairly among users.
 pub struct Mailer {
     runtime: Handle,
     running: Arc<Semaphore>,
@@ -32,52 +33,53 @@ pub struct Mailer {
 /// One user's mail. Only its head competes with that of others, so a flood waits for itself.
 #[derive(Clone)]
 struct Queue {
-    places: Arc<Semaphore>,
+    backlog: Arc<Semaphore>,
     head: Arc<Semaphore>,
 }
 
 impl Default for Queue {
     fn default() -> Self {
-        Self { places: Semaphore::new(BACKLOG).into(), head: Semaphore::new(AT_ONCE).into() }
+        Self { backlog: Semaphore::new(BACKLOG).into(), head: Semaphore::new(CONCURRENT_MAILERS).into() }
     }
 }
 
 impl Mailer {
     pub fn new(runtime: Handle) -> Self {
-        Self { runtime, running: Arc::new(Semaphore::new(AT_ONCE)), by_user: Mutex::default() }
+        Self { runtime, running: Arc::new(Semaphore::new(CONCURRENT_MAILERS)), by_user: Mutex::default() }
     }
 
     pub fn send(&self, mail: &Mail) {
-        let (job, (subject, body)) = (&mail.job, compose(mail));
+        let job = &mail.job;
+        let (subject, body) = compose(mail);
         let owner: Name = job.owner.mail_address(&job.submit_host).into();
-        let letter = Arc::new(Letter { mailer: mail.mailer.clone(), subject, body });
+        let email = Arc::new(Email { mailer: mail.mailer.clone(), subject, body });
         if !mail.administrators.is_empty() {
             for address in &mail.administrators {
                 // An upgraded cell may hold addresses that were never checked.
                 match check_mail_address(address) {
-                    Ok(()) => self.post(&"administrator_mail".into(), letter.clone(), address.clone()),
+                    Ok(()) => self.post(&"administrator_mail".into(), email.clone(), address.clone()),
                     Err(problem) => tracing::warn!("administrator_mail: {problem}"),
                 }
             }
             return;
         }
         for address in if job.spec.mail.to.is_empty() { std::slice::from_ref(&owner) } else { &job.spec.mail.to } {
-            self.post(&job.owner.user, letter.clone(), address.clone());
+            self.post(&job.owner.user, email.clone(), address.clone());
         }
     }
 
-    fn post(&self, user: &Name, letter: Arc<Letter>, address: Name) {
+    fn post(&self, user: &Name, email: Arc<Email>, address: Name) {
         let mut by_user = self.by_user.lock().unwrap_or_else(PoisonError::into_inner);
-        let Queue { places, head } = by_user.entry(user.clone()).or_default().clone();
-        let Ok(place) = places.try_acquire_owned() else {
-            return tracing::warn!("dropped the mail \"{}\": {BACKLOG} of {user} are already waiting", letter.subject);
+        let Queue { backlog, head } = by_user.entry(user.clone()).or_default().clone();
+        let Ok(permit) = backlog.try_acquire_owned() else {
+            return tracing::warn!("dropped the mail \"{}\": {BACKLOG} of {user} are already waiting", email.subject);
         };
         let running = self.running.clone();
         self.runtime.spawn(async move {
-            let _permits = (place, head.acquire().await, running.acquire().await);
-            let delivered = tokio::time::timeout(PATIENCE, letter.deliver(&address)).await;
+            let _permits = (permit, head.acquire().await, running.acquire().await);
+            let delivered = tokio::time::timeout(MAILER_TIMEOUT, email.deliver(&address)).await;
             if let Err(error) = delivered.unwrap_or_else(|late| Err(late.into())) {
-                tracing::warn!("{} could not send \"{}\" to {address}: {error}", letter.mailer, letter.subject);
+                tracing::warn!("{} could not send \"{}\" to {address}: {error}", email.mailer, email.subject);
             }
         });
     }
@@ -109,13 +111,13 @@ fn mailer_problem(mailer: &str) -> Option<String> {
     if is_found { None } else { Some(format!("the mailer {mailer} is no program that the master can run")) }
 }
 
-struct Letter {
+struct Email {
     mailer: Name,
     subject: String,
     body: String,
 }
 
-impl Letter {
+impl Email {
     async fn deliver(&self, address: &str) -> std::io::Result<()> {
         let mut command = tokio::process::Command::new(&*self.mailer);
         command.args(["-s", &self.subject, address]).stdin(Stdio::piped()).stdout(Stdio::null());
@@ -130,12 +132,12 @@ impl Letter {
 }
 
 fn compose(mail: &Mail) -> (String, String) {
-    let place = |run: &Run| {
+    let location = |run: &Run| {
         vec![("Queue", run.allocation.master().queue.to_string()), ("Host", run.allocation.master().host.to_string())]
     };
     let (task, verb, details) = match &mail.mail_event {
-        MailEvent::Started(run) => (Some(run.attempt.task), "Started", place(run)),
-        MailEvent::Suspended(run) => (Some(run.attempt.task), "Suspended", place(run)),
+        MailEvent::Started(run) => (Some(run.attempt.task), "Started", location(run)),
+        MailEvent::Suspended(run) => (Some(run.attempt.task), "Suspended", location(run)),
         MailEvent::Dropped(by) => (None, "Killed", vec![("Deleted by", by.to_string())]),
         MailEvent::QueueError { instance, error } => {
             (None, "Set its queue in error state", vec![("Queue", instance.to_string()), ("Reason", error.clone())])
@@ -151,9 +153,11 @@ fn compose(mail: &Mail) -> (String, String) {
         }
     };
     let job = &mail.job;
-    let subject = match task.filter(|_| job.spec.array.is_some()) {
-        Some(task) => format!("Job-array task {}.{task} ({}) {verb}", job.id, job.spec.name),
-        None => format!("Job {} ({}) {verb}", job.id, job.spec.name),
+    let subject = match task {
+        Some(task) if job.spec.array.is_some() => {
+            format!("Job-array task {}.{task} ({}) {verb}", job.id, job.spec.name)
+        }
+        _ => format!("Job {} ({}) {verb}", job.id, job.spec.name),
     };
     // No text of a user's may begin a line, where it could be a header or one of mailx's escapes.
     let one_line = |text: &str| text.replace(model::text::is_unprintable, " ");
@@ -174,8 +178,12 @@ fn ending(record: &Record) -> Vec<(&'static str, String)> {
         ("Max vmem", bytes(record.usage.max_vmem_bytes)),
         ("Max rss", bytes(record.usage.max_rss_bytes)),
     ];
-    lines.extend(record.status.map(|status| ("Exit Status", status.shell_code().to_string())));
-    lines.extend(record.failure.as_ref().map(|failure| ("Reason", failure.to_string())));
+    if let Some(status) = record.status {
+        lines.push(("Exit Status", status.shell_code().to_string()));
+    }
+    if let Some(failure) = &record.failure {
+        lines.push(("Reason", failure.to_string()));
+    }
     lines
 }
 
@@ -189,11 +197,11 @@ mod tests {
         let (log, mailer) = (directory.path().join("log"), Mailer::new(Handle::current()));
         // `sh -s` runs the text, with the subject and the address as its arguments.
         let (subject, body) = (log.display().to_string(), "echo $2 2>&- >>$1".into());
-        let letter = Arc::new(Letter { mailer: "/bin/sh".into(), subject, body });
+        let email = Arc::new(Email { mailer: "/bin/sh".into(), subject, body });
         for user in std::iter::repeat_n("flood", BACKLOG + 1).chain(["other"]) {
-            mailer.post(&user.into(), letter.clone(), user.into());
+            mailer.post(&user.into(), email.clone(), user.into());
         }
-        let [other, flood] = ["other", "flood"].map(|user| mailer.by_user.lock().unwrap()[user].places.clone());
+        let [other, flood] = ["other", "flood"].map(|user| mailer.by_user.lock().unwrap()[user].backlog.clone());
         let _all_sent = other.acquire_many(BACKLOG as u32).await.unwrap();
         assert!(std::fs::read_to_string(log).unwrap().contains("other") && flood.available_permits() < BACKLOG / 2);
     }

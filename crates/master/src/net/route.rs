@@ -3,13 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use cluster::{ClientId, Effect};
+use cluster::ClientId;
 use model::Name;
 use model::api::Response;
 use wire::link::{Downstream, Greeting, Outbox};
-
-use crate::commit::{Delivery, Errand};
-use crate::courier::Message;
 
 /// One host's connection. A host that connects again has another.
 #[derive(Debug)]
@@ -24,6 +21,7 @@ pub struct Link {
 /// A client, by the link that it calls through (0 for the master's own socket) and its agent's number for it.
 pub type ClientKey = (u64, u64);
 
+/// The way back to one client.
 #[derive(Clone, Debug)]
 pub enum Route {
     Local(Outbox<Response>),
@@ -41,6 +39,7 @@ impl Route {
     }
 }
 
+/// The clients and links of one term.
 #[derive(Default)]
 pub struct Routes {
     ids: BTreeMap<ClientKey, ClientId>,
@@ -66,7 +65,9 @@ impl Routes {
     }
 
     pub fn leave(&mut self, key: ClientKey) -> Option<ClientId> {
-        self.ids.remove(&key).inspect(|client| drop(self.clients.remove(client)))
+        let client = self.ids.remove(&key)?;
+        self.clients.remove(&client);
+        Some(client)
     }
 
     pub fn clients_of(&self, link: &Link) -> Vec<ClientKey> {
@@ -86,11 +87,13 @@ impl Routes {
     }
 
     /// Whether a report counts. A hello makes a newer link the host's; a link that is not the host's is closed.
-    pub fn speaks_for_host(&mut self, link: &Arc<Link>, is_hello: bool) -> bool {
+    pub fn accepts_report(&mut self, link: &Arc<Link>, is_hello: bool) -> bool {
         match self.hosts.get(&link.greeting.host) {
             Some(current) if current.id == link.id => return true,
             current if is_hello && current.is_none_or(|current| current.id < link.id) => {
-                self.hosts.insert(link.greeting.host.clone(), link.clone()).inspect(|old| old.outbox.close());
+                if let Some(old) = self.hosts.insert(link.greeting.host.clone(), link.clone()) {
+                    old.outbox.close();
+                }
                 return true;
             }
             _ => link.outbox.close(),
@@ -106,32 +109,22 @@ impl Routes {
     }
 
     pub fn close_all(&self) {
-        self.links().for_each(|link| link.outbox.close());
-        self.clients.values().for_each(|route| {
+        for link in self.links() {
+            link.outbox.close();
+        }
+        for route in self.clients.values() {
             if let Route::Local(outbox) = route {
                 outbox.close();
             }
-        });
+        }
     }
 
-    /// Nothing if the client or the host has gone.
-    pub fn address(&self, effect: Effect) -> Option<Delivery> {
-        let client = |id| self.clients.get(&id).cloned();
-        let host = |name: Name| self.hosts.get(&name).map(|link| link.outbox.clone());
-        Some(match effect {
-            Effect::Respond(id, response) => Message::Respond(client(id)?, response).into(),
-            Effect::Order(name, order) => Message::Send(host(name)?, Downstream::Order(order)).into(),
-            Effect::Start(name, launch) => Delivery::Start(host(name)?, launch),
-            Effect::Disconnect(name) => {
-                Message::Close(self.links().filter(|link| link.greeting.host == name).cloned().collect()).into()
-            }
-            Effect::Complete { client: id, details, query, reader } => {
-                Delivery::Errand(Errand::Complete { route: client(id)?, details, query, reader })
-            }
-            Effect::History(id, query) => Delivery::Errand(Errand::History(client(id)?, query)),
-            Effect::Recall(job) => Delivery::Errand(Errand::Recall(job)),
-            Effect::Mail(mail) => Delivery::Errand(Errand::Mail(mail)),
-            Effect::StopMaster => Delivery::Errand(Errand::Stop),
-        })
+    pub fn to_client(&self, client: ClientId) -> Option<Route> {
+        self.clients.get(&client).cloned()
+    }
+
+    /// The link of the host's execd.
+    pub fn to_host(&self, host: &str) -> Option<&Arc<Link>> {
+        self.hosts.get(host)
     }
 }

@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 const GRACE: Duration = Duration::from_secs(1);
 
 /// The unproven connections of one listening socket.
-pub struct Lobby {
+pub struct Unauthenticated {
     capacity: usize,
     shared: Arc<Shared>,
 }
@@ -40,23 +40,23 @@ struct Entry {
     eviction: Arc<Notify>,
 }
 
-/// A connection's place. Drop it once the caller is known.
-pub struct Ticket {
+/// A connection's share of the bound. Drop it once the caller is known.
+pub struct UnauthenticatedSlot {
     shared: Arc<Shared>,
     key: (IpAddr, u64),
     eviction: Arc<Notify>,
 }
 
-impl Default for Lobby {
+impl Default for Unauthenticated {
     fn default() -> Self {
         let capacity = (crate::agent::descriptor_limit() / 16).clamp(64, 4096) as usize;
         Self { capacity, shared: Arc::default() }
     }
 }
 
-impl Lobby {
+impl Unauthenticated {
     /// The future may be dropped without losing a connection.
-    pub async fn accept(&self, listener: &TcpListener) -> io::Result<(TcpStream, SocketAddr, Ticket)> {
+    pub async fn accept(&self, listener: &TcpListener) -> io::Result<(TcpStream, SocketAddr, UnauthenticatedSlot)> {
         while let Some(left) = self.make_room() {
             let _ = tokio::time::timeout(left, self.shared.one_has_left.notified()).await;
         }
@@ -79,14 +79,14 @@ impl Lobby {
         None
     }
 
-    fn enter(&self, address: IpAddr, since: Instant) -> Ticket {
+    fn enter(&self, address: IpAddr, since: Instant) -> UnauthenticatedSlot {
         let mut waiting = self.shared.lock();
         waiting.count += 1;
         waiting.last_number += 1;
         let number = waiting.last_number;
         let eviction = Arc::new(Notify::new());
         waiting.by_address.entry(address).or_default().insert(number, Entry { since, eviction: eviction.clone() });
-        Ticket { shared: self.shared.clone(), key: (address, number), eviction }
+        UnauthenticatedSlot { shared: self.shared.clone(), key: (address, number), eviction }
     }
 }
 
@@ -118,7 +118,7 @@ impl Waiting {
     }
 }
 
-impl Ticket {
+impl UnauthenticatedSlot {
     /// Ends when the connection must be closed to make room. After the ticket is dropped, that never happens.
     pub fn evicted(&self) -> impl Future<Output = ()> + use<> {
         let eviction = self.eviction.clone();
@@ -126,7 +126,7 @@ impl Ticket {
     }
 }
 
-impl Drop for Ticket {
+impl Drop for UnauthenticatedSlot {
     fn drop(&mut self) {
         self.shared.lock().remove(self.key);
         self.shared.one_has_left.notify_one();
@@ -139,18 +139,24 @@ mod tests {
 
     #[test]
     fn the_address_with_the_most_connections_loses_its_oldest_once_its_grace_is_over() {
-        let lobby = Lobby { capacity: 3, shared: Arc::default() };
+        let unauthenticated = Unauthenticated { capacity: 3, shared: Arc::default() };
         let [host, stranger] = [1, 2].map(|last| IpAddr::from([10, 0, 0, last]));
         let (past, future) = (Instant::now() - GRACE, Instant::now() + 1000 * GRACE);
-        let is_inside = |ticket: &Ticket| lobby.shared.lock().by_address[&ticket.key.0].contains_key(&ticket.key.1);
-        let tickets = [lobby.enter(host, past), lobby.enter(stranger, past), lobby.enter(stranger, future)];
-        assert_eq!(lobby.make_room(), None);
-        assert_eq!(tickets.each_ref().map(is_inside), [true, false, true]);
+        let is_inside = |slot: &UnauthenticatedSlot| {
+            unauthenticated.shared.lock().by_address[&slot.key.0].contains_key(&slot.key.1)
+        };
+        let slots = [
+            unauthenticated.enter(host, past),
+            unauthenticated.enter(stranger, past),
+            unauthenticated.enter(stranger, future),
+        ];
+        assert_eq!(unauthenticated.make_room(), None);
+        assert_eq!(slots.each_ref().map(is_inside), [true, false, true]);
 
-        let newest = lobby.enter(stranger, future);
-        assert_eq!(lobby.make_room(), Some(GRACE));
+        let newest = unauthenticated.enter(stranger, future);
+        assert_eq!(unauthenticated.make_room(), Some(GRACE));
         drop(newest);
-        assert_eq!(lobby.make_room(), None);
-        assert_eq!(tickets.each_ref().map(is_inside), [true, false, true]);
+        assert_eq!(unauthenticated.make_room(), None);
+        assert_eq!(slots.each_ref().map(is_inside), [true, false, true]);
     }
 }

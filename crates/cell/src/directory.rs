@@ -1,14 +1,13 @@
-//! Where things lie in a cell's directory. Several hosts may share it, so what is a host's own carries its name.
+//! Where things are in a cell's directory. Several hosts may share it, so what is a host's own carries its name.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use model::Name;
-pub use model::config::short_host_name;
 use model::job::DialectName;
-use nix::libc;
+
+use crate::host::ARCH;
 
 pub const ROOT_VARIABLE: &str = "GRIDMILL_ROOT";
 /// The value of `SGE_CELL`. The cell's directory itself is `SGE_ROOT`.
@@ -17,6 +16,7 @@ pub const TORQUE_DIRECTORY: &str = "torque";
 /// The systemd units read it too, so that daemons and commands agree on the machine's cell.
 const DEFAULTS_FILE: &str = "/etc/default/gridmill";
 
+/// The directory in which a cluster keeps its store, its keys, its sockets and its commands.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cell {
     root: PathBuf,
@@ -34,8 +34,11 @@ impl Cell {
         if let Some(root) = variable(ROOT_VARIABLE) {
             return Self::at(root);
         }
-        let own = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
-        let own = own.filter(|_| !nix::unistd::geteuid().is_root()).map(|state| state.join("gridmill"));
+        let mut own = None;
+        if !nix::unistd::geteuid().is_root() {
+            let state = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
+            own = state.map(|state| state.join("gridmill"));
+        }
         let machine = || {
             let defaults = std::fs::read_to_string(DEFAULTS_FILE).unwrap_or_default();
             PathBuf::from(root_in(&defaults).unwrap_or("/var/lib/gridmill"))
@@ -65,7 +68,7 @@ impl Cell {
 
     /// Links to the binary, named after Grid Engine's commands.
     pub fn commands(&self) -> PathBuf {
-        self.root.join("bin").join(crate::ARCH)
+        self.root.join("bin").join(ARCH)
     }
 
     /// The dialects share the names of commands, so each has a directory of links.
@@ -113,25 +116,8 @@ fn root_in(defaults: &str) -> Option<&str> {
 }
 
 /// The path by which this program was run. Its first argument is a bare name if it was found on `PATH`.
-#[allow(unsafe_code)]
 pub fn command_path() -> &'static Path {
-    // SAFETY: getauxval has no precondition. For AT_EXECFN it gives null, or a C string that the kernel put on the
-    // first stack, where it stays.
-    let text = unsafe {
-        let start = libc::getauxval(libc::AT_EXECFN) as *const libc::c_char;
-        (!start.is_null()).then(|| CStr::from_ptr(start))
-    };
-    Path::new(OsStr::from_bytes(text.map_or(&[], CStr::to_bytes)))
-}
-
-/// This host's name in the cluster: the kernel's, in lower case and without a domain. No look-up is involved.
-pub fn host_name() -> io::Result<Name> {
-    Ok(short_host_name(&printed_host_name()?))
-}
-
-/// What `hostname` prints.
-pub fn printed_host_name() -> io::Result<Name> {
-    Ok(nix::unistd::gethostname()?.to_string_lossy().into())
+    Path::new(OsStr::from_bytes(rustix::param::linux_execfn().to_bytes()))
 }
 
 #[cfg(test)]

@@ -1,31 +1,30 @@
-//! The thread that takes the store's seat when it can, and keeps the lease while the master leads.
+//! The thread that makes this master the store's leader when it can, and renews the lease while it leads.
+
+mod standby;
+pub mod term;
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use store::{Leadership, Lease, Location, Writer};
+use store::{Leadership, Lease, Location};
 use wire::manifest::Manifest;
 
-use crate::Master;
-use crate::owner::Event;
+use crate::event::{Election, Event};
+use crate::local::store_location;
+use crate::shared::Master;
 
-/// How often a standby looks at the seat, and a leader renews its lease.
-const BEAT: Duration = Duration::from_millis(400);
+/// How often a standby looks whether the leader is alive, and a leader renews its lease.
+const HEARTBEAT: Duration = Duration::from_millis(400);
 
-pub struct Election {
-    pub writer: Writer,
-    pub location: Location,
-    pub manifest: Manifest,
-}
-
-pub struct Tenure {
+/// The handle of the thread.
+pub struct ElectionThread {
     stop: Sender<()>,
     stopped: Receiver<()>,
 }
 
-impl Tenure {
+impl ElectionThread {
     /// Lets a standby take over at once, if the store can be told in good time.
     pub fn resign(self) {
         drop(self.stop);
@@ -35,33 +34,36 @@ impl Tenure {
 
 struct Candidate {
     master: Arc<Master>,
-    seat: Option<(Location, Leadership)>,
+    connection: Option<(Location, Leadership)>,
     term: Option<(u64, Lease, Manifest)>,
     has_failed: bool,
 }
 
 /// The first try is made at once, so that a store that could never do ends the master with a clear error.
-pub fn start(master: Arc<Master>) -> anyhow::Result<Tenure> {
-    let mut candidate = Candidate { master, seat: None, term: None, has_failed: false };
-    if let Err(error) = candidate.beat() {
+pub fn start(master: Arc<Master>) -> anyhow::Result<ElectionThread> {
+    let mut candidate = Candidate { master, connection: None, term: None, has_failed: false };
+    if let Err(error) = candidate.heartbeat() {
         let may_heal = matches!(error.downcast_ref(), Some(store::Error::Unreachable(_) | store::Error::Deposed));
         // A store that opens and cannot be written may be on a full disk.
-        if !may_heal && candidate.seat.is_none() {
+        if !may_heal && candidate.connection.is_none() {
             return Err(error);
         }
         candidate.fail(&error);
     }
-    let ((stop, stopping), (has_stopped, stopped)) = (mpsc::channel(), mpsc::channel());
-    std::thread::Builder::new().name("tenure".into()).spawn(move || {
-        while stopping.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) {
-            candidate.beat().unwrap_or_else(|error| candidate.fail(&error));
+    let (stop, stopping) = mpsc::channel();
+    let (has_stopped, stopped) = mpsc::channel();
+    std::thread::Builder::new().name("election".into()).spawn(move || {
+        while stopping.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
+            if let Err(error) = candidate.heartbeat() {
+                candidate.fail(&error);
+            }
         }
-        if let (Some((_, leadership)), Some((epoch, ..))) = (&candidate.seat, &candidate.term) {
+        if let (Some((_, leadership)), Some((epoch, ..))) = (&candidate.connection, &candidate.term) {
             let _ = leadership.resign(*epoch);
         }
         has_stopped.send(())
     })?;
-    Ok(Tenure { stop, stopped })
+    Ok(ElectionThread { stop, stopped })
 }
 
 impl Candidate {
@@ -73,16 +75,17 @@ impl Candidate {
         if let Some((_, lease, _)) = self.term.take() {
             lease.end();
         }
-        (self.seat, self.has_failed) = (None, true);
+        self.connection = None;
+        self.has_failed = true;
         self.tell(Event::NotLeading(format!("{error:#}")));
     }
 
-    fn beat(&mut self) -> anyhow::Result<()> {
-        if self.term.is_some() { self.keep() } else { self.campaign() }
+    fn heartbeat(&mut self) -> anyhow::Result<()> {
+        if self.term.is_some() { self.renew_lease() } else { self.campaign() }
     }
 
-    fn keep(&mut self) -> anyhow::Result<()> {
-        let (Some((location, leadership)), Some((epoch, lease, known))) = (&self.seat, &mut self.term) else {
+    fn renew_lease(&mut self) -> anyhow::Result<()> {
+        let (Some((location, leadership)), Some((epoch, lease, known))) = (&self.connection, &mut self.term) else {
             return Ok(());
         };
         leadership.renew(*epoch, lease).with_context(|| format!("it cannot use its store {location}"))?;
@@ -94,15 +97,15 @@ impl Candidate {
     }
 
     fn campaign(&mut self) -> anyhow::Result<()> {
-        let (location, leadership) = match &mut self.seat {
-            Some(seat) => seat,
-            None => self.seat.insert(open(&self.master)?),
+        let (location, leadership) = match &mut self.connection {
+            Some(connection) => connection,
+            None => self.connection.insert(open(&self.master)?),
         };
         let unusable = || format!("it cannot use its store {location}");
         if leadership.store().seat().with_context(unusable)?.is_closed() {
             bail!("its store {location} is being moved or restored; if that was interrupted, run it again");
         }
-        if !location.is_shared() && !self.master.place.is_first {
+        if !location.is_shared() && !self.master.local.is_first {
             bail!("it cannot stand by on the store {location}");
         }
         let Some(writer) = leadership.campaign().with_context(unusable)? else {
@@ -112,7 +115,8 @@ impl Candidate {
         if self.has_failed {
             writer.probe().with_context(unusable)?;
         }
-        let (manifest, location) = (manifest(&self.master, location, leadership)?, location.clone());
+        let manifest = manifest(&self.master, location, leadership)?;
+        let location = location.clone();
         self.term = Some((writer.epoch(), writer.lease().clone(), manifest.clone()));
         self.tell(Event::Elected(Box::new(Election { writer, location, manifest })));
         Ok(())
@@ -121,12 +125,12 @@ impl Candidate {
 
 /// The location is read anew each time, since the store may have been moved.
 fn open(master: &Master) -> anyhow::Result<(Location, Leadership)> {
-    let place = &master.place;
-    let location = crate::store_location(&place.cell)?;
-    let holder = format!("{}/{}@{}", place.manifest.id, place.own.slot, place.own.host);
+    let local = &master.local;
+    let location = store_location(&local.cell)?;
+    let holder = format!("{}/{}@{}", local.manifest.id, local.own.slot, local.own.host);
     let opened = Leadership::open(&location, holder).and_then(|leadership| match leadership.store().seat()?.cell {
-        cell if cell != place.manifest.id => Err(store::Error::Occupied(cell)),
-        _ if location.is_shared() => leadership.enlist(&place.own).map(|()| leadership),
+        cell if cell != local.manifest.id => Err(store::Error::Occupied(cell)),
+        _ if location.is_shared() => leadership.enlist(&local.own).map(|()| leadership),
         _ => Ok(leadership),
     });
     let leadership = opened.with_context(|| format!("it cannot use its store {location}"))?;
@@ -134,5 +138,6 @@ fn open(master: &Master) -> anyhow::Result<(Location, Leadership)> {
 }
 
 fn manifest(master: &Master, location: &Location, leadership: &Leadership) -> store::Result<Manifest> {
-    Ok(master.place.manifest_with(location.is_shared().then(|| leadership.masters()).transpose()?))
+    let masters = if location.is_shared() { Some(leadership.masters()?) } else { None };
+    Ok(master.local.manifest_with(masters))
 }

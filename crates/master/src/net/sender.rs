@@ -9,8 +9,9 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
 use wire::link::{Downstream, Outbox};
 
-use crate::route::{Link, Route};
+use super::route::{Link, Route};
 
+/// Something for a connection.
 pub enum Message {
     Respond(Route, Response),
     Send(Outbox<Downstream>, Downstream),
@@ -22,37 +23,44 @@ impl Message {
         match self {
             Self::Respond(route, response) => route.respond(response),
             Self::Send(link, message) => link.send(message),
-            Self::Close(links) => links.iter().for_each(|link| link.outbox.close()),
+            Self::Close(links) => {
+                for link in links {
+                    link.outbox.close();
+                }
+            }
         }
     }
 }
 
-pub struct Courier {
+/// The handle of the task that puts messages into their outboxes.
+pub struct MessageSender {
     runtime: Handle,
-    bags: UnboundedSender<Vec<Message>>,
-    rounds: JoinHandle<()>,
+    commits: UnboundedSender<Vec<Message>>,
+    task: JoinHandle<()>,
 }
 
-impl Courier {
+impl MessageSender {
     pub fn new(runtime: Handle) -> Self {
-        let (bags, mut waiting) = unbounded_channel::<Vec<Message>>();
-        let rounds = runtime.spawn(async move {
-            while let Some(bag) = waiting.recv().await {
-                bag.into_iter().for_each(Message::deliver);
+        let (commits, mut waiting) = unbounded_channel::<Vec<Message>>();
+        let task = runtime.spawn(async move {
+            while let Some(messages) = waiting.recv().await {
+                for message in messages {
+                    message.deliver();
+                }
             }
         });
-        Self { runtime, bags, rounds }
+        Self { runtime, commits, task }
     }
 
-    pub fn carry(&self, bag: Vec<Message>) {
-        if !bag.is_empty() {
-            let _ = self.bags.send(bag);
+    pub fn send(&self, messages: Vec<Message>) {
+        if !messages.is_empty() {
+            let _ = self.commits.send(messages);
         }
     }
 
     /// Returns once all is in its outbox, so that the connections can be closed behind it.
     pub fn finish(self) {
-        drop(self.bags);
-        let _ = self.runtime.block_on(self.rounds);
+        drop(self.commits);
+        let _ = self.runtime.block_on(self.task);
     }
 }

@@ -7,24 +7,19 @@ use model::JobId;
 use model::job::Payload;
 use store::Store;
 
+use crate::services::lookup::size_in_bytes;
+
 /// About how much of the latest is kept at hand: a job often starts at once, and an array's tasks all need the same.
 const CACHE_BYTES: usize = 1 << 20;
 
-/// About how many bytes it takes.
-pub fn weight(payload: &Payload) -> usize {
-    let variables =
-        payload.environment.variables.iter().map(|variable| 64 + variable.name.len() + variable.value.len());
-    let arguments = payload.command.arguments.iter().map(|argument| 32 + argument.len());
-    2048 + payload.script.as_ref().map_or(0, |script| script.len()) + variables.chain(arguments).sum::<usize>()
-}
-
+/// The latest payloads, in front of the store.
 #[derive(Default)]
-pub struct Payloads {
+pub struct PayloadCache {
     recent: HashMap<JobId, Arc<Payload>>,
     bytes: usize,
 }
 
-impl Payloads {
+impl PayloadCache {
     pub fn keep(&mut self, job: JobId, payload: Arc<Payload>) {
         self.make_room();
         self.insert(job, payload);
@@ -38,7 +33,7 @@ impl Payloads {
     }
 
     fn insert(&mut self, job: JobId, payload: Arc<Payload>) {
-        self.bytes += weight(&payload);
+        self.bytes += size_in_bytes(&payload);
         self.recent.insert(job, payload);
     }
 

@@ -9,32 +9,35 @@ use anyhow::Context;
 use cluster::{Cluster, Setup};
 use store::Store;
 
-use crate::commit::{self, Services};
-use crate::courier::Courier;
-use crate::credentials::CredentialsCopy;
-use crate::monitor::Monitor;
-use crate::owner::{Ending, Event, Owner};
-use crate::route::Link;
-use crate::tenure::Election;
-use crate::{Master, ledger, lookup, mail, standby, verify};
+use super::standby;
+use crate::event::{Election, Event};
+use crate::leader::{Leader, TermEnd, commit};
+use crate::net::route::Link;
+use crate::net::sender::MessageSender;
+use crate::services::credentials::CredentialsCopy;
+use crate::services::metrics::Metrics;
+use crate::services::{Services, accounting_files, lookup, mail, verify};
+use crate::shared::Master;
 
 /// How many batches may wait for the disk before the cluster waits too.
 const BATCHES_IN_FLIGHT: usize = 256;
 
 /// Stands by and leads in turn, until it is told to stop.
-pub fn alternate(master: &Arc<Master>, inbox: &Receiver<Event>) -> anyhow::Result<()> {
+pub fn lead_and_stand_by(master: &Arc<Master>, inbox: &Receiver<Event>) -> anyhow::Result<()> {
     let mut why = "it has only just started".to_owned();
     while let Some((election, links)) = standby::wait(master, inbox, why) {
         let lease = election.writer.lease().clone();
         let ending = lead(master, inbox, *election, &links);
         why = match ending {
-            Ok(Ending::Stop) => break,
-            Ok(Ending::Deposed(why)) => why,
+            Ok(TermEnd::Stop) => break,
+            Ok(TermEnd::Deposed(why)) => why,
             Err(error) if matches!(error.downcast_ref(), None | Some(store::Error::Damaged(_))) => return Err(error),
             Err(error) => format!("it cannot use its store: {error:#}"),
         };
         lease.end();
-        links.iter().for_each(|link| link.outbox.close());
+        for link in &links {
+            link.outbox.close();
+        }
         tracing::error!("no longer leading: {why}");
     }
     Ok(())
@@ -45,7 +48,7 @@ fn lead(
     inbox: &Receiver<Event>,
     election: Election,
     links: &[Arc<Link>],
-) -> anyhow::Result<Ending> {
+) -> anyhow::Result<TermEnd> {
     let Election { mut writer, location, manifest } = election;
     let snapshot = writer.load().context("cannot load the store")?;
     tracing::info!(
@@ -55,8 +58,9 @@ fn lead(
         snapshot.runs.len(),
         snapshot.hosts.len()
     );
-    let (cell, dialects) = (&master.place.cell, master.dialects);
-    let host = master.place.own.host.clone();
+    let cell = &master.local.cell;
+    let dialects = master.dialects;
+    let host = master.local.own.host.clone();
     let setup = Setup { master_host: host, version: wire::VERSION.into(), zone: frontend::clock::zone().clone() };
     let (credentials, credentials_written) = CredentialsCopy::start(cell, snapshot.credentials.clone())?;
     let mut cluster = Cluster::restore(snapshot, setup, wire::now());
@@ -64,46 +68,53 @@ fn lead(
     let damage = writer.store().damage().clone();
     master.config.send_replace(cluster.config().clone());
     let services = Services {
-        courier: Courier::new(master.runtime.clone()),
+        sender: MessageSender::new(master.runtime.clone()),
         lookups: lookup::Lookups::new(master.runtime.clone(), location.clone(), damage.clone()),
-        ledger: ledger::start(cell, Store::open(&location)?.sharing(&damage), dialects, master.config.subscribe())?,
+        accounting_files: accounting_files::start(
+            cell,
+            Store::open(&location)?.sharing(&damage),
+            dialects,
+            master.config.subscribe(),
+        )?,
         mailer: mail::Mailer::new(master.runtime.clone()),
         events: master.events.clone(),
         config: master.config.subscribe(),
-        monitor: Arc::new(Monitor::new(damage)),
+        metrics: Arc::new(Metrics::new(damage)),
         credentials,
     };
-    let _web = services.monitor.serve(master);
+    let _tasks = services.metrics.start_tasks(master);
     let verifier = verify::Verifier {
         submission: (dialects.verifier)(cell),
         alteration: dialects.check_alteration,
         store: location,
         events: master.events.clone(),
     };
-    let mut owner = Owner::new(master.clone(), cluster, verifier, (writer.epoch(), manifest));
-    links.iter().for_each(|link| owner.admit(link.clone()));
-    let (parcels, pending) = mpsc::sync_channel(BATCHES_IN_FLIGHT);
+    let mut leader = Leader::new(master.clone(), cluster, verifier, writer.epoch(), manifest);
+    for link in links {
+        leader.admit(link.clone());
+    }
+    let (batches, pending) = mpsc::sync_channel(BATCHES_IN_FLIGHT);
     let ending = std::thread::scope(|scope| {
         let committer = std::thread::Builder::new().name("commit".into());
         let committer = committer.spawn_scoped(scope, || commit::run(&mut writer, pending, &services))?;
-        let ending = owner.serve(inbox, parcels, &services.monitor);
+        let ending = leader.serve(inbox, batches, &services.metrics);
         let committed = committer.join().ok().context("the commit thread has failed")?;
         anyhow::Ok(match (ending, committed) {
-            (Ending::Deposed(_), Err(error)) => Ending::Deposed(format!("it cannot use its store: {error}")),
+            (TermEnd::Deposed(_), Err(error)) => TermEnd::Deposed(format!("it cannot use its store: {error}")),
             (ending, _) => ending,
         })
     });
-    services.courier.finish();
+    services.sender.finish();
     drop(services.credentials);
     credentials_written.wait();
-    if matches!(ending, Ok(Ending::Stop)) {
+    if matches!(ending, Ok(TermEnd::Stop)) {
         if let Err(error) = writer.flush() {
             tracing::warn!("the store's file is whole only together with its log: {error}");
         }
         // Freeing a million jobs one by one would only delay the exit.
-        std::mem::forget(owner);
+        std::mem::forget(leader);
     } else {
-        owner.close_connections();
+        leader.close_connections();
     }
     ending
 }

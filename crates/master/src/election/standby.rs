@@ -13,14 +13,14 @@ use wire::link::Downstream;
 use wire::relay::Relay;
 use wire::uplink::Uplink;
 
-use crate::Master;
-use crate::owner::Event;
-use crate::route::Link;
-use crate::tenure::Election;
+use crate::event::{Election, Event};
+use crate::net::route::Link;
+use crate::shared::Master;
 
 /// Returns the links that wait, once the master is elected; or nothing, if it is told to stop.
 pub fn wait(master: &Master, inbox: &Receiver<Event>, mut why: String) -> Option<(Box<Election>, Vec<Arc<Link>>)> {
-    let (mut relay, mut uplink) = (Relay::new(master.place.own.host.clone()), JoinSet::new());
+    let mut relay = Relay::new(master.local.own.host.clone());
+    let mut uplink = JoinSet::new();
     let mut waiting = BTreeMap::<u64, Arc<Link>>::new();
     loop {
         match inbox.recv().ok()? {
@@ -30,7 +30,9 @@ pub fn wait(master: &Master, inbox: &Receiver<Event>, mut why: String) -> Option
             }
             Event::NotLeading(cause) if cause != why => {
                 tracing::warn!("not leading: {cause}");
-                waiting.values().for_each(|link| link.outbox.send(Downstream::Waiting(cause.clone())));
+                for link in waiting.values() {
+                    link.outbox.send(Downstream::Waiting(cause.clone()));
+                }
                 why = cause;
                 if uplink.is_empty() {
                     call_leader(master, &mut uplink);
@@ -53,12 +55,14 @@ pub fn wait(master: &Master, inbox: &Receiver<Event>, mut why: String) -> Option
 }
 
 fn call_leader(master: &Master, tasks: &mut JoinSet<()>) {
-    let (place, events) = (&master.place, master.events.clone());
-    match master.authority.identity(&place.own.host, SHARED) {
+    let local = &master.local;
+    let events = master.events.clone();
+    match master.authority.identity(&local.own.host, SHARED) {
         Ok(identity) => {
-            let (cell, identity, limits) = (place.cell.clone(), watch::Sender::new(identity), master.limits.clone());
             let sink = move |event| drop(events.send(Event::Leader(event)));
-            tasks.spawn_on(Uplink { cell, identity, limits, sink }.maintain(), &master.runtime);
+            let identity = watch::Sender::new(identity);
+            let uplink = Uplink { cell: local.cell.clone(), identity, limits: master.limits.clone(), sink };
+            tasks.spawn_on(uplink.maintain(), &master.runtime);
         }
         Err(error) => tracing::warn!("cannot call the leader: {error}"),
     }

@@ -13,13 +13,13 @@ use model::credential::Credential;
 use wire::Cell;
 
 /// How long the end of a term waits for the last write.
-const PATIENCE: Duration = Duration::from_secs(2);
+const FINAL_WRITE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Keeps the copy up to date for one term.
 pub struct CredentialsCopy(Sender<(Name, Option<Credential>)>);
 
 /// Tells when the copy is complete.
-pub struct Written(Receiver<()>);
+pub struct PendingWrites(Receiver<()>);
 
 fn path(cell: &Cell) -> PathBuf {
     cell.private().join("credentials.json")
@@ -31,7 +31,7 @@ pub fn copied_credentials(cell: &Cell) -> Option<BTreeMap<Name, Credential>> {
 }
 
 impl CredentialsCopy {
-    pub fn start(cell: &Cell, mut all: BTreeMap<Name, Credential>) -> std::io::Result<(Self, Written)> {
+    pub fn start(cell: &Cell, mut all: BTreeMap<Name, Credential>) -> std::io::Result<(Self, PendingWrites)> {
         let path = path(cell);
         let (sender, changes) = mpsc::channel();
         let (has_ended, ended) = mpsc::channel();
@@ -52,7 +52,7 @@ impl CredentialsCopy {
                 }
             }
         })?;
-        Ok((Self(sender), Written(ended)))
+        Ok((Self(sender), PendingWrites(ended)))
     }
 
     /// For each change that has been committed.
@@ -63,9 +63,9 @@ impl CredentialsCopy {
     }
 }
 
-impl Written {
+impl PendingWrites {
     /// Once the [`CredentialsCopy`] has been dropped.
     pub fn wait(self) {
-        let _ = self.0.recv_timeout(PATIENCE);
+        let _ = self.0.recv_timeout(FINAL_WRITE_TIMEOUT);
     }
 }

@@ -11,12 +11,12 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_rustls::TlsAcceptor;
 use wire::frame;
 use wire::link::{self, Upstream};
-use wire::lobby::{Lobby, Ticket};
+use wire::unauthenticated::{Unauthenticated, UnauthenticatedSlot};
 
-use crate::Master;
-use crate::inlet::Inlet;
-use crate::owner::Event;
-use crate::route::Link;
+use super::event_queue::EventQueue;
+use super::route::Link;
+use crate::event::Event;
+use crate::shared::Master;
 
 /// A request, and a little for its envelope.
 const MAX_UPSTREAM_BYTES: usize = frame::MAX_REQUEST_BYTES + 4096;
@@ -24,14 +24,16 @@ const MAX_UPSTREAM_BYTES: usize = frame::MAX_REQUEST_BYTES + 4096;
 const BACKLOG_BYTES: usize = 2 * MAX_UPSTREAM_BYTES;
 const MESSAGE_BYTES: usize = 4096;
 
-pub async fn serve_hosts(listener: TcpListener, tls: TlsAcceptor, master: Arc<Master>, inlet: Inlet) {
-    let lobby = Lobby::default();
+pub async fn serve_hosts(listener: TcpListener, tls: TlsAcceptor, master: Arc<Master>, queue: EventQueue) {
+    let unauthenticated = Unauthenticated::default();
     for id in 1.. {
-        match lobby.accept(&listener).await {
-            Ok((stream, address, ticket)) => {
-                let (tls, master, inlet) = (tls.clone(), master.clone(), inlet.clone());
+        match unauthenticated.accept(&listener).await {
+            Ok((stream, address, slot)) => {
+                let tls = tls.clone();
+                let master = master.clone();
+                let queue = queue.clone();
                 tokio::spawn(async move {
-                    if let Err(error) = converse(id, (stream, ticket), &tls, (&master, &inlet)).await {
+                    if let Err(error) = serve_link(id, stream, slot, &tls, &master, &queue).await {
                         tracing::warn!("refused the connection from {address}: {error}");
                     }
                 });
@@ -44,34 +46,38 @@ pub async fn serve_hosts(listener: TcpListener, tls: TlsAcceptor, master: Arc<Ma
     }
 }
 
-async fn converse(
+async fn serve_link(
     id: u64,
-    (stream, ticket): (TcpStream, Ticket),
+    stream: TcpStream,
+    slot: UnauthenticatedSlot,
     tls: &TlsAcceptor,
-    (master, inlet): (&Master, &Inlet),
+    master: &Master,
+    queue: &EventQueue,
 ) -> io::Result<()> {
     // Boxed, so that the handshake's state does not stay in every link's task.
     let (greeting, key, stream) = tokio::select! {
         accepted = Box::pin(link::accept(stream, tls)) => accepted?,
         // It is not logged, or a flood of connections would fill the disk.
-        () = ticket.evicted() => return Ok(()),
+        () = slot.evicted() => return Ok(()),
     };
-    drop(ticket);
+    drop(slot);
     let host = greeting.host.clone();
     tracing::info!("{host} has connected");
-    let ((mut reader, mut writer), (outbox, outgoing)) = (tokio::io::split(stream), link::outbox());
+    let (mut reader, mut writer) = tokio::io::split(stream);
+    let (outbox, outgoing) = link::outbox();
     let link = Arc::new(Link { id, greeting, key, outbox });
-    inlet.send(Event::Linked(link.clone()));
+    queue.send(Event::Linked(link.clone()));
     let reading = async {
         // An agent reports nothing, and may be silent for as long as its users are.
-        let (mut is_execd, backlog) = (false, Arc::new(Semaphore::new(BACKLOG_BYTES)));
+        let mut is_execd = false;
+        let backlog = Arc::new(Semaphore::new(BACKLOG_BYTES));
         loop {
-            let patience = if is_execd { patience(&master.config.borrow(), &host) } else { Duration::MAX };
-            let message = timeout_while_running(patience, receive(&mut reader, &backlog)).await;
+            let timeout = if is_execd { silence_timeout(&master.config.borrow(), &host) } else { Duration::MAX };
+            let message = timeout_while_running(timeout, receive(&mut reader, &backlog)).await;
             let (message, room) =
                 message.ok_or_else(|| io::Error::other("it was silent for longer than max_unheard"))??;
             is_execd |= matches!(message, Upstream::Report(_));
-            inlet.send(Event::Heard(link.clone(), message, room));
+            queue.send(Event::Received(link.clone(), message, room));
         }
     };
     let ended: io::Result<()> = tokio::select! {
@@ -82,7 +88,7 @@ async fn converse(
         Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => tracing::warn!("{host} is lost: {error}"),
         _ => tracing::info!("{host} has disconnected"),
     }
-    inlet.send(Event::LinkLost(link));
+    queue.send(Event::LinkLost(link));
     Ok(())
 }
 
@@ -109,7 +115,7 @@ async fn receive(
 }
 
 /// A host is never given up for keeping to its own `load_report_time`.
-fn patience(config: &Config, host: &str) -> Duration {
+fn silence_timeout(config: &Config, host: &str) -> Duration {
     let own = config.host_configs.get(host).and_then(|own| own.load_report_time.as_ref());
     let reports = own.unwrap_or(&config.global.load_report_time).value.duration().max(Duration::from_secs(1));
     config.global.max_unheard.value.duration().max(reports.saturating_mul(2)).min(Duration::from_secs(86_400))

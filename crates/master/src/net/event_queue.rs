@@ -8,26 +8,29 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use wire::agent::ClientEvent;
 use wire::link::Upstream;
 
-use crate::owner::Event;
+use crate::event::Event;
 
-const GATHERING: Duration = Duration::from_millis(50);
+const BATCHING_DELAY: Duration = Duration::from_millis(50);
 
 /// The way from the connections to the cluster's thread.
 #[derive(Clone)]
-pub struct Inlet {
+pub struct EventQueue {
     urgent: Sender<Event>,
     routine: UnboundedSender<Event>,
 }
 
-impl Inlet {
+impl EventQueue {
     /// On the runtime.
     pub fn new(events: Sender<Event>) -> Self {
-        let ((routine, mut gathered), urgent) = (unbounded_channel(), events.clone());
+        let urgent = events.clone();
+        let (routine, mut waiting) = unbounded_channel();
         tokio::spawn(async move {
-            while let Some(first) = gathered.recv().await {
-                tokio::time::sleep(GATHERING).await;
-                let all = [first].into_iter().chain(std::iter::from_fn(|| gathered.try_recv().ok()));
-                all.for_each(|event| drop(events.send(event)));
+            while let Some(first) = waiting.recv().await {
+                tokio::time::sleep(BATCHING_DELAY).await;
+                let _ = events.send(first);
+                while let Ok(event) = waiting.try_recv() {
+                    let _ = events.send(event);
+                }
             }
         });
         Self { urgent, routine }
@@ -36,7 +39,7 @@ impl Inlet {
     pub fn send(&self, event: Event) {
         match event {
             Event::Client(ClientEvent::Gone(_))
-            | Event::Heard(_, Upstream::ClientGone(_) | Upstream::Report(Report::Load(_) | Report::Usage(_)), _) => {
+            | Event::Received(_, Upstream::ClientGone(_) | Upstream::Report(Report::Load(_) | Report::Usage(_)), _) => {
                 drop(self.routine.send(event))
             }
             _ => drop(self.urgent.send(event)),

@@ -1,4 +1,4 @@
-//! A master's place in the cell: its lock, port and socket, the way to the store, and telling others where it is.
+//! This master within the cell: its lock, port and socket, the way to the store, and telling others where it is.
 
 use std::fs::{self, File};
 use std::io;
@@ -43,14 +43,20 @@ pub fn set_store_location(cell: &Cell, location: &Location) -> io::Result<()> {
 
 /// Makes the store and the authority of a new cell. If the store cannot be made, nothing is left behind.
 pub fn initialise(cell: &Cell, id: &str, given: Option<&Location>, config: &Config) -> anyhow::Result<()> {
-    let location = given.cloned().map_or_else(|| store_location(cell), Ok)?;
+    let location = match given {
+        Some(location) => location.clone(),
+        None => store_location(cell)?,
+    };
     Store::create(&location, id, config, wire::now()).with_context(|| format!("cannot make a store in {location}"))?;
     manifest::make_directory(&cell.private(), 0o700)?;
-    given.map_or(Ok(()), |location| set_store_location(cell, location))?;
+    if let Some(location) = given {
+        set_store_location(cell, location)?;
+    }
     Ok(Authority::create(cell)?)
 }
 
-pub struct Place {
+/// The identity of this process among the cell's masters. It holds the lock of its slot.
+pub struct LocalMaster {
     pub cell: Cell,
     /// As it was at the start.
     pub manifest: Manifest,
@@ -60,9 +66,11 @@ pub struct Place {
     _lock: File,
 }
 
-impl Place {
+impl LocalMaster {
+    /// Takes the host's first free slot, and opens the port that hosts call.
     pub fn take(cell: &Cell, address: Option<String>) -> anyhow::Result<(Self, TcpListener)> {
-        let (manifest, host) = (Manifest::read(cell)?, wire::cell::host_name()?);
+        let manifest = Manifest::read(cell)?;
+        let host = wire::cell::host_name()?;
         let failover = store_location(cell)?.is_shared();
         // A one-machine cell goes on working when its machine is renamed.
         let is_home = host == manifest.master || (manifest.listen.is_loopback() && !failover);
@@ -104,26 +112,34 @@ impl Place {
 
     /// The manifest that names these masters, or this one alone if none can stand by.
     pub fn manifest_with(&self, masters: Option<Vec<MasterAddress>>) -> Manifest {
-        let failover = masters.is_some();
-        let is_first = |master: &MasterAddress| !failover || (master.host == self.manifest.master && master.slot == 0);
-        let (mut first, standbys): (Vec<_>, _) =
-            masters.unwrap_or(vec![self.own.clone()]).into_iter().partition(is_first);
-        let old = self.manifest.clone();
-        let (address, port) = first.pop().map_or((old.address.clone(), old.port), |first| (first.address, first.port));
-        Manifest { address, port, failover, standbys, ..old }
+        let mut manifest = Manifest { failover: masters.is_some(), standbys: Vec::new(), ..self.manifest.clone() };
+        for master in masters.unwrap_or(vec![self.own.clone()]) {
+            if !manifest.failover || (master.host == manifest.master && master.slot == 0) {
+                manifest.address = master.address;
+                manifest.port = master.port;
+            } else {
+                manifest.standbys.push(master);
+            }
+        }
+        manifest
     }
 
     /// Points the hosts and the commands at this master, which leads.
     pub fn publish(&self, manifest: &Manifest) -> io::Result<()> {
-        let (cell, host) = (&self.cell, &self.own.host);
+        let cell = &self.cell;
+        let host = &self.own.host;
         if !Manifest::read(cell).is_ok_and(|old| old == *manifest) {
             manifest.write(cell)?;
         }
         // Commands on the host of a leader that has merely stopped must turn to another daemon there.
-        let others = manifest.standbys.iter().map(|master| &master.host).chain([&manifest.master]);
-        others.filter(|other| *other != host).for_each(|other| drop(fs::remove_file(cell.master_socket(other))));
+        for other in manifest.standbys.iter().map(|master| &master.host).chain([&manifest.master]) {
+            if other != host {
+                let _ = fs::remove_file(cell.master_socket(other));
+            }
+        }
         manifest::link(Path::new(self.socket().file_name().unwrap_or_default()), &cell.master_socket(host))?;
-        let (path, name) = (cell.common("act_qmaster"), format!("{host}\n"));
+        let path = cell.common("act_qmaster");
+        let name = format!("{host}\n");
         if fs::read_to_string(&path).is_ok_and(|old| old == name) {
             Ok(())
         } else {

@@ -3,23 +3,19 @@
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
-use model::api::{Alteration, Caller, Refusal, Request, Submission};
+use model::api::{Alteration, Caller, Refusal, Request};
 use model::config::{Config, GlobalConfig};
-use model::job::{Job, JobSpec, Owner, Payload};
+use model::job::Job;
 use store::{Location, Store};
 
-use crate::owner::Event;
-use crate::route::ClientKey;
+use crate::dialects::{CheckAlteration, VerifySubmission};
+use crate::event::Event;
+use crate::net::route::ClientKey;
 
 /// How many requests may be with the verifier at once. The sender of one more is told to try again, and does.
 const MAX_AT_ONCE: usize = 256;
 
-/// Accepts, corrects or refuses a submission. It may block, and its last argument takes what it logs.
-pub type VerifySubmission =
-    Box<dyn Fn(&GlobalConfig, &Owner, &mut Submission, &mut dyn FnMut(&str)) -> Result<(), Refusal> + Send + Sync>;
-/// Judges an alteration by the old and new specification, and the old and new payload if that changes.
-pub type CheckAlteration = fn(&GlobalConfig, (&JobSpec, &JobSpec), Option<(&Payload, &Payload)>) -> Result<(), Refusal>;
-
+/// Passes submissions and alterations by the site's JSV before the cluster sees them.
 pub struct Verifier {
     pub submission: VerifySubmission,
     pub alteration: CheckAlteration,
@@ -36,7 +32,8 @@ impl Verifier {
     pub fn start(
         self: &Arc<Self>,
         config: Arc<Config>,
-        (key, caller): (ClientKey, Arc<Caller>),
+        key: ClientKey,
+        caller: Arc<Caller>,
         mut request: Request,
         job: Option<Arc<Job>>,
     ) -> Result<(), Refusal> {
@@ -57,7 +54,10 @@ impl Verifier {
             };
             let _ = verifier.events.send(Event::Verified { key, caller, request: verdict.map(|()| request) });
         });
-        started.map(drop).map_err(|error| Refusal::Unavailable(format!("cannot start a thread for its JSV: {error}")))
+        match started {
+            Ok(_) => Ok(()),
+            Err(error) => Err(Refusal::Unavailable(format!("cannot start a thread for its JSV: {error}"))),
+        }
     }
 
     fn check(&self, config: &GlobalConfig, alteration: &Alteration, job: Option<&Job>) -> Result<(), Refusal> {

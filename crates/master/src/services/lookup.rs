@@ -4,18 +4,19 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use cluster::Reader;
 use model::api::{DetailQuery, Details, HistoryQuery, JobDetail, JobKey, JobView, Refusal, Reply, Response};
+use model::job::Payload;
 use store::{DamageLog, Location, Store};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
-use crate::commit::store_refusal;
-use crate::route::Route;
+use crate::net::route::Route;
 
 /// A database server has only so many to give.
 const CONNECTIONS: usize = 4;
 /// In one answer. What is stored once for many jobs is sent once for each.
 const MAX_PAYLOAD_BYTES: usize = 1 << 30;
 
+/// Answers requests from a small pool of connections to the store.
 pub struct Lookups {
     runtime: Handle,
     pool: Arc<Pool>,
@@ -25,14 +26,14 @@ struct Pool {
     location: Location,
     damage: DamageLog,
     idle: Mutex<Vec<Store>>,
-    turns: Semaphore,
+    connections: Semaphore,
 }
 
 impl Lookups {
     pub fn new(runtime: Handle, location: Location, damage: DamageLog) -> Self {
         Self {
             runtime,
-            pool: Arc::new(Pool { location, damage, idle: Mutex::default(), turns: Semaphore::new(CONNECTIONS) }),
+            pool: Arc::new(Pool { location, damage, idle: Mutex::default(), connections: Semaphore::new(CONNECTIONS) }),
         }
     }
 
@@ -69,7 +70,10 @@ impl Lookups {
             }
             let mut bytes = 0;
             let mut damaged = Vec::new();
-            for detail in details.jobs.iter_mut().filter(|_| query.payload) {
+            if !query.payload {
+                return Ok(Response::Reply(Box::new(Reply::Detail(details))));
+            }
+            for detail in &mut details.jobs {
                 if bytes > MAX_PAYLOAD_BYTES {
                     let limit = MAX_PAYLOAD_BYTES >> 20;
                     let why =
@@ -88,8 +92,10 @@ impl Lookups {
                     if !detail.private {
                         payload.conceal();
                     }
-                    payload.script.take_if(|_| !query.script);
-                    bytes += crate::payloads::weight(&payload);
+                    if !query.script {
+                        payload.script = None;
+                    }
+                    bytes += size_in_bytes(&payload);
                     Arc::new(payload)
                 });
             }
@@ -101,7 +107,8 @@ impl Lookups {
     fn answer(&self, route: Route, work: impl FnOnce(&Store) -> store::Result<Response> + Send + 'static) {
         let pool = self.pool.clone();
         self.runtime.spawn(async move {
-            let (_turn, pool) = (pool.turns.acquire().await, pool.clone());
+            let _permit = pool.connections.acquire().await;
+            let pool = pool.clone();
             let answer = move || route.respond(pool.ask(work).unwrap_or_else(|error| store_refusal(&error)));
             tokio::task::spawn_blocking(answer).await
         });
@@ -114,6 +121,25 @@ impl Pool {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let store = idle().pop();
         let store = store.map_or_else(|| Store::open(&self.location), Ok)?.sharing(&self.damage);
-        work(&store).inspect(|_| idle().push(store))
+        let response = work(&store)?;
+        idle().push(store);
+        Ok(response)
     }
+}
+
+/// What a client is told when the store fails.
+pub fn store_refusal(error: &store::Error) -> Response {
+    Response::Refusal(match error {
+        // Asking again would not help.
+        store::Error::Damaged(_) => Refusal::Invalid(error.to_string()),
+        _ => Refusal::Unavailable(format!("it cannot use its store: {error}")),
+    })
+}
+
+/// About how many bytes it takes.
+pub fn size_in_bytes(payload: &Payload) -> usize {
+    let variables =
+        payload.environment.variables.iter().map(|variable| 64 + variable.name.len() + variable.value.len());
+    let arguments = payload.command.arguments.iter().map(|argument| 32 + argument.len());
+    2048 + payload.script.as_ref().map_or(0, |script| script.len()) + variables.chain(arguments).sum::<usize>()
 }

@@ -1,6 +1,6 @@
 //! The accounting files of both dialects: copies of what the store has, each line exactly once, for tools that read them.
 //!
-//! They are written by a thread of their own, since they may lie on a file system that hangs.
+//! They are written by a thread of their own, since they may be on a file system that hangs.
 
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -18,16 +18,17 @@ use tokio::sync::watch;
 use wire::Cell;
 use wire::manifest::{Manifest, make_directory};
 
-use crate::Dialects;
+use crate::dialects::Dialects;
 
 /// Records that end within this time of each other are written together.
-const GATHERING: Duration = Duration::from_millis(100);
+const BATCHING_DELAY: Duration = Duration::from_millis(100);
 
-pub struct Ledger(SyncSender<()>);
+/// The handle of the thread. Dropping it ends the thread.
+pub struct AccountingFiles(SyncSender<()>);
 
-impl Ledger {
+impl AccountingFiles {
     /// Says that the store has new records.
-    pub fn nudge(&self) {
+    pub fn notify(&self) {
         let _ = self.0.try_send(());
     }
 }
@@ -37,16 +38,16 @@ pub fn start(
     store: Store,
     dialects: Dialects,
     config: watch::Receiver<Arc<Config>>,
-) -> anyhow::Result<Ledger> {
+) -> anyhow::Result<AccountingFiles> {
     let cell = cell.clone();
-    let (nudges, nudged) = mpsc::sync_channel(1);
-    let ledger = Ledger(nudges);
-    ledger.nudge();
-    std::thread::Builder::new().name("ledger".into()).spawn(move || {
+    let (notifications, notified) = mpsc::sync_channel(1);
+    let accounting_files = AccountingFiles(notifications);
+    accounting_files.notify();
+    std::thread::Builder::new().name("accounting".into()).spawn(move || {
         let mut failing = false;
-        let is_over = || nudged.try_recv() == Err(mpsc::TryRecvError::Disconnected);
-        while if failing { !is_over() } else { nudged.recv().is_ok() } {
-            std::thread::sleep(if failing { GATHERING * 50 } else { GATHERING });
+        let is_over = || notified.try_recv() == Err(mpsc::TryRecvError::Disconnected);
+        while if failing { !is_over() } else { notified.recv().is_ok() } {
+            std::thread::sleep(if failing { BATCHING_DELAY * 50 } else { BATCHING_DELAY });
             let wanted = ACCOUNTING.get(&config.borrow().global.reporting_params).unwrap_or(true);
             let result = catch_up(&cell, "ledger", wanted, |after| classic(&cell, &store, dialects, after))
                 .and(catch_up(&cell, "daily-ledger", wanted, |after| daily(&cell, &store, dialects, after)));
@@ -54,7 +55,7 @@ pub fn start(
                 result.inspect_err(|error| tracing::warn!("cannot write the accounting file: {error:#}")).is_err();
         }
     })?;
-    Ok(ledger)
+    Ok(accounting_files)
 }
 
 /// The next lines for one file.

@@ -1,0 +1,70 @@
+//! Removing old history and old variables from the store, between commits.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use model::config::Config;
+use model::config::parameters::KEEP_VARIABLES_DAYS;
+use store::{Pruning, Writer};
+use tokio::sync::watch;
+
+const INTERVAL: Duration = Duration::from_secs(5);
+
+/// Works in short steps, and takes at most a quarter of the commit thread's time.
+pub struct Pruner {
+    /// The pass over the history that is under way.
+    pruning: Option<Pruning>,
+    has_pruned: bool,
+    due: Instant,
+}
+
+impl Pruner {
+    pub fn new() -> Self {
+        Self { pruning: None, has_pruned: false, due: Instant::now() }
+    }
+
+    pub fn time_until_due(&self) -> Duration {
+        self.due.saturating_duration_since(Instant::now())
+    }
+
+    /// Does nothing before it is due.
+    pub fn step(&mut self, writer: &mut Writer, config: &watch::Receiver<Arc<Config>>) -> store::Result<()> {
+        let started = Instant::now();
+        if started < self.due {
+            return Ok(());
+        }
+        let config = config.borrow().clone();
+        self.prune_history(writer, &config)?;
+        let has_more_variables = drop_variables(writer, &config)?;
+        let pause = if self.pruning.is_some() || has_more_variables { started.elapsed() * 3 } else { INTERVAL };
+        self.due = Instant::now() + pause;
+        Ok(())
+    }
+
+    fn prune_history(&mut self, writer: &mut Writer, config: &Config) -> store::Result<()> {
+        let unfinished = self.pruning.take();
+        let Some(kept) = config.global.retention() else { return Ok(()) };
+        let mut pruning = match unfinished {
+            Some(pruning) => pruning,
+            None if self.has_pruned => Pruning::new(wire::now() - kept),
+            None => Pruning::thorough(wire::now() - kept),
+        };
+        self.has_pruned = true;
+        if writer.prune(&mut pruning)? {
+            self.pruning = Some(pruning);
+        }
+        Ok(())
+    }
+}
+
+/// Returns whether there are more to drop.
+fn drop_variables(writer: &mut Writer, config: &Config) -> store::Result<bool> {
+    let kept = match KEEP_VARIABLES_DAYS.get(&config.global.qmaster_params) {
+        Some(configured) => configured,
+        None => writer.store().usual_time_for_variables()?,
+    };
+    match kept {
+        Some(kept) => writer.drop_variables(wire::now() - kept),
+        None => Ok(false),
+    }
+}

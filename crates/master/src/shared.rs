@@ -1,0 +1,25 @@
+//! What the master's threads share.
+
+use std::sync::{Arc, mpsc};
+
+use model::config::{Config, UserLimits};
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use wire::identity::Authority;
+
+use crate::dialects::Dialects;
+use crate::event::Event;
+use crate::local::LocalMaster;
+
+/// What lasts as long as the process, whether or not it leads.
+pub struct Master {
+    pub local: LocalMaster,
+    pub dialects: Dialects,
+    pub authority: Authority,
+    pub runtime: Handle,
+    /// To the cluster's thread.
+    pub events: mpsc::Sender<Event>,
+    /// As it was when this master last led.
+    pub config: watch::Sender<Arc<Config>>,
+    pub limits: watch::Sender<UserLimits>,
+}
