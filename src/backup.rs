@@ -1,7 +1,7 @@
 //! `gridmill backup`, and reading what it wrote.
 
 use std::fs;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path};
 
 use anyhow::{Context, ensure};
@@ -22,6 +22,8 @@ const CELL_FILES: [&str; 8] = [
     "default/common/qtask",
     "cell.json",
 ];
+/// Not in a backup, and not to be replaced by one either.
+const OTHER_CELL_FILES: [&str; 3] = ["private/store.url", "private/credentials.json", "default/common/accounting"];
 
 /// A directory beside `path` that only its owner may enter.
 fn scratch_beside(path: &Path) -> anyhow::Result<Scratch> {
@@ -48,17 +50,43 @@ fn cell_files(cell: &Cell) -> anyhow::Result<Vec<CellFile>> {
     Ok(files)
 }
 
+/// A backup is renamed into place, which destroys whatever has that name.
+fn require_replaceable(file: &Path, cell: &Cell, location: &Location) -> anyhow::Result<()> {
+    let name = file.display();
+    let existing = file.symlink_metadata().ok();
+    if let Some(metadata) = &existing {
+        ensure!(!metadata.is_symlink(), "{name} is a symbolic link; name the file itself");
+        ensure!(metadata.is_file(), "{name} is not a regular file");
+    }
+    let is_target = |path: &Path| match (&existing, path.metadata()) {
+        (Some(target), Ok(other)) => (target.dev(), target.ino()) == (other.dev(), other.ino()),
+        _ => false,
+    };
+    if let Location::Sqlite(store) = location {
+        let store = store.canonicalize().map_err(|error| manifest::at(store, error))?;
+        for suffix in ["", "-wal", "-shm"] {
+            ensure!(!is_target(format!("{}{suffix}", store.display()).as_ref()), "{name} is the store itself");
+        }
+    }
+    for own in CELL_FILES.into_iter().chain(OTHER_CELL_FILES) {
+        ensure!(!is_target(&cell.root().join(own)), "{name} is the cell's {own}");
+    }
+    Ok(())
+}
+
 pub fn back_up(cell: &Cell, file: &Path) -> anyhow::Result<()> {
     Manifest::read(cell)?;
     let files = cell_files(cell)?;
     let location = master::store_location(cell)?;
-    ensure!(location != Location::Sqlite(std::path::absolute(file)?), "{} is the store itself", file.display());
+    require_replaceable(file, cell, &location)?;
     // SQLite cannot work on NFS, where a backup may well belong.
     let (local, beside) = (scratch_in(&std::env::temp_dir())?, scratch_beside(file)?);
     let (made, draft) = (local.path().join("backup"), beside.path().join("backup"));
     Store::back_up(&location, &made, &files).with_context(|| format!("cannot back up {location}"))?;
     let place = || {
-        fs::rename(&made, &draft).or_else(|_| fs::copy(&made, &draft).map(drop))?;
+        if fs::rename(&made, &draft).is_err() {
+            fs::copy(&made, &draft)?;
+        }
         fs::File::open(&draft)?.sync_all()?;
         fs::rename(&draft, file)
     };

@@ -58,6 +58,9 @@ fn restore(cell: &Cell, file: &Path, given: Option<Location>, out: &mut dyn Writ
     let manifest = manifest_for(cell, &backup, file)?;
     let usual = master::store_location(cell)?;
     let target = given.as_ref().unwrap_or(&usual);
+    if *target != usual {
+        Store::refuse_backup(target).with_context(|| format!("cannot restore to {target}"))?;
+    }
     let was_led = is_led(cell);
     if was_led && *target != usual {
         bail!("a master leads on {usual}; stop it, or restore there and then use \"gridmill store move\"");

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Context, bail, ensure};
-use store::{Location, Store};
+use store::{Location, Relocation, Store};
 use wire::Cell;
 use wire::manifest::Manifest;
 
@@ -29,14 +29,16 @@ pub fn run(cell: &Cell, command: Command, out: &mut dyn Write) -> anyhow::Result
     };
     let host = wire::cell::host_name()?;
     if !(from.is_shared() && to.is_shared()) && host != manifest.master && !manifest.listen.is_loopback() {
-        bail!("a SQLite store lies on the first master's host; run this on {}", manifest.master);
+        bail!("a SQLite store is on the first master's host; run this on {}", manifest.master);
     }
     let was_led = is_led(cell);
     let switch = || master::set_store_location(cell, &to).map_err(|error| store::Error::Location(error.to_string()));
-    Store::relocate(&from, &to, switch).with_context(|| format!("cannot move the store from {from} to {to}"))?;
+    let relocation =
+        Store::relocate(&from, &to, switch).with_context(|| format!("cannot move the store from {from} to {to}"))?;
     writeln!(out, "The store is now {to}.")?;
-    if from != to {
-        writeln!(out, "{from} is closed, and may be removed.")?;
+    match relocation {
+        Relocation::Copied => writeln!(out, "{from} is closed, and may be removed.")?,
+        Relocation::SameStore => writeln!(out, "It is the same database as before, so nothing was copied. Keep it.")?,
     }
     await_leader(cell, &to, was_led)
 }

@@ -37,18 +37,66 @@ pub struct Continuity {
     pub epoch: u64,
 }
 
+/// What [`Store::relocate`] has done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relocation {
+    /// The old store is closed.
+    Copied,
+    /// The two locations are one database, which stays in use.
+    SameStore,
+}
+
 impl Store {
     /// Closes the store for good, with its contents in another. Masters that run follow once `switch` has told them
     /// where. If anything fails before that, the store is opened again.
-    pub fn relocate(from: &Location, to: &Location, switch: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub fn relocate(from: &Location, to: &Location, switch: impl FnOnce() -> Result<()>) -> Result<Relocation> {
+        if let (Location::Sqlite(from), Location::Sqlite(to)) = (from, to) {
+            crate::sqlite::refuse_hard_link(from, to)?;
+        }
+        Self::refuse_backup(to)?;
         let source = Self::new(from.open(COPYING)?);
         let target = Self::replaceable(to, &source.seat()?.cell)?;
-        let hand_to = |holder: &str| {
-            source.database.execute("UPDATE seat SET epoch = epoch + 1, holder = $1", &[holder.into()]).map(drop)
+        let target_before = target.seat().ok();
+        source.hand_over(CLOSED)?;
+        let copy_and_switch = || {
+            // No comparison of names can tell whether they lead to one database. A change that shows in both does.
+            let target_after = target.seat().ok();
+            let is_same = target_after != target_before && target_after == Some(source.seat()?);
+            source.transaction(|| source.migrate())?;
+            if is_same {
+                switch()?;
+                source.hand_over("")?;
+                return Ok(Relocation::SameStore);
+            }
+            target.replace_with(&source, |_| Ok(()))?;
+            switch()?;
+            Ok(Relocation::Copied)
         };
-        hand_to(CLOSED)?;
-        let moved = source.transaction(|| source.migrate()).and_then(|()| target.replace_with(&source, |_| Ok(())));
-        moved.and_then(|_| switch()).inspect_err(|_| drop(hand_to("")))
+        let result = copy_and_switch();
+        if result.is_err() {
+            let _ = source.hand_over("");
+        }
+        result
+    }
+
+    /// Deposes the leader.
+    fn hand_over(&self, holder: &str) -> Result<()> {
+        self.database.execute("UPDATE seat SET epoch = epoch + 1, holder = $1", &[holder.into()])?;
+        Ok(())
+    }
+
+    /// Fails for a backup that no master has taken into use, since making a store of it would overwrite it.
+    pub fn refuse_backup(location: &Location) -> Result<()> {
+        if !matches!(location, Location::Sqlite(path) if path.is_file()) {
+            return Ok(());
+        }
+        let store = Self::new(location.open(COPYING)?);
+        let has_log = store.rows("PRAGMA journal_mode", &[], |row| Ok(row.text(0)? == "wal"))? == [true];
+        let files = store.rows("SELECT 1 FROM singletons WHERE name = $1", &[FILES.into()], |_| Ok(()));
+        if !has_log && files.is_ok_and(|rows| !rows.is_empty()) {
+            return Err(Error::Location(format!("{location} is a backup; give the store a file of its own")));
+        }
+        Ok(())
     }
 
     /// Writes the store as it is at one moment, while it goes on being used. The backup is itself a SQLite store.
@@ -89,7 +137,7 @@ impl Store {
     pub fn reopen(location: &Location) -> Result<()> {
         let store = Self::new(location.open(COPYING)?);
         store.transaction(|| {
-            store.database.execute("UPDATE seat SET epoch = epoch + 1, holder = $1", &["".into()])?;
+            store.hand_over("")?;
             store.migrate()
         })
     }

@@ -22,7 +22,7 @@ mod write;
 
 use std::time::Duration;
 
-pub use copy::{CellFile, Continuity};
+pub use copy::{CellFile, Continuity, Relocation};
 pub use damage::DamageLog;
 use database::{Database, Patience, Row, Value};
 pub use history::Page;

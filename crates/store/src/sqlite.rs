@@ -65,6 +65,15 @@ fn identify(path: &Path) -> Option<Identity> {
     Some((metadata.dev(), metadata.ino()))
 }
 
+/// SQLite names its log after the path, so a file that is opened by two hard links has two logs, and is corrupted.
+pub fn refuse_hard_link(store: &Path, other: &Path) -> Result<()> {
+    let has_links = other.metadata().is_ok_and(|metadata| metadata.nlink() > 1);
+    if has_links && identify(store) == identify(other) && store.canonicalize().ok() != other.canonicalize().ok() {
+        return Err(Error::Location(format!("{} is a hard link to the store itself", other.display())));
+    }
+    Ok(())
+}
+
 fn require_local(path: &Path) -> Result<()> {
     let found = path.ancestors().find_map(|place| nix::sys::statfs::statfs(place).ok());
     found.map_or(Ok(()), |found| judge_file_system(path, found.filesystem_type().0 as u32))
@@ -104,6 +113,9 @@ impl Sqlite {
         require_local(path)?;
         // Closing any descriptor of a file drops the locks that this process has on it, so one that exists is left be.
         let unusable = |error| Error::Location(format!("cannot make {}: {error}", path.display()));
+        if path.exists() && !path.is_file() {
+            return Err(Error::Location(format!("{} is not a regular file", path.display())));
+        }
         if !path.exists() {
             // What a removed store has left, a master may still have open.
             for suffix in ["-wal", "-shm"] {

@@ -26,6 +26,9 @@ fn a_live_cell_moves_to_postgres_and_back() {
     for url in [server.url(), format!("sqlite:{}", cluster.cell.private().join("store.sqlite").display())] {
         cluster.ok(&format!("gridmill store move {url}"));
         assert!(cluster.ok("gridmill store show").contains(&url));
+        if url.starts_with("postgres") {
+            cluster.assert_says(&format!("gridmill store move '{url}?sslmode=disable'"), "the same database");
+        }
         assert_eq!(cluster.ok(STATE), before);
         cluster.ok("qsub -sync y -cwd -b y true");
     }
@@ -33,6 +36,30 @@ fn a_live_cell_moves_to_postgres_and_back() {
     cluster.drain();
     assert_eq!((cluster.accounted(2, "exit_status"), cluster.read("pid.2").lines().count()), ("5".into(), 1));
     cluster.until("test $(grep -vc '^#' $SGE_ROOT/default/common/accounting) = 5");
+}
+
+#[test]
+fn a_move_or_a_backup_destroys_nothing_that_is_there() {
+    let cluster = Cluster::up();
+    cluster.ok("qsub -h -b y true; gridmill backup saved; cp saved copy; ln -s $GRIDMILL_ROOT/private alias");
+    cluster.ok("mkfifo pipe; ln -s saved link; ln alias/store.sqlite hard");
+    for (command, cause) in [
+        ("store move sqlite:$PWD/saved", "is a backup"),
+        ("store move sqlite:$PWD/pipe", "not a regular file"),
+        ("store move sqlite:$PWD/hard", "hard link"),
+        ("restore copy --store sqlite:$PWD/saved", "is a backup"),
+        ("backup pipe", "not a regular file"),
+        ("backup link", "symbolic link"),
+        ("backup alias/store.sqlite", "the store itself"),
+        ("backup alias/store.sqlite-wal", "the store itself"),
+        ("backup alias/../cell.json", "the cell's cell.json"),
+    ] {
+        cluster.assert_refused(&format!("gridmill {command}"), cause);
+    }
+    cluster.ok("cmp saved copy && test -p pipe && test -L link && rm hard");
+    let said = cluster.ok("gridmill store move sqlite:$PWD/alias/store.sqlite");
+    assert!(said.contains("the same database") && !said.contains("removed"), "{said}");
+    assert_eq!(cluster.state(1), "hqw");
 }
 
 fn backs_up_and_restores(cluster: &Cluster) {

@@ -15,6 +15,7 @@ printf '[authority]\nbasicConstraints = critical,CA:true\n[named]\nsubjectAltNam
 request() { openssl req -new -nodes -text -out $1.csr -keyout $1.key -subj /CN=$2; }
 sign() { name=$1 by=$2; shift 2; openssl x509 -req -in $name.csr -text -days 9 -CA $by.crt -CAkey $by.key -CAcreateserial -out $name.crt "$@"; }
 openssl req -new -x509 -days 9 -nodes -text -out self.crt -keyout self.key -subj /CN=localhost
+openssl req -new -x509 -newkey ec -pkeyopt ec_paramgen_curve:secp521r1 -days 9 -nodes -out p521.crt -keyout p521.key -subj /CN=localhost
 request root root; openssl x509 -req -in root.csr -days 9 -extfile config -extensions authority -signkey root.key -out root.crt
 request middle middle; sign middle root -extfile config -extensions authority
 request client grid; sign client root
@@ -137,6 +138,8 @@ fn the_server_is_checked_as_libpq_checks_it() {
     site.expect(verified, "is valid only");
     site.serve("forged", ONLY_TLS);
     site.expect(verified, "may not sign");
+    site.serve("p521", ONLY_TLS);
+    site.expect_alone("localhost?sslmode=require", "not P-521");
     site.serve("named", ONLY_TLS);
     site.expect(verified, "and not for \"localhost\"");
     site.expect("127.0.0.1?sslmode=verify-full&sslrootcert=root.crt", "");
@@ -149,6 +152,9 @@ fn modes_fall_back_and_the_client_proves_itself_as_in_libpq() {
     site.serve("direct", ONLY_TLS);
     site.expect("localhost?", "");
     site.expect("localhost?sslmode=allow", "");
+    site.expect("PGCHANNELBINDING=require localhost?", "did not use channel binding");
+    site.expect("PGCHANNELBINDING=require localhost?channel_binding=prefer", "");
+    site.expect_alone("PGREQUIREAUTH=scram-sha-256 localhost?", "require_auth");
     site.expect("localhost?sslmode=disable", "no encryption");
     site.expect("localhost?sslmode=prefer&sslrootcert=self.crt", "see sslrootcert");
 

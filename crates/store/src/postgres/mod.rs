@@ -80,6 +80,9 @@ impl From<tokio_postgres::Error> for Error {
             // Class 57 is the server's starting or stopping.
             (Some(said), _) if said.code().code().starts_with("57P") => Self::Unreachable(said.message().into()),
             (Some(said), _) => Self::Postgres(format!("PostgreSQL says: {}", said.message())),
+            (None, Some(cause)) if tls::is_handshake_failure(cause) => {
+                Self::Unreachable(format!("{error}: {cause}: {}", tls::NOTHING_IN_COMMON))
+            }
             (None, Some(cause)) => Self::Unreachable(format!("{error}: {cause}")),
             (None, None) => Self::Unreachable(error.to_string()),
         }

@@ -5,12 +5,25 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 
 use super::tls::{Mode, Tls};
 use crate::{Error, Result};
 
+/// The options that name a file or a directory.
+const PATH_OPTIONS: [&str; 5] = ["sslrootcert", "sslcert", "sslkey", "sslcrl", "sslcrldir"];
+/// The options of security that the driver honours or refuses itself, each with its variable in libpq.
+const DRIVER_OPTIONS: [(&str, &str); 3] = [
+    ("channel_binding", "PGCHANNELBINDING"),
+    ("sslnegotiation", "PGSSLNEGOTIATION"),
+    ("require_auth", "PGREQUIREAUTH"),
+];
+/// What is escaped in the value of an option.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+
+/// A PostgreSQL database, and how to connect to it.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Url {
     text: String,
@@ -49,9 +62,17 @@ impl FromStr for Url {
 
     /// The driver knows nothing of certificates, so their parameters are taken out first.
     fn from_str(text: &str) -> Result<Self> {
-        let (base, query) = text.split_once('?').unwrap_or((text, ""));
-        let (mut options, rest) = split_options(query)?;
-        let tls = Tls::take_from(&mut options, |name| std::env::var(name).ok())?;
+        let text = with_absolute_paths(text)?;
+        let (base, query) = text.split_once('?').unwrap_or((&text, ""));
+        let variable = |name: &str| std::env::var(name).ok();
+        let (mut options, mut rest) = split_options(query)?;
+        let tls = Tls::take_from(&mut options, variable)?;
+        for (name, fallback) in DRIVER_OPTIONS {
+            let is_given = rest.iter().any(|option| option.split('=').next() == Some(name));
+            if !is_given && let Some(value) = variable(fallback).filter(|value| !value.is_empty()) {
+                rest.push(format!("{name}={}", utf8_percent_encode(&value, RESERVED)));
+            }
+        }
         if let Some(name) = options.keys().next() {
             return Err(Error::Location(format!("the option {name} of the PostgreSQL URL is not supported")));
         }
@@ -77,12 +98,30 @@ impl FromStr for Url {
         // Of several hosts, the one that can be written is taken.
         config.target_session_attrs(TargetSessionAttrs::ReadWrite).application_name("gridmill");
         config.keepalives_idle(Duration::from_secs(10)).tcp_user_timeout(Duration::from_secs(30));
-        Ok(Self { text: text.into(), config: config.into(), tls: tls.into() })
+        Ok(Self { text, config: config.into(), tls: tls.into() })
     }
 }
 
+/// The URL is stored, and then read by masters that run in another directory.
+fn with_absolute_paths(url: &str) -> Result<String> {
+    let Some((base, query)) = url.split_once('?') else { return Ok(url.into()) };
+    let mut options = Vec::new();
+    for option in query.split('&') {
+        let (name, value) = option.split_once('=').unwrap_or((option, ""));
+        let path = percent_decode_str(value).decode_utf8_lossy();
+        let is_path = PATH_OPTIONS.contains(&name) && !path.is_empty() && option != "sslrootcert=system";
+        if is_path && !path.starts_with('/') {
+            let path = std::path::absolute(&*path).map_err(|error| Error::Location(format!("{name}: {error}")))?;
+            options.push(format!("{name}={}", utf8_percent_encode(&path.to_string_lossy(), RESERVED)));
+        } else {
+            options.push(option.into());
+        }
+    }
+    Ok(format!("{base}?{}", options.join("&")))
+}
+
 /// Returns the options of encryption, decoded, and the others as they were written. The last of a name counts.
-fn split_options(query: &str) -> Result<(BTreeMap<String, String>, Vec<&str>)> {
+fn split_options(query: &str) -> Result<(BTreeMap<String, String>, Vec<String>)> {
     let mut options = BTreeMap::new();
     let mut rest = Vec::new();
     for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
@@ -95,9 +134,9 @@ fn split_options(query: &str) -> Result<(BTreeMap<String, String>, Vec<&str>)> {
             other => other,
         };
         if name == "gssencmode" || (name.starts_with("ssl") && name != "sslnegotiation") {
-            options.insert(name.into(), percent_encoding::percent_decode_str(value).decode_utf8_lossy().into());
+            options.insert(name.into(), percent_decode_str(value).decode_utf8_lossy().into());
         } else {
-            rest.push(parameter);
+            rest.push(parameter.into());
         }
     }
     Ok((options, rest))
@@ -120,6 +159,15 @@ impl fmt::Display for Url {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn relative_paths_are_kept_as_absolute_ones() {
+        let url: Url = "postgres://db/grid?sslrootcert=a%26b.crt&sslkey=/key&sslcrl=".parse().unwrap();
+        let stored: Url = url.text().parse().unwrap();
+        assert!(stored == url && url.text().contains("?sslrootcert=/") && url.text().ends_with("&sslkey=/key&sslcrl="));
+        assert!(format!("{:?}", stored.tls.roots).contains("/a&b.crt"));
+        assert!(with_absolute_paths("postgres://db?sslrootcert=system").unwrap().ends_with("=system"));
+    }
 
     #[test]
     fn a_url_is_shown_without_its_password_and_a_bad_one_says_why() {

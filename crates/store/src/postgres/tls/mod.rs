@@ -26,6 +26,16 @@ use crate::{Error, Result};
 /// Where Debian's and Red Hat's families keep the system's authorities.
 const SYSTEM_ROOTS: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 
+/// What a server means by the alert `handshake_failure`.
+pub const NOTHING_IN_COMMON: &str = "the server has no key, curve or cipher that Gridmill supports; \
+    its key must be RSA, Ed25519, or ECDSA on P-256 or P-384, and not P-521 or Ed448";
+
+pub fn is_handshake_failure(cause: &(dyn std::error::Error + 'static)) -> bool {
+    let inner = cause.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
+    let error = inner.and_then(|inner| inner.downcast_ref::<rustls::Error>());
+    matches!(error, Some(rustls::Error::AlertReceived(rustls::AlertDescription::HandshakeFailure)))
+}
+
 pub fn connector(tls: &Tls) -> Result<MakeRustlsConnect> {
     #[allow(deprecated, reason = "ring builds with a C compiler alone; it lacks only post-quantum key exchange")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
