@@ -18,7 +18,9 @@ pub enum Value {
 
 impl Value {
     pub fn record(record: &impl Serialize) -> Result<Self> {
-        Ok(Self::Bytes(codec::encode(record)?))
+        let mut bytes = Vec::new();
+        crate::record::encode_into(record, &mut bytes)?;
+        Ok(Self::Bytes(bytes))
     }
 }
 
@@ -68,7 +70,7 @@ impl dyn Row + '_ {
     }
 
     pub fn record<T: DeserializeOwned>(&self, column: usize) -> Result<T> {
-        Ok(codec::decode(self.bytes(column)?)?)
+        crate::record::decode(self.bytes(column)?)
     }
 }
 

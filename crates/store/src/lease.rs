@@ -142,7 +142,8 @@ impl Leadership {
 
     /// Makes a master known to the others, and through the leader to the hosts.
     pub fn enlist(&self, master: &MasterAddress) -> Result<()> {
-        let row = vec![master.host.as_str().into(), master.slot.into(), Value::record(master)?];
+        // Without a checksum, since a leader of the last release reads this before the store is migrated.
+        let row = vec![master.host.as_str().into(), master.slot.into(), Value::Bytes(codec::encode(master)?)];
         self.store.database.apply(&[Edit { table: &MASTERS, verb: Verb::Put, rows: vec![row] }])
     }
 

@@ -1,6 +1,6 @@
 //! Makes a batch of changes durable, and answers questions about the past, in SQLite or PostgreSQL.
 //!
-//! Records are MessagePack with named fields. Columns exist only for what is looked up.
+//! Records are MessagePack with named fields, behind a checksum. Columns exist only for what is looked up.
 
 mod copy;
 mod damage;
@@ -15,6 +15,7 @@ mod parallel;
 mod plan;
 mod postgres;
 mod prune;
+pub mod record;
 mod schema;
 mod sqlite;
 mod variables;

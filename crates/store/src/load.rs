@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 
 use crate::parallel::Key;
 use crate::write::{ROLE_UIDS, SEQUENCE, SEQUENCES, SHARE_USAGE};
-use crate::{Result, Store, Writer};
+use crate::{Error, Result, Store, Writer};
 
 /// The rows that could not be used, and why.
 type Unusable = Vec<(Key, String)>;
@@ -91,15 +91,16 @@ impl Store {
         let (report, reports) = mpsc::channel();
         let jobs = self.decode_in_parallel("SELECT record, job, CAST(0 AS BIGINT) FROM jobs ORDER BY job", || {
             let (mut resource_specs, mut owners, report) = (resource_specs.sharer(), owners.sharer(), report.clone());
-            move |key: Key, decoded: codec::Result<Job>| {
+            move |key: Key, decoded: Result<Job>| {
                 let problem = match decoded {
-                    // A field whose name is damaged takes its default.
+                    // In a record without a checksum, a field whose name is damaged takes its default.
                     Ok(job) if job.id != key.0 || job.spec.tasks().step == 0 => "its id or its range is wrong".into(),
                     Ok(mut job) => {
                         (job.spec.resources, job.owner) = (resource_specs(job.spec.resources), owners(job.owner));
                         return Some(job);
                     }
-                    Err(error) => error.to_string(),
+                    Err(Error::Damaged(problem)) => problem,
+                    Err(other) => other.to_string(),
                 };
                 let _ = report.send((key, problem));
                 None
@@ -112,13 +113,14 @@ impl Store {
         let (report, reports) = mpsc::channel();
         let runs = self.decode_in_parallel("SELECT record, job, task FROM runs ORDER BY job, task", || {
             let (mut resource_specs, report) = (resource_specs.sharer(), report.clone());
-            move |key: Key, decoded: codec::Result<Run>| {
+            move |key: Key, decoded: Result<Run>| {
                 let problem = match decoded {
                     Ok(run) if (run.attempt.job, run.attempt.task) != key || run.allocation.parts.is_empty() => {
                         "its id or its place is wrong".into()
                     }
                     Ok(run) => return Some(Run { resources: resource_specs(run.resources), ..run }),
-                    Err(error) => error.to_string(),
+                    Err(Error::Damaged(problem)) => problem,
+                    Err(other) => other.to_string(),
                 };
                 let _ = report.send((key, problem));
                 None

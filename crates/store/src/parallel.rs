@@ -26,12 +26,12 @@ struct Chunk {
 }
 
 impl Chunk {
-    fn decode<T: DeserializeOwned>(&self, mut finish: impl FnMut(Key, codec::Result<T>) -> Option<T>) -> Vec<T> {
+    fn decode<T: DeserializeOwned>(&self, mut finish: impl FnMut(Key, Result<T>) -> Option<T>) -> Vec<T> {
         let (mut rest, mut records) = (&self.bytes[..], Vec::with_capacity(self.rows.len()));
         for &(key, length) in &self.rows {
             let record;
             (record, rest) = rest.split_at(length);
-            records.extend(finish(key, codec::decode(record)));
+            records.extend(finish(key, crate::record::decode(record)));
         }
         records
     }
@@ -70,10 +70,7 @@ impl<T> Decoders<T> {
 
 impl Store {
     /// The rows are a record, a job and a task. Each thread passes its records through a function that `finisher` makes for it.
-    pub(crate) fn decode_in_parallel<
-        T: DeserializeOwned + Send,
-        F: FnMut(Key, codec::Result<T>) -> Option<T> + Send,
-    >(
+    pub(crate) fn decode_in_parallel<T: DeserializeOwned + Send, F: FnMut(Key, Result<T>) -> Option<T> + Send>(
         &self,
         sql: &str,
         finisher: impl Fn() -> F,

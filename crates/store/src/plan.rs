@@ -18,12 +18,12 @@ struct Row<'a> {
 }
 
 pub(crate) trait Record {
-    fn encode_into(&self, buffer: &mut Vec<u8>) -> codec::Result<()>;
+    fn encode_into(&self, buffer: &mut Vec<u8>) -> Result<()>;
 }
 
 impl<T: Serialize> Record for T {
-    fn encode_into(&self, buffer: &mut Vec<u8>) -> codec::Result<()> {
-        codec::encode_into(self, buffer)
+    fn encode_into(&self, buffer: &mut Vec<u8>) -> Result<()> {
+        crate::record::encode_into(self, buffer)
     }
 }
 
@@ -69,7 +69,6 @@ impl<'a> Plan<'a> {
                     continue;
                 }
                 if let Some(record) = record {
-                    buffer.clear();
                     record.encode_into(&mut buffer)?;
                     values.push(Value::Bytes(buffer.clone()));
                 }

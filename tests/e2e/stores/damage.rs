@@ -58,6 +58,16 @@ fn a_damaged_record_costs_its_job_alone_and_is_named() {
 }
 
 #[test]
+fn a_changed_byte_in_a_fields_name_starts_no_held_job() {
+    let cluster = Cluster::up();
+    cluster.ok(&format!(
+        "qsub -h -cwd -b y true; gridmill down; LC_ALL=C sed -i 's/\\xa5holds/\\xa5hmlds/g' {STORE}; gridmill up"
+    ));
+    assert_eq!(cluster.state(1), "Eqw");
+    cluster.assert_says("gridmill why 1", "its checksum is wrong");
+}
+
+#[test]
 fn nothing_is_acknowledged_into_a_file_that_was_overwritten_in_place() {
     let cluster = Cluster::up();
     cluster.ok(&format!("qsub -h -b y true; gridmill down; gridmill up; cp {STORE} saved; seq 99999 >{STORE}"));

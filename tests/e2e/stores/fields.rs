@@ -84,8 +84,9 @@ fn assert_reads_back_whole(file: &Path) {
         let records: Vec<Vec<u8>> = query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect();
         assert!(!records.is_empty(), "{place}: there is none");
         for stored in records {
-            let rewritten = rewrite(&stored).unwrap_or_else(|error| panic!("{place}: {error}"));
-            if let Some(loss) = first_loss(&parse(&stored), &parse(&rewritten)) {
+            let stored = store::record::body(&stored).unwrap();
+            let rewritten = rewrite(stored).unwrap_or_else(|error| panic!("{place}: {error}"));
+            if let Some(loss) = first_loss(&parse(stored), &parse(&rewritten)) {
                 panic!("{place}: {loss}");
             }
         }
