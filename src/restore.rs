@@ -15,13 +15,13 @@ use client::Client;
 use cluster::recovery::{Survivals, hold_jobs, precautions};
 use frontend::command::warn;
 use frontend::text::count;
-use model::api::{Administration, JobAction, JobKey, JobOutcome, JobRef, PageQuery, Request, Selection};
+use model::api::{Administration, JobAction, JobKey, JobOutcome, JobRef, PageQuery, RecordQuery, Request, Selection};
 use model::change::{Change, Snapshot};
 use model::config::{Config, Edit, Kind, ObjectKey};
 use model::credential::Credential;
 use model::job::{HoldKinds, Job};
-use model::{JobId, Name};
-use store::{CellFile, Import, Location, Store};
+use model::{AttemptId, JobId, Name, TaskId};
+use store::{CellFile, Import, Location, Store, StoreAge};
 use wire::Cell;
 use wire::manifest::{self, Manifest};
 
@@ -30,8 +30,8 @@ use crate::import::proposal::Understudy;
 use crate::store::{await_leader, is_led};
 
 const RELEASES_PER_REQUEST: usize = 1024;
-/// Where a job's id stands in a line of the accounting file.
-const JOB_FIELD: usize = 5;
+/// How far a host's clock may be behind the master's.
+const CLOCK_SKEW_S: i64 = 300;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -68,7 +68,15 @@ fn restore(cell: &Cell, file: &Path, given: Option<Location>, out: &mut dyn Writ
     let existed = cell.exists();
     manifest::make_directory(cell.root(), 0o755)?;
     let report = match find_living_store(&backup.store, &usual, target)? {
-        Some(living) => {
+        Some((living, age)) => {
+            if age == StoreAge::Diverged {
+                warn(format_args!(
+                    "{living} was rebuilt from an earlier backup and has taken jobs since, so the jobs and history \
+                     that only {} has are not brought back; to have those instead, stop the master, set the store \
+                     aside, and restore again",
+                    file.display()
+                ));
+            }
             if !was_led {
                 Store::reopen(living)?;
             }
@@ -126,22 +134,24 @@ fn find_living_store<'a>(
     backup: &Store,
     usual: &'a Location,
     target: &'a Location,
-) -> anyhow::Result<Option<&'a Location>> {
+) -> anyhow::Result<Option<(&'a Location, StoreAge)>> {
     let unusable = || format!("cannot use {target}");
+    match (backup.compare_with(usual), usual) {
+        (Ok(StoreAge::Lost), _) => {}
+        (Ok(age), _) => return Ok(Some((usual, age))),
+        (Err(error), _) if usual != target => warn(format_args!("{usual} is taken for lost: {error}")),
+        (Err(store::Error::Corrupt(problem)), Location::Sqlite(path)) => set_aside(path, &problem)?,
+        (Err(error), _) => return Err(error).with_context(unusable),
+    }
     if usual == target {
-        return match (backup.is_outrun_by(usual), usual) {
-            (Err(store::Error::Corrupt(problem)), Location::Sqlite(path)) => set_aside(path, &problem).map(|()| None),
-            (found, _) => Ok(found.with_context(unusable)?.then_some(usual)),
-        };
+        return Ok(None);
     }
-    match backup.is_outrun_by(usual) {
-        Ok(true) => return Ok(Some(usual)),
-        Ok(false) => {}
-        Err(error) => warn(format_args!("{usual} is taken for lost: {error}")),
-    }
+    let age = backup.compare_with(target).with_context(unusable)?;
     // One that is closed is what a move has left behind, and has missed all that came after.
-    let is_living = backup.is_outrun_by(target).with_context(unusable)? && !Store::open(target)?.seat()?.is_closed();
-    Ok(is_living.then_some(target))
+    if age == StoreAge::Lost || Store::open(target)?.seat()?.is_closed() {
+        return Ok(None);
+    }
+    Ok(Some((target, age)))
 }
 
 /// Keeps a corrupt SQLite store and its log under another name, for whoever wants to salvage from them.
@@ -162,7 +172,7 @@ fn close(location: &Location, cell: &str) -> bool {
     closed.is_ok()
 }
 
-/// In one transaction. A copy of the cluster judges the change, so nothing goes that a job still uses.
+/// In one transaction. A copy of the cluster judges the change, and refuses what `qconf` would.
 fn restore_configuration(backup: &Store, location: &Location, master: &Name) -> anyhow::Result<String> {
     let saved = backup.load()?;
     let wanted = Config::from_iter(saved.objects);
@@ -172,6 +182,7 @@ fn restore_configuration(backup: &Store, location: &Location, master: &Name) -> 
     let (mended, mentions) = mend_jobs(&snapshot, saved.jobs);
     let revoked = snapshot.credentials.iter().filter(|(_, credential)| **credential == Credential::Revoked);
     let revoked: Vec<Name> = revoked.map(|(host, _)| host.clone()).collect();
+    let jobs = snapshot.jobs.clone();
     let mut copy = Understudy::new(snapshot, master);
     let present = copy.cluster.config().clone();
 
@@ -204,11 +215,36 @@ fn restore_configuration(backup: &Store, location: &Location, master: &Name) -> 
     copy.changes.push(Change::Sequences(sequences));
     copy.changes.extend(mended);
     transaction.finish(&copy.changes)?;
+    for queue in present.queues.keys().filter(|queue| !wanted.queues.contains_key(*queue)) {
+        warn_of_removed_queue(queue, &jobs);
+    }
     Ok(format!(
         "The next job is {}.\nThe configuration is the backup's again, with {changed} changed.\n\
          The store was not lost, so jobs, history, tokens and hosts' certificates stay as they are.\n{mentions}",
         sequences.last_job.0 + 1
     ))
+}
+
+/// A queue may be deleted while jobs wait for it, as with `qconf -dq`.
+fn warn_of_removed_queue(queue: &str, jobs: &[Arc<Job>]) {
+    const IDS_SHOWN: usize = 20;
+    let mut ids = Vec::new();
+    for job in jobs {
+        let is_named = job.spec.resources.hard_queues.iter().any(|entry| entry.split('@').next() == Some(queue));
+        if is_named && !job.waiting.is_empty() {
+            ids.push(job.id.to_string());
+        }
+    }
+    if ids.is_empty() {
+        return;
+    }
+    let jobs = count(ids.len() as u64, "waiting job");
+    ids.truncate(IDS_SHOWN);
+    warn(format_args!(
+        "the queue {queue} is not in the backup and is gone, but is asked for by {jobs} ({}); \
+         add it again, or give them another with \"qalter -q\"",
+        ids.join(", ")
+    ));
 }
 
 /// Puts the backup's jobs in the place of those whose records are damaged. Also returns a line on each.
@@ -226,10 +262,11 @@ fn rebuild(cell: &Cell, backup: &Store, location: &Location) -> anyhow::Result<S
     for damage in backup.damage().all() {
         warn(damage);
     }
-    let survivals =
-        Survivals { credentials: master::copied_credentials(cell), have_run: have_run(cell, backup, &snapshot)? };
+    let lines = accounting_lines(cell, &snapshot);
+    let survivals = Survivals { credentials: master::copied_credentials(cell), have_run: have_run(backup, &lines)? };
     let changes = precautions(&snapshot, &survivals, wire::now());
-    let continuity = Store::restore(backup, location, &changes, wire::now())?;
+    let already_accounted = already_accounted(backup, &snapshot, &lines)?;
+    let continuity = Store::restore(backup, location, &changes, &already_accounted, wire::now())?;
 
     let mut held = 0u64;
     let mut have_run = Vec::new();
@@ -270,24 +307,89 @@ fn rebuild(cell: &Cell, backup: &Store, location: &Location) -> anyhow::Result<S
     Ok(lines.join("\n"))
 }
 
-/// The queued jobs of which the cell's accounting file, if that is still there, has more records than the backup.
-fn have_run(cell: &Cell, backup: &Store, snapshot: &Snapshot) -> anyhow::Result<BTreeSet<JobId>> {
-    let Ok(file) = File::open(cell.common("accounting")) else { return Ok(BTreeSet::new()) };
+/// What a restore needs of one line of the accounting file.
+struct AccountingLine {
+    job: JobId,
+    /// 0 for a job that is no array.
+    task: TaskId,
+    is_main_step: bool,
+    ended_s: i64,
+}
+
+impl AccountingLine {
+    /// The fields are those of accounting(5).
+    fn parse(line: &str) -> Option<Self> {
+        let fields: Vec<&str> = line.split(':').collect();
+        Some(Self {
+            job: JobId(fields.get(5)?.parse().ok()?),
+            ended_s: fields.get(10)?.parse().ok()?,
+            task: fields.get(35)?.parse().ok()?,
+            is_main_step: *fields.get(41)? == "NONE",
+        })
+    }
+}
+
+type LinesByJob = BTreeMap<JobId, Vec<AccountingLine>>;
+
+/// What the cell's accounting file, if that is still there, has of the jobs in the backup's queue.
+fn accounting_lines(cell: &Cell, snapshot: &Snapshot) -> LinesByJob {
+    let mut lines = LinesByJob::new();
+    let Ok(file) = File::open(cell.common("accounting")) else { return lines };
     let queued: BTreeSet<JobId> = snapshot.jobs.iter().map(|job| job.id).collect();
-    let mut lines_by_job = BTreeMap::<JobId, u64>::new();
-    for line in BufReader::new(file).split(b'\n').map_while(Result::ok) {
-        let id = String::from_utf8_lossy(&line).split(':').nth(JOB_FIELD).and_then(|id| id.parse().ok()).map(JobId);
-        if let Some(id) = id.filter(|id| queued.contains(id)) {
-            *lines_by_job.entry(id).or_default() += 1;
+    for text in BufReader::new(file).split(b'\n').map_while(Result::ok) {
+        if let Some(line) = AccountingLine::parse(&String::from_utf8_lossy(&text))
+            && queued.contains(&line.job)
+        {
+            lines.entry(line.job).or_default().push(line);
         }
     }
+    lines
+}
+
+/// The queued jobs of which the accounting file has more records than the backup.
+fn have_run(backup: &Store, lines: &LinesByJob) -> anyhow::Result<BTreeSet<JobId>> {
     let mut jobs = BTreeSet::new();
-    for (job, lines) in lines_by_job {
-        if lines > backup.count_records(job)? {
+    for (&job, lines) in lines {
+        if lines.len() as u64 > backup.count_records(job)? {
             jobs.insert(job);
         }
     }
     Ok(jobs)
+}
+
+/// The attempts that ran at the backup, and whose end the accounting file has.
+fn already_accounted(backup: &Store, snapshot: &Snapshot, lines: &LinesByJob) -> anyhow::Result<BTreeSet<AttemptId>> {
+    let is_array: BTreeMap<JobId, bool> = snapshot.jobs.iter().map(|job| (job.id, job.spec.array.is_some())).collect();
+    let mut attempts = BTreeSet::new();
+    for runs in snapshot.runs.chunk_by(|a, b| a.attempt.job == b.attempt.job) {
+        let job = runs[0].attempt.job;
+        let Some(lines) = lines.get(&job) else { continue };
+        let task_in_file = |task| if is_array[&job] { task } else { 0 };
+        let mut ends = BTreeMap::<TaskId, Vec<i64>>::new();
+        for line in lines.iter().filter(|line| line.is_main_step) {
+            ends.entry(line.task).or_default().push(line.ended_s);
+        }
+        // The lines that the backup has too are of earlier attempts.
+        let mut next_page = Some(0);
+        while let Some(after) = next_page {
+            let page = backup.records(&RecordQuery { job: Some(job), after, ..RecordQuery::default() })?;
+            for (_, record) in page.records.iter().filter(|(_, record)| record.step.is_main()) {
+                if let Some(times) = ends.get_mut(&task_in_file(record.step.attempt.task))
+                    && let Some(at) = times.iter().position(|&time| time == record.ended.seconds())
+                {
+                    times.swap_remove(at);
+                }
+            }
+            next_page = page.next;
+        }
+        for run in runs {
+            let mut times = ends.get(&task_in_file(run.attempt.task)).into_iter().flatten();
+            if times.any(|&time| time >= run.started.seconds() - CLOCK_SKEW_S) {
+                attempts.insert(run.attempt);
+            }
+        }
+    }
+    Ok(attempts)
 }
 
 fn release(cell: &Cell, out: &mut dyn Write) -> anyhow::Result<()> {

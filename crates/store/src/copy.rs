@@ -1,10 +1,11 @@
 //! Copying a whole store: to move a cell, to back it up, and to restore it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
 use model::change::Change;
-use model::{JobId, Timestamp};
+use model::{AttemptId, JobId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::database::{Edit, Patience, Value, Verb, blanks, transaction};
@@ -17,6 +18,10 @@ pub(crate) const COPYING: Patience = Patience::For(Duration::from_secs(86_400));
 const CHUNK_ROWS: usize = 1024;
 /// Only a backup has this singleton.
 const FILES: &str = "files";
+/// The singleton that lists each [`Rebuild`].
+const REBUILDS: &str = "rebuilds";
+/// The singleton for [`Store::already_accounted`].
+const ALREADY_ACCOUNTED: &str = "already accounted";
 /// How far job ids skip ahead when nothing says how many were given since the backup.
 const UNKNOWN_JOBS: u64 = 1_000_000;
 
@@ -35,6 +40,27 @@ pub struct Continuity {
     pub next_job: u64,
     /// A master that loads the restored cell has a later one.
     pub epoch: u64,
+}
+
+/// A store as seen from a backup of its cell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoreAge {
+    /// It is gone, or lacks some of the backup and has no job that is newer.
+    Lost,
+    /// It has all that the backup has.
+    Current,
+    /// It was rebuilt from an earlier backup and has taken jobs since, so each has jobs that the other lacks.
+    Diverged,
+}
+
+/// The point at which a lost store was taken up again from a backup.
+#[derive(Serialize, Deserialize)]
+struct Rebuild {
+    /// Backups of the store that was lost have a lower one.
+    epoch: u64,
+    /// The backup's last job, and its last accounting record or event.
+    last_job: JobId,
+    sequence: u64,
 }
 
 /// What [`Store::relocate`] has done.
@@ -118,19 +144,45 @@ impl Store {
         Ok((backup, files))
     }
 
-    /// Whether the place holds this backup's cell, as it was at the backup or later.
-    pub fn is_outrun_by(&self, location: &Location) -> Result<bool> {
+    /// How the store at a location compares with this backup.
+    pub fn compare_with(&self, location: &Location) -> Result<StoreAge> {
         if matches!(location, Location::Sqlite(path) if !path.exists()) {
-            return Ok(false);
+            return Ok(StoreAge::Lost);
         }
+        let own = self.seat()?;
         let other = Self::new(location.open(COPYING)?);
         match other.seat() {
-            Err(Error::Empty | Error::Foreign(_)) => return Ok(false),
-            Ok(seat) if seat.cell != self.seat()?.cell => return Ok(false),
+            Err(Error::Empty | Error::Foreign(_)) => return Ok(StoreAge::Lost),
+            Ok(seat) if seat.cell != own.cell => return Ok(StoreAge::Lost),
             seat => seat?,
         };
         other.database.check()?;
-        Ok(other.sequences()?.last_job >= self.sequences()?.last_job && other.sequence()? >= self.sequence()?)
+        let last_job = self.sequences()?.last_job;
+        let sequence = self.sequence()?;
+        let present = other.sequences()?;
+        if present.last_job < last_job || other.sequence()? < sequence {
+            return Ok(StoreAge::Lost);
+        }
+        // A rebuilt store's numbers skip ahead, so they do not show that it has all that a later backup has.
+        let lacks_something = other
+            .rebuilds()?
+            .iter()
+            .any(|rebuild| own.epoch < rebuild.epoch && (last_job > rebuild.last_job || sequence > rebuild.sequence));
+        let has_new_jobs = present.lost_jobs.is_none_or(|(_, last_skipped)| present.last_job > last_skipped);
+        Ok(match (lacks_something, has_new_jobs) {
+            (false, _) => StoreAge::Current,
+            (true, false) => StoreAge::Lost,
+            (true, true) => StoreAge::Diverged,
+        })
+    }
+
+    fn rebuilds(&self) -> Result<Vec<Rebuild>> {
+        Ok(self.intact("the earlier restores", self.singleton(REBUILDS))?.unwrap_or_default())
+    }
+
+    /// The attempts that ran at the backup which this store was rebuilt from, and that the accounting files already have.
+    pub fn already_accounted(&self) -> Result<BTreeSet<AttemptId>> {
+        Ok(self.intact("the attempts that were accounted", self.singleton(ALREADY_ACCOUNTED))?.unwrap_or_default())
     }
 
     /// Readies a store that no master leads on for an [`Import`](crate::Import), whatever its format, and if it is closed.
@@ -143,22 +195,37 @@ impl Store {
     }
 
     /// Puts a backup, with these changes, in the place of a store that is lost. No id is given a second time.
-    pub fn restore(backup: &Self, to: &Location, changes: &[Change], now: Timestamp) -> Result<Continuity> {
+    pub fn restore(
+        backup: &Self,
+        to: &Location,
+        changes: &[Change],
+        already_accounted: &BTreeSet<AttemptId>,
+        now: Timestamp,
+    ) -> Result<Continuity> {
         let target = Self::replaceable(to, &backup.seat()?.cell)?;
         let mut sequences = backup.sequences()?;
         // Numbers that may have been given since are passed by counting from the time, which rises faster than they do.
         let seconds = now.seconds().unsigned_abs();
-        let sequence = backup.sequence()?.max(seconds << 20);
+        let mut sequence = backup.sequence()?.max(seconds << 20);
         backup.database.execute("UPDATE seat SET epoch = epoch + $1", &[seconds.into()])?;
+        let mut rebuilds = backup.rebuilds()?;
+        rebuilds.push(Rebuild {
+            epoch: backup.seat()?.epoch,
+            last_job: sequences.last_job,
+            sequence: backup.sequence()?,
+        });
         let first_lost = JobId(sequences.last_job.0 + 1);
         if !target.is_empty()? {
             sequences.last_job = sequences.last_job.max(target.sequences()?.last_job);
+            sequence = sequence.max(target.sequence()?);
         }
         sequences.last_job.0 += UNKNOWN_JOBS;
         sequences.lost_jobs = Some((first_lost, sequences.last_job));
         let epoch = target.replace_with(backup, |target| {
             target.set_singleton(SEQUENCE, &sequence)?;
             target.set_singleton(SEQUENCES, &sequences)?;
+            target.set_singleton(REBUILDS, &rebuilds)?;
+            target.set_singleton(ALREADY_ACCOUNTED, already_accounted)?;
             target.database.apply(&Memory::after(sequence).edits(changes)?)
         })?;
         Ok(Continuity { next_job: sequences.last_job.0 + 1, epoch })

@@ -23,7 +23,7 @@ mod write;
 
 use std::time::Duration;
 
-pub use copy::{CellFile, Continuity, Relocation};
+pub use copy::{CellFile, Continuity, Relocation, StoreAge};
 pub use damage::DamageLog;
 use database::{Database, Patience, Row, Value};
 pub use history::Page;

@@ -144,6 +144,34 @@ fn after_a_lost_store_nothing_runs_again_until_it_is_released() {
     cluster.until_state(5, "");
     assert_eq!([1, 3, 6].map(|job| cluster.state(job)), ["hRq", "hqw", "hqw"]);
     assert_eq!(cluster.ok("cat pid.1 pid.2 pid.3 pid.4 pid.5 | wc -l"), "5");
+    // Job 1 is accounted as lost in the store, but the file has its true end already.
+    let lines_of = |job| format!("cut -d: -f6 $SGE_ROOT/default/common/accounting | grep -cx {job}");
+    cluster.until(&lines_of(5));
+    assert_eq!([1, 2].map(|job| cluster.ok(&lines_of(job))), ["1", "1"]);
+}
+
+#[test]
+fn a_later_backup_is_not_taken_for_older_than_a_store_that_was_rebuilt() {
+    let cluster = Cluster::up();
+    cluster.ok("for day in monday tuesday wednesday; do qsub -h -b y true; gridmill backup $day; done");
+    lose_store(&cluster, "");
+    cluster.ok("gridmill restore monday; gridmill restore tuesday");
+    cluster.assert_says("gridmill restore monday; gridmill up", "The store was not lost");
+    assert_eq!([1, 2, 3].map(|job| cluster.state(job)), ["hqw", "hqw", ""]);
+
+    let job = cluster.ok("qsub -terse -h -b y true").parse().unwrap();
+    cluster.assert_says("gridmill restore wednesday 2>&1", "that only wednesday has are not brought back");
+    assert_eq!(cluster.state(job), "hqw");
+    cluster.ok("gridmill backup thursday");
+    assert_eq!(cluster.sh("gridmill restore thursday").err, "");
+}
+
+#[test]
+fn a_restore_names_the_jobs_whose_queue_it_removes() {
+    let cluster = Cluster::up();
+    cluster.ok("gridmill backup saved; qconf -sq all.q | sed 's/^qname.*/qname new.q/' >queue; qconf -Aq queue");
+    cluster.ok("qsub -h -b y true; qsub -h -q new.q -b y true");
+    cluster.assert_says("gridmill restore saved 2>&1", "is asked for by 1 waiting job (2)");
 }
 
 #[test]

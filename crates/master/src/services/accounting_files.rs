@@ -2,6 +2,7 @@
 //!
 //! They are written by a thread of their own, since they may be on a file system that hangs.
 
+use std::collections::BTreeSet;
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
@@ -10,9 +11,11 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
 
+use model::AttemptId;
 use model::api::RecordQuery;
 use model::config::Config;
 use model::config::parameters::ACCOUNTING;
+use model::job::{AccountingEvent, EventKind};
 use store::Store;
 use tokio::sync::watch;
 use wire::Cell;
@@ -40,6 +43,7 @@ pub fn start(
     config: watch::Receiver<Arc<Config>>,
 ) -> anyhow::Result<AccountingFiles> {
     let cell = cell.clone();
+    let written = store.already_accounted()?;
     let (notifications, notified) = mpsc::sync_channel(1);
     let accounting_files = AccountingFiles(notifications);
     accounting_files.notify();
@@ -49,8 +53,8 @@ pub fn start(
         while if failing { !is_over() } else { notified.recv().is_ok() } {
             std::thread::sleep(if failing { BATCHING_DELAY * 50 } else { BATCHING_DELAY });
             let wanted = ACCOUNTING.get(&config.borrow().global.reporting_params).unwrap_or(true);
-            let result = catch_up(&cell, "ledger", wanted, |after| classic(&cell, &store, dialects, after))
-                .and(catch_up(&cell, "daily-ledger", wanted, |after| daily(&cell, &store, dialects, after)));
+            let result = catch_up(&cell, "ledger", wanted, |after| classic(&cell, &store, dialects, &written, after))
+                .and(catch_up(&cell, "daily-ledger", wanted, |after| daily(&cell, &store, dialects, &written, after)));
             failing =
                 result.inspect_err(|error| tracing::warn!("cannot write the accounting file: {error:#}")).is_err();
         }
@@ -68,10 +72,22 @@ struct Entries {
     text: String,
 }
 
-fn classic(cell: &Cell, store: &Store, dialects: Dialects, after: u64) -> anyhow::Result<Option<Entries>> {
+/// `written` are the attempts that the files have from before the store was rebuilt.
+fn classic(
+    cell: &Cell,
+    store: &Store,
+    dialects: Dialects,
+    written: &BTreeSet<AttemptId>,
+    after: u64,
+) -> anyhow::Result<Option<Entries>> {
     let records = store.records(&RecordQuery { after, ..RecordQuery::default() })?.records;
-    let text =
-        records.iter().map(|(_, record)| (dialects.accounting_line)(record).trim_end().to_owned() + "\n").collect();
+    let mut text = String::new();
+    for (_, record) in &records {
+        if !written.contains(&record.step.attempt) {
+            text += (dialects.accounting_line)(record).trim_end();
+            text.push('\n');
+        }
+    }
     Ok(records.last().map(|&(newest, _)| Entries {
         newest,
         path: cell.common("accounting"),
@@ -80,16 +96,28 @@ fn classic(cell: &Cell, store: &Store, dialects: Dialects, after: u64) -> anyhow
     }))
 }
 
-fn daily(cell: &Cell, store: &Store, dialects: Dialects, after: u64) -> anyhow::Result<Option<Entries>> {
+fn daily(
+    cell: &Cell,
+    store: &Store,
+    dialects: Dialects,
+    written: &BTreeSet<AttemptId>,
+    after: u64,
+) -> anyhow::Result<Option<Entries>> {
     let accounting_events = store.accounting_events(after)?;
     if accounting_events.is_empty() {
         return Ok(None);
     }
     let server = Manifest::read(cell)?.master;
-    let lines: Vec<_> = accounting_events
-        .iter()
-        .filter_map(|(number, event)| Some((*number, (dialects.daily_line)(event, &server)?)))
-        .collect();
+    let mut lines = Vec::new();
+    for (number, event) in &accounting_events {
+        let Some((day, mut line)) = (dialects.daily_line)(event, &server) else { continue };
+        if let EventKind::AccountingEvent(AccountingEvent::Ended(record)) = &event.kind
+            && written.contains(&record.step.attempt)
+        {
+            line.clear();
+        }
+        lines.push((*number, (day, line)));
+    }
     let Some(day @ [.., (newest, (name, _))]) = lines.chunk_by(|(_, (a, _)), (_, (b, _))| a == b).next() else {
         return Ok(None);
     };
