@@ -159,6 +159,11 @@ pub struct Load {
 pub struct FailedSensor {
     pub sensor: Name,
     pub why: String,
+    /// The names in its last report, for this host and for the whole cluster.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host_values: Vec<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub global_values: Vec<Name>,
 }
 
 /// A hook that a step has been waiting on for a noticeable time.

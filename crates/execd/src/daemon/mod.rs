@@ -25,6 +25,7 @@ use wire::uplink::LinkEvent;
 use crate::flock::{Action, Flock};
 use crate::gpus::{self, Discovery};
 use crate::load::Gauge;
+use crate::sensors::Reading;
 use crate::shepherds::{self, Connection, Spawner};
 
 /// A step that ends within this time is reported only once.
@@ -111,7 +112,7 @@ struct Daemon {
     last_refusal: String,
     gauge: Gauge,
     sensors: JoinSet<()>,
-    readings: BTreeMap<Name, Result<Load, String>>,
+    readings: BTreeMap<Name, Reading>,
     timers: BTreeMap<Timer, Instant>,
 }
 
@@ -221,7 +222,10 @@ impl Daemon {
             }
             Event::Settled(number, recovered) => self.settled(number, recovered),
             Event::Sensor(sensor, load) => {
-                if self.readings.insert(sensor, load.clone()).is_none_or(|before| before != load) {
+                let reading = self.readings.entry(sensor).or_default();
+                let before = reading.clone();
+                reading.update(load);
+                if *reading != before {
                     self.set(Timer::Report, Duration::ZERO);
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use model::exec::{Delay, FailedSensor, Hello, HostSettings, Load, Report};
+use model::exec::{Delay, Hello, HostSettings, Load, Report};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use wire::link::Upstream;
@@ -36,21 +36,11 @@ impl Daemon {
         self.set(Timer::Report, Duration::ZERO);
     }
 
-    /// A sensor's value replaces the kernel's of the same name.
     pub(super) fn load(&mut self) -> Load {
         let mut load = Load { host: self.gauge.read(), time: wire::now(), ..Load::default() };
         load.delays = self.delays.values().cloned().collect();
         for (sensor, reading) in &self.readings {
-            let reading = match reading {
-                Ok(reading) => reading,
-                Err(why) => {
-                    load.failed_sensors.push(FailedSensor { sensor: sensor.clone(), why: why.clone() });
-                    continue;
-                }
-            };
-            load.host.retain(|own| model::NameValue::find(&reading.host, &own.name).is_none());
-            load.host.extend(reading.host.iter().cloned());
-            load.global.extend(reading.global.iter().cloned());
+            reading.add_to(sensor, &mut load);
         }
         load
     }

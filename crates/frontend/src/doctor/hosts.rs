@@ -75,7 +75,7 @@ pub fn failed_sensors(status: &Status) -> Vec<Finding> {
     let connected = status.hosts.iter().filter(|view| view.connected);
     let failures = connected.flat_map(|view| view.failed_sensors.iter().map(|failure| (failure, &view.name)));
     let mut findings = Vec::new();
-    for (FailedSensor { sensor, why }, hosts) in grouped(failures) {
+    for (FailedSensor { sensor, why, .. }, hosts) in grouped(failures) {
         let subject = format!("host {}", some_of(&hosts));
         let evidence =
             format!("Its load sensor {sensor} has failed: {why}. Its values are dropped, and it is started again.");
