@@ -1,13 +1,14 @@
-//! Finding the host's GPUs, and trying again for as long as some cannot be listed.
+//! Finding the host's GPUs, and trying again while some cannot be listed, or when devices appear.
 
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use model::exec::{Gpu, HostFacts};
+use model::exec::{DeviceAccess, Gpu, HostFacts};
 use model::instances::GPU;
 use model::{Name, NameValue};
+use shepherd::devices::gpu_device_files;
 use tokio::process::{Child, Command};
 use wire::frame;
 
@@ -21,26 +22,28 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const RETRY_INTERVAL: Duration = Duration::from_secs(10);
 /// For a host that has the library and no sign of a GPU, as all do that share an image with GPU hosts.
 const IDLE_RETRY_INTERVAL: Duration = Duration::from_secs(60);
+/// How often /dev is read.
+const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The outcome of one try.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Discovery {
     gpus: Vec<Gpu>,
     error: Option<Name>,
-    unlisted: Vec<Name>,
-    /// Nothing if there is no reason to try again.
+    /// The files of GPUs in /dev.
+    devices: Vec<Name>,
+    /// Nothing if only a change in /dev is a reason to try again.
     retry_after: Option<Duration>,
 }
 
 impl Discovery {
-    /// `devices` are the files of GPUs in /dev.
-    fn new(listing: Listing, mut devices: Vec<Name>) -> Self {
+    fn new(listing: Listing, devices: Vec<Name>, has_card: bool) -> Self {
         let mut retry_after = None;
         let (gpus, error) = match listing {
             Listing::Listed { gpus, error } => (gpus, error),
             Listing::NoLibrary if devices.is_empty() => (Vec::new(), None),
             Listing::NoLibrary => (Vec::new(), Some("libnvidia-ml.so.1 cannot be loaded".into())),
-            Listing::NoDriver if devices.is_empty() => {
+            Listing::NoDriver if devices.is_empty() && !has_card => {
                 retry_after = Some(IDLE_RETRY_INTERVAL);
                 (Vec::new(), None)
             }
@@ -49,12 +52,22 @@ impl Discovery {
         if error.is_some() {
             retry_after = Some(RETRY_INTERVAL);
         }
-        devices.retain(|device| gpus.iter().all(|gpu| gpu.device != *device));
-        Self { gpus, error: error.map(Name::from), unlisted: devices, retry_after }
+        Self { gpus, error: error.map(Name::from), devices, retry_after }
     }
 
     fn failed(why: String) -> Self {
-        Self::new(Listing::Listed { gpus: Vec::new(), error: Some(why) }, device_files())
+        Self::new(Listing::Listed { gpus: Vec::new(), error: Some(why) }, gpu_device_files(), false)
+    }
+
+    /// Until it is time to try again, or the driver has added or removed a device.
+    async fn wait_until_outdated(&self) {
+        let started = Instant::now();
+        loop {
+            tokio::time::sleep(WATCH_INTERVAL).await;
+            if self.retry_after.is_some_and(|pause| started.elapsed() >= pause) || gpu_device_files() != self.devices {
+                return;
+            }
+        }
     }
 
     pub fn record_in(self, facts: &mut HostFacts) {
@@ -69,9 +82,10 @@ impl Discovery {
             let numbers: Vec<_> = self.gpus.iter().map(|gpu| gpu.number.to_string()).collect();
             facts.capacities.push(NameValue::new(GPU, format!("{}({})", numbers.len(), numbers.join(" "))));
         }
+        facts.unlisted_gpus = self.devices;
+        facts.unlisted_gpus.retain(|device| self.gpus.iter().all(|gpu| gpu.device != *device));
         facts.gpus = self.gpus;
         facts.gpu_error = self.error;
-        facts.unlisted_gpus = self.unlisted;
     }
 }
 
@@ -91,8 +105,8 @@ pub async fn start_discovery(events: Events) -> Discovery {
             latest = discovery;
             events.send(Event::Gpus(latest.clone()));
         }
-        while let Some(pause) = latest.retry_after {
-            tokio::time::sleep(pause).await;
+        loop {
+            latest.wait_until_outdated().await;
             let discovery = discover().await;
             if discovery != latest {
                 latest = discovery;
@@ -114,7 +128,7 @@ async fn discover() -> Discovery {
     // One that is stuck in the driver is waited for, so that no more pile up behind it.
     let _ = child.kill().await;
     match answer {
-        Ok(Ok(listing)) => Discovery::new(listing, device_files()),
+        Ok(Ok(listing)) => Discovery::new(listing, gpu_device_files(), has_nvidia_card()),
         Ok(Err(_)) => Discovery::failed("the process that asks NVML ended without an answer".into()),
         Err(_) => Discovery::failed(format!("NVML did not answer within {} s", TIMEOUT.as_secs())),
     }
@@ -125,18 +139,28 @@ async fn read_listing(child: &mut Child) -> io::Result<Listing> {
     frame::receive(&mut output, frame::MAX_FRAME_BYTES, frame::decode).await
 }
 
-/// `/dev/nvidia0` and so on, without the driver's own files such as `/dev/nvidiactl`.
-fn device_files() -> Vec<Name> {
-    let mut devices = Vec::new();
-    for entry in std::fs::read_dir("/dev").into_iter().flatten().flatten() {
-        if let Some(name) = entry.file_name().to_str()
-            && name.strip_prefix("nvidia").is_some_and(|minor| minor.parse::<u32>().is_ok())
-        {
-            devices.push(format!("/dev/{name}").into());
+/// Whether the PCI bus has a display controller of NVIDIA's, which it lists without any driver.
+fn has_nvidia_card() -> bool {
+    let mut devices = std::fs::read_dir("/sys/bus/pci/devices").into_iter().flatten().flatten();
+    devices.any(|device| {
+        let read = |file| std::fs::read_to_string(device.path().join(file)).unwrap_or_default();
+        read("vendor").trim() == "0x10de" && read("class").starts_with("0x03")
+    })
+}
+
+/// Closes to a step the GPUs that the master did not know of when it made the launch.
+pub fn withhold_new_devices(access: &mut DeviceAccess, known: &[Name]) {
+    for device in gpu_device_files() {
+        let is_granted = access.visible_gpus.as_ref().is_some_and(|granted| granted.contains(&device));
+        if !known.contains(&device) && !is_granted {
+            access.withheld.push(device);
         }
     }
-    devices.sort();
-    devices
+}
+
+/// The device files of all the GPUs that the facts speak of.
+pub fn devices_in(facts: &HostFacts) -> Vec<Name> {
+    facts.gpus.iter().map(|gpu| &gpu.device).chain(&facts.unlisted_gpus).cloned().collect()
 }
 
 #[cfg(test)]
@@ -144,12 +168,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_missing_library_or_driver_is_an_error_only_beside_a_device() {
+    fn a_missing_library_or_driver_is_an_error_only_beside_a_device_or_a_card() {
         for listing in [|| Listing::NoLibrary, || Listing::NoDriver] {
-            assert_eq!(Discovery::new(listing(), Vec::new()).error, None);
-            let found = Discovery::new(listing(), vec!["/dev/nvidia0".into()]);
+            assert_eq!(Discovery::new(listing(), Vec::new(), false).error, None);
+            let found = Discovery::new(listing(), vec!["/dev/nvidia0".into()], false);
             assert!(found.error.is_some());
-            assert_eq!((found.unlisted, found.retry_after), (vec!["/dev/nvidia0".into()], Some(RETRY_INTERVAL)));
+            assert_eq!((found.devices, found.retry_after), (vec!["/dev/nvidia0".into()], Some(RETRY_INTERVAL)));
         }
+        assert!(Discovery::new(Listing::NoDriver, Vec::new(), true).error.is_some());
     }
 }

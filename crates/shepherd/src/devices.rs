@@ -5,11 +5,34 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use model::Name;
+use model::exec::DeviceAccess;
 use nix::sys::stat::{major, minor};
 
 use crate::sys;
 
-pub struct Device {
+/// `/dev/nvidia0` and so on, without the driver's own files such as `/dev/nvidiactl`.
+pub fn gpu_device_files() -> Vec<Name> {
+    let mut devices = Vec::new();
+    for entry in std::fs::read_dir("/dev").into_iter().flatten().flatten() {
+        if let Some(name) = entry.file_name().to_str()
+            && name.strip_prefix("nvidia").is_some_and(|minor| minor.parse::<u32>().is_ok())
+        {
+            devices.push(format!("/dev/{name}").into());
+        }
+    }
+    devices.sort();
+    devices
+}
+
+/// Whether a GPU that appears while a step runs cannot be the step's own, on a host that hands GPUs out.
+pub(crate) fn has_no_known_gpu(access: &DeviceAccess) -> bool {
+    let Some(granted) = &access.visible_gpus else { return false };
+    // A UUID or a path names a device that was known.
+    !granted.iter().any(|name| name.starts_with("GPU-") || name.starts_with("/dev/"))
+}
+
+/// A device node's type and numbers.
+pub(crate) struct Device {
     is_block: bool,
     major: u32,
     minor: u32,
@@ -17,7 +40,7 @@ pub struct Device {
 
 /// `struct bpf_insn`
 #[repr(C)]
-pub struct Instruction {
+pub(crate) struct Instruction {
     code: u8,
     registers: u8,
     offset: i16,
@@ -50,7 +73,7 @@ impl Device {
 }
 
 /// Loads a program that allows all devices but these.
-pub fn filter(withheld: &[Device]) -> io::Result<OwnedFd> {
+pub(crate) fn filter(withheld: &[Device]) -> io::Result<OwnedFd> {
     let answer = |allow| [instruction(SET, 0, 0, 0, allow), instruction(EXIT, 0, 0, 0, 0)];
     // Register 1 points to `struct bpf_cgroup_dev_ctx`: the access above the device's type, the major, the minor.
     let mut program = vec![

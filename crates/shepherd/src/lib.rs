@@ -7,7 +7,7 @@ mod attempt;
 mod binding;
 pub mod cgroup;
 mod command;
-mod devices;
+pub mod devices;
 mod environment;
 mod files;
 pub mod hierarchy;

@@ -145,3 +145,21 @@ fn a_gpu_that_is_not_listed_is_closed_to_jobs() {
     crate::common::until("it has tried again", || !cluster.facts().gpus.is_empty());
     assert_eq!([opened(""), opened("-l gpu=2")], ["", "77"]);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn gpus_that_appear_after_the_execd_are_closed_at_once_and_then_listed() {
+    let devices = "mount -t tmpfs none /dev; cd /dev; mknod -m 666 null c 1 3; mknod -m 666 urandom c 1 9";
+    let cluster = cluster_in_trouble("NVML_NO_DRIVER", devices);
+    cluster.offer("gpu=1");
+    let execd = wire::manifest::lock_holder(&execd::lock_path(&cluster.cell, &cluster.host)).unwrap();
+    cluster
+        .write("early", "touch started; until test -e /dev/nvidia77 && ! head -c1 /dev/nvidia77; do sleep 0.1; done");
+    cluster.write("try", "head -c1 /dev/nvidia77 >/dev/null");
+    cluster.ok("qsub -cwd early");
+    cluster.until("test -e started");
+    cluster.ok(&format!("rm trouble; mknod -m 666 /proc/{execd}/root/dev/nvidia77 c 1 5"));
+    cluster.ok("! qsub -cwd -sync y try && gridmill wait --timeout 100 1");
+    crate::common::until("it has tried again", || !cluster.facts().gpus.is_empty());
+    cluster.ok("qsub -cwd -sync y -l gpu=1 try && ! qsub -cwd -sync y try");
+}

@@ -1,5 +1,6 @@
 /* Stands in for NVIDIA's library: three devices, of which the second has fallen off the bus.
-   It fails while there is a file $NVML_FAILS, and hangs while there is one $NVML_HANGS. */
+   It fails while there is a file $NVML_FAILS, hangs while there is one $NVML_HANGS, and has no driver while there is
+   one $NVML_NO_DRIVER. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@ static int exists(const char *variable) { return getenv(variable) && access(gete
 
 int nvmlInit_v2(void) {
     while (exists("NVML_HANGS")) usleep(50000);
+    if (exists("NVML_NO_DRIVER")) return 9;
     return exists("NVML_FAILS") ? 18 : 0;
 }
 

@@ -91,6 +91,8 @@ enum Timer {
 struct Daemon {
     host: Name,
     facts: HostFacts,
+    /// The GPUs in the last hello that the master has answered.
+    devices_known_to_master: Vec<Name>,
     spool: Spool,
     events: Events,
     flock: Flock,
@@ -123,6 +125,7 @@ pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, identity: HostIden
     let mut daemon = Daemon {
         host: host.clone(),
         facts,
+        devices_known_to_master: Vec::new(),
         absent: spool.numbers()?.into_iter().collect(),
         events: events.clone(),
         flock: Flock::default(),
@@ -247,7 +250,10 @@ impl Daemon {
                 self.last_refusal = why;
                 self.set(Timer::Hello, ENROL_RETRY);
             }
-            Order::Start { launch, payload } => self.flock.start(launch.step, Instruction::Start { launch, payload }),
+            Order::Start { mut launch, payload } => {
+                gpus::withhold_new_devices(&mut launch.devices, &self.devices_known_to_master);
+                self.flock.start(launch.step, Instruction::Start { launch, payload });
+            }
             Order::Signal { step, signal } => self.flock.signal(step, signal),
             Order::Forget(step) => self.flock.forget(step),
             Order::Ask { ticket, question: Question::Series(attempt) } => {

@@ -12,11 +12,11 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use model::Timestamp;
 use model::accounting::{ExitStatus, Failure, HookKind, LimitExceeded};
 use model::config::{CheckpointInterface, Notation, Style};
 use model::exec::{Exit, Hooks, Launch};
 use model::job::{DialectName, Payload, Restart};
+use model::{Name, Timestamp};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
@@ -24,6 +24,7 @@ use self::procedures::Outcome;
 use crate::binding::confinement;
 use crate::cgroup::Cgroup;
 use crate::command::CommandLine;
+use crate::devices;
 use crate::environment::{Context, Streams};
 use crate::files::IfMissing;
 use crate::limits::Limits;
@@ -56,6 +57,8 @@ pub struct Attempt<'a> {
     warnings: Vec<(LimitExceeded, Signal)>,
     /// How the job ended, if there is an epilog to tell.
     job_status: Option<ExitStatus>,
+    /// The GPUs that have been in /dev so far, if further ones are to be closed to the step.
+    seen_gpus: Option<Vec<Name>>,
 }
 
 const USAGE_FILE: &str = "usage";
@@ -100,6 +103,7 @@ impl<'a> Attempt<'a> {
             cleanup_failure: None,
             warnings: Vec::new(),
             job_status: None,
+            seen_gpus: devices::has_no_known_gpu(&launch.devices).then(devices::gpu_device_files),
         }
     }
 
@@ -311,6 +315,7 @@ impl<'a> Attempt<'a> {
         self.cgroup.create(memory_limit, !launch.notify).map_err(host_fault)?;
         self.oom = OomWatch::start(self.cgroup, memory_limit.is_some());
         self.cgroup.withhold(&launch.devices.withheld).map_err(host_fault)?;
+        self.withhold_late_gpus();
         if let Some(processors) = confinement(launch, self.context.host) {
             self.cgroup.confine(processors).map_err(host_fault)?;
         }

@@ -129,6 +129,7 @@ impl Attempt<'_> {
                     self.sample();
                 }
                 self.watch_helpers();
+                self.withhold_late_gpus();
                 self.line.report_usage(self.meter.usage);
                 let age = now - started;
                 self.meter.series.record(age.into(), &self.meter.usage);
@@ -163,6 +164,16 @@ impl Attempt<'_> {
         }
         let soonest = Duration::from_millis(limit.saturating_sub(resident) / FASTEST_GROWTH_BYTES_PER_MS);
         Some(after(soonest.clamp(SHORTEST_MEMORY_CHECK, WATCHFUL_INTERVAL)))
+    }
+
+    pub(super) fn withhold_late_gpus(&mut self) {
+        let Some(seen) = &mut self.seen_gpus else { return };
+        let mut appeared = crate::devices::gpu_device_files();
+        appeared.retain(|device| !seen.contains(device));
+        if let Err(error) = self.cgroup.withhold(&appeared) {
+            crate::log(format_args!("cannot close new GPUs to {}: {error}", self.context.launch.step));
+        }
+        seen.extend(appeared);
     }
 
     fn sample(&mut self) {
