@@ -39,6 +39,15 @@ fn a_failed_procedure_is_cleaned_up_after_and_decides_what_becomes_of_the_job() 
 }
 
 #[test]
+fn a_failed_stop_procedure_hides_no_failed_epilog() {
+    let cluster = Cluster::up();
+    cluster.ok("qconf -mattr pe stop_proc_args /bin/false smp; qconf -mattr queue epilog /bin/false all.q");
+    cluster.ok("qsub -sync y -cwd -pe smp 1 -b y true");
+    cluster.assert_says("qstat -f -explain E", "the epilog ended with status 1");
+    cluster.assert_says("cat $GRIDMILL_ROOT/hosts/*/execd.log", "the stop_proc_args ended with status 1");
+}
+
+#[test]
 fn a_procedure_that_hangs_is_killed_after_script_timeout() {
     let cluster = Cluster::up();
     cluster.write("hook", "#!/bin/sh\nif test $1 = $JOB_NAME; then echo $$ >$1.pid; exec sleep 300; fi\n");
@@ -90,6 +99,9 @@ fn a_job_has_the_limits_of_its_queue_and_host_not_those_of_the_execd() {
     let cluster = Cluster::unstarted();
     cluster.ok(&format!("ulimit -Ss 4000; '{}' up && qconf -mattr queue slots 2 all.q", crate::common::BINARY));
     cluster.ok("qconf -mattr queue tmpdir $PWD/../tmp all.q");
+    for absurd in ["H_DESCRIPTORS=3", "S_DESCRIPTORS=0", "H_MAXPROC=1"] {
+        assert!(cluster.set_global("execd_params", absurd).err.contains("too few for a job to start"), "{absurd}");
+    }
     assert_eq!(cluster.set_global("execd_params", "S_DESCRIPTORS=100,H_DESCRIPTORS=200").status, 0);
     cluster.write("job", "echo $(ulimit -Ss) $(ulimit -Sn) $(ulimit -Hn)\n");
     cluster.ok("qsub -sync y -cwd job && qsub -sync y -cwd -pe smp 2 -l h_stack=1M job");

@@ -339,7 +339,7 @@ pub struct Exit {
     /// Only what the host can know: the master adds deletion, requeueing and the meaning of exit statuses.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure: Option<Failure>,
-    /// A failure of `stop_proc_args` or the epilog; the first, if both failed. `status` and `failure` stay the job's own.
+    /// A failure of the epilog, or else of `stop_proc_args`. `status` and `failure` stay the job's own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cleanup_failure: Option<Failure>,
     /// A limit that it passed without being killed by the shepherd, such as a soft one.

@@ -96,10 +96,10 @@ parameters! {
         /// For this and the next, a signal's name or number, or `none`.
         NOTIFY_KILL: Name = "NOTIFY_KILL", signal;
         NOTIFY_SUSPEND: Name = "NOTIFY_SUSP", signal;
-        S_DESCRIPTORS: u64 = "S_DESCRIPTORS", process_limit;
-        H_DESCRIPTORS: u64 = "H_DESCRIPTORS", process_limit;
-        S_MAXPROC: u64 = "S_MAXPROC", process_limit;
-        H_MAXPROC: u64 = "H_MAXPROC", process_limit;
+        S_DESCRIPTORS: u64 = "S_DESCRIPTORS", descriptor_limit;
+        H_DESCRIPTORS: u64 = "H_DESCRIPTORS", descriptor_limit;
+        S_MAXPROC: u64 = "S_MAXPROC", child_limit;
+        H_MAXPROC: u64 = "H_MAXPROC", child_limit;
         S_MEMORYLOCKED: u64 = "S_MEMORYLOCKED", process_limit;
         H_MEMORYLOCKED: u64 = "H_MEMORYLOCKED", process_limit;
         S_LOCKS: u64 = "S_LOCKS", process_limit;
@@ -190,6 +190,24 @@ fn process_limit(text: &str) -> Result<u64, Problem> {
         Ok(amount) => Ok(amount.to_u64()),
         Err(error) => Err(error.to_string()),
     }
+}
+
+/// Programs count on `_POSIX_OPEN_MAX`.
+fn descriptor_limit(text: &str) -> Result<u64, Problem> {
+    process_limit_of_at_least(20, text)
+}
+
+/// Programs count on `_POSIX_CHILD_MAX`.
+fn child_limit(text: &str) -> Result<u64, Problem> {
+    process_limit_of_at_least(25, text)
+}
+
+fn process_limit_of_at_least(least: u64, text: &str) -> Result<u64, Problem> {
+    let limit = process_limit(text)?;
+    if limit < least {
+        return Err(format!("\"{text}\" is too few for a job to start; give {least} or more"));
+    }
+    Ok(limit)
 }
 
 fn policy(text: &str) -> Result<Policy, Problem> {

@@ -106,10 +106,21 @@ impl Attempt<'_> {
         };
         if is_before_job {
             self.failure.get_or_insert(failure);
-        } else if self.cleanup_failure.is_none() || has_special_status(&failure) {
-            self.cleanup_failure = Some(failure);
+        } else {
+            self.note_cleanup_failure(failure);
         }
         Outcome::Failed
+    }
+
+    /// One failure is reported, and the other logged. The epilog's comes later, and is the one that blames the queue.
+    fn note_cleanup_failure(&mut self, mut failure: Failure) {
+        if let Some(mut earlier) = self.cleanup_failure.take() {
+            if has_special_status(&earlier) && !has_special_status(&failure) {
+                std::mem::swap(&mut earlier, &mut failure);
+            }
+            crate::log(format_args!("the clean-up of {}: {:?}", self.context.launch.step, earlier.to_string()));
+        }
+        self.cleanup_failure = Some(failure);
     }
 
     /// Removes the checkpoints of a job that will not need them again.
