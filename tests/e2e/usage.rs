@@ -76,9 +76,20 @@ fn a_job_succeeds_as_advised_though_no_sample_saw_its_peak() {
             assert!((120 * MIB..200 * MIB).contains(&report["task"]["usage"][peak].as_u64().unwrap()), "{report}");
         }
         let option = report["advice"][0]["option"].as_str().unwrap();
-        assert!(option.ends_with("=160M") || option.ends_with("=192M"), "{option}");
+        assert!(["-l m_mem_free=160M", "-l m_mem_free=192M", "-l h_vmem=1G"].contains(&option), "{option}");
         cluster.ok(&format!("qsub -sync y -cwd {option} job"));
     }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn advice_covers_a_peak_that_neither_a_sample_nor_one_process_shows() {
+    let cluster = Cluster::up();
+    cluster.write("job", "sleep 0.5; head -c 100M /dev/zero >/dev/shm/$JOB_NAME.$$; rm /dev/shm/$JOB_NAME.$$\n");
+    cluster.ok("qsub -sync y -cwd -N gridmill-test job");
+    let report = cluster.json("gridmill usage 1 --json");
+    let option = report["advice"][0]["option"].as_str().unwrap();
+    cluster.ok(&format!("qsub -sync y -cwd -N gridmill-test {option} job"));
 }
 
 #[test]

@@ -26,6 +26,9 @@ pub struct Usage {
     /// The largest of any one process. `h_vmem` bounds this too.
     #[serde(skip_serializing_if = "is_default")]
     pub max_address_space_bytes: u64,
+    /// The cgroup's own peak, with page cache. Unlike the samples it misses nothing, so no more than this was in use.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_charged_bytes: u64,
 }
 
 impl Usage {
@@ -45,9 +48,9 @@ impl Usage {
         self.zip(other, u64::saturating_add)
     }
 
-    /// The most memory that it held, by whichever measure gives more.
+    /// The most memory that it may have held, by whichever measure gives most.
     pub fn peak_bytes(&self) -> u64 {
-        self.max_rss_bytes.max(self.max_vmem_bytes)
+        self.max_rss_bytes.max(self.max_vmem_bytes).max(self.max_charged_bytes)
     }
 
     fn zip(&self, other: &Self, join: fn(u64, u64) -> u64) -> Self {
@@ -60,6 +63,7 @@ impl Usage {
             max_vmem_bytes: join(self.max_vmem_bytes, other.max_vmem_bytes),
             rss_bytes: join(self.rss_bytes, other.rss_bytes),
             max_rss_bytes: join(self.max_rss_bytes, other.max_rss_bytes),
+            max_charged_bytes: join(self.max_charged_bytes, other.max_charged_bytes),
             max_address_space_bytes: self.max_address_space_bytes.max(other.max_address_space_bytes),
         }
     }

@@ -110,6 +110,7 @@ impl Meter {
     /// That was at most what is cached now and all that has been read and written, so the rest was memory in use.
     fn find_missed_peak(&mut self, cgroup: &Cgroup, io: &IoCounter) {
         let Some(peak) = cgroup.peak_charge() else { return };
+        self.usage.max_charged_bytes = self.usage.max_charged_bytes.max(peak);
         let without_io = peak.saturating_sub(self.usage.io_bytes);
         if io.files.is_some()
             && without_io > self.usage.max_rss_bytes

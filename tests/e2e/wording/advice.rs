@@ -19,7 +19,7 @@ fn task(slots: u32, cores: f64, gib: f64) -> TaskUsage {
         slots,
         spans_hosts: false,
         all_slots: slots,
-        needs: Needs { rss_bytes: bytes, vmem_bytes: bytes * 2 },
+        needs: Needs { rss_bytes: bytes, vmem_bytes: bytes * 2, address_space_bytes: 0 },
         usage: Usage {
             wallclock_s: 3000.0,
             cpu_s: 3000.0 * cores,
@@ -55,8 +55,20 @@ fn the_hungriest_task_decides() {
 
 #[test]
 fn memory_is_shared_among_the_slots_that_are_advised() {
-    assert_eq!(options(&[("h_vmem", "8G")], &[task(8, 1.9, 4.0)]), "-pe smp 2 -l h_vmem=5G -l h_rt=01:15:00");
+    let advice = options(&[("virtual_free", "8G")], &[task(8, 1.9, 4.0)]);
+    assert_eq!(advice, "-pe smp 2 -l virtual_free=5G -l h_rt=01:15:00");
     assert_eq!(options(&[], &[task(1, 4.0, 3.2)]), "-pe smp 4 -l m_mem_free=1G -l h_rt=01:15:00");
+}
+
+#[test]
+fn no_less_is_advised_than_may_have_been_needed() {
+    let mut reader = task(1, 1.0, 1.0);
+    reader.needs.rss_bytes = 8 << 30;
+    let tasks = [reader];
+    assert_eq!(options(&[], &tasks), "-l m_mem_free=10G -l h_rt=01:15:00");
+    assert_eq!(options(&[("m_mem_free", "8G")], &tasks), "-l m_mem_free=8G -l h_rt=01:15:00");
+    assert_eq!(options(&[("h_vmem", "8G")], &[task(1, 1.0, 1.0)]), "-l h_vmem=8G -l h_rt=01:15:00");
+    assert_eq!(options(&[("h_vmem", "2G")], &[task(1, 1.0, 1.0)]), "-l h_vmem=2.5G -l h_rt=01:15:00");
 }
 
 #[test]

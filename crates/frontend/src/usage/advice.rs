@@ -13,7 +13,9 @@ struct Memory {
     noun: &'static str,
     /// The requests that speak of it. The first is advised to a job that has none.
     requests: &'static [&'static str],
+    /// The most that a task may have needed, and the most that it is known to have.
     peak: fn(&TaskUsage) -> u64,
+    seen: fn(&TaskUsage) -> u64,
     /// No less is advised for a host.
     least: u64,
 }
@@ -22,15 +24,21 @@ const RESIDENT: Memory = Memory {
     noun: "memory",
     requests: &["m_mem_free", "h_rss", "s_rss", "mem_free"],
     peak: |task| task.needs.rss_bytes,
+    seen: |task| task.usage.max_rss_bytes.min(task.needs.rss_bytes),
     least: LEAST_MEMORY,
 };
 const VIRTUAL: Memory = Memory {
     noun: "memory or address space",
     requests: &["h_vmem", "s_vmem", "virtual_free"],
     peak: |task| task.needs.vmem_bytes,
+    seen: |task| task.needs.address_space_bytes.max(task.usage.max_vmem_bytes).min(task.needs.vmem_bytes),
     // What an interpreter maps, for a job that was over before a sample saw it.
     least: 64 << 20,
 };
+/// A job that was not killed under one of these has shown that it is enough.
+const ENFORCED: [&str; 3] = ["m_mem_free", "h_rss", "h_vmem"];
+/// The kernel keeps no peak of the address space of a process that has ended, so these are never lowered.
+const BOUND_ADDRESS_SPACE: [&str; 2] = ["h_vmem", "s_vmem"];
 const RUN_TIME: [&str; 2] = ["h_rt", "s_rt"];
 
 const HEADROOM: f64 = 1.25;
@@ -141,25 +149,39 @@ impl Advisor<'_> {
         };
         let peak = tasks.iter().map(|task| scaled(task, (memory.peak)(task))).max().filter(|&peak| peak > 0)?;
         let limit = |task: &TaskUsage| request.map_or(0, |(_, each)| each.saturating_mul(self.times(name, task.slots)));
-        let (need, reason) = match tasks.iter().find(|task| was_killed_for(task, names)) {
-            Some(task) => (
-                peak.max(limit(task)) as f64 * AFTER_A_KILL,
-                format!("it was killed at {} of {noun}", size(peak as f64)),
-            ),
-            None => {
-                let had = tasks.iter().map(limit).max().filter(|&had| had > 0);
-                let had = had.map_or(String::new(), |had| format!(", and had {}", size(had as f64)));
-                (peak as f64 * HEADROOM, format!("it used at most {} of {noun}{had}", size(peak as f64)))
+        let had = tasks.iter().map(|task| scaled(task, limit(task))).max().filter(|&had| had > 0);
+        let was_killed = tasks.iter().any(|task| was_killed_for(task, names));
+        let mut need = peak as f64 * HEADROOM;
+        let mut reason = format!("it used at most {} of {noun}", size(peak as f64));
+        if was_killed {
+            need = peak.max(had.unwrap_or(0)) as f64 * AFTER_A_KILL;
+            reason = format!("it was killed at {} of {noun}", size(peak as f64));
+        } else {
+            // No more than this is known to have been in use. The rest may have been cache, which gives way at a limit.
+            let seen = tasks.iter().map(|task| scaled(task, (memory.seen)(task))).max().unwrap_or(0) as f64;
+            if peak as f64 > seen * HEADROOM {
+                reason += ", counting cached files";
+                if let Some(had) = had
+                    && ENFORCED.contains(&name)
+                {
+                    need = need.min(had as f64).max(seen * HEADROOM);
+                }
             }
-        };
+            if let Some(had) = had {
+                reason += &format!(", and had {}", size(had as f64));
+                if BOUND_ADDRESS_SPACE.contains(&name) && need < had as f64 {
+                    need = had as f64;
+                    reason += "; samples miss what is mapped briefly, so less may not do";
+                }
+            }
+        }
         let need = need.max(memory.least as f64);
-        let reason = match tasks.iter().any(|task| was_killed_for(task, names)) {
-            _ if !spans_hosts => reason,
-            true => "it was killed at this limit on one of its hosts".into(),
-            false => {
-                format!("its hungriest host used {} of {noun} a slot", size(peak as f64 / f64::from(slots.max(1))))
-            }
-        };
+        if spans_hosts && was_killed {
+            reason = "it was killed at this limit on one of its hosts".into();
+        } else if spans_hosts {
+            reason =
+                format!("its hungriest host used {} of {noun} a slot", size(peak as f64 / f64::from(slots.max(1))));
+        }
         let times = self.times(name, slots);
         let all_slots = if spans_hosts { tasks.iter().map(|task| task.all_slots).max()? } else { slots };
         let asked = request.map(|(_, each)| each);
