@@ -2,28 +2,31 @@
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use client::Client;
+use client::require_tasks;
 use frontend::command::warn;
 use frontend::json;
 use frontend::text::count;
-use gridengine::control::{Changes, original};
+use gridengine::control::{Changes, job_refs, original};
 use gridengine::submit;
-use model::api::{DetailQuery, JobKey, Refusal, Submission};
-use model::job::{Condition, Dependency};
+use model::api::{DetailQuery, JobKey, JobRef, Refusal, Submission};
+use model::job::{Condition, Dependency, Job};
 use model::pattern::is_literal;
 use model::{JobId, TaskRange, TaskSet};
 use serde::Serialize;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The job's id, or the name of your latest job of that name
+    /// The job's id, ID.FIRST-LAST for some tasks of an array, or the name of your latest job of that name
     job: String,
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Options of qalter for the new job, such as -l h_rt=4:0:0; they add to its lists
+    /// Options of qalter for the new job, such as -l h_rt=4:0:0; they add to its lists. -l also takes
+    /// the resources of the job's own dialect, such as -l mem=8gb
     #[arg(last = true)]
     changes: Vec<OsString>,
 }
@@ -37,13 +40,17 @@ struct Retried {
 }
 
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
-    let changes = Changes::read(&arguments.changes)?;
-    ensure!(model::is_default(&changes.selection), "only options may follow \"--\"");
+    let [JobRef { key, tasks }] = &job_refs(&arguments.job)?[..] else { bail!("name one job") };
     let mut client = Client::connect()?;
-    let id = client.latest_job(JobKey::parse(&arguments.job))?;
+    let id = client.latest_job(key.clone())?;
     let detail =
         client.job(id, DetailQuery { finished: true, payload: true, script: true, ..DetailQuery::default() })?;
     let job = &detail.view.job;
+    require_tasks(job, *tasks)?;
+    let dialect = frontend::dialect::named(job.spec.dialect);
+    let (options, own_resources) = split_resources(&arguments.changes, dialect);
+    let changes = Changes::read(&options)?;
+    ensure!(model::is_default(&changes.selection), "only options may follow \"--\"");
     // A copy runs as whoever makes it, which a manager would not expect of a retry.
     let caller = client.ping()?.caller.owner;
     let owner = job.owner.name_for(&caller);
@@ -52,10 +59,23 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
         warn(format_args!("job {id} has not ended; only the tasks that have failed so far are retried"));
     }
 
+    let all_failed = tasks.map_or_else(|| job.failed.cloned(), |tasks| job.failed.within(tasks));
+    let failed = &all_failed.without(&retried_already(&mut client, job)?);
+    if !failed.is_empty() && failed.len() < all_failed.len() {
+        let left_out = count(all_failed.len() - failed.len(), "failed task");
+        warn(format_args!("leaving out {left_out} that other retries have completed or are at work on"));
+    }
+
     let mut new = None;
-    if !job.failed.is_empty() {
+    if !failed.is_empty() {
         let (spec, payload) = original(&detail)?;
         let mut draft = changes.added_to(spec, payload)?;
+        if !own_resources.is_empty() {
+            let request = Arc::make_mut(&mut draft.spec.resources);
+            for warning in dialect.change_resources(request, &own_resources.join(","))? {
+                warn(warning);
+            }
+        }
         if std::mem::take(&mut draft.payload.environment.variables_dropped) {
             let loss = format!("the variables of job {id} are no longer kept (see KEEP_VARIABLES_DAYS)");
             ensure!(
@@ -72,7 +92,7 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
         if let Some(status) = submit::rehearse(&mut draft, gridengine::options::Tool::Qalter, client.cell(), out)? {
             return Ok(status);
         }
-        let (validation, only_tasks) = (draft.conduct.validation, spec.array.map(|_| job.failed.cloned()));
+        let (validation, only_tasks) = (draft.conduct.validation, spec.array.map(|_| failed.clone()));
         let submitted = match client.submit(Submission { only_tasks, retry_of: Some(id), ..draft.into_submission()? }) {
             Ok(submitted) => submitted,
             Err(error) => return Ok(submit::refused(error)),
@@ -80,11 +100,14 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
         submit::pass_on_warnings(&submitted, validation);
         new = Some(submitted.job);
     }
-    let (name, failed) = (&job.spec.name, &job.failed);
+    let name = &job.spec.name;
     match new {
         _ if arguments.json => {
             let tasks = job.spec.array.map(|_| json::Tasks::of(failed));
             json::write(out, Retried { original: id.0, id: new.map(|job| job.0), tasks })?;
+        }
+        None if !all_failed.is_empty() => {
+            writeln!(out, "What failed of job {id} (\"{name}\") has been retried, and has not failed again")?
         }
         None => writeln!(out, "No task of job {id} (\"{name}\") has failed")?,
         Some(new) if job.spec.array.is_some() => {
@@ -97,6 +120,52 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
         Some(new) => writeln!(out, "Your job {new} (\"{name}\") has been submitted, to retry job {id}")?,
     }
     Ok(0)
+}
+
+/// Takes the entries of `-l` that are in the words of the job's own dialect out of the options.
+fn split_resources(arguments: &[OsString], dialect: &dyn frontend::Dialect) -> (Vec<OsString>, Vec<String>) {
+    let mut options = Vec::new();
+    let mut own = Vec::new();
+    let mut rest = arguments;
+    while let [word, later @ ..] = rest {
+        rest = later;
+        let list = later.first().and_then(|list| list.to_str());
+        let Some(list) = list else {
+            options.push(word.clone());
+            continue;
+        };
+        if word != "-l" || !list.split(',').any(|entry| dialect.is_own_resource(entry)) {
+            options.push(word.clone());
+            continue;
+        }
+        rest = &later[1..];
+        for entry in list.split(',') {
+            if dialect.is_own_resource(entry) {
+                own.push(entry.to_owned());
+            } else {
+                options.extend([word.clone(), entry.into()]);
+            }
+        }
+    }
+    (options, own)
+}
+
+/// The tasks that have succeeded, or have yet to end, in any other job that goes back to the same first submission.
+fn retried_already(client: &mut Client, job: &Arc<Job>) -> Result<TaskSet> {
+    let mut first = job.clone();
+    while let Some(&earlier) = first.retry_of.as_deref() {
+        match client.job_view(earlier) {
+            Err(client::Error::Refused(Refusal::NoSuchJob(_))) => break,
+            found => first = found?.job,
+        }
+    }
+    let mut tasks = TaskSet::default();
+    let mut left = client.retries_of(&first)?;
+    while let Some(retry) = left.pop() {
+        tasks = tasks.union(&TaskSet::from(retry.spec.tasks()).without(&retry.skipped).without(&retry.failed));
+        left.extend(client.retries_of(&retry)?);
+    }
+    Ok(tasks)
 }
 
 /// What a retry waits for in the place of one dependency: the jobs that now stand for its failed tasks.

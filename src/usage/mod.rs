@@ -5,7 +5,7 @@ mod plot;
 
 use std::io::{self, Write};
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 use client::Client;
 use frontend::json::{self, Quantiles, Sample, Spread, TaskUsage, UsageReport};
 use frontend::text::{count, length, size};
@@ -28,13 +28,14 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> anyhow::Result<()> {
     let [JobRef { key, tasks }] = &gridengine::control::job_refs(&arguments.job)?[..] else { bail!("name one job") };
-    ensure!(tasks.is_none_or(|tasks| tasks.count() == 1), "name one task, or the whole array");
     let mut client = Client::connect()?.with_exact_text(arguments.json);
     let id = client.latest_job(key.clone())?;
-    let (report, all) = usage::gather(&mut client, id, tasks.map(|tasks| tasks.first), usize::MAX)?;
+    let (report, all) = usage::gather(&mut client, id, *tasks, usize::MAX)?;
     Ok(match arguments {
         Arguments { json: true, .. } => json::write(out, report),
-        Arguments { csv: true, .. } if report.is_array && tasks.is_none() => csv::write_tasks(out, &report, &all),
+        Arguments { csv: true, .. } if report.is_array && tasks.is_none_or(|tasks| tasks.count() > 1) => {
+            csv::write_tasks(out, &report, &all)
+        }
         Arguments { csv: true, .. } => csv::write_series(out, &report),
         _ => write_report(out, &report),
     }?)

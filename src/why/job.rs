@@ -2,28 +2,25 @@
 
 use std::io::{self, Write};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use client::Client;
 use frontend::story::{Ending, Story};
 use frontend::text::{count, one_line};
 use frontend::{Wording, clock, json, reasons};
 use model::accounting::Record;
-use model::api::JobKey;
+use model::api::JobRef;
 use model::exec::HostLimit;
 use model::job::{Allocation, Run, Stop};
 use model::reason::Waiting;
-use model::{JobId, TaskRange, Timestamp, ValueType};
+use model::{TaskRange, Timestamp, ValueType};
 
 /// How many running tasks get a line each.
 const RUNS_SHOWN: usize = 10;
 
 pub fn explain(out: &mut dyn Write, client: &mut Client, typed: &str, as_json: bool) -> Result<()> {
-    let numbers = typed.split_once('.').and_then(|(job, task)| Some((job.parse().ok()?, task.parse().ok()?)));
-    let (job, task) = match numbers {
-        Some((job, task)) => (JobId(job), Some(task)),
-        None => (client.latest_job(JobKey::parse(typed))?, None),
-    };
-    let story = Story::gather(client, job, task)?;
+    let [JobRef { key, tasks }] = &gridengine::control::job_refs(typed)?[..] else { bail!("name one job") };
+    let job = client.latest_job(key.clone())?;
+    let story = Story::gather(client, job, *tasks)?;
     Ok(if as_json { json::write(out, story.json()) } else { write_story(out, &story) }?)
 }
 

@@ -9,7 +9,7 @@ use client::Client;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The job's id or name; ID.TASK for one task of an array
+    /// The job's id or name; ID.FIRST-LAST for some tasks of an array
     #[arg(required_unless_present = "host", conflicts_with = "host")]
     job: Option<String>,
     /// Say why this host's free slots are free

@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use model::job::{DialectName, Lifecycle};
+use model::job::{DialectName, Lifecycle, ResourceSpec};
 use wire::Cell;
 
 use crate::command::Command;
@@ -46,6 +46,16 @@ pub trait Dialect: Wording + Sync {
 
     /// How `gridmill check` reads a file. Nothing if the file is not this dialect's.
     fn check_file(&self, path: &Path, bytes: &[u8]) -> Option<FileReport>;
+
+    /// Whether an entry of `-l` names one of its own resources. `gridmill retry` reads the others as the first dialect does.
+    fn is_own_resource(&self, _entry: &str) -> bool {
+        false
+    }
+
+    /// Applies a list of such entries to a request. Returns warnings.
+    fn change_resources(&self, _request: &mut ResourceSpec, list: &str) -> anyhow::Result<Vec<String>> {
+        anyhow::bail!("{} has no resources \"{list}\" of its own", self.title())
+    }
 
     /// How its jobs are treated.
     fn lifecycle(&self) -> Lifecycle;

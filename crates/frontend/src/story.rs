@@ -9,7 +9,7 @@ use model::api::{DetailQuery, JobDetail};
 use model::exec::{Delay, HostLimit, Limit, LimitKind};
 use model::job::{Allocation, EventKind, JobEvent};
 use model::reason::HoldReason;
-use model::{Amount, JobId, Span, TaskId, TaskRange, TaskSet, Timestamp, ValueType};
+use model::{Amount, JobId, Span, TaskRange, TaskSet, Timestamp, ValueType};
 
 use crate::text::count;
 use crate::{Wording, clock, dialect, json, reasons};
@@ -34,17 +34,17 @@ pub struct Ending {
 }
 
 impl Story {
-    pub fn gather(client: &mut Client<impl Link>, job: JobId, task: Option<TaskId>) -> Result<Self> {
+    pub fn gather(client: &mut Client<impl Link>, job: JobId, only: Option<TaskRange>) -> Result<Self> {
         let mut detail = client.job(job, DetailQuery { finished: true, reasons: true, ..DetailQuery::default() })?;
-        require_tasks(&detail.view.job, task.map(TaskRange::single))?;
+        require_tasks(&detail.view.job, only)?;
         let step = detail.view.job.spec.tasks().step;
-        if let Some(task) = task {
-            narrow(&mut detail, task);
+        if let Some(only) = only {
+            narrow(&mut detail, only);
         }
         let mut endings = BTreeMap::new();
         client.each_record_of(job, |record| {
             let own = record.step.attempt.task;
-            if record.step.is_main() && task.is_none_or(|task| task == own) {
+            if record.step.is_main() && only.is_none_or(|only| only.contains(own)) {
                 let ending = Ending { tasks: TaskSet::default(), attempts: 0, first: record.clone() };
                 let ending = endings.entry(likeness(&record)).or_insert(ending);
                 ending.tasks.insert(own, step);
@@ -54,7 +54,7 @@ impl Story {
         let mut removals = client.events(job)?;
         removals.retain(|event| {
             matches!(event.kind, EventKind::Deleted | EventKind::Cancelled(_))
-                && task.is_none_or(|task| event.tasks.is_empty() || event.tasks.contains(task))
+                && only.is_none_or(|only| event.tasks.is_empty() || !event.tasks.within(only).is_empty())
         });
         Ok(Self { detail, now: clock::now(), endings: endings.into_values().collect(), removals })
     }
@@ -141,17 +141,17 @@ pub fn limits(words: &dyn Wording, limits: &[HostLimit], allocation: &Allocation
     texts
 }
 
-/// Leaves only what concerns one task.
-fn narrow(detail: &mut JobDetail, task: TaskId) {
+/// Leaves only what concerns some tasks.
+fn narrow(detail: &mut JobDetail, only: TaskRange) {
     let job = Arc::make_mut(&mut detail.view.job);
-    job.waiting = job.waiting.within(TaskRange::single(task));
-    detail.view.runs.retain(|run| run.attempt.task == task);
-    detail.delays.retain(|delay| delay.step.attempt.task == task);
+    job.waiting = job.waiting.within(only);
+    detail.view.runs.retain(|run| only.contains(run.attempt.task));
+    detail.delays.retain(|delay| only.contains(delay.step.attempt.task));
     detail.waiting.take_if(|_| job.waiting.is_empty());
     if let Some(waiting) = &mut detail.waiting {
         waiting.hold_reasons.retain(|hold_reason| match hold_reason {
-            HoldReason::Held { tasks, .. } => tasks.is_empty() || tasks.contains(task),
-            HoldReason::Error { task: own, .. } => *own == task,
+            HoldReason::Held { tasks, .. } => tasks.is_empty() || !tasks.within(only).is_empty(),
+            HoldReason::Error { task, .. } => only.contains(*task),
             _ => true,
         });
     }

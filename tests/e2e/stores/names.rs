@@ -52,6 +52,36 @@ fn a_retry_waits_for_the_retries_of_what_it_depends_on() {
 }
 
 #[test]
+fn a_retry_repeats_nothing_that_another_has_completed_or_is_at_work_on() {
+    let cluster = Cluster::up();
+    cluster.write("job", "test -e ok.$SGE_TASK_ID\n");
+    let array = cluster.ok("qsub -terse -cwd -t 1-4 job");
+    cluster.ok("! gridmill wait 1 && touch ok.1 ok.2");
+    for command in ["why", "usage"] {
+        assert_eq!(cluster.ok(&format!("gridmill {command} {array}")), cluster.ok(&format!("gridmill {command} 1")));
+    }
+    cluster.assert_says("gridmill why 1.2-3", "tasks 2-3: exited with status 1");
+    cluster.assert_says("gridmill retry 1.2-4:1; ! gridmill wait 2", "3 tasks of job 1: 2-4");
+    cluster.assert_says("gridmill retry 2.4 -- -h u", "1 task of job 2: 4");
+    cluster.assert_says(&format!("touch ok.3; gridmill retry {array}; gridmill wait 4"), "2 tasks of job 1: 1,3");
+    cluster.assert_says("gridmill retry 2", "has been retried");
+}
+
+#[test]
+fn a_retry_of_a_torque_job_takes_the_resources_of_either_dialect() {
+    let cluster = Cluster::up();
+    let torque = |script: &str| cluster.ok(&format!("eval \"$(gridmill env --torque)\"; {script}"));
+    torque("echo true | qsub -h -l mem=100mb,walltime=60; qdel 1");
+    cluster.ok("gridmill retry 1 -- -h u -l mem=200mb,h_fsize=1G -l walltime=2:00");
+    let shown = torque("qstat -f 2; qdel 2");
+    for entry in ["Resource_List.mem = 200mb", "Resource_List.walltime = 00:02:00", "Resource_List.file = 1gb"] {
+        assert!(shown.contains(entry), "{entry}: {shown}");
+    }
+    cluster.ok("gridmill retry 1 -- -h u -l m_mem_free=300M");
+    assert_eq!(cluster.json("gridmill usage 3 --json")["asked"]["rss_bytes"], 300 << 20);
+}
+
+#[test]
 fn the_options_of_a_retry_add_to_its_lists() {
     let cluster = Cluster::up();
     cluster.ok("qsub -h -l h_rt=60,m_mem_free=100M,h_cpu=70 -v A=1,B=2,C=3 -m e -b y true; qdel 1");

@@ -6,7 +6,7 @@ use std::path::Path;
 use frontend::Dialect;
 use frontend::command::Command;
 use frontend::remarks::FileReport;
-use model::job::{DialectName, Lifecycle};
+use model::job::{DialectName, Lifecycle, ResourceSpec};
 use wire::Cell;
 
 /// The dialect of `gridmill env --torque`.
@@ -47,6 +47,14 @@ impl Dialect for Torque {
 
     fn check_file(&self, path: &Path, bytes: &[u8]) -> Option<FileReport> {
         crate::check::file(path, bytes)
+    }
+
+    fn is_own_resource(&self, entry: &str) -> bool {
+        crate::request::is_resource(entry)
+    }
+
+    fn change_resources(&self, request: &mut ResourceSpec, list: &str) -> anyhow::Result<Vec<String>> {
+        crate::request::change_resources(request, list)
     }
 
     fn lifecycle(&self) -> Lifecycle {

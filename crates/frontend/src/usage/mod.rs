@@ -48,12 +48,12 @@ impl Needs {
 pub fn gather(
     client: &mut Client<impl Link>,
     id: JobId,
-    only: Option<TaskId>,
+    only: Option<TaskRange>,
     most_tasks: usize,
 ) -> Result<(UsageReport, Vec<TaskUsage>)> {
     let view = client.job_view(id)?;
     let (job, config) = (&view.job, client.config()?);
-    require_tasks(job, only.map(TaskRange::single))?;
+    require_tasks(job, only)?;
     let mut tasks = latest_attempts(client, &view, only, most_tasks)?;
     let mut hungriest = tasks.iter_mut().max_by_key(|task| task.usage.max_rss_bytes);
     let history = hungriest.as_mut().map(|task| history_of(client, id, task)).transpose()?.unwrap_or_default();
@@ -80,12 +80,12 @@ pub fn gather(
 fn latest_attempts(
     client: &mut Client<impl Link>,
     view: &JobView,
-    only: Option<TaskId>,
+    only: Option<TaskRange>,
     most_tasks: usize,
 ) -> Result<Vec<TaskUsage>> {
     let note = |latest: &mut BTreeMap<TaskId, TaskUsage>, task: TaskUsage| {
         let is_later = latest.get(&task.task).is_none_or(|known| known.attempt <= task.attempt);
-        if is_later && only.is_none_or(|only| only == task.task) {
+        if is_later && only.is_none_or(|only| only.contains(task.task)) {
             latest.insert(task.task, task);
         }
     };

@@ -73,7 +73,8 @@ struct Output {
     responses((status = 200, description = "The job", body = JobExplanation))
 )]
 pub async fn explanation(user: User, job: Path<Id>, query: Query<Task>) -> Answered {
-    user.answer(|client| Ok(Story::gather(client, JobId(job?.id), query?.task)?.json())).await
+    user.answer(|client| Ok(Story::gather(client, JobId(job?.id), query?.task.map(model::TaskRange::single))?.json()))
+        .await
 }
 
 /// Count a job's tasks by state
@@ -109,7 +110,10 @@ pub async fn log(user: User, job: Path<Id>, query: Query<Task>) -> Answered {
     responses((status = 200, description = "Its usage", body = UsageReport))
 )]
 pub async fn usage(user: User, job: Path<Id>, query: Query<Task>) -> Answered {
-    user.answer(|client| Ok(frontend::usage::gather(client, JobId(job?.id), query?.task, MOST_TASKS)?.0)).await
+    user.answer(|client| {
+        Ok(frontend::usage::gather(client, JobId(job?.id), query?.task.map(model::TaskRange::single), MOST_TASKS)?.0)
+    })
+    .await
 }
 
 /// Read the end of a job's output

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::ffi::OsStringExt;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 use client::Client;
 use model::Bytes;
 use model::api::{DetailQuery, Details, Selection};
-use model::job::{JobSpec, Payload};
+use model::job::{JobSpec, Payload, StandardResource};
 
 use super::selection::{EMPTY_LIST, NamesMean, job_refs, scoped};
 use super::write_refusal;
@@ -66,7 +67,17 @@ impl Changes {
     }
 
     fn apply(&self, mut draft: Draft) -> Result<Draft> {
+        let before = draft.spec.resources.clone();
         draft.apply(&self.options)?;
+        // A total for the whole job, which another dialect may have given, would outrank the new amount for each slot.
+        for (total, each) in
+            StandardResource::MEMORIES.into_iter().chain([(StandardResource::Cpu, StandardResource::SlotCpu)])
+        {
+            let amount = draft.spec.resources.amount(each);
+            if amount.is_some() && amount != before.amount(each) && before.amount(total).is_some() {
+                Arc::make_mut(&mut draft.spec.resources).clear_amount(total);
+            }
+        }
         draft.export_environment();
         if let Some(arguments) = &self.arguments {
             draft.payload.command.arguments = arguments.clone();

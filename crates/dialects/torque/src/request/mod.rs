@@ -14,7 +14,26 @@ mod variables;
 use std::os::unix::ffi::OsStringExt;
 
 use model::NameValue;
-use model::job::Variable;
+use model::job::{ResourceSpec, StandardResource, Variable};
+
+/// Whether an entry of `-l`, such as `mem=1gb`, names one of Torque's resources.
+pub(crate) fn is_resource(entry: &str) -> bool {
+    entry.split_once('=').is_some_and(|(name, _)| resources::is_known(name.trim()))
+}
+
+/// Applies one `-l` to a job's request. Returns warnings.
+pub(crate) fn change_resources(request: &mut ResourceSpec, list: &str) -> anyhow::Result<Vec<String>> {
+    let before = request.clone();
+    let mut warnings = resources::apply(request, list).map_err(|fault| anyhow::anyhow!(fault.message))?;
+    for (total, each) in StandardResource::MEMORIES {
+        let is_new = |standard| request.amount(standard) != before.amount(standard);
+        if is_new(each) && !is_new(total) && before.amount(total).is_some() {
+            let [total, each] = [total, each].map(resources::name_of);
+            warnings.push(format!("{total} still bounds the whole job; change it beside {each}"));
+        }
+    }
+    Ok(warnings)
+}
 
 /// The whole environment of this process.
 pub(crate) fn inherited_variables() -> impl Iterator<Item = Variable> {
