@@ -8,7 +8,7 @@ use wire::identity::HostIdentity;
 use wire::relay::Relay;
 use wire::uplink::Uplink;
 
-use crate::daemon::{Event, Events};
+use crate::event::{Event, Events};
 
 /// Starts the tasks that send the events of the link, of clients, and of a signal to stop.
 pub fn start(cell: &Cell, host: &Name, identity: HostIdentity, events: Events) -> std::io::Result<()> {

@@ -12,7 +12,6 @@ use shepherd::devices::gpu_device_files;
 use tokio::process::{Child, Command};
 use wire::frame;
 
-use crate::daemon::{Event, Events};
 use crate::nvml::Listing;
 
 /// How long the host's other slots wait for the first answer.
@@ -89,8 +88,8 @@ impl Discovery {
     }
 }
 
-/// Returns what is known after a short wait. Each later change is an event.
-pub async fn start_discovery(events: Events) -> Discovery {
+/// Returns what is known after a short wait. Each later change goes to `on_change`.
+pub async fn start_discovery(on_change: impl Fn(Discovery) + Send + 'static) -> Discovery {
     let mut first_try = tokio::spawn(discover());
     let (known, pending) = match tokio::time::timeout(FIRST_WAIT, &mut first_try).await {
         Ok(Ok(discovery)) => (discovery, None),
@@ -103,14 +102,14 @@ pub async fn start_discovery(events: Events) -> Discovery {
             && let Ok(discovery) = first_try.await
         {
             latest = discovery;
-            events.send(Event::Gpus(latest.clone()));
+            on_change(latest.clone());
         }
         loop {
             latest.wait_until_outdated().await;
             let discovery = discover().await;
             if discovery != latest {
                 latest = discovery;
-                events.send(Event::Gpus(latest.clone()));
+                on_change(latest.clone());
             }
         }
     });

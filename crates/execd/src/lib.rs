@@ -4,6 +4,7 @@
 
 mod agent;
 mod daemon;
+mod event;
 pub mod flock;
 mod gpus;
 mod load;

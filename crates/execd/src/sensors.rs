@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
-use crate::daemon::{Event, Events};
+use crate::event::{Event, Events};
 
 const MAX_REPORT_BYTES: usize = 1 << 20;
 /// A sensor repeats its lines with every report, so each kind of bad line is logged once, and only so many kinds.

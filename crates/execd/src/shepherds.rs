@@ -14,7 +14,7 @@ use tokio::net::{UnixListener, UnixStream};
 use wire::frame;
 use wire::link::{Outbox, outbox};
 
-use crate::daemon::{Event, Events};
+use crate::event::{Event, Events};
 
 /// A shepherd that is connected.
 pub struct Connection {

@@ -8,11 +8,13 @@ use model::change::Change;
 use model::{AttemptId, JobId, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::connection::Store;
 use crate::database::{Edit, Patience, Value, Verb, blanks, transaction};
-use crate::lease::CLOSED;
+use crate::error::{Error, Result};
+use crate::leader_record::CLOSED;
+use crate::location::Location;
 use crate::schema::{self, Column, SINGLETONS, TABLES, Table, names};
 use crate::write::{Memory, SEQUENCE, SEQUENCES};
-use crate::{Error, Location, Result, Store};
 
 pub(crate) const COPYING: Patience = Patience::For(Duration::from_secs(86_400));
 const CHUNK_ROWS: usize = 1024;

@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::de::DeserializeOwned;
 
+use crate::connection::Store;
 use crate::database::Value;
-use crate::{Error, Result, Store};
+use crate::error::{Error, Result};
 
 /// Enough for any id, and for telling tokens apart.
 const KEY_LETTERS: usize = 20;

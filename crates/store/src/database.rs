@@ -6,8 +6,9 @@ use model::{JobId, Timestamp};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::error::Result;
+use crate::lease::Lease;
 use crate::schema::Table;
-use crate::{Lease, Result};
 
 /// Text is stored as bytes, so that no encoding or collation of a database can refuse or reorder it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -11,7 +11,9 @@ use model::pattern::{Pattern, is_literal};
 use ring::digest::{SHA256, digest};
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Result, Row, Store};
+use crate::connection::Store;
+use crate::database::Row;
+use crate::error::{Error, Result};
 
 /// A page of records ends after this many rows have been looked at, so that no query holds the store for long.
 const PAGE_ROWS: usize = 4096;

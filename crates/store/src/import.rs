@@ -11,11 +11,13 @@ use model::accounting::Record;
 use model::change::{Change, Sequences};
 use ring::digest::{SHA256, digest};
 
+use crate::connection::Store;
 use crate::copy::COPYING;
 use crate::database::{Edit, Row, Value, Verb, blanks};
+use crate::error::{Error, Result};
+use crate::location::Location;
 use crate::schema::IMPORTED;
 use crate::write::Memory;
-use crate::{Error, Location, Result, Store};
 
 /// One statement looks up this many keys.
 const KEYS_AT_ONCE: usize = 128;
@@ -57,7 +59,7 @@ impl Import {
         let store = Self::open(location)?;
         store.database.script(store.database.sql().begin_writing)?;
         let depose = "UPDATE seat SET epoch = epoch + 1, holder = $1 WHERE holder <> $2";
-        if store.database.execute(depose, &["".into(), crate::lease::CLOSED.into()])? == 0 {
+        if store.database.execute(depose, &["".into(), crate::leader_record::CLOSED.into()])? == 0 {
             return Err(Error::Location("it is being moved or restored".into()));
         }
         let writer = Some(Memory::after(store.sequence()?));

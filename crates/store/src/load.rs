@@ -12,9 +12,10 @@ use model::job::{Job, Run};
 use model::{JobId, Name, ReservationId, Timestamp};
 use serde::de::DeserializeOwned;
 
+use crate::connection::Store;
+use crate::error::{Error, Result};
 use crate::parallel::Key;
-use crate::write::{ROLE_UIDS, SEQUENCE, SEQUENCES, SHARE_USAGE};
-use crate::{Error, Result, Store, Writer};
+use crate::write::{SEQUENCE, SEQUENCES, SHARE_USAGE, Writer};
 
 /// The rows that could not be used, and why.
 type Unusable = Vec<(Key, String)>;

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::database::{Database, Patience};
+use crate::error::{Error, Result};
 use crate::postgres::{Postgres, Url};
 use crate::sqlite::Sqlite;
-use crate::{Error, Result};
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Location {

@@ -2,9 +2,11 @@
 
 use model::JobId;
 
+use crate::connection::Store;
 use crate::database::{Database, Edit, Verb};
+use crate::error::{Error, Result};
+use crate::format::FORMAT;
 use crate::schema::JOB_INDEX;
-use crate::{Error, Result, Store};
 
 /// Takes a store from one format to the next, inside the caller's transaction.
 type Migration = fn(&dyn Database) -> Result<()>;
@@ -12,7 +14,7 @@ type Migration = fn(&dyn Database) -> Result<()>;
 /// One is due with each change to the tables, and with each change to a record that an older reader would misread.
 const MIGRATIONS: &[Migration] = &[|database| crate::schema::IMPORTED.create(database), index_ended_jobs];
 
-pub const FORMAT: u32 = 1 + MIGRATIONS.len() as u32;
+const _: () = assert!(FORMAT == 1 + MIGRATIONS.len() as u32);
 
 fn index_ended_jobs(database: &dyn Database) -> Result<()> {
     JOB_INDEX.create(database)?;
@@ -65,7 +67,7 @@ impl Store {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Location;
+    use crate::location::Location;
 
     #[test]
     fn migrations_run_in_order_and_all_or_none() {

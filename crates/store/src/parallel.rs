@@ -7,7 +7,8 @@ use std::thread;
 use model::{JobId, TaskId};
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Result, Store};
+use crate::connection::Store;
+use crate::error::{Error, Result};
 
 /// Beyond this, the one reader cannot keep them busy.
 const MOST_DECODERS: usize = 4;

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::Result;
 use crate::database::{Edit, Value, Verb};
+use crate::error::Result;
 use crate::schema::Table;
 
 #[derive(Default)]

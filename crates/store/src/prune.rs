@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use model::{JobId, Timestamp};
 
 use crate::database::{Edit, Value, Verb};
+use crate::error::Result;
 use crate::schema::{BLOB_USES, BLOBS, COHORT_JOBS, OF_ENDED_JOBS, RECORDS, Table, cohort, names};
-use crate::{Result, Writer};
+use crate::write::Writer;
 
 const STEP_ROWS: u32 = 256;
 /// Each job costs a few queries.
@@ -64,8 +65,9 @@ impl Writer {
             let sql = format!("SELECT {} FROM {} WHERE job = $1", names(table.key), table.name);
             let mut rows = Vec::new();
             for &job in &jobs {
-                let key =
-                    |row: &dyn crate::Row| (0..table.key.len()).map(|at| row.integer(at).map(Value::Integer)).collect();
+                let key = |row: &dyn crate::database::Row| {
+                    (0..table.key.len()).map(|at| row.integer(at).map(Value::Integer)).collect()
+                };
                 rows.extend(self.store.rows(&sql, &[job.into()], key)?);
             }
             keys.push((table, rows));

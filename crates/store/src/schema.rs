@@ -1,7 +1,8 @@
 //! The tables. Each is declared once; its definition, its statements and its copying follow from that.
 
 use crate::database::{Database, Verb};
-use crate::{Error, FORMAT, Result};
+use crate::error::{Error, Result};
+use crate::format::FORMAT;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Column {
@@ -156,6 +157,8 @@ impl Table {
 /// One row. The epoch is its key, so in PostgreSQL a lock on the key holds off a new epoch, but not a heartbeat.
 static SEAT: Table =
     table("seat", &[Integer("epoch")], &[Integer("beat"), Bytes("holder"), Bytes("cell"), Integer("format")]);
+
+pub const LEADER_COLUMNS: &str = "epoch, beat, holder, cell, format";
 
 /// Refuses a database without a cell in which one of a cell's names is taken.
 pub fn require_free_names(database: &dyn Database) -> Result<()> {

@@ -12,8 +12,8 @@ use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, ToSql, params_from_iter};
 
 use crate::database::{Database, Edit, Row, Sql, Value, Verb, transaction};
-use crate::schema::{Table, names};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::schema::{LEADER_COLUMNS, Table, names};
 
 /// By the `f_type` of statfs(2). The log needs memory that is shared through a file, which none of these gives.
 const NETWORK_FILE_SYSTEMS: [(u32, &str); 6] = [
@@ -127,7 +127,7 @@ impl Sqlite {
                 .map_err(unusable)?;
         }
         let sqlite = Self::open(path)?;
-        let has_seat = sqlite.connection.prepare(&format!("SELECT {} FROM seat", crate::lease::COLUMNS)).is_ok();
+        let has_seat = sqlite.connection.prepare(&format!("SELECT {} FROM seat", LEADER_COLUMNS)).is_ok();
         if !has_seat
             && let Some(name) = sqlite.connection.query_row(SQL.list_tables, [], |row| row.get(0)).optional()?
         {

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use model::job::Environment;
 use model::{JobId, Span, Timestamp};
 
+use crate::connection::Store;
 use crate::database::{Value, Verb};
+use crate::error::Result;
 use crate::plan::Plan;
 use crate::schema::{BLOB_USES, BLOBS, COHORT_JOBS, PAYLOADS, SINGLETONS, cohort};
-use crate::{Result, Store, Writer};
+use crate::write::Writer;
 
 /// The singleton that says how long variables are kept unless a parameter does. Stores of 0.1.0 lack it.
 pub(crate) const USUAL_TIME: &str = "time for variables";

@@ -7,10 +7,12 @@ use model::change::{Change, SubmitRecord};
 use model::job::{Job, Payload};
 use ring::digest::{SHA256, digest};
 
+use crate::connection::Store;
 use crate::database::{Edit, Value, Verb};
+use crate::error::Result;
+use crate::lease::Lease;
 use crate::plan::Plan;
 use crate::schema::*;
-use crate::{Lease, Result, Store};
 
 pub(crate) const SEQUENCES: &str = "counters";
 pub(crate) const ROLE_UIDS: &str = "role uids";
@@ -83,7 +85,11 @@ impl Writer {
     }
 
     pub(crate) fn write(&self, edits: &[Edit]) -> Result<()> {
-        if self.lease.holds() { self.store.database.commit(self.epoch, edits) } else { Err(crate::Error::Deposed) }
+        if self.lease.holds() {
+            self.store.database.commit(self.epoch, edits)
+        } else {
+            Err(crate::error::Error::Deposed)
+        }
     }
 
     /// Finds out whether there is room to write, where the seat's one page would not tell.

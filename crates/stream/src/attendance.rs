@@ -13,7 +13,8 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use wire::Cell;
 
-use crate::{Listener, UserSide};
+use crate::listener::Listener;
+use crate::session::UserSide;
 
 /// How long the master is given to confirm an end that the job's host has reported. By then the slot is free again.
 const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(10);

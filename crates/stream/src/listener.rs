@@ -16,9 +16,9 @@ use wire::Cell;
 use wire::identity::provider;
 use wire::manifest::Manifest;
 
-use crate::Session;
 use crate::link::{Link, Message, SERVER_NAME};
 use crate::nonblocking::{readable, wait};
+use crate::session::Session;
 
 /// How many callers may be proving themselves at once. One more takes the place of the oldest.
 const MAX_CALLERS: usize = 32;

@@ -10,7 +10,8 @@ use shepherd::recovery::{Recovered, recover};
 use shepherd::spool::Record;
 use tokio::time::Instant;
 
-use super::{CALL_IN_TIME, Daemon, Event, Timer};
+use super::{CALL_IN_TIME, Daemon, Timer};
+use crate::event::Event;
 use crate::shepherds;
 
 impl Daemon {

@@ -6,24 +6,22 @@ mod reports;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
+use model::Name;
 use model::api::{Answer, Question};
-use model::exec::{Delay, HostFacts, HostSettings, Load, Order, Report};
-use model::{Name, StepId};
+use model::exec::{Delay, HostFacts, HostSettings, Order, Report};
 use shepherd::protocol::{Instruction, Setup, Tidings};
-use shepherd::recovery::Recovered;
 use shepherd::spool::Spool;
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use wire::Cell;
-use wire::agent::ClientEvent;
 use wire::identity::HostIdentity;
 use wire::link::Downstream;
 use wire::relay::Relay;
 use wire::uplink::LinkEvent;
 
+use crate::event::{Event, Events};
 use crate::flock::{Action, Flock};
-use crate::gpus::{self, Discovery};
+use crate::gpus::{self};
 use crate::load::Gauge;
 use crate::sensors::Reading;
 use crate::shepherds::{self, Connection, Spawner};
@@ -40,42 +38,6 @@ const RESUME_INTERVAL: Duration = Duration::from_secs(2);
 /// News of hooks that are slow is gathered for this long, since many jobs may start together.
 const DELAY_NEWS: Duration = Duration::from_millis(500);
 const ENROL_RETRY: Duration = Duration::from_secs(1);
-
-pub enum Event {
-    Link(LinkEvent),
-    Client(ClientEvent),
-    ShepherdArrived {
-        number: u32,
-        running: Option<StepId>,
-        connection: Connection,
-    },
-    Shepherd(u32, Tidings),
-    ShepherdGone {
-        number: u32,
-        connection: u64,
-    },
-    /// What the spool of a dead shepherd said.
-    Settled(u32, Recovered),
-    /// A load sensor's report, or why it has none.
-    Sensor(Name, Result<Load, String>),
-    Gpus(Discovery),
-    Answer(u64, Answer),
-    Stop,
-}
-
-#[derive(Clone)]
-pub struct Events(mpsc::UnboundedSender<Event>);
-
-impl Events {
-    pub fn channel() -> (Self, mpsc::UnboundedReceiver<Event>) {
-        let (sender, inbox) = mpsc::unbounded_channel();
-        (Self(sender), inbox)
-    }
-
-    pub fn send(&self, event: Event) {
-        let _ = self.0.send(event);
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
@@ -152,7 +114,8 @@ pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, identity: HostIden
     daemon.absent.iter().for_each(|&number| daemon.flock.reserve_number(number));
     daemon.spawner.start()?;
     tokio::spawn(shepherds::serve(shepherds::listen(&daemon.spool)?, events.clone()));
-    gpus::start_discovery(events.clone()).await.record_in(&mut daemon.facts);
+    let for_gpus = events.clone();
+    gpus::start_discovery(move |discovery| for_gpus.send(Event::Gpus(discovery))).await.record_in(&mut daemon.facts);
     crate::agent::start(cell, &host, identity, events)?;
 
     loop {

@@ -1,7 +1,7 @@
 //! Suspending, resuming, warning and killing. An order that has already been carried out does nothing.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use model::config::Hook;
 use model::config::parameters::{NOTIFY_KILL, NOTIFY_SUSPEND, Parameter};
@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
 use super::Attempt;
-use super::procedures::RunningHook;
+use super::orders::{Action, after};
 use crate::environment::Streams;
 use crate::hooks::signal_named;
 use crate::processes::descendants;
@@ -18,63 +18,9 @@ use crate::processes::descendants;
 /// A job that its `terminate_method` or `migr_command` has not ended within its notice and this long is killed.
 const LAST_RESORT: Duration = Duration::from_secs(60);
 
-#[derive(Debug, Default)]
-pub struct Control {
-    /// The job's first process, while it runs.
-    pub leader: Option<Pid>,
-    /// Hooks that run beside the job.
-    pub helpers: Vec<RunningHook>,
-    /// When the master last ordered the step to be killed.
-    pub kill_ordered: Option<Instant>,
-    pub suspended: bool,
-    ending: Option<StepCommand>,
-    /// In place of the one that it was started with.
-    kill_delay: Option<u32>,
-    /// A new hard limit in seconds, until the clock has been set by it.
-    pub run_time: Option<u64>,
-    /// What happens when a notice runs out.
-    pub pending: Option<(Instant, Action)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Action {
-    Suspend,
-    Terminate,
-    Kill,
-}
-
-impl Control {
-    pub fn is_ending(&self) -> bool {
-        self.ending.is_some()
-    }
-
-    pub fn is_helper(&self, pid: Pid) -> bool {
-        self.helpers.iter().any(|helper| helper.pid == pid)
-    }
-
-    pub fn is_migrating(&self) -> bool {
-        self.ending == Some(StepCommand::Migrate)
-    }
-
-    /// For an order that comes while the job itself does not run.
-    pub fn note(&mut self, order: StepCommand) {
-        match order {
-            StepCommand::Suspend | StepCommand::Resume => self.suspended = order == StepCommand::Suspend,
-            StepCommand::Kill | StepCommand::Migrate => self.ending = Some(order),
-            StepCommand::KillDelay(seconds) => self.kill_delay = Some(seconds),
-            StepCommand::RunTime(seconds) => self.run_time = Some(seconds),
-            StepCommand::Raise(_) => {}
-        }
-    }
-}
-
 /// The warning for `-notify`, which `execd_params` may change or turn off.
 fn warning(launch: &Launch, parameter: Parameter<model::Name>, usual: Signal) -> Option<Signal> {
     parameter.get(&launch.host_parameters).map_or(Some(usual), |name| signal_named(&name))
-}
-
-pub fn after(delay: Duration) -> Instant {
-    Instant::now() + delay.min(Duration::from_secs(100 * 365 * 86_400))
 }
 
 impl Attempt<'_> {

@@ -6,11 +6,9 @@ use model::accounting::{ExitStatus, Failure, HookKind};
 use model::config::Hook;
 use model::config::parameters::SCRIPT_TIMEOUT;
 use model::exec::Delay;
-use model::{Name, Span, Timestamp};
-use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::Pid;
+use model::{Span, Timestamp};
 
-use super::control::after;
+use super::orders::{RunningHook, after};
 use super::{Attempt, USAGE_FILE};
 use crate::environment::Streams;
 use crate::files::IfMissing;
@@ -21,41 +19,6 @@ use crate::user::Account;
 const DEFAULT_TIMEOUT: Span = Span::from_seconds(3600);
 /// A hook that takes longer is reported to the master, for `gridmill why`.
 const NOTICEABLE: Duration = Duration::from_secs(1);
-/// What a hook has left once its job is deleted under it.
-pub(super) const AFTER_DELETION: Duration = Duration::from_secs(20);
-/// What one has that starts for a job that has been deleted.
-const FOR_DELETED_JOB: Duration = Duration::from_secs(300);
-
-/// A hook that has been started and not yet reaped.
-#[derive(Debug)]
-pub struct RunningHook {
-    pub pid: Pid,
-    /// The attribute that configures it.
-    name: &'static str,
-    command: Name,
-    started: Instant,
-    since: Timestamp,
-    /// Nothing for no limit.
-    timeout: Option<Span>,
-}
-
-impl RunningHook {
-    fn times_out_at(&self) -> Option<Instant> {
-        self.started.checked_add(self.timeout?.duration())
-    }
-
-    /// When a clean-up procedure has to give way to a deletion.
-    fn cut_short_at(&self, kill_ordered: Instant) -> Instant {
-        if kill_ordered > self.started { kill_ordered + AFTER_DELETION } else { self.started + FOR_DELETED_JOB }
-    }
-
-    fn kill(&self) {
-        // It may not lead a process group yet.
-        let _ = killpg(self.pid, Signal::SIGKILL);
-        let _ = kill(self.pid, Signal::SIGKILL);
-    }
-}
-
 /// How the wait for a hook ended.
 enum HookEnd {
     Exited(ExitStatus),

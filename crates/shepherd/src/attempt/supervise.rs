@@ -9,8 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::Attempt;
-use super::control::after;
-use super::procedures::AFTER_DELETION;
+use super::orders::{AFTER_DELETION, after};
 use crate::limits::exceeded;
 use crate::oom::OomCause;
 use crate::processes::descendants;

@@ -20,8 +20,9 @@ use tokio_postgres::{Client, NoTls, Statement};
 pub use url::Url;
 
 use crate::database::{Database, Edit, Patience, Row, Sql, Value, Verb};
+use crate::error::{Error, Result};
+use crate::lease::Lease;
 use crate::schema::{Column, Table, names};
-use crate::{Error, Lease, Result};
 
 /// Holds the seat's key until the transaction ends, and divides by zero if the epoch is another's.
 const FENCE: &str = "SELECT 1 / count(*) FROM (SELECT FROM seat WHERE epoch = $1 FOR KEY SHARE) AS own";

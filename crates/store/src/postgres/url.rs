@@ -10,7 +10,7 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 
 use super::tls::{Mode, Tls};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The options that name a file or a directory.
 const PATH_OPTIONS: [&str; 5] = ["sslrootcert", "sslcert", "sslkey", "sslcrl", "sslcrldir"];

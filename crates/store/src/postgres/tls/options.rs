@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use rustls::SupportedProtocolVersion;
 use rustls::version::{TLS12, TLS13};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Each option, with the variable that stands in for it where a URL leaves it out.
 const OPTIONS: [(&str, &str); 12] = [

@@ -1,0 +1,353 @@
+//! The order of things in one step: prolog, parallel environment, the job, and the same back again.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, fchown};
+use std::path::Path;
+use std::sync::LazyLock;
+use std::time::Instant;
+
+use model::Timestamp;
+use model::accounting::{ExitStatus, Failure, HookKind};
+use model::config::{CheckpointInterface, Notation, Style};
+use model::exec::{Exit, Hooks, Launch};
+use model::job::{Dialect, Payload, Restart};
+use nix::unistd::Pid;
+
+use super::orders::Control;
+use super::procedures::Outcome;
+use super::{Attempt, KILLED, USAGE_FILE};
+use crate::binding::confinement;
+use crate::cgroup::Cgroup;
+use crate::command::CommandLine;
+use crate::devices;
+use crate::environment::{Context, Streams};
+use crate::files::IfMissing;
+use crate::limits::Limits;
+use crate::meter::Meter;
+use crate::oom::OomWatch;
+use crate::recovery::{CleanupFile, Due, Orphan};
+use crate::session::{Attachment, Session};
+use crate::spawn::{NOT_STARTED, Process, Work};
+use crate::spool::{Record, Spool};
+use crate::state::Shepherd;
+use crate::tmpdir::Tmpdir;
+use crate::user::Account;
+
+/// The tasks of a parallel job share the TMPDIR of its script, on the host where that runs.
+fn script_tmpdir(shepherd: &Shepherd, launch: &Launch) -> Option<Tmpdir> {
+    if launch.step.is_main() || launch.allocation.master().host != shepherd.setup.host {
+        return None;
+    }
+    let spool = Spool::of(&shepherd.cell, &shepherd.setup.host);
+    spool.numbers().ok()?.into_iter().find_map(|number| match spool.record(number)? {
+        Record::Running { step, tmpdir, .. } if step == launch.step.attempt.main_step() => tmpdir,
+        _ => None,
+    })
+}
+
+static NO_HOOKS: LazyLock<Hooks> = LazyLock::new(Hooks::default);
+
+impl<'a> Attempt<'a> {
+    fn new(
+        shepherd: &'a mut Shepherd,
+        launch: &'a Launch,
+        payload: &'a Payload,
+        account: &'a Account,
+        tmpdir: &'a Path,
+        cgroup: &'a Cgroup,
+    ) -> Self {
+        let Shepherd { setup, cell, slot, line, spawner, io, .. } = shepherd;
+        Self {
+            context: Context { launch, payload, account, cell, host: &setup.host, spool: &slot.directory, tmpdir },
+            hooks: launch.hooks.as_deref().unwrap_or(&NO_HOOKS),
+            limits: Limits(&launch.limits),
+            cgroup,
+            oom: OomWatch::default(),
+            line,
+            spawner,
+            io,
+            meter: Meter::default(),
+            control: Control::default(),
+            failure: None,
+            cleanup_failure: None,
+            warnings: Vec::new(),
+            job_status: None,
+            seen_gpus: devices::has_no_known_gpu(&launch.devices).then(devices::gpu_device_files),
+        }
+    }
+
+    /// `cgroup` is made here, and left to the caller to remove.
+    pub fn run(shepherd: &mut Shepherd, launch: &Launch, payload: &Payload, cgroup: &Cgroup) -> Exit {
+        let (step, started) = (launch.step, wire::now());
+        let failed = |failure| Exit::failed(step, started, wire::now(), failure);
+        let running = |tmpdir| Record::Running { step, started, cgroup: cgroup.clone(), tmpdir };
+        // Before anything that can hang, so that an execd which starts meanwhile knows that the step is here.
+        if let Err(error) = shepherd.slot.write(&running(None)) {
+            return failed(Failure::Host(format!("cannot spool the job: {error}")));
+        }
+        if !shepherd.has_fresh_keyring
+            && let Err(error) = crate::keyring::renew()
+        {
+            return failed(Failure::Host(format!("cannot make the job's session keyring: {error}")));
+        }
+        let account =
+            match shepherd.users.account(&launch.owner).and_then(|it| it.in_group(payload.command.group.as_deref())) {
+                Ok(account) => account,
+                Err(why) => return failed(Failure::User(why)),
+            };
+        let name = format!("{}.{}.{}", step.attempt.job, step.attempt.task, launch.queue);
+        let borrowed = script_tmpdir(shepherd, launch);
+        let is_own = borrowed.is_none();
+        let tmpdir =
+            match borrowed.map_or_else(|| Tmpdir::create(Path::new(launch.tmpdir.as_str()), &name, &account), Ok) {
+                Ok(tmpdir) => tmpdir,
+                Err(error) => return failed(Failure::Host(format!("cannot make the job's TMPDIR: {error}"))),
+            };
+        let claimed = shepherd.slot.write(&running(is_own.then(|| tmpdir.clone())));
+        let mut attempt = Attempt::new(shepherd, launch, payload, &account, &tmpdir.path, cgroup);
+        let spooled = claimed
+            .and_then(|()| attempt.spool_files())
+            .and_then(|()| CleanupFile::write(attempt.context.spool, launch, payload));
+        let exit = match spooled {
+            Ok(cleanup_file) => attempt.run_all(started, cleanup_file),
+            Err(error) => failed(Failure::Host(format!("cannot spool the job: {error}"))),
+        };
+        attempt.remove_spooled_files();
+        if is_own {
+            shepherd.removed_tmpdir = tmpdir.remove();
+        }
+        exit
+    }
+
+    /// Runs the procedures that a dead shepherd had yet to, and returns how they failed.
+    pub fn clean_up_after(shepherd: &mut Shepherd, orphan: &Orphan, tmpdir: &Path) -> Result<Option<Failure>, String> {
+        let Orphan { launch, payload, due } = orphan;
+        crate::keyring::renew().map_err(|error| format!("cannot make a session keyring: {error}"))?;
+        let account = shepherd.users.account(&launch.owner)?.in_group(payload.command.group.as_deref())?;
+        let no_cgroup = Cgroup::default();
+        let mut attempt = Attempt::new(shepherd, launch, payload, &account, tmpdir, &no_cgroup);
+        let hooks = attempt.hooks;
+        attempt.tell_epilog(Some(KILLED), wire::now());
+        if *due == Due::PeStop {
+            attempt.procedure(HookKind::PeStop, &hooks.pe_stop);
+        }
+        attempt.procedure(HookKind::Epilog, &hooks.epilog);
+        attempt.clear_out();
+        attempt.remove_spooled_files();
+        Ok(attempt.cleanup_failure)
+    }
+
+    fn remove_spooled_files(&self) {
+        for (path, _) in self.spooled() {
+            let _ = fs::remove_file(path);
+        }
+        if self.job_status.is_some() {
+            let _ = fs::remove_file(self.context.spool.join(USAGE_FILE));
+        }
+    }
+
+    fn spooled(&self) -> impl Iterator<Item = (std::path::PathBuf, Vec<u8>)> {
+        let context = &self.context;
+        let script = context.payload.script.as_ref().map(|script| (context.script(), script.to_vec()));
+        let node_files = (context.launch.dialect == Dialect::Torque).then(|| context.pbs_files());
+        script.into_iter().chain(node_files.into_iter().flatten()).chain(
+            context.launch.allocation.pe.as_ref().map(|_| (context.host_file(), context.host_file_text().into_bytes())),
+        )
+    }
+
+    /// The script is for its owner's eyes only.
+    fn spool_files(&self) -> io::Result<()> {
+        for (path, contents) in self.spooled() {
+            let is_script = path == self.context.script();
+            let create =
+                || File::options().write(true).create_new(true).mode(if is_script { 0o500 } else { 0o644 }).open(&path);
+            let mut file = create()
+                .or_else(|_| fs::remove_file(&path).and_then(|()| create()))
+                .map_err(|error| wire::manifest::at(&path, error))?;
+            file.write_all(&contents)?;
+            if is_script {
+                fchown(&file, Some(self.context.account.uid.as_raw()), None)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn run_all(&mut self, begun: Timestamp, mut cleanup_file: CleanupFile) -> Exit {
+        let (hooks, mut status, mut times) = (self.hooks, None, None);
+        // What has begun is cleaned up after, even if it failed half way.
+        let prolog = self.procedure(HookKind::Prolog, &hooks.prolog);
+        if prolog == Outcome::Succeeded {
+            cleanup_file.set_due(Due::PeStop);
+            let pe_start = self.procedure(HookKind::PeStart, &hooks.pe_start);
+            if pe_start == Outcome::Succeeded {
+                // Its length is from the monotonic clock, so setting the date adds nothing to `ru_wallclock`.
+                let (started, clock) = (wire::now(), Instant::now());
+                status = self.job();
+                times = Some((started, started + clock.elapsed().into()));
+                self.tell_epilog(status, started);
+                self.clean_checkpoints();
+            }
+            cleanup_file.set_due(Due::Epilog);
+            if pe_start != Outcome::NotStarted {
+                self.procedure(HookKind::PeStop, &hooks.pe_stop);
+            }
+        }
+        // A procedure that has begun is not run again.
+        drop(cleanup_file);
+        if prolog != Outcome::NotStarted {
+            self.procedure(HookKind::Epilog, &hooks.epilog);
+        }
+        self.clear_out();
+        let (started, ended) = times.unwrap_or((begun, wire::now()));
+        let Meter { usage, rusage, .. } = self.meter;
+        Exit {
+            step: self.context.launch.step,
+            started,
+            ended: ended.max(started),
+            status,
+            warning: self.warning_to_record(),
+            failure: self.failure.take(),
+            cleanup_failure: self.cleanup_failure.take(),
+            usage,
+            rusage,
+            series: self.meter.take_series(),
+            group: self.context.payload.command.group.clone(),
+        }
+    }
+
+    /// Torque's jobs replace their output, though not when they run again.
+    pub(super) fn starts_afresh(&self) -> bool {
+        let launch = self.context.launch;
+        launch.dialect == Dialect::Torque && launch.step.is_main() && launch.restart == Restart::No
+    }
+
+    pub(super) fn excuse(&self, pid: Pid, status: ExitStatus) -> Option<Failure> {
+        (status == ExitStatus::Code(NOT_STARTED)).then(|| self.spawner.excuse_of(pid))?
+    }
+
+    pub(super) fn process(&self, work: Work, streams: Streams) -> Process<'_> {
+        Process {
+            work,
+            owner: self.context.account,
+            runner: None,
+            directory: self.context.directory(),
+            streams,
+            if_missing: IfMissing::Wait,
+            attachment: None,
+            cgroup: None,
+            rlimits: Vec::new(),
+            nice: 0,
+            processors: None,
+            umask: self.context.payload.command.umask,
+            names_streams: self.context.launch.dialect == Dialect::GridEngine,
+        }
+    }
+
+    pub(super) fn start(&self, mut process: Process) -> Result<Pid, Failure> {
+        if let (Work::Run(_, variables), false) = (&mut process.work, self.cgroup.tracks_processes()) {
+            variables.insert(crate::strays::MARK.into(), crate::environment::bytes(self.context.spool));
+        }
+        self.spawner.spawn(process).map_err(|error| Failure::Host(format!("cannot start a process: {error}")))
+    }
+
+    /// Nothing if the job never ran.
+    fn job(&mut self) -> Option<ExitStatus> {
+        if self.control.is_ending() {
+            return None;
+        }
+        if self.context.launch.hooks.is_some() {
+            self.io.reset();
+        }
+        let opened = Session::open(&self.context).map_err(|failure| self.failure = Some(failure));
+        let (session, attachment) = opened.ok()?.unzip();
+        let ended = self.prepare_cgroup().and_then(|()| self.start_job(attachment)).and_then(|pid| {
+            session.iter().for_each(|session| session.started(pid));
+            let status = self.supervise(pid);
+            self.excuse(pid, status).map_or(Ok(status), Err)
+        });
+        let status = match ended {
+            Ok(status) => Some(self.status_to_record(status)),
+            Err(failure) => self.failed_to_start(failure),
+        };
+        session.into_iter().for_each(|session| session.ended(status));
+        self.tell_of_kill();
+        status
+    }
+
+    fn prepare_cgroup(&mut self) -> Result<(), Failure> {
+        if let Some(exceeded) = self.limits.hopeless() {
+            return Err(Failure::Limit(Box::new(exceeded)));
+        }
+        let launch = self.context.launch;
+        let host_fault = |error| Failure::Host(format!("cannot make the job's cgroup: {error}"));
+        let memory_limit = self.limits.memory_for_kernel(launch.notify);
+        self.cgroup.create(memory_limit, !launch.notify).map_err(host_fault)?;
+        self.oom = OomWatch::start(self.cgroup, memory_limit.is_some());
+        self.cgroup.withhold(&launch.devices.withheld).map_err(host_fault)?;
+        self.withhold_late_gpus();
+        if let Some(processors) = confinement(launch, self.context.host) {
+            self.cgroup.confine(processors).map_err(host_fault)?;
+        }
+        Ok(())
+    }
+
+    /// Says in the job's error output what it was killed for.
+    fn tell_of_kill(&mut self) {
+        let job = self.context.launch.step.attempt.job;
+        let text = match (&self.failure, self.context.launch.dialect) {
+            (Some(Failure::Limit(exceeded)), Dialect::Torque) => crate::pbs::kill_notice(exceeded),
+            (Some(failure @ (Failure::Limit(_) | Failure::OutOfMemory)), _) => {
+                format!("gridmill: job {job} was {failure}\n")
+            }
+            _ => return,
+        };
+        let process = self.process(Work::Tell(text), self.context.streams(""));
+        if let Ok(pid) = self.start(Process { if_missing: IfMissing::RunIn(self.context.tmpdir), ..process }) {
+            self.wait_briefly(pid);
+        }
+    }
+
+    fn start_job(&self, attachment: Option<Attachment>) -> Result<Pid, Failure> {
+        let (context, launch) = (&self.context, self.context.launch);
+        let (mut variables, mut streams) = (
+            context.variables(true),
+            context.streams("").replacing(self.hooks.prolog.is_none() && self.starts_afresh()),
+        );
+        let checkpoint = launch
+            .checkpoint
+            .as_ref()
+            .map(|checkpoint| &checkpoint.0)
+            .filter(|_| launch.restart == Restart::FromCheckpoint);
+        let by_kernel = checkpoint.filter(|checkpoint| {
+            matches!(checkpoint.interface, CheckpointInterface::Hibernator | CheckpointInterface::Cpr)
+        });
+        let line = match (by_kernel.and_then(|checkpoint| checkpoint.restart_command.as_ref()), &self.hooks.starter) {
+            (Some(restart), _) => context.hook_line(restart, None),
+            (None, None) => context.command_line(),
+            (None, Some(starter)) => {
+                let shell = context.shell();
+                variables
+                    .insert("SGE_STARTER_SHELL_START_MODE".into(), launch.shell_start_mode.write(Style::PLAIN).into());
+                variables
+                    .insert("SGE_STARTER_USE_LOGIN_SHELL".into(), context.is_login_shell(&shell).to_string().into());
+                variables.insert("SGE_STARTER_SHELL_PATH".into(), shell);
+                CommandLine::new([context.hook_line(starter, None).words, context.job_words()].concat())
+            }
+        };
+        if context.payload.command.rendezvous.is_some() {
+            streams = Streams::null();
+        } else if context.reads_script_from_stdin() {
+            streams.stdin = context.script();
+        }
+        let process = self.process(Work::Run(line, variables), streams);
+        self.start(Process {
+            attachment,
+            cgroup: Some(self.cgroup),
+            rlimits: self.limits.rlimits(&launch.host_parameters),
+            nice: launch.nice,
+            processors: confinement(launch, context.host),
+            ..process
+        })
+    }
+}
