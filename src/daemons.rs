@@ -50,3 +50,12 @@ pub fn agent(cell: &Cell) -> anyhow::Result<()> {
     start_logging();
     execd::run_agent(cell)
 }
+
+/// What the shepherds take from the dialects. The site's hooks are configured in Grid Engine's terms.
+pub const ENVIRONMENTS: shepherd::Environments = shepherd::Environments {
+    for_dialect: |name| {
+        let dialect = frontend::dialect::all().iter().find(|dialect| dialect.name() == name)?;
+        Some(dialect.job_environment())
+    },
+    hooks: &gridengine::job_environment::Environment,
+};

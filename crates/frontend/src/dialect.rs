@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use model::job::{DialectName, Lifecycle, ResourceSpec};
+use shepherd::JobEnvironment;
 use wire::Cell;
 
 use crate::command::Command;
@@ -59,6 +60,9 @@ pub trait Dialect: Wording + Sync {
 
     /// How its jobs are treated.
     fn lifecycle(&self) -> Lifecycle;
+
+    /// What its jobs find on their hosts.
+    fn job_environment(&self) -> &'static dyn JobEnvironment;
 
     /// The path of [`Self::directory`].
     fn links(&self, cell: &Cell) -> PathBuf {

@@ -114,7 +114,8 @@ impl Cgroup {
             (None, Some(directory)) if self.unified_cpuset => directory,
             _ => return Ok(()),
         };
-        write(directory, "cpuset.cpus", crate::binding::listed(processors, ","))
+        let numbers: Vec<String> = processors.iter().map(ToString::to_string).collect();
+        write(directory, "cpuset.cpus", numbers.join(","))
     }
 
     pub(crate) fn open_unified(&self) -> io::Result<Option<File>> {

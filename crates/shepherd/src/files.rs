@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use model::accounting::Failure;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
-use crate::environment::{NULL, Output};
+use crate::streams::{NULL, Output};
 
 /// Over NFS, a directory that was made just before the submission reaches other hosts some seconds late.
 const MISSING_PATH_WAIT: Duration = Duration::from_secs(5);

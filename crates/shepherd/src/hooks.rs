@@ -1,12 +1,12 @@
 //! A site's commands around a job. No shell is involved, so a job's name is one argument, whatever it holds.
 
-use model::Bytes;
 use model::config::Hook;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
 use crate::command::CommandLine;
-use crate::environment::{Context, bytes, substitute};
+use crate::context::Context;
+use crate::text::substitute;
 
 /// Splits at white space, except within quotes.
 fn words(text: &str) -> Vec<String> {
@@ -31,31 +31,8 @@ pub fn signal_named(text: &str) -> Option<Signal> {
 }
 
 impl Context<'_> {
-    pub fn hook_line(&self, hook: &Hook, job_pid: Option<Pid>) -> CommandLine {
-        let (launch, streams) = (self.launch, self.streams(""));
-        let text = |value: &dyn ToString| Bytes::from(value.to_string());
-        let checkpoint = launch.checkpoint.as_ref().map(|checkpoint| &checkpoint.0);
-        let values = [
-            ("host", text(&self.launch.hostname(self.host))),
-            ("job_owner", text(&self.account.name)),
-            ("job_id", text(&launch.step.attempt.job)),
-            ("job_name", text(&launch.name)),
-            ("ja_task_id", text(&self.task_number())),
-            ("job_pid", job_pid.map_or("0".into(), |pid| text(&pid))),
-            ("queue", text(&launch.queue)),
-            ("processors", "UNDEFINED".into()),
-            ("sge_root", bytes(self.cell.root())),
-            ("sge_cell", wire::cell::SGE_CELL.into()),
-            ("stdin_path", bytes(&streams.stdin)),
-            ("stdout_path", bytes(&streams.stdout.path)),
-            ("stderr_path", bytes(&streams.stderr.as_ref().unwrap_or(&streams.stdout).path)),
-            ("merge_stderr", text(&u8::from(streams.stderr.is_none()))),
-            ("pe", launch.allocation.pe.as_deref().unwrap_or("none").into()),
-            ("pe_hostfile", bytes(&self.host_file())),
-            ("pe_slots", text(&launch.allocation.slots())),
-            ("ckpt_dir", checkpoint.map_or("none", |checkpoint| &checkpoint.ckpt_dir).into()),
-            ("ckpt_signal", checkpoint.and_then(|checkpoint| checkpoint.signal.as_deref()).unwrap_or("none").into()),
-        ];
+    pub(crate) fn hook_line(&self, hook: &Hook, job_pid: Option<Pid>) -> CommandLine {
+        let values = self.hook_environment.placeholders(self, job_pid.map(Pid::as_raw));
         CommandLine::new(words(&hook.command).iter().map(|word| substitute(word.as_bytes(), &values)).collect())
     }
 }
@@ -67,11 +44,5 @@ mod tests {
     #[test]
     fn quotes_keep_words_together() {
         assert_eq!(words(r#"/bin/sh  -c 'echo "a  b"' """#), ["/bin/sh", "-c", "echo \"a  b\"", ""]);
-    }
-
-    #[test]
-    fn what_is_filled_in_is_not_read_again() {
-        let values = [("pe", "$job".into()), ("pe_slots", "4".into()), ("job", "x".into())];
-        assert_eq!(substitute(b"$pe_slots/$pe_$other$", &values), "4/$job_$other$");
     }
 }

@@ -1,24 +1,24 @@
 //! The spawner and the shepherds: small single-threaded processes that run jobs and outlive the execd.
 //!
 //! A shepherd runs one step at a time. It contains, measures, signals and reaps it, leaves its exit in the spool, and
-//! is then used again.
+//! is then used again. What differs between dialects comes from a [`JobEnvironment`].
 
 mod attempt;
 mod binding;
 pub mod cgroup;
 mod command;
 mod connection;
+mod context;
 pub mod devices;
-mod environment;
 mod files;
 pub mod hierarchy;
 mod hooks;
+mod job_environment;
 mod keyring;
 mod limits;
 mod meter;
 mod oom;
 pub mod output;
-mod pbs;
 pub mod processes;
 pub mod protocol;
 pub mod recovery;
@@ -30,9 +30,17 @@ pub mod spawner;
 pub mod spool;
 mod state;
 mod strays;
+mod streams;
 mod sys;
+pub mod text;
 pub mod tmpdir;
 mod user;
+
+pub use command::{CommandLine, interpreter};
+pub use context::Context;
+pub use job_environment::{Environments, HookEnvironment, HostFile, JobEnvironment};
+pub use streams::{NULL, Output, Streams, StreamsOf};
+pub use user::Account;
 
 /// Writes a line to the execd's log, which is a shepherd's standard error.
 fn log(message: std::fmt::Arguments) {

@@ -9,20 +9,24 @@ use std::path::Path;
 use model::api::{Answer, OutputEnd, OutputQuery, Stream};
 use wire::{Cell, frame};
 
-use crate::environment::{Context, bytes};
+use crate::context::Context;
+use crate::job_environment::Environments;
 use crate::spawn::assume;
+use crate::streams::StreamsOf;
+use crate::text::bytes;
 use crate::user::Users;
 
 const END_BYTES: u64 = 32 << 10;
 
 /// Takes the query on standard input, and gives the answer on standard output.
-pub fn run() -> io::Result<()> {
+pub fn run(environments: Environments) -> io::Result<()> {
     let query = frame::read(&mut io::stdin(), frame::MAX_FRAME_BYTES)?;
-    let answer = read_as_owner(query).map_or_else(Answer::Failed, Answer::Output);
+    let answer = read_as_owner(query, environments).map_or_else(Answer::Failed, Answer::Output);
     io::stdout().write_all(&frame::to_vec(&answer)?)
 }
 
-fn read_as_owner(OutputQuery { launch, payload, stream }: OutputQuery) -> Result<OutputEnd, String> {
+fn read_as_owner(query: OutputQuery, environments: Environments) -> Result<OutputEnd, String> {
+    let OutputQuery { launch, payload, stream } = query;
     let account = Users::default().account(&launch.owner)?;
     assume(&account, false).map_err(|error| format!("cannot become {}: {error}", account.name))?;
     // A file in the spool or in TMPDIR goes with its job, and is not looked for.
@@ -36,8 +40,10 @@ fn read_as_owner(OutputQuery { launch, payload, stream }: OutputQuery) -> Result
         host,
         spool: nowhere,
         tmpdir: nowhere,
+        job_environment: environments.find(launch.dialect)?,
+        hook_environment: environments.hooks,
     };
-    let streams = context.streams("");
+    let streams = context.streams(StreamsOf::Job);
     let output = streams.stderr.filter(|_| stream == Stream::Stderr).unwrap_or(streams.stdout);
     let path = if output.path.is_dir() { output.path.join(&output.default_name) } else { output.path };
     end_of(&path).map_err(|error| format!("cannot read {} on {host} as {}: {error}", path.display(), account.name))

@@ -10,6 +10,7 @@ use wire::Cell;
 use crate::attempt::Attempt;
 use crate::binding::confinement;
 use crate::connection::Line;
+use crate::job_environment::Environments;
 use crate::keyring;
 use crate::meter::IoCounter;
 use crate::protocol::{Instruction, Setup, Tidings};
@@ -22,7 +23,7 @@ use crate::user::Users;
 
 const CLEARING_DELAY_MS: u8 = 20;
 
-pub fn run(setup: &Setup, number: u32) -> io::Result<()> {
+pub fn run(setup: &Setup, environments: Environments, number: u32) -> io::Result<()> {
     let _ = nix::sys::prctl::set_name(c"shepherd");
     nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
     sys::set_ignored(Signal::SIGCHLD, false);
@@ -35,6 +36,7 @@ pub fn run(setup: &Setup, number: u32) -> io::Result<()> {
     let line = Line::open(spool, number, orphan.as_ref().map(|(orphan, _)| orphan.launch.step))?;
     let mut shepherd = Shepherd {
         setup,
+        environments,
         cell,
         slot,
         line,

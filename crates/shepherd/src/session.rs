@@ -18,9 +18,10 @@ use nix::unistd::{self, Pid};
 use stream::{JobSide, News, Relay};
 use wire::frame;
 
-use crate::environment::Context;
+use crate::context::Context;
 use crate::files::{IfMissing, Opener};
 use crate::spawn::assume;
+use crate::streams::StreamsOf;
 use crate::sys;
 
 /// Longer than a relay waits for its user.
@@ -144,7 +145,7 @@ fn serve(context: &Context, ends: JobSide, mut parent: UnixStream) {
         (None, JobSide::Terminal(master)) => {
             let file = report(
                 &mut parent,
-                assumed.and_then(|()| Opener::new(IfMissing::Wait).output(&context.streams("").stdout)),
+                assumed.and_then(|()| Opener::new(IfMissing::Wait).output(&context.streams(StreamsOf::Job).stdout)),
             );
             // It ends with an error, once no process has the terminal open.
             let _ = file.map(|(_, mut file)| io::copy(&mut File::from(master), &mut file));
@@ -154,7 +155,8 @@ fn serve(context: &Context, ends: JobSide, mut parent: UnixStream) {
 }
 
 fn call(rendezvous: &Rendezvous, ends: JobSide) -> Result<Relay, Failure> {
-    Relay::call(rendezvous, ends).map_err(|error| Failure::File(format!("cannot reach the waiting qrsh: {error}")))
+    Relay::call(rendezvous, ends)
+        .map_err(|error| Failure::File(format!("cannot reach the command that waits for the job: {error}")))
 }
 
 /// Tells the shepherd whether the job may start.

@@ -21,9 +21,10 @@ use wire::frame;
 
 use crate::cgroup::Cgroup;
 use crate::command::CommandLine;
-use crate::environment::{Streams, Variables, bytes};
 use crate::files::{self, IfMissing};
 use crate::session::Attachment;
+use crate::streams::Streams;
+use crate::text::{Variables, bytes};
 use crate::user::Account;
 use crate::{keyring, sys};
 
@@ -46,8 +47,8 @@ pub struct Process<'a> {
     pub nice: i32,
     pub processors: Option<&'a [Processor]>,
     pub umask: Option<u32>,
-    /// Its variables are to name the paths of its streams.
-    pub names_streams: bool,
+    /// The variables that are to name the paths of its three streams.
+    pub stream_variables: Option<[&'static str; 3]>,
 }
 
 pub enum Work {
@@ -112,31 +113,27 @@ pub struct Image {
 }
 
 impl Image {
-    /// `paths` are those of the three streams, if variables are to name them.
-    pub fn new(line: &CommandLine, variables: &Variables, paths: Option<[&PathBuf; 3]>) -> Result<Self, Failure> {
-        const NAMES: [&str; 3] = ["SGE_STDIN_PATH", "SGE_STDOUT_PATH", "SGE_STDERR_PATH"];
+    pub fn new(line: &CommandLine, variables: &Variables) -> Result<Self, Failure> {
         let text = |pieces: &[&[u8]]| {
-            let mut bytes = Vec::with_capacity(pieces.iter().map(|piece| piece.len()).sum::<usize>() + 1);
-            pieces.iter().for_each(|piece| bytes.extend_from_slice(piece));
-            CString::new(bytes).map_err(|_| Failure::Program("a word of the command line holds a NUL byte".into()))
+            CString::new(pieces.concat())
+                .map_err(|_| Failure::Program("a word of the command line holds a NUL byte".into()))
         };
-        let given = variables.iter().filter(|(name, _)| paths.is_none() || !NAMES.iter().any(|own| name == own));
-        let named = NAMES.iter().zip(paths.into_iter().flatten());
-        let named = named.map(|(name, path)| text(&[name.as_bytes(), b"=", &bytes(path)]));
-        let places = match variables.get(b"PATH".as_bstr()).filter(|_| !line.program.contains(&b'/')) {
-            None => vec![text(&[&line.program])],
-            Some(search) => {
-                let places = search.split_str(":").chain(line.may_be_local.then_some(&b"."[..]));
-                places.map(|place| text(&[place, b"/", &line.program])).collect()
+        let mut places = Vec::new();
+        match variables.get(b"PATH".as_bstr()) {
+            Some(search) if !line.program.contains(&b'/') => {
+                for directory in search.split_str(":") {
+                    places.push(text(&[directory, b"/", &line.program])?);
+                }
+                if line.may_be_local {
+                    places.push(text(&[b"./", &line.program])?);
+                }
             }
-        };
+            _ => places.push(text(&[&line.program])?),
+        }
         Ok(Self {
-            places: places.into_iter().collect::<Result<_, _>>()?,
+            places,
             words: line.words.iter().map(|word| text(&[word])).collect::<Result<_, _>>()?,
-            environment: given
-                .map(|(name, value)| text(&[name, b"=", value]))
-                .chain(named)
-                .collect::<Result<_, _>>()?,
+            environment: variables.iter().map(|(name, value)| text(&[name, b"=", value])).collect::<Result<_, _>>()?,
         })
     }
 }
@@ -186,8 +183,12 @@ impl Process<'_> {
         redirected
             .and_then(|()| self.attachment.as_ref().map_or(Ok(()), Attachment::install))
             .map_err(|error| host("redirect the job's streams", &error))?;
-        let paths = self.names_streams.then_some([&self.streams.stdin, &stdout_path, stderr_path]);
-        let Image { places, words, environment } = Image::new(&line, &variables, paths)?;
+        if let Some(names) = self.stream_variables {
+            for (name, path) in names.into_iter().zip([&self.streams.stdin, &stdout_path, stderr_path]) {
+                variables.insert(name.into(), bytes(path));
+            }
+        }
+        let Image { places, words, environment } = Image::new(&line, &variables)?;
         if let Some(runner) = &self.runner {
             // The owner's mask must not open up what another user's program makes.
             umask(Mode::from_bits_truncate(0o022));
@@ -206,6 +207,6 @@ impl Process<'_> {
                 Errno::ENOENT,
                 |worst, error| if matches!(error, Errno::ENOENT | Errno::ENOTDIR) { worst } else { error },
             );
-        Err(Failure::Program(files::problem("cannot execute", crate::environment::path(&line.program), error)))
+        Err(Failure::Program(files::problem("cannot execute", crate::text::path(&line.program), error)))
     }
 }

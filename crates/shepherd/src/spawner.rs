@@ -6,11 +6,12 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use wire::frame;
 
+use crate::job_environment::Environments;
 use crate::protocol::Setup;
 use crate::{serve, sys};
 
 /// Reads a [`Setup`] from standard input, then the number of each shepherd to start, until the execd is gone.
-pub fn run() -> anyhow::Result<()> {
+pub fn run(environments: Environments) -> anyhow::Result<()> {
     sys::close_descriptors_but(&[]);
     // A session of its own keeps a Ctrl-C at the execd's terminal from the jobs.
     let _ = nix::unistd::setsid();
@@ -34,7 +35,7 @@ pub fn run() -> anyhow::Result<()> {
         match sys::fork() {
             Ok(Some(_)) => {}
             Ok(None) => sys::exit(
-                serve::run(&setup, u32::from_le_bytes(number))
+                serve::run(&setup, environments, u32::from_le_bytes(number))
                     .map_or_else(|error| complain("shepherd", &error), |()| 0),
             ),
             Err(error) => _ = complain("spawner: cannot fork", &error),

@@ -5,6 +5,7 @@ use std::fs::File;
 use wire::Cell;
 
 use crate::connection::Line;
+use crate::job_environment::Environments;
 use crate::meter::IoCounter;
 use crate::protocol::Setup;
 use crate::spawn::Spawner;
@@ -14,6 +15,7 @@ use crate::user::Users;
 /// What lasts from one step to the next.
 pub struct Shepherd<'a> {
     pub setup: &'a Setup,
+    pub environments: Environments,
     pub cell: Cell,
     pub slot: Slot,
     pub line: Line,

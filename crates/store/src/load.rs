@@ -14,8 +14,9 @@ use serde::de::DeserializeOwned;
 
 use crate::connection::Store;
 use crate::error::{Error, Result};
-use crate::parallel::Key;
-use crate::write::{SEQUENCE, SEQUENCES, SHARE_USAGE, Writer};
+use crate::parallel::{Decoded, Key};
+use crate::record;
+use crate::write::{ROLE_UIDS, SEQUENCE, SEQUENCES, SHARE_USAGE, Writer};
 
 /// The rows that could not be used, and why.
 type Unusable = Vec<(Key, String)>;

@@ -7,6 +7,7 @@ use frontend::Dialect;
 use frontend::command::Command;
 use frontend::remarks::FileReport;
 use model::job::{DialectName, Lifecycle};
+use shepherd::JobEnvironment;
 use wire::Cell;
 
 /// The default dialect.
@@ -52,6 +53,10 @@ impl Dialect for GridEngine {
     /// What no other dialect claims is taken for one of its scripts.
     fn check_file(&self, path: &Path, bytes: &[u8]) -> Option<FileReport> {
         Some(crate::submit::check_file(path, bytes))
+    }
+
+    fn job_environment(&self) -> &'static dyn JobEnvironment {
+        &crate::job_environment::Environment
     }
 
     fn lifecycle(&self) -> Lifecycle {

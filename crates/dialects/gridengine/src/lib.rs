@@ -6,6 +6,7 @@ pub mod control;
 mod defaults;
 mod dialect;
 mod interactive;
+pub mod job_environment;
 pub mod jsv;
 pub mod options;
 mod report;

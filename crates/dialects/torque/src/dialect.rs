@@ -7,6 +7,7 @@ use frontend::Dialect;
 use frontend::command::Command;
 use frontend::remarks::FileReport;
 use model::job::{DialectName, Lifecycle, ResourceSpec};
+use shepherd::JobEnvironment;
 use wire::Cell;
 
 /// The dialect of `gridmill env --torque`.
@@ -55,6 +56,10 @@ impl Dialect for Torque {
 
     fn change_resources(&self, request: &mut ResourceSpec, list: &str) -> anyhow::Result<Vec<String>> {
         crate::request::change_resources(request, list)
+    }
+
+    fn job_environment(&self) -> &'static dyn JobEnvironment {
+        &crate::job_environment::Environment
     }
 
     fn lifecycle(&self) -> Lifecycle {

@@ -10,6 +10,7 @@ mod dialect;
 mod fault;
 mod ids;
 pub mod import;
+mod job_environment;
 mod jobs;
 mod maui;
 mod names;

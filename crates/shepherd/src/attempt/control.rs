@@ -11,9 +11,9 @@ use nix::unistd::Pid;
 
 use super::Attempt;
 use super::orders::{Action, after};
-use crate::environment::Streams;
 use crate::hooks::signal_named;
 use crate::processes::descendants;
+use crate::streams::Streams;
 
 /// A job that its `terminate_method` or `migr_command` has not ended within its notice and this long is killed.
 const LAST_RESORT: Duration = Duration::from_secs(60);

@@ -15,7 +15,7 @@ use nix::sys::signal::Signal;
 use self::orders::Control;
 use crate::cgroup::Cgroup;
 use crate::connection::Line;
-use crate::environment::Context;
+use crate::context::Context;
 use crate::limits::Limits;
 use crate::meter::{IoCounter, Meter};
 use crate::oom::OomWatch;

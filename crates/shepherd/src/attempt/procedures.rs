@@ -10,9 +10,9 @@ use model::{Span, Timestamp};
 
 use super::orders::{RunningHook, after};
 use super::{Attempt, USAGE_FILE};
-use crate::environment::Streams;
 use crate::files::IfMissing;
 use crate::spawn::{Process, Work};
+use crate::streams::{Streams, StreamsOf};
 use crate::user::Account;
 
 /// Where `SCRIPT_TIMEOUT` is not set. It is long enough to stage data in or out.
@@ -53,8 +53,8 @@ impl Attempt<'_> {
         let Some(hook) = hook else { return Outcome::Succeeded };
         let is_parallel = matches!(which, HookKind::PeStart | HookKind::PeStop);
         let is_before_job = matches!(which, HookKind::Prolog | HookKind::PeStart);
-        let streams = self.context.streams(if is_parallel { "p" } else { "" });
-        let streams = streams.replacing(which == HookKind::Prolog && self.starts_afresh());
+        let streams = self.context.streams(if is_parallel { StreamsOf::PeProcedure } else { StreamsOf::Job });
+        let streams = streams.replacing(which == HookKind::Prolog && self.replaces_output());
         let failure = match self.run_hook(which.name(), hook, streams, is_before_job) {
             HookEnd::Exited(ExitStatus::Code(0)) => return Outcome::Succeeded,
             HookEnd::Exited(_) if is_before_job && self.control.is_ending() => return Outcome::Failed,
@@ -194,11 +194,11 @@ impl Attempt<'_> {
         let mut directory = context.directory();
         // The owner writes what lies in their home and in the job's directory, and programs load files from both.
         if let Some(runner) = &runner {
-            variables.insert("HOME".into(), crate::environment::bytes(&runner.home));
+            variables.insert("HOME".into(), crate::text::bytes(&runner.home));
             directory = "/".into();
         }
         if let Some(status) = self.job_status {
-            variables.insert("SGE_JOBEXIT_STAT".into(), status.shell_code().to_string().into());
+            context.hook_environment.add_exit_variables(status, &mut variables);
         }
         let work = Work::Run(context.hook_line(hook, self.control.leader), variables);
         let if_missing = if is_before_job { IfMissing::Wait } else { IfMissing::RunIn(context.tmpdir) };

@@ -3,15 +3,15 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, fchown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Instant;
 
 use model::Timestamp;
 use model::accounting::{ExitStatus, Failure, HookKind};
-use model::config::{CheckpointInterface, Notation, Style};
+use model::config::{CheckpointInterface, Hook, ShellStartMode};
 use model::exec::{Exit, Hooks, Launch};
-use model::job::{Dialect, Payload, Restart};
+use model::job::{Payload, Restart};
 use nix::unistd::Pid;
 
 use super::orders::Control;
@@ -20,9 +20,10 @@ use super::{Attempt, KILLED, USAGE_FILE};
 use crate::binding::confinement;
 use crate::cgroup::Cgroup;
 use crate::command::CommandLine;
+use crate::context::Context;
 use crate::devices;
-use crate::environment::{Context, Streams};
 use crate::files::IfMissing;
+use crate::job_environment::{HostFile, JobEnvironment};
 use crate::limits::Limits;
 use crate::meter::Meter;
 use crate::oom::OomWatch;
@@ -31,6 +32,7 @@ use crate::session::{Attachment, Session};
 use crate::spawn::{NOT_STARTED, Process, Work};
 use crate::spool::{Record, Spool};
 use crate::state::Shepherd;
+use crate::streams::{Streams, StreamsOf};
 use crate::tmpdir::Tmpdir;
 use crate::user::Account;
 
@@ -46,6 +48,44 @@ fn script_tmpdir(shepherd: &Shepherd, launch: &Launch) -> Option<Tmpdir> {
     })
 }
 
+/// A file that an earlier step has left is replaced, since it may have another owner.
+fn write_new(path: PathBuf, mode: u32, contents: &[u8]) -> io::Result<File> {
+    let create = || File::options().write(true).create_new(true).mode(mode).open(&path);
+    let created = create().or_else(|_| {
+        fs::remove_file(&path)?;
+        create()
+    });
+    let mut file = created.map_err(|error| wire::manifest::at(&path, error))?;
+    file.write_all(contents)?;
+    Ok(file)
+}
+
+/// Which shell, interpreter or program runs the job, and with which words.
+fn command_line(context: &Context) -> CommandLine {
+    let command = &context.payload.command;
+    if context.is_login() {
+        return CommandLine::of_shell(context.shell(), true, Vec::new());
+    }
+    if let Some(script) = &context.payload.script {
+        return context.job_environment.script_command(context, script);
+    }
+    if command.no_shell {
+        return CommandLine { may_be_local: true, ..CommandLine::new(context.job_words()) };
+    }
+    let shell = context.shell();
+    let is_login = context.launch.shell_start_mode != ShellStartMode::UnixBehavior
+        && command.rendezvous.is_none()
+        && context.is_login_shell(&shell);
+    CommandLine::of_shell(shell, is_login, vec!["-c".into(), bstr::join(" ", context.job_words()).into()])
+}
+
+/// What runs in place of a job that goes on from a checkpoint of the kernel's.
+fn restart_command(launch: &Launch) -> Option<&Hook> {
+    let (checkpoint, _) = launch.checkpoint.as_deref()?;
+    let is_by_kernel = matches!(checkpoint.interface, CheckpointInterface::Hibernator | CheckpointInterface::Cpr);
+    if is_by_kernel && launch.restart == Restart::FromCheckpoint { checkpoint.restart_command.as_ref() } else { None }
+}
+
 static NO_HOOKS: LazyLock<Hooks> = LazyLock::new(Hooks::default);
 
 impl<'a> Attempt<'a> {
@@ -56,10 +96,21 @@ impl<'a> Attempt<'a> {
         account: &'a Account,
         tmpdir: &'a Path,
         cgroup: &'a Cgroup,
+        job_environment: &'static dyn JobEnvironment,
     ) -> Self {
-        let Shepherd { setup, cell, slot, line, spawner, io, .. } = shepherd;
+        let Shepherd { setup, environments, cell, slot, line, spawner, io, .. } = shepherd;
         Self {
-            context: Context { launch, payload, account, cell, host: &setup.host, spool: &slot.directory, tmpdir },
+            context: Context {
+                launch,
+                payload,
+                account,
+                cell,
+                host: &setup.host,
+                spool: &slot.directory,
+                tmpdir,
+                job_environment,
+                hook_environment: environments.hooks,
+            },
             hooks: launch.hooks.as_deref().unwrap_or(&NO_HOOKS),
             limits: Limits(&launch.limits),
             cgroup,
@@ -86,6 +137,10 @@ impl<'a> Attempt<'a> {
         if let Err(error) = shepherd.slot.write(&running(None)) {
             return failed(Failure::Host(format!("cannot spool the job: {error}")));
         }
+        let environment = match shepherd.environments.find(launch.dialect) {
+            Ok(environment) => environment,
+            Err(why) => return failed(Failure::Host(why)),
+        };
         if !shepherd.has_fresh_keyring
             && let Err(error) = crate::keyring::renew()
         {
@@ -105,7 +160,7 @@ impl<'a> Attempt<'a> {
                 Err(error) => return failed(Failure::Host(format!("cannot make the job's TMPDIR: {error}"))),
             };
         let claimed = shepherd.slot.write(&running(is_own.then(|| tmpdir.clone())));
-        let mut attempt = Attempt::new(shepherd, launch, payload, &account, &tmpdir.path, cgroup);
+        let mut attempt = Attempt::new(shepherd, launch, payload, &account, &tmpdir.path, cgroup, environment);
         let spooled = claimed
             .and_then(|()| attempt.spool_files())
             .and_then(|()| CleanupFile::write(attempt.context.spool, launch, payload));
@@ -125,8 +180,9 @@ impl<'a> Attempt<'a> {
         let Orphan { launch, payload, due } = orphan;
         crate::keyring::renew().map_err(|error| format!("cannot make a session keyring: {error}"))?;
         let account = shepherd.users.account(&launch.owner)?.in_group(payload.command.group.as_deref())?;
+        let environment = shepherd.environments.find(launch.dialect)?;
         let no_cgroup = Cgroup::default();
-        let mut attempt = Attempt::new(shepherd, launch, payload, &account, tmpdir, &no_cgroup);
+        let mut attempt = Attempt::new(shepherd, launch, payload, &account, tmpdir, &no_cgroup, environment);
         let hooks = attempt.hooks;
         attempt.tell_epilog(Some(KILLED), wire::now());
         if *due == Due::PeStop {
@@ -139,36 +195,32 @@ impl<'a> Attempt<'a> {
     }
 
     fn remove_spooled_files(&self) {
-        for (path, _) in self.spooled() {
-            let _ = fs::remove_file(path);
+        if self.context.payload.script.is_some() {
+            let _ = fs::remove_file(self.context.script());
+        }
+        for file in self.host_files() {
+            let _ = fs::remove_file(file.path);
         }
         if self.job_status.is_some() {
             let _ = fs::remove_file(self.context.spool.join(USAGE_FILE));
         }
     }
 
-    fn spooled(&self) -> impl Iterator<Item = (std::path::PathBuf, Vec<u8>)> {
+    fn host_files(&self) -> Vec<HostFile> {
         let context = &self.context;
-        let script = context.payload.script.as_ref().map(|script| (context.script(), script.to_vec()));
-        let node_files = (context.launch.dialect == Dialect::Torque).then(|| context.pbs_files());
-        script.into_iter().chain(node_files.into_iter().flatten()).chain(
-            context.launch.allocation.pe.as_ref().map(|_| (context.host_file(), context.host_file_text().into_bytes())),
-        )
+        let mut files = context.job_environment.host_files(context);
+        files.extend(context.hook_environment.host_files(context));
+        files
     }
 
-    /// The script is for its owner's eyes only.
     fn spool_files(&self) -> io::Result<()> {
-        for (path, contents) in self.spooled() {
-            let is_script = path == self.context.script();
-            let create =
-                || File::options().write(true).create_new(true).mode(if is_script { 0o500 } else { 0o644 }).open(&path);
-            let mut file = create()
-                .or_else(|_| fs::remove_file(&path).and_then(|()| create()))
-                .map_err(|error| wire::manifest::at(&path, error))?;
-            file.write_all(&contents)?;
-            if is_script {
-                fchown(&file, Some(self.context.account.uid.as_raw()), None)?;
-            }
+        if let Some(script) = &self.context.payload.script {
+            // For its owner's eyes only.
+            let file = write_new(self.context.script(), 0o500, script)?;
+            fchown(&file, Some(self.context.account.uid.as_raw()), None)?;
+        }
+        for HostFile { path, text } in self.host_files() {
+            write_new(path, 0o644, text.as_bytes())?;
         }
         Ok(())
     }
@@ -216,10 +268,8 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Torque's jobs replace their output, though not when they run again.
-    pub(super) fn starts_afresh(&self) -> bool {
-        let launch = self.context.launch;
-        launch.dialect == Dialect::Torque && launch.step.is_main() && launch.restart == Restart::No
+    pub(super) fn replaces_output(&self) -> bool {
+        self.context.job_environment.replaces_output(&self.context)
     }
 
     pub(super) fn excuse(&self, pid: Pid, status: ExitStatus) -> Option<Failure> {
@@ -240,13 +290,13 @@ impl<'a> Attempt<'a> {
             nice: 0,
             processors: None,
             umask: self.context.payload.command.umask,
-            names_streams: self.context.launch.dialect == Dialect::GridEngine,
+            stream_variables: self.context.job_environment.stream_variables(),
         }
     }
 
     pub(super) fn start(&self, mut process: Process) -> Result<Pid, Failure> {
         if let (Work::Run(_, variables), false) = (&mut process.work, self.cgroup.tracks_processes()) {
-            variables.insert(crate::strays::MARK.into(), crate::environment::bytes(self.context.spool));
+            variables.insert(crate::strays::MARK.into(), crate::text::bytes(self.context.spool));
         }
         self.spawner.spawn(process).map_err(|error| Failure::Host(format!("cannot start a process: {error}")))
     }
@@ -294,50 +344,36 @@ impl<'a> Attempt<'a> {
 
     /// Says in the job's error output what it was killed for.
     fn tell_of_kill(&mut self) {
-        let job = self.context.launch.step.attempt.job;
-        let text = match (&self.failure, self.context.launch.dialect) {
-            (Some(Failure::Limit(exceeded)), Dialect::Torque) => crate::pbs::kill_notice(exceeded),
-            (Some(failure @ (Failure::Limit(_) | Failure::OutOfMemory)), _) => {
-                format!("gridmill: job {job} was {failure}\n")
-            }
-            _ => return,
-        };
-        let process = self.process(Work::Tell(text), self.context.streams(""));
+        let Some(failure @ (Failure::Limit(_) | Failure::OutOfMemory)) = &self.failure else { return };
+        let mut text = format!("gridmill: job {} was {failure}\n", self.context.launch.step.attempt.job);
+        if let Failure::Limit(exceeded) = failure
+            && let Some(notice) = self.context.job_environment.kill_notice(exceeded)
+        {
+            text = notice;
+        }
+        let process = self.process(Work::Tell(text), self.context.streams(StreamsOf::Job));
         if let Ok(pid) = self.start(Process { if_missing: IfMissing::RunIn(self.context.tmpdir), ..process }) {
             self.wait_briefly(pid);
         }
     }
 
     fn start_job(&self, attachment: Option<Attachment>) -> Result<Pid, Failure> {
-        let (context, launch) = (&self.context, self.context.launch);
-        let (mut variables, mut streams) = (
-            context.variables(true),
-            context.streams("").replacing(self.hooks.prolog.is_none() && self.starts_afresh()),
-        );
-        let checkpoint = launch
-            .checkpoint
-            .as_ref()
-            .map(|checkpoint| &checkpoint.0)
-            .filter(|_| launch.restart == Restart::FromCheckpoint);
-        let by_kernel = checkpoint.filter(|checkpoint| {
-            matches!(checkpoint.interface, CheckpointInterface::Hibernator | CheckpointInterface::Cpr)
-        });
-        let line = match (by_kernel.and_then(|checkpoint| checkpoint.restart_command.as_ref()), &self.hooks.starter) {
-            (Some(restart), _) => context.hook_line(restart, None),
-            (None, None) => context.command_line(),
-            (None, Some(starter)) => {
-                let shell = context.shell();
-                variables
-                    .insert("SGE_STARTER_SHELL_START_MODE".into(), launch.shell_start_mode.write(Style::PLAIN).into());
-                variables
-                    .insert("SGE_STARTER_USE_LOGIN_SHELL".into(), context.is_login_shell(&shell).to_string().into());
-                variables.insert("SGE_STARTER_SHELL_PATH".into(), shell);
-                CommandLine::new([context.hook_line(starter, None).words, context.job_words()].concat())
-            }
+        let context = &self.context;
+        let launch = context.launch;
+        let mut variables = context.variables(true);
+        let line = if let Some(restart) = restart_command(launch) {
+            context.hook_line(restart, None)
+        } else if let Some(starter) = &self.hooks.starter {
+            context.hook_environment.add_starter_variables(context, &mut variables);
+            CommandLine::new([context.hook_line(starter, None).words, context.job_words()].concat())
+        } else {
+            command_line(context)
         };
+        let mut streams =
+            context.streams(StreamsOf::Job).replacing(self.hooks.prolog.is_none() && self.replaces_output());
         if context.payload.command.rendezvous.is_some() {
             streams = Streams::null();
-        } else if context.reads_script_from_stdin() {
+        } else if context.job_environment.reads_script_from_stdin(context) {
             streams.stdin = context.script();
         }
         let process = self.process(Work::Run(line, variables), streams);
