@@ -5,7 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::fchown;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
@@ -40,12 +40,15 @@ pub struct Attachment {
 
 impl Attachment {
     /// For the job's first process, once it leads a session.
-    pub fn install(&self) -> nix::Result<()> {
+    pub fn install(&self) -> io::Result<()> {
         if self.is_terminal {
-            sys::control_by_terminal(self.output.as_fd())?;
+            rustix::process::ioctl_tiocsctty(&self.output)?;
         }
-        self.input.as_ref().map_or(Ok(()), unistd::dup2_stdin)?;
-        unistd::dup2_stdout(&self.output).and_then(|()| unistd::dup2_stderr(&self.errors))
+        if let Some(input) = &self.input {
+            unistd::dup2_stdin(input)?;
+        }
+        unistd::dup2_stdout(&self.output)?;
+        Ok(unistd::dup2_stderr(&self.errors)?)
     }
 }
 

@@ -146,7 +146,8 @@ impl Process<'_> {
             .map_err(|error| host("enter the job's cgroup", &error))?;
         unistd::setsid().map_err(|error| host("start a session", &error))?;
         if self.nice != 0 {
-            sys::set_nice(self.nice).map_err(|error| host("set the queue's priority", &error))?;
+            rustix::process::setpriority_process(None, self.nice)
+                .map_err(|error| host("set the queue's priority", &error))?;
         }
         self.processors.map_or(Ok(()), sys::set_affinity).map_err(|error| host("bind to the job's cores", &error))?;
         // Only root can raise a hard limit, and not every root. Where it fails, the execd's holds.
@@ -177,12 +178,16 @@ impl Process<'_> {
         };
         variables.insert("PWD".into(), bytes(directory));
         let stdin = opener.input(&self.streams.stdin)?;
-        let redirected = unistd::dup2_stdin(stdin)
-            .and_then(|()| unistd::dup2_stdout(&stdout))
-            .and_then(|()| unistd::dup2_stderr(stderr));
-        redirected
-            .and_then(|()| self.attachment.as_ref().map_or(Ok(()), Attachment::install))
-            .map_err(|error| host("redirect the job's streams", &error))?;
+        let redirect = || -> io::Result<()> {
+            unistd::dup2_stdin(stdin)?;
+            unistd::dup2_stdout(&stdout)?;
+            unistd::dup2_stderr(stderr)?;
+            if let Some(attachment) = &self.attachment {
+                attachment.install()?;
+            }
+            Ok(())
+        };
+        redirect().map_err(|error| host("redirect the job's streams", &error))?;
         if let Some(names) = self.stream_variables {
             for (name, path) in names.into_iter().zip([&self.streams.stdin, &stdout_path, stderr_path]) {
                 variables.insert(name.into(), bytes(path));

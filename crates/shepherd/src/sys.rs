@@ -82,12 +82,6 @@ pub fn set_ignored(which: Signal, ignored: bool) {
     let _ = unsafe { signal(which, if ignored { SigHandler::SigIgn } else { SigHandler::SigDfl }) };
 }
 
-pub fn set_nice(nice: i32) -> io::Result<()> {
-    // SAFETY: setpriority takes only integers.
-    Errno::result(unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, nice) })?;
-    Ok(())
-}
-
 /// Moves this process to the lowest real-time priority, which its children do not inherit, or back to an ordinary one.
 pub fn set_real_time(is_on: bool) -> nix::Result<()> {
     let policy = if is_on { libc::SCHED_FIFO | libc::SCHED_RESET_ON_FORK } else { libc::SCHED_OTHER };
@@ -104,12 +98,6 @@ pub fn set_affinity(processors: &[u32]) -> nix::Result<()> {
     // SAFETY: the kernel reads only as many bytes of the mask as it is told of.
     Errno::result(unsafe { libc::syscall(libc::SYS_sched_setaffinity, 0, size_of_val(&mask[..]), mask.as_ptr()) })
         .map(drop)
-}
-
-/// Makes a terminal the controlling one of the session that this process leads.
-pub fn control_by_terminal(terminal: BorrowedFd) -> nix::Result<()> {
-    // SAFETY: TIOCSCTTY takes an integer, and the descriptor is open.
-    Errno::result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSCTTY, 0) }).map(drop)
 }
 
 /// Closes all but `kept` and the standard streams. Call it before anything is opened, or in a forked child that will

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashSet;
 use model::change::{Change, ConfigChange, Sequences, Snapshot};
@@ -16,10 +16,7 @@ use crate::connection::Store;
 use crate::error::{Error, Result};
 use crate::parallel::{Decoded, Key};
 use crate::record;
-use crate::write::{ROLE_UIDS, SEQUENCE, SEQUENCES, SHARE_USAGE, Writer};
-
-/// The rows that could not be used, and why.
-type Unusable = Vec<(Key, String)>;
+use crate::write::{SEQUENCE, SEQUENCES, SHARE_USAGE, Writer};
 
 impl Writer {
     /// Like [`Store::load`], and takes the damaged runs out of the store.
@@ -40,8 +37,8 @@ impl Store {
 
     fn load_noting(&self, repairs: &mut Vec<Change>) -> Result<Snapshot> {
         let resource_specs = Copies::default();
-        let (mut jobs, damaged_jobs) = self.load_jobs(&resource_specs)?;
-        let (runs, damaged_runs) = self.load_runs(&resource_specs)?;
+        let Decoded { records: mut jobs, damaged: damaged_jobs } = self.load_jobs(&resource_specs)?;
+        let Decoded { records: runs, damaged: damaged_runs } = self.load_runs(&resource_specs)?;
         for ((id, _), problem) in damaged_jobs {
             let why = self.damage.note(format_args!("job {id}"), problem);
             // Its running tasks go on. One more waits, so that no successor takes the job for a success.
@@ -88,47 +85,37 @@ impl Store {
         })
     }
 
-    fn load_jobs(&self, resource_specs: &Copies<model::job::ResourceSpec>) -> Result<(Vec<Arc<Job>>, Unusable)> {
+    fn load_jobs(&self, resource_specs: &Copies<model::job::ResourceSpec>) -> Result<Decoded<Job>> {
         let owners = Copies::default();
-        let (report, reports) = mpsc::channel();
-        let jobs = self.decode_in_parallel("SELECT record, job, CAST(0 AS BIGINT) FROM jobs ORDER BY job", || {
-            let (mut resource_specs, mut owners, report) = (resource_specs.sharer(), owners.sharer(), report.clone());
-            move |key: Key, decoded: Result<Job>| {
-                let problem = match decoded {
-                    // In a record without a checksum, a field whose name is damaged takes its default.
-                    Ok(job) if job.id != key.0 || job.spec.tasks().step == 0 => "its id or its range is wrong".into(),
-                    Ok(mut job) => {
-                        (job.spec.resources, job.owner) = (resource_specs(job.spec.resources), owners(job.owner));
-                        return Some(job);
-                    }
-                    Err(Error::Damaged(problem)) => problem,
-                    Err(other) => other.to_string(),
-                };
-                let _ = report.send((key, problem));
-                None
-            }
-        })?;
-        Ok((jobs, reports.try_iter().collect()))
+        self.decode_in_parallel("SELECT record, job, CAST(0 AS BIGINT) FROM jobs ORDER BY job", |chunk| {
+            let mut share_resources = resource_specs.sharer();
+            let mut share_owner = owners.sharer();
+            let mut read = |(id, _): Key, stored| {
+                let mut job: Job = record::decode(stored)?;
+                // In a record without a checksum, a field whose name is damaged takes its default.
+                if job.id != id || job.spec.tasks().step == 0 {
+                    return Err(Error::Damaged("its id or its range is wrong".into()));
+                }
+                job.spec.resources = share_resources(job.spec.resources);
+                job.owner = share_owner(job.owner);
+                Ok(job)
+            };
+            chunk.rows().map(|(key, stored)| (key, read(key, stored))).collect()
+        })
     }
 
-    fn load_runs(&self, resource_specs: &Copies<model::job::ResourceSpec>) -> Result<(Vec<Arc<Run>>, Unusable)> {
-        let (report, reports) = mpsc::channel();
-        let runs = self.decode_in_parallel("SELECT record, job, task FROM runs ORDER BY job, task", || {
-            let (mut resource_specs, report) = (resource_specs.sharer(), report.clone());
-            move |key: Key, decoded: Result<Run>| {
-                let problem = match decoded {
-                    Ok(run) if (run.attempt.job, run.attempt.task) != key || run.allocation.parts.is_empty() => {
-                        "its id or its place is wrong".into()
-                    }
-                    Ok(run) => return Some(Run { resources: resource_specs(run.resources), ..run }),
-                    Err(Error::Damaged(problem)) => problem,
-                    Err(other) => other.to_string(),
-                };
-                let _ = report.send((key, problem));
-                None
-            }
-        })?;
-        Ok((runs, reports.try_iter().collect()))
+    fn load_runs(&self, resource_specs: &Copies<model::job::ResourceSpec>) -> Result<Decoded<Run>> {
+        self.decode_in_parallel("SELECT record, job, task FROM runs ORDER BY job, task", |chunk| {
+            let mut share_resources = resource_specs.sharer();
+            let mut read = |key: Key, stored| {
+                let run: Run = record::decode(stored)?;
+                if (run.attempt.job, run.attempt.task) != key || run.allocation.parts.is_empty() {
+                    return Err(Error::Damaged("its id or its place is wrong".into()));
+                }
+                Ok(Run { resources: share_resources(run.resources), ..run })
+            };
+            chunk.rows().map(|(key, stored)| (key, read(key, stored))).collect()
+        })
     }
 
     /// No object can be left out, since it may be the one that bars a user. A damaged one is taken from the log.
@@ -209,7 +196,7 @@ impl Store {
 struct Copies<T>(Mutex<HashSet<Arc<T>>>);
 
 impl<T: Eq + Hash> Copies<T> {
-    /// For one thread. It takes the lock only for a value that is new to it.
+    /// For one chunk. It takes the lock only for a value that is new to it.
     fn sharer(&self) -> impl FnMut(Arc<T>) -> Arc<T> {
         let mut own = HashSet::<Arc<T>>::default();
         move |value| {

@@ -1,108 +1,94 @@
 //! Decoding a long table on several processors, since that is most of what loading it costs.
 
-use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
-use std::thread;
+use std::collections::VecDeque;
+use std::sync::{Arc, mpsc};
 
 use model::{JobId, TaskId};
-use serde::de::DeserializeOwned;
 
 use crate::connection::Store;
 use crate::error::{Error, Result};
 
 /// Beyond this, the one reader cannot keep them busy.
-const MOST_DECODERS: usize = 4;
+const MOST_THREADS: usize = 4;
 const CHUNK_ROWS: usize = 512;
-/// How many chunks each decoder may have on hand.
-const CHUNKS_AHEAD: usize = 4;
+/// Bounds the memory of rows that have been read and not yet taken back.
+const MOST_CHUNKS_AHEAD: usize = 16;
 
 /// A row's job and task.
 pub(crate) type Key = (JobId, TaskId);
 
 /// Records as they are stored, end to end.
 #[derive(Default)]
-struct Chunk {
+pub(crate) struct Chunk {
     bytes: Vec<u8>,
-    rows: Vec<(Key, usize)>,
+    ends: Vec<(Key, usize)>,
 }
 
 impl Chunk {
-    fn decode<T: DeserializeOwned>(&self, mut finish: impl FnMut(Key, Result<T>) -> Option<T>) -> Vec<T> {
-        let (mut rest, mut records) = (&self.bytes[..], Vec::with_capacity(self.rows.len()));
-        for &(key, length) in &self.rows {
-            let record;
-            (record, rest) = rest.split_at(length);
-            records.extend(finish(key, crate::record::decode(record)));
-        }
-        records
+    pub fn rows(&self) -> impl Iterator<Item = (Key, &[u8])> {
+        let mut start = 0;
+        self.ends.iter().map(move |&(key, end)| (key, &self.bytes[std::mem::replace(&mut start, end)..end]))
     }
 }
 
-/// Chunks go to the decoders in turn, and are taken back in the same turns.
-struct Decoders<T> {
-    lines: Vec<Line<T>>,
-    sent: usize,
-    taken: usize,
-    records: Vec<Arc<T>>,
+/// The records of a table in order, and the rows that could not be used, each with the reason.
+pub(crate) struct Decoded<T> {
+    pub records: Vec<Arc<T>>,
+    pub damaged: Vec<(Key, String)>,
 }
 
-struct Line<T> {
-    chunks: Sender<Chunk>,
-    decoded: Receiver<Vec<T>>,
-}
-
-impl<T> Decoders<T> {
-    fn send(&mut self, chunk: Chunk) {
-        let _ = self.lines[self.sent % self.lines.len()].chunks.send(chunk);
-        self.sent += 1;
-        self.take_all_but(CHUNKS_AHEAD * self.lines.len())
-    }
-
+impl<T> Decoded<T> {
     /// Each record gets its lasting place from this thread's allocator, where later ones can use that place again.
-    fn take_all_but(&mut self, ahead: usize) {
-        while self.taken + ahead < self.sent {
-            let decoded = self.lines[self.taken % self.lines.len()].decoded.recv();
-            let decoded = decoded.expect("a decoder answers for each chunk");
-            self.records.extend(decoded.into_iter().map(Arc::new));
-            self.taken += 1;
+    fn append(&mut self, rows: Vec<(Key, Result<T>)>) {
+        for (key, row) in rows {
+            match row {
+                Ok(record) => self.records.push(Arc::new(record)),
+                Err(Error::Damaged(problem)) => self.damaged.push((key, problem)),
+                Err(other) => self.damaged.push((key, other.to_string())),
+            }
         }
     }
 }
 
 impl Store {
-    /// The rows are a record, a job and a task. Each thread passes its records through a function that `finisher` makes for it.
-    pub(crate) fn decode_in_parallel<T: DeserializeOwned + Send, F: FnMut(Key, Result<T>) -> Option<T> + Send>(
+    /// The query's columns are a record, a job and a task.
+    pub(crate) fn decode_in_parallel<T: Send>(
         &self,
         sql: &str,
-        finisher: impl Fn() -> F,
-    ) -> Result<Vec<Arc<T>>> {
-        let count = thread::available_parallelism().map_or(1, usize::from).min(MOST_DECODERS);
-        thread::scope(|scope| {
-            let start_decoder = || {
-                let ((chunks, inbox), (answers, decoded), mut finish) = (channel::<Chunk>(), channel(), finisher());
-                let work = move || inbox.iter().try_for_each(|chunk| answers.send(chunk.decode(&mut finish)).ok());
-                let started = thread::Builder::new().name("decode".into()).spawn_scoped(scope, work);
-                started.map(|_| Line { chunks, decoded }).map_err(Error::Thread)
-            };
-            let (mut decoders, mut chunk) =
-                (Decoders { lines: Vec::new(), sent: 0, taken: 0, records: Vec::new() }, Chunk::default());
+        decode: impl Fn(&Chunk) -> Vec<(Key, Result<T>)> + Sync,
+    ) -> Result<Decoded<T>> {
+        // Not rayon's global pool, whose threads would stay for the life of the master.
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "decode".into()).build();
+        let pool = pool.map_err(|error| Error::Thread(std::io::Error::other(error)))?;
+        let decode = &decode;
+        let mut decoded = Decoded { records: Vec::new(), damaged: Vec::new() };
+        let mut pending = VecDeque::new();
+        let mut chunk = Chunk::default();
+        pool.in_place_scope(|scope| {
             self.database.query(sql, &[], &mut |row| {
-                let record = row.bytes(0).unwrap_or_default();
-                chunk.bytes.extend_from_slice(record);
-                chunk.rows.push(((JobId(row.number(1)?), row.number(2)? as TaskId), record.len()));
-                if chunk.rows.len() < CHUNK_ROWS {
+                chunk.bytes.extend_from_slice(row.bytes(0).unwrap_or_default());
+                chunk.ends.push(((JobId(row.number(1)?), row.number(2)? as TaskId), chunk.bytes.len()));
+                if chunk.ends.len() < CHUNK_ROWS {
                     return Ok(());
                 }
-                // So a short table starts no thread.
-                while decoders.lines.len() < count {
-                    decoders.lines.push(start_decoder()?);
+                let full = std::mem::take(&mut chunk);
+                let (sender, receiver) = mpsc::sync_channel(1);
+                scope.spawn(move |_| _ = sender.send(decode(&full)));
+                pending.push_back(receiver);
+                if pending.len() > MOST_CHUNKS_AHEAD
+                    && let Some(oldest) = pending.pop_front()
+                {
+                    // If the decoder has panicked, so does the scope.
+                    decoded.append(oldest.recv().unwrap_or_default());
                 }
-                decoders.send(std::mem::take(&mut chunk));
                 Ok(())
-            })?;
-            decoders.take_all_but(0);
-            decoders.records.extend(chunk.decode(finisher()).into_iter().map(Arc::new));
-            Ok(decoders.records)
-        })
+            })
+        })?;
+        for receiver in pending {
+            decoded.append(receiver.recv().unwrap_or_default());
+        }
+        decoded.append(decode(&chunk));
+        Ok(decoded)
     }
 }
