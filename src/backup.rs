@@ -80,8 +80,10 @@ pub fn back_up(cell: &Cell, file: &Path) -> anyhow::Result<()> {
     let location = master::store_location(cell)?;
     require_replaceable(file, cell, &location)?;
     // SQLite cannot work on NFS, where a backup may well belong.
-    let (local, beside) = (scratch_in(&std::env::temp_dir())?, scratch_beside(file)?);
-    let (made, draft) = (local.path().join("backup"), beside.path().join("backup"));
+    let local = scratch_in(&std::env::temp_dir())?;
+    let beside = scratch_beside(file)?;
+    let made = local.path().join("backup");
+    let draft = beside.path().join("backup");
     Store::back_up(&location, &made, &files).with_context(|| format!("cannot back up {location}"))?;
     let place = || {
         if fs::rename(&made, &draft).is_err() {

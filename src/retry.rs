@@ -92,7 +92,8 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
         if let Some(status) = submit::rehearse(&mut draft, gridengine::options::Tool::Qalter, client.cell(), out)? {
             return Ok(status);
         }
-        let (validation, only_tasks) = (draft.conduct.validation, spec.array.map(|_| failed.clone()));
+        let validation = draft.conduct.validation;
+        let only_tasks = spec.array.map(|_| failed.clone());
         let submitted = match client.submit(Submission { only_tasks, retry_of: Some(id), ..draft.into_submission()? }) {
             Ok(submitted) => submitted,
             Err(error) => return Ok(submit::refused(error)),

@@ -22,7 +22,8 @@ pub enum Command {
 }
 
 pub fn run(cell: &Cell, command: Command, out: &mut dyn Write) -> anyhow::Result<()> {
-    let (manifest, from) = (Manifest::read(cell)?, master::store_location(cell)?);
+    let manifest = Manifest::read(cell)?;
+    let from = master::store_location(cell)?;
     let to: Location = match command {
         Command::Show => return show(&from, out),
         Command::Move { to } => to.parse()?,

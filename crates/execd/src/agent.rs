@@ -12,12 +12,15 @@ use crate::event::{Event, Events};
 
 /// Starts the tasks that send the events of the link, of clients, and of a signal to stop.
 pub fn start(cell: &Cell, host: &Name, identity: HostIdentity, events: Events) -> std::io::Result<()> {
-    let ((limits, current_limits), for_link) = (watch::channel(Default::default()), events.clone());
+    let (limits, current_limits) = watch::channel(Default::default());
+    let for_link = events.clone();
     let sink = move |event| for_link.send(Event::Link(event));
     tokio::spawn(Uplink { cell: cell.clone(), identity: watch::Sender::new(identity), limits, sink }.maintain());
-    let (listener, for_clients) = (wire::agent::listen(&cell.agent_socket(host))?, events.clone());
+    let listener = wire::agent::listen(&cell.agent_socket(host))?;
+    let for_clients = events.clone();
     tokio::spawn(wire::agent::serve(listener, current_limits, move |event| for_clients.send(Event::Client(event))));
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     tokio::spawn(async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         events.send(Event::Stop);
@@ -31,7 +34,7 @@ pub async fn run_alone(cell: &Cell, host: Name, identity: HostIdentity) -> std::
     let mut relay = Relay::new(host.clone());
     while let Some(event) = inbox.recv().await {
         match event {
-            Event::Link(event) => drop(relay.follow(event)),
+            Event::Link(event) => _ = relay.follow(event),
             Event::Client(event) => relay.pass_up(event),
             Event::Stop => break,
             _ => {}

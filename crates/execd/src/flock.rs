@@ -8,7 +8,7 @@ use model::exec::{Exit, Report, StepCommand};
 use model::{StepId, Timestamp};
 use shepherd::protocol::Instruction;
 
-/// What the shell is to do.
+/// What the execd is to do.
 #[derive(Debug)]
 pub enum Action {
     Spawn(u32),
@@ -39,6 +39,7 @@ struct Shepherd {
     step: Option<StepId>,
 }
 
+/// The shepherds of a host, and their steps. After any call that changes it, carry out [`Self::take_actions`].
 #[derive(Debug, Default)]
 pub struct Flock {
     steps: BTreeMap<StepId, Step>,
@@ -63,7 +64,9 @@ impl Flock {
     /// The steps for a hello. One that has no shepherd yet would not outlive this execd, so the master must not count on
     /// it: it is dropped, and ordered again.
     pub fn take_stock(&mut self) -> Vec<StepId> {
-        self.waiting.drain(..).for_each(|step| drop(self.steps.remove(&step)));
+        for step in self.waiting.drain(..) {
+            self.steps.remove(&step);
+        }
         self.steps.keys().copied().collect()
     }
 
@@ -196,32 +199,41 @@ impl Flock {
     }
 
     pub fn announce(&mut self) {
-        let running =
-            self.unannounced.drain(..).filter(|step| matches!(self.steps.get(step), Some(Step::Running { .. })));
-        self.actions.extend(running.map(|step| Action::Report(Report::Started(step))));
+        for step in self.unannounced.drain(..) {
+            if matches!(self.steps.get(&step), Some(Step::Running { .. })) {
+                self.actions.push(Action::Report(Report::Started(step)));
+            }
+        }
     }
 
     pub fn report_usage(&mut self) {
-        let samples = self.steps.iter().filter_map(|(&id, step)| {
-            if let Step::Running { usage, .. } = step { Some((id, (*usage)?)) } else { None }
-        });
-        let samples: Vec<_> = samples.collect();
-        self.actions.extend((!samples.is_empty()).then_some(Action::Report(Report::Usage(samples))));
+        let mut samples = Vec::new();
+        for (&id, step) in &self.steps {
+            if let Step::Running { usage: Some(usage), .. } = step {
+                samples.push((id, *usage));
+            }
+        }
+        if !samples.is_empty() {
+            self.actions.push(Action::Report(Report::Usage(samples)));
+        }
     }
 
     /// For a master that may not have heard.
     pub fn report_exits(&mut self) {
-        let exits = self
-            .steps
-            .values()
-            .filter_map(|step| if let Step::Exited { exit, .. } = step { Some(exit.clone()) } else { None });
-        self.actions.extend(exits.map(|exit| Action::Report(Report::Exited(exit))));
+        for step in self.steps.values() {
+            if let Step::Exited { exit, .. } = step {
+                self.actions.push(Action::Report(Report::Exited(exit.clone())));
+            }
+        }
     }
 
     /// Lets go of the shepherds that nobody has needed since the last call, but for one.
     pub fn retire_spares(&mut self) {
         let surplus = self.spare.min(self.idle.len()).saturating_sub(1);
-        self.idle.drain(..surplus).collect::<Vec<_>>().into_iter().for_each(|number| self.retire(number));
+        let retired: Vec<u32> = self.idle.drain(..surplus).collect();
+        for number in retired {
+            self.retire(number);
+        }
         self.spare = self.idle.len();
     }
 

@@ -78,10 +78,11 @@ pub fn run(cell: &Cell) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(daemon::run(cell, setup, facts, identity));
     runtime.shutdown_background();
-    if result.as_ref().is_ok_and(|is_idle| *is_idle) {
+    let is_idle = result?;
+    if is_idle {
         hierarchy.dissolve();
     }
-    result.map(drop)
+    Ok(())
 }
 
 /// The host remembers what it ran for as long as it has neither restarted nor lost its spool.

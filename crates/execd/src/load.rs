@@ -32,6 +32,7 @@ pub fn facts() -> HostFacts {
     }
 }
 
+/// Reads the kernel's load values.
 pub struct Gauge {
     processors: u32,
     topology: Vec<NameValue>,
@@ -54,7 +55,8 @@ impl Gauge {
             ("load_long", average(2)),
         ];
         let memory = meminfo();
-        let (free, total) = ([memory("MemAvailable"), memory("SwapFree")], [memory("MemTotal"), memory("SwapTotal")]);
+        let free = [memory("MemAvailable"), memory("SwapFree")];
+        let total = [memory("MemTotal"), memory("SwapTotal")];
         let used = [0, 1].map(|at| total[at].saturating_sub(free[at]));
 
         let mut values: Vec<NameValue> =
@@ -77,7 +79,8 @@ impl Gauge {
     fn busy_percent(&mut self) -> f64 {
         let stat = read_to_string("/proc/stat").unwrap_or_default();
         let ticks: Vec<u64> = stat.split_whitespace().skip(1).take(8).filter_map(|word| word.parse().ok()).collect();
-        let (total, idle): (u64, u64) = (ticks.iter().sum(), ticks.iter().skip(3).take(2).sum());
+        let total: u64 = ticks.iter().sum();
+        let idle: u64 = ticks.iter().skip(3).take(2).sum();
         let (busy_before, total_before) = std::mem::replace(&mut self.ticks, (total - idle, total));
         100.0 * (total - idle).saturating_sub(busy_before) as f64 / total.saturating_sub(total_before).max(1) as f64
     }

@@ -77,7 +77,8 @@ fn list(library: &Library) -> Result<Listing> {
     call!(library, "nvmlInit_v2")?;
     let mut count = 0;
     call!(library, "nvmlDeviceGetCount_v2", &raw mut count => *mut c_uint)?;
-    let (mut gpus, mut first_error) = (Vec::new(), None);
+    let mut gpus = Vec::new();
+    let mut first_error = None;
     for number in 0..count {
         match describe(library, number) {
             Ok(gpu) => gpus.push(gpu),
@@ -89,10 +90,13 @@ fn list(library: &Library) -> Result<Listing> {
 }
 
 fn describe(library: &Library, number: c_uint) -> Result<Gpu> {
-    let (mut device, mut minor, mut uuid): (Device, c_uint, _) = (std::ptr::null_mut(), 0, [0u8; UUID_BYTES]);
+    let mut device: Device = std::ptr::null_mut();
+    let mut minor: c_uint = 0;
+    let mut uuid = [0u8; UUID_BYTES];
     call!(library, "nvmlDeviceGetHandleByIndex_v2", number => c_uint, &raw mut device => *mut Device)?;
     call!(library, "nvmlDeviceGetMinorNumber", device => Device, &raw mut minor => *mut c_uint)?;
-    let (buffer, size) = (uuid.as_mut_ptr().cast(), UUID_BYTES as c_uint);
+    let buffer = uuid.as_mut_ptr().cast();
+    let size = UUID_BYTES as c_uint;
     call!(library, "nvmlDeviceGetUUID", device => Device, buffer => *mut c_char, size => c_uint)?;
     let uuid = CStr::from_bytes_until_nul(&uuid)?.to_str()?.into();
     Ok(Gpu { number, uuid, device: format!("/dev/nvidia{minor}").into() })

@@ -32,6 +32,7 @@ pub fn resume(pid: i32) {
     }
 }
 
+/// The execd's handle on the process that forks shepherds.
 pub struct Spawner {
     setup: Setup,
     child: Option<Child>,
@@ -59,7 +60,9 @@ impl Spawner {
 
     /// By /proc/self/exe, which is this very program even after the file has been replaced.
     pub fn start(&mut self) -> io::Result<()> {
-        self.child.take().map(|mut dead| dead.wait());
+        if let Some(mut dead) = self.child.take() {
+            let _ = dead.wait();
+        }
         let mut command = Command::new("/proc/self/exe");
         self.child = Some(command.arg0("gridmill").arg("spawner").stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?);
         self.send(&frame::to_vec(&self.setup)?)
@@ -76,7 +79,7 @@ pub fn listen(spool: &Spool) -> io::Result<UnixListener> {
 pub async fn serve(listener: UnixListener, events: Events) {
     for connection in 1.. {
         match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(converse(connection, stream, events.clone()))),
+            Ok((stream, _)) => _ = tokio::spawn(converse(connection, stream, events.clone())),
             Err(error) => {
                 tracing::warn!("cannot accept a shepherd: {error}");
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -88,7 +91,8 @@ pub async fn serve(listener: UnixListener, events: Events) {
 async fn converse(connection: u64, mut stream: UnixStream, events: Events) -> Option<()> {
     let peer = wire::local::peer(&stream).ok().filter(|peer| peer.uid() == nix::unistd::geteuid().as_raw())?;
     let (reader, mut writer) = stream.split();
-    let (mut reader, (outbox, outgoing)) = (BufReader::with_capacity(1024, reader), outbox());
+    let mut reader = BufReader::with_capacity(1024, reader);
+    let (outbox, outgoing) = outbox();
     let Ok(Tidings::Hello { number, running }) =
         frame::receive(&mut reader, frame::MAX_FRAME_BYTES, frame::decode).await
     else {

@@ -1,4 +1,4 @@
-//! Reading from sysfs how this host's processors lie.
+//! Reading from sysfs the layout of this host's processors.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{read_dir, read_to_string};

@@ -52,7 +52,10 @@ pub(crate) fn write(directory: &Path, file: &str, text: impl AsRef<[u8]>) -> io:
 /// A v1 cpuset begins with no processors and no memory, and admits no process until it has both.
 fn inherit_cpuset(directory: &Path) -> io::Result<()> {
     let parent = directory.parent().unwrap_or(directory);
-    ["cpuset.mems", "cpuset.cpus"].iter().try_for_each(|file| write(directory, file, read(parent.join(file))?))
+    for file in ["cpuset.mems", "cpuset.cpus"] {
+        write(directory, file, read(parent.join(file))?)?;
+    }
+    Ok(())
 }
 
 impl Cgroup {
@@ -61,7 +64,10 @@ impl Cgroup {
     }
 
     pub(crate) fn memory(&self) -> Option<&PathBuf> {
-        self.unified.as_ref().filter(|_| self.unified_memory).or(self.memory_v1.as_ref())
+        match &self.unified {
+            Some(directory) if self.unified_memory => Some(directory),
+            _ => self.memory_v1.as_ref(),
+        }
     }
 
     pub fn tracks_processes(&self) -> bool {
@@ -96,7 +102,12 @@ impl Cgroup {
         let withheld: Vec<_> = paths.iter().filter_map(Device::at).collect();
         match (&self.unified, &self.devices_v1) {
             _ if withheld.is_empty() => Ok(()),
-            (_, Some(directory)) => withheld.iter().try_for_each(|it| write(directory, "devices.deny", it.v1_rule())),
+            (_, Some(directory)) => {
+                for device in &withheld {
+                    write(directory, "devices.deny", device.v1_rule())?;
+                }
+                Ok(())
+            }
             (Some(directory), None) if self.unified_devices => {
                 sys::attach_device_filter(File::open(directory)?.as_fd(), devices::filter(&withheld)?.as_fd())
             }
@@ -108,7 +119,10 @@ impl Cgroup {
     pub(crate) fn confine(&self, processors: &[Processor]) -> io::Result<()> {
         let directory = match (&self.cpuset_v1, &self.unified) {
             (Some(directory), _) => {
-                directory.parent().into_iter().chain([directory.as_path()]).try_for_each(inherit_cpuset)?;
+                if let Some(base) = directory.parent() {
+                    inherit_cpuset(base)?;
+                }
+                inherit_cpuset(directory)?;
                 directory
             }
             (None, Some(directory)) if self.unified_cpuset => directory,
@@ -184,7 +198,9 @@ impl Cgroup {
     /// `cgroup.kill` also gets what forks meanwhile. Without it, the caller repeats this until nothing is left.
     pub(crate) fn kill(&self) {
         if self.unified.as_ref().is_none_or(|directory| write(directory, "cgroup.kill", "1").is_err()) {
-            self.processes().into_iter().flatten().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
+            for pid in self.processes().into_iter().flatten() {
+                let _ = kill(pid, Signal::SIGKILL);
+            }
         }
     }
 
@@ -204,7 +220,8 @@ impl Cgroup {
 
     /// Ends whatever is in it and removes it. Returns the CPU time that it had used.
     pub fn destroy(&self) -> u64 {
-        let (cpu_us, deadline) = (self.cpu_us().unwrap_or(0), Instant::now() + Duration::from_secs(5));
+        let cpu_us = self.cpu_us().unwrap_or(0);
+        let deadline = Instant::now() + Duration::from_secs(5);
         while !self.remove() && Instant::now() < deadline {
             self.kill();
             std::thread::sleep(Duration::from_millis(5));

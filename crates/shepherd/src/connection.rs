@@ -43,7 +43,9 @@ impl Line {
     fn connect(&mut self, running: Option<StepId>) {
         self.stream = wire::local::connect(&self.spool.socket()).ok().map(BufReader::new);
         // A stopped execd must not keep the shepherd from enforcing limits.
-        self.stream.iter().for_each(|stream| drop(stream.get_ref().set_write_timeout(Some(Duration::from_secs(1)))));
+        if let Some(stream) = &self.stream {
+            let _ = stream.get_ref().set_write_timeout(Some(Duration::from_secs(1)));
+        }
         self.reported = None;
         self.send(&Tidings::Hello { number: self.number, running });
         if self.delay.is_some() {
@@ -61,8 +63,11 @@ impl Line {
 
     /// What an execd misses it learns from the next sample, or from the spool.
     pub fn send(&mut self, tidings: &Tidings) {
-        self.stream
-            .take_if(|stream| frame::to_vec(tidings).and_then(|bytes| stream.get_mut().write_all(&bytes)).is_err());
+        if let Some(stream) = &mut self.stream
+            && frame::to_vec(tidings).and_then(|bytes| stream.get_mut().write_all(&bytes)).is_err()
+        {
+            self.stream = None;
+        }
     }
 
     pub fn report_usage(&mut self, usage: Usage) {
@@ -86,7 +91,9 @@ impl Line {
 
     pub fn receive(&mut self) -> Option<Instruction> {
         let instruction = frame::read(self.stream.as_mut()?, frame::MAX_FRAME_BYTES).ok();
-        self.stream.take_if(|_| instruction.is_none());
+        if instruction.is_none() {
+            self.stream = None;
+        }
         instruction
     }
 
@@ -102,7 +109,7 @@ impl Line {
             self.connect(Some(step));
         }
         if self.stream.as_ref().is_none_or(|stream| stream.buffer().is_empty()) {
-            let retry = self.stream.is_none().then(|| Instant::now() + RECONNECT_PAUSE);
+            let retry = if self.stream.is_none() { Some(Instant::now() + RECONNECT_PAUSE) } else { None };
             let left = deadline
                 .into_iter()
                 .chain(retry)

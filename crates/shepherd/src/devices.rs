@@ -62,9 +62,10 @@ impl Device {
     /// A path that is no device on this host has nothing to guard.
     pub fn at(path: &Name) -> Option<Self> {
         let node = std::fs::metadata(path.as_str()).ok()?;
-        let (is_block, number) = (node.file_type().is_block_device(), node.rdev());
+        let is_block = node.file_type().is_block_device();
+        let number = node.rdev();
         let device = Self { is_block, major: major(number) as u32, minor: minor(number) as u32 };
-        (is_block || node.file_type().is_char_device()).then_some(device)
+        if is_block || node.file_type().is_char_device() { Some(device) } else { None }
     }
 
     pub fn v1_rule(&self) -> String {

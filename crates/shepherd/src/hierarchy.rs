@@ -32,21 +32,25 @@ pub struct Hierarchy {
 fn own_directory(cgroups: &str, mounts: &str, controller: &str) -> Option<PathBuf> {
     let own = cgroups.lines().find_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        controllers.split(',').any(|name| name == controller).then_some(path)
+        if controllers.split(',').any(|name| name == controller) { Some(path) } else { None }
     })?;
     mounts.lines().find_map(|line| {
         let (mount, source) = line.split_once(" - ")?;
-        let (mount, source): (Vec<&str>, Vec<&str>) = (mount.split(' ').collect(), source.split(' ').collect());
+        let mount: Vec<&str> = mount.split(' ').collect();
+        let source: Vec<&str> = source.split(' ').collect();
         let is_it = match *source.first()? {
             "cgroup2" => controller.is_empty(),
             "cgroup" => source.get(2)?.split(',').any(|option| option == controller),
             _ => false,
         };
-        Some(Path::new(mount.get(4).filter(|_| is_it)?).join(Path::new(own).strip_prefix(mount.get(3)?).ok()?))
+        if !is_it {
+            return None;
+        }
+        Some(Path::new(mount.get(4)?).join(Path::new(own).strip_prefix(mount.get(3)?).ok()?))
     })
 }
 
-/// The directories of `given` in each v1 tree in which `own` lies elsewhere. systemd's own tree is one of them.
+/// The directories of `given` in each v1 tree in which `own` is elsewhere. systemd's own tree is one of them.
 pub fn v1_refuges(own: &str, given: &str, mounts: &str) -> Vec<PathBuf> {
     let elsewhere = given.lines().filter(|&line| !own.lines().any(|same| same == line));
     let controllers = elsewhere.filter_map(|line| line.split(':').nth(1)?.split(',').next());
@@ -57,9 +61,12 @@ pub fn v1_refuges(own: &str, given: &str, mounts: &str) -> Vec<PathBuf> {
 fn job_cgroups(mounts: &str) -> io::Result<Option<String>> {
     let Some(path) = std::env::var_os(JOB_CGROUPS_VARIABLE).filter(|path| !path.is_empty()) else { return Ok(None) };
     let exists = |text: &str, tree| own_directory(text, mounts, tree).is_some_and(|directory| directory.is_dir());
-    let checked = read(&path).and_then(|text| match exists(&text, "") || exists(&text, "cpuacct") {
-        true => Ok(Some(text)),
-        false => Err(io::Error::other("it names no cgroup that exists")),
+    let checked = read(&path).and_then(|text| {
+        if exists(&text, "") || exists(&text, "cpuacct") {
+            Ok(Some(text))
+        } else {
+            Err(io::Error::other("it names no cgroup that exists"))
+        }
     });
     checked.map_err(|error| io::Error::other(format!("{JOB_CGROUPS_VARIABLE}: {}", at(Path::new(&path), error))))
 }
@@ -67,8 +74,8 @@ fn job_cgroups(mounts: &str) -> io::Result<Option<String>> {
 impl Hierarchy {
     /// Makes the base cgroups, in as many trees as allow it. Keep the locks for as long as they are needed.
     pub fn establish(cell_id: &str, host: &str) -> io::Result<(Self, Vec<File>)> {
-        let (own_cgroups, mounts) =
-            (read("/proc/self/cgroup").unwrap_or_default(), read("/proc/self/mountinfo").unwrap_or_default());
+        let own_cgroups = read("/proc/self/cgroup").unwrap_or_default();
+        let mounts = read("/proc/self/mountinfo").unwrap_or_default();
         let given = job_cgroups(&mounts)?;
         let cgroups = given.as_ref().unwrap_or(&own_cgroups);
         let mut locks = Vec::new();
@@ -77,10 +84,9 @@ impl Hierarchy {
             let base = own.join(format!("{PREFIX}{cell_id}-{host}"));
             // Another execd's sweep may take it between the making and the locking.
             let made = || {
-                Some(fs::create_dir(&base))
-                    .filter(|_| base.is_dir())
-                    .and_then(|_| lock(&base))
-                    .filter(|_| base.is_dir())
+                let _ = fs::create_dir(&base);
+                let locked = lock(&base)?;
+                if base.is_dir() { Some(locked) } else { None }
             };
             locks.push(made().or_else(made)?);
             sweep(&own);
@@ -98,7 +104,11 @@ impl Hierarchy {
         let unified_cpuset = unified_memory && unified.as_deref().is_some_and(|base| enable_cpuset(base).is_ok());
         let cpuset_v1 = if is_tracked && !unified_cpuset { base("cpuset") } else { None };
         let mut refuges = v1_refuges(&own_cgroups, cgroups, &mounts);
-        refuges.extend(unified.as_deref().filter(|_| given.is_some()).map(leaf));
+        if given.is_some()
+            && let Some(base) = &unified
+        {
+            refuges.push(leaf(base));
+        }
         let base = Cgroup {
             unified,
             unified_memory,
@@ -114,7 +124,10 @@ impl Hierarchy {
 
     /// Moves this process out of the execd's cgroups, if others were set aside for jobs.
     pub(crate) fn take_refuge(&self) -> io::Result<()> {
-        self.refuges.iter().try_for_each(|directory| write(directory, "cgroup.procs", "0"))
+        for directory in &self.refuges {
+            write(directory, "cgroup.procs", "0")?;
+        }
+        Ok(())
     }
 
     pub fn has_cpusets(&self) -> bool {
@@ -132,7 +145,9 @@ impl Hierarchy {
 
     /// Removes the base cgroups, unless steps still run in them.
     pub fn dissolve(&self) {
-        self.base.directories().for_each(|base| remove_what_is_empty(base));
+        for base in self.base.directories() {
+            remove_what_is_empty(base);
+        }
     }
 
     pub fn containment(&self) -> Containment {
@@ -180,7 +195,11 @@ fn sweep(own: &Path) {
 
 fn remove_what_is_empty(base: &Path) {
     let entries = fs::read_dir(base).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.path().is_dir()).for_each(|entry| drop(fs::remove_dir(entry.path())));
+    for entry in entries {
+        if entry.path().is_dir() {
+            let _ = fs::remove_dir(entry.path());
+        }
+    }
     let _ = fs::remove_dir(base);
 }
 

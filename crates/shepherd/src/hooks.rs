@@ -10,7 +10,9 @@ use crate::text::substitute;
 
 /// Splits at white space, except within quotes.
 fn words(text: &str) -> Vec<String> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut words = Vec::new();
+    let mut word = None::<String>;
+    let mut quote = None;
     for c in text.chars() {
         match (quote, c) {
             (None, '"' | '\'') => (quote, word) = (Some(c), Some(word.unwrap_or_default())),

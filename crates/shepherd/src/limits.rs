@@ -136,7 +136,10 @@ impl Limits<'_> {
 
     pub fn vmem_breach(self, usage: &Usage, hard: bool) -> Option<LimitExceeded> {
         let limit = self.get(LimitKind::Vmem, hard)?;
-        (usage.vmem_bytes > limit.value).then(|| exceeded(limit, Amount::whole(usage.vmem_bytes), SAMPLED))
+        if usage.vmem_bytes <= limit.value {
+            return None;
+        }
+        Some(exceeded(limit, Amount::whole(usage.vmem_bytes), SAMPLED))
     }
 }
 

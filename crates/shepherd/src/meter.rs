@@ -28,13 +28,15 @@ impl IoCounter {
     }
 
     fn total(&self) -> Option<u64> {
-        let ((process, thread), mut buffer) = (self.files.as_ref()?, [0; 512]);
+        let (process, thread) = self.files.as_ref()?;
+        let mut buffer = [0; 512];
         let mut count = |file: &File| {
             let length = file.read_at(&mut buffer, 0).ok()?;
             Some((io_bytes(str::from_utf8(&buffer[..length]).ok()?), length as u64))
         };
         // The first read is itself counted by the time of the second.
-        let ((all, length), (own, _)) = (count(process)?, count(thread)?);
+        let (all, length) = count(process)?;
+        let (own, _) = count(thread)?;
         Some((all + length).saturating_sub(own))
     }
 
@@ -48,6 +50,7 @@ impl IoCounter {
     }
 }
 
+/// What one step has used so far.
 #[derive(Debug, Default)]
 pub struct Meter {
     pub usage: Usage,
@@ -131,7 +134,7 @@ impl Meter {
     }
 
     pub fn take_series(&mut self) -> Option<Arc<Series>> {
-        (!self.series.points().is_empty()).then(|| Arc::new(std::mem::take(&mut self.series)))
+        if self.series.points().is_empty() { None } else { Some(Arc::new(std::mem::take(&mut self.series))) }
     }
 
     fn take(&mut self, cgroup_cpu_us: Option<u64>, reaped_io: u64, live: &Census) {
@@ -158,7 +161,8 @@ mod tests {
 
     #[test]
     fn ninety_days_of_samples_never_step_back() {
-        let (mut meter, mut before) = (Meter::default(), Usage::default());
+        let mut meter = Meter::default();
+        let mut before = Usage::default();
         for minute in 1..=90 * 24 * 60u64 {
             // Children come and go, so the live figures swing, and now and then one is missed.
             let vmem_bytes = (4 + minute % 5) << 37;

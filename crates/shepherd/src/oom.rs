@@ -119,7 +119,8 @@ mod tests {
 
     #[test]
     fn only_the_cgroup_whose_limit_was_hit_is_blamed() {
-        let (hit, not_hit) = ("max 9\noom 1\noom_kill 1\n", "max 9\noom 0\noom_kill 1\n");
+        let hit = "max 9\noom 1\noom_kill 1\n";
+        let not_hit = "max 9\noom 0\noom_kill 1\n";
         assert_eq!(cause_in_v2(hit, hit), Some(OomCause::OwnLimit));
         assert_eq!(cause_in_v2(hit, ""), Some(OomCause::OwnLimit));
         assert_eq!(cause_in_v2(not_hit, not_hit), Some(OomCause::Outside));

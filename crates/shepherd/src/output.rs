@@ -31,7 +31,8 @@ fn read_as_owner(query: OutputQuery, environments: Environments) -> Result<Outpu
     assume(&account, false).map_err(|error| format!("cannot become {}: {error}", account.name))?;
     // A file in the spool or in TMPDIR goes with its job, and is not looked for.
     let nowhere = Path::new("/");
-    let (cell, host) = (Cell::at(nowhere).map_err(|error| error.to_string())?, &launch.allocation.master().host);
+    let cell = Cell::at(nowhere).map_err(|error| error.to_string())?;
+    let host = &launch.allocation.master().host;
     let context = Context {
         launch: &launch,
         payload: &payload,
@@ -44,7 +45,10 @@ fn read_as_owner(query: OutputQuery, environments: Environments) -> Result<Outpu
         hook_environment: environments.hooks,
     };
     let streams = context.streams(StreamsOf::Job);
-    let output = streams.stderr.filter(|_| stream == Stream::Stderr).unwrap_or(streams.stdout);
+    let output = match streams.stderr {
+        Some(errors) if stream == Stream::Stderr => errors,
+        _ => streams.stdout,
+    };
     let path = if output.path.is_dir() { output.path.join(&output.default_name) } else { output.path };
     end_of(&path).map_err(|error| format!("cannot read {} on {host} as {}: {error}", path.display(), account.name))
 }
@@ -55,7 +59,8 @@ fn end_of(path: &Path) -> io::Result<OutputEnd> {
         return Err(io::Error::other("it is not a regular file"));
     }
     let mut file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
-    let (file_bytes, mut end) = (file.metadata()?.len(), Vec::new());
+    let file_bytes = file.metadata()?.len();
+    let mut end = Vec::new();
     file.seek(SeekFrom::Start(file_bytes.saturating_sub(END_BYTES)))?;
     file.take(file_bytes.min(END_BYTES)).read_to_end(&mut end)?;
     // The first line has been cut, unless it is the only one.

@@ -45,13 +45,13 @@ pub fn descendants() -> Vec<Pid> {
 /// None of the ancestors themselves, even where one is under another.
 pub fn descendants_of(ancestors: &[Pid]) -> Vec<Pid> {
     // Not every kernel lists a thread's children; without that, every process must be asked for its parent.
-    let by_parent = (!Path::new("/proc/thread-self/children").exists()).then(|| {
-        let mut children: BTreeMap<u64, Vec<Pid>> = BTreeMap::new();
-        pids_in("/proc")
-            .into_iter()
-            .for_each(|pid| children.entry(stat(pid).map_or(0, |stat| stat(4))).or_default().push(pid));
-        children
-    });
+    let mut by_parent: Option<BTreeMap<u64, Vec<Pid>>> = None;
+    if !Path::new("/proc/thread-self/children").exists() {
+        let children = by_parent.insert(BTreeMap::new());
+        for pid in pids_in("/proc") {
+            children.entry(stat(pid).map_or(0, |stat| stat(4))).or_default().push(pid);
+        }
+    }
     let children = |pid: Pid| match &by_parent {
         Some(children) => children.get(&(pid.as_raw() as u64)).cloned().unwrap_or_default(),
         None => {
@@ -68,7 +68,8 @@ pub fn descendants_of(ancestors: &[Pid]) -> Vec<Pid> {
         }
     };
     let known: BTreeSet<&Pid> = ancestors.iter().collect();
-    let (mut found, mut visited) = (ancestors.to_vec(), 0);
+    let mut found = ancestors.to_vec();
+    let mut visited = 0;
     while let Some(&pid) = found.get(visited) {
         found.extend(children(pid).into_iter().filter(|child| !known.contains(child)));
         visited += 1;
@@ -122,7 +123,8 @@ impl Census {
 
     /// Counts each page once, however many forked workers share it. The kernel walks all their page tables for this.
     pub fn discount_shared_pages(&mut self, pids: &[Pid]) {
-        let (mut resident, mut swapped) = (0, 0);
+        let mut resident = 0;
+        let mut swapped = 0;
         for pid in pids {
             let shares = read(format!("/proc/{pid}/smaps_rollup")).unwrap_or_default();
             let bytes = |text: &str, key| field(text, key).unwrap_or(0) * 1024;

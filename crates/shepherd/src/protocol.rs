@@ -22,6 +22,7 @@ pub struct Setup {
     pub descriptor_limit: u64,
 }
 
+/// From an execd to a shepherd, which may be of the last release.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Instruction {
     Start {
@@ -38,6 +39,7 @@ pub enum Instruction {
     },
 }
 
+/// From a shepherd to its execd.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Tidings {
     /// The first message on every connection.

@@ -6,12 +6,14 @@ use model::exec::{Limit, LimitKind};
 
 use crate::limits::Limits;
 
+/// What a limit on run time calls for now.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Due {
     Warning(Limit),
     End(Limit),
 }
 
+/// The ages at which a step is warned and ended.
 pub struct RunTime {
     warn_at: Option<(Duration, Limit)>,
     end_at: Option<(Duration, Limit)>,
@@ -69,7 +71,9 @@ mod tests {
 
     #[test]
     fn only_age_brings_a_limit_about() {
-        let (soft, hard, late) = (limit(false, 100), limit(true, 130), limit(true, u64::MAX));
+        let soft = limit(false, 100);
+        let hard = limit(true, 130);
+        let late = limit(true, u64::MAX);
         assert_eq!(life(&[]), []);
         assert_eq!(life(&[hard]), [(130, Due::End(hard))]);
         assert_eq!(life(&[soft, hard]), [(100, Due::Warning(soft)), (130, Due::End(hard))]);

@@ -1,4 +1,4 @@
-//! Jobs whose streams are no files: those that a user attends, and batch jobs on a terminal.
+//! Jobs whose streams are no files: interactive ones, and batch jobs on a terminal.
 //!
 //! A relay process carries the bytes. It runs as the job's owner, and is no descendant of the shepherd, so that it can
 //! hand over the last output after everything of the job has been killed.
@@ -52,7 +52,7 @@ impl Attachment {
     }
 }
 
-/// The shepherd's line to the relay.
+/// The shepherd's socket to the relay.
 pub struct Session {
     relay: UnixStream,
     is_attended: bool,
@@ -76,13 +76,15 @@ impl Session {
         Ok(Some((Self { relay, is_attended: command.rendezvous.is_some() }, attachment)))
     }
 
-    /// A relay that has gone has no need of news.
+    /// A relay that has gone need not be told.
     pub fn started(&self, leader: Pid) {
         let _ = News::Started(leader.as_raw()).tell(&self.relay);
     }
 
     pub fn ended(mut self, status: Option<ExitStatus>) {
-        let _ = status.map(|status| News::Ended(status).tell(&self.relay));
+        if let Some(status) = status {
+            let _ = News::Ended(status).tell(&self.relay);
+        }
         if !self.is_attended && self.relay.set_read_timeout(Some(COPY_PATIENCE)).is_ok() {
             let _ = self.relay.read(&mut [0]);
         }
@@ -98,11 +100,13 @@ fn channels(context: &Context) -> io::Result<(Attachment, JobSide)> {
         fcntl(&terminal.slave, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
         let output = owned(terminal.slave)?;
         let has_input_file = HostPath::for_host(&command.stdin, context.host).is_some();
-        let input = (!has_input_file).then(|| output.try_clone()).transpose()?;
+        let input = if has_input_file { None } else { Some(output.try_clone()?) };
         let attachment = Attachment { input, errors: output.try_clone()?, output, is_terminal: true };
         return Ok((attachment, JobSide::Terminal(terminal.master)));
     }
-    let ((stdin, input), (output, stdout), (errors, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+    let (stdin, input) = io::pipe()?;
+    let (output, stdout) = io::pipe()?;
+    let (errors, stderr) = io::pipe()?;
 
     let attachment = Attachment {
         input: Some(owned(stdin.into())?),
@@ -117,7 +121,10 @@ fn channels(context: &Context) -> io::Result<(Attachment, JobSide)> {
 fn detached(work: impl FnOnce()) -> io::Result<()> {
     prctl::set_child_subreaper(false)?;
     let forked = sys::fork().and_then(|child| match child {
-        Some(child) => Ok(nix::sys::wait::waitpid(child, None).map(drop)?),
+        Some(child) => {
+            nix::sys::wait::waitpid(child, None)?;
+            Ok(())
+        }
         None => {
             if let Ok(None) = sys::fork() {
                 work();
@@ -142,16 +149,19 @@ fn serve(context: &Context, ends: JobSide, mut parent: UnixStream) {
     let assumed = assumed.map_err(|error| Failure::Host(format!("cannot become {}: {error}", context.account.name)));
     match (&context.payload.command.rendezvous, ends) {
         (Some(rendezvous), ends) => {
-            let relay = report(&mut parent, assumed.and_then(|()| call(rendezvous, ends)));
-            let _ = relay.map(|relay| relay.run(parent));
+            if let Some(relay) = report(&mut parent, assumed.and_then(|()| call(rendezvous, ends))) {
+                let _ = relay.run(parent);
+            }
         }
         (None, JobSide::Terminal(master)) => {
             let file = report(
                 &mut parent,
                 assumed.and_then(|()| Opener::new(IfMissing::Wait).output(&context.streams(StreamsOf::Job).stdout)),
             );
-            // It ends with an error, once no process has the terminal open.
-            let _ = file.map(|(_, mut file)| io::copy(&mut File::from(master), &mut file));
+            if let Some((_, mut file)) = file {
+                // It ends with an error, once no process has the terminal open.
+                let _ = io::copy(&mut File::from(master), &mut file);
+            }
         }
         (None, JobSide::Pipes { .. }) => {}
     }
@@ -164,5 +174,10 @@ fn call(rendezvous: &Rendezvous, ends: JobSide) -> Result<Relay, Failure> {
 
 /// Tells the shepherd whether the job may start.
 fn report<T>(parent: &mut UnixStream, result: Result<T, Failure>) -> Option<T> {
-    frame::to_vec(&result.as_ref().map(drop)).and_then(|bytes| parent.write_all(&bytes)).ok().and(result.ok())
+    let message = match &result {
+        Ok(_) => Ok(()),
+        Err(failure) => Err(failure),
+    };
+    parent.write_all(&frame::to_vec(&message).ok()?).ok()?;
+    result.ok()
 }

@@ -31,6 +31,7 @@ use crate::{keyring, sys};
 /// The status of a child that never got as far as its program. It has said why in the pipe.
 pub const NOT_STARTED: i32 = 127;
 
+/// A process that is to be started.
 pub struct Process<'a> {
     pub work: Work,
     /// Whose rights the directory and the streams are opened with.
@@ -51,6 +52,7 @@ pub struct Process<'a> {
     pub stream_variables: Option<[&'static str; 3]>,
 }
 
+/// What a new process does.
 pub enum Work {
     Run(CommandLine, Variables),
     /// Only writes this to its standard error.
@@ -77,11 +79,12 @@ impl Spawner {
             None | Some(Err(Errno::ENOSYS | Errno::E2BIG | Errno::EINVAL | Errno::EPERM)) => (sys::fork()?, false),
             Some(forked) => (forked?, true),
         };
-        child.map(Ok).unwrap_or_else(|| {
-            let Err(failure) = process.become_it(born_inside);
-            let _ = frame::to_vec(&(Pid::this().as_raw(), failure)).and_then(|bytes| (&self.excuse).write_all(&bytes));
-            sys::exit(NOT_STARTED)
-        })
+        if let Some(child) = child {
+            return Ok(child);
+        }
+        let Err(failure) = process.become_it(born_inside);
+        let _ = frame::to_vec(&(Pid::this().as_raw(), failure)).and_then(|bytes| (&self.excuse).write_all(&bytes));
+        sys::exit(NOT_STARTED)
     }
 
     /// Why a child that ended with [`NOT_STARTED`] did not start, unless that was its program's own status.
@@ -141,20 +144,23 @@ impl Image {
 impl Process<'_> {
     fn become_it(mut self, born_inside: bool) -> Result<Infallible, Failure> {
         let host = |what: &str, error: &dyn std::fmt::Display| Failure::Host(format!("cannot {what}: {error}"));
-        self.cgroup
-            .map_or(Ok(()), |cgroup| cgroup.enter(born_inside))
-            .map_err(|error| host("enter the job's cgroup", &error))?;
+        if let Some(cgroup) = self.cgroup {
+            cgroup.enter(born_inside).map_err(|error| host("enter the job's cgroup", &error))?;
+        }
         unistd::setsid().map_err(|error| host("start a session", &error))?;
         if self.nice != 0 {
             rustix::process::setpriority_process(None, self.nice)
                 .map_err(|error| host("set the queue's priority", &error))?;
         }
-        self.processors.map_or(Ok(()), sys::set_affinity).map_err(|error| host("bind to the job's cores", &error))?;
+        if let Some(processors) = self.processors {
+            sys::set_affinity(processors).map_err(|error| host("bind to the job's cores", &error))?;
+        }
         // Only root can raise a hard limit, and not every root. Where it fails, the execd's holds.
         for (resource, soft, hard) in &mut self.rlimits {
             let (now, most) = getrlimit(*resource).map_err(|error| host("read a resource limit", &error))?;
             if most < *hard && setrlimit(*resource, now, *hard).is_err() {
-                (*soft, *hard) = (most.min(*soft), most);
+                *soft = most.min(*soft);
+                *hard = most;
             }
         }
         if self.runner.is_some() {
@@ -168,7 +174,9 @@ impl Process<'_> {
         let opener = files::Opener::new(self.if_missing);
         let directory = opener.enter(&self.directory)?;
 
-        self.umask.into_iter().for_each(|mask| _ = umask(Mode::from_bits_truncate(mask)));
+        if let Some(mask) = self.umask {
+            umask(Mode::from_bits_truncate(mask));
+        }
         let (stdout_path, stdout) = opener.output(&self.streams.stdout)?;
         let stderr = self.streams.stderr.as_ref().map(|output| opener.output(output)).transpose()?;
         let (stderr_path, mut stderr) = stderr.as_ref().map_or((&stdout_path, &stdout), |(path, file)| (path, file));
@@ -206,12 +214,14 @@ impl Process<'_> {
         for (resource, soft, hard) in self.rlimits {
             setrlimit(resource, soft, hard).map_err(|error| host("set a resource limit", &error))?;
         }
-        let errors = places.iter().map(|place| unistd::execve(place, &words, &environment).unwrap_err());
-        let error =
-            errors.fold(
-                Errno::ENOENT,
-                |worst, error| if matches!(error, Errno::ENOENT | Errno::ENOTDIR) { worst } else { error },
-            );
+        let mut error = Errno::ENOENT;
+        for place in &places {
+            let Err(failed) = unistd::execve(place, &words, &environment);
+            // That the program is not in one directory says less than any other error.
+            if !matches!(failed, Errno::ENOENT | Errno::ENOTDIR) {
+                error = failed;
+            }
+        }
         Err(Failure::Program(files::problem("cannot execute", crate::text::path(&line.program), error)))
     }
 }

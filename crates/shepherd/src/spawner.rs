@@ -19,7 +19,9 @@ pub fn run(environments: Environments) -> anyhow::Result<()> {
     std::env::set_current_dir("/")?;
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     // Jobs must not inherit what was ignored, and the kernel reaps the shepherds.
-    Signal::iterator().for_each(|signal| sys::set_ignored(signal, matches!(signal, Signal::SIGCHLD | Signal::SIGPIPE)));
+    for signal in Signal::iterator() {
+        sys::set_ignored(signal, matches!(signal, Signal::SIGCHLD | Signal::SIGPIPE));
+    }
 
     let setup: Setup = frame::read(&mut io::stdin(), frame::MAX_FRAME_BYTES)?;
     setrlimit(Resource::RLIMIT_NOFILE, setup.descriptor_limit, getrlimit(Resource::RLIMIT_NOFILE)?.1)?;
@@ -34,18 +36,20 @@ pub fn run(environments: Environments) -> anyhow::Result<()> {
     while io::stdin().read_exact(&mut number).is_ok() {
         match sys::fork() {
             Ok(Some(_)) => {}
-            Ok(None) => sys::exit(
-                serve::run(&setup, environments, u32::from_le_bytes(number))
-                    .map_or_else(|error| complain("shepherd", &error), |()| 0),
-            ),
-            Err(error) => _ = complain("spawner: cannot fork", &error),
+            Ok(None) => match serve::run(&setup, environments, u32::from_le_bytes(number)) {
+                Ok(()) => sys::exit(0),
+                Err(error) => {
+                    complain("shepherd", &error);
+                    sys::exit(1)
+                }
+            },
+            Err(error) => complain("spawner: cannot fork", &error),
         }
     }
     Ok(())
 }
 
-fn complain(who: &str, error: &io::Error) -> i32 {
+fn complain(who: &str, error: &io::Error) {
     let line = format!("{who}: {}\n", model::text::one_line(&error.to_string()));
     let _ = io::Write::write_all(&mut io::stderr(), line.as_bytes());
-    1
 }

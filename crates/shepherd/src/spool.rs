@@ -19,6 +19,7 @@ use crate::tmpdir::Tmpdir;
 
 const RECORD: &str = "record";
 
+/// What a shepherd's directory says of its latest step.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Record {
     /// With what must be cleared away should the shepherd die.
@@ -111,6 +112,7 @@ impl Spool {
     }
 }
 
+/// A shepherd's directory, which it has locked.
 pub(crate) struct Slot {
     pub directory: PathBuf,
     record: File,

@@ -26,10 +26,17 @@ pub fn end(directory: &Path) {
     let mut found = BTreeSet::new();
     for _ in 0..ROUNDS {
         let marked: Vec<Pid> = pids_in("/proc").into_iter().filter(is_marked).collect();
-        let all = descendants_of(&marked).into_iter().chain(marked);
-        if all.filter(|&pid| found.insert(pid) && kill(pid, Signal::SIGSTOP).is_ok()).count() == 0 {
+        let mut has_found_more = false;
+        for pid in descendants_of(&marked).into_iter().chain(marked) {
+            if found.insert(pid) && kill(pid, Signal::SIGSTOP).is_ok() {
+                has_found_more = true;
+            }
+        }
+        if !has_found_more {
             break;
         }
     }
-    found.into_iter().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
+    for pid in found {
+        let _ = kill(pid, Signal::SIGKILL);
+    }
 }

@@ -25,7 +25,10 @@ pub struct Streams {
 
 impl Streams {
     pub fn replacing(mut self, replace: bool) -> Self {
-        self.stderr.iter_mut().chain([&mut self.stdout]).for_each(|output| output.replace = replace);
+        self.stdout.replace = replace;
+        if let Some(stderr) = &mut self.stderr {
+            stderr.replace = replace;
+        }
         self
     }
 

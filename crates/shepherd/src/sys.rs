@@ -31,7 +31,7 @@ pub fn fork_into(cgroup: BorrowedFd) -> nix::Result<Option<Pid>> {
     // SAFETY: with no stack and no sharing flags, clone3 is fork, which is safe in a process with one thread.
     let pid =
         Errno::result(unsafe { libc::syscall(libc::SYS_clone3, arguments.as_mut_ptr(), size_of_val(&arguments)) })?;
-    Ok((pid != 0).then(|| Pid::from_raw(pid as i32)))
+    Ok(if pid == 0 { None } else { Some(Pid::from_raw(pid as i32)) })
 }
 
 /// Ends a forked child without running what belongs to its parent.
@@ -40,6 +40,7 @@ pub fn exit(status: i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
+/// What a wait for any child has found.
 pub enum Reaped {
     Child(Pid, ExitStatus, Rusage),
     NoneYet,
@@ -47,8 +48,9 @@ pub enum Reaped {
 }
 
 pub fn reap() -> Reaped {
+    let mut status = 0;
     // SAFETY: rusage is plain integers, for which all zeroes is a value.
-    let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+    let mut usage = unsafe { std::mem::zeroed::<libc::rusage>() };
     // SAFETY: both pointers are to live, writable values of the right types.
     let pid = match unsafe { libc::wait4(-1, &mut status, libc::WNOHANG | libc::__WALL, &mut usage) } {
         0 => return Reaped::NoneYet,
@@ -87,17 +89,20 @@ pub fn set_real_time(is_on: bool) -> nix::Result<()> {
     let policy = if is_on { libc::SCHED_FIFO | libc::SCHED_RESET_ON_FORK } else { libc::SCHED_OTHER };
     let priority = libc::c_int::from(is_on);
     // SAFETY: the kernel's `struct sched_param` is one integer, which it only reads.
-    Errno::result(unsafe { libc::syscall(libc::SYS_sched_setscheduler, 0, policy, &raw const priority) }).map(drop)
+    Errno::result(unsafe { libc::syscall(libc::SYS_sched_setscheduler, 0, policy, &raw const priority) })?;
+    Ok(())
 }
 
 /// Of any length, where `cpu_set_t` ends at 1,024 processors.
 pub fn set_affinity(processors: &[u32]) -> nix::Result<()> {
     const BITS: u32 = libc::c_ulong::BITS;
     let mut mask: Vec<libc::c_ulong> = vec![0; processors.iter().max().map_or(0, |last| (last / BITS) as usize + 1)];
-    processors.iter().for_each(|processor| mask[(processor / BITS) as usize] |= 1 << (processor % BITS));
+    for processor in processors {
+        mask[(processor / BITS) as usize] |= 1 << (processor % BITS);
+    }
     // SAFETY: the kernel reads only as many bytes of the mask as it is told of.
-    Errno::result(unsafe { libc::syscall(libc::SYS_sched_setaffinity, 0, size_of_val(&mask[..]), mask.as_ptr()) })
-        .map(drop)
+    Errno::result(unsafe { libc::syscall(libc::SYS_sched_setaffinity, 0, size_of_val(&mask[..]), mask.as_ptr()) })?;
+    Ok(())
 }
 
 /// Closes all but `kept` and the standard streams. Call it before anything is opened, or in a forked child that will
@@ -115,14 +120,17 @@ pub fn close_descriptors_but(kept: &[i32]) {
 pub fn join_new_session_keyring() -> nix::Result<()> {
     let no_name = std::ptr::null::<libc::c_char>();
     // SAFETY: this operation takes one pointer, which may be null.
-    Errno::result(unsafe { libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, no_name) }).map(drop)
+    Errno::result(unsafe { libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, no_name) })?;
+    Ok(())
 }
 
 /// Links the keyring of this process's real user into its session keyring.
 pub fn link_user_keyring() -> nix::Result<()> {
-    let (user, session) = (libc::KEY_SPEC_USER_KEYRING, libc::KEY_SPEC_SESSION_KEYRING);
+    let user = libc::KEY_SPEC_USER_KEYRING;
+    let session = libc::KEY_SPEC_SESSION_KEYRING;
     // SAFETY: this operation takes only integers.
-    Errno::result(unsafe { libc::syscall(libc::SYS_keyctl, libc::KEYCTL_LINK, user, session) }).map(drop)
+    Errno::result(unsafe { libc::syscall(libc::SYS_keyctl, libc::KEYCTL_LINK, user, session) })?;
+    Ok(())
 }
 
 /// Whether two processes have one address space.
@@ -152,7 +160,8 @@ pub fn load_device_filter(program: &[Instruction]) -> io::Result<OwnedFd> {
         instructions: u64,
         licence: u64,
     }
-    let (instructions, licence) = (program.as_ptr() as u64, c"MIT".as_ptr() as u64);
+    let instructions = program.as_ptr() as u64;
+    let licence = c"MIT".as_ptr() as u64;
     let load = Load { kind: BPF_PROG_TYPE_CGROUP_DEVICE, length: program.len() as u32, instructions, licence };
     // SAFETY: both addresses are of live values that the kernel only reads, and the result is a new descriptor.
     unsafe { bpf(BPF_PROG_LOAD, &load).map(|descriptor| OwnedFd::from_raw_fd(descriptor as i32)) }
@@ -165,5 +174,6 @@ pub fn attach_device_filter(cgroup: BorrowedFd, filter: BorrowedFd) -> io::Resul
     const BPF_F_ALLOW_MULTI: i32 = 2;
     let attachment = [cgroup.as_raw_fd(), filter.as_raw_fd(), BPF_CGROUP_DEVICE, BPF_F_ALLOW_MULTI];
     // SAFETY: these attributes hold no address.
-    unsafe { bpf(BPF_PROG_ATTACH, &attachment) }.map(drop)
+    unsafe { bpf(BPF_PROG_ATTACH, &attachment) }?;
+    Ok(())
 }

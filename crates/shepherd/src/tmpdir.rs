@@ -22,6 +22,7 @@ use crate::user::Account;
 /// How many of the entries that could not be removed are named in the log.
 const LOGGED_LEFTOVERS: usize = 10;
 
+/// A step's `$TMPDIR`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tmpdir {
     pub path: PathBuf,
@@ -80,7 +81,8 @@ impl Tmpdir {
 /// Made as its owner where they may, since in such a parent others could swap it before a `chown`.
 fn make(path: &Path, owner: &Account) -> io::Result<()> {
     let create = || DirBuilder::new().mode(0o700).create(path);
-    let (gid, uid) = (setfsgid(owner.gid), setfsuid(owner.uid));
+    let gid = setfsgid(owner.gid);
+    let uid = setfsuid(owner.uid);
     let as_owner = create();
     setfsuid(uid);
     setfsgid(gid);

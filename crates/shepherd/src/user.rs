@@ -11,6 +11,7 @@ use nix::unistd::{Gid, Uid, User, getgrouplist};
 /// Spares a burst of short tasks a look-up each.
 const REMEMBERED_FOR: Duration = Duration::from_secs(2);
 
+/// A user of this host.
 #[derive(Clone, Debug)]
 pub struct Account {
     pub name: String,
@@ -61,6 +62,7 @@ impl Account {
     }
 }
 
+/// Looks owners up, and remembers the last for a moment.
 #[derive(Default)]
 pub struct Users(Option<(Owner, Instant, Rc<Account>)>);
 

@@ -134,7 +134,8 @@ impl Store {
         let backup = Self::new(Location::Sqlite(to.into()).create(COPYING)?);
         backup.replace_with(&source, |backup| backup.set_singleton(FILES, &files))?;
         // Without a log, it is one file, and can be read where it cannot be written.
-        backup.rows("PRAGMA journal_mode = DELETE", &[], |_| Ok(())).map(drop)
+        backup.rows("PRAGMA journal_mode = DELETE", &[], |_| Ok(()))?;
+        Ok(())
     }
 
     /// Opens a copy of a backup, which it may change, and returns the cell's files too.
@@ -237,14 +238,18 @@ impl Store {
     pub fn set_closed(location: &Location, cell: &str, closed: bool) -> Result<()> {
         let holder = if closed { CLOSED } else { "" };
         let hand_over = "UPDATE seat SET epoch = epoch + 1, holder = $1 WHERE cell = $2";
-        Self::open(location)?.database.execute(hand_over, &[holder.into(), cell.into()]).map(drop)
+        Self::open(location)?.database.execute(hand_over, &[holder.into(), cell.into()])?;
+        Ok(())
     }
 
     /// A place that is empty, or holds this same cell.
     fn replaceable(location: &Location, cell: &str) -> Result<Self> {
         let store = Self::new(location.create(COPYING)?);
         match store.seat() {
-            Err(Error::Empty) => schema::require_free_names(&*store.database).map(|()| store),
+            Err(Error::Empty) => {
+                schema::require_free_names(&*store.database)?;
+                Ok(store)
+            }
             Ok(seat) if seat.cell == cell => Ok(store),
             other => Err(Error::Occupied(other?.cell)),
         }
@@ -261,8 +266,11 @@ impl Store {
                 self.migrate()?;
                 let epoch = self.seat()?.epoch.max(seat.epoch) + 1;
                 self.database.execute("UPDATE seat SET epoch = $1, holder = $2", &[epoch.into(), "".into()])?;
-                TABLES.iter().try_for_each(|table| self.copy_table(source, table))?;
-                finish(self).map(|()| epoch)
+                for table in TABLES {
+                    self.copy_table(source, table)?;
+                }
+                finish(self)?;
+                Ok(epoch)
             })
         })
     }
@@ -270,7 +278,8 @@ impl Store {
     /// In pages by key, so that memory is bounded and neither connection waits inside a query of the other.
     fn copy_table(&self, source: &Self, table: &'static Table) -> Result<()> {
         self.database.script(&format!("DELETE FROM {}", table.name))?;
-        let (columns, key) = (names(table.columns()), names(table.key));
+        let columns = names(table.columns());
+        let key = names(table.key);
         let blanks = blanks(table.key.len());
         let limit = if table.name == schema::BLOBS.name { 16 } else { CHUNK_ROWS };
         let mut last = Vec::new();

@@ -56,6 +56,7 @@ impl From<&str> for Value {
     }
 }
 
+/// One row of a result.
 pub trait Row {
     fn integer(&self, column: usize) -> Result<i64>;
     fn bytes(&self, column: usize) -> Result<&[u8]>;
@@ -82,6 +83,7 @@ pub struct Edit {
     pub rows: Vec<Vec<Value>>,
 }
 
+/// What an [`Edit`] does with its rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Verb {
     /// The rows are keys alone.
@@ -114,6 +116,7 @@ pub enum Patience {
     While(Lease),
 }
 
+/// One connection to SQLite or PostgreSQL.
 pub trait Database: Send {
     fn sql(&self) -> &'static Sql;
 
@@ -172,6 +175,9 @@ pub fn blanks(count: usize) -> String {
 pub fn transaction<T>(database: &dyn Database, begin: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     database.script(begin)?;
     let result = work().and_then(|value| database.script("COMMIT").map(|()| value));
-    // The first error is the one that matters. The database may have rolled back by itself.
-    result.inspect_err(|_| drop(database.script("ROLLBACK")))
+    if result.is_err() {
+        // The first error is the one that matters. The database may have rolled back by itself.
+        let _ = database.script("ROLLBACK");
+    }
+    result
 }

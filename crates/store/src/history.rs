@@ -145,10 +145,15 @@ impl Store {
             "SELECT seq, name, owner, started, record, job FROM records WHERE seq > $1 {index} ORDER BY seq LIMIT {PAGE_ROWS}"
         );
         let pattern = query.name.as_ref().map(|name| (name, Pattern::lenient(name)));
-        let (mut records, mut seen, mut last) = (Vec::new(), 0, query.after);
+        let mut records = Vec::new();
+        let mut seen = 0;
+        let mut last = query.after;
         self.database.query(&sql, &Vec::from_iter([query.after.into()].into_iter().chain(wanted)), &mut |row| {
-            let (name, user, started) = (row.text(1)?, row.text(2)?, row.integer(3)?);
-            (seen, last) = (seen + 1, row.number(0)?);
+            let name = row.text(1)?;
+            let user = row.text(2)?;
+            let started = row.integer(3)?;
+            seen += 1;
+            last = row.number(0)?;
             let matches = pattern.as_ref().is_none_or(|(text, pattern)| **text == *name || pattern.matches(&name))
                 && query.user.as_ref().is_none_or(|wanted| *wanted == *user)
                 && query.started_from.is_none_or(|from| from.0 <= started)
@@ -161,7 +166,7 @@ impl Store {
             }
             Ok(())
         })?;
-        Ok(Page { records, next: (seen == PAGE_ROWS).then_some(last) })
+        Ok(Page { records, next: if seen == PAGE_ROWS { Some(last) } else { None } })
     }
 }
 
@@ -196,6 +201,7 @@ fn fill_page(
     Ok(page)
 }
 
+/// Some of the accounting records that a query asks for.
 pub struct Page {
     /// Each with its number in the order of all records.
     pub records: Vec<(u64, Record)>,

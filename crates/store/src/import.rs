@@ -45,7 +45,7 @@ pub enum OwnJob {
     Ended,
 }
 
-/// Dropping it closes its connection, and so rolls it back.
+/// One transaction beside the masters. Dropping it closes its connection, and so rolls it back.
 pub struct Import {
     store: Store,
     /// Nothing in a rehearsal.
@@ -75,11 +75,13 @@ impl Import {
 
     fn open(location: &Location) -> Result<Store> {
         let store = Store::new(location.open(COPYING)?);
-        store.require_format().map(|()| store)
+        store.require_format()?;
+        Ok(store)
     }
 
     fn within(store: Store) -> Result<Self> {
-        let (file, sequences): (_, Sequences) = (store.singleton(FILES)?, store.sequences()?);
+        let file = store.singleton(FILES)?;
+        let sequences: Sequences = store.sequences()?;
         Ok(Self { store, writer: None, file, last_own_job: sequences.last_job })
     }
 
@@ -95,7 +97,7 @@ impl Import {
     /// Adds the lines that no earlier file had, and returns their records.
     pub fn add(&mut self, mut lines: Vec<Line>) -> Result<Vec<Arc<Record>>> {
         let keys: Vec<_> = lines.iter().map(|line| Value::Bytes(line.key.clone())).collect();
-        let earlier = |row: &dyn Row| Ok((row.number(1)? < self.file).then_some(row.bytes(0)?.to_vec()));
+        let earlier = |row: &dyn Row| Ok(if row.number(1)? < self.file { Some(row.bytes(0)?.to_vec()) } else { None });
         let known = self.look_up("SELECT line, file FROM imported WHERE line", &keys, earlier)?;
         let known: HashSet<_> = known.into_iter().flatten().collect();
         lines.retain(|line| !known.contains(&line.key));
@@ -120,7 +122,8 @@ impl Import {
     }
 
     fn look_up<T>(&self, select: &str, keys: &[Value], read: impl Fn(&dyn Row) -> Result<T>) -> Result<Vec<T>> {
-        let (sql, mut found) = (format!("{select} IN ({})", blanks(KEYS_AT_ONCE)), Vec::new());
+        let sql = format!("{select} IN ({})", blanks(KEYS_AT_ONCE));
+        let mut found = Vec::new();
         for keys in keys.chunks(KEYS_AT_ONCE) {
             let filled: Vec<_> = keys.iter().cycle().take(KEYS_AT_ONCE).cloned().collect();
             found.extend(self.store.rows(&sql, &filled, &read)?);
@@ -129,7 +132,8 @@ impl Import {
     }
 
     fn write(&mut self, changes: &[Change]) -> Result<()> {
-        self.writer.as_mut().map_or(Ok(()), |memory| self.store.database.apply(&memory.edits(changes)?))
+        let Some(memory) = &mut self.writer else { return Ok(()) };
+        self.store.database.apply(&memory.edits(changes)?)
     }
 
     /// Makes the records and these changes visible together.

@@ -29,7 +29,8 @@ impl Store {
     /// A store that is newer than this program is refused.
     pub fn seat(&self) -> Result<Seat> {
         let seats = self.rows(&format!("SELECT {LEADER_COLUMNS} FROM seat"), &[], |row| {
-            let (holder, cell) = (row.text(2)?.into(), row.text(3)?.into());
+            let holder = row.text(2)?.into();
+            let cell = row.text(3)?.into();
             Ok(Seat { epoch: row.number(0)?, beat: row.number(1)?, holder, cell, format: row.number(4)? as u32 })
         });
         match seats.map(|mut seats| seats.pop()) {

@@ -1,4 +1,4 @@
-//! Where a store lies.
+//! Where a store is.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::postgres::{Postgres, Url};
 use crate::sqlite::Sqlite;
 
+/// A SQLite file or a PostgreSQL database.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Location {
     Sqlite(PathBuf),

@@ -57,10 +57,11 @@ impl Store {
     fn migrate_by(&self, migrations: &[Migration]) -> Result<()> {
         let found = self.seat()?.format;
         let due = found.checked_sub(1).and_then(|done| migrations.get(done as usize..));
-        due.ok_or(Error::Format { found })?.iter().try_for_each(|migration| {
+        for migration in due.ok_or(Error::Format { found })? {
             migration(&*self.database)?;
-            self.database.script("UPDATE seat SET format = format + 1")
-        })
+            self.database.script("UPDATE seat SET format = format + 1")?;
+        }
+        Ok(())
     }
 }
 

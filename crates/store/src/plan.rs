@@ -6,6 +6,7 @@ use crate::database::{Edit, Value, Verb};
 use crate::error::Result;
 use crate::schema::Table;
 
+/// The rows that a commit is to write or delete, by table.
 #[derive(Default)]
 pub(crate) struct Plan<'a>(Vec<(&'static Table, Vec<Row<'a>>)>);
 
@@ -58,7 +59,8 @@ impl<'a> Plan<'a> {
 
     /// Each table's rows come in the order of their keys, which is the order of the database's own pages.
     pub fn into_edits(self) -> Result<Vec<Edit>> {
-        let (mut edits, mut buffer) = (Vec::new(), Vec::new());
+        let mut edits = Vec::new();
+        let mut buffer = Vec::new();
         for (table, mut rows) in self.0 {
             let key = ..table.key.len();
             rows.sort_by(|a, b| a.values[key].cmp(&b.values[key]));

@@ -48,10 +48,11 @@ impl Writer {
         let rows = self.store.rows(&sql, &[after.into()], |row| {
             Ok((row.number(0)?, row.integer(1)? < sweep.before.0, row.number(2)? > 0))
         })?;
-        sweep.after_record =
-            rows.last().filter(|_| sweep.is_thorough || rows.iter().any(|&(_, is_old, _)| is_old)).map(|row| row.0);
+        let goes_on = sweep.is_thorough || rows.iter().any(|&(_, is_old, _)| is_old);
+        sweep.after_record = if goes_on { rows.last().map(|row| row.0) } else { None };
         let old = rows.into_iter().filter(|&(_, is_old, is_queued)| is_old && !is_queued);
-        self.delete(vec![(&RECORDS, old.map(|row| vec![row.0.into()]).collect())]).map(|()| true)
+        self.delete(vec![(&RECORDS, old.map(|row| vec![row.0.into()]).collect())])?;
+        Ok(true)
     }
 
     fn prune_jobs(&mut self, before: Timestamp) -> Result<bool> {
@@ -73,12 +74,14 @@ impl Writer {
             keys.push((table, rows));
         }
         keys.extend(self.unused_blobs(&self.emptied_cohorts(&BTreeSet::from_iter(jobs))?)?);
-        self.delete(keys).map(|()| true)
+        self.delete(keys)?;
+        Ok(true)
     }
 
     /// The uses of these cohorts, and the blobs that no other cohort uses.
     fn unused_blobs(&mut self, cohorts: &BTreeSet<u64>) -> Result<[Keys; 2]> {
-        let (mut uses, mut blobs) = (Vec::new(), BTreeSet::new());
+        let mut uses = Vec::new();
+        let mut blobs = BTreeSet::new();
         for &cohort in cohorts {
             let used = "SELECT hash FROM blob_uses WHERE cohort = $1";
             for hash in self.store.rows(used, &[cohort.into()], |row| Ok(Value::Bytes(row.bytes(0)?.into())))? {

@@ -4,6 +4,7 @@ use crate::database::{Database, Verb};
 use crate::error::{Error, Result};
 use crate::format::FORMAT;
 
+/// The type and the name of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Column {
     Integer(&'static str),
@@ -19,6 +20,7 @@ impl Column {
     }
 }
 
+/// The definition of a table.
 #[derive(Debug)]
 pub struct Table {
     pub name: &'static str,
@@ -139,12 +141,14 @@ impl Table {
 
     /// Fails if a table of its name is there, since that is not one that Gridmill has made.
     pub fn create(&self, database: &dyn Database) -> Result<()> {
-        let (sql, name) = (database.sql(), self.name);
+        let sql = database.sql();
+        let name = self.name;
         let columns = self.columns().map(|column| match column {
             Integer(name) => format!("{name} {} NOT NULL, ", sql.integer),
             Bytes(name) => format!("{name} {} NOT NULL, ", sql.bytes),
         });
-        let (columns, key) = (columns.collect::<String>(), names(self.key));
+        let columns = columns.collect::<String>();
+        let key = names(self.key);
         let layout = if self.clustered { sql.clustered } else { "" };
         let mut script = format!("CREATE TABLE {name} ({columns}PRIMARY KEY ({key})) {layout};");
         for column in self.indexes {
@@ -170,6 +174,10 @@ pub fn require_free_names(database: &dyn Database) -> Result<()> {
 
 pub fn create(database: &dyn Database, cell: &str) -> Result<()> {
     require_free_names(database)?;
-    TABLES.iter().chain([&&SEAT]).try_for_each(|table| table.create(database))?;
-    database.execute("INSERT INTO seat VALUES (0, 0, $1, $2, $3)", &["".into(), cell.into(), FORMAT.into()]).map(drop)
+    for table in TABLES {
+        table.create(database)?;
+    }
+    SEAT.create(database)?;
+    database.execute("INSERT INTO seat VALUES (0, 0, $1, $2, $3)", &["".into(), cell.into(), FORMAT.into()])?;
+    Ok(())
 }

@@ -46,6 +46,7 @@ static SQL: Sql = Sql {
     list_tables: "SELECT name FROM sqlite_schema",
 };
 
+/// One connection to a SQLite file.
 pub struct Sqlite {
     connection: Connection,
     statements: RefCell<HashMap<(&'static str, Verb), String>>,
@@ -76,7 +77,8 @@ pub fn refuse_hard_link(store: &Path, other: &Path) -> Result<()> {
 
 fn require_local(path: &Path) -> Result<()> {
     let found = path.ancestors().find_map(|place| nix::sys::statfs::statfs(place).ok());
-    found.map_or(Ok(()), |found| judge_file_system(path, found.filesystem_type().0 as u32))
+    let Some(found) = found else { return Ok(()) };
+    judge_file_system(path, found.filesystem_type().0 as u32)
 }
 
 fn judge_file_system(path: &Path, kind: u32) -> Result<()> {
@@ -121,10 +123,10 @@ impl Sqlite {
             for suffix in ["-wal", "-shm"] {
                 let _ = std::fs::remove_file(format!("{}{suffix}", path.display()));
             }
-            let directory = path.parent().map_or(Ok(()), |up| DirBuilder::new().recursive(true).mode(0o700).create(up));
-            directory
-                .and_then(|()| File::options().write(true).create_new(true).mode(0o600).open(path))
-                .map_err(unusable)?;
+            if let Some(directory) = path.parent() {
+                DirBuilder::new().recursive(true).mode(0o700).create(directory).map_err(unusable)?;
+            }
+            File::options().write(true).create_new(true).mode(0o600).open(path).map_err(unusable)?;
         }
         let sqlite = Self::open(path)?;
         let has_seat = sqlite.connection.prepare(&format!("SELECT {} FROM seat", LEADER_COLUMNS)).is_ok();
@@ -190,7 +192,8 @@ impl Database for Sqlite {
         if sql.contains(';') {
             return Ok(self.connection.execute_batch(sql)?);
         }
-        Ok(self.connection.prepare_cached(sql)?.execute([]).map(drop)?)
+        self.connection.prepare_cached(sql)?.execute([])?;
+        Ok(())
     }
 
     fn apply(&self, edits: &[Edit]) -> Result<()> {
@@ -198,7 +201,9 @@ impl Database for Sqlite {
         for Edit { table, verb, rows } in edits {
             let sql = statements.entry((table.name, *verb)).or_insert_with(|| statement(table, *verb));
             let mut prepared = self.connection.prepare_cached(sql)?;
-            rows.iter().try_for_each(|row| prepared.execute(params_from_iter(row)).map(drop))?;
+            for row in rows {
+                prepared.execute(params_from_iter(row))?;
+            }
         }
         Ok(())
     }

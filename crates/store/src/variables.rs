@@ -51,7 +51,8 @@ impl Writer {
         // Last, so that a step which is interrupted is made again.
         let mut plan = Plan::default();
         plan.put(&SINGLETONS, [PROGRESS.into()], last);
-        self.erase(plan).map(|()| true)
+        self.erase(plan)?;
+        Ok(true)
     }
 
     /// Commits, and has what is deleted overwritten.

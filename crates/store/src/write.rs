@@ -62,10 +62,15 @@ impl Writer {
 
     /// All the changes or none. When it returns, they are on disk. After an error, the writer is of no more use.
     pub fn commit<'a>(&mut self, changes: impl IntoIterator<Item = &'a Change>) -> Result<()> {
-        let edits = self.memory.edits(changes);
-        let written = edits.and_then(|edits| self.write(&edits).map(|()| edits));
-        self.written = written.inspect_err(|_| self.lease.end())?;
-        Ok(())
+        let result = self.memory.edits(changes).and_then(|edits| {
+            self.write(&edits)?;
+            self.written = edits;
+            Ok(())
+        });
+        if result.is_err() {
+            self.lease.end();
+        }
+        result
     }
 
     /// Does what a commit leaves that nobody need wait for. Left undone, it falls to the next commit.
@@ -113,8 +118,11 @@ impl Memory {
     }
 
     pub fn edits<'a>(&mut self, changes: impl IntoIterator<Item = &'a Change>) -> Result<Vec<Edit>> {
-        let (mut plan, before) = (Plan::default(), self.sequence);
-        changes.into_iter().try_for_each(|change| self.plan(change, &mut plan))?;
+        let mut plan = Plan::default();
+        let before = self.sequence;
+        for change in changes {
+            self.plan(change, &mut plan)?;
+        }
         let sequence = self.sequence;
         if sequence != before {
             plan.put(&SINGLETONS, [SEQUENCE.into()], &sequence);
@@ -133,15 +141,20 @@ impl Memory {
                 if let Some(ended) = job.ended {
                     plan.put(&ENDED_JOBS, [job.id.into(), ended.into()], job);
                     plan.row(&JOB_INDEX, Verb::Put, index_row(job));
+                    plan.delete(&JOBS, [job.id.into()]);
+                } else {
+                    plan.put(&JOBS, [job.id.into()], job);
                 }
-                plan.set(&JOBS, [job.id.into()], job.ended.is_none().then_some(job))
             }
             Change::Payload(job, payload) => self.payload(*job, payload, plan)?,
             Change::Run(run) => plan.put(&RUNS, [run.attempt.job.into(), run.attempt.task.into()], run),
             Change::RunEnded(job, task) => plan.delete(&RUNS, [(*job).into(), (*task).into()]),
             Change::Account(record) => {
-                let (job, name, user) = (record.step.attempt.job, record.name.as_str(), record.user.as_str());
-                let (started, ended) = (record.started.into(), record.ended.into());
+                let job = record.step.attempt.job;
+                let name = record.name.as_str();
+                let user = record.user.as_str();
+                let started = record.started.into();
+                let ended = record.ended.into();
                 plan.put(&RECORDS, [self.next_number(), job.into(), name.into(), user.into(), started, ended], record)
             }
             Change::Event(event) if event.is_accounting_event() => {
@@ -190,7 +203,8 @@ impl Memory {
 
     /// Returns its hash.
     pub fn blob(&mut self, job: JobId, bytes: Vec<u8>, plan: &mut Plan) -> Result<Value> {
-        let (hash, cohort) = (digest(&SHA256, &bytes).as_ref().to_vec(), cohort(job));
+        let hash = digest(&SHA256, &bytes).as_ref().to_vec();
+        let cohort = cohort(job);
         if cohort > self.blobs.0 {
             self.blobs = (cohort, HashSet::new());
         }

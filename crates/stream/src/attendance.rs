@@ -1,4 +1,4 @@
-//! The user's side of an attended job from start to end: waiting for its host to call, then for the master's word.
+//! The user's side of an interactive job from start to end: waiting for its host to call, then for the master's report of its end.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
@@ -44,7 +44,7 @@ impl Attendance {
         Ok(Self { listener, signals, mask, terminal: command.terminal, passes_input })
     }
 
-    /// `on_call` runs once the host has called. `ending` waits for the master's word, on a thread of its own.
+    /// `on_call` runs once the host has called. `ending` waits for the master's report, on a thread of its own.
     pub fn attend<T>(
         mut self,
         on_call: impl FnOnce() -> T,
@@ -53,7 +53,10 @@ impl Attendance {
         let (sender, word) = mpsc::channel();
         // A channel cannot be polled, so the thread also closes a pipe.
         let (word_has_come, bell) = io::pipe()?;
-        std::thread::spawn(move || drop((sender.send(ending()), bell)));
+        std::thread::spawn(move || {
+            let _ = sender.send(ending());
+            drop(bell);
+        });
 
         let session = loop {
             if let Some(session) = self.listener.accept(&[self.signals.as_fd(), word_has_come.as_fd()])? {
@@ -70,9 +73,11 @@ impl Attendance {
         };
         drop(self.listener);
         on_call();
-        let (input, output, errors) = (io::stdin(), io::stdout(), io::stderr());
+        let input = io::stdin();
+        let output = io::stdout();
+        let errors = io::stderr();
         let carried = session.attend(UserSide {
-            input: self.passes_input.then(|| input.as_fd()),
+            input: if self.passes_input { Some(input.as_fd()) } else { None },
             output: output.as_fd(),
             errors: errors.as_fd(),
             terminal: self.terminal,

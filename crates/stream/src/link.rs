@@ -21,6 +21,7 @@ const MAX_MESSAGE_BYTES: usize = 2 * CHUNK_BYTES;
 /// A peer that has vanished is given up on after about three times this.
 const KEEPALIVE_SECONDS: u32 = 60;
 
+/// What a relay and its user send each other.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
     /// The relay's first.
@@ -44,6 +45,7 @@ pub enum Message {
     End(Option<ExitStatus>),
 }
 
+/// One end of a connection.
 pub struct Link {
     socket: TcpStream,
     tls: rustls::Connection,

@@ -23,6 +23,7 @@ use crate::session::Session;
 /// How many callers may be proving themselves at once. One more takes the place of the oldest.
 const MAX_CALLERS: usize = 32;
 
+/// A port, a certificate and a token, all for one job.
 pub struct Listener {
     socket: TcpListener,
     config: Arc<ServerConfig>,

@@ -15,6 +15,7 @@ pub fn at_once<T, E: Into<io::Error>>(result: Result<T, E>) -> io::Result<Option
     }
 }
 
+/// What one read has brought.
 pub enum Chunk<'a> {
     Bytes(&'a [u8]),
     NotYet,
@@ -35,7 +36,7 @@ pub fn write_all(sink: BorrowedFd, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match at_once(nix::unistd::write(sink, bytes))? {
             Some(written) => bytes = &bytes[written..],
-            None => drop(wait([Some(writable(sink))], None)?),
+            None => _ = wait([Some(writable(sink))], None)?,
         }
     }
     Ok(())
@@ -54,9 +55,10 @@ pub fn wait<'a>(
     interests: impl IntoIterator<Item = Option<PollFd<'a>>>,
     timeout: Option<Duration>,
 ) -> io::Result<Vec<bool>> {
-    let (mut polled, mut places) = (Vec::new(), Vec::new());
+    let mut polled = Vec::new();
+    let mut places = Vec::new();
     for interest in interests {
-        places.push(interest.is_some().then_some(polled.len()));
+        places.push(if interest.is_some() { Some(polled.len()) } else { None });
         polled.extend(interest);
     }
     let timeout = timeout.map_or(PollTimeout::NONE, |timeout| timeout.try_into().unwrap_or(PollTimeout::MAX));

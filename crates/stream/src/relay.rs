@@ -57,6 +57,7 @@ impl News {
     }
 }
 
+/// Carries a job's streams to and from its user, on the job's host.
 pub struct Relay {
     link: Link,
     terminal: Option<OwnedFd>,
@@ -97,10 +98,12 @@ impl Relay {
     pub fn run(mut self, mut parent: UnixStream) -> io::Result<()> {
         // A signal has nowhere to go until the job has started.
         let parent_is_there = self.listen(&mut parent);
-        let carried = self.carry(Some(&mut parent).filter(|_| parent_is_there));
+        let carried = self.carry(if parent_is_there { Some(&mut parent) } else { None });
         if self.group.is_some() {
             self.signal(Signal::SIGHUP);
-            (self.terminal, self.input, self.outputs) = Default::default();
+            self.terminal = None;
+            self.input = None;
+            self.outputs = [None, None];
             parent.set_read_timeout(Some(HANG_UP_GRACE))?;
             if parent.read(&mut [0]).is_err() {
                 self.signal(Signal::SIGKILL);
@@ -118,16 +121,17 @@ impl Relay {
             }
             self.feed()?;
 
-            let outputs = self.outputs.iter().map(|it| it.as_ref().filter(|_| !self.link.is_congested()));
-            let input = self.input.as_ref().filter(|_| !self.backlog.is_empty());
-            let interests = outputs.map(|it| it.map(|it| readable(it.as_fd()))).chain([
+            let outputs = if self.link.is_congested() { &[None, None] } else { &self.outputs };
+            let input = if self.backlog.is_empty() { None } else { self.input.as_ref() };
+            let interests = outputs.iter().map(|it| it.as_ref().map(|it| readable(it.as_fd()))).chain([
                 parent.as_ref().map(|parent| readable(parent.as_fd())),
                 input.map(|input| writable(input.as_fd())),
                 Some(self.link.interest()),
             ]);
-            let repeats = self.end_of_input.filter(|_| self.input.is_some());
-            let ready = wait(interests, repeats.map(|_| END_OF_FILE_REPEAT))?;
-            let (has_output, has_news) = ([ready[0], ready[1]], ready[2]);
+            let repeats = self.end_of_input.is_some() && self.input.is_some();
+            let ready = wait(interests, if repeats { Some(END_OF_FILE_REPEAT) } else { None })?;
+            let has_output = [ready[0], ready[1]];
+            let has_news = ready[2];
 
             self.pass_output(has_output, &mut buffer)?;
             if has_news && !parent.as_mut().is_some_and(|parent| self.listen(parent)) {
@@ -140,7 +144,10 @@ impl Relay {
     fn pass_output(&mut self, ready: [bool; 2], buffer: &mut [u8]) -> io::Result<()> {
         let streams = self.outputs.iter_mut().zip([Message::Output, Message::ErrorOutput]);
         for ((stream, message), is_ready) in streams.zip(ready) {
-            match stream.as_ref().filter(|_| is_ready).map(|stream| read_chunk(stream, buffer)) {
+            if !is_ready {
+                continue;
+            }
+            match stream.as_ref().map(|stream| read_chunk(stream, buffer)) {
                 None | Some(Chunk::NotYet) => {}
                 Some(Chunk::End) => *stream = None,
                 Some(Chunk::Bytes(bytes)) => self.link.send(&message(bytes.into()))?,
@@ -163,12 +170,15 @@ impl Relay {
         Ok(())
     }
 
-    /// Takes in one piece of news. Returns false once there will be no more.
+    /// Takes in one message of the parent. Returns false once there will be no more.
     fn listen(&mut self, parent: &mut UnixStream) -> bool {
         let news = frame::read(parent, 256);
         match news {
             Ok(News::Started(pid)) => self.group = Some(Pid::from_raw(pid)),
-            Ok(News::Ended(status)) => (self.group, self.status) = (None, Some(status)),
+            Ok(News::Ended(status)) => {
+                self.group = None;
+                self.status = Some(status);
+            }
             Err(_) => self.group = None,
         }
         news.is_ok()
@@ -181,7 +191,9 @@ impl Relay {
             Message::Signal(number) => self.signal(Signal::try_from(number)?),
             Message::Window { rows, columns } => {
                 let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
-                self.terminal.iter().try_for_each(|terminal| termios::tcsetwinsize(terminal, size))?;
+                if let Some(terminal) = &self.terminal {
+                    termios::tcsetwinsize(terminal, size)?;
+                }
             }
             _ => return Err(io::Error::other("the user's end broke the protocol")),
         }
@@ -189,8 +201,10 @@ impl Relay {
     }
 
     fn signal(&self, signal: Signal) {
-        // The group is gone if the job has just ended.
-        let _ = self.group.map(|group| killpg(group, signal));
+        if let Some(group) = self.group {
+            // The group is gone if the job has just ended.
+            let _ = killpg(group, signal);
+        }
     }
 
     /// Gives the job as much input as it will take. Once it has closed its input, the user is asked for no more.
@@ -229,22 +243,31 @@ fn connect(rendezvous: &Rendezvous, deadline: Instant) -> io::Result<Link> {
     let config = Arc::new(config.map_err(io::Error::other)?.with_root_certificates(roots).with_no_client_auth());
     let (sender, results) = mpsc::channel();
     for &address in rendezvous.addresses.iter().take(MAX_ADDRESSES) {
-        let (sender, config) = (sender.clone(), config.clone());
+        let sender = sender.clone();
+        let config = config.clone();
         std::thread::Builder::new().spawn(move || {
             let _ = sender.send(shake_hands(address, config, deadline).map_err(|error| format!("{address}: {error}")));
         })?;
     }
     drop(sender);
     let mut failures = Vec::new();
-    let link = results.into_iter().find_map(|result| result.map_err(|failure| failures.push(failure)).ok());
-    link.ok_or_else(|| io::Error::other(failures.join("; ")))
+    for result in results {
+        match result {
+            Ok(link) => return Ok(link),
+            Err(failure) => failures.push(failure),
+        }
+    }
+    Err(io::Error::other(failures.join("; ")))
 }
 
 fn shake_hands(address: SocketAddr, config: Arc<ClientConfig>, deadline: Instant) -> io::Result<Link> {
     let name = SERVER_NAME.try_into().map_err(io::Error::other)?;
     let tls = ClientConnection::new(config, name).map_err(io::Error::other)?;
     let mut link = Link::new(TcpStream::connect_timeout(&address, CALL_PATIENCE)?, tls)?;
-    pump_until(&mut link, deadline, |link| link.receive().map(|_| (!link.is_handshaking()).then_some(())))?;
+    pump_until(&mut link, deadline, |link| {
+        link.receive()?;
+        Ok(if link.is_handshaking() { None } else { Some(()) })
+    })?;
     Ok(link)
 }
 

@@ -14,6 +14,7 @@ use crate::nonblocking::{Chunk, read_chunk, readable, wait, write_all};
 /// How much input may be on its way to the job.
 const INPUT_WINDOW_BYTES: usize = 16 * CHUNK_BYTES;
 
+/// The user's own streams.
 pub struct UserSide<'a> {
     pub input: Option<BorrowedFd<'a>>,
     pub output: BorrowedFd<'a>,
@@ -24,6 +25,7 @@ pub struct UserSide<'a> {
     pub signals: Option<&'a SignalFd>,
 }
 
+/// The connection to a job's relay, which has proved itself.
 pub struct Session {
     pub(crate) link: Link,
 }
@@ -31,14 +33,16 @@ pub struct Session {
 impl Session {
     /// Lets the job start, and returns once all its output has been written: with its status, if its host gave one.
     pub fn attend(mut self, user: UserSide) -> io::Result<Option<ExitStatus>> {
-        let _raw = user.input.filter(|_| user.terminal).and_then(RawMode::enter);
+        let _raw = if user.terminal { user.input.and_then(RawMode::enter) } else { None };
         let window = || {
             let size = user.input.into_iter().chain([user.output]).find_map(|it| termios::tcgetwinsize(it).ok());
             let (rows, columns) = size.map_or((0, 0), |size| (size.ws_row, size.ws_col));
             Message::Window { rows, columns }
         };
         self.link.send(&window())?;
-        let (mut input, mut in_flight, mut buffer) = (user.input, 0, vec![0; CHUNK_BYTES]);
+        let mut input = user.input;
+        let mut in_flight = 0;
+        let mut buffer = vec![0; CHUNK_BYTES];
         if input.is_none() {
             self.link.send(&Message::EndOfInput)?;
         }
@@ -53,22 +57,28 @@ impl Session {
                     _ => return Err(io::Error::other("the job's host broke the protocol")),
                 }
             }
-            let source = input.filter(|_| in_flight < INPUT_WINDOW_BYTES);
+            let source = if in_flight < INPUT_WINDOW_BYTES { input } else { None };
             let signals = user.signals.map(|signals| readable(signals.as_fd()));
             let ready = wait([source.map(readable), signals, Some(self.link.interest())], None)?;
-            let (has_input, has_signal) = (ready[0], ready[1]);
-            match source.filter(|_| has_input).map(|source| read_chunk(source, &mut buffer)) {
-                None | Some(Chunk::NotYet) => {}
-                Some(Chunk::End) => {
-                    input = None;
-                    self.link.send(&Message::EndOfInput)?;
-                }
-                Some(Chunk::Bytes(bytes)) => {
-                    in_flight += bytes.len();
-                    self.link.send(&Message::Input(bytes.into()))?;
+            let has_input = ready[0];
+            let has_signal = ready[1];
+            if has_input && let Some(source) = source {
+                match read_chunk(source, &mut buffer) {
+                    Chunk::NotYet => {}
+                    Chunk::End => {
+                        input = None;
+                        self.link.send(&Message::EndOfInput)?;
+                    }
+                    Chunk::Bytes(bytes) => {
+                        in_flight += bytes.len();
+                        self.link.send(&Message::Input(bytes.into()))?;
+                    }
                 }
             }
-            if let Some(signal) = user.signals.filter(|_| has_signal).and_then(|signals| signals.read_signal().ok()?) {
+            if has_signal
+                && let Some(signals) = user.signals
+                && let Ok(Some(signal)) = signals.read_signal()
+            {
                 let number = signal.ssi_signo as i32;
                 self.link.send(&if number == Signal::SIGWINCH as i32 { window() } else { Message::Signal(number) })?;
             }
@@ -87,7 +97,8 @@ impl<'a> RawMode<'a> {
         let before = termios::tcgetattr(terminal).ok()?;
         let mut raw = before.clone();
         raw.make_raw();
-        termios::tcsetattr(terminal, OptionalActions::Drain, &raw).ok().map(|()| Self { terminal, before })
+        termios::tcsetattr(terminal, OptionalActions::Drain, &raw).ok()?;
+        Some(Self { terminal, before })
     }
 }
 

@@ -67,8 +67,8 @@ fn converse(mut listener: Listener, input: Vec<u8>) -> (Option<ExitStatus>, [Vec
 
 #[test]
 fn megabytes_go_there_and_back_byte_for_byte() {
-    let (listener, data) =
-        (listener(), (0..3_000_000u32).map(|n| (n.wrapping_mul(2_654_435_761) >> 24) as u8).collect::<Vec<_>>());
+    let listener = listener();
+    let data = (0..3_000_000u32).map(|n| (n.wrapping_mul(2_654_435_761) >> 24) as u8).collect::<Vec<_>>();
     host(listener.rendezvous().clone(), "cat; echo done >&2; exit 7");
     let (status, [output, errors]) = converse(listener, data.clone());
     assert_eq!((status, &errors[..]), (Some(ExitStatus::Code(7)), &b"done\n"[..]));
@@ -85,7 +85,8 @@ fn input_that_is_never_read_loses_no_output() {
 
 #[test]
 fn neither_a_wrong_token_nor_a_wrong_certificate_nor_silence_takes_the_session() {
-    let (other, listener) = (listener(), listener());
+    let other = listener();
+    let listener = listener();
     let right = listener.rendezvous().clone();
     let _silent = TcpStream::connect(right.addresses[0]).unwrap();
     let user = spawn(move || converse(listener, Vec::new()));

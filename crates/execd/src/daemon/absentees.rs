@@ -21,15 +21,16 @@ impl Daemon {
         let (alive, dead): (BTreeSet<u32>, _) = self.absent.iter().partition(|&&number| is_alive(number));
         self.absent = alive;
         for number in dead {
-            let (spool, events) = (self.spool.clone(), self.events.clone());
+            let spool = self.spool.clone();
+            let events = self.events.clone();
             self.settling += 1;
             tokio::task::spawn_blocking(move || events.send(Event::Settled(number, recover(&spool, number))));
         }
-        if self
-            .call_in_until
-            .take_if(|until| self.settling == 0 && (self.absent.is_empty() || *until <= Instant::now()))
-            .is_some()
+        if let Some(until) = self.call_in_until
+            && self.settling == 0
+            && (self.absent.is_empty() || until <= Instant::now())
         {
+            self.call_in_until = None;
             for &number in &self.absent {
                 match self.spool.record(number) {
                     Some(Record::Running { step, .. }) => self.flock.adopt(number, step, false),
@@ -52,7 +53,9 @@ impl Daemon {
             }
         }
         if !self.absent.is_empty() {
-            self.spool.pids(self.absent.iter().copied()).into_iter().for_each(shepherds::resume);
+            for pid in self.spool.pids(self.absent.iter().copied()) {
+                shepherds::resume(pid);
+            }
         }
     }
 

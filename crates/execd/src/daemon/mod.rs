@@ -82,7 +82,8 @@ struct Daemon {
 
 /// Returns whether no step was running when it stopped.
 pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, identity: HostIdentity) -> anyhow::Result<bool> {
-    let ((events, mut inbox), host) = (Events::channel(), setup.host.clone());
+    let (events, mut inbox) = Events::channel();
+    let host = setup.host.clone();
     let spool = Spool::of(cell, &host);
     let mut daemon = Daemon {
         host: host.clone(),
@@ -111,7 +112,9 @@ pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, identity: HostIden
         ]),
         spool,
     };
-    daemon.absent.iter().for_each(|&number| daemon.flock.reserve_number(number));
+    for &number in &daemon.absent {
+        daemon.flock.reserve_number(number);
+    }
     daemon.spawner.start()?;
     tokio::spawn(shepherds::serve(shepherds::listen(&daemon.spool)?, events.clone()));
     let for_gpus = events.clone();
@@ -119,21 +122,16 @@ pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, identity: HostIden
     crate::agent::start(cell, &host, identity, events)?;
 
     loop {
-        let next = daemon
-            .timers
-            .iter()
-            .map(|(&timer, &at)| (at, timer))
-            .min()
-            .unwrap_or((Instant::now() + SPARE_TIME, Timer::Spares));
-        let event = if next.0 <= Instant::now() {
-            None
-        } else {
-            tokio::time::timeout_at(next.0, inbox.recv()).await.ok().flatten()
-        };
+        let earliest = daemon.timers.iter().map(|(&timer, &at)| (at, timer)).min();
+        let (due, timer) = earliest.unwrap_or((Instant::now() + SPARE_TIME, Timer::Spares));
+        let mut event = None;
+        if due > Instant::now() {
+            event = tokio::time::timeout_at(due, inbox.recv()).await.ok().flatten();
+        }
         match event {
             Some(Event::Stop | Event::Link(LinkEvent::Message(Downstream::Order(Order::Shutdown)))) => break,
             Some(event) => daemon.handle(event),
-            None => daemon.ring(next.1),
+            None => daemon.ring(timer),
         }
         daemon.act();
     }
@@ -254,21 +252,22 @@ impl Daemon {
     fn act(&mut self) {
         for action in self.flock.take_actions() {
             match action {
-                Action::Spawn(number) => self
-                    .spawner
-                    .spawn(number)
-                    .unwrap_or_else(|error| tracing::error!("cannot start the spawner: {error}")),
+                Action::Spawn(number) => {
+                    if let Err(error) = self.spawner.spawn(number) {
+                        tracing::error!("cannot start the spawner: {error}");
+                    }
+                }
                 Action::Instruct(number, instruction) => {
                     if let Some(shepherd) = self.shepherds.get(&number) {
                         shepherd.outbox.send(instruction);
                     }
                 }
                 Action::Retire(number) => {
-                    self.shepherds.remove(&number).inspect(|shepherd| {
+                    if let Some(shepherd) = self.shepherds.remove(&number) {
                         // It ends once it runs again.
                         shepherds::resume(shepherd.pid);
                         shepherd.outbox.close();
-                    });
+                    }
                     self.clear_away(number);
                 }
                 Action::Report(report) => self.report(report),

@@ -76,7 +76,9 @@ impl Daemon {
 
     /// What a master misses, it is told after the next hello.
     pub(super) fn report(&self, report: Report) {
-        if let Some(link) = self.relay.link().filter(|_| self.has_greeted) {
+        if self.has_greeted
+            && let Some(link) = self.relay.link()
+        {
             link.send(Upstream::Report(report));
         }
     }

@@ -26,17 +26,23 @@ fn warning(launch: &Launch, parameter: Parameter<model::Name>, usual: Signal) ->
 impl Attempt<'_> {
     pub(super) fn obey(&mut self, order: StepCommand) {
         if let StepCommand::Raise(number) = order {
-            return Signal::try_from(number).into_iter().for_each(|signal| self.signal_job(signal));
+            if let Ok(signal) = Signal::try_from(number) {
+                self.signal_job(signal);
+            }
+            return;
         }
-        let (launch, before) = (self.context.launch, (self.control.suspended, self.control.ending));
-        if before.1 == Some(StepCommand::Kill) || before.1.is_some() && order != StepCommand::Kill {
+        let launch = self.context.launch;
+        let was_suspended = self.control.suspended;
+        let was_ending = self.control.ending;
+        if was_ending == Some(StepCommand::Kill) || (was_ending.is_some() && order != StepCommand::Kill) {
             return;
         }
         self.control.note(order);
-        if before == (self.control.suspended, self.control.ending) {
+        if was_suspended == self.control.suspended && was_ending == self.control.ending {
             return;
         }
-        let was_stopped = before.0 && self.control.pending.take_if(|(_, action)| *action == Action::Suspend).is_none();
+        let was_stopped =
+            was_suspended && self.control.pending.take_if(|(_, action)| *action == Action::Suspend).is_none();
         if was_stopped {
             self.method("resume_method", &self.hooks.resume, Signal::SIGCONT);
         }
@@ -47,7 +53,9 @@ impl Attempt<'_> {
             StepCommand::Migrate => return self.migrate(),
         };
         if launch.notify {
-            warning.into_iter().for_each(|warning| self.warn(warning));
+            if let Some(warning) = warning {
+                self.warn(warning);
+            }
             self.control.pending = Some((after(launch.notice.duration()), action));
         } else {
             self.act(action);
@@ -112,7 +120,9 @@ impl Attempt<'_> {
             Some(command) if self.control.helpers.is_empty() => self.start_helper("ckpt_command", command),
             Some(_) => {}
             None => {
-                checkpoint.signal.as_deref().and_then(signal_named).into_iter().for_each(|signal| self.warn(signal))
+                if let Some(signal) = checkpoint.signal.as_deref().and_then(signal_named) {
+                    self.warn(signal);
+                }
             }
         }
     }
@@ -135,7 +145,9 @@ impl Attempt<'_> {
 
     /// Once, to the process group of the job's script.
     pub(super) fn warn(&self, signal: Signal) {
-        self.control.leader.into_iter().for_each(|leader| _ = killpg(leader, signal));
+        if let Some(leader) = self.control.leader {
+            let _ = killpg(leader, signal);
+        }
     }
 
     pub(super) fn job_processes(&self) -> Vec<Pid> {
@@ -149,8 +161,13 @@ impl Attempt<'_> {
         const ROUNDS: usize = 16;
         let mut reached = BTreeSet::new();
         for _ in 0..if signal == Signal::SIGSTOP { ROUNDS } else { 1 } {
-            let processes = self.control.leader.into_iter().chain(self.job_processes());
-            if processes.filter(|&pid| reached.insert(pid) && kill(pid, signal).is_ok()).count() == 0 {
+            let mut has_reached_more = false;
+            for pid in self.control.leader.into_iter().chain(self.job_processes()) {
+                if reached.insert(pid) && kill(pid, signal).is_ok() {
+                    has_reached_more = true;
+                }
+            }
+            if !has_reached_more {
                 break;
             }
         }

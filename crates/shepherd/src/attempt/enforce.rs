@@ -91,7 +91,8 @@ impl Attempt<'_> {
 
     /// A script that outlives the signal of a limit keeps its own status, and the limit is only noted.
     fn limit_behind(&mut self, status: ExitStatus) -> Option<LimitExceeded> {
-        let (usage, signal) = (self.meter.usage, signal_behind(status));
+        let usage = self.meter.usage;
+        let signal = signal_behind(status);
         // The kernel counts CPU time in ticks, and so can be a little ahead of the cgroup.
         let is_used_up = |limit: &Limit| {
             let limit_us = limit.value.saturating_mul(1_000_000);
@@ -134,7 +135,7 @@ impl Attempt<'_> {
             }
             _ => failure,
         };
-        let status = matches!(failure, Failure::Limit(_)).then_some(KILLED);
+        let status = if matches!(failure, Failure::Limit(_)) { Some(KILLED) } else { None };
         self.failure = Some(failure);
         status
     }

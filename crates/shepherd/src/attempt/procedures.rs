@@ -40,10 +40,12 @@ pub(super) enum Outcome {
 impl Attempt<'_> {
     /// Epilogs learn how the job ended from a variable, or from a file in the spool.
     pub(super) fn tell_epilog(&mut self, status: Option<ExitStatus>, started: Timestamp) {
-        self.job_status = status.filter(|_| self.hooks.epilog.is_some());
+        self.job_status = if self.hooks.epilog.is_some() { status } else { None };
         let Some(status) = self.job_status else { return };
         let signal = if let ExitStatus::Signal(signal) = status { signal } else { 0 };
-        let (code, started, ended) = (status.shell_code(), started.seconds(), wire::now().seconds());
+        let code = status.shell_code();
+        let started = started.seconds();
+        let ended = wire::now().seconds();
         let text = format!("exit_status={code}\nsignal={signal}\nstart_time={started}\nend_time={ended}\n");
         let _ = wire::manifest::replace(&self.context.spool.join(USAGE_FILE), text.as_bytes(), 0o644);
     }
@@ -118,7 +120,7 @@ impl Attempt<'_> {
             }
             let now = Instant::now();
             let cut_short_at = if is_before_job {
-                self.control.is_ending().then_some(now)
+                if self.control.is_ending() { Some(now) } else { None }
             } else {
                 self.control.kill_ordered.map(|ordered| hook.cut_short_at(ordered))
             };
@@ -192,7 +194,7 @@ impl Attempt<'_> {
         };
         let mut variables = context.variables(runner.is_none());
         let mut directory = context.directory();
-        // The owner writes what lies in their home and in the job's directory, and programs load files from both.
+        // The owner writes what is in their home and in the job's directory, and programs load files from both.
         if let Some(runner) = &runner {
             variables.insert("HOME".into(), crate::text::bytes(&runner.home));
             directory = "/".into();
@@ -211,7 +213,7 @@ impl Attempt<'_> {
             command: hook.command.as_str().into(),
             started: Instant::now(),
             since: wire::now(),
-            timeout: (timeout > Span::ZERO && timeout != Span::FOREVER).then_some(timeout),
+            timeout: if timeout > Span::ZERO && timeout != Span::FOREVER { Some(timeout) } else { None },
         })
     }
 }

@@ -124,13 +124,18 @@ impl<'a> Attempt<'a> {
             cleanup_failure: None,
             warnings: Vec::new(),
             job_status: None,
-            seen_gpus: devices::has_no_known_gpu(&launch.devices).then(devices::gpu_device_files),
+            seen_gpus: if devices::has_no_known_gpu(&launch.devices) {
+                Some(devices::gpu_device_files())
+            } else {
+                None
+            },
         }
     }
 
     /// `cgroup` is made here, and left to the caller to remove.
     pub fn run(shepherd: &mut Shepherd, launch: &Launch, payload: &Payload, cgroup: &Cgroup) -> Exit {
-        let (step, started) = (launch.step, wire::now());
+        let step = launch.step;
+        let started = wire::now();
         let failed = |failure| Exit::failed(step, started, wire::now(), failure);
         let running = |tmpdir| Record::Running { step, started, cgroup: cgroup.clone(), tmpdir };
         // Before anything that can hang, so that an execd which starts meanwhile knows that the step is here.
@@ -159,7 +164,7 @@ impl<'a> Attempt<'a> {
                 Ok(tmpdir) => tmpdir,
                 Err(error) => return failed(Failure::Host(format!("cannot make the job's TMPDIR: {error}"))),
             };
-        let claimed = shepherd.slot.write(&running(is_own.then(|| tmpdir.clone())));
+        let claimed = shepherd.slot.write(&running(if is_own { Some(tmpdir.clone()) } else { None }));
         let mut attempt = Attempt::new(shepherd, launch, payload, &account, &tmpdir.path, cgroup, environment);
         let spooled = claimed
             .and_then(|()| attempt.spool_files())
@@ -226,7 +231,9 @@ impl<'a> Attempt<'a> {
     }
 
     fn run_all(&mut self, begun: Timestamp, mut cleanup_file: CleanupFile) -> Exit {
-        let (hooks, mut status, mut times) = (self.hooks, None, None);
+        let hooks = self.hooks;
+        let mut status = None;
+        let mut times = None;
         // What has begun is cleaned up after, even if it failed half way.
         let prolog = self.procedure(HookKind::Prolog, &hooks.prolog);
         if prolog == Outcome::Succeeded {
@@ -234,7 +241,8 @@ impl<'a> Attempt<'a> {
             let pe_start = self.procedure(HookKind::PeStart, &hooks.pe_start);
             if pe_start == Outcome::Succeeded {
                 // Its length is from the monotonic clock, so setting the date adds nothing to `ru_wallclock`.
-                let (started, clock) = (wire::now(), Instant::now());
+                let started = wire::now();
+                let clock = Instant::now();
                 status = self.job();
                 times = Some((started, started + clock.elapsed().into()));
                 self.tell_epilog(status, started);
@@ -273,7 +281,7 @@ impl<'a> Attempt<'a> {
     }
 
     pub(super) fn excuse(&self, pid: Pid, status: ExitStatus) -> Option<Failure> {
-        (status == ExitStatus::Code(NOT_STARTED)).then(|| self.spawner.excuse_of(pid))?
+        if status == ExitStatus::Code(NOT_STARTED) { self.spawner.excuse_of(pid) } else { None }
     }
 
     pub(super) fn process(&self, work: Work, streams: Streams) -> Process<'_> {
@@ -295,7 +303,9 @@ impl<'a> Attempt<'a> {
     }
 
     pub(super) fn start(&self, mut process: Process) -> Result<Pid, Failure> {
-        if let (Work::Run(_, variables), false) = (&mut process.work, self.cgroup.tracks_processes()) {
+        if !self.cgroup.tracks_processes()
+            && let Work::Run(_, variables) = &mut process.work
+        {
             variables.insert(crate::strays::MARK.into(), crate::text::bytes(self.context.spool));
         }
         self.spawner.spawn(process).map_err(|error| Failure::Host(format!("cannot start a process: {error}")))
@@ -309,10 +319,17 @@ impl<'a> Attempt<'a> {
         if self.context.launch.hooks.is_some() {
             self.io.reset();
         }
-        let opened = Session::open(&self.context).map_err(|failure| self.failure = Some(failure));
-        let (session, attachment) = opened.ok()?.unzip();
+        let (session, attachment) = match Session::open(&self.context) {
+            Ok(opened) => opened.unzip(),
+            Err(failure) => {
+                self.failure = Some(failure);
+                return None;
+            }
+        };
         let ended = self.prepare_cgroup().and_then(|()| self.start_job(attachment)).and_then(|pid| {
-            session.iter().for_each(|session| session.started(pid));
+            if let Some(session) = &session {
+                session.started(pid);
+            }
             let status = self.supervise(pid);
             self.excuse(pid, status).map_or(Ok(status), Err)
         });
@@ -320,7 +337,9 @@ impl<'a> Attempt<'a> {
             Ok(status) => Some(self.status_to_record(status)),
             Err(failure) => self.failed_to_start(failure),
         };
-        session.into_iter().for_each(|session| session.ended(status));
+        if let Some(session) = session {
+            session.ended(status);
+        }
         self.tell_of_kill();
         status
     }

@@ -47,7 +47,9 @@ impl Attempt<'_> {
                         self.meter.reaped(&rusage);
                     }
                     self.control.helpers.retain(|helper| helper.pid != pid);
-                    found = found.or((Some(pid) == awaited).then_some(status));
+                    if Some(pid) == awaited {
+                        found = Some(status);
+                    }
                 }
                 Reaped::NoneYet => return (found, true),
                 Reaped::NoChildren => return (found, false),
@@ -63,7 +65,8 @@ impl Attempt<'_> {
     }
 
     pub(super) fn supervise(&mut self, leader: Pid) -> ExitStatus {
-        let (launch, started) = (self.context.launch, Instant::now());
+        let launch = self.context.launch;
+        let started = Instant::now();
         self.control.leader = Some(leader);
         // On a busy host, an ordinary process may wake only after the script has gone on past its killed program.
         let is_real_time = self.oom.alarm().is_some() && sys::set_real_time(true).is_ok();
@@ -76,7 +79,8 @@ impl Attempt<'_> {
             .as_ref()
             .and_then(|checkpoint| checkpoint.1)
             .map(|period| period.duration().max(Duration::from_secs(1)));
-        let (mut checkpoint_at, mut sample_at) = (period.map(after), after(FIRST_SAMPLE));
+        let mut checkpoint_at = period.map(after);
+        let mut sample_at = after(FIRST_SAMPLE);
         let mut memory_check_at = self.check_memory();
 
         let (status, has_children) = loop {
@@ -94,12 +98,16 @@ impl Attempt<'_> {
             if let (Some(status), has_children) = self.reap(Some(leader), true) {
                 break (status, has_children);
             }
-            order.into_iter().for_each(|order| self.obey(order));
+            if let Some(order) = order {
+                self.obey(order);
+            }
             let now = Instant::now();
             if let Some((_, action)) = self.control.pending.take_if(|(at, _)| *at <= now) {
                 self.act(action);
             }
-            self.control.run_time.take().into_iter().for_each(|seconds| run_time.end_after(seconds));
+            if let Some(seconds) = self.control.run_time.take() {
+                run_time.end_after(seconds);
+            }
             match run_time.due(now - started) {
                 Some(Due::Warning(limit)) => {
                     self.warn_of(exceeded(limit, Span::from(now - started).into(), "the clock"), Signal::SIGUSR1);
@@ -190,7 +198,9 @@ impl Attempt<'_> {
                 break;
             }
             self.kill_job();
-            self.wait(Some(after(Duration::from_millis(20)))).into_iter().for_each(|order| self.control.note(order));
+            if let Some(order) = self.wait(Some(after(Duration::from_millis(20)))) {
+                self.control.note(order);
+            }
             has_children = self.reap(None, true).1;
         }
         self.meter.finish(self.cgroup, self.io);
@@ -206,7 +216,9 @@ impl Attempt<'_> {
         }
         let deadline = after(DYING_TIME);
         while self.reap(None, false).1 && Instant::now() < deadline {
-            descendants().into_iter().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
+            for pid in descendants() {
+                let _ = kill(pid, Signal::SIGKILL);
+            }
             self.wait(Some(after(Duration::from_millis(20))));
         }
         self.io.reset();

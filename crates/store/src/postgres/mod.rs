@@ -50,6 +50,7 @@ static SQL: Sql = Sql {
         (SELECT oid FROM pg_namespace WHERE nspname = current_schema())",
 };
 
+/// One connection to a PostgreSQL server.
 pub struct Postgres {
     url: Url,
     session: RefCell<Session>,
@@ -65,7 +66,9 @@ struct Driver(Option<Runtime>);
 /// Does not wait for its threads, which a name look-up may hold, and which another runtime's thread must not do.
 impl Drop for Driver {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
@@ -151,7 +154,10 @@ impl Session {
         let sent = bound.iter().map(|(statement, arrays)| {
             self.client.execute_raw(statement, arrays.iter().map(|array| &**array as &dyn ToSql))
         });
-        Ok(join_all(sent).await.into_iter().try_for_each(|result| result.map(drop))?)
+        for result in join_all(sent).await {
+            result?;
+        }
+        Ok(())
     }
 }
 
@@ -173,11 +179,14 @@ fn statement(table: &Table, verb: Verb) -> String {
 /// One array for each column.
 fn arrays(rows: &[Vec<Value>]) -> Vec<Rc<dyn ToSql + '_>> {
     let array = |column: usize| -> Rc<dyn ToSql + '_> {
-        let (mut numbers, mut strings) = (Vec::new(), Vec::new());
-        rows.iter().for_each(|row| match &row[column] {
-            Value::Integer(number) => numbers.push(*number),
-            Value::Bytes(bytes) => strings.push(&bytes[..]),
-        });
+        let mut numbers = Vec::new();
+        let mut strings = Vec::new();
+        for row in rows {
+            match &row[column] {
+                Value::Integer(number) => numbers.push(*number),
+                Value::Bytes(bytes) => strings.push(&bytes[..]),
+            }
+        }
         if strings.is_empty() { Rc::new(numbers) } else { Rc::new(strings) }
     };
     (0..rows[0].len()).map(array).collect()
@@ -197,7 +206,8 @@ fn application(holder: &str) -> String {
 }
 
 fn wait<T>(runtime: &Driver, patience: &Patience, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let (started, mut work) = (Instant::now(), pin!(work));
+    let started = Instant::now();
+    let mut work = pin!(work);
     runtime.0.as_ref().ok_or(Error::Deposed)?.block_on(async {
         loop {
             match (tokio::time::timeout(Duration::from_millis(250), &mut work).await, patience) {
@@ -280,7 +290,8 @@ impl Database for Postgres {
             let mut bound = vec![(session.prepare(FENCE).await?, vec![Rc::new(epoch.cast_signed()) as Rc<dyn ToSql>])];
             bound.extend(session.bind(edits).await?);
             // One list, so that nothing can overtake what is before it.
-            let (begin, end) = (session.prepare("BEGIN").await?, session.prepare("COMMIT").await?);
+            let begin = session.prepare("BEGIN").await?;
+            let end = session.prepare("COMMIT").await?;
             let all: Vec<Bound> = [(begin, Vec::new())].into_iter().chain(bound).chain([(end, Vec::new())]).collect();
             // The lease would hold for ever beside a commit that waits for a replica which is gone.
             let limit = COMMIT_TIME + ROW_TIME * edits.iter().map(|edit| edit.rows.len() as u32).sum::<u32>();
@@ -294,7 +305,8 @@ impl Database for Postgres {
     }
 
     fn introduce(&self, holder: &str) -> Result<()> {
-        let (name, idle_ms) = (application(holder), Lease::LENGTH.as_millis() * 2 / 3);
+        let name = application(holder);
+        let idle_ms = Lease::LENGTH.as_millis() * 2 / 3;
         self.script(&format!("SET application_name = '{name}'; SET idle_in_transaction_session_timeout = {idle_ms}"))
     }
 
