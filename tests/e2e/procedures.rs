@@ -111,6 +111,7 @@ fn a_job_has_the_limits_of_its_queue_and_host_not_those_of_the_execd() {
     // The scheduler plans with the time that was asked for, so none is not for ever.
     cluster.sh("qsub -sync y -cwd -l h_rt=0 -b y sleep 1000");
     assert_eq!(cluster.accounted(3, "failed"), "37");
+    cluster.ok("grep 'step 3.* was killed: .* h_rt=' $GRIDMILL_ROOT/hosts/*/execd.log");
 }
 
 #[test]
@@ -294,6 +295,7 @@ fn clean_up_runs_once_after_a_shepherd_is_killed() {
         cluster.ok(&format!("kill -9 $(cat shepherd.{job}); gridmill up"));
         cluster.drain();
         assert!(crate::common::is_gone(&cluster.read(format!("pid.{job}"))));
+        cluster.ok(&format!("grep 'step {job}.* is lost: its shepherd was killed' $GRIDMILL_ROOT/hosts/*/execd.log"));
         assert_eq!(cluster.ok(&format!("xargs <log{job}")), "prolog start stop137 epilog137");
         assert_eq!((cluster.accounted(job, "failed"), cluster.ok("ls ../tmp")), ("19".into(), String::new()));
     }

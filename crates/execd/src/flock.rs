@@ -1,4 +1,4 @@
-//! The execd's decisions: which shepherd runs which step, and what the master has yet to hear. No I/O.
+//! The execd's decisions: which shepherd runs which step, and what the master has yet to hear. It only logs.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -56,6 +56,17 @@ pub struct Flock {
     actions: Vec<Action>,
 }
 
+fn log_exit(exit: &Exit) {
+    let step = exit.step;
+    match (&exit.failure, exit.status) {
+        (Some(Failure::Lost(why)), _) => tracing::warn!("step {step} is lost: {why}"),
+        (Some(failure @ (Failure::Limit(_) | Failure::OutOfMemory)), _) => tracing::info!("step {step} was {failure}"),
+        (Some(failure), _) => tracing::info!("step {step} has failed: {failure}"),
+        (None, Some(status)) => tracing::debug!("step {step} has ended with status {}", status.shell_code()),
+        (None, None) => tracing::debug!("step {step} has ended before its program started"),
+    }
+}
+
 impl Flock {
     pub fn take_actions(&mut self) -> Vec<Action> {
         std::mem::take(&mut self.actions)
@@ -92,6 +103,13 @@ impl Flock {
     }
 
     pub fn signal(&mut self, step: StepId, signal: StepCommand) {
+        if matches!(self.steps.get(&step), Some(Step::Waiting(_) | Step::Running { .. })) {
+            match signal {
+                StepCommand::Kill => tracing::info!("step {step} is killed on the master's order"),
+                StepCommand::Migrate => tracing::info!("step {step} is ended on the master's order, to migrate"),
+                _ => {}
+            }
+        }
         let instruction = Instruction::Signal { step, signal };
         match self.steps.get_mut(&step) {
             Some(Step::Waiting(instructions)) => instructions.push(instruction),
@@ -159,6 +177,7 @@ impl Flock {
             }
             _ => {}
         }
+        log_exit(&exit);
         self.actions.push(Action::Report(Report::Exited(exit.clone())));
         self.steps.insert(exit.step, Step::Exited { shepherd: Some(number), exit });
     }
@@ -185,6 +204,7 @@ impl Flock {
                 now,
                 Failure::Host("no shepherd could be started; the execd's log says why".into()),
             ));
+            log_exit(&exit);
             self.actions.push(Action::Report(Report::Exited(exit.clone())));
             self.steps.insert(step, Step::Exited { shepherd: None, exit });
         }
@@ -256,6 +276,7 @@ impl Flock {
                 self.actions.extend(instructions.into_iter().map(|instruction| Action::Instruct(number, instruction)));
             }
             self.adopt(number, step, true);
+            tracing::debug!("step {step} starts under shepherd {number}");
             self.unannounced.push(step);
         }
         self.spare = self.spare.min(self.idle.len());

@@ -16,7 +16,7 @@ use crate::connection::Store;
 use crate::error::{Error, Result};
 use crate::parallel::{Decoded, Key};
 use crate::record;
-use crate::write::{SEQUENCE, SEQUENCES, SHARE_USAGE, Writer};
+use crate::write::{ROLE_UIDS, SEQUENCE, SEQUENCES, SHARE_USAGE, Writer};
 
 impl Writer {
     /// Like [`Store::load`], and takes the damaged runs out of the store.
