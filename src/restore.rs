@@ -122,7 +122,7 @@ fn manifest_for(cell: &Cell, backup: &Backup, file: &Path) -> anyhow::Result<Man
     }
     let manifest = Manifest::read(cell)?;
     ensure!(
-        manifest.id == backup.store.seat()?.cell,
+        manifest.id == backup.store.leader_record()?.cell,
         "{file} is a backup of another cell than {}",
         cell.root().display()
     );
@@ -148,7 +148,7 @@ fn find_living_store<'a>(
     }
     let age = backup.compare_with(target).with_context(unusable)?;
     // One that is closed is what a move has left behind, and has missed all that came after.
-    if age == StoreAge::Lost || Store::open(target)?.seat()?.is_closed() {
+    if age == StoreAge::Lost || Store::open(target)?.leader_record()?.is_closed() {
         return Ok(None);
     }
     Ok(Some((target, age)))
@@ -179,7 +179,7 @@ fn restore_configuration(backup: &Store, location: &Location, master: &Name) -> 
     let transaction = Import::begin(location).with_context(|| format!("cannot restore to {location}"))?;
     let snapshot = transaction.store().load()?;
     let mut sequences = snapshot.sequences;
-    let (mended, mentions) = mend_jobs(&snapshot, saved.jobs);
+    let (replaced, mentions) = replace_damaged_jobs(&snapshot, saved.jobs);
     let revoked = snapshot.credentials.iter().filter(|(_, credential)| **credential == Credential::Revoked);
     let revoked: Vec<Name> = revoked.map(|(host, _)| host.clone()).collect();
     let jobs = snapshot.jobs.clone();
@@ -213,7 +213,7 @@ fn restore_configuration(backup: &Store, location: &Location, master: &Name) -> 
         }
     }
     copy.changes.push(Change::Sequences(sequences));
-    copy.changes.extend(mended);
+    copy.changes.extend(replaced);
     transaction.finish(&copy.changes)?;
     for queue in present.queues.keys().filter(|queue| !wanted.queues.contains_key(*queue)) {
         warn_of_removed_queue(queue, &jobs);
@@ -248,7 +248,7 @@ fn warn_of_removed_queue(queue: &str, jobs: &[Arc<Job>]) {
 }
 
 /// Puts the backup's jobs in the place of those whose records are damaged. Also returns a line on each.
-fn mend_jobs(present: &Snapshot, mut saved: Vec<Arc<Job>>) -> (Vec<Change>, String) {
+fn replace_damaged_jobs(present: &Snapshot, mut saved: Vec<Arc<Job>>) -> (Vec<Change>, String) {
     let damaged: BTreeSet<JobId> = present.jobs.iter().filter(|job| job.is_stand_in()).map(|job| job.id).collect();
     saved.retain(|job| damaged.contains(&job.id) && !job.is_stand_in());
     let mut changes: Vec<Change> = saved.iter().cloned().map(Change::Job).collect();
@@ -266,7 +266,7 @@ fn rebuild(cell: &Cell, backup: &Store, location: &Location) -> anyhow::Result<S
     let survivals = Survivals { credentials: master::copied_credentials(cell), have_run: have_run(backup, &lines)? };
     let changes = precautions(&snapshot, &survivals, wire::now());
     let already_accounted = already_accounted(backup, &snapshot, &lines)?;
-    let continuity = Store::restore(backup, location, &changes, &already_accounted, wire::now())?;
+    let restored = Store::restore(backup, location, &changes, &already_accounted, wire::now())?;
 
     let mut held = 0u64;
     let mut have_run = Vec::new();
@@ -282,7 +282,7 @@ fn rebuild(cell: &Cell, backup: &Store, location: &Location) -> anyhow::Result<S
         }
     }
     let mut lines = vec![
-        format!("The next job is {}.", continuity.next_job),
+        format!("The next job is {}.", restored.next_job),
         format!("Held, as they may have run or been deleted since the backup: {}.", count(held, "waiting job")),
     ];
     if !have_run.is_empty() {

@@ -45,10 +45,15 @@ pub fn run(cell: &Cell, command: Command, out: &mut dyn Write) -> anyhow::Result
 }
 
 fn show(location: &Location, out: &mut dyn Write) -> anyhow::Result<()> {
-    let seat = Store::open(location).and_then(|store| store.seat()).with_context(|| location.to_string())?;
-    let leader = seat.holder.split_once('/').map_or(&*seat.holder, |(_cell, master)| master);
+    let leader_record =
+        Store::open(location).and_then(|store| store.leader_record()).with_context(|| location.to_string())?;
+    let leader = leader_record.holder.split_once('/').map_or(&*leader_record.holder, |(_cell, master)| master);
     let leader = if leader.is_empty() { "none" } else { leader };
-    Ok(writeln!(out, "store   {location}\nformat  {}\nepoch   {}\nleader  {leader}", seat.format, seat.epoch)?)
+    Ok(writeln!(
+        out,
+        "store   {location}\nformat  {}\nepoch   {}\nleader  {leader}",
+        leader_record.format, leader_record.epoch
+    )?)
 }
 
 /// Whether a master answers.
@@ -58,7 +63,7 @@ pub fn is_led(cell: &Cell) -> bool {
 
 /// So that the next command meets the new state.
 pub fn await_leader(cell: &Cell, location: &Location, was_led: bool) -> anyhow::Result<()> {
-    let has_leader = || Ok(!Store::open(location)?.seat()?.holder.is_empty() && is_led(cell));
+    let has_leader = || Ok(!Store::open(location)?.leader_record()?.holder.is_empty() && is_led(cell));
     ensure!(!was_led || wait_until(has_leader)?, "no master has taken the store over; their logs say why");
     Ok(())
 }

@@ -83,7 +83,7 @@ fn sensor(lines: &str) {
 
 fn from_proc(text: &str) {
     let _ = (shepherd::processes::field(text, "VmSize:"), shepherd::processes::io_bytes(text));
-    let _ = text.split_once("\n\n").map(|(cgroups, mounts)| shepherd::hierarchy::v1_refuges("", cgroups, mounts));
+    let _ = text.split_once("\n\n").map(|(cgroups, mounts)| shepherd::hierarchy::v1_spawner_cgroups("", cgroups, mounts));
 }
 
 fn token() -> std::io::Result<Vec<u8>> {

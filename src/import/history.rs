@@ -6,7 +6,7 @@ use model::change::ShareUsage;
 use model::config::Config;
 use model::{JobId, Timestamp};
 use serde::Serialize;
-use store::{Import, Line, OwnJob};
+use store::{Import, ImportedLine, OwnJob};
 
 use super::ReadLine;
 use super::files::Files;
@@ -63,7 +63,7 @@ impl History {
         self.add(lines, import)
     }
 
-    fn add(&mut self, lines: Vec<Line>, import: &mut Import) -> anyhow::Result<()> {
+    fn add(&mut self, lines: Vec<ImportedLine>, import: &mut Import) -> anyhow::Result<()> {
         let (summary, count) = (&mut self.summary, lines.len());
         let records = import.add(lines).context("cannot store the history")?;
         summary.new_records += records.len() as u64;
@@ -110,7 +110,7 @@ impl Summary {
     }
 }
 
-fn parse(bytes: &[u8], read_line: ReadLine) -> Result<Option<Line>, String> {
+fn parse(bytes: &[u8], read_line: ReadLine) -> Result<Option<ImportedLine>, String> {
     let whole = String::from_utf8_lossy(bytes);
     let text = whole.trim_end_matches(['\n', '\r']);
     let Some(record) = read_line(text)? else {
@@ -128,5 +128,5 @@ fn parse(bytes: &[u8], read_line: ReadLine) -> Result<Option<Line>, String> {
     if !whole.ends_with('\n') {
         return Err("it has no newline, so it may still be being written".into());
     }
-    Ok(Some(Line::new(text, record)))
+    Ok(Some(ImportedLine::new(text, record)))
 }

@@ -106,7 +106,7 @@ pub fn run(cell: &Cell, arguments: &Arguments, out: &mut dyn Write) -> anyhow::R
     let files = Files::find(&source.accounting)?;
 
     let was_led = crate::store::is_led(cell);
-    let begin = if arguments.dry_run { Import::rehearse } else { Import::begin };
+    let begin = if arguments.dry_run { Import::dry_run } else { Import::begin };
     let mut import = begin(&location).with_context(unusable)?;
     let snapshot = import.store().load().with_context(unusable)?;
     ensure!(

@@ -3,7 +3,7 @@
 use model::api::Answer;
 use model::exec::Load;
 use model::{Name, StepId};
-use shepherd::protocol::Tidings;
+use shepherd::protocol::ShepherdReport;
 use shepherd::recovery::Recovered;
 use tokio::sync::mpsc;
 use wire::agent::ClientEvent;
@@ -21,13 +21,13 @@ pub enum Event {
         running: Option<StepId>,
         connection: Connection,
     },
-    Shepherd(u32, Tidings),
+    Shepherd(u32, ShepherdReport),
     ShepherdGone {
         number: u32,
         connection: u64,
     },
     /// What the spool of a dead shepherd said.
-    Settled(u32, Recovered),
+    Recovered(u32, Recovered),
     /// A load sensor's report, or why it has none.
     Sensor(Name, Result<Load, String>),
     Gpus(Discovery),

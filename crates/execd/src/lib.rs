@@ -5,11 +5,11 @@
 mod agent;
 mod daemon;
 mod event;
-pub mod flock;
 mod gpus;
 mod load;
 pub mod nvml;
 mod output;
+pub mod pool;
 mod sensors;
 mod shepherds;
 pub mod topology;

@@ -33,14 +33,14 @@ pub fn facts() -> HostFacts {
 }
 
 /// Reads the kernel's load values.
-pub struct Gauge {
+pub struct LoadReader {
     processors: u32,
     topology: Vec<NameValue>,
     /// Busy and total ticks at the last reading.
     ticks: (u64, u64),
 }
 
-impl Gauge {
+impl LoadReader {
     pub fn new() -> Self {
         Self { processors: processors(), topology: topology::load_values(&topology::of_this_host()), ticks: (0, 0) }
     }

@@ -41,7 +41,7 @@ impl Drop for ProcessGroup {
 
 pub async fn run(sensor: Name, host: Name, timing: Timing, events: Events) {
     loop {
-        match converse(&sensor, &host, timing, &events).await {
+        match poll_sensor(&sensor, &host, timing, &events).await {
             Ok(()) => tracing::info!("load sensor {sensor}: the file has changed, so it is started again"),
             Err(error) => {
                 tracing::warn!("load sensor {sensor}: {error}");
@@ -53,7 +53,7 @@ pub async fn run(sensor: Name, host: Name, timing: Timing, events: Events) {
 }
 
 /// Returns when the sensor's file has changed.
-async fn converse(sensor: &Name, host: &str, timing: Timing, events: &Events) -> io::Result<()> {
+async fn poll_sensor(sensor: &Name, host: &str, timing: Timing, events: &Events) -> io::Result<()> {
     let (user, path) =
         model::config::Hook::split_user(sensor).map_or((None, &**sensor), |(user, path)| (Some(user), path));
     let mut command = Command::new(path);

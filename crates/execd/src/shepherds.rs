@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use shepherd::protocol::{Instruction, Setup, Tidings};
+use shepherd::protocol::{Instruction, Setup, ShepherdReport};
 use shepherd::spool::Spool;
 use tokio::io::BufReader;
 use tokio::net::{UnixListener, UnixStream};
@@ -79,7 +79,7 @@ pub fn listen(spool: &Spool) -> io::Result<UnixListener> {
 pub async fn serve(listener: UnixListener, events: Events) {
     for connection in 1.. {
         match listener.accept().await {
-            Ok((stream, _)) => _ = tokio::spawn(converse(connection, stream, events.clone())),
+            Ok((stream, _)) => _ = tokio::spawn(serve_shepherd(connection, stream, events.clone())),
             Err(error) => {
                 tracing::warn!("cannot accept a shepherd: {error}");
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -88,12 +88,12 @@ pub async fn serve(listener: UnixListener, events: Events) {
     }
 }
 
-async fn converse(connection: u64, mut stream: UnixStream, events: Events) -> Option<()> {
+async fn serve_shepherd(connection: u64, mut stream: UnixStream, events: Events) -> Option<()> {
     let peer = wire::local::peer(&stream).ok().filter(|peer| peer.uid() == nix::unistd::geteuid().as_raw())?;
     let (reader, mut writer) = stream.split();
     let mut reader = BufReader::with_capacity(1024, reader);
     let (outbox, outgoing) = outbox();
-    let Ok(Tidings::Hello { number, running }) =
+    let Ok(ShepherdReport::Hello { number, running }) =
         frame::receive(&mut reader, frame::MAX_FRAME_BYTES, frame::decode).await
     else {
         return None;
@@ -104,8 +104,8 @@ async fn converse(connection: u64, mut stream: UnixStream, events: Events) -> Op
         connection: Connection { id: connection, pid: peer.pid(), outbox },
     });
     let reading = async {
-        while let Ok(tidings) = frame::receive(&mut reader, frame::MAX_FRAME_BYTES, frame::decode).await {
-            events.send(Event::Shepherd(number, tidings));
+        while let Ok(report) = frame::receive(&mut reader, frame::MAX_FRAME_BYTES, frame::decode).await {
+            events.send(Event::Shepherd(number, report));
         }
     };
     tokio::select! {

@@ -212,7 +212,7 @@ impl Cgroup {
         self.directories().filter(is_gone).count() == self.directories().count()
     }
 
-    pub(crate) fn clear_away(&self) {
+    pub(crate) fn remove_or_destroy(&self) {
         if !self.remove() {
             self.destroy();
         }

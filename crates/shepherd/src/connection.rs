@@ -14,13 +14,13 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use wire::frame;
 
-use crate::protocol::{Instruction, Tidings};
+use crate::protocol::{Instruction, ShepherdReport};
 use crate::spool::Spool;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 
 /// The connection to the execd, and the wait for it or for a child.
-pub struct Line {
+pub struct ExecdConnection {
     spool: Spool,
     number: u32,
     stream: Option<BufReader<UnixStream>>,
@@ -30,14 +30,14 @@ pub struct Line {
     delay: Option<Delay>,
 }
 
-impl Line {
+impl ExecdConnection {
     pub fn open(spool: Spool, number: u32, running: Option<StepId>) -> io::Result<Self> {
         let children = SigSet::from(Signal::SIGCHLD);
         children.thread_set_mask()?;
         let child_signals = SignalFd::with_flags(&children, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        let mut line = Self { spool, number, stream: None, child_signals, reported: None, delay: None };
-        line.connect(running);
-        Ok(line)
+        let mut connection = Self { spool, number, stream: None, child_signals, reported: None, delay: None };
+        connection.connect(running);
+        Ok(connection)
     }
 
     fn connect(&mut self, running: Option<StepId>) {
@@ -47,9 +47,9 @@ impl Line {
             let _ = stream.get_ref().set_write_timeout(Some(Duration::from_secs(1)));
         }
         self.reported = None;
-        self.send(&Tidings::Hello { number: self.number, running });
+        self.send(&ShepherdReport::Hello { number: self.number, running });
         if self.delay.is_some() {
-            self.send(&Tidings::Delay(self.delay.clone()));
+            self.send(&ShepherdReport::Delay(self.delay.clone()));
         }
     }
 
@@ -62,9 +62,9 @@ impl Line {
     }
 
     /// What an execd misses it learns from the next sample, or from the spool.
-    pub fn send(&mut self, tidings: &Tidings) {
+    pub fn send(&mut self, report: &ShepherdReport) {
         if let Some(stream) = &mut self.stream
-            && frame::to_vec(tidings).and_then(|bytes| stream.get_mut().write_all(&bytes)).is_err()
+            && frame::to_vec(report).and_then(|bytes| stream.get_mut().write_all(&bytes)).is_err()
         {
             self.stream = None;
         }
@@ -72,20 +72,20 @@ impl Line {
 
     pub fn report_usage(&mut self, usage: Usage) {
         if self.reported.replace(usage) != Some(usage) {
-            self.send(&Tidings::Usage(usage));
+            self.send(&ShepherdReport::Usage(usage));
         }
     }
 
     pub fn report_delay(&mut self, delay: Option<Delay>) {
         if self.delay != delay {
             self.delay = delay.clone();
-            self.send(&Tidings::Delay(delay));
+            self.send(&ShepherdReport::Delay(delay));
         }
     }
 
-    pub fn await_instruction(&self, patience: PollTimeout) {
+    pub fn await_instruction(&self, timeout: PollTimeout) {
         if let Some(stream) = self.stream.as_ref().filter(|stream| stream.buffer().is_empty()) {
-            let _ = poll(&mut [PollFd::new(stream.get_ref().as_fd(), PollFlags::POLLIN)], patience);
+            let _ = poll(&mut [PollFd::new(stream.get_ref().as_fd(), PollFlags::POLLIN)], timeout);
         }
     }
 
@@ -131,8 +131,8 @@ impl Line {
         }
         match self.receive()? {
             Instruction::Signal { step: meant, signal } if meant == step => Some(signal),
-            Instruction::Recount { ticket } => {
-                self.send(&Tidings::Series { ticket, series: series.clone() });
+            Instruction::GetUsage { ticket } => {
+                self.send(&ShepherdReport::Series { ticket, series: series.clone() });
                 None
             }
             _ => None,

@@ -25,7 +25,8 @@ const JOB_CGROUPS_VARIABLE: &str = "GRIDMILL_JOB_CGROUPS";
 pub struct Hierarchy {
     base: Cgroup,
     /// Where the spawner moves to, so that no shepherd ends with the execd's own cgroups.
-    refuges: Vec<PathBuf>,
+    #[serde(rename = "refuges")]
+    spawner_cgroups: Vec<PathBuf>,
 }
 
 /// A process's cgroup in the unified tree (`""`) or in a v1 controller's, given the texts from /proc.
@@ -51,7 +52,7 @@ fn own_directory(cgroups: &str, mounts: &str, controller: &str) -> Option<PathBu
 }
 
 /// The directories of `given` in each v1 tree in which `own` is elsewhere. systemd's own tree is one of them.
-pub fn v1_refuges(own: &str, given: &str, mounts: &str) -> Vec<PathBuf> {
+pub fn v1_spawner_cgroups(own: &str, given: &str, mounts: &str) -> Vec<PathBuf> {
     let elsewhere = given.lines().filter(|&line| !own.lines().any(|same| same == line));
     let controllers = elsewhere.filter_map(|line| line.split(':').nth(1)?.split(',').next());
     controllers.filter(|name| !name.is_empty()).filter_map(|name| own_directory(given, mounts, name)).collect()
@@ -103,11 +104,11 @@ impl Hierarchy {
         // Unlike memory, the kernel lets cpuset be handed down beside processes, and then admits none to the children.
         let unified_cpuset = unified_memory && unified.as_deref().is_some_and(|base| enable_cpuset(base).is_ok());
         let cpuset_v1 = if is_tracked && !unified_cpuset { base("cpuset") } else { None };
-        let mut refuges = v1_refuges(&own_cgroups, cgroups, &mounts);
+        let mut spawner_cgroups = v1_spawner_cgroups(&own_cgroups, cgroups, &mounts);
         if given.is_some()
             && let Some(base) = &unified
         {
-            refuges.push(leaf(base));
+            spawner_cgroups.push(leaf(base));
         }
         let base = Cgroup {
             unified,
@@ -119,12 +120,12 @@ impl Hierarchy {
             unified_cpuset,
             cpuset_v1,
         };
-        Ok((Self { base, refuges }, locks))
+        Ok((Self { base, spawner_cgroups }, locks))
     }
 
     /// Moves this process out of the execd's cgroups, if others were set aside for jobs.
-    pub(crate) fn take_refuge(&self) -> io::Result<()> {
-        for directory in &self.refuges {
+    pub(crate) fn leave_execd_cgroups(&self) -> io::Result<()> {
+        for directory in &self.spawner_cgroups {
             write(directory, "cgroup.procs", "0")?;
         }
         Ok(())
@@ -261,9 +262,9 @@ mod tests {
             32 1 0:3 / /c/cpu rw - cgroup cgroup rw,cpu,cpuacct\n\
             33 1 0:4 / /c/cpuset rw - cgroup cgroup rw,cpuset\n";
         assert_eq!(
-            v1_refuges(&unit("execd"), &unit("jobs"), mounts),
+            v1_spawner_cgroups(&unit("execd"), &unit("jobs"), mounts),
             ["/c/cpu/jobs", "/c/systemd/jobs"].map(Path::new)
         );
-        assert!(v1_refuges(&unit("execd"), &unit("execd"), mounts).is_empty());
+        assert!(v1_spawner_cgroups(&unit("execd"), &unit("execd"), mounts).is_empty());
     }
 }

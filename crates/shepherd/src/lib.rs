@@ -29,11 +29,11 @@ mod spawn;
 pub mod spawner;
 pub mod spool;
 mod state;
-mod strays;
 mod streams;
 mod sys;
 pub mod text;
 pub mod tmpdir;
+mod untracked;
 mod user;
 
 pub use command::{CommandLine, interpreter};

@@ -50,7 +50,7 @@ impl Limits<'_> {
     }
 
     /// A limit under which not even the shepherd's own child would get as far as exec.
-    pub fn hopeless(self) -> Option<LimitExceeded> {
+    pub fn too_small_to_exec(self) -> Option<LimitExceeded> {
         self.below(|limit| match limit.on {
             LimitKind::ReservedMemory | LimitKind::Rss if limit.hard && !limit.per_process => 512 * KIB,
             LimitKind::Vmem => MIB,
@@ -172,7 +172,7 @@ mod tests {
     #[test]
     fn the_smallest_absurd_limit_is_the_one_that_is_named() {
         let limits = [hard(LimitKind::Core, 0), hard(LimitKind::Vmem, 8 * MIB), hard(LimitKind::Stack, 4000)];
-        assert_eq!(Limits(&limits).hopeless(), None);
+        assert_eq!(Limits(&limits).too_small_to_exec(), None);
         assert_eq!(Limits(&limits).too_small_to_load().unwrap().limit, "h_stack");
         assert_eq!(Limits(&[hard(LimitKind::Stack, MIB), hard(LimitKind::Vmem, 20 * MIB)]).too_small_to_load(), None);
     }

@@ -10,7 +10,7 @@ use model::series::Series;
 use nix::unistd::Pid;
 
 use crate::cgroup::Cgroup;
-use crate::processes::{Census, io_bytes};
+use crate::processes::{ProcessTotals, io_bytes};
 
 /// A step that is over sooner has too few samples to tell more than its totals do, and keeps no series.
 const WORTH_A_SERIES: Duration = Duration::from_secs(2);
@@ -79,19 +79,19 @@ impl Meter {
     /// `tightest_limit` is the least of the step's limits on memory.
     pub fn sample(&mut self, cgroup: &Cgroup, io: &IoCounter, live: &[Pid], tightest_limit: Option<u64>) {
         let reaped_io = io.reaped();
-        let mut census = Census::of(live);
+        let mut totals = ProcessTotals::of(live);
         if let Some((resident, swapped)) = cgroup.memory_in_use() {
-            census.rss_bytes = resident;
+            totals.rss_bytes = resident;
             // The cgroup counts files in tmpfs too, and the sum counts shared pages many times, so the lesser is nearer.
             // The cgroup's figure lags by a few pages, and may still be 0.
             if resident > 0 {
-                census.vmem_bytes = census.vmem_bytes.min(resident + swapped);
+                totals.vmem_bytes = totals.vmem_bytes.min(resident + swapped);
             }
-        } else if tightest_limit.is_some_and(|limit| census.vmem_bytes > limit) {
-            census.discount_shared_pages(live);
+        } else if tightest_limit.is_some_and(|limit| totals.vmem_bytes > limit) {
+            totals.discount_shared_pages(live);
         }
-        self.take(cgroup.cpu_us(), reaped_io, &census);
-        self.raise_peaks(census.largest_rss_peak);
+        self.take(cgroup.cpu_us(), reaped_io, &totals);
+        self.raise_peaks(totals.largest_rss_peak);
         self.find_missed_peak(cgroup, io);
     }
 
@@ -99,7 +99,7 @@ impl Meter {
     pub fn finish(&mut self, cgroup: &Cgroup, io: &mut IoCounter) {
         let reaped_io = io.reaped();
         io.before += reaped_io;
-        self.take(cgroup.cpu_us(), reaped_io, &Census::default());
+        self.take(cgroup.cpu_us(), reaped_io, &ProcessTotals::default());
         self.find_missed_peak(cgroup, io);
     }
 
@@ -137,7 +137,7 @@ impl Meter {
         if self.series.points().is_empty() { None } else { Some(Arc::new(std::mem::take(&mut self.series))) }
     }
 
-    fn take(&mut self, cgroup_cpu_us: Option<u64>, reaped_io: u64, live: &Census) {
+    fn take(&mut self, cgroup_cpu_us: Option<u64>, reaped_io: u64, live: &ProcessTotals) {
         let cpu_us = cgroup_cpu_us.unwrap_or(self.rusage.user_us + self.rusage.system_us + live.cpu_us);
         let vmem = if live.vmem_bytes > 0 { live.vmem_bytes } else { self.usage.vmem_bytes };
         self.mem_byte_micros += u128::from(vmem) * u128::from(cpu_us.saturating_sub(self.usage.cpu_us));
@@ -166,7 +166,7 @@ mod tests {
         for minute in 1..=90 * 24 * 60u64 {
             // Children come and go, so the live figures swing, and now and then one is missed.
             let vmem_bytes = (4 + minute % 5) << 37;
-            let live = Census { vmem_bytes, io_bytes: (minute % 3) << 38, ..Census::default() };
+            let live = ProcessTotals { vmem_bytes, io_bytes: (minute % 3) << 38, ..ProcessTotals::default() };
             meter.take(Some(minute * 60_000_000 * 256), minute << 37, &live);
             let now = meter.usage;
             assert!(now.cpu_us > before.cpu_us && now.mem_kib_seconds > before.mem_kib_seconds);

@@ -11,7 +11,7 @@ use wire::{Cell, frame};
 
 use crate::context::Context;
 use crate::job_environment::Environments;
-use crate::spawn::assume;
+use crate::spawn::switch_user;
 use crate::streams::StreamsOf;
 use crate::text::bytes;
 use crate::user::Users;
@@ -28,7 +28,7 @@ pub fn run(environments: Environments) -> io::Result<()> {
 fn read_as_owner(query: OutputQuery, environments: Environments) -> Result<OutputEnd, String> {
     let OutputQuery { launch, payload, stream } = query;
     let account = Users::default().account(&launch.owner)?;
-    assume(&account, false).map_err(|error| format!("cannot become {}: {error}", account.name))?;
+    switch_user(&account, false).map_err(|error| format!("cannot become {}: {error}", account.name))?;
     // A file in the spool or in TMPDIR goes with its job, and is not looked for.
     let nowhere = Path::new("/");
     let cell = Cell::at(nowhere).map_err(|error| error.to_string())?;

@@ -79,7 +79,7 @@ pub fn descendants_of(ancestors: &[Pid]) -> Vec<Pid> {
 
 /// The live processes of a step, added up.
 #[derive(Debug, Default)]
-pub struct Census {
+pub struct ProcessTotals {
     /// With the children that they have reaped, as is `io_bytes`.
     pub cpu_us: u64,
     pub busiest_cpu_us: u64,
@@ -94,31 +94,31 @@ pub struct Census {
     pub largest_address_space: u64,
 }
 
-impl Census {
+impl ProcessTotals {
     /// Parents are read before their children, so one that is reaped meanwhile is missed for once, not counted twice.
     pub fn of(pids: &[Pid]) -> Self {
         let tick_us = 1_000_000 / sysconf(SysconfVar::CLK_TCK).ok().flatten().map_or(100, |ticks| ticks.max(1) as u64);
-        let mut census = Self::default();
+        let mut totals = Self::default();
         for &pid in pids {
             let (Some(stat), Ok(status)) = (stat(pid), read(format!("/proc/{pid}/status"))) else { continue };
             let bytes = |key| field(&status, key).unwrap_or(0) * 1024;
-            census.cpu_us += (stat(14) + stat(15) + stat(16) + stat(17)) * tick_us;
-            census.busiest_cpu_us = census.busiest_cpu_us.max((stat(14) + stat(15)) * tick_us);
-            census.io_wait_us += stat(42) * tick_us;
-            census.io_bytes += read(format!("/proc/{pid}/io")).map_or(0, |text| io_bytes(&text));
+            totals.cpu_us += (stat(14) + stat(15) + stat(16) + stat(17)) * tick_us;
+            totals.busiest_cpu_us = totals.busiest_cpu_us.max((stat(14) + stat(15)) * tick_us);
+            totals.io_wait_us += stat(42) * tick_us;
+            totals.io_bytes += read(format!("/proc/{pid}/io")).map_or(0, |text| io_bytes(&text));
             // A child that has not yet called exec after vfork shows its parent's address space as its own.
             const FORKED_WITHOUT_EXEC: u64 = 0x40;
             let is_borrowing =
                 stat(9) & FORKED_WITHOUT_EXEC != 0 && crate::sys::shares_memory(pid, Pid::from_raw(stat(4) as i32));
             if !is_borrowing {
                 let resident = bytes("RssAnon:") + bytes("RssShmem:");
-                census.rss_bytes += resident;
-                census.vmem_bytes += resident + bytes("VmSwap:");
+                totals.rss_bytes += resident;
+                totals.vmem_bytes += resident + bytes("VmSwap:");
             }
-            census.largest_rss_peak = census.largest_rss_peak.max(bytes("VmHWM:"));
-            census.largest_address_space = census.largest_address_space.max(bytes("VmPeak:"));
+            totals.largest_rss_peak = totals.largest_rss_peak.max(bytes("VmHWM:"));
+            totals.largest_address_space = totals.largest_address_space.max(bytes("VmPeak:"));
         }
-        census
+        totals
     }
 
     /// Counts each page once, however many forked workers share it. The kernel walks all their page tables for this.

@@ -34,14 +34,15 @@ pub enum Instruction {
         signal: StepCommand,
     },
     /// Asks for the series of the step being run.
-    Recount {
+    #[serde(rename = "Recount")]
+    GetUsage {
         ticket: u64,
     },
 }
 
 /// From a shepherd to its execd.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Tidings {
+pub enum ShepherdReport {
     /// The first message on every connection.
     Hello {
         number: u32,

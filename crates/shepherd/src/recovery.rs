@@ -14,7 +14,7 @@ use model::exec::{Exit, Launch};
 use model::job::Payload;
 use wire::frame;
 
-use crate::spool::{Record, Spool};
+use crate::spool::{Spool, StepRecord};
 use crate::tmpdir::Tmpdir;
 
 /// The first of the clean-up procedures that are still to run.
@@ -97,9 +97,9 @@ pub enum Recovered {
 
 /// For the execd. It may block on the file system, or until the step's processes have died.
 pub fn recover(spool: &Spool, number: u32) -> Recovered {
-    let directory = spool.slot(number);
+    let directory = spool.shepherd_directory(number);
     let Some(record) = spool.record(number) else { return Recovered::Nothing };
-    if let Record::Running { step, .. } = record {
+    if let StepRecord::Running { step, .. } = record {
         for due in [Due::PeStop, Due::Epilog] {
             if fs::rename(file_name(&directory, due, false), file_name(&directory, due, true)).is_ok() {
                 return Recovered::NeedsCleanup(step);
@@ -114,12 +114,12 @@ pub fn recover(spool: &Spool, number: u32) -> Recovered {
 }
 
 /// Kills what is left of the step. Returns how it ended, and the TMPDIR that is still to be removed.
-pub(crate) fn end_step(directory: &Path, record: Record) -> (Exit, Option<Tmpdir>) {
+pub(crate) fn end_step(directory: &Path, record: StepRecord) -> (Exit, Option<Tmpdir>) {
     match record {
-        Record::Exited(exit) => (exit, None),
-        Record::Running { step, started, cgroup, tmpdir } => {
+        StepRecord::Exited(exit) => (exit, None),
+        StepRecord::Running { step, started, cgroup, tmpdir } => {
             if !cgroup.tracks_processes() {
-                crate::strays::end(directory);
+                crate::untracked::end(directory);
             }
             let usage = Usage { cpu_us: cgroup.destroy(), ..Usage::default() };
             let failure = Failure::Lost("its shepherd was killed, or its host restarted".into());

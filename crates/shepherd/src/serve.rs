@@ -9,14 +9,14 @@ use wire::Cell;
 
 use crate::attempt::Attempt;
 use crate::binding::confinement;
-use crate::connection::Line;
+use crate::connection::ExecdConnection;
 use crate::job_environment::Environments;
 use crate::keyring;
 use crate::meter::IoCounter;
-use crate::protocol::{Instruction, Setup, Tidings};
+use crate::protocol::{Instruction, Setup, ShepherdReport};
 use crate::recovery::{self, Orphan};
-use crate::spawn::Spawner;
-use crate::spool::{Record, Spool};
+use crate::spawn::ProcessStarter;
+use crate::spool::{Spool, StepRecord};
 use crate::state::Shepherd;
 use crate::sys;
 use crate::user::Users;
@@ -31,17 +31,17 @@ pub fn run(setup: &Setup, environments: Environments, number: u32) -> io::Result
     nix::sys::prctl::set_child_subreaper(true)?;
     let cell = Cell::at(&setup.cell)?;
     let spool = Spool::of(&cell, &setup.host);
-    let slot = spool.claim(number)?;
-    let orphan = Orphan::take(&slot.directory).zip(spool.record(number));
-    let line = Line::open(spool, number, orphan.as_ref().map(|(orphan, _)| orphan.launch.step))?;
+    let directory = spool.claim(number)?;
+    let orphan = Orphan::take(&directory.path).zip(spool.record(number));
+    let execd = ExecdConnection::open(spool, number, orphan.as_ref().map(|(orphan, _)| orphan.launch.step))?;
     let mut shepherd = Shepherd {
         setup,
         environments,
         cell,
-        slot,
-        line,
+        directory,
+        execd,
         users: Users::default(),
-        spawner: Spawner::new()?,
+        starter: ProcessStarter::new()?,
         io: IoCounter::new(),
         has_fresh_keyring: false,
         removed_tmpdir: None,
@@ -49,17 +49,17 @@ pub fn run(setup: &Setup, environments: Environments, number: u32) -> io::Result
     if let Some((orphan, record)) = orphan {
         shepherd.clean_up_after(&orphan, record);
     }
-    while let Some(instruction) = shepherd.line.receive() {
-        if let Instruction::Recount { ticket } = instruction {
-            shepherd.line.send(&Tidings::Series { ticket, series: Default::default() });
+    while let Some(instruction) = shepherd.execd.receive() {
+        if let Instruction::GetUsage { ticket } = instruction {
+            shepherd.execd.send(&ShepherdReport::Series { ticket, series: Default::default() });
         } else if let Instruction::Start { launch, payload } = instruction {
             let cgroup = setup.hierarchy.name(launch.step, confinement(&launch, &setup.host).is_some());
             let exit = Attempt::run(&mut shepherd, &launch, &payload, &cgroup);
             shepherd.report_exit(exit);
             // Nobody waits for the rest, so it keeps out of the way of the daemons that pass the exit on.
-            shepherd.line.await_instruction(CLEARING_DELAY_MS.into());
+            shepherd.execd.await_instruction(CLEARING_DELAY_MS.into());
             shepherd.removed_tmpdir = None;
-            cgroup.clear_away();
+            cgroup.remove_or_destroy();
             // An idle shepherd must not keep the last job's keys alive.
             shepherd.has_fresh_keyring = keyring::renew().is_ok();
         }
@@ -69,17 +69,17 @@ pub fn run(setup: &Setup, environments: Environments, number: u32) -> io::Result
 
 impl Shepherd<'_> {
     fn report_exit(&mut self, exit: Exit) {
-        let spooled = self.slot.write(&Record::Exited(exit.clone()));
+        let spooled = self.directory.write(&StepRecord::Exited(exit.clone()));
         // With a full disk, only this process knows how the step ended.
         if spooled.is_err() {
-            self.line.wait_until_connected(exit.step);
+            self.execd.wait_until_connected(exit.step);
         }
-        self.line.send(&Tidings::Exited(Box::new(exit)));
+        self.execd.send(&ShepherdReport::Exited(Box::new(exit)));
     }
 
     /// Ends the step that the last shepherd in this directory left behind.
-    fn clean_up_after(&mut self, orphan: &Orphan, record: Record) {
-        let (mut exit, tmpdir) = recovery::end_step(&self.slot.directory, record);
+    fn clean_up_after(&mut self, orphan: &Orphan, record: StepRecord) {
+        let (mut exit, tmpdir) = recovery::end_step(&self.directory.path, record);
         if let Some(tmpdir) = tmpdir {
             exit.cleanup_failure = Attempt::clean_up_after(self, orphan, &tmpdir.path).unwrap_or_else(|why| {
                 crate::log(format_args!("cannot clean up after {}: {why}", exit.step));

@@ -15,19 +15,19 @@ use model::job::{HostPath, Rendezvous};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::prctl;
 use nix::unistd::{self, Pid};
-use stream::{JobSide, News, Relay};
+use stream::{JobSide, ParentMessage, Relay};
 use wire::frame;
 
 use crate::context::Context;
 use crate::files::{IfMissing, Opener};
-use crate::spawn::assume;
+use crate::spawn::switch_user;
 use crate::streams::StreamsOf;
 use crate::sys;
 
 /// Longer than a relay waits for its user.
-const READY_PATIENCE: Duration = Duration::from_secs(30);
+const READY_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a batch job's end waits for the last of its terminal's output to be written.
-const COPY_PATIENCE: Duration = Duration::from_secs(5);
+const COPY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What takes the place of a job's files.
 pub struct Attachment {
@@ -55,7 +55,7 @@ impl Attachment {
 /// The shepherd's socket to the relay.
 pub struct Session {
     relay: UnixStream,
-    is_attended: bool,
+    is_interactive: bool,
 }
 
 impl Session {
@@ -69,23 +69,23 @@ impl Session {
         let (attachment, far_ends) = channels(context).map_err(host)?;
         let (mut relay, parent) = UnixStream::pair().map_err(host)?;
         detached(|| serve(context, far_ends, parent)).map_err(host)?;
-        relay.set_read_timeout(Some(READY_PATIENCE)).map_err(host)?;
+        relay.set_read_timeout(Some(READY_TIMEOUT)).map_err(host)?;
         // The owner can stop or kill their relay, so its silence must not put the queue in error.
         let silent = |error| Failure::File(format!("the relay of the job's streams did not get ready: {error}"));
         frame::read::<Result<(), Failure>>(&mut relay, 64 << 10).map_err(silent)??;
-        Ok(Some((Self { relay, is_attended: command.rendezvous.is_some() }, attachment)))
+        Ok(Some((Self { relay, is_interactive: command.rendezvous.is_some() }, attachment)))
     }
 
     /// A relay that has gone need not be told.
     pub fn started(&self, leader: Pid) {
-        let _ = News::Started(leader.as_raw()).tell(&self.relay);
+        let _ = ParentMessage::Started(leader.as_raw()).send(&self.relay);
     }
 
     pub fn ended(mut self, status: Option<ExitStatus>) {
         if let Some(status) = status {
-            let _ = News::Ended(status).tell(&self.relay);
+            let _ = ParentMessage::Ended(status).send(&self.relay);
         }
-        if !self.is_attended && self.relay.set_read_timeout(Some(COPY_PATIENCE)).is_ok() {
+        if !self.is_interactive && self.relay.set_read_timeout(Some(COPY_TIMEOUT)).is_ok() {
             let _ = self.relay.read(&mut [0]);
         }
     }
@@ -145,18 +145,18 @@ fn serve(context: &Context, ends: JobSide, mut parent: UnixStream) {
     sys::close_descriptors_but(&kept);
     let _ = (prctl::set_name(c"relay"), unistd::setsid());
     // Its memory is a copy of the shepherd's, which has run other users' jobs.
-    let assumed = assume(context.account, false).and_then(|()| prctl::set_dumpable(false));
-    let assumed = assumed.map_err(|error| Failure::Host(format!("cannot become {}: {error}", context.account.name)));
+    let switched = switch_user(context.account, false).and_then(|()| prctl::set_dumpable(false));
+    let switched = switched.map_err(|error| Failure::Host(format!("cannot become {}: {error}", context.account.name)));
     match (&context.payload.command.rendezvous, ends) {
         (Some(rendezvous), ends) => {
-            if let Some(relay) = report(&mut parent, assumed.and_then(|()| call(rendezvous, ends))) {
+            if let Some(relay) = report(&mut parent, switched.and_then(|()| call(rendezvous, ends))) {
                 let _ = relay.run(parent);
             }
         }
         (None, JobSide::Terminal(master)) => {
             let file = report(
                 &mut parent,
-                assumed.and_then(|()| Opener::new(IfMissing::Wait).output(&context.streams(StreamsOf::Job).stdout)),
+                switched.and_then(|()| Opener::new(IfMissing::Wait).output(&context.streams(StreamsOf::Job).stdout)),
             );
             if let Some((_, mut file)) = file {
                 // It ends with an error, once no process has the terminal open.

@@ -56,19 +56,19 @@ pub struct Process<'a> {
 pub enum Work {
     Run(CommandLine, Variables),
     /// Only writes this to its standard error.
-    Tell(String),
+    WriteError(String),
 }
 
 /// Holds the pipe through which children say why they could not start.
-pub struct Spawner {
-    excuses: File,
-    excuse: File,
+pub struct ProcessStarter {
+    exec_errors: File,
+    exec_error: File,
 }
 
-impl Spawner {
+impl ProcessStarter {
     pub fn new() -> io::Result<Self> {
         let (reader, writer) = unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
-        Ok(Self { excuses: reader.into(), excuse: writer.into() })
+        Ok(Self { exec_errors: reader.into(), exec_error: writer.into() })
     }
 
     /// The child leads a session of its own.
@@ -82,21 +82,21 @@ impl Spawner {
         if let Some(child) = child {
             return Ok(child);
         }
-        let Err(failure) = process.become_it(born_inside);
-        let _ = frame::to_vec(&(Pid::this().as_raw(), failure)).and_then(|bytes| (&self.excuse).write_all(&bytes));
+        let Err(failure) = process.exec(born_inside);
+        let _ = frame::to_vec(&(Pid::this().as_raw(), failure)).and_then(|bytes| (&self.exec_error).write_all(&bytes));
         sys::exit(NOT_STARTED)
     }
 
     /// Why a child that ended with [`NOT_STARTED`] did not start, unless that was its program's own status.
-    pub fn excuse_of(&self, child: Pid) -> Option<Failure> {
-        let excuses =
-            std::iter::from_fn(|| frame::read::<(i32, Failure)>(&mut &self.excuses, frame::MAX_FRAME_BYTES).ok());
-        excuses.filter(|(pid, _)| *pid == child.as_raw()).last().map(|(_, failure)| failure)
+    pub fn exec_error_of(&self, child: Pid) -> Option<Failure> {
+        let exec_errors =
+            std::iter::from_fn(|| frame::read::<(i32, Failure)>(&mut &self.exec_errors, frame::MAX_FRAME_BYTES).ok());
+        exec_errors.filter(|(pid, _)| *pid == child.as_raw()).last().map(|(_, failure)| failure)
     }
 }
 
 /// With `keep_root`, the saved user id stays root's, so that the process can become someone else afterwards.
-pub fn assume(account: &Account, keep_root: bool) -> nix::Result<()> {
+pub fn switch_user(account: &Account, keep_root: bool) -> nix::Result<()> {
     if Uid::current().is_root() {
         unistd::seteuid(unistd::ROOT)?;
         // A user namespace may forbid setgroups, and then has only this one user.
@@ -142,7 +142,7 @@ impl Image {
 }
 
 impl Process<'_> {
-    fn become_it(mut self, born_inside: bool) -> Result<Infallible, Failure> {
+    fn exec(mut self, born_inside: bool) -> Result<Infallible, Failure> {
         let host = |what: &str, error: &dyn std::fmt::Display| Failure::Host(format!("cannot {what}: {error}"));
         if let Some(cgroup) = self.cgroup {
             cgroup.enter(born_inside).map_err(|error| host("enter the job's cgroup", &error))?;
@@ -166,7 +166,7 @@ impl Process<'_> {
         if self.runner.is_some() {
             keyring::renew().map_err(|error| host("make a session keyring", &error))?;
         }
-        assume(self.owner, self.runner.is_some())
+        switch_user(self.owner, self.runner.is_some())
             .map_err(|error| host(&format!("become {}", self.owner.name), &error))?;
         if self.runner.is_none() {
             keyring::add_own_keys();
@@ -182,7 +182,7 @@ impl Process<'_> {
         let (stderr_path, mut stderr) = stderr.as_ref().map_or((&stdout_path, &stdout), |(path, file)| (path, file));
         let (line, mut variables) = match self.work {
             Work::Run(line, variables) => (line, variables),
-            Work::Tell(text) => sys::exit(stderr.write_all(text.as_bytes()).is_err().into()),
+            Work::WriteError(text) => sys::exit(stderr.write_all(text.as_bytes()).is_err().into()),
         };
         variables.insert("PWD".into(), bytes(directory));
         let stdin = opener.input(&self.streams.stdin)?;
@@ -205,7 +205,7 @@ impl Process<'_> {
         if let Some(runner) = &self.runner {
             // The owner's mask must not open up what another user's program makes.
             umask(Mode::from_bits_truncate(0o022));
-            assume(runner, false).map_err(|error| host(&format!("become {}", runner.name), &error))?;
+            switch_user(runner, false).map_err(|error| host(&format!("become {}", runner.name), &error))?;
             keyring::add_own_keys();
         }
         sys::set_ignored(Signal::SIGPIPE, false);

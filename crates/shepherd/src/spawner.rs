@@ -26,8 +26,8 @@ pub fn run(environments: Environments) -> anyhow::Result<()> {
     let setup: Setup = frame::read(&mut io::stdin(), frame::MAX_FRAME_BYTES)?;
     setrlimit(Resource::RLIMIT_NOFILE, setup.descriptor_limit, getrlimit(Resource::RLIMIT_NOFILE)?.1)?;
     let _held = setup.hierarchy.hold();
-    if let Err(error) = setup.hierarchy.take_refuge() {
-        complain("spawner: jobs will not outlive the execd's cgroup", &error);
+    if let Err(error) = setup.hierarchy.leave_execd_cgroups() {
+        log_error("spawner: jobs will not outlive the execd's cgroup", &error);
     }
     // The answer is remembered. In a virtual machine, asking would cost each shepherd a trip to the hypervisor.
     #[cfg(target_arch = "x86_64")]
@@ -39,17 +39,17 @@ pub fn run(environments: Environments) -> anyhow::Result<()> {
             Ok(None) => match serve::run(&setup, environments, u32::from_le_bytes(number)) {
                 Ok(()) => sys::exit(0),
                 Err(error) => {
-                    complain("shepherd", &error);
+                    log_error("shepherd", &error);
                     sys::exit(1)
                 }
             },
-            Err(error) => complain("spawner: cannot fork", &error),
+            Err(error) => log_error("spawner: cannot fork", &error),
         }
     }
     Ok(())
 }
 
-fn complain(who: &str, error: &io::Error) {
+fn log_error(who: &str, error: &io::Error) {
     let line = format!("{who}: {}\n", model::text::one_line(&error.to_string()));
     let _ = io::Write::write_all(&mut io::stderr(), line.as_bytes());
 }

@@ -21,7 +21,7 @@ const RECORD: &str = "record";
 
 /// What a shepherd's directory says of its latest step.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Record {
+pub enum StepRecord {
     /// With what must be cleared away should the shepherd die.
     Running {
         step: StepId,
@@ -53,13 +53,13 @@ impl Spool {
         Ok(fs::read_dir(&self.0)?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
     }
 
-    pub fn slot(&self, number: u32) -> PathBuf {
+    pub fn shepherd_directory(&self, number: u32) -> PathBuf {
         self.0.join(number.to_string())
     }
 
     /// A shepherd holds the lock on its record for as long as it lives.
     pub fn is_alive(&self, number: u32) -> bool {
-        File::open(self.slot(number).join(RECORD))
+        File::open(self.shepherd_directory(number).join(RECORD))
             .is_ok_and(|record| matches!(record.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
     }
 
@@ -67,7 +67,7 @@ impl Spool {
     pub fn pids(&self, numbers: impl IntoIterator<Item = u32>) -> Vec<i32> {
         let mut records = BTreeSet::new();
         for number in numbers {
-            if let Ok(record) = fs::metadata(self.slot(number).join(RECORD)) {
+            if let Ok(record) = fs::metadata(self.shepherd_directory(number).join(RECORD)) {
                 records.insert(record.ino());
             }
         }
@@ -88,16 +88,20 @@ impl Spool {
         pids
     }
 
-    pub fn record(&self, number: u32) -> Option<Record> {
-        frame::read(&mut BufReader::new(File::open(self.slot(number).join(RECORD)).ok()?), frame::MAX_FRAME_BYTES).ok()
+    pub fn record(&self, number: u32) -> Option<StepRecord> {
+        frame::read(
+            &mut BufReader::new(File::open(self.shepherd_directory(number).join(RECORD)).ok()?),
+            frame::MAX_FRAME_BYTES,
+        )
+        .ok()
     }
 
     pub fn remove(&self, number: u32) {
-        let _ = fs::remove_dir_all(self.slot(number));
+        let _ = fs::remove_dir_all(self.shepherd_directory(number));
     }
 
-    pub(crate) fn claim(&self, number: u32) -> io::Result<Slot> {
-        let directory = self.slot(number);
+    pub(crate) fn claim(&self, number: u32) -> io::Result<ShepherdDirectory> {
+        let directory = self.shepherd_directory(number);
         make_directory(&directory, 0o755)?;
         let path = directory.join(RECORD);
         let record = File::options()
@@ -108,19 +112,19 @@ impl Spool {
             .open(&path)
             .map_err(|error| at(&path, error))?;
         record.try_lock().map_err(|error| at(&path, error.into()))?;
-        Ok(Slot { directory, record })
+        Ok(ShepherdDirectory { path: directory, record })
     }
 }
 
 /// A shepherd's directory, which it has locked.
-pub(crate) struct Slot {
-    pub directory: PathBuf,
+pub(crate) struct ShepherdDirectory {
+    pub path: PathBuf,
     record: File,
 }
 
-impl Slot {
+impl ShepherdDirectory {
     /// One write, which the death of this process cannot tear.
-    pub fn write(&self, record: &Record) -> io::Result<()> {
-        self.record.write_all_at(&frame::to_vec(record)?, 0).map_err(|error| at(&self.directory.join(RECORD), error))
+    pub fn write(&self, record: &StepRecord) -> io::Result<()> {
+        self.record.write_all_at(&frame::to_vec(record)?, 0).map_err(|error| at(&self.path.join(RECORD), error))
     }
 }

@@ -4,12 +4,12 @@ use std::fs::File;
 
 use wire::Cell;
 
-use crate::connection::Line;
+use crate::connection::ExecdConnection;
 use crate::job_environment::Environments;
 use crate::meter::IoCounter;
 use crate::protocol::Setup;
-use crate::spawn::Spawner;
-use crate::spool::Slot;
+use crate::spawn::ProcessStarter;
+use crate::spool::ShepherdDirectory;
 use crate::user::Users;
 
 /// What lasts from one step to the next.
@@ -17,10 +17,10 @@ pub struct Shepherd<'a> {
     pub setup: &'a Setup,
     pub environments: Environments,
     pub cell: Cell,
-    pub slot: Slot,
-    pub line: Line,
+    pub directory: ShepherdDirectory,
+    pub execd: ExecdConnection,
     pub users: Users,
-    pub spawner: Spawner,
+    pub starter: ProcessStarter,
     pub io: IoCounter,
     /// No job has had its session keyring yet.
     pub has_fresh_keyring: bool,

@@ -118,7 +118,7 @@ impl Level {
     }
 }
 
-/// Removes all that lies in `top` and on `mount`, and describes the first few entries that stay.
+/// Removes all that is in `top` and on `mount`, and describes the first few entries that stay.
 ///
 /// It holds one directory open, and climbs back by "..". So no depth that a job can make costs stack or descriptors, as
 /// it would in `remove_dir_all`, which also enters mounts.

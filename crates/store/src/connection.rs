@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use crate::damage::DamageLog;
-use crate::database::{self, Database, Patience, Row, Value};
+use crate::database::{self, Database, Row, Timeout, Value};
 use crate::error::Result;
 use crate::location::Location;
 
 /// How long a question may wait for a database server.
-pub(crate) const READING_TIME: Duration = Duration::from_secs(60);
+pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One connection. Any number of them read, beside the one [`Writer`].
 pub struct Store {
@@ -24,8 +24,8 @@ impl Store {
     }
 
     pub fn open(location: &Location) -> Result<Self> {
-        let store = Self::new(location.open(Patience::For(READING_TIME))?);
-        store.seat()?;
+        let store = Self::new(location.open(Timeout::For(READ_TIMEOUT))?);
+        store.leader_record()?;
         Ok(store)
     }
 

@@ -9,14 +9,14 @@ use model::{AttemptId, JobId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::connection::Store;
-use crate::database::{Edit, Patience, Value, Verb, blanks, transaction};
+use crate::database::{Edit, Timeout, Value, Verb, placeholders, transaction};
 use crate::error::{Error, Result};
 use crate::leader_record::CLOSED;
 use crate::location::Location;
 use crate::schema::{self, Column, SINGLETONS, TABLES, Table, names};
-use crate::write::{Memory, SEQUENCE, SEQUENCES};
+use crate::write::{SEQUENCE, SEQUENCES, WriterCache};
 
-pub(crate) const COPYING: Patience = Patience::For(Duration::from_secs(86_400));
+pub(crate) const COPY_TIMEOUT: Timeout = Timeout::For(Duration::from_secs(86_400));
 const CHUNK_ROWS: usize = 1024;
 /// Only a backup has this singleton.
 const FILES: &str = "files";
@@ -38,7 +38,7 @@ pub struct CellFile {
 
 /// What a restored cell goes on from.
 #[derive(Debug)]
-pub struct Continuity {
+pub struct RestoredIds {
     pub next_job: u64,
     /// A master that loads the restored cell has a later one.
     pub epoch: u64,
@@ -82,14 +82,14 @@ impl Store {
             crate::sqlite::refuse_hard_link(from, to)?;
         }
         Self::refuse_backup(to)?;
-        let source = Self::new(from.open(COPYING)?);
-        let target = Self::replaceable(to, &source.seat()?.cell)?;
-        let target_before = target.seat().ok();
+        let source = Self::new(from.open(COPY_TIMEOUT)?);
+        let target = Self::replaceable(to, &source.leader_record()?.cell)?;
+        let target_before = target.leader_record().ok();
         source.hand_over(CLOSED)?;
         let copy_and_switch = || {
             // No comparison of names can tell whether they lead to one database. A change that shows in both does.
-            let target_after = target.seat().ok();
-            let is_same = target_after != target_before && target_after == Some(source.seat()?);
+            let target_after = target.leader_record().ok();
+            let is_same = target_after != target_before && target_after == Some(source.leader_record()?);
             source.transaction(|| source.migrate())?;
             if is_same {
                 switch()?;
@@ -118,7 +118,7 @@ impl Store {
         if !matches!(location, Location::Sqlite(path) if path.is_file()) {
             return Ok(());
         }
-        let store = Self::new(location.open(COPYING)?);
+        let store = Self::new(location.open(COPY_TIMEOUT)?);
         let has_log = store.rows("PRAGMA journal_mode", &[], |row| Ok(row.text(0)? == "wal"))? == [true];
         let files = store.rows("SELECT 1 FROM singletons WHERE name = $1", &[FILES.into()], |_| Ok(()));
         if !has_log && files.is_ok_and(|rows| !rows.is_empty()) {
@@ -129,9 +129,9 @@ impl Store {
 
     /// Writes the store as it is at one moment, while it goes on being used. The backup is itself a SQLite store.
     pub fn back_up(from: &Location, to: &Path, files: &[CellFile]) -> Result<()> {
-        let source = Self::new(from.open(COPYING)?);
+        let source = Self::new(from.open(COPY_TIMEOUT)?);
         source.require_format()?;
-        let backup = Self::new(Location::Sqlite(to.into()).create(COPYING)?);
+        let backup = Self::new(Location::Sqlite(to.into()).create(COPY_TIMEOUT)?);
         backup.replace_with(&source, |backup| backup.set_singleton(FILES, &files))?;
         // Without a log, it is one file, and can be read where it cannot be written.
         backup.rows("PRAGMA journal_mode = DELETE", &[], |_| Ok(()))?;
@@ -152,12 +152,12 @@ impl Store {
         if matches!(location, Location::Sqlite(path) if !path.exists()) {
             return Ok(StoreAge::Lost);
         }
-        let own = self.seat()?;
-        let other = Self::new(location.open(COPYING)?);
-        match other.seat() {
+        let own = self.leader_record()?;
+        let other = Self::new(location.open(COPY_TIMEOUT)?);
+        match other.leader_record() {
             Err(Error::Empty | Error::Foreign(_)) => return Ok(StoreAge::Lost),
-            Ok(seat) if seat.cell != own.cell => return Ok(StoreAge::Lost),
-            seat => seat?,
+            Ok(leader_record) if leader_record.cell != own.cell => return Ok(StoreAge::Lost),
+            leader_record => leader_record?,
         };
         other.database.check()?;
         let last_job = self.sequences()?.last_job;
@@ -190,7 +190,7 @@ impl Store {
 
     /// Readies a store that no master leads on for an [`Import`](crate::Import), whatever its format, and if it is closed.
     pub fn reopen(location: &Location) -> Result<()> {
-        let store = Self::new(location.open(COPYING)?);
+        let store = Self::new(location.open(COPY_TIMEOUT)?);
         store.transaction(|| {
             store.hand_over("")?;
             store.migrate()
@@ -204,8 +204,8 @@ impl Store {
         changes: &[Change],
         already_accounted: &BTreeSet<AttemptId>,
         now: Timestamp,
-    ) -> Result<Continuity> {
-        let target = Self::replaceable(to, &backup.seat()?.cell)?;
+    ) -> Result<RestoredIds> {
+        let target = Self::replaceable(to, &backup.leader_record()?.cell)?;
         let mut sequences = backup.sequences()?;
         // Numbers that may have been given since are passed by counting from the time, which rises faster than they do.
         let seconds = now.seconds().unsigned_abs();
@@ -213,7 +213,7 @@ impl Store {
         backup.database.execute("UPDATE seat SET epoch = epoch + $1", &[seconds.into()])?;
         let mut rebuilds = backup.rebuilds()?;
         rebuilds.push(Rebuild {
-            epoch: backup.seat()?.epoch,
+            epoch: backup.leader_record()?.epoch,
             last_job: sequences.last_job,
             sequence: backup.sequence()?,
         });
@@ -229,9 +229,9 @@ impl Store {
             target.set_singleton(SEQUENCES, &sequences)?;
             target.set_singleton(REBUILDS, &rebuilds)?;
             target.set_singleton(ALREADY_ACCOUNTED, already_accounted)?;
-            target.database.apply(&Memory::after(sequence).edits(changes)?)
+            target.database.apply(&WriterCache::after(sequence).edits(changes)?)
         })?;
-        Ok(Continuity { next_job: sequences.last_job.0 + 1, epoch })
+        Ok(RestoredIds { next_job: sequences.last_job.0 + 1, epoch })
     }
 
     /// Deposes the leader of this cell's store. While it is closed, no other can follow.
@@ -244,27 +244,27 @@ impl Store {
 
     /// A place that is empty, or holds this same cell.
     fn replaceable(location: &Location, cell: &str) -> Result<Self> {
-        let store = Self::new(location.create(COPYING)?);
-        match store.seat() {
+        let store = Self::new(location.create(COPY_TIMEOUT)?);
+        match store.leader_record() {
             Err(Error::Empty) => {
                 schema::require_free_names(&*store.database)?;
                 Ok(store)
             }
-            Ok(seat) if seat.cell == cell => Ok(store),
+            Ok(leader_record) if leader_record.cell == cell => Ok(store),
             other => Err(Error::Occupied(other?.cell)),
         }
     }
 
-    /// Returns the epoch of the copy, whose seat is free.
+    /// Returns the epoch of the copy, which has no leader.
     fn replace_with(&self, source: &Self, finish: impl FnOnce(&Self) -> Result<()>) -> Result<u64> {
         transaction(&*source.database, source.database.sql().begin_snapshot, || {
-            let seat = source.seat()?;
+            let leader_record = source.leader_record()?;
             self.transaction(|| {
                 if self.is_empty()? {
-                    schema::create(&*self.database, &seat.cell)?;
+                    schema::create(&*self.database, &leader_record.cell)?;
                 }
                 self.migrate()?;
-                let epoch = self.seat()?.epoch.max(seat.epoch) + 1;
+                let epoch = self.leader_record()?.epoch.max(leader_record.epoch) + 1;
                 self.database.execute("UPDATE seat SET epoch = $1, holder = $2", &[epoch.into(), "".into()])?;
                 for table in TABLES {
                     self.copy_table(source, table)?;
@@ -280,11 +280,11 @@ impl Store {
         self.database.script(&format!("DELETE FROM {}", table.name))?;
         let columns = names(table.columns());
         let key = names(table.key);
-        let blanks = blanks(table.key.len());
+        let placeholders = placeholders(table.key.len());
         let limit = if table.name == schema::BLOBS.name { 16 } else { CHUNK_ROWS };
         let mut last = Vec::new();
         loop {
-            let after = if last.is_empty() { String::new() } else { format!("WHERE ({key}) > ({blanks})") };
+            let after = if last.is_empty() { String::new() } else { format!("WHERE ({key}) > ({placeholders})") };
             let sql = format!("SELECT {columns} FROM {} {after} ORDER BY {key} LIMIT {limit}", table.name);
             let rows: Vec<Vec<Value>> = source.rows(&sql, &last, |row| {
                 let values = table.columns().enumerate().map(|(at, column)| match column {

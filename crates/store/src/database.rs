@@ -91,7 +91,7 @@ pub enum Verb {
     /// Replaces a row that has the same key.
     Put,
     /// Leaves a row that has the same key.
-    Offer,
+    InsertIfAbsent,
 }
 
 /// Where the two databases spell things differently.
@@ -103,15 +103,15 @@ pub struct Sql {
     pub begin_writing: &'static str,
     /// Begins a transaction in which every query sees the same moment.
     pub begin_snapshot: &'static str,
-    /// Yields a row if there is a table `seat`.
-    pub find_seat: &'static str,
+    /// Yields a row if there is a table `leader_record`.
+    pub find_leader_table: &'static str,
     /// Yields the name of all that a new table could clash with.
     pub list_tables: &'static str,
 }
 
 /// How long to wait for a server that has stopped answering.
 #[derive(Clone)]
-pub enum Patience {
+pub enum Timeout {
     For(Duration),
     While(Lease),
 }
@@ -130,7 +130,7 @@ pub trait Database: Send {
     /// Within a transaction of the caller's.
     fn apply(&self, edits: &[Edit]) -> Result<()>;
 
-    /// One durable transaction, which takes effect only while the seat has this epoch.
+    /// One durable transaction, which takes effect only while the leader record has this epoch.
     fn commit(&self, epoch: u64, edits: &[Edit]) -> Result<()>;
 
     /// Upkeep that a leader's commits have made due.
@@ -156,19 +156,19 @@ pub trait Database: Send {
         Ok(())
     }
 
-    fn set_patience(&self, _: Patience) {}
+    fn set_timeout(&self, _: Timeout) {}
 
-    /// Makes the connection a leader's, and marks it for [`Self::evict`].
-    fn introduce(&self, holder: &str) -> Result<()>;
+    /// Makes the connection a leader's, and marks it for [`Self::disconnect_leader`].
+    fn become_leader(&self, holder: &str) -> Result<()>;
 
     /// Ends the connections of a leader whose lease has run out, and with them any lock that it holds.
-    fn evict(&self, _holder: &str) -> Result<()> {
+    fn disconnect_leader(&self, _holder: &str) -> Result<()> {
         Ok(())
     }
 }
 
 /// `$1, $2` and so on.
-pub fn blanks(count: usize) -> String {
+pub fn placeholders(count: usize) -> String {
     (1..=count).map(|number| format!("${number}")).collect::<Vec<_>>().join(", ")
 }
 

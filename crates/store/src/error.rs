@@ -40,4 +40,5 @@ impl From<codec::Error> for Error {
     }
 }
 
+/// The result of any work on a store.
 pub type Result<T> = std::result::Result<T, Error>;

@@ -35,7 +35,7 @@ impl Store {
         let sql = format!(
             "SELECT job, command, environment, e.record, script, s.record FROM payloads \
              LEFT JOIN blobs e ON e.hash = environment LEFT JOIN blobs s ON s.hash = script WHERE job IN ({})",
-            crate::database::blanks(count)
+            crate::database::placeholders(count)
         );
         self.rows(&sql, &parameters, |row| {
             let job = JobId(row.number(0)?);

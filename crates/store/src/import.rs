@@ -1,7 +1,7 @@
 //! Taking in another scheduler's past, in one transaction of any length.
 //!
 //! The transaction begins by raising the epoch, so the leader can commit nothing while it lasts. If it is committed, a
-//! master takes the free seat and loads the new state. If it is not, even after `kill -9`, nothing has happened.
+//! master takes the vacant leader record and loads the new state. If it is not, even after `kill -9`, nothing has happened.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
@@ -12,12 +12,12 @@ use model::change::{Change, Sequences};
 use ring::digest::{SHA256, digest};
 
 use crate::connection::Store;
-use crate::copy::COPYING;
-use crate::database::{Edit, Row, Value, Verb, blanks};
+use crate::copy::COPY_TIMEOUT;
+use crate::database::{Edit, Row, Value, Verb, placeholders};
 use crate::error::{Error, Result};
 use crate::location::Location;
 use crate::schema::IMPORTED;
-use crate::write::Memory;
+use crate::write::WriterCache;
 
 /// One statement looks up this many keys.
 const KEYS_AT_ONCE: usize = 128;
@@ -25,12 +25,12 @@ const KEYS_AT_ONCE: usize = 128;
 const FILES: &str = "imported files";
 
 /// A record, and what its line is known again by.
-pub struct Line {
+pub struct ImportedLine {
     key: Vec<u8>,
     pub record: Arc<Record>,
 }
 
-impl Line {
+impl ImportedLine {
     pub fn new(text: &str, record: Record) -> Self {
         // The job's number comes first, so that the keys of a file arrive nearly in order.
         let key = [&record.step.attempt.job.0.to_be_bytes(), &digest(&SHA256, text.as_bytes()).as_ref()[..8]].concat();
@@ -48,8 +48,8 @@ pub enum OwnJob {
 /// One transaction beside the masters. Dropping it closes its connection, and so rolls it back.
 pub struct Import {
     store: Store,
-    /// Nothing in a rehearsal.
-    writer: Option<Memory>,
+    /// Nothing in a dry run.
+    writer: Option<WriterCache>,
     file: u64,
     last_own_job: JobId,
 }
@@ -62,19 +62,19 @@ impl Import {
         if store.database.execute(depose, &["".into(), crate::leader_record::CLOSED.into()])? == 0 {
             return Err(Error::Location("it is being moved or restored".into()));
         }
-        let writer = Some(Memory::after(store.sequence()?));
+        let writer = Some(WriterCache::after(store.sequence()?));
         Ok(Self { writer, ..Self::within(store)? })
     }
 
     /// One that reads the store at one moment, writes nothing, and holds up no master.
-    pub fn rehearse(location: &Location) -> Result<Self> {
+    pub fn dry_run(location: &Location) -> Result<Self> {
         let store = Self::open(location)?;
         store.database.script(store.database.sql().begin_snapshot)?;
         Self::within(store)
     }
 
     fn open(location: &Location) -> Result<Store> {
-        let store = Store::new(location.open(COPYING)?);
+        let store = Store::new(location.open(COPY_TIMEOUT)?);
         store.require_format()?;
         Ok(store)
     }
@@ -95,7 +95,7 @@ impl Import {
     }
 
     /// Adds the lines that no earlier file had, and returns their records.
-    pub fn add(&mut self, mut lines: Vec<Line>) -> Result<Vec<Arc<Record>>> {
+    pub fn add(&mut self, mut lines: Vec<ImportedLine>) -> Result<Vec<Arc<Record>>> {
         let keys: Vec<_> = lines.iter().map(|line| Value::Bytes(line.key.clone())).collect();
         let earlier = |row: &dyn Row| Ok(if row.number(1)? < self.file { Some(row.bytes(0)?.to_vec()) } else { None });
         let known = self.look_up("SELECT line, file FROM imported WHERE line", &keys, earlier)?;
@@ -104,7 +104,7 @@ impl Import {
         if self.writer.is_some() && !lines.is_empty() {
             let keys: BTreeSet<_> = lines.iter().map(|line| &line.key).collect();
             let rows = keys.into_iter().map(|key| vec![Value::Bytes(key.clone()), self.file.into()]).collect();
-            self.store.database.apply(&[Edit { table: &IMPORTED, verb: Verb::Offer, rows }])?;
+            self.store.database.apply(&[Edit { table: &IMPORTED, verb: Verb::InsertIfAbsent, rows }])?;
             self.write(&Vec::from_iter(lines.iter().map(|line| Change::Account(line.record.clone()))))?;
         }
         Ok(lines.into_iter().map(|line| line.record).collect())
@@ -122,7 +122,7 @@ impl Import {
     }
 
     fn look_up<T>(&self, select: &str, keys: &[Value], read: impl Fn(&dyn Row) -> Result<T>) -> Result<Vec<T>> {
-        let sql = format!("{select} IN ({})", blanks(KEYS_AT_ONCE));
+        let sql = format!("{select} IN ({})", placeholders(KEYS_AT_ONCE));
         let mut found = Vec::new();
         for keys in keys.chunks(KEYS_AT_ONCE) {
             let filled: Vec<_> = keys.iter().cycle().take(KEYS_AT_ONCE).cloned().collect();
@@ -132,8 +132,8 @@ impl Import {
     }
 
     fn write(&mut self, changes: &[Change]) -> Result<()> {
-        let Some(memory) = &mut self.writer else { return Ok(()) };
-        self.store.database.apply(&memory.edits(changes)?)
+        let Some(cache) = &mut self.writer else { return Ok(()) };
+        self.store.database.apply(&cache.edits(changes)?)
     }
 
     /// Makes the records and these changes visible together.

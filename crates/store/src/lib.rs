@@ -28,14 +28,14 @@ mod variables;
 mod write;
 
 pub use connection::Store;
-pub use copy::{CellFile, Continuity, Relocation, StoreAge};
+pub use copy::{CellFile, Relocation, RestoredIds, StoreAge};
 pub use damage::DamageLog;
-pub use election::Leadership;
+pub use election::ElectionConnection;
 pub use error::{Error, Result};
 pub use format::FORMAT;
 pub use history::Page;
-pub use import::{Import, Line, OwnJob};
-pub use leader_record::Seat;
+pub use import::{Import, ImportedLine, OwnJob};
+pub use leader_record::LeaderRecord;
 pub use lease::Lease;
 pub use location::Location;
 pub use prune::Pruning;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use crate::database::{Database, Patience};
+use crate::database::{Database, Timeout};
 use crate::error::{Error, Result};
 use crate::postgres::{Postgres, Url};
 use crate::sqlite::Sqlite;
@@ -30,17 +30,17 @@ impl Location {
         }
     }
 
-    pub(crate) fn open(&self, patience: Patience) -> Result<Box<dyn Database>> {
+    pub(crate) fn open(&self, timeout: Timeout) -> Result<Box<dyn Database>> {
         Ok(match self {
             Self::Sqlite(path) => Box::new(Sqlite::open(path)?),
-            Self::Postgres(url) => Box::new(Postgres::connect(url, patience)?),
+            Self::Postgres(url) => Box::new(Postgres::connect(url, timeout)?),
         })
     }
 
-    pub(crate) fn create(&self, patience: Patience) -> Result<Box<dyn Database>> {
+    pub(crate) fn create(&self, timeout: Timeout) -> Result<Box<dyn Database>> {
         match self {
             Self::Sqlite(path) => Ok(Box::new(Sqlite::create(path)?)),
-            Self::Postgres(_) => self.open(patience),
+            Self::Postgres(_) => self.open(timeout),
         }
     }
 }

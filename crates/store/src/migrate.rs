@@ -46,7 +46,7 @@ impl Store {
 
     /// For work that must not migrate the store under a master of the release before.
     pub(crate) fn require_format(&self) -> Result<()> {
-        match self.seat()?.format {
+        match self.leader_record()?.format {
             FORMAT => Ok(()),
             found => {
                 Err(Error::Location(format!("the store has format {found}; a master brings it to {FORMAT} first")))
@@ -55,7 +55,7 @@ impl Store {
     }
 
     fn migrate_by(&self, migrations: &[Migration]) -> Result<()> {
-        let found = self.seat()?.format;
+        let found = self.leader_record()?.format;
         let due = found.checked_sub(1).and_then(|done| migrations.get(done as usize..));
         for migration in due.ok_or(Error::Format { found })? {
             migration(&*self.database)?;
@@ -82,7 +82,7 @@ mod tests {
         let number = |sql| store.rows(sql, &[], |row| row.number(0));
 
         assert!(migrate(&[add, add]).is_err());
-        assert!(number("SELECT x FROM added").is_err() && store.seat().unwrap().format == FORMAT);
+        assert!(number("SELECT x FROM added").is_err() && store.leader_record().unwrap().format == FORMAT);
         migrate(&[add, fill]).unwrap();
         assert_eq!(number("SELECT x FROM added").unwrap(), [7]);
         assert_eq!(number("SELECT format FROM seat").unwrap(), [u64::from(FORMAT) + 2]);

@@ -64,7 +64,8 @@ impl<'a> Plan<'a> {
         for (table, mut rows) in self.0 {
             let key = ..table.key.len();
             rows.sort_by(|a, b| a.values[key].cmp(&b.values[key]));
-            let mut own = [Verb::Delete, Verb::Put, Verb::Offer].map(|verb| Edit { table, verb, rows: Vec::new() });
+            let mut own =
+                [Verb::Delete, Verb::Put, Verb::InsertIfAbsent].map(|verb| Edit { table, verb, rows: Vec::new() });
             let mut rows = rows.into_iter().peekable();
             while let Some(Row { verb, mut values, record }) = rows.next() {
                 if rows.peek().is_some_and(|later| later.values[key] == values[key]) {

@@ -92,7 +92,7 @@ impl Writer {
                 }
                 uses.push(vec![cohort.into(), hash]);
             }
-            self.memory.blobs.1.clear();
+            self.cache.blobs.1.clear();
         }
         Ok([(&BLOB_USES, uses), (&BLOBS, Vec::from_iter(blobs))])
     }

@@ -86,7 +86,7 @@ pub static CONFIG_LOG: Table = table("config_log", &[Integer("version")], &[RECO
 /// outlive their records, so that a line that has been pruned is not charged again.
 pub static IMPORTED: Table = clustered("imported", &[Bytes("line")], &[Integer("file")]);
 
-/// Every table but `seat`, which says who may write the others.
+/// Every table but `leader_record`, which says who may write the others.
 pub static TABLES: &[&Table] = &[
     &SINGLETONS,
     &CONFIG,
@@ -159,7 +159,7 @@ impl Table {
 }
 
 /// One row. The epoch is its key, so in PostgreSQL a lock on the key holds off a new epoch, but not a heartbeat.
-static SEAT: Table =
+static LEADER: Table =
     table("seat", &[Integer("epoch")], &[Integer("beat"), Bytes("holder"), Bytes("cell"), Integer("format")]);
 
 pub const LEADER_COLUMNS: &str = "epoch, beat, holder, cell, format";
@@ -177,7 +177,7 @@ pub fn create(database: &dyn Database, cell: &str) -> Result<()> {
     for table in TABLES {
         table.create(database)?;
     }
-    SEAT.create(database)?;
+    LEADER.create(database)?;
     database.execute("INSERT INTO seat VALUES (0, 0, $1, $2, $3)", &["".into(), cell.into(), FORMAT.into()])?;
     Ok(())
 }

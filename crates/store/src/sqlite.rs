@@ -25,7 +25,7 @@ const NETWORK_FILE_SYSTEMS: [(u32, &str); 6] = [
     (0x4750_4653, "GPFS"),
 ];
 /// A restore or a move holds the lock for as long as it copies.
-const LOCK_TIME: Duration = Duration::from_secs(10);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The log is copied into the database, and begun again, once it has this many pages. The length is a little over that.
 const LOG_PAGES: i32 = 1000;
@@ -42,7 +42,7 @@ static SQL: Sql = Sql {
     clustered: "WITHOUT ROWID",
     begin_writing: "BEGIN IMMEDIATE",
     begin_snapshot: "BEGIN",
-    find_seat: "SELECT 1 FROM sqlite_schema WHERE name = 'seat'",
+    find_leader_table: "SELECT 1 FROM sqlite_schema WHERE name = 'seat'",
     list_tables: "SELECT name FROM sqlite_schema",
 };
 
@@ -78,10 +78,10 @@ pub fn refuse_hard_link(store: &Path, other: &Path) -> Result<()> {
 fn require_local(path: &Path) -> Result<()> {
     let found = path.ancestors().find_map(|place| nix::sys::statfs::statfs(place).ok());
     let Some(found) = found else { return Ok(()) };
-    judge_file_system(path, found.filesystem_type().0 as u32)
+    check_file_system(path, found.filesystem_type().0 as u32)
 }
 
-fn judge_file_system(path: &Path, kind: u32) -> Result<()> {
+fn check_file_system(path: &Path, kind: u32) -> Result<()> {
     let Some((_, name)) = NETWORK_FILE_SYSTEMS.iter().find(|(known, _)| *known == kind) else { return Ok(()) };
     Err(Error::Location(format!(
         "{} is on {name}, where SQLite cannot keep it safe; put the store on a local disk with \
@@ -96,7 +96,7 @@ impl Sqlite {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let identity = identify(path);
         let connection = Connection::open_with_flags(path, flags)?;
-        connection.busy_timeout(LOCK_TIME)?;
+        connection.busy_timeout(LOCK_TIMEOUT)?;
         // In WAL mode, only FULL syncs the log at every commit.
         connection.pragma_update(None, "synchronous", "FULL")?;
         connection.set_prepared_statement_cache_capacity(64);
@@ -129,13 +129,13 @@ impl Sqlite {
             File::options().write(true).create_new(true).mode(0o600).open(path).map_err(unusable)?;
         }
         let sqlite = Self::open(path)?;
-        let has_seat = sqlite.connection.prepare(&format!("SELECT {} FROM seat", LEADER_COLUMNS)).is_ok();
-        if !has_seat
+        let has_leader_table = sqlite.connection.prepare(&format!("SELECT {} FROM seat", LEADER_COLUMNS)).is_ok();
+        if !has_leader_table
             && let Some(name) = sqlite.connection.query_row(SQL.list_tables, [], |row| row.get(0)).optional()?
         {
             return Err(Error::Foreign(name));
         }
-        if !has_seat {
+        if !has_leader_table {
             std::fs::set_permissions(path, Permissions::from_mode(0o600)).map_err(unusable)?;
         }
         sqlite.connection.pragma_update(None, "journal_mode", "WAL")?;
@@ -161,12 +161,12 @@ impl Sqlite {
 }
 
 fn statement(table: &Table, verb: Verb) -> String {
-    let blanks = |count| vec!["?"; count].join(", ");
+    let placeholders = |count| vec!["?"; count].join(", ");
     match verb {
         Verb::Delete => {
-            format!("DELETE FROM {} WHERE ({}) = ({})", table.name, names(table.key), blanks(table.key.len()))
+            format!("DELETE FROM {} WHERE ({}) = ({})", table.name, names(table.key), placeholders(table.key.len()))
         }
-        _ => table.insert(verb, &format!("VALUES ({})", blanks(table.columns().count()))),
+        _ => table.insert(verb, &format!("VALUES ({})", placeholders(table.columns().count()))),
     }
 }
 
@@ -209,7 +209,7 @@ impl Database for Sqlite {
     }
 
     /// A page that a large commit spills from the cache is often changed again, and so written to the log twice.
-    fn introduce(&self, _: &str) -> Result<()> {
+    fn become_leader(&self, _: &str) -> Result<()> {
         // A backup that someone has copied into place has no log yet.
         self.connection.pragma_update(None, "journal_mode", "WAL")?;
         self.connection.pragma_update(None, "cache_spill", "OFF")?;
@@ -245,8 +245,8 @@ impl Database for Sqlite {
     }
 
     fn check(&self) -> Result<()> {
-        let verdict: String = self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-        if verdict == "ok" { Ok(()) } else { Err(Error::Corrupt(verdict.replace('\n', " "))) }
+        let outcome: String = self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        if outcome == "ok" { Ok(()) } else { Err(Error::Corrupt(outcome.replace('\n', " "))) }
     }
 
     fn flush(&self) -> Result<()> {
@@ -269,8 +269,8 @@ impl Database for Sqlite {
         self.require_in_place()?;
         self.tidy();
         transaction(self, SQL.begin_writing, || {
-            let mut seat = self.connection.prepare_cached("SELECT 1 FROM seat WHERE epoch = ?")?;
-            if seat.exists([Value::from(epoch)])? { self.apply(edits) } else { Err(Error::Deposed) }
+            let mut leader_record = self.connection.prepare_cached("SELECT 1 FROM seat WHERE epoch = ?")?;
+            if leader_record.exists([Value::from(epoch)])? { self.apply(edits) } else { Err(Error::Deposed) }
         })?;
         self.require_in_place()
     }
@@ -310,7 +310,7 @@ mod tests {
 
     #[test]
     fn a_store_on_nfs_is_refused_with_the_way_out() {
-        let judge = |kind: FsType| super::judge_file_system("/cell/store".as_ref(), kind.0 as u32);
+        let judge = |kind: FsType| super::check_file_system("/cell/store".as_ref(), kind.0 as u32);
         let refusal = judge(NFS_SUPER_MAGIC).unwrap_err().to_string();
         assert!(refusal.starts_with("/cell/store is on NFS") && refusal.contains("--store sqlite:"));
         assert!(judge(EXT4_SUPER_MAGIC).is_ok());

@@ -81,7 +81,7 @@ impl Writer {
             Err(_) => Vec::new(),
         };
         let bare = Environment { variables: Vec::new(), origin, variables_dropped: true };
-        let new = self.memory.blob(job, codec::encode(&bare)?, plan)?;
+        let new = self.cache.blob(job, codec::encode(&bare)?, plan)?;
         plan.row(&PAYLOADS, Verb::Put, [job.into(), command, new, script]);
         Ok(())
     }

@@ -25,14 +25,14 @@ pub struct Writer {
     pub(crate) store: Store,
     epoch: u64,
     lease: Lease,
-    pub(crate) memory: Memory,
+    pub(crate) cache: WriterCache,
     /// The rows of the last commit, until there is time to free them.
     written: Vec<Edit>,
 }
 
 /// What the only writer knows of the store without asking.
 #[derive(Default)]
-pub(crate) struct Memory {
+pub(crate) struct WriterCache {
     sequence: u64,
     /// The blobs that the newest cohort is known to use.
     pub blobs: (u64, HashSet<Vec<u8>>),
@@ -44,8 +44,12 @@ impl Writer {
         let submit_records = store.rows("SELECT job, time FROM receipts ORDER BY job", &[], |row| {
             Ok((JobId(row.number(0)?), model::Timestamp(row.integer(1)?)))
         })?;
-        let memory = Memory { sequence: store.sequence()?, submit_records: submit_records.into(), ..Memory::default() };
-        Ok(Self { store, epoch, lease, memory, written: Vec::new() })
+        let cache = WriterCache {
+            sequence: store.sequence()?,
+            submit_records: submit_records.into(),
+            ..WriterCache::default()
+        };
+        Ok(Self { store, epoch, lease, cache, written: Vec::new() })
     }
 
     pub fn store(&self) -> &Store {
@@ -62,7 +66,7 @@ impl Writer {
 
     /// All the changes or none. When it returns, they are on disk. After an error, the writer is of no more use.
     pub fn commit<'a>(&mut self, changes: impl IntoIterator<Item = &'a Change>) -> Result<()> {
-        let result = self.memory.edits(changes).and_then(|edits| {
+        let result = self.cache.edits(changes).and_then(|edits| {
             self.write(&edits)?;
             self.written = edits;
             Ok(())
@@ -81,7 +85,7 @@ impl Writer {
 
     /// Has the next job's script and variables written afresh, even if they are stored already.
     pub fn distrust_blobs(&mut self) {
-        self.memory.blobs.1.clear();
+        self.cache.blobs.1.clear();
     }
 
     /// Leaves a SQLite store whole in its one file.
@@ -97,7 +101,7 @@ impl Writer {
         }
     }
 
-    /// Finds out whether there is room to write, where the seat's one page would not tell.
+    /// Finds out whether there is room to write, where the leader record's one page would not tell.
     pub fn probe(&self) -> Result<()> {
         let key = || Value::from("probe");
         let noise = (0..8192u32).flat_map(|block| digest(&SHA256, &block.to_le_bytes()).as_ref().to_vec()).collect();
@@ -111,7 +115,7 @@ pub(crate) fn index_row(job: &Job) -> [Value; 4] {
     [job.id.into(), job.spec.name.as_str().into(), job.owner.user.as_str().into(), retry_of.into()]
 }
 
-impl Memory {
+impl WriterCache {
     /// For a writer of neither payloads nor receipts.
     pub fn after(sequence: u64) -> Self {
         Self { sequence, ..Self::default() }
@@ -213,7 +217,7 @@ impl Memory {
         if is_new {
             // A copy that is there may be damaged.
             plan.row(&BLOBS, Verb::Put, [hash.clone(), Value::Bytes(bytes)]);
-            plan.row(&BLOB_USES, Verb::Offer, [cohort.into(), hash.clone()]);
+            plan.row(&BLOB_USES, Verb::InsertIfAbsent, [cohort.into(), hash.clone()]);
         }
         Ok(hash)
     }

@@ -4,16 +4,16 @@
 //! [`model::job::Rendezvous`] to its host, where a [`Relay`] connects back over TLS, trusts only that certificate, and
 //! proves itself with the token. No daemon is in the path, so a session outlives them all.
 
-mod attendance;
+mod interactive;
 mod link;
 mod listener;
 mod nonblocking;
 mod relay;
 mod session;
 
-pub use attendance::Attendance;
+pub use interactive::InteractiveSession;
 pub use listener::Listener;
-pub use relay::{JobSide, News, Relay};
+pub use relay::{JobSide, ParentMessage, Relay};
 pub use session::{Session, UserSide};
 
 #[cfg(test)]

@@ -74,14 +74,14 @@ impl Listener {
         &self.rendezvous
     }
 
-    /// Waits for the caller that knows the token. Returns nothing as soon as one of `distractions` is readable.
-    pub fn accept(&mut self, distractions: &[BorrowedFd]) -> io::Result<Option<Session>> {
+    /// Waits for the caller that knows the token. Returns nothing as soon as one of `interrupts` is readable.
+    pub fn accept(&mut self, interrupts: &[BorrowedFd]) -> io::Result<Option<Session>> {
         // Digests are compared, so that the time it takes says nothing about the token.
         let expected = digest(&SHA256, &self.rendezvous.token);
         loop {
-            let sources = distractions.iter().copied().chain([self.socket.as_fd()]).map(readable);
+            let sources = interrupts.iter().copied().chain([self.socket.as_fd()]).map(readable);
             let ready = wait(sources.chain(self.callers.iter().map(Link::interest)).map(Some), None)?;
-            if ready[..distractions.len()].contains(&true) {
+            if ready[..interrupts.len()].contains(&true) {
                 return Ok(None);
             }
             for mut caller in std::mem::take(&mut self.callers) {

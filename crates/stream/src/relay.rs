@@ -22,7 +22,7 @@ use crate::link::{CHUNK_BYTES, Link, Message, SERVER_NAME};
 use crate::nonblocking::{Chunk, at_once, read_chunk, readable, wait, writable};
 
 /// How long the user has to answer.
-const CALL_PATIENCE: Duration = Duration::from_secs(15);
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 /// How many of the user's addresses are tried.
 const MAX_ADDRESSES: usize = 32;
 /// How long a job whose user has gone may take to end by itself.
@@ -45,14 +45,14 @@ pub enum JobSide {
 
 /// What the job's parent tells the relay. The relay ends only after the parent has closed its socket.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum News {
+pub enum ParentMessage {
     /// The job's first process, which leads its process group.
     Started(i32),
     Ended(ExitStatus),
 }
 
-impl News {
-    pub fn tell(&self, mut relay: &UnixStream) -> io::Result<()> {
+impl ParentMessage {
+    pub fn send(&self, mut relay: &UnixStream) -> io::Result<()> {
         relay.write_all(&frame::to_vec(self).map_err(io::Error::other)?)
     }
 }
@@ -82,14 +82,14 @@ impl Relay {
         for stream in outputs.iter().flatten().chain([&input]) {
             fcntl(stream, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         }
-        let deadline = Instant::now() + CALL_PATIENCE;
+        let deadline = Instant::now() + CALL_TIMEOUT;
         let mut link = connect(rendezvous, deadline)?;
         link.send(&Message::Hello { token: rendezvous.token.clone() })?;
         let window = pump_until(&mut link, deadline, Link::receive)?;
         let input = Some(input);
         let mut relay =
             Self { link, terminal, input, outputs, backlog: vec![], end_of_input: None, group: None, status: None };
-        relay.heed(window)?;
+        relay.handle_message(window)?;
         Ok(relay)
     }
 
@@ -117,7 +117,7 @@ impl Relay {
         while parent.is_some() || self.outputs.iter().any(Option::is_some) {
             self.link.pump()?;
             while let Some(message) = self.link.receive()? {
-                self.heed(message)?;
+                self.handle_message(message)?;
             }
             self.feed()?;
 
@@ -131,14 +131,14 @@ impl Relay {
             let repeats = self.end_of_input.is_some() && self.input.is_some();
             let ready = wait(interests, if repeats { Some(END_OF_FILE_REPEAT) } else { None })?;
             let has_output = [ready[0], ready[1]];
-            let has_news = ready[2];
+            let has_message = ready[2];
 
             self.pass_output(has_output, &mut buffer)?;
-            if has_news && !parent.as_mut().is_some_and(|parent| self.listen(parent)) {
+            if has_message && !parent.as_mut().is_some_and(|parent| self.listen(parent)) {
                 parent = None;
             }
         }
-        self.take_leave()
+        self.finish()
     }
 
     fn pass_output(&mut self, ready: [bool; 2], buffer: &mut [u8]) -> io::Result<()> {
@@ -157,7 +157,7 @@ impl Relay {
     }
 
     /// Lets the user close first. Closing a socket that has unread input would reset it, and lose output on its way.
-    fn take_leave(&mut self) -> io::Result<()> {
+    fn finish(&mut self) -> io::Result<()> {
         self.link.send(&Message::End(self.status))?;
         while self.link.pump().is_ok() && self.drain().is_ok() {
             wait([Some(self.link.interest())], None)?;
@@ -172,19 +172,19 @@ impl Relay {
 
     /// Takes in one message of the parent. Returns false once there will be no more.
     fn listen(&mut self, parent: &mut UnixStream) -> bool {
-        let news = frame::read(parent, 256);
-        match news {
-            Ok(News::Started(pid)) => self.group = Some(Pid::from_raw(pid)),
-            Ok(News::Ended(status)) => {
+        let message = frame::read(parent, 256);
+        match message {
+            Ok(ParentMessage::Started(pid)) => self.group = Some(Pid::from_raw(pid)),
+            Ok(ParentMessage::Ended(status)) => {
                 self.group = None;
                 self.status = Some(status);
             }
             Err(_) => self.group = None,
         }
-        news.is_ok()
+        message.is_ok()
     }
 
-    fn heed(&mut self, message: Message) -> io::Result<()> {
+    fn handle_message(&mut self, message: Message) -> io::Result<()> {
         match message {
             Message::Input(bytes) if self.backlog.len() < MAX_BACKLOG_BYTES => self.backlog.extend(bytes.iter()),
             Message::EndOfInput => self.end_of_input = Some(Instant::now()),
@@ -246,7 +246,7 @@ fn connect(rendezvous: &Rendezvous, deadline: Instant) -> io::Result<Link> {
         let sender = sender.clone();
         let config = config.clone();
         std::thread::Builder::new().spawn(move || {
-            let _ = sender.send(shake_hands(address, config, deadline).map_err(|error| format!("{address}: {error}")));
+            let _ = sender.send(handshake(address, config, deadline).map_err(|error| format!("{address}: {error}")));
         })?;
     }
     drop(sender);
@@ -260,10 +260,10 @@ fn connect(rendezvous: &Rendezvous, deadline: Instant) -> io::Result<Link> {
     Err(io::Error::other(failures.join("; ")))
 }
 
-fn shake_hands(address: SocketAddr, config: Arc<ClientConfig>, deadline: Instant) -> io::Result<Link> {
+fn handshake(address: SocketAddr, config: Arc<ClientConfig>, deadline: Instant) -> io::Result<Link> {
     let name = SERVER_NAME.try_into().map_err(io::Error::other)?;
     let tls = ClientConnection::new(config, name).map_err(io::Error::other)?;
-    let mut link = Link::new(TcpStream::connect_timeout(&address, CALL_PATIENCE)?, tls)?;
+    let mut link = Link::new(TcpStream::connect_timeout(&address, CALL_TIMEOUT)?, tls)?;
     pump_until(&mut link, deadline, |link| {
         link.receive()?;
         Ok(if link.is_handshaking() { None } else { Some(()) })

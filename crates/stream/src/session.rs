@@ -32,7 +32,7 @@ pub struct Session {
 
 impl Session {
     /// Lets the job start, and returns once all its output has been written: with its status, if its host gave one.
-    pub fn attend(mut self, user: UserSide) -> io::Result<Option<ExitStatus>> {
+    pub fn run(mut self, user: UserSide) -> io::Result<Option<ExitStatus>> {
         let _raw = if user.terminal { user.input.and_then(RawMode::enter) } else { None };
         let window = || {
             let size = user.input.into_iter().chain([user.output]).find_map(|it| termios::tcgetwinsize(it).ok());

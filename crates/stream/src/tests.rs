@@ -25,8 +25,8 @@ fn host(rendezvous: Rendezvous, script: &'static str) -> JoinHandle<std::io::Res
             &rendezvous,
             JobSide::Pipes { input: input.into(), output: output.into(), errors: errors.into() },
         )?;
-        let (parent, news) = UnixStream::pair()?;
-        spawn(move || relay.run(news));
+        let (parent, message) = UnixStream::pair()?;
+        spawn(move || relay.run(message));
         let streams = (Stdio::from(stdin), stdout, stderr);
         let mut job = Command::new("sh")
             .args(["-c", script])
@@ -35,10 +35,10 @@ fn host(rendezvous: Rendezvous, script: &'static str) -> JoinHandle<std::io::Res
             .stderr(streams.2)
             .process_group(0)
             .spawn()?;
-        News::Started(job.id() as i32).tell(&parent)?;
+        ParentMessage::Started(job.id() as i32).send(&parent)?;
         let status = job.wait()?;
         let status = status.code().map_or(ExitStatus::Signal(status.signal().unwrap_or(0)), ExitStatus::Code);
-        let _ = News::Ended(status).tell(&parent);
+        let _ = ParentMessage::Ended(status).send(&parent);
         Ok(status)
     })
 }
@@ -60,7 +60,7 @@ fn converse(mut listener: Listener, input: Vec<u8>) -> (Option<ExitStatus>, [Vec
         terminal: false,
         signals: None,
     };
-    let status = listener.accept(&[]).unwrap().unwrap().attend(user).unwrap();
+    let status = listener.accept(&[]).unwrap().unwrap().run(user).unwrap();
     drop(sinks);
     (status, readers.map(|reader| reader.join().unwrap()))
 }
@@ -104,6 +104,6 @@ fn a_job_whose_user_goes_away_is_hung_up_on() {
     let job = host(listener.rendezvous().clone(), "echo up; exec sleep 600");
     let (_, closed) = pipe().unwrap();
     let user = UserSide { input: None, output: closed.as_fd(), errors: closed.as_fd(), terminal: false, signals: None };
-    assert!(listener.accept(&[]).unwrap().unwrap().attend(user).is_err());
+    assert!(listener.accept(&[]).unwrap().unwrap().run(user).is_err());
     assert!(matches!(job.join().unwrap().unwrap(), ExitStatus::Signal(_)));
 }

@@ -202,7 +202,7 @@ fn a_host_that_only_the_backup_vouches_for_waits_to_be_readmitted() {
     cluster.ok("gridmill down");
     let location = master::store_location(&cluster.cell).unwrap();
     let joined = Credential::Joined { serial: 7, role: Role::Execution, unconfirmed: false };
-    let mut writer = store::Leadership::open(&location, "own".into()).unwrap().campaign().unwrap().unwrap();
+    let mut writer = store::ElectionConnection::open(&location, "own".into()).unwrap().try_to_lead().unwrap().unwrap();
     writer.commit(&["n2", "n3"].map(|host| Change::Credential(host.into(), Some(joined)))).unwrap();
     drop(writer);
     cluster.ok("gridmill up; gridmill backup saved");
@@ -217,7 +217,7 @@ fn a_restore_to_another_store_closes_the_old_one() {
     let cluster = busy();
     cluster.ok("gridmill backup saved; gridmill down; gridmill restore saved --store sqlite:$PWD/other");
     let old = store::Store::open(&store::Location::Sqlite(cluster.cell.private().join("store.sqlite")));
-    assert!(old.unwrap().seat().unwrap().is_closed());
+    assert!(old.unwrap().leader_record().unwrap().is_closed());
     cluster.ok("ln -s . here; gridmill restore saved --store sqlite:$PWD/here/other; gridmill up; qstat -j 3");
 }
 

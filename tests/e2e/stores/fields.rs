@@ -18,7 +18,7 @@ use model::{AttemptId, Bytes, JobId, Timestamp};
 use rmpv::Value;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use store::{CellFile, Leadership, Location, Store};
+use store::{CellFile, ElectionConnection, Location, Store};
 
 use super::sample::Sampler;
 
@@ -136,11 +136,11 @@ fn todays_types_read_back_whole() {
     let location = Location::Sqlite(directory.path().join("store"));
     Store::create(&location, "cell", &Config::default(), Timestamp(1)).unwrap();
     let mut sampler = Sampler::new();
-    let mut leadership = Leadership::open(&location, "own".into()).unwrap();
+    let mut election = ElectionConnection::open(&location, "own".into()).unwrap();
     for master in sampler.values() {
-        leadership.enlist(&master).unwrap();
+        election.register_master(&master).unwrap();
     }
-    leadership.campaign().unwrap().unwrap().commit(&sample_changes(&mut sampler)).unwrap();
+    election.try_to_lead().unwrap().unwrap().commit(&sample_changes(&mut sampler)).unwrap();
 
     let backup = directory.path().join("backup");
     Store::back_up(&location, &backup, &sampler.values()).unwrap();

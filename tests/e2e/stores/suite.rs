@@ -10,7 +10,7 @@ use model::credential::{Credential, Role};
 use model::job::{EventKind, Job, JobEvent, Payload, Variable};
 use model::series::Series;
 use model::{AttemptId, JobId, TaskRange, Timestamp};
-use store::{Error, FORMAT, Leadership, Location, Pruning, Store, Writer};
+use store::{ElectionConnection, Error, FORMAT, Location, Pruning, Store, Writer};
 
 use crate::common::postgres::Postgres;
 
@@ -33,15 +33,15 @@ impl Place {
     }
 
     fn lead(&self) -> Writer {
-        let (mut leadership, mut writer) = (Leadership::open(&self.location(), "own".into()).unwrap(), None);
+        let (mut election, mut writer) = (ElectionConnection::open(&self.location(), "own".into()).unwrap(), None);
         crate::common::until("it leads", || {
-            writer = leadership.campaign().unwrap();
+            writer = election.try_to_lead().unwrap();
             writer.is_some()
         });
         let writer = writer.unwrap();
         let (epoch, lease) = (writer.epoch(), writer.lease().clone());
         std::thread::spawn(move || {
-            while leadership.renew(epoch, &lease).is_ok() {
+            while election.renew(epoch, &lease).is_ok() {
                 std::thread::sleep(std::time::Duration::from_millis(200));
             }
         });
@@ -209,7 +209,7 @@ fn finished_jobs_are_paged_from_the_newest_and_their_series_go_with_them(place: 
 }
 
 fn an_earlier_leader_can_commit_nothing(place: &Place) {
-    let mut writer = Leadership::open(&place.location(), "old".into()).unwrap().campaign().unwrap().unwrap();
+    let mut writer = ElectionConnection::open(&place.location(), "old".into()).unwrap().try_to_lead().unwrap().unwrap();
     // As a standby would, but before the lease says so, and with the connection left open.
     place.sql("UPDATE seat SET epoch = epoch + 1");
     assert!(matches!(writer.commit(&[Change::Job(Arc::new(job(1)))]), Err(Error::Deposed)));

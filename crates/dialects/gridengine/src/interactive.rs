@@ -12,7 +12,7 @@ use model::JobId;
 use model::accounting::{Ending, Failure};
 use model::api::{JobAction, Selection};
 use model::job::{Command, Payload, Variable};
-use stream::Attendance;
+use stream::InteractiveSession;
 use wire::Cell;
 
 use crate::options::{CommandLine, Draft, Tool, notation};
@@ -66,7 +66,7 @@ fn run(tool: Tool, help: &Help, arguments: &[OsString], out: &mut dyn Write) -> 
     }
     let on_call =
         || talks.then(|| usage::complain(format_args!("Your interactive job {job} has been successfully scheduled.")));
-    let result = attendance.attend(on_call, move || watcher.first_ending()).map(exit_status);
+    let result = attendance.run(on_call, move || watcher.first_ending()).map(exit_status);
     if result.is_err() {
         // Nobody would be there when it started.
         let _ = Client::connect_to(cell)?.control_jobs(Selection::job(job), JobAction::Delete { force: false });
@@ -108,11 +108,11 @@ fn inherit(mut draft: Draft, line: CommandLine, cell: Cell) -> Result<u8> {
     let step = steps.start(host.clone(), draft.payload);
     let step = step.with_context(|| format!("cannot start a task of job {job} on {host}"))?;
     let on_call = || draft.conduct.verbose.then(|| usage::complain(format_args!("Task {step} has started on {host}.")));
-    attendance.attend(on_call, move || Ok(steps.ending_of(step)?)).map(exit_status)
+    attendance.run(on_call, move || Ok(steps.ending_of(step)?)).map(exit_status)
 }
 
 /// Gets ready for the host's call. A command runs under `$QRSH_WRAPPER`, if there is one.
-fn prepare(draft: &mut Draft, cell: &Cell) -> Result<Attendance> {
+fn prepare(draft: &mut Draft, cell: &Cell) -> Result<InteractiveSession> {
     let Payload { command, script, environment } = &mut draft.payload;
     // A task's variables are mostly its job's, whose wrapper is not its own.
     let passed = Variable::find(&environment.variables, "QRSH_WRAPPER").filter(|_| !draft.conduct.inherit).cloned();
@@ -121,7 +121,7 @@ fn prepare(draft: &mut Draft, cell: &Cell) -> Result<Attendance> {
         command.arguments.insert(0, std::mem::replace(&mut command.program, wrapper));
         command.no_shell = true;
     }
-    Attendance::prepare(&mut draft.payload, cell, !draft.conduct.no_stdin)
+    InteractiveSession::prepare(&mut draft.payload, cell, !draft.conduct.no_stdin)
 }
 
 fn exit_status((status, failure): Ending) -> u8 {

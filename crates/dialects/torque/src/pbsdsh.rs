@@ -143,5 +143,5 @@ fn run_copies(steps: &mut Steps, common: &Payload, places: &[Place], carries_out
 fn carry(mut listener: Listener, all_ended: std::os::fd::BorrowedFd) -> io::Result<()> {
     let (output, errors) = (io::stdout(), io::stderr());
     let user = UserSide { input: None, output: output.as_fd(), errors: errors.as_fd(), terminal: false, signals: None };
-    listener.accept(&[all_ended])?.map_or(Ok(()), |session| session.attend(user).map(drop))
+    listener.accept(&[all_ended])?.map_or(Ok(()), |session| session.run(user).map(drop))
 }

@@ -1,6 +1,6 @@
-//! The execd's loop: events from the master, shepherds, sensors and clients go in, and the flock's actions come out.
+//! The execd's loop: events from the master, shepherds, sensors and clients go in, and the pool's actions come out.
 
-mod absentees;
+mod recovery;
 mod reports;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -9,7 +9,7 @@ use std::time::Duration;
 use model::Name;
 use model::api::{Answer, Question};
 use model::exec::{Delay, HostFacts, HostSettings, Order, Report};
-use shepherd::protocol::{Instruction, Setup, Tidings};
+use shepherd::protocol::{Instruction, Setup, ShepherdReport};
 use shepherd::spool::Spool;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -20,23 +20,23 @@ use wire::relay::Relay;
 use wire::uplink::LinkEvent;
 
 use crate::event::{Event, Events};
-use crate::flock::{Action, Flock};
 use crate::gpus::{self};
-use crate::load::Gauge;
+use crate::load::LoadReader;
+use crate::pool::{Action, ShepherdPool};
 use crate::sensors::Reading;
 use crate::shepherds::{self, Connection, Spawner};
 
 /// A step that ends within this time is reported only once.
 const ANNOUNCE_DELAY: Duration = Duration::from_millis(20);
-/// How long shepherds are given to call in before their spool speaks for them.
-const CALL_IN_TIME: Duration = Duration::from_secs(5);
+/// How long shepherds are given to reconnect before their spool speaks for them.
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Spawning has failed if no shepherd arrives for this long.
-const SPAWN_TIME: Duration = Duration::from_secs(30);
-const SPARE_TIME: Duration = Duration::from_secs(30);
+const SPAWN_TIMEOUT: Duration = Duration::from_secs(30);
+const RETIRE_INTERVAL: Duration = Duration::from_secs(30);
 /// The longest that a shepherd with a step stays stopped.
 const RESUME_INTERVAL: Duration = Duration::from_secs(2);
-/// News of hooks that are slow is gathered for this long, since many jobs may start together.
-const DELAY_NEWS: Duration = Duration::from_millis(500);
+/// Reports of slow hooks are batched for this long, since many jobs may start together.
+const DELAY_BATCHING: Duration = Duration::from_millis(500);
 const ENROL_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,7 +44,7 @@ enum Timer {
     Announce,
     Report,
     Hello,
-    Absentees,
+    Recovery,
     Spawning,
     Spares,
     Resume,
@@ -57,24 +57,24 @@ struct Daemon {
     devices_known_to_master: Vec<Name>,
     spool: Spool,
     events: Events,
-    flock: Flock,
+    pool: ShepherdPool,
     spawner: Spawner,
     shepherds: HashMap<u32, Connection>,
     /// The hooks that hold steps up, by shepherd.
     delays: BTreeMap<u32, Delay>,
-    /// Shepherds that are not connected, and whose step's fate is not known.
-    absent: BTreeSet<u32>,
+    /// Shepherds that are not connected, and whose step's exit is not known.
+    disconnected: BTreeSet<u32>,
     /// Those of them that have been started again to clean up, and until when they are waited for.
     restarting: BTreeMap<u32, Instant>,
-    settling: usize,
-    /// Until then the master is not greeted, unless every shepherd has been accounted for.
-    call_in_until: Option<Instant>,
+    recovering: usize,
+    /// Until then the master gets no hello, unless every shepherd has been accounted for.
+    reconnect_deadline: Option<Instant>,
     relay: Relay,
-    has_greeted: bool,
+    has_sent_hello: bool,
     /// Nothing until the master has first welcomed this execd.
     settings: Option<HostSettings>,
     last_refusal: String,
-    gauge: Gauge,
+    load_reader: LoadReader,
     sensors: JoinSet<()>,
     readings: BTreeMap<Name, Reading>,
     timers: BTreeMap<Timer, Instant>,
@@ -89,31 +89,31 @@ pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, identity: HostIden
         host: host.clone(),
         facts,
         devices_known_to_master: Vec::new(),
-        absent: spool.numbers()?.into_iter().collect(),
+        disconnected: spool.numbers()?.into_iter().collect(),
         events: events.clone(),
-        flock: Flock::default(),
+        pool: ShepherdPool::default(),
         spawner: Spawner::new(setup),
         shepherds: HashMap::new(),
         delays: BTreeMap::new(),
         restarting: BTreeMap::new(),
-        settling: 0,
-        call_in_until: Some(Instant::now() + CALL_IN_TIME),
+        recovering: 0,
+        reconnect_deadline: Some(Instant::now() + RECONNECT_TIMEOUT),
         relay: Relay::new(host.clone()),
-        has_greeted: false,
+        has_sent_hello: false,
         settings: None,
         last_refusal: String::new(),
-        gauge: Gauge::new(),
+        load_reader: LoadReader::new(),
         sensors: JoinSet::new(),
         readings: BTreeMap::new(),
         timers: BTreeMap::from([
-            (Timer::Absentees, Instant::now()),
+            (Timer::Recovery, Instant::now()),
             (Timer::Spares, Instant::now()),
             (Timer::Resume, Instant::now()),
         ]),
         spool,
     };
-    for &number in &daemon.absent {
-        daemon.flock.reserve_number(number);
+    for &number in &daemon.disconnected {
+        daemon.pool.reserve_number(number);
     }
     daemon.spawner.start()?;
     tokio::spawn(shepherds::serve(shepherds::listen(&daemon.spool)?, events.clone()));
@@ -123,7 +123,7 @@ pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, identity: HostIden
 
     loop {
         let earliest = daemon.timers.iter().map(|(&timer, &at)| (at, timer)).min();
-        let (due, timer) = earliest.unwrap_or((Instant::now() + SPARE_TIME, Timer::Spares));
+        let (due, timer) = earliest.unwrap_or((Instant::now() + RETIRE_INTERVAL, Timer::Spares));
         let mut event = None;
         if due > Instant::now() {
             event = tokio::time::timeout_at(due, inbox.recv()).await.ok().flatten();
@@ -131,14 +131,14 @@ pub async fn run(cell: &Cell, setup: Setup, facts: HostFacts, identity: HostIden
         match event {
             Some(Event::Stop | Event::Link(LinkEvent::Message(Downstream::Order(Order::Shutdown)))) => break,
             Some(event) => daemon.handle(event),
-            None => daemon.ring(timer),
+            None => daemon.on_timer(timer),
         }
-        daemon.act();
+        daemon.carry_out_actions();
     }
     let _ = std::fs::remove_file(cell.agent_socket(&host));
     // The last signals are still in their outboxes.
     tokio::time::sleep(Duration::from_millis(10)).await;
-    Ok(daemon.flock.is_idle())
+    Ok(daemon.pool.is_idle())
 }
 
 impl Daemon {
@@ -151,8 +151,8 @@ impl Daemon {
             Event::Link(event) => {
                 let is_change = !matches!(event, LinkEvent::Message(_));
                 match self.relay.follow(event) {
-                    Some(order) => self.obey(order),
-                    None if is_change => self.greet(),
+                    Some(order) => self.handle_order(order),
+                    None if is_change => self.send_hello(),
                     None => {}
                 }
             }
@@ -161,30 +161,30 @@ impl Daemon {
                 self.shepherds.insert(number, connection);
                 self.note_delay(number, None);
                 self.timers.remove(&Timer::Spawning);
-                self.flock.arrived(number, running);
+                self.pool.arrived(number, running);
                 // It may have missed a signal, which the master sends again in answer to a hello.
-                if self.absent.remove(&number) && self.call_in_until.is_none() {
+                if self.disconnected.remove(&number) && self.reconnect_deadline.is_none() {
                     self.set(Timer::Hello, Duration::from_millis(100));
                 }
             }
-            Event::Shepherd(number, Tidings::Usage(usage)) => self.flock.sampled(number, usage),
-            Event::Shepherd(number, Tidings::Delay(delay)) => self.note_delay(number, delay),
-            Event::Shepherd(_, Tidings::Series { ticket, series }) => {
+            Event::Shepherd(number, ShepherdReport::Usage(usage)) => self.pool.sampled(number, usage),
+            Event::Shepherd(number, ShepherdReport::Delay(delay)) => self.note_delay(number, delay),
+            Event::Shepherd(_, ShepherdReport::Series { ticket, series }) => {
                 self.report(Report::Answer { ticket, answer: Answer::Series(series) })
             }
             Event::Answer(ticket, answer) => self.report(Report::Answer { ticket, answer }),
-            Event::Shepherd(number, Tidings::Exited(exit)) => self.flock.exited(number, exit),
+            Event::Shepherd(number, ShepherdReport::Exited(exit)) => self.pool.exited(number, exit),
             Event::ShepherdGone { number, connection }
                 if self.shepherds.get(&number).is_some_and(|current| current.id == connection) =>
             {
                 self.shepherds.remove(&number);
                 self.note_delay(number, None);
-                if self.flock.disconnected(number) {
-                    self.absent.insert(number);
-                    self.set(Timer::Absentees, Duration::ZERO);
+                if self.pool.disconnected(number) {
+                    self.disconnected.insert(number);
+                    self.set(Timer::Recovery, Duration::ZERO);
                 }
             }
-            Event::Settled(number, recovered) => self.settled(number, recovered),
+            Event::Recovered(number, recovered) => self.recover_exit(number, recovered),
             Event::Sensor(sensor, load) => {
                 let reading = self.readings.entry(sensor).or_default();
                 let before = reading.clone();
@@ -195,13 +195,13 @@ impl Daemon {
             }
             Event::Gpus(discovery) => {
                 discovery.record_in(&mut self.facts);
-                self.greet();
+                self.send_hello();
             }
-            Event::Shepherd(_, Tidings::Hello { .. }) | Event::ShepherdGone { .. } | Event::Stop => {}
+            Event::Shepherd(_, ShepherdReport::Hello { .. }) | Event::ShepherdGone { .. } | Event::Stop => {}
         }
     }
 
-    fn obey(&mut self, order: Order) {
+    fn handle_order(&mut self, order: Order) {
         match order {
             Order::Configure(settings) => self.configure(settings),
             Order::NotEnrolled(why) => {
@@ -213,12 +213,12 @@ impl Daemon {
             }
             Order::Start { mut launch, payload } => {
                 gpus::withhold_new_devices(&mut launch.devices, &self.devices_known_to_master);
-                self.flock.start(launch.step, Instruction::Start { launch, payload });
+                self.pool.start(launch.step, Instruction::Start { launch, payload });
             }
-            Order::Signal { step, signal } => self.flock.signal(step, signal),
-            Order::Forget(step) => self.flock.forget(step),
+            Order::Signal { step, signal } => self.pool.signal(step, signal),
+            Order::Forget(step) => self.pool.forget(step),
             Order::Ask { ticket, question: Question::Series(attempt) } => {
-                self.flock.recount(attempt.main_step(), ticket)
+                self.pool.get_usage(attempt.main_step(), ticket)
             }
             Order::Ask { ticket, question: Question::Output(query) } => {
                 let events = self.events.clone();
@@ -228,29 +228,29 @@ impl Daemon {
         }
     }
 
-    fn ring(&mut self, timer: Timer) {
+    fn on_timer(&mut self, timer: Timer) {
         self.timers.remove(&timer);
         match timer {
-            Timer::Announce => self.flock.announce(),
-            Timer::Hello => self.greet(),
-            Timer::Absentees => self.look_for_absentees(),
-            Timer::Spawning => self.flock.spawning_failed(wire::now()),
+            Timer::Announce => self.pool.announce(),
+            Timer::Hello => self.send_hello(),
+            Timer::Recovery => self.check_disconnected(),
+            Timer::Spawning => self.pool.spawning_failed(wire::now()),
             Timer::Report => {
                 let load = self.load();
                 self.report(Report::Load(load));
-                self.flock.report_usage();
+                self.pool.report_usage();
                 self.set(Timer::Report, self.report_interval());
             }
             Timer::Resume => self.resume_shepherds(),
             Timer::Spares => {
-                self.flock.retire_spares();
-                self.set(Timer::Spares, SPARE_TIME);
+                self.pool.retire_spares();
+                self.set(Timer::Spares, RETIRE_INTERVAL);
             }
         }
     }
 
-    fn act(&mut self) {
-        for action in self.flock.take_actions() {
+    fn carry_out_actions(&mut self) {
+        for action in self.pool.take_actions() {
             match action {
                 Action::Spawn(number) => {
                     if let Err(error) = self.spawner.spawn(number) {
@@ -268,15 +268,15 @@ impl Daemon {
                         shepherds::resume(shepherd.pid);
                         shepherd.outbox.close();
                     }
-                    self.clear_away(number);
+                    self.remove_spool(number);
                 }
                 Action::Report(report) => self.report(report),
             }
         }
         for (timer, needed, delay) in [
-            (Timer::Announce, self.flock.has_unannounced(), ANNOUNCE_DELAY),
-            (Timer::Spawning, self.flock.is_spawning(), SPAWN_TIME),
-            (Timer::Resume, !self.shepherds.is_empty() || !self.absent.is_empty(), RESUME_INTERVAL),
+            (Timer::Announce, self.pool.has_unannounced(), ANNOUNCE_DELAY),
+            (Timer::Spawning, self.pool.is_spawning(), SPAWN_TIMEOUT),
+            (Timer::Resume, !self.shepherds.is_empty() || !self.disconnected.is_empty(), RESUME_INTERVAL),
         ] {
             if needed {
                 self.timers.entry(timer).or_insert_with(|| Instant::now() + delay);

@@ -7,12 +7,12 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use wire::link::Upstream;
 
-use super::{DELAY_NEWS, Daemon, SPARE_TIME, Timer};
+use super::{DELAY_BATCHING, Daemon, RETIRE_INTERVAL, Timer};
 use crate::sensors;
 
 impl Daemon {
     pub(super) fn report_interval(&self) -> Duration {
-        self.settings.as_ref().map_or(SPARE_TIME, |settings| {
+        self.settings.as_ref().map_or(RETIRE_INTERVAL, |settings| {
             settings.load_report_time.duration().clamp(Duration::from_secs(1), Duration::from_secs(43_200))
         })
     }
@@ -38,7 +38,7 @@ impl Daemon {
     }
 
     pub(super) fn load(&mut self) -> Load {
-        let mut load = Load { host: self.gauge.read(), time: wire::now(), ..Load::default() };
+        let mut load = Load { host: self.load_reader.read(), time: wire::now(), ..Load::default() };
         load.delays = self.delays.values().cloned().collect();
         for (sensor, reading) in &self.readings {
             reading.add_to(sensor, &mut load);
@@ -55,28 +55,28 @@ impl Daemon {
             Some(delay) => self.delays.insert(shepherd, delay),
             None => self.delays.remove(&shepherd),
         };
-        let soon = Instant::now() + DELAY_NEWS;
+        let soon = Instant::now() + DELAY_BATCHING;
         let due = self.timers.entry(Timer::Report).or_insert(soon);
         *due = soon.min(*due);
     }
 
-    pub(super) fn greet(&mut self) {
-        self.has_greeted = self.call_in_until.is_none() && self.relay.link().is_some();
-        if self.has_greeted {
+    pub(super) fn send_hello(&mut self) {
+        self.has_sent_hello = self.reconnect_deadline.is_none() && self.relay.link().is_some();
+        if self.has_sent_hello {
             let hello = Hello {
                 facts: self.facts.clone(),
                 load: self.load(),
-                steps: self.flock.take_stock(),
+                steps: self.pool.known_steps(),
                 fresh: self.settings.is_none(),
             };
             self.report(Report::Hello(Box::new(hello)));
-            self.flock.report_exits();
+            self.pool.report_exits();
         }
     }
 
     /// What a master misses, it is told after the next hello.
     pub(super) fn report(&self, report: Report) {
-        if self.has_greeted
+        if self.has_sent_hello
             && let Some(link) = self.relay.link()
         {
             link.send(Upstream::Report(report));

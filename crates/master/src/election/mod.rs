@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use store::{Leadership, Lease, Location};
+use store::{ElectionConnection, Lease, Location};
 use wire::manifest::Manifest;
 
 use crate::event::{Election, Event};
@@ -34,7 +34,7 @@ impl ElectionThread {
 
 struct Candidate {
     master: Arc<Master>,
-    connection: Option<(Location, Leadership)>,
+    connection: Option<(Location, ElectionConnection)>,
     term: Option<(u64, Lease, Manifest)>,
     has_failed: bool,
 }
@@ -81,7 +81,7 @@ impl Candidate {
     }
 
     fn heartbeat(&mut self) -> anyhow::Result<()> {
-        if self.term.is_some() { self.renew_lease() } else { self.campaign() }
+        if self.term.is_some() { self.renew_lease() } else { self.try_to_lead() }
     }
 
     fn renew_lease(&mut self) -> anyhow::Result<()> {
@@ -96,19 +96,19 @@ impl Candidate {
         Ok(())
     }
 
-    fn campaign(&mut self) -> anyhow::Result<()> {
+    fn try_to_lead(&mut self) -> anyhow::Result<()> {
         let (location, leadership) = match &mut self.connection {
             Some(connection) => connection,
             None => self.connection.insert(open(&self.master)?),
         };
         let unusable = || format!("it cannot use its store {location}");
-        if leadership.store().seat().with_context(unusable)?.is_closed() {
+        if leadership.store().leader_record().with_context(unusable)?.is_closed() {
             bail!("its store {location} is being moved or restored; if that was interrupted, run it again");
         }
         if !location.is_shared() && !self.master.local.is_first {
             bail!("it cannot stand by on the store {location}");
         }
-        let Some(writer) = leadership.campaign().with_context(unusable)? else {
+        let Some(writer) = leadership.try_to_lead().with_context(unusable)? else {
             self.tell(Event::NotLeading("it stands by".into()));
             return Ok(());
         };
@@ -124,20 +124,22 @@ impl Candidate {
 }
 
 /// The location is read anew each time, since the store may have been moved.
-fn open(master: &Master) -> anyhow::Result<(Location, Leadership)> {
+fn open(master: &Master) -> anyhow::Result<(Location, ElectionConnection)> {
     let local = &master.local;
     let location = store_location(&local.cell)?;
     let holder = format!("{}/{}@{}", local.manifest.id, local.own.slot, local.own.host);
-    let opened = Leadership::open(&location, holder).and_then(|leadership| match leadership.store().seat()?.cell {
-        cell if cell != local.manifest.id => Err(store::Error::Occupied(cell)),
-        _ if location.is_shared() => leadership.enlist(&local.own).map(|()| leadership),
-        _ => Ok(leadership),
+    let opened = ElectionConnection::open(&location, holder).and_then(|leadership| {
+        match leadership.store().leader_record()?.cell {
+            cell if cell != local.manifest.id => Err(store::Error::Occupied(cell)),
+            _ if location.is_shared() => leadership.register_master(&local.own).map(|()| leadership),
+            _ => Ok(leadership),
+        }
     });
     let leadership = opened.with_context(|| format!("it cannot use its store {location}"))?;
     Ok((location, leadership))
 }
 
-fn manifest(master: &Master, location: &Location, leadership: &Leadership) -> store::Result<Manifest> {
+fn manifest(master: &Master, location: &Location, leadership: &ElectionConnection) -> store::Result<Manifest> {
     let masters = if location.is_shared() { Some(leadership.masters()?) } else { None };
     Ok(master.local.manifest_with(masters))
 }

@@ -16,7 +16,7 @@ use crate::processes::descendants;
 use crate::streams::Streams;
 
 /// A job that its `terminate_method` or `migr_command` has not ended within its notice and this long is killed.
-const LAST_RESORT: Duration = Duration::from_secs(60);
+const FORCED_KILL_DELAY: Duration = Duration::from_secs(60);
 
 /// The warning for `-notify`, which `execd_params` may change or turn off.
 fn warning(launch: &Launch, parameter: Parameter<model::Name>, usual: Signal) -> Option<Signal> {
@@ -24,7 +24,7 @@ fn warning(launch: &Launch, parameter: Parameter<model::Name>, usual: Signal) ->
 }
 
 impl Attempt<'_> {
-    pub(super) fn obey(&mut self, order: StepCommand) {
+    pub(super) fn handle_order(&mut self, order: StepCommand) {
         if let StepCommand::Raise(number) = order {
             if let Ok(signal) = Signal::try_from(number) {
                 self.signal_job(signal);
@@ -73,7 +73,7 @@ impl Attempt<'_> {
             Action::Suspend => self.method("suspend_method", &self.hooks.suspend, Signal::SIGSTOP),
             Action::Terminate if self.hooks.terminate.is_some() => {
                 self.method("terminate_method", &self.hooks.terminate, Signal::SIGKILL);
-                self.kill_as_last_resort();
+                self.schedule_forced_kill();
             }
             Action::Terminate => match self.kill_delay() {
                 Some(delay) => {
@@ -86,17 +86,17 @@ impl Attempt<'_> {
         }
     }
 
-    /// A job's own may not be longer than [`LAST_RESORT`] or its queue's, or it could outstay its limits.
+    /// A job's own may not be longer than [`FORCED_KILL_DELAY`] or its queue's, or it could outstay its limits.
     fn kill_delay(&self) -> Option<Duration> {
         let seconds = |count: u32| Duration::from_secs(count.into());
         let usual = self.context.launch.kill_delay.map(seconds);
         let own = self.control.kill_delay.or(self.context.payload.command.kill_delay).map(seconds);
-        own.map(|own| own.min(LAST_RESORT.max(usual.unwrap_or_default()))).or(usual)
+        own.map(|own| own.min(FORCED_KILL_DELAY.max(usual.unwrap_or_default()))).or(usual)
     }
 
-    fn kill_as_last_resort(&mut self) {
+    fn schedule_forced_kill(&mut self) {
         self.control.pending =
-            Some((after(self.context.launch.notice.duration().saturating_add(LAST_RESORT)), Action::Kill));
+            Some((after(self.context.launch.notice.duration().saturating_add(FORCED_KILL_DELAY)), Action::Kill));
     }
 
     fn migrate(&mut self) {
@@ -104,7 +104,7 @@ impl Attempt<'_> {
         match (&checkpoint.migr_command, checkpoint.signal.as_deref().and_then(signal_named)) {
             (Some(command), _) => {
                 self.start_helper("migr_command", command);
-                self.kill_as_last_resort();
+                self.schedule_forced_kill();
             }
             (None, Some(signal)) if self.context.launch.notify => {
                 self.warn(signal);

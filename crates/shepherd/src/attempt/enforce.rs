@@ -57,7 +57,7 @@ impl Attempt<'_> {
     /// Ends the whole job: at once, or after the warning and the notice that it asked for.
     pub(super) fn end_for(&mut self, failure: Failure) {
         if self.context.launch.notify {
-            self.obey(StepCommand::Kill);
+            self.handle_order(StepCommand::Kill);
         } else {
             self.kill_job();
         }

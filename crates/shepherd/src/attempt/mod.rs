@@ -14,12 +14,12 @@ use nix::sys::signal::Signal;
 
 use self::orders::Control;
 use crate::cgroup::Cgroup;
-use crate::connection::Line;
+use crate::connection::ExecdConnection;
 use crate::context::Context;
 use crate::limits::Limits;
 use crate::meter::{IoCounter, Meter};
 use crate::oom::OomWatch;
-use crate::spawn::Spawner;
+use crate::spawn::ProcessStarter;
 
 /// A step while its shepherd runs it.
 pub struct Attempt<'a> {
@@ -28,8 +28,8 @@ pub struct Attempt<'a> {
     limits: Limits<'a>,
     cgroup: &'a Cgroup,
     oom: OomWatch,
-    line: &'a mut Line,
-    spawner: &'a Spawner,
+    execd: &'a mut ExecdConnection,
+    starter: &'a ProcessStarter,
     io: &'a mut IoCounter,
     meter: Meter,
     control: Control,

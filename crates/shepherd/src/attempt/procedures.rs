@@ -39,7 +39,7 @@ pub(super) enum Outcome {
 
 impl Attempt<'_> {
     /// Epilogs learn how the job ended from a variable, or from a file in the spool.
-    pub(super) fn tell_epilog(&mut self, status: Option<ExitStatus>, started: Timestamp) {
+    pub(super) fn record_status_for_epilog(&mut self, status: Option<ExitStatus>, started: Timestamp) {
         self.job_status = if self.hooks.epilog.is_some() { status } else { None };
         let Some(status) = self.job_status else { return };
         let signal = if let ExitStatus::Signal(signal) = status { signal } else { 0 };
@@ -109,14 +109,14 @@ impl Attempt<'_> {
             Err(failure) => return HookEnd::NotStarted(failure),
         };
         let end = self.wait_for_hook(&running, is_before_job);
-        self.line.report_delay(None);
+        self.execd.report_delay(None);
         end
     }
 
     fn wait_for_hook(&mut self, hook: &RunningHook, is_before_job: bool) -> HookEnd {
         loop {
             if let (Some(status), _) = self.reap(Some(hook.pid), false) {
-                return self.excuse(hook.pid, status).map_or(HookEnd::Exited(status), HookEnd::NotStarted);
+                return self.exec_error(hook.pid, status).map_or(HookEnd::Exited(status), HookEnd::NotStarted);
             }
             let now = Instant::now();
             let cut_short_at = if is_before_job {
@@ -140,7 +140,7 @@ impl Attempt<'_> {
             }
             let delay = self.delay(hook, deadline);
             let wake_at = if delay.is_some() { deadline } else { Some(after(NOTICEABLE)) };
-            self.line.report_delay(delay);
+            self.execd.report_delay(delay);
             if let Some(order) = self.wait(wake_at) {
                 self.control.note(order);
             }
@@ -159,7 +159,7 @@ impl Attempt<'_> {
             }
         }
         let delay = self.control.helpers.first().and_then(|helper| self.delay(helper, helper.times_out_at()));
-        self.line.report_delay(delay);
+        self.execd.report_delay(delay);
     }
 
     fn delay(&self, hook: &RunningHook, deadline: Option<Instant>) -> Option<Delay> {

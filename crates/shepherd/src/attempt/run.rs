@@ -30,7 +30,7 @@ use crate::oom::OomWatch;
 use crate::recovery::{CleanupFile, Due, Orphan};
 use crate::session::{Attachment, Session};
 use crate::spawn::{NOT_STARTED, Process, Work};
-use crate::spool::{Record, Spool};
+use crate::spool::{Spool, StepRecord};
 use crate::state::Shepherd;
 use crate::streams::{Streams, StreamsOf};
 use crate::tmpdir::Tmpdir;
@@ -43,7 +43,7 @@ fn script_tmpdir(shepherd: &Shepherd, launch: &Launch) -> Option<Tmpdir> {
     }
     let spool = Spool::of(&shepherd.cell, &shepherd.setup.host);
     spool.numbers().ok()?.into_iter().find_map(|number| match spool.record(number)? {
-        Record::Running { step, tmpdir, .. } if step == launch.step.attempt.main_step() => tmpdir,
+        StepRecord::Running { step, tmpdir, .. } if step == launch.step.attempt.main_step() => tmpdir,
         _ => None,
     })
 }
@@ -98,7 +98,7 @@ impl<'a> Attempt<'a> {
         cgroup: &'a Cgroup,
         job_environment: &'static dyn JobEnvironment,
     ) -> Self {
-        let Shepherd { setup, environments, cell, slot, line, spawner, io, .. } = shepherd;
+        let Shepherd { setup, environments, cell, directory, execd, starter, io, .. } = shepherd;
         Self {
             context: Context {
                 launch,
@@ -106,7 +106,7 @@ impl<'a> Attempt<'a> {
                 account,
                 cell,
                 host: &setup.host,
-                spool: &slot.directory,
+                spool: &directory.path,
                 tmpdir,
                 job_environment,
                 hook_environment: environments.hooks,
@@ -115,8 +115,8 @@ impl<'a> Attempt<'a> {
             limits: Limits(&launch.limits),
             cgroup,
             oom: OomWatch::default(),
-            line,
-            spawner,
+            execd,
+            starter,
             io,
             meter: Meter::default(),
             control: Control::default(),
@@ -137,9 +137,9 @@ impl<'a> Attempt<'a> {
         let step = launch.step;
         let started = wire::now();
         let failed = |failure| Exit::failed(step, started, wire::now(), failure);
-        let running = |tmpdir| Record::Running { step, started, cgroup: cgroup.clone(), tmpdir };
+        let running = |tmpdir| StepRecord::Running { step, started, cgroup: cgroup.clone(), tmpdir };
         // Before anything that can hang, so that an execd which starts meanwhile knows that the step is here.
-        if let Err(error) = shepherd.slot.write(&running(None)) {
+        if let Err(error) = shepherd.directory.write(&running(None)) {
             return failed(Failure::Host(format!("cannot spool the job: {error}")));
         }
         let environment = match shepherd.environments.find(launch.dialect) {
@@ -164,7 +164,7 @@ impl<'a> Attempt<'a> {
                 Ok(tmpdir) => tmpdir,
                 Err(error) => return failed(Failure::Host(format!("cannot make the job's TMPDIR: {error}"))),
             };
-        let claimed = shepherd.slot.write(&running(if is_own { Some(tmpdir.clone()) } else { None }));
+        let claimed = shepherd.directory.write(&running(if is_own { Some(tmpdir.clone()) } else { None }));
         let mut attempt = Attempt::new(shepherd, launch, payload, &account, &tmpdir.path, cgroup, environment);
         let spooled = claimed
             .and_then(|()| attempt.spool_files())
@@ -189,12 +189,12 @@ impl<'a> Attempt<'a> {
         let no_cgroup = Cgroup::default();
         let mut attempt = Attempt::new(shepherd, launch, payload, &account, tmpdir, &no_cgroup, environment);
         let hooks = attempt.hooks;
-        attempt.tell_epilog(Some(KILLED), wire::now());
+        attempt.record_status_for_epilog(Some(KILLED), wire::now());
         if *due == Due::PeStop {
             attempt.procedure(HookKind::PeStop, &hooks.pe_stop);
         }
         attempt.procedure(HookKind::Epilog, &hooks.epilog);
-        attempt.clear_out();
+        attempt.kill_leftovers();
         attempt.remove_spooled_files();
         Ok(attempt.cleanup_failure)
     }
@@ -245,7 +245,7 @@ impl<'a> Attempt<'a> {
                 let clock = Instant::now();
                 status = self.job();
                 times = Some((started, started + clock.elapsed().into()));
-                self.tell_epilog(status, started);
+                self.record_status_for_epilog(status, started);
                 self.clean_checkpoints();
             }
             cleanup_file.set_due(Due::Epilog);
@@ -258,7 +258,7 @@ impl<'a> Attempt<'a> {
         if prolog != Outcome::NotStarted {
             self.procedure(HookKind::Epilog, &hooks.epilog);
         }
-        self.clear_out();
+        self.kill_leftovers();
         let (started, ended) = times.unwrap_or((begun, wire::now()));
         let Meter { usage, rusage, .. } = self.meter;
         Exit {
@@ -280,8 +280,8 @@ impl<'a> Attempt<'a> {
         self.context.job_environment.replaces_output(&self.context)
     }
 
-    pub(super) fn excuse(&self, pid: Pid, status: ExitStatus) -> Option<Failure> {
-        if status == ExitStatus::Code(NOT_STARTED) { self.spawner.excuse_of(pid) } else { None }
+    pub(super) fn exec_error(&self, pid: Pid, status: ExitStatus) -> Option<Failure> {
+        if status == ExitStatus::Code(NOT_STARTED) { self.starter.exec_error_of(pid) } else { None }
     }
 
     pub(super) fn process(&self, work: Work, streams: Streams) -> Process<'_> {
@@ -306,9 +306,9 @@ impl<'a> Attempt<'a> {
         if !self.cgroup.tracks_processes()
             && let Work::Run(_, variables) = &mut process.work
         {
-            variables.insert(crate::strays::MARK.into(), crate::text::bytes(self.context.spool));
+            variables.insert(crate::untracked::MARK.into(), crate::text::bytes(self.context.spool));
         }
-        self.spawner.spawn(process).map_err(|error| Failure::Host(format!("cannot start a process: {error}")))
+        self.starter.spawn(process).map_err(|error| Failure::Host(format!("cannot start a process: {error}")))
     }
 
     /// Nothing if the job never ran.
@@ -331,7 +331,7 @@ impl<'a> Attempt<'a> {
                 session.started(pid);
             }
             let status = self.supervise(pid);
-            self.excuse(pid, status).map_or(Ok(status), Err)
+            self.exec_error(pid, status).map_or(Ok(status), Err)
         });
         let status = match ended {
             Ok(status) => Some(self.status_to_record(status)),
@@ -340,12 +340,12 @@ impl<'a> Attempt<'a> {
         if let Some(session) = session {
             session.ended(status);
         }
-        self.tell_of_kill();
+        self.write_kill_notice();
         status
     }
 
     fn prepare_cgroup(&mut self) -> Result<(), Failure> {
-        if let Some(exceeded) = self.limits.hopeless() {
+        if let Some(exceeded) = self.limits.too_small_to_exec() {
             return Err(Failure::Limit(Box::new(exceeded)));
         }
         let launch = self.context.launch;
@@ -362,7 +362,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Says in the job's error output what it was killed for.
-    fn tell_of_kill(&mut self) {
+    fn write_kill_notice(&mut self) {
         let Some(failure @ (Failure::Limit(_) | Failure::OutOfMemory)) = &self.failure else { return };
         let mut text = format!("gridmill: job {} was {failure}\n", self.context.launch.step.attempt.job);
         if let Failure::Limit(exceeded) = failure
@@ -370,7 +370,7 @@ impl<'a> Attempt<'a> {
         {
             text = notice;
         }
-        let process = self.process(Work::Tell(text), self.context.streams(StreamsOf::Job));
+        let process = self.process(Work::WriteError(text), self.context.streams(StreamsOf::Job));
         if let Ok(pid) = self.start(Process { if_missing: IfMissing::RunIn(self.context.tmpdir), ..process }) {
             self.wait_briefly(pid);
         }

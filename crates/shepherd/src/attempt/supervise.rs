@@ -18,19 +18,19 @@ use crate::sys::{self, Reaped};
 
 /// Samples begin this soon and this close, and grow apart to the next two.
 const FIRST_SAMPLE: Duration = Duration::from_millis(100);
-const WATCHFUL_INTERVAL: Duration = Duration::from_millis(500);
+const ENFORCING_INTERVAL: Duration = Duration::from_millis(500);
 const IDLE_INTERVALS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(10));
 /// About how fast one thread can touch new memory.
 const FASTEST_GROWTH_BYTES_PER_MS: u64 = 4 << 20;
 const SHORTEST_MEMORY_CHECK: Duration = Duration::from_millis(20);
 /// How long what has been killed is waited for. A process that is stuck in the kernel must not keep its slot for ever.
-const DYING_TIME: Duration = Duration::from_secs(60);
+const KILL_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Attempt<'_> {
     pub(super) fn wait(&mut self, deadline: Option<Instant>) -> Option<StepCommand> {
         // Only `supervise` reads the alarm, and one that is not read would end every wait at once.
         let alarm = if self.control.leader.is_some() { self.oom.alarm() } else { None };
-        let order = self.line.wait(self.context.launch.step, &self.meter.series, deadline, alarm);
+        let order = self.execd.wait(self.context.launch.step, &self.meter.series, deadline, alarm);
         if order == Some(StepCommand::Kill) {
             self.control.kill_ordered = Some(Instant::now());
         }
@@ -71,7 +71,7 @@ impl Attempt<'_> {
         // On a busy host, an ordinary process may wake only after the script has gone on past its killed program.
         let is_real_time = self.oom.alarm().is_some() && sys::set_real_time(true).is_ok();
         if std::mem::take(&mut self.control.suspended) {
-            self.obey(StepCommand::Suspend);
+            self.handle_order(StepCommand::Suspend);
         }
         let mut run_time = RunTime::new(self.limits, launch.notice.duration());
         let period = launch
@@ -99,7 +99,7 @@ impl Attempt<'_> {
                 break (status, has_children);
             }
             if let Some(order) = order {
-                self.obey(order);
+                self.handle_order(order);
             }
             let now = Instant::now();
             if let Some((_, action)) = self.control.pending.take_if(|(at, _)| *at <= now) {
@@ -115,7 +115,7 @@ impl Attempt<'_> {
                 Some(Due::End(limit)) => {
                     let exceeded = exceeded(limit, Span::from(now - started).into(), "the clock");
                     self.failure.get_or_insert(Failure::Limit(Box::new(exceeded)));
-                    if limit.hard { self.obey(StepCommand::Kill) } else { self.terminate() }
+                    if limit.hard { self.handle_order(StepCommand::Kill) } else { self.terminate() }
                 }
                 None => {}
             }
@@ -137,11 +137,11 @@ impl Attempt<'_> {
                 }
                 self.watch_helpers();
                 self.withhold_late_gpus();
-                self.line.report_usage(self.meter.usage);
+                self.execd.report_usage(self.meter.usage);
                 let age = now - started;
                 self.meter.series.record(age.into(), &self.meter.usage);
                 let longest = if self.limits.need_watching() {
-                    WATCHFUL_INTERVAL
+                    ENFORCING_INTERVAL
                 } else {
                     (age / 10).clamp(IDLE_INTERVALS.0, IDLE_INTERVALS.1)
                 };
@@ -170,7 +170,7 @@ impl Attempt<'_> {
             self.sample();
         }
         let soonest = Duration::from_millis(limit.saturating_sub(resident) / FASTEST_GROWTH_BYTES_PER_MS);
-        Some(after(soonest.clamp(SHORTEST_MEMORY_CHECK, WATCHFUL_INTERVAL)))
+        Some(after(soonest.clamp(SHORTEST_MEMORY_CHECK, ENFORCING_INTERVAL)))
     }
 
     pub(super) fn withhold_late_gpus(&mut self) {
@@ -191,7 +191,7 @@ impl Attempt<'_> {
 
     /// Nothing of the job outlives its script. Then the last figures are read.
     fn end_job(&mut self, status: ExitStatus, mut has_children: bool) {
-        let deadline = after(DYING_TIME);
+        let deadline = after(KILL_TIMEOUT);
         while has_children && Instant::now() < deadline {
             let is_waived = self.control.kill_ordered.is_some_and(|ordered| ordered.elapsed() >= AFTER_DELETION);
             if self.job_processes().is_empty() && (self.control.helpers.is_empty() || is_waived) {
@@ -204,17 +204,17 @@ impl Attempt<'_> {
             has_children = self.reap(None, true).1;
         }
         self.meter.finish(self.cgroup, self.io);
-        self.line.report_delay(None);
+        self.execd.report_delay(None);
         self.explain_ending(status);
     }
 
     /// Ends what hooks have left running.
-    pub(super) fn clear_out(&mut self) {
+    pub(super) fn kill_leftovers(&mut self) {
         let launch = self.context.launch;
         if launch.hooks.is_none() && launch.checkpoint.is_none() && self.failure.is_none() {
             return;
         }
-        let deadline = after(DYING_TIME);
+        let deadline = after(KILL_TIMEOUT);
         while self.reap(None, false).1 && Instant::now() < deadline {
             for pid in descendants() {
                 let _ = kill(pid, Signal::SIGKILL);

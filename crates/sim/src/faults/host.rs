@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use execd::flock::{Action, Flock};
+use execd::pool::{Action, ShepherdPool};
 use fastrand::Rng;
 use model::accounting::{ExitStatus, Failure};
 use model::exec::{Exit, Hello, HostFacts, Load, Order, Report, StepCommand};
@@ -22,7 +22,7 @@ enum Spool {
 pub struct Host {
     pub name: Name,
     boots: u32,
-    execd: Option<Flock>,
+    execd: Option<ShepherdPool>,
     latest_epoch: LatestEpoch,
     shepherds: BTreeMap<u32, Spool>,
     forking: Vec<u32>,
@@ -76,42 +76,42 @@ impl Host {
     /// Starts the execd if it is down, and greets the master.
     pub fn connect(&mut self, sabotage: Option<Sabotage>) {
         let fresh = self.execd.is_none();
-        let flock = self.execd.get_or_insert_default();
+        let pool = self.execd.get_or_insert_default();
         for (&number, spool) in self.shepherds.iter().filter(|_| fresh) {
-            flock.reserve_number(number);
+            pool.reserve_number(number);
             match spool {
                 _ if sabotage == Some(Sabotage::ForgetShepherds) => {}
-                Spool::Running { step, .. } => flock.arrived(number, Some(*step)),
-                Spool::Exited(exit) => flock.exited(number, exit.clone()),
+                Spool::Running { step, .. } => pool.arrived(number, Some(*step)),
+                Spool::Exited(exit) => pool.exited(number, exit.clone()),
                 Spool::Empty => {}
             }
         }
         let facts = HostFacts { incarnation: self.boots.to_string().into(), ..HostFacts::default() };
         self.reports =
-            vec![Report::Hello(Box::new(Hello { facts, load: Load::default(), steps: flock.take_stock(), fresh }))];
+            vec![Report::Hello(Box::new(Hello { facts, load: Load::default(), steps: pool.known_steps(), fresh }))];
         if sabotage != Some(Sabotage::ReportExitsOnce) {
-            flock.report_exits();
+            pool.report_exits();
         }
     }
 
     pub fn obey(&mut self, order: Order) {
-        let Some(flock) = &mut self.execd else { return };
+        let Some(pool) = &mut self.execd else { return };
         match order {
-            Order::Start { launch, payload } => flock.start(launch.step, Instruction::Start { launch, payload }),
-            Order::Signal { step, signal } => flock.signal(step, signal),
-            Order::Forget(step) => flock.forget(step),
+            Order::Start { launch, payload } => pool.start(launch.step, Instruction::Start { launch, payload }),
+            Order::Signal { step, signal } => pool.signal(step, signal),
+            Order::Forget(step) => pool.forget(step),
             Order::Configure(_) | Order::NotEnrolled(_) | Order::Ask { .. } | Order::Shutdown => {}
         }
     }
 
     /// A shepherd arrives, starts are announced, or a job ends.
     pub fn work(&mut self, random: &mut Rng, now: Timestamp) {
-        if let (Some(flock), Some(number)) = (&mut self.execd, self.forking.pop()) {
+        if let (Some(pool), Some(number)) = (&mut self.execd, self.forking.pop()) {
             self.shepherds.insert(number, Spool::Empty);
-            return flock.arrived(number, None);
+            return pool.arrived(number, None);
         }
         if random.u8(..3) == 0 {
-            return self.execd.iter_mut().for_each(Flock::announce);
+            return self.execd.iter_mut().for_each(ShepherdPool::announce);
         }
         let running = self.shepherds.iter().filter_map(|(&number, spool)| match *spool {
             Spool::Running { step, killed, .. } => Some((number, step, killed)),
@@ -122,14 +122,14 @@ impl Host {
         let exit =
             Box::new(Exit { status: Some(status), failure: None, ..Exit::failed(step, now, now, Failure::Signalled) });
         self.shepherds.insert(number, Spool::Exited(exit.clone()));
-        if let Some(flock) = self.execd.as_mut().filter(|flock| flock.is_connected(number)) {
-            flock.exited(number, exit);
+        if let Some(pool) = self.execd.as_mut().filter(|pool| pool.is_connected(number)) {
+            pool.exited(number, exit);
         }
     }
 
     /// Carries out the execd's actions.
     pub fn take_reports(&mut self) -> Vec<Report> {
-        for action in self.execd.as_mut().map(Flock::take_actions).unwrap_or_default() {
+        for action in self.execd.as_mut().map(ShepherdPool::take_actions).unwrap_or_default() {
             match action {
                 Action::Spawn(number) => self.forking.push(number),
                 Action::Retire(number) => drop(self.shepherds.remove(&number)),
@@ -145,7 +145,7 @@ impl Host {
                         },
                     );
                 }
-                Action::Instruct(_, Instruction::Recount { .. }) => {}
+                Action::Instruct(_, Instruction::GetUsage { .. }) => {}
                 Action::Instruct(number, Instruction::Signal { signal, .. }) => {
                     if let Some(Spool::Running { killed, .. }) = self.shepherds.get_mut(&number) {
                         *killed |= signal == StepCommand::Kill;

@@ -19,12 +19,12 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, NoTls, Statement};
 pub use url::Url;
 
-use crate::database::{Database, Edit, Patience, Row, Sql, Value, Verb};
+use crate::database::{Database, Edit, Row, Sql, Timeout, Value, Verb};
 use crate::error::{Error, Result};
 use crate::lease::Lease;
 use crate::schema::{Column, Table, names};
 
-/// Holds the seat's key until the transaction ends, and divides by zero if the epoch is another's.
+/// Holds the leader record's key until the transaction ends, and divides by zero if the epoch is another's.
 const FENCE: &str = "SELECT 1 / count(*) FROM (SELECT FROM seat WHERE epoch = $1 FOR KEY SHARE) AS own";
 /// Whatever the server's default, a commit is on its disk when it returns. And names are looked up only in the
 /// cell's own schema, so that a namesake earlier in the search path is never taken for one of its tables.
@@ -36,7 +36,7 @@ const SESSION: &str = "SELECT set_config('synchronous_commit', 'on', false) \
 const STATEMENT_BYTES: usize = 16 << 20;
 
 /// How long a commit is waited for, and how much longer for each of its rows.
-const COMMIT_TIME: Duration = Duration::from_secs(15);
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(15);
 const ROW_TIME: Duration = Duration::from_millis(1);
 
 static SQL: Sql = Sql {
@@ -45,7 +45,7 @@ static SQL: Sql = Sql {
     clustered: "",
     begin_writing: "BEGIN",
     begin_snapshot: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-    find_seat: "SELECT 1 WHERE to_regclass('seat') IS NOT NULL",
+    find_leader_table: "SELECT 1 WHERE to_regclass('seat') IS NOT NULL",
     list_tables: "SELECT convert_to(relname, 'UTF8') FROM pg_class WHERE relnamespace = \
         (SELECT oid FROM pg_namespace WHERE nspname = current_schema())",
 };
@@ -54,7 +54,7 @@ static SQL: Sql = Sql {
 pub struct Postgres {
     url: Url,
     session: RefCell<Session>,
-    patience: RefCell<Patience>,
+    timeout: RefCell<Timeout>,
     /// Only a connection that has done nothing but read single queries may be replaced unnoticed.
     has_only_read: Cell<bool>,
     runtime: Driver,
@@ -205,15 +205,15 @@ fn application(holder: &str) -> String {
     hash.as_ref()[..8].iter().fold("gridmill leader ".into(), |name, byte| name + &format!("{byte:02x}"))
 }
 
-fn wait<T>(runtime: &Driver, patience: &Patience, work: impl Future<Output = Result<T>>) -> Result<T> {
+fn wait<T>(runtime: &Driver, timeout: &Timeout, work: impl Future<Output = Result<T>>) -> Result<T> {
     let started = Instant::now();
     let mut work = pin!(work);
     runtime.0.as_ref().ok_or(Error::Deposed)?.block_on(async {
         loop {
-            match (tokio::time::timeout(Duration::from_millis(250), &mut work).await, patience) {
+            match (tokio::time::timeout(Duration::from_millis(250), &mut work).await, timeout) {
                 (Ok(result), _) => return result,
-                (_, Patience::While(lease)) if !lease.holds() => return Err(Error::Deposed),
-                (_, Patience::For(limit)) if started.elapsed() > *limit => {
+                (_, Timeout::While(lease)) if !lease.holds() => return Err(Error::Deposed),
+                (_, Timeout::For(limit)) if started.elapsed() > *limit => {
                     return Err(Error::Unreachable(format!("it has not answered for {} s", limit.as_secs())));
                 }
                 _ => {}
@@ -223,15 +223,15 @@ fn wait<T>(runtime: &Driver, patience: &Patience, work: impl Future<Output = Res
 }
 
 impl Postgres {
-    pub fn connect(url: &Url, patience: Patience) -> Result<Self> {
+    pub fn connect(url: &Url, timeout: Timeout) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = Driver(Some(runtime.map_err(|error| Error::Unreachable(error.to_string()))?));
-        let session = wait(&runtime, &Patience::For(2 * Lease::LENGTH), Session::open(url))?.into();
-        Ok(Self { url: url.clone(), session, patience: patience.into(), has_only_read: true.into(), runtime })
+        let session = wait(&runtime, &Timeout::For(2 * Lease::LENGTH), Session::open(url))?.into();
+        Ok(Self { url: url.clone(), session, timeout: timeout.into(), has_only_read: true.into(), runtime })
     }
 
     fn run<T>(&self, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        wait(&self.runtime, &self.patience.borrow(), work(&mut self.session.borrow_mut()))
+        wait(&self.runtime, &self.timeout.borrow(), work(&mut self.session.borrow_mut()))
     }
 
     fn write<T>(&self, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
@@ -294,24 +294,24 @@ impl Database for Postgres {
             let end = session.prepare("COMMIT").await?;
             let all: Vec<Bound> = [(begin, Vec::new())].into_iter().chain(bound).chain([(end, Vec::new())]).collect();
             // The lease would hold for ever beside a commit that waits for a replica which is gone.
-            let limit = COMMIT_TIME + ROW_TIME * edits.iter().map(|edit| edit.rows.len() as u32).sum::<u32>();
+            let limit = COMMIT_TIMEOUT + ROW_TIME * edits.iter().map(|edit| edit.rows.len() as u32).sum::<u32>();
             let late = |_| Error::Unreachable(format!("a commit has not ended in {} s", limit.as_secs()));
             tokio::time::timeout(limit, session.pipeline(&all)).await.map_err(late)?
         })
     }
 
-    fn set_patience(&self, patience: Patience) {
-        self.patience.replace(patience);
+    fn set_timeout(&self, timeout: Timeout) {
+        self.timeout.replace(timeout);
     }
 
-    fn introduce(&self, holder: &str) -> Result<()> {
+    fn become_leader(&self, holder: &str) -> Result<()> {
         let name = application(holder);
         let idle_ms = Lease::LENGTH.as_millis() * 2 / 3;
         self.script(&format!("SET application_name = '{name}'; SET idle_in_transaction_session_timeout = {idle_ms}"))
     }
 
     /// The time-out on idle transactions does not reach a leader that stopped in the middle of a message.
-    fn evict(&self, holder: &str) -> Result<()> {
+    fn disconnect_leader(&self, holder: &str) -> Result<()> {
         self.script(&format!(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = '{}' AND usename = user",
             application(holder)

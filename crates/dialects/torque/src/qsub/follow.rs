@@ -8,7 +8,7 @@ use frontend::command::{Interrupt, SIGNAL_LATENCY, complain};
 use frontend::reasons;
 use model::accounting::Failure;
 use model::api::{JobAction, Notice, Selection};
-use stream::Attendance;
+use stream::InteractiveSession;
 
 use crate::Torque;
 use crate::ids::Id;
@@ -17,12 +17,18 @@ use crate::jobs::exit_status;
 /// What `-W block=true` exits with for a job that did not end by itself.
 const CUT_SHORT: u8 = 3;
 
-pub fn attend(attendance: Attendance, mut watcher: Watcher, id: Id, server: &str, out: &mut dyn Write) -> Result<u8> {
+pub fn attend(
+    attendance: InteractiveSession,
+    mut watcher: Watcher,
+    id: Id,
+    server: &str,
+    out: &mut dyn Write,
+) -> Result<u8> {
     let name = id.at(server);
     let cell = watcher.client().cell().clone();
     let mut say = |text: String| out.write_all(text.as_bytes()).and_then(|()| out.flush());
     say(format!("qsub: waiting for job {name} to start\n"))?;
-    let ending = attendance.attend(|| say(format!("qsub: job {name} ready\n\n")), move || watcher.first_ending());
+    let ending = attendance.run(|| say(format!("qsub: job {name} ready\n\n")), move || watcher.first_ending());
     if ending.is_err() {
         // Nobody would be there when it started.
         let _ = Client::connect_to(cell)?.control_jobs(Selection::job(id.job), JobAction::Delete { force: false });

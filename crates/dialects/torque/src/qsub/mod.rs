@@ -15,7 +15,7 @@ use frontend::reasons;
 use model::NameValue;
 use model::api::{Refusal, Submission, Submitted};
 use model::reason::{Fit, HostReason, InsufficientResource};
-use stream::Attendance;
+use stream::InteractiveSession;
 
 use self::compose::{complete, compose};
 use crate::Torque;
@@ -44,7 +44,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let is_array = draft.spec.array.is_some();
     let conduct = draft.conduct;
     let attendance =
-        draft.spec.interactive.then(|| Attendance::prepare(&mut draft.payload, server.client.cell(), true));
+        draft.spec.interactive.then(|| InteractiveSession::prepare(&mut draft.payload, server.client.cell(), true));
     let attendance = attendance.transpose()?;
     let interrupt = (conduct.block && attendance.is_none()).then(Interrupt::catch).transpose()?;
     let submission = Submission {

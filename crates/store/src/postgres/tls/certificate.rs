@@ -23,7 +23,7 @@ const LONGEST_CHAIN: usize = 10;
 
 pub type Algorithms<'a> = &'a [&'static dyn SignatureVerificationAlgorithm];
 /// The error says what is wrong.
-pub type Verdict<T = ()> = Result<T, String>;
+pub type Checked<T = ()> = Result<T, String>;
 
 /// The outer layer that certificates and revocation lists share.
 #[derive(Debug)]
@@ -57,7 +57,7 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    pub fn parse(bytes: &CertificateDer) -> Verdict<Self> {
+    pub fn parse(bytes: &CertificateDer) -> Checked<Self> {
         let parse = || -> der::Result<Self> {
             let signed = Signed::parse(bytes)?;
             Ok(Self { body: TbsCertificate::from_der(&signed.body)?, signed })
@@ -86,7 +86,7 @@ impl Certificate {
     }
 
     /// An entry of the host's own kind among the alternative names, a name or an address, rules the subject out.
-    pub fn check_name(&self, host: &str) -> Verdict {
+    pub fn check_name(&self, host: &str) -> Checked {
         let address = host.parse::<IpAddr>().ok();
         let mut names = Vec::new();
         let mut has_own_kind = false;
@@ -115,14 +115,14 @@ impl Certificate {
         Err(format!("the server's certificate is for {names:?}, and not for \"{host}\""))
     }
 
-    fn extension<'a, T: Decode<'a> + AssociatedOid>(&'a self) -> Verdict<Option<T>> {
+    fn extension<'a, T: Decode<'a> + AssociatedOid>(&'a self) -> Checked<Option<T>> {
         match self.body.get::<T>() {
             Ok(found) => Ok(found.map(|(_is_critical, extension)| extension)),
             Err(error) => self.fault(&format!("has an extension that cannot be read: {error}")),
         }
     }
 
-    fn fault<T>(&self, problem: &str) -> Verdict<T> {
+    fn fault<T>(&self, problem: &str) -> Checked<T> {
         Err(format!("the certificate of \"{}\" {problem}", self.body.subject))
     }
 
@@ -136,7 +136,7 @@ impl Certificate {
     }
 
     /// What holds for every certificate of a server's chain.
-    fn check_use(&self, now: Duration) -> Verdict {
+    fn check_use(&self, now: Duration) -> Checked {
         if !self.is_valid_at(now) {
             let validity = &self.body.validity;
             return self.fault(&format!("is valid only from {} until {}", validity.not_before, validity.not_after));
@@ -161,7 +161,7 @@ impl Certificate {
     }
 
     /// `below` is the number of authorities between it and the server.
-    fn check_authority(&self, below: usize) -> Verdict {
+    fn check_authority(&self, below: usize) -> Checked {
         let is_authority = match self.extension::<BasicConstraints>()? {
             Some(limits) => limits.ca && limits.path_len_constraint.is_none_or(|most| below <= most.into()),
             // A root of version 1 has no way to say so.
@@ -241,7 +241,7 @@ impl Trust {
         own: &'a Certificate,
         sent: &'a [Certificate],
         now: Duration,
-    ) -> Verdict<Vec<&'a Certificate>> {
+    ) -> Checked<Vec<&'a Certificate>> {
         let mut chain = vec![own];
         let mut current = own;
         while chain.len() <= LONGEST_CHAIN {
@@ -261,7 +261,7 @@ impl Trust {
     }
 
     /// One that is trusted comes before one that was sent, and one that is valid before one that it has replaced.
-    fn find_issuer<'a>(&'a self, of: &Certificate, sent: &'a [Certificate], now: Duration) -> Verdict<&'a Certificate> {
+    fn find_issuer<'a>(&'a self, of: &Certificate, sent: &'a [Certificate], now: Duration) -> Checked<&'a Certificate> {
         let untrusted = sent.iter().filter(|other| !other.names_itself_as_issuer());
         let named = self.certificates.iter().chain(untrusted).filter(|other| other.body.subject == of.body.issuer);
         let signers = named.filter(|other| of.signed.is_by(other, self.algorithms));
@@ -271,7 +271,7 @@ impl Trust {
         }
     }
 
-    fn check_revocation(&self, certificate: &Certificate, issuer: &Certificate, now: Duration) -> Verdict {
+    fn check_revocation(&self, certificate: &Certificate, issuer: &Certificate, now: Duration) -> Checked {
         let serial = certificate.body.serial_number.as_bytes();
         let mut has_current_list = self.revocations.is_empty();
         for list in &self.revocations {

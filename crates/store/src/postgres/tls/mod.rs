@@ -140,7 +140,7 @@ struct Verifier {
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-type Verdict<T> = std::result::Result<T, rustls::Error>;
+type Checked<T> = std::result::Result<T, rustls::Error>;
 
 impl Verifier {
     fn new(tls: &Tls, algorithms: WebPkiSupportedAlgorithms) -> Result<Self> {
@@ -155,7 +155,7 @@ impl Verifier {
     }
 }
 
-fn parse(bytes: &CertificateDer) -> Verdict<Certificate> {
+fn parse(bytes: &CertificateDer) -> Checked<Certificate> {
     Certificate::parse(bytes).map_err(rustls::Error::General)
 }
 
@@ -167,10 +167,10 @@ impl ServerCertVerifier for Verifier {
         name: &ServerName,
         _: &[u8],
         now: UnixTime,
-    ) -> Verdict<ServerCertVerified> {
+    ) -> Checked<ServerCertVerified> {
         let Some(trust) = &self.trust else { return Ok(ServerCertVerified::assertion()) };
         let own = parse(own_bytes)?;
-        let sent = intermediates.iter().map(parse).collect::<Verdict<Vec<_>>>()?;
+        let sent = intermediates.iter().map(parse).collect::<Checked<Vec<_>>>()?;
         let chain = trust.check(&own, &sent, Duration::from_secs(now.as_secs())).map_err(rustls::Error::General)?;
         if self.checks_name {
             own.check_name(&name.to_str()).map_err(rustls::Error::General)?;
@@ -191,7 +191,7 @@ impl ServerCertVerifier for Verifier {
         message: &[u8],
         certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
-    ) -> Verdict<HandshakeSignatureValid> {
+    ) -> Checked<HandshakeSignatureValid> {
         let certificate = parse(certificate)?;
         for (scheme, algorithms) in self.algorithms.mapping {
             if *scheme == signed.scheme && certificate.has_signed(message, signed.signature(), algorithms) {
@@ -206,7 +206,7 @@ impl ServerCertVerifier for Verifier {
         message: &[u8],
         certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
-    ) -> Verdict<HandshakeSignatureValid> {
+    ) -> Checked<HandshakeSignatureValid> {
         let key = parse(certificate)?.public_key().into();
         verify_tls13_signature_with_raw_key(message, &key, signed, &self.algorithms)
     }

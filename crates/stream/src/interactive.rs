@@ -17,10 +17,10 @@ use crate::listener::Listener;
 use crate::session::UserSide;
 
 /// How long the master is given to confirm an end that the job's host has reported. By then the slot is free again.
-const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(10);
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What must be in place before a job is sent, for its host to call back.
-pub struct Attendance {
+pub struct InteractiveSession {
     listener: Listener,
     signals: SignalFd,
     mask: SigSet,
@@ -28,7 +28,7 @@ pub struct Attendance {
     passes_input: bool,
 }
 
-impl Attendance {
+impl InteractiveSession {
     pub fn prepare(payload: &mut Payload, cell: &Cell, passes_input: bool) -> Result<Self> {
         let Payload { command, environment, .. } = payload;
         if Variable::find(&environment.variables, "TERM").is_none() {
@@ -45,24 +45,24 @@ impl Attendance {
     }
 
     /// `on_call` runs once the host has called. `ending` waits for the master's report, on a thread of its own.
-    pub fn attend<T>(
+    pub fn run<T>(
         mut self,
         on_call: impl FnOnce() -> T,
         ending: impl FnOnce() -> Result<Ending> + Send + 'static,
     ) -> Result<Ending> {
-        let (sender, word) = mpsc::channel();
+        let (sender, report) = mpsc::channel();
         // A channel cannot be polled, so the thread also closes a pipe.
-        let (word_has_come, bell) = io::pipe()?;
+        let (report_has_come, done) = io::pipe()?;
         std::thread::spawn(move || {
             let _ = sender.send(ending());
-            drop(bell);
+            drop(done);
         });
 
         let session = loop {
-            if let Some(session) = self.listener.accept(&[self.signals.as_fd(), word_has_come.as_fd()])? {
+            if let Some(session) = self.listener.accept(&[self.signals.as_fd(), report_has_come.as_fd()])? {
                 break session;
             }
-            if let Ok(ending) = word.try_recv() {
+            if let Ok(ending) = report.try_recv() {
                 let (_, failure) = ending?;
                 let why = failure.map_or("it ended before its host called".to_owned(), |why| why.to_string());
                 bail!("the job did not start: {why}");
@@ -76,7 +76,7 @@ impl Attendance {
         let input = io::stdin();
         let output = io::stdout();
         let errors = io::stderr();
-        let carried = session.attend(UserSide {
+        let carried = session.run(UserSide {
             input: if self.passes_input { Some(input.as_fd()) } else { None },
             output: output.as_fd(),
             errors: errors.as_fd(),
@@ -89,7 +89,7 @@ impl Attendance {
             carried => carried.context("the connection to the job was lost")?,
         };
 
-        let (status, failure) = word.recv_timeout(CONFIRMATION_PATIENCE).ok().and_then(Result::ok).unwrap_or_default();
+        let (status, failure) = report.recv_timeout(CONFIRMATION_TIMEOUT).ok().and_then(Result::ok).unwrap_or_default();
         Ok((seen.or(status), failure))
     }
 }

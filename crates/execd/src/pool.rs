@@ -41,7 +41,7 @@ struct Shepherd {
 
 /// The shepherds of a host, and their steps. After any call that changes it, carry out [`Self::take_actions`].
 #[derive(Debug, Default)]
-pub struct Flock {
+pub struct ShepherdPool {
     steps: BTreeMap<StepId, Step>,
     shepherds: BTreeMap<u32, Shepherd>,
     waiting: VecDeque<StepId>,
@@ -67,14 +67,14 @@ fn log_exit(exit: &Exit) {
     }
 }
 
-impl Flock {
+impl ShepherdPool {
     pub fn take_actions(&mut self) -> Vec<Action> {
         std::mem::take(&mut self.actions)
     }
 
     /// The steps for a hello. One that has no shepherd yet would not outlive this execd, so the master must not count on
     /// it: it is dropped, and ordered again.
-    pub fn take_stock(&mut self) -> Vec<StepId> {
+    pub fn known_steps(&mut self) -> Vec<StepId> {
         for step in self.waiting.drain(..) {
             self.steps.remove(&step);
         }
@@ -119,10 +119,10 @@ impl Flock {
     }
 
     /// Only a step's shepherd has its series, until it is over.
-    pub fn recount(&mut self, step: StepId, ticket: u64) {
+    pub fn get_usage(&mut self, step: StepId, ticket: u64) {
         let answer = match self.steps.get(&step) {
             Some(&Step::Running { shepherd, .. }) if self.is_connected(shepherd) => {
-                return self.actions.push(Action::Instruct(shepherd, Instruction::Recount { ticket }));
+                return self.actions.push(Action::Instruct(shepherd, Instruction::GetUsage { ticket }));
             }
             Some(Step::Running { .. }) => Answer::Failed("its shepherd is not connected".into()),
             Some(Step::Exited { exit, .. }) => Answer::Series(exit.series.as_deref().cloned().unwrap_or_default()),
@@ -136,7 +136,7 @@ impl Flock {
         self.steps.remove(&step);
         let Some(number) = shepherd else { return };
         if self.is_connected(number) {
-            self.rest(number);
+            self.make_idle(number);
         } else {
             self.retire(number);
         }
@@ -148,7 +148,7 @@ impl Flock {
         self.reserve_number(number);
         match running {
             Some(step) => self.adopt(number, step, true),
-            None => self.rest(number),
+            None => self.make_idle(number),
         }
     }
 
@@ -182,7 +182,7 @@ impl Flock {
         self.steps.insert(exit.step, Step::Exited { shepherd: Some(number), exit });
     }
 
-    /// Its connection has ended. Returns whether the fate of a step is still to be found out from its spool.
+    /// Its connection has ended. Returns whether the exit of a step is still to be found out from its spool.
     pub fn disconnected(&mut self, number: u32) -> bool {
         self.idle.retain(|&idle| idle != number);
         let Some(shepherd) = self.shepherds.get_mut(&number) else { return false };
@@ -262,7 +262,7 @@ impl Flock {
         self.actions.push(Action::Retire(number));
     }
 
-    fn rest(&mut self, number: u32) {
+    fn make_idle(&mut self, number: u32) {
         self.shepherds.insert(number, Shepherd { connected: true, step: None });
         self.idle.push(number);
         self.dispatch();
