@@ -1,15 +1,13 @@
 //! Reading accounting files line by line, with a progress bar.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use frontend::text_file::{LogLine, LogReader};
 
 use crate::progress;
-
-/// A file that is not text must not be held whole.
-const LONGEST_LINE: u64 = 16 << 20;
 
 /// They are opened only when their turn comes, since there may be one for each day.
 pub struct Files<'a> {
@@ -29,30 +27,25 @@ impl<'a> Files<'a> {
         Ok(Self { paths, bytes: sizes.into_iter().sum() })
     }
 
-    /// Hands over each line with its newline, if it has one, and its number in its file.
+    /// Hands over each line with the path of its file.
     pub fn each_line(
         &self,
         label: &str,
-        mut each: impl FnMut(&Path, u64, &[u8]) -> anyhow::Result<()>,
+        mut each: impl FnMut(&Path, LogLine) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let bar = match self.bytes {
             Some(bytes) => progress::bar(bytes, "{prefix} {wide_bar} {bytes} of {total_bytes}, {eta} left"),
             None => progress::bar(0, "{prefix} {bytes} in {elapsed}"),
         };
         bar.set_prefix(label.to_owned());
-        let mut line = Vec::new();
         for path in self.paths {
             let unreadable = || format!("cannot read {}", path.display());
             let mut file = BufReader::with_capacity(1 << 16, bar.wrap_read(File::open(path).with_context(unreadable)?));
             let is_gzip = file.fill_buf().with_context(unreadable)?.starts_with(&[0x1f, 0x8b]);
             ensure!(!is_gzip, "{0} is compressed; unpack it, or give <(zcat {0})", path.display());
-            for number in 1.. {
-                line.clear();
-                if file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).with_context(unreadable)? == 0 {
-                    break;
-                }
-                ensure!((line.len() as u64) < LONGEST_LINE, "{}:{number}: the line has no end", path.display());
-                each(path, number, &line)?;
+            let mut lines = LogReader::new(file);
+            while let Some(line) = lines.next_line().with_context(unreadable)? {
+                each(path, line)?;
             }
         }
         Ok(())

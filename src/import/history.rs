@@ -2,6 +2,7 @@
 
 use anyhow::{Context, bail, ensure};
 use frontend::text::one_line;
+use frontend::text_file::LogLine;
 use model::change::ShareUsage;
 use model::config::Config;
 use model::{JobId, Timestamp};
@@ -47,14 +48,15 @@ impl History {
 
     pub fn read(&mut self, files: &Files, read_line: ReadLine, import: &mut Import) -> anyhow::Result<()> {
         let mut lines = Vec::new();
-        files.each_line("accounting", |path, number, bytes| {
+        files.each_line("accounting", |path, line| {
+            let number = line.number;
             if number == 1 || lines.len() == LINES_AT_ONCE {
                 self.add(std::mem::take(&mut lines), import)?;
             }
             if number == 1 {
                 import.next_file();
             }
-            match parse(bytes, read_line) {
+            match parse(&line, read_line) {
                 Ok(line) => lines.extend(line),
                 Err(cause) => self.summary.bad_line(|| format!("{}:{number}: {cause}", path.display())),
             }
@@ -110,22 +112,19 @@ impl Summary {
     }
 }
 
-fn parse(bytes: &[u8], read_line: ReadLine) -> Result<Option<ImportedLine>, String> {
-    let whole = String::from_utf8_lossy(bytes);
-    let text = whole.trim_end_matches(['\n', '\r']);
+fn parse(LogLine { text, is_complete, .. }: &LogLine, read_line: ReadLine) -> Result<Option<ImportedLine>, String> {
     let Some(record) = read_line(text)? else {
-        // Or the comment that opens such a file would hide all of it.
-        return if text.contains('\r') {
-            Err("its lines end in CR alone; convert them to LF".into())
-        } else {
-            Ok(None)
-        };
+        // Or a comment would hide the records after it.
+        if text.contains('\r') {
+            return Err("its lines end in CR alone, unlike the file's first; convert them to LF".into());
+        }
+        return Ok(None);
     };
     if record.step.attempt.job >= HIGHEST_JOB {
         return Err(format!("its job number {} is too high to go on from", record.step.attempt.job));
     }
     // Once it is whole it would be another line, and so a second record.
-    if !whole.ends_with('\n') {
+    if !is_complete {
         return Err("it has no newline, so it may still be being written".into());
     }
     Ok(Some(ImportedLine::new(text, record)))

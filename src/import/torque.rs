@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow};
 use frontend::remarks::{Fate, NameValue};
 use frontend::text::one_line;
+use frontend::text_file::TextFile;
 use model::JobId;
 use model::config::Config;
 use torque::import::{self, File, Files};
@@ -56,16 +57,15 @@ fn highest_job(accounting: &[PathBuf]) -> anyhow::Result<JobId> {
     // A pipe can be read only once.
     let days: Vec<PathBuf> = accounting.iter().filter(|path| path.is_file()).cloned().collect();
     let mut highest = JobId(0);
-    super::files::Files::find(&days)?.each_line("job numbers", |_, _, line| {
-        highest = highest.max(import::highest_job(String::from_utf8_lossy(line).trim_end_matches('\n')));
+    super::files::Files::find(&days)?.each_line("job numbers", |_, line| {
+        highest = highest.max(import::highest_job(&line.text));
         Ok(())
     })?;
     Ok(highest)
 }
 
 fn load(path: &Path) -> anyhow::Result<File> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(File { path: path.display().to_string(), text: String::from_utf8_lossy(&bytes).into() })
+    Ok(File::of(&TextFile::open(path)?)?)
 }
 
 /// A directory stands for its files that are named after a day, in order.

@@ -1,8 +1,9 @@
 //! A workload, from the Standard Workload Format or from an accounting file.
 
-use std::io::{BufRead, BufReader};
+use std::io::BufReader;
 use std::path::Path;
 
+use frontend::text_file::{LogLine, LogReader};
 use model::Span;
 use model::job::Owner;
 use serde::Serialize;
@@ -22,10 +23,9 @@ pub struct Trace {
 
 pub fn read(path: &Path) -> std::io::Result<Trace> {
     let mut trace = Trace::default();
-    for (index, line) in BufReader::new(std::fs::File::open(path)?).split(b'\n').enumerate() {
-        let line = line?;
-        let line = String::from_utf8_lossy(&line);
-        let line = line.trim_start_matches('\u{feff}').trim();
+    let mut lines = LogReader::new(BufReader::new(std::fs::File::open(path)?));
+    while let Some(LogLine { number, text, .. }) = lines.next_line()? {
+        let line = text.trim();
         if line.is_empty() || line.starts_with([';', '#']) {
             trace.max_procs = trace.max_procs.or(sim::swf::max_procs(line));
             continue;
@@ -35,7 +35,7 @@ pub fn read(path: &Path) -> std::io::Result<Trace> {
             Ok(None) => trace.skipped += 1,
             Err(problem) => {
                 trace.malformed += 1;
-                trace.first_malformed.get_or_insert_with(|| format!("line {}: {problem}", index + 1));
+                trace.first_malformed.get_or_insert_with(|| format!("line {number}: {problem}"));
             }
         }
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use bstr::{BStr, ByteSlice};
+use frontend::text_file::TextFile;
 use gridengine::options::{Given, Tool, read_line};
 use wire::Cell;
 
@@ -27,6 +28,7 @@ fn definition(path: &Path, word: &[u8]) -> Result<Option<Vec<u8>>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         text => text.with_context(|| format!("cannot read {}", path.display()))?,
     };
-    let mut rests = text.lines().filter_map(|line| line.trim_ascii_start().strip_prefix(word));
+    let file = TextFile::new(path, &text);
+    let mut rests = file.bytes()?.lines().filter_map(|line| line.trim_ascii_start().strip_prefix(word));
     Ok(rests.find(|rest| rest.first().is_none_or(u8::is_ascii_whitespace)).map(Vec::from))
 }

@@ -16,6 +16,7 @@ pub mod script;
 pub mod secret;
 pub mod story;
 pub mod text;
+pub mod text_file;
 pub mod timeline;
 pub mod usage;
 pub mod wording;

@@ -97,7 +97,8 @@ fn bad_lines_are_named_and_left_out_only_on_request() {
     assert_refused(&cluster, &format!("{IMPORT} --accounting lines"), &named);
     assert_refused(&cluster, &format!("gzip <lines >old.gz; {ACCOUNTING} old.gz"), &["old.gz is compressed"]);
     cluster.ok("tr '\\n' '\\r' <saved/cell/accounting >mac");
-    assert_refused(&cluster, &format!("{ACCOUNTING} mac"), &["mac:1: its lines end in CR alone"]);
+    let dry_run = |file| cluster.ok(&format!("{ACCOUNTING} {file} --dry-run"));
+    assert_eq!(dry_run("mac"), dry_run("saved/cell/accounting"));
     assert_refused(&cluster, &format!("{ACCOUNTING} lines absent"), &["cannot read absent"]);
     let report = cluster.ok(&format!("{IMPORT} --accounting lines --skip-bad-lines"));
     assert_has(&report, &named);

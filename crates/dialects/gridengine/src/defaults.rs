@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use frontend::script::read_within_limit;
+use frontend::text_file::TextFile;
 use wire::Cell;
 
 /// The files called `name`, weakest first: the cell's, the user's, and that of `directory`.
@@ -21,7 +22,10 @@ pub fn paths(cell: &Cell, name: &str, directory: Option<&Path>) -> Vec<PathBuf> 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     match File::open(path).and_then(read_within_limit) {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory | PermissionDenied) => Ok(Vec::new()),
-        text => text.with_context(|| format!("cannot read {}", path.display())),
+        bytes => {
+            let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
+            Ok(TextFile::new(path, &bytes).bytes()?.into())
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use bstr::ByteSlice;
 use frontend::remarks::{FieldReading, FileReport, Remark};
 use frontend::script::Script;
+use frontend::text_file::TextFile;
 
 use crate::Torque;
 use crate::fault::Fault;
@@ -17,22 +18,21 @@ use crate::{import, qmgr};
 
 /// Nothing if the file is not Torque's. A script that has directives of both dialects is Grid Engine's.
 pub fn file(path: &Path, text: &[u8]) -> Option<FileReport> {
-    let lines =
-        || text.trim_start_with(|c| c == '\u{feff}').split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii);
+    let file = TextFile::new(path, text);
+    let lines = || file.raw_lines().map(<[u8]>::trim_ascii);
     let is_sge = |line: &[u8]| line.strip_prefix(b"#$").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"-"));
     let first = lines().find(|line| !line.is_empty() && !line.starts_with(b"#")).unwrap_or_default();
     if ["create queue ", "create node ", "set server ", "set queue "].iter().any(|start| first.starts_with_str(start)) {
-        Some(dump(path, text))
+        Some(dump(&file))
     } else if lines().any(|line| line.starts_with_str(PREFIX)) {
         (!lines().any(is_sge)).then(|| script(path, text))
     } else if text.starts_with(b"#!") || lines().any(is_sge) {
         None
     } else if path.ends_with("maui.cfg") || lines().any(is_mauis) {
-        Some(site_file("maui.cfg", path, text, import::maui::read))
+        Some(site_file("maui.cfg", &file, import::maui::read))
     } else {
         let has_np = first.contains_str(" np=") || first.contains_str("\tnp=");
-        (has_np || path.ends_with("server_priv/nodes"))
-            .then(|| site_file("nodes file", path, text, import::nodes::read))
+        (has_np || path.ends_with("server_priv/nodes")).then(|| site_file("nodes file", &file, import::nodes::read))
     }
 }
 
@@ -44,13 +44,16 @@ fn is_mauis(line: &[u8]) -> bool {
 
 fn site_file(
     kind: &'static str,
-    path: &Path,
-    text: &[u8],
+    file: &TextFile,
     read: fn(&import::File, &mut import::Draft) -> Vec<import::Reading>,
 ) -> FileReport {
     let mut report = blank(kind);
     let mut draft = import::Draft::new(&model::config::Config::new_cell("server", "root"));
-    let file = import::File { path: path.display().to_string(), text: text.to_str_lossy().into() };
+    let path = file.path();
+    let file = match import::File::of(file) {
+        Ok(file) => file,
+        Err(problem) => return FileReport { errors: vec![problem], ..report },
+    };
     for (field, lack) in read(&file, &mut draft) {
         let warning = |why| remark(path, Some(field.line), format_args!("{} has no effect: {why}", field.name));
         report.warnings.extend(lack.map(warning));
@@ -111,10 +114,15 @@ fn doubt(flag: char, value: &[u8]) -> Option<String> {
     Some(format!("no shell reads this line, so ${name} stays as it is"))
 }
 
-fn dump(path: &Path, text: &[u8]) -> FileReport {
+fn dump(file: &TextFile) -> FileReport {
     let mut report = blank("qmgr commands");
     let mut config = model::config::Config::new_cell("server", "root");
-    for (line, command) in qmgr::parse(&text.to_str_lossy()) {
+    let path = file.path();
+    let text = match file.text() {
+        Ok(text) => text,
+        Err(problem) => return FileReport { errors: vec![problem], ..report },
+    };
+    for (line, command) in qmgr::parse(&text) {
         let planned =
             command.map_err(Fault::usage).and_then(|command| Ok((qmgr::plan(&command, &config, "root")?, command)));
         let applied = planned.and_then(|(plan, command)| {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use client::Client;
 use frontend::flag::Help;
+use frontend::text_file::{LogLine, LogReader};
 use frontend::{clock, json};
 use model::QueueInstance;
 use model::accounting::Record;
@@ -167,10 +168,10 @@ impl Source {
 
 fn read(file: impl BufRead, path: &Path, visit: Visit) -> Result<()> {
     let mut bad_lines = 0;
-    for (index, bytes) in file.split(b'\n').enumerate() {
-        let bytes = bytes.with_context(|| path.display().to_string())?;
-        let line = String::from_utf8_lossy(bytes.trim_ascii_end());
-        if holds_no_entry(&line) {
+    let mut lines = LogReader::new(file);
+    while let Some(LogLine { number, text, .. }) = lines.next_line().with_context(|| path.display().to_string())? {
+        let line = text.trim_ascii_end();
+        if holds_no_entry(line) {
             continue;
         }
         match line.parse() {
@@ -178,7 +179,7 @@ fn read(file: impl BufRead, path: &Path, visit: Visit) -> Result<()> {
             Err(error) => {
                 bad_lines += 1;
                 if bad_lines <= BAD_LINES_NAMED {
-                    usage::warn(format_args!("{}: line {} is left out: {error}", path.display(), index + 1));
+                    usage::warn(format_args!("{}: line {number} is left out: {error}", path.display()));
                 }
             }
         }

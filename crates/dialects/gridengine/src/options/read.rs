@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::{BStr, ByteSlice};
 use frontend::flag::Operand;
 use frontend::script::read_within_limit;
+use frontend::text_file::TextFile;
 use model::Bytes;
 
 use super::{Effect, OPTIONS, Opt, Tool, notation};
@@ -138,7 +139,7 @@ impl Reader {
         let text = File::open(path).and_then(read_within_limit);
         let text = text.with_context(|| format!("cannot read the option file {}", path.display()))?;
         self.depth += 1;
-        self.lines(path, &text)?;
+        self.lines(path, TextFile::new(path, &text).bytes()?)?;
         self.depth -= 1;
         Ok(())
     }
@@ -205,8 +206,7 @@ fn marked_lines<'a>(
     prefix: &'a [u8],
 ) -> impl Iterator<Item = (Place, &'a [u8])> + use<'a> {
     let file = Arc::<Path>::from(file);
-    let line_end = if text.contains(&b'\n') { "\n" } else { "\r" };
-    let lines = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).split_str(line_end).zip(1..);
+    let lines = text.lines().zip(1..);
     lines.filter_map(move |(line, number)| {
         let rest = line.strip_prefix(prefix)?;
         Some((Place::Line { file: file.clone(), number }, rest))

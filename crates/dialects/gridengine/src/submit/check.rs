@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use bstr::ByteSlice;
+use frontend::text_file::TextFile;
 use model::config::Complex;
 use model::{Amount, NameValue, ValueType};
 
@@ -28,9 +29,9 @@ enum Weight {
 const PATH_VARIABLES: [&str; 6] = ["HOME", "USER", "JOB_ID", "JOB_NAME", "HOSTNAME", "TASK_ID"];
 
 /// What a file is, if its name or its text says that it holds options.
-fn recognise(path: &Path, text: &[u8]) -> Option<Kind> {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let lines = || text.trim_start_with(|c| c == '\u{feff}').lines().map(<[u8]>::trim_ascii);
+fn recognise(file: &TextFile) -> Option<Kind> {
+    let name = file.path().file_name().unwrap_or_default().to_string_lossy();
+    let lines = || file.raw_lines().map(<[u8]>::trim_ascii);
     let marks_script =
         |line: &[u8]| ["#!", "!/", "#$", "#PBS", "#SBATCH"].iter().any(|mark| line.starts_with_str(mark));
     let first = lines().find(|line| !line.is_empty() && !line.starts_with(b"#"));
@@ -45,7 +46,8 @@ fn recognise(path: &Path, text: &[u8]) -> Option<Kind> {
 
 /// Any file that Grid Engine's commands read. What is neither a request file nor configuration is a script.
 pub fn check_file(path: &Path, text: &[u8]) -> FileReport {
-    let kind = recognise(path, text);
+    let file = TextFile::new(path, text);
+    let kind = recognise(&file);
     if kind.is_none()
         && let Some(report) = conf::check_file(path, text)
     {
@@ -59,7 +61,10 @@ pub fn check_file(path: &Path, text: &[u8]) -> FileReport {
     }
     let kind = kind.unwrap_or(Kind::Script);
     match kind {
-        Kind::RequestFile => checker.options(kind, text),
+        Kind::RequestFile => match file.bytes() {
+            Ok(text) => checker.options(kind, text),
+            Err(problem) => checker.report.errors.push(problem),
+        },
         Kind::Script => match Script::new(&GridEngine, path, text.to_vec()) {
             Err(error) => checker.note(None, Weight::Error, error.to_string()),
             Ok(script) => {

@@ -19,7 +19,7 @@ pub struct Line<'a> {
 
 impl<'a> Line<'a> {
     pub fn parse(text: &'a str) -> Result<Self, String> {
-        let [time, kind, id, rest] = text.trim_start_matches('\u{feff}').splitn(4, ';').collect::<Vec<_>>()[..] else {
+        let [time, kind, id, rest] = text.splitn(4, ';').collect::<Vec<_>>()[..] else {
             return Err("it is not TIME;TYPE;JOB;TEXT".into());
         };
         let time = DateTime::strptime(LOG_TIME, time).map_err(|_| format!("\"{time}\" is not MM/DD/YYYY HH:MM:SS"))?;

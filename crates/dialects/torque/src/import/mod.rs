@@ -10,6 +10,7 @@ mod records;
 mod tests;
 
 use frontend::remarks::{FieldReading, NameValue, Remark};
+use frontend::text_file::TextFile;
 use model::JobId;
 use model::config::{Config, Edit};
 
@@ -19,6 +20,7 @@ pub use records::{highest_job, read_line};
 /// A setting for `gridmill check`, with why it has no effect if it has none.
 pub(crate) type Reading = (FieldReading, Option<String>);
 
+/// One of the files, as text.
 #[derive(Clone, Debug)]
 pub struct File {
     /// For errors.
@@ -26,6 +28,13 @@ pub struct File {
     pub text: String,
 }
 
+impl File {
+    pub fn of(file: &TextFile) -> Result<Self, Remark> {
+        Ok(Self { path: file.path().display().to_string(), text: file.text()?.into() })
+    }
+}
+
+/// The files that describe a site.
 #[derive(Debug, Default)]
 pub struct Files {
     /// Of `qmgr -c 'print server'`, and of `print node @default` after it.

@@ -15,7 +15,7 @@ const MAX_RANGE: u32 = 100_000;
 pub fn read(file: &File, draft: &mut Draft) -> Vec<Reading> {
     let mut readings = Vec::new();
     let mut lines_of_nodes = BTreeMap::new();
-    for (line, text) in (1..).zip(file.text.trim_start_matches('\u{feff}').lines()) {
+    for (line, text) in (1..).zip(file.text.lines()) {
         let words: Vec<&str> = text.split('#').next().unwrap_or_default().split_whitespace().collect();
         let (Some((first, rest)), earlier) = (words.split_first(), draft.settings.len()) else { continue };
         let mut take = |name: &String| match lines_of_nodes.insert(name.to_ascii_lowercase(), line) {

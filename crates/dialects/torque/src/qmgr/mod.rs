@@ -16,10 +16,12 @@ mod values;
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, IsTerminal, Write};
+use std::path::Path;
 
 use anyhow::Result;
 use frontend::command::{complain, warn};
 use frontend::flag::Flag;
+use frontend::text_file::TextFile;
 use model::api::Administration;
 
 pub use effect::{RUNNING_JOBS, counter};
@@ -72,9 +74,8 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
             }
         }
     } else {
-        let mut bytes = Vec::new();
-        io::Read::read_to_end(&mut io::stdin(), &mut bytes)?;
-        session.run(&String::from_utf8_lossy(&bytes), true, out)?;
+        let file = TextFile::read(Path::new("standard input"), io::stdin())?;
+        session.run(&file.text()?, true, out)?;
     }
     Ok(session.status)
 }

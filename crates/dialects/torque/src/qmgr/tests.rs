@@ -6,7 +6,8 @@ use model::config::{Config, Notation, Slots, Style, WHOLE_CLUSTER};
 use super::*;
 
 fn loaded(text: &str) -> Result<Config, (u8, String)> {
-    parse(text).into_iter().try_fold(Config::new_cell("head", "root"), |config, (_, command)| {
+    let file = frontend::text_file::TextFile::new("dump", text.as_bytes());
+    parse(&file.text().unwrap()).into_iter().try_fold(Config::new_cell("head", "root"), |config, (_, command)| {
         let plan = plan(&command.map_err(|problem| (1, problem))?, &config, "root")
             .map_err(|fault| (fault.status, fault.message))?;
         Ok(config.edited(plan.edits).unwrap().config)

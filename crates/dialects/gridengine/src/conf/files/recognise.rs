@@ -2,17 +2,18 @@
 
 use std::path::Path;
 
-use bstr::ByteSlice;
+use frontend::text_file::TextFile;
 use model::config::{Config, GLOBAL_HOST, Kind, Object};
 
 use super::{FileReport, Source, complexes, read};
 
 /// Nothing if this is not a configuration file. Whether the names in it exist, only a cluster can say.
 pub fn check_file(path: &Path, bytes: &[u8]) -> Option<FileReport> {
-    if bytes.lines().any(|line| line.starts_with(b"#!") || line.starts_with(b"#$")) {
+    let file = TextFile::new(path, bytes);
+    if file.raw_lines().any(|line| line.starts_with(b"#!") || line.starts_with(b"#$")) {
         return None;
     }
-    let source = Source::new(path, bytes);
+    let source = Source::of(&file);
     let kind = recognise(&source)?;
     let mut reading = read(kind, &source, &Config::default());
     let is_whole = reading.errors.is_empty();

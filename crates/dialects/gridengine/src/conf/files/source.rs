@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
 use frontend::remarks::{FieldReading, Remark};
+use frontend::text_file::{TextFile, without_comment};
 use model::Name;
 use model::config::{Config, ConfigError, FullNames, Object, ObjectKey};
 
@@ -12,6 +12,8 @@ use model::config::{Config, ConfigError, FullNames, Object, ObjectKey};
 pub struct Source {
     path: PathBuf,
     lines: Vec<Line>,
+    /// Why it is not text, if it is not.
+    unreadable: Option<Remark>,
 }
 
 pub struct Line {
@@ -28,13 +30,21 @@ impl Line {
 
 impl Source {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        Ok(Self::new(path, &std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?))
+        let file = TextFile::open(path)?;
+        file.text()?;
+        Ok(Self::of(&file))
     }
 
     pub fn new(path: &Path, bytes: &[u8]) -> Self {
-        let text = String::from_utf8_lossy(bytes);
-        let (mut lines, mut continued) = (Vec::<Line>::new(), false);
-        for (number, raw) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        Self::of(&TextFile::new(path, bytes))
+    }
+
+    /// A file that is not text still has its lines, so that its kind can be told. Reading it then fails.
+    pub fn of(file: &TextFile) -> Self {
+        let mut lines = Vec::<Line>::new();
+        let mut continued = false;
+        for (number, raw) in (1..).zip(file.raw_lines()) {
+            let raw = &*String::from_utf8_lossy(raw);
             let kept = without_comment(raw).trim();
             if kept.is_empty() && !raw.trim().is_empty() {
                 continue;
@@ -53,7 +63,7 @@ impl Source {
         }
         lines.iter_mut().for_each(|line| line.text = line.text.trim().into());
         lines.retain(|line| !line.text.is_empty());
-        Self { path: path.into(), lines }
+        Self { path: file.path().into(), lines, unreadable: file.text().err() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -76,18 +86,6 @@ impl Source {
     pub fn file_name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into()
     }
-}
-
-fn without_comment(line: &str) -> &str {
-    let (mut quoted, mut word_starts) = (false, true);
-    for (at, c) in line.char_indices() {
-        if c == '#' && word_starts && !quoted {
-            return &line[..at];
-        }
-        quoted ^= c == '"';
-        word_starts = c.is_whitespace();
-    }
-    line
 }
 
 /// The file and line from which each object and field came.
@@ -130,11 +128,8 @@ pub struct Reading {
 
 impl Reading {
     pub(in crate::conf) fn of(source: &Source) -> Self {
-        let mut reading = Self { file: source.path.display().to_string(), ..Self::default() };
-        for line in source.lines().iter().filter(|line| line.text.contains([char::REPLACEMENT_CHARACTER, '\0'])) {
-            reading.fail(Some(line.number), None, "it is not UTF-8 text; save the file as UTF-8");
-        }
-        reading
+        let errors = Vec::from_iter(source.unreadable.clone());
+        Self { file: source.path.display().to_string(), errors, ..Self::default() }
     }
 
     /// Fails with every error, a line each.

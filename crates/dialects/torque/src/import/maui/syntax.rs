@@ -72,7 +72,7 @@ impl Sheet {
     pub fn parse(text: &str) -> Self {
         let uncommented = |line| str::split(line, '#').next().unwrap_or_default().trim();
         let mut entries = Vec::new();
-        let mut lines = text.trim_start_matches('\u{feff}').lines().map(uncommented).zip(1..);
+        let mut lines = text.lines().map(uncommented).zip(1..);
         while let Some((first, number)) = lines.next() {
             let mut line = first.to_owned();
             while line.ends_with('\\') {
