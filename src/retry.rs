@@ -71,12 +71,12 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
         let (spec, payload) = original(&detail)?;
         let mut draft = changes.added_to(spec, payload)?;
         if !own_resources.is_empty() {
-            let request = Arc::make_mut(&mut draft.spec.resources);
+            let request = Arc::make_mut(&mut draft.job.spec.resources);
             for warning in dialect.change_resources(request, &own_resources.join(","))? {
                 warn(warning);
             }
         }
-        if std::mem::take(&mut draft.payload.environment.variables_dropped) {
+        if std::mem::take(&mut draft.job.payload.environment.variables_dropped) {
             let loss = format!("the variables of job {id} are no longer kept (see KEEP_VARIABLES_DAYS)");
             ensure!(
                 changes.mentions_variables(),
@@ -85,10 +85,10 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
             warn(format_args!("{loss}; the new job has only those that are given now"));
         }
         let mut dependencies = Vec::new();
-        for dependency in &draft.spec.dependencies {
+        for dependency in &draft.job.spec.dependencies {
             dependencies.extend(follow(&mut client, dependency)?);
         }
-        draft.spec.dependencies = dependencies.into();
+        draft.job.spec.dependencies = dependencies.into();
         if let Some(status) = submit::rehearse(&mut draft, gridengine::options::Tool::Qalter, client.cell(), out)? {
             return Ok(status);
         }

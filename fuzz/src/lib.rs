@@ -39,7 +39,7 @@ pub fn pbs_submission(script: &[u8]) -> Option<Request> {
         directive.read.ok()?.options.iter().try_for_each(|(flag, value)| draft.apply(*flag, value)).ok()?;
     }
     let only_tasks = draft.take_array().ok()?;
-    let (spec, payload, holds) = (draft.spec, draft.payload.into(), draft.holds);
+    let (spec, payload, holds) = (draft.job.spec, draft.job.payload.into(), draft.job.holds);
     Some(Request::Submit(Box::new(Submission { spec, payload, holds, only_tasks, ..Submission::default() })))
 }
 

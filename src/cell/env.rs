@@ -7,8 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches};
-use frontend::text::joined;
 use frontend::{Dialect, dialect};
+use itertools::join;
 use wire::Cell;
 
 /// `libdrmaa.so`, if it is installed beside the binary or in `../lib`.
@@ -105,7 +105,7 @@ pub fn exports(cell: &Cell, dialect: &dyn Dialect, shell: Shell) -> io::Result<V
             script.command(format!("unsetenv {name}"));
         }
     } else if !foreign.is_empty() {
-        script.command(format!("unset {}", joined(&foreign, " ")));
+        script.command(format!("unset {}", join(&foreign, " ")));
     }
     for (name, value) in variables(cell, dialect)? {
         script.export(name, value, "");

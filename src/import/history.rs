@@ -107,7 +107,7 @@ impl Summary {
     fn bad_line(&mut self, describe: impl FnOnce() -> String) {
         self.bad_line_count += 1;
         if self.bad_lines.len() < BAD_LINES_NAMED {
-            self.bad_lines.push(one_line(&describe()));
+            self.bad_lines.push(one_line(&describe()).into());
         }
     }
 }

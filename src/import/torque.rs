@@ -34,7 +34,7 @@ pub fn read(arguments: &Arguments, config: &Config) -> anyhow::Result<Source> {
     let file = |path: &Option<PathBuf>| path.as_deref().map(load).transpose();
     let files = Files { dump: file(&arguments.dump)?, nodes: file(&arguments.nodes)?, maui: file(&arguments.maui)? };
     let translation = import::translate(&files, config).map_err(|errors| {
-        let errors: Vec<_> = errors.iter().map(|error| one_line(&error.to_string())).collect();
+        let errors: Vec<_> = errors.iter().map(|error| one_line(&error.to_string()).into_owned()).collect();
         anyhow!("nothing was imported; mend these lines\n{}", errors.join("\n"))
     })?;
     let accounting = arguments.accounting.iter().map(|path| days(path)).collect::<anyhow::Result<Vec<_>>>()?.concat();

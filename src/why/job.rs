@@ -49,8 +49,8 @@ fn write_story(out: &mut dyn Write, story: &Story) -> io::Result<()> {
     }
     for Ending { tasks, attempts, first } in &story.endings {
         let earlier = if first.is_final { String::new() } else { count(*attempts, "earlier attempt") + ": " };
-        let how = one_line(&reasons::ending_of(first));
-        writeln!(out, "{}{earlier}{how}", story.tasks(tasks))?;
+        let how = reasons::ending_of(first);
+        writeln!(out, "{}{earlier}{}", story.tasks(tasks), one_line(&how))?;
         let which = if *attempts > 1 { "the first " } else { "" };
         writeln!(out, "  {which}{}", circumstances(first))?;
         if let Some(exceeded) = &first.warning {

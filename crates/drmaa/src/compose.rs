@@ -49,14 +49,14 @@ pub fn submission(cell: &Cell, template: &Template, tasks: Option<TaskRange>) ->
         sources.insert(place_of_directives, gridengine::submit::script::directives(&mut script, Tool::Qsub, prefix)?);
         draft = layered(&sources, template, tasks)?;
         draft.warnings.append(&mut script.warnings);
-        draft.payload.script = Some(script.text);
+        draft.job.payload.script = Some(script.text);
     }
-    draft.payload.command.program = program.into();
-    draft.payload.command.arguments = template.get_vector(Vector::Arguments).unwrap_or_default().into();
+    draft.job.payload.command.program = program.into();
+    draft.job.payload.command.arguments = template.get_vector(Vector::Arguments).unwrap_or_default().into();
     complete(&mut draft, Tool::Qsub, cell, here)?;
     jsv::verify_on_client(&mut draft, Tool::Qsub, cell)?;
     draft.warnings.drain(..).for_each(usage::warn);
-    draft.spec.no_error_state = std::env::var_os("SGE_DRMAA_ALLOW_JOB_ERROR_STATE").is_none();
+    draft.job.spec.no_error_state = std::env::var_os("SGE_DRMAA_ALLOW_JOB_ERROR_STATE").is_none();
     Ok(draft.into_submission()?)
 }
 
@@ -75,7 +75,7 @@ fn layered(sources: &[Vec<Given>], template: &Template, tasks: Option<TaskRange>
     for source in sources {
         draft.apply(&source.iter().filter(|given| !is_passed_over(given)).cloned().collect::<Vec<_>>())?;
     }
-    draft.spec.array = tasks;
+    draft.job.spec.array = tasks;
     apply_paths(&mut draft, template)?;
     apply_times(&mut draft, template)?;
     apply_words(&mut draft, template)?;
@@ -85,7 +85,7 @@ fn layered(sources: &[Vec<Given>], template: &Template, tasks: Option<TaskRange>
 /// A script is read on this host, from where the job would find it on its own.
 fn script_path(draft: &Draft, program: &BStr) -> PathBuf {
     let home = PathBuf::from(std::env::var_os("HOME").unwrap_or_default());
-    let directory = draft.payload.command.directory.as_ref().map_or(&b""[..], |directory| directory);
+    let directory = draft.job.payload.command.directory.as_ref().map_or(&b""[..], |directory| directory);
     let directory = directory.strip_prefix(b"$HOME/").or(directory.strip_prefix(b"~/")).unwrap_or(directory);
     home.join(OsStr::from_bytes(directory)).join(OsStr::from_bytes(program))
 }
@@ -111,8 +111,8 @@ fn expanded(attribute: Scalar, path: &[u8], is_bulk: bool) -> Result<Bytes> {
 }
 
 fn apply_paths(draft: &mut Draft, template: &Template) -> Result<()> {
-    let command = &mut draft.payload.command;
-    let is_bulk = draft.spec.array.is_some();
+    let command = &mut draft.job.payload.command;
+    let is_bulk = draft.job.spec.array.is_some();
     if let Some(directory) = template.given(Scalar::Directory) {
         command.directory = Some(expanded(Scalar::Directory, directory, is_bulk)?);
     }
@@ -138,7 +138,7 @@ fn apply_paths(draft: &mut Draft, template: &Template) -> Result<()> {
 
 fn apply_times(draft: &mut Draft, template: &Template) -> Result<()> {
     if let Some(time) = template.get(Scalar::StartTime) {
-        draft.spec.start_after = Some(start_time::resolve(time, clock::now(), clock::zone())?);
+        draft.job.spec.start_after = Some(start_time::resolve(time, clock::now(), clock::zone())?);
     }
     let limits = [
         ("h_rt", [Scalar::HardWallclock, Scalar::HardDuration]),
@@ -147,7 +147,7 @@ fn apply_times(draft: &mut Draft, template: &Template) -> Result<()> {
     for (resource, attributes) in limits {
         let given = attributes.into_iter().filter_map(|attribute| template.get(attribute));
         if let Some(limit) = given.map(time_limit).collect::<Result<Vec<_>>>()?.into_iter().min() {
-            let requests = &mut draft.spec.resources_mut().hard;
+            let requests = &mut draft.job.spec.resources_mut().hard;
             requests.retain(|request| request.name != resource);
             requests.push(NameValue::new(resource, limit.seconds().to_string()));
         }
@@ -169,9 +169,9 @@ fn apply_words(draft: &mut Draft, template: &Template) -> Result<()> {
         replace("m", Scalar::BlockEmail.name(), b"n")?;
     }
     if let Some(state) = template.get(Scalar::SubmissionState) {
-        draft.holds.user = state == HOLD;
+        draft.job.holds.user = state == HOLD;
     }
-    let variables = &mut draft.payload.environment.variables;
+    let variables = &mut draft.job.payload.environment.variables;
     for entry in template.get_vector(Vector::Environment).unwrap_or_default() {
         let (name, value) = entry.split_once_str("=").unwrap_or((entry, b""));
         if name.is_empty() {

@@ -1,16 +1,12 @@
 //! `[[[[CC]YY/]MM/]DD] hh:mm[:ss] [{-|+}UU:uu]`: the first such time that has not passed.
 
 use bstr::{BStr, ByteSlice};
-use frontend::clock;
-use jiff::ToSpan;
+use frontend::clock::{self, PartialDate};
 use jiff::civil::{Date, Time};
 use jiff::tz::{Offset, TimeZone};
 use model::Timestamp;
 
 use crate::error::{Code, Result};
-
-/// The 29th of February may be eight years away.
-const MOST_STEPS: i16 = 9;
 
 pub fn resolve(text: &BStr, now: Timestamp, local: &TimeZone) -> Result<Timestamp> {
     let form = "[[[[CC]YY/]MM/]DD] hh:mm[:ss] [{-|+}UU:uu]";
@@ -51,19 +47,16 @@ fn first_match(text: &str, now: Timestamp, local: &TimeZone) -> Option<Timestamp
     };
     let time = Time::new(small(hour)?, small(minute)?, small(second)?, 0).ok()?;
     let today = zone.to_datetime(clock::instant(now)).date();
-    let on = |year, month, day| Date::new(year, small(month)?, small(day)?).ok();
     let at = |date: Date| Some(Timestamp(zone.to_timestamp(date.to_datetime(time)).ok()?.as_millisecond()));
-    if let [year @ (100..), month, day] = date[..] {
-        return at(on(year, month, day)?);
-    }
-    let candidate = |step: i16| match date[..] {
-        [] => today.checked_add(step.days()).ok(),
-        [day] => today.checked_add(step.months()).ok().and_then(|later| on(later.year(), later.month().into(), day)),
-        [month, day] => on(today.year() + step, month, day),
-        [year, month, day] => on((today.year() / 100 + step) * 100 + year, month, day),
-        _ => None,
+    let partial = match date[..] {
+        [] => PartialDate::AnyDay,
+        [day] => PartialDate::Day(small(day)?),
+        [month, day] => PartialDate::MonthAndDay(small(month)?, small(day)?),
+        [year @ ..100, month, day] => PartialDate::WithoutCentury(year, small(month)?, small(day)?),
+        [year, month, day] => return at(Date::new(year, small(month)?, small(day)?).ok()?),
+        _ => return None,
     };
-    (0..MOST_STEPS).filter_map(candidate).filter_map(at).find(|time| time.seconds() >= now.seconds())
+    partial.dates_from(today).filter_map(at).find(|time| time.seconds() >= now.seconds())
 }
 
 #[cfg(test)]

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use jiff::civil::DateTime;
+use jiff::ToSpan;
+use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use model::Timestamp;
 
@@ -31,7 +32,8 @@ pub fn zone() -> &'static TimeZone {
     })
 }
 
-/// Reads one file. `TimeZone::system` would first list the whole database, and a command lives for milliseconds.
+/// Reads one file. `TimeZone::system` would first list the whole database, and a command lives for milliseconds. It
+/// also refuses a zone such as `CET-1CEST`, which the C library accepts.
 fn read_zone(variable: &str) -> Option<TimeZone> {
     let name = variable.strip_prefix(':').unwrap_or(variable);
     // These need no database, which a container may lack.
@@ -63,4 +65,29 @@ pub fn local(time: Timestamp) -> DateTime {
 /// `2026-03-01 14:05:00`
 pub fn show(time: Timestamp) -> String {
     local(time).strftime("%F %T").to_string()
+}
+
+/// What someone has typed of a date. The rest is filled in so that it lies ahead.
+#[derive(Clone, Copy, Debug)]
+pub enum PartialDate {
+    AnyDay,
+    Day(i8),
+    MonthAndDay(i8, i8),
+    /// The last two digits of the year, the month and the day.
+    WithoutCentury(i16, i8, i8),
+}
+
+impl PartialDate {
+    /// The dates that fit, in order, from the day, month, year or century of `today` on. The first may have passed.
+    pub fn dates_from(self, today: Date) -> impl Iterator<Item = Date> {
+        // The 29th of February may be eight years away.
+        (0..=8_i16).filter_map(move |step| match self {
+            Self::AnyDay => today.checked_add(step.days()).ok(),
+            Self::Day(day) => today.checked_add(step.months()).ok()?.with().day(day).build().ok(),
+            Self::MonthAndDay(month, day) => Date::new(today.year() + step, month, day).ok(),
+            Self::WithoutCentury(year, month, day) => {
+                Date::new((today.year() / 100 + step) * 100 + year, month, day).ok()
+            }
+        })
+    }
 }

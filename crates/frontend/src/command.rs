@@ -3,23 +3,9 @@
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
-
-use anyhow::Context;
-use client::Client;
-use model::JobId;
-use model::api::{JobAction, Request, Selection};
-use nix::sys::signal::Signal;
 
 use crate::flag::Help;
 use crate::text::{Printable, one_line};
-
-/// A signal that comes just before a wait begins is noticed after this long.
-pub const SIGNAL_LATENCY: Duration = Duration::from_secs(1);
-/// How long an interrupted command tries to reach a master that is away.
-const DELETE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A command takes its arguments and standard output, and returns its exit status.
 /// An error is printed on standard error as one line after the command's name, and the status is then 1.
@@ -63,28 +49,4 @@ pub fn write_untouched(out: &mut dyn Write, data: &[u8]) -> io::Result<()> {
 /// Warnings never go to standard output, which scripts parse.
 pub fn warn(warning: impl Display) {
     complain(format_args!("warning: {warning}"));
-}
-
-/// Notes whether a signal has asked the command to end.
-pub struct Interrupt(Arc<AtomicBool>);
-
-impl Interrupt {
-    pub fn catch() -> io::Result<Self> {
-        let caught = Arc::default();
-        for signal in [Signal::SIGINT, Signal::SIGTERM] {
-            signal_hook::flag::register(signal as i32, Arc::clone(&caught))?;
-        }
-        Ok(Self(caught))
-    }
-
-    /// Once it has happened, deletes the job that the command waits for, and returns true.
-    pub fn deletes(&self, job: JobId, client: &mut Client) -> anyhow::Result<bool> {
-        if !self.0.load(Ordering::Relaxed) {
-            return Ok(false);
-        }
-        let delete =
-            Request::ControlJobs { selection: Selection::job(job), action: JobAction::Delete { force: false } };
-        let deleted = client.call_patiently(&delete, DELETE_PATIENCE);
-        deleted.map(|_| true).with_context(|| format!("interrupted, and job {job} could not be deleted"))
-    }
 }

@@ -1,10 +1,12 @@
 //! What the commands of every dialect, the web server and DRMAA share: reading input, and putting answers into words.
 
+pub mod builder;
 pub mod clock;
 pub mod command;
 pub mod dialect;
 pub mod doctor;
 pub mod flag;
+pub mod follow;
 pub mod getopt;
 pub mod idle;
 pub mod json;
@@ -21,5 +23,6 @@ pub mod timeline;
 pub mod usage;
 pub mod wording;
 
+pub use builder::JobBuilder;
 pub use dialect::Dialect;
 pub use wording::Wording;

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Write as _};
 use std::io;
 
+pub use model::text::one_line;
 use model::text::{is_unprintable, printable};
 
 /// How many names a list shows before it counts the rest.
@@ -52,17 +53,6 @@ pub(crate) fn first_of(names: impl IntoIterator<Item: Display>, total: u64) -> S
     }
 }
 
-/// Items with a separator between them.
-pub fn joined<I>(items: I, separator: &'static str) -> impl Display
-where
-    I: IntoIterator<Item: Display> + Clone,
-{
-    shown(move |f| {
-        let mut items = items.clone().into_iter().enumerate();
-        items.try_for_each(|(index, item)| write!(f, "{}{item}", if index == 0 { "" } else { separator }))
-    })
-}
-
 /// Text that is made as it is written, with no string in between. It takes no width.
 pub fn shown(write: impl Fn(&mut fmt::Formatter<'_>) -> fmt::Result) -> impl Display {
     struct Shown<F>(F);
@@ -73,11 +63,6 @@ pub fn shown(write: impl Fn(&mut fmt::Formatter<'_>) -> fmt::Result) -> impl Dis
         }
     }
     Shown(write)
-}
-
-/// Messages quote users' paths, which must not be able to forge a line or to drive the reader's terminal.
-pub fn one_line(text: &str) -> String {
-    model::text::one_line(text).into_owned()
 }
 
 /// A stream on which every control code but newline and tab is spelled out. A write must not end within a character.

@@ -1,8 +1,57 @@
-//! Making a user's text safe to show. A control code could drive the reader's terminal, and a newline forge a line.
+//! A user's text: splitting it into words, and making it safe to show.
+//!
+//! A control code could drive the reader's terminal, and a newline forge a line.
 
 use std::borrow::Cow;
 
 use bstr::ByteSlice;
+
+use crate::Bytes;
+
+/// The rules by which a line is split into words. Under both, quotes group and nothing is expanded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quoting {
+    /// Any white space separates, a backslash is an ordinary character, and a comment may start within a word.
+    Plain,
+    /// As a shell: ASCII's white space separates, a backslash protects the next character, and a comment starts a word.
+    Shell,
+}
+
+/// A line that has been split.
+#[derive(Debug, Default)]
+pub struct Words {
+    pub words: Vec<Bytes>,
+    /// The quote that the last word lacks.
+    pub unclosed_quote: Option<char>,
+}
+
+/// Splits a line at blanks, up to any `comment` character outside quotes.
+pub fn split_words(line: &[u8], quoting: Quoting, comment: Option<char>) -> Words {
+    let is_shell = quoting == Quoting::Shell;
+    let is_blank = |c: char| if is_shell { c.is_ascii_whitespace() } else { c.is_whitespace() };
+    let mut words = Vec::new();
+    let mut word: Option<Bytes> = None;
+    let mut quote = None;
+    let mut characters = line.char_indices();
+    while let Some((start, end, c)) = characters.next() {
+        match (quote, c) {
+            (Some(open), _) if open == c => quote = None,
+            (None | Some('"'), '\\') if is_shell => {
+                let (start, end, _) = characters.next().unwrap_or_default();
+                word.get_or_insert_default().extend_from_slice(&line[start..end]);
+            }
+            (None, '"' | '\'') => {
+                quote = Some(c);
+                word.get_or_insert_default();
+            }
+            (None, _) if Some(c) == comment && (!is_shell || word.is_none()) => break,
+            (None, _) if is_blank(c) => words.extend(word.take()),
+            _ => word.get_or_insert_default().extend_from_slice(&line[start..end]),
+        }
+    }
+    words.extend(word);
+    Words { words, unclosed_quote: quote }
+}
 
 /// C0, DEL and C1, Unicode's line breaks, and the codes that reorder the text after them.
 pub fn is_unprintable(c: char) -> bool {
@@ -59,6 +108,15 @@ fn spell_out<'a>(text: &'a [u8], kept: &[u8]) -> Cow<'a, [u8]> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_shells_rules_know_backslashes_and_keep_a_hash_within_a_word() {
+        let line = "a\\ b\u{a0}c '' \"d\\\\ #\" e#f # g".as_bytes();
+        assert_eq!(split_words(line, Quoting::Plain, Some('#')).words, ["a\\", "b", "c", "", "d\\\\ #", "e"]);
+        assert_eq!(split_words(line, Quoting::Shell, Some('#')).words, ["a b\u{a0}c", "", "d\\ #", "e#f"]);
+        let open = split_words(b"# 'caf\xe9", Quoting::Plain, None);
+        assert_eq!((open.words, open.unclosed_quote), (vec!["#".into(), b"caf\xe9".into()], Some('\'')));
+    }
 
     #[test]
     fn every_kind_of_control_code_is_spelled_out_and_nothing_else() {

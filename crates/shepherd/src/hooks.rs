@@ -1,6 +1,8 @@
 //! A site's commands around a job. No shell is involved, so a job's name is one argument, whatever it holds.
 
+use model::Bytes;
 use model::config::Hook;
+use model::text::{Quoting, split_words};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
@@ -9,20 +11,8 @@ use crate::context::Context;
 use crate::text::substitute;
 
 /// Splits at white space, except within quotes.
-fn words(text: &str) -> Vec<String> {
-    let mut words = Vec::new();
-    let mut word = None::<String>;
-    let mut quote = None;
-    for c in text.chars() {
-        match (quote, c) {
-            (None, '"' | '\'') => (quote, word) = (Some(c), Some(word.unwrap_or_default())),
-            (Some(open), _) if open == c => quote = None,
-            (None, _) if c.is_whitespace() => words.extend(word.take()),
-            _ => word.get_or_insert_default().push(c),
-        }
-    }
-    words.extend(word);
-    words
+fn words(text: &str) -> Vec<Bytes> {
+    split_words(text.as_bytes(), Quoting::Plain, None).words
 }
 
 /// `SIGTERM`, `TERM` or `15`.
@@ -35,7 +25,7 @@ pub fn signal_named(text: &str) -> Option<Signal> {
 impl Context<'_> {
     pub(crate) fn hook_line(&self, hook: &Hook, job_pid: Option<Pid>) -> CommandLine {
         let values = self.hook_environment.placeholders(self, job_pid.map(Pid::as_raw));
-        CommandLine::new(words(&hook.command).iter().map(|word| substitute(word.as_bytes(), &values)).collect())
+        CommandLine::new(words(&hook.command).iter().map(|word| substitute(word, &values)).collect())
     }
 }
 

@@ -19,7 +19,7 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(status: StatusCode, error: impl ToString) -> Self {
-        Self { status, error: frontend::text::one_line(&error.to_string()) }
+        Self { status, error: frontend::text::one_line(&error.to_string()).into() }
     }
 
     pub fn not_found(error: impl ToString) -> Self {
@@ -69,7 +69,10 @@ impl From<Refusal> for Problem {
             Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
-        Self::new(status, reasons::refusal(dialect::first(), &refusal))
+        match refusal {
+            Refusal::Advised { .. } => Self::new(status, reasons::refusal(dialect::first(), &refusal)),
+            _ => Self::new(status, refusal),
+        }
     }
 }
 

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::ensure;
-use frontend::text::joined;
 use gridengine::conf;
+use itertools::join;
 
 use super::{Fate, NameValue, Source, read_if_there};
 
@@ -26,7 +26,7 @@ pub fn carry(common: &Path, source: &mut Source) -> anyhow::Result<()> {
         if name == "sge_request" {
             // Every qsub reads it, and would fail.
             let report = gridengine::submit::check_file(&path, &contents);
-            ensure!(report.errors.is_empty(), "{}", joined(&report.errors, "\n"));
+            ensure!(report.errors.is_empty(), "{}", join(&report.errors, "\n"));
             doubts = report.warnings;
         }
         for line in conf::Source::new(&path, &contents).lines() {

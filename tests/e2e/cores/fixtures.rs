@@ -66,7 +66,7 @@ fn read(root: &Path, allowed: &str) -> Topology {
 fn spec(options: &str) -> JobSpec {
     let mut draft = Draft::default();
     draft.apply(&read_line(Tool::Qsub, format!("-N job {options}").as_bytes()).unwrap()).unwrap();
-    draft.spec
+    draft.job.spec
 }
 
 struct Farm(Rig);

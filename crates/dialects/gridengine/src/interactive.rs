@@ -10,7 +10,6 @@ use client::{Client, Steps, Watcher};
 use frontend::flag::Help;
 use model::JobId;
 use model::accounting::{Ending, Failure};
-use model::api::{JobAction, Selection};
 use model::job::{Command, Payload, Variable};
 use stream::InteractiveSession;
 use wire::Cell;
@@ -44,15 +43,15 @@ fn run(tool: Tool, help: &Help, arguments: &[OsString], out: &mut dyn Write) -> 
         return inherit(asked, line, cell);
     }
     let mut draft = submit::compose(tool, &cell, line)?;
-    let program = &draft.payload.command.program;
+    let program = &draft.job.payload.command.program;
     ensure!(tool == Tool::Qrsh || program.is_empty(), "qlogin takes no command; use qrsh to run \"{program}\"");
     if let Some(status) = submit::rehearse(&mut draft, tool, &cell, out)? {
         return Ok(status);
     }
     let attendance = prepare(&mut draft, &cell)?;
-    let (spec, validation) = (draft.spec.clone(), draft.conduct.validation);
+    let (spec, validation) = (draft.job.spec.clone(), draft.conduct.validation);
     let talks = draft.conduct.verbose || tool == Tool::Qlogin;
-    let mut watcher = Watcher::new(Client::connect_to(cell.clone())?);
+    let mut watcher = Watcher::new(Client::connect_to(cell)?);
     let submitted = match watcher.submit(draft.into_submission()?) {
         Ok(submitted) => submitted,
         Err(error) => return Ok(submit::refused(error)),
@@ -66,12 +65,7 @@ fn run(tool: Tool, help: &Help, arguments: &[OsString], out: &mut dyn Write) -> 
     }
     let on_call =
         || talks.then(|| usage::complain(format_args!("Your interactive job {job} has been successfully scheduled.")));
-    let result = attendance.run(on_call, move || watcher.first_ending()).map(exit_status);
-    if result.is_err() {
-        // Nobody would be there when it started.
-        let _ = Client::connect_to(cell)?.control_jobs(Selection::job(job), JobAction::Delete { force: false });
-    }
-    result
+    frontend::follow::attach(attendance, watcher, job, on_call).map(exit_status)
 }
 
 /// `qrsh -inherit host command`: a further process of the parallel job that this one is part of.
@@ -91,7 +85,7 @@ fn inherit(mut draft: Draft, line: CommandLine, cell: Cell) -> Result<u8> {
     let (mut steps, detail) = Steps::of(&cell, job, task)?;
     let parent = detail.payload.unwrap_or_default();
     draft.export_environment();
-    let Payload { command, environment, .. } = &mut draft.payload;
+    let Payload { command, environment, .. } = &mut draft.job.payload;
     let directory = command.directory.take().or_else(|| Variable::find(&environment.variables, "PWD").cloned());
     *command = Command {
         program,
@@ -105,7 +99,7 @@ fn inherit(mut draft: Draft, line: CommandLine, cell: Cell) -> Result<u8> {
     passed.iter().for_each(|it| notation::set_variable(&mut environment.variables, &it.name, &it.value));
 
     let attendance = prepare(&mut draft, &cell)?;
-    let step = steps.start(host.clone(), draft.payload);
+    let step = steps.start(host.clone(), draft.job.payload);
     let step = step.with_context(|| format!("cannot start a task of job {job} on {host}"))?;
     let on_call = || draft.conduct.verbose.then(|| usage::complain(format_args!("Task {step} has started on {host}.")));
     attendance.run(on_call, move || Ok(steps.ending_of(step)?)).map(exit_status)
@@ -113,7 +107,7 @@ fn inherit(mut draft: Draft, line: CommandLine, cell: Cell) -> Result<u8> {
 
 /// Gets ready for the host's call. A command runs under `$QRSH_WRAPPER`, if there is one.
 fn prepare(draft: &mut Draft, cell: &Cell) -> Result<InteractiveSession> {
-    let Payload { command, script, environment } = &mut draft.payload;
+    let Payload { command, script, environment } = &mut draft.job.payload;
     // A task's variables are mostly its job's, whose wrapper is not its own.
     let passed = Variable::find(&environment.variables, "QRSH_WRAPPER").filter(|_| !draft.conduct.inherit).cloned();
     let wrapper = passed.or_else(|| Some(std::env::var_os("QRSH_WRAPPER")?.into_vec().into()));
@@ -121,7 +115,7 @@ fn prepare(draft: &mut Draft, cell: &Cell) -> Result<InteractiveSession> {
         command.arguments.insert(0, std::mem::replace(&mut command.program, wrapper));
         command.no_shell = true;
     }
-    InteractiveSession::prepare(&mut draft.payload, cell, !draft.conduct.no_stdin)
+    InteractiveSession::prepare(&mut draft.job.payload, cell, !draft.conduct.no_stdin)
 }
 
 fn exit_status((status, failure): Ending) -> u8 {

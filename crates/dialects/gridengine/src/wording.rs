@@ -1,9 +1,9 @@
 //! Grid Engine's words in reasons and advice. The core's names for resources and settings are its own.
 
 use frontend::json::Advice;
-use frontend::text::joined;
 use frontend::usage::MemoryNeed;
 use frontend::wording::{Action, Setting, Wording};
+use itertools::join;
 use model::config::{Kind, ObjectKey};
 use model::job::Shape;
 use model::{Amount, ValueType, api};
@@ -34,8 +34,8 @@ impl Wording for GridEngine {
             Action::AlterJob => "qalter".into(),
             Action::DeleteJob => "qdel".into(),
             Action::ClearJobErrors([]) => "qmod -cj".into(),
-            Action::ClearJobErrors(jobs) => format!("qmod -cj {}", joined(jobs, ",")),
-            Action::ClearQueueErrors(queues) => format!("qmod -cq {}", joined(queues, ",")),
+            Action::ClearJobErrors(jobs) => format!("qmod -cj {}", join(jobs, ",")),
+            Action::ClearQueueErrors(queues) => format!("qmod -cq {}", join(queues, ",")),
             Action::EnableQueue => "qmod -e".into(),
             Action::ResumeQueue => "qmod -usq".into(),
             // Grid Engine has none of these three states, so only the command that caused one ends it.
@@ -43,7 +43,7 @@ impl Wording for GridEngine {
             Action::StartScheduling => "gridmill qmgr -c 'set server scheduling = True'".into(),
             Action::BringHostOnline => "pbsnodes -c".into(),
             Action::SetHostSlots { slots, hosts } => {
-                format!("qconf -mattr exechost complex_values slots={slots} {}", joined(hosts, " "))
+                format!("qconf -mattr exechost complex_values slots={slots} {}", join(hosts, " "))
             }
             Action::Set(setting) => amend("-mattr", setting),
             Action::AddTo(setting) => amend("-aattr", setting),

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use frontend::text::escaped;
+use itertools::join;
 use model::Timestamp;
 
 use crate::units;
@@ -46,7 +47,7 @@ impl Attributes {
     pub fn write_lines(&self, out: &mut dyn Write, indent: &str, wrap: bool) -> io::Result<()> {
         for (name, value) in &self.0 {
             let text = match value {
-                Value::Text(text) => one_line(text),
+                Value::Text(text) => printed_value(text),
                 Value::Time(time) => units::ctime(*time),
             };
             let head = format!("{indent}{name} = ");
@@ -75,9 +76,9 @@ impl Attributes {
     }
 }
 
-/// A user's text, such that it cannot pass for another line.
-pub fn one_line(text: &str) -> String {
-    text.replace('\n', "\\n").replace(|c: char| c.is_control() && c != '\t', "?")
+/// A user's text, such that it cannot pass for another line. Tabs stay, so that `qmgr` reads back what it printed.
+pub fn printed_value(text: &str) -> String {
+    join(text.split('\t').map(model::text::one_line), "\t")
 }
 
 pub fn boolean(value: bool) -> &'static str {

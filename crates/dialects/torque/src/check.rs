@@ -93,7 +93,7 @@ pub(crate) fn script(path: &Path, text: &[u8]) -> FileReport {
         for (flag, value) in options {
             output_line = output_line.or(("oe".contains(flag) && value.contains(&b'$')).then_some(line));
             let resources =
-                resources::list(&draft.spec.resources).into_iter().map(|(name, value)| format!("{name}={value}"));
+                resources::list(&draft.job.spec.resources).into_iter().map(|(name, value)| format!("{name}={value}"));
             let value = if flag == 'l' { resources.collect::<Vec<_>>().join(",") } else { value.to_string() };
             report.fields.push(FieldReading { line, name: format!("-{flag}").into(), value });
         }

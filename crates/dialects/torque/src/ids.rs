@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use itertools::join;
 use model::api::{JobKey, JobRef};
 use model::{JobId, TaskId, TaskRange, TaskSet};
 
@@ -105,7 +106,7 @@ pub fn members(text: &str) -> Result<TaskSet, String> {
 pub fn show_members(tasks: &TaskSet) -> String {
     let show = |range: TaskRange| match range {
         TaskRange { first, last, step: 1 } if first < last => format!("{first}-{last}"),
-        _ => frontend::text::joined(range.iter().collect::<Vec<_>>(), ",").to_string(),
+        _ => join(range.iter().collect::<Vec<_>>(), ","),
     };
     tasks.ranges().map(show).collect::<Vec<_>>().join(",")
 }

@@ -18,7 +18,6 @@ use crate::Torque;
 use crate::arguments::{Arguments, Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
 use crate::ids::Id;
-use crate::request::inherited_variables;
 use crate::request::options::Draft;
 
 pub const SYNTAX: Syntax = Syntax {
@@ -67,12 +66,10 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
         rendezvous: None,
         ..parent.command.clone()
     };
-    let mut draft = Draft {
-        payload: Payload { command, environment: parent.environment.clone(), script: None },
-        ..Draft::default()
-    };
+    let mut draft = Draft::default();
+    draft.job.payload = Payload { command, environment: parent.environment.clone(), script: None };
     if line.has('E') {
-        draft.payload.environment.variables.extend(inherited_variables());
+        draft.job.payload.environment.variables.extend(frontend::builder::inherited_variables());
     }
     line.options.iter().filter(|(flag, _)| *flag == 'e').try_for_each(|(_, list)| draft.apply('v', list))?;
 
@@ -80,7 +77,8 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     let carries_output = line.has('o') || detail.view.job.spec.interactive;
     let mut status = 0;
     for batch in places.chunks(if line.has('s') { 1 } else { places.len() }) {
-        for (place, (exit, failure)) in batch.iter().zip(run_copies(&mut steps, &draft.payload, batch, carries_output)?)
+        for (place, (exit, failure)) in
+            batch.iter().zip(run_copies(&mut steps, &draft.job.payload, batch, carries_output)?)
         {
             let code = exit.map_or(1, |exit| exit.shell_code() as u8);
             match exit.filter(|_| failure.is_none()) {

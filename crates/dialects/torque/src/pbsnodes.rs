@@ -10,7 +10,7 @@ use model::api::QueueAction;
 use model::config::{Edit, HostLabels, Object};
 
 use crate::arguments::{Arguments, Operands, Syntax};
-use crate::attributes::one_line;
+use crate::attributes::printed_value;
 use crate::fault::{Code, FAILURE_STATUS, Fault, report};
 use crate::nodes::{self, Node};
 use crate::qmgr;
@@ -87,7 +87,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         for node in chosen.into_iter().filter(|node| is_in(node, state.as_deref())) {
             let (name, states) = (node.name(), node.states().join(","));
             match node.note().filter(|_| line.has('n')) {
-                Some(note) => writeln!(out, "{name:<20.20} {states:<26.26} {}", one_line(&note))?,
+                Some(note) => writeln!(out, "{name:<20.20} {states:<26.26} {}", printed_value(&note))?,
                 None => writeln!(out, "{name:<20.20} {states}")?,
             }
         }

@@ -12,7 +12,7 @@ use model::job::EventKind;
 
 use crate::accounting;
 use crate::arguments::{Operands, Syntax};
-use crate::attributes::one_line;
+use crate::attributes::printed_value;
 use crate::fault::{Code, FAILURE_STATUS, Fault, report};
 use crate::ids::Id;
 use crate::jobs::{exec_host, exit_status};
@@ -56,7 +56,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         };
         writeln!(out, "\nJob: {}\n", id.at(&server.name))?;
         for (time, log, text) in rows.into_iter().filter(|(_, log, _)| !line.has(log.to_ascii_lowercase())) {
-            let text = width.map_or_else(|| one_line(&text), |width| folded(&text, width));
+            let text = width.map_or_else(|| printed_value(&text), |width| folded(&text, width));
             writeln!(out, "{:<20} {log:<5}{text}", log_time(time))?;
         }
     }

@@ -1,7 +1,6 @@
 //! Times, sizes and dates as Torque writes them.
 
-use frontend::clock;
-use jiff::ToSpan;
+use frontend::clock::{self, PartialDate};
 use jiff::civil::{Date, DateTime, Time};
 use model::{Span, Timestamp};
 
@@ -9,8 +8,6 @@ use crate::ids::digits;
 
 const PREFIXES: [&str; 6] = ["", "k", "m", "g", "t", "p"];
 const WORD_BYTES: u64 = 8;
-/// The 29th of February may be eight years away.
-const MOST_STEPS: i16 = 8;
 
 /// `[[[DD:]HH:]MM:]SS[.fraction]`, in seconds.
 pub fn time(text: &str) -> Result<u64, String> {
@@ -78,18 +75,16 @@ pub fn date(text: &str, now: DateTime) -> Result<DateTime, String> {
         digits::<u64>(main).filter(|_| matches!(main.len(), 4 | 6 | 8 | 10 | 12) && second.len() == 2)?;
         let field = |from_end: usize| digits::<i8>(main.get(main.len().checked_sub(2 * from_end + 2)?..)?.get(..2)?);
         let time = Time::new(field(1)?, field(0)?, digits(second)?, 0).ok()?;
-        let today = now.date();
-        let day = |later: i16| match (field(5), field(4), field(3), field(2)) {
+        let partial = match (field(5), field(4), field(3), field(2)) {
             (century, Some(year), Some(month), Some(day)) => {
                 let century = century.unwrap_or(if year < 69 { 20 } else { 19 });
-                Date::new(i16::from(century) * 100 + i16::from(year), month, day).ok()
+                return Some(Date::new(i16::from(century) * 100 + i16::from(year), month, day).ok()?.to_datetime(time));
             }
-            (.., Some(month), Some(day)) => Date::new(today.year() + later, month, day).ok(),
-            (.., Some(day)) => today.checked_add(later.months()).ok()?.with().day(day).build().ok(),
-            _ => today.checked_add(later.days()).ok(),
+            (.., Some(month), Some(day)) => PartialDate::MonthAndDay(month, day),
+            (.., Some(day)) => PartialDate::Day(day),
+            _ => PartialDate::AnyDay,
         };
-        let has_year = field(4).is_some();
-        (0..=MOST_STEPS).filter_map(day).map(|day| day.to_datetime(time)).find(|date| has_year || *date >= now)
+        partial.dates_from(now.date()).map(|day| day.to_datetime(time)).find(|date| *date >= now)
     };
     read().ok_or_else(|| format!("\"{text}\" is not a date; write [[[[CC]YY]MM]DD]hhmm[.SS]"))
 }

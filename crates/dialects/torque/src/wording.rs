@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use frontend::json::Advice;
-use frontend::text::joined;
 use frontend::usage::MemoryNeed;
 use frontend::wording::{Action, Wording};
+use itertools::join;
 use model::api;
 use model::instances::GPU;
 use model::job::Shape;
@@ -60,11 +60,11 @@ impl Wording for Torque {
             Action::EnableQueue | Action::BringHostOnline => "pbsnodes -c".into(),
             Action::ClearQueueErrors(queues) => {
                 let hosts: BTreeSet<_> = queues.iter().map(|queue| &queue.host).collect();
-                format!("pbsnodes -c {}", joined(&hosts, " "))
+                format!("pbsnodes -c {}", join(&hosts, " "))
             }
             Action::StartQueue => "qmgr".into(),
             Action::StartScheduling => "qmgr -c 'set server scheduling = True'".into(),
-            Action::SetHostSlots { slots, hosts } => format!("qmgr -c 'set node {} np = {slots}'", joined(hosts, ",")),
+            Action::SetHostSlots { slots, hosts } => format!("qmgr -c 'set node {} np = {slots}'", join(hosts, ",")),
             // Torque has no command for these. Through `gridmill`, the default dialect's run in any shell.
             Action::ClearJobErrors(_)
             | Action::ResumeQueue

@@ -1,5 +1,6 @@
 //! Hosts that are unwell, or whose slots are not what they seem.
 
+use itertools::join;
 use model::api::{HostView, QueueCondition, Status};
 use model::config::{Config, Field, GLOBAL_HOST, Kind, Relation};
 use model::exec::{Containment, FailedSensor};
@@ -9,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::Severity::{Serious, Warning};
 use super::{Finding, Host, Severity, grouped};
-use crate::text::{joined, some_of};
+use crate::text::some_of;
 use crate::wording::{Action, Setting, Wording};
 
 /// Beyond this, logs and start times from different hosts no longer line up.
@@ -118,7 +119,7 @@ pub fn stuck_queues(words: &dyn Wording, status: &Status) -> Vec<Finding> {
     for (attribute, queues) in by_detail(|it| if let QueueCondition::Ambiguous(name) = it { Some(name) } else { None })
     {
         let evidence = format!("It takes no job, because the host's groups give {attribute} different values.");
-        let objects = &joined(&queues, " ").to_string();
+        let objects = &join(&queues, " ");
         let mend = words.command(Action::Set(Setting { kind: Kind::Queue, attribute, value: "VALUE", objects }));
         findings.push(Serious.finding("queue-ambiguous", format_args!("queue {}", some_of(&queues)), evidence, mend));
     }
@@ -163,7 +164,7 @@ pub fn capped_by_adjustments(words: &dyn Wording, config: &Config, hosts: &[Host
         let evidence = format!(
             "An idle host fills only {tasks} of its {slots} slots at once: job_load_adjustments {} then passes \
              load_thresholds {threshold}, and takes {} to decay.",
-            joined(&config.scheduler.job_load_adjustments, ","),
+            join(&config.scheduler.job_load_adjustments, ","),
             decay.text
         );
         let value = &threshold.to_string();

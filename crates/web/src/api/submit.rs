@@ -6,11 +6,10 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use frontend::script::Script;
-use frontend::{dialect, reasons};
+use frontend::{JobBuilder, dialect, reasons};
 use model::api::Submission;
 use model::job::{
-    Command, Condition, Dependency, Environment, HoldKinds, HostPath, JobSpec, Payload, ResourceSpec, Shape, SlotRange,
-    Variable,
+    Command, Condition, Dependency, Environment, HostPath, JobSpec, Payload, ResourceSpec, Shape, SlotRange, Variable,
 };
 use model::{Name, NameValue, TaskRange};
 use serde::{Deserialize, Serialize};
@@ -125,13 +124,15 @@ impl TryFrom<NewJob> for Submission {
     type Error = Problem;
 
     fn try_from(job: NewJob) -> Result<Self, Problem> {
-        let payload = Payload {
+        let mut builder = JobBuilder::new(dialect::first());
+        builder.payload = Payload {
             command: job.command()?,
             environment: job.environment()?,
             script: job.script.as_deref().map(Into::into),
         };
-        let holds = HoldKinds { user: job.hold, ..HoldKinds::default() };
-        let submission = Self { spec: job.spec()?, payload: Arc::new(payload), holds, ..Self::default() };
+        builder.spec = job.spec(builder.spec)?;
+        builder.holds.user = job.hold;
+        let submission = builder.build();
         // A key that is used again for another job must not be answered with the first one.
         let contents = |key| (key, wire::frame::to_vec(&submission).ok());
         let token = job.idempotency_key.map(|key| BuildHasherDefault::<DefaultHasher>::new().hash_one(contents(key)));
@@ -194,7 +195,7 @@ impl NewJob {
         Ok(Environment { variables, ..Environment::default() })
     }
 
-    fn spec(&self) -> Result<JobSpec, Problem> {
+    fn spec(&self, defaults: JobSpec) -> Result<JobSpec, Problem> {
         model::job::check_selectable_name(self.name()).map_err(Problem::invalid)?;
         let on = |job: &u64, condition| Dependency { on: job.to_string().into(), condition, task: None };
         let ended = self.after.iter().map(|job| on(job, Condition::Ended));
@@ -206,7 +207,7 @@ impl NewJob {
             max_running: self.max_running,
             dependencies: ended.chain(succeeded).collect(),
             account: self.account.as_ref().map(Name::from),
-            ..JobSpec::default()
+            ..defaults
         })
     }
 

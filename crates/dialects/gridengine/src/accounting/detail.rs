@@ -3,13 +3,13 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use itertools::join;
 use model::Timestamp;
 use model::accounting::{Failure, Record};
 
 use super::entry::{Entry, NONE, RUSAGE};
 use super::failed;
 use crate::report::{GIGABYTE, JOB_RULE, show};
-use crate::text::with_commas;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
@@ -93,7 +93,7 @@ pub fn write(out: &mut dyn Write, entry: &Entry, record: Option<&Record>, style:
     line("arid", &id(entry.reservation))?;
     line("ar_sub_time", &time(entry.reservation_submitted, "undefined"))?;
     if let Some(grants) = record.map(|record| &record.allocation.grants).filter(|grants| !grants.is_empty()) {
-        line("resource_map", &with_commas(grants))?;
+        line("resource_map", &join(grants, ","))?;
     }
     line("category", &entry.category)
 }

@@ -1,5 +1,6 @@
 //! One of the master's records as an entry.
 
+use itertools::join;
 use model::accounting::{ExitStatus, Failure, Original, Record};
 use model::job::Shape;
 use model::{Name, NameValue};
@@ -7,7 +8,6 @@ use model::{Name, NameValue};
 use super::entry::{Entry, NONE, RUSAGE};
 use super::failed;
 use crate::report::{DEFAULT_ACCOUNT, GIGABYTE, show};
-use crate::text::joined;
 
 /// The flags that decided where the job could run, with its resources by name.
 fn category(record: &Record) -> String {
@@ -15,10 +15,10 @@ fn category(record: &Record) -> String {
     requests.sort();
     let mut flags = Vec::new();
     if !record.requested_queues.is_empty() {
-        flags.push(format!("-q {}", joined(&record.requested_queues, ",")));
+        flags.push(format!("-q {}", join(&record.requested_queues, ",")));
     }
     if !requests.is_empty() {
-        flags.push(format!("-l {}", joined(&requests, ",")));
+        flags.push(format!("-l {}", join(&requests, ",")));
     }
     if let Shape::Parallel { pe, slots } = &record.shape {
         flags.push(format!("-pe {pe} {}", show::slot_ranges(slots)));

@@ -3,10 +3,11 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
+use itertools::Itertools;
 use model::Name;
 
 use super::entry::{Entry, RUSAGE};
-use crate::text::{joined, shown};
+use crate::text::shown;
 
 /// Before advance reservations, a line ended after `maxvmem`.
 const FEWEST_FIELDS: usize = 43;
@@ -21,7 +22,7 @@ pub fn holds_no_entry(line: &str) -> bool {
 /// The format has no escapes, so whatever could end a field or a line becomes `_`.
 fn field(text: &str) -> impl Display {
     let breaks = |c: char| c == ':' || model::text::is_unprintable(c);
-    joined(text.split(breaks), "_")
+    text.split(breaks).format("_")
 }
 
 impl Display for Entry {
@@ -47,7 +48,7 @@ impl Display for Entry {
             &self.wallclock,
             &real(self.user_time),
             &real(self.system_time),
-            &joined(counts, ":"),
+            &counts.format(":"),
             &field(&self.project),
             &field(&self.department),
             &field(&self.pe),
@@ -63,7 +64,7 @@ impl Display for Entry {
             &self.reservation,
             &self.reservation_submitted,
         ];
-        joined(fields, ":").fmt(f)
+        fields.iter().format(":").fmt(f)
     }
 }
 

@@ -12,6 +12,7 @@ use client::Client;
 use frontend::flag::Help;
 use frontend::text_file::{LogLine, LogReader};
 use frontend::{clock, json};
+use itertools::join;
 use model::QueueInstance;
 use model::accounting::Record;
 use model::api::{JobKey, QueueFilter, StatusQuery};
@@ -23,7 +24,6 @@ use super::line::holds_no_entry;
 use super::options::{FLAGS, Options};
 use super::summary::Summary;
 use crate::report::arguments;
-use crate::text::joined;
 use crate::usage;
 
 /// Set to `univa`, it adds the lines that tools written for Univa's Grid Engine look for.
@@ -90,7 +90,7 @@ enum Output<'a> {
 fn not_found(job: &JobKey, options: &Options, source: &Source) -> u8 {
     usage::complain(match job {
         _ if !options.tasks.is_empty() => {
-            format!("error: Job-array tasks {job}.{} not found", joined(&options.tasks, ","))
+            format!("error: Job-array tasks {job}.{} not found", join(&options.tasks, ","))
         }
         JobKey::Id(id) => format!("error: job id {id} not found"),
         JobKey::Name(name) => format!("error: job name {name} not found"),

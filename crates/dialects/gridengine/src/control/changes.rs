@@ -43,7 +43,7 @@ impl Changes {
             ensure!(line.operands.is_empty(), EMPTY_LIST);
             ensure!(tasks.is_empty(), "-t needs the job whose tasks it names");
         }
-        selection.jobs.iter_mut().for_each(|job| job.tasks = job.tasks.or(asked.spec.array));
+        selection.jobs.iter_mut().for_each(|job| job.tasks = job.tasks.or(asked.job.spec.array));
         Ok(Self { selection, asked, options, arguments: line.trailing })
     }
 
@@ -57,7 +57,7 @@ impl Changes {
         draft.keep_lists();
         if self.asked.conduct.export_all {
             let exported: HashSet<_> = std::env::vars_os().map(|(name, _)| name.into_vec()).collect();
-            draft.payload.environment.variables.retain(|variable| !exported.contains(&**variable.name));
+            draft.job.payload.environment.variables.retain(|variable| !exported.contains(&**variable.name));
         }
         self.apply(draft)
     }
@@ -67,20 +67,20 @@ impl Changes {
     }
 
     fn apply(&self, mut draft: Draft) -> Result<Draft> {
-        let before = draft.spec.resources.clone();
+        let before = draft.job.spec.resources.clone();
         draft.apply(&self.options)?;
         // A total for the whole job, which another dialect may have given, would outrank the new amount for each slot.
         for (total, each) in
             StandardResource::MEMORIES.into_iter().chain([(StandardResource::Cpu, StandardResource::SlotCpu)])
         {
-            let amount = draft.spec.resources.amount(each);
+            let amount = draft.job.spec.resources.amount(each);
             if amount.is_some() && amount != before.amount(each) && before.amount(total).is_some() {
-                Arc::make_mut(&mut draft.spec.resources).clear_amount(total);
+                Arc::make_mut(&mut draft.job.spec.resources).clear_amount(total);
             }
         }
         draft.export_environment();
         if let Some(arguments) = &self.arguments {
-            draft.payload.command.arguments = arguments.clone();
+            draft.job.payload.command.arguments = arguments.clone();
         }
         Ok(draft)
     }

@@ -25,7 +25,7 @@ pub const USAGE: Help =
 
 pub fn qalter(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let changes = Changes::read(arguments)?;
-    let (holds, conduct) = (changes.asked.holds, &changes.asked.conduct);
+    let (holds, conduct) = (changes.asked.job.holds, &changes.asked.conduct);
     if conduct.help {
         return usage::help(out, &USAGE);
     }
@@ -79,7 +79,7 @@ fn each_job(
 fn validate(client: &mut Client, changes: &Changes, job: JobId) -> Result<()> {
     let Some(level @ (Validation::Error | Validation::Warn)) = changes.asked.conduct.validation else { return Ok(()) };
     let now = client.job(job, DetailQuery::default())?;
-    let fit = client.verify(changes.applied_to(&now.view.job.spec, &Payload::default())?.spec, true)?;
+    let fit = client.verify(changes.applied_to(&now.view.job.spec, &Payload::default())?.job.spec, true)?;
     if !fit.possible {
         let refusal = client::Error::from(Refusal::NoSuitableQueue(Box::new(fit)));
         if level == Validation::Error {
@@ -99,11 +99,11 @@ fn alter(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut d
     let warnings = client.alter::<anyhow::Error>(job, |spec, payload| {
         let draft = changes.applied_to(spec, payload)?;
         draft.check_name().map_err(anyhow::Error::msg)?;
-        (*spec, *payload) = (draft.spec, draft.payload);
+        (*spec, *payload) = (draft.job.spec, draft.job.payload);
         Ok(())
     })?;
     warnings.iter().for_each(usage::warn);
-    let resources = &changes.asked.spec.resources;
+    let resources = &changes.asked.job.spec.resources;
     for label in labels {
         let number = match label {
             "scheduling priority" => Some(i64::from(resources.priority)),
@@ -127,10 +127,10 @@ fn report(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut 
     let job = &detail.view.job;
     let draft = changes.applied_to(&job.spec, &detail.payload.clone().unwrap_or_default())?;
     if draft.conduct.verify {
-        return Ok(describe_unsubmitted(out, &draft.spec, &draft.payload).map(|()| 0)?);
+        return Ok(describe_unsubmitted(out, &draft.job.spec, &draft.job.payload).map(|()| 0)?);
     }
     let idle = draft.conduct.validation == Some(Validation::Verify);
-    let unchanged = draft.spec == job.spec;
+    let unchanged = draft.job.spec == job.spec;
     match &detail.waiting {
         _ if unchanged && job.ready().is_empty() => {
             let why = reasons::of_job(detail).into_iter();
@@ -143,6 +143,6 @@ fn report(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut 
             Ok(writeln!(out, "verification: no suitable queues").map(|()| 1)?)
         }
         Some(waiting) if unchanged && waiting.fit.possible => Ok(submit::verdict(out, &waiting.fit, idle)?),
-        _ => Ok(submit::verdict(out, &client.verify(draft.spec, idle)?, idle)?),
+        _ => Ok(submit::verdict(out, &client.verify(draft.job.spec, idle)?, idle)?),
     }
 }

@@ -47,7 +47,7 @@ pub fn qresub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
             status = status.max(reported);
             continue;
         }
-        let (spec, validation) = (draft.spec.clone(), draft.conduct.validation);
+        let (spec, validation) = (draft.job.spec.clone(), draft.conduct.validation);
         match client.submit(draft.into_submission()?) {
             Ok(submitted) => {
                 submit::pass_on_warnings(&submitted, validation);

@@ -30,7 +30,7 @@ pub(super) fn say(unsent: &mut Vec<u8>, words: &[&[u8]]) {
 impl Conversation {
     pub fn open(draft: &Draft, origin: &Origin, unsent: &mut Vec<u8>) -> Self {
         say(unsent, &[b"START"]);
-        let (sent, variables) = (parameters::of(draft, origin), draft.payload.environment.variables.clone());
+        let (sent, variables) = (parameters::of(draft, origin), draft.job.payload.environment.variables.clone());
         Self { corrected: sent.clone(), sent, variables, started: false, wants_environment: false }
     }
 
@@ -65,12 +65,12 @@ impl Conversation {
 
     /// As in Grid Engine, whatever its manual says, an acceptance keeps the changes too.
     pub fn conclude(self, verdict: Verdict, draft: &mut Draft) -> Result<Verdict> {
-        let is_changed = self.corrected != self.sent || self.variables != draft.payload.environment.variables;
+        let is_changed = self.corrected != self.sent || self.variables != draft.job.payload.environment.variables;
         match verdict {
             Verdict::Rejected(_) => Ok(verdict),
             Verdict::Accepted if !is_changed => Ok(verdict),
             Verdict::Accepted | Verdict::Corrected => {
-                draft.payload.environment.variables = self.variables;
+                draft.job.payload.environment.variables = self.variables;
                 parameters::apply(draft, &self.sent, &self.corrected).map(|()| Verdict::Corrected)
             }
         }

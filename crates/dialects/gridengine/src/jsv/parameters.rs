@@ -26,7 +26,7 @@ const IN_PARTS: [&str; 5] = ["binding", "pe", "t", "c", "v"];
 const FIXED: [&str; 7] = ["VERSION", "CONTEXT", "CLIENT", "USER", "GROUP", "JOB_ID", "b"];
 
 pub fn of(draft: &Draft, origin: &Origin) -> Parameters {
-    let command = &draft.payload.command;
+    let command = &draft.job.payload.command;
     let mut parameters = Parameters::new();
     let mut put =
         |name: &str, value: &[u8]| parameters.extend((!value.is_empty()).then(|| (name.into(), value.into())));
@@ -44,16 +44,16 @@ pub fn of(draft: &Draft, origin: &Origin) -> Parameters {
             name => put(name, &value),
         }
     }
-    put("now", if draft.spec.resources.immediate { b"y" } else { b"" });
-    let binding = draft.spec.resources.binding.iter().flat_map(|binding| super::binding::parts(binding));
+    put("now", if draft.job.spec.resources.immediate { b"y" } else { b"" });
+    let binding = draft.job.spec.resources.binding.iter().flat_map(|binding| super::binding::parts(binding));
     binding.for_each(|(name, value)| put(&name, value.as_bytes()));
     let mut numbers = vec![("CMDARGS", command.arguments.len() as u32)];
-    if let Shape::Parallel { pe, .. } = &draft.spec.resources.shape {
-        let slots = draft.spec.resources.slot_bounds();
+    if let Shape::Parallel { pe, .. } = &draft.job.spec.resources.shape {
+        let slots = draft.job.spec.resources.slot_bounds();
         put("pe_name", pe.as_bytes());
         numbers.extend([("pe_min", slots.min), ("pe_max", slots.max.min(OPEN_END))]);
     }
-    if let Some(tasks) = draft.spec.array {
+    if let Some(tasks) = draft.job.spec.array {
         numbers.extend([("t_min", tasks.first), ("t_max", tasks.last), ("t_step", tasks.step)]);
     }
     numbers.into_iter().for_each(|(name, number)| put(name, number.to_string().as_bytes()));
@@ -68,22 +68,22 @@ pub fn apply(draft: &mut Draft, sent: &Parameters, corrected: &Parameters) -> Re
     // What is unset goes first, so that `c_interval` can take the place of `c_occasion`.
     for name in sent.keys().filter(|&name| !corrected.contains_key(name)).chain(added_or_changed) {
         let (attribute, text) = match name.as_str() {
-            "b" if value("b") == "n" && draft.payload.script.is_some() => continue,
+            "b" if value("b") == "n" && draft.job.payload.script.is_some() => continue,
             name if FIXED.contains(&name) => bail!("it may not change {name}"),
             "CMDNAME" => {
-                ensure!(draft.payload.script.is_none(), "it may change CMDNAME only for a binary job");
-                draft.payload.command.program = value("CMDNAME");
+                ensure!(draft.job.payload.script.is_none(), "it may change CMDNAME only for a binary job");
+                draft.job.payload.command.program = value("CMDNAME");
                 continue;
             }
             "now" => {
                 let choice = or("now", "n".into());
-                draft.spec.resources_mut().immediate = yes_or_no(choice.as_bstr()).context("its value for now")?;
+                draft.job.spec.resources_mut().immediate = yes_or_no(choice.as_bstr()).context("its value for now")?;
                 continue;
             }
             name if name.starts_with("CMDARG") => {
                 let count = value("CMDARGS").to_str().ok().and_then(|count| count.parse::<u16>().ok());
                 let indices = 0..count.context("it set CMDARGS to what is no count")?;
-                draft.payload.command.arguments = indices.map(|index| value(&format!("CMDARG{index}"))).collect();
+                draft.job.payload.command.arguments = indices.map(|index| value(&format!("CMDARG{index}"))).collect();
                 continue;
             }
             name if name.starts_with("binding") => ("binding", super::binding::joined(corrected)?.into()),

@@ -46,7 +46,7 @@ impl ServerVerifier {
     ) -> Result<(), Refusal> {
         let Some(url) = &config.jsv_url else { return Ok(()) };
         let mut draft = Draft::of(submission.spec.clone(), Payload::clone(&submission.payload));
-        draft.holds = submission.holds;
+        draft.job.holds = submission.holds;
         draft.conduct.validation = submission.must_fit.then_some(Validation::Error);
         match self.consult(url, config, owner, &mut draft, log) {
             Err(error) => return Err(Refusal::Invalid(format!("the cluster's JSV {url} failed: {error:#}"))),
@@ -56,8 +56,8 @@ impl ServerVerifier {
                 draft.check_name().map_err(Refusal::Invalid)?;
                 draft.warnings.iter().for_each(|warning| log(warning));
                 submission.must_fit = draft.conduct.validation == Some(Validation::Error);
-                (submission.spec, submission.holds) = (draft.spec, draft.holds);
-                submission.payload = Arc::new(draft.payload);
+                (submission.spec, submission.holds) = (draft.job.spec, draft.job.holds);
+                submission.payload = Arc::new(draft.job.payload);
             }
         }
         Ok(())
@@ -82,7 +82,7 @@ impl ServerVerifier {
         let kept = kept.find_map(|(its, mut verifier)| (its == edition && verifier.is_ready()).then_some(verifier));
         let mut verifier = kept.map_or_else(|| self.start(path, as_user.map(|(user, _)| user)), Ok)?;
 
-        let tool = match (draft.spec.interactive, draft.spec.name.as_str()) {
+        let tool = match (draft.job.spec.interactive, draft.job.spec.name.as_str()) {
             (false, _) => Tool::Qsub,
             (true, "QLOGIN") => Tool::Qlogin,
             (true, _) => Tool::Qrsh,
@@ -121,11 +121,11 @@ pub fn check_alteration(
     }
     let (old_payload, new_payload) = payloads.map(|(old, new)| (old.clone(), new.clone())).unwrap_or_default();
     let (old, new) = (Draft::of(old.clone(), old_payload), Draft::of(new.clone(), new_payload));
-    let (before, after) = (&old.payload, &new.payload);
+    let (before, after) = (&old.job.payload, &new.job.payload);
     let beside_options = [
         ("CMDNAME", before.script != after.script || before.command.program != after.command.program),
         ("CMDARGS", before.command.arguments != after.command.arguments),
-        ("now", old.spec.resources.immediate != new.spec.resources.immediate),
+        ("now", old.job.spec.resources.immediate != new.job.spec.resources.immediate),
     ];
     let attributes = Attribute::all().map(|attribute| (attribute.name, attribute.show(&old) != attribute.show(&new)));
     let allowed = |name: &str| {

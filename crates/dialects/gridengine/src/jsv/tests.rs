@@ -57,7 +57,7 @@ fn a_correction_changes_whole_parameters_and_their_parts() {
         assert_eq!((&*verdict, log), ("corrected", vec![format!("ann 60 x y {}", !queue.is_empty())]));
         let shown = ["l_hard", "A", "pe", "t", "v"].map(|name| Attribute::named(name).unwrap().show(&draft));
         assert_eq!(shown, ["mf=1G,h_rt=600", "", "smp 2-8", "1-9:2", "B=c"]);
-        assert_eq!(draft.payload.command.arguments, ["a b"]);
+        assert_eq!(draft.job.payload.command.arguments, ["a b"]);
         assert!(verifier.is_ready());
     }
 }
@@ -70,7 +70,7 @@ fn whether_a_job_is_immediate_is_shown_and_changed() {
     let mut draft = job("");
     for expected in [true, false] {
         assert_eq!(run(&mut verifier, &mut draft, PATIENT).0, "corrected");
-        assert_eq!(draft.spec.resources.immediate, expected);
+        assert_eq!(draft.job.spec.resources.immediate, expected);
     }
 }
 
@@ -100,15 +100,15 @@ fn an_acceptance_keeps_changes() {
     let mut draft = job("-N first");
     assert_eq!(run(&mut with_library("jsv_accept"), &mut draft, PATIENT).0, "accepted");
     assert_eq!(run(&mut with_library("jsv_set_param N other; jsv_accept"), &mut draft, PATIENT).0, "corrected");
-    assert_eq!(draft.spec.name, "other");
+    assert_eq!(draft.job.spec.name, "other");
 }
 
 #[test]
 fn a_users_text_is_neither_protocol_nor_shell() {
     let mut draft = job("");
-    draft.payload.command.arguments = vec!["$(exit)\nPARAM USER root\nBEGIN".into()];
+    draft.job.payload.command.arguments = vec!["$(exit)\nPARAM USER root\nBEGIN".into()];
     let big = vec![b'x'; 100_000];
-    draft.payload.environment.variables = vec![model::job::Variable::new("A;exit", big.as_bstr())];
+    draft.job.payload.environment.variables = vec![model::job::Variable::new("A;exit", big.as_bstr())];
     let mut verifier = with_library(r#"jsv_reject "$(jsv_get_param USER) $(jsv_get_param CMDARG0)""#);
     assert_eq!(run(&mut verifier, &mut draft, PATIENT).0, r"rejected: ann $(exit)\nPARAM USER root\nBEGIN");
 }
@@ -129,7 +129,7 @@ fn only_allowed_parameters_may_be_altered_under_a_server_verifier() {
     let config = GlobalConfig { jsv_url: Some("/jsv".into()), jsv_allowed_mod: vec!["N".into()], ..Default::default() };
     let check = |config, options| {
         let (old, new) = (job(""), job(options));
-        check_alteration(config, (&old.spec, &new.spec), Some((&old.payload, &new.payload))).is_ok()
+        check_alteration(config, (&old.job.spec, &new.job.spec), Some((&old.job.payload, &new.job.payload))).is_ok()
     };
     assert_eq!(["-N new", "-A free", "-o file"].map(|options| check(&config, options)), [true, false, false]);
     assert!(check(&GlobalConfig::default(), "-A free"));

@@ -4,13 +4,13 @@
 
 use anyhow::{Result, bail, ensure};
 use bstr::BStr;
+use itertools::join;
 use model::Bytes;
 use model::api::{JobKey, JobRef};
 use model::job::{Condition, Dependency};
 
 use super::{Draft, notation};
 use crate::control::job_refs;
-use crate::text::with_commas;
 
 pub(super) fn read(draft: &mut Draft, list: &BStr, condition: Condition) -> Result<()> {
     for word in notation::names(list)?.filter(|&word| word != "NONE") {
@@ -23,7 +23,7 @@ pub(super) fn read(draft: &mut Draft, list: &BStr, condition: Condition) -> Resu
         if word.contains('_') && word.chars().all(|c| c.is_ascii_digit() || c == '_') {
             draft.warnings.push(format!("\"{word}\" is taken for a job's name; a task is written 7.2"));
         }
-        draft.spec.dependencies.push(dependency(word.trim_matches(['"', '\'']), condition)?);
+        draft.job.spec.dependencies.push(dependency(word.trim_matches(['"', '\'']), condition)?);
     }
     // Scripts build such lists up from nothing, so an empty entry is no mistake in itself.
     if notation::text(list)?.split(',').any(|entry| entry.trim().is_empty()) {
@@ -33,8 +33,8 @@ pub(super) fn read(draft: &mut Draft, list: &BStr, condition: Condition) -> Resu
 }
 
 pub(super) fn show(draft: &Draft, condition: Condition) -> Bytes {
-    let own = draft.spec.dependencies.iter().filter(|it| it.condition == condition);
-    with_commas(own.map(|it| it.task.map_or_else(|| it.on.to_string(), |task| format!("{}.{task}", it.on)))).into()
+    let own = draft.job.spec.dependencies.iter().filter(|it| it.condition == condition);
+    join(own.map(|it| it.task.map_or_else(|| it.on.to_string(), |task| format!("{}.{task}", it.on))), ",").into()
 }
 
 fn dependency(word: &str, condition: Condition) -> Result<Dependency> {

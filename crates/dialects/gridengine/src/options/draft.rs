@@ -1,13 +1,12 @@
 //! A job as options describe it, and what they ask of the command that submits it.
 
 use std::collections::{HashMap, HashSet};
-use std::os::unix::ffi::OsStringExt;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use bstr::{BStr, ByteSlice};
+use frontend::JobBuilder;
 use model::api::Submission;
-use model::job::{HoldKinds, JobSpec, Payload, Variable};
+use model::job::{HoldKinds, JobSpec, Payload};
 use model::{Bytes, Name, Span, Timestamp};
 
 use super::{Attribute, Effect, Gathers, Given, Place, notation};
@@ -18,9 +17,7 @@ const ADDITIVE: [&str; 11] =
 
 #[derive(Clone, Default)]
 pub struct Draft {
-    pub spec: JobSpec,
-    pub payload: Payload,
-    pub holds: HoldKinds,
+    pub job: JobBuilder,
     pub conduct: Conduct,
     pub booking: Booking,
     pub warnings: Vec<String>,
@@ -81,7 +78,7 @@ impl Draft {
     /// A job that exists, or that a client has sent.
     pub fn of(spec: JobSpec, payload: Payload) -> Self {
         let conduct = Conduct { binary: Some(payload.script.is_none()), ..Conduct::default() };
-        Self { spec, payload, conduct, altering: true, ..Self::default() }
+        Self { job: JobBuilder::of(spec, payload), conduct, altering: true, ..Self::default() }
     }
 
     /// Options then add to its lists, as a command line adds to a script's.
@@ -209,15 +206,9 @@ impl Draft {
 
     /// Carries out `-V`. What `-v` gave wins, wherever it stood.
     pub fn export_environment(&mut self) {
-        if !std::mem::take(&mut self.conduct.export_all) {
-            return;
+        if std::mem::take(&mut self.conduct.export_all) {
+            self.job.export_environment();
         }
-        let named = std::mem::take(&mut self.payload.environment.variables);
-        let taken: HashSet<&Bytes> = named.iter().map(|variable| &variable.name).collect();
-        let inherited = std::env::vars_os().map(|(name, value)| Variable::new(name.into_vec(), value.into_vec()));
-        let mut variables: Vec<_> = inherited.filter(|variable| !taken.contains(&variable.name)).collect();
-        variables.extend(named);
-        self.payload.environment.variables = variables;
     }
 
     pub fn into_submission(self) -> Result<Submission> {
@@ -225,21 +216,16 @@ impl Draft {
         if self.conduct.release.any() {
             bail!("a new job has no hold to release");
         }
-        let implied = self.spec.resources.reservation.map(|_| Validation::Error);
-        Ok(Submission {
-            must_fit: self.conduct.validation.or(implied) == Some(Validation::Error),
-            spec: self.spec,
-            payload: Arc::new(self.payload),
-            holds: self.holds,
-            ..Submission::default()
-        })
+        let implied = self.job.spec.resources.reservation.map(|_| Validation::Error);
+        let must_fit = self.conduct.validation.or(implied) == Some(Validation::Error);
+        Ok(Submission { must_fit, ..self.job.build() })
     }
 
     /// Grid Engine's commands take a job's name in place of its id. A job of another dialect keeps that one's rules.
     pub(crate) fn check_name(&self) -> Result<(), String> {
-        if self.spec.dialect != model::job::DialectName::FIRST {
+        if self.job.spec.dialect != model::job::DialectName::FIRST {
             return Ok(());
         }
-        model::job::check_selectable_name(&self.spec.name)
+        model::job::check_selectable_name(&self.job.spec.name)
     }
 }

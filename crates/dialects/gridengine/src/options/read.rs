@@ -13,6 +13,7 @@ use frontend::flag::Operand;
 use frontend::script::read_within_limit;
 use frontend::text_file::TextFile;
 use model::Bytes;
+use model::text::{self, Quoting, Words};
 
 use super::{Effect, OPTIONS, Opt, Tool, notation};
 use crate::scanner::{Scanner, is_flag, is_spelled};
@@ -179,23 +180,10 @@ fn stray(word: &BStr, previous: Option<&Given>) -> anyhow::Error {
 
 /// Splits a line at blanks. Quotes group, and a `#` outside them starts a comment. Nothing is expanded.
 pub fn split_words(line: &[u8]) -> Result<Vec<Bytes>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<Bytes>, None);
-    for (start, end, c) in line.char_indices() {
-        match (quote, c) {
-            (None, '#') => break,
-            (None, '"' | '\'') => {
-                quote = Some(c);
-                word.get_or_insert_default();
-            }
-            (None, _) if c.is_whitespace() => words.extend(word.take()),
-            (Some(open), _) if c == open => quote = None,
-            _ => word.get_or_insert_default().extend_from_slice(&line[start..end]),
-        }
-    }
-    if let Some(quote) = quote {
+    let Words { words, unclosed_quote } = text::split_words(line, Quoting::Plain, Some('#'));
+    if let Some(quote) = unclosed_quote {
         bail!("the quote {quote} is not closed");
     }
-    words.extend(word);
     Ok(words)
 }
 

@@ -35,9 +35,9 @@ macro_rules! field {
             name: $name,
             label: $label,
             gathers: $gathers,
-            read: |draft, text| ($notation.read)(&mut draft.spec.resources_mut().$field, text),
-            show: |draft| ($notation.show)(&draft.spec.resources.$field),
-            reset: |draft| draft.spec.resources_mut().$field = Default::default(),
+            read: |draft, text| ($notation.read)(&mut draft.job.spec.resources_mut().$field, text),
+            show: |draft| ($notation.show)(&draft.job.spec.resources.$field),
+            reset: |draft| draft.job.spec.resources_mut().$field = Default::default(),
         }
     };
     ($name:literal, $label:literal, $notation:ident, $gathers:ident, $($field:ident).+) => {
@@ -64,7 +64,7 @@ macro_rules! dependencies {
             gathers: InSubmission,
             read: |draft, text| dependencies::read(draft, text, Condition::$condition),
             show: |draft| dependencies::show(draft, Condition::$condition),
-            reset: |draft| draft.spec.dependencies.retain(|it| it.condition != Condition::$condition),
+            reset: |draft| draft.job.spec.dependencies.retain(|it| it.condition != Condition::$condition),
         }
     };
 }
@@ -84,19 +84,19 @@ macro_rules! binding_part {
     ($name:literal) => {
         Do(|draft, value| {
             draft.mention(&CORES);
-            binding::set_part(&mut draft.spec.resources_mut().binding, $name, text(value)?)
+            binding::set_part(&mut draft.job.spec.resources_mut().binding, $name, text(value)?)
         })
     };
 }
 
 const CORES: Attribute = field!("binding", "binding", BINDING, resources.binding);
-const CWD: Attribute = field!("cwd", "working directory", DIRECTORY, payload.command.directory);
-const JOB_CONTEXT: Attribute = field!("ac", "context", CONTEXT, Always, spec.context);
-const ENVIRONMENT: Attribute = field!("v", "environment", VARIABLES, InSubmission, payload.environment.variables);
-const SHELL: Attribute = field!("shell", "use of a shell", NO, payload.command.no_shell);
+const CWD: Attribute = field!("cwd", "working directory", DIRECTORY, job.payload.command.directory);
+const JOB_CONTEXT: Attribute = field!("ac", "context", CONTEXT, Always, job.spec.context);
+const ENVIRONMENT: Attribute = field!("v", "environment", VARIABLES, InSubmission, job.payload.environment.variables);
+const SHELL: Attribute = field!("shell", "use of a shell", NO, job.payload.command.no_shell);
 const MAIL_OCCASIONS: Attribute = Attribute {
-    reset: |draft| drop((MAIL.read)(&mut draft.spec.mail, BStr::new("n"))),
-    ..field!("m", "mail options", MAIL, InSubmission, spec.mail)
+    reset: |draft| drop((MAIL.read)(&mut draft.job.spec.mail, BStr::new("n"))),
+    ..field!("m", "mail options", MAIL, InSubmission, job.spec.mail)
 };
 const RESOURCE_LISTS: Effect = Request {
     hard: field!("l_hard", "hard resource list", RESOURCES, InSubmission, resources.hard),
@@ -132,9 +132,9 @@ const PATH_LIST: &str = "[host:]path,...";
 pub static OPTIONS: &[Opt] = &[
     row("-@", ONE, "file", ALL, "read options from a file", Include),
     row("-a", ONE, TIME, TIMED, "start no earlier than this",
-        Set(field!("a", "start time", INSTANT, spec.start_after))),
+        Set(field!("a", "start time", INSTANT, job.spec.start_after))),
     row("-A", ONE, "account", ALL, "label the accounting record",
-        Set(field!("A", "account", WORD, spec.account))),
+        Set(field!("A", "account", WORD, job.spec.account))),
     row("-ac", ONE, "name[=value],...", JOBS, "add to the job's context", Set(JOB_CONTEXT)),
     row("-adds", THREE, "parameter key value", JOBS, "add one entry to a list, such as l_hard", Do(set_entry)),
     row("-ar", ONE, "id", JOBS, "run in an advance reservation",
@@ -150,7 +150,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-btype", ONE, "slot|host", ALL, "what -bamount counts for", binding_part!("btype")),
     row("-bunit", ONE, "T|C|N|S", ALL, "bind to threads, cores, NUMA nodes or sockets", binding_part!("bunit")),
     row("-c", ONE, "n|s|m|x|r|interval", BATCH, "when to checkpoint",
-        Set(field!("c", "checkpoint occasions", CHECKPOINT_WHEN, spec.checkpoint_when))),
+        Set(field!("c", "checkpoint occasions", CHECKPOINT_WHEN, job.spec.checkpoint_when))),
     row("-C", ONE, "prefix", &[Qsub, Qrsh], "what directives start with, instead of #$", Do(directive_prefix)),
     row("-ckpt", ONE, "name", TIMED, "use a checkpoint environment",
         Set(field!("ckpt", "checkpoint object", OBJECT, resources.checkpoint))),
@@ -165,11 +165,11 @@ pub static OPTIONS: &[Opt] = &[
     row("-dl", ONE, TIME, JOBS, "the time by which it must have started",
         Set(field!("dl", "deadline time", INSTANT, resources.deadline))),
     row("-e", ONE, PATH_LIST, JOBS, "where standard error goes",
-        Set(field!("e", "stderr path list", PATHS, InSubmission, payload.command.stderr))),
+        Set(field!("e", "stderr path list", PATHS, InSubmission, job.payload.command.stderr))),
     row("-e", ONE, TIME, &[Qrsub], "when the reservation ends",
         Do(|draft, text| (INSTANT.read)(&mut draft.booking.end, text))),
     row("-h", NONE, "", NEW_JOBS, "hold the job until it is released",
-        Imply(field!("h", "hold", HOLDS, Always, holds), "u")),
+        Imply(field!("h", "hold", HOLDS, Always, job.holds), "u")),
     row("-h", ONE, "u|o|s|U|O|S|n", &[Qalter], "set holds; capitals release them, and n releases all", Do(change_holds)),
     row("-hard", NONE, "", ALL, "the requests that follow must be met", Do(set_soft::<false>)),
     row("-he", YES_OR_NO, "y|n", &[Qrsub], "only n: jobs use what is left when a reserved queue fails", Do(hard_errors)),
@@ -181,10 +181,10 @@ pub static OPTIONS: &[Opt] = &[
     row("-hold_ok", ONE, "job,...", JOBS, "run if these jobs all succeed; otherwise be cancelled",
         Set(dependencies!("hold_ok", "success hold list", Succeeded))),
     row("-i", ONE, PATH_LIST, BATCH, "where standard input comes from",
-        Set(field!("i", "stdin path list", PATHS, InSubmission, payload.command.stdin))),
+        Set(field!("i", "stdin path list", PATHS, InSubmission, job.payload.command.stdin))),
     row("-inherit", NONE, "", &[Qrsh], "start a task of this parallel job: qrsh -inherit host command", switch!(inherit)),
     row("-j", YES_OR_NO, "y|n", JOBS, "send standard error to standard output",
-        Set(field!("j", "output merge behaviour", YES, payload.command.merge_stderr))),
+        Set(field!("j", "output merge behaviour", YES, job.payload.command.merge_stderr))),
     row("-js", ONE, "share", JOBS, "the job's share of its owner's tickets",
         Set(field!("js", "job share", COUNT, resources.job_share))),
     row("-jsv", ONE, "script", NEW_JOBS, "have a script verify the job first", Do(add_verifier)),
@@ -192,20 +192,20 @@ pub static OPTIONS: &[Opt] = &[
     row("-m", ONE, "b|e|a|s|n", JOBS, "mail at the beginning, end, abort or suspension, or never", Set(MAIL_OCCASIONS)),
     row("-m", ONE, "n", &[Qrsub], "only n: no mail is sent about a reservation", Do(no_reservation_mail)),
     row("-M", ONE, "user[@host],...", JOBS, "who gets the mail",
-        Set(field!("M", "mail list", ADDRESSES, spec.mail.to))),
+        Set(field!("M", "mail list", ADDRESSES, job.spec.mail.to))),
     row("-masterq", ONE, "queue,...", ALL, "the queues that may hold a parallel job's script",
         Set(field!("masterq", "master hard queue list", NAMES, resources.master_queues))),
     row("-mods", THREE, "parameter key value", JOBS, "change one entry of a list, such as l_hard", Do(set_entry)),
     row("-N", ONE, "name", ALL, "name it",
-        Set(field!("N", "job name", JOB_NAME, spec.name))),
+        Set(field!("N", "job name", JOB_NAME, job.spec.name))),
     row("-noshell", NONE, "", &[Qrsh], "execute the command without a shell", Imply(SHELL, "n")),
     row("-nostdin", NONE, "", &[Qrsh], "do not pass standard input on", switch!(no_stdin)),
     row("-notify", NONE, "", JOBS, "send SIGUSR1 before a suspension and SIGUSR2 before a kill",
-        Imply(field!("notify", "notify behaviour", YES, spec.notify), "y")),
+        Imply(field!("notify", "notify behaviour", YES, job.spec.notify), "y")),
     row("-now", YES_OR_NO, "y|n", &[Qsub, Qrsh, Qlogin, Qrsub], "start at once in an interactive queue, or fail",
         Do(|draft, text| (CHOICE.read)(&mut draft.conduct.now, text))),
     row("-o", ONE, PATH_LIST, JOBS, "where standard output goes",
-        Set(field!("o", "stdout path list", PATHS, InSubmission, payload.command.stdout))),
+        Set(field!("o", "stdout path list", PATHS, InSubmission, job.payload.command.stdout))),
     row("-ot", ONE, "tickets", &[Qalter], "set override tickets",
         Set(field!("ot", "override tickets", COUNT, resources.override_tickets))),
     row("-p", ONE, "priority", JOBS, "from -1023 to 1024; only managers may raise it",
@@ -218,20 +218,20 @@ pub static OPTIONS: &[Opt] = &[
         Do(|draft, text| (CHOICE.read)(&mut draft.conduct.terminal, text))),
     row("-q", ONE, "queue,...", ALL, "use only these queues", QUEUE_LISTS),
     row("-r", YES_OR_NO, "y|n", BATCH, "the job may be run again if its host fails",
-        Set(field!("r", "restart behaviour", CHOICE, spec.rerun))),
+        Set(field!("r", "restart behaviour", CHOICE, job.spec.rerun))),
     row("-R", YES_OR_NO, "y|n", JOBS, "have room kept for the job while it waits",
         Set(field!("R", "reservation behaviour", YES, resources.reserve))),
     row("-S", ONE, PATH_LIST, JOBS, "the shell that runs the job",
-        Set(field!("S", "shell list", PATHS, InSubmission, payload.command.shell))),
+        Set(field!("S", "shell list", PATHS, InSubmission, job.payload.command.shell))),
     row("-sc", ONE, "name[=value],...", JOBS, "replace the job's context", Do(replace_context)),
     row("-shell", YES_OR_NO, "y|n", &[Qsub], "with -b y, have a shell read the command", Set(SHELL)),
     row("-soft", NONE, "", JOBS, "the requests that follow are wishes", Do(set_soft::<true>)),
     row("-sync", YES_OR_NO, "y|n", &[Qsub], "wait for the job, and exit as it did",
         Do(|draft, text| (YES.read)(&mut draft.conduct.sync, text))),
     row("-t", ONE, "n[-m[:s]]", BATCH, "the tasks of an array",
-        Set(field!("t", "task range", TASKS, spec.array))),
+        Set(field!("t", "task range", TASKS, job.spec.array))),
     row("-tc", ONE, "count", BATCH, "the most tasks that run at once",
-        Set(field!("tc", "task concurrency", LIMIT, spec.max_running))),
+        Set(field!("tc", "task concurrency", LIMIT, job.spec.max_running))),
     row("-terse", NONE, "", &[Qsub], "print only the job's id", switch!(terse)),
     row("-u", ONE, "user,...", &[Qalter], "act on these users' jobs", Do(users)),
     row("-u", ONE, "[!]user|@list,...", &[Qrsub], "who may, or may not, use the reservation", Do(users)),
@@ -292,13 +292,13 @@ fn export_all(draft: &mut Draft, _: &BStr) -> Result<()> {
 }
 
 fn display(draft: &mut Draft, display: &BStr) -> Result<()> {
-    set_variable(&mut draft.payload.environment.variables, b"DISPLAY", display);
+    set_variable(&mut draft.job.payload.environment.variables, b"DISPLAY", display);
     Ok(())
 }
 
 fn delete_context(draft: &mut Draft, names: &BStr) -> Result<()> {
     draft.mention(&JOB_CONTEXT);
-    items(names)?.for_each(|name| draft.spec.context.retain(|setting| setting.name != name));
+    items(names)?.for_each(|name| draft.job.spec.context.retain(|setting| setting.name != name));
     Ok(())
 }
 
@@ -309,7 +309,7 @@ fn replace_context(draft: &mut Draft, settings: &BStr) -> Result<()> {
 
 fn change_holds(draft: &mut Draft, letters: &BStr) -> Result<()> {
     let (released, set): (Vec<u8>, Vec<u8>) = letters.iter().partition(|letter| b"UOS".contains(letter));
-    (HOLDS.read)(&mut draft.holds, set.as_bstr())?;
+    (HOLDS.read)(&mut draft.job.holds, set.as_bstr())?;
     (HOLDS.read)(&mut draft.conduct.release, released.to_ascii_lowercase().as_bstr())?;
     if letters.contains(&b'n') {
         draft.conduct.release = HoldKinds::ALL;
@@ -353,7 +353,7 @@ fn clear_entry(draft: &mut Draft, operand: &BStr) -> Result<()> {
     let (attribute, key) = parameter(draft, operand)?;
     if attribute.name == ENVIRONMENT.name {
         // Values may hold anything, so they do not go through their notation.
-        draft.payload.environment.variables.retain(|variable| variable.name != key);
+        draft.job.payload.environment.variables.retain(|variable| variable.name != key);
         return Ok(());
     }
     let list = attribute.show(draft);

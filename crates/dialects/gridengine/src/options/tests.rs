@@ -24,7 +24,7 @@ fn submitted(sources: &[&str]) -> Draft {
 
 fn altered(job: &str, change: &str) -> Draft {
     let job = submitted(&[job]);
-    layered(Draft::of(job.spec, job.payload), Tool::Qalter, &[change]).unwrap()
+    layered(Draft::of(job.job.spec, job.job.payload), Tool::Qalter, &[change]).unwrap()
 }
 
 /// Every attribute that is set.
@@ -121,7 +121,7 @@ fn qalter_replaces_the_lists_it_names_and_edits_the_context() {
 fn named_variables_beat_the_whole_environment() {
     let mut draft = submitted(&["-v PATH=mine -V"]);
     draft.export_environment();
-    let variables = &draft.payload.environment.variables;
+    let variables = &draft.job.payload.environment.variables;
     assert_eq!(variables.len(), std::env::vars_os().count());
     assert_eq!(model::job::Variable::find(variables, "PATH").unwrap(), "mine");
 }
@@ -160,8 +160,8 @@ fn every_attribute_reads_back_what_it_shows() {
         assert_eq!(value.is_empty(), attribute.name == "ot", "{}", attribute.name);
         attribute.replace(&mut copy, value.as_bstr()).unwrap();
     }
-    assert_eq!((copy.spec.resources, copy.payload), (draft.spec.resources.clone(), draft.payload));
-    assert_eq!(model::job::JobSpec { resources: draft.spec.resources.clone(), ..copy.spec }, draft.spec);
+    assert_eq!((copy.job.spec.resources, copy.job.payload), (draft.job.spec.resources.clone(), draft.job.payload));
+    assert_eq!(model::job::JobSpec { resources: draft.job.spec.resources.clone(), ..copy.job.spec }, draft.job.spec);
 }
 
 fn operand() -> impl Strategy<Value = Vec<u8>> {

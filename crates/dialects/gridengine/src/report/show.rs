@@ -3,12 +3,13 @@
 use std::fmt::Display;
 
 use frontend::clock;
+use itertools::join;
 use model::api::{Level, ResourceView, Source};
 use model::job::SlotRange;
 use model::{TaskRange, TaskSet, Timestamp, Value, ValueType};
 
 use crate::options::notation::OPEN_END;
-use crate::text::{joined, shown};
+use crate::text::shown;
 
 /// `Tue Nov 14 22:13:20 2023`
 pub fn long_time(time: Timestamp) -> impl Display {
@@ -41,7 +42,7 @@ pub fn slot_ranges(ranges: &[SlotRange]) -> impl Display {
     let range = |&SlotRange { min, max }| {
         shown(move |f| if min == max { write!(f, "{min}") } else { write!(f, "{min}-{}", max.min(OPEN_END)) })
     };
-    joined(ranges.iter().map(range), ",")
+    join(ranges.iter().map(range), ",")
 }
 
 /// `1-4:1,6,7,11-19:2`: three or more tasks at equal distances fold into a range, whatever the array's own step.
@@ -66,7 +67,7 @@ pub fn tasks(set: &TaskSet) -> impl Display {
     shown(move |f| {
         let one =
             |&range: &TaskRange| shown(move |f| if range.count() == 1 { range.first.fmt(f) } else { range.fmt(f) });
-        joined(folded.iter().map(one), ",").fmt(f)
+        join(folded.iter().map(one), ",").fmt(f)
     })
 }
 

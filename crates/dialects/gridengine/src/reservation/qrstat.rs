@@ -9,6 +9,7 @@ use bstr::{BStr, ByteSlice};
 use client::Client;
 use frontend::clock;
 use frontend::flag::Help;
+use itertools::join;
 use model::api::{QueueCondition, Status, StatusQuery};
 use model::job::Shape;
 use model::reservation::Reservation;
@@ -21,7 +22,6 @@ use crate::options::{notation, split_words};
 use crate::report::DEFAULT_ACCOUNT;
 use crate::report::arguments::XML;
 use crate::report::xml::{DECLARATION, escaped};
-use crate::text::with_commas;
 use crate::usage::{self, Flag, HELP};
 use crate::users::user_name;
 use crate::words::{self, Word};
@@ -90,7 +90,7 @@ pub fn qrstat(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let mut reservations = client.reservations()?;
     reservations.retain(|it| if detailed { options.ids.contains(&it.id) } else { is_owned_by(it, &options.users) });
     if detailed && reservations.is_empty() {
-        writeln!(out, "Following advance reservations do not exist:\n{}", with_commas(&options.ids))?;
+        writeln!(out, "Following advance reservations do not exist:\n{}", join(&options.ids, ","))?;
         return Ok(1);
     }
     let status = client.status(StatusQuery { queues: !reservations.is_empty(), ..StatusQuery::default() })?;
@@ -139,7 +139,7 @@ impl Field {
     }
 
     fn list<T>(name: &'static str, items: &[T], text: impl Fn(&T) -> String, element: impl Fn(&T) -> String) -> Self {
-        Self { name, text: with_commas(items.iter().map(text)), elements: items.iter().map(element).collect() }
+        Self { name, text: join(items.iter().map(text), ","), elements: items.iter().map(element).collect() }
     }
 }
 
@@ -213,8 +213,8 @@ fn details(reservation: &Reservation, layout: &str) -> Vec<Field> {
             |(pe, slots)| format!("{pe} slots {slots}"),
             |(pe, slots)| format!("<parallel_environment>{}</parallel_environment><slots>{slots}</slots>", escaped(pe)),
         ),
-        Field::plain("master hard queue_list", with_commas(&resources.master_queues)),
-        Field::plain("checkpoint_name", with_commas(&resources.checkpoint)),
+        Field::plain("master hard queue_list", join(&resources.master_queues, ",")),
+        Field::plain("checkpoint_name", join(&resources.checkpoint, ",")),
         Field::plain("mail_options", (notation::MAIL.show)(&spec.mail)),
         Field::list("mail_list", &spec.mail.to, Name::to_string, |address| {
             let (user, host) = address.split_once('@').unwrap_or((address, "NONE"));

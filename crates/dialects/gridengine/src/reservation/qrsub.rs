@@ -59,7 +59,7 @@ pub fn qrsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
 
 fn booking(mut draft: Draft, now: Timestamp) -> Result<ReservationSpec> {
     let now = Timestamp::from_seconds(now.seconds());
-    let (start, end) = match (draft.spec.start_after, draft.booking.end, draft.booking.duration) {
+    let (start, end) = match (draft.job.spec.start_after, draft.booking.end, draft.booking.duration) {
         (_, None, None) => bail!("a reservation needs a duration (-d) or an end (-e)"),
         (start, None, Some(duration)) => (start.unwrap_or(now), start.unwrap_or(now) + duration),
         (start, Some(end), None) => (start.unwrap_or(now), end),
@@ -70,18 +70,18 @@ fn booking(mut draft: Draft, now: Timestamp) -> Result<ReservationSpec> {
     };
     ensure!(start < end, "the reservation would end before it starts");
     ensure!(start >= now, "the reservation would start in the past");
-    draft.spec.resources_mut().immediate = draft.conduct.now.unwrap_or(false);
+    draft.job.spec.resources_mut().immediate = draft.conduct.now.unwrap_or(false);
     let (barred, users): (Vec<_>, _) = draft.conduct.users.into_iter().partition(|user| user.starts_with('!'));
     Ok(ReservationSpec {
         fence: None,
-        name: Some(draft.spec.name).filter(|name| !name.is_empty()),
-        account: draft.spec.account,
-        resources: draft.spec.resources,
+        name: Some(draft.job.spec.name).filter(|name| !name.is_empty()),
+        account: draft.job.spec.account,
+        resources: draft.job.spec.resources,
         start,
         end,
         users,
         barred_users: barred.iter().map(|user| user[1..].into()).collect(),
-        mail: draft.spec.mail.cloned(),
+        mail: draft.job.spec.mail.cloned(),
     })
 }
 

@@ -5,13 +5,14 @@ use std::io::{self, Write};
 
 use frontend::command::write_untouched;
 use frontend::text::one_line;
+use itertools::join;
 use model::api::JobDetail;
 use model::job::{CheckpointWhen, HostPath, Job, JobSpec, Payload, Shape, Variable};
 
 use super::facts::{Consumed, Waits, exec_file, picture, recipients};
 use crate::options::binding::requested;
 use crate::report::{DEFAULT_ACCOUNT, JOB_RULE, show};
-use crate::text::{chosen, joined, shown};
+use crate::text::{chosen, shown};
 
 /// `binding` is whether core binding is shown.
 pub fn describe_job(out: &mut dyn Write, detail: &JobDetail, binding: bool) -> io::Result<()> {
@@ -107,7 +108,7 @@ impl Sheet<'_> {
         let unsubmitted = self.detail.is_none();
         self.maybe("verify", unsubmitted.then_some("-verify"))?;
         let variables = self.payload.environment.variables.iter().map(|Variable { name, value }| pair(name, value));
-        self.line("env_list", joined(variables, ","))?;
+        self.line("env_list", join(variables, ","))?;
         self.list("job_args", &command.arguments)?;
         self.list("master hard queue_list", &resources.master_queues)?;
         let script = self.payload.script.as_ref().filter(|_| unsubmitted);
@@ -164,7 +165,7 @@ impl Sheet<'_> {
             self.line(&format!("binding {:7}", run.attempt.task), picture(run).unwrap_or("NONE"))?;
         }
         for run in detail.view.runs.iter().filter(|run| !run.allocation.grants.is_empty()) {
-            self.line(&format!("resource map {:4}", run.attempt.task), joined(&run.allocation.grants, ","))?;
+            self.line(&format!("resource map {:4}", run.attempt.task), join(&run.allocation.grants, ","))?;
         }
         for (task, message) in &self.job.errors {
             writeln!(self.out, "error reason {task:10}:      {}", one_line(message))?;
@@ -178,7 +179,8 @@ impl Sheet<'_> {
 
     /// A job that comes with its script has its text as the user gave it.
     fn line(&mut self, label: &str, value: impl Display) -> io::Result<()> {
-        let value = one_line(&value.to_string());
+        let value = value.to_string();
+        let value = one_line(&value);
         writeln!(self.out, "{label}:{:1$} {value}", "", 26usize.saturating_sub(label.len()))
     }
 
@@ -187,7 +189,7 @@ impl Sheet<'_> {
     }
 
     fn list(&mut self, label: &str, items: impl IntoIterator<Item: Display> + Clone) -> io::Result<()> {
-        self.maybe(label, items.clone().into_iter().next().map(|_| joined(items, ",")))
+        self.maybe(label, items.clone().into_iter().next().map(|_| join(items, ",")))
     }
 
     fn letters(&mut self, label: &str, letters: &[(bool, char)]) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use itertools::join;
 use model::api::JobDetail;
 use model::binding::{Binder, Binding, Strategy};
 use model::config::Config;
@@ -13,7 +14,6 @@ use crate::options::binding::SLOTS;
 use crate::options::notation::OPEN_END;
 use crate::report::DEFAULT_ACCOUNT;
 use crate::report::xml::Xml;
-use crate::text::joined;
 
 /// A reason, and the jobs that it holds for.
 pub type Message = (String, Vec<JobId>);
@@ -237,7 +237,7 @@ fn cores(xml: &mut Xml, Binding { strategy, binder }: &Binding) -> io::Result<()
     xml.leaf("BN_parameter_core_offset", start.unwrap_or_default().core)?;
     xml.leaf("BN_parameter_striding_step_size", step)?;
     let Strategy::Explicit(cores) = strategy else { return Ok(()) };
-    xml.leaf("BN_parameter_explicit", format_args!("explicit:{}", joined(cores, ":")))
+    xml.leaf("BN_parameter_explicit", format_args!("explicit:{}", join(cores, ":")))
 }
 
 fn bits(flags: &[(bool, u32)]) -> u32 {

@@ -8,6 +8,7 @@ use anyhow::Result;
 use client::Client;
 use frontend::flag::Help;
 use frontend::flag::Operand::{Required, Rest};
+use itertools::join;
 use model::api::QuotaUse;
 use model::config::{Config, QuotaFilter, QuotaRule, short_host_name};
 use model::pattern::Pattern;
@@ -16,7 +17,6 @@ use model::{Amount, Name, ValueType};
 use crate::report::arguments::{self, Argument, XML};
 use crate::report::show;
 use crate::report::xml::{DECLARATION, escaped};
-use crate::text::joined;
 use crate::usage::{self, Flag, HELP};
 use crate::users;
 
@@ -145,10 +145,10 @@ fn write_text(out: &mut dyn Write, lines: &[Line]) -> io::Result<()> {
         let amounts = format!("{resource}={}{limit}", used.as_ref().map(|used| format!("{used}/")).unwrap_or_default());
         let filter = |(kind, filter): &(&str, QuotaFilter)| {
             let excluded = filter.exclude.iter().map(|name| format!("!{name}"));
-            let entries = joined(filter.include.iter().map(Name::to_string).chain(excluded), ",");
+            let entries = join(filter.include.iter().map(Name::to_string).chain(excluded), ",");
             if filter.each { format!("{kind} {{{entries}}}") } else { format!("{kind} {entries}") }
         };
-        let filters = if filters.is_empty() { "-".into() } else { joined(filters.iter().map(filter), " ").to_string() };
+        let filters = if filters.is_empty() { "-".into() } else { join(filters.iter().map(filter), " ") };
         writeln!(out, "{rule:18} {amounts:20} {filters}")?;
     }
     Ok(())

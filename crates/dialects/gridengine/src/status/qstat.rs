@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use client::Client;
 use frontend::flag::Help;
 use frontend::json;
+use itertools::join;
 use model::Name;
 use model::api::{DetailQuery, Details, JobKey, JobRef, QueueFilter, QueueView, Selection, StatusQuery};
 
@@ -18,7 +19,6 @@ use super::rows::{self, Rows};
 use super::states::States;
 use super::{describe_xml, listing, listing_xml, summary, waiting};
 use crate::report::arguments::{self, Format};
-use crate::text::joined;
 use crate::{usage, users};
 
 pub const USAGE: Help = Help { synopsis: "qstat [options]", flags: || FLAGS.to_vec() };
@@ -101,7 +101,7 @@ fn show_jobs(out: &mut dyn Write, client: &mut Client, options: &Options, words:
         Format::Xml => describe_xml::write_unknown(out, words)?,
         _ if !found => {
             usage::complain("Following jobs do not exist: ");
-            usage::complain(joined(words, ", "));
+            usage::complain(join(words, ", "));
             return Ok(1);
         }
         Format::Json => write_json(out, &details)?,

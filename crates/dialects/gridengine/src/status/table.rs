@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Write as _};
 use std::io::{self, Write};
 
+use itertools::join;
 use model::job::Shape;
 use model::{Name, Timestamp};
 
@@ -10,7 +11,7 @@ use super::facts::{Consumed, Waits};
 use super::options::{Columns, QueueWidth};
 use super::rows::{Row, Slot};
 use crate::report::show;
-use crate::text::{chosen, joined};
+use crate::text::chosen;
 
 pub struct Table {
     columns: Columns,
@@ -202,8 +203,8 @@ pub fn write_requests(out: &mut dyn Write, row: &Row, binding: bool) -> io::Resu
     }
     let hard =
         resources.hard.iter().enumerate().map(|(index, asked)| format!("{asked} ({:.6})", row.contribution(index)));
-    line("Hard Resources:", &joined(hard, NEXT_LINE))?;
-    line("Soft Resources:", &joined(&resources.soft, NEXT_LINE))?;
+    line("Hard Resources:", &join(hard, NEXT_LINE))?;
+    line("Soft Resources:", &join(&resources.soft, NEXT_LINE))?;
     let ids = |waits: Waits| waits.remaining(job).map(|job| job.to_string().into()).collect();
     let lists: [(&str, Vec<Name>); 7] = [
         ("Hard requested queues:", resources.hard_queues.clone()),
@@ -215,7 +216,7 @@ pub fn write_requests(out: &mut dyn Write, row: &Row, binding: bool) -> io::Resu
         ("Predecessor Array Jobs:", ids(Waits::TaskByTask)),
     ];
     for (label, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
-        line(label, &joined(names, ", "))?;
+        line(label, &join(names, ", "))?;
     }
     if binding { line("Binding:", &crate::options::binding::requested(resources)) } else { Ok(()) }
 }

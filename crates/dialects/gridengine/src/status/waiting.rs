@@ -6,13 +6,13 @@ use std::io::Write;
 use anyhow::Result;
 use client::Client;
 use frontend::json;
+use itertools::join;
 use model::JobId;
 use model::api::{DetailQuery, JobKey, JobRef, JobView, Selection, StatusQuery};
 
 use super::describe_xml;
 use super::options::Options;
 use crate::report::arguments::Format;
-use crate::text::joined;
 
 pub fn explain_all(out: &mut dyn Write, client: &mut Client, options: &Options) -> Result<()> {
     let users = if options.users.is_empty() { vec!["*".into()] } else { options.users.clone() };
@@ -41,7 +41,7 @@ pub fn explain_all(out: &mut dyn Write, client: &mut Client, options: &Options) 
         Format::Text => {
             for (index, (reason, views)) in by_reason.iter().enumerate() {
                 writeln!(out, "{}{reason}", if index == 0 { "" } else { "\n" })?;
-                ids(views).chunks(8).try_for_each(|jobs| writeln!(out, "\t{}", joined(jobs, ",\t")))?;
+                ids(views).chunks(8).try_for_each(|jobs| writeln!(out, "\t{}", join(jobs, ",\t")))?;
             }
         }
     }

@@ -1,13 +1,12 @@
 //! Putting a new job together from request files, its script and the command line, in that order.
 
 use std::ffi::OsStr;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
-use model::job::Variable;
-use model::{Bytes, Name};
+use model::Bytes;
 use wire::Cell;
 
 use super::aliases;
@@ -53,10 +52,10 @@ pub fn compose(tool: Tool, cell: &Cell, line: CommandLine) -> Result<Draft> {
     }
     ensure!(tool != Tool::Qsub || text.is_some() || program.is_some(), "-b y needs a command");
 
-    let command = &mut draft.payload.command;
+    let command = &mut draft.job.payload.command;
     command.program = program.unwrap_or_else(|| if text.is_some() { STDIN.into() } else { Bytes::default() });
     command.arguments = words.collect();
-    draft.payload.script = text;
+    draft.job.payload.script = text;
     complete(&mut draft, tool, cell, directory)?;
     Ok(draft)
 }
@@ -69,48 +68,48 @@ fn layered(sources: &[Vec<Given>]) -> Result<Draft> {
 
 /// Fills in what no option gave. The draft has its command and script; `directory` is where it is submitted from.
 pub fn complete(draft: &mut Draft, tool: Tool, cell: &Cell, directory: Option<PathBuf>) -> Result<()> {
-    let binary = draft.payload.script.is_none();
-    let command = &mut draft.payload.command;
+    let binary = draft.job.payload.script.is_none();
+    let command = &draft.job.payload.command;
     let login = command.program.is_empty();
-    if draft.spec.name.is_empty() {
-        draft.spec.name = match tool {
-            Tool::Qlogin => "QLOGIN".into(),
-            Tool::Qrsh if login => "QRLOGIN".into(),
-            _ => default_name(&command.program, binary),
-        };
-    }
+    let name = match tool {
+        Tool::Qlogin => "QLOGIN".into(),
+        Tool::Qrsh if login => "QRLOGIN".into(),
+        _ => file_name(&command.program, binary),
+    };
+    draft.job.name_after(&name, notation::is_barred_in_names);
+    let command = &mut draft.job.payload.command;
     if let Some(directory) = &mut command.directory {
         aliases::apply(cell, directory, &mut draft.warnings)?;
     }
     ensure!(
-        draft.spec.checkpoint_when.is_none() || draft.spec.resources.checkpoint.is_some(),
+        draft.job.spec.checkpoint_when.is_none() || draft.job.spec.resources.checkpoint.is_some(),
         "-c needs a checkpoint environment; name one with -ckpt"
     );
     if command.merge_stderr && !command.stderr.is_empty() && command.stderr != command.stdout {
         draft.warnings.push("-e has no effect beside -j y".into());
     }
-    if draft.spec.max_running.is_some() && draft.spec.array.is_none() {
+    if draft.job.spec.max_running.is_some() && draft.job.spec.array.is_none() {
         draft.warnings.push("-tc has no effect without -t".into());
     }
     command.no_shell &= binary;
     command.terminal = draft.conduct.terminal.unwrap_or(login);
     draft.conduct.binary = Some(binary);
-    draft.spec.interactive = tool != Tool::Qsub;
-    draft.spec.resources_mut().immediate = draft.conduct.now.unwrap_or(tool != Tool::Qsub);
+    draft.job.spec.interactive = tool != Tool::Qsub;
+    draft.job.spec.resources_mut().immediate = draft.conduct.now.unwrap_or(tool != Tool::Qsub);
 
     draft.export_environment();
-    let inherited = ORIGIN.iter().filter_map(|&name| Some(Variable::new(name, std::env::var_os(name)?.into_vec())));
-    let directory = directory.map(|directory| Variable::new("WORKDIR", directory.into_os_string().into_vec()));
-    draft.payload.environment.origin = inherited.chain(directory).collect();
+    draft.job.record_origin(&ORIGIN);
+    if let Some(directory) = directory {
+        draft.job.record_directory(directory);
+    }
     Ok(())
 }
 
-/// The file name of the script, or of the first word of a command, with nothing in it that a name may not hold.
-fn default_name(program: &[u8], binary: bool) -> Name {
+/// The file name of the script, or of the first word of a command.
+fn file_name(program: &[u8], binary: bool) -> String {
     let text = program.to_str_lossy();
     let mut words = text.split(|c: char| binary && (c.is_whitespace() || ";|&<>()\"'".contains(c)));
-    let file = words.find_map(|word| word.rsplit('/').find(|part| !part.is_empty())).unwrap_or("job");
-    file.chars().map(|c| if notation::is_barred_in_names(c) { '_' } else { c }).collect()
+    words.find_map(|word| word.rsplit('/').find(|part| !part.is_empty())).unwrap_or("job").into()
 }
 
 #[cfg(test)]
@@ -125,7 +124,9 @@ mod tests {
             (";", true, "job"),
         ];
         for (program, binary, name) in cases {
-            assert_eq!(super::default_name(program.as_bytes(), binary), name);
+            let mut job = frontend::JobBuilder::default();
+            job.name_after(&super::file_name(program.as_bytes(), binary), super::notation::is_barred_in_names);
+            assert_eq!(job.spec.name, name);
         }
     }
 }

@@ -41,10 +41,10 @@ pub(crate) fn qsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     if let Some(status) = rehearse(&mut draft, Tool::Qsub, &cell, out)? {
         return Ok(status);
     }
-    let (conduct, spec) = (draft.conduct.clone(), draft.spec.clone());
+    let (conduct, spec) = (draft.conduct.clone(), draft.job.spec.clone());
     let submission = draft.into_submission()?;
     let mut watcher = Watcher::new(Client::connect_to(cell)?);
-    let interrupt = conduct.sync.then(frontend::command::Interrupt::catch).transpose()?;
+    let interrupt = conduct.sync.then(frontend::follow::Interrupt::catch).transpose()?;
     let submitted = if conduct.sync { watcher.submit(submission) } else { watcher.client().submit(submission) };
     let submitted = match submitted {
         Ok(submitted) => submitted,
@@ -67,7 +67,7 @@ pub fn rehearse(draft: &mut Draft, tool: Tool, cell: &Cell, out: &mut dyn Write)
     jsv::verify_on_client(draft, tool, cell)?;
     draft.warnings.drain(..).for_each(usage::warn);
     if draft.conduct.verify {
-        describe_unsubmitted(out, &draft.spec, &draft.payload)?;
+        describe_unsubmitted(out, &draft.job.spec, &draft.job.payload)?;
         return Ok(Some(0));
     }
     let idle = match draft.conduct.validation {
@@ -75,7 +75,7 @@ pub fn rehearse(draft: &mut Draft, tool: Tool, cell: &Cell, out: &mut dyn Write)
         Some(Validation::Poke) => false,
         _ => return Ok(None),
     };
-    Ok(Some(match Client::connect_to(cell.clone())?.verify(draft.spec.clone(), idle) {
+    Ok(Some(match Client::connect_to(cell.clone())?.verify(draft.job.spec.clone(), idle) {
         Ok(fit) => verdict(out, &fit, idle)?,
         Err(error) => refused(error),
     }))

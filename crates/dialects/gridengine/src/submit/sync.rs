@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use client::Watcher;
-use frontend::command::{Interrupt, SIGNAL_LATENCY};
+use frontend::follow::{self, Interrupt, Waited};
 use model::accounting::{ExitStatus, Failure};
 use model::api::Notice;
 use model::job::JobSpec;
@@ -16,7 +16,7 @@ use crate::usage;
 
 /// Returns the first exit code that is not 0, or 1 if any task did not end by itself.
 pub fn wait(
-    mut watcher: Watcher,
+    watcher: Watcher,
     job: JobId,
     spec: &JobSpec,
     terse: bool,
@@ -24,15 +24,12 @@ pub fn wait(
     out: &mut dyn Write,
 ) -> Result<u8> {
     let mut report = Report { job, is_array: spec.array.is_some(), terse, out };
-    let (mut first_code, mut any_failed) = (0, false);
-    while !watcher.is_idle() {
-        report.out.flush()?;
-        if interrupt.deletes(job, watcher.client())? {
-            usage::complain(format_args!("Interrupted! Job {job} has been deleted."));
-            return Ok(1);
-        }
-        match watcher.next(Some(SIGNAL_LATENCY))? {
-            Some(Notice::Ended { tasks, status, failure, .. }) => {
+    let mut first_code = 0;
+    let mut any_failed = false;
+    report.out.flush()?;
+    let waited = follow::wait(watcher, job, interrupt, |notice| {
+        match notice {
+            Notice::Ended { tasks, status, failure, .. } => {
                 report.ending(&tasks, status, failure.as_ref())?;
                 match (status, failure) {
                     (Some(ExitStatus::Code(code)), None) if first_code == 0 => first_code = code as u8,
@@ -40,7 +37,7 @@ pub fn wait(
                     _ => any_failed = true,
                 }
             }
-            Some(Notice::Error { task, message, .. }) => {
+            Notice::Error { task, message, .. } => {
                 let label = report.label(task);
                 usage::warn(format_args!(
                     "job {label} is in the error state, and waits for qmod -cj or qdel: {message}"
@@ -48,6 +45,11 @@ pub fn wait(
             }
             _ => {}
         }
+        Ok(report.out.flush()?)
+    })?;
+    if waited == Waited::Interrupted {
+        usage::complain(format_args!("Interrupted! Job {job} has been deleted."));
+        return Ok(1);
     }
     Ok(if any_failed { 1 } else { first_code })
 }

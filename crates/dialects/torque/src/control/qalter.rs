@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::Result;
+use frontend::JobBuilder;
 use frontend::command::warn;
 use frontend::flag::{Flag, Operand};
 use model::api::{Alteration, DetailQuery, JobAction, Reply, Request};
@@ -85,11 +86,11 @@ impl Server {
         }
         let whole = self.redraft(job.spec.clone(), &old_payload, options)?;
         // With a limit, -t sets that of the whole array.
-        let picked = whole.members.clone().filter(|_| whole.spec.max_running == job.spec.max_running);
+        let picked = whole.members.clone().filter(|_| whole.job.spec.max_running == job.spec.max_running);
         let picked = id.member().map(|task| TaskSet::from(TaskRange::single(task))).or(picked);
-        if let Some(name) = fixed_at_start(&job, &whole.spec).filter(|_| job.waiting.is_empty()) {
+        if let Some(name) = fixed_at_start(&job, &whole.job.spec).filter(|_| job.waiting.is_empty()) {
             return Err(self.bad_state(id, &format!("it is running, so its {name} cannot be changed")));
-        } else if whole.payload.command.group != old_payload.command.group {
+        } else if whole.job.payload.command.group != old_payload.command.group {
             whole.check_group(job.owner.uid)?;
         }
         let mut revision = job.revision;
@@ -106,17 +107,17 @@ impl Server {
         };
         let groups = groups(&job, picked.as_ref());
         match picked {
-            None => send(self, whole.spec.clone(), whole.payload.clone(), None)?,
+            None => send(self, whole.job.spec.clone(), whole.job.payload.clone(), None)?,
             Some(_) if groups.is_empty() => return Err(self.bad_state(id, "only members that wait can be changed")),
             Some(_) => {}
         }
         for (tasks, spec) in groups {
             let own = self.redraft(spec, &old_payload, options)?;
             match picked {
-                Some(_) => send(self, own.spec, own.payload, Some(tasks))?,
+                Some(_) => send(self, own.job.spec, own.job.payload, Some(tasks))?,
                 None => send(
                     self,
-                    JobSpec { resources: own.spec.resources, ..whole.spec.clone() },
+                    JobSpec { resources: own.job.spec.resources, ..whole.job.spec.clone() },
                     Payload::clone(&old_payload),
                     Some(tasks),
                 )?,
@@ -128,15 +129,15 @@ impl Server {
     /// A job with the options applied. New dependencies replace the old.
     fn redraft(&mut self, spec: JobSpec, payload: &Payload, options: Options) -> Result<Draft, Fault> {
         let before = spec.resources.clone();
-        let mut draft = Draft { spec, payload: payload.clone(), ..Draft::default() };
+        let mut draft = Draft { job: JobBuilder::of(spec, payload.clone()), ..Draft::default() };
         draft.apply_all(options)?;
         // It may be a queue's default, which the job must not slip out of.
-        if let Some(name) = resources::dropped(&before, &draft.spec.resources) {
+        if let Some(name) = resources::dropped(&before, &draft.job.spec.resources) {
             return Err(
                 Code::BAD_VALUE.about(format_args!("Resource_List.{name}: a limit can be changed, but not to 0"))
             );
         }
-        let is_new = |standard| draft.spec.resources.amount(standard) != before.amount(standard);
+        let is_new = |standard| draft.job.spec.resources.amount(standard) != before.amount(standard);
         if is_new(StandardResource::SlotMemory)
             && !is_new(StandardResource::Memory)
             && before.amount(StandardResource::Memory).is_some()
@@ -145,11 +146,11 @@ impl Server {
         }
         draft.keep_files();
         if draft.depend != Default::default() {
-            (draft.spec.dependencies, draft.spec.unnamed_predecessors) =
+            (draft.job.spec.dependencies, draft.job.spec.unnamed_predecessors) =
                 (draft.depend.after.clone().into(), draft.depend.awaited);
         }
         draft.address(self)?;
-        self.limit_priority(&mut draft.spec, before.priority)?;
+        self.limit_priority(&mut draft.job.spec, before.priority)?;
         Ok(draft)
     }
 }

@@ -13,7 +13,7 @@ use super::notation::{NONE, bracketed, date, duration, megabytes};
 use super::verdict::{availability, verdict};
 use super::{entry_of, locate, no_such};
 use crate::arguments::{Operands, Syntax};
-use crate::attributes::one_line;
+use crate::attributes::printed_value;
 use crate::fault::FAILURE_STATUS;
 use crate::jobs::{Entry, State};
 use crate::nodes;
@@ -72,7 +72,7 @@ fn describe(out: &mut dyn Write, entry: &Entry, why: Option<&Waiting>, now: Time
     let state = entry.maui_state(why).replace("Deferred", "Idle  EState: Deferred");
     writeln!(out, "\n\nchecking job {}\n\nState: {state}", entry.id)?;
     let account =
-        job.spec.account.as_ref().map(|account| format!("  account:{}", one_line(account))).unwrap_or_default();
+        job.spec.account.as_ref().map(|account| format!("  account:{}", printed_value(account))).unwrap_or_default();
     writeln!(
         out,
         "Creds:  user:{}  group:{}{account}  class:{}  qos:DEFAULT",

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use frontend::flag::Flag;
 use frontend::reasons;
-use frontend::text::joined;
+use itertools::join;
 use model::Timestamp;
 use model::reservation::Reservation;
 
@@ -96,7 +96,7 @@ fn holders(out: &mut dyn Write, node: &Node, reservations: &[Arc<Reservation>], 
     }
     writeln!(out, "Reservations:\n{}", lines.join("\n"))?;
     if !node.tenants.is_empty() {
-        writeln!(out, "JobList:  {}", joined(node.tenants.iter().map(|tenant| tenant.id), ","))?;
+        writeln!(out, "JobList:  {}", join(node.tenants.iter().map(|tenant| tenant.id), ","))?;
     }
     Ok(())
 }

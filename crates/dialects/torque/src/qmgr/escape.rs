@@ -1,25 +1,22 @@
 //! Percent escapes, which let the configuration's files hold any note or comment.
 
 use model::Name;
+use percent_encoding::{percent_decode_str, percent_encode_byte};
 
 /// Any text as a value that a file of the configuration can hold. `also` has more characters to escape.
 pub fn escaped(text: &str, also: &str) -> Name {
-    let needs_escape =
-        |c: char| "%#\\()".contains(c) || c.is_control() || c.is_whitespace() && c != ' ' || also.contains(c);
-    let escape = |c: char| {
-        if needs_escape(c) { c.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect() } else { c.to_string() }
-    };
-    text.chars().map(escape).collect::<String>().into()
+    let mut escaped = String::new();
+    for c in text.chars() {
+        // The crate's own sets would escape every letter that is not ASCII, and the files are read by people.
+        if "%#\\()".contains(c) || c.is_control() || (c.is_whitespace() && c != ' ') || also.contains(c) {
+            escaped.extend(c.encode_utf8(&mut [0; 4]).bytes().map(percent_encode_byte));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped.into()
 }
 
 pub fn unescaped(text: &str) -> String {
-    let mut parts = text.split('%');
-    let mut bytes = Vec::from(parts.next().unwrap_or_default());
-    for part in parts {
-        match part.get(..2).and_then(|hex| u8::from_str_radix(hex, 16).ok()) {
-            Some(byte) => bytes.extend([byte].into_iter().chain(part[2..].bytes())),
-            None => bytes.extend(format!("%{part}").bytes()),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into()
+    percent_decode_str(text).decode_utf8_lossy().into()
 }

@@ -9,7 +9,7 @@ use model::config::WHOLE_CLUSTER;
 use super::catalogue::Holder;
 use super::values::{Values, is_queue, queue_names, queue_values, server_values};
 use super::{Command, Object, Verb};
-use crate::attributes::{Attributes, one_line};
+use crate::attributes::{Attributes, printed_value};
 use crate::counts::Counts;
 use crate::fault::{Code, Fault};
 use crate::nodes;
@@ -84,7 +84,7 @@ fn list(out: &mut dyn Write, command: &Command, title: &str, mut attributes: Att
 
 /// No value can end its command and begin another. The syntax has no escapes, so only one kind of quote can be kept.
 fn quoted(value: &str) -> String {
-    let value = one_line(value);
+    let value = printed_value(value);
     match (value.contains('"'), value.contains('\'')) {
         (true, true) => format!("\"{}\"", value.replace('"', "'")),
         (true, false) => format!("'{value}'"),

@@ -6,7 +6,7 @@ use model::job::StandardResource;
 
 use super::Row;
 use crate::arguments::Arguments;
-use crate::attributes::one_line;
+use crate::attributes::printed_value;
 use crate::jobs::{Entry, State, exec_host};
 use crate::request::resources;
 use crate::server::Site;
@@ -81,7 +81,7 @@ pub fn wide(out: &mut dyn Write, site: &Site, rows: &[Row], line: &Arguments) ->
             write_hosts(out, &entry.allocation().map_or(MISSING.into(), exec_host), !line.has('1'))?;
         }
         if line.has('s') {
-            let comment = one_line(row.comment().as_deref().unwrap_or(MISSING));
+            let comment = printed_value(row.comment().as_deref().unwrap_or(MISSING));
             write!(out, "{}   {comment}", if line.has('1') { "" } else { "\n" })?;
         }
         writeln!(out)?;

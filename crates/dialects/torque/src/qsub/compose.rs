@@ -11,9 +11,9 @@ use model::job::{HostPath, Variable};
 use crate::Torque;
 use crate::arguments::Arguments;
 use crate::fault::Fault;
+use crate::request::directives;
 use crate::request::options::Draft;
 use crate::request::paths::is_directory;
-use crate::request::{directives, inherited_variables};
 
 /// The variables that a job finds again under `PBS_O_`.
 const ORIGIN: [&str; 7] = ["HOME", "LOGNAME", "PATH", "SHELL", "MAIL", "LANG", "TZ"];
@@ -41,18 +41,15 @@ pub fn compose(line: &Arguments) -> Result<Draft> {
     draft.apply_all(&line.options)?;
     ensure!(runs_command || !draft.conduct.operand_is_command, Fault::usage("option -x needs -I beside it"));
 
-    if draft.spec.name.is_empty() {
-        let file =
-            script.as_ref().and_then(|script| script.path.file_name()).map_or(STDIN.into(), OsStr::to_string_lossy);
-        draft.spec.name = file.chars().map(|c| if c.is_whitespace() || c.is_control() { '_' } else { c }).collect();
-    }
-    let command = &mut draft.payload.command;
-    command.terminal = draft.spec.interactive;
+    let file = script.as_ref().and_then(|script| script.path.file_name()).map_or(STDIN.into(), OsStr::to_string_lossy);
+    draft.job.name_after(&file, |c| c.is_whitespace() || c.is_control());
+    let command = &mut draft.job.payload.command;
+    command.terminal = draft.job.spec.interactive;
     match script {
         // An interactive job takes only its directives from a script.
-        Some(script) if !draft.spec.interactive => {
+        Some(script) if !draft.job.spec.interactive => {
             command.program = script.path.into_os_string().into_vec().into();
-            draft.payload.script = Some(script.text);
+            draft.job.payload.script = Some(script.text);
         }
         _ if runs_command => command.program = bstr::join(" ", &line.operands).into(),
         _ => {}
@@ -77,30 +74,28 @@ fn read_directives(draft: &mut Draft, script: &Script, prefix: &[u8]) -> Result<
 /// Fills in what comes from the submitter's surroundings.
 pub fn complete(draft: &mut Draft) -> Result<()> {
     draft.keep_files();
-    (draft.spec.dependencies, draft.spec.unnamed_predecessors) =
+    (draft.job.spec.dependencies, draft.job.spec.unnamed_predecessors) =
         (std::mem::take(&mut draft.depend.after).into(), draft.depend.awaited);
-    let (command, environment) = (&draft.payload.command, &mut draft.payload.environment);
     if draft.conduct.export_all {
-        environment.variables.splice(..0, inherited_variables());
+        draft.job.export_environment();
     }
-    if environment.origin.is_empty() {
+    if draft.job.payload.environment.origin.is_empty() {
         let directory = std::env::current_dir().context("cannot tell the current directory").map_err(Fault::of)?;
-        environment.origin.push(Variable::new("WORKDIR", directory.into_os_string().into_vec()));
+        draft.job.record_directory(directory);
     }
-    if let Some(directory) = &command.directory {
+    if let Some(directory) = &draft.job.payload.command.directory {
         ensure!(is_directory(directory), "cannot chdir to '{directory}' (-d): it is no directory");
-        environment.origin.push(Variable::new("INITDIR", directory.clone()));
+        draft.job.payload.environment.origin.push(Variable::new("INITDIR", directory.clone()));
     }
-    let inherited = ORIGIN.iter().filter_map(|&name| Some(Variable::new(name, std::env::var_os(name)?.into_vec())));
-    environment.origin.extend(inherited);
-    let mut directory = Variable::find(&environment.origin, "WORKDIR").cloned().unwrap_or_default();
+    draft.job.record_origin(&ORIGIN);
+    let mut directory = Variable::find(&draft.job.payload.environment.origin, "WORKDIR").cloned().unwrap_or_default();
     if !directory.ends_with(b"/") {
         directory.push(b'/');
     }
     if let Some(problem) = draft.undefined_variable() {
         return Err(Fault::usage(problem).into());
     }
-    let command = &mut draft.payload.command;
+    let command = &mut draft.job.payload.command;
     for paths in [&mut command.stdout, &mut command.stderr].into_iter().filter(|paths| paths.is_empty()) {
         paths.push(HostPath { host: None, path: directory.clone() });
     }

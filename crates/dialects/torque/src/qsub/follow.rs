@@ -3,11 +3,12 @@
 use std::io::Write;
 
 use anyhow::{Result, ensure};
-use client::{Client, Watcher};
-use frontend::command::{Interrupt, SIGNAL_LATENCY, complain};
+use client::Watcher;
+use frontend::command::complain;
+use frontend::follow::{self, Interrupt, Waited};
 use frontend::reasons;
 use model::accounting::Failure;
-use model::api::{JobAction, Notice, Selection};
+use model::api::Notice;
 use stream::InteractiveSession;
 
 use crate::Torque;
@@ -19,21 +20,15 @@ const CUT_SHORT: u8 = 3;
 
 pub fn attend(
     attendance: InteractiveSession,
-    mut watcher: Watcher,
+    watcher: Watcher,
     id: Id,
     server: &str,
     out: &mut dyn Write,
 ) -> Result<u8> {
     let name = id.at(server);
-    let cell = watcher.client().cell().clone();
     let mut say = |text: String| out.write_all(text.as_bytes()).and_then(|()| out.flush());
     say(format!("qsub: waiting for job {name} to start\n"))?;
-    let ending = attendance.run(|| say(format!("qsub: job {name} ready\n\n")), move || watcher.first_ending());
-    if ending.is_err() {
-        // Nobody would be there when it started.
-        let _ = Client::connect_to(cell)?.control_jobs(Selection::job(id.job), JobAction::Delete { force: false });
-    }
-    let (status, failure) = ending?;
+    let (status, failure) = follow::attach(attendance, watcher, id.job, || say(format!("qsub: job {name} ready\n\n")))?;
     if let Some(why) = failure.filter(|why| *why != Failure::Signalled) {
         complain(format_args!("qsub: job {name}: {}", reasons::failure(&Torque, &why)));
     }
@@ -42,17 +37,22 @@ pub fn attend(
 }
 
 /// Exits as the job did, or as the first member that failed.
-pub fn block(mut watcher: Watcher, id: Id, interrupt: &Interrupt) -> Result<u8> {
-    let mut first_failure = None;
-    while !watcher.is_idle() {
-        ensure!(!interrupt.deletes(id.job, watcher.client())?, "interrupted; job {id} has been deleted");
-        if let Some(Notice::Ended { status, failure, .. }) = watcher.next(Some(SIGNAL_LATENCY))? {
-            let code = exit_status(status, failure.as_ref()).try_into().ok().filter(|_| failure.is_none());
-            if code.is_none() {
+pub fn block(watcher: Watcher, id: Id, interrupt: &Interrupt) -> Result<u8> {
+    let mut first_failure = 0;
+    let waited = follow::wait(watcher, id.job, interrupt, |notice| {
+        let Notice::Ended { status, failure, .. } = notice else { return Ok(()) };
+        let code = match u8::try_from(exit_status(status, failure.as_ref())) {
+            Ok(code) if failure.is_none() => code,
+            _ => {
                 complain(format_args!("qsub: job {id}: {}", reasons::ending(&Torque, status, failure.as_ref())));
+                CUT_SHORT
             }
-            first_failure = first_failure.or(Some(code.unwrap_or(CUT_SHORT)).filter(|&code| code != 0));
+        };
+        if first_failure == 0 {
+            first_failure = code;
         }
-    }
-    Ok(first_failure.unwrap_or(0))
+        Ok(())
+    })?;
+    ensure!(waited == Waited::JobEnded, "interrupted; job {id} has been deleted");
+    Ok(first_failure)
 }

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use bstr::ByteSlice;
 use client::Watcher;
-use frontend::command::{Interrupt, warn};
+use frontend::command::warn;
+use frontend::follow::Interrupt;
 use frontend::reasons;
 use model::NameValue;
 use model::api::{Refusal, Submission, Submitted};
@@ -30,31 +31,27 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let mut draft = compose(&SYNTAX.read(arguments)?)?;
     let submit_args = bstr::join(" ", crate::arguments::words(arguments));
     // A value of -v may be a secret, and anyone may read this.
-    if !arguments.is_empty() && draft.payload.environment.variables.is_empty() {
-        draft.payload.command.written.push(NameValue::new("submit_args", submit_args.to_str_lossy()));
+    if !arguments.is_empty() && draft.job.payload.environment.variables.is_empty() {
+        draft.job.payload.command.written.push(NameValue::new("submit_args", submit_args.to_str_lossy()));
     }
     let only_tasks = draft.take_array()?;
     let mut server = connect(Duration::from_secs(draft.conduct.connect_seconds))?;
     draft.address(&mut server)?;
-    server.limit_priority(&mut draft.spec, 0)?;
+    server.limit_priority(&mut draft.job.spec, 0)?;
     draft.check_group(nix::unistd::getuid().as_raw())?;
     complete(&mut draft)?;
     draft.warnings.drain(..).for_each(warn);
 
-    let is_array = draft.spec.array.is_some();
+    let is_array = draft.job.spec.array.is_some();
     let conduct = draft.conduct;
-    let attendance =
-        draft.spec.interactive.then(|| InteractiveSession::prepare(&mut draft.payload, server.client.cell(), true));
+    let attendance = draft
+        .job
+        .spec
+        .interactive
+        .then(|| InteractiveSession::prepare(&mut draft.job.payload, server.client.cell(), true));
     let attendance = attendance.transpose()?;
     let interrupt = (conduct.block && attendance.is_none()).then(Interrupt::catch).transpose()?;
-    let submission = Submission {
-        spec: draft.spec,
-        payload: draft.payload.into(),
-        holds: draft.holds,
-        only_tasks,
-        successors: draft.depend.before,
-        ..Submission::default()
-    };
+    let submission = Submission { only_tasks, successors: draft.depend.before, ..draft.job.build() };
     let mut watcher = Watcher::new(server.client);
     let submitted = submit(&mut watcher, submission, attendance.is_some() || conduct.block)
         .map_err(|fault| Fault::new(fault.status, format_args!("submit error ({fault})")))?;

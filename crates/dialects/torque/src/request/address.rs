@@ -12,7 +12,7 @@ impl Draft {
     /// Settles the queue, the ids, the owner and the reservation.
     pub(crate) fn address(&mut self, server: &mut Server) -> Result<(), Fault> {
         if let Some(destination) = &self.destination {
-            self.spec.resources_mut().hard_queues = Vec::from_iter(server.queue_of(destination)?.map(Into::into));
+            self.job.spec.resources_mut().hard_queues = Vec::from_iter(server.queue_of(destination)?.map(Into::into));
         }
         for id in &self.depend.typed {
             server.read_id(id).map_err(|fault| Code::BAD_DEPENDENCY.because(fault))?;
@@ -24,18 +24,18 @@ impl Draft {
                     .because(format_args!("-u and -P name a user, and {caller} cannot run a job as {other}")));
             }
         }
-        if let Some(name) = NameValue::find(&self.spec.resources.written, "advres") {
+        if let Some(name) = NameValue::find(&self.job.spec.resources.written, "advres") {
             let named = crate::maui::reservation_named(&mut server.client, name)?;
             let id =
                 named.ok_or_else(|| Code::BAD_VALUE.about(format_args!("advres: there is no reservation {name}")))?;
-            self.spec.resources_mut().reservation = Some(id.id);
+            self.job.spec.resources_mut().reservation = Some(id.id);
         }
         Ok(())
     }
 
     /// This spares the job its wait. The node checks again, and only its word reaches the accounting.
     pub(crate) fn check_group(&self, uid: u32) -> Result<(), Fault> {
-        let Some(name) = &self.payload.command.group else { return Ok(()) };
+        let Some(name) = &self.job.payload.command.group else { return Ok(()) };
         let is_member = || accounts::is_member(&accounts::user(uid).ok()?, accounts::group_id(name).ok()??).ok();
         if is_member() == Some(true) {
             return Ok(());

@@ -2,6 +2,7 @@
 
 use bstr::ByteSlice;
 use model::Bytes;
+use model::text::{Quoting, Words, split_words};
 
 use super::options::SYNTAX;
 use crate::arguments::Arguments;
@@ -47,23 +48,14 @@ pub fn read(script: &[u8], prefix: &[u8]) -> Head {
 
 fn directive_words(text: &[u8]) -> Result<Vec<Bytes>, String> {
     // Text that was copied from a web page has no-break spaces.
-    words(&text.replace("\u{a0}", " "), Some(b'#'))
+    words(&text.replace("\u{a0}", " "), Some('#'))
 }
 
 /// Splits at blanks as a shell does, up to a word that begins with `comment`. Nothing is expanded.
-pub fn words(text: &[u8], comment: Option<u8>) -> Result<Vec<Bytes>, String> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<Bytes>, None);
-    let mut bytes = text.iter().copied();
-    while let Some(byte) = bytes.next() {
-        match (quote, byte) {
-            (Some(open), _) if open == byte => quote = None,
-            (None | Some(b'"'), b'\\') => word.get_or_insert_default().extend(bytes.next()),
-            (None, b'"' | b'\'') => (quote, word) = (Some(byte), Some(word.unwrap_or_default())),
-            (None, _) if Some(byte) == comment && word.is_none() => break,
-            (None, _) if byte.is_ascii_whitespace() => words.extend(word.take()),
-            _ => word.get_or_insert_default().push(byte),
-        }
+pub fn words(text: &[u8], comment: Option<char>) -> Result<Vec<Bytes>, String> {
+    let Words { words, unclosed_quote } = split_words(text, Quoting::Shell, comment);
+    match unclosed_quote {
+        Some(quote) => Err(format!("a {quote} is not closed")),
+        None => Ok(words),
     }
-    words.extend(word);
-    quote.map_or(Ok(words), |open| Err(format!("a {} is not closed", char::from(open))))
 }

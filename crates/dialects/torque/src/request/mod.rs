@@ -11,10 +11,8 @@ pub(crate) mod shape;
 mod tests;
 mod variables;
 
-use std::os::unix::ffi::OsStringExt;
-
 use model::NameValue;
-use model::job::{ResourceSpec, StandardResource, Variable};
+use model::job::{ResourceSpec, StandardResource};
 
 /// Whether an entry of `-l`, such as `mem=1gb`, names one of Torque's resources.
 pub(crate) fn is_resource(entry: &str) -> bool {
@@ -33,11 +31,6 @@ pub(crate) fn change_resources(request: &mut ResourceSpec, list: &str) -> anyhow
         }
     }
     Ok(warnings)
-}
-
-/// The whole environment of this process.
-pub(crate) fn inherited_variables() -> impl Iterator<Item = Variable> {
-    std::env::vars_os().map(|(name, value)| Variable::new(name.into_vec(), value.into_vec()))
 }
 
 /// Sets a value that is shown back as it was given.

@@ -3,10 +3,10 @@
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use bstr::ByteSlice;
-use frontend::Dialect;
+use frontend::JobBuilder;
 use frontend::clock;
 use frontend::flag::{Flag, Operand};
-use model::job::{HoldKinds, HostPath, JobSpec, Mail, Payload, ResourceSpec, Variable};
+use model::job::{HoldKinds, HostPath, Mail, ResourceSpec, Variable};
 use model::{Bytes, Name, TaskRange, TaskSet};
 
 use super::depend::Depend;
@@ -68,9 +68,7 @@ const SET_BY_NODE: [&str; 7] = ["HOME", "HOSTNAME", "LOGNAME", "PWD", "SHELL", "
 
 #[derive(Clone, Debug, Default)]
 pub struct Draft {
-    pub spec: JobSpec,
-    pub payload: Payload,
-    pub holds: HoldKinds,
+    pub job: JobBuilder,
     pub members: Option<TaskSet>,
     pub(crate) depend: Depend,
     /// As it was typed, with any server.
@@ -181,18 +179,14 @@ fn overridden(options: &[(char, Bytes)]) -> Vec<String> {
 impl Draft {
     /// With Torque's defaults.
     pub fn new() -> Self {
-        let mail = Mail { abort: true, ..Mail::default() };
-        let mut spec = JobSpec {
-            dialect: Torque.name(),
-            lifecycle: Torque.lifecycle(),
-            rerun: Some(true),
-            no_error_state: true,
-            mail: mail.into(),
-            ..JobSpec::default()
-        };
-        // Maui promises room to the first jobs in line, and none has to ask. `max_reservation` says to how many.
+        let mut job = JobBuilder::new(&Torque);
+        let spec = &mut job.spec;
+        spec.rerun = Some(true);
+        spec.no_error_state = true;
+        spec.mail = Mail { abort: true, ..Mail::default() }.into();
+        // Maui reserves room for the first jobs in line, and none has to ask. `max_reservation` says for how many.
         spec.resources_mut().reserve = true;
-        Self { spec, ..Self::default() }
+        Self { job, ..Self::default() }
     }
 
     pub(crate) fn apply_all(&mut self, options: &[(char, Bytes)]) -> Result<(), Fault> {
@@ -216,7 +210,9 @@ impl Draft {
             'A' | 'd' | 'e' | 'M' | 'N' | 'o' | 'q' | 'S' if matches!(value[..], [] | [b'-', _]) => {
                 Err(Fault::usage(format_args!("option -{flag} needs a value")))
             }
-            'l' => resources::apply(self.spec.resources_mut(), &text).map(|warnings| self.warnings.extend(warnings)),
+            'l' => {
+                resources::apply(self.job.spec.resources_mut(), &text).map(|warnings| self.warnings.extend(warnings))
+            }
             'W' => attributes(&text)
                 .into_iter()
                 .try_for_each(|(name, value)| self.attribute(name, &value))
@@ -226,7 +222,7 @@ impl Draft {
     }
 
     fn option(&mut self, flag: char, value: &[u8], text: &str) -> Result<(), String> {
-        let (spec, command) = (&mut self.spec, &mut self.payload.command);
+        let (spec, command) = (&mut self.job.spec, &mut self.job.payload.command);
         let mut show_as = |name, text: &str| write_down(&mut command.written, name, text);
         match flag {
             'a' => {
@@ -243,7 +239,7 @@ impl Draft {
             // Every job goes on when a node other than its first is lost.
             'f' => show_as("fault_tolerant", "True"),
             'F' => command.arguments = directives::words(value, None)?,
-            'h' => self.holds = HoldKinds::USER,
+            'h' => self.job.holds = HoldKinds::USER,
             'I' => spec.interactive = true,
             'j' => {
                 one_of(text, &["oe", "eo", "n"])?;
@@ -274,7 +270,7 @@ impl Draft {
             't' => self.array(text)?,
             'v' => self.export(value)?,
             'V' => self.conduct.export_all = true,
-            'w' => self.payload.environment.origin = vec![Variable::new("WORKDIR", absolute(value)?)],
+            'w' => self.job.payload.environment.origin = vec![Variable::new("WORKDIR", absolute(value)?)],
             'x' => self.conduct.operand_is_command = true,
             'z' => self.conduct.silent = true,
             // -C has been acted on by the time that a directive is read.
@@ -291,7 +287,7 @@ impl Draft {
                 self.warnings.push(format!("-v {name} has no effect, since the node sets it; export it in the script"));
             }
             match value.or_else(inherited) {
-                Some(value) => self.payload.environment.variables.push(Variable { name, value }),
+                Some(value) => self.job.payload.environment.variables.push(Variable { name, value }),
                 None => self.warnings.push(format!("-v {name} has no effect, since it is not set")),
             }
         }
@@ -302,14 +298,14 @@ impl Draft {
     fn array(&mut self, text: &str) -> Result<(), String> {
         let (indices, limit) = text.split_once('%').map_or((text, None), |(indices, limit)| (indices, Some(limit)));
         if let Some(limit) = limit {
-            self.spec.max_running = Some(super::shape::count("the limit", limit)?);
+            self.job.spec.max_running = Some(super::shape::count("the limit", limit)?);
         }
         self.members = (!indices.is_empty() || limit.is_none()).then(|| ids::members(indices)).transpose()?;
         Ok(())
     }
 
     fn attribute(&mut self, name: &str, value: &str) -> Result<(), String> {
-        let command = &mut self.payload.command;
+        let command = &mut self.job.payload.command;
         match name {
             "depend" => self.depend.add(value)?,
             "block" => self.conduct.block = one_of(&value.to_ascii_lowercase(), &["true", "false"])? == "true",
@@ -340,7 +336,7 @@ impl Draft {
         let own = text.get(..6).filter(|start| start.eq_ignore_ascii_case("flags:")).map_or(text, |_| &text[6..]);
         match own.split_once([':', '=']).map(|(name, value)| (name.to_ascii_lowercase(), value)) {
             Some((name, value)) if ["advres", "gres", "hostlist", "naccesspolicy"].contains(&&*name) => {
-                resources::apply(self.spec.resources_mut(), &format!("{name}={}", value.replace(',', "+")))
+                resources::apply(self.job.spec.resources_mut(), &format!("{name}={}", value.replace(',', "+")))
                     .map_err(|it| it.message)?;
             }
             _ => self.warnings.push(format!("-W x={text} is kept, but has no effect in Gridmill")),
@@ -352,15 +348,15 @@ impl Draft {
     pub fn take_array(&mut self) -> Result<Option<TaskSet>, Fault> {
         let Some(members) = self.members.take() else {
             let stray_limit =
-                self.spec.max_running.map(|_| Fault::usage("illegal -t value: it has a limit and no indices"));
+                self.job.spec.max_running.map(|_| Fault::usage("illegal -t value: it has a limit and no indices"));
             return stray_limit.map_or(Ok(None), Err);
         };
-        if self.spec.interactive {
+        if self.job.spec.interactive {
             return Err(Fault::usage("an interactive job (-I) cannot be an array (-t)"));
         }
         let ends = members.first().zip(members.ranges().last());
-        self.spec.array = ends.map(|(first, last)| TaskRange { first, last: last.last, step: 1 });
-        write_down(&mut self.payload.command.written, "job_array_request", &ids::show_members(&members));
+        self.job.spec.array = ends.map(|(first, last)| TaskRange { first, last: last.last, step: 1 });
+        write_down(&mut self.job.payload.command.written, "job_array_request", &ids::show_members(&members));
         Ok(Some(members).filter(|members| members.ranges().count() > 1))
     }
 }

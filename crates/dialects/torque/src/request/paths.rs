@@ -67,7 +67,7 @@ pub fn variables_in(path: &[u8]) -> impl Iterator<Item = String> {
 impl Draft {
     /// `-k` sends a stream to the owner's home, whatever `-o` and `-e` say.
     pub(crate) fn keep_files(&mut self) {
-        let command = &mut self.payload.command;
+        let command = &mut self.job.payload.command;
         let kept = NameValue::find(&command.written, "Keep_Files").cloned().unwrap_or_default();
         for (letter, paths) in [('o', &mut command.stdout), ('e', &mut command.stderr)] {
             if kept.contains(letter) {
@@ -80,9 +80,9 @@ impl Draft {
     pub(crate) fn undefined_variable(&self) -> Option<String> {
         const ALWAYS: &str = "HOME HOSTNAME LOGNAME TMPDIR USER PBS_JOBID PBS_JOBNAME PBS_QUEUE PBS_NP PBS_NUM_NODES \
             PBS_NUM_PPN PBS_O_HOME PBS_O_HOST PBS_O_LOGNAME PBS_O_QUEUE PBS_O_SERVER PBS_O_WORKDIR PBS_ARRAYID";
-        let Payload { command, environment, .. } = &self.payload;
+        let Payload { command, environment, .. } = &self.job.payload;
         let is_defined = |name: &String| match name.as_str() {
-            "PBS_ARRAYID" => self.spec.array.is_some(),
+            "PBS_ARRAYID" => self.job.spec.array.is_some(),
             _ => ALWAYS.split(' ').any(|known| known == name) || Variable::find(&environment.variables, name).is_some(),
         };
         let paths = command.stdout.iter().chain(&command.stderr);

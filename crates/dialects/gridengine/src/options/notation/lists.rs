@@ -5,11 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Result, ensure};
 use bstr::{BStr, ByteSlice};
+use itertools::join;
 use model::job::{HostPath, Variable};
 use model::{Name, NameValue};
 
 use super::{Notation, items, names, text};
-use crate::text::with_commas;
 
 fn add_new<'a>(known: &mut Vec<Name>, names: impl Iterator<Item = &'a str>) {
     for name in names.filter(|&name| name != "NONE") {
@@ -21,7 +21,7 @@ fn add_new<'a>(known: &mut Vec<Name>, names: impl Iterator<Item = &'a str>) {
 
 pub const NAMES: Notation<Vec<Name>> = Notation {
     read: |known, bytes| names(bytes).map(|names| add_new(known, names)),
-    show: |names| with_commas(names).into(),
+    show: |names| join(names, ",").into(),
 };
 
 /// None at all means the job's owner.
@@ -43,7 +43,7 @@ pub const RESOURCES: Notation<Vec<NameValue>> = Notation {
         }
         Ok(())
     },
-    show: |requests| with_commas(requests).into(),
+    show: |requests| join(requests, ",").into(),
 };
 
 pub const CONTEXT: Notation<Vec<NameValue>> = Notation {
@@ -57,7 +57,7 @@ pub const CONTEXT: Notation<Vec<NameValue>> = Notation {
     },
     show: |context| {
         let item = |item: &NameValue| if item.value.is_empty() { item.name.to_string() } else { item.to_string() };
-        with_commas(context.iter().map(item)).into()
+        join(context.iter().map(item), ",").into()
     },
 };
 

@@ -12,6 +12,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::{BStr, ByteSlice};
+use itertools::join;
 use model::{Bytes, Name, ReservationId};
 
 pub use letters::{CHECKPOINT_WHEN, HOLDS, MAIL, VALIDATION};
@@ -19,7 +20,7 @@ pub use lists::{ADDRESSES, CONTEXT, NAMES, PATHS, RESOURCES, VARIABLES, set_vari
 pub use ranges::{OPEN_END, PARALLEL, TASKS, show_slots, task_range};
 pub use time::{DURATION, INSTANT};
 
-use crate::text::{chosen, with_commas};
+use crate::text::chosen;
 
 pub struct Notation<T> {
     /// A list adds to what is there; anything else replaces it.
@@ -48,7 +49,7 @@ fn put<T>(place: &mut T, value: Result<T>) -> Result<()> {
 }
 
 fn optional<T: Display>(value: &Option<T>) -> Bytes {
-    with_commas(value).into()
+    join(value, ",").into()
 }
 
 fn unless_zero<T: Display + Default + PartialEq>(value: &T) -> Bytes {

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result};
 use bstr::BStr;
+use itertools::join;
 use model::job::{Shape, SlotRange};
 use model::{Bytes, TaskRange};
 
 use super::{Notation, items, optional, put, text};
-use crate::text::with_commas;
 
 /// Grid Engine's stand-in for the open end of a range of slots.
 pub const OPEN_END: u32 = 9_999_999;
@@ -35,11 +35,14 @@ fn slot_range(typed: &str) -> Option<SlotRange> {
 }
 
 pub fn show_slots(slots: &[SlotRange]) -> String {
-    with_commas(slots.iter().map(|&SlotRange { min, max }| match max {
-        u32::MAX => format!("{min}-"),
-        _ if min == max => min.to_string(),
-        _ => format!("{min}-{max}"),
-    }))
+    join(
+        slots.iter().map(|&SlotRange { min, max }| match max {
+            u32::MAX => format!("{min}-"),
+            _ if min == max => min.to_string(),
+            _ => format!("{min}-{max}"),
+        }),
+        ",",
+    )
 }
 
 pub const PARALLEL: Notation<Shape> = Notation {
