@@ -70,7 +70,7 @@ enum Command {
     ReadOutput,
     #[command(hide = true)]
     ListGpus,
-    /// Write the man pages and the shells' completions, as they lie in a prefix's share directory
+    /// Write the man pages and the shells' completions, as they are in a prefix's share directory
     #[command(hide = true)]
     Manual { share: PathBuf },
     /// Show how job scripts, request files and configuration files are read, with no cluster

@@ -28,10 +28,10 @@ pub fn write_report(report: &Report, out: &mut dyn Write) -> std::io::Result<()>
     for group in &report.containment {
         writeln!(out, "Containment on {}: {}", some_of(&group.hosts), group.description)?;
     }
-    for Finding { severity, subject, evidence, mend, .. } in &report.findings {
+    for Finding { severity, subject, evidence, fix, .. } in &report.findings {
         let severity = if *severity == Severity::Serious { "SERIOUS" } else { "warning" };
-        let [subject, evidence, mend] = [subject, evidence, mend].map(|text| one_line(text));
-        writeln!(out, "\n{severity}: {subject}\n    {evidence}\n    mend: {mend}")?;
+        let [subject, evidence, fix] = [subject, evidence, fix].map(|text| one_line(text));
+        writeln!(out, "\n{severity}: {subject}\n    {evidence}\n    mend: {fix}")?;
     }
     if report.findings.is_empty() { writeln!(out, "No findings.") } else { Ok(()) }
 }

@@ -26,7 +26,7 @@ use wire::Cell;
 use wire::manifest::{self, Manifest};
 
 use crate::backup::Backup;
-use crate::import::proposal::Understudy;
+use crate::import::proposal::OfflineCluster;
 use crate::store::{await_leader, is_led};
 
 const RELEASES_PER_REQUEST: usize = 1024;
@@ -183,7 +183,7 @@ fn restore_configuration(backup: &Store, location: &Location, master: &Name) -> 
     let revoked = snapshot.credentials.iter().filter(|(_, credential)| **credential == Credential::Revoked);
     let revoked: Vec<Name> = revoked.map(|(host, _)| host.clone()).collect();
     let jobs = snapshot.jobs.clone();
-    let mut copy = Understudy::new(snapshot, master);
+    let mut copy = OfflineCluster::new(snapshot, master);
     let present = copy.cluster.config().clone();
 
     let mut edits = Vec::new();

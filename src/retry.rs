@@ -69,14 +69,14 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
     let mut new = None;
     if !failed.is_empty() {
         let (spec, payload) = original(&detail)?;
-        let mut draft = changes.added_to(spec, payload)?;
+        let mut parsed = changes.added_to(spec, payload)?;
         if !own_resources.is_empty() {
-            let request = Arc::make_mut(&mut draft.job.spec.resources);
+            let request = Arc::make_mut(&mut parsed.job.spec.resources);
             for warning in dialect.change_resources(request, &own_resources.join(","))? {
                 warn(warning);
             }
         }
-        if std::mem::take(&mut draft.job.payload.environment.variables_dropped) {
+        if std::mem::take(&mut parsed.job.payload.environment.variables_dropped) {
             let loss = format!("the variables of job {id} are no longer kept (see KEEP_VARIABLES_DAYS)");
             ensure!(
                 changes.mentions_variables(),
@@ -85,16 +85,17 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
             warn(format_args!("{loss}; the new job has only those that are given now"));
         }
         let mut dependencies = Vec::new();
-        for dependency in &draft.job.spec.dependencies {
+        for dependency in &parsed.job.spec.dependencies {
             dependencies.extend(follow(&mut client, dependency)?);
         }
-        draft.job.spec.dependencies = dependencies.into();
-        if let Some(status) = submit::rehearse(&mut draft, gridengine::options::Tool::Qalter, client.cell(), out)? {
+        parsed.job.spec.dependencies = dependencies.into();
+        if let Some(status) = submit::preflight(&mut parsed, gridengine::options::Tool::Qalter, client.cell(), out)? {
             return Ok(status);
         }
-        let validation = draft.conduct.validation;
+        let validation = parsed.client_options.validation;
         let only_tasks = spec.array.map(|_| failed.clone());
-        let submitted = match client.submit(Submission { only_tasks, retry_of: Some(id), ..draft.into_submission()? }) {
+        let submitted = match client.submit(Submission { only_tasks, retry_of: Some(id), ..parsed.into_submission()? })
+        {
             Ok(submitted) => submitted,
             Err(error) => return Ok(submit::refused(error)),
         };

@@ -40,7 +40,7 @@ fn seeds() -> Vec<(u8, Vec<u8>)> {
         Request::IdleSlots { host: HOST.into() },
         Request::Watch(vec![JobId(1)]),
     ];
-    requests.extend(OPTIONS.iter().filter_map(|options| submission(draft(Tool::Qsub, options.as_bytes())?)));
+    requests.extend(OPTIONS.iter().filter_map(|options| submission(parsed(Tool::Qsub, options.as_bytes())?)));
     requests.extend(PBS_SCRIPTS.iter().filter_map(|script| pbs_submission(script.as_bytes())));
     let config = Config::new_cell(HOST, "root");
     let edits = config

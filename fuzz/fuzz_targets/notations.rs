@@ -4,7 +4,7 @@
 use bstr::ByteSlice;
 use gridengine::accounting::Entry;
 use gridengine::jsv::{Conversation, Origin};
-use gridengine::options::{Attribute, Draft, Tool};
+use gridengine::options::{Attribute, ParsedJob, Tool};
 use gridmill_fuzz::*;
 use model::ValueType::*;
 use model::config::{CalendarEntry, Formula, Typed};
@@ -50,9 +50,9 @@ const SEEDS: [(u8, &str); 21] = [
     ),
 ];
 
-fn submit(draft: Draft) {
-    Attribute::all().for_each(|attribute| drop(attribute.show(&draft)));
-    submission(draft).into_iter().for_each(serve);
+fn submit(parsed: ParsedJob) {
+    Attribute::all().for_each(|attribute| drop(attribute.show(&parsed)));
+    submission(parsed).into_iter().for_each(serve);
 }
 
 fn value(text: &str) {
@@ -65,8 +65,8 @@ fn value(text: &str) {
     let _ = execd::topology::ProcessorList::parse(text).map(|list| list.contains(1));
 }
 
-fn verifier(lines: &[u8]) -> Option<Draft> {
-    let (mut job, mut unsent) = (draft(Tool::Qsub, OPTIONS[0].as_bytes())?, Vec::new());
+fn verifier(lines: &[u8]) -> Option<ParsedJob> {
+    let (mut job, mut unsent) = (parsed(Tool::Qsub, OPTIONS[0].as_bytes())?, Vec::new());
     let origin = Origin { context: "client", tool: Tool::Qsub, user: "ann", group: "lab" };
     let mut conversation = Conversation::open(&job, &origin, &mut unsent);
     let verdict = lines.lines().find_map(|line| conversation.hear(line, &mut unsent, &mut |_| {}).transpose())?;
@@ -105,8 +105,8 @@ libfuzzer_sys::fuzz_target!(
         let text = bytes.to_str_lossy();
         match selector {
             // This is also how DRMAA reads its native specification.
-            b'o' if !includes_a_file(bytes) => draft(Tool::Qsub, bytes).into_iter().for_each(submit),
-            b'r' if !includes_a_file(bytes) => drop([Tool::Qrsub, Tool::Qalter, Tool::Qrsh].map(|tool| draft(tool, bytes))),
+            b'o' if !includes_a_file(bytes) => parsed(Tool::Qsub, bytes).into_iter().for_each(submit),
+            b'r' if !includes_a_file(bytes) => drop([Tool::Qrsub, Tool::Qalter, Tool::Qrsh].map(|tool| parsed(tool, bytes))),
             b'b' => pbs_submission(bytes).into_iter().for_each(serve),
             b'l' => drop(torque::accounting::Line::parse(&text).map(|line| {
                 (line.processors(), line.seconds("resources_used.walltime"), line.bytes("Resource_List.mem"))

@@ -1,6 +1,6 @@
 //! What the targets share. Whatever a parser accepts goes on into a real cluster, which must not panic either.
 
-use gridengine::options::{Draft, Tool, read_line};
+use gridengine::options::{ParsedJob, Tool, read_line};
 use model::api::{DetailQuery, Reply, Request, Selection, StatusQuery, Submission};
 use model::config::Config;
 use model::exec::{HostFacts, Load};
@@ -34,12 +34,12 @@ pub const PBS_SCRIPTS: [&str; 3] = [
 
 /// The job of a script's `#PBS` lines.
 pub fn pbs_submission(script: &[u8]) -> Option<Request> {
-    let mut draft = options::Draft::new();
+    let mut parsed = options::ParsedJob::new();
     for directive in directives::read(script, directives::PREFIX).directives {
-        directive.read.ok()?.options.iter().try_for_each(|(flag, value)| draft.apply(*flag, value)).ok()?;
+        directive.read.ok()?.options.iter().try_for_each(|(flag, value)| parsed.apply(*flag, value)).ok()?;
     }
-    let only_tasks = draft.take_array().ok()?;
-    let (spec, payload, holds) = (draft.job.spec, draft.job.payload.into(), draft.job.holds);
+    let only_tasks = parsed.take_array().ok()?;
+    let (spec, payload, holds) = (parsed.job.spec, parsed.job.payload.into(), parsed.job.holds);
     Some(Request::Submit(Box::new(Submission { spec, payload, holds, only_tasks, ..Submission::default() })))
 }
 
@@ -59,13 +59,13 @@ pub fn includes_a_file(text: &[u8]) -> bool {
     unquoted.windows(2).any(|pair| pair == b"-@")
 }
 
-pub fn draft(tool: Tool, options: &[u8]) -> Option<Draft> {
-    let mut draft = Draft::default();
-    draft.apply(&read_line(tool, options).ok()?).ok().map(|()| draft)
+pub fn parsed(tool: Tool, options: &[u8]) -> Option<ParsedJob> {
+    let mut parsed = ParsedJob::default();
+    parsed.apply(&read_line(tool, options).ok()?).ok().map(|()| parsed)
 }
 
-pub fn submission(draft: Draft) -> Option<Request> {
-    Some(Request::Submit(Box::new(draft.into_submission().ok()?)))
+pub fn submission(parsed: ParsedJob) -> Option<Request> {
+    Some(Request::Submit(Box::new(parsed.into_submission().ok()?)))
 }
 
 pub fn manifest() -> Manifest {
@@ -95,7 +95,7 @@ pub fn cluster() -> Rig {
     let (mut config, (facts, load)) = (Config::new_cell(HEAD, "root"), host());
     config.admin_hosts.insert(HOST.into());
     let mut rig = Site { config, hosts: vec![(HOST.into(), facts, load)], ..Site::pool(1) }.rig(NOW);
-    rig.ask("root", draft(Tool::Qsub, OPTIONS[0].as_bytes()).and_then(submission).unwrap()).unwrap();
+    rig.ask("root", parsed(Tool::Qsub, OPTIONS[0].as_bytes()).and_then(submission).unwrap()).unwrap();
     rig
 }
 

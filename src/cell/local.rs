@@ -24,11 +24,11 @@ use wire::manifest::{Manifest, lock_holder};
 
 use super::init;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Returns whether the condition came true in time.
 pub fn wait_until(mut condition: impl FnMut() -> anyhow::Result<bool>) -> anyhow::Result<bool> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !condition()? {
         if Instant::now() > deadline {
             return Ok(false);

@@ -107,7 +107,7 @@ fn apply(client: &mut Client, directory: &Path, dry_run: bool, out: &mut dyn Wri
         plan(&*client.config()?)?;
     } else {
         client.update_config(plan).map_err(|error| match error.downcast_ref() {
-            Some(client::Error::Refused(Refusal::Config(error))) => anyhow!(wanted.places.locate(error)),
+            Some(client::Error::Refused(Refusal::Config(error))) => anyhow!(wanted.locations.locate(error)),
             _ => error,
         })?;
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
-use gridengine::conf::{Places, Reading, Remark, Source, read};
+use gridengine::conf::{Locations, Reading, Remark, Source, read};
 use model::config::{Config, Edit, Edited, FullNames, HostLabels, Kind, Object, ObjectKey};
 
 use super::directory::{Layout, is_passing};
@@ -14,7 +14,7 @@ pub struct Wanted {
     objects: BTreeMap<ObjectKey, (PathBuf, Object)>,
     /// Of the hosts that the files name with a domain.
     full_names: FullNames,
-    pub places: Places,
+    pub locations: Locations,
     pub warnings: Vec<Remark>,
 }
 
@@ -34,7 +34,7 @@ impl Wanted {
         for host in reading.full_names.iter() {
             self.full_names.add(host).map_err(|problem| anyhow!("{}: {problem}", path.display()))?;
         }
-        self.places.extend(reading.places.clone());
+        self.locations.extend(reading.locations.clone());
         self.warnings.extend(reading.warnings.clone());
         for object in &reading.objects {
             match (self.objects.get_mut(&object.key()), object) {
@@ -86,6 +86,6 @@ impl Wanted {
         for host in self.full_names.iter() {
             config.full_names.check(host).map_err(|problem| anyhow!(problem))?;
         }
-        config.edited(self.edits(config)).map_err(|error| anyhow!(self.places.locate(&error)))
+        config.edited(self.edits(config)).map_err(|error| anyhow!(self.locations.locate(&error)))
     }
 }

@@ -15,7 +15,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-pub use frontend::remarks::{Fate, NameValue};
+pub use frontend::remarks::{Disposition, ImportedSetting};
 use model::accounting::Record;
 use model::change::Change;
 use model::config::{Config, Edit};
@@ -64,13 +64,13 @@ pub struct Source {
     /// To the configuration that the source was shown.
     pub edits: Vec<Edit>,
     /// The files and lines that the edits came from, for errors. It may be empty.
-    pub places: ::gridengine::conf::Places,
+    pub locations: ::gridengine::conf::Locations,
     /// Queue instances to disable, in the patterns of `qmod -d`.
     pub disabled: Vec<Name>,
     /// For the cell's `common` directory, by name.
     pub files: Vec<(&'static str, Vec<u8>)>,
     /// Every setting of the source, and what became of it.
-    pub settings: Vec<NameValue>,
+    pub settings: Vec<ImportedSetting>,
     /// The oldest first.
     pub accounting: Vec<PathBuf>,
     pub read_line: ReadLine,
@@ -81,8 +81,8 @@ pub struct Source {
 impl Source {
     /// One with nothing but history.
     pub fn of_accounting(accounting: Vec<PathBuf>, read_line: ReadLine) -> Self {
-        let (edits, places, disabled, files, settings, last_job) = Default::default();
-        Self { edits, places, disabled, files, settings, accounting, read_line, last_job }
+        let (edits, locations, disabled, files, settings, last_job) = Default::default();
+        Self { edits, locations, disabled, files, settings, accounting, read_line, last_job }
     }
 }
 

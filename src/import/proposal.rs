@@ -24,10 +24,10 @@ pub struct Proposal {
 impl Proposal {
     pub fn make(snapshot: Snapshot, source: &Source, master: &Name) -> anyhow::Result<Self> {
         let mut sequences = snapshot.sequences;
-        let mut copy = Understudy::new(snapshot, master);
+        let mut copy = OfflineCluster::new(snapshot, master);
         copy.ask(Request::ChangeConfig { based_on: None, uids: Vec::new(), edits: source.edits.clone() }).map_err(
             |refusal| match &refusal {
-                Refusal::Config(error) => anyhow!(source.places.locate(error)),
+                Refusal::Config(error) => anyhow!(source.locations.locate(error)),
                 _ => refusal.into(),
             },
         )?;
@@ -61,13 +61,13 @@ impl Proposal {
 }
 
 /// A cluster that no host and no store listens to.
-pub struct Understudy {
+pub struct OfflineCluster {
     pub cluster: Cluster,
     root: Arc<Caller>,
     pub changes: Vec<Change>,
 }
 
-impl Understudy {
+impl OfflineCluster {
     pub fn new(snapshot: Snapshot, master: &Name) -> Self {
         let setup =
             Setup { master_host: master.clone(), version: wire::VERSION.into(), zone: frontend::clock::zone().clone() };

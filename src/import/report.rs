@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use frontend::doctor;
-use frontend::remarks::{Fate, NameValue};
+use frontend::remarks::{Disposition, ImportedSetting};
 use frontend::text::one_line;
 
 use serde::Serialize;
@@ -14,7 +14,7 @@ use crate::doctor::write_report;
 #[derive(Serialize)]
 pub struct Report {
     pub dry_run: bool,
-    pub settings: Vec<NameValue>,
+    pub settings: Vec<ImportedSetting>,
     /// The objects of this cell that go.
     pub removed: Vec<String>,
     pub accounting: Summary,
@@ -38,18 +38,18 @@ impl Report {
 }
 
 /// Unless `all` are wanted, those that are carried over are only counted.
-fn write_settings(settings: &[NameValue], all: bool, out: &mut dyn Write) -> io::Result<()> {
+fn write_settings(settings: &[ImportedSetting], all: bool, out: &mut dyn Write) -> io::Result<()> {
     let (mut carried, mut translated, mut inert) = (0, 0, 0);
     for of_one_object in settings.chunk_by(|one, other| one.object == other.object) {
         let mut heading = Some(&of_one_object[0].object);
-        for NameValue { name, value, fate, .. } in of_one_object {
-            let (count, words) = match fate {
-                Fate::CarriedOver => (&mut carried, "carried over".into()),
-                Fate::Translated(into) => (&mut translated, format!("translated: {into}")),
-                Fate::WithoutEffect(why) => (&mut inert, format!("without effect: {why}")),
+        for ImportedSetting { name, value, disposition, .. } in of_one_object {
+            let (count, words) = match disposition {
+                Disposition::CarriedOver => (&mut carried, "carried over".into()),
+                Disposition::Translated(into) => (&mut translated, format!("translated: {into}")),
+                Disposition::WithoutEffect(why) => (&mut inert, format!("without effect: {why}")),
             };
             *count += 1;
-            if all || *fate != Fate::CarriedOver {
+            if all || *disposition != Disposition::CarriedOver {
                 heading.take().map_or(Ok(()), |object| writeln!(out, "{}", one_line(object)))?;
                 writeln!(out, "    {}", one_line(&format!("{}: {words}", format!("{name} {value}").trim())))?;
             }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use frontend::remarks::{Fate, NameValue};
+use frontend::remarks::{Disposition, ImportedSetting};
 use frontend::text::one_line;
 use frontend::text_file::TextFile;
 use model::JobId;
@@ -42,12 +42,12 @@ pub fn read(arguments: &Arguments, config: &Config) -> anyhow::Result<Source> {
     let (edits, mut settings) = (translation.edits, translation.settings);
     if files.dump.is_some() && files.maui.is_none() && !config.intakes.is_empty() {
         let lost = "what maui.cfg or qmgr had set on the dump's queues is gone; give --maui too";
-        settings.push(NameValue::new("this cell", "queues", "", Fate::Translated(lost.into())));
+        settings.push(ImportedSetting::new("this cell", "queues", "", Disposition::Translated(lost.into())));
     }
     if files.nodes.is_some() && files.maui.is_none() && config.host_labels.values().any(|it| !it.properties.is_empty())
     {
         let lost = "properties that maui.cfg or qmgr had added to the file's nodes are gone; give --maui too";
-        settings.push(NameValue::new("this cell", "nodes", "", Fate::Translated(lost.into())));
+        settings.push(ImportedSetting::new("this cell", "nodes", "", Disposition::Translated(lost.into())));
     }
     Ok(Source { edits, settings, last_job, ..Source::of_accounting(accounting, import::read_line) })
 }

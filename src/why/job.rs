@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, bail};
 use client::Client;
-use frontend::story::{Ending, Story};
+use frontend::job_history::{Ending, JobHistory};
 use frontend::text::{count, one_line};
 use frontend::{Wording, clock, json, reasons};
 use model::accounting::Record;
@@ -20,37 +20,37 @@ const RUNS_SHOWN: usize = 10;
 pub fn explain(out: &mut dyn Write, client: &mut Client, typed: &str, as_json: bool) -> Result<()> {
     let [JobRef { key, tasks }] = &gridengine::control::job_refs(typed)?[..] else { bail!("name one job") };
     let job = client.latest_job(key.clone())?;
-    let story = Story::gather(client, job, *tasks)?;
-    Ok(if as_json { json::write(out, story.json()) } else { write_story(out, &story) }?)
+    let job_history = JobHistory::gather(client, job, *tasks)?;
+    Ok(if as_json { json::write(out, job_history.json()) } else { write_history(out, &job_history) }?)
 }
 
-fn write_story(out: &mut dyn Write, story: &Story) -> io::Result<()> {
-    let (job, runs) = (&story.detail.view.job, &story.detail.view.runs);
-    let words = story.words();
+fn write_history(out: &mut dyn Write, job_history: &JobHistory) -> io::Result<()> {
+    let (job, runs) = (&job_history.detail.view.job, &job_history.detail.view.runs);
+    let words = job_history.words();
     let submitted = clock::show(job.submitted);
     writeln!(out, "job {} (\"{}\") of {}, submitted {submitted}", job.id, job.spec.name, job.owner.user)?;
     for run in runs.iter().take(RUNS_SHOWN) {
-        let tasks = story.tasks(&TaskRange::single(run.attempt.task).into());
-        writeln!(out, "{tasks}{}", running(run, story.now))?;
+        let tasks = job_history.tasks(&TaskRange::single(run.attempt.task).into());
+        writeln!(out, "{tasks}{}", running(run, job_history.now))?;
         write_limits(out, words, &run.limits, &run.allocation)?;
     }
     if runs.len() > RUNS_SHOWN {
         writeln!(out, "and {} more running", runs.len() - RUNS_SHOWN)?;
     }
-    for (host, last_heard) in &story.detail.silent_hosts {
+    for (host, last_heard) in &job_history.detail.silent_hosts {
         writeln!(out, "  {}", reasons::silent_host(host, *last_heard))?;
     }
-    for delay in story.detail.delays.iter().take(RUNS_SHOWN) {
-        writeln!(out, "{}", one_line(&story.delay(delay)))?;
+    for delay in job_history.detail.delays.iter().take(RUNS_SHOWN) {
+        writeln!(out, "{}", one_line(&job_history.delay(delay)))?;
     }
-    if let Some(waiting) = &story.detail.waiting {
-        writeln!(out, "{}waiting", story.tasks(&job.waiting))?;
+    if let Some(waiting) = &job_history.detail.waiting {
+        writeln!(out, "{}waiting", job_history.tasks(&job.waiting))?;
         write_waiting(out, words, waiting)?;
     }
-    for Ending { tasks, attempts, first } in &story.endings {
+    for Ending { tasks, attempts, first } in &job_history.endings {
         let earlier = if first.is_final { String::new() } else { count(*attempts, "earlier attempt") + ": " };
         let how = reasons::ending_of(first);
-        writeln!(out, "{}{earlier}{}", story.tasks(tasks), one_line(&how))?;
+        writeln!(out, "{}{earlier}{}", job_history.tasks(tasks), one_line(&how))?;
         let which = if *attempts > 1 { "the first " } else { "" };
         writeln!(out, "  {which}{}", circumstances(first))?;
         if let Some(exceeded) = &first.warning {
@@ -58,7 +58,7 @@ fn write_story(out: &mut dyn Write, story: &Story) -> io::Result<()> {
         }
         write_limits(out, words, &first.limits, &first.allocation)?;
     }
-    story.removals.iter().try_for_each(|event| writeln!(out, "{}", story.removal(event)))
+    job_history.removals.iter().try_for_each(|event| writeln!(out, "{}", job_history.removal(event)))
 }
 
 fn write_limits(
@@ -70,7 +70,7 @@ fn write_limits(
     if limits.is_empty() {
         return Ok(());
     }
-    writeln!(out, "  limits: {}", frontend::story::limits(words, limits, allocation).join(", "))
+    writeln!(out, "  limits: {}", frontend::job_history::limits(words, limits, allocation).join(", "))
 }
 
 fn write_waiting(out: &mut dyn Write, words: &dyn Wording, waiting: &Waiting) -> io::Result<()> {

@@ -17,7 +17,7 @@ use model::{AttemptId, JobId, Name, ReservationId, StepId, TaskId};
 use crate::{Client, Error, Link, Result};
 
 /// How long a submission whose reply was lost is sent again.
-const SUBMIT_PATIENCE: Duration = Duration::from_secs(20);
+const SUBMIT_TIMEOUT: Duration = Duration::from_secs(20);
 /// How often a read-modify-write starts over before it gives up.
 const CONFLICT_RETRIES: usize = 100;
 
@@ -42,9 +42,9 @@ impl<L: Link> Client<L> {
     /// Returns once the job is durable. If the reply is lost, it asks again, and still makes one job.
     pub fn submit(&mut self, mut submission: Submission) -> Result<Submitted> {
         submission.token.get_or_insert_with(new_token);
-        submission.namesakes = self.namesakes(&submission.spec, None, SUBMIT_PATIENCE)?;
+        submission.namesakes = self.namesakes(&submission.spec, None, SUBMIT_TIMEOUT)?;
         let request = Request::Submit(Box::new(submission));
-        expect!(L::call_repeatable(self, &request, SUBMIT_PATIENCE), Reply::Submit(submitted) => submitted)
+        expect!(L::call_repeatable(self, &request, SUBMIT_TIMEOUT), Reply::Submit(submitted) => submitted)
     }
 
     pub fn verify(&mut self, spec: JobSpec, idle: bool) -> Result<Fit> {

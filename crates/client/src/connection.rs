@@ -39,10 +39,10 @@ impl Error {
 
 pub(crate) const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 
-/// Tries until there is no outage. Patience runs from the first failure, since noticing one can take longer than that.
-pub(crate) fn patiently<T>(patience: Duration, mut attempt: impl FnMut(bool) -> Result<T>) -> Result<T> {
+/// Tries until there is no outage. The timeout runs from the first failure, since noticing one can take longer than that.
+pub(crate) fn retrying<T>(timeout: Duration, mut attempt: impl FnMut(bool) -> Result<T>) -> Result<T> {
     let (mut result, since) = (attempt(false), Instant::now());
-    while result.as_ref().is_err_and(Error::is_outage) && since.elapsed() < patience {
+    while result.as_ref().is_err_and(Error::is_outage) && since.elapsed() < timeout {
         std::thread::sleep(RECONNECT_PAUSE);
         result = attempt(true);
     }
@@ -131,10 +131,10 @@ impl Client {
         }
     }
 
-    /// Repeats a request that is safe to repeat, across an outage of up to `patience`.
-    pub fn call_patiently(&mut self, request: &Request, patience: Duration) -> Result<Reply> {
+    /// Repeats a request that is safe to repeat, across an outage of up to `timeout`.
+    pub fn call_retrying(&mut self, request: &Request, timeout: Duration) -> Result<Reply> {
         let mut is_in_doubt = false;
-        let result = patiently(patience, |is_retry| {
+        let result = retrying(timeout, |is_retry| {
             if is_retry {
                 self.reconnect()?;
             }

@@ -23,8 +23,8 @@ impl Link for BufReader<UnixStream> {
         client.exchange(request)
     }
 
-    fn call_repeatable(client: &mut Client, request: &Request, patience: Duration) -> Result<Reply> {
-        client.call_patiently(request, patience)
+    fn call_repeatable(client: &mut Client, request: &Request, timeout: Duration) -> Result<Reply> {
+        client.call_retrying(request, timeout)
     }
 }
 

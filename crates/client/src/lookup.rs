@@ -72,7 +72,7 @@ impl<L: Link> Client<L> {
         &mut self,
         spec: &JobSpec,
         old: Option<&Job>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Vec<(Name, JobId)>> {
         let mut names = Vec::new();
         for dependency in &spec.dependencies {
@@ -86,14 +86,14 @@ impl<L: Link> Client<L> {
         }
         let user = match old {
             Some(old) => old.owner.user.clone(),
-            None => match L::call_repeatable(self, &Request::Ping, patience)? {
+            None => match L::call_repeatable(self, &Request::Ping, timeout)? {
                 Reply::Ping(info) => info.caller.owner.user,
                 _ => return Err(Error::Protocol("it answers another request".into())),
             },
         };
         let mut namesakes = Vec::new();
         for name in names {
-            if let Some(id) = self.latest_named(name, Some(user.clone()), patience)? {
+            if let Some(id) = self.latest_named(name, Some(user.clone()), timeout)? {
                 namesakes.push((name.clone(), id));
             }
         }
@@ -101,10 +101,10 @@ impl<L: Link> Client<L> {
     }
 
     /// The queue is asked first, so that a job which ends meanwhile is not missed.
-    fn latest_named(&mut self, name: &Name, user: Option<Name>, patience: Duration) -> Result<Option<JobId>> {
+    fn latest_named(&mut self, name: &Name, user: Option<Name>, timeout: Duration) -> Result<Option<JobId>> {
         let query = PageQuery { user, name: Some(name.clone()), ..PageQuery::default() };
-        let queued = self.search(query.clone(), false, 1, patience)?;
-        let ended = self.search(query, true, 1, patience)?;
+        let queued = self.search(query.clone(), false, 1, timeout)?;
+        let ended = self.search(query, true, 1, timeout)?;
         Ok(queued.iter().chain(&ended).map(|job| job.id).max())
     }
 
@@ -114,7 +114,7 @@ impl<L: Link> Client<L> {
         mut query: PageQuery,
         ended: bool,
         most: usize,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Vec<Arc<Job>>> {
         query.limit = most.min(JOBS_PER_REQUEST);
         let mut found = Vec::new();
@@ -122,7 +122,7 @@ impl<L: Link> Client<L> {
             let asked = Box::new(query.clone());
             let request = if ended { Request::History(HistoryQuery::EndedJobs(asked)) } else { Request::Page(asked) };
             let (Reply::Page(page) | Reply::History(History::EndedJobs(page))) =
-                L::call_repeatable(self, &request, patience)?
+                L::call_repeatable(self, &request, timeout)?
             else {
                 return Err(Error::Protocol("it answers another request".into()));
             };

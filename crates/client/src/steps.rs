@@ -10,11 +10,11 @@ use model::{JobId, Name, StepId, TaskId};
 use wire::Cell;
 
 use crate::calls::new_token;
-use crate::connection::patiently;
+use crate::connection::retrying;
 use crate::{Client, Result};
 
 /// How long a start waits for the master, or for its host. An end is waited for without limit.
-const START_PATIENCE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Steps {
     client: Client,
@@ -31,7 +31,7 @@ pub struct Steps {
 impl Steps {
     /// Also returns the job, with its payload.
     pub fn of(cell: &Cell, job: JobId, task: Option<TaskId>) -> Result<(Self, JobDetail)> {
-        patiently(START_PATIENCE, |_| {
+        retrying(START_TIMEOUT, |_| {
             // A step starts with its job's variables and directory.
             let mut client = Client::connect_to(cell.clone())?.with_exact_text(true);
             let detail = client.job(job, DetailQuery { payload: true, ..DetailQuery::default() })?;
@@ -53,7 +53,7 @@ impl Steps {
     pub fn start(&mut self, host: Name, payload: Payload) -> Result<StepId> {
         let (job, task, token) = (self.job, self.task, Some(new_token()));
         let mut order = StepOrder { job, task, host, payload: payload.into(), token, repeated_since: None };
-        let step = patiently(START_PATIENCE, |is_retry| {
+        let step = retrying(START_TIMEOUT, |is_retry| {
             if is_retry {
                 self.client.reconnect()?;
                 order.repeated_since = Some(self.latest);
@@ -72,7 +72,7 @@ impl Steps {
                 self.started.remove(&step);
                 return Ok(ending);
             }
-            patiently(Duration::MAX, |is_retry| {
+            retrying(Duration::MAX, |is_retry| {
                 if is_retry {
                     self.client.reconnect()?;
                 }

@@ -9,7 +9,7 @@ use anyhow::Context;
 use bstr::{BStr, ByteSlice};
 use frontend::clock;
 use gridengine::GridEngine;
-use gridengine::options::{Attribute, Draft, Given, Tool, read_defaults, read_line};
+use gridengine::options::{Attribute, Given, ParsedJob, Tool, read_defaults, read_line};
 use gridengine::submit::complete;
 use gridengine::submit::script::{DIRECTIVE_PREFIX, Script};
 use gridengine::{jsv, usage};
@@ -42,22 +42,23 @@ pub fn submission(cell: &Cell, template: &Template, tasks: Option<TaskRange>) ->
     }
     sources.push(native);
 
-    let mut draft = layered(&sources, template, tasks)?;
-    if draft.conduct.binary == Some(false) {
-        let mut script = Script::load(&GridEngine, Some(&script_path(&draft, program)))?;
-        let prefix = draft.conduct.directive_prefix.as_ref().map_or(DIRECTIVE_PREFIX.as_bytes(), |prefix| prefix);
+    let mut parsed = layered(&sources, template, tasks)?;
+    if parsed.client_options.binary == Some(false) {
+        let mut script = Script::load(&GridEngine, Some(&script_path(&parsed, program)))?;
+        let prefix =
+            parsed.client_options.directive_prefix.as_ref().map_or(DIRECTIVE_PREFIX.as_bytes(), |prefix| prefix);
         sources.insert(place_of_directives, gridengine::submit::script::directives(&mut script, Tool::Qsub, prefix)?);
-        draft = layered(&sources, template, tasks)?;
-        draft.warnings.append(&mut script.warnings);
-        draft.job.payload.script = Some(script.text);
+        parsed = layered(&sources, template, tasks)?;
+        parsed.warnings.append(&mut script.warnings);
+        parsed.job.payload.script = Some(script.text);
     }
-    draft.job.payload.command.program = program.into();
-    draft.job.payload.command.arguments = template.get_vector(Vector::Arguments).unwrap_or_default().into();
-    complete(&mut draft, Tool::Qsub, cell, here)?;
-    jsv::verify_on_client(&mut draft, Tool::Qsub, cell)?;
-    draft.warnings.drain(..).for_each(usage::warn);
-    draft.job.spec.no_error_state = std::env::var_os("SGE_DRMAA_ALLOW_JOB_ERROR_STATE").is_none();
-    Ok(draft.into_submission()?)
+    parsed.job.payload.command.program = program.into();
+    parsed.job.payload.command.arguments = template.get_vector(Vector::Arguments).unwrap_or_default().into();
+    complete(&mut parsed, Tool::Qsub, cell, here)?;
+    jsv::verify_on_client(&mut parsed, Tool::Qsub, cell)?;
+    parsed.warnings.drain(..).for_each(usage::warn);
+    parsed.job.spec.no_error_state = std::env::var_os("SGE_DRMAA_ALLOW_JOB_ERROR_STATE").is_none();
+    Ok(parsed.into_submission()?)
 }
 
 /// drmaa_attributes(3) has these passed over, so that a request file or a script can also serve `qsub`.
@@ -70,22 +71,22 @@ fn is_passed_over(given: &Given) -> bool {
     }
 }
 
-fn layered(sources: &[Vec<Given>], template: &Template, tasks: Option<TaskRange>) -> Result<Draft> {
-    let mut draft = Draft::default();
+fn layered(sources: &[Vec<Given>], template: &Template, tasks: Option<TaskRange>) -> Result<ParsedJob> {
+    let mut parsed = ParsedJob::default();
     for source in sources {
-        draft.apply(&source.iter().filter(|given| !is_passed_over(given)).cloned().collect::<Vec<_>>())?;
+        parsed.apply(&source.iter().filter(|given| !is_passed_over(given)).cloned().collect::<Vec<_>>())?;
     }
-    draft.job.spec.array = tasks;
-    apply_paths(&mut draft, template)?;
-    apply_times(&mut draft, template)?;
-    apply_words(&mut draft, template)?;
-    Ok(draft)
+    parsed.job.spec.array = tasks;
+    apply_paths(&mut parsed, template)?;
+    apply_times(&mut parsed, template)?;
+    apply_words(&mut parsed, template)?;
+    Ok(parsed)
 }
 
 /// A script is read on this host, from where the job would find it on its own.
-fn script_path(draft: &Draft, program: &BStr) -> PathBuf {
+fn script_path(parsed: &ParsedJob, program: &BStr) -> PathBuf {
     let home = PathBuf::from(std::env::var_os("HOME").unwrap_or_default());
-    let directory = draft.job.payload.command.directory.as_ref().map_or(&b""[..], |directory| directory);
+    let directory = parsed.job.payload.command.directory.as_ref().map_or(&b""[..], |directory| directory);
     let directory = directory.strip_prefix(b"$HOME/").or(directory.strip_prefix(b"~/")).unwrap_or(directory);
     home.join(OsStr::from_bytes(directory)).join(OsStr::from_bytes(program))
 }
@@ -110,9 +111,9 @@ fn expanded(attribute: Scalar, path: &[u8], is_bulk: bool) -> Result<Bytes> {
     Ok([start.as_bytes(), &rest.replace(INDEX, "$TASK_ID")].concat().into())
 }
 
-fn apply_paths(draft: &mut Draft, template: &Template) -> Result<()> {
-    let command = &mut draft.job.payload.command;
-    let is_bulk = draft.job.spec.array.is_some();
+fn apply_paths(parsed: &mut ParsedJob, template: &Template) -> Result<()> {
+    let command = &mut parsed.job.payload.command;
+    let is_bulk = parsed.job.spec.array.is_some();
     if let Some(directory) = template.given(Scalar::Directory) {
         command.directory = Some(expanded(Scalar::Directory, directory, is_bulk)?);
     }
@@ -136,9 +137,9 @@ fn apply_paths(draft: &mut Draft, template: &Template) -> Result<()> {
     Ok(())
 }
 
-fn apply_times(draft: &mut Draft, template: &Template) -> Result<()> {
+fn apply_times(parsed: &mut ParsedJob, template: &Template) -> Result<()> {
     if let Some(time) = template.get(Scalar::StartTime) {
-        draft.job.spec.start_after = Some(start_time::resolve(time, clock::now(), clock::zone())?);
+        parsed.job.spec.start_after = Some(start_time::resolve(time, clock::now(), clock::zone())?);
     }
     let limits = [
         ("h_rt", [Scalar::HardWallclock, Scalar::HardDuration]),
@@ -147,7 +148,7 @@ fn apply_times(draft: &mut Draft, template: &Template) -> Result<()> {
     for (resource, attributes) in limits {
         let given = attributes.into_iter().filter_map(|attribute| template.get(attribute));
         if let Some(limit) = given.map(time_limit).collect::<Result<Vec<_>>>()?.into_iter().min() {
-            let requests = &mut draft.job.spec.resources_mut().hard;
+            let requests = &mut parsed.job.spec.resources_mut().hard;
             requests.retain(|request| request.name != resource);
             requests.push(NameValue::new(resource, limit.seconds().to_string()));
         }
@@ -155,9 +156,9 @@ fn apply_times(draft: &mut Draft, template: &Template) -> Result<()> {
     Ok(())
 }
 
-fn apply_words(draft: &mut Draft, template: &Template) -> Result<()> {
+fn apply_words(parsed: &mut ParsedJob, template: &Template) -> Result<()> {
     let mut replace = |parameter, attribute: &'static str, text: &[u8]| {
-        Attribute::named(parameter)?.replace(draft, text.as_bstr()).context(attribute)
+        Attribute::named(parameter)?.replace(parsed, text.as_bstr()).context(attribute)
     };
     if let Some(name) = template.given(Scalar::Name) {
         replace("N", Scalar::Name.name(), name)?;
@@ -169,9 +170,9 @@ fn apply_words(draft: &mut Draft, template: &Template) -> Result<()> {
         replace("m", Scalar::BlockEmail.name(), b"n")?;
     }
     if let Some(state) = template.get(Scalar::SubmissionState) {
-        draft.job.holds.user = state == HOLD;
+        parsed.job.holds.user = state == HOLD;
     }
-    let variables = &mut draft.job.payload.environment.variables;
+    let variables = &mut parsed.job.payload.environment.variables;
     for entry in template.get_vector(Vector::Environment).unwrap_or_default() {
         let (name, value) = entry.split_once_str("=").unwrap_or((entry, b""));
         if name.is_empty() {

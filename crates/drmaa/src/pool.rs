@@ -10,17 +10,17 @@ use wire::Cell;
 use crate::lock;
 
 /// A restart of the master takes less than this, so callers do not notice one.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const IDLE_CONNECTIONS: usize = 8;
 
 /// The kernel names a connection's user when it is opened, and a forked child must not read its parent's replies.
 #[derive(PartialEq)]
-struct Opener(Pid, Uid, Gid);
+struct ConnectionOwner(Pid, Uid, Gid);
 
 pub struct Pool {
     pub cell: Cell,
-    idle: Mutex<Vec<(Opener, Client)>>,
+    idle: Mutex<Vec<(ConnectionOwner, Client)>>,
 }
 
 impl Pool {
@@ -30,7 +30,7 @@ impl Pool {
 
     /// For a request that is safe to repeat: it is tried again while the master is briefly away.
     pub fn ask<T>(&self, mut request: impl FnMut(&mut Client) -> client::Result<T>) -> client::Result<T> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             match self.ask_once(&mut request) {
                 Err(error) if error.is_outage() && Instant::now() < deadline => std::thread::sleep(RETRY_PAUSE),
@@ -40,7 +40,7 @@ impl Pool {
     }
 
     pub fn ask_once<T>(&self, request: impl FnOnce(&mut Client) -> client::Result<T>) -> client::Result<T> {
-        let opener = Opener(Pid::this(), Uid::effective(), Gid::effective());
+        let opener = ConnectionOwner(Pid::this(), Uid::effective(), Gid::effective());
         let idle = lock(&self.idle).pop().filter(|(earlier, _)| *earlier == opener);
         let mut client = idle.map_or_else(|| Client::connect_to(self.cell.clone()), |(_, client)| Ok(client))?;
         let result = request(&mut client);

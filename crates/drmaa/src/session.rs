@@ -13,9 +13,9 @@ use wire::Cell;
 
 use crate::error::{Code, Error, Result};
 use crate::handle::{Handle, Target};
-use crate::ledger::{Ending, Ledger, Standing};
 use crate::outcome::Outcome;
 use crate::pool::Pool;
+use crate::session_jobs::{Ending, SessionJobs, TaskStatus};
 use crate::state::State;
 use crate::template::{Scalar, Template};
 use crate::waiting::WaitingRoom;
@@ -67,7 +67,9 @@ impl Session {
         let jobs = self.pool.ask(|client| client.status(query.clone()))?.jobs;
         for view in jobs.iter().filter(|view| view.job.spec.session.as_ref() == Some(&self.id)) {
             let running: TaskSet = view.runs.iter().map(|run| run.attempt.task).collect();
-            self.room.update(|ledger| ledger.add(view.job.id, view.job.spec.array, view.job.waiting.union(&running)));
+            self.room.update(|session_jobs| {
+                session_jobs.add(view.job.id, view.job.spec.array, view.job.waiting.union(&running))
+            });
         }
         Ok(())
     }
@@ -103,18 +105,18 @@ impl Session {
             })?;
         submitted.warnings.iter().for_each(usage::warn);
         let spec = &submission.spec;
-        self.room.update(|ledger| ledger.add(submitted.job, spec.array, spec.tasks().into()));
+        self.room.update(|session_jobs| session_jobs.add(submitted.job, spec.array, spec.tasks().into()));
         Ok((submitted.job, spec.array))
     }
 
     /// The state of any job in the queue, or of one of this session's that it has not reaped.
     pub fn state(&self, handle: Handle) -> Result<State> {
-        let finished = match self.room.read(|ledger| ledger.standing(handle)) {
-            Standing::Ended(ending) => return Ok(Outcome::of(ending.as_deref()).into()),
-            Standing::Reaped => return Err(handle.unknown("has been reaped")),
-            Standing::Unfinished => true,
+        let finished = match self.room.read(|session_jobs| session_jobs.standing(handle)) {
+            TaskStatus::Ended(ending) => return Ok(Outcome::of(ending.as_deref()).into()),
+            TaskStatus::Reaped => return Err(handle.unknown("has been reaped")),
+            TaskStatus::Unfinished => true,
             // Clients learn that another session's job is over from its being invalid.
-            Standing::Foreign => false,
+            TaskStatus::Foreign => false,
         };
         let query = DetailQuery { selection: Selection::job(handle.job), finished, ..DetailQuery::default() };
         let details = self.pool.ask(|client| client.details(query.clone()))?;
@@ -130,10 +132,10 @@ impl Session {
                 records.retain(|record| record.is_final && record.step.is_main());
                 let own = records.iter().find(|record| record.step.attempt.task == task).cloned();
                 // Asking after each task of a bulk job then reads its records once.
-                self.room.update(|ledger| {
+                self.room.update(|session_jobs| {
                     records
                         .into_iter()
-                        .for_each(|record| ledger.end(handle.job, record.step.attempt.task, Some(record)))
+                        .for_each(|record| session_jobs.end(handle.job, record.step.attempt.task, Some(record)))
                 });
                 Ok(Outcome::of(own.as_deref()).into())
             }
@@ -144,7 +146,9 @@ impl Session {
     pub fn control(&self, target: Target, action: JobAction) -> Result<()> {
         let jobs: Vec<_> = match target {
             Target::One(handle) => vec![handle.reference()],
-            Target::Session => self.room.read(|ledger| ledger.unfinished_jobs().map(Handle::reference).collect()),
+            Target::Session => {
+                self.room.read(|session_jobs| session_jobs.unfinished_jobs().map(Handle::reference).collect())
+            }
         };
         if jobs.is_empty() {
             return Ok(());
@@ -168,8 +172,8 @@ impl Session {
 
     /// Reaps one task.
     pub fn wait(&self, target: Target, timeout: Option<Duration>) -> Result<(Handle, Ending)> {
-        let reaped = self.room.until(timeout, |ledger| match ledger.reap(target) {
-            None if ledger.is_unfinished(target) => None,
+        let reaped = self.room.until(timeout, |session_jobs| match session_jobs.reap(target) {
+            None if session_jobs.is_unfinished(target) => None,
             settled => Some(settled),
         })?;
         reaped.ok_or_else(|| match target {
@@ -181,16 +185,16 @@ impl Session {
     /// The session stands for the jobs that it has now. As in Grid Engine, an id that it lacks counts as finished.
     pub fn synchronize(&self, targets: &[Target], timeout: Option<Duration>, reap: bool) -> Result<()> {
         let named = |target: &Target| match *target {
-            Target::Session => self.room.read(Ledger::unreaped_jobs),
+            Target::Session => self.room.read(SessionJobs::unreaped_jobs),
             Target::One(handle) => vec![handle],
         };
         let awaited: Vec<_> = targets.iter().flat_map(named).map(Target::One).collect();
         let mut finished = 0;
-        self.room.until(timeout, |ledger| {
-            finished += awaited[finished..].iter().take_while(|&&target| !ledger.is_unfinished(target)).count();
+        self.room.until(timeout, |session_jobs| {
+            finished += awaited[finished..].iter().take_while(|&&target| !session_jobs.is_unfinished(target)).count();
             (finished == awaited.len()).then(|| {
                 for &target in awaited.iter().filter(|_| reap) {
-                    while ledger.reap(target).is_some() {}
+                    while session_jobs.reap(target).is_some() {}
                 }
             })
         })

@@ -10,9 +10,9 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use wire::Cell;
 
 use crate::error::{Code, Result};
-use crate::ledger::Ledger;
 use crate::listener::Listener;
 use crate::lock;
+use crate::session_jobs::SessionJobs;
 
 pub struct WaitingRoom {
     shared: Mutex<Shared>,
@@ -25,7 +25,7 @@ pub struct WaitingRoom {
 
 #[derive(Default)]
 struct Shared {
-    ledger: Ledger,
+    session_jobs: SessionJobs,
     is_turn_taken: bool,
     /// Threads that need a turn before they may time out. They go first.
     newcomers: usize,
@@ -48,13 +48,13 @@ impl WaitingRoom {
         Ok(Self { shared: Mutex::default(), changed: Condvar::new(), listener: Mutex::new(Listener::new(cell)), bell })
     }
 
-    pub fn read<T>(&self, read: impl FnOnce(&Ledger) -> T) -> T {
-        read(&lock(&self.shared).ledger)
+    pub fn read<T>(&self, read: impl FnOnce(&SessionJobs) -> T) -> T {
+        read(&lock(&self.shared).session_jobs)
     }
 
-    /// Changes the ledger, and has those who wait look at it again.
-    pub fn update(&self, change: impl FnOnce(&mut Ledger)) {
-        change(&mut lock(&self.shared).ledger);
+    /// Changes the jobs, and has those who wait look at them again.
+    pub fn update(&self, change: impl FnOnce(&mut SessionJobs)) {
+        change(&mut lock(&self.shared).session_jobs);
         self.wake_all();
     }
 
@@ -74,14 +74,18 @@ impl WaitingRoom {
     }
 
     /// Waits until `answer` has one. Even with no time at all, it sees what happened before the call.
-    pub fn until<T>(&self, timeout: Option<Duration>, mut answer: impl FnMut(&mut Ledger) -> Option<T>) -> Result<T> {
+    pub fn until<T>(
+        &self,
+        timeout: Option<Duration>,
+        mut answer: impl FnMut(&mut SessionJobs) -> Option<T>,
+    ) -> Result<T> {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let (mut shared, mut is_newcomer) = (lock(&self.shared), true);
         loop {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             if shared.is_closed {
                 return Err(Code::NoSession.because("another thread ended the session"));
-            } else if let Some(answer) = answer(&mut shared.ledger) {
+            } else if let Some(answer) = answer(&mut shared.session_jobs) {
                 // Others may have stood back for this thread.
                 self.changed.notify_all();
                 return Ok(answer);
@@ -117,22 +121,22 @@ impl WaitingRoom {
         hear: impl FnOnce(&mut Listener) -> client::Result<()>,
     ) -> Result<()> {
         shared.is_turn_taken = true;
-        // Whatever rang it so far is in the ledger that this thread has just seen.
+        // Whatever rang it so far is in the jobs that this thread has just seen.
         let _ = self.bell.read();
-        let jobs = shared.ledger.take_unwatched();
+        let jobs = shared.session_jobs.take_unwatched();
         drop(shared);
 
         let _turn = Turn(self);
         let mut listener = lock(&self.listener);
         listener.follow(jobs);
         let result = hear(&mut listener);
-        let ledger = &mut lock(&self.shared).ledger;
+        let session_jobs = &mut lock(&self.shared).session_jobs;
         for notice in listener.take_notices() {
             match notice {
                 Notice::Ended { job, tasks, record, .. } => {
-                    tasks.iter().for_each(|task| ledger.end(job, task, record.clone()))
+                    tasks.iter().for_each(|task| session_jobs.end(job, task, record.clone()))
                 }
-                Notice::Gone(job) => ledger.close(job),
+                Notice::Gone(job) => session_jobs.close(job),
                 _ => {}
             }
         }

@@ -67,7 +67,7 @@ pub fn show(time: Timestamp) -> String {
     local(time).strftime("%F %T").to_string()
 }
 
-/// What someone has typed of a date. The rest is filled in so that it lies ahead.
+/// What someone has typed of a date. The rest is filled in so that it is in the future.
 #[derive(Clone, Copy, Debug)]
 pub enum PartialDate {
     AnyDay,

@@ -50,7 +50,7 @@ pub fn wait(
     while !watcher.is_idle() {
         if interrupt.0.load(Ordering::Relaxed) {
             let delete = Request::ControlJobs { selection: Selection::job(job), action: DELETE };
-            let deleted = watcher.client().call_patiently(&delete, DELETE_TIMEOUT);
+            let deleted = watcher.client().call_retrying(&delete, DELETE_TIMEOUT);
             deleted.with_context(|| format!("interrupted, and job {job} could not be deleted"))?;
             return Ok(Waited::Interrupted);
         }

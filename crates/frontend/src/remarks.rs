@@ -43,18 +43,18 @@ pub struct FieldReading {
 
 /// One setting of another scheduler, in that scheduler's words.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct NameValue {
+pub struct ImportedSetting {
     /// What it belongs to, such as `queue "all.q"` or `maui.cfg`.
     pub object: String,
     pub name: String,
     pub value: String,
     #[serde(flatten)]
-    pub fate: Fate,
+    pub disposition: Disposition,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "fate", content = "detail", rename_all = "snake_case")]
-pub enum Fate {
+pub enum Disposition {
     CarriedOver,
     /// Into what.
     Translated(String),
@@ -62,8 +62,13 @@ pub enum Fate {
     WithoutEffect(String),
 }
 
-impl NameValue {
-    pub fn new(object: impl fmt::Display, name: impl fmt::Display, value: impl fmt::Display, fate: Fate) -> Self {
-        Self { object: object.to_string(), name: name.to_string(), value: value.to_string(), fate }
+impl ImportedSetting {
+    pub fn new(
+        object: impl fmt::Display,
+        name: impl fmt::Display,
+        value: impl fmt::Display,
+        disposition: Disposition,
+    ) -> Self {
+        Self { object: object.to_string(), name: name.to_string(), value: value.to_string(), disposition }
     }
 }

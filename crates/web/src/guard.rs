@@ -16,7 +16,7 @@ use crate::settings::Settings;
 use crate::site::Site;
 
 /// From the headers of a request to those of its answer.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 const HEADERS: [(HeaderName, &str); 5] = [
     (
@@ -33,8 +33,8 @@ const HEADERS: [(HeaderName, &str); 5] = [
 
 pub async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
     let mut response = match check(&site.settings, request.headers()) {
-        Ok(()) => tokio::time::timeout(PATIENCE, next.run(request)).await.unwrap_or_else(|_| {
-            Problem::unavailable(format!("there was no answer within {} s", PATIENCE.as_secs())).into_response()
+        Ok(()) => tokio::time::timeout(TIMEOUT, next.run(request)).await.unwrap_or_else(|_| {
+            Problem::unavailable(format!("there was no answer within {} s", TIMEOUT.as_secs())).into_response()
         }),
         Err(problem) => problem.into_response(),
     };

@@ -39,9 +39,9 @@ async fn ready(State(site): State<Arc<Site>>) -> Result<&'static str, Problem> {
 }
 
 /// The answer passes through the cluster's thread and the queue of commits, so it shows that neither is stuck.
-async fn ping(site: &Site, patience: Duration) -> Result<(), Problem> {
-    let late = |_| Problem::unavailable(format!("the master did not answer within {} s", patience.as_secs()));
-    tokio::time::timeout(patience, site.ask(None, Request::Ping)).await.map_err(late)?.map(drop)
+async fn ping(site: &Site, timeout: Duration) -> Result<(), Problem> {
+    let late = |_| Problem::unavailable(format!("the master did not answer within {} s", timeout.as_secs()));
+    tokio::time::timeout(timeout, site.ask(None, Request::Ping)).await.map_err(late)?.map(drop)
 }
 
 async fn scrape(State(site): State<Arc<Site>>) -> Answered {

@@ -1,4 +1,4 @@
-//! The dashboard's files, as they lie in `pages/`. They hold no data, so they need no token.
+//! The dashboard's files, as they are in `pages/`. They hold no data, so they need no token.
 
 use std::sync::Arc;
 

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use gridengine::conf;
 use itertools::join;
 
-use super::{Fate, NameValue, Source, read_if_there};
+use super::{Disposition, ImportedSetting, Source, read_if_there};
 
 const CARRIED: [&str; 5] = ["sge_request", "sge_ar_request", "sge_qstat", "sge_aliases", "qtask"];
 
@@ -31,20 +31,20 @@ pub fn carry(common: &Path, source: &mut Source) -> anyhow::Result<()> {
         }
         for line in conf::Source::new(&path, &contents).lines() {
             let doubt = doubts.iter().find(|doubt| doubt.line == Some(line.number));
-            let fate = match (name, doubt) {
-                (_, Some(doubt)) => Fate::Translated(format!("kept, but {}", doubt.message)),
-                ("qtask", _) => Fate::Translated("a job category of DRMAA; there is no qtcsh".into()),
+            let disposition = match (name, doubt) {
+                (_, Some(doubt)) => Disposition::Translated(format!("kept, but {}", doubt.message)),
+                ("qtask", _) => Disposition::Translated("a job category of DRMAA; there is no qtcsh".into()),
                 ("sge_aliases", _) if line.text.split_whitespace().nth(2).is_some_and(|host| host != "*") => {
-                    Fate::WithoutEffect("an alias holds for all execution hosts, or for none".into())
+                    Disposition::WithoutEffect("an alias holds for all execution hosts, or for none".into())
                 }
-                _ => Fate::CarriedOver,
+                _ => Disposition::CarriedOver,
             };
-            source.settings.push(NameValue::new(name, &line.text, "", fate));
+            source.settings.push(ImportedSetting::new(name, &line.text, "", disposition));
         }
         source.files.push((name, contents));
     }
     for (name, why) in LEFT.into_iter().filter(|(name, _)| common.join(name).exists()) {
-        source.settings.push(NameValue::new("other files", name, "", Fate::WithoutEffect(why.into())));
+        source.settings.push(ImportedSetting::new("other files", name, "", Disposition::WithoutEffect(why.into())));
     }
     Ok(())
 }

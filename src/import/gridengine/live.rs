@@ -9,7 +9,7 @@ use gridengine::conf;
 use model::JobId;
 use model::config::{GLOBAL_HOST, Kind};
 
-use super::{Fate, NameValue, Site, read_if_there, sequence_number};
+use super::{Disposition, ImportedSetting, Site, read_if_there, sequence_number};
 use crate::progress;
 
 /// The options of `qconf` that show all of a kind.
@@ -65,8 +65,9 @@ impl Live {
         );
         // Sun's releases name the kernel's version too.
         let names = ["lx-", "lx26-", "lx24-"].map(|system| wire::ARCH.replacen("lx-", system, 1));
-        let mut places = names.iter().map(String::as_str).chain(["linux-x64"]).map(|arch| root.join("bin").join(arch));
-        let Some(commands) = places.find(|place| place.join("qconf").exists()) else {
+        let mut locations =
+            names.iter().map(String::as_str).chain(["linux-x64"]).map(|arch| root.join("bin").join(arch));
+        let Some(commands) = locations.find(|place| place.join("qconf").exists()) else {
             bail!(
                 "there is no {}/bin/{}/qconf; save the cell with save_sge_config.sh, and use --saved",
                 root.display(),
@@ -122,7 +123,7 @@ impl Site for Live {
         self.root.join(&self.cell).join("common")
     }
 
-    fn numbering(&self) -> anyhow::Result<(JobId, Vec<NameValue>)> {
+    fn numbering(&self) -> anyhow::Result<(JobId, Vec<ImportedSetting>)> {
         let bootstrap = conf::Source::open(&self.common().join("bootstrap"))?;
         let spool =
             bootstrap.lines().iter().map(|line| line.key_and_value()).find(|(key, _)| *key == "qmaster_spool_dir");
@@ -135,7 +136,9 @@ impl Site for Live {
             ("advance reservations", reservations.len(), "they stay in Grid Engine; make them again with qrsub"),
         ];
         let left = left.into_iter().filter(|(_, count, _)| *count > 0);
-        let left = left.map(|(name, count, why)| NameValue::new("jobs", name, count, Fate::WithoutEffect(why.into())));
+        let left = left.map(|(name, count, why)| {
+            ImportedSetting::new("jobs", name, count, Disposition::WithoutEffect(why.into()))
+        });
         Ok((noted.max(JobId(jobs.last().copied().unwrap_or(0))), [setting].into_iter().chain(left).collect()))
     }
 

@@ -1,7 +1,7 @@
 //! `gridmill import gridengine`. The cell's configuration becomes Grid Engine's, but for what Gridmill needs itself.
 
 mod common;
-mod fates;
+mod dispositions;
 mod live;
 mod own;
 mod saved;
@@ -13,7 +13,7 @@ use gridengine::conf;
 use model::config::{Config, Kind, short_host_name};
 use model::{JobId, Name};
 
-use super::{Fate, NameValue, Source};
+use super::{Disposition, ImportedSetting, Source};
 use crate::config::wanted::Wanted;
 
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    /// A live cell has no file in which to mend what was refused.
+    /// A live cell has no file in which to correct what was refused.
     pub fn advised(&self, refusal: anyhow::Error) -> anyhow::Error {
         let advice = "To import it otherwise than Grid Engine has it, save the cell with its \
             util/upgrade_modules/save_sge_config.sh, edit the copy, and use --saved.";
@@ -51,7 +51,7 @@ trait Site {
     /// Its `common` directory, or the copy of that.
     fn common(&self) -> PathBuf;
     /// The last number that it gave, and what there is to say about jobs that have not ended.
-    fn numbering(&self) -> anyhow::Result<(JobId, Vec<NameValue>)>;
+    fn numbering(&self) -> anyhow::Result<(JobId, Vec<ImportedSetting>)>;
     fn objects(&self) -> anyhow::Result<Vec<(Kind, conf::Source)>>;
     /// The queue instances in one of the states of `qstat -qs`. Nothing if it cannot tell.
     fn instances(&self, state: &str) -> anyhow::Result<Option<Vec<String>>>;
@@ -68,12 +68,12 @@ pub fn read(arguments: &Arguments, current: &Config, master: &Name) -> anyhow::R
         let mut wanted = Wanted::default();
         for (kind, file) in site.objects()? {
             let reading = wanted.add(kind, &file).map_err(|refusal| arguments.advised(refusal))?;
-            source.settings.extend(fates::of(kind, &file, &reading));
+            source.settings.extend(dispositions::of(kind, &file, &reading));
         }
         source.settings.extend(own::keep(&mut wanted, current, master)?);
         switch_queues(&*site, &wanted.config(), &mut source)?;
         common::carry(&site.common(), &mut source).map_err(|refusal| arguments.advised(refusal))?;
-        (source.edits, source.places) = (wanted.edits(current), wanted.places);
+        (source.edits, source.locations) = (wanted.edits(current), wanted.locations);
     }
     let (last_job, left_behind) = site.numbering()?;
     source.last_job = last_job;
@@ -82,8 +82,8 @@ pub fn read(arguments: &Arguments, current: &Config, master: &Name) -> anyhow::R
     if source.accounting.is_empty() {
         let names = site.common().read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
         for rotated in names.filter(|name| name.as_encoded_bytes().starts_with(b"accounting") && name != "accounting") {
-            let fate = Fate::WithoutEffect("it is read only if --accounting names it".into());
-            source.settings.push(NameValue::new("accounting", "file", rotated.display(), fate));
+            let disposition = Disposition::WithoutEffect("it is read only if --accounting names it".into());
+            source.settings.push(ImportedSetting::new("accounting", "file", rotated.display(), disposition));
         }
         let exists = usual.try_exists().with_context(|| format!("cannot read {}", usual.display()))?;
         source.accounting.extend(exists.then_some(usual));
@@ -92,9 +92,11 @@ pub fn read(arguments: &Arguments, current: &Config, master: &Name) -> anyhow::R
 }
 
 fn switch_queues(site: &dyn Site, config: &Config, source: &mut Source) -> anyhow::Result<()> {
-    let mut note = |name: &str, state, fate| source.settings.push(NameValue::new("queue instances", name, state, fate));
+    let mut note = |name: &str, state, disposition| {
+        source.settings.push(ImportedSetting::new("queue instances", name, state, disposition))
+    };
     let (Some(disabled), Some(suspended)) = (site.instances("d")?, site.instances("s")?) else {
-        note("states", "", Fate::WithoutEffect("saved files do not say which are disabled; use qmod -d".into()));
+        note("states", "", Disposition::WithoutEffect("saved files do not say which are disabled; use qmod -d".into()));
         return Ok(());
     };
     for instance in disabled {
@@ -102,13 +104,17 @@ fn switch_queues(site: &dyn Site, config: &Config, source: &mut Source) -> anyho
         let host = short_host_name(host);
         if config.queues.get(queue).is_some_and(|queue| config.resolve_hosts(&queue.hostlist).contains(&host)) {
             source.disabled.push(format!("{queue}@{host}").into());
-            note(&instance, "disabled", Fate::CarriedOver);
+            note(&instance, "disabled", Disposition::CarriedOver);
         } else {
-            note(&instance, "disabled", Fate::WithoutEffect("its queue no longer has that host".into()));
+            note(&instance, "disabled", Disposition::WithoutEffect("its queue no longer has that host".into()));
         }
     }
     for instance in suspended {
-        note(&instance, "suspended", Fate::WithoutEffect("its jobs stay behind; to keep it idle, use qmod -d".into()));
+        note(
+            &instance,
+            "suspended",
+            Disposition::WithoutEffect("its jobs stay behind; to keep it idle, use qmod -d".into()),
+        );
     }
     Ok(())
 }
@@ -122,13 +128,13 @@ fn read_if_there(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
 }
 
 /// The qmaster's note of the last job number, in a directory that may be on its host alone.
-fn sequence_number(directory: &Path) -> anyhow::Result<(JobId, NameValue)> {
+fn sequence_number(directory: &Path) -> anyhow::Result<(JobId, ImportedSetting)> {
     let path = directory.join("jobseqnum");
     let Some(bytes) = read_if_there(&path)? else {
         let why = format!("there is no {}, so numbering goes on from the highest job that is known", path.display());
-        return Ok((JobId(0), NameValue::new("jobs", "jobseqnum", "", Fate::WithoutEffect(why))));
+        return Ok((JobId(0), ImportedSetting::new("jobs", "jobseqnum", "", Disposition::WithoutEffect(why))));
     };
     let number = String::from_utf8_lossy(&bytes).trim().parse();
     let last = JobId(number.with_context(|| format!("{} holds no job number", path.display()))?);
-    Ok((last, NameValue::new("jobs", "jobseqnum", last, Fate::CarriedOver)))
+    Ok((last, ImportedSetting::new("jobs", "jobseqnum", last, Disposition::CarriedOver)))
 }

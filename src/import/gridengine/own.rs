@@ -3,7 +3,7 @@
 use model::Name;
 use model::config::{ALL_HOSTS, Complex, Config, GLOBAL_HOST, Kind, Object, essential_complex, parameters};
 
-use super::{Fate, NameValue};
+use super::{Disposition, ImportedSetting};
 use crate::config::wanted::Wanted;
 
 /// The entries of `qmaster_params` that Grid Engine has too. The others that take effect are Gridmill's own.
@@ -14,11 +14,16 @@ const GRID_ENGINE_PARAMETERS: [&str; 4] = [
     parameters::JSV_TIMEOUT.name,
 ];
 
-pub fn keep(wanted: &mut Wanted, current: &Config, master: &Name) -> anyhow::Result<Vec<NameValue>> {
+pub fn keep(wanted: &mut Wanted, current: &Config, master: &Name) -> anyhow::Result<Vec<ImportedSetting>> {
     let importer = nix::unistd::User::from_uid(nix::unistd::geteuid())?.map(|user| user.name);
     let (theirs, mut settings) = (wanted.config(), Vec::new());
     let mut kept = |what: &dyn std::fmt::Display, why: &str| {
-        settings.push(NameValue::new("this cell", what, "", Fate::Translated(format!("kept, since {why}"))));
+        settings.push(ImportedSetting::new(
+            "this cell",
+            what,
+            "",
+            Disposition::Translated(format!("kept, since {why}")),
+        ));
     };
     for mut object in current.objects().filter(|object| !theirs.has(object.key().kind, &object.key().name)) {
         let key = object.key();
@@ -54,12 +59,14 @@ pub fn keep(wanted: &mut Wanted, current: &Config, master: &Name) -> anyhow::Res
 }
 
 /// A host joins `@allhosts` when it enrols, and with it queues that it was not in.
-fn outside_all_hosts(theirs: &Config) -> Vec<NameValue> {
+fn outside_all_hosts(theirs: &Config) -> Vec<ImportedSetting> {
     let Some(group) = theirs.host_groups.get(ALL_HOSTS) else { return Vec::new() };
     let members = theirs.resolve_hosts(&group.hostlist);
     let outside = theirs.exec_hosts.keys().filter(|host| *host != GLOBAL_HOST && !members.contains(host));
     let into = "it stays out only if it has enrolled; else it joins when it does, so import again then";
     outside
-        .map(|host| NameValue::new(format!("hosts outside {ALL_HOSTS}"), host, "", Fate::Translated(into.into())))
+        .map(|host| {
+            ImportedSetting::new(format!("hosts outside {ALL_HOSTS}"), host, "", Disposition::Translated(into.into()))
+        })
         .collect()
 }

@@ -7,7 +7,7 @@ use gridengine::conf;
 use model::JobId;
 use model::config::Kind;
 
-use super::{NameValue, Site, sequence_number};
+use super::{ImportedSetting, Site, sequence_number};
 use crate::config::directory::Layout;
 
 /// What `util/upgrade_modules/save_sge_config.sh` writes.
@@ -61,7 +61,7 @@ impl Site for Saved {
         self.directory.join("cell")
     }
 
-    fn numbering(&self) -> anyhow::Result<(JobId, Vec<NameValue>)> {
+    fn numbering(&self) -> anyhow::Result<(JobId, Vec<ImportedSetting>)> {
         sequence_number(&self.directory).map(|(last, setting)| (last, vec![setting]))
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use execd::topology::{self, ProcessorList};
-use gridengine::options::{Draft, Tool, read_line};
+use gridengine::options::{ParsedJob, Tool, read_line};
 use model::api::{DetailQuery, Reply, Request, Selection, StatusQuery};
 use model::config::{AllocationRule, Config};
 use model::exec::{HostFacts, Load};
@@ -64,9 +64,9 @@ fn read(root: &Path, allowed: &str) -> Topology {
 }
 
 fn spec(options: &str) -> JobSpec {
-    let mut draft = Draft::default();
-    draft.apply(&read_line(Tool::Qsub, format!("-N job {options}").as_bytes()).unwrap()).unwrap();
-    draft.job.spec
+    let mut parsed = ParsedJob::default();
+    parsed.apply(&read_line(Tool::Qsub, format!("-N job {options}").as_bytes()).unwrap()).unwrap();
+    parsed.job.spec
 }
 
 struct Farm(Rig);

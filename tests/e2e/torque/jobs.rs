@@ -147,7 +147,7 @@ fn jobs_are_signalled_rerun_forced_and_traced() {
     let accounting = || pbs.ok("cat $PBS_HOME/server_priv/accounting/* | grep ';2\\.' || true");
     super::until("the end is accounted", || accounting().contains(";E;"));
     let text = accounting();
-    let lines: Vec<_> = text.lines().map(|line| torque::accounting::Line::parse(line).unwrap()).collect();
+    let lines: Vec<_> = text.lines().map(|line| torque::accounting::AccountingEntry::parse(line).unwrap()).collect();
     assert_eq!(lines.iter().map(|line| line.kind).collect::<String>(), "QSDE");
     assert_eq!(["Exit_status", "Resource_List.nodes"].map(|key| lines[3].field(key)), [Some("271"), Some("1:ppn=2")]);
     assert_eq!(lines[3].processors().unwrap(), [("head", 2)]);

@@ -108,7 +108,7 @@ fn adjustments_that_cap_an_idle_host_come_with_the_number() {
 fn overlapping_queues_are_fine_once_something_limits_their_sum() {
     let mut cell = Cell::new();
     let findings = cell.set(Kind::Queue, "low.q", &["hostlist node1", "slots 4"]).findings();
-    assert_eq!(findings[0].mend, "qconf -mattr exechost complex_values slots=8 node1");
+    assert_eq!(findings[0].fix, "qconf -mattr exechost complex_values slots=8 node1");
     assert!(cell.set(Kind::Queue, "all.q", &["subordinate_list low.q"]).checks().is_empty());
     cell.set(Kind::Queue, "all.q", &["subordinate_list NONE"]);
     assert!(cell.set(Kind::ExecHost, "node1", &["complex_values slots=8"]).checks().is_empty());
@@ -179,11 +179,11 @@ fn a_queue_in_error_and_an_ambiguous_one_are_serious_and_say_how_to_mend_them() 
         resources: Vec::new(),
     });
     let findings = cell.findings();
-    let mend = |check| &findings.iter().find(|it| it.check == check && it.severity == Severity::Serious).unwrap().mend;
-    assert_eq!(mend("queue-in-error"), "qmod -cq all.q@node1");
-    assert_eq!(mend("queue-ambiguous"), "qconf -mattr queue slots VALUE all.q@node1");
+    let fix = |check| &findings.iter().find(|it| it.check == check && it.severity == Severity::Serious).unwrap().fix;
+    assert_eq!(fix("queue-in-error"), "qmod -cq all.q@node1");
+    assert_eq!(fix("queue-ambiguous"), "qconf -mattr queue slots VALUE all.q@node1");
 
     let findings = diagnose(&torque::Torque, &cell.config, &cell.status, &[]).findings;
-    let mends: Vec<_> = findings.iter().map(|finding| finding.mend.as_str()).collect();
-    assert_eq!(mends, ["gridmill qconf -mattr queue slots VALUE all.q@node1", "pbsnodes -c node1"]);
+    let fixes: Vec<_> = findings.iter().map(|finding| finding.fix.as_str()).collect();
+    assert_eq!(fixes, ["gridmill qconf -mattr queue slots VALUE all.q@node1", "pbsnodes -c node1"]);
 }

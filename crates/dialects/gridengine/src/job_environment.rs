@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use itertools::join;
 use model::Bytes;
 use model::accounting::{ExitStatus, LimitExceeded};
 use model::config::{Notation, ShellStartMode, Style};
@@ -11,8 +12,6 @@ use shepherd::{
     CommandLine, Context, HookEnvironment, HostFile, JobEnvironment, NULL, Output, Streams, StreamsOf, interpreter,
 };
 use wire::Cell;
-
-use crate::text::joined;
 
 const GRANT_PREFIX: &str = "SGE_HGR_";
 /// Set only for some jobs, so a job that was submitted from another must not keep that one's.
@@ -150,7 +149,7 @@ impl HookEnvironment for Environment {
                 && bound.in_host_file
                 && let Some(binding) = bound.on(&part.instance.host)
             {
-                cores = joined(&binding.cores, ":").to_string();
+                cores = join(&binding.cores, ":");
             }
             text += &format!("{host} {} {}@{host} {cores}\n", part.slots, part.instance.queue);
         }
@@ -242,6 +241,6 @@ fn add_allocation_variables(step: &Context, variables: &mut Variables) {
         }
     }
     if let Some(binding) = allocation.bound.as_ref().and_then(|bound| bound.on(step.host)) {
-        set(variables, "SGE_BINDING", joined(&binding.processors, " "));
+        set(variables, "SGE_BINDING", join(&binding.processors, " "));
     }
 }

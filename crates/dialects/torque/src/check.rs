@@ -11,7 +11,7 @@ use frontend::text_file::TextFile;
 use crate::Torque;
 use crate::fault::Fault;
 use crate::request::directives::{self, PREFIX};
-use crate::request::options::Draft;
+use crate::request::options::ParsedJob;
 use crate::request::paths::variables_in;
 use crate::request::resources;
 use crate::{import, qmgr};
@@ -45,21 +45,21 @@ fn is_mauis(line: &[u8]) -> bool {
 fn site_file(
     kind: &'static str,
     file: &TextFile,
-    read: fn(&import::File, &mut import::Draft) -> Vec<import::Reading>,
+    read: fn(&import::File, &mut import::Importer) -> Vec<import::Reading>,
 ) -> FileReport {
     let mut report = blank(kind);
-    let mut draft = import::Draft::new(&model::config::Config::new_cell("server", "root"));
+    let mut importer = import::Importer::new(&model::config::Config::new_cell("server", "root"));
     let path = file.path();
     let file = match import::File::of(file) {
         Ok(file) => file,
         Err(problem) => return FileReport { errors: vec![problem], ..report },
     };
-    for (field, lack) in read(&file, &mut draft) {
+    for (field, lack) in read(&file, &mut importer) {
         let warning = |why| remark(path, Some(field.line), format_args!("{} has no effect: {why}", field.name));
         report.warnings.extend(lack.map(warning));
         report.fields.push(field);
     }
-    FileReport { errors: draft.errors, ..report }
+    FileReport { errors: importer.errors, ..report }
 }
 
 fn blank(kind: &'static str) -> FileReport {
@@ -71,7 +71,7 @@ fn remark(path: &Path, line: Option<usize>, message: impl ToString) -> Remark {
 }
 
 pub(crate) fn script(path: &Path, text: &[u8]) -> FileReport {
-    let (mut report, mut draft) = (blank("PBS script"), Draft::new());
+    let (mut report, mut parsed) = (blank("PBS script"), ParsedJob::new());
     let script = match Script::new(&Torque, path, text.to_vec()) {
         Ok(script) => script,
         Err(error) => return FileReport { errors: vec![remark(path, None, error)], ..report },
@@ -81,7 +81,7 @@ pub(crate) fn script(path: &Path, text: &[u8]) -> FileReport {
     let mut output_line = None;
     for directives::Directive { line, read } in head.directives {
         let options = read.as_ref().map(|read| read.options.clone()).unwrap_or_default();
-        let warnings = match draft.apply_directive(read) {
+        let warnings = match parsed.apply_directive(read) {
             Ok(warnings) => warnings,
             Err(fault) => {
                 report.errors.push(remark(path, Some(line), fault));
@@ -93,13 +93,13 @@ pub(crate) fn script(path: &Path, text: &[u8]) -> FileReport {
         for (flag, value) in options {
             output_line = output_line.or(("oe".contains(flag) && value.contains(&b'$')).then_some(line));
             let resources =
-                resources::list(&draft.job.spec.resources).into_iter().map(|(name, value)| format!("{name}={value}"));
+                resources::list(&parsed.job.spec.resources).into_iter().map(|(name, value)| format!("{name}={value}"));
             let value = if flag == 'l' { resources.collect::<Vec<_>>().join(",") } else { value.to_string() };
             report.fields.push(FieldReading { line, name: format!("-{flag}").into(), value });
         }
     }
-    report.errors.extend(draft.take_array().err().map(|fault| remark(path, None, fault)));
-    report.warnings.extend(draft.undefined_variable().map(|problem| remark(path, output_line, problem)));
+    report.errors.extend(parsed.take_array().err().map(|fault| remark(path, None, fault)));
+    report.warnings.extend(parsed.undefined_variable().map(|problem| remark(path, output_line, problem)));
     let too_late = "this directive is ignored, since it comes after the first command";
     report.warnings.extend(head.too_late.into_iter().map(|line| remark(path, Some(line), too_late)));
     report.warnings.sort_by_key(|warning| warning.line);

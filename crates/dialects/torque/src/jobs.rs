@@ -160,7 +160,7 @@ impl Site {
         }
     }
 
-    /// The members that lie `within` a range, by index. Of those that succeeded, only the ones in `records`.
+    /// The members that are `within` a range, by index. Of those that succeeded, only the ones in `records`.
     pub fn members<'a>(
         &self,
         view: &'a JobView,

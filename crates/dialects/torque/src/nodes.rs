@@ -1,4 +1,4 @@
-//! Execution hosts as Torque and Maui see them: one count of processors, whatever queues lie on them.
+//! Execution hosts as Torque and Maui see them: one count of processors, whatever queues are on them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,11 +19,11 @@ pub struct Node<'a> {
     pub np: u32,
     pub gpus: u32,
     pub queues: Vec<&'a QueueView>,
-    pub tenants: Vec<Tenant<'a>>,
+    pub node_tasks: Vec<NodeTask<'a>>,
 }
 
 /// A task that has processors on a node.
-pub struct Tenant<'a> {
+pub struct NodeTask<'a> {
     pub id: Id,
     pub run: &'a Run,
     pub slots: u32,
@@ -49,7 +49,7 @@ impl Site {
                     np: 0,
                     gpus,
                     queues: Vec::new(),
-                    tenants: Vec::new(),
+                    node_tasks: Vec::new(),
                 },
             )
         };
@@ -63,9 +63,9 @@ impl Site {
                 runs.iter().flat_map(|run| run.allocation.hosts().into_iter().map(move |host| (run, host)))
             {
                 let id = Id::new(job.id, job.spec.array.is_some(), Some(run.attempt.task));
-                nodes
-                    .entry(host)
-                    .and_modify(|node| node.tenants.push(Tenant { id, run, slots: run.allocation.slots_on(host) }));
+                nodes.entry(host).and_modify(|node| {
+                    node.node_tasks.push(NodeTask { id, run, slots: run.allocation.slots_on(host) })
+                });
             }
         }
         for (&name, node) in &mut nodes {
@@ -93,8 +93,12 @@ impl Node<'_> {
 
     /// The processors that no other job can have.
     pub fn used(&self) -> u32 {
-        let taken = self.tenants.iter().map(|tenant| tenant.slots).sum::<u32>();
-        if self.tenants.iter().any(|tenant| tenant.run.resources.whole_hosts) { taken.max(self.np) } else { taken }
+        let taken = self.node_tasks.iter().map(|node_task| node_task.slots).sum::<u32>();
+        if self.node_tasks.iter().any(|node_task| node_task.run.resources.whole_hosts) {
+            taken.max(self.np)
+        } else {
+            taken
+        }
     }
 
     pub fn free(&self) -> u32 {
@@ -116,7 +120,7 @@ impl Node<'_> {
     pub fn states(&self) -> Vec<&'static str> {
         let is_busy =
             self.in_all_queues(|condition| matches!(condition, QueueCondition::LoadAlarm(_))) && self.host.connected;
-        let is_full = self.free() == 0 && !self.tenants.is_empty();
+        let is_full = self.free() == 0 && !self.node_tasks.is_empty();
         let all =
             [(self.is_down(), "down"), (self.is_offline(), "offline"), (is_full, "job-exclusive"), (is_busy, "busy")];
         let states: Vec<_> = all.into_iter().filter_map(|(holds, state)| holds.then_some(state)).collect();
@@ -134,19 +138,19 @@ impl Node<'_> {
 
     /// `0-3/101.head,4/102.head`. Grid Engine's jobs, which have no numbers, are given those that are left.
     fn jobs(&self, server: &str) -> String {
-        let numbers = |tenant: &Tenant| {
-            let parts = tenant.run.allocation.parts.iter().zip(&tenant.run.allocation.slot_numbers);
+        let numbers = |node_task: &NodeTask| {
+            let parts = node_task.run.allocation.parts.iter().zip(&node_task.run.allocation.slot_numbers);
             parts
                 .filter(|(part, _)| part.instance.host == self.name())
                 .fold(TaskSet::default(), |all, (_, own)| all.union(own))
         };
         let taken: BTreeSet<u32> =
-            self.tenants.iter().flat_map(|tenant| numbers(tenant).iter().collect::<Vec<_>>()).collect();
+            self.node_tasks.iter().flat_map(|node_task| numbers(node_task).iter().collect::<Vec<_>>()).collect();
         let mut spare = (0..).filter(|number| !taken.contains(number));
-        let entries = self.tenants.iter().map(|tenant| {
-            let own = Some(numbers(tenant)).filter(|own| !own.is_empty());
-            let own = own.unwrap_or_else(|| spare.by_ref().take(tenant.slots as usize).collect());
-            format!("{}/{}", show_members(&own), tenant.id.at(server))
+        let entries = self.node_tasks.iter().map(|node_task| {
+            let own = Some(numbers(node_task)).filter(|own| !own.is_empty());
+            let own = own.unwrap_or_else(|| spare.by_ref().take(node_task.slots as usize).collect());
+            format!("{}/{}", show_members(&own), node_task.id.at(server))
         });
         entries.collect::<Vec<_>>().join(",")
     }
@@ -157,7 +161,7 @@ impl Node<'_> {
             QueueCondition::Error(why) => Some(format!(",message=ERROR: {}", why.replace(',', ";"))),
             _ => None,
         });
-        let jobs: Vec<_> = self.tenants.iter().map(|tenant| tenant.id.at(server)).collect();
+        let jobs: Vec<_> = self.node_tasks.iter().map(|node_task| node_task.id.at(server)).collect();
         format!(
             "opsys=linux,totmem={},availmem={},physmem={},ncpus={},loadave={:.2}{},state={},version={},rectime={},jobs={}",
             memory[0],

@@ -18,7 +18,7 @@ use crate::Torque;
 use crate::arguments::{Arguments, Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
 use crate::ids::Id;
-use crate::request::options::Draft;
+use crate::request::options::ParsedJob;
 
 pub const SYNTAX: Syntax = Syntax {
     usage: "pbsdsh [-c copies | -n index | -h node] [-u] [-s] [-o] [-v] [-e variables] [-E] program [arguments]",
@@ -39,7 +39,7 @@ pub const SYNTAX: Syntax = Syntax {
 };
 
 /// One of a job's processors.
-struct Place {
+struct Processor {
     host: Name,
     node: usize,
     number: usize,
@@ -53,7 +53,7 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     let run = detail.view.runs.iter().find(|run| id.member().is_none_or(|task| task == run.attempt.task));
     let parts = run.with_context(|| format!("job {id} is not running"))?.allocation.parts.iter().enumerate();
     let all = parts.flat_map(|(node, part)| (0..part.slots).map(move |_| (node, part.instance.host.clone())));
-    let all = all.enumerate().map(|(number, (node, host))| Place { host, node, number }).collect();
+    let all = all.enumerate().map(|(number, (node, host))| Processor { host, node, number }).collect();
     let host = line.value('h').map(|host| steps.host_named(&host)).transpose()?;
     let places = chosen(all, host, &line)?;
 
@@ -66,19 +66,19 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
         rendezvous: None,
         ..parent.command.clone()
     };
-    let mut draft = Draft::default();
-    draft.job.payload = Payload { command, environment: parent.environment.clone(), script: None };
+    let mut parsed = ParsedJob::default();
+    parsed.job.payload = Payload { command, environment: parent.environment.clone(), script: None };
     if line.has('E') {
-        draft.job.payload.environment.variables.extend(frontend::builder::inherited_variables());
+        parsed.job.payload.environment.variables.extend(frontend::builder::inherited_variables());
     }
-    line.options.iter().filter(|(flag, _)| *flag == 'e').try_for_each(|(_, list)| draft.apply('v', list))?;
+    line.options.iter().filter(|(flag, _)| *flag == 'e').try_for_each(|(_, list)| parsed.apply('v', list))?;
 
     // An interactive job has no files for the output to go to.
     let carries_output = line.has('o') || detail.view.job.spec.interactive;
     let mut status = 0;
     for batch in places.chunks(if line.has('s') { 1 } else { places.len() }) {
         for (place, (exit, failure)) in
-            batch.iter().zip(run_copies(&mut steps, &draft.job.payload, batch, carries_output)?)
+            batch.iter().zip(run_copies(&mut steps, &parsed.job.payload, batch, carries_output)?)
         {
             let code = exit.map_or(1, |exit| exit.shell_code() as u8);
             match exit.filter(|_| failure.is_none()) {
@@ -97,7 +97,7 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     Ok(status)
 }
 
-fn chosen(mut places: Vec<Place>, host: Option<Name>, line: &Arguments) -> Result<Vec<Place>> {
+fn chosen(mut places: Vec<Processor>, host: Option<Name>, line: &Arguments) -> Result<Vec<Processor>> {
     if line.has_any("uh") {
         places.dedup_by(|next, kept| next.host == kept.host);
     }
@@ -116,7 +116,7 @@ fn chosen(mut places: Vec<Place>, host: Option<Name>, line: &Arguments) -> Resul
 }
 
 /// Starts them all, and returns how each ended.
-fn run_copies(steps: &mut Steps, common: &Payload, places: &[Place], carries_output: bool) -> Result<Vec<Ending>> {
+fn run_copies(steps: &mut Steps, common: &Payload, places: &[Processor], carries_output: bool) -> Result<Vec<Ending>> {
     let (all_ended, bell) = io::pipe()?;
     std::thread::scope(|scope| {
         let _rung_on_return = bell;

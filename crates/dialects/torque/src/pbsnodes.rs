@@ -114,7 +114,7 @@ fn is_in(node: &Node, state: Option<&str>) -> bool {
         None => is_out,
         Some("all") => true,
         Some("up") => !is_out,
-        Some("active") => !node.tenants.is_empty(),
+        Some("active") => !node.node_tasks.is_empty(),
         Some(state) => node.states().contains(&state),
     }
 }

@@ -68,7 +68,7 @@ pub fn instant(local: DateTime) -> Option<Timestamp> {
     Some(Timestamp(clock::zone().to_timestamp(local).ok()?.as_millisecond()))
 }
 
-/// `[[[[CC]YY]MM]DD]hhmm[.SS]`. What is left out is filled in so that the date lies ahead.
+/// `[[[[CC]YY]MM]DD]hhmm[.SS]`. What is left out is filled in so that the date is in the future.
 pub fn date(text: &str, now: DateTime) -> Result<DateTime, String> {
     let read = || {
         let (main, second) = text.split_once('.').unwrap_or((text, "00"));

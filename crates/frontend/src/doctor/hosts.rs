@@ -49,9 +49,9 @@ fn hosts_with(status: &Status, containment: Containment) -> Vec<Name> {
 
 pub fn health(config: &Config, status: &Status) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let mut about = |hosts: &[Name], severity: Severity, check, evidence: String, mend: &str| {
+    let mut about = |hosts: &[Name], severity: Severity, check, evidence: String, fix: &str| {
         let subject = format!("host {}", some_of(hosts));
-        findings.extend((!hosts.is_empty()).then(|| severity.finding(check, subject, evidence, mend)));
+        findings.extend((!hosts.is_empty()).then(|| severity.finding(check, subject, evidence, fix)));
     };
     let limit = &config.global.max_unheard;
     let is_overdue = |view: &HostView| view.last_heard.is_some_and(|heard| status.now - heard > limit.value);
@@ -67,8 +67,8 @@ pub fn health(config: &Config, status: &Status) -> Vec<Finding> {
 
     let evidence = "No cgroup can be made there, so a job's memory and CPU are sampled and a short peak is missed.";
     let loose = hosts_with(status, Containment::Subreaper);
-    let mend = "run gridmill execd as root, as gridmill-execd.service does";
-    about(&loose, Warning, "host-uncontained", evidence.into(), mend);
+    let fix = "run gridmill execd as root, as gridmill-execd.service does";
+    about(&loose, Warning, "host-uncontained", evidence.into(), fix);
     findings
 }
 
@@ -80,8 +80,8 @@ pub fn failed_sensors(status: &Status) -> Vec<Finding> {
         let subject = format!("host {}", some_of(&hosts));
         let evidence =
             format!("Its load sensor {sensor} has failed: {why}. Its values are dropped, and it is started again.");
-        let mend = format!("on the host, see that the load sensor {sensor} answers each line of input");
-        findings.push(Serious.finding("load-sensor-failed", subject, evidence, mend));
+        let fix = format!("on the host, see that the load sensor {sensor} answers each line of input");
+        findings.push(Serious.finding("load-sensor-failed", subject, evidence, fix));
     }
     findings
 }
@@ -120,13 +120,13 @@ pub fn stuck_queues(words: &dyn Wording, status: &Status) -> Vec<Finding> {
     {
         let evidence = format!("It takes no job, because the host's groups give {attribute} different values.");
         let objects = &join(&queues, " ");
-        let mend = words.command(Action::Set(Setting { kind: Kind::Queue, attribute, value: "VALUE", objects }));
-        findings.push(Serious.finding("queue-ambiguous", format_args!("queue {}", some_of(&queues)), evidence, mend));
+        let fix = words.command(Action::Set(Setting { kind: Kind::Queue, attribute, value: "VALUE", objects }));
+        findings.push(Serious.finding("queue-ambiguous", format_args!("queue {}", some_of(&queues)), evidence, fix));
     }
     for (cause, queues) in by_detail(|it| if let QueueCondition::Error(cause) = it { Some(cause) } else { None }) {
         let evidence = format!("It takes no job until it is tried again, within a minute: {cause}");
-        let mend = words.command(Action::ClearQueueErrors(&queues));
-        findings.push(Serious.finding("queue-in-error", format_args!("queue {}", some_of(&queues)), evidence, mend));
+        let fix = words.command(Action::ClearQueueErrors(&queues));
+        findings.push(Serious.finding("queue-in-error", format_args!("queue {}", some_of(&queues)), evidence, fix));
     }
     findings
 }
@@ -168,13 +168,13 @@ pub fn capped_by_adjustments(words: &dyn Wording, config: &Config, hosts: &[Host
             decay.text
         );
         let value = &threshold.to_string();
-        let mend = words.command(Action::RemoveFrom(Setting {
+        let fix = words.command(Action::RemoveFrom(Setting {
             kind: Kind::Queue,
             attribute: "load_thresholds",
             value,
             objects: queue,
         }));
-        Warning.finding("load-caps-slots", format_args!("queue {queue} on {}", some_of(&hosts)), evidence, mend)
+        Warning.finding("load-caps-slots", format_args!("queue {queue} on {}", some_of(&hosts)), evidence, fix)
     };
     grouped(capped).into_iter().map(finding).collect()
 }
@@ -214,8 +214,8 @@ pub fn oversubscribed(words: &dyn Wording, config: &Config, hosts: &[Host]) -> V
             "Its queues offer {slots} slots ({}) on {processors} processors, and nothing limits their sum.",
             queues.join(", ")
         );
-        let mend = words.command(Action::SetHostSlots { slots: processors, hosts: &hosts });
-        findings.push(Warning.finding("host-oversubscribed", format_args!("host {}", some_of(&hosts)), evidence, mend));
+        let fix = words.command(Action::SetHostSlots { slots: processors, hosts: &hosts });
+        findings.push(Warning.finding("host-oversubscribed", format_args!("host {}", some_of(&hosts)), evidence, fix));
     }
     findings
 }

@@ -12,10 +12,10 @@ use crate::text::some_of;
 use crate::wording::{Action, Wording};
 use crate::{dialect, reasons};
 
-/// A mend names no more jobs than this, so that it stays a command that one can read.
-const JOBS_PER_MEND: usize = 100;
+/// A fix names no more jobs than this, so that it stays a command that one can read.
+const JOBS_PER_FIX: usize = 100;
 
-/// The waiting jobs, in sets with one owner and one demand: what is true of the first is true of all.
+/// The waiting jobs, in sets with one owner and one request: what is true of the first is true of all.
 pub fn alike(status: &Status) -> Vec<Vec<JobId>> {
     let mut sets = HashMap::<_, Vec<_>>::new();
     for job in status.jobs.iter().map(|view| &view.job).filter(|job| !job.waiting.is_empty()) {
@@ -38,8 +38,8 @@ pub fn never_run(status: &Status, reasons: &[JobDetail]) -> Vec<Finding> {
             let evidence =
                 format!("It would not start even on an idle cluster: {}", reasons::deciding(words, &waiting.fit));
             let [alter, delete] = [Action::AlterJob, Action::DeleteJob].map(|action| words.command(action));
-            let mend = format!("gridmill why {}; then {alter} or {delete}", jobs[0]);
-            findings.push(Serious.finding("job-never-runs", format_args!("job {}", some_of(&jobs)), evidence, mend));
+            let fix = format!("gridmill why {}; then {alter} or {delete}", jobs[0]);
+            findings.push(Serious.finding("job-never-runs", format_args!("job {}", some_of(&jobs)), evidence, fix));
         }
     }
     findings
@@ -52,8 +52,8 @@ pub fn wait_on_errors(words: &dyn Wording, status: &Status) -> Vec<Finding> {
     let finding = |job: &Job| {
         let (error, waiting) = (job.errors.values().next()?, successors.get(&job.id)?);
         let evidence = format!("It waits for job {}, which is in the error state: {error}", job.id);
-        let mend = words.command(Action::ClearJobErrors(&[job.id]));
-        Some(Serious.finding("job-waits-on-error", format_args!("job {}", some_of(waiting)), evidence, mend))
+        let fix = words.command(Action::ClearJobErrors(&[job.id]));
+        Some(Serious.finding("job-waits-on-error", format_args!("job {}", some_of(waiting)), evidence, fix))
     };
     jobs().filter_map(finding).collect()
 }
@@ -66,8 +66,8 @@ pub fn in_error(words: &dyn Wording, status: &Status) -> Vec<Finding> {
     let (ids, errors): (Vec<_>, Vec<_>) = stuck.filter_map(|job| Some((job.id, job.errors.values().next()?))).unzip();
     let finding = |error| {
         let evidence = format!("Job {} is in the error state: {error}", ids[0]);
-        let mend = words.command(Action::ClearJobErrors(&ids[..ids.len().min(JOBS_PER_MEND)]));
-        Warning.finding("job-in-error", format_args!("job {}", some_of(&ids)), evidence, mend)
+        let fix = words.command(Action::ClearJobErrors(&ids[..ids.len().min(JOBS_PER_FIX)]));
+        Warning.finding("job-in-error", format_args!("job {}", some_of(&ids)), evidence, fix)
     };
     errors.first().map(finding).into_iter().collect()
 }

@@ -40,7 +40,8 @@ pub struct Finding {
     pub subject: String,
     pub evidence: String,
     /// A command where there is one. Words in capitals are for the reader to fill in.
-    pub mend: String,
+    #[serde(rename = "mend")]
+    pub fix: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
@@ -52,19 +53,13 @@ pub enum Severity {
 }
 
 impl Severity {
-    fn finding(
-        self,
-        check: &'static str,
-        subject: impl Display,
-        evidence: impl Display,
-        mend: impl Display,
-    ) -> Finding {
+    fn finding(self, check: &'static str, subject: impl Display, evidence: impl Display, fix: impl Display) -> Finding {
         Finding {
             severity: self,
             check,
             subject: subject.to_string(),
             evidence: evidence.to_string(),
-            mend: mend.to_string(),
+            fix: fix.to_string(),
         }
     }
 }
@@ -82,16 +77,16 @@ pub fn examine(client: &mut Client<impl Link>, words: &dyn Wording) -> client::R
     let mut report = diagnose(words, &config, &status, &reasons);
     let vitals = client.overview(false)?.vitals;
     for damage in &vitals.damage {
-        let mend = format!(
+        let fix = format!(
             "check the store's disk; \"{}\" takes a damaged job out of the queue",
             words.command(Action::DeleteJob)
         );
-        report.findings.insert(0, Severity::Serious.finding("store-damaged", "the store", format!("{damage}."), mend));
+        report.findings.insert(0, Severity::Serious.finding("store-damaged", "the store", format!("{damage}."), fix));
     }
     if let WebState::Failed(why) = vitals.web {
         let evidence = format!("There are no pages, REST or metrics: {why}.");
-        let mend = words.command(Action::Edit(&ObjectKey::new(Kind::Global, "")));
-        report.findings.push(Severity::Warning.finding("web-not-served", "the master", evidence, mend));
+        let fix = words.command(Action::Edit(&ObjectKey::new(Kind::Global, "")));
+        report.findings.push(Severity::Warning.finding("web-not-served", "the master", evidence, fix));
     }
     if let Some(warning) = vitals.web_warning {
         let evidence = format!("WEB_ADDRESS is not safe: {warning}.");

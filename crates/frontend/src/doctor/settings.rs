@@ -14,8 +14,8 @@ pub fn consumables(words: &dyn Wording, config: &Config, hosts: &[Host]) -> Vec<
     let built_in = Complex::built_in();
     for complex in config.complexes.values().filter(|complex| complex.is_consumable() && !built_in.contains(complex)) {
         let name = &complex.name;
-        let mut warn = |check, evidence: &str, mend| {
-            findings.push(Warning.finding(check, format_args!("complex {name}"), evidence, mend))
+        let mut warn = |check, evidence: &str, fix| {
+            findings.push(Warning.finding(check, format_args!("complex {name}"), evidence, fix))
         };
         let set = |attribute, value| {
             words.command(Action::Set(Setting { kind: Kind::Complex, attribute, value, objects: name }))
@@ -82,13 +82,13 @@ pub fn unused_pes(words: &dyn Wording, config: &Config) -> Vec<Finding> {
             continue;
         }
         let evidence = "No queue has it in pe_list, so a job that asks for it never runs.";
-        let mend = words.command(Action::AddTo(Setting {
+        let fix = words.command(Action::AddTo(Setting {
             kind: Kind::Queue,
             attribute: "pe_list",
             value: pe,
             objects: "QUEUE",
         }));
-        findings.push(Warning.finding("pe-in-no-queue", format_args!("parallel environment {pe}"), evidence, mend));
+        findings.push(Warning.finding("pe-in-no-queue", format_args!("parallel environment {pe}"), evidence, fix));
     }
     findings
 }
@@ -106,8 +106,8 @@ pub fn blind_share_tree(words: &dyn Wording, config: &Config) -> Vec<Finding> {
         return Vec::new();
     }
     let evidence = "usage_weight_list gives no weight to cpu, mem or io, so no use is counted against anyone's share.";
-    let mend = words.command(Action::Edit(&ObjectKey::new(Kind::Scheduler, "")));
-    vec![Warning.finding("shares-count-nothing", "the share tree", evidence, mend)]
+    let fix = words.command(Action::Edit(&ObjectKey::new(Kind::Scheduler, "")));
+    vec![Warning.finding("shares-count-nothing", "the share tree", evidence, fix)]
 }
 
 pub fn without_effect(words: &dyn Wording, config: &Config) -> Vec<Finding> {

@@ -1,6 +1,6 @@
 //! What `--json` prints, as `docs/json.md` describes it.
 //!
-//! These types are a promise to other people's programs, so they share nothing with the stored ones. A field is
+//! These types are read by other people's programs, so they share nothing with the stored ones. A field is
 //! never removed, renamed or given another meaning.
 
 mod cluster;

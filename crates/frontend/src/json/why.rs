@@ -120,7 +120,7 @@ impl Ending {
             attempts,
             is_final: first.is_final,
             outcome: first.into(),
-            limits: crate::story::limits(words, &first.limits, &first.allocation),
+            limits: crate::job_history::limits(words, &first.limits, &first.allocation),
             warning: first.warning.as_ref().map(|exceeded| reasons::limit_exceeded(words, exceeded)),
         }
     }

@@ -55,9 +55,9 @@ pub fn gather(
     let (job, config) = (&view.job, client.config()?);
     require_tasks(job, only)?;
     let mut tasks = latest_attempts(client, &view, only, most_tasks)?;
-    let mut hungriest = tasks.iter_mut().max_by_key(|task| task.usage.max_rss_bytes);
-    let history = hungriest.as_mut().map(|task| history_of(client, id, task)).transpose()?.unwrap_or_default();
-    let task = hungriest.cloned();
+    let mut largest = tasks.iter_mut().max_by_key(|task| task.usage.max_rss_bytes);
+    let history = largest.as_mut().map(|task| history_of(client, id, task)).transpose()?.unwrap_or_default();
+    let task = largest.cloned();
     let advisor =
         Advisor { config: &config, resources: &job.spec.resources, words: crate::dialect::named(job.spec.dialect) };
     let report = UsageReport {

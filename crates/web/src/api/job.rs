@@ -1,7 +1,7 @@
 //! One job: why it waits, what happened to it, what it used and what it wrote.
 
+use frontend::job_history::JobHistory;
 use frontend::json::{Event, JobExplanation, Summary, UsageReport};
-use frontend::story::Story;
 use frontend::timeline::Timeline;
 use model::api::{Answer, Reply, Request, Stream};
 use model::{JobId, TaskRange};
@@ -73,8 +73,10 @@ struct Output {
     responses((status = 200, description = "The job", body = JobExplanation))
 )]
 pub async fn explanation(user: User, job: Path<Id>, query: Query<Task>) -> Answered {
-    user.answer(|client| Ok(Story::gather(client, JobId(job?.id), query?.task.map(model::TaskRange::single))?.json()))
-        .await
+    user.answer(|client| {
+        Ok(JobHistory::gather(client, JobId(job?.id), query?.task.map(model::TaskRange::single))?.json())
+    })
+    .await
 }
 
 /// Count a job's tasks by state

@@ -146,7 +146,7 @@ fn longer_lines_with_milliseconds_read_like_classic_ones() {
     assert_eq!("a:b".parse::<Entry>(), Err(BadLine::TooShort(2)));
 }
 
-/// The schema is a promise: this may gain fields, and nothing else.
+/// The schema is fixed: this may gain fields, and nothing else.
 #[test]
 fn json_of_a_finished_attempt() {
     insta::assert_snapshot!(serde_json::to_string_pretty(&frontend::json::Job::from(&killed())).unwrap());

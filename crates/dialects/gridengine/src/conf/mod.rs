@@ -4,5 +4,5 @@ mod command;
 mod files;
 
 pub(crate) use command::{USAGE, qconf};
-pub use files::{FieldReading, Places, Reading, Remark, Source, fold, print, print_complexes, read};
+pub use files::{FieldReading, Locations, Reading, Remark, Source, fold, print, print_complexes, read};
 pub(crate) use files::{FileReport, check_file};

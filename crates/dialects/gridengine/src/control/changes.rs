@@ -15,13 +15,13 @@ use model::job::{JobSpec, Payload, StandardResource};
 
 use super::selection::{EMPTY_LIST, NamesMean, job_refs, scoped};
 use super::write_refusal;
-use crate::options::{CommandLine, Draft, Given, Tool, notation};
+use crate::options::{CommandLine, Given, ParsedJob, Tool, notation};
 use crate::usage;
 
 pub struct Changes {
     pub selection: Selection,
     /// The options, applied to no job: it tells what they ask for.
-    pub(super) asked: Draft,
+    pub(super) asked: ParsedJob,
     options: Vec<Given>,
     arguments: Option<Vec<Bytes>>,
 }
@@ -31,11 +31,11 @@ impl Changes {
         let line = CommandLine::read(Tool::Qalter, arguments)?;
         // Here -t picks tasks, and changes nothing.
         let (tasks, options): (Vec<_>, Vec<_>) = line.options.into_iter().partition(|it| it.option.flag.name == "-t");
-        let mut asked = Draft::default();
+        let mut asked = ParsedJob::default();
         asked.apply(&tasks)?;
         asked.apply(&options)?;
         asked.warnings.drain(..).for_each(usage::warn);
-        let mut selection = Selection { jobs: Vec::new(), users: asked.conduct.users.clone() };
+        let mut selection = Selection { jobs: Vec::new(), users: asked.client_options.users.clone() };
         for list in &line.operands {
             selection.jobs.extend(job_refs(notation::text(list.as_bstr())?)?);
         }
@@ -47,42 +47,42 @@ impl Changes {
         Ok(Self { selection, asked, options, arguments: line.trailing })
     }
 
-    pub fn applied_to(&self, spec: &JobSpec, payload: &Payload) -> Result<Draft> {
-        self.apply(Draft::of(spec.clone(), payload.clone()))
+    pub fn applied_to(&self, spec: &JobSpec, payload: &Payload) -> Result<ParsedJob> {
+        self.apply(ParsedJob::of(spec.clone(), payload.clone()))
     }
 
     /// Like [`Self::applied_to`], but `-l`, `-v` and their like keep the entries that they do not name.
-    pub fn added_to(&self, spec: &JobSpec, payload: &Payload) -> Result<Draft> {
-        let mut draft = Draft::of(spec.clone(), payload.clone());
-        draft.keep_lists();
-        if self.asked.conduct.export_all {
+    pub fn added_to(&self, spec: &JobSpec, payload: &Payload) -> Result<ParsedJob> {
+        let mut parsed = ParsedJob::of(spec.clone(), payload.clone());
+        parsed.keep_lists();
+        if self.asked.client_options.export_all {
             let exported: HashSet<_> = std::env::vars_os().map(|(name, _)| name.into_vec()).collect();
-            draft.job.payload.environment.variables.retain(|variable| !exported.contains(&**variable.name));
+            parsed.job.payload.environment.variables.retain(|variable| !exported.contains(&**variable.name));
         }
-        self.apply(draft)
+        self.apply(parsed)
     }
 
     pub fn mentions_variables(&self) -> bool {
         self.asked.mentioned().iter().any(|attribute| attribute.name == "v")
     }
 
-    fn apply(&self, mut draft: Draft) -> Result<Draft> {
-        let before = draft.job.spec.resources.clone();
-        draft.apply(&self.options)?;
+    fn apply(&self, mut parsed: ParsedJob) -> Result<ParsedJob> {
+        let before = parsed.job.spec.resources.clone();
+        parsed.apply(&self.options)?;
         // A total for the whole job, which another dialect may have given, would outrank the new amount for each slot.
         for (total, each) in
             StandardResource::MEMORIES.into_iter().chain([(StandardResource::Cpu, StandardResource::SlotCpu)])
         {
-            let amount = draft.job.spec.resources.amount(each);
+            let amount = parsed.job.spec.resources.amount(each);
             if amount.is_some() && amount != before.amount(each) && before.amount(total).is_some() {
-                Arc::make_mut(&mut draft.job.spec.resources).clear_amount(total);
+                Arc::make_mut(&mut parsed.job.spec.resources).clear_amount(total);
             }
         }
-        draft.export_environment();
+        parsed.export_environment();
         if let Some(arguments) = &self.arguments {
-            draft.job.payload.command.arguments = arguments.clone();
+            parsed.job.payload.command.arguments = arguments.clone();
         }
-        Ok(draft)
+        Ok(parsed)
     }
 
     /// What changes in the job itself, as opposed to its holds.

@@ -25,15 +25,16 @@ pub const USAGE: Help =
 
 pub fn qalter(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let changes = Changes::read(arguments)?;
-    let (holds, conduct) = (changes.asked.job.holds, &changes.asked.conduct);
-    if conduct.help {
+    let (holds, client_options) = (changes.asked.job.holds, &changes.asked.client_options);
+    if client_options.help {
         return usage::help(out, &USAGE);
     }
     require_jobs(&changes.selection)?;
     let labels = changes.labels();
     ensure!(labels.is_empty() || !changes.names_tasks(), "only -h works on tasks; the other options change whole jobs");
-    let only_reports = conduct.verify || matches!(conduct.validation, Some(Validation::Poke | Validation::Verify));
-    let changes_holds = holds.any() || conduct.release.any();
+    let only_reports =
+        client_options.verify || matches!(client_options.validation, Some(Validation::Poke | Validation::Verify));
+    let changes_holds = holds.any() || client_options.release.any();
 
     let mut client = Client::connect()?;
     if only_reports {
@@ -46,7 +47,8 @@ pub fn qalter(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     }
     // A job whose change was refused must not be released to run as it was.
     ensure!(status == 0 || !changes_holds, "no hold was changed, since another change was refused");
-    let actions = [(holds, JobAction::Hold(holds)), (conduct.release, JobAction::Release(conduct.release))];
+    let actions =
+        [(holds, JobAction::Hold(holds)), (client_options.release, JobAction::Release(client_options.release))];
     for (_, action) in actions.into_iter().filter(|(kinds, _)| kinds.any()) {
         status |= change_holds(&mut client, changes.selection.clone(), action, out)?.min(1);
     }
@@ -77,7 +79,9 @@ fn each_job(
 
 /// `-w e` and `-w w`: whether the job could still run once it is changed.
 fn validate(client: &mut Client, changes: &Changes, job: JobId) -> Result<()> {
-    let Some(level @ (Validation::Error | Validation::Warn)) = changes.asked.conduct.validation else { return Ok(()) };
+    let Some(level @ (Validation::Error | Validation::Warn)) = changes.asked.client_options.validation else {
+        return Ok(());
+    };
     let now = client.job(job, DetailQuery::default())?;
     let fit = client.verify(changes.applied_to(&now.view.job.spec, &Payload::default())?.job.spec, true)?;
     if !fit.possible {
@@ -97,9 +101,9 @@ fn alter(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut d
     }
     validate(client, changes, job)?;
     let warnings = client.alter::<anyhow::Error>(job, |spec, payload| {
-        let draft = changes.applied_to(spec, payload)?;
-        draft.check_name().map_err(anyhow::Error::msg)?;
-        (*spec, *payload) = (draft.job.spec, draft.job.payload);
+        let parsed = changes.applied_to(spec, payload)?;
+        parsed.check_name().map_err(anyhow::Error::msg)?;
+        (*spec, *payload) = (parsed.job.spec, parsed.job.payload);
         Ok(())
     })?;
     warnings.iter().for_each(usage::warn);
@@ -125,12 +129,12 @@ fn alter(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut d
 /// `-verify`, `-w p` and `-w v`, which change nothing.
 fn report(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut dyn Write) -> Result<u8> {
     let job = &detail.view.job;
-    let draft = changes.applied_to(&job.spec, &detail.payload.clone().unwrap_or_default())?;
-    if draft.conduct.verify {
-        return Ok(describe_unsubmitted(out, &draft.job.spec, &draft.job.payload).map(|()| 0)?);
+    let parsed = changes.applied_to(&job.spec, &detail.payload.clone().unwrap_or_default())?;
+    if parsed.client_options.verify {
+        return Ok(describe_unsubmitted(out, &parsed.job.spec, &parsed.job.payload).map(|()| 0)?);
     }
-    let idle = draft.conduct.validation == Some(Validation::Verify);
-    let unchanged = draft.job.spec == job.spec;
+    let idle = parsed.client_options.validation == Some(Validation::Verify);
+    let unchanged = parsed.job.spec == job.spec;
     match &detail.waiting {
         _ if unchanged && job.ready().is_empty() => {
             let why = reasons::of_job(detail).into_iter();
@@ -143,6 +147,6 @@ fn report(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut 
             Ok(writeln!(out, "verification: no suitable queues").map(|()| 1)?)
         }
         Some(waiting) if unchanged && waiting.fit.possible => Ok(submit::verdict(out, &waiting.fit, idle)?),
-        _ => Ok(submit::verdict(out, &client.verify(draft.job.spec, idle)?, idle)?),
+        _ => Ok(submit::verdict(out, &client.verify(parsed.job.spec, idle)?, idle)?),
     }
 }

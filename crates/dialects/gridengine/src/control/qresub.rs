@@ -23,7 +23,7 @@ pub const USAGE: Help = Help { synopsis: "qresub [options] job,... [-- arguments
 
 pub fn qresub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let changes = Changes::read(arguments)?;
-    if changes.asked.conduct.help {
+    if changes.asked.client_options.help {
         return usage::help(out, &USAGE);
     }
     require_jobs(&changes.selection)?;
@@ -33,22 +33,22 @@ pub fn qresub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let details = changes.look_up(&mut client, NamesMean::Own, query, out)?;
     let mut status = if details.missing.is_empty() { 0 } else { NO_SUCH_JOB };
     for detail in details.jobs {
-        let mut draft = match original(&detail) {
+        let mut parsed = match original(&detail) {
             Ok((spec, payload)) => changes.applied_to(spec, payload)?,
             Err(refusal) => {
                 status = status.max(submit::refused(refusal.into()));
                 continue;
             }
         };
-        draft.warnings.clear();
+        parsed.warnings.clear();
         // The copy begins with none of the original's holds, so `-h n` has what it asks for.
-        draft.conduct.release = Default::default();
-        if let Some(reported) = submit::rehearse(&mut draft, Tool::Qalter, client.cell(), out)? {
+        parsed.client_options.release = Default::default();
+        if let Some(reported) = submit::preflight(&mut parsed, Tool::Qalter, client.cell(), out)? {
             status = status.max(reported);
             continue;
         }
-        let (spec, validation) = (draft.job.spec.clone(), draft.conduct.validation);
-        match client.submit(draft.into_submission()?) {
+        let (spec, validation) = (parsed.job.spec.clone(), parsed.client_options.validation);
+        match client.submit(parsed.into_submission()?) {
             Ok(submitted) => {
                 submit::pass_on_warnings(&submitted, validation);
                 submit::announce(out, &submitted, &spec, false)?;

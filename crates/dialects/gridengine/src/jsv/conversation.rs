@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 use model::job::Variable;
 
 use super::parameters::{self, Origin, Parameters};
-use crate::options::{Draft, notation};
+use crate::options::{ParsedJob, notation};
 
 pub enum Verdict {
     Accepted,
@@ -28,9 +28,9 @@ pub(super) fn say(unsent: &mut Vec<u8>, words: &[&[u8]]) {
 }
 
 impl Conversation {
-    pub fn open(draft: &Draft, origin: &Origin, unsent: &mut Vec<u8>) -> Self {
+    pub fn open(parsed: &ParsedJob, origin: &Origin, unsent: &mut Vec<u8>) -> Self {
         say(unsent, &[b"START"]);
-        let (sent, variables) = (parameters::of(draft, origin), draft.job.payload.environment.variables.clone());
+        let (sent, variables) = (parameters::of(parsed, origin), parsed.job.payload.environment.variables.clone());
         Self { corrected: sent.clone(), sent, variables, started: false, wants_environment: false }
     }
 
@@ -64,14 +64,14 @@ impl Conversation {
     }
 
     /// As in Grid Engine, whatever its manual says, an acceptance keeps the changes too.
-    pub fn conclude(self, verdict: Verdict, draft: &mut Draft) -> Result<Verdict> {
-        let is_changed = self.corrected != self.sent || self.variables != draft.job.payload.environment.variables;
+    pub fn conclude(self, verdict: Verdict, parsed: &mut ParsedJob) -> Result<Verdict> {
+        let is_changed = self.corrected != self.sent || self.variables != parsed.job.payload.environment.variables;
         match verdict {
             Verdict::Rejected(_) => Ok(verdict),
             Verdict::Accepted if !is_changed => Ok(verdict),
             Verdict::Accepted | Verdict::Corrected => {
-                draft.job.payload.environment.variables = self.variables;
-                parameters::apply(draft, &self.sent, &self.corrected).map(|()| Verdict::Corrected)
+                parsed.job.payload.environment.variables = self.variables;
+                parameters::apply(parsed, &self.sent, &self.corrected).map(|()| Verdict::Corrected)
             }
         }
     }

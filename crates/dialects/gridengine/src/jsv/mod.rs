@@ -21,7 +21,7 @@ pub use conversation::{Conversation, Verdict};
 pub use parameters::Origin;
 pub use server::{ServerVerifier, check_alteration};
 
-use crate::options::{Draft, Tool};
+use crate::options::{ParsedJob, Tool};
 use crate::usage;
 use process::Verifier;
 
@@ -38,16 +38,17 @@ fn timeout(seconds: Option<&str>) -> Result<Duration> {
 }
 
 /// Runs the verifiers that `-jsv` named. A rejection is an error.
-pub fn verify_on_client(draft: &mut Draft, tool: Tool, cell: &Cell) -> Result<()> {
-    for url in std::mem::take(&mut draft.conduct.verifiers) {
+pub fn verify_on_client(parsed: &mut ParsedJob, tool: Tool, cell: &Cell) -> Result<()> {
+    for url in std::mem::take(&mut parsed.client_options.verifiers) {
         let timeout = timeout(std::env::var("SGE_JSV_TIMEOUT").ok().as_deref())?;
         let owner = crate::users::caller();
         let origin = Origin { context: "client", tool, user: &owner.user, group: &owner.group };
         let path = std::path::absolute(OsStr::from_bytes(url.strip_prefix(b"script:").unwrap_or(&url)))?;
         let mut command = Command::new(path);
         command.env("SGE_ROOT", cell.root());
-        let verdict = Verifier::start(command)
-            .and_then(|mut verifier| verifier.verify(draft, &origin, timeout, &mut |message| usage::complain(message)));
+        let verdict = Verifier::start(command).and_then(|mut verifier| {
+            verifier.verify(parsed, &origin, timeout, &mut |message| usage::complain(message))
+        });
         if let Verdict::Rejected(why) = verdict.with_context(|| format!("JSV {url}"))? {
             bail!("Unable to run job: {why}");
         }

@@ -8,7 +8,7 @@ use model::Bytes;
 use model::job::Shape;
 
 use crate::options::notation::{OPEN_END, yes_or_no};
-use crate::options::{Attribute, Draft, Tool};
+use crate::options::{Attribute, ParsedJob, Tool};
 
 pub struct Origin<'a> {
     /// `client` or `master`
@@ -25,8 +25,8 @@ pub type Parameters = BTreeMap<String, Bytes>;
 const IN_PARTS: [&str; 5] = ["binding", "pe", "t", "c", "v"];
 const FIXED: [&str; 7] = ["VERSION", "CONTEXT", "CLIENT", "USER", "GROUP", "JOB_ID", "b"];
 
-pub fn of(draft: &Draft, origin: &Origin) -> Parameters {
-    let command = &draft.job.payload.command;
+pub fn of(parsed: &ParsedJob, origin: &Origin) -> Parameters {
+    let command = &parsed.job.payload.command;
     let mut parameters = Parameters::new();
     let mut put =
         |name: &str, value: &[u8]| parameters.extend((!value.is_empty()).then(|| (name.into(), value.into())));
@@ -36,7 +36,7 @@ pub fn of(draft: &Draft, origin: &Origin) -> Parameters {
     put("CMDNAME", if command.program.is_empty() { b"NONE" } else { &command.program });
     command.arguments.iter().enumerate().for_each(|(index, argument)| put(&format!("CMDARG{index}"), argument));
     for attribute in Attribute::all() {
-        let value = attribute.show(draft);
+        let value = attribute.show(parsed);
         match attribute.name {
             "c" => put(if value.contains(&b':') { "c_interval" } else { "c_occasion" }, &value),
             "b" if value == "n" => {}
@@ -44,46 +44,46 @@ pub fn of(draft: &Draft, origin: &Origin) -> Parameters {
             name => put(name, &value),
         }
     }
-    put("now", if draft.job.spec.resources.immediate { b"y" } else { b"" });
-    let binding = draft.job.spec.resources.binding.iter().flat_map(|binding| super::binding::parts(binding));
+    put("now", if parsed.job.spec.resources.immediate { b"y" } else { b"" });
+    let binding = parsed.job.spec.resources.binding.iter().flat_map(|binding| super::binding::parts(binding));
     binding.for_each(|(name, value)| put(&name, value.as_bytes()));
     let mut numbers = vec![("CMDARGS", command.arguments.len() as u32)];
-    if let Shape::Parallel { pe, .. } = &draft.job.spec.resources.shape {
-        let slots = draft.job.spec.resources.slot_bounds();
+    if let Shape::Parallel { pe, .. } = &parsed.job.spec.resources.shape {
+        let slots = parsed.job.spec.resources.slot_bounds();
         put("pe_name", pe.as_bytes());
         numbers.extend([("pe_min", slots.min), ("pe_max", slots.max.min(OPEN_END))]);
     }
-    if let Some(tasks) = draft.job.spec.array {
+    if let Some(tasks) = parsed.job.spec.array {
         numbers.extend([("t_min", tasks.first), ("t_max", tasks.last), ("t_step", tasks.step)]);
     }
     numbers.into_iter().for_each(|(name, number)| put(name, number.to_string().as_bytes()));
     parameters
 }
 
-/// Changes the draft where `corrected` differs from what was `sent`.
-pub fn apply(draft: &mut Draft, sent: &Parameters, corrected: &Parameters) -> Result<()> {
+/// Changes the job where `corrected` differs from what was `sent`.
+pub fn apply(parsed: &mut ParsedJob, sent: &Parameters, corrected: &Parameters) -> Result<()> {
     let value = |name: &str| corrected.get(name).cloned().unwrap_or_default();
     let or = |name, default: Bytes| corrected.get(name).cloned().unwrap_or(default);
     let added_or_changed = corrected.keys().filter(|&name| sent.get(name) != corrected.get(name));
     // What is unset goes first, so that `c_interval` can take the place of `c_occasion`.
     for name in sent.keys().filter(|&name| !corrected.contains_key(name)).chain(added_or_changed) {
         let (attribute, text) = match name.as_str() {
-            "b" if value("b") == "n" && draft.job.payload.script.is_some() => continue,
+            "b" if value("b") == "n" && parsed.job.payload.script.is_some() => continue,
             name if FIXED.contains(&name) => bail!("it may not change {name}"),
             "CMDNAME" => {
-                ensure!(draft.job.payload.script.is_none(), "it may change CMDNAME only for a binary job");
-                draft.job.payload.command.program = value("CMDNAME");
+                ensure!(parsed.job.payload.script.is_none(), "it may change CMDNAME only for a binary job");
+                parsed.job.payload.command.program = value("CMDNAME");
                 continue;
             }
             "now" => {
                 let choice = or("now", "n".into());
-                draft.job.spec.resources_mut().immediate = yes_or_no(choice.as_bstr()).context("its value for now")?;
+                parsed.job.spec.resources_mut().immediate = yes_or_no(choice.as_bstr()).context("its value for now")?;
                 continue;
             }
             name if name.starts_with("CMDARG") => {
                 let count = value("CMDARGS").to_str().ok().and_then(|count| count.parse::<u16>().ok());
                 let indices = 0..count.context("it set CMDARGS to what is no count")?;
-                draft.job.payload.command.arguments = indices.map(|index| value(&format!("CMDARG{index}"))).collect();
+                parsed.job.payload.command.arguments = indices.map(|index| value(&format!("CMDARG{index}"))).collect();
                 continue;
             }
             name if name.starts_with("binding") => ("binding", super::binding::joined(corrected)?.into()),
@@ -99,7 +99,9 @@ pub fn apply(draft: &mut Draft, sent: &Parameters, corrected: &Parameters) -> Re
             "c_interval" | "c_occasion" => ("c", value(name)),
             name => (name, value(name)),
         };
-        Attribute::named(attribute)?.replace(draft, text.as_bstr()).with_context(|| format!("its value for {name}"))?;
+        Attribute::named(attribute)?
+            .replace(parsed, text.as_bstr())
+            .with_context(|| format!("its value for {name}"))?;
     }
     Ok(())
 }

@@ -16,12 +16,12 @@ use nix::unistd::Pid;
 
 use super::conversation::{Conversation, Verdict, say};
 use super::parameters::Origin;
-use crate::options::Draft;
+use crate::options::ParsedJob;
 
 /// The most that a verifier may say about one job.
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 /// How long a verifier has to end after `QUIT`.
-const QUIT_PATIENCE: Duration = Duration::from_secs(1);
+const QUIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Verifier {
     child: Child,
@@ -54,19 +54,19 @@ impl Verifier {
 
     pub fn verify(
         &mut self,
-        draft: &mut Draft,
+        parsed: &mut ParsedJob,
         origin: &Origin,
         timeout: Duration,
         log: &mut dyn FnMut(&str),
     ) -> Result<Verdict> {
         let deadline = Instant::now() + timeout;
-        let mut conversation = Conversation::open(draft, origin, &mut self.unsent);
+        let mut conversation = Conversation::open(parsed, origin, &mut self.unsent);
         (self.at_rest, self.heard_bytes) = (false, 0);
         loop {
             let line = self.hear(deadline)?.with_context(|| format!("no answer within {} s", timeout.as_secs()))?;
             if let Some(verdict) = conversation.hear(&line, &mut self.unsent, log)? {
                 self.at_rest = self.unsent.is_empty();
-                return conversation.conclude(verdict, draft);
+                return conversation.conclude(verdict, parsed);
             }
         }
     }
@@ -100,7 +100,7 @@ impl Drop for Verifier {
     fn drop(&mut self) {
         if self.at_rest {
             say(&mut self.unsent, &[b"QUIT"]);
-            let deadline = Instant::now() + QUIT_PATIENCE;
+            let deadline = Instant::now() + QUIT_TIMEOUT;
             while let Ok(Some(_)) = self.hear(deadline) {}
         }
         // It has not been reaped, so the group's id is still its own.

@@ -17,18 +17,18 @@ use wire::Cell;
 use super::conversation::Verdict;
 use super::parameters::Origin;
 use super::process::Verifier;
-use crate::options::{Attribute, Draft, Tool, Validation};
+use crate::options::{Attribute, ParsedJob, Tool, Validation};
 
 /// How many verifiers are kept for later jobs. More are started whenever all are busy.
 const KEPT_VERIFIERS: usize = 4;
 
 /// A verifier is used again only while its URL and its file stay the same.
-type Edition = (Name, SystemTime);
+type VerifierVersion = (Name, SystemTime);
 
 /// Each submission has a process to itself while it is verified, so a slow or crashing one harms no other.
 pub struct ServerVerifier {
     cell: Cell,
-    idle: Mutex<Vec<(Edition, Verifier)>>,
+    idle: Mutex<Vec<(VerifierVersion, Verifier)>>,
 }
 
 impl ServerVerifier {
@@ -45,19 +45,19 @@ impl ServerVerifier {
         log: &mut dyn FnMut(&str),
     ) -> Result<(), Refusal> {
         let Some(url) = &config.jsv_url else { return Ok(()) };
-        let mut draft = Draft::of(submission.spec.clone(), Payload::clone(&submission.payload));
-        draft.job.holds = submission.holds;
-        draft.conduct.validation = submission.must_fit.then_some(Validation::Error);
-        match self.consult(url, config, owner, &mut draft, log) {
+        let mut parsed = ParsedJob::of(submission.spec.clone(), Payload::clone(&submission.payload));
+        parsed.job.holds = submission.holds;
+        parsed.client_options.validation = submission.must_fit.then_some(Validation::Error);
+        match self.consult(url, config, owner, &mut parsed, log) {
             Err(error) => return Err(Refusal::Invalid(format!("the cluster's JSV {url} failed: {error:#}"))),
             Ok(Verdict::Rejected(why)) => return Err(Refusal::Denied(why)),
             Ok(Verdict::Accepted) => {}
             Ok(Verdict::Corrected) => {
-                draft.check_name().map_err(Refusal::Invalid)?;
-                draft.warnings.iter().for_each(|warning| log(warning));
-                submission.must_fit = draft.conduct.validation == Some(Validation::Error);
-                (submission.spec, submission.holds) = (draft.job.spec, draft.job.holds);
-                submission.payload = Arc::new(draft.job.payload);
+                parsed.check_name().map_err(Refusal::Invalid)?;
+                parsed.warnings.iter().for_each(|warning| log(warning));
+                submission.must_fit = parsed.client_options.validation == Some(Validation::Error);
+                (submission.spec, submission.holds) = (parsed.job.spec, parsed.job.holds);
+                submission.payload = Arc::new(parsed.job.payload);
             }
         }
         Ok(())
@@ -68,7 +68,7 @@ impl ServerVerifier {
         url: &Name,
         config: &GlobalConfig,
         owner: &Owner,
-        draft: &mut Draft,
+        parsed: &mut ParsedJob,
         log: &mut dyn FnMut(&str),
     ) -> Result<Verdict> {
         let timeout = JSV_TIMEOUT.get(&config.qmaster_params).map_or(super::DEFAULT_TIMEOUT, Span::duration);
@@ -82,13 +82,13 @@ impl ServerVerifier {
         let kept = kept.find_map(|(its, mut verifier)| (its == edition && verifier.is_ready()).then_some(verifier));
         let mut verifier = kept.map_or_else(|| self.start(path, as_user.map(|(user, _)| user)), Ok)?;
 
-        let tool = match (draft.job.spec.interactive, draft.job.spec.name.as_str()) {
+        let tool = match (parsed.job.spec.interactive, parsed.job.spec.name.as_str()) {
             (false, _) => Tool::Qsub,
             (true, "QLOGIN") => Tool::Qlogin,
             (true, _) => Tool::Qrsh,
         };
         let origin = Origin { context: "master", tool, user: &owner.user, group: &owner.group };
-        let verdict = verifier.verify(draft, &origin, timeout, log)?;
+        let verdict = verifier.verify(parsed, &origin, timeout, log)?;
         if idle().len() < KEPT_VERIFIERS {
             idle().push((edition, verifier));
         }
@@ -120,7 +120,7 @@ pub fn check_alteration(
         return Ok(());
     }
     let (old_payload, new_payload) = payloads.map(|(old, new)| (old.clone(), new.clone())).unwrap_or_default();
-    let (old, new) = (Draft::of(old.clone(), old_payload), Draft::of(new.clone(), new_payload));
+    let (old, new) = (ParsedJob::of(old.clone(), old_payload), ParsedJob::of(new.clone(), new_payload));
     let (before, after) = (&old.job.payload, &new.job.payload);
     let beside_options = [
         ("CMDNAME", before.script != after.script || before.command.program != after.command.program),

@@ -23,16 +23,16 @@ fn with_library(on_verify: &str) -> Verifier {
     ))
 }
 
-fn job(options: &str) -> Draft {
-    let mut draft = Draft::default();
-    draft.apply(&read_line(Tool::Qsub, options.as_bytes()).unwrap()).unwrap();
-    draft
+fn job(options: &str) -> ParsedJob {
+    let mut parsed = ParsedJob::default();
+    parsed.apply(&read_line(Tool::Qsub, options.as_bytes()).unwrap()).unwrap();
+    parsed
 }
 
 /// The verdict, or the error, and what was logged.
-fn run(verifier: &mut Verifier, draft: &mut Draft, timeout: Duration) -> (String, Vec<String>) {
+fn run(verifier: &mut Verifier, parsed: &mut ParsedJob, timeout: Duration) -> (String, Vec<String>) {
     let mut log = Vec::new();
-    let said = match verifier.verify(draft, &ORIGIN, timeout, &mut |line| log.push(line.to_owned())) {
+    let said = match verifier.verify(parsed, &ORIGIN, timeout, &mut |line| log.push(line.to_owned())) {
         Ok(Verdict::Accepted) => "accepted".into(),
         Ok(Verdict::Corrected) => "corrected".into(),
         Ok(Verdict::Rejected(why)) => format!("rejected: {why}"),
@@ -41,7 +41,7 @@ fn run(verifier: &mut Verifier, draft: &mut Draft, timeout: Duration) -> (String
     (said, log)
 }
 
-const PATIENT: Duration = Duration::from_secs(120);
+const LONG_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[test]
 fn a_correction_changes_whole_parameters_and_their_parts() {
@@ -52,12 +52,12 @@ fn a_correction_changes_whole_parameters_and_their_parts() {
         jsv_correct"#,
     );
     for queue in ["-q all.q", ""] {
-        let mut draft = job(&format!("-l h_rt=60,gpu,mf=1G -A lab -pe smp 2- -t 1-9 -v 'A=x y' {queue}"));
-        let (verdict, log) = run(&mut verifier, &mut draft, PATIENT);
+        let mut parsed = job(&format!("-l h_rt=60,gpu,mf=1G -A lab -pe smp 2- -t 1-9 -v 'A=x y' {queue}"));
+        let (verdict, log) = run(&mut verifier, &mut parsed, LONG_TIMEOUT);
         assert_eq!((&*verdict, log), ("corrected", vec![format!("ann 60 x y {}", !queue.is_empty())]));
-        let shown = ["l_hard", "A", "pe", "t", "v"].map(|name| Attribute::named(name).unwrap().show(&draft));
+        let shown = ["l_hard", "A", "pe", "t", "v"].map(|name| Attribute::named(name).unwrap().show(&parsed));
         assert_eq!(shown, ["mf=1G,h_rt=600", "", "smp 2-8", "1-9:2", "B=c"]);
-        assert_eq!(draft.job.payload.command.arguments, ["a b"]);
+        assert_eq!(parsed.job.payload.command.arguments, ["a b"]);
         assert!(verifier.is_ready());
     }
 }
@@ -67,10 +67,10 @@ fn whether_a_job_is_immediate_is_shown_and_changed() {
     let mut verifier = with_library(
         r#"if [ "$(jsv_get_param now)" = y ]; then jsv_del_param now; else jsv_set_param now y; fi; jsv_correct"#,
     );
-    let mut draft = job("");
+    let mut parsed = job("");
     for expected in [true, false] {
-        assert_eq!(run(&mut verifier, &mut draft, PATIENT).0, "corrected");
-        assert_eq!(draft.job.spec.resources.immediate, expected);
+        assert_eq!(run(&mut verifier, &mut parsed, LONG_TIMEOUT).0, "corrected");
+        assert_eq!(parsed.job.spec.resources.immediate, expected);
     }
 }
 
@@ -89,39 +89,39 @@ fn a_binding_is_shown_and_changed_in_parts() {
         ("-bamount 9", "jsv_del_param binding", ""),
     ];
     for (options, change, expected) in cases {
-        let mut draft = job(options);
-        assert_eq!(run(&mut with_library(&format!("{change}; jsv_correct")), &mut draft, PATIENT).0, "corrected");
-        assert_eq!(Attribute::named("binding").unwrap().show(&draft), expected);
+        let mut parsed = job(options);
+        assert_eq!(run(&mut with_library(&format!("{change}; jsv_correct")), &mut parsed, LONG_TIMEOUT).0, "corrected");
+        assert_eq!(Attribute::named("binding").unwrap().show(&parsed), expected);
     }
 }
 
 #[test]
 fn an_acceptance_keeps_changes() {
-    let mut draft = job("-N first");
-    assert_eq!(run(&mut with_library("jsv_accept"), &mut draft, PATIENT).0, "accepted");
-    assert_eq!(run(&mut with_library("jsv_set_param N other; jsv_accept"), &mut draft, PATIENT).0, "corrected");
-    assert_eq!(draft.job.spec.name, "other");
+    let mut parsed = job("-N first");
+    assert_eq!(run(&mut with_library("jsv_accept"), &mut parsed, LONG_TIMEOUT).0, "accepted");
+    assert_eq!(run(&mut with_library("jsv_set_param N other; jsv_accept"), &mut parsed, LONG_TIMEOUT).0, "corrected");
+    assert_eq!(parsed.job.spec.name, "other");
 }
 
 #[test]
 fn a_users_text_is_neither_protocol_nor_shell() {
-    let mut draft = job("");
-    draft.job.payload.command.arguments = vec!["$(exit)\nPARAM USER root\nBEGIN".into()];
+    let mut parsed = job("");
+    parsed.job.payload.command.arguments = vec!["$(exit)\nPARAM USER root\nBEGIN".into()];
     let big = vec![b'x'; 100_000];
-    draft.job.payload.environment.variables = vec![model::job::Variable::new("A;exit", big.as_bstr())];
+    parsed.job.payload.environment.variables = vec![model::job::Variable::new("A;exit", big.as_bstr())];
     let mut verifier = with_library(r#"jsv_reject "$(jsv_get_param USER) $(jsv_get_param CMDARG0)""#);
-    assert_eq!(run(&mut verifier, &mut draft, PATIENT).0, r"rejected: ann $(exit)\nPARAM USER root\nBEGIN");
+    assert_eq!(run(&mut verifier, &mut parsed, LONG_TIMEOUT).0, r"rejected: ann $(exit)\nPARAM USER root\nBEGIN");
 }
 
 #[test]
 fn a_broken_verifier_gives_an_error_that_says_how() {
     let fails = |mut verifier, timeout| run(&mut verifier, &mut job(""), timeout).0;
-    assert_eq!(fails(shell("exit 3"), PATIENT), "it ended without a result");
+    assert_eq!(fails(shell("exit 3"), LONG_TIMEOUT), "it ended without a result");
     assert!(fails(shell("sleep 600"), Duration::from_millis(50)).starts_with("no answer within"));
-    assert!(fails(shell("echo hello; read -r line"), PATIENT).contains("\"hello\""));
-    assert!(fails(with_library(":"), PATIENT).contains("gave no result"));
-    assert_eq!(fails(with_library("jsv_set_param USER root; jsv_correct"), PATIENT), "it may not change USER");
-    assert!(fails(with_library("jsv_set_param p high; jsv_correct"), PATIENT).starts_with("its value for p"));
+    assert!(fails(shell("echo hello; read -r line"), LONG_TIMEOUT).contains("\"hello\""));
+    assert!(fails(with_library(":"), LONG_TIMEOUT).contains("gave no result"));
+    assert_eq!(fails(with_library("jsv_set_param USER root; jsv_correct"), LONG_TIMEOUT), "it may not change USER");
+    assert!(fails(with_library("jsv_set_param p high; jsv_correct"), LONG_TIMEOUT).starts_with("its value for p"));
 }
 
 #[test]

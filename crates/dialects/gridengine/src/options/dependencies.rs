@@ -9,31 +9,31 @@ use model::Bytes;
 use model::api::{JobKey, JobRef};
 use model::job::{Condition, Dependency};
 
-use super::{Draft, notation};
+use super::{ParsedJob, notation};
 use crate::control::job_refs;
 
-pub(super) fn read(draft: &mut Draft, list: &BStr, condition: Condition) -> Result<()> {
+pub(super) fn read(parsed: &mut ParsedJob, list: &BStr, condition: Condition) -> Result<()> {
     for word in notation::names(list)?.filter(|&word| word != "NONE") {
         if word.contains('$') {
-            draft.warnings.push(format!("\"{word}\" is taken for a job's name, since no shell has expanded it"));
+            parsed.warnings.push(format!("\"{word}\" is taken for a job's name, since no shell has expanded it"));
         }
         if word.contains('-') && word.chars().all(|c| c.is_ascii_digit() || c == '-') {
-            draft.warnings.push(format!("\"{word}\" is taken for a job's name; ids are listed with commas"));
+            parsed.warnings.push(format!("\"{word}\" is taken for a job's name; ids are listed with commas"));
         }
         if word.contains('_') && word.chars().all(|c| c.is_ascii_digit() || c == '_') {
-            draft.warnings.push(format!("\"{word}\" is taken for a job's name; a task is written 7.2"));
+            parsed.warnings.push(format!("\"{word}\" is taken for a job's name; a task is written 7.2"));
         }
-        draft.job.spec.dependencies.push(dependency(word.trim_matches(['"', '\'']), condition)?);
+        parsed.job.spec.dependencies.push(dependency(word.trim_matches(['"', '\'']), condition)?);
     }
     // Scripts build such lists up from nothing, so an empty entry is no mistake in itself.
     if notation::text(list)?.split(',').any(|entry| entry.trim().is_empty()) {
-        draft.warnings.push(format!("the list of jobs {list:?} has an empty entry, which holds nothing"));
+        parsed.warnings.push(format!("the list of jobs {list:?} has an empty entry, which holds nothing"));
     }
     Ok(())
 }
 
-pub(super) fn show(draft: &Draft, condition: Condition) -> Bytes {
-    let own = draft.job.spec.dependencies.iter().filter(|it| it.condition == condition);
+pub(super) fn show(parsed: &ParsedJob, condition: Condition) -> Bytes {
+    let own = parsed.job.spec.dependencies.iter().filter(|it| it.condition == condition);
     join(own.map(|it| it.task.map_or_else(|| it.on.to_string(), |task| format!("{}.{task}", it.on))), ",").into()
 }
 

@@ -1,20 +1,20 @@
 //! The options of submit(1), declared once in `table.rs`.
 //!
 //! Command lines, directives, request files, `qalter`, JSVs and `-help` are all derived from that table. Text becomes
-//! a list of [`Given`] options, and each list is applied to a [`Draft`].
+//! a list of [`Given`] options, and each list is applied to a [`ParsedJob`].
 
 pub(crate) mod binding;
 mod dependencies;
-mod draft;
 pub(crate) mod notation;
+mod parsed;
 mod read;
 mod table;
 
 use bstr::BStr;
 use model::Bytes;
 
-pub use draft::{Draft, Validation};
-pub(crate) use read::{CommandLine, Place, read_lines, split_words};
+pub use parsed::{ParsedJob, Validation};
+pub(crate) use read::{CommandLine, Location, read_lines, split_words};
 pub use read::{Given, read_defaults, read_line};
 use table::OPTIONS;
 
@@ -55,7 +55,7 @@ pub struct Opt {
     effect: Effect,
 }
 
-type Setter = fn(&mut Draft, &BStr) -> anyhow::Result<()>;
+type Setter = fn(&mut ParsedJob, &BStr) -> anyhow::Result<()>;
 
 enum Effect {
     Set(Attribute),
@@ -79,15 +79,15 @@ pub struct Attribute {
     pub name: &'static str,
     /// As `qalter` calls it.
     pub label: &'static str,
-    gathers: Gathers,
+    repetition: Repetition,
     read: Setter,
-    show: fn(&Draft) -> Bytes,
-    reset: fn(&mut Draft),
+    show: fn(&ParsedJob) -> Bytes,
+    reset: fn(&mut ParsedJob),
 }
 
 /// How far a repeated option adds to its attribute, before a new mention starts it afresh.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Gathers {
+enum Repetition {
     /// Within one file or command line.
     InSource,
     /// Over request files, script and command line, but `qalter` replaces it.
@@ -113,14 +113,14 @@ impl Attribute {
     }
 
     /// Its value as its option would give it. Empty if it is not set.
-    pub fn show(&self, draft: &Draft) -> Bytes {
-        (self.show)(draft)
+    pub fn show(&self, parsed: &ParsedJob) -> Bytes {
+        (self.show)(parsed)
     }
 
     /// Replaces its value. An empty text unsets it.
-    pub fn replace(&self, draft: &mut Draft, text: &BStr) -> anyhow::Result<()> {
-        (self.reset)(draft);
-        if text.is_empty() { Ok(()) } else { (self.read)(draft, text) }
+    pub fn replace(&self, parsed: &mut ParsedJob, text: &BStr) -> anyhow::Result<()> {
+        (self.reset)(parsed);
+        if text.is_empty() { Ok(()) } else { (self.read)(parsed, text) }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finding options in words, lines and files. What their operands mean is left to the draft.
+//! Finding options in words, lines and files. What their operands mean is left to the parsed job.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -28,16 +28,16 @@ pub struct Given {
     pub option: &'static Opt,
     /// Its words, joined by spaces.
     pub operand: Bytes,
-    pub place: Place,
+    pub location: Location,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum Location {
     CommandLine,
     Line { file: Arc<Path>, number: usize },
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::CommandLine => f.write_str("the command line"),
@@ -65,7 +65,7 @@ impl CommandLine {
             if word == "--" {
                 line.trailing = Some(as_bytes(scanner.take_rest()));
             } else if is_flag(word) {
-                reader.option(word, &mut scanner, &Place::CommandLine)?;
+                reader.option(word, &mut scanner, &Location::CommandLine)?;
             } else {
                 line.operands.push(word.as_bytes().into());
                 if tool != Tool::Qalter {
@@ -108,7 +108,7 @@ impl Reader {
         Some((option, choice))
     }
 
-    fn option(&mut self, word: &OsStr, scanner: &mut Scanner, place: &Place) -> Result<()> {
+    fn option(&mut self, word: &OsStr, scanner: &mut Scanner, location: &Location) -> Result<()> {
         let (option, glued) = if let Some(option) = self.find(word) {
             (option, None)
         } else if let Some((option, choice)) = self.find_glued(word) {
@@ -130,7 +130,7 @@ impl Reader {
             return self.include(Path::new(OsStr::from_bytes(&operand)));
         }
         if own {
-            self.found.push(Given { option, operand, place: place.clone() });
+            self.found.push(Given { option, operand, location: location.clone() });
         }
         Ok(())
     }
@@ -146,23 +146,23 @@ impl Reader {
     }
 
     fn lines(&mut self, file: &Path, text: &[u8]) -> Result<()> {
-        marked_lines(file, text, b"").try_for_each(|(place, line)| self.line(line, &place))
+        marked_lines(file, text, b"").try_for_each(|(location, line)| self.line(line, &location))
     }
 
-    fn line(&mut self, line: &[u8], place: &Place) -> Result<()> {
+    fn line(&mut self, line: &[u8], location: &Location) -> Result<()> {
         let mut read = || {
             let words: Vec<_> = split_words(line)?.into_iter().map(|word| OsString::from_vec(word.into())).collect();
             let mut scanner = Scanner::new(&words);
             while let Some(word) = scanner.next_word() {
                 if !is_flag(word) {
-                    let previous = self.found.last().filter(|given| given.place == *place);
+                    let previous = self.found.last().filter(|given| given.location == *location);
                     return Err(stray(word.as_bytes().as_bstr(), previous));
                 }
-                self.option(word, &mut scanner, place)?;
+                self.option(word, &mut scanner, location)?;
             }
             Ok(())
         };
-        read().with_context(|| place.to_string())
+        read().with_context(|| location.to_string())
     }
 }
 
@@ -192,19 +192,19 @@ fn marked_lines<'a>(
     file: &Path,
     text: &'a [u8],
     prefix: &'a [u8],
-) -> impl Iterator<Item = (Place, &'a [u8])> + use<'a> {
+) -> impl Iterator<Item = (Location, &'a [u8])> + use<'a> {
     let file = Arc::<Path>::from(file);
     let lines = text.lines().zip(1..);
     lines.filter_map(move |(line, number)| {
         let rest = line.strip_prefix(prefix)?;
-        Some((Place::Line { file: file.clone(), number }, rest))
+        Some((Location::Line { file: file.clone(), number }, rest))
     })
 }
 
 /// The options of one string, such as DRMAA's native specification.
 pub fn read_line(tool: Tool, line: &[u8]) -> Result<Vec<Given>> {
     let mut reader = Reader::new(tool, false);
-    reader.line(line, &Place::CommandLine)?;
+    reader.line(line, &Location::CommandLine)?;
     Ok(reader.found)
 }
 
@@ -216,11 +216,11 @@ pub fn read_lines<'a>(
     file: &Path,
     text: &'a [u8],
     prefix: &'a [u8],
-) -> impl Iterator<Item = (Place, Result<Vec<Given>>)> + use<'a> {
-    marked_lines(file, text, prefix).map(move |(place, line)| {
+) -> impl Iterator<Item = (Location, Result<Vec<Given>>)> + use<'a> {
+    marked_lines(file, text, prefix).map(move |(location, line)| {
         let mut reader = Reader::new(tool, shared);
-        let found = reader.line(line, &place).map(|()| reader.found);
-        (place, found)
+        let found = reader.line(line, &location).map(|()| reader.found);
+        (location, found)
     })
 }
 

@@ -6,11 +6,11 @@ use frontend::flag::Operand;
 use model::job::{Condition, HoldKinds};
 
 use super::Effect::{Absent, Do, Imply, Include, Request, Set};
-use super::Gathers::{Always, InSource, InSubmission};
+use super::Repetition::{Always, InSource, InSubmission};
 use super::Tool::{self, Qalter, Qlogin, Qrsh, Qrsub, Qsub};
 use super::binding::{self, BINDING};
 use super::notation::*;
-use super::{Attribute, Draft, Effect, Opt, dependencies};
+use super::{Attribute, Effect, Opt, ParsedJob, dependencies};
 use crate::usage::Flag;
 
 const ALL: &[Tool] = &[Qsub, Qrsh, Qlogin, Qalter, Qrsub];
@@ -28,26 +28,26 @@ const THREE: &[Operand] = &[Operand::Any; 3];
 const YES_OR_NO: &[Operand] = &[Operand::YesOrNo];
 const BINDING_WORDS: &[Operand] = &[Operand::Keyword(&["set", "env", "pe"]), Operand::Any];
 
-/// An attribute that is one field of the draft, in one notation.
+/// An attribute that is one field of the parsed job, in one notation.
 macro_rules! field {
-    ($name:literal, $label:literal, $notation:ident, $gathers:ident, resources.$field:ident) => {
+    ($name:literal, $label:literal, $notation:ident, $repetition:ident, resources.$field:ident) => {
         Attribute {
             name: $name,
             label: $label,
-            gathers: $gathers,
-            read: |draft, text| ($notation.read)(&mut draft.job.spec.resources_mut().$field, text),
-            show: |draft| ($notation.show)(&draft.job.spec.resources.$field),
-            reset: |draft| draft.job.spec.resources_mut().$field = Default::default(),
+            repetition: $repetition,
+            read: |parsed, text| ($notation.read)(&mut parsed.job.spec.resources_mut().$field, text),
+            show: |parsed| ($notation.show)(&parsed.job.spec.resources.$field),
+            reset: |parsed| parsed.job.spec.resources_mut().$field = Default::default(),
         }
     };
-    ($name:literal, $label:literal, $notation:ident, $gathers:ident, $($field:ident).+) => {
+    ($name:literal, $label:literal, $notation:ident, $repetition:ident, $($field:ident).+) => {
         Attribute {
             name: $name,
             label: $label,
-            gathers: $gathers,
-            read: |draft, text| ($notation.read)(&mut draft.$($field).+, text),
-            show: |draft| ($notation.show)(&draft.$($field).+),
-            reset: |draft| draft.$($field).+ = Default::default(),
+            repetition: $repetition,
+            read: |parsed, text| ($notation.read)(&mut parsed.$($field).+, text),
+            show: |parsed| ($notation.show)(&parsed.$($field).+),
+            reset: |parsed| parsed.$($field).+ = Default::default(),
         }
     };
     ($name:literal, $label:literal, $notation:ident, $($field:ident).+) => {
@@ -61,19 +61,19 @@ macro_rules! dependencies {
         Attribute {
             name: $name,
             label: $label,
-            gathers: InSubmission,
-            read: |draft, text| dependencies::read(draft, text, Condition::$condition),
-            show: |draft| dependencies::show(draft, Condition::$condition),
-            reset: |draft| draft.job.spec.dependencies.retain(|it| it.condition != Condition::$condition),
+            repetition: InSubmission,
+            read: |parsed, text| dependencies::read(parsed, text, Condition::$condition),
+            show: |parsed| dependencies::show(parsed, Condition::$condition),
+            reset: |parsed| parsed.job.spec.dependencies.retain(|it| it.condition != Condition::$condition),
         }
     };
 }
 
-/// An option that only turns on a part of the command's conduct.
+/// An option that only turns on a part of the command's own options.
 macro_rules! switch {
     ($field:ident) => {
-        Do(|draft, _| {
-            draft.conduct.$field = true;
+        Do(|parsed, _| {
+            parsed.client_options.$field = true;
             Ok(())
         })
     };
@@ -82,9 +82,9 @@ macro_rules! switch {
 /// An option that sets one part of the binding.
 macro_rules! binding_part {
     ($name:literal) => {
-        Do(|draft, value| {
-            draft.mention(&CORES);
-            binding::set_part(&mut draft.job.spec.resources_mut().binding, $name, text(value)?)
+        Do(|parsed, value| {
+            parsed.mention(&CORES);
+            binding::set_part(&mut parsed.job.spec.resources_mut().binding, $name, text(value)?)
         })
     };
 }
@@ -95,7 +95,7 @@ const JOB_CONTEXT: Attribute = field!("ac", "context", CONTEXT, Always, job.spec
 const ENVIRONMENT: Attribute = field!("v", "environment", VARIABLES, InSubmission, job.payload.environment.variables);
 const SHELL: Attribute = field!("shell", "use of a shell", NO, job.payload.command.no_shell);
 const MAIL_OCCASIONS: Attribute = Attribute {
-    reset: |draft| drop((MAIL.read)(&mut draft.job.spec.mail, BStr::new("n"))),
+    reset: |parsed| drop((MAIL.read)(&mut parsed.job.spec.mail, BStr::new("n"))),
     ..field!("m", "mail options", MAIL, InSubmission, job.spec.mail)
 };
 const RESOURCE_LISTS: Effect = Request {
@@ -140,7 +140,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-ar", ONE, "id", JOBS, "run in an advance reservation",
         Set(field!("ar", "advance reservation", RESERVATION, resources.reservation))),
     row("-b", YES_OR_NO, "y|n", &[Qsub, Qrsh], "the command is a program on the host, not a script to copy",
-        Set(field!("b", "binary submission", CHOICE, conduct.binary))),
+        Set(field!("b", "binary submission", CHOICE, client_options.binary))),
     row("-bamount", ONE, "count", ALL, "bind to this many units; 0 asks for none", binding_part!("bamount")),
     row("-binding", BINDING_WORDS, "[set|env|pe] strategy", ALL, "bind to cores: linear[:n[:s,c]], striding:n:step[:s,c], explicit:s,c:...",
         Set(CORES)),
@@ -159,7 +159,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-clears", TWO, "parameter key", JOBS, "remove one entry from a list", Do(clear_entry)),
     row("-cwd", NONE, "", JOBS, "run in the current directory", Imply(CWD, ".")),
     row("-d", ONE, "time", &[Qrsub], "how long the reservation lasts",
-        Do(|draft, text| (DURATION.read)(&mut draft.booking.duration, text))),
+        Do(|parsed, text| (DURATION.read)(&mut parsed.reservation_options.duration, text))),
     row("-dc", ONE, "name,...", JOBS, "remove from the job's context", Do(delete_context)),
     row("-display", ONE, "display", SESSIONS, "set DISPLAY", Do(display)),
     row("-dl", ONE, TIME, JOBS, "the time by which it must have started",
@@ -167,7 +167,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-e", ONE, PATH_LIST, JOBS, "where standard error goes",
         Set(field!("e", "stderr path list", PATHS, InSubmission, job.payload.command.stderr))),
     row("-e", ONE, TIME, &[Qrsub], "when the reservation ends",
-        Do(|draft, text| (INSTANT.read)(&mut draft.booking.end, text))),
+        Do(|parsed, text| (INSTANT.read)(&mut parsed.reservation_options.end, text))),
     row("-h", NONE, "", NEW_JOBS, "hold the job until it is released",
         Imply(field!("h", "hold", HOLDS, Always, job.holds), "u")),
     row("-h", ONE, "u|o|s|U|O|S|n", &[Qalter], "set holds; capitals release them, and n releases all", Do(change_holds)),
@@ -203,7 +203,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-notify", NONE, "", JOBS, "send SIGUSR1 before a suspension and SIGUSR2 before a kill",
         Imply(field!("notify", "notify behaviour", YES, job.spec.notify), "y")),
     row("-now", YES_OR_NO, "y|n", &[Qsub, Qrsh, Qlogin, Qrsub], "start at once in an interactive queue, or fail",
-        Do(|draft, text| (CHOICE.read)(&mut draft.conduct.now, text))),
+        Do(|parsed, text| (CHOICE.read)(&mut parsed.client_options.now, text))),
     row("-o", ONE, PATH_LIST, JOBS, "where standard output goes",
         Set(field!("o", "stdout path list", PATHS, InSubmission, job.payload.command.stdout))),
     row("-ot", ONE, "tickets", &[Qalter], "set override tickets",
@@ -215,7 +215,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-pe", TWO, "name n[-[m]],...", ALL, "request slots of a parallel environment",
         Set(field!("pe", "parallel environment", PARALLEL, resources.shape))),
     row("-pty", YES_OR_NO, "y|n", NEW_JOBS, "run on a pseudo-terminal",
-        Do(|draft, text| (CHOICE.read)(&mut draft.conduct.terminal, text))),
+        Do(|parsed, text| (CHOICE.read)(&mut parsed.client_options.terminal, text))),
     row("-q", ONE, "queue,...", ALL, "use only these queues", QUEUE_LISTS),
     row("-r", YES_OR_NO, "y|n", BATCH, "the job may be run again if its host fails",
         Set(field!("r", "restart behaviour", CHOICE, job.spec.rerun))),
@@ -227,7 +227,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-shell", YES_OR_NO, "y|n", &[Qsub], "with -b y, have a shell read the command", Set(SHELL)),
     row("-soft", NONE, "", JOBS, "the requests that follow are wishes", Do(set_soft::<true>)),
     row("-sync", YES_OR_NO, "y|n", &[Qsub], "wait for the job, and exit as it did",
-        Do(|draft, text| (YES.read)(&mut draft.conduct.sync, text))),
+        Do(|parsed, text| (YES.read)(&mut parsed.client_options.sync, text))),
     row("-t", ONE, "n[-m[:s]]", BATCH, "the tasks of an array",
         Set(field!("t", "task range", TASKS, job.spec.array))),
     row("-tc", ONE, "count", BATCH, "the most tasks that run at once",
@@ -240,7 +240,7 @@ pub static OPTIONS: &[Opt] = &[
     row("-verbose", NONE, "", SESSIONS, "say what is happening", switch!(verbose)),
     row("-verify", NONE, "", JOBS, "print the job as it would be, and do nothing", switch!(verify)),
     row("-w", ONE, "e|w|n|p|v", ALL, "if it cannot run: refuse, warn or be silent; or only test now, or when idle",
-        Set(field!("w", "validation level", VALIDATION, conduct.validation))),
+        Set(field!("w", "validation level", VALIDATION, client_options.validation))),
     row("-wd", ONE, "directory", JOBS, "run in this directory", Set(CWD)),
 
     row("-M", NONE, "", &[Qrsub], "", Absent(NO_RESERVATION_MAIL)),
@@ -260,64 +260,64 @@ pub static OPTIONS: &[Opt] = &[
     later("-xdv", "jobs do not run in containers"),
 ];
 
-fn clear(draft: &mut Draft, _: &BStr) -> Result<()> {
-    draft.clear();
+fn clear(parsed: &mut ParsedJob, _: &BStr) -> Result<()> {
+    parsed.clear();
     Ok(())
 }
 
-fn set_soft<const SOFT: bool>(draft: &mut Draft, _: &BStr) -> Result<()> {
-    draft.soft = SOFT;
+fn set_soft<const SOFT: bool>(parsed: &mut ParsedJob, _: &BStr) -> Result<()> {
+    parsed.soft = SOFT;
     Ok(())
 }
 
-fn directive_prefix(draft: &mut Draft, prefix: &BStr) -> Result<()> {
-    draft.conduct.directive_prefix = Some(prefix.into());
+fn directive_prefix(parsed: &mut ParsedJob, prefix: &BStr) -> Result<()> {
+    parsed.client_options.directive_prefix = Some(prefix.into());
     Ok(())
 }
 
 /// The command line's verifiers run first, and the cluster's last.
-fn add_verifier(draft: &mut Draft, url: &BStr) -> Result<()> {
-    draft.conduct.verifiers.insert(0, url.into());
+fn add_verifier(parsed: &mut ParsedJob, url: &BStr) -> Result<()> {
+    parsed.client_options.verifiers.insert(0, url.into());
     Ok(())
 }
 
-fn users(draft: &mut Draft, names: &BStr) -> Result<()> {
-    (NAMES.read)(&mut draft.conduct.users, names)
+fn users(parsed: &mut ParsedJob, names: &BStr) -> Result<()> {
+    (NAMES.read)(&mut parsed.client_options.users, names)
 }
 
-fn export_all(draft: &mut Draft, _: &BStr) -> Result<()> {
-    draft.open(&ENVIRONMENT);
-    draft.conduct.export_all = true;
+fn export_all(parsed: &mut ParsedJob, _: &BStr) -> Result<()> {
+    parsed.open(&ENVIRONMENT);
+    parsed.client_options.export_all = true;
     Ok(())
 }
 
-fn display(draft: &mut Draft, display: &BStr) -> Result<()> {
-    set_variable(&mut draft.job.payload.environment.variables, b"DISPLAY", display);
+fn display(parsed: &mut ParsedJob, display: &BStr) -> Result<()> {
+    set_variable(&mut parsed.job.payload.environment.variables, b"DISPLAY", display);
     Ok(())
 }
 
-fn delete_context(draft: &mut Draft, names: &BStr) -> Result<()> {
-    draft.mention(&JOB_CONTEXT);
-    items(names)?.for_each(|name| draft.job.spec.context.retain(|setting| setting.name != name));
+fn delete_context(parsed: &mut ParsedJob, names: &BStr) -> Result<()> {
+    parsed.mention(&JOB_CONTEXT);
+    items(names)?.for_each(|name| parsed.job.spec.context.retain(|setting| setting.name != name));
     Ok(())
 }
 
-fn replace_context(draft: &mut Draft, settings: &BStr) -> Result<()> {
-    draft.mention(&JOB_CONTEXT);
-    JOB_CONTEXT.replace(draft, settings)
+fn replace_context(parsed: &mut ParsedJob, settings: &BStr) -> Result<()> {
+    parsed.mention(&JOB_CONTEXT);
+    JOB_CONTEXT.replace(parsed, settings)
 }
 
-fn change_holds(draft: &mut Draft, letters: &BStr) -> Result<()> {
+fn change_holds(parsed: &mut ParsedJob, letters: &BStr) -> Result<()> {
     let (released, set): (Vec<u8>, Vec<u8>) = letters.iter().partition(|letter| b"UOS".contains(letter));
-    (HOLDS.read)(&mut draft.job.holds, set.as_bstr())?;
-    (HOLDS.read)(&mut draft.conduct.release, released.to_ascii_lowercase().as_bstr())?;
+    (HOLDS.read)(&mut parsed.job.holds, set.as_bstr())?;
+    (HOLDS.read)(&mut parsed.client_options.release, released.to_ascii_lowercase().as_bstr())?;
     if letters.contains(&b'n') {
-        draft.conduct.release = HoldKinds::ALL;
+        parsed.client_options.release = HoldKinds::ALL;
     }
     Ok(())
 }
 
-fn hard_errors(_: &mut Draft, choice: &BStr) -> Result<()> {
+fn hard_errors(_: &mut ParsedJob, choice: &BStr) -> Result<()> {
     ensure!(
         !yes_or_no(choice)?,
         "hard errors are not supported; a reservation stays usable with the queues it has left"
@@ -325,38 +325,38 @@ fn hard_errors(_: &mut Draft, choice: &BStr) -> Result<()> {
     Ok(())
 }
 
-fn no_reservation_mail(_: &mut Draft, occasions: &BStr) -> Result<()> {
+fn no_reservation_mail(_: &mut ParsedJob, occasions: &BStr) -> Result<()> {
     ensure!(occasions == "n", "{NO_RESERVATION_MAIL}");
     Ok(())
 }
 
 /// Splits the operand of `-mods` and its kin into the attribute that it names, and the rest.
-fn parameter<'a>(draft: &mut Draft, operand: &'a BStr) -> Result<(&'static Attribute, &'a [u8])> {
+fn parameter<'a>(parsed: &mut ParsedJob, operand: &'a BStr) -> Result<(&'static Attribute, &'a [u8])> {
     let (name, rest) = operand.split_once_str(" ").unwrap_or((operand, b""));
     let attribute = Attribute::named(text(name.as_bstr())?)?;
-    draft.mention(attribute);
+    parsed.mention(attribute);
     Ok((attribute, rest))
 }
 
-fn set_entry(draft: &mut Draft, operand: &BStr) -> Result<()> {
-    let (attribute, rest) = parameter(draft, operand)?;
+fn set_entry(parsed: &mut ParsedJob, operand: &BStr) -> Result<()> {
+    let (attribute, rest) = parameter(parsed, operand)?;
     let (key, value) = rest.split_once_str(" ").context("the value is missing")?;
     let entry = if value.is_empty() { key.to_vec() } else { [key, value].join(&b'=') };
-    (attribute.read)(draft, entry.as_bstr())
+    (attribute.read)(parsed, entry.as_bstr())
 }
 
-fn clear_parameter(draft: &mut Draft, operand: &BStr) -> Result<()> {
-    parameter(draft, operand)?.0.replace(draft, BStr::new(""))
+fn clear_parameter(parsed: &mut ParsedJob, operand: &BStr) -> Result<()> {
+    parameter(parsed, operand)?.0.replace(parsed, BStr::new(""))
 }
 
-fn clear_entry(draft: &mut Draft, operand: &BStr) -> Result<()> {
-    let (attribute, key) = parameter(draft, operand)?;
+fn clear_entry(parsed: &mut ParsedJob, operand: &BStr) -> Result<()> {
+    let (attribute, key) = parameter(parsed, operand)?;
     if attribute.name == ENVIRONMENT.name {
         // Values may hold anything, so they do not go through their notation.
-        draft.job.payload.environment.variables.retain(|variable| variable.name != key);
+        parsed.job.payload.environment.variables.retain(|variable| variable.name != key);
         return Ok(());
     }
-    let list = attribute.show(draft);
+    let list = attribute.show(parsed);
     let kept = list.split_str(",").filter(|entry| entry.split_str("=").next() != Some(key));
-    attribute.replace(draft, bstr::join(",", kept).as_bstr())
+    attribute.replace(parsed, bstr::join(",", kept).as_bstr())
 }

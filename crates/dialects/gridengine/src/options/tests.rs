@@ -1,4 +1,4 @@
-//! Options read from text and applied to drafts.
+//! Options read from text and applied to jobs.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -9,33 +9,33 @@ use proptest::prelude::*;
 use super::*;
 
 /// Applies each text as a source of its own.
-fn layered(mut draft: Draft, tool: Tool, sources: &[&str]) -> anyhow::Result<Draft> {
+fn layered(mut parsed: ParsedJob, tool: Tool, sources: &[&str]) -> anyhow::Result<ParsedJob> {
     for text in sources {
         let lines = read_lines(tool, false, Path::new("job.sh"), text.as_bytes(), b"");
         let options: anyhow::Result<Vec<_>> = lines.map(|(_, found)| found).collect();
-        draft.apply(&options?.concat())?;
+        parsed.apply(&options?.concat())?;
     }
-    Ok(draft)
+    Ok(parsed)
 }
 
-fn submitted(sources: &[&str]) -> Draft {
-    layered(Draft::default(), Tool::Qsub, sources).unwrap()
+fn submitted(sources: &[&str]) -> ParsedJob {
+    layered(ParsedJob::default(), Tool::Qsub, sources).unwrap()
 }
 
-fn altered(job: &str, change: &str) -> Draft {
+fn altered(job: &str, change: &str) -> ParsedJob {
     let job = submitted(&[job]);
-    layered(Draft::of(job.job.spec, job.job.payload), Tool::Qalter, &[change]).unwrap()
+    layered(ParsedJob::of(job.job.spec, job.job.payload), Tool::Qalter, &[change]).unwrap()
 }
 
 /// Every attribute that is set.
-fn shown(draft: &Draft) -> String {
-    let values = Attribute::all().filter(|it| it.name != "b").map(|it| (it.name, it.show(draft)));
+fn shown(parsed: &ParsedJob) -> String {
+    let values = Attribute::all().filter(|it| it.name != "b").map(|it| (it.name, it.show(parsed)));
     let set: Vec<_> = values.filter(|(_, value)| !value.is_empty()).map(|(name, it)| format!("{name}={it}")).collect();
     set.join(" ")
 }
 
 fn refusal(text: &str) -> String {
-    format!("{:#}", layered(Draft::default(), Tool::Qsub, &[text]).err().expect("it was accepted"))
+    format!("{:#}", layered(ParsedJob::default(), Tool::Qsub, &[text]).err().expect("it was accepted"))
 }
 
 #[test]
@@ -95,8 +95,8 @@ fn mistakes_are_named_with_their_line() {
 #[test]
 fn later_sources_merge_requests_but_replace_queues_and_addresses() {
     let defaults = "-l a=1,b=1 -v X=1,Y=1 -q one -M one -m a -hold_jid 1 -soft";
-    let draft = submitted(&[defaults, "-l b=2 -v Y=2 -q two -q three -M two -m e -hold_jid 2"]);
-    assert_eq!(shown(&draft), "hold_jid=1,2 l_hard=a=1,b=2 m=ea M=two q_hard=two,three v=X=1,Y=2");
+    let parsed = submitted(&[defaults, "-l b=2 -v Y=2 -q two -q three -M two -m e -hold_jid 2"]);
+    assert_eq!(shown(&parsed), "hold_jid=1,2 l_hard=a=1,b=2 m=ea M=two q_hard=two,three v=X=1,Y=2");
 }
 
 #[test]
@@ -109,19 +109,19 @@ fn soft_ends_with_its_line() {
 
 #[test]
 fn qalter_replaces_the_lists_it_names_and_edits_the_context() {
-    let draft = altered(
+    let parsed = altered(
         "-l a=1,b=1 -soft -l c=1 -ac x=1,y -m b -M me -hold_jid 1 -hold_ok 2",
         "-l b=2 -dc x -ac z=3 -m e -hold_jid NONE",
     );
-    assert_eq!(shown(&draft), "ac=y,z=3 hold_ok=2 l_hard=b=2 l_soft=c=1 m=e M=me");
+    assert_eq!(shown(&parsed), "ac=y,z=3 hold_ok=2 l_hard=b=2 l_soft=c=1 m=e M=me");
     assert_eq!(shown(&altered("-l a=1,b=1", "-mods l_hard b 2")), "l_hard=a=1,b=2");
 }
 
 #[test]
 fn named_variables_beat_the_whole_environment() {
-    let mut draft = submitted(&["-v PATH=mine -V"]);
-    draft.export_environment();
-    let variables = &draft.job.payload.environment.variables;
+    let mut parsed = submitted(&["-v PATH=mine -V"]);
+    parsed.export_environment();
+    let variables = &parsed.job.payload.environment.variables;
     assert_eq!(variables.len(), std::env::vars_os().count());
     assert_eq!(model::job::Variable::find(variables, "PATH").unwrap(), "mine");
 }
@@ -147,21 +147,21 @@ fn a_request_file_may_hold_options_of_other_commands_but_not_include_itself() {
 
 #[test]
 fn every_attribute_reads_back_what_it_shows() {
-    let draft = submitted(&[
+    let parsed = submitted(&[
         "-a 203001021530.45 -A lab -ac a=1,b -ar 3 -b y -c sx -ckpt app -wd /w -dl 203101010000 -e n1:e,:a:b -h",
         "-hold_jid 1,x -hold_jid_ad 2 -hold_ok 3 -i in -j y -js 2 -l a=1 -m be -M me@x -masterq m -N name -notify",
         "-o out -p -1 -P project -pe smp 2-,1 -q q -r n -R y -S /bin/sh -shell n -t 1-9:2 -tc 2 -w e",
         "-binding env striding:2:4:0,1",
         "-v \"A='x,y',B=\" -soft -l b=2 -q s",
     ]);
-    let mut copy = Draft::default();
+    let mut copy = ParsedJob::default();
     for attribute in Attribute::all() {
-        let value = attribute.show(&draft);
+        let value = attribute.show(&parsed);
         assert_eq!(value.is_empty(), attribute.name == "ot", "{}", attribute.name);
         attribute.replace(&mut copy, value.as_bstr()).unwrap();
     }
-    assert_eq!((copy.job.spec.resources, copy.job.payload), (draft.job.spec.resources.clone(), draft.job.payload));
-    assert_eq!(model::job::JobSpec { resources: draft.job.spec.resources.clone(), ..copy.job.spec }, draft.job.spec);
+    assert_eq!((copy.job.spec.resources, copy.job.payload), (parsed.job.spec.resources.clone(), parsed.job.payload));
+    assert_eq!(model::job::JobSpec { resources: parsed.job.spec.resources.clone(), ..copy.job.spec }, parsed.job.spec);
 }
 
 fn operand() -> impl Strategy<Value = Vec<u8>> {
@@ -175,10 +175,10 @@ proptest! {
     #[test]
     fn an_attribute_takes_any_bytes_and_shows_what_it_can_read_again(index: prop::sample::Index, bytes in operand()) {
         let attribute = *index.get(&Attribute::all().collect::<Vec<_>>());
-        let mut draft = Draft::default();
-        if attribute.replace(&mut draft, bytes.as_bstr()).is_ok() {
-            let shown = attribute.show(&draft);
-            prop_assert!(attribute.name == "v" || attribute.replace(&mut draft, shown.as_bstr()).is_ok());
+        let mut parsed = ParsedJob::default();
+        if attribute.replace(&mut parsed, bytes.as_bstr()).is_ok() {
+            let shown = attribute.show(&parsed);
+            prop_assert!(attribute.name == "v" || attribute.replace(&mut parsed, shown.as_bstr()).is_ok());
         }
     }
 
@@ -187,7 +187,7 @@ proptest! {
         let option = index.get(OPTIONS);
         let text = [option.flag.name.as_bytes(), b" ", &bytes].concat();
         for (place, found) in read_lines(option.tools[0], false, Path::new("job.sh"), &text, b"") {
-            if let Err(error) = found.and_then(|options| Draft::default().apply(&options)) {
+            if let Err(error) = found.and_then(|options| ParsedJob::default().apply(&options)) {
                 let said = error.to_string();
                 prop_assert!(said.starts_with(&place.to_string()), "{}", said);
             }

@@ -102,7 +102,7 @@ pub fn qrstat(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         if options.explain || detailed {
             more.extend(troubles.into_iter().map(|trouble| Field::plain("message", trouble)));
         }
-        Sheet { summary, more }
+        ReservationFields { summary, more }
     };
     let described: Vec<_> = reservations.iter().map(|reservation| describe(reservation)).collect();
     match (options.xml, detailed) {
@@ -114,13 +114,13 @@ pub fn qrstat(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
 }
 
 /// What is said of one reservation.
-struct Sheet {
+struct ReservationFields {
     /// The columns of the table.
     summary: [Field; 7],
     more: Vec<Field>,
 }
 
-impl Sheet {
+impl ReservationFields {
     fn fields(&self) -> impl Iterator<Item = &Field> {
         self.summary.iter().chain(&self.more)
     }
@@ -226,7 +226,7 @@ fn details(reservation: &Reservation, layout: &str) -> Vec<Field> {
     details.into_iter().filter(|field| !field.text.is_empty()).collect()
 }
 
-fn write_table(out: &mut dyn Write, reservations: &[Sheet]) -> io::Result<()> {
+fn write_table(out: &mut dyn Write, reservations: &[ReservationFields]) -> io::Result<()> {
     if !reservations.is_empty() {
         writeln!(out, "ar-id   name       owner        state start at             end at               duration")?;
         writeln!(out, "{:-<90}", "")?;
@@ -239,14 +239,14 @@ fn write_table(out: &mut dyn Write, reservations: &[Sheet]) -> io::Result<()> {
     Ok(())
 }
 
-fn write_details(out: &mut dyn Write, reservations: &[Sheet]) -> io::Result<()> {
+fn write_details(out: &mut dyn Write, reservations: &[ReservationFields]) -> io::Result<()> {
     reservations.iter().try_for_each(|sheet| {
         writeln!(out, "{:-<80}", "")?;
         sheet.fields().try_for_each(|field| writeln!(out, "{:<30} {}", field.name, field.text))
     })
 }
 
-fn write_xml(out: &mut dyn Write, reservations: &[Sheet]) -> io::Result<()> {
+fn write_xml(out: &mut dyn Write, reservations: &[ReservationFields]) -> io::Result<()> {
     writeln!(out, "{DECLARATION}\n<qrstat>")?;
     for sheet in reservations {
         writeln!(out, "   <ar_summary>")?;

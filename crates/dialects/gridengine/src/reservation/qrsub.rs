@@ -12,7 +12,7 @@ use model::reservation::ReservationSpec;
 use wire::Cell;
 
 use crate::GridEngine;
-use crate::options::{CommandLine, Draft, Tool, Validation, read_defaults};
+use crate::options::{CommandLine, ParsedJob, Tool, Validation, read_defaults};
 use crate::submit;
 use crate::usage;
 
@@ -24,20 +24,20 @@ pub fn qrsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     if let Some(word) = line.operands.iter().chain(line.trailing.iter().flatten()).next() {
         bail!("\"{word}\" is not an option, and qrsub takes nothing else");
     }
-    let mut draft = Draft::default();
+    let mut parsed = ParsedJob::default();
     for source in read_defaults(Tool::Qrsub, &cell, "sge_ar_request", None)?.iter().chain([&line.options]) {
-        draft.apply(source)?;
+        parsed.apply(source)?;
     }
-    if draft.conduct.help {
+    if parsed.client_options.help {
         return usage::help(out, &USAGE);
     }
-    draft.warnings.drain(..).for_each(crate::usage::warn);
-    let verify_only = match draft.conduct.validation {
+    parsed.warnings.drain(..).for_each(crate::usage::warn);
+    let verify_only = match parsed.client_options.validation {
         None | Some(Validation::Error) => false,
         Some(Validation::Verify) => true,
         Some(_) => bail!("-w takes only e or v here"),
     };
-    let spec = booking(draft, frontend::clock::now())?;
+    let spec = reservation_options(parsed, frontend::clock::now())?;
     let mut client = Client::connect_to(cell)?;
     let config = client.config()?;
     for complex in spec.resources.hard.iter().filter_map(|request| config.complex(&request.name)) {
@@ -57,31 +57,32 @@ pub fn qrsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     Ok(0)
 }
 
-fn booking(mut draft: Draft, now: Timestamp) -> Result<ReservationSpec> {
+fn reservation_options(mut parsed: ParsedJob, now: Timestamp) -> Result<ReservationSpec> {
     let now = Timestamp::from_seconds(now.seconds());
-    let (start, end) = match (draft.job.spec.start_after, draft.booking.end, draft.booking.duration) {
-        (_, None, None) => bail!("a reservation needs a duration (-d) or an end (-e)"),
-        (start, None, Some(duration)) => (start.unwrap_or(now), start.unwrap_or(now) + duration),
-        (start, Some(end), None) => (start.unwrap_or(now), end),
-        (start, Some(end), Some(duration)) => {
-            ensure!(start.is_none_or(|start| start + duration == end), "-d is not the time from -a to -e");
-            (end - duration, end)
-        }
-    };
+    let (start, end) =
+        match (parsed.job.spec.start_after, parsed.reservation_options.end, parsed.reservation_options.duration) {
+            (_, None, None) => bail!("a reservation needs a duration (-d) or an end (-e)"),
+            (start, None, Some(duration)) => (start.unwrap_or(now), start.unwrap_or(now) + duration),
+            (start, Some(end), None) => (start.unwrap_or(now), end),
+            (start, Some(end), Some(duration)) => {
+                ensure!(start.is_none_or(|start| start + duration == end), "-d is not the time from -a to -e");
+                (end - duration, end)
+            }
+        };
     ensure!(start < end, "the reservation would end before it starts");
     ensure!(start >= now, "the reservation would start in the past");
-    draft.job.spec.resources_mut().immediate = draft.conduct.now.unwrap_or(false);
-    let (barred, users): (Vec<_>, _) = draft.conduct.users.into_iter().partition(|user| user.starts_with('!'));
+    parsed.job.spec.resources_mut().immediate = parsed.client_options.now.unwrap_or(false);
+    let (barred, users): (Vec<_>, _) = parsed.client_options.users.into_iter().partition(|user| user.starts_with('!'));
     Ok(ReservationSpec {
         fence: None,
-        name: Some(draft.job.spec.name).filter(|name| !name.is_empty()),
-        account: draft.job.spec.account,
-        resources: draft.job.spec.resources,
+        name: Some(parsed.job.spec.name).filter(|name| !name.is_empty()),
+        account: parsed.job.spec.account,
+        resources: parsed.job.spec.resources,
         start,
         end,
         users,
         barred_users: barred.iter().map(|user| user[1..].into()).collect(),
-        mail: draft.job.spec.mail.cloned(),
+        mail: parsed.job.spec.mail.cloned(),
     })
 }
 
@@ -90,9 +91,9 @@ mod tests {
     use super::*;
 
     fn booked(options: &str) -> Result<ReservationSpec> {
-        let mut draft = Draft::default();
-        draft.apply(&crate::options::read_line(Tool::Qrsub, options.as_bytes())?)?;
-        booking(draft, Timestamp::from_seconds(1_800_000_000))
+        let mut parsed = ParsedJob::default();
+        parsed.apply(&crate::options::read_line(Tool::Qrsub, options.as_bytes())?)?;
+        reservation_options(parsed, Timestamp::from_seconds(1_800_000_000))
     }
 
     #[test]

@@ -19,17 +19,17 @@ pub fn describe_job(out: &mut dyn Write, detail: &JobDetail, binding: bool) -> i
     writeln!(out, "{JOB_RULE}")?;
     let no_payload = Payload::default();
     let payload = detail.payload.as_deref().unwrap_or(&no_payload);
-    Sheet { out, job: &detail.view.job, payload, detail: Some(detail), binding }.write()
+    JobDescription { out, job: &detail.view.job, payload, detail: Some(detail), binding }.write()
 }
 
 /// A job that does not exist. Its number is `unassigned`.
 pub fn describe_unsubmitted(out: &mut dyn Write, spec: &JobSpec, payload: &Payload) -> io::Result<()> {
     let (owner, submit_host) = (crate::users::caller().into(), wire::cell::host_name()?);
     let job = &Job { owner, spec: spec.clone(), submit_host, ..Job::default() };
-    Sheet { out, job, payload, detail: None, binding: false }.write()
+    JobDescription { out, job, payload, detail: None, binding: false }.write()
 }
 
-struct Sheet<'a> {
+struct JobDescription<'a> {
     out: &'a mut dyn Write,
     job: &'a Job,
     payload: &'a Payload,
@@ -38,7 +38,7 @@ struct Sheet<'a> {
     binding: bool,
 }
 
-impl Sheet<'_> {
+impl JobDescription<'_> {
     fn write(mut self) -> io::Result<()> {
         self.origin()?;
         self.settings()?;

@@ -38,7 +38,7 @@ const NAMESPACE: &str =
 const FILTERS: [(&str, &str); 5] =
     [("users", "-u"), ("projects", "-P"), ("pes", "-pe"), ("queues", "-q"), ("hosts", "-h")];
 
-struct Line<'a> {
+struct QuotaRow<'a> {
     /// Where its limit stands in the configuration: the set, the rule, and within the rule.
     place: (usize, usize, Option<usize>),
     rule: String,
@@ -72,7 +72,7 @@ pub(super) fn write(out: &mut dyn Write, arguments: &[Argument], config: &Config
         arguments.iter().filter(|argument| argument.flag == flag).flat_map(Argument::list).collect()
     };
     let (resources, members) = (asked("-l"), HashMap::from(FILTERS.map(|(kind, flag)| (kind, asked(flag)))));
-    let is_asked = |line: &Line| {
+    let is_asked = |line: &QuotaRow| {
         let named = |name: &Name| config.complex(name).is_some_and(|complex| complex.name == *line.resource);
         let passes = |(kind, filter): &(&str, QuotaFilter)| {
             members[*kind].is_empty() || members[*kind].iter().any(|name| covers(config, kind, filter, name))
@@ -80,7 +80,7 @@ pub(super) fn write(out: &mut dyn Write, arguments: &[Argument], config: &Config
         (resources.is_empty() || resources.iter().any(named)) && line.filters.iter().all(passes)
     };
     let in_use = uses.iter().filter(|quota| quota.used != Some(Amount::ZERO));
-    let mut lines: Vec<Line> = in_use.filter_map(|quota| line(config, quota)).filter(is_asked).collect();
+    let mut lines: Vec<QuotaRow> = in_use.filter_map(|quota| line(config, quota)).filter(is_asked).collect();
     lines.sort_by_key(|line| line.place);
     if arguments.iter().any(|argument| argument.flag == XML.name) {
         write_xml(out, &lines)
@@ -90,7 +90,7 @@ pub(super) fn write(out: &mut dyn Write, arguments: &[Argument], config: &Config
 }
 
 /// Nothing if the rule went between the two questions to the master.
-fn line<'a>(config: &Config, quota: &'a QuotaUse) -> Option<Line<'a>> {
+fn line<'a>(config: &Config, quota: &'a QuotaUse) -> Option<QuotaRow<'a>> {
     let set = config.quota_sets.iter().position(|set| set.name == quota.set)?;
     let rule = config.quota_sets[set].rules.get(quota.rule)?;
     let QuotaRule { users, projects, pes, queues, hosts, .. } = rule;
@@ -106,7 +106,7 @@ fn line<'a>(config: &Config, quota: &'a QuotaUse) -> Option<Line<'a>> {
         ValueType::Time => amount.to_string(),
         kind => kind.show_amount(amount),
     };
-    Some(Line {
+    Some(QuotaRow {
         place: (set, quota.rule, rule.limits.iter().position(|limit| limit.complex == quota.complex)),
         rule: format!("{}/{}", quota.set, rule.name.clone().unwrap_or_else(|| (quota.rule + 1).to_string().into())),
         resource: &quota.complex,
@@ -137,11 +137,11 @@ fn covers(config: &Config, kind: &str, filter: &QuotaFilter, asked: &Name) -> bo
     filter.include.is_empty() || filter.include.iter().any(|entry| contains(entry, asked) || contains(asked, entry))
 }
 
-fn write_text(out: &mut dyn Write, lines: &[Line]) -> io::Result<()> {
+fn write_text(out: &mut dyn Write, lines: &[QuotaRow]) -> io::Result<()> {
     if !lines.is_empty() {
         writeln!(out, "resource quota rule limit                filter\n{}", "-".repeat(80))?;
     }
-    for Line { rule, resource, limit, used, filters, .. } in lines {
+    for QuotaRow { rule, resource, limit, used, filters, .. } in lines {
         let amounts = format!("{resource}={}{limit}", used.as_ref().map(|used| format!("{used}/")).unwrap_or_default());
         let filter = |(kind, filter): &(&str, QuotaFilter)| {
             let excluded = filter.exclude.iter().map(|name| format!("!{name}"));
@@ -154,7 +154,7 @@ fn write_text(out: &mut dyn Write, lines: &[Line]) -> io::Result<()> {
     Ok(())
 }
 
-fn write_xml(out: &mut dyn Write, lines: &[Line]) -> io::Result<()> {
+fn write_xml(out: &mut dyn Write, lines: &[QuotaRow]) -> io::Result<()> {
     writeln!(out, "{DECLARATION}\n<qquota_result xmlns=\"{NAMESPACE}\">")?;
     for line in lines {
         writeln!(out, " <qquota_rule name='{}'>", escaped(&line.rule))?;

@@ -11,7 +11,7 @@ use model::{Amount, NameValue, ValueType};
 use super::script::{DIRECTIVE_PREFIX, Script};
 use crate::GridEngine;
 use crate::conf::{self, FieldReading, FileReport, Remark};
-use crate::options::{Attribute, Draft, Given, Place, Tool, notation, read_lines};
+use crate::options::{Attribute, Given, Location, ParsedJob, Tool, notation, read_lines};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
@@ -19,7 +19,7 @@ enum Kind {
     RequestFile,
 }
 
-enum Weight {
+enum Severity {
     Warning,
     /// `qsub` would refuse it.
     Error,
@@ -55,9 +55,9 @@ pub fn check_file(path: &Path, text: &[u8]) -> FileReport {
     }
     let name = if kind == Some(Kind::RequestFile) { "request file" } else { "job script" };
     let report = FileReport { kind: name, fields: Vec::new(), warnings: Vec::new(), errors: Vec::new() };
-    let mut checker = Checker { path, report, draft: Draft::default(), set_on: BTreeMap::new() };
+    let mut checker = Checker { path, report, parsed: ParsedJob::default(), set_on: BTreeMap::new() };
     if kind.is_none() {
-        checker.note(None, Weight::Warning, "it has no directives and is no configuration file that qconf reads");
+        checker.note(None, Severity::Warning, "it has no directives and is no configuration file that qconf reads");
     }
     let kind = kind.unwrap_or(Kind::Script);
     match kind {
@@ -66,12 +66,12 @@ pub fn check_file(path: &Path, text: &[u8]) -> FileReport {
             Err(problem) => checker.report.errors.push(problem),
         },
         Kind::Script => match Script::new(&GridEngine, path, text.to_vec()) {
-            Err(error) => checker.note(None, Weight::Error, error.to_string()),
+            Err(error) => checker.note(None, Severity::Error, error.to_string()),
             Ok(script) => {
                 checker.options(kind, &script.text);
                 checker.layout(&script.text);
                 let foreign = script.foreign_directives(&GridEngine);
-                script.warnings.into_iter().chain(foreign).for_each(|text| checker.note(None, Weight::Warning, text));
+                script.warnings.into_iter().chain(foreign).for_each(|text| checker.note(None, Severity::Warning, text));
             }
         },
     }
@@ -83,56 +83,56 @@ pub fn check_file(path: &Path, text: &[u8]) -> FileReport {
 struct Checker<'a> {
     path: &'a Path,
     report: FileReport,
-    draft: Draft,
+    parsed: ParsedJob,
     /// Where each attribute was last set.
     set_on: BTreeMap<&'static str, Option<usize>>,
 }
 
 impl Checker<'_> {
-    fn note(&mut self, line: Option<usize>, weight: Weight, text: impl Into<String>) {
-        let remarks = match weight {
-            Weight::Warning => &mut self.report.warnings,
-            Weight::Error => &mut self.report.errors,
+    fn note(&mut self, line: Option<usize>, severity: Severity, text: impl Into<String>) {
+        let remarks = match severity {
+            Severity::Warning => &mut self.report.warnings,
+            Severity::Error => &mut self.report.errors,
         };
         remarks.push(Remark { file: self.path.display().to_string(), line, field: None, message: text.into() });
     }
 
     fn options(&mut self, kind: Kind, text: &[u8]) {
         let prefix = if kind == Kind::Script { DIRECTIVE_PREFIX.as_bytes() } else { b"" };
-        for (place, found) in read_lines(Tool::Qsub, kind == Kind::RequestFile, self.path, text, prefix) {
-            let line = if let Place::Line { number, .. } = place { Some(number) } else { None };
+        for (location, found) in read_lines(Tool::Qsub, kind == Kind::RequestFile, self.path, text, prefix) {
+            let line = if let Location::Line { number, .. } = location { Some(number) } else { None };
             let refuse = |checker: &mut Self, error: anyhow::Error| {
                 let said = format!("{error:#}");
-                checker.note(line, Weight::Error, said.strip_prefix(&format!("{place}: ")).unwrap_or(&said));
+                checker.note(line, Severity::Error, said.strip_prefix(&format!("{location}: ")).unwrap_or(&said));
             };
             for given in found.map_err(|error| refuse(self, error)).unwrap_or_default() {
                 if let Err(error) = self.option(line, &given) {
                     refuse(self, error);
                 }
                 if kind == Kind::Script && given.option.flag.name == "-C" {
-                    self.note(line, Weight::Warning, "-C has no effect in a script");
+                    self.note(line, Severity::Warning, "-C has no effect in a script");
                 }
             }
         }
     }
 
     fn option(&mut self, line: Option<usize>, given: &Given) -> anyhow::Result<()> {
-        let attribute = self.draft.apply_one(given)?;
+        let attribute = self.parsed.apply_one(given)?;
         let (flag, operand) = (given.option.flag, given.operand.to_str_lossy());
 
         let described = if operand.is_empty() { flag.help.to_owned() } else { format!("{}: {operand}", flag.help) };
         let value = match attribute {
             // Their values come from the surroundings, and may be secret.
             Some(_) if matches!(flag.name, "-cwd" | "-v") => described,
-            Some(attribute) if attribute.show(&self.draft).is_empty() => format!("{}: the default", attribute.label),
-            Some(attribute) => format!("{}: {}", attribute.label, attribute.show(&self.draft)),
+            Some(attribute) if attribute.show(&self.parsed).is_empty() => format!("{}: the default", attribute.label),
+            Some(attribute) => format!("{}: {}", attribute.label, attribute.show(&self.parsed)),
             None => described,
         };
         self.report.fields.push(FieldReading { line: line.unwrap_or(0), name: flag.name.into(), value });
 
         // The report has a place for the file and the line.
-        let place = format!("{}: ", given.place);
-        let mut warnings: Vec<_> = self.draft.warnings.drain(..).map(|text| text.replacen(&place, "", 1)).collect();
+        let location = format!("{}: ", given.location);
+        let mut warnings: Vec<_> = self.parsed.warnings.drain(..).map(|text| text.replacen(&location, "", 1)).collect();
         warnings.extend(unexpanded(flag.name, &operand));
         if operand.contains('<') && operand.contains('>') {
             warnings.push(format!("\"{operand}\" looks like a placeholder that was not filled in"));
@@ -144,11 +144,11 @@ impl Checker<'_> {
             let mut requests = Vec::new();
             (notation::RESOURCES.read)(&mut requests, given.operand.as_bstr())?;
             let complexes = Complex::built_in();
-            for (weight, text) in requests.iter().filter_map(|request| resource(request, &complexes)) {
-                self.note(line, weight, text);
+            for (severity, text) in requests.iter().filter_map(|request| resource(request, &complexes)) {
+                self.note(line, severity, text);
             }
         }
-        warnings.into_iter().for_each(|text| self.note(line, Weight::Warning, text));
+        warnings.into_iter().for_each(|text| self.note(line, Severity::Warning, text));
         Ok(())
     }
 
@@ -170,24 +170,28 @@ impl Checker<'_> {
                 _ => "",
             };
             if !warning.is_empty() {
-                self.note(Some(number), Weight::Warning, warning);
+                self.note(Some(number), Severity::Warning, warning);
             }
             only_comments &= trimmed.is_empty() || (trimmed.starts_with(b"#") && !trimmed.starts_with(b"#!"));
         }
     }
 
     fn combinations(&mut self) {
-        let is_set = |name| Attribute::named(name).is_ok_and(|attribute| !attribute.show(&self.draft).is_empty());
+        let is_set = |name| Attribute::named(name).is_ok_and(|attribute| !attribute.show(&self.parsed).is_empty());
         let rules = [
             ("e", is_set("j"), "-e has no effect beside -j y"),
             ("tc", !is_set("t"), "-tc has no effect unless the job is given -t"),
             ("masterq", !is_set("pe"), "-masterq has no effect unless the job is given -pe"),
             ("M", !is_set("m"), "no mail is sent unless the job is given -m"),
-            ("b", self.draft.conduct.binary == Some(true), "with -b y the script is not copied; its host must find it"),
+            (
+                "b",
+                self.parsed.client_options.binary == Some(true),
+                "with -b y the script is not copied; its host must find it",
+            ),
         ];
         let broken: Vec<_> = rules.into_iter().filter(|&(name, applies, _)| applies && is_set(name)).collect();
         for (name, _, text) in broken {
-            self.note(self.set_on.get(name).copied().flatten(), Weight::Warning, text);
+            self.note(self.set_on.get(name).copied().flatten(), Severity::Warning, text);
         }
     }
 }
@@ -202,7 +206,7 @@ fn unexpanded(flag: &str, operand: &str) -> Option<String> {
 }
 
 /// Only the built-in resources can be judged: a site may have any others.
-fn resource(request: &NameValue, complexes: &[Complex]) -> Option<(Weight, String)> {
+fn resource(request: &NameValue, complexes: &[Complex]) -> Option<(Severity, String)> {
     let NameValue { name, value } = request;
     let Some(complex) = complexes.iter().find(|complex| complex.name == *name || complex.shortcut == *name) else {
         let torque =
@@ -210,17 +214,17 @@ fn resource(request: &NameValue, complexes: &[Complex]) -> Option<(Weight, Strin
         let names = complexes.iter().map(|complex| complex.name.as_str());
         let meant = torque.map(|(_, ours)| ours).or_else(|| model::nearest(name, names).filter(|_| name.len() > 3))?;
         return Some((
-            Weight::Warning,
+            Severity::Warning,
             format!("\"{name}\" is not built in; unless the site has it, did you mean {meant}?"),
         ));
     };
     match complex.kind.parse(value) {
-        Err(error) => Some((Weight::Error, format!("-l {name}: {error}"))),
+        Err(error) => Some((Severity::Error, format!("-l {name}: {error}"))),
         Ok(amount) if complex.kind == ValueType::Memory => {
             let tiny = (Amount::ONE..Amount::whole(1 << 20)).contains(&amount.number()?);
             let bare = value.ends_with(|c: char| c.is_ascii_digit());
             (tiny && bare)
-                .then(|| (Weight::Warning, format!("{request} is in bytes; a unit such as M or G is missing")))
+                .then(|| (Severity::Warning, format!("{request} is in bytes; a unit such as M or G is missing")))
         }
         Ok(_) => None,
     }

@@ -12,95 +12,96 @@ use wire::Cell;
 use super::aliases;
 use super::script::{DIRECTIVE_PREFIX, STDIN, Script, directives};
 use crate::GridEngine;
-use crate::options::{CommandLine, Draft, Given, Tool, notation, read_defaults};
+use crate::options::{CommandLine, Given, ParsedJob, Tool, notation, read_defaults};
 
 /// The variables that a job finds again under `SGE_O_`.
 const ORIGIN: [&str; 6] = ["HOME", "LOGNAME", "PATH", "SHELL", "TZ", "MAIL"];
 
 /// The job that a command line asks for. With `-help`, nothing else of it is filled in.
-pub fn compose(tool: Tool, cell: &Cell, line: CommandLine) -> Result<Draft> {
-    let mut draft = Draft::default();
-    draft.apply(&line.options)?;
-    if draft.conduct.help {
-        return Ok(draft);
+pub fn compose(tool: Tool, cell: &Cell, line: CommandLine) -> Result<ParsedJob> {
+    let mut parsed = ParsedJob::default();
+    parsed.apply(&line.options)?;
+    if parsed.client_options.help {
+        return Ok(parsed);
     }
     let directory = std::env::current_dir().ok();
     let mut sources = read_defaults(tool, cell, "sge_request", directory.as_deref())?;
     sources.push(line.options);
     if sources.iter().rev().skip(1).any(|defaults| !defaults.is_empty()) {
-        draft = layered(&sources)?;
+        parsed = layered(&sources)?;
     }
 
     let mut words = line.operands.into_iter();
     let program = words.next();
     let mut words = words.chain(line.trailing.into_iter().flatten());
-    let is_binary = |draft: &Draft| draft.conduct.binary.unwrap_or(tool != Tool::Qsub);
-    let program = if is_binary(&draft) { program.or_else(|| words.next()) } else { program.filter(|it| it != "-") };
+    let is_binary = |parsed: &ParsedJob| parsed.client_options.binary.unwrap_or(tool != Tool::Qsub);
+    let program = if is_binary(&parsed) { program.or_else(|| words.next()) } else { program.filter(|it| it != "-") };
     let mut text = None;
-    if !is_binary(&draft) && (tool == Tool::Qsub || program.is_some()) {
+    if !is_binary(&parsed) && (tool == Tool::Qsub || program.is_some()) {
         let mut script = Script::load(&GridEngine, program.as_ref().map(|path| Path::new(OsStr::from_bytes(path))))?;
-        let prefix = draft.conduct.directive_prefix.as_ref().map_or(DIRECTIVE_PREFIX.as_bytes(), |prefix| prefix);
+        let prefix =
+            parsed.client_options.directive_prefix.as_ref().map_or(DIRECTIVE_PREFIX.as_bytes(), |prefix| prefix);
         let directives = directives(&mut script, tool, prefix)?;
         if !directives.is_empty() {
-            let before = draft.conduct.binary;
+            let before = parsed.client_options.binary;
             sources.insert(sources.len() - 1, directives);
-            draft = layered(&sources)?;
-            draft.conduct.binary = draft.conduct.binary.filter(|_| program.is_some()).or(before);
+            parsed = layered(&sources)?;
+            parsed.client_options.binary = parsed.client_options.binary.filter(|_| program.is_some()).or(before);
         }
-        draft.warnings.append(&mut script.warnings);
-        text = Some(script.text).filter(|_| !is_binary(&draft));
+        parsed.warnings.append(&mut script.warnings);
+        text = Some(script.text).filter(|_| !is_binary(&parsed));
     }
     ensure!(tool != Tool::Qsub || text.is_some() || program.is_some(), "-b y needs a command");
 
-    let command = &mut draft.job.payload.command;
+    let command = &mut parsed.job.payload.command;
     command.program = program.unwrap_or_else(|| if text.is_some() { STDIN.into() } else { Bytes::default() });
     command.arguments = words.collect();
-    draft.job.payload.script = text;
-    complete(&mut draft, tool, cell, directory)?;
-    Ok(draft)
+    parsed.job.payload.script = text;
+    complete(&mut parsed, tool, cell, directory)?;
+    Ok(parsed)
 }
 
-fn layered(sources: &[Vec<Given>]) -> Result<Draft> {
-    let mut draft = Draft::default();
-    sources.iter().try_for_each(|source| draft.apply(source))?;
-    Ok(draft)
+fn layered(sources: &[Vec<Given>]) -> Result<ParsedJob> {
+    let mut parsed = ParsedJob::default();
+    sources.iter().try_for_each(|source| parsed.apply(source))?;
+    Ok(parsed)
 }
 
-/// Fills in what no option gave. The draft has its command and script; `directory` is where it is submitted from.
-pub fn complete(draft: &mut Draft, tool: Tool, cell: &Cell, directory: Option<PathBuf>) -> Result<()> {
-    let binary = draft.job.payload.script.is_none();
-    let command = &draft.job.payload.command;
+/// Fills in what no option gave. It has its command and script; `directory` is where it is submitted from.
+pub fn complete(parsed: &mut ParsedJob, tool: Tool, cell: &Cell, directory: Option<PathBuf>) -> Result<()> {
+    let binary = parsed.job.payload.script.is_none();
+    let command = &parsed.job.payload.command;
     let login = command.program.is_empty();
     let name = match tool {
         Tool::Qlogin => "QLOGIN".into(),
         Tool::Qrsh if login => "QRLOGIN".into(),
         _ => file_name(&command.program, binary),
     };
-    draft.job.name_after(&name, notation::is_barred_in_names);
-    let command = &mut draft.job.payload.command;
+    parsed.job.name_after(&name, notation::is_barred_in_names);
+    let command = &mut parsed.job.payload.command;
     if let Some(directory) = &mut command.directory {
-        aliases::apply(cell, directory, &mut draft.warnings)?;
+        aliases::apply(cell, directory, &mut parsed.warnings)?;
     }
     ensure!(
-        draft.job.spec.checkpoint_when.is_none() || draft.job.spec.resources.checkpoint.is_some(),
+        parsed.job.spec.checkpoint_when.is_none() || parsed.job.spec.resources.checkpoint.is_some(),
         "-c needs a checkpoint environment; name one with -ckpt"
     );
     if command.merge_stderr && !command.stderr.is_empty() && command.stderr != command.stdout {
-        draft.warnings.push("-e has no effect beside -j y".into());
+        parsed.warnings.push("-e has no effect beside -j y".into());
     }
-    if draft.job.spec.max_running.is_some() && draft.job.spec.array.is_none() {
-        draft.warnings.push("-tc has no effect without -t".into());
+    if parsed.job.spec.max_running.is_some() && parsed.job.spec.array.is_none() {
+        parsed.warnings.push("-tc has no effect without -t".into());
     }
     command.no_shell &= binary;
-    command.terminal = draft.conduct.terminal.unwrap_or(login);
-    draft.conduct.binary = Some(binary);
-    draft.job.spec.interactive = tool != Tool::Qsub;
-    draft.job.spec.resources_mut().immediate = draft.conduct.now.unwrap_or(tool != Tool::Qsub);
+    command.terminal = parsed.client_options.terminal.unwrap_or(login);
+    parsed.client_options.binary = Some(binary);
+    parsed.job.spec.interactive = tool != Tool::Qsub;
+    parsed.job.spec.resources_mut().immediate = parsed.client_options.now.unwrap_or(tool != Tool::Qsub);
 
-    draft.export_environment();
-    draft.job.record_origin(&ORIGIN);
+    parsed.export_environment();
+    parsed.job.record_origin(&ORIGIN);
     if let Some(directory) = directory {
-        draft.job.record_directory(directory);
+        parsed.job.record_directory(directory);
     }
     Ok(())
 }

@@ -23,7 +23,7 @@ pub use compose::complete;
 pub(crate) use compose::compose;
 
 use crate::GridEngine;
-use crate::options::{CommandLine, Draft, Tool, Validation};
+use crate::options::{CommandLine, ParsedJob, Tool, Validation};
 use crate::status::describe_unsubmitted;
 use crate::{jsv, usage};
 
@@ -34,48 +34,48 @@ pub const USAGE: Help = Help { synopsis: "qsub [options] [script [arguments]]", 
 
 pub(crate) fn qsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let cell = Cell::locate()?;
-    let mut draft = compose(Tool::Qsub, &cell, CommandLine::read(Tool::Qsub, arguments)?)?;
-    if draft.conduct.help {
+    let mut parsed = compose(Tool::Qsub, &cell, CommandLine::read(Tool::Qsub, arguments)?)?;
+    if parsed.client_options.help {
         return usage::help(out, &USAGE);
     }
-    if let Some(status) = rehearse(&mut draft, Tool::Qsub, &cell, out)? {
+    if let Some(status) = preflight(&mut parsed, Tool::Qsub, &cell, out)? {
         return Ok(status);
     }
-    let (conduct, spec) = (draft.conduct.clone(), draft.job.spec.clone());
-    let submission = draft.into_submission()?;
+    let (client_options, spec) = (parsed.client_options.clone(), parsed.job.spec.clone());
+    let submission = parsed.into_submission()?;
     let mut watcher = Watcher::new(Client::connect_to(cell)?);
-    let interrupt = conduct.sync.then(frontend::follow::Interrupt::catch).transpose()?;
-    let submitted = if conduct.sync { watcher.submit(submission) } else { watcher.client().submit(submission) };
+    let interrupt = client_options.sync.then(frontend::follow::Interrupt::catch).transpose()?;
+    let submitted = if client_options.sync { watcher.submit(submission) } else { watcher.client().submit(submission) };
     let submitted = match submitted {
         Ok(submitted) => submitted,
         Err(error) => return Ok(refused(error)),
     };
-    pass_on_warnings(&submitted, conduct.validation);
-    announce(out, &submitted, &spec, conduct.terse)?;
+    pass_on_warnings(&submitted, client_options.validation);
+    announce(out, &submitted, &spec, client_options.terse)?;
     if spec.resources.immediate {
         usage::complain(format_args!("Your immediate job {} has been successfully scheduled.", submitted.job));
     }
     match interrupt {
-        Some(interrupt) => sync::wait(watcher, submitted.job, &spec, conduct.terse, &interrupt, out),
+        Some(interrupt) => sync::wait(watcher, submitted.job, &spec, client_options.terse, &interrupt, out),
         None => Ok(0),
     }
 }
 
 /// All that comes before submitting: verifiers, warnings, and the options that only report.
 /// Returns the exit status if the job is not to be submitted.
-pub fn rehearse(draft: &mut Draft, tool: Tool, cell: &Cell, out: &mut dyn Write) -> Result<Option<u8>> {
-    jsv::verify_on_client(draft, tool, cell)?;
-    draft.warnings.drain(..).for_each(usage::warn);
-    if draft.conduct.verify {
-        describe_unsubmitted(out, &draft.job.spec, &draft.job.payload)?;
+pub fn preflight(parsed: &mut ParsedJob, tool: Tool, cell: &Cell, out: &mut dyn Write) -> Result<Option<u8>> {
+    jsv::verify_on_client(parsed, tool, cell)?;
+    parsed.warnings.drain(..).for_each(usage::warn);
+    if parsed.client_options.verify {
+        describe_unsubmitted(out, &parsed.job.spec, &parsed.job.payload)?;
         return Ok(Some(0));
     }
-    let idle = match draft.conduct.validation {
+    let idle = match parsed.client_options.validation {
         Some(Validation::Verify) => true,
         Some(Validation::Poke) => false,
         _ => return Ok(None),
     };
-    Ok(Some(match Client::connect_to(cell.clone())?.verify(draft.job.spec.clone(), idle) {
+    Ok(Some(match Client::connect_to(cell.clone())?.verify(parsed.job.spec.clone(), idle) {
         Ok(fit) => verdict(out, &fit, idle)?,
         Err(error) => refused(error),
     }))

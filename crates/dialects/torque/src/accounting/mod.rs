@@ -8,7 +8,7 @@ use frontend::clock;
 use model::accounting::{Failure, Record};
 use model::job::{AccountingEvent, EventKind, JobEvent};
 
-pub use self::read::Line;
+pub use self::read::AccountingEntry;
 use crate::ids::Id;
 use crate::jobs::{exec_host, exit_status};
 use crate::request::resources;

@@ -8,7 +8,7 @@ use crate::units::{self, LOG_TIME};
 
 /// One line of any Torque's accounting.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Line<'a> {
+pub struct AccountingEntry<'a> {
     /// In the server's own time zone.
     pub time: DateTime,
     pub kind: char,
@@ -17,7 +17,7 @@ pub struct Line<'a> {
     pub fields: Vec<(&'a str, &'a str)>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> AccountingEntry<'a> {
     pub fn parse(text: &'a str) -> Result<Self, String> {
         let [time, kind, id, rest] = text.splitn(4, ';').collect::<Vec<_>>()[..] else {
             return Err("it is not TIME;TYPE;JOB;TEXT".into());
@@ -70,7 +70,7 @@ mod tests {
     fn the_lines_of_old_and_new_servers_are_read() {
         let text = "03/04/2024 10:30:00;E;7-2.h.org;Exit_status=271 exec_host=n/7+c1/0-3,5+n/6+c2/0*13 Resource_List.nodes=2:ppn=4 \
             resources_used.mem=2kb resources_used.walltime=01:00:01\r";
-        let line = Line::parse(text).unwrap();
+        let line = AccountingEntry::parse(text).unwrap();
         assert_eq!((line.kind, line.job, line.member), ('E', JobId(7), Some(2)));
         assert_eq!((line.field("exit_status"), line.field("Resource_List.nodes")), (Some("271"), Some("2:ppn=4")));
         assert_eq!(line.processors().unwrap(), [("n", 2), ("c1", 5), ("c2", 13)]);
@@ -78,6 +78,6 @@ mod tests {
             (line.bytes("resources_used.mem"), line.seconds("resources_used.walltime")),
             (Ok(Some(2048)), Ok(Some(3601)))
         );
-        assert!(["", "a;E;1;", "03/04/2024 10:30:00;E;x;"].iter().all(|text| Line::parse(text).is_err()));
+        assert!(["", "a;E;1;", "03/04/2024 10:30:00;E;x;"].iter().all(|text| AccountingEntry::parse(text).is_err()));
     }
 }

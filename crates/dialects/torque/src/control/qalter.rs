@@ -15,7 +15,7 @@ use super::{each_job, qhold};
 use crate::arguments::{Operands, Syntax};
 use crate::fault::{Code, Fault, USAGE_STATUS};
 use crate::ids::Id;
-use crate::request::options::Draft;
+use crate::request::options::ParsedJob;
 use crate::request::resources;
 use crate::server::Server;
 
@@ -57,12 +57,12 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
     let holds = line.value('h').map(|letters| qhold::kinds(&letters)).transpose()?;
     let options: Vec<_> = line.options.iter().filter(|(flag, _)| *flag != 'h').cloned().collect();
-    let mut asked = Draft::default();
+    let mut asked = ParsedJob::default();
     asked.apply_all(&options)?;
     if !asked.depend.before.is_empty() {
         return Err(SYNTAX.mistake("only qsub takes a before dependency; give the other job an after one").into());
     }
-    if asked.conduct.block {
+    if asked.client_options.block {
         return Err(SYNTAX.mistake("only qsub takes -W block").into());
     }
     asked.warnings.iter().for_each(warn);
@@ -84,7 +84,7 @@ impl Server {
         if job.ended.is_some() {
             return Err(self.bad_state(id, "it is complete"));
         }
-        let whole = self.redraft(job.spec.clone(), &old_payload, options)?;
+        let whole = self.with_options(job.spec.clone(), &old_payload, options)?;
         // With a limit, -t sets that of the whole array.
         let picked = whole.members.clone().filter(|_| whole.job.spec.max_running == job.spec.max_running);
         let picked = id.member().map(|task| TaskSet::from(TaskRange::single(task))).or(picked);
@@ -112,7 +112,7 @@ impl Server {
             Some(_) => {}
         }
         for (tasks, spec) in groups {
-            let own = self.redraft(spec, &old_payload, options)?;
+            let own = self.with_options(spec, &old_payload, options)?;
             match picked {
                 Some(_) => send(self, own.job.spec, own.job.payload, Some(tasks))?,
                 None => send(
@@ -127,31 +127,31 @@ impl Server {
     }
 
     /// A job with the options applied. New dependencies replace the old.
-    fn redraft(&mut self, spec: JobSpec, payload: &Payload, options: Options) -> Result<Draft, Fault> {
+    fn with_options(&mut self, spec: JobSpec, payload: &Payload, options: Options) -> Result<ParsedJob, Fault> {
         let before = spec.resources.clone();
-        let mut draft = Draft { job: JobBuilder::of(spec, payload.clone()), ..Draft::default() };
-        draft.apply_all(options)?;
+        let mut parsed = ParsedJob { job: JobBuilder::of(spec, payload.clone()), ..ParsedJob::default() };
+        parsed.apply_all(options)?;
         // It may be a queue's default, which the job must not slip out of.
-        if let Some(name) = resources::dropped(&before, &draft.job.spec.resources) {
+        if let Some(name) = resources::dropped(&before, &parsed.job.spec.resources) {
             return Err(
                 Code::BAD_VALUE.about(format_args!("Resource_List.{name}: a limit can be changed, but not to 0"))
             );
         }
-        let is_new = |standard| draft.job.spec.resources.amount(standard) != before.amount(standard);
+        let is_new = |standard| parsed.job.spec.resources.amount(standard) != before.amount(standard);
         if is_new(StandardResource::SlotMemory)
             && !is_new(StandardResource::Memory)
             && before.amount(StandardResource::Memory).is_some()
         {
             frontend::command::warn("mem still bounds the whole job; change it beside pmem");
         }
-        draft.keep_files();
-        if draft.depend != Default::default() {
-            (draft.job.spec.dependencies, draft.job.spec.unnamed_predecessors) =
-                (draft.depend.after.clone().into(), draft.depend.awaited);
+        parsed.keep_files();
+        if parsed.depend != Default::default() {
+            (parsed.job.spec.dependencies, parsed.job.spec.unnamed_predecessors) =
+                (parsed.depend.after.clone().into(), parsed.depend.awaited);
         }
-        draft.address(self)?;
-        self.limit_priority(&mut draft.job.spec, before.priority)?;
-        Ok(draft)
+        parsed.address(self)?;
+        self.limit_priority(&mut parsed.job.spec, before.priority)?;
+        Ok(parsed)
     }
 }
 

@@ -1,10 +1,10 @@
 //! The output of `qmgr -c 'print server'`, with that of `print node` if it is appended.
 
-use frontend::remarks::{Fate, NameValue};
+use frontend::remarks::{Disposition, ImportedSetting};
 use model::config::{Config, Queue};
 
 use super::File;
-use super::draft::{Draft, inert, translated};
+use super::importer::{Importer, inert, translated};
 use crate::fault::{Code, Fault};
 use crate::qmgr::{self, Change, Command, Object, Operator, Verb};
 
@@ -37,45 +37,45 @@ const WITHOUT_EFFECT: [(&str, &str); 11] = [
     ("resources_", "a queue bounds and fills in only times, sizes, nodes, processors and features"),
 ];
 
-pub fn translate(file: &File, draft: &mut Draft) {
+pub fn translate(file: &File, importer: &mut Importer) {
     let commands = qmgr::parse(&file.text);
     let created = commands.iter().filter_map(|(_, command)| command.as_ref().ok());
     let created = created.filter(|command| (command.verb, command.object) == (Verb::Create, Object::Queue));
     let created: Vec<&String> = created.flat_map(|command| &command.names).collect();
     let is_replaced = !created.is_empty() && created.iter().all(|name| *name != FIRST_QUEUE);
-    let removed = if is_replaced { give_up_first_queue(draft) } else { None };
+    let removed = if is_replaced { give_up_first_queue(importer) } else { None };
     for (line, command) in commands {
-        if let Err(problem) = command.map_err(Fault::usage).and_then(|command| take(command, draft)) {
-            draft.fail(file, line, problem);
+        if let Err(problem) = command.map_err(Fault::usage).and_then(|command| take(command, importer)) {
+            importer.fail(file, line, problem);
         }
     }
     // Grid Engine's parallel jobs would otherwise have nowhere to run.
-    for queue in draft.config.queues.values_mut().filter(|queue| queue.pe_list.default.is_empty()) {
+    for queue in importer.config.queues.values_mut().filter(|queue| queue.pe_list.default.is_empty()) {
         removed.iter().for_each(|first| queue.pe_list = first.pe_list.clone());
     }
 }
 
 /// It would be a way round the old server's limits. One that someone has worked on is theirs to remove.
-fn give_up_first_queue(draft: &mut Draft) -> Option<Queue> {
-    let queue = draft.config.queues.get(FIRST_QUEUE)?;
+fn give_up_first_queue(importer: &mut Importer) -> Option<Queue> {
+    let queue = importer.config.queues.get(FIRST_QUEUE)?;
     let is_untouched = Config::new_cell("", "root").queues.get(FIRST_QUEUE) == Some(queue)
-        && !draft.config.intakes.contains_key(FIRST_QUEUE);
-    let fate = if is_untouched {
+        && !importer.config.intakes.contains_key(FIRST_QUEUE);
+    let disposition = if is_untouched {
         "removed, since the dump's queues take its place and its parallel environments"
     } else {
         "kept beside the dump's queues, since it has been changed; jobs can still run in it"
     };
-    draft.settings.push(NameValue::new("this cell", "queue", FIRST_QUEUE, translated(fate)));
-    is_untouched.then(|| draft.config.queues.remove(FIRST_QUEUE))?
+    importer.settings.push(ImportedSetting::new("this cell", "queue", FIRST_QUEUE, translated(disposition)));
+    is_untouched.then(|| importer.config.queues.remove(FIRST_QUEUE))?
 }
 
-fn take(command: Command, draft: &mut Draft) -> Result<(), Fault> {
+fn take(command: Command, importer: &mut Importer) -> Result<(), Fault> {
     if !matches!(command.verb, Verb::Create | Verb::Set) {
         return Err(Fault::usage("a dump only creates and sets; give other commands to qmgr"));
     }
     let noun = match command.object {
         Object::Server => {
-            return command.changes.iter().try_for_each(|it| set(Object::Server, &[], "server", it, draft));
+            return command.changes.iter().try_for_each(|it| set(Object::Server, &[], "server", it, importer));
         }
         _ if command.names.is_empty() => return Err(Fault::usage("no queue or node is named")),
         Object::Queue => "queue",
@@ -83,17 +83,17 @@ fn take(command: Command, draft: &mut Draft) -> Result<(), Fault> {
     };
     for name in &command.names {
         if command.verb == Verb::Create {
-            draft.create(command.object, name)?;
+            importer.create(command.object, name)?;
         }
         let title = format!("{noun} \"{name}\"");
         let names = std::slice::from_ref(name);
-        command.changes.iter().try_for_each(|change| set(command.object, names, &title, change, draft))?;
+        command.changes.iter().try_for_each(|change| set(command.object, names, &title, change, importer))?;
     }
     Ok(())
 }
 
-fn set(object: Object, names: &[String], title: &str, change: &Change, draft: &mut Draft) -> Result<(), Fault> {
-    let change = &rejoined(title, change, draft);
+fn set(object: Object, names: &[String], title: &str, change: &Change, importer: &mut Importer) -> Result<(), Fault> {
+    let change = &rejoined(title, change, importer);
     let Change { attribute, operator, value } = change;
     // A node's status is some twenty lines of measurements. The first stands for all in the report.
     if (object, attribute.as_str(), *operator) == (Object::Node, "status", Operator::Add) {
@@ -103,25 +103,25 @@ fn set(object: Object, names: &[String], title: &str, change: &Change, draft: &m
     let kept = if attribute == "state" { Change { value: "offline".into(), ..change.clone() } } else { change.clone() };
     let command = Command { verb: Verb::Set, object, names: names.into(), changes: vec![kept] };
     let is_unknown = |fault: &Fault| fault.is(Code::UNKNOWN_ATTRIBUTE) || fault.is(Code::UNKNOWN_RESOURCE);
-    let fate = match (object == Object::Node && is_reported, attribute.as_str()) {
+    let disposition = match (object == Object::Node && is_reported, attribute.as_str()) {
         (true, _) => inert("each node reports its own state"),
-        (false, name) => match draft.run(&command) {
+        (false, name) => match importer.run(&command) {
             Ok(warnings) => {
-                warnings.first().map_or_else(|| effect(object, change, &draft.config), |warning| lack(name, warning))
+                warnings.first().map_or_else(|| effect(object, change, &importer.config), |warning| lack(name, warning))
             }
             Err(fault) if is_unknown(&fault) => inert(format_args!("Gridmill does not have it ({fault})")),
             Err(fault) => return Err(fault),
         },
     };
     let sign = if *operator == Operator::Add { "+= " } else { "" };
-    draft.settings.push(NameValue::new(title, attribute, format_args!("{sign}{value}"), fate));
+    importer.settings.push(ImportedSetting::new(title, attribute, format_args!("{sign}{value}"), disposition));
     Ok(())
 }
 
 /// The whole of a text that this change goes on with. Its beginning leaves the report.
-fn rejoined(title: &str, change: &Change, draft: &mut Draft) -> Change {
+fn rejoined(title: &str, change: &Change, importer: &mut Importer) -> Change {
     let goes_on = change.operator == Operator::Add && PROSE.contains(&&*change.attribute);
-    match draft.settings.pop_if(|last| goes_on && last.object == title && last.name == change.attribute) {
+    match importer.settings.pop_if(|last| goes_on && last.object == title && last.name == change.attribute) {
         Some(begun) => {
             Change { operator: Operator::Assign, value: format!("{}, {}", begun.value, change.value), ..change.clone() }
         }
@@ -129,7 +129,7 @@ fn rejoined(title: &str, change: &Change, draft: &mut Draft) -> Change {
     }
 }
 
-fn effect(object: Object, Change { attribute, value, .. }: &Change, config: &Config) -> Fate {
+fn effect(object: Object, Change { attribute, value, .. }: &Change, config: &Config) -> Disposition {
     match attribute.as_str() {
         "scheduling" if !qmgr::server_values(config, "").is(attribute) => {
             translated("no job starts, in any queue, until it is set to True")
@@ -149,11 +149,11 @@ fn effect(object: Object, Change { attribute, value, .. }: &Change, config: &Con
         "acl_groups" => translated("those who have it as their primary group"),
         "allow_node_submit" => translated("if it is True, each node is a submit host"),
         "max_job_array_size" => translated("max_aj_tasks"),
-        _ => Fate::CarriedOver,
+        _ => Disposition::CarriedOver,
     }
 }
 
-fn lack(attribute: &str, warning: &str) -> Fate {
+fn lack(attribute: &str, warning: &str) -> Disposition {
     if ["resources_max.nodes", "resources_min.nodes"].contains(&attribute) {
         return translated(warning);
     }

@@ -1,7 +1,7 @@
 //! A Torque and Maui site's files in Gridmill's terms, with what became of every setting. Nothing here does I/O.
 
-mod draft;
 mod dump;
+mod importer;
 pub(crate) mod maui;
 pub(crate) mod nodes;
 mod queue_nodes;
@@ -9,12 +9,12 @@ mod records;
 #[cfg(test)]
 mod tests;
 
-use frontend::remarks::{FieldReading, NameValue, Remark};
+use frontend::remarks::{FieldReading, ImportedSetting, Remark};
 use frontend::text_file::TextFile;
 use model::JobId;
 use model::config::{Config, Edit};
 
-pub(crate) use draft::Draft;
+pub(crate) use importer::Importer;
 pub use records::{highest_job, read_line};
 
 /// A setting for `gridmill check`, with why it has no effect if it has none.
@@ -46,30 +46,30 @@ pub struct Files {
 #[derive(Debug)]
 pub struct Translation {
     pub edits: Vec<Edit>,
-    pub settings: Vec<NameValue>,
+    pub settings: Vec<ImportedSetting>,
     /// The last number that the server says it gave.
     pub last_job: JobId,
 }
 
 /// Fails with every line that cannot be read. A setting that is sound and has no counterpart is no error.
 pub fn translate(files: &Files, config: &Config) -> Result<Translation, Vec<Remark>> {
-    let mut draft = Draft::new(config);
+    let mut importer = Importer::new(config);
     // Maui's settings name the queues and nodes of the other two.
-    files.dump.iter().for_each(|file| dump::translate(file, &mut draft));
-    if (files.dump.is_some() || files.nodes.is_some()) && draft.settings.iter().all(|it| it.name != "state") {
+    files.dump.iter().for_each(|file| dump::translate(file, &mut importer));
+    if (files.dump.is_some() || files.nodes.is_some()) && importer.settings.iter().all(|it| it.name != "state") {
         let why = "none was read, so nodes that are offline in Torque take jobs; append the output of qmgr -c \
             'print node @default' to the dump, or use pbsnodes -o";
-        draft.settings.push(NameValue::new("nodes", "states", "", draft::inert(why)));
+        importer.settings.push(ImportedSetting::new("nodes", "states", "", importer::inert(why)));
     }
-    files.nodes.iter().for_each(|file| drop(nodes::read(file, &mut draft)));
-    queue_nodes::translate(&mut draft);
-    files.maui.iter().for_each(|file| maui::translate(file, &mut draft));
-    if !draft.errors.is_empty() {
-        return Err(draft.errors);
+    files.nodes.iter().for_each(|file| drop(nodes::read(file, &mut importer)));
+    queue_nodes::translate(&mut importer);
+    files.maui.iter().for_each(|file| maui::translate(file, &mut importer));
+    if !importer.errors.is_empty() {
+        return Err(importer.errors);
     }
-    draft.config.managers.extend(config.managers.iter().cloned());
-    let gone = config.objects().map(|object| object.key()).filter(|key| !draft.config.has(key.kind, &key.name));
-    let changed = draft.config.objects().filter(|object| config.get(&object.key()).as_ref() != Some(object));
+    importer.config.managers.extend(config.managers.iter().cloned());
+    let gone = config.objects().map(|object| object.key()).filter(|key| !importer.config.has(key.kind, &key.name));
+    let changed = importer.config.objects().filter(|object| config.get(&object.key()).as_ref() != Some(object));
     let edits = gone.map(Edit::Remove).chain(changed.map(Edit::Put)).collect();
-    Ok(Translation { edits, settings: draft.settings, last_job: draft.last_job })
+    Ok(Translation { edits, settings: importer.settings, last_job: importer.last_job })
 }

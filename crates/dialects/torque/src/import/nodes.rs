@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use frontend::remarks::{Fate, FieldReading, NameValue};
+use frontend::remarks::{Disposition, FieldReading, ImportedSetting};
 
-use super::draft::{Draft, inert};
+use super::importer::{Importer, inert};
 use super::{File, Reading};
 use crate::fault::Fault;
 use crate::ids::digits;
@@ -12,22 +12,24 @@ use crate::qmgr::{Object, Operator};
 
 const MAX_RANGE: u32 = 100_000;
 
-pub fn read(file: &File, draft: &mut Draft) -> Vec<Reading> {
+pub fn read(file: &File, importer: &mut Importer) -> Vec<Reading> {
     let mut readings = Vec::new();
     let mut lines_of_nodes = BTreeMap::new();
     for (line, text) in (1..).zip(file.text.lines()) {
         let words: Vec<&str> = text.split('#').next().unwrap_or_default().split_whitespace().collect();
-        let (Some((first, rest)), earlier) = (words.split_first(), draft.settings.len()) else { continue };
+        let (Some((first, rest)), earlier) = (words.split_first(), importer.settings.len()) else { continue };
         let mut take = |name: &String| match lines_of_nodes.insert(name.to_ascii_lowercase(), line) {
             Some(earlier) => Err(Fault::usage(format_args!("{name} is already on line {earlier}; keep one"))),
-            None => node(name, rest, draft),
+            None => node(name, rest, importer),
         };
         let taken = names(first).and_then(|names| names.iter().try_for_each(&mut take));
-        taken.unwrap_or_else(|problem| draft.fail(file, line, problem));
-        readings.extend(draft.settings[earlier..].iter().map(|NameValue { object, name, value, fate }| {
-            let lack = if let Fate::WithoutEffect(why) = fate { Some(why.clone()) } else { None };
-            (FieldReading { line, name: format!("{object} {name}").into(), value: value.clone() }, lack)
-        }));
+        taken.unwrap_or_else(|problem| importer.fail(file, line, problem));
+        readings.extend(importer.settings[earlier..].iter().map(
+            |ImportedSetting { object, name, value, disposition }| {
+                let lack = if let Disposition::WithoutEffect(why) = disposition { Some(why.clone()) } else { None };
+                (FieldReading { line, name: format!("{object} {name}").into(), value: value.clone() }, lack)
+            },
+        ));
     }
     readings
 }
@@ -49,12 +51,12 @@ fn names(word: &str) -> Result<Vec<String>, Fault> {
     })
 }
 
-fn node(name: &str, words: &[&str], draft: &mut Draft) -> Result<(), Fault> {
+fn node(name: &str, words: &[&str], importer: &mut Importer) -> Result<(), Fault> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     if !name.chars().all(is_plain) || name.starts_with('.') {
         return Err(Fault::usage(format_args!("\"{name}\" is not the name of a node")));
     }
-    draft.create(Object::Node, name)?;
+    importer.create(Object::Node, name)?;
     let properties = words.iter().copied().filter(|word| !word.contains('=')).collect::<Vec<_>>().join(",");
     let mut attributes: Vec<(&str, &str)> = words.iter().filter_map(|word| word.split_once('=')).collect();
     for (at, (attribute, value)) in attributes.iter().enumerate() {
@@ -67,15 +69,15 @@ fn node(name: &str, words: &[&str], draft: &mut Draft) -> Result<(), Fault> {
     }
     attributes.extend((!properties.is_empty()).then_some(("properties", properties.as_str())));
     for (attribute, value) in attributes {
-        let fate = match attribute {
+        let disposition = match attribute {
             "np" | "gpus" | "properties" => {
-                draft.set((Object::Node, name), attribute, Operator::Assign, value)?;
-                Fate::CarriedOver
+                importer.set((Object::Node, name), attribute, Operator::Assign, value)?;
+                Disposition::CarriedOver
             }
             _ if attribute.starts_with("num") => inert("each host is one node, and reports its own sockets and cores"),
             _ => inert("a node has only np, gpus and properties"),
         };
-        draft.settings.push(NameValue::new(format_args!("node \"{name}\""), attribute, value, fate));
+        importer.settings.push(ImportedSetting::new(format_args!("node \"{name}\""), attribute, value, disposition));
     }
     Ok(())
 }

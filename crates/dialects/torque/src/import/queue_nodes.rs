@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use model::Name;
 use model::config::{Config, GLOBAL_HOST, short_host_name};
 
-use super::draft::{Draft, inert, translated};
+use super::importer::{Importer, inert, translated};
 use crate::qmgr::queue_values;
 
 const LIST: &str = "acl_hosts";
@@ -23,17 +23,17 @@ pub fn of(config: &Config, queue: &str) -> Option<BTreeSet<Name>> {
 }
 
 /// Acts on the lists that the dump has set, once the nodes are known.
-pub fn translate(draft: &mut Draft) {
-    let config = &mut draft.config;
+pub fn translate(importer: &mut Importer) {
+    let config = &mut importer.config;
     for queue in config.queues.keys().cloned().collect::<Vec<_>>() {
         let Some(nodes) = of(config, &queue) else { continue };
         let title = format!("queue \"{queue}\"");
-        for setting in draft.settings.iter_mut().filter(|it| it.object == title && it.name == LIST) {
+        for setting in importer.settings.iter_mut().filter(|it| it.object == title && it.name == LIST) {
             if let Some(queue) = config.queues.get_mut(&queue).filter(|_| !nodes.is_empty()) {
                 queue.hostlist = nodes.iter().cloned().collect();
             }
             let named = setting.value.trim_start_matches("+= ").split([',', '+']).map(str::trim);
-            setting.fate = if nodes.is_empty() {
+            setting.disposition = if nodes.is_empty() {
                 inert("it names no node of this cell, so the queue is not kept to any; give --nodes too")
             } else if nodes_among(config, named).is_empty() {
                 inert("there is no such node")

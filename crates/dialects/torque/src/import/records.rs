@@ -7,7 +7,7 @@ use model::job::{Allocation, Part, ResourceSpec, StandardResource};
 use model::{Amount, AttemptId, JobId, Name, QueueInstance, Timestamp};
 
 use crate::Torque;
-use crate::accounting::Line;
+use crate::accounting::AccountingEntry;
 use crate::ids::digits;
 use crate::request::resources;
 
@@ -16,7 +16,7 @@ const LAST_SECOND: i64 = 253_402_207_200;
 
 /// Of any line, so that a job which had not ended counts too.
 pub fn highest_job(text: &str) -> JobId {
-    text.lines().filter_map(|line| Some(Line::parse(line).ok()?.job)).max().unwrap_or_default()
+    text.lines().filter_map(|line| Some(AccountingEntry::parse(line).ok()?.job)).max().unwrap_or_default()
 }
 
 /// Nothing for a line that is not the end of a job that ran.
@@ -25,7 +25,7 @@ pub fn read_line(text: &str) -> Result<Option<Record>, String> {
     if text.trim().is_empty() || text.split(';').nth(1).is_some_and(|kind| kind.len() == 1 && kind != "E") {
         return Ok(None);
     }
-    let line = Line::parse(text)?;
+    let line = AccountingEntry::parse(text)?;
     let required = |key: &str| line.field(key).ok_or_else(|| format!("it has no {key}"));
     let time = |key: &str| {
         let text = required(key)?;
@@ -84,7 +84,7 @@ pub fn read_line(text: &str) -> Result<Option<Record>, String> {
 }
 
 /// A request that `qsub` would refuse today is left out. The job ran all the same.
-fn resources(line: &Line) -> ResourceSpec {
+fn resources(line: &AccountingEntry) -> ResourceSpec {
     let listed = line.fields.iter().filter_map(|(key, value)| Some((key.strip_prefix("Resource_List.")?, value)));
     let has_nodes = line.field("Resource_List.nodes").is_some();
     // A server's default of ncpus or procs stands beside the nodes that the job asked for.

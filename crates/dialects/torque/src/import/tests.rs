@@ -1,6 +1,6 @@
 //! A made-up site's files, translated with no cluster.
 
-use frontend::remarks::Fate;
+use frontend::remarks::Disposition;
 use model::config::{Notation, Style};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -16,27 +16,27 @@ fn files(maui: &str) -> Files {
     Files { dump: file("dump", DUMP), nodes: file("nodes", NODES), maui: file("maui.cfg", maui) }
 }
 
-fn imported_into(cell: &Config, files: &Files) -> (Config, Vec<NameValue>) {
+fn imported_into(cell: &Config, files: &Files) -> (Config, Vec<ImportedSetting>) {
     let translation = translate(files, cell).unwrap();
     (cell.edited(translation.edits).unwrap().config, translation.settings)
 }
 
-fn imported(maui: &str) -> (Config, Vec<NameValue>) {
+fn imported(maui: &str) -> (Config, Vec<ImportedSetting>) {
     imported_into(&Config::new_cell("head", "founder"), &files(maui))
 }
 
 /// With these lines at the end of the dump.
-fn imported_with(lines: &str, maui: &str) -> (Config, Vec<NameValue>) {
+fn imported_with(lines: &str, maui: &str) -> (Config, Vec<ImportedSetting>) {
     let dump = Some(File { path: "dump".into(), text: format!("{DUMP}{lines}") });
     imported_into(&Config::new_cell("head", "root"), &Files { dump, ..files(maui) })
 }
 
 #[track_caller]
-fn fate(settings: &[NameValue], object: &str, name: &str) -> String {
-    match &settings.iter().find(|it| it.object == object && it.name == name).unwrap().fate {
-        Fate::CarriedOver => "carried".into(),
-        Fate::Translated(into) => format!("into {into}"),
-        Fate::WithoutEffect(why) => format!("none: {why}"),
+fn disposition(settings: &[ImportedSetting], object: &str, name: &str) -> String {
+    match &settings.iter().find(|it| it.object == object && it.name == name).unwrap().disposition {
+        Disposition::CarriedOver => "carried".into(),
+        Disposition::Translated(into) => format!("into {into}"),
+        Disposition::WithoutEffect(why) => format!("none: {why}"),
     }
 }
 
@@ -66,7 +66,7 @@ fn every_setting_is_reported_and_nothing_is_approximated_silently() {
         ("CLASSCFG[debug]", "PRIORITY", "none: it has none in Maui either"),
         ("SRCFG[lab]", "HOSTLIST", "none: at set times jobs can be told apart only by class"),
     ] {
-        assert!(fate(&settings, object, name).contains(expected), "{}", fate(&settings, object, name));
+        assert!(disposition(&settings, object, name).contains(expected), "{}", disposition(&settings, object, name));
     }
 }
 
@@ -88,7 +88,7 @@ fn queues_and_nodes_take_the_place_of_a_new_cells() {
 fn acl_hosts_that_is_not_enabled_names_a_queues_nodes() {
     let import = |lines: &str, maui: &str| {
         let (config, settings) = imported_with(lines, maui);
-        (config.queues["batch"].hostlist.join(" "), fate(&settings, "queue \"batch\"", "acl_hosts"))
+        (config.queues["batch"].hostlist.join(" "), disposition(&settings, "queue \"batch\"", "acl_hosts"))
     };
     let listed = "s q batch acl_hosts = n02.example.org+n01\ns q batch acl_hosts += gpu01,retired\n";
     let (hosts, said) = import(listed, "");
@@ -115,7 +115,7 @@ fn a_second_import_takes_the_place_of_the_first() {
 
 #[test]
 fn nodes_are_offline_as_the_dump_says_and_its_silence_is_reported() {
-    assert!(fate(&imported("").1, "nodes", "states").contains("'print node @default'"));
+    assert!(disposition(&imported("").1, "nodes", "states").contains("'print node @default'"));
     let printed = "create node n01.example.org
         set node n01.example.org state = down
         set node n01.example.org state += offline
@@ -147,8 +147,8 @@ fn a_value_that_torque_printed_in_pieces_is_read_whole() {
 fn a_route_to_another_server_is_said_to_stay_here() {
     let (config, settings) = imported_with("c q away queue_type = Route, route_destinations = batch@other", "");
     assert_eq!(config.intakes["away"].destinations, ["batch"]);
-    assert!(fate(&settings, "queue \"away\"", "route_destinations").contains("the server is dropped"));
-    assert_eq!(fate(&settings, "queue \"in-box\"", "route_destinations"), "carried");
+    assert!(disposition(&settings, "queue \"away\"", "route_destinations").contains("the server is dropped"));
+    assert_eq!(disposition(&settings, "queue \"in-box\"", "route_destinations"), "carried");
 }
 
 #[test]
@@ -196,10 +196,14 @@ fn weights_become_urgency_tickets_and_shares() {
 
     let (ranked, settings) = imported("CLASSWEIGHT 3\nCLASSCFG[debug] PRIORITY=-5");
     assert_eq!(["maui_class_batch", "maui_class_debug"].map(|name| ranked.complexes[name].urgency), [60.0, -15.0]);
-    assert!(fate(&settings, "queue \"batch\"", "Priority").starts_with("into the urgency"));
+    assert!(disposition(&settings, "queue \"batch\"", "Priority").starts_with("into the urgency"));
 
     let (plain, settings) = imported("USERCFG[ann] PRIORITY=9 FSTARGET=5\nRESERVATIONPOLICY NEVER");
-    assert!(["PRIORITY", "FSTARGET"].iter().all(|name| fate(&settings, "USERCFG[ann]", name).contains("none in Maui")));
+    assert!(
+        ["PRIORITY", "FSTARGET"]
+            .iter()
+            .all(|name| disposition(&settings, "USERCFG[ann]", name).contains("none in Maui"))
+    );
     assert_eq!(
         (plain.scheduler.weight_ticket, plain.complexes["slots"].urgency),
         (0.0, 0.0),
@@ -227,9 +231,9 @@ fn a_weekly_reservation_may_have_the_times_of_a_week() {
         config.calendars["maui_sr_w"].week.write(Style::PLAIN),
         "fri=20:00:00-24:00:00=off sat=00:00:00-06:00:00=off"
     );
-    assert_eq!(fate(&settings, "SRCFG[w]", "WENDTIME"), "into the calendar maui_sr_w");
-    assert_eq!(fate(&settings, "SRCFG[w]", "STARTTIME"), "none: WSTARTTIME takes its place");
-    assert!(fate(&imported(times).1, "SRCFG[w]", "HOSTLIST").ends_with("only with PERIOD=WEEK"));
+    assert_eq!(disposition(&settings, "SRCFG[w]", "WENDTIME"), "into the calendar maui_sr_w");
+    assert_eq!(disposition(&settings, "SRCFG[w]", "STARTTIME"), "none: WSTARTTIME takes its place");
+    assert!(disposition(&imported(times).1, "SRCFG[w]", "HOSTLIST").ends_with("only with PERIOD=WEEK"));
 }
 
 #[test]
@@ -246,16 +250,19 @@ fn a_reservation_never_closes_its_nodes_for_want_of_a_rule_that_is_translated() 
         ["PROCLIMIT<=4", "PROCLIMIT>4", "TASKLIMIT=2", "JOBATTRLIST=PREEMPTEE", "QOSLIST=a", "TIMELIMIT>=1:00"]
     {
         let (rule, settings) = fenced(access);
-        assert!(rule.is_none() && fate(&settings, "SRCFG[r]", "HOSTLIST").contains("no job could use"), "{access}");
+        assert!(
+            rule.is_none() && disposition(&settings, "SRCFG[r]", "HOSTLIST").contains("no job could use"),
+            "{access}"
+        );
     }
     let (rule, settings) = fenced("USERLIST=ann PROCLIMIT<=4");
-    assert!(rule.is_some() && fate(&settings, "SRCFG[r]", "PROCLIMIT").ends_with("are kept out"));
+    assert!(rule.is_some() && disposition(&settings, "SRCFG[r]", "PROCLIMIT").ends_with("are kept out"));
 }
 
 #[test]
 fn only_a_key_that_is_translated_needs_an_index() {
     let (_, settings) = imported("SYSCFG PLIST=Partition1 QDEF=highprio");
-    assert!(fate(&settings, "SYSCFG", "QDEF").starts_with("none: there is no QOS"));
+    assert!(disposition(&settings, "SYSCFG", "QDEF").starts_with("none: there is no QOS"));
     let errors = translate(&files("USERCFG MAXJOB=1"), &Config::new_cell("head", "root")).unwrap_err();
     assert!(errors[0].message.contains("it needs an index"), "{errors:?}");
 }

@@ -16,7 +16,7 @@ use super::{no_such, reservation_id};
 use crate::Torque;
 use crate::arguments::{Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
-use crate::nodes::{self, Node, Tenant};
+use crate::nodes::{self, Node, NodeTask};
 use crate::server::Server;
 
 pub const SYNTAX: Syntax = Syntax {
@@ -52,7 +52,8 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
 }
 
 fn describe(out: &mut dyn Write, node: &Node, now: Timestamp) -> io::Result<()> {
-    let since = node.tenants.iter().map(|tenant| tenant.run.started).max().or(node.host.last_heard).unwrap_or(now);
+    let since =
+        node.node_tasks.iter().map(|node_task| node_task.run.started).max().or(node.host.last_heard).unwrap_or(now);
     let [memory, swap] = ["mem_total", "virtual_total"].map(|name| match megabytes(node.figure(name).to_u64()) {
         small @ ..10_240 => format!("{small}M"),
         large => format!("{}G", large >> 10),
@@ -83,7 +84,7 @@ fn holders(out: &mut dyn Write, node: &Node, reservations: &[Arc<Reservation>], 
         format!("  {kind} '{id}'(x{slots})  {from} -> {until} ({length})")
     };
     let mut lines = Vec::new();
-    for Tenant { id, run, slots } in &node.tenants {
+    for NodeTask { id, run, slots } in &node.node_tasks {
         lines.push(line("Job", id.to_string(), *slots, run.started, run.started + run.expected));
     }
     for reservation in reservations {
@@ -95,8 +96,8 @@ fn holders(out: &mut dyn Write, node: &Node, reservations: &[Arc<Reservation>], 
         lines.push("NOTE:  no reservations on node".into());
     }
     writeln!(out, "Reservations:\n{}", lines.join("\n"))?;
-    if !node.tenants.is_empty() {
-        writeln!(out, "JobList:  {}", join(node.tenants.iter().map(|tenant| tenant.id), ","))?;
+    if !node.node_tasks.is_empty() {
+        writeln!(out, "JobList:  {}", join(node.node_tasks.iter().map(|node_task| node_task.id), ","))?;
     }
     Ok(())
 }

@@ -4,7 +4,6 @@ pub mod canceljob;
 pub mod checkjob;
 pub mod checknode;
 pub mod diagnose;
-mod floor;
 mod notation;
 pub mod places;
 pub mod releaseres;
@@ -14,6 +13,7 @@ pub mod showbf;
 pub mod showq;
 pub mod showres;
 pub mod showstart;
+mod snapshot;
 mod terms;
 mod verdict;
 

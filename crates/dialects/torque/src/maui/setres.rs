@@ -91,7 +91,7 @@ fn is_free(node: &Node, time: Range<Timestamp>, reservations: &[Arc<Reservation>
     let overlaps = |other: &&Arc<Reservation>| other.spec.start < time.end && time.start < other.spec.end;
     node.is_up()
         && reservations.iter().filter(overlaps).all(|other| other.allocation.slots_on(node.name()) == 0)
-        && node.tenants.iter().all(|tenant| tenant.run.started + tenant.run.expected <= time.start)
+        && node.node_tasks.iter().all(|node_task| node_task.run.started + node_task.run.expected <= time.start)
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {

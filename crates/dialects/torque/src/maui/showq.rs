@@ -7,8 +7,8 @@ use anyhow::Result;
 use frontend::flag::{Flag, Operand};
 use frontend::reasons;
 
-use super::floor::{Floor, Jobs};
 use super::notation::{date, duration, percent, plural};
+use super::snapshot::{Jobs, Snapshot};
 use crate::arguments::{Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
 use crate::jobs::Entry;
@@ -31,24 +31,24 @@ pub const SYNTAX: Syntax = Syntax {
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
     let only = line.choice("rib")?;
-    let floor = Floor::survey(&mut Server::connect()?, false)?;
-    let (mut jobs, user) = (floor.jobs(), line.value('u'));
+    let snapshot = Snapshot::survey(&mut Server::connect()?, false)?;
+    let (mut jobs, user) = (snapshot.jobs(), line.value('u'));
     for list in [&mut jobs.active, &mut jobs.idle, &mut jobs.blocked] {
         list.retain(|entry| user.as_ref().is_none_or(|user| entry.job().owner.user == user));
     }
-    let up = floor.nodes().iter().filter(|node| node.is_up()).map(|node| node.np).sum();
+    let up = snapshot.nodes().iter().filter(|node| node.is_up()).map(|node| node.np).sum();
     match only {
-        Some('r') => running(out, &floor, &jobs.active, up),
-        Some('i') => idle(out, &floor, &jobs.idle, up),
-        Some(_) => blocked(out, &floor, &jobs.blocked),
-        None => all(out, &floor, &jobs, up),
+        Some('r') => running(out, &snapshot, &jobs.active, up),
+        Some('i') => idle(out, &snapshot, &jobs.idle, up),
+        Some(_) => blocked(out, &snapshot, &jobs.blocked),
+        None => all(out, &snapshot, &jobs, up),
     }?;
     Ok(0)
 }
 
 fn section(
     out: &mut dyn Write,
-    floor: &Floor,
+    snapshot: &Snapshot,
     title: &str,
     (span, time): (&str, &str),
     entries: &[Entry],
@@ -56,19 +56,19 @@ fn section(
     writeln!(out, "{title}\nJOBNAME            USERNAME      STATE  PROC {span:>11} {time:>20}\n")?;
     for entry in entries {
         let user = &*entry.job().owner.user;
-        let state = entry.maui_state(floor.why(entry));
-        let span = duration(entry.remaining(floor.site.now).or(entry.limit()));
+        let state = entry.maui_state(snapshot.why(entry));
+        let span = duration(entry.remaining(snapshot.site.now).or(entry.limit()));
         let time = date(entry.started().unwrap_or(entry.job().submitted));
         writeln!(out, "{:<18} {user:>8} {state:>10} {:>5} {span:>11}  {time}", entry.id, entry.slots())?;
     }
     writeln!(out)
 }
 
-fn all(out: &mut dyn Write, floor: &Floor, jobs: &Jobs, up: u32) -> io::Result<()> {
+fn all(out: &mut dyn Write, snapshot: &Snapshot, jobs: &Jobs, up: u32) -> io::Result<()> {
     let active = jobs.active.len();
     let idle = jobs.idle.len();
     let blocked = jobs.blocked.len();
-    section(out, floor, "ACTIVE JOBS--------------------", ("REMAINING", "STARTTIME"), &jobs.active)?;
+    section(out, snapshot, "ACTIVE JOBS--------------------", ("REMAINING", "STARTTIME"), &jobs.active)?;
     let busy: u32 = jobs.active.iter().map(Entry::slots).sum();
     writeln!(
         out,
@@ -76,21 +76,21 @@ fn all(out: &mut dyn Write, floor: &Floor, jobs: &Jobs, up: u32) -> io::Result<(
         plural(active),
         percent(busy, up)
     )?;
-    let nodes = floor.nodes();
+    let nodes = snapshot.nodes();
     if nodes.iter().any(|node| node.np != 1) {
         let [used, up] =
-            [nodes.iter().filter(|it| !it.tenants.is_empty()).count(), nodes.iter().filter(|it| it.is_up()).count()];
+            [nodes.iter().filter(|it| !it.node_tasks.is_empty()).count(), nodes.iter().filter(|it| it.is_up()).count()];
         writeln!(out, "{used:>26} of {up:>4} Nodes Active      ({:.2}%)", percent(used as f64, up as f64))?;
     }
-    section(out, floor, "\nIDLE JOBS----------------------", ("WCLIMIT", "QUEUETIME"), &jobs.idle)?;
+    section(out, snapshot, "\nIDLE JOBS----------------------", ("WCLIMIT", "QUEUETIME"), &jobs.idle)?;
     writeln!(out, "{idle} Idle Job{}", plural(idle))?;
-    section(out, floor, "\nBLOCKED JOBS----------------", ("WCLIMIT", "QUEUETIME"), &jobs.blocked)?;
+    section(out, snapshot, "\nBLOCKED JOBS----------------", ("WCLIMIT", "QUEUETIME"), &jobs.blocked)?;
     let total = active + idle + blocked;
     writeln!(out, "Total Jobs: {total}   Active Jobs: {active}   Idle Jobs: {idle}   Blocked Jobs: {blocked}")
 }
 
-fn running(out: &mut dyn Write, floor: &Floor, entries: &[Entry], up: u32) -> io::Result<()> {
-    let now = floor.site.now;
+fn running(out: &mut dyn Write, snapshot: &Snapshot, entries: &[Entry], up: u32) -> io::Result<()> {
+    let now = snapshot.site.now;
     writeln!(
         out,
         "           JobName  S Par  Effic  XFactor  Q      User    Group    MHost Procs   Remaining            StartTime\n"
@@ -121,20 +121,20 @@ fn running(out: &mut dyn Write, floor: &Floor, entries: &[Entry], up: u32) -> io
     writeln!(out, "\n{:>3} Jobs{busy:>8} of {up:>5} Processors Active ({:.2}%)", entries.len(), percent(busy, up))
 }
 
-fn idle(out: &mut dyn Write, floor: &Floor, entries: &[Entry], up: u32) -> io::Result<()> {
+fn idle(out: &mut dyn Write, snapshot: &Snapshot, entries: &[Entry], up: u32) -> io::Result<()> {
     writeln!(
         out,
         "           JobName    Priority  XFactor  Q      User    Group  Procs     WCLimit     Class      SystemQueueTime\n"
     )?;
     for entry in entries {
         let owner = &entry.job().owner;
-        let mark = if floor.reserved_from(entry).is_some() { '*' } else { ' ' };
+        let mark = if snapshot.reserved_from(entry).is_some() { '*' } else { ' ' };
         write!(
             out,
             "{:>18}{mark}{:>11} {:>8.1} DE ",
             entry.id,
             entry.priority(),
-            entry.expansion_factor(floor.site.now)
+            entry.expansion_factor(snapshot.site.now)
         )?;
         let limit = duration(entry.limit());
         let queued = date(entry.job().submitted);
@@ -157,10 +157,10 @@ fn idle(out: &mut dyn Write, floor: &Floor, entries: &[Entry], up: u32) -> io::R
     )
 }
 
-fn blocked(out: &mut dyn Write, floor: &Floor, entries: &[Entry]) -> io::Result<()> {
+fn blocked(out: &mut dyn Write, snapshot: &Snapshot, entries: &[Entry]) -> io::Result<()> {
     writeln!(out, "{:>18} {:>9} Reason\n", "JobName", "User")?;
     entries.iter().try_for_each(|entry| {
-        let why = floor.why(entry).and_then(|why| reasons::waiting(entry.words(), why).into_iter().next());
+        let why = snapshot.why(entry).and_then(|why| reasons::waiting(entry.words(), why).into_iter().next());
         writeln!(out, "{:>18} {:>9} {}", entry.id, &*entry.job().owner.user, why.unwrap_or_default())
     })
 }

@@ -12,8 +12,8 @@ use model::job::{Allocation, StandardResource};
 use model::reservation::Reservation;
 use model::{Span, Timestamp};
 
-use super::floor::Floor;
 use super::notation::{date, duration};
+use super::snapshot::Snapshot;
 use super::{no_such, reservation_id};
 use crate::arguments::{Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
@@ -27,7 +27,7 @@ pub const SYNTAX: Syntax = Syntax {
     status: FAILURE_STATUS,
 };
 
-pub struct Booking<'a> {
+pub struct ReservationRow<'a> {
     pub id: String,
     /// Nothing for a job's.
     pub reservation: Option<&'a Reservation>,
@@ -41,7 +41,7 @@ pub struct Booking<'a> {
     pub allocation: Option<&'a Allocation>,
 }
 
-impl Booking<'_> {
+impl ReservationRow<'_> {
     pub fn kind(&self) -> &'static str {
         if self.reservation.is_some() { "User" } else { "Job" }
     }
@@ -57,13 +57,13 @@ impl Booking<'_> {
     }
 }
 
-pub fn bookings<'a>(floor: &'a Floor, reservations: &'a [Arc<Reservation>]) -> Vec<Booking<'a>> {
-    let jobs = floor.jobs();
+pub fn bookings<'a>(snapshot: &'a Snapshot, reservations: &'a [Arc<Reservation>]) -> Vec<ReservationRow<'a>> {
+    let jobs = snapshot.jobs();
     let of_jobs = jobs.active.iter().chain(&jobs.idle).filter_map(|entry| {
         let hosts =
             entry.allocation().map(|it| it.hosts().len() as u64).or(entry.resources().amount(StandardResource::Hosts));
-        Some(Booking {
-            start: entry.started().or_else(|| floor.reserved_from(entry))?,
+        Some(ReservationRow {
+            start: entry.started().or_else(|| snapshot.reserved_from(entry))?,
             id: entry.id.to_string(),
             reservation: None,
             state: entry.maui_state(None),
@@ -73,7 +73,7 @@ pub fn bookings<'a>(floor: &'a Floor, reservations: &'a [Arc<Reservation>]) -> V
             allocation: entry.allocation(),
         })
     });
-    let others = reservations.iter().map(|reservation| Booking {
+    let others = reservations.iter().map(|reservation| ReservationRow {
         id: reservation_id(reservation),
         reservation: Some(reservation),
         state: "N/A",
@@ -89,10 +89,10 @@ pub fn bookings<'a>(floor: &'a Floor, reservations: &'a [Arc<Reservation>]) -> V
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
     let mut server = Server::connect()?;
-    let floor = Floor::survey(&mut server, false)?;
+    let snapshot = Snapshot::survey(&mut server, false)?;
     let reservations = server.client.reservations()?;
-    let mut bookings = bookings(&floor, &reservations);
-    let now = floor.site.now;
+    let mut bookings = bookings(&snapshot, &reservations);
+    let now = snapshot.site.now;
     if let Some(name) = line.names().first() {
         bookings.retain(|booking| booking.is_named(name));
         if bookings.is_empty() {
@@ -103,10 +103,10 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     Ok(0)
 }
 
-fn table(out: &mut dyn Write, bookings: &[Booking], now: Timestamp) -> io::Result<()> {
+fn table(out: &mut dyn Write, bookings: &[ReservationRow], now: Timestamp) -> io::Result<()> {
     writeln!(out, "Reservations\n")?;
     writeln!(out, "ReservationID       Type S       Start         End    Duration    N/P    StartTime\n")?;
-    for booking @ Booking { id, hosts, slots, .. } in bookings {
+    for booking @ ReservationRow { id, hosts, slots, .. } in bookings {
         let [start, end, length] = booking.times(now);
         let state = if booking.reservation.is_some() { "-" } else { booking.state };
         write!(out, "{id:<18} {:>5} {state:.1} {start:>11} {end:>11} {length:>11} ", booking.kind())?;
@@ -115,7 +115,7 @@ fn table(out: &mut dyn Write, bookings: &[Booking], now: Timestamp) -> io::Resul
     writeln!(out, "\n{} located", count(bookings.len() as u64, "reservation"))
 }
 
-fn by_node(out: &mut dyn Write, bookings: &[Booking], now: Timestamp) -> io::Result<()> {
+fn by_node(out: &mut dyn Write, bookings: &[ReservationRow], now: Timestamp) -> io::Result<()> {
     let mut by_host: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for booking in bookings {
         for part in booking.allocation.iter().flat_map(|allocation| &allocation.parts) {
@@ -128,7 +128,7 @@ fn by_node(out: &mut dyn Write, bookings: &[Booking], now: Timestamp) -> io::Res
         "            NodeName       Type      ReservationID   JobState Task       Start    Duration            StartTime\n"
     )?;
     for (&host, held) in &by_host {
-        for (at, (booking @ Booking { id, state, .. }, slots)) in held.iter().enumerate() {
+        for (at, (booking @ ReservationRow { id, state, .. }, slots)) in held.iter().enumerate() {
             let [start, _, length] = booking.times(now);
             let host = if at == 0 { host } else { "" };
             writeln!(

@@ -63,7 +63,7 @@ impl Node<'_> {
         match () {
             () if self.is_down() => "Down",
             () if self.is_offline() => "Drained",
-            () if self.tenants.is_empty() => "Idle",
+            () if self.node_tasks.is_empty() => "Idle",
             () if self.free() == 0 => "Busy",
             () => "Running",
         }
@@ -71,7 +71,7 @@ impl Node<'_> {
 
     /// One that is offline counts while jobs still run on it.
     pub fn is_up(&self) -> bool {
-        !self.is_down() && (!self.is_offline() || !self.tenants.is_empty())
+        !self.is_down() && (!self.is_offline() || !self.node_tasks.is_empty())
     }
 
     /// The processors that a job could have now.
@@ -91,10 +91,10 @@ impl Node<'_> {
     }
 
     pub fn dedicated_memory(&self) -> u64 {
-        let reserved = |tenant: &nodes::Tenant| {
-            let each = model::NameValue::find(&tenant.run.resources.requests(), "m_mem_free").cloned()?;
-            Some(model::ValueType::Memory.parse_amount(&each).ok()?.times(tenant.slots).to_u64())
+        let reserved = |node_task: &nodes::NodeTask| {
+            let each = model::NameValue::find(&node_task.run.resources.requests(), "m_mem_free").cloned()?;
+            Some(model::ValueType::Memory.parse_amount(&each).ok()?.times(node_task.slots).to_u64())
         };
-        self.tenants.iter().filter_map(reserved).fold(0, u64::saturating_add)
+        self.node_tasks.iter().filter_map(reserved).fold(0, u64::saturating_add)
     }
 }

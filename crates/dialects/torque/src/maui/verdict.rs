@@ -9,8 +9,8 @@ use model::Timestamp;
 use model::job::{Condition, HostPart, Owner, ResourceSpec, Shape, StandardResource};
 use model::reason::{BackfillWindow, HoldReason, HostReason, InsufficientResource, JobReason, Origin, Waiting};
 
-use super::floor::is_over_policy;
 use super::notation::{bracketed, duration};
+use super::snapshot::is_over_policy;
 use crate::jobs::Entry;
 use crate::nodes::Node;
 use crate::server::Server;

@@ -16,16 +16,16 @@ const MAX_QUEUE_NAME: usize = 15;
 const ANY_HOST: &str = "*";
 
 /// A list of the server's whose entries are objects of the configuration too.
-struct Roster {
+struct ObjectList {
     attribute: &'static str,
     kind: Kind,
     name_of: fn(&str) -> Name,
 }
 
-const ROSTERS: [Roster; 3] = [
-    Roster { attribute: "managers", kind: Kind::Manager, name_of: |entry| user_of(entry).into() },
-    Roster { attribute: "operators", kind: Kind::Operator, name_of: |entry| user_of(entry).into() },
-    Roster { attribute: "submit_hosts", kind: Kind::SubmitHost, name_of: short_host_name },
+const OBJECT_LISTS: [ObjectList; 3] = [
+    ObjectList { attribute: "managers", kind: Kind::Manager, name_of: |entry| user_of(entry).into() },
+    ObjectList { attribute: "operators", kind: Kind::Operator, name_of: |entry| user_of(entry).into() },
+    ObjectList { attribute: "submit_hosts", kind: Kind::SubmitHost, name_of: short_host_name },
 ];
 
 #[derive(Debug, Default)]
@@ -126,8 +126,8 @@ impl Plan {
             return Err(Code::UNKNOWN_QUEUE.about(queue));
         }
 
-        for roster in ROSTERS {
-            self.enrol(&roster, command, config, &mut values, caller);
+        for object_list in OBJECT_LISTS {
+            self.enrol(&object_list, command, config, &mut values, caller);
         }
         if is_named("allow_node_submit") && values.is("allow_node_submit") {
             let nodes = config.exec_hosts.keys().filter(|host| *host != GLOBAL_HOST);
@@ -146,8 +146,15 @@ impl Plan {
     }
 
     /// Makes and removes objects until they match the list in `values`.
-    fn enrol(&mut self, roster: &Roster, command: &Command, config: &Config, values: &mut Values, caller: &str) {
-        let &Roster { attribute, kind, name_of } = roster;
+    fn enrol(
+        &mut self,
+        object_list: &ObjectList,
+        command: &Command,
+        config: &Config,
+        values: &mut Values,
+        caller: &str,
+    ) {
+        let &ObjectList { attribute, kind, name_of } = object_list;
         let old = server_values(config, ANY_HOST);
         let is_on_any_host = |entry: &str| entry.rsplit_once('@').is_some_and(|(_, host)| host == ANY_HOST);
         // Those that qconf made are not written down here, so `-=` finds them by name.

@@ -18,17 +18,11 @@ use crate::jobs::exit_status;
 /// What `-W block=true` exits with for a job that did not end by itself.
 const CUT_SHORT: u8 = 3;
 
-pub fn attend(
-    attendance: InteractiveSession,
-    watcher: Watcher,
-    id: Id,
-    server: &str,
-    out: &mut dyn Write,
-) -> Result<u8> {
+pub fn attach(session: InteractiveSession, watcher: Watcher, id: Id, server: &str, out: &mut dyn Write) -> Result<u8> {
     let name = id.at(server);
     let mut say = |text: String| out.write_all(text.as_bytes()).and_then(|()| out.flush());
     say(format!("qsub: waiting for job {name} to start\n"))?;
-    let (status, failure) = follow::attach(attendance, watcher, id.job, || say(format!("qsub: job {name} ready\n\n")))?;
+    let (status, failure) = follow::attach(session, watcher, id.job, || say(format!("qsub: job {name} ready\n\n")))?;
     if let Some(why) = failure.filter(|why| *why != Failure::Signalled) {
         complain(format_args!("qsub: job {name}: {}", reasons::failure(&Torque, &why)));
     }

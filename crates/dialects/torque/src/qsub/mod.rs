@@ -28,32 +28,32 @@ use crate::server::Server;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
-    let mut draft = compose(&SYNTAX.read(arguments)?)?;
+    let mut parsed = compose(&SYNTAX.read(arguments)?)?;
     let submit_args = bstr::join(" ", crate::arguments::words(arguments));
     // A value of -v may be a secret, and anyone may read this.
-    if !arguments.is_empty() && draft.job.payload.environment.variables.is_empty() {
-        draft.job.payload.command.written.push(NameValue::new("submit_args", submit_args.to_str_lossy()));
+    if !arguments.is_empty() && parsed.job.payload.environment.variables.is_empty() {
+        parsed.job.payload.command.written.push(NameValue::new("submit_args", submit_args.to_str_lossy()));
     }
-    let only_tasks = draft.take_array()?;
-    let mut server = connect(Duration::from_secs(draft.conduct.connect_seconds))?;
-    draft.address(&mut server)?;
-    server.limit_priority(&mut draft.job.spec, 0)?;
-    draft.check_group(nix::unistd::getuid().as_raw())?;
-    complete(&mut draft)?;
-    draft.warnings.drain(..).for_each(warn);
+    let only_tasks = parsed.take_array()?;
+    let mut server = connect(Duration::from_secs(parsed.client_options.connect_seconds))?;
+    parsed.address(&mut server)?;
+    server.limit_priority(&mut parsed.job.spec, 0)?;
+    parsed.check_group(nix::unistd::getuid().as_raw())?;
+    complete(&mut parsed)?;
+    parsed.warnings.drain(..).for_each(warn);
 
-    let is_array = draft.job.spec.array.is_some();
-    let conduct = draft.conduct;
-    let attendance = draft
+    let is_array = parsed.job.spec.array.is_some();
+    let client_options = parsed.client_options;
+    let session = parsed
         .job
         .spec
         .interactive
-        .then(|| InteractiveSession::prepare(&mut draft.job.payload, server.client.cell(), true));
-    let attendance = attendance.transpose()?;
-    let interrupt = (conduct.block && attendance.is_none()).then(Interrupt::catch).transpose()?;
-    let submission = Submission { only_tasks, successors: draft.depend.before, ..draft.job.build() };
+        .then(|| InteractiveSession::prepare(&mut parsed.job.payload, server.client.cell(), true));
+    let session = session.transpose()?;
+    let interrupt = (client_options.block && session.is_none()).then(Interrupt::catch).transpose()?;
+    let submission = Submission { only_tasks, successors: parsed.depend.before, ..parsed.job.build() };
     let mut watcher = Watcher::new(server.client);
-    let submitted = submit(&mut watcher, submission, attendance.is_some() || conduct.block)
+    let submitted = submit(&mut watcher, submission, session.is_some() || client_options.block)
         .map_err(|fault| Fault::new(fault.status, format_args!("submit error ({fault})")))?;
     let id = Id::new(submitted.job, is_array, None);
     submitted.warnings.iter().for_each(warn);
@@ -63,9 +63,9 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
             reasons::deciding(&Torque, fit)
         ));
     }
-    if let Some(attendance) = attendance {
-        return follow::attend(attendance, watcher, id, &server.name, out);
-    } else if !conduct.silent {
+    if let Some(session) = session {
+        return follow::attach(session, watcher, id, &server.name, out);
+    } else if !client_options.silent {
         writeln!(out, "{}", id.at(&server.name))?;
     }
     let Some(interrupt) = interrupt else { return Ok(0) };
@@ -73,11 +73,11 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     follow::block(watcher, id, &interrupt)
 }
 
-fn connect(patience: Duration) -> Result<Server> {
+fn connect(timeout: Duration) -> Result<Server> {
     let started = Instant::now();
     loop {
         match Server::connect() {
-            Err(_) if started.elapsed() < patience => std::thread::sleep(RECONNECT_PAUSE),
+            Err(_) if started.elapsed() < timeout => std::thread::sleep(RECONNECT_PAUSE),
             result => return result,
         }
     }

@@ -3,12 +3,12 @@
 use model::NameValue;
 use wire::accounts;
 
-use super::options::Draft;
+use super::options::ParsedJob;
 use crate::fault::{Code, Fault};
 use crate::names::without_host;
 use crate::server::Server;
 
-impl Draft {
+impl ParsedJob {
     /// Settles the queue, the ids, the owner and the reservation.
     pub(crate) fn address(&mut self, server: &mut Server) -> Result<(), Fault> {
         if let Some(destination) = &self.destination {

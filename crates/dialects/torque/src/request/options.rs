@@ -1,4 +1,4 @@
-//! The options of `qsub`, which `qalter` shares. Each is applied to a draft of the job, in the order of precedence.
+//! The options of `qsub`, which `qalter` shares. Each is applied to the parsed job, in the order of precedence.
 
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
@@ -67,7 +67,7 @@ const MAX_NAME_CHARS: usize = 256;
 const SET_BY_NODE: [&str; 7] = ["HOME", "HOSTNAME", "LOGNAME", "PWD", "SHELL", "TMPDIR", "USER"];
 
 #[derive(Clone, Debug, Default)]
-pub struct Draft {
+pub struct ParsedJob {
     pub job: JobBuilder,
     pub members: Option<TaskSet>,
     pub(crate) depend: Depend,
@@ -75,13 +75,13 @@ pub struct Draft {
     pub(crate) destination: Option<String>,
     /// `-u` and `-P`, which can only name the caller.
     pub(crate) users: Vec<String>,
-    pub(crate) conduct: Conduct,
+    pub(crate) client_options: ClientOptions,
     pub warnings: Vec<String>,
 }
 
 /// What concerns the command, not the job.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Conduct {
+pub(crate) struct ClientOptions {
     pub block: bool,
     pub silent: bool,
     pub export_all: bool,
@@ -176,7 +176,7 @@ fn overridden(options: &[(char, Bytes)]) -> Vec<String> {
     warnings
 }
 
-impl Draft {
+impl ParsedJob {
     /// With Torque's defaults.
     pub fn new() -> Self {
         let mut job = JobBuilder::new(&Torque);
@@ -230,7 +230,7 @@ impl Draft {
                 spec.start_after = Some(units::instant(date).ok_or("it lies beyond the end of the calendar")?);
             }
             'A' => spec.account = Some(text.into()),
-            'b' => self.conduct.connect_seconds = seconds(text)?,
+            'b' => self.client_options.connect_seconds = seconds(text)?,
             'c' => {
                 show_as("Checkpoint", one_of(text, &["none", "n", "u"]).map_err(|_| "checkpoints are not supported")?)
             }
@@ -269,10 +269,10 @@ impl Draft {
             'S' => command.shell = text.split(',').map(shell).collect(),
             't' => self.array(text)?,
             'v' => self.export(value)?,
-            'V' => self.conduct.export_all = true,
+            'V' => self.client_options.export_all = true,
             'w' => self.job.payload.environment.origin = vec![Variable::new("WORKDIR", absolute(value)?)],
-            'x' => self.conduct.operand_is_command = true,
-            'z' => self.conduct.silent = true,
+            'x' => self.client_options.operand_is_command = true,
+            'z' => self.client_options.silent = true,
             // -C has been acted on by the time that a directive is read.
             _ => {}
         }
@@ -308,7 +308,7 @@ impl Draft {
         let command = &mut self.job.payload.command;
         match name {
             "depend" => self.depend.add(value)?,
-            "block" => self.conduct.block = one_of(&value.to_ascii_lowercase(), &["true", "false"])? == "true",
+            "block" => self.client_options.block = one_of(&value.to_ascii_lowercase(), &["true", "false"])? == "true",
             "group_list" => {
                 let groups: Vec<&str> = value.split(',').map(group_of).filter(|group| !group.is_empty()).collect();
                 command.group = groups.first().copied().map(Name::from);

@@ -10,7 +10,7 @@ use model::{Bytes, NameValue};
 use wire::cell::{Cell, host_name, short_host_name};
 use wire::manifest::Manifest;
 
-use super::options::Draft;
+use super::options::ParsedJob;
 
 /// From the current directory, or from the home directory after `~` or `$HOME`.
 pub fn absolute(path: &[u8]) -> Result<Bytes, String> {
@@ -64,7 +64,7 @@ pub fn variables_in(path: &[u8]) -> impl Iterator<Item = String> {
     path.split_str("$").skip(1).map(name).filter(|name| !name.is_empty())
 }
 
-impl Draft {
+impl ParsedJob {
     /// `-k` sends a stream to the owner's home, whatever `-o` and `-e` say.
     pub(crate) fn keep_files(&mut self) {
         let command = &mut self.job.payload.command;

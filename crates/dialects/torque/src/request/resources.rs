@@ -1,4 +1,4 @@
-//! Resources: `-l` read into a demand, and a demand shown as `Resource_List`.
+//! Resources: `-l` read into a request, and a request shown as `Resource_List`.
 
 use std::collections::BTreeSet;
 
@@ -223,7 +223,7 @@ pub fn dropped(old: &ResourceSpec, new: &ResourceSpec) -> Option<&'static str> {
     AMOUNTS.iter().find(|(_, it)| old.amount(*it).is_some() && new.amount(*it).is_none()).map(|(name, _)| *name)
 }
 
-/// The names of the resources in which two demands differ.
+/// The names of the resources in which two requests differ.
 pub fn changed(old: &ResourceSpec, new: &ResourceSpec) -> BTreeSet<String> {
     let [old, new] = [old, new].map(|resources| BTreeSet::from_iter(list(resources)));
     old.symmetric_difference(&new).map(|(name, _)| name.clone()).filter(|name| name != "nodect").collect()

@@ -130,7 +130,7 @@ impl Qconf<'_> {
                         Err(error) => reading.fail(Some(line.number), None, error.to_string()),
                     }
                 }
-                plan.places.extend(reading.checked()?.places);
+                plan.locations.extend(reading.checked()?.locations);
                 Ok(())
             })
         })

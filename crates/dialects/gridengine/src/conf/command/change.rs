@@ -30,7 +30,7 @@ impl Qconf<'_> {
 pub fn from_file(config: &Config, kind: Kind, mode: Mode, source: &Source, only: &[&str]) -> anyhow::Result<Plan> {
     let reading = read(kind, source, config).checked()?;
     let warnings = reading.warnings.iter().map(ToString::to_string).collect();
-    let mut plan = Plan { places: reading.places, warnings, ..Plan::default() };
+    let mut plan = Plan { locations: reading.locations, warnings, ..Plan::default() };
     if kind == Kind::Complex && mode == Mode::Whole {
         let kept: Vec<_> = reading.objects.iter().map(|object| object.key().name).collect();
         let gone = config.complexes.keys().filter(|name| !kept.contains(name) && *name != OWN_COMPLEX);

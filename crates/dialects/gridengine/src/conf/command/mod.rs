@@ -22,7 +22,7 @@ use model::config::{Config, Edit, Kind, Object, ObjectKey, list_words};
 
 pub use self::options::USAGE;
 use self::options::{Action, Call};
-use super::files::{Places, fold};
+use super::files::{Locations, fold};
 use crate::GridEngine;
 use crate::usage;
 
@@ -48,7 +48,7 @@ struct Qconf<'a> {
 #[derive(Default)]
 struct Plan {
     edits: Vec<Edit>,
-    places: Places,
+    locations: Locations,
     warnings: Vec<String>,
     /// Parts of the request that cannot be met. The rest is carried out, and the status is 1.
     failures: Vec<String>,
@@ -166,7 +166,7 @@ impl Qconf<'_> {
             anyhow::Ok(std::mem::take(&mut last.edits))
         });
         let warnings = result.map_err(|error| match error.downcast_ref() {
-            Some(client::Error::Refused(Refusal::Config(error))) => anyhow!(last.places.locate(error)),
+            Some(client::Error::Refused(Refusal::Config(error))) => anyhow!(last.locations.locate(error)),
             _ => error,
         })?;
         last.warnings.iter().chain(&warnings).for_each(usage::warn);

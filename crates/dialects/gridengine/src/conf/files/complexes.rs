@@ -59,7 +59,7 @@ pub fn read(source: &Source, reading: &mut Reading) {
         let values: Vec<_> = complex.as_record().lines().into_iter().skip(1).map(|(_, value)| value).collect();
         reading.understood(line.number, cells[0], values.join(" "));
         let key = ObjectKey::new(Kind::Complex, cells[0]);
-        if let Some(first) = reading.places.line(&key, None) {
+        if let Some(first) = reading.locations.line(&key, None) {
             reading.fail(at, None, format!("{key} is already defined on line {first}; keep one"));
         }
         reading.place(key, None, line.number);

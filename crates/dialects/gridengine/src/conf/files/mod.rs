@@ -17,7 +17,7 @@ pub use frontend::remarks::{FieldReading, FileReport, Remark};
 pub use layout::{columns, fold};
 pub use quotas::set_attribute as set_quota_attribute;
 pub use recognise::check_file;
-pub use source::{Places, Reading, Source};
+pub use source::{Locations, Reading, Source};
 
 /// An object's file, with no line folded.
 pub fn print(object: &Object) -> String {

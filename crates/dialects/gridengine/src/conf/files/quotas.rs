@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use model::config::{Kind, Notation, Object, ObjectKey, Problem, QuotaRule, QuotaSet, Style, is_none};
 
-use super::source::Line;
+use super::source::SourceLine;
 use super::{Reading, Source};
 
 fn lines(set: &QuotaSet) -> impl Iterator<Item = (&'static str, String)> {
@@ -43,7 +43,7 @@ struct OpenSet {
 }
 
 impl OpenSet {
-    fn take(&mut self, line: &Line, reading: &mut Reading) {
+    fn take(&mut self, line: &SourceLine, reading: &mut Reading) {
         let (field, value) = line.key_and_value();
         if field != "limit"
             && let Some(first) = self.seen.insert(field.into(), line.number)

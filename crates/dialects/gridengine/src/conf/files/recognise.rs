@@ -20,12 +20,12 @@ pub fn check_file(path: &Path, bytes: &[u8]) -> Option<FileReport> {
     for object in std::mem::take(&mut reading.objects) {
         let key = object.key();
         for inert in object.inert(None) {
-            reading.warn(reading.places.line(&key, Some(inert.attribute)), None, inert.to_string());
+            reading.warn(reading.locations.line(&key, Some(inert.attribute)), None, inert.to_string());
         }
         // A host's configuration is named by its file, which may be a copy.
         if let Some(error) = object.check().err().filter(|_| is_whole && kind != Kind::HostConfig) {
             let field = error.field.as_deref();
-            reading.fail(reading.places.line(&key, field), field, error.problem);
+            reading.fail(reading.locations.line(&key, field), field, error.problem);
         }
     }
     Some(FileReport { kind: kind.noun(), fields: reading.fields, warnings: reading.warnings, errors: reading.errors })

@@ -11,18 +11,18 @@ use model::config::{Config, ConfigError, FullNames, Object, ObjectKey};
 /// A file without its comments and blank lines, and with continued lines joined.
 pub struct Source {
     path: PathBuf,
-    lines: Vec<Line>,
+    lines: Vec<SourceLine>,
     /// Why it is not text, if it is not.
     unreadable: Option<Remark>,
 }
 
-pub struct Line {
+pub struct SourceLine {
     /// Where it begins, from 1.
     pub number: usize,
     pub text: String,
 }
 
-impl Line {
+impl SourceLine {
     pub fn key_and_value(&self) -> (&str, &str) {
         self.text.split_once(char::is_whitespace).map_or((&self.text, ""), |(key, value)| (key, value.trim()))
     }
@@ -41,7 +41,7 @@ impl Source {
 
     /// A file that is not text still has its lines, so that its kind can be told. Reading it then fails.
     pub fn of(file: &TextFile) -> Self {
-        let mut lines = Vec::<Line>::new();
+        let mut lines = Vec::<SourceLine>::new();
         let mut continued = false;
         for (number, raw) in (1..).zip(file.raw_lines()) {
             let raw = &*String::from_utf8_lossy(raw);
@@ -53,7 +53,7 @@ impl Source {
             let text = part.unwrap_or(kept);
             match lines.last_mut().filter(|_| continued) {
                 Some(line) => line.text.push_str(text),
-                None => lines.push(Line { number, text: text.into() }),
+                None => lines.push(SourceLine { number, text: text.into() }),
             }
             // Folding puts a blank after a comma, which is no part of the value.
             if let Some(line) = lines.last_mut().filter(|line| part.is_some() && line.text.ends_with(", ")) {
@@ -75,11 +75,11 @@ impl Source {
     }
 
     /// The line that begins at this number, as it was written.
-    pub fn line(&self, number: usize) -> Option<&Line> {
+    pub fn line(&self, number: usize) -> Option<&SourceLine> {
         self.lines.binary_search_by_key(&number, |line| line.number).ok().map(|at| &self.lines[at])
     }
 
-    pub fn lines(&self) -> &[Line] {
+    pub fn lines(&self) -> &[SourceLine] {
         &self.lines
     }
 
@@ -90,9 +90,9 @@ impl Source {
 
 /// The file and line from which each object and field came.
 #[derive(Clone, Debug, Default)]
-pub struct Places(BTreeMap<(ObjectKey, Option<Name>), (String, usize)>);
+pub struct Locations(BTreeMap<(ObjectKey, Option<Name>), (String, usize)>);
 
-impl Places {
+impl Locations {
     pub fn extend(&mut self, other: Self) {
         self.0.extend(other.0);
     }
@@ -119,7 +119,7 @@ pub struct Reading {
     file: String,
     pub objects: Vec<Object>,
     pub fields: Vec<FieldReading>,
-    pub places: Places,
+    pub locations: Locations,
     /// Of the hosts that it names with a domain.
     pub full_names: FullNames,
     pub warnings: Vec<Remark>,
@@ -152,7 +152,7 @@ impl Reading {
     }
 
     pub(in crate::conf) fn place(&mut self, object: ObjectKey, field: Option<&str>, line: usize) {
-        self.places.0.insert((object, field.map(Name::from)), (self.file.clone(), line));
+        self.locations.0.insert((object, field.map(Name::from)), (self.file.clone(), line));
     }
 
     /// Fails if the name would be taken for that of another host, in the file or in the cluster.

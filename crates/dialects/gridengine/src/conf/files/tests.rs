@@ -88,7 +88,7 @@ fn an_error_names_the_file_the_line_and_the_field() {
     let reading = reading(Kind::Queue, "# mine\nqname all.q\npe_list orte");
     let edit = model::config::Edit::Put(reading.objects[0].clone());
     let refused = Config::new_cell("head", "root").edited(vec![edit]).unwrap_err();
-    assert!(reading.places.locate(&refused).starts_with("node1:3: queue \"all.q\": pe_list: "));
+    assert!(reading.locations.locate(&refused).starts_with("node1:3: queue \"all.q\": pe_list: "));
 }
 
 #[test]

@@ -1,25 +1,25 @@
-//! Which waiting jobs are promised room.
+//! Which waiting jobs get a reservation.
 
-use frontend::remarks::Fate;
+use frontend::remarks::Disposition;
 use model::NameValue;
 use model::config::parameters::POLICY;
 use model::config::{Config, Policy, QueueSort};
 
-use super::syntax::Sheet;
-use crate::import::draft::{inert, translated};
+use super::syntax::MauiConfig;
+use crate::import::importer::{inert, translated};
 
-pub fn translate(sheet: &Sheet, config: &mut Config) {
+pub fn translate(maui_config: &MauiConfig, config: &mut Config) {
     let scheduler = &mut config.scheduler;
-    let policy = sheet.value("RESERVATIONPOLICY");
+    let policy = maui_config.value("RESERVATIONPOLICY");
     let is_never = policy.is_some_and(|entry| entry.is("NEVER"));
-    let depth = if is_never { 0 } else { sheet.number("RESERVATIONDEPTH", 1.0) as u32 };
-    // Every job of Torque's asks for a promise, so `max_reservation` is the depth.
+    let depth = if is_never { 0 } else { maui_config.number("RESERVATIONDEPTH", 1.0) as u32 };
+    // Every job of Torque's asks for a reservation, so `max_reservation` is the depth.
     scheduler.max_reservation = depth;
     if (depth == 0) != (scheduler.policy() == Policy::Priority) {
         scheduler.params.retain(|param| !POLICY.is(param));
         scheduler.params.extend((depth > 0).then(|| NameValue::new(POLICY.name, "easy")));
     }
-    sheet
+    maui_config
         .value("RESERVATIONDEPTH")
         .inspect(|entry| entry.judge(Ok(translated(format_args!("max_reservation {depth}")))));
     policy.inspect(|entry| {
@@ -30,14 +30,14 @@ pub fn translate(sheet: &Sheet, config: &mut Config) {
             other => Err(format!("\"{other}\" is not CURRENTHIGHEST, HIGHEST or NEVER")),
         })
     });
-    sheet.value("BACKFILLPOLICY").inspect(|entry| {
+    maui_config.value("BACKFILLPOLICY").inspect(|entry| {
         entry.judge(Ok(match &*entry.value.to_ascii_uppercase() {
-            "FIRSTFIT" | "ON" => Fate::CarriedOver,
+            "FIRSTFIT" | "ON" => Disposition::CarriedOver,
             "NONE" | "OFF" => inert("a job may always go first if it delays none that is promised room"),
             _ => translated("backfill in the order of priority, as with FIRSTFIT"),
         }))
     });
-    if let Some(entry) = sheet.value("NODEALLOCATIONPOLICY").filter(|entry| entry.is("CPULOAD")) {
+    if let Some(entry) = maui_config.value("NODEALLOCATIONPOLICY").filter(|entry| entry.is("CPULOAD")) {
         scheduler.queue_sort_method = QueueSort::Load;
         entry.judge(Ok(translated("queue_sort_method load")));
     }

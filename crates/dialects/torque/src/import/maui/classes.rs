@@ -1,14 +1,14 @@
 //! The priorities, defaults, bounds and nodes of classes, which are Torque's queues.
 
-use frontend::remarks::Fate;
+use frontend::remarks::Disposition;
 use model::config::{Complex, Relation};
 use model::{Name, NameValue, ValueType};
 
 use super::PREFIX;
 use super::hosts::matching;
 use super::priority::weight;
-use super::syntax::{DEFAULT, Entry, Sheet, number};
-use crate::import::draft::{Draft, inert, translated};
+use super::syntax::{DEFAULT, Entry, MauiConfig, number};
+use crate::import::importer::{Importer, inert, translated};
 use crate::import::queue_nodes;
 use crate::qmgr::{Object, Operator, queue_values};
 use crate::units;
@@ -26,25 +26,25 @@ const ATTRIBUTES: [(&str, &str); 8] = [
 
 /// Each job that names a queue is made to ask for a resource of that queue's, whose urgency is the class's priority.
 /// Returns the most that one can give a job over another.
-pub fn rank(sheet: &Sheet, draft: &mut Draft) -> f64 {
-    let weight = weight(sheet, "CREDWEIGHT", "CLASSWEIGHT");
-    let entries: Vec<&Entry> = sheet.all("CLASSCFG").filter(|entry| entry.attribute == "PRIORITY").collect();
+pub fn rank(maui_config: &MauiConfig, importer: &mut Importer) -> f64 {
+    let weight = weight(maui_config, "CREDWEIGHT", "CLASSWEIGHT");
+    let entries: Vec<&Entry> = maui_config.all("CLASSCFG").filter(|entry| entry.attribute == "PRIORITY").collect();
     let given = |index: &str| entries.iter().find(|entry| entry.index == index)?.number().filter(|it| *it != 0.0);
     let into = "the urgency of a resource that each job which names the queue is given";
     let (mut lowest, mut highest) = (0f64, 0f64);
-    for queue in draft.config.queues.keys().cloned().collect::<Vec<_>>() {
-        let torques = queue_values(&draft.config, &queue).get("Priority").and_then(|text| number(text).ok());
+    for queue in importer.config.queues.keys().cloned().collect::<Vec<_>>() {
+        let torques = queue_values(&importer.config, &queue).get("Priority").and_then(|text| number(text).ok());
         let points = weight * given(&queue).or(torques).or_else(|| given(DEFAULT)).unwrap_or(0.0);
         (lowest, highest) = (lowest.min(points), highest.max(points));
-        give_urgency(&queue, points, draft);
+        give_urgency(&queue, points, importer);
         if points != 0.0 && given(&queue).is_none() {
             let title = format!("queue \"{queue}\"");
-            let own = draft.settings.iter_mut().filter(|it| it.object == title && it.name == "Priority");
-            own.for_each(|setting| setting.fate = translated(format_args!("{into}, by Maui's CLASSWEIGHT")));
+            let own = importer.settings.iter_mut().filter(|it| it.object == title && it.name == "Priority");
+            own.for_each(|setting| setting.disposition = translated(format_args!("{into}, by Maui's CLASSWEIGHT")));
         }
     }
     for entry in entries.iter().filter(|entry| entry.number().is_some()) {
-        entry.judge(Ok(match entry.index == DEFAULT || draft.config.queues.contains_key(&*entry.index) {
+        entry.judge(Ok(match entry.index == DEFAULT || importer.config.queues.contains_key(&*entry.index) {
             _ if weight == 0.0 => inert("it has none in Maui either, since CLASSWEIGHT or CREDWEIGHT is 0"),
             true => translated(into),
             false => inert("there is no execution queue of that name"),
@@ -54,8 +54,8 @@ pub fn rank(sheet: &Sheet, draft: &mut Draft) -> f64 {
 }
 
 /// The resource is a string, whose urgency does not grow with a job's slots.
-fn give_urgency(queue: &Name, urgency: f64, draft: &mut Draft) {
-    let config = &mut draft.config;
+fn give_urgency(queue: &Name, urgency: f64, importer: &mut Importer) {
+    let config = &mut importer.config;
     let name = Name::from(format!("{PREFIX}class_{queue}"));
     if urgency == 0.0 && !config.complexes.contains_key(&name) {
         return;
@@ -77,26 +77,26 @@ fn give_urgency(queue: &Name, urgency: f64, draft: &mut Draft) {
     config.complexes.insert(name, complex);
 }
 
-pub fn translate(sheet: &Sheet, draft: &mut Draft) {
-    let host_lists: Vec<&Entry> = sheet.all("CLASSCFG").filter(|entry| entry.attribute == "HOSTLIST").collect();
-    for entry in sheet.all("CLASSCFG") {
+pub fn translate(maui_config: &MauiConfig, importer: &mut Importer) {
+    let host_lists: Vec<&Entry> = maui_config.all("CLASSCFG").filter(|entry| entry.attribute == "HOSTLIST").collect();
+    for entry in maui_config.all("CLASSCFG") {
         let attribute = ATTRIBUTES.iter().find(|(name, _)| *name == entry.attribute).map(|(_, attribute)| *attribute);
         entry.judge(match attribute {
             None if entry.attribute != "HOSTLIST" => continue,
-            _ if !draft.config.queues.contains_key(&*entry.index) => {
+            _ if !importer.config.queues.contains_key(&*entry.index) => {
                 Ok(inert("there is no execution queue of that name"))
             }
-            Some(attribute) => set(entry, attribute, draft),
-            None => tie(entry, &host_lists, draft),
+            Some(attribute) => set(entry, attribute, importer),
+            None => tie(entry, &host_lists, importer),
         });
     }
 }
 
 /// A job had to pass both Torque and Maui, so the tighter bound holds, and Torque's default came first.
-fn set(entry: &Entry, attribute: &str, draft: &mut Draft) -> Result<Fate, String> {
+fn set(entry: &Entry, attribute: &str, importer: &mut Importer) -> Result<Disposition, String> {
     let is_list = attribute.ends_with("feature");
     let value = if is_list { entry.list().collect::<Vec<_>>().join(":") } else { entry.value.clone() };
-    if let Some(own) = queue_values(&draft.config, &entry.index).get(attribute) {
+    if let Some(own) = queue_values(&importer.config, &entry.index).get(attribute) {
         // A count reads as that many seconds.
         let (was, is) = if is_list { (0, 0) } else { (units::time(own)?, units::time(&value)?) };
         let is_tighter = attribute.contains("_max.") && is < was || attribute.contains("_min.") && is > was;
@@ -104,17 +104,17 @@ fn set(entry: &Entry, attribute: &str, draft: &mut Draft) -> Result<Fate, String
             return Ok(inert(format_args!("the queue's own {attribute} = {own} holds")));
         }
     }
-    draft.set((Object::Queue, &entry.index), attribute, Operator::Assign, &value).map_err(|fault| fault.message)?;
+    importer.set((Object::Queue, &entry.index), attribute, Operator::Assign, &value).map_err(|fault| fault.message)?;
     Ok(translated(format_args!("{attribute} of the queue")))
 }
 
-fn tie(entry: &Entry, host_lists: &[&Entry], draft: &mut Draft) -> Result<Fate, String> {
+fn tie(entry: &Entry, host_lists: &[&Entry], importer: &mut Importer) -> Result<Disposition, String> {
     let own = host_lists.iter().filter(|other| other.index == entry.index).map(|other| other.value.as_str());
-    let mut hosts = matching(&own.collect::<Vec<_>>().join(","), draft)?;
-    if let Some(listed) = queue_nodes::of(&draft.config, &entry.index).filter(|listed| !listed.is_empty()) {
+    let mut hosts = matching(&own.collect::<Vec<_>>().join(","), importer)?;
+    if let Some(listed) = queue_nodes::of(&importer.config, &entry.index).filter(|listed| !listed.is_empty()) {
         hosts.retain(|host| listed.contains(host));
     }
-    let Some(queue) = draft.config.queues.get_mut(&*entry.index).filter(|_| !hosts.is_empty()) else {
+    let Some(queue) = importer.config.queues.get_mut(&*entry.index).filter(|_| !hosts.is_empty()) else {
         return Ok(inert("no node of the queue matches it"));
     };
     queue.hostlist = hosts;

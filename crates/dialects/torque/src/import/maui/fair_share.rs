@@ -3,8 +3,8 @@
 use model::config::{Config, Factor, ShareNode};
 
 use super::priority::{department, user, weight};
-use super::syntax::{DEFAULT, Entry, Sheet, number};
-use crate::import::draft::{inert, translated};
+use super::syntax::{DEFAULT, Entry, MauiConfig, number};
+use crate::import::importer::{inert, translated};
 use crate::units;
 
 const SHARES_PER_PERCENT: f64 = 100.0;
@@ -12,14 +12,14 @@ const SHARES_PER_PERCENT: f64 = 100.0;
 const SPAN_OF_POINTS: f64 = 100.0;
 const MOST_WINDOWS: f64 = 10_000.0;
 
-fn is_on(sheet: &Sheet) -> bool {
-    sheet.value("FSPOLICY").is_some_and(|entry| !["", "NONE", "[NONE]", "OFF"].iter().any(|word| entry.is(word)))
+fn is_on(maui_config: &MauiConfig) -> bool {
+    maui_config.value("FSPOLICY").is_some_and(|entry| !["", "NONE", "[NONE]", "OFF"].iter().any(|word| entry.is(word)))
 }
 
 /// Returns the points that it can give a job over another.
-pub fn translate(sheet: &Sheet, config: &mut Config) -> f64 {
-    let (of_users, user_points) = targets(sheet, "USERCFG", "FSUSERWEIGHT");
-    let (of_groups, group_points) = targets(sheet, "GROUPCFG", "FSGROUPWEIGHT");
+pub fn translate(maui_config: &MauiConfig, config: &mut Config) -> f64 {
+    let (of_users, user_points) = targets(maui_config, "USERCFG", "FSUSERWEIGHT");
+    let (of_groups, group_points) = targets(maui_config, "GROUPCFG", "FSGROUPWEIGHT");
     if !of_users.is_empty() {
         plant(&of_users, config);
     }
@@ -41,17 +41,17 @@ pub fn translate(sheet: &Sheet, config: &mut Config) -> f64 {
     // Maui has nothing like a new cell's turns between users, so without groups those are turned off.
     config.scheduler.weight_tickets_functional = group_points as u32;
     config.scheduler.weight_tickets_share = user_points as u32;
-    memory(sheet, config);
+    memory(maui_config, config);
     user_points + group_points
 }
 
 /// Each target in shares, and the points that they are worth. None, if they do not count.
-fn targets<'a>(sheet: &'a Sheet, key: &'a str, weight_key: &str) -> (Vec<(&'a Entry, u32)>, f64) {
+fn targets<'a>(maui_config: &'a MauiConfig, key: &'a str, weight_key: &str) -> (Vec<(&'a Entry, u32)>, f64) {
     let shares =
         |text: &str| number(text.trim_end_matches(['+', '-', '^', '%'])).map(|it| (it * SHARES_PER_PERCENT) as u32);
-    let entries = sheet.all(key).filter(|entry| entry.attribute == "FSTARGET");
+    let entries = maui_config.all(key).filter(|entry| entry.attribute == "FSTARGET");
     let mut targets: Vec<_> = entries.filter_map(|entry| Some((entry, entry.read(shares)?))).collect();
-    let weight = if is_on(sheet) { weight(sheet, "FSWEIGHT", weight_key) } else { 0.0 };
+    let weight = if is_on(maui_config) { weight(maui_config, "FSWEIGHT", weight_key) } else { 0.0 };
     for (entry, _) in targets.extract_if(.., |(_, shares)| weight <= 0.0 || *shares == 0) {
         entry.judge(Ok(inert(format_args!(
             "it has none in Maui either, unless it, FSPOLICY and {weight_key} are all set"
@@ -90,10 +90,10 @@ fn plant(targets: &[(&Entry, u32)], config: &mut Config) {
 }
 
 /// Maui forgets in steps, and the share tree smoothly. The half-life gives use the same mean age.
-fn memory(sheet: &Sheet, config: &mut Config) {
-    let seconds = sheet.value("FSINTERVAL").and_then(|entry| entry.read(units::time)).unwrap_or(12 * 3600);
-    let depth = sheet.number("FSDEPTH", 8.0).clamp(1.0, MOST_WINDOWS) as i32;
-    let decay = sheet.number("FSDECAY", 1.0);
+fn memory(maui_config: &MauiConfig, config: &mut Config) {
+    let seconds = maui_config.value("FSINTERVAL").and_then(|entry| entry.read(units::time)).unwrap_or(12 * 3600);
+    let depth = maui_config.number("FSDEPTH", 8.0).clamp(1.0, MOST_WINDOWS) as i32;
+    let decay = maui_config.number("FSDECAY", 1.0);
     // Old files give the decay in percent.
     let decay = if decay > 1.0 { decay / 100.0 } else { decay }.clamp(0.0, 1.0);
     let sum = |of: fn(f64) -> f64| (0..depth).map(|window| of(window.into()) * decay.powi(window)).sum::<f64>();
@@ -104,7 +104,7 @@ fn memory(sheet: &Sheet, config: &mut Config) {
         let weights = [("cpu", 1.0), ("mem", 0.0), ("io", 0.0)];
         config.scheduler.usage_weight_list = weights.map(|(name, value)| Factor { name: name.into(), value }).into();
     }
-    for entry in ["FSPOLICY", "FSDEPTH", "FSINTERVAL", "FSDECAY"].into_iter().filter_map(|key| sheet.value(key)) {
+    for entry in ["FSPOLICY", "FSDEPTH", "FSINTERVAL", "FSDECAY"].into_iter().filter_map(|key| maui_config.value(key)) {
         entry.judge(Ok(match &*entry.key {
             _ if !is_used => inert("past use counts only towards targets of users, and none is in force"),
             "FSPOLICY" => translated("a share tree that counts the CPU time used, not the processors held"),
@@ -116,15 +116,15 @@ fn memory(sheet: &Sheet, config: &mut Config) {
     }
 }
 
-pub fn judge_weights(sheet: &Sheet) {
+pub fn judge_weights(maui_config: &MauiConfig) {
     let weights = [
         ("FSWEIGHT", "both kinds of tickets"),
         ("FSUSERWEIGHT", "weight_tickets_share"),
         ("FSGROUPWEIGHT", "weight_tickets_functional"),
     ];
-    for (entry, of) in weights.into_iter().filter_map(|(key, of)| Some((sheet.value(key)?, of))) {
+    for (entry, of) in weights.into_iter().filter_map(|(key, of)| Some((maui_config.value(key)?, of))) {
         if entry.number().is_some() {
-            entry.judge(Ok(match is_on(sheet) {
+            entry.judge(Ok(match is_on(maui_config) {
                 true => translated(format_args!("a factor of {of}")),
                 false => inert("it has none in Maui either, since FSPOLICY is not set"),
             }));

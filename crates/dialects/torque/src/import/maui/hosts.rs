@@ -1,30 +1,30 @@
 //! `NODECFG`, but for its throttles.
 
-use frontend::remarks::Fate;
+use frontend::remarks::Disposition;
 use model::config::{Complex, Consumable, GLOBAL_HOST, short_host_name};
 use model::{Name, NameValue};
 
-use super::syntax::{DEFAULT, Entry, Sheet, number};
-use crate::import::draft::{Draft, inert, translated};
+use super::syntax::{DEFAULT, Entry, MauiConfig, number};
+use crate::import::importer::{Importer, inert, translated};
 use crate::maui::places::node_expression;
 use crate::qmgr::{Object, Operator};
 use crate::request::shape;
 
 /// The nodes that a `HOSTLIST` stands for, by either of their names.
-pub fn matching(expression: &str, draft: &Draft) -> Result<Vec<Name>, String> {
+pub fn matching(expression: &str, importer: &Importer) -> Result<Vec<Name>, String> {
     let pattern = node_expression(expression)?;
     let is_meant =
-        |host: &&Name| pattern.is_match(host) || draft.full_names.get(*host).is_some_and(|it| pattern.is_match(it));
-    Ok(draft.config.exec_hosts.keys().filter(|host| *host != GLOBAL_HOST).filter(is_meant).cloned().collect())
+        |host: &&Name| pattern.is_match(host) || importer.full_names.get(*host).is_some_and(|it| pattern.is_match(it));
+    Ok(importer.config.exec_hosts.keys().filter(|host| *host != GLOBAL_HOST).filter(is_meant).cloned().collect())
 }
 
-pub fn translate(sheet: &Sheet, draft: &mut Draft) {
-    let mut entries: Vec<&Entry> = sheet.all("NODECFG").collect();
+pub fn translate(maui_config: &MauiConfig, importer: &mut Importer) {
+    let mut entries: Vec<&Entry> = maui_config.all("NODECFG").collect();
     entries.sort_by_key(|entry| entry.index != DEFAULT);
     for entry in entries {
         let own = short_host_name(&entry.index);
         let is_meant = |host: &&Name| if entry.index == DEFAULT { *host != GLOBAL_HOST } else { **host == own };
-        let hosts: Vec<Name> = draft.config.exec_hosts.keys().filter(is_meant).cloned().collect();
+        let hosts: Vec<Name> = importer.config.exec_hosts.keys().filter(is_meant).cloned().collect();
         let translate = match &*entry.attribute {
             "GRES" => resources,
             "FEATURES" if own != GLOBAL_HOST => features,
@@ -34,20 +34,21 @@ pub fn translate(sheet: &Sheet, draft: &mut Draft) {
         entry.judge(if hosts.is_empty() {
             Ok(inert("there is no such node"))
         } else {
-            translate(entry, &hosts, draft)
+            translate(entry, &hosts, importer)
         });
     }
 }
 
-fn features(entry: &Entry, hosts: &[Name], draft: &mut Draft) -> Result<Fate, String> {
+fn features(entry: &Entry, hosts: &[Name], importer: &mut Importer) -> Result<Disposition, String> {
     let list = entry.list().collect::<Vec<_>>().join(",");
-    let added = hosts.iter().try_for_each(|host| draft.set((Object::Node, host), "properties", Operator::Add, &list));
+    let added =
+        hosts.iter().try_for_each(|host| importer.set((Object::Node, host), "properties", Operator::Add, &list));
     added.map(|()| translated("properties of the node")).map_err(|fault| fault.message)
 }
 
-fn load(entry: &Entry, hosts: &[Name], draft: &mut Draft) -> Result<Fate, String> {
+fn load(entry: &Entry, hosts: &[Name], importer: &mut Importer) -> Result<Disposition, String> {
     let threshold = NameValue::new("load_short", number(&entry.value)?.to_string());
-    for thresholds in draft.config.queues.values_mut().map(|queue| &mut queue.load_thresholds) {
+    for thresholds in importer.config.queues.values_mut().map(|queue| &mut queue.load_thresholds) {
         let mut list = thresholds.default.clone();
         list.retain(|known| known.name != threshold.name);
         list.push(threshold.clone());
@@ -62,7 +63,7 @@ fn load(entry: &Entry, hosts: &[Name], draft: &mut Draft) -> Result<Fate, String
 }
 
 /// `name[:count],...`. Those of `NODECFG[GLOBAL]` float.
-fn resources(entry: &Entry, hosts: &[Name], draft: &mut Draft) -> Result<Fate, String> {
+fn resources(entry: &Entry, hosts: &[Name], importer: &mut Importer) -> Result<Disposition, String> {
     for text in entry.value.split(',') {
         let (name, count) = text.split_once(':').unwrap_or((text, "1"));
         let (name, count) = (shape::property(name)?, shape::count(name, count)?);
@@ -72,9 +73,9 @@ fn resources(entry: &Entry, hosts: &[Name], draft: &mut Draft) -> Result<Fate, S
             consumable: Consumable::PerJob,
             ..Complex::default()
         };
-        draft.config.complexes.entry(name.clone()).or_insert(new);
+        importer.config.complexes.entry(name.clone()).or_insert(new);
         for host in hosts {
-            let Some(host) = draft.config.exec_hosts.get_mut(host) else { continue };
+            let Some(host) = importer.config.exec_hosts.get_mut(host) else { continue };
             host.complex_values.retain(|known| known.name != name);
             host.complex_values.push(NameValue::new(name.clone(), count.to_string()));
         }

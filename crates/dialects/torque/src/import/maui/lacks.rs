@@ -1,9 +1,9 @@
 //! The settings that need no translation, and those that have no counterpart.
 
-use frontend::remarks::Fate;
+use frontend::remarks::Disposition;
 
 use super::syntax::Entry;
-use crate::import::draft::inert;
+use crate::import::importer::inert;
 
 /// Each key with the value that says what Gridmill does anyway.
 const ALWAYS_SO: [(&str, &str); 8] = [
@@ -48,11 +48,11 @@ const WITHOUT_EFFECT: [(&str, &str); 24] = [
     ("FLAGS JOBFLAGS ACCESS", "flags are not translated"),
 ];
 
-pub fn fate(entry: &Entry) -> Fate {
+pub fn disposition(entry: &Entry) -> Disposition {
     let reason =
         |name: &str| WITHOUT_EFFECT.iter().find(|(starts, _)| starts.split(' ').any(|start| name.starts_with(start)));
     match reason(&entry.key).or_else(|| reason(&entry.attribute)) {
-        _ if ALWAYS_SO.iter().any(|(key, value)| entry.key == *key && entry.is(value)) => Fate::CarriedOver,
+        _ if ALWAYS_SO.iter().any(|(key, value)| entry.key == *key && entry.is(value)) => Disposition::CarriedOver,
         Some((_, why)) => inert(why),
         None if entry.key.ends_with("WEIGHT") || entry.key.ends_with("CAP") => {
             inert("a priority here has no such term")

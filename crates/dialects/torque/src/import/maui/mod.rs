@@ -11,72 +11,73 @@ mod syntax;
 mod throttles;
 mod week;
 
-use frontend::remarks::{Fate, FieldReading, NameValue};
+use frontend::remarks::{Disposition, FieldReading, ImportedSetting};
 use model::Name;
 use model::config::{Config, Userset};
 
-use self::syntax::{Entry, Sheet};
-use super::draft::{Draft, inert, translated};
+use self::syntax::{Entry, MauiConfig};
+use super::importer::{Importer, inert, translated};
 use super::{File, Reading};
 
 /// What begins the name of each object that is made for Maui's policies.
 const PREFIX: &str = "maui_";
 
-fn judged(file: &File, draft: &mut Draft) -> Sheet {
-    let sheet = Sheet::parse(&file.text);
+fn judged(file: &File, importer: &mut Importer) -> MauiConfig {
+    let maui_config = MauiConfig::parse(&file.text);
     // Those of an earlier import.
-    draft.config.quota_sets.retain(|set| !set.name.starts_with(PREFIX));
-    administrators(&sheet, &mut draft.config);
-    backfill::translate(&sheet, &mut draft.config);
-    let class_points = classes::rank(&sheet, draft);
-    let balance = priority::translate(&sheet, &mut draft.config, class_points);
-    draft.settings.push(NameValue::new("Maui's priority", "all weights and their defaults", "", balance));
-    throttles::translate(&sheet, &mut draft.config);
-    classes::translate(&sheet, draft);
-    hosts::translate(&sheet, draft);
-    standing::translate(&sheet, draft);
-    for entry in &sheet.0 {
+    importer.config.quota_sets.retain(|set| !set.name.starts_with(PREFIX));
+    administrators(&maui_config, &mut importer.config);
+    backfill::translate(&maui_config, &mut importer.config);
+    let class_points = classes::rank(&maui_config, importer);
+    let balance = priority::translate(&maui_config, &mut importer.config, class_points);
+    importer.settings.push(ImportedSetting::new("Maui's priority", "all weights and their defaults", "", balance));
+    throttles::translate(&maui_config, &mut importer.config);
+    classes::translate(&maui_config, importer);
+    hosts::translate(&maui_config, importer);
+    standing::translate(&maui_config, importer);
+    for entry in &maui_config.0 {
         if let Some(Err(problem)) = entry.verdict.get() {
-            draft.fail(file, entry.line, format_args!("{}: {problem}", entry.name()));
+            importer.fail(file, entry.line, format_args!("{}: {problem}", entry.name()));
         }
     }
-    sheet
+    maui_config
 }
 
-pub fn translate(file: &File, draft: &mut Draft) {
-    for entry in judged(file, draft).0 {
-        let fate = entry.verdict.get().cloned().and_then(Result::ok).unwrap_or_else(|| lacks::fate(&entry));
+pub fn translate(file: &File, importer: &mut Importer) {
+    for entry in judged(file, importer).0 {
+        let disposition =
+            entry.verdict.get().cloned().and_then(Result::ok).unwrap_or_else(|| lacks::disposition(&entry));
         let (object, name) = match (&*entry.attribute, &*entry.index) {
             ("", _) => ("maui.cfg".into(), title(&entry)),
             (attribute, _) => (title(&entry), attribute.into()),
         };
-        draft.settings.push(NameValue::new(object, name, entry.value, fate));
+        importer.settings.push(ImportedSetting::new(object, name, entry.value, disposition));
     }
 }
 
 /// Each setting, with why it has no effect if that is so whatever the queues and nodes are.
-pub fn read(file: &File, draft: &mut Draft) -> Vec<Reading> {
+pub fn read(file: &File, importer: &mut Importer) -> Vec<Reading> {
     let reading = |entry: Entry| {
-        let why = match (entry.verdict.get(), lacks::fate(&entry)) {
-            (None, Fate::WithoutEffect(why)) => Some(why),
-            (Some(Ok(Fate::WithoutEffect(why))), _) if entry.is_replaced.get() => Some(why.clone()),
+        let why = match (entry.verdict.get(), lacks::disposition(&entry)) {
+            (None, Disposition::WithoutEffect(why)) => Some(why),
+            (Some(Ok(Disposition::WithoutEffect(why))), _) if entry.is_replaced.get() => Some(why.clone()),
             _ => None,
         };
         let name = format!("{} {}", title(&entry), entry.attribute).trim_end().into();
         (FieldReading { line: entry.line, name, value: entry.value }, why)
     };
-    judged(file, draft).0.into_iter().map(reading).collect()
+    judged(file, importer).0.into_iter().map(reading).collect()
 }
 
 fn title(entry: &Entry) -> String {
     if entry.index.is_empty() { entry.key.clone() } else { format!("{}[{}]", entry.key, entry.index) }
 }
 
-fn administrators(sheet: &Sheet, config: &mut Config) {
+fn administrators(maui_config: &MauiConfig, config: &mut Config) {
     for (key, role, list) in
         [("ADMIN1", "managers", &mut config.managers), ("ADMIN2", "operators", &mut config.operators)]
     {
-        let Some(entry) = sheet.value(key) else { continue };
+        let Some(entry) = maui_config.value(key) else { continue };
         list.extend(entry.list().filter(|user| *user != "ALL").map(Name::from));
         entry.judge(Ok(match entry.list().any(|user| user == "ALL") {
             true => inert(format_args!("ALL is left out, since {role} are named one by one")),

@@ -1,12 +1,12 @@
 //! Priority weights. Maui adds up points. Here waiting, size and class become urgency, and users, groups and fair share
 //! become tickets, point for point. Each of the two is then normalised, so their balance is only near Maui's.
 
-use frontend::remarks::Fate;
+use frontend::remarks::Disposition;
 use model::config::{Config, DEFAULT_DEPARTMENT, User, Userset};
 
-use super::syntax::{DEFAULT, Entry, Sheet};
+use super::syntax::{DEFAULT, Entry, MauiConfig};
 use super::{fair_share, group_set};
-use crate::import::draft::{inert, translated};
+use crate::import::importer::{inert, translated};
 
 /// The wait at which urgency is weighed against tickets.
 const TYPICAL_WAIT_S: f64 = 86_400.0;
@@ -17,8 +17,8 @@ const RESOURCES: [(&str, &str, f64); 3] =
     [("PROCWEIGHT", "slots", 1.0), ("MEMWEIGHT", "m_mem_free", 1_048_576.0), ("PSWEIGHT", "h_rt", 1.0)];
 
 /// A subcomponent's weight times its component's.
-pub fn weight(sheet: &Sheet, component: &str, key: &str) -> f64 {
-    sheet.number(component, 1.0) * sheet.number(key, if key == "QUEUETIMEWEIGHT" { 1.0 } else { 0.0 })
+pub fn weight(maui_config: &MauiConfig, component: &str, key: &str) -> f64 {
+    maui_config.number(component, 1.0) * maui_config.number(key, if key == "QUEUETIMEWEIGHT" { 1.0 } else { 0.0 })
 }
 
 pub fn user<'a>(config: &'a mut Config, name: &str) -> &'a mut User {
@@ -42,32 +42,34 @@ pub fn department<'a>(config: &'a mut Config, group: &str) -> &'a mut Userset {
     set
 }
 
-/// `class_points` is the urgency that a class can give a job over another. Returns the fate of the whole.
-pub fn translate(sheet: &Sheet, config: &mut Config, class_points: f64) -> Fate {
-    let per_second = weight(sheet, "SERVICEWEIGHT", "QUEUETIMEWEIGHT") / 60.0;
+/// `class_points` is the urgency that a class can give a job over another. Returns the disposition of the whole.
+pub fn translate(maui_config: &MauiConfig, config: &mut Config, class_points: f64) -> Disposition {
+    let per_second = weight(maui_config, "SERVICEWEIGHT", "QUEUETIMEWEIGHT") / 60.0;
     config.scheduler.weight_waiting_time = per_second;
     let mut urgency = per_second.abs() * TYPICAL_WAIT_S + class_points;
     for (key, complex, unit) in RESOURCES {
-        let each = weight(sheet, "RESWEIGHT", key) / unit;
+        let each = weight(maui_config, "RESWEIGHT", key) / unit;
         config.complexes.get_mut(complex).into_iter().for_each(|complex| complex.urgency = each);
-        sheet.value(key).inspect(|entry| entry.judge(Ok(translated(format_args!("the urgency {each} of {complex}")))));
+        maui_config
+            .value(key)
+            .inspect(|entry| entry.judge(Ok(translated(format_args!("the urgency {each} of {complex}")))));
         urgency += (each * unit).abs();
     }
     // Fair share comes first, since it may make departments.
-    let tickets = fair_share::translate(sheet, config) + users(sheet, config) + groups(sheet, config);
+    let tickets = fair_share::translate(maui_config, config) + users(maui_config, config) + groups(maui_config, config);
     let part = |points: f64| (1e6 * WHOLE_WEIGHT * points / (urgency + tickets).max(f64::MIN_POSITIVE)).round() / 1e6;
     let scheduler = &mut config.scheduler;
     (scheduler.weight_urgency, scheduler.weight_ticket) = (part(urgency), part(tickets));
     scheduler.share_override_tickets = false;
 
     let waiting = format!("weight_waiting_time {per_second:.6}");
-    sheet.value("QUEUETIMEWEIGHT").inspect(|entry| entry.judge(Ok(translated(waiting))));
+    maui_config.value("QUEUETIMEWEIGHT").inspect(|entry| entry.judge(Ok(translated(waiting))));
     let tickets = "override tickets";
     for (key, of) in [("USERWEIGHT", tickets), ("GROUPWEIGHT", tickets), ("CLASSWEIGHT", "urgency")] {
-        sheet.value(key).inspect(|entry| entry.judge(Ok(translated(format_args!("a factor of {of}")))));
+        maui_config.value(key).inspect(|entry| entry.judge(Ok(translated(format_args!("a factor of {of}")))));
     }
-    fair_share::judge_weights(sheet);
-    for entry in ["SERVICEWEIGHT", "RESWEIGHT", "CREDWEIGHT"].into_iter().filter_map(|key| sheet.value(key)) {
+    fair_share::judge_weights(maui_config);
+    for entry in ["SERVICEWEIGHT", "RESWEIGHT", "CREDWEIGHT"].into_iter().filter_map(|key| maui_config.value(key)) {
         entry.judge(Ok(translated("a factor of the weights under it")));
     }
     translated(format_args!(
@@ -85,9 +87,9 @@ struct Tickets<'a> {
 
 impl<'a> Tickets<'a> {
     /// Nothing if they have no weight. Tickets cannot be negative, so all are counted from the lowest.
-    fn read(sheet: &'a Sheet, key: &'a str, weight_key: &str) -> Option<Self> {
-        let weight = weight(sheet, "CREDWEIGHT", weight_key);
-        let entries = sheet.all(key).filter(|entry| entry.attribute == "PRIORITY");
+    fn read(maui_config: &'a MauiConfig, key: &'a str, weight_key: &str) -> Option<Self> {
+        let weight = weight(maui_config, "CREDWEIGHT", weight_key);
+        let entries = maui_config.all(key).filter(|entry| entry.attribute == "PRIORITY");
         let given: Vec<_> = entries.filter_map(|entry| Some((entry, weight * entry.number()?))).collect();
         if weight == 0.0 || given.is_empty() {
             let why = format!("it has none in Maui either, since {weight_key} or CREDWEIGHT is 0");
@@ -113,8 +115,8 @@ impl<'a> Tickets<'a> {
     }
 }
 
-fn users(sheet: &Sheet, config: &mut Config) -> f64 {
-    let Some(tickets) = Tickets::read(sheet, "USERCFG", "USERWEIGHT") else { return 0.0 };
+fn users(maui_config: &MauiConfig, config: &mut Config) -> f64 {
+    let Some(tickets) = Tickets::read(maui_config, "USERCFG", "USERWEIGHT") else { return 0.0 };
     config.global.auto_user_oticket = tickets.others;
     config.users.values_mut().for_each(|user| user.oticket = tickets.others);
     let named = tickets.named.iter().filter(|(entry, _)| entry.index != DEFAULT);
@@ -122,8 +124,8 @@ fn users(sheet: &Sheet, config: &mut Config) -> f64 {
     tickets.judge("user")
 }
 
-fn groups(sheet: &Sheet, config: &mut Config) -> f64 {
-    let Some(tickets) = Tickets::read(sheet, "GROUPCFG", "GROUPWEIGHT") else { return 0.0 };
+fn groups(maui_config: &MauiConfig, config: &mut Config) -> f64 {
+    let Some(tickets) = Tickets::read(maui_config, "GROUPCFG", "GROUPWEIGHT") else { return 0.0 };
     config.usersets.values_mut().filter(|set| set.kind.department).for_each(|set| set.oticket = tickets.others);
     let shares_of_others = department(config, DEFAULT).fshare;
     for (entry, own) in &tickets.named {

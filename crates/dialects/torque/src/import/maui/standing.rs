@@ -5,15 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use frontend::remarks::Fate;
+use frontend::remarks::Disposition;
 use model::config::{Calendar, Config, HostGroup, Notation, QuotaFilter, QuotaLimit, QuotaRule, QuotaSet, Userset};
 use model::{Name, Spelled};
 
 use super::PREFIX;
 use super::hosts::matching;
-use super::syntax::{Entry, Sheet};
+use super::syntax::{Entry, MauiConfig};
 use super::week::Week;
-use crate::import::draft::{Draft, inert, translated};
+use crate::import::importer::{Importer, inert, translated};
 use crate::request::shape;
 use crate::units;
 
@@ -22,7 +22,7 @@ const TIME: [&str; 6] = ["PERIOD", "DAYS", "STARTTIME", "ENDTIME", "WSTARTTIME",
 const ACCESS: [&str; 5] = ["USERLIST", "GROUPLIST", "CLASSLIST", "MAXTIME", "TIMELIMIT"];
 const OTHER_ACCESS: [&str; 6] = ["ACCOUNTLIST", "QOSLIST", "JOBATTRLIST", "PROCLIMIT", "TASKLIMIT", "TIMELIMIT"];
 
-struct Standing<'a> {
+struct StandingReservation<'a> {
     name: Name,
     hosts: Vec<Name>,
     week: Week,
@@ -49,9 +49,9 @@ fn is_other_access(entry: &Entry) -> bool {
 fn read<'a>(
     index: &str,
     entries: &'a [&'a Entry],
-    draft: &Draft,
+    importer: &Importer,
     taken: &BTreeSet<Name>,
-) -> Result<Standing<'a>, &'static str> {
+) -> Result<StandingReservation<'a>, &'static str> {
     let all = |attribute: &'static str| entries.iter().filter(move |entry| entry.attribute == attribute);
     // A sign after a name says only which nodes its jobs prefer.
     let list = |attribute| all(attribute).flat_map(|entry| entry.list()).map(|it| it.trim_end_matches(['+', '-', '=']));
@@ -64,12 +64,12 @@ fn read<'a>(
         all("TASKCOUNT").next().map(|it| it.read(|text| shape::count("TASKCOUNT", text)).ok_or("")).transpose()?;
     let mut hosts = BTreeSet::new();
     for entry in all("HOSTLIST") {
-        hosts.extend(entry.read(|text| matching(text, draft)).ok_or("")?);
+        hosts.extend(entry.read(|text| matching(text, importer)).ok_or("")?);
     }
     if all("HOSTLIST").next().is_none() && count.is_some() {
-        hosts.extend(matching("ALL", draft).into_iter().flatten());
+        hosts.extend(matching("ALL", importer).into_iter().flatten());
     }
-    hosts.retain(|host| list("NODEFEATURES").all(|feature| draft.config.has_property(host, &feature.into())));
+    hosts.retain(|host| list("NODEFEATURES").all(|feature| importer.config.has_property(host, &feature.into())));
     let mut hosts = Vec::from_iter(hosts);
     if let Some(count) = count {
         hosts.sort_by_key(|host| taken.contains(host));
@@ -78,7 +78,7 @@ fn read<'a>(
     let people = list("USERLIST").map(Name::from).chain(list("GROUPLIST").map(|group| format!("@{group}").into()));
     let name = format!("{PREFIX}sr_{index}").into();
     let classes = list("CLASSLIST").map(Name::from).collect();
-    let standing = Standing { name, hosts, week, people: people.collect(), classes, longest, entries };
+    let standing = StandingReservation { name, hosts, week, people: people.collect(), classes, longest, entries };
 
     let is_partial =
         |entry: &&Entry| !["PROCS:-1", "PROCS=-1", "PROCS:ALL", "PROCS=ALL"].iter().any(|all| entry.is(all));
@@ -103,18 +103,18 @@ fn read<'a>(
     }
 }
 
-pub fn translate(sheet: &Sheet, draft: &mut Draft) {
+pub fn translate(maui_config: &MauiConfig, importer: &mut Importer) {
     let mut by_index: BTreeMap<&str, Vec<&Entry>> = BTreeMap::new();
-    sheet.all("SRCFG").for_each(|entry| by_index.entry(&entry.index).or_default().push(entry));
+    maui_config.all("SRCFG").for_each(|entry| by_index.entry(&entry.index).or_default().push(entry));
     let mut all = Vec::from_iter(&by_index);
     let mut timed = Vec::new();
     let mut taken = BTreeSet::new();
     // Those that may choose their nodes keep clear of the others.
     all.sort_by_key(|(_, entries)| entries.iter().any(|entry| entry.attribute == "TASKCOUNT"));
     for (index, entries) in all {
-        match read(index, entries, draft, &taken).inspect(|standing| taken.extend(standing.hosts.iter().cloned())) {
+        match read(index, entries, importer, &taken).inspect(|standing| taken.extend(standing.hosts.iter().cloned())) {
             Ok(standing) if standing.week.is_always() => {
-                standing.fence_off(&mut draft.config);
+                standing.fence_off(&mut importer.config);
                 standing.judge("the quota set");
             }
             Ok(standing) => {
@@ -124,10 +124,10 @@ pub fn translate(sheet: &Sheet, draft: &mut Draft) {
             Err(why) => entries.iter().for_each(|entry| entry.judge(Ok(inert(why)))),
         }
     }
-    close_queues(&timed, &mut draft.config);
+    close_queues(&timed, &mut importer.config);
 }
 
-impl Standing<'_> {
+impl StandingReservation<'_> {
     fn fence_off(&self, config: &mut Config) {
         let name = self.name.clone();
         let group = Name::from(format!("@{}", self.name));
@@ -155,7 +155,7 @@ impl Standing<'_> {
         let into = format!("{made} {}", self.name);
         let hosts = frontend::reasons::count(self.hosts.len() as u64, "node");
         for entry in self.entries {
-            let fate: Fate = match &*entry.attribute {
+            let disposition: Disposition = match &*entry.attribute {
                 _ if is_other_access(entry) => inert("jobs that only this admits are kept out"),
                 "MAXTIME" | "TIMELIMIT" => {
                     translated(format_args!("{into}, which also lets in a job that has no walltime"))
@@ -169,19 +169,21 @@ impl Standing<'_> {
                 name if TIME.contains(&name) || ACCESS.contains(&name) => translated(&into),
                 _ => continue,
             };
-            entry.judge(Ok(fate));
+            entry.judge(Ok(disposition));
         }
     }
 }
 
 /// A queue has one calendar on a host, so reservations that meet there share one.
-fn close_queues(timed: &[Standing], config: &mut Config) {
+fn close_queues(timed: &[StandingReservation], config: &mut Config) {
     let hosts: BTreeSet<&Name> = timed.iter().flat_map(|standing| &standing.hosts).collect();
     for queue in config.queues.values_mut() {
         let overrides = &mut queue.calendar.overrides;
         overrides.retain(|(_, calendar)| calendar.as_ref().is_none_or(|name| !name.starts_with(PREFIX)));
         for &host in &hosts {
-            let bars = |standing: &&Standing| standing.hosts.contains(host) && !standing.classes.contains(&queue.qname);
+            let bars = |standing: &&StandingReservation| {
+                standing.hosts.contains(host) && !standing.classes.contains(&queue.qname)
+            };
             let name = Name::from(timed.iter().filter(bars).map(|it| it.name.as_str()).collect::<Vec<_>>().join("+"));
             let text = timed.iter().filter(bars).map(|it| it.week.closed()).collect::<Vec<_>>().join(" ");
             let Some(week) = Spelled::read(&text).ok().filter(|_| !name.is_empty()) else { continue };

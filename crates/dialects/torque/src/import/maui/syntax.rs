@@ -2,9 +2,9 @@
 
 use std::cell::{Cell, OnceCell};
 
-use frontend::remarks::Fate;
+use frontend::remarks::Disposition;
 
-use crate::import::draft::inert;
+use crate::import::importer::inert;
 
 /// The index that covers whatever has no entry of its own.
 pub const DEFAULT: &str = "DEFAULT";
@@ -23,13 +23,13 @@ pub struct Entry {
     pub attribute: String,
     pub value: String,
     /// The first that it is given stays. The error is for a value that cannot be read.
-    pub verdict: OnceCell<Result<Fate, String>>,
+    pub verdict: OnceCell<Result<Disposition, String>>,
     /// A later line sets it again.
     pub is_replaced: Cell<bool>,
 }
 
 impl Entry {
-    pub fn judge(&self, verdict: Result<Fate, String>) {
+    pub fn judge(&self, verdict: Result<Disposition, String>) {
         self.verdict.get_or_init(|| verdict);
     }
 
@@ -66,9 +66,9 @@ pub fn number(text: &str) -> Result<f64, String> {
     read.ok_or_else(|| format!("\"{text}\" is not a number"))
 }
 
-pub struct Sheet(pub Vec<Entry>);
+pub struct MauiConfig(pub Vec<Entry>);
 
-impl Sheet {
+impl MauiConfig {
     pub fn parse(text: &str) -> Self {
         let uncommented = |line| str::split(line, '#').next().unwrap_or_default().trim();
         let mut entries = Vec::new();

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use frontend::remarks::Fate;
+use frontend::remarks::Disposition;
 use model::config::{Config, Consumable, QuotaFilter, QuotaLimit, QuotaRule, QuotaSet, short_host_name};
 
-use super::syntax::{DEFAULT, Entry, Sheet, number};
+use super::syntax::{DEFAULT, Entry, MauiConfig, number};
 use super::{PREFIX, group_set};
-use crate::import::draft::{inert, translated};
+use crate::import::importer::{inert, translated};
 use crate::qmgr::{RUNNING_JOBS, counter};
 
 /// A resource that every task takes one of on each of its hosts.
@@ -47,22 +47,24 @@ impl<'a> Throttle<'a> {
     }
 }
 
-pub fn translate(sheet: &Sheet, config: &mut Config) {
+pub fn translate(maui_config: &MauiConfig, config: &mut Config) {
     let mut sets: BTreeMap<String, Vec<QuotaRule>> = BTreeMap::new();
     for kind in ["USER", "GROUP", "CLASS", "NODE"] {
-        for entry in
-            sheet.0.iter().filter(|entry| entry.key.strip_suffix("CFG") == Some(kind) && entry.verdict.get().is_none())
+        for entry in maui_config
+            .0
+            .iter()
+            .filter(|entry| entry.key.strip_suffix("CFG") == Some(kind) && entry.verdict.get().is_none())
         {
             let Some(throttle) = Throttle::of(entry) else { continue };
             let per = throttle.within.map_or(String::new(), |(kind, _)| format!("_per_{kind}"));
             let set = format!("{PREFIX}{kind}_{}{per}", throttle.limit).to_ascii_lowercase();
             let Some(hard) = entry.read(hard_limit) else { continue };
-            let fate = rule(entry, kind, &throttle, hard, config).map(|rule| {
+            let disposition = rule(entry, kind, &throttle, hard, config).map(|rule| {
                 sets.entry(set.clone()).or_default().push(rule);
                 let soft = if entry.value.contains(',') { "; the soft limit has no counterpart" } else { "" };
                 translated(format_args!("{}={hard}{} in the quota set {set}{soft}", throttle.complex, throttle.unit))
             });
-            entry.judge(Ok(fate.unwrap_or_else(|fate| fate)));
+            entry.judge(Ok(disposition.unwrap_or_else(|disposition| disposition)));
         }
     }
     for (name, mut rules) in sets {
@@ -79,8 +81,14 @@ fn hard_limit(text: &str) -> Result<i64, String> {
     number(soft).and(number(hard)).map(|hard| hard as i64)
 }
 
-/// The error is the fate of one that cannot be a rule.
-fn rule(entry: &Entry, kind: &str, throttle: &Throttle, hard: i64, config: &mut Config) -> Result<QuotaRule, Fate> {
+/// The error is the disposition of one that cannot be a rule.
+fn rule(
+    entry: &Entry,
+    kind: &str,
+    throttle: &Throttle,
+    hard: i64,
+    config: &mut Config,
+) -> Result<QuotaRule, Disposition> {
     if hard <= 0 {
         return Err(inert("only a limit above 0 is one"));
     } else if throttle.within.is_some() && ["USER", "GROUP"].contains(&kind) {

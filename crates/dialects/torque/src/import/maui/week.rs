@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::syntax::Entry;
-use crate::import::draft::inert;
+use crate::import::importer::inert;
 use crate::units;
 
 const DAY: u64 = 86_400;

@@ -8,8 +8,8 @@ use anyhow::Result;
 use model::api::RecordQuery;
 use model::{Name, Span, Timestamp};
 
-use crate::maui::floor::Floor;
 use crate::maui::notation::{duration, percent};
+use crate::maui::snapshot::Snapshot;
 use crate::server::Server;
 
 const DEPTH: usize = 8;
@@ -48,8 +48,8 @@ impl Tally {
     }
 }
 
-pub fn show(out: &mut dyn Write, server: &mut Server, floor: &Floor, only: Option<&str>) -> Result<()> {
-    let (now, mut tally) = (floor.site.now, Tally::default());
+pub fn show(out: &mut dyn Write, server: &mut Server, snapshot: &Snapshot, only: Option<&str>) -> Result<()> {
+    let (now, mut tally) = (snapshot.site.now, Tally::default());
     server.client.each_record::<client::Error>(RecordQuery::default(), |record| {
         let names = [Some(&record.user), Some(&record.group), record.account.as_ref(), Some(&record.instance.queue)];
         tally.add(
@@ -60,7 +60,7 @@ pub fn show(out: &mut dyn Write, server: &mut Server, floor: &Floor, only: Optio
         );
         Ok(())
     })?;
-    for (job, run) in floor.status.jobs.iter().flat_map(|view| view.runs.iter().map(|run| (&view.job, run))) {
+    for (job, run) in snapshot.status.jobs.iter().flat_map(|view| view.runs.iter().map(|run| (&view.job, run))) {
         let names = [
             Some(&job.owner.user),
             Some(&job.owner.group),
@@ -70,7 +70,7 @@ pub fn show(out: &mut dyn Write, server: &mut Server, floor: &Floor, only: Optio
         tally.add(now, (run.started, now), run.allocation.slots(), names);
     }
     let shares = server.client.shares()?;
-    let halftime = f64::from(floor.site.config.scheduler.halftime);
+    let halftime = f64::from(snapshot.site.config.scheduler.halftime);
     // With `powf`, every command would have to load the C math library as it starts.
     let decay = if halftime > 0.0 { libm::exp2(-INTERVAL.seconds_f64() / 3600.0 / halftime) } else { 1.0 };
     let weights: Hours = std::array::from_fn(|at| decay.powi(at as i32));

@@ -5,16 +5,16 @@ use std::io::{self, Write};
 use frontend::reasons;
 
 use crate::ids::{self, Id, Index};
-use crate::maui::floor::Floor;
 use crate::maui::no_such;
 use crate::maui::notation::{NONE, duration};
+use crate::maui::snapshot::Snapshot;
 
-pub fn table(out: &mut dyn Write, floor: &Floor, only: Option<&str>) -> io::Result<u8> {
-    let jobs = floor.jobs();
+pub fn table(out: &mut dyn Write, snapshot: &Snapshot, only: Option<&str>) -> io::Result<u8> {
+    let jobs = snapshot.jobs();
     let is_meant = |own: Id| {
         only.is_none_or(|name| {
             Id::parse(name)
-                .filter(|_| ids::is_of(name, &floor.site.server))
+                .filter(|_| ids::is_of(name, &snapshot.site.server))
                 .is_some_and(|id| id == own || id.job == own.job && !matches!(id.index, Index::Member(_)))
         })
     };
@@ -32,12 +32,12 @@ pub fn table(out: &mut dyn Write, floor: &Floor, only: Option<&str>) -> io::Resu
         let job = entry.job();
         let slots = entry.slots();
         let partition = if entry.run.is_some() { "DEF" } else { "ALL" };
-        let is_reserved = u8::from(entry.run.is_some() || floor.reserved_from(entry).is_some());
-        let state = entry.maui_state(floor.why(entry));
+        let is_reserved = u8::from(entry.run.is_some() || snapshot.reserved_from(entry).is_some());
+        let state = entry.maui_state(snapshot.why(entry));
         let limit = duration(entry.limit());
         write!(out, "{:<18} {state:>8.8} {partition} {slots:>4} DEF {limit:>11} {is_reserved} {slots:>4} ", entry.id)?;
         let account = job.spec.account.as_deref().unwrap_or("-");
-        let queued = duration(entry.queued_for(floor.site.now));
+        let queued = duration(entry.queued_for(snapshot.site.now));
         write!(out, "{:>8.8} {:>8.8} {account:>8.8} {queued:>11} ", &*job.owner.user, &*job.owner.group)?;
         writeln!(
             out,
@@ -52,10 +52,10 @@ pub fn table(out: &mut dyn Write, floor: &Floor, only: Option<&str>) -> io::Resu
     Ok(0)
 }
 
-pub fn blocked(out: &mut dyn Write, floor: &Floor) -> io::Result<()> {
+pub fn blocked(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
     writeln!(out, "Diagnosing blocked jobs (policylevel SOFT  partition ALL)\n")?;
-    for entry in floor.jobs().blocked {
-        let Some(why) = floor.why(&entry) else { continue };
+    for entry in snapshot.jobs().blocked {
+        let Some(why) = snapshot.why(&entry) else { continue };
         let own = why.hold_reasons.iter().map(|reason| reasons::hold_reason(entry.words(), reason));
         for reason in own.chain(why.hold_reasons.is_empty().then(|| reasons::deciding(entry.words(), &why.fit))) {
             writeln!(out, "job {:<20} {reason}", entry.id)?;

@@ -12,7 +12,7 @@ use std::io::Write;
 use anyhow::Result;
 use frontend::flag::Flag;
 
-use super::floor::Floor;
+use super::snapshot::Snapshot;
 use crate::arguments::{Operands, Syntax};
 use crate::fault::FAILURE_STATUS;
 use crate::server::Server;
@@ -49,15 +49,15 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     };
     mistake.map_or(Ok(()), |problem| Err(SYNTAX.mistake(problem)))?;
     let mut server = Server::connect()?;
-    let floor = Floor::survey(&mut server, form == 'p')?;
+    let snapshot = Snapshot::survey(&mut server, form == 'p')?;
     match form {
-        't' => nodes::partitions(out, &floor)?,
-        'p' => priority::show(out, &floor)?,
-        'q' => jobs::blocked(out, &floor)?,
-        'f' => fair_share::show(out, &mut server, &floor, only)?,
-        'n' => return Ok(nodes::table(out, &floor, only, line.has('v'))?),
-        'j' => return Ok(jobs::table(out, &floor, only)?),
-        _ => return reservations::show(out, &mut server, &floor, only),
+        't' => nodes::partitions(out, &snapshot)?,
+        'p' => priority::show(out, &snapshot)?,
+        'q' => jobs::blocked(out, &snapshot)?,
+        'f' => fair_share::show(out, &mut server, &snapshot, only)?,
+        'n' => return Ok(nodes::table(out, &snapshot, only, line.has('v'))?),
+        'j' => return Ok(jobs::table(out, &snapshot, only)?),
+        _ => return reservations::show(out, &mut server, &snapshot, only),
     }
     Ok(0)
 }

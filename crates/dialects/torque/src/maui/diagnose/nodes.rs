@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use crate::maui::floor::Floor;
 use crate::maui::no_such;
 use crate::maui::notation::{NONE, bracketed, megabytes, percent};
+use crate::maui::snapshot::Snapshot;
 use crate::nodes::Node;
 
 /// Configured, dedicated and active.
@@ -15,14 +15,16 @@ fn memory(node: &Node, name: &str) -> u64 {
     megabytes(node.figure(name).to_u64())
 }
 
-pub fn partitions(out: &mut dyn Write, floor: &Floor) -> io::Result<()> {
-    let nodes = floor.nodes();
+pub fn partitions(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
+    let nodes = snapshot.nodes();
     writeln!(out, "Displaying Partition Status\n\nSystem Partition Settings:  PList: DEFAULT PDef: DEFAULT\n")?;
     writeln!(out, "Name                    Procs\n\nDEFAULT {:>21}\n", nodes.iter().map(|node| node.np).sum::<u32>())?;
     writeln!(out, "Partition    Configured         Up     U/C  Dedicated     D/U     Active     A/U\n")?;
     let blocks: [(&str, Figures); 4] = [
         ("NODE", |node| [1, (node.used() > 0).into(), (node.used() > 0).into()]),
-        ("PROC", |node| [node.np, node.used(), node.tenants.iter().map(|tenant| tenant.slots).sum()].map(u64::from)),
+        ("PROC", |node| {
+            [node.np, node.used(), node.node_tasks.iter().map(|node_task| node_task.slots).sum()].map(u64::from)
+        }),
         ("MEM", |node| [memory(node, "mem_total"), megabytes(node.dedicated_memory()), memory(node, "mem_used")]),
         ("SWAP", |node| [memory(node, "virtual_total"), 0, memory(node, "virtual_used")]),
     ];
@@ -51,8 +53,8 @@ pub fn partitions(out: &mut dyn Write, floor: &Floor) -> io::Result<()> {
     writeln!(out, "\nClass/Queue State\n\n             [<CLASS> <AVAIL>:<UP>]...\n\n     DEFAULT {classes}")
 }
 
-pub fn table(out: &mut dyn Write, floor: &Floor, only: Option<&str>, whole: bool) -> io::Result<u8> {
-    let mut nodes = floor.nodes();
+pub fn table(out: &mut dyn Write, snapshot: &Snapshot, only: Option<&str>, whole: bool) -> io::Result<u8> {
+    let mut nodes = snapshot.nodes();
     let total = nodes.len();
     nodes.retain(|node| only.is_none_or(|name| name == "ALL" || node.is_named(name)));
     if let Some(name) = only.filter(|_| nodes.is_empty()) {
@@ -84,7 +86,7 @@ pub fn table(out: &mut dyn Write, floor: &Floor, only: Option<&str>, whole: bool
             cut(node.name(), 20),
             node.maui_state(),
             amounts(figures),
-            node.tenants.len()
+            node.node_tasks.len()
         )?;
         writeln!(
             out,

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use model::api::Ranking;
 use model::config::SchedulerConfig;
 
-use crate::maui::floor::Floor;
 use crate::maui::notation::percent;
+use crate::maui::snapshot::Snapshot;
 use crate::maui::terms::PRIORITY_SCALE;
 
 struct Component {
@@ -45,9 +45,9 @@ const COMPONENTS: [Component; 4] = [
     },
 ];
 
-pub fn show(out: &mut dyn Write, floor: &Floor) -> io::Result<()> {
-    let idle = floor.jobs().idle;
-    let config = &floor.site.config.scheduler;
+pub fn show(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
+    let idle = snapshot.jobs().idle;
+    let config = &snapshot.site.config.scheduler;
     writeln!(out, "diagnosing job priority information (partition: ALL)\n")?;
     if idle.is_empty() {
         return writeln!(out, "no idle jobs in queue");

@@ -8,10 +8,10 @@ use model::job::Allocation;
 use model::reservation::Reservation;
 use model::{ReservationId, Span, Timestamp};
 
-use crate::maui::floor::Floor;
 use crate::maui::no_such;
 use crate::maui::notation::percent;
-use crate::maui::showres::{Booking, bookings};
+use crate::maui::showres::{ReservationRow, bookings};
+use crate::maui::snapshot::Snapshot;
 use crate::server::Server;
 
 fn hours(slots: u32, length: Span) -> f64 {
@@ -19,8 +19,8 @@ fn hours(slots: u32, length: Span) -> f64 {
 }
 
 /// The processor hours of the jobs that have started in it.
-fn hours_used(server: &mut Server, floor: &Floor, reservation: &Reservation) -> Result<f64> {
-    let (now, from) = (floor.site.now, reservation.spec.start);
+fn hours_used(server: &mut Server, snapshot: &Snapshot, reservation: &Reservation) -> Result<f64> {
+    let (now, from) = (snapshot.site.now, reservation.spec.start);
     if now < from {
         return Ok(0.0);
     }
@@ -32,7 +32,7 @@ fn hours_used(server: &mut Server, floor: &Floor, reservation: &Reservation) -> 
             .filter(|part| is_inside && reservation.allocation.slots_on(&part.instance.host) > 0);
         hours(parts.map(|part| part.slots).sum(), ended - started)
     };
-    let runs = floor.status.jobs.iter().flat_map(|view| &view.runs);
+    let runs = snapshot.status.jobs.iter().flat_map(|view| &view.runs);
     let mut used =
         runs.fold(0.0, |sum, run| sum + of_job(&run.allocation, run.resources.reservation, run.started, now));
     let query = RecordQuery { started_from: Some(from), ..RecordQuery::default() };
@@ -45,18 +45,18 @@ fn hours_used(server: &mut Server, floor: &Floor, reservation: &Reservation) -> 
     Ok(used)
 }
 
-pub fn show(out: &mut dyn Write, server: &mut Server, floor: &Floor, only: Option<&str>) -> Result<u8> {
+pub fn show(out: &mut dyn Write, server: &mut Server, snapshot: &Snapshot, only: Option<&str>) -> Result<u8> {
     let reservations = server.client.reservations()?;
-    let mut bookings = bookings(floor, &reservations);
+    let mut bookings = bookings(snapshot, &reservations);
     bookings.retain(|booking| only.is_none_or(|name| booking.is_named(name)));
     if let Some(name) = only.filter(|_| bookings.is_empty()) {
         return Ok(no_such("reservation", name));
     }
-    let (now, mut active) = (floor.site.now, 0);
+    let (now, mut active) = (snapshot.site.now, 0);
     writeln!(out, "Diagnosing Reservations")?;
     writeln!(out, "ResID                      Type Par   StartTime     EndTime     Duration Node Task Proc")?;
     writeln!(out, "-----                      ---- ---   ---------     -------     -------- ---- ---- ----")?;
-    for booking @ Booking { id, hosts, slots, .. } in &bookings {
+    for booking @ ReservationRow { id, hosts, slots, .. } in &bookings {
         let fence = booking.reservation.and_then(|reservation| reservation.spec.fence.as_ref());
         let [start, end, length] = booking.times(now);
         let tasks = fence.map_or((*slots).into(), |_| *hosts);
@@ -80,7 +80,7 @@ pub fn show(out: &mut dyn Write, server: &mut Server, floor: &Floor, only: Optio
         writeln!(out, "    Task Resources: PROCS: {}", if fence.is_some() { "[ALL]" } else { "1" })?;
         let hosts: Vec<&str> = reservation.allocation.hosts().into_iter().map(|host| host.as_str()).collect();
         writeln!(out, "    Attributes (HostList='{}')", hosts.join("|"))?;
-        let (used, kept) = (hours_used(server, floor, reservation)?, hours(*slots, now - booking.start));
+        let (used, kept) = (hours_used(server, snapshot, reservation)?, hours(*slots, now - booking.start));
         writeln!(out, "    Active PH: {used:.2}/{kept:.2} ({:.2}%)", percent(used, kept))?;
     }
     writeln!(out, "\nActive Reserved Processors: {active}")?;

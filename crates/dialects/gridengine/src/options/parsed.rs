@@ -9,24 +9,24 @@ use model::api::Submission;
 use model::job::{HoldKinds, JobSpec, Payload};
 use model::{Bytes, Name, Span, Timestamp};
 
-use super::{Attribute, Effect, Gathers, Given, Place, notation};
+use super::{Attribute, Effect, Given, Location, Repetition, notation};
 
 /// The attributes to which a repeated option only adds.
 const ADDITIVE: [&str; 11] =
     ["ac", "h", "hold_jid", "hold_jid_ad", "hold_ok", "m", "M", "masterq", "q_hard", "q_soft", "v"];
 
 #[derive(Clone, Default)]
-pub struct Draft {
+pub struct ParsedJob {
     pub job: JobBuilder,
-    pub conduct: Conduct,
-    pub booking: Booking,
+    pub client_options: ClientOptions,
+    pub reservation_options: ReservationOptions,
     pub warnings: Vec<String>,
     /// It began as a job that exists, so options replace its lists.
     altering: bool,
     /// `-soft` is in force.
     pub(super) soft: bool,
     /// Of the latest option.
-    place: Option<Place>,
+    location: Option<Location>,
     /// What the current source has mentioned.
     mentioned: Vec<&'static Attribute>,
     /// The current source's `name=value` for each resource, variable and context entry, by attribute and name.
@@ -35,7 +35,7 @@ pub struct Draft {
 
 /// What options say besides describing the job. An unset choice is left to the command.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Conduct {
+pub struct ClientOptions {
     pub help: bool,
     pub binary: Option<bool>,
     pub directive_prefix: Option<Bytes>,
@@ -57,7 +57,7 @@ pub struct Conduct {
 
 /// What only `qrsub` asks for.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Booking {
+pub struct ReservationOptions {
     pub duration: Option<Span>,
     pub end: Option<Timestamp>,
 }
@@ -74,11 +74,11 @@ pub enum Validation {
     Verify,
 }
 
-impl Draft {
+impl ParsedJob {
     /// A job that exists, or that a client has sent.
     pub fn of(spec: JobSpec, payload: Payload) -> Self {
-        let conduct = Conduct { binary: Some(payload.script.is_none()), ..Conduct::default() };
-        Self { job: JobBuilder::of(spec, payload), conduct, altering: true, ..Self::default() }
+        let client_options = ClientOptions { binary: Some(payload.script.is_none()), ..ClientOptions::default() };
+        Self { job: JobBuilder::of(spec, payload), client_options, altering: true, ..Self::default() }
     }
 
     /// Options then add to its lists, as a command line adds to a script's.
@@ -97,7 +97,7 @@ impl Draft {
     /// Returns the attribute that the option set, if it is of that kind.
     pub(crate) fn apply_one(&mut self, given: &Given) -> Result<Option<&'static Attribute>> {
         // Whatever its manual says, in Grid Engine `-soft` ends with its line.
-        self.soft &= self.place.replace(given.place.clone()).as_ref() == Some(&given.place);
+        self.soft &= self.location.replace(given.location.clone()).as_ref() == Some(&given.location);
         let earlier_warnings = self.warnings.len();
         let (operand, is_soft) = (given.operand.as_bstr(), self.soft);
         let mut set = |attribute, text| self.set(attribute, text).map(|()| Some(attribute));
@@ -109,9 +109,9 @@ impl Draft {
             // The reader has already put the file's options in its place, or refused the option.
             Effect::Include | Effect::Absent(_) => Ok(None),
         };
-        let context = || match &given.place {
-            Place::CommandLine => given.option.flag.name.to_owned(),
-            place => format!("{place}: {}", given.option.flag.name),
+        let context = || match &given.location {
+            Location::CommandLine => given.option.flag.name.to_owned(),
+            location => format!("{location}: {}", given.option.flag.name),
         };
         for warning in self.warnings.iter_mut().skip(earlier_warnings) {
             *warning = format!("{}: {warning}", context());
@@ -179,10 +179,10 @@ impl Draft {
 
     /// Notes a mention, and empties the attribute if this one starts it afresh.
     pub(super) fn open(&mut self, attribute: &'static Attribute) {
-        let afresh = match attribute.gathers {
-            Gathers::InSource => true,
-            Gathers::InSubmission => self.altering,
-            Gathers::Always => false,
+        let afresh = match attribute.repetition {
+            Repetition::InSource => true,
+            Repetition::InSubmission => self.altering,
+            Repetition::Always => false,
         };
         if self.mention(attribute) && afresh {
             (attribute.reset)(self);
@@ -200,24 +200,24 @@ impl Draft {
 
     /// `-clear`. A site's verifiers stay, so that the option is no way around them.
     pub(super) fn clear(&mut self) {
-        let verifiers = std::mem::take(&mut self.conduct.verifiers);
-        *self = Self { conduct: Conduct { verifiers, ..Conduct::default() }, ..Self::default() };
+        let verifiers = std::mem::take(&mut self.client_options.verifiers);
+        *self = Self { client_options: ClientOptions { verifiers, ..ClientOptions::default() }, ..Self::default() };
     }
 
     /// Carries out `-V`. What `-v` gave wins, wherever it stood.
     pub fn export_environment(&mut self) {
-        if std::mem::take(&mut self.conduct.export_all) {
+        if std::mem::take(&mut self.client_options.export_all) {
             self.job.export_environment();
         }
     }
 
     pub fn into_submission(self) -> Result<Submission> {
         self.check_name().map_err(anyhow::Error::msg)?;
-        if self.conduct.release.any() {
+        if self.client_options.release.any() {
             bail!("a new job has no hold to release");
         }
         let implied = self.job.spec.resources.reservation.map(|_| Validation::Error);
-        let must_fit = self.conduct.validation.or(implied) == Some(Validation::Error);
+        let must_fit = self.client_options.validation.or(implied) == Some(Validation::Error);
         Ok(Submission { must_fit, ..self.job.build() })
     }
 

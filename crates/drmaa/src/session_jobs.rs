@@ -15,7 +15,7 @@ pub type Ending = Option<Arc<Record>>;
 type Key = (JobId, TaskId);
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct SessionJobs {
     /// Every job of the session, with its tasks if it is a bulk job.
     members: BTreeMap<JobId, Option<TaskRange>>,
     /// No set is empty.
@@ -25,7 +25,7 @@ pub struct Ledger {
     unwatched: Vec<JobId>,
 }
 
-pub enum Standing {
+pub enum TaskStatus {
     Foreign,
     /// As far as the session has heard.
     Unfinished,
@@ -33,7 +33,7 @@ pub enum Standing {
     Reaped,
 }
 
-impl Ledger {
+impl SessionJobs {
     pub fn add(&mut self, job: JobId, array: Option<TaskRange>, unfinished: TaskSet) {
         self.members.insert(job, array);
         if !unfinished.is_empty() {
@@ -83,15 +83,15 @@ impl Ledger {
         }
     }
 
-    pub fn standing(&self, handle: Handle) -> Standing {
+    pub fn standing(&self, handle: Handle) -> TaskStatus {
         let task_in = |array: &Option<TaskRange>| {
             handle.task_in(array.is_some()).filter(|&task| array.is_none_or(|array| array.contains(task)))
         };
         match self.members.get(&handle.job).and_then(task_in).map(|task| self.ended.get(&(handle.job, task))) {
-            None => Standing::Foreign,
-            Some(Some(ending)) => Standing::Ended(ending.clone()),
-            Some(None) if self.is_unfinished(Target::One(handle)) => Standing::Unfinished,
-            Some(None) => Standing::Reaped,
+            None => TaskStatus::Foreign,
+            Some(Some(ending)) => TaskStatus::Ended(ending.clone()),
+            Some(None) if self.is_unfinished(Target::One(handle)) => TaskStatus::Unfinished,
+            Some(None) => TaskStatus::Reaped,
         }
     }
 
@@ -116,20 +116,20 @@ mod tests {
 
     #[test]
     fn a_task_is_reaped_once_however_often_its_end_is_heard() {
-        let mut ledger = Ledger::default();
+        let mut session_jobs = SessionJobs::default();
         let job = JobId(7);
         let tasks = TaskRange { first: 1, last: 5, step: 2 };
-        ledger.add(job, Some(tasks), tasks.into());
+        session_jobs.add(job, Some(tasks), tasks.into());
         let mut reaped = Vec::new();
         for task in [3, 3, 2, 5] {
-            ledger.end(job, task, None);
-            reaped.extend(ledger.reap(Target::Session).map(|(handle, _)| handle.to_string()));
+            session_jobs.end(job, task, None);
+            reaped.extend(session_jobs.reap(Target::Session).map(|(handle, _)| handle.to_string()));
         }
         assert_eq!(reaped, ["7.3", "7.5"]);
-        let standing = |task| ledger.standing(Handle { job, task: Some(task) });
-        assert!(matches!([1, 2, 3].map(standing), [Standing::Unfinished, Standing::Foreign, Standing::Reaped]));
-        ledger.close(job);
-        assert!(!ledger.is_unfinished(Target::Session));
-        assert_eq!(ledger.reap(Target::One(Handle::whole(job))).unwrap().0.to_string(), "7.1");
+        let standing = |task| session_jobs.standing(Handle { job, task: Some(task) });
+        assert!(matches!([1, 2, 3].map(standing), [TaskStatus::Unfinished, TaskStatus::Foreign, TaskStatus::Reaped]));
+        session_jobs.close(job);
+        assert!(!session_jobs.is_unfinished(Target::Session));
+        assert_eq!(session_jobs.reap(Target::One(Handle::whole(job))).unwrap().0.to_string(), "7.1");
     }
 }

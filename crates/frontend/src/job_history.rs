@@ -18,7 +18,7 @@ use crate::{Wording, clock, dialect, json, reasons};
 const RANGES_SHOWN: usize = 10;
 
 /// All that is known of one job.
-pub struct Story {
+pub struct JobHistory {
     pub detail: JobDetail,
     pub now: Timestamp,
     pub endings: Vec<Ending>,
@@ -33,7 +33,7 @@ pub struct Ending {
     pub first: Arc<Record>,
 }
 
-impl Story {
+impl JobHistory {
     pub fn gather(client: &mut Client<impl Link>, job: JobId, only: Option<TaskRange>) -> Result<Self> {
         let mut detail = client.job(job, DetailQuery { finished: true, reasons: true, ..DetailQuery::default() })?;
         require_tasks(&detail.view.job, only)?;

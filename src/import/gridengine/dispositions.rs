@@ -3,7 +3,7 @@
 use gridengine::conf::{FieldReading, Reading, Source};
 use model::config::{Effect, Kind, Object, ObjectKey, is_none, short_host_name};
 
-use super::{Fate, NameValue};
+use super::{Disposition, ImportedSetting};
 
 /// Why attributes have no effect, by their names.
 const REASONS: &[(&str, &str)] = &[
@@ -31,12 +31,12 @@ const REASONS: &[(&str, &str)] = &[
     ("qsort_args", "no library is loaded to sort queues"),
 ];
 
-fn without_effect(attribute: &str) -> Fate {
+fn without_effect(attribute: &str) -> Disposition {
     let known = REASONS.iter().find(|(names, _)| names.split(' ').any(|name| name == attribute));
-    Fate::WithoutEffect(known.map_or("Gridmill has no such parameter", |(_, why)| why).into())
+    Disposition::WithoutEffect(known.map_or("Gridmill has no such parameter", |(_, why)| why).into())
 }
 
-pub fn of(kind: Kind, file: &Source, reading: &Reading) -> Vec<NameValue> {
+pub fn of(kind: Kind, file: &Source, reading: &Reading) -> Vec<ImportedSetting> {
     let one = reading.objects.first().filter(|_| !matches!(kind, Kind::Complex) && reading.objects.len() == 1);
     let is_list = matches!(kind, Kind::AdminHost | Kind::SubmitHost | Kind::Manager | Kind::Operator);
     let owner = match one {
@@ -45,7 +45,8 @@ pub fn of(kind: Kind, file: &Source, reading: &Reading) -> Vec<NameValue> {
         _ => format!("{}s", kind.noun()),
     };
     let mut settings = Vec::new();
-    let mut note = |name: &str, value: &str, fate| settings.push(NameValue::new(&owner, name, value, fate));
+    let mut note =
+        |name: &str, value: &str, disposition| settings.push(ImportedSetting::new(&owner, name, value, disposition));
     for line in file.lines().iter().filter(|_| is_list) {
         note(&line.text, "", renamed(&line.text, &ObjectKey::typed(kind, &line.text).name));
     }
@@ -63,38 +64,38 @@ pub fn of(kind: Kind, file: &Source, reading: &Reading) -> Vec<NameValue> {
                 parameters(object, name, value, &mut note)
             }
             Some(_) => note(name, written(*line), renamed(written(*line), value)),
-            None => note(name, value, Fate::CarriedOver),
+            None => note(name, value, Disposition::CarriedOver),
         }
     }
     for remark in &reading.warnings {
         match (remark.line, &remark.field) {
-            (Some(line), Some(name)) => note(name, written(line), Fate::WithoutEffect(remark.message.clone())),
-            (Some(line), None) => note(&format!("line {line}"), "", Fate::WithoutEffect(remark.message.clone())),
-            (None, _) => note("attributes", "", Fate::Translated(remark.message.clone())),
+            (Some(line), Some(name)) => note(name, written(line), Disposition::WithoutEffect(remark.message.clone())),
+            (Some(line), None) => note(&format!("line {line}"), "", Disposition::WithoutEffect(remark.message.clone())),
+            (None, _) => note("attributes", "", Disposition::Translated(remark.message.clone())),
         }
     }
     settings
 }
 
 /// Each entry of a list of parameters is a setting.
-fn parameters(object: &Object, attribute: &str, value: &str, note: &mut impl FnMut(&str, &str, Fate)) {
+fn parameters(object: &Object, attribute: &str, value: &str, note: &mut impl FnMut(&str, &str, Disposition)) {
     let inert = object.inert(None);
     let inert: Vec<_> =
         inert.iter().filter(|inert| inert.attribute == attribute).flat_map(|it| &it.parameter).collect();
     for entry in value.split([',', ' ']).filter(|entry| !entry.is_empty()) {
         let is_inert = inert.iter().any(|parameter| entry.split('=').next() == Some(&parameter.name));
-        note(attribute, entry, if is_inert { without_effect(attribute) } else { Fate::CarriedOver });
+        note(attribute, entry, if is_inert { without_effect(attribute) } else { Disposition::CarriedOver });
     }
 }
 
 /// Spelling aside, reading changes a value only by taking the domain off its hosts.
-fn renamed(written: &str, read: &str) -> Fate {
+fn renamed(written: &str, read: &str) -> Disposition {
     let words = |text| str::split(text, [' ', '\t', ',', '=', '[', ']']).collect::<std::collections::BTreeSet<_>>();
     let (before, after) = (words(written), words(read));
     let is_host = |word: &&&str| word.contains('.') && word.parse::<f64>().is_err();
     match before.difference(&after).filter(is_host).any(|word| after.contains(short_host_name(word).as_str())) {
-        true => Fate::Translated(read.into()),
-        false => Fate::CarriedOver,
+        true => Disposition::Translated(read.into()),
+        false => Disposition::CarriedOver,
     }
 }
 
@@ -115,7 +116,7 @@ mod tests {
 
     #[test]
     fn only_a_lost_domain_is_a_translation() {
-        assert_eq!(renamed("1,[N1.site.org=4]", "1,[n1=4]"), Fate::Translated("1,[n1=4]".into()));
-        assert_eq!(renamed("all.q=1.0 none", "all.q=1,NONE"), Fate::CarriedOver);
+        assert_eq!(renamed("1,[N1.site.org=4]", "1,[n1=4]"), Disposition::Translated("1,[n1=4]".into()));
+        assert_eq!(renamed("all.q=1.0 none", "all.q=1,NONE"), Disposition::CarriedOver);
     }
 }

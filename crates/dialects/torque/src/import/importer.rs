@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use frontend::remarks::{Fate, NameValue, Remark};
+use frontend::remarks::{Disposition, ImportedSetting, Remark};
 use model::config::{ALL_HOSTS, Admission, Config, Edit, Queue, short_host_name};
 use model::{JobId, Name};
 
@@ -11,24 +11,24 @@ use super::File;
 use crate::fault::Fault;
 use crate::qmgr::{self, Change, Command, Object, Operator, Verb};
 
-pub struct Draft {
+pub struct Importer {
     pub config: Config,
-    pub settings: Vec<NameValue>,
+    pub settings: Vec<ImportedSetting>,
     pub errors: Vec<Remark>,
     pub last_job: JobId,
     /// Nodes as the files spell them, which is what Maui's expressions were matched against.
     pub full_names: BTreeMap<Name, String>,
 }
 
-pub fn translated(into: impl Display) -> Fate {
-    Fate::Translated(into.to_string())
+pub fn translated(into: impl Display) -> Disposition {
+    Disposition::Translated(into.to_string())
 }
 
-pub fn inert(why: impl Display) -> Fate {
-    Fate::WithoutEffect(why.to_string())
+pub fn inert(why: impl Display) -> Disposition {
+    Disposition::WithoutEffect(why.to_string())
 }
 
-impl Draft {
+impl Importer {
     pub fn new(config: &Config) -> Self {
         let (settings, errors, last_job, full_names) = Default::default();
         Self { config: config.clone(), settings, errors, last_job, full_names }

@@ -12,7 +12,7 @@ use crate::jobs::{Entry, State};
 use crate::nodes::{self, Node};
 use crate::server::{Server, Site};
 
-pub struct Floor {
+pub struct Snapshot {
     pub site: Site,
     pub status: Status,
     /// Why each job waits. Jobs of one owner that ask for the same have the reasons of the first of them.
@@ -37,7 +37,7 @@ pub fn is_over_policy(fit: &Fit) -> bool {
     fit.allocation.is_none() && (by_quota || matches!(fit.job_reason, Some(JobReason::UserJobLimit { .. })))
 }
 
-impl Floor {
+impl Snapshot {
     pub fn survey(server: &mut Server, ranking: bool) -> Result<Self> {
         let (site, status) = server.survey(StatusQuery { ranking, ..nodes::query() })?;
         let mut alike: BTreeMap<_, Vec<JobId>> = BTreeMap::new();
