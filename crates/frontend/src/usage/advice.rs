@@ -160,7 +160,9 @@ impl Advisor<'_> {
             // No more than this is known to have been in use. The rest may have been cache, which gives way at a limit.
             let seen = tasks.iter().map(|task| scaled(task, (memory.seen)(task))).max().unwrap_or(0) as f64;
             if peak as f64 > seen * HEADROOM {
-                reason += ", counting cached files";
+                if !BOUND_ADDRESS_SPACE.contains(&name) {
+                    reason += ", counting cached files";
+                }
                 if let Some(had) = had
                     && ENFORCED.contains(&name)
                 {
