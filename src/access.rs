@@ -107,14 +107,16 @@ pub fn token(command: TokenCommand, out: &mut dyn Write) -> Result<()> {
         TokenCommand::Revoke { ids } => {
             // One that is refused does not spare the rest.
             let revoked: Vec<_> = ids.iter().map(|id| client.access(Access::Revoke { id: id.into() })).collect();
-            revoked.into_iter().try_for_each(|outcome| outcome.map(drop))?;
+            for outcome in revoked {
+                outcome?;
+            }
         }
     }
     Ok(())
 }
 
 fn list(tokens: &[Token], as_json: bool, out: &mut dyn Write) -> std::io::Result<()> {
-    let mut rows = tokens.iter().map(|token| Listed {
+    let rows = tokens.iter().map(|token| Listed {
         id: token.hash.id(),
         kind: match token.purpose {
             Purpose::Api => "api",
@@ -129,11 +131,16 @@ fn list(tokens: &[Token], as_json: bool, out: &mut dyn Write) -> std::io::Result
     });
     if as_json {
         let mut list = json::List::open(out, "tokens")?;
-        return rows.try_for_each(|row| list.push(&row)).and_then(|()| list.close());
+        for row in rows {
+            list.push(&row)?;
+        }
+        return list.close();
     }
     writeln!(out, "{:<12}  {:<7}  {:<24}  {:<19}  label", "id", "kind", "user", "expires")?;
-    rows.try_for_each(|Listed { id, kind, user, host, label, expires, .. }| {
-        let (caller, expires) = (format!("{user}@{host}"), clock::show(expires.0));
-        writeln!(out, "{}", format!("{id}  {kind:<7}  {caller:<24}  {expires}  {label}").trim_end())
-    })
+    for Listed { id, kind, user, host, label, expires, .. } in rows {
+        let caller = format!("{user}@{host}");
+        let expires = clock::show(expires.0);
+        writeln!(out, "{}", format!("{id}  {kind:<7}  {caller:<24}  {expires}  {label}").trim_end())?;
+    }
+    Ok(())
 }

@@ -43,22 +43,32 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
     let files: Vec<Checked> = arguments.files.iter().map(check).collect();
     if arguments.json {
         let mut list = json::List::open(out, "files")?;
-        files.iter().try_for_each(|file| list.push(file))?;
+        for file in files.iter() {
+            list.push(file)?;
+        }
         list.close()?;
     } else {
-        files.iter().try_for_each(|file| write_text(out, file))?;
+        for file in files.iter() {
+            write_text(out, file)?;
+        }
     }
     Ok(files.iter().any(|file| !file.report.errors.is_empty()).into())
 }
 
 fn write_text(out: &mut dyn Write, Checked { file, report }: &Checked) -> io::Result<()> {
     let counted = |remarks: &[Remark], noun| count(remarks.len() as u64, noun);
-    let (errors, warnings) = (counted(&report.errors, "error"), counted(&report.warnings, "warning"));
+    let errors = counted(&report.errors, "error");
+    let warnings = counted(&report.warnings, "warning");
     writeln!(out, "{file}: {}, {errors}, {warnings}", report.kind)?;
     let width = report.fields.iter().map(|field| field.name.len()).max().unwrap_or(0);
     for field in &report.fields {
         writeln!(out, "  line {:<4} {:width$}  {}", field.line, field.name, field.value)?;
     }
-    report.warnings.iter().try_for_each(|warning| writeln!(out, "warning: {warning}"))?;
-    report.errors.iter().try_for_each(|error| writeln!(out, "error: {error}"))
+    for warning in &report.warnings {
+        writeln!(out, "warning: {warning}")?;
+    }
+    for error in &report.errors {
+        writeln!(out, "error: {error}")?;
+    }
+    Ok(())
 }

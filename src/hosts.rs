@@ -47,7 +47,8 @@ pub fn run(cell: &Cell, command: Command, out: &mut dyn Write) -> anyhow::Result
             let short = crate::cell::init::host_name(&host)?;
             let authority =
                 Authority::load(cell).context("only the cell's owner can invite, on a host that has its key")?;
-            let (serial, manifest) = (manifest::random_number()?.max(SHARED + 1), Manifest::read(cell)?);
+            let serial = manifest::random_number()?.max(SHARED + 1);
+            let manifest = Manifest::read(cell)?;
             let token = Invitation { manifest, identity: authority.identity(&short, serial)? }.token()?;
             let role = if login { Role::Login } else { Role::Execution };
             let until = client.ping()?.now + Span::from_seconds(i64::from(hours) * 3600);
@@ -79,18 +80,29 @@ pub fn run(cell: &Cell, command: Command, out: &mut dyn Write) -> anyhow::Result
 
 fn report(host: &Name, done: &Retirement, out: &mut dyn Write) -> io::Result<()> {
     let task = |&(job, task): &(JobId, Option<TaskId>)| task.map_or(job.to_string(), |task| format!("{job}.{task}"));
-    done.requeued.iter().try_for_each(|key| writeln!(out, "requeued job {}", task(key)))?;
-    done.lost.iter().try_for_each(|key| writeln!(out, "ended job {} as lost", task(key)))?;
-    done.reservations.iter().try_for_each(|id| writeln!(out, "ended advance reservation {id}"))?;
-    done.edited.iter().try_for_each(|key| writeln!(out, "took {host} out of {key}"))?;
-    done.removed.iter().try_for_each(|key| writeln!(out, "removed {key}"))?;
+    for key in &done.requeued {
+        writeln!(out, "requeued job {}", task(key))?;
+    }
+    for key in &done.lost {
+        writeln!(out, "ended job {} as lost", task(key))?;
+    }
+    for id in &done.reservations {
+        writeln!(out, "ended advance reservation {id}")?;
+    }
+    for key in &done.edited {
+        writeln!(out, "took {host} out of {key}")?;
+    }
+    for key in &done.removed {
+        writeln!(out, "removed {key}")?;
+    }
     writeln!(out, "revoked the certificates of {host}; \"gridmill host readmit\" or \"invite\" lets it in again")
 }
 
 /// Without a token, it is read from standard input, where other users cannot see it.
 pub fn join(cell: &Cell, token: Option<String>, out: &mut dyn Write) -> anyhow::Result<()> {
     let invitation: Invitation = token.map_or_else(|| io::read_to_string(io::stdin()), Ok)?.parse()?;
-    let (host, root) = (wire::cell::host_name()?, cell.root().display());
+    let host = wire::cell::host_name()?;
+    let root = cell.root().display();
     if invitation.identity.host != host {
         bail!("the token is for {}, and this host is {host}", invitation.identity.host);
     } else if cell.root().join(AUTHORITY_KEY).exists() {

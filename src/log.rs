@@ -25,7 +25,9 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let entries = Timeline::gather(&mut client, id, *tasks, usize::MAX)?.entries;
     if arguments.json {
         let mut list = json::List::open(out, "events")?;
-        entries.into_iter().try_for_each(|entry| list.push(&entry.json(id)))?;
+        for entry in entries {
+            list.push(&entry.json(id))?;
+        }
         return Ok(list.close()?);
     }
     for entry in &entries {

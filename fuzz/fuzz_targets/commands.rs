@@ -48,7 +48,8 @@ fn answer(mut stream: UnixStream) -> io::Result<()> {
 }
 
 fn prepare() -> io::Result<()> {
-    let (cell, host) = (Cell::at(concat!(env!("CARGO_MANIFEST_DIR"), "/target/cell"))?, wire::cell::host_name()?);
+    let host = wire::cell::host_name()?;
+    let cell = Cell::at(concat!(env!("CARGO_MANIFEST_DIR"), "/target/cell"))?;
     // SAFETY: no other thread has been started.
     unsafe {
         std::env::set_var(wire::cell::ROOT_VARIABLE, cell.root());
@@ -61,7 +62,9 @@ fn prepare() -> io::Result<()> {
     if std::env::var_os("PARSE_ONLY").is_none() {
         let listener = wire::local::listen(&cell.agent_socket(&host), 0o600)?;
         std::thread::spawn(move || {
-            listener.incoming().flatten().for_each(|it| drop(std::thread::spawn(|| answer(it))))
+            for it in listener.incoming().flatten() {
+                std::thread::spawn(|| answer(it));
+            }
         });
     }
     let seeds = |selector, lines: &'static str| lines.split(';').map(move |line| (selector, line.into()));
@@ -73,7 +76,9 @@ fn run(commands: &[Command], left_out: &[&str], line: &[u8]) {
     let words: Vec<OsString> = line.split(|&byte| byte == b' ').map(|word| OsStr::from_bytes(word).into()).collect();
     if let Some(command) = commands.iter().find(|it| words[0] == it.name && !left_out.contains(&it.name)) {
         let _ = (command.main)(&words[1..], &mut io::sink());
-        RIG.lock().unwrap().take().iter_mut().for_each(exercise);
+        for item in RIG.lock().unwrap().take().iter_mut() {
+            exercise(item);
+        }
     }
 }
 

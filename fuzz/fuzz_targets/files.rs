@@ -49,8 +49,14 @@ fn seeds() -> Vec<(u8, Vec<u8>)> {
 
 fn configure(kind: Kind, text: &[u8]) {
     let Ok(reading) = conf::read(kind, &Source::new(Path::new("global"), text), &NEW_CELL).checked() else { return };
-    reading.objects.iter().for_each(|object| drop(conf::print(object)));
-    serve(Request::ChangeConfig { based_on: None, uids: Vec::new(), edits: reading.objects.into_iter().map(Edit::Put).collect() });
+    for object in &reading.objects {
+        conf::print(object);
+    }
+    serve(Request::ChangeConfig {
+        based_on: None,
+        uids: Vec::new(),
+        edits: reading.objects.into_iter().map(Edit::Put).collect(),
+    });
 }
 
 libfuzzer_sys::fuzz_target!(init: sow(seeds()), |input: &[u8]| {

@@ -15,9 +15,14 @@ use wire::link::{Downstream, Upstream};
 fn seeds() -> Vec<(u8, Vec<u8>)> {
     let mut rig = cluster();
     let run = rig.started[0].clone();
-    let (step, selection) = (run.attempt.main_step(), Selection::job(JobId(1)));
-    let reservation =
-        ReservationSpec { resources: run.resources.clone(), start: NOW, end: NOW + Span(9_000_000), ..Default::default() };
+    let step = run.attempt.main_step();
+    let selection = Selection::job(JobId(1));
+    let reservation = ReservationSpec {
+        resources: run.resources.clone(),
+        start: NOW,
+        end: NOW + Span(9_000_000),
+        ..Default::default()
+    };
     let tasks = JobRef { key: JobKey::Id(JobId(1)), tasks: Some(model::TaskRange { first: 1, last: 7, step: 3 }) };
     let some_tasks = Selection { jobs: vec![tasks], users: Vec::new() };
     let mut requests = vec![
@@ -47,7 +52,11 @@ fn seeds() -> Vec<(u8, Vec<u8>)> {
         .objects()
         .enumerate()
         .filter(|(at, it)| at % 16 == 0 || !matches!(it, model::config::Object::Complex(_)));
-    requests.extend(edits.map(|(_, object)| Request::ChangeConfig { based_on: None, uids: Vec::new(), edits: vec![Edit::Put(object)] }));
+    requests.extend(edits.map(|(_, object)| Request::ChangeConfig {
+        based_on: None,
+        uids: Vec::new(),
+        edits: vec![Edit::Put(object)],
+    }));
     let replies: Vec<_> = requests.iter().filter_map(|request| rig.ask("root", request.clone()).ok()).collect();
 
     let (facts, load) = host();
@@ -66,7 +75,11 @@ fn seeds() -> Vec<(u8, Vec<u8>)> {
 }
 
 libfuzzer_sys::fuzz_target!(init: sow(seeds()), |input: &[u8]| match input {
-    [b'q', body @ ..] => decoders::request(body).into_iter().for_each(serve),
+    [b'q', body @ ..] => {
+for item in decoders::request(body) {
+serve(item);
+}
+},
     [b'r', body @ ..] => drop(decoders::response(body)),
     [b'd', body @ ..] => drop(decoders::downstream(body)),
     [b'u', body @ ..] => {

@@ -51,8 +51,12 @@ const SEEDS: [(u8, &str); 21] = [
 ];
 
 fn submit(parsed: ParsedJob) {
-    Attribute::all().for_each(|attribute| drop(attribute.show(&parsed)));
-    submission(parsed).into_iter().for_each(serve);
+    for attribute in Attribute::all() {
+        attribute.show(&parsed);
+    }
+    for item in submission(parsed) {
+        serve(item);
+    }
 }
 
 fn value(text: &str) {
@@ -66,7 +70,8 @@ fn value(text: &str) {
 }
 
 fn verifier(lines: &[u8]) -> Option<ParsedJob> {
-    let (mut job, mut unsent) = (parsed(Tool::Qsub, OPTIONS[0].as_bytes())?, Vec::new());
+    let mut job = parsed(Tool::Qsub, OPTIONS[0].as_bytes())?;
+    let mut unsent = Vec::new();
     let origin = Origin { context: "client", tool: Tool::Qsub, user: "ann", group: "lab" };
     let mut conversation = Conversation::open(&job, &origin, &mut unsent);
     let verdict = lines.lines().find_map(|line| conversation.hear(line, &mut unsent, &mut |_| {}).transpose())?;
@@ -83,7 +88,8 @@ fn sensor(lines: &str) {
 
 fn from_proc(text: &str) {
     let _ = (shepherd::processes::field(text, "VmSize:"), shepherd::processes::io_bytes(text));
-    let _ = text.split_once("\n\n").map(|(cgroups, mounts)| shepherd::hierarchy::v1_spawner_cgroups("", cgroups, mounts));
+    let _ =
+        text.split_once("\n\n").map(|(cgroups, mounts)| shepherd::hierarchy::v1_spawner_cgroups("", cgroups, mounts));
 }
 
 fn token() -> std::io::Result<Vec<u8>> {
@@ -105,13 +111,25 @@ libfuzzer_sys::fuzz_target!(
         let text = bytes.to_str_lossy();
         match selector {
             // This is also how DRMAA reads its native specification.
-            b'o' if !includes_a_file(bytes) => parsed(Tool::Qsub, bytes).into_iter().for_each(submit),
+            b'o' if !includes_a_file(bytes) => {
+for item in parsed(Tool::Qsub, bytes) {
+submit(item);
+}
+},
             b'r' if !includes_a_file(bytes) => drop([Tool::Qrsub, Tool::Qalter, Tool::Qrsh].map(|tool| parsed(tool, bytes))),
-            b'b' => pbs_submission(bytes).into_iter().for_each(serve),
+            b'b' => {
+for item in pbs_submission(bytes) {
+serve(item);
+}
+},
             b'l' => drop(torque::accounting::Line::parse(&text).map(|line| {
                 (line.processors(), line.seconds("resources_used.walltime"), line.bytes("Resource_List.mem"))
             })),
-            b'j' => verifier(bytes).into_iter().for_each(submit),
+            b'j' => {
+for item in verifier(bytes) {
+submit(item);
+}
+},
             b'v' => value(&text),
             b'p' => drop(text.split_once('\n').map(|(pattern, name)| Pattern::lenient(pattern).matches_any_case(name))),
             b't' => drop(drmaa::start_time::resolve(bytes.as_bstr(), NOW, &Site::pool(1).zone)),

@@ -36,10 +36,14 @@ pub const PBS_SCRIPTS: [&str; 3] = [
 pub fn pbs_submission(script: &[u8]) -> Option<Request> {
     let mut parsed = options::ParsedJob::new();
     for directive in directives::read(script, directives::PREFIX).directives {
-        directive.read.ok()?.options.iter().try_for_each(|(flag, value)| parsed.apply(*flag, value)).ok()?;
+        for (flag, value) in &directive.read.ok()?.options {
+parsed.apply(*flag, value).ok()?;
+}
     }
     let only_tasks = parsed.take_array().ok()?;
-    let (spec, payload, holds) = (parsed.job.spec, parsed.job.payload.into(), parsed.job.holds);
+    let spec = parsed.job.spec;
+    let payload = parsed.job.payload.into();
+    let holds = parsed.job.holds;
     Some(Request::Submit(Box::new(Submission { spec, payload, holds, only_tasks, ..Submission::default() })))
 }
 
@@ -61,7 +65,8 @@ pub fn includes_a_file(text: &[u8]) -> bool {
 
 pub fn parsed(tool: Tool, options: &[u8]) -> Option<ParsedJob> {
     let mut parsed = ParsedJob::default();
-    parsed.apply(&read_line(tool, options).ok()?).ok().map(|()| parsed)
+    parsed.apply(&read_line(tool, options).ok()?).ok()?;
+Some(parsed)
 }
 
 pub fn submission(parsed: ParsedJob) -> Option<Request> {
@@ -114,7 +119,9 @@ pub fn exercise(rig: &mut Rig) {
         let _ = rig.ask("root", request);
     }
     rig.set_time(rig.now + Span::from_seconds(86_400));
-    rig.runs.keys().copied().collect::<Vec<_>>().into_iter().for_each(|task| rig.finish(task));
+    for task in rig.runs.keys().copied().collect::<Vec<_>>() {
+        rig.finish(task);
+    }
     rig.run_until_idle();
 }
 

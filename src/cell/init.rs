@@ -90,7 +90,11 @@ pub fn install(cell: &Cell) -> anyhow::Result<()> {
         let commands = dialect.links(cell);
         make_directory(&commands, 0o755)?;
         for name in dialect.commands().iter().map(|command| command.name).chain(["gridmill"]) {
-            link(quick.as_ref().filter(|_| name != "gridmill").unwrap_or(&binary), &commands.join(name))
+            let target = match &quick {
+                Some(quick) if name != "gridmill" => quick,
+                _ => &binary,
+            };
+            link(target, &commands.join(name))
                 .with_context(|| format!("cannot link {name} in {}", commands.display()))?;
         }
     }
@@ -103,7 +107,8 @@ pub fn install(cell: &Cell) -> anyhow::Result<()> {
                 .with_context(|| format!("cannot link {name} in {}", directory.display()))?;
         }
     }
-    let (root, arch) = (cell.root(), wire::ARCH);
+    let root = cell.root();
+    let arch = wire::ARCH;
     let files = [
         (cell.common("settings.sh"), super::env::exports(cell, dialect::first(), Shell::Posix)?, 0o644),
         (cell.common("settings.csh"), super::env::exports(cell, dialect::first(), Shell::Csh)?, 0o644),

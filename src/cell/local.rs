@@ -181,5 +181,6 @@ fn end_jobs(cell: &Cell) -> anyhow::Result<()> {
     let everyone = vec![model::Name::new_static("*")];
     client.control_jobs(Selection { jobs: Vec::new(), users: everyone.clone() }, JobAction::Delete { force: true })?;
     let query = StatusQuery { users: everyone, ..StatusQuery::default() };
-    wait_until(|| Ok(client.status(query.clone())?.jobs.is_empty())).map(drop)
+    wait_until(|| Ok(client.status(query.clone())?.jobs.is_empty()))?;
+    Ok(())
 }

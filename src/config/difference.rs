@@ -26,7 +26,8 @@ impl Difference {
             _ => "changed",
         };
         let [before, after] = [before, after].map(|object| object.as_ref().map(print).unwrap_or_default());
-        let (mut lines, mut part) = (Vec::new(), None);
+        let mut lines = Vec::new();
+        let mut part = None;
         for change in TextDiff::from_lines(&before, &after).iter_all_changes() {
             let line = change.value().trim();
             if change.tag() != ChangeTag::Equal {
@@ -46,7 +47,10 @@ impl Difference {
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", format!("{} {} {}", self.action, self.kind, self.name).trim_end())?;
-        self.lines.iter().try_for_each(|line| writeln!(f, "    {line}"))
+        for line in &self.lines {
+            writeln!(f, "    {line}")?;
+        }
+        Ok(())
     }
 }
 

@@ -68,7 +68,9 @@ fn files_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
 fn without_host_states(config: &Config) -> Config {
     let mut config = config.clone();
     config.host_labels.retain(|_, labels| !labels.properties.is_empty());
-    config.host_labels.values_mut().for_each(|labels| (labels.offline, labels.note) = (false, None));
+    for labels in config.host_labels.values_mut() {
+        (labels.offline, labels.note) = (false, None);
+    }
     config
 }
 
@@ -103,8 +105,9 @@ pub fn export(config: &Config, directory: &Path) -> anyhow::Result<()> {
                 fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
             }
         }
-        objects(config, kind)
-            .try_for_each(|object| write(&folder.join(&*object.key().name), &fold(&print(&object))))?;
+        for object in objects(config, kind) {
+            write(&folder.join(&*object.key().name), &fold(&print(&object)))?;
+        }
     }
     Ok(())
 }
@@ -138,7 +141,8 @@ mod tests {
 
     #[test]
     fn an_export_applies_as_no_change_and_carries_a_deletion() {
-        let (directory, mut config) = (tempfile::tempdir().unwrap(), Config::new_cell("head", "alice"));
+        let directory = tempfile::tempdir().unwrap();
+        let mut config = Config::new_cell("head", "alice");
         let directory = directory.path();
         config.put(Object::User(User { name: "passing".into(), delete_time: 99, ..User::default() }));
         let without_project = config.clone();

@@ -79,7 +79,9 @@ fn log(client: &mut Client, last: u32, as_json: bool, out: &mut dyn Write) -> an
     for Entry { version, time, by, objects } in changes {
         let time = clock::instant(time.0).to_zoned(clock::zone().clone());
         writeln!(out, "version {version}, {}, by {by}", time.strftime("%FT%T%:z"))?;
-        objects.iter().try_for_each(|difference| write!(out, "{difference}"))?;
+        for difference in objects.iter() {
+            write!(out, "{difference}")?;
+        }
         writeln!(out)?;
     }
     Ok(())
@@ -87,7 +89,9 @@ fn log(client: &mut Client, last: u32, as_json: bool, out: &mut dyn Write) -> an
 
 fn apply(client: &mut Client, directory: &Path, dry_run: bool, out: &mut dyn Write) -> anyhow::Result<()> {
     let wanted = Wanted::read(directory)?;
-    wanted.warnings.iter().for_each(warn);
+    for warning in &wanted.warnings {
+        warn(warning);
+    }
     let mut shown = None;
     // It is asked again if the configuration changes meanwhile.
     let mut plan = |config: &Config| {
@@ -96,8 +100,12 @@ fn apply(client: &mut Client, directory: &Path, dry_run: bool, out: &mut dyn Wri
             if shown.is_some() {
                 writeln!(out, "The configuration has changed meanwhile. The difference is now:")?;
             }
-            edited.warnings.iter().for_each(warn);
-            edited.changes.iter().try_for_each(|change| write!(out, "{}", Difference::of(change)))?;
+            for warning in &edited.warnings {
+                warn(warning);
+            }
+            for change in &edited.changes {
+                write!(out, "{}", Difference::of(change))?;
+            }
             out.flush()?;
             shown = Some(edited.changes);
         }

@@ -21,7 +21,9 @@ pub struct Wanted {
 impl Wanted {
     pub fn read(directory: &Path) -> anyhow::Result<Self> {
         let mut wanted = Self::default();
-        Layout::EXPORT.open(directory)?.iter().try_for_each(|(kind, source)| wanted.add(*kind, source).map(drop))?;
+        for (kind, source) in Layout::EXPORT.open(directory)?.iter() {
+            wanted.add(*kind, source)?;
+        }
         Ok(wanted)
     }
 
@@ -30,7 +32,8 @@ impl Wanted {
         if kind == Kind::ShareTree && source.is_empty() {
             return Ok(Reading::default());
         }
-        let (reading, path) = (read(kind, source, &Config::default()).checked()?, source.path());
+        let reading = read(kind, source, &Config::default()).checked()?;
+        let path = source.path();
         for host in reading.full_names.iter() {
             self.full_names.add(host).map_err(|problem| anyhow!("{}: {problem}", path.display()))?;
         }

@@ -66,7 +66,8 @@ impl History {
     }
 
     fn add(&mut self, lines: Vec<ImportedLine>, import: &mut Import) -> anyhow::Result<()> {
-        let (summary, count) = (&mut self.summary, lines.len());
+        let summary = &mut self.summary;
+        let count = lines.len();
         let records = import.add(lines).context("cannot store the history")?;
         summary.new_records += records.len() as u64;
         summary.known_records += (count - records.len()) as u64;

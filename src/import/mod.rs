@@ -88,7 +88,8 @@ impl Source {
 
 pub fn run(cell: &Cell, arguments: &Arguments, out: &mut dyn Write) -> anyhow::Result<()> {
     let manifest = Manifest::read(cell)?;
-    let (user, owner) = (nix::unistd::geteuid(), cell.manifest().metadata()?.uid());
+    let user = nix::unistd::geteuid();
+    let owner = cell.manifest().metadata()?.uid();
     ensure!(user.is_root() || user.as_raw() == owner, "only root or the owner of {} may import", cell.root().display());
     let location = master::store_location(cell)?;
     let unusable = || format!("cannot use the store {location}");
@@ -129,7 +130,8 @@ pub fn run(cell: &Cell, arguments: &Arguments, out: &mut dyn Write) -> anyhow::R
                 .with_context(|| format!("the store is imported, but {name} is not; run the import again"))?;
         }
     }
-    let (dry_run, next_job) = (arguments.dry_run, sequences.last_job.0 + 1);
+    let dry_run = arguments.dry_run;
+    let next_job = sequences.last_job.0 + 1;
     let gone = source.edits.iter().filter(|edit| matches!(edit, Edit::Remove(_)));
     let removed = gone.map(|edit| edit.key().to_string()).collect();
     let report = Report { dry_run, settings: source.settings, removed, accounting, next_job, doctor };

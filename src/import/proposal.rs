@@ -43,7 +43,9 @@ impl Proposal {
             bail!("the proposed cell gave no status");
         };
         // No host is linked to the copy. Those that have enrolled are taken to be up; the others have no execd yet.
-        status.hosts.iter_mut().for_each(|host| (host.connected, host.last_heard) = (host.facts.is_some(), None));
+        for host in status.hosts.iter_mut() {
+            (host.connected, host.last_heard) = (host.facts.is_some(), None);
+        }
         for change in &mut copy.changes {
             if let Change::Config(change) = change {
                 Arc::make_mut(change).by = "gridmill import".into();

@@ -39,7 +39,9 @@ impl Report {
 
 /// Unless `all` are wanted, those that are carried over are only counted.
 fn write_settings(settings: &[ImportedSetting], all: bool, out: &mut dyn Write) -> io::Result<()> {
-    let (mut carried, mut translated, mut inert) = (0, 0, 0);
+    let mut carried = 0;
+    let mut translated = 0;
+    let mut inert = 0;
     for of_one_object in settings.chunk_by(|one, other| one.object == other.object) {
         let mut heading = Some(&of_one_object[0].object);
         for ImportedSetting { name, value, disposition, .. } in of_one_object {
@@ -79,5 +81,8 @@ fn write_history(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     if *bad_line_count > 0 {
         writeln!(out, "    Lines left out: {bad_line_count}.")?;
     }
-    summary.bad_lines.iter().try_for_each(|line| writeln!(out, "    {line}"))
+    for line in &summary.bad_lines {
+        writeln!(out, "    {line}")?;
+    }
+    Ok(())
 }

@@ -72,7 +72,8 @@ mod tests {
         let entries = vec![ShareEntry { user: "ann".into(), project: None, usage: so_far }];
         let mut charges = Charges::new(&policy, ShareUsage { as_of: hour(9), entries }, hour(10));
         let usage = Usage { cpu_us: 100_000_000, mem_kib_seconds: 5 << 20, io_bytes: 5 << 30, ..Usage::default() };
-        let (started, ended) = (hour(started), hour(ended));
+        let started = hour(started);
+        let ended = hour(ended);
         charges.charge(&Record { user: "ann".into(), started, ended, usage, ..Record::default() });
         (charges.usage().entries[0].usage * 100.0).round() / 100.0
     }

@@ -20,7 +20,10 @@ fn without_hidden(own: &clap::Command) -> clap::Command {
 
 fn write_pages(command: &clap::Command, directory: &Path) -> std::io::Result<()> {
     clap_mangen::Man::new(command.clone()).source(format!("Gridmill {}", wire::VERSION)).generate_to(directory)?;
-    command.get_subcommands().try_for_each(|command| write_pages(command, directory))
+    for command in command.get_subcommands() {
+        write_pages(command, directory)?;
+    }
+    Ok(())
 }
 
 pub fn write(own: &clap::Command, share: &Path) -> anyhow::Result<()> {

@@ -55,7 +55,9 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> anyhow::Result<()> {
     let mut site = if arguments.live || arguments.change.is_some() {
         live::site()?
     } else {
-        trace.jobs.iter_mut().for_each(keep_size_and_limit);
+        for item in trace.jobs.iter_mut() {
+            keep_size_and_limit(item);
+        }
         Site::pool(arguments.slots.or(trace.max_procs).context("the trace has no MaxProcs; give --slots N, or --live")?)
     };
     let apply = |directory: &Path| Wanted::read(directory)?.applied_to(&site.config);

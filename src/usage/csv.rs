@@ -26,18 +26,22 @@ pub fn write_series(out: &mut dyn Write, report: &UsageReport) -> io::Result<()>
     )?;
     let Some(task) = &report.task else { return Ok(()) };
     let subject = subject(report, task)?;
-    report.series.iter().try_for_each(|sample| {
+    for sample in &report.series {
         let Sample { time_s, cores, peak_cores, io_bytes_per_s, peak_io_bytes_per_s, .. } = sample;
         let memory = format!("{},{}", sample.peak_rss_bytes, sample.peak_vmem_bytes);
-        writeln!(out, "{subject},{time_s},{cores},{peak_cores},{io_bytes_per_s},{peak_io_bytes_per_s},{memory}")
-    })
+        writeln!(out, "{subject},{time_s},{cores},{peak_cores},{io_bytes_per_s},{peak_io_bytes_per_s},{memory}")?;
+    }
+    Ok(())
 }
 
 pub fn write_tasks(out: &mut dyn Write, report: &UsageReport, tasks: &[TaskUsage]) -> io::Result<()> {
     writeln!(out, "job,task,name,host,slots,running,wallclock_s,cpu_s,io_bytes,max_rss_bytes,max_vmem_bytes")?;
-    tasks.iter().try_for_each(|task| {
+    for task in tasks.iter() {
         let Usage { wallclock_s, cpu_s, io_bytes, max_rss_bytes, max_vmem_bytes, .. } = task.usage;
-        let (subject, slots, running) = (subject(report, task)?, task.slots, task.running);
-        writeln!(out, "{subject},{slots},{running},{wallclock_s},{cpu_s},{io_bytes},{max_rss_bytes},{max_vmem_bytes}")
-    })
+        let subject = subject(report, task)?;
+        let slots = task.slots;
+        let running = task.running;
+        writeln!(out, "{subject},{slots},{running},{wallclock_s},{cpu_s},{io_bytes},{max_rss_bytes},{max_vmem_bytes}")?;
+    }
+    Ok(())
 }

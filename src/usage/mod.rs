@@ -44,14 +44,19 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> anyhow::Result<()> {
 fn write_report(out: &mut dyn Write, report: &UsageReport) -> io::Result<()> {
     writeln!(out, "job {} (\"{}\") of {}", report.id, report.name, report.owner)?;
     let Some(task) = &report.task else { return writeln!(out, "None of it has run.") };
-    report.spread.iter().try_for_each(|spread| write_spread(out, spread))?;
+    if let Some(spread) = &report.spread {
+        write_spread(out, spread)?;
+    }
     write_task(out, report, task)?;
     if !report.advice.is_empty() {
         let options: Vec<&str> = report.advice.iter().map(|advice| advice.option.as_str()).collect();
         let basis = if report.provisional { ", going by what it has used so far" } else { "" };
         writeln!(out, "\nNext time{basis}: {}", options.join(" "))?;
     }
-    report.advice.iter().try_for_each(|advice| writeln!(out, "  {:<11} {}", advice.resource, advice.reason))
+    for advice in &report.advice {
+        writeln!(out, "  {:<11} {}", advice.resource, advice.reason)?;
+    }
+    Ok(())
 }
 
 fn write_spread(out: &mut dyn Write, spread: &Spread) -> io::Result<()> {
@@ -73,7 +78,9 @@ fn write_task(out: &mut dyn Write, report: &UsageReport, task: &TaskUsage) -> io
         (true, None) => format!("Task {}", task.task),
         (false, None) => "It".into(),
     };
-    let (usage, asked, verb) = (&task.usage, &report.asked, if task.running { "has run" } else { "ran" });
+    let usage = &task.usage;
+    let asked = &report.asked;
+    let verb = if task.running { "has run" } else { "ran" };
     let of = asked.wallclock_s.map_or(String::new(), |limit| format!(" of {}", length(limit as f64)));
     let slots = count(task.slots, "slot");
     writeln!(out, "\n{subject} {verb} for {}{of} with {slots} on {}.", length(usage.wallclock_s), task.host)?;
@@ -85,7 +92,9 @@ fn write_task(out: &mut dyn Write, report: &UsageReport, task: &TaskUsage) -> io
             task.host
         )?;
     }
-    report.problem.iter().try_for_each(|problem| writeln!(out, "There is no history of it now: {problem}."))?;
+    if let Some(problem) = &report.problem {
+        writeln!(out, "There is no history of it now: {problem}.")?;
+    }
 
     let mut section = |title: String, figure: fn(&Sample) -> f64, asked: Option<u64>, show: fn(f64) -> String| {
         let request = asked.map_or(String::new(), |asked| format!("; asked for {}", show(asked as f64)));
@@ -93,7 +102,8 @@ fn write_task(out: &mut dyn Write, report: &UsageReport, task: &TaskUsage) -> io
         let points: Vec<_> = report.series.iter().map(|sample| (sample.time_s, figure(sample))).collect();
         Plot { points: &points, asked: asked.map(|asked| asked as f64), show }.write(out)
     };
-    let (cores, memory) = (usage.cpu_s / usage.wallclock_s.max(0.001), size(usage.max_rss_bytes as f64));
+    let cores = usage.cpu_s / usage.wallclock_s.max(0.001);
+    let memory = size(usage.max_rss_bytes as f64);
     section(format!("Memory in use: at most {memory}"), |it| it.peak_rss_bytes as f64, asked.rss_bytes, size)?;
     if asked.vmem_bytes.is_some() {
         let title = format!("Memory with swap (vmem): at most {}", size(usage.max_vmem_bytes as f64));

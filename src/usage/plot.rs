@@ -17,7 +17,10 @@ pub struct Plot<'a> {
 impl Plot<'_> {
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let top = self.points.iter().map(|point| point.1).chain(self.asked).fold(0.0, f64::max);
-        let Some(&(end, _)) = self.points.last().filter(|_| top > 0.0) else { return Ok(()) };
+        if top <= 0.0 {
+            return Ok(());
+        }
+        let Some(&(end, _)) = self.points.last() else { return Ok(()) };
         let eighths = |value: f64| (value / top * (ROWS * 8) as f64).ceil() as usize;
         let heights: Vec<usize> = (0..COLUMNS).map(|column| eighths(self.peak_of(column, end))).collect();
         let asked = self.asked.map(|asked| (eighths(asked).saturating_sub(1) / 8, asked));
@@ -48,7 +51,8 @@ impl Plot<'_> {
 mod tests {
     #[test]
     fn a_brief_peak_and_the_request_are_both_drawn() {
-        let (points, mut out) = ([(500.0, 1.0), (500.1, 6.0), (1000.0, 1.0)], Vec::new());
+        let points = [(500.0, 1.0), (500.1, 6.0), (1000.0, 1.0)];
+        let mut out = Vec::new();
         super::Plot { points: &points, asked: Some(3.0), show: |value| value.to_string() }.write(&mut out).unwrap();
         let text = String::from_utf8(out).unwrap();
         let lines: Vec<&str> = text.lines().map(str::trim).collect();

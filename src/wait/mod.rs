@@ -56,15 +56,18 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
     ensure!(!tallies.is_empty(), "no job is named");
     follow(Watcher::new(client), &mut tallies, deadline)?;
 
-    let status = match tallies.values().all(|tally| tally.is_settled) {
-        true => tallies.values().any(|tally| tally.counts.failed > 0).into(),
-        false => TIMED_OUT,
+    let status = if tallies.values().all(|tally| tally.is_settled) {
+        tallies.values().any(|tally| tally.counts.failed > 0).into()
+    } else {
+        TIMED_OUT
     };
     if arguments.json {
         let jobs = tallies.iter().map(|(&id, tally)| tally.json(id)).collect();
         json::write(out, Summary { success: status == 0, jobs })?;
     } else {
-        tallies.iter().try_for_each(|(&id, tally)| tally.write(out, id))?;
+        for (&id, tally) in tallies.iter() {
+            tally.write(out, id)?;
+        }
     }
     Ok(status)
 }

@@ -70,7 +70,9 @@ impl Tally {
         self.wanted = self.wanted.union(&more);
         self.is_part = self.wanted.len() < all.len();
         self.open = view.job.waiting.clone();
-        view.runs.iter().for_each(|run| self.open.insert(run.attempt.task, self.step));
+        for run in &view.runs {
+            self.open.insert(run.attempt.task, self.step);
+        }
         self.open = self.open.intersection(&self.wanted);
         self.counts.open = self.open.len();
         Ok(())
@@ -83,16 +85,20 @@ impl Tally {
         let alike = (is_failure && !tasks.is_empty())
             .then(|| self.failures.entry(ending(frontend::dialect::named(self.dialect), status, failure)).or_default());
         // One task at a time is the common case, and must not cost a pass over the whole set.
-        match tasks.first().filter(|_| tasks.len() == 1) {
-            Some(task) => {
+        match tasks.first() {
+            Some(task) if tasks.len() == 1 => {
                 self.counts.open -= u64::from(self.open.contains(task));
                 self.open.remove(task);
-                alike.into_iter().for_each(|alike| alike.insert(task, self.step));
+                if let Some(alike) = alike {
+                    alike.insert(task, self.step);
+                }
             }
-            None => {
+            _ => {
                 self.open = self.open.without(&tasks);
                 self.counts.open = self.open.len();
-                alike.into_iter().for_each(|alike| *alike = alike.union(&tasks));
+                if let Some(alike) = alike {
+                    *alike = alike.union(&tasks);
+                }
             }
         }
         *if is_failure { &mut self.counts.failed } else { &mut self.counts.succeeded } += tasks.len();
@@ -114,7 +120,10 @@ impl Tally {
         let left = if self.is_settled { String::new() } else { format!(", {open} left") };
         writeln!(out, "{} succeeded, {failed} failed{left}", count(succeeded, "task"))?;
         let noun = |tasks: &TaskSet| if tasks.len() == 1 { "task" } else { "tasks" };
-        self.failures.iter().try_for_each(|(how, tasks)| writeln!(out, "  {} {tasks}: {}", noun(tasks), one_line(how)))
+        for (how, tasks) in &self.failures {
+            writeln!(out, "  {} {tasks}: {}", noun(tasks), one_line(how))?;
+        }
+        Ok(())
     }
 
     pub fn json(&self, id: JobId) -> JobSummary<'_> {

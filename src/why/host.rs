@@ -17,9 +17,9 @@ fn write_text(out: &mut dyn Write, HostExplanation { host, queues }: &HostExplan
     }
     for IdleSlots { queue, slots, free, conditions, passed_over } in queues {
         writeln!(out, "{queue}@{host}: {free} of {} free", count(*slots, "slot"))?;
-        conditions
-            .iter()
-            .try_for_each(|condition| writeln!(out, "  takes no new job: {}", one_line(&condition.message)))?;
+        for condition in conditions.iter() {
+            writeln!(out, "  takes no new job: {}", one_line(&condition.message))?;
+        }
         if *free > 0 && passed_over.is_empty() {
             writeln!(out, "  no job is ready to start")?;
         }

@@ -25,7 +25,8 @@ pub fn explain(out: &mut dyn Write, client: &mut Client, typed: &str, as_json: b
 }
 
 fn write_history(out: &mut dyn Write, job_history: &JobHistory) -> io::Result<()> {
-    let (job, runs) = (&job_history.detail.view.job, &job_history.detail.view.runs);
+    let job = &job_history.detail.view.job;
+    let runs = &job_history.detail.view.runs;
     let words = job_history.words();
     let submitted = clock::show(job.submitted);
     writeln!(out, "job {} (\"{}\") of {}, submitted {submitted}", job.id, job.spec.name, job.owner.user)?;
@@ -58,7 +59,10 @@ fn write_history(out: &mut dyn Write, job_history: &JobHistory) -> io::Result<()
         }
         write_limits(out, words, &first.limits, &first.allocation)?;
     }
-    job_history.removals.iter().try_for_each(|event| writeln!(out, "{}", job_history.removal(event)))
+    for event in &job_history.removals {
+        writeln!(out, "{}", job_history.removal(event))?;
+    }
+    Ok(())
 }
 
 fn write_limits(
@@ -76,28 +80,34 @@ fn write_limits(
 fn write_waiting(out: &mut dyn Write, words: &dyn Wording, waiting: &Waiting) -> io::Result<()> {
     let fit = &waiting.fit;
     let mut line = |label: &str, text: &str| writeln!(out, "  {label:<9} {}", one_line(text));
-    waiting
-        .hold_reasons
-        .iter()
-        .try_for_each(|hold_reason| line("because:", &reasons::hold_reason(words, hold_reason)))?;
+    for hold_reason in waiting.hold_reasons.iter() {
+        line("because:", &reasons::hold_reason(words, hold_reason))?;
+    }
     line(
         if waiting.hold_reasons.is_empty() && fit.allocation.is_none() { "because:" } else { "then:" },
         &reasons::deciding(words, fit),
     )?;
     if fit.allocation.is_none() {
         line("outlook:", if fit.possible { "it would fit if the cluster were idle" } else { reasons::NEVER })?;
-        fit.remedy.iter().try_for_each(|remedy| line("change:", &reasons::remedy(words, remedy)))?;
+        if let Some(remedy) = &fit.remedy {
+            line("change:", &reasons::remedy(words, remedy))?;
+        }
     }
-    reasons::ahead(waiting).iter().try_for_each(|ahead| line("place:", ahead))?;
-    reasons::forecast(waiting).iter().try_for_each(|forecast| line("forecast:", forecast))?;
+    if let Some(ahead) = &reasons::ahead(waiting) {
+        line("place:", ahead)?;
+    }
+    if let Some(forecast) = &reasons::forecast(waiting) {
+        line("forecast:", forecast)?;
+    }
     if !fit.funnel.is_empty() {
         line("hosts:", &format!("{} considered", fit.considered))?;
     }
     let mut left = fit.considered;
-    fit.funnel.iter().try_for_each(|stage| {
+    for stage in &fit.funnel {
         left = left.saturating_sub(stage.hosts);
-        line("", &format!("-{} ({left} left) {}", stage.hosts, reasons::stage(words, fit, stage)))
-    })
+        line("", &format!("-{} ({left} left) {}", stage.hosts, reasons::stage(words, fit, stage)))?;
+    }
+    Ok(())
 }
 
 fn running(run: &Run, now: Timestamp) -> String {
@@ -116,19 +126,22 @@ fn running(run: &Run, now: Timestamp) -> String {
         None if !run.confirmed => "placed, and its host has not yet said that it has it".into(),
         None => "running".into(),
     };
-    let (place, since) = (reasons::placement(&run.allocation), clock::show(run.started));
+    let place = reasons::placement(&run.allocation);
+    let since = clock::show(run.started);
     format!("{state}\n  in {place} since {since} ({})", (now - run.started).max(model::Span::ZERO))
 }
 
 fn circumstances(record: &Record) -> String {
-    let (place, ended) = (&record.instance, clock::show(record.ended));
+    let place = &record.instance;
+    let ended = clock::show(record.ended);
     if record.status.is_none() {
         return format!("was tried in {place} at {ended}");
     }
     let usage = record.all_steps.as_ref().map_or(&record.usage, |steps| &steps.usage);
     let place =
         if record.allocation.parts.len() > 1 { reasons::placement(&record.allocation) } else { place.to_string() };
-    let (length, cpu) = (record.ended - record.started, usage.cpu_us as f64 / 1e6);
+    let length = record.ended - record.started;
+    let cpu = usage.cpu_us as f64 / 1e6;
     let memory = ValueType::Memory.show_amount(model::Amount::whole(usage.max_rss_bytes));
     format!("ran in {place} for {length} until {ended}, with {cpu:.1} s of CPU and at most {memory} of memory in use")
 }

@@ -61,7 +61,8 @@ impl<L: Link> Client<L> {
         self.done_without_conflict(|client| {
             let detail = client.job(job, DetailQuery { payload: true, script: true, ..DetailQuery::default() })?;
             let old_payload = detail.payload.unwrap_or_default();
-            let (mut spec, mut payload) = (detail.view.job.spec.clone(), Payload::clone(&old_payload));
+            let mut spec = detail.view.job.spec.clone();
+            let mut payload = Payload::clone(&old_payload);
             change(&mut spec, &mut payload)?;
             let payload = (payload != *old_payload).then(|| Arc::new(payload));
             let old = &detail.view.job;
@@ -173,7 +174,9 @@ impl<L: Link> Client<L> {
     ) -> Result<(), E> {
         loop {
             let (records, next) = self.record_page(query.clone())?;
-            records.into_iter().try_for_each(&mut each)?;
+            for record in records {
+                each(record)?;
+            }
             let Some(next) = next else { return Ok(()) };
             query.after = next;
         }
@@ -242,7 +245,8 @@ impl<L: Link> Client<L> {
     }
 
     pub fn administer(&mut self, order: Administration) -> Result<()> {
-        self.done(&Request::Administer(order)).map(drop)
+        self.done(&Request::Administer(order))?;
+        Ok(())
     }
 
     pub fn reserve(&mut self, spec: ReservationSpec, verify_only: bool) -> Result<Arc<Reservation>> {
@@ -254,7 +258,8 @@ impl<L: Link> Client<L> {
     }
 
     pub fn delete_reservation(&mut self, id: ReservationId) -> Result<()> {
-        self.done(&Request::DeleteReservation(id)).map(drop)
+        self.done(&Request::DeleteReservation(id))?;
+        Ok(())
     }
 
     pub fn quotas(&mut self) -> Result<Vec<QuotaUse>> {

@@ -41,7 +41,8 @@ pub(crate) const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 
 /// Tries until there is no outage. The timeout runs from the first failure, since noticing one can take longer than that.
 pub(crate) fn retrying<T>(timeout: Duration, mut attempt: impl FnMut(bool) -> Result<T>) -> Result<T> {
-    let (mut result, since) = (attempt(false), Instant::now());
+    let mut result = attempt(false);
+    let since = Instant::now();
     while result.as_ref().is_err_and(Error::is_outage) && since.elapsed() < timeout {
         std::thread::sleep(RECONNECT_PAUSE);
         result = attempt(true);

@@ -33,7 +33,8 @@ impl Leader {
 }
 
 pub(crate) fn open(cell: &Cell) -> Result<(UnixStream, Option<Leader>)> {
-    let (host, root) = (wire::cell::host_name().map_err(Error::outage)?, cell.root().display());
+    let host = wire::cell::host_name().map_err(Error::outage)?;
+    let root = cell.root().display();
     let link = cell.master_socket(&host);
     let leader = Leader { target: link.read_link().ok(), link };
     let standby = |error| {

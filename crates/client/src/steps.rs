@@ -36,7 +36,8 @@ impl Steps {
             let mut client = Client::connect_to(cell.clone())?.with_exact_text(true);
             let detail = client.job(job, DetailQuery { payload: true, ..DetailQuery::default() })?;
             let run = detail.view.runs.iter().find(|run| task.is_none_or(|task| task == run.attempt.task));
-            let (latest, watched_on) = (run.map_or(0, |run| run.steps_started), client.generation());
+            let latest = run.map_or(0, |run| run.steps_started);
+            let watched_on = client.generation();
             Ok((Self { client, job, task, latest, started: BTreeMap::new(), watched_on }, detail))
         })
     }
@@ -51,7 +52,9 @@ impl Steps {
     }
 
     pub fn start(&mut self, host: Name, payload: Payload) -> Result<StepId> {
-        let (job, task, token) = (self.job, self.task, Some(new_token()));
+        let job = self.job;
+        let task = self.task;
+        let token = Some(new_token());
         let mut order = StepOrder { job, task, host, payload: payload.into(), token, repeated_since: None };
         let step = retrying(START_TIMEOUT, |is_retry| {
             if is_retry {

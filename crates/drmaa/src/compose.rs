@@ -56,7 +56,9 @@ pub fn submission(cell: &Cell, template: &Template, tasks: Option<TaskRange>) ->
     parsed.job.payload.command.arguments = template.get_vector(Vector::Arguments).unwrap_or_default().into();
     complete(&mut parsed, Tool::Qsub, cell, here)?;
     jsv::verify_on_client(&mut parsed, Tool::Qsub, cell)?;
-    parsed.warnings.drain(..).for_each(usage::warn);
+    for warning in parsed.warnings.drain(..) {
+        usage::warn(warning);
+    }
     parsed.job.spec.no_error_state = std::env::var_os("SGE_DRMAA_ALLOW_JOB_ERROR_STATE").is_none();
     Ok(parsed.into_submission()?)
 }

@@ -103,7 +103,9 @@ impl Session {
                 Error { code: Code::Authorization | Code::InvalidJob, diagnosis } => Code::Denied.because(diagnosis),
                 error => error,
             })?;
-        submitted.warnings.iter().for_each(usage::warn);
+        for warning in &submitted.warnings {
+            usage::warn(warning);
+        }
         let spec = &submission.spec;
         self.room.update(|session_jobs| session_jobs.add(submitted.job, spec.array, spec.tasks().into()));
         Ok((submitted.job, spec.array))
@@ -133,9 +135,9 @@ impl Session {
                 let own = records.iter().find(|record| record.step.attempt.task == task).cloned();
                 // Asking after each task of a bulk job then reads its records once.
                 self.room.update(|session_jobs| {
-                    records
-                        .into_iter()
-                        .for_each(|record| session_jobs.end(handle.job, record.step.attempt.task, Some(record)))
+                    for record in records {
+                        session_jobs.end(handle.job, record.step.attempt.task, Some(record));
+                    }
                 });
                 Ok(Outcome::of(own.as_deref()).into())
             }
@@ -193,7 +195,8 @@ impl Session {
         self.room.until(timeout, |session_jobs| {
             finished += awaited[finished..].iter().take_while(|&&target| !session_jobs.is_unfinished(target)).count();
             (finished == awaited.len()).then(|| {
-                for &target in awaited.iter().filter(|_| reap) {
+                let reaped = if reap { &awaited[..] } else { &[] };
+                for &target in reaped {
                     while session_jobs.reap(target).is_some() {}
                 }
             })

@@ -15,7 +15,7 @@ pub fn resolve(text: &BStr, now: Timestamp, local: &TimeZone) -> Result<Timestam
 }
 
 fn numbers(text: &str, separator: char) -> Option<Vec<i16>> {
-    let number = |part: &str| part.parse().ok().filter(|_| part.bytes().all(|byte| byte.is_ascii_digit()));
+    let number = |part: &str| if part.bytes().all(|byte| byte.is_ascii_digit()) { part.parse().ok() } else { None };
     text.split(separator).map(number).collect()
 }
 

@@ -31,7 +31,8 @@ impl State {
                 (true, true) => Self::UserAndSystemSuspended,
             });
         }
-        let (job, holds) = (&view.job, view.job.holds.on(task));
+        let job = &view.job;
+        let holds = view.job.holds.on(task);
         let is_early = job.spec.start_after.is_some_and(|time| time > now);
         let depends = job.waits_for_whole_jobs() || job.blocked.contains(task);
         job.waiting.contains(task).then(|| match (holds.user, holds.operator || holds.system || is_early || depends) {

@@ -88,18 +88,23 @@ pub struct Template {
 
 impl Template {
     pub fn set(&mut self, attribute: Scalar, value: &BStr) -> Result<()> {
-        let either = |one: &str, other: &str| match value == one || value == other {
-            true => Ok(()),
-            false => Err(Code::AttributeValue
-                .because(format_args!("{} is \"{one}\" or \"{other}\", not {value:?}", attribute.name()))),
+        let either = |one: &str, other: &str| {
+            if value == one || value == other {
+                Ok(())
+            } else {
+                Err(Code::AttributeValue
+                    .because(format_args!("{} is \"{one}\" or \"{other}\", not {value:?}", attribute.name())))
+            }
         };
         match attribute {
             Scalar::SubmissionState => either("drmaa_active", HOLD)?,
             Scalar::JoinFiles | Scalar::AsEffectiveUser => either("y", "n")?,
             Scalar::BlockEmail => either("0", "1")?,
-            Scalar::StartTime => start_time::resolve(value, clock::now(), clock::zone()).map(drop)?,
+            Scalar::StartTime => {
+                start_time::resolve(value, clock::now(), clock::zone())?;
+            }
             Scalar::HardWallclock | Scalar::SoftWallclock | Scalar::HardDuration | Scalar::SoftDuration => {
-                time_limit(value).map(drop)?
+                time_limit(value)?;
             }
             _ => {}
         }

@@ -80,7 +80,8 @@ impl WaitingRoom {
         mut answer: impl FnMut(&mut SessionJobs) -> Option<T>,
     ) -> Result<T> {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let (mut shared, mut is_newcomer) = (lock(&self.shared), true);
+        let mut shared = lock(&self.shared);
+        let mut is_newcomer = true;
         loop {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             if shared.is_closed {
@@ -134,7 +135,9 @@ impl WaitingRoom {
         for notice in listener.take_notices() {
             match notice {
                 Notice::Ended { job, tasks, record, .. } => {
-                    tasks.iter().for_each(|task| session_jobs.end(job, task, record.clone()))
+                    for task in tasks.iter() {
+                        session_jobs.end(job, task, record.clone());
+                    }
                 }
                 Notice::Gone(job) => session_jobs.close(job),
                 _ => {}

@@ -105,7 +105,8 @@ impl JobHistory {
     }
 
     pub fn removal(&self, event: &JobEvent) -> String {
-        let (tasks, time) = (self.tasks(&event.tasks), clock::show(event.time));
+        let tasks = self.tasks(&event.tasks);
+        let time = clock::show(event.time);
         match (&event.kind, &event.by) {
             (EventKind::Cancelled(why), _) => format!("{tasks}cancelled at {time}: {why}"),
             (_, Some(by)) => format!("{tasks}deleted at {time} by {by}"),
@@ -147,7 +148,9 @@ fn narrow(detail: &mut JobDetail, only: TaskRange) {
     job.waiting = job.waiting.within(only);
     detail.view.runs.retain(|run| only.contains(run.attempt.task));
     detail.delays.retain(|delay| only.contains(delay.step.attempt.task));
-    detail.waiting.take_if(|_| job.waiting.is_empty());
+    if job.waiting.is_empty() {
+        detail.waiting = None;
+    }
     if let Some(waiting) = &mut detail.waiting {
         waiting.hold_reasons.retain(|hold_reason| match hold_reason {
             HoldReason::Held { tasks, .. } => tasks.is_empty() || !tasks.within(only).is_empty(),

@@ -1,7 +1,7 @@
 //! Finding out which attempt's output a user means, and where its host would look for it.
 
 use client::{Client, Link, Result, require_tasks};
-use model::api::{DetailQuery, OutputQuery, Refusal, Stream};
+use model::api::{DetailQuery, JobDetail, OutputQuery, Refusal, Stream};
 use model::exec::Launch;
 use model::{JobId, TaskId, TaskRange};
 
@@ -15,7 +15,7 @@ pub fn query(
     let detail = client.job(id, DetailQuery { finished: true, payload: true, ..DetailQuery::default() })?;
     let job = &detail.view.job;
     require_tasks(job, task.map(TaskRange::single))?;
-    let Some(payload) = detail.payload.filter(|_| detail.private) else {
+    let JobDetail { payload: Some(payload), private: true, .. } = detail else {
         let owner = &job.owner.user;
         return Err(
             Refusal::Denied(format!("denied: only {owner} and managers may read the output of job {id}")).into()
@@ -32,7 +32,9 @@ pub fn query(
         })?;
     }
     Ok(latest.map(|(step, name, allocation)| {
-        let (owner, dialect, array) = (job.owner.clone(), job.spec.dialect, job.spec.array);
+        let owner = job.owner.clone();
+        let dialect = job.spec.dialect;
+        let array = job.spec.array;
         let submit_host = job.submit_host.clone();
         let queue = allocation.master().queue.clone();
         let launch = Launch { queue, step, owner, name, dialect, submit_host, array, allocation, ..Launch::default() };

@@ -26,8 +26,12 @@ pub struct Remark {
 impl fmt::Display for Remark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.file)?;
-        self.line.iter().try_for_each(|line| write!(f, ":{line}"))?;
-        self.field.iter().try_for_each(|field| write!(f, ": {field}"))?;
+        if let Some(line) = &self.line {
+            write!(f, ":{line}")?;
+        }
+        if let Some(field) = &self.field {
+            write!(f, ": {field}")?;
+        }
         write!(f, ": {}", self.message)
     }
 }

@@ -96,7 +96,10 @@ pub fn read_within_limit(source: impl Read) -> io::Result<Vec<u8>> {
 
 /// A few carriage returns are the script's own business, and so is an archive that is appended to it.
 fn foreign_line_end(text: &[u8]) -> Option<&'static str> {
-    let first = text.find_byte(b'\r').filter(|_| !text.contains(&0))?;
+    if text.contains(&0) {
+        return None;
+    }
+    let first = text.find_byte(b'\r')?;
     let Some(first_line_end) = text.find_byte(b'\n') else { return Some("\r") };
     let mostly = || text.find_iter("\r\n").count() * 2 > text.find_iter("\n").count();
     (first + 1 == first_line_end || mostly()).then_some("\r\n")

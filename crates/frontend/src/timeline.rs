@@ -46,7 +46,8 @@ impl Timeline {
         let is_meant =
             |entry: &Entry| entry.tasks.is_empty() || tasks.is_none_or(|tasks| !entry.tasks.within(tasks).is_empty());
         let mut running: HashSet<_> = view.runs.iter().map(|run| run.attempt.main_step()).collect();
-        let (mut attempts, mut omitted) = (VecDeque::new(), 0);
+        let mut attempts = VecDeque::new();
+        let mut omitted = 0;
         client.each_record_of(id, |record| {
             // A run that has ended since the job was read is among the records.
             running.remove(&record.step);
@@ -60,7 +61,11 @@ impl Timeline {
         // An execution host's clock may be behind the master's.
         entries[1..].sort_by_key(|entry| entry.time);
         omitted += entries.drain(1..entries.len().saturating_sub(most).max(1)).count();
-        entries.iter_mut().filter(|_| view.job.spec.array.is_none()).for_each(|entry| entry.tasks = TaskSet::default());
+        if view.job.spec.array.is_none() {
+            for entry in &mut entries {
+                entry.tasks = TaskSet::default();
+            }
+        }
         Ok(Self { entries, omitted })
     }
 }
@@ -82,7 +87,8 @@ pub fn start(run: &Run) -> Entry {
 
 /// Its start and its end.
 fn attempt(record: &Record) -> [Entry; 2] {
-    let (task, how) = (record.step.attempt.task, ending_of(record));
+    let task = record.step.attempt.task;
+    let how = ending_of(record);
     let how = format!("{how}, after {}", record.ended - record.started);
     let [start, end] = match record.step.step {
         0 => [("started", format!("started on {}", placement(&record.allocation))), ("ended", how)],

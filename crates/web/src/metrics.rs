@@ -35,13 +35,15 @@ pub fn routes() -> Router<Arc<Site>> {
 }
 
 async fn ready(State(site): State<Arc<Site>>) -> Result<&'static str, Problem> {
-    ping(&site, READY_WITHIN).await.map(|()| "ready\n")
+    ping(&site, READY_WITHIN).await?;
+    Ok("ready\n")
 }
 
 /// The answer passes through the cluster's thread and the queue of commits, so it shows that neither is stuck.
 async fn ping(site: &Site, timeout: Duration) -> Result<(), Problem> {
     let late = |_| Problem::unavailable(format!("the master did not answer within {} s", timeout.as_secs()));
-    tokio::time::timeout(timeout, site.ask(None, Request::Ping)).await.map_err(late)?.map(drop)
+    tokio::time::timeout(timeout, site.ask(None, Request::Ping)).await.map_err(late)??;
+    Ok(())
 }
 
 async fn scrape(State(site): State<Arc<Site>>) -> Answered {
@@ -52,7 +54,8 @@ async fn scrape(State(site): State<Arc<Site>>) -> Answered {
             let Reply::Overview(overview) = site.ask(None, Request::Overview { trend: false }).await? else {
                 return Err(Problem::mismatch());
             };
-            let (mut registry, mut text) = (Registry::with_prefix("gridmill"), String::new());
+            let mut registry = Registry::with_prefix("gridmill");
+            let mut text = String::new();
             registry.register_collector(Box::new(Figures(*overview)));
             text::encode(&mut text, &registry).map_err(Problem::internal)?;
             last.insert((Instant::now(), text))

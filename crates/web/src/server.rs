@@ -45,7 +45,8 @@ pub async fn run(
     limits: &watch::Receiver<UserLimits>,
 ) {
     let (address, listener, tls) = loop {
-        let (cell, own) = (cell.clone(), settings.clone());
+        let cell = cell.clone();
+        let own = settings.clone();
         let opened = spawn_blocking(move || open(&cell, &own)).await.unwrap_or_else(|error| Err(error.into()));
         match opened.and_then(|(socket, tls)| Ok((socket.local_addr()?, TcpListener::from_std(socket)?, tls))) {
             Ok(opened) => break opened,

@@ -160,9 +160,12 @@ impl User {
         work: impl FnOnce(&mut Client<Inside>) -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
         let place = self.site.workers.clone().acquire_owned().await.map_err(Problem::internal)?;
-        let (site, caller, runtime) = (self.site.clone(), self.token.caller.clone(), Handle::current());
+        let site = self.site.clone();
+        let caller = self.token.caller.clone();
+        let runtime = Handle::current();
         let worker = tokio::task::spawn_blocking(move || {
-            let (cell, _place) = (site.cell.clone(), place);
+            let cell = site.cell.clone();
+            let _place = place;
             work(&mut Client::inside(cell, move |request| {
                 runtime.block_on(site.master.ask(Some(caller.clone()), request))
             }))

@@ -37,7 +37,7 @@ fn without_effect(attribute: &str) -> Disposition {
 }
 
 pub fn of(kind: Kind, file: &Source, reading: &Reading) -> Vec<ImportedSetting> {
-    let one = reading.objects.first().filter(|_| !matches!(kind, Kind::Complex) && reading.objects.len() == 1);
+    let one = if !matches!(kind, Kind::Complex) && reading.objects.len() == 1 { reading.objects.first() } else { None };
     let is_list = matches!(kind, Kind::AdminHost | Kind::SubmitHost | Kind::Manager | Kind::Operator);
     let owner = match one {
         _ if kind == Kind::Complex => "complexes".into(),
@@ -47,8 +47,10 @@ pub fn of(kind: Kind, file: &Source, reading: &Reading) -> Vec<ImportedSetting> 
     let mut settings = Vec::new();
     let mut note =
         |name: &str, value: &str, disposition| settings.push(ImportedSetting::new(&owner, name, value, disposition));
-    for line in file.lines().iter().filter(|_| is_list) {
-        note(&line.text, "", renamed(&line.text, &ObjectKey::typed(kind, &line.text).name));
+    if is_list {
+        for line in file.lines() {
+            note(&line.text, "", renamed(&line.text, &ObjectKey::typed(kind, &line.text).name));
+        }
     }
     let written = |number| file.line(number).map_or("", |line| line.key_and_value().1);
     for FieldReading { line, name, value } in &reading.fields {
@@ -91,11 +93,13 @@ fn parameters(object: &Object, attribute: &str, value: &str, note: &mut impl FnM
 /// Spelling aside, reading changes a value only by taking the domain off its hosts.
 fn renamed(written: &str, read: &str) -> Disposition {
     let words = |text| str::split(text, [' ', '\t', ',', '=', '[', ']']).collect::<std::collections::BTreeSet<_>>();
-    let (before, after) = (words(written), words(read));
+    let before = words(written);
+    let after = words(read);
     let is_host = |word: &&&str| word.contains('.') && word.parse::<f64>().is_err();
-    match before.difference(&after).filter(is_host).any(|word| after.contains(short_host_name(word).as_str())) {
-        true => Disposition::Translated(read.into()),
-        false => Disposition::CarriedOver,
+    if before.difference(&after).filter(is_host).any(|word| after.contains(short_host_name(word).as_str())) {
+        Disposition::Translated(read.into())
+    } else {
+        Disposition::CarriedOver
     }
 }
 

@@ -130,7 +130,8 @@ impl Site for Live {
         let spool = spool.with_context(|| format!("{} has no qmaster_spool_dir", bootstrap.path().display()))?.1;
         let (noted, setting) = sequence_number(Path::new(spool))?;
         // The qmaster writes that file only now and then. A default in sge_qstat must hide no job.
-        let (jobs, reservations) = (self.numbers("qstat", &["-s", "prs"])?, self.numbers("qrstat", &[])?);
+        let jobs = self.numbers("qstat", &["-s", "prs"])?;
+        let reservations = self.numbers("qrstat", &[])?;
         let left = [
             ("waiting or running", jobs.len(), "they stay in Grid Engine; when they have ended, use --accounting-only"),
             ("advance reservations", reservations.len(), "they stay in Grid Engine; make them again with qrsub"),
@@ -146,7 +147,9 @@ impl Site for Live {
         let mut questions: Vec<_> = WHOLE.iter().map(|&(kind, show)| (kind, show, None)).collect();
         for &(kind, list, show) in LISTED {
             let mut names = self.lines("qconf", &[list])?;
-            names.extend((kind == Kind::ExecHost).then(|| GLOBAL_HOST.into()));
+            if kind == Kind::ExecHost {
+                names.push(GLOBAL_HOST.into());
+            }
             questions.extend(names.into_iter().map(|name| (kind, show, Some(name))));
         }
         let bar = progress::bar(questions.len() as u64, "qconf {wide_bar} {pos} of {len}, {eta} left");

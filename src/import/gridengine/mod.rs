@@ -86,7 +86,9 @@ pub fn read(arguments: &Arguments, current: &Config, master: &Name) -> anyhow::R
             source.settings.push(ImportedSetting::new("accounting", "file", rotated.display(), disposition));
         }
         let exists = usual.try_exists().with_context(|| format!("cannot read {}", usual.display()))?;
-        source.accounting.extend(exists.then_some(usual));
+        if exists {
+            source.accounting.push(usual);
+        }
     }
     Ok(source)
 }

@@ -16,7 +16,8 @@ const GRID_ENGINE_PARAMETERS: [&str; 4] = [
 
 pub fn keep(wanted: &mut Wanted, current: &Config, master: &Name) -> anyhow::Result<Vec<ImportedSetting>> {
     let importer = nix::unistd::User::from_uid(nix::unistd::geteuid())?.map(|user| user.name);
-    let (theirs, mut settings) = (wanted.config(), Vec::new());
+    let theirs = wanted.config();
+    let mut settings = Vec::new();
     let mut kept = |what: &dyn std::fmt::Display, why: &str| {
         settings.push(ImportedSetting::new(
             "this cell",

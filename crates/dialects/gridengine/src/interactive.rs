@@ -49,7 +49,8 @@ fn run(tool: Tool, help: &Help, arguments: &[OsString], out: &mut dyn Write) -> 
         return Ok(status);
     }
     let session = prepare(&mut parsed, &cell)?;
-    let (spec, validation) = (parsed.job.spec.clone(), parsed.client_options.validation);
+    let spec = parsed.job.spec.clone();
+    let validation = parsed.client_options.validation;
     let talks = parsed.client_options.verbose || tool == Tool::Qlogin;
     let mut watcher = Watcher::new(Client::connect_to(cell)?);
     let submitted = match watcher.submit(parsed.into_submission()?) {
@@ -96,7 +97,9 @@ fn inherit(mut parsed: ParsedJob, line: CommandLine, cell: Cell) -> Result<u8> {
         ..Command::default()
     };
     let passed = std::mem::replace(environment, parent.environment.clone()).variables;
-    passed.iter().for_each(|it| notation::set_variable(&mut environment.variables, &it.name, &it.value));
+    for it in passed.iter() {
+        notation::set_variable(&mut environment.variables, &it.name, &it.value);
+    }
 
     let session = prepare(&mut parsed, &cell)?;
     let step = steps.start(host.clone(), parsed.job.payload);
@@ -110,8 +113,11 @@ fn inherit(mut parsed: ParsedJob, line: CommandLine, cell: Cell) -> Result<u8> {
 fn prepare(parsed: &mut ParsedJob, cell: &Cell) -> Result<InteractiveSession> {
     let Payload { command, script, environment } = &mut parsed.job.payload;
     // A task's variables are mostly its job's, whose wrapper is not its own.
-    let passed =
-        Variable::find(&environment.variables, "QRSH_WRAPPER").filter(|_| !parsed.client_options.inherit).cloned();
+    let passed = if !parsed.client_options.inherit {
+        Variable::find(&environment.variables, "QRSH_WRAPPER").cloned()
+    } else {
+        None
+    };
     let wrapper = passed.or_else(|| Some(std::env::var_os("QRSH_WRAPPER")?.into_vec().into()));
     if let Some(wrapper) = wrapper.filter(|it| !it.is_empty() && !command.program.is_empty() && script.is_none()) {
         command.arguments.insert(0, std::mem::replace(&mut command.program, wrapper));

@@ -32,7 +32,9 @@ impl Attributes {
     }
 
     pub fn maybe(&mut self, name: &str, value: Option<impl ToString>) {
-        value.into_iter().for_each(|value| self.add(name, value));
+        if let Some(value) = value {
+            self.add(name, value);
+        }
     }
 
     pub fn time(&mut self, name: &str, time: impl Into<Option<Timestamp>>) {
@@ -61,7 +63,9 @@ impl Attributes {
         let group = |name: &'_ str| name.split_once('.').map(|(group, _)| group.to_owned());
         for run in self.0.chunk_by(|a, b| group(&a.0) == group(&b.0)) {
             let group = group(&run[0].0);
-            group.iter().try_for_each(|group| write!(out, "<{group}>"))?;
+            if let Some(group) = &group {
+                write!(out, "<{group}>")?;
+            }
             for (name, value) in run {
                 let tag = name.split_once('.').map_or(name.as_str(), |(_, tag)| tag);
                 let text = match value {
@@ -70,7 +74,9 @@ impl Attributes {
                 };
                 write!(out, "<{tag}>{text}</{tag}>")?;
             }
-            group.iter().try_for_each(|group| write!(out, "</{group}>"))?;
+            if let Some(group) = &group {
+                write!(out, "</{group}>")?;
+            }
         }
         Ok(())
     }
@@ -107,17 +113,19 @@ mod tests {
 
     #[test]
     fn long_values_break_after_a_comma_or_else_within_a_word() {
-        let (short, long) = ("a".repeat(40), "b".repeat(80));
+        let short = "a".repeat(40);
+        let long = "b".repeat(80);
         assert_eq!(wrapped(&format!("{short},{short}"), 20), format!("{short},\n\t{short}"));
         assert_eq!(wrapped(&long, 20), format!("{}\n\t{}", &long[..59], &long[59..]));
     }
 
     #[test]
     fn xml_nests_dotted_names_and_keeps_text_on_one_line() {
-        let (mut attributes, mut out) = (Attributes::default(), Vec::new());
-        [("a", "<&\n"), ("r.x", "1"), ("r.y", "2"), ("r.<z>", "3"), ("b", "")]
-            .into_iter()
-            .for_each(|(name, text)| attributes.add(name, text));
+        let mut attributes = Attributes::default();
+        let mut out = Vec::new();
+        for (name, text) in [("a", "<&\n"), ("r.x", "1"), ("r.y", "2"), ("r.<z>", "3"), ("b", "")] {
+            attributes.add(name, text);
+        }
         attributes.time("t", Timestamp::from_seconds(5));
         attributes.write_xml(&mut out).unwrap();
         assert_eq!(String::from_utf8(out).unwrap(), "<a>&lt;&amp;&#10;</a><r><x>1</x><y>2</y><_z_>3</_z_></r><t>5</t>");

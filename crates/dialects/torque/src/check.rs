@@ -45,7 +45,7 @@ fn is_mauis(line: &[u8]) -> bool {
 fn site_file(
     kind: &'static str,
     file: &TextFile,
-    read: fn(&import::File, &mut import::Importer) -> Vec<import::Reading>,
+    read: fn(&import::File, &mut import::Importer) -> Vec<import::file::Reading>,
 ) -> FileReport {
     let mut report = blank(kind);
     let mut importer = import::Importer::new(&model::config::Config::new_cell("server", "root"));
@@ -71,7 +71,8 @@ fn remark(path: &Path, line: Option<usize>, message: impl ToString) -> Remark {
 }
 
 pub(crate) fn script(path: &Path, text: &[u8]) -> FileReport {
-    let (mut report, mut parsed) = (blank("PBS script"), ParsedJob::new());
+    let mut report = blank("PBS script");
+    let mut parsed = ParsedJob::new();
     let script = match Script::new(&Torque, path, text.to_vec()) {
         Ok(script) => script,
         Err(error) => return FileReport { errors: vec![remark(path, None, error)], ..report },
@@ -110,7 +111,10 @@ fn doubt(flag: char, value: &[u8]) -> Option<String> {
     if value.contains(&b'<') && value.contains(&b'>') {
         return Some(format!("\"{}\" looks like a placeholder that was not filled in", value.as_bstr()));
     }
-    let name = variables_in(value).next().filter(|_| !"oed".contains(flag))?;
+    if "oed".contains(flag) {
+        return None;
+    }
+    let name = variables_in(value).next()?;
     Some(format!("no shell reads this line, so ${name} stays as it is"))
 }
 

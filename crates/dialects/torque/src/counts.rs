@@ -67,11 +67,15 @@ impl Counts {
             values.iter().partition(|(name, _)| ["queue_type", "scheduling"].contains(&name.as_str()));
         let mut all = Attributes::default();
         all.maybe("server_state", (queue == WHOLE_CLUSTER).then(|| server_state(config)));
-        first.into_iter().for_each(|(name, value)| all.add(name, value));
+        for (name, value) in first {
+            all.add(name, value);
+        }
         all.add("total_jobs", tasks.total());
         let states = format!("Transit:0 Queued:{queued} Held:{held} Waiting:{waiting} Running:{running}");
         all.add("state_count", format_args!("{states} Exiting:{exiting} Complete:{complete}"));
-        rest.into_iter().for_each(|(name, value)| all.add(name, value));
+        for (name, value) in rest {
+            all.add(name, value);
+        }
         all
     }
 }

@@ -152,10 +152,8 @@ pub fn conclude(command: &str, arguments: &[OsString], out: &mut dyn Write, main
         writeln!(out, "Version: {FOLLOWED_VERSION}\nGridmill: {}", wire::VERSION)?;
         return Ok(0);
     }
-    main(arguments, out).or_else(|error| match error.is::<std::io::Error>() {
-        true => Err(error),
-        false => Ok(report(command, Fault::of(error))),
-    })
+    main(arguments, out)
+        .or_else(|error| if error.is::<std::io::Error>() { Err(error) } else { Ok(report(command, Fault::of(error))) })
 }
 
 /// Prints a fault, and returns its status.

@@ -87,7 +87,7 @@ pub fn is_of(id: &str, server: &str) -> bool {
 
 /// A number with no sign.
 pub fn digits<T: std::str::FromStr>(text: &str) -> Option<T> {
-    text.parse().ok().filter(|_| text.bytes().all(|byte| byte.is_ascii_digit()))
+    if text.bytes().all(|byte| byte.is_ascii_digit()) { text.parse().ok() } else { None }
 }
 
 /// `1,10,50-100`

@@ -148,7 +148,7 @@ impl Site {
         let foremost = self.tally(view).into_iter().min_by_key(|(_, state, _)| *state);
         let (queue, state, _) = foremost.unwrap_or_else(|| (self.queue_at_end(job), State::Complete, 0));
         let record = records.iter().rfind(|record| record.is_final && !is_array).map(Arc::as_ref);
-        let run = view.runs.first().filter(|_| !is_array).map(Arc::as_ref);
+        let run = if !is_array { view.runs.first().map(Arc::as_ref) } else { None };
         Entry {
             view,
             id: Id::new(job.id, is_array, None),
@@ -245,8 +245,11 @@ impl<'a> Entry<'a> {
     }
 
     pub fn usage(&self) -> Option<Usage> {
-        let summed =
-            self.job().ran.as_ref().filter(|_| self.job().spec.array.is_none() && self.state == State::Complete);
+        let summed = if self.job().spec.array.is_none() && self.state == State::Complete {
+            self.job().ran.as_ref()
+        } else {
+            None
+        };
         let summed = summed.map(|ran| Usage { cpu_us: ran.cpu_us, ..Usage::default() });
         self.run.map(|run| run.total_usage().unwrap_or_default()).or(self.record.map(|record| record.usage)).or(summed)
     }

@@ -71,7 +71,9 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     if line.has('E') {
         parsed.job.payload.environment.variables.extend(frontend::builder::inherited_variables());
     }
-    line.options.iter().filter(|(flag, _)| *flag == 'e').try_for_each(|(_, list)| parsed.apply('v', list))?;
+    for (_, list) in line.options.iter().filter(|(flag, _)| *flag == 'e') {
+        parsed.apply('v', list)?;
+    }
 
     // An interactive job has no files for the output to go to.
     let carries_output = line.has('o') || detail.view.job.spec.interactive;
@@ -81,10 +83,10 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
             batch.iter().zip(run_copies(&mut steps, &parsed.job.payload, batch, carries_output)?)
         {
             let code = exit.map_or(1, |exit| exit.shell_code() as u8);
-            match exit.filter(|_| failure.is_none()) {
-                Some(ExitStatus::Code(0)) if !line.has('v') => {}
-                Some(_) => complain(format_args!("pbsdsh: task {} exit status {code}", place.number)),
-                None => complain(format_args!(
+            match (exit, &failure) {
+                (Some(ExitStatus::Code(0)), None) if !line.has('v') => {}
+                (Some(_), None) => complain(format_args!("pbsdsh: task {} exit status {code}", place.number)),
+                _ => complain(format_args!(
                     "pbsdsh: task {} on {}: {}",
                     place.number,
                     place.host,
@@ -139,7 +141,11 @@ fn run_copies(steps: &mut Steps, common: &Payload, places: &[Processor], carries
 }
 
 fn carry(mut listener: Listener, all_ended: std::os::fd::BorrowedFd) -> io::Result<()> {
-    let (output, errors) = (io::stdout(), io::stderr());
+    let output = io::stdout();
+    let errors = io::stderr();
     let user = UserSide { input: None, output: output.as_fd(), errors: errors.as_fd(), terminal: false, signals: None };
-    listener.accept(&[all_ended])?.map_or(Ok(()), |session| session.run(user).map(drop))
+    if let Some(session) = listener.accept(&[all_ended])? {
+        session.run(user)?;
+    }
+    Ok(())
 }

@@ -64,9 +64,10 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let mut server = Server::connect()?;
     server.must_be(&line.value('s').unwrap_or_default())?;
     let (site, status) = server.survey(nodes::query())?;
-    let (all, mut failure) = (site.nodes(&status), 0);
+    let all = site.nodes(&status);
+    let mut failure = 0;
     let mut fail = |fault: Fault| failure = if line.has('q') { fault.status } else { report("pbsnodes", fault) };
-    let mut chosen: Vec<&Node> = all.iter().filter(|_| names.is_empty()).collect();
+    let mut chosen: Vec<&Node> = if names.is_empty() { all.iter().collect() } else { Vec::new() };
     for name in &names {
         let is_meant = |node: &&Node| match name.strip_prefix(':') {
             Some(property) => node.labels.properties.iter().any(|own| own == property),
@@ -85,10 +86,11 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         mark(&mut server, &chosen, &line).unwrap_or_else(fail);
     } else if line.has('l') {
         for node in chosen.into_iter().filter(|node| is_in(node, state.as_deref())) {
-            let (name, states) = (node.name(), node.states().join(","));
-            match node.note().filter(|_| line.has('n')) {
-                Some(note) => writeln!(out, "{name:<20.20} {states:<26.26} {}", printed_value(&note))?,
-                None => writeln!(out, "{name:<20.20} {states}")?,
+            let name = node.name();
+            let states = node.states().join(",");
+            match node.note() {
+                Some(note) if line.has('n') => writeln!(out, "{name:<20.20} {states:<26.26} {}", printed_value(&note))?,
+                _ => writeln!(out, "{name:<20.20} {states}")?,
             }
         }
     } else if line.has('x') {
@@ -137,7 +139,8 @@ fn mark(server: &mut Server, nodes: &[&Node], line: &Arguments) -> Result<(), Fa
         Ok(nodes.iter().map(marked).collect())
     })?;
     // It may be out of service in Grid Engine's ways too.
-    for action in [QueueAction::Enable, QueueAction::ClearError].into_iter().filter(|_| clears) {
+    let actions: &[QueueAction] = if clears { &[QueueAction::Enable, QueueAction::ClearError] } else { &[] };
+    for &action in actions {
         let shut =
             nodes.iter().filter(|node| action == QueueAction::ClearError || !node.labels.offline && node.is_offline());
         server.client.control_queues(shut.map(|node| format!("*@{}", node.name()).into()).collect(), action)?;

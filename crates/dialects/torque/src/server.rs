@@ -42,7 +42,8 @@ impl Server {
     /// The queue of `queue`, `@server` or `queue@server`.
     pub fn queue_of<'a>(&self, destination: &'a str) -> Result<Option<&'a str>, Fault> {
         let (queue, server) = destination.split_once('@').unwrap_or((destination, ""));
-        self.must_be(server).map(|()| Some(queue).filter(|queue| !queue.is_empty()))
+        self.must_be(server)?;
+        Ok(Some(queue).filter(|queue| !queue.is_empty()))
     }
 
     /// Torque takes any priority from anyone. One above 0, and above what the job had, counts only from an operator.

@@ -44,7 +44,8 @@ type Row = (Timestamp, char, String);
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
     let width = line.number::<usize>('w')?.map(|columns| columns.saturating_sub(INDENT).max(1));
-    let (mut server, mut status) = (Server::connect()?, 0);
+    let mut server = Server::connect()?;
+    let mut status = 0;
     for name in line.names() {
         let traced = server.read_id(&name).and_then(|id| Ok((id, rows(&mut server, id).map_err(Fault::of)?)));
         let (id, rows) = match traced {
@@ -88,7 +89,7 @@ fn rows(server: &mut Server, id: Id) -> Result<Vec<Row>> {
     for event in server.client.events(id.job)? {
         let by = event.by.as_ref().map(|by| format!(" at request of {by}")).unwrap_or_default();
         if event.tasks.is_empty() || id.member().is_none_or(|member| event.tasks.contains(member)) {
-            let requestor = event.by.clone().filter(|_| event.kind == EventKind::Deleted);
+            let requestor = if event.kind == EventKind::Deleted { event.by.clone() } else { None };
             let entry = frontend::timeline::logged(event);
             rows.push((entry.time, 'S', format!("Job {}{by}", entry.message)));
             rows.extend(requestor.map(|by| (entry.time, 'A', format!("requestor={by}"))));
@@ -96,7 +97,8 @@ fn rows(server: &mut Server, id: Id) -> Result<Vec<Row>> {
     }
     let ran = |allocation| format!("Job Run at request of root@{} on {}", site.server, exec_host(allocation));
     for record in records {
-        let (status, failure) = (record.status, record.failure.as_ref());
+        let status = record.status;
+        let failure = record.failure.as_ref();
         rows.extend([
             (record.started, 'S', ran(&record.allocation)),
             (record.started, 'A', accounting::started(record)),
@@ -114,7 +116,8 @@ fn rows(server: &mut Server, id: Id) -> Result<Vec<Row>> {
 }
 
 fn folded(text: &str, width: usize) -> String {
-    let (mut folded, mut column) = (String::new(), 0);
+    let mut folded = String::new();
+    let mut column = 0;
     for word in text.split_whitespace() {
         if column > 0 && column + word.len() >= width {
             (folded, column) = (folded + "\n" + &" ".repeat(INDENT), 0);

@@ -72,7 +72,10 @@ pub fn instant(local: DateTime) -> Option<Timestamp> {
 pub fn date(text: &str, now: DateTime) -> Result<DateTime, String> {
     let read = || {
         let (main, second) = text.split_once('.').unwrap_or((text, "00"));
-        digits::<u64>(main).filter(|_| matches!(main.len(), 4 | 6 | 8 | 10 | 12) && second.len() == 2)?;
+        digits::<u64>(main)?;
+        if !matches!(main.len(), 4 | 6 | 8 | 10 | 12) || second.len() != 2 {
+            return None;
+        }
         let field = |from_end: usize| digits::<i8>(main.get(main.len().checked_sub(2 * from_end + 2)?..)?.get(..2)?);
         let time = Time::new(field(1)?, field(0)?, digits(second)?, 0).ok()?;
         let partial = match (field(5), field(4), field(3), field(2)) {
@@ -96,7 +99,9 @@ mod tests {
     #[test]
     fn times_count_from_the_right() {
         let times = [("3600", 3600), ("45:00", 2700), ("1:0:0", 3600), ("00:10:00:00", 36_000), ("90:00.6", 5401)];
-        times.into_iter().for_each(|(text, seconds)| assert_eq!(time(text), Ok(seconds), "{text}"));
+        for (text, seconds) in times {
+            assert_eq!(time(text), Ok(seconds), "{text}");
+        }
         assert!(
             ["", "1h", "1::0", "1:1:1:1:1", "-5", "1.x", "99999999999999999999"].iter().all(|it| time(it).is_err())
         );

@@ -28,7 +28,8 @@ export! {
     }
 
     fn drmaa_delete_job_template(template: Option<Box<Mutex<Template>>>) {
-        required(template, "the job template").map(drop)
+        required(template, "the job template")?;
+Ok(())
     }
 
     fn drmaa_set_attribute(template: TemplatePointer, name: Text, value: Text) {

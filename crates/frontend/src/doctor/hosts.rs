@@ -51,7 +51,9 @@ pub fn health(config: &Config, status: &Status) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut about = |hosts: &[Name], severity: Severity, check, evidence: String, fix: &str| {
         let subject = format!("host {}", some_of(hosts));
-        findings.extend((!hosts.is_empty()).then(|| severity.finding(check, subject, evidence, fix)));
+        if !hosts.is_empty() {
+            findings.push(severity.finding(check, subject, evidence, fix));
+        }
     };
     let limit = &config.global.max_unheard;
     let is_overdue = |view: &HostView| view.last_heard.is_some_and(|heard| status.now - heard > limit.value);
@@ -181,9 +183,12 @@ pub fn capped_by_adjustments(words: &dyn Wording, config: &Config, hosts: &[Host
 
 /// Whether an enabled quota gives each host, or this one, a limit on its slots over all queues and users.
 fn has_slot_quota(config: &Config, host: &Name) -> bool {
-    let covers = |entry: &str| match entry.starts_with('@') {
-        true => config.resolve_hosts(&[entry.into()]).contains(host),
-        false => model::pattern::wildcard(entry, host),
+    let covers = |entry: &str| {
+        if entry.starts_with('@') {
+            config.resolve_hosts(&[entry.into()]).contains(host)
+        } else {
+            model::pattern::wildcard(entry, host)
+        }
     };
     let mut rules = config.quota_sets.iter().filter(|set| set.enabled).flat_map(|set| &set.rules);
     rules.any(|rule| {

@@ -50,7 +50,8 @@ pub fn wait_on_errors(words: &dyn Wording, status: &Status) -> Vec<Finding> {
     let successors =
         grouped(jobs().flat_map(|job| job.predecessors.iter().map(|predecessor| (predecessor.job, job.id))));
     let finding = |job: &Job| {
-        let (error, waiting) = (job.errors.values().next()?, successors.get(&job.id)?);
+        let error = job.errors.values().next()?;
+        let waiting = successors.get(&job.id)?;
         let evidence = format!("It waits for job {}, which is in the error state: {error}", job.id);
         let fix = words.command(Action::ClearJobErrors(&[job.id]));
         Some(Serious.finding("job-waits-on-error", format_args!("job {}", some_of(waiting)), evidence, fix))

@@ -101,7 +101,8 @@ pub fn examine(client: &mut Client<impl Link>, words: &dyn Wording) -> client::R
 
 /// Everyone's, the oldest first.
 fn waiting_jobs(client: &mut Client<impl Link>) -> client::Result<Vec<JobView>> {
-    let (mut jobs, mut before) = (Vec::new(), None);
+    let mut jobs = Vec::new();
+    let mut before = None;
     loop {
         let page = client.page(PageQuery { before, limit: JOBS_PER_REQUEST, ..PageQuery::default() })?;
         jobs.extend(page.jobs.into_iter().filter(|view| !view.job.waiting.is_empty()));
@@ -184,6 +185,8 @@ impl<'a> Host<'a> {
 /// Hosts and jobs with the same trouble make one finding.
 fn grouped<K: Ord, V>(pairs: impl IntoIterator<Item = (K, V)>) -> BTreeMap<K, Vec<V>> {
     let mut groups = BTreeMap::<K, Vec<V>>::new();
-    pairs.into_iter().for_each(|(key, value)| groups.entry(key).or_default().push(value));
+    for (key, value) in pairs {
+        groups.entry(key).or_default().push(value);
+    }
     groups
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use model::accounting::{self, ExitStatus, Failure, Record};
 use model::api::{JobDetail, JobView, TaskState};
+use model::job::JobSpec;
 use model::job::{Allocation, ResourceSpec, Restart, Run, Shape, WaitState};
 use model::{Name, NameValue, Span, TaskRange, TaskSet, Timestamp, Value};
 use serde::Serialize;
@@ -146,7 +147,9 @@ impl Job {
         let mut all = Self::listed(&detail.view, now);
         let reasons = reasons::of_job(detail);
         let is_waiting = |job: &&mut Self| matches!(job.state, State::Waiting | State::Held | State::Error);
-        all.iter_mut().filter(is_waiting).for_each(|job| job.reasons.clone_from(&reasons));
+        for job in all.iter_mut().filter(is_waiting) {
+            job.reasons.clone_from(&reasons);
+        }
         all
     }
 
@@ -195,24 +198,69 @@ impl Job {
 
     /// A whole job that is over. How each attempt ended is in its records.
     pub fn finished(view: &JobView) -> Self {
-        let (spec, ended) = (&view.job.spec, view.job.ended.map(Time));
+        let spec = &view.job.spec;
+        let ended = view.job.ended.map(Time);
         Self { state: State::Finished, priority: None, ended, ..Self::queued(view, &spec.resources, spec.array) }
     }
 
     fn queued(view: &JobView, resources: &ResourceSpec, tasks: impl IntoIterator<Item = TaskRange>) -> Self {
         let job = &view.job;
+        // With no `..`, a new field of a job does not compile until it is shown here or left out.
+        let JobSpec {
+            ref name,
+            array,
+            ref account,
+            dialect: _,
+            lifecycle: _,
+            resources: _,
+            max_running: _,
+            start_after: _,
+            dependencies: _,
+            unnamed_predecessors: _,
+            context: _,
+            mail: _,
+            rerun: _,
+            notify: _,
+            interactive: _,
+            checkpoint_when: _,
+            no_error_state: _,
+            session: _,
+        } = job.spec;
+        let ResourceSpec {
+            ref hard,
+            ref hard_queues,
+            ref shape,
+            ref project,
+            priority,
+            soft: _,
+            soft_queues: _,
+            master_queues: _,
+            totals: _,
+            properties: _,
+            needs: _,
+            whole_hosts: _,
+            written: _,
+            checkpoint: _,
+            reservation: _,
+            reserve: _,
+            immediate: _,
+            job_share: _,
+            override_tickets: _,
+            deadline: _,
+            binding: _,
+        } = *resources;
         Self {
             id: job.id.0,
-            tasks: job.spec.array.map(|_| tasks.into_iter().map(Tasks::from).collect()),
-            name: job.spec.name.clone(),
+            tasks: array.map(|_| tasks.into_iter().map(Tasks::from).collect()),
+            name: name.clone(),
             owner: job.owner.user.clone(),
             group: job.owner.group.clone(),
-            project: resources.project.clone(),
-            account: job.spec.account.clone(),
+            project: project.clone(),
+            account: account.clone(),
             priority: Some(view.priority),
-            posix_priority: resources.priority,
+            posix_priority: priority,
             submitted: Some(Time(job.submitted)),
-            requests: Requests::new(&resources.hard, &resources.hard_queues, &resources.shape),
+            requests: Requests::new(hard, hard_queues, shape),
             slots: resources.slot_bounds().min,
             ..Self::default()
         }
@@ -272,7 +320,8 @@ impl From<&Record> for Outcome {
             Some(ExitStatus::Signal(signal)) => Some(signal),
             _ => None,
         };
-        let (mut deleted_by, mut limit) = (None, None);
+        let mut deleted_by = None;
+        let mut limit = None;
         let cause = match &record.failure {
             None if signal.is_none() => Cause::Exit,
             None | Some(Failure::Signalled) => Cause::Signal,

@@ -40,7 +40,8 @@ pub struct Summary {
 
 impl From<&JobView> for Summary {
     fn from(JobView { job, runs, .. }: &JobView) -> Self {
-        let (resources, parts) = (&job.spec.resources, || runs.iter().flat_map(|run| &run.allocation.parts));
+        let resources = &job.spec.resources;
+        let parts = || runs.iter().flat_map(|run| &run.allocation.parts);
         let hosts: BTreeSet<_> = parts().map(|part| &part.instance.host).collect();
         let in_use: u64 = parts().map(|part| u64::from(part.slots)).sum();
         Self {

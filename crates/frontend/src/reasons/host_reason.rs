@@ -131,7 +131,8 @@ impl Evidence<'_> {
         } else {
             format!("{name}={}", show(wanted))
         };
-        let (left, all) = (show(free.max(Amount::ZERO)), show(capacity));
+        let left = show(free.max(Amount::ZERO));
+        let all = show(capacity);
         let left = if capacity.is_infinite() { left } else { format!("{left} of {all}") };
         let supply = match (wanted > capacity, is_local) {
             (true, true) => format!("the most {among} has is {all}"),

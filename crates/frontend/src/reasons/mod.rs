@@ -208,9 +208,12 @@ pub fn ahead(waiting: &Waiting) -> Option<String> {
 
 pub fn forecast(waiting: &Waiting) -> Option<String> {
     let kept = if waiting.reserved { "room is being kept for it" } else { "there should be room for it" };
-    match waiting.forecast.filter(|_| waiting.fit.allocation.is_none()) {
-        Some(time) => Some(format!("{kept} by {}, if running jobs use all their time", clock::show(time))),
-        None => waiting.reserved.then(|| kept.into()),
+    match waiting.forecast {
+        Some(time) if waiting.fit.allocation.is_none() => {
+            Some(format!("{kept} by {}, if running jobs use all their time", clock::show(time)))
+        }
+        _ if waiting.reserved => Some(kept.into()),
+        _ => None,
     }
 }
 

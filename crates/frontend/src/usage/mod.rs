@@ -35,7 +35,7 @@ impl Needs {
             None => (usage.max_rss_bytes.max(usage.max_charged_bytes), usage.peak_bytes()),
         };
         // The largest process may have run where the task has the fewest slots.
-        let fewest = allocation.parts.iter().map(|part| part.slots).min().filter(|_| steps.is_some());
+        let fewest = if steps.is_some() { allocation.parts.iter().map(|part| part.slots).min() } else { None };
         let address_space =
             usage.max_address_space_bytes.saturating_mul(slots) / fewest.map_or(slots, u64::from).max(1);
         // An address space below what was resident is not that of the largest process, which no sample saw.
@@ -52,7 +52,8 @@ pub fn gather(
     most_tasks: usize,
 ) -> Result<(UsageReport, Vec<TaskUsage>)> {
     let view = client.job_view(id)?;
-    let (job, config) = (&view.job, client.config()?);
+    let job = &view.job;
+    let config = client.config()?;
     require_tasks(job, only)?;
     let mut tasks = latest_attempts(client, &view, only, most_tasks)?;
     let mut largest = tasks.iter_mut().max_by_key(|task| task.usage.max_rss_bytes);
@@ -89,14 +90,21 @@ fn latest_attempts(
             latest.insert(task.task, task);
         }
     };
-    let (mut latest, now) = (BTreeMap::new(), client.ping()?.now);
-    view.runs.iter().for_each(|run| note(&mut latest, of_run(run, now)));
+    let mut latest = BTreeMap::new();
+    let now = client.ping()?.now;
+    for run in &view.runs {
+        note(&mut latest, of_run(run, now));
+    }
     let mut next_page = Some(0);
-    while let Some(after) = next_page.filter(|_| latest.len() < most_tasks) {
+    while let Some(after) = next_page
+        && latest.len() < most_tasks
+    {
         let (records, next) =
             client.record_page(RecordQuery { job: Some(view.job.id), after, ..RecordQuery::default() })?;
         let ran = records.iter().filter(|record| record.step.is_main() && record.status.is_some());
-        ran.for_each(|record| note(&mut latest, of_record(record)));
+        for record in ran {
+            note(&mut latest, of_record(record));
+        }
         next_page = next;
     }
     Ok(latest.into_values().collect())
@@ -121,15 +129,17 @@ fn history_of(client: &mut Client<impl Link>, job: JobId, task: &mut TaskUsage) 
         _ => (client.stored_series(attempt)?, None),
     };
     let usage = &mut task.usage;
-    for point in series.points().iter().filter(|_| task.running) {
-        usage.cpu_s = usage.cpu_s.max(point.total_cpu_us as f64 / 1e6);
-        usage.io_bytes = usage.io_bytes.max(point.total_io_bytes);
-        usage.max_rss_bytes = usage.max_rss_bytes.max(point.peak_rss_bytes);
-        usage.max_vmem_bytes = usage.max_vmem_bytes.max(point.peak_vmem_bytes);
-        task.needs.rss_bytes = task.needs.rss_bytes.max(point.peak_rss_bytes);
-        task.needs.vmem_bytes = task.needs.vmem_bytes.max(point.peak_vmem_bytes);
+    if task.running {
+        for point in series.points() {
+            usage.cpu_s = usage.cpu_s.max(point.total_cpu_us as f64 / 1e6);
+            usage.io_bytes = usage.io_bytes.max(point.total_io_bytes);
+            usage.max_rss_bytes = usage.max_rss_bytes.max(point.peak_rss_bytes);
+            usage.max_vmem_bytes = usage.max_vmem_bytes.max(point.peak_vmem_bytes);
+            task.needs.rss_bytes = task.needs.rss_bytes.max(point.peak_rss_bytes);
+            task.needs.vmem_bytes = task.needs.vmem_bytes.max(point.peak_vmem_bytes);
+        }
     }
-    Ok(History { problem: problem.filter(|_| series.points().is_empty()), series })
+    Ok(History { problem: if series.points().is_empty() { problem } else { None }, series })
 }
 
 /// `own` is what its script used, and counts only where it started no steps.

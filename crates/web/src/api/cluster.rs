@@ -55,7 +55,8 @@ pub async fn overview(user: User) -> Answered {
 pub async fn hosts(user: User) -> Answered {
     user.answer(|client| {
         let status = client.status(StatusQuery { hosts: true, queues: true, ..StatusQuery::default() })?;
-        let (hosts, queues) = (status.hosts.iter().map(Into::into), status.queues.iter().map(Into::into));
+        let hosts = status.hosts.iter().map(Into::into);
+        let queues = status.queues.iter().map(Into::into);
         Ok(Listing { hosts: hosts.collect(), queues: queues.collect(), jobs: Vec::new() })
     })
     .await

@@ -74,7 +74,8 @@ pub async fn delete(user: User, job: Path<Id>, query: Query<Task>) -> Answered {
 async fn control(user: &User, job: JobId, tasks: Option<TaskRange>, action: JobAction) -> Answered {
     let selection = Selection { jobs: vec![JobRef { key: JobKey::Id(job), tasks }], users: Vec::new() };
     user.answer(move |client| {
-        let (mut acted, mut refused) = (Acted { changed: false, stopping: false }, None);
+        let mut acted = Acted { changed: false, stopping: false };
+        let mut refused = None;
         for outcome in client.control_jobs(selection, action)? {
             match outcome {
                 JobOutcome::Done { .. } => acted.changed = true,
@@ -83,7 +84,10 @@ async fn control(user: &User, job: JobId, tasks: Option<TaskRange>, action: JobA
                 JobOutcome::Refused(refusal) => refused = Some(refusal),
             }
         }
-        refused.filter(|_| !acted.changed).map_or(Ok(acted), |refusal| Err(refusal.into()))
+        match refused {
+            Some(refusal) if !acted.changed => Err(refusal.into()),
+            _ => Ok(acted),
+        }
     })
     .await
 }

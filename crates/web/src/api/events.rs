@@ -48,7 +48,8 @@ impl Follower {
     /// The feed passes through none of the master's checks, so a request in the user's name stands in for it.
     async fn check_rights(&self) -> Result<(), Problem> {
         self.user.site.admit(Access::Present(self.user.token.hash.clone())).await?;
-        self.user.ask(Request::Ping).await.map(drop)
+        self.user.ask(Request::Ping).await?;
+        Ok(())
     }
 
     /// The events of the next commit. Nothing ends the stream.

@@ -56,7 +56,8 @@ struct Summaries {
 #[utoipa::path(get, path = "/jobs", params(Filter), responses((status = 200, description = "A page", body = Jobs)))]
 pub async fn jobs(user: User, filter: Query<Filter>) -> Answered {
     user.answer(|client| {
-        let (page, now) = (search(client, filter?.0, true)?, clock::now());
+        let page = search(client, filter?.0, true)?;
+        let now = clock::now();
         Ok(Jobs {
             jobs: page.jobs.iter().flat_map(|view| Job::listed(view, now)).collect(),
             next: page.next.map(|id| id.0),
@@ -80,7 +81,8 @@ pub async fn summaries(user: User, filter: Query<Filter>) -> Answered {
 }
 
 fn search(client: &mut Client<Inside>, filter: Filter, priorities: bool) -> Result<JobPage, Problem> {
-    let (limit, is_finished) = (filter.limit.unwrap_or(USUAL_JOBS), filter.state == Some(State::Finished));
+    let limit = filter.limit.unwrap_or(USUAL_JOBS);
+    let is_finished = filter.state == Some(State::Finished);
     if !(1..=MOST_JOBS).contains(&limit) {
         return Err(Problem::invalid(format!("limit is from 1 to {MOST_JOBS}")));
     } else if is_finished && filter.host.is_some() {
@@ -99,7 +101,8 @@ fn search(client: &mut Client<Inside>, filter: Filter, priorities: bool) -> Resu
         priorities,
         ..PageQuery::default()
     };
-    let (mut found, began) = (JobPage { jobs: Vec::new(), next: filter.before.map(JobId) }, Instant::now());
+    let mut found = JobPage { jobs: Vec::new(), next: filter.before.map(JobId) };
+    let began = Instant::now();
     loop {
         let query = PageQuery { before: found.next, limit: limit - found.jobs.len(), ..query.clone() };
         let page = if is_finished { client.ended_page(query) } else { client.page(query) }?;

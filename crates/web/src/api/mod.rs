@@ -87,7 +87,11 @@ fn complete(document: &mut utoipa::openapi::OpenApi) {
 /// utoipa gives an unsigned integer the format of a signed one, which would rule out half of its values.
 fn mend_unsigned(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(mend_unsigned),
+        Value::Array(items) => {
+            for item in items.iter_mut() {
+                mend_unsigned(item);
+            }
+        }
         Value::Object(fields) => {
             let is_unsigned = fields.get("minimum").and_then(Value::as_f64).is_some_and(|least| least >= 0.0);
             if let Some(Value::String(format)) = fields.get_mut("format")
@@ -96,7 +100,9 @@ fn mend_unsigned(value: &mut Value) {
             {
                 format.insert(0, 'u');
             }
-            fields.values_mut().for_each(mend_unsigned);
+            for item in fields.values_mut() {
+                mend_unsigned(item);
+            }
         }
         _ => {}
     }

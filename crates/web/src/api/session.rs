@@ -68,7 +68,8 @@ pub async fn who(user: User) -> Answered {
     let expires = Time(user.token.expires);
     user.answer(move |client| {
         let info = client.ping()?;
-        let (user, host) = (info.caller.owner.user.into(), info.caller.host.into());
+        let user = info.caller.owner.user.into();
+        let host = info.caller.host.into();
         Ok(Identity { user, host, is_manager: info.is_manager, is_operator: info.is_operator, expires })
     })
     .await

@@ -167,7 +167,10 @@ impl NewJob {
 
     fn command(&self) -> Result<Command, Problem> {
         let (program, arguments) = match (&self.script, self.command.as_deref()) {
-            (Some(script), None) => refuse_directives(script).map(|()| (self.name(), &self.arguments[..]))?,
+            (Some(script), None) => {
+                refuse_directives(script)?;
+                (self.name(), &self.arguments[..])
+            }
             (None, Some([program, rest @ ..])) if !program.is_empty() && self.arguments.is_empty() => {
                 (&**program, rest)
             }

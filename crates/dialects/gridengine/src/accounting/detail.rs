@@ -67,9 +67,11 @@ pub fn write(out: &mut dyn Write, entry: &Entry, record: Option<&Record>, style:
         }
     }
     let signal = usize::try_from(entry.exit_status).ok().and_then(|status| status.checked_sub(129));
-    match signal.and_then(|index| SIGNALS.split('|').nth(index)).filter(|_| style == Style::Classic) {
-        Some(signal) => line("exit_status", &format_args!("{:<20} ({signal})", entry.exit_status))?,
-        None => line("exit_status", &entry.exit_status)?,
+    match signal.and_then(|index| SIGNALS.split('|').nth(index)) {
+        Some(signal) if style == Style::Classic => {
+            line("exit_status", &format_args!("{:<20} ({signal})", entry.exit_status))?
+        }
+        _ => line("exit_status", &entry.exit_status)?,
     }
     line("ru_wallclock", &format_args!("{}s", entry.wallclock.trunc()))?;
     line("ru_utime", &seconds(entry.user_time))?;

@@ -29,7 +29,9 @@ fn category(record: &Record) -> String {
 
 impl From<&Record> for Entry {
     fn from(record: &Record) -> Self {
-        let (usage, rusage, attempt) = (&record.usage, &record.rusage, record.step.attempt);
+        let usage = &record.usage;
+        let rusage = &record.rusage;
+        let attempt = record.step.attempt;
         let seconds = |microseconds: u64| microseconds as f64 / 1e6;
         let or_none = |name: &Option<Name>| name.clone().unwrap_or(Name::new_static(NONE));
         let never_ran = record.status.is_none() && !matches!(record.failure, Some(Failure::Lost(_)));

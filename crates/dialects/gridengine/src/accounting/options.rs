@@ -65,7 +65,8 @@ pub struct Options {
 
 impl Options {
     pub fn new(arguments: &[Argument], now: Timestamp) -> Result<Self> {
-        let (mut options, mut days) = (Self::default(), None);
+        let mut options = Self::default();
+        let mut days = None;
         for argument in arguments {
             match argument.flag {
                 "-d" => days = argument.number::<u32>()?,
@@ -133,7 +134,8 @@ impl Options {
             _ => None,
         };
         // Times are compared in whole seconds, so the index is asked for all of the first and of the last.
-        let started_from = self.from.filter(|_| !self.by_end).map(|from| Timestamp::from_seconds(from.seconds()));
+        let started_from =
+            if !self.by_end { self.from.map(|from| Timestamp::from_seconds(from.seconds())) } else { None };
         let started_until = self.until.map(|until| until + Span::from_seconds(1));
         RecordQuery { job, name, user, started_from, started_until, after: 0 }
     }

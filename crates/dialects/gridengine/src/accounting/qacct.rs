@@ -50,7 +50,8 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
         None => Source::of_cell(options.json)?,
     };
 
-    let (mut summary, mut found) = (Summary::new(&options.columns), false);
+    let mut summary = Summary::new(&options.columns);
+    let mut found = false;
     let mut output = match (options.details, options.json) {
         (false, _) => Output::Sums,
         (true, false) => Output::Text(&mut *out),

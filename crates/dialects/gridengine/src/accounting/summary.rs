@@ -110,7 +110,9 @@ impl<'a> Summary<'a> {
         let sums = self.rows.entry(self.columns.keys().map(|column| column.of(entry)).collect()).or_default();
         let Entry { wallclock, user_time, system_time, cpu, mem, io, io_wait, .. } = *entry;
         let figures = [wallclock.trunc(), user_time, system_time, cpu, mem, io, io_wait];
-        sums.figures.iter_mut().zip(figures).for_each(|(sum, figure)| *sum += figure);
+        for (sum, figure) in sums.figures.iter_mut().zip(figures) {
+            *sum += figure;
+        }
         sums.records += 1;
     }
 
@@ -153,7 +155,8 @@ impl<'a> Summary<'a> {
                 Key::Number(number) => (column.names().1, (*number).into()),
             });
             let [wallclock_s, user_s, system_s, cpu_s, memory_gib_s, io, io_wait_s] = figures;
-            let (by, io_bytes) = (by.collect(), (io * GIGABYTE) as u64);
+            let by = by.collect();
+            let io_bytes = (io * GIGABYTE) as u64;
             list.push(&json::Total {
                 by,
                 records,

@@ -48,7 +48,8 @@ fn record(job: u64, user: &str, host: &str) -> Record {
 }
 
 fn killed() -> Record {
-    let (allowed, reached) = (Amount::whole(600), Amount::whole(601));
+    let allowed = Amount::whole(600);
+    let reached = Amount::whole(601);
     let exceeded = LimitExceeded {
         limit: "h_rt".into(),
         kind: ValueType::Time,
@@ -64,7 +65,8 @@ fn killed() -> Record {
 fn qacct(history: &str, options: &str) -> (u8, String) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, history).unwrap();
-    let (arguments, mut status) = ([vec!["-f".into(), file.path().into()], words(options)].concat(), 0);
+    let arguments = [vec!["-f".into(), file.path().into()], words(options)].concat();
+    let mut status = 0;
     let text = printed(|out| qacct::main(&arguments, out).map(|code| status = code).map_err(std::io::Error::other));
     (status, text)
 }
@@ -139,7 +141,9 @@ fn longer_lines_with_milliseconds_read_like_classic_ones() {
     let classic = line(&killed());
     for length in [52, 74] {
         let mut fields: Vec<String> = classic.trim_end().split(':').map(Into::into).collect();
-        fields[8..11].iter_mut().for_each(|time| *time += "250");
+        for time in fields[8..11].iter_mut() {
+            *time += "250";
+        }
         fields.resize(length, "NONE".into());
         assert_eq!(fields.join(":").parse(), Ok(Entry::from(&killed())));
     }

@@ -25,7 +25,8 @@ fn record(entry: Entry) -> Record {
     let instance = QueueInstance { queue: entry.queue.clone(), host: short_host_name(&entry.host) };
     let attempt = AttemptId { job: JobId(entry.job), task: entry.task.max(1), number: 0 };
     let step = entry.step.split('.').next().and_then(|number| number.parse().ok());
-    let (resources, has_run) = (entry.resources().unwrap_or_default(), entry.started != 0);
+    let resources = entry.resources().unwrap_or_default();
+    let has_run = entry.started != 0;
     // One that never ran is as old as its submission, for the history's retention.
     let time = |seconds| Timestamp::from_seconds(if has_run { seconds } else { entry.submitted });
     let status = entry.signal().map_or(ExitStatus::Code(entry.exit_status), ExitStatus::Signal);

@@ -34,7 +34,9 @@ impl Changes {
         let mut asked = ParsedJob::default();
         asked.apply(&tasks)?;
         asked.apply(&options)?;
-        asked.warnings.drain(..).for_each(usage::warn);
+        for warning in asked.warnings.drain(..) {
+            usage::warn(warning);
+        }
         let mut selection = Selection { jobs: Vec::new(), users: asked.client_options.users.clone() };
         for list in &line.operands {
             selection.jobs.extend(job_refs(notation::text(list.as_bstr())?)?);
@@ -43,7 +45,9 @@ impl Changes {
             ensure!(line.operands.is_empty(), EMPTY_LIST);
             ensure!(tasks.is_empty(), "-t needs the job whose tasks it names");
         }
-        selection.jobs.iter_mut().for_each(|job| job.tasks = job.tasks.or(asked.job.spec.array));
+        for job in selection.jobs.iter_mut() {
+            job.tasks = job.tasks.or(asked.job.spec.array);
+        }
         Ok(Self { selection, asked, options, arguments: line.trailing })
     }
 
@@ -105,7 +109,9 @@ impl Changes {
     ) -> Result<Details> {
         let selection = scoped(client, self.selection.clone(), meaning)?;
         let details = client.details(DetailQuery { selection, ..query })?;
-        details.missing.iter().try_for_each(|refusal| write_refusal(out, refusal))?;
+        for refusal in &details.missing {
+            write_refusal(out, refusal)?;
+        }
         Ok(details)
     }
 }

@@ -25,7 +25,8 @@ pub const USAGE: Help =
 
 pub fn qalter(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let changes = Changes::read(arguments)?;
-    let (holds, client_options) = (changes.asked.job.holds, &changes.asked.client_options);
+    let holds = changes.asked.job.holds;
+    let client_options = &changes.asked.client_options;
     if client_options.help {
         return usage::help(out, &USAGE);
     }
@@ -95,7 +96,8 @@ fn validate(client: &mut Client, changes: &Changes, job: JobId) -> Result<()> {
 }
 
 fn alter(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut dyn Write) -> Result<u8> {
-    let (job, labels) = (detail.view.job.id, changes.labels());
+    let job = detail.view.job.id;
+    let labels = changes.labels();
     if labels.is_empty() {
         return Ok(0);
     }
@@ -106,7 +108,9 @@ fn alter(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut d
         (*spec, *payload) = (parsed.job.spec, parsed.job.payload);
         Ok(())
     })?;
-    warnings.iter().for_each(usage::warn);
+    for warning in warnings.iter() {
+        usage::warn(warning);
+    }
     let resources = &changes.asked.job.spec.resources;
     for label in labels {
         let number = match label {
@@ -131,20 +135,27 @@ fn report(client: &mut Client, changes: &Changes, detail: &JobDetail, out: &mut 
     let job = &detail.view.job;
     let parsed = changes.applied_to(&job.spec, &detail.payload.clone().unwrap_or_default())?;
     if parsed.client_options.verify {
-        return Ok(describe_unsubmitted(out, &parsed.job.spec, &parsed.job.payload).map(|()| 0)?);
+        describe_unsubmitted(out, &parsed.job.spec, &parsed.job.payload)?;
+        return Ok(0);
     }
     let idle = parsed.client_options.validation == Some(Validation::Verify);
     let unchanged = parsed.job.spec == job.spec;
     match &detail.waiting {
         _ if unchanged && job.ready().is_empty() => {
             let why = reasons::of_job(detail).into_iter();
-            why.take(usize::from(!job.waiting.is_empty())).try_for_each(|line| writeln!(out, "{line}"))?;
-            Ok(writeln!(out, "verification: job is already running or is held").map(|()| 0)?)
+            for line in why.take(usize::from(!job.waiting.is_empty())) {
+                writeln!(out, "{line}")?;
+            }
+            writeln!(out, "verification: job is already running or is held")?;
+            Ok(0)
         }
         // The job's own reasons take in its owner's rights and quotas, which a trial by the caller would not.
         Some(waiting) if unchanged && !idle && waiting.fit.allocation.is_none() => {
-            reasons::of_job(detail).iter().try_for_each(|line| writeln!(out, "{line}"))?;
-            Ok(writeln!(out, "verification: no suitable queues").map(|()| 1)?)
+            for line in reasons::of_job(detail).iter() {
+                writeln!(out, "{line}")?;
+            }
+            writeln!(out, "verification: no suitable queues")?;
+            Ok(1)
         }
         Some(waiting) if unchanged && waiting.fit.possible => Ok(submit::verdict(out, &waiting.fit, idle)?),
         _ => Ok(submit::verdict(out, &client.verify(parsed.job.spec, idle)?, idle)?),

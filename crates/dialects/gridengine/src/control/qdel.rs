@@ -26,9 +26,11 @@ pub fn qdel(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     if words::wants_help(&words) {
         return usage::help(out, &USAGE);
     }
-    let (selection, force) = (select(&words)?, words.contains(&Word::Flag("-f", "")));
+    let selection = select(&words)?;
+    let force = words.contains(&Word::Flag("-f", ""));
     require_jobs(&selection)?;
-    let (user, mut status) = (user_name(), 0);
+    let user = user_name();
+    let mut status = 0;
     let users = if selection.users.is_empty() { user.to_string() } else { selection.users.join(",") };
     let mut client = Client::connect()?;
     let outcomes = match force.then(|| client.control_jobs(selection.clone(), JobAction::Delete { force })) {
@@ -48,10 +50,15 @@ pub fn qdel(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
             JobOutcome::Done { job, tasks: Some(tasks) } => {
                 writeln!(out, "{user} has deleted job-array tasks {} of job {job}", show::tasks(&tasks))?
             }
-            JobOutcome::Stopping { job, tasks } => subjects(job, &tasks)
-                .try_for_each(|subject| writeln!(out, "{user} has registered the {subject} for deletion"))?,
+            JobOutcome::Stopping { job, tasks } => {
+                for subject in subjects(job, &tasks) {
+                    writeln!(out, "{user} has registered the {subject} for deletion")?;
+                }
+            }
             JobOutcome::Unchanged { job, tasks } => {
-                subjects(job, &tasks).try_for_each(|subject| writeln!(out, "{subject} is already in deletion"))?
+                for subject in subjects(job, &tasks) {
+                    writeln!(out, "{subject} is already in deletion")?;
+                }
             }
             JobOutcome::Refused(refusal) => {
                 match refusal {

@@ -42,7 +42,9 @@ fn run(help: &Help, action: fn(HoldKinds) -> JobAction, arguments: &[OsString], 
     let kinds = hold_kinds(&words)?;
     let all_own = words.extract_if(.., |word| *word == Word::Operand("all")).count() > 0;
     let mut selection = select(&words)?;
-    selection.users.extend(all_own.then(user_name));
+    if all_own {
+        selection.users.push(user_name());
+    }
     require_jobs(&selection)?;
     change_holds(&mut Client::connect()?, selection, action(kinds), out)
 }
@@ -70,7 +72,9 @@ pub(super) fn change_holds(
     for outcome in client.control_jobs(selection, action)? {
         match outcome {
             JobOutcome::Done { job, tasks } | JobOutcome::Stopping { job, tasks } => {
-                subjects(job, &tasks).try_for_each(|subject| writeln!(out, "modified hold of {subject}"))?
+                for subject in subjects(job, &tasks) {
+                    writeln!(out, "modified hold of {subject}")?;
+                }
             }
             JobOutcome::Unchanged { .. } => {}
             // A script cannot know which of an array's tasks have ended by now.

@@ -69,7 +69,9 @@ pub fn qmod(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let force = words.extract_if(.., |word| *word == Word::Flag(FORCE.name, "")).count() > 0;
     let orders = orders(&words)?;
     let mut session = Session { client: Client::connect()?, user: user_name(), force, status: 0, out };
-    orders.into_iter().try_for_each(|order| session.carry_out(order))?;
+    for order in orders {
+        session.carry_out(order)?;
+    }
     Ok(session.status)
 }
 
@@ -92,7 +94,8 @@ fn orders(words: &[Word]) -> Result<Vec<Order>> {
     ensure!(!words.is_empty(), NO_VERB);
     let verb_of = |word: &Word| VERBS.iter().find(|verb| *word == Word::Flag(verb.flag.name, ""));
     let order = |words: &[Word]| {
-        let (verb, rest) = (verb_of(&words[0]).context(NO_VERB)?, &words[1..]);
+        let verb = verb_of(&words[0]).context(NO_VERB)?;
+        let rest = &words[1..];
         let targets = if verb.jobs.is_some() { select(rest)?.jobs } else { queue_names(verb, rest)? };
         ensure!(!targets.is_empty(), "option {} must be followed by what it acts on", verb.flag.name);
         Ok(Order { verb, targets })
@@ -149,7 +152,8 @@ impl Session<'_> {
                 "rescheduled"
             }
         };
-        let (user, host) = (&self.user, wire::cell::host_name()?);
+        let user = &self.user;
+        let host = wire::cell::host_name()?;
         for outcome in self.client.control_queues(vec![pattern.clone()], action)? {
             match outcome {
                 QueueOutcome::Unchanged(queue) if matches!(action, QueueAction::RequeueJobs { .. }) => {
@@ -179,22 +183,31 @@ impl Session<'_> {
             *force = self.force;
         }
         let selection = scoped(&mut self.client, selection, NamesMean::AllThatTheCallerControls)?;
-        let (user, host, out) = (&self.user, wire::cell::host_name()?, &mut *self.out);
+        let user = &self.user;
+        let host = wire::cell::host_name()?;
+        let out = &mut *self.out;
         for outcome in self.client.control_jobs(selection, action)? {
             match outcome {
-                JobOutcome::Done { job, tasks } | JobOutcome::Stopping { job, tasks } => subjects(job, &tasks)
-                    .try_for_each(|it| match action {
-                        JobAction::Suspend => writeln!(out, "{user} - suspended {it}"),
-                        JobAction::Resume => writeln!(out, "{user} - unsuspended {it}"),
-                        JobAction::ClearError => writeln!(out, "{user}@{host} cleared error state of {it}"),
-                        _ => writeln!(out, "Pushed rescheduling of {it}"),
-                    })?,
-                JobOutcome::Unchanged { job, tasks } => subjects(job, &tasks).try_for_each(|it| match action {
-                    JobAction::Suspend => writeln!(out, "{user} - {it} is already suspended, or does not run"),
-                    JobAction::Resume => writeln!(out, "{user} - {it} is already unsuspended"),
-                    JobAction::ClearError => writeln!(out, "J{} is not in error state", &it[1..]),
-                    _ => writeln!(out, "{it} does not run, or is not rerunnable"),
-                })?,
+                JobOutcome::Done { job, tasks } | JobOutcome::Stopping { job, tasks } => {
+                    for it in subjects(job, &tasks) {
+                        match action {
+                            JobAction::Suspend => writeln!(out, "{user} - suspended {it}"),
+                            JobAction::Resume => writeln!(out, "{user} - unsuspended {it}"),
+                            JobAction::ClearError => writeln!(out, "{user}@{host} cleared error state of {it}"),
+                            _ => writeln!(out, "Pushed rescheduling of {it}"),
+                        }?;
+                    }
+                }
+                JobOutcome::Unchanged { job, tasks } => {
+                    for it in subjects(job, &tasks) {
+                        match action {
+                            JobAction::Suspend => writeln!(out, "{user} - {it} is already suspended, or does not run"),
+                            JobAction::Resume => writeln!(out, "{user} - {it} is already unsuspended"),
+                            JobAction::ClearError => writeln!(out, "J{} is not in error state", &it[1..]),
+                            _ => writeln!(out, "{it} does not run, or is not rerunnable"),
+                        }?;
+                    }
+                }
                 JobOutcome::Refused(refusal) => {
                     match refusal {
                         Refusal::NoSuchJob(key) => writeln!(out, "invalid queue or job \"{key}\"")?,
@@ -214,7 +227,9 @@ mod tests {
 
     #[test]
     fn each_verb_takes_what_follows_it_and_only_jobs_have_tasks() {
-        let (disable, suspend, tasks) = (Word::Flag("-d", ""), Word::Flag("-sj", ""), Word::Flag("-t", "3"));
+        let disable = Word::Flag("-d", "");
+        let suspend = Word::Flag("-sj", "");
+        let tasks = Word::Flag("-t", "3");
         let read = orders(&[disable, Word::Operand("a.q,1"), suspend, Word::Operand("7"), tasks]).unwrap();
         let shape: Vec<_> = read.iter().map(|order| (order.verb.flag.name, order.targets.len())).collect();
         assert_eq!(shape, [("-d", 2), ("-sj", 1)]);

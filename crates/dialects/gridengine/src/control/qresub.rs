@@ -47,7 +47,8 @@ pub fn qresub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
             status = status.max(reported);
             continue;
         }
-        let (spec, validation) = (parsed.job.spec.clone(), parsed.client_options.validation);
+        let spec = parsed.job.spec.clone();
+        let validation = parsed.client_options.validation;
         match client.submit(parsed.into_submission()?) {
             Ok(submitted) => {
                 submit::pass_on_warnings(&submitted, validation);
@@ -62,7 +63,8 @@ pub fn qresub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
 /// What a copy is made from, if the caller may make one. The detail holds the payload and the script.
 pub fn original(detail: &JobDetail) -> Result<(&JobSpec, &Payload), Refusal> {
     let job = &detail.view.job;
-    let (id, owner) = (job.id, &job.owner.user);
+    let id = job.id;
+    let owner = &job.owner.user;
     match &detail.payload {
         _ if !detail.private => Err(Refusal::Denied(format!(
             "{} may not copy job {id}: only its owner {owner} and managers may",

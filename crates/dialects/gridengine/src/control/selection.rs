@@ -89,7 +89,8 @@ mod tests {
 
     #[test]
     fn an_empty_list_is_not_all_of_a_users_jobs() {
-        let (user, empty) = (Word::Flag("-u", "ann"), Word::Operand(""));
+        let user = Word::Flag("-u", "ann");
+        let empty = Word::Operand("");
         assert_eq!(select(&[user, empty]).unwrap_err().to_string(), EMPTY_LIST);
         assert_eq!(select(&[user]).unwrap().users, ["ann"]);
         assert_eq!(select(&[Word::Operand("7"), empty]).unwrap().jobs.len(), 1);

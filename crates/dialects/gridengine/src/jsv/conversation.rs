@@ -30,7 +30,8 @@ pub(super) fn say(unsent: &mut Vec<u8>, words: &[&[u8]]) {
 impl Conversation {
     pub fn open(parsed: &ParsedJob, origin: &Origin, unsent: &mut Vec<u8>) -> Self {
         say(unsent, &[b"START"]);
-        let (sent, variables) = (parameters::of(parsed, origin), parsed.job.payload.environment.variables.clone());
+        let sent = parameters::of(parsed, origin);
+        let variables = parsed.job.payload.environment.variables.clone();
         Self { corrected: sent.clone(), sent, variables, started: false, wants_environment: false }
     }
 
@@ -44,9 +45,13 @@ impl Conversation {
             (b"ERROR", _) => bail!("it reports an error: {}", rest.as_bstr()),
             (b"SEND", false) if key == b"ENV" => self.wants_environment = true,
             (b"STARTED", false) => {
-                self.sent.iter().for_each(|(name, value)| say(unsent, &[b"PARAM", name.as_bytes(), value]));
-                let shown = self.variables.iter().filter(|_| self.wants_environment);
-                shown.for_each(|variable| say(unsent, &[b"ENV", b"ADD", &variable.name, &variable.value]));
+                for (name, value) in &self.sent {
+                    say(unsent, &[b"PARAM", name.as_bytes(), value]);
+                }
+                let shown = if self.wants_environment { &self.variables[..] } else { &[] }.iter();
+                for variable in shown {
+                    say(unsent, &[b"ENV", b"ADD", &variable.name, &variable.value]);
+                }
                 say(unsent, &[b"BEGIN"]);
                 self.started = true;
             }

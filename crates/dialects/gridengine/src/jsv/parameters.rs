@@ -28,13 +28,20 @@ const FIXED: [&str; 7] = ["VERSION", "CONTEXT", "CLIENT", "USER", "GROUP", "JOB_
 pub fn of(parsed: &ParsedJob, origin: &Origin) -> Parameters {
     let command = &parsed.job.payload.command;
     let mut parameters = Parameters::new();
-    let mut put =
-        |name: &str, value: &[u8]| parameters.extend((!value.is_empty()).then(|| (name.into(), value.into())));
+    let mut put = |name: &str, value: &[u8]| {
+        if !value.is_empty() {
+            parameters.extend([(name.into(), value.into())]);
+        }
+    };
     let Origin { context, tool, user, group } = *origin;
     let fixed = [("VERSION", "1.0"), ("CONTEXT", context), ("CLIENT", tool.name()), ("USER", user), ("GROUP", group)];
-    fixed.into_iter().for_each(|(name, value)| put(name, value.as_bytes()));
+    for (name, value) in fixed {
+        put(name, value.as_bytes());
+    }
     put("CMDNAME", if command.program.is_empty() { b"NONE" } else { &command.program });
-    command.arguments.iter().enumerate().for_each(|(index, argument)| put(&format!("CMDARG{index}"), argument));
+    for (index, argument) in command.arguments.iter().enumerate() {
+        put(&format!("CMDARG{index}"), argument);
+    }
     for attribute in Attribute::all() {
         let value = attribute.show(parsed);
         match attribute.name {
@@ -46,7 +53,9 @@ pub fn of(parsed: &ParsedJob, origin: &Origin) -> Parameters {
     }
     put("now", if parsed.job.spec.resources.immediate { b"y" } else { b"" });
     let binding = parsed.job.spec.resources.binding.iter().flat_map(|binding| super::binding::parts(binding));
-    binding.for_each(|(name, value)| put(&name, value.as_bytes()));
+    for (name, value) in binding {
+        put(&name, value.as_bytes());
+    }
     let mut numbers = vec![("CMDARGS", command.arguments.len() as u32)];
     if let Shape::Parallel { pe, .. } = &parsed.job.spec.resources.shape {
         let slots = parsed.job.spec.resources.slot_bounds();
@@ -56,7 +65,9 @@ pub fn of(parsed: &ParsedJob, origin: &Origin) -> Parameters {
     if let Some(tasks) = parsed.job.spec.array {
         numbers.extend([("t_min", tasks.first), ("t_max", tasks.last), ("t_step", tasks.step)]);
     }
-    numbers.into_iter().for_each(|(name, number)| put(name, number.to_string().as_bytes()));
+    for (name, number) in numbers {
+        put(name, number.to_string().as_bytes());
+    }
     parameters
 }
 

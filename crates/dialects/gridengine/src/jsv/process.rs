@@ -80,7 +80,9 @@ impl Verifier {
             }
             ensure!(self.heard_bytes < MAX_ANSWER_BYTES, "it said more than the limit of {MAX_ANSWER_BYTES} bytes");
             let mut streams = vec![PollFd::new(self.output.as_fd(), PollFlags::POLLIN)];
-            streams.extend((!self.unsent.is_empty()).then(|| PollFd::new(self.input.as_fd(), PollFlags::POLLOUT)));
+            if !self.unsent.is_empty() {
+                streams.push(PollFd::new(self.input.as_fd(), PollFlags::POLLOUT));
+            }
             patient(poll(&mut streams, left.try_into().unwrap_or(PollTimeout::MAX)).map_err(Into::into))?;
             match patient(self.input.write(&self.unsent)) {
                 Ok(written) => drop(self.unsent.drain(..written.unwrap_or(0))),

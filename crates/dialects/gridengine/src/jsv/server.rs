@@ -54,7 +54,9 @@ impl ServerVerifier {
             Ok(Verdict::Accepted) => {}
             Ok(Verdict::Corrected) => {
                 parsed.check_name().map_err(Refusal::Invalid)?;
-                parsed.warnings.iter().for_each(|warning| log(warning));
+                for warning in &parsed.warnings {
+                    log(warning);
+                }
                 submission.must_fit = parsed.client_options.validation == Some(Validation::Error);
                 (submission.spec, submission.holds) = (parsed.job.spec, parsed.job.holds);
                 submission.payload = Arc::new(parsed.job.payload);
@@ -120,8 +122,10 @@ pub fn check_alteration(
         return Ok(());
     }
     let (old_payload, new_payload) = payloads.map(|(old, new)| (old.clone(), new.clone())).unwrap_or_default();
-    let (old, new) = (ParsedJob::of(old.clone(), old_payload), ParsedJob::of(new.clone(), new_payload));
-    let (before, after) = (&old.job.payload, &new.job.payload);
+    let old = ParsedJob::of(old.clone(), old_payload);
+    let new = ParsedJob::of(new.clone(), new_payload);
+    let before = &old.job.payload;
+    let after = &new.job.payload;
     let beside_options = [
         ("CMDNAME", before.script != after.script || before.command.program != after.command.program),
         ("CMDARGS", before.command.arguments != after.command.arguments),

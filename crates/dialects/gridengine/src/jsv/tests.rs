@@ -128,7 +128,8 @@ fn a_broken_verifier_gives_an_error_that_says_how() {
 fn only_allowed_parameters_may_be_altered_under_a_server_verifier() {
     let config = GlobalConfig { jsv_url: Some("/jsv".into()), jsv_allowed_mod: vec!["N".into()], ..Default::default() };
     let check = |config, options| {
-        let (old, new) = (job(""), job(options));
+        let old = job("");
+        let new = job(options);
         check_alteration(config, (&old.job.spec, &new.job.spec), Some((&old.job.payload, &new.job.payload))).is_ok()
     };
     assert_eq!(["-N new", "-A free", "-o file"].map(|options| check(&config, options)), [true, false, false]);

@@ -28,8 +28,11 @@ pub const BINDING: Notation<Option<Box<Binding>>> = Notation {
     read: |binding, bytes| {
         let text = text(bytes)?;
         if text.contains('=') {
-            let mut parts = text.split(',').map(|part| part.split_once('=').unwrap_or((part, "")));
-            return parts.try_for_each(|(name, value)| set_part(binding, name, value));
+            let parts = text.split(',').map(|part| part.split_once('=').unwrap_or((part, "")));
+            for (name, value) in parts {
+                set_part(binding, name, value)?;
+            }
+            return Ok(());
         }
         let (binder, strategy) = text.split_once(' ').unwrap_or(("set", text));
         *binding = Some(Box::new(Binding { binder: named(&BINDERS, binder)?, strategy: read_strategy(strategy)? }));
@@ -116,7 +119,8 @@ pub fn show(binding: &Binding) -> String {
         }
         Strategy::Explicit(cores) => format!("{binder} explicit{}", listed(cores)),
         Strategy::Packed(Packing { unit, amount, per_slot }) => {
-            let (scope, unit) = (word(&SCOPES, *per_slot), word(&UNITS, *unit));
+            let scope = word(&SCOPES, *per_slot);
+            let unit = word(&UNITS, *unit);
             format!("bamount={amount},binstance={binder},bstrategy=packed,btype={scope},bunit={unit}")
         }
     }

@@ -91,7 +91,10 @@ impl ParsedJob {
         self.soft = false;
         self.mentioned.clear();
         self.requested.clear();
-        source.iter().try_for_each(|given| self.apply_one(given).map(drop))
+        for given in source.iter() {
+            self.apply_one(given)?;
+        }
+        Ok(())
     }
 
     /// Returns the attribute that the option set, if it is of that kind.
@@ -99,7 +102,8 @@ impl ParsedJob {
         // Whatever its manual says, in Grid Engine `-soft` ends with its line.
         self.soft &= self.location.replace(given.location.clone()).as_ref() == Some(&given.location);
         let earlier_warnings = self.warnings.len();
-        let (operand, is_soft) = (given.operand.as_bstr(), self.soft);
+        let operand = given.operand.as_bstr();
+        let is_soft = self.soft;
         let mut set = |attribute, text| self.set(attribute, text).map(|()| Some(attribute));
         let applied = match &given.option.effect {
             Effect::Set(attribute) => set(attribute, operand),

@@ -146,7 +146,10 @@ impl Reader {
     }
 
     fn lines(&mut self, file: &Path, text: &[u8]) -> Result<()> {
-        marked_lines(file, text, b"").try_for_each(|(location, line)| self.line(line, &location))
+        for (location, line) in marked_lines(file, text, b"") {
+            self.line(line, &location)?;
+        }
+        Ok(())
     }
 
     fn line(&mut self, line: &[u8], location: &Location) -> Result<()> {

@@ -298,7 +298,9 @@ fn display(parsed: &mut ParsedJob, display: &BStr) -> Result<()> {
 
 fn delete_context(parsed: &mut ParsedJob, names: &BStr) -> Result<()> {
     parsed.mention(&JOB_CONTEXT);
-    items(names)?.for_each(|name| parsed.job.spec.context.retain(|setting| setting.name != name));
+    for name in items(names)? {
+        parsed.job.spec.context.retain(|setting| setting.name != name);
+    }
     Ok(())
 }
 

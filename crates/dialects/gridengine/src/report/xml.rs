@@ -61,7 +61,12 @@ impl<'a> Xml<'a> {
         if items.peek().is_none() {
             return Ok(());
         }
-        self.element(name, |xml| items.try_for_each(|each| xml.element(item, |xml| body(xml, each))))
+        self.element(name, |xml| {
+            for each in items {
+                xml.element(item, |xml| body(xml, each))?;
+            }
+            Ok(())
+        })
     }
 
     pub fn leaf(&mut self, name: &str, text: impl Display) -> io::Result<()> {
@@ -70,7 +75,10 @@ impl<'a> Xml<'a> {
 
     /// One element for each text: none, for an absent option.
     pub fn leaves(&mut self, name: &str, texts: impl IntoIterator<Item = impl Display>) -> io::Result<()> {
-        texts.into_iter().try_for_each(|text| self.leaf(name, text))
+        for text in texts {
+            self.leaf(name, text)?;
+        }
+        Ok(())
     }
 
     pub fn leaf_with(&mut self, name: &str, attributes: Attributes, text: impl Display) -> io::Result<()> {
@@ -80,7 +88,9 @@ impl<'a> Xml<'a> {
 
     fn start(&mut self, name: &str, attributes: Attributes) -> io::Result<()> {
         write!(self.out, "{:1$}<{name}", "", self.depth * 2)?;
-        attributes.iter().try_for_each(|(key, value)| write!(self.out, " {key}=\"{}\"", escaped(value)))?;
+        for (key, value) in attributes.iter() {
+            write!(self.out, " {key}=\"{}\"", escaped(value))?;
+        }
         self.out.write_all(b">")
     }
 }

@@ -30,7 +30,8 @@ pub fn qrdel(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     if words::wants_help(&words) {
         return usage::help(out, &USAGE);
     }
-    let (mut keys, mut users) = (Vec::new(), Vec::new());
+    let mut keys = Vec::new();
+    let mut users = Vec::new();
     for &word in &words {
         match word {
             Word::Flag("-u", names) => (notation::NAMES.read)(&mut users, BStr::new(names)).context("-u")?,
@@ -43,7 +44,9 @@ pub fn qrdel(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         ensure!(!users.is_empty(), "no reservation is named; -help shows how to name them");
         keys.push(JobKey::Name("*".into()));
     }
-    let (me, mut client, mut status) = (user_name(), Client::connect()?, 0);
+    let me = user_name();
+    let mut client = Client::connect()?;
+    let mut status = 0;
     let mut reservations = client.reservations()?;
     for key in keys {
         // Without -u, an id is anyone's and a name is the caller's.

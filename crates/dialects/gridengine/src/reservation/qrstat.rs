@@ -186,7 +186,8 @@ fn summary(reservation: &Reservation, state: char, layout: &str) -> [Field; 7] {
 
 /// Those that have a value.
 fn details(reservation: &Reservation, layout: &str) -> Vec<Field> {
-    let (spec, resources) = (&reservation.spec, &reservation.spec.resources);
+    let spec = &reservation.spec;
+    let resources = &reservation.spec.resources;
     let acl = |name, users| Field::list(name, users, Name::to_string, |it| format!("<acl user=\"{}\"/>", escaped(it)));
     let pe = match &resources.shape {
         Shape::Serial | Shape::Hosts(_) | Shape::Chunks { .. } => None,
@@ -234,16 +235,21 @@ fn write_table(out: &mut dyn Write, reservations: &[ReservationFields]) -> io::R
     for sheet in reservations {
         let [id, name, owner, state, start, end, duration] = sheet.summary.each_ref().map(|field| &field.text);
         writeln!(out, "{id:>7} {name:<10.10} {owner:<12.12} {state:<5} {start}  {end}  {duration}")?;
-        sheet.more.iter().try_for_each(|trouble| writeln!(out, "       {}", trouble.text))?;
+        for trouble in &sheet.more {
+            writeln!(out, "       {}", trouble.text)?;
+        }
     }
     Ok(())
 }
 
 fn write_details(out: &mut dyn Write, reservations: &[ReservationFields]) -> io::Result<()> {
-    reservations.iter().try_for_each(|sheet| {
+    for sheet in reservations.iter() {
         writeln!(out, "{:-<80}", "")?;
-        sheet.fields().try_for_each(|field| writeln!(out, "{:<30} {}", field.name, field.text))
-    })
+        for field in sheet.fields() {
+            writeln!(out, "{:<30} {}", field.name, field.text)?;
+        }
+    }
+    Ok(())
 }
 
 fn write_xml(out: &mut dyn Write, reservations: &[ReservationFields]) -> io::Result<()> {

@@ -31,7 +31,9 @@ pub fn qrsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     if parsed.client_options.help {
         return usage::help(out, &USAGE);
     }
-    parsed.warnings.drain(..).for_each(crate::usage::warn);
+    for warning in parsed.warnings.drain(..) {
+        crate::usage::warn(warning);
+    }
     let verify_only = match parsed.client_options.validation {
         None | Some(Validation::Error) => false,
         Some(Validation::Verify) => true,

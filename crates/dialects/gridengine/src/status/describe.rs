@@ -7,6 +7,7 @@ use frontend::command::write_untouched;
 use frontend::text::one_line;
 use itertools::join;
 use model::api::JobDetail;
+use model::job::ResourceSpec;
 use model::job::{CheckpointWhen, HostPath, Job, JobSpec, Payload, Shape, Variable};
 
 use super::facts::{Consumed, Waits, exec_file, picture, recipients};
@@ -24,7 +25,8 @@ pub fn describe_job(out: &mut dyn Write, detail: &JobDetail, binding: bool) -> i
 
 /// A job that does not exist. Its number is `unassigned`.
 pub fn describe_unsubmitted(out: &mut dyn Write, spec: &JobSpec, payload: &Payload) -> io::Result<()> {
-    let (owner, submit_host) = (crate::users::caller().into(), wire::cell::host_name()?);
+    let owner = crate::users::caller().into();
+    let submit_host = wire::cell::host_name()?;
     let job = &Job { owner, spec: spec.clone(), submit_host, ..Job::default() };
     JobDescription { out, job, payload, detail: None, binding: false }.write()
 }
@@ -50,7 +52,8 @@ impl JobDescription<'_> {
     }
 
     fn origin(&mut self) -> io::Result<()> {
-        let (job, queued) = (self.job, self.detail.is_some());
+        let job = self.job;
+        let queued = self.detail.is_some();
         self.line("job_number", if queued { job.id.to_string() } else { "unassigned".into() })?;
         self.maybe("exec_file", queued.then(|| exec_file(job)))?;
         self.maybe("submission_time", queued.then(|| show::long_time(job.submitted)))?;
@@ -74,44 +77,90 @@ impl JobDescription<'_> {
     }
 
     fn settings(&mut self) -> io::Result<()> {
-        let (spec, resources, command) = (&self.job.spec, &self.job.spec.resources, &self.payload.command);
-        self.maybe("execution_time", spec.start_after.map(show::long_time))?;
-        self.maybe("account", spec.account.as_deref().or(self.detail.map(|_| DEFAULT_ACCOUNT)))?;
-        self.maybe("checkpoint_object", resources.checkpoint.as_ref())?;
-        if let Some(CheckpointWhen { shutdown, periodic, suspend, reschedule, interval }) = spec.checkpoint_when {
+        // With no `..`, a new field of a job does not compile until it is shown here or left out.
+        // Of those left out, the other methods show what Grid Engine has a line for.
+        let JobSpec {
+            ref name,
+            start_after,
+            ref account,
+            ref mail,
+            rerun,
+            notify,
+            checkpoint_when,
+            dialect: _,
+            lifecycle: _,
+            resources: _,
+            array: _,
+            max_running: _,
+            dependencies: _,
+            unnamed_predecessors: _,
+            context: _,
+            interactive: _,
+            no_error_state: _,
+            session: _,
+        } = self.job.spec;
+        let ResourceSpec {
+            ref hard,
+            ref soft,
+            ref hard_queues,
+            ref soft_queues,
+            ref checkpoint,
+            reserve,
+            priority,
+            job_share,
+            master_queues: _,
+            shape: _,
+            totals: _,
+            properties: _,
+            needs: _,
+            whole_hosts: _,
+            written: _,
+            project: _,
+            reservation: _,
+            immediate: _,
+            override_tickets: _,
+            deadline: _,
+            binding: _,
+        } = *self.job.spec.resources;
+
+        let command = &self.payload.command;
+        self.maybe("execution_time", start_after.map(show::long_time))?;
+        self.maybe("account", account.as_deref().or(self.detail.map(|_| DEFAULT_ACCOUNT)))?;
+        self.maybe("checkpoint_object", checkpoint.as_ref())?;
+        if let Some(CheckpointWhen { shutdown, periodic, suspend, reschedule, interval }) = checkpoint_when {
             self.letters("checkpoint_attr", &[(periodic, 'm'), (shutdown, 's'), (suspend, 'x'), (reschedule, 'r')])?;
             self.maybe("checkpoint_interval", interval.map(|interval| format!("{} seconds", interval.seconds())))?;
         }
         self.maybe("cwd", command.directory.as_ref())?;
         self.paths("stderr_path_list", &command.stderr, "NONE:")?;
-        self.letters("reserve", &[(resources.reserve, 'y')])?;
+        self.letters("reserve", &[(reserve, 'y')])?;
         self.letters("merge", &[(command.merge_stderr, 'y')])?;
-        self.list("hard resource_list", &resources.hard)?;
-        self.list("soft resource_list", &resources.soft)?;
-        let mail = &spec.mail;
+        self.list("hard resource_list", hard)?;
+        self.list("soft resource_list", soft)?;
         self.letters("mail_options", &[(mail.abort, 'a'), (mail.begin, 'b'), (mail.end, 'e'), (mail.suspend, 's')])?;
         self.list("mail_list", recipients(self.job))?;
-        self.line("notify", if spec.notify { "TRUE" } else { "FALSE" })?;
-        self.line("job_name", &spec.name)?;
+        self.line("notify", if notify { "TRUE" } else { "FALSE" })?;
+        self.line("job_name", name)?;
         self.paths("stdout_path_list", &command.stdout, "NONE:")?;
         self.paths("stdin_path_list", &command.stdin, "NONE:")?;
-        self.maybe("priority", Some(resources.priority).filter(|&priority| priority != 0))?;
-        self.line("jobshare", resources.job_share)?;
-        self.list("hard_queue_list", &resources.hard_queues)?;
-        self.list("soft_queue_list", &resources.soft_queues)?;
-        self.maybe("restart", spec.rerun.map(|rerun| if rerun { 'y' } else { 'n' }))?;
+        self.maybe("priority", Some(priority).filter(|&priority| priority != 0))?;
+        self.line("jobshare", job_share)?;
+        self.list("hard_queue_list", hard_queues)?;
+        self.list("soft_queue_list", soft_queues)?;
+        self.maybe("restart", rerun.map(|rerun| if rerun { 'y' } else { 'n' }))?;
         self.paths("shell_list", &command.shell, "")
     }
 
     fn command(&mut self) -> io::Result<()> {
-        let (resources, command) = (&self.job.spec.resources, &self.payload.command);
+        let resources = &self.job.spec.resources;
+        let command = &self.payload.command;
         let unsubmitted = self.detail.is_none();
         self.maybe("verify", unsubmitted.then_some("-verify"))?;
         let variables = self.payload.environment.variables.iter().map(|Variable { name, value }| pair(name, value));
         self.line("env_list", join(variables, ","))?;
         self.list("job_args", &command.arguments)?;
         self.list("master hard queue_list", &resources.master_queues)?;
-        let script = self.payload.script.as_ref().filter(|_| unsubmitted);
+        let script = if unsubmitted { self.payload.script.as_ref() } else { None };
         self.maybe("script_size", script.map(|script| script.len()))?;
         self.maybe("script_file", Some(&command.program).filter(|program| !program.is_empty()))?;
         if let Some(script) = script {
@@ -128,11 +177,15 @@ impl JobDescription<'_> {
     }
 
     fn relations(&mut self) -> io::Result<()> {
-        let (job, spec, detail) = (self.job, &self.job.spec, self.detail);
+        let job = self.job;
+        let spec = &self.job.spec;
+        let detail = self.detail;
         self.list("jid_predecessor_list (req)", Waits::ForJobs.requested(job))?;
         self.list("jid_predecessor_list", Waits::ForJobs.remaining(job))?;
         self.list("jid_successor_list", detail.iter().flat_map(|detail| &detail.successors))?;
-        self.list("ja_ad_predecessor_list (req)", Waits::TaskByTask.requested(job).filter(|_| detail.is_none()))?;
+        if detail.is_none() {
+            self.list("ja_ad_predecessor_list (req)", Waits::TaskByTask.requested(job))?;
+        }
         self.list("ja_ad_predecessor_list", Waits::TaskByTask.remaining(job))?;
         self.list("ja_ad_successor_list", detail.iter().flat_map(|detail| &detail.task_successors))?;
         self.maybe("version", Some(job.revision).filter(|&revision| revision > 0))?;

@@ -6,6 +6,8 @@ use itertools::join;
 use model::api::JobDetail;
 use model::binding::{Binder, Binding, Strategy};
 use model::config::Config;
+use model::job::JobSpec;
+use model::job::ResourceSpec;
 use model::job::{CheckpointWhen, HostPath, Job, Payload, Run, Shape, Variable};
 use model::{Amount, JobId, Name, NameValue, TaskRange, Timestamp, ValueType};
 
@@ -22,7 +24,8 @@ pub fn write_jobs(out: &mut dyn Write, details: &[JobDetail], config: &Config, b
     let no_payload = Payload::default();
     Xml::document(out, "detailed_job_info", Some("detailed_job_info"), |xml| {
         xml.list(("djob_info", "element"), details, |xml, detail| {
-            let (job, payload) = (&*detail.view.job, detail.payload.as_deref().unwrap_or(&no_payload));
+            let job = &*detail.view.job;
+            let payload = detail.payload.as_deref().unwrap_or(&no_payload);
             identity(xml, job, payload)?;
             requests(xml, job, config)?;
             command(xml, job, payload)?;
@@ -63,28 +66,73 @@ fn messages(xml: &mut Xml, all: &[Message]) -> io::Result<()> {
 }
 
 fn identity(xml: &mut Xml, job: &Job, payload: &Payload) -> io::Result<()> {
-    let spec = &job.spec;
+    // With no `..`, a new field of a job does not compile until it is shown here or left out.
+    // Of those left out, the other functions show what Grid Engine has an element for.
+    let JobSpec {
+        ref name,
+        ref account,
+        ref mail,
+        notify,
+        dialect: _,
+        lifecycle: _,
+        resources: _,
+        array: _,
+        max_running: _,
+        start_after: _,
+        dependencies: _,
+        unnamed_predecessors: _,
+        context: _,
+        rerun: _,
+        interactive: _,
+        checkpoint_when: _,
+        no_error_state: _,
+        session: _,
+    } = job.spec;
+    let ResourceSpec {
+        ref project,
+        reservation,
+        job_share,
+        hard: _,
+        soft: _,
+        hard_queues: _,
+        soft_queues: _,
+        master_queues: _,
+        shape: _,
+        totals: _,
+        properties: _,
+        needs: _,
+        whole_hosts: _,
+        written: _,
+        checkpoint: _,
+        reserve: _,
+        immediate: _,
+        priority: _,
+        override_tickets: _,
+        deadline: _,
+        binding: _,
+    } = *job.spec.resources;
+
     xml.leaf("JB_job_number", job.id)?;
-    xml.leaf("JB_ar", spec.resources.reservation.unwrap_or_default())?;
+    xml.leaf("JB_ar", reservation.unwrap_or_default())?;
     xml.leaf("JB_exec_file", facts::exec_file(job))?;
     xml.leaf("JB_submission_time", job.submitted.seconds())?;
     xml.leaf("JB_owner", &job.owner.user)?;
     xml.leaf("JB_uid", job.owner.uid)?;
     xml.leaf("JB_group", &job.owner.group)?;
     xml.leaf("JB_gid", job.owner.gid)?;
-    xml.leaf("JB_account", spec.account.as_deref().unwrap_or(DEFAULT_ACCOUNT))?;
+    xml.leaf("JB_account", account.as_deref().unwrap_or(DEFAULT_ACCOUNT))?;
     xml.leaf("JB_merge_stderr", payload.command.merge_stderr)?;
-    let item = if spec.mail.to.is_empty() { "element" } else { "mail_list" };
+    let item = if mail.to.is_empty() { "element" } else { "mail_list" };
     xml.list(("JB_mail_list", item), facts::recipients(job), |xml, address| {
         let (user, host) = address.split_once('@').unwrap_or((&address, ""));
         xml.leaf("MR_user", user)?;
         xml.leaf("MR_host", host)
     })?;
-    xml.leaves("JB_project", &spec.resources.project)?;
-    xml.leaf("JB_notify", spec.notify)?;
-    xml.leaf("JB_job_name", &spec.name)?;
+    xml.leaves("JB_project", project)?;
+    xml.leaf("JB_notify", notify)?;
+    xml.leaf("JB_job_name", name)?;
     paths(xml, "JB_stdout_path_list", &payload.command.stdout)?;
-    xml.leaf("JB_jobshare", spec.resources.job_share)
+    xml.leaf("JB_jobshare", job_share)
 }
 
 fn requests(xml: &mut Xml, job: &Job, config: &Config) -> io::Result<()> {
@@ -182,7 +230,9 @@ fn relations(xml: &mut Xml, detail: &JobDetail) -> io::Result<()> {
 }
 
 fn settings(xml: &mut Xml, job: &Job, payload: &Payload) -> io::Result<()> {
-    let (spec, resources, command) = (&job.spec, &job.spec.resources, &payload.command);
+    let spec = &job.spec;
+    let resources = &job.spec.resources;
+    let command = &payload.command;
     xml.leaves("JB_cwd", &command.directory)?;
     paths(xml, "JB_stderr_path_list", &command.stderr)?;
     xml.leaf("JB_deadline", resources.deadline.map_or(0, Timestamp::seconds))?;

@@ -55,7 +55,9 @@ fn write_queues(out: &mut dyn Write, rows: &Rows) -> io::Result<()> {
         let explained = "aAcE".chars().filter(|&letter| options.explain.contains(letter));
         let explanations = explained.flat_map(|letter| queues::explanations(queue, letter));
         let resources = queue.resources.iter().map(|resource| show::resource(resource, Integers::Bare));
-        explanations.chain(resources).try_for_each(|line| writeln!(out, "\t{line}"))?;
+        for line in explanations.chain(resources) {
+            writeln!(out, "\t{line}")?;
+        }
         write_section(out, rows, &mut table, "", running.remove(&queue.instance).unwrap_or_default())?;
     }
     let banner = |title: &str| format!("\n{0}\n{title}\n{0}\n", "#".repeat(hashes));
@@ -101,6 +103,7 @@ pub fn json_jobs<'a>(rows: &Rows, listed: impl IntoIterator<Item = Row<'a>>) -> 
 
 pub fn write_json(out: &mut dyn Write, rows: &Rows) -> io::Result<()> {
     let jobs = json_jobs(rows, rows.running().into_iter().chain(rows.waiting()).chain(rows.finished()));
-    let queues = shown_queues(rows).filter(|_| rows.options.full || rows.options.cluster_queues);
+    let lists_queues = rows.options.full || rows.options.cluster_queues;
+    let queues = if lists_queues { shown_queues(rows).collect() } else { Vec::new() }.into_iter();
     json::write(out, json::Listing { hosts: Vec::new(), queues: queues.map(Into::into).collect(), jobs })
 }

@@ -18,17 +18,29 @@ pub fn write(out: &mut dyn Write, rows: &Rows) -> io::Result<()> {
     Xml::document(out, "job_info", Some("qstat"), |xml| {
         xml.element("queue_info", |xml| {
             if !options.full {
-                return rows.running().iter().try_for_each(|row| job(xml, row, options));
+                for row in &rows.running() {
+                    job(xml, row, options)?;
+                }
+                return Ok(());
             }
             let running = rows.running_by_instance();
-            shown_queues(rows).try_for_each(|view| {
+            for view in shown_queues(rows) {
                 xml.element("Queue-List", |xml| {
                     queue(xml, rows, view)?;
-                    running.get(&view.instance).into_iter().flatten().try_for_each(|row| job(xml, row, options))
-                })
-            })
+                    for row in running.get(&view.instance).into_iter().flatten() {
+                        job(xml, row, options)?;
+                    }
+                    Ok(())
+                })?;
+            }
+            Ok(())
         })?;
-        xml.element("job_info", |xml| rows.waiting().chain(rows.finished()).try_for_each(|row| job(xml, &row, options)))
+        xml.element("job_info", |xml| {
+            for row in rows.waiting().chain(rows.finished()) {
+                job(xml, &row, options)?;
+            }
+            Ok(())
+        })
     })
 }
 
@@ -50,10 +62,11 @@ fn queue(xml: &mut Xml, rows: &Rows, queue: &QueueView) -> io::Result<()> {
             xml.leaf(element, lines.join("\n\t"))?;
         }
     }
-    queue.resources.iter().try_for_each(|resource| {
+    for resource in &queue.resources {
         let value = show::value(resource.kind, &resource.value, Integers::Bare);
-        xml.leaf_with("resource", &[("name", &resource.name), ("type", &show::dominance(resource))], value)
-    })
+        xml.leaf_with("resource", &[("name", &resource.name), ("type", &show::dominance(resource))], value)?;
+    }
+    Ok(())
 }
 
 fn job(xml: &mut Xml, row: &Row, options: &Options) -> io::Result<()> {
@@ -62,7 +75,9 @@ fn job(xml: &mut Xml, row: &Row, options: &Options) -> io::Result<()> {
         Stage::Waiting(..) => ("pending", "JB_submission_time"),
         Stage::Finished => ("zombie", "JB_submission_time"),
     };
-    let (job, columns, slot) = (&row.view.job, options.columns, row.slot());
+    let job = &row.view.job;
+    let columns = options.columns;
+    let slot = row.slot();
     xml.element_with("job_list", &[("state", &state)], |xml| {
         xml.leaf("JB_job_number", job.id)?;
         priority(xml, row, columns)?;
@@ -74,7 +89,9 @@ fn job(xml: &mut Xml, row: &Row, options: &Options) -> io::Result<()> {
         }
         xml.leaf("state", row.state())?;
         xml.leaves(time, columns.time().then(|| show::xml_time(row.time())))?;
-        xml.leaves("JB_deadline", job.spec.resources.deadline.filter(|_| columns.urgency).map(show::xml_time))?;
+        if columns.urgency {
+            xml.leaves("JB_deadline", job.spec.resources.deadline.map(show::xml_time))?;
+        }
         if columns.tickets {
             tickets(xml, row, columns)?;
         }
@@ -102,8 +119,11 @@ fn priority(xml: &mut Xml, row: &Row, Columns { tickets, urgency, priority, .. }
         (urgency, "JB_dlcontr", ranking.deadline_urgency, 0),
         (priority, "JB_priority", row.view.job.spec.resources.priority.into(), 0),
     ];
-    let mut shown = figures.into_iter().filter(|figure| figure.0);
-    shown.try_for_each(|(_, name, value, decimals)| xml.leaf(name, format_args!("{value:.decimals$}")))
+    let shown = figures.into_iter().filter(|figure| figure.0);
+    for (_, name, value, decimals) in shown {
+        xml.leaf(name, format_args!("{value:.decimals$}"))?;
+    }
+    Ok(())
 }
 
 fn tickets(xml: &mut Xml, row: &Row, columns: Columns) -> io::Result<()> {
@@ -112,7 +132,8 @@ fn tickets(xml: &mut Xml, row: &Row, columns: Columns) -> io::Result<()> {
             xml.leaf(name, format_args!("{value:.5}"))?;
         }
     }
-    let (ranking, resources) = (row.ranking(), &row.view.job.spec.resources);
+    let ranking = row.ranking();
+    let resources = &row.view.job.spec.resources;
     let counts = [
         ("tickets", row.total_tickets()),
         ("JB_override_tickets", resources.override_tickets.into()),
@@ -121,27 +142,31 @@ fn tickets(xml: &mut Xml, row: &Row, columns: Columns) -> io::Result<()> {
         ("ftickets", ranking.functional_tickets),
         ("stickets", ranking.share_tickets),
     ];
-    counts.into_iter().try_for_each(|(name, count)| xml.leaf(name, count as u64))?;
+    for (name, count) in counts {
+        xml.leaf(name, count as u64)?;
+    }
     xml.leaf("JAT_share", format_args!("{:.5}", ranking.share))
 }
 
 fn requests(xml: &mut Xml, row: &Row, binding: bool) -> io::Result<()> {
-    let (job, resources) = (&row.view.job, row.resources());
+    let job = &row.view.job;
+    let resources = row.resources();
     xml.leaf("full_job_name", &job.spec.name)?;
     if let Shape::Parallel { pe, slots } = &resources.shape {
         xml.leaf_with("requested_pe", &[("name", pe)], show::slot_ranges(slots))?;
     }
-    if let Some(granted) = row.slot().map(|slot| &slot.run.allocation) {
-        granted.pe.iter().try_for_each(|pe| xml.leaf_with("granted_pe", &[("name", pe)], granted.slots()))?;
+    if let Some(granted) = row.slot().map(|slot| &slot.run.allocation)
+        && let Some(pe) = &granted.pe
+    {
+        xml.leaf_with("granted_pe", &[("name", pe)], granted.slots())?;
     }
     for (index, asked) in resources.hard.iter().enumerate() {
         let urgency = format!("{:.6}", row.contribution(index));
         xml.leaf_with("hard_request", &[("name", &asked.name), ("resource_contribution", &urgency)], &asked.value)?;
     }
-    resources
-        .soft
-        .iter()
-        .try_for_each(|asked| xml.leaf_with("soft_request", &[("name", &asked.name)], &asked.value))?;
+    for asked in resources.soft.iter() {
+        xml.leaf_with("soft_request", &[("name", &asked.name)], &asked.value)?;
+    }
     xml.leaves("hard_req_queue", &resources.hard_queues)?;
     xml.leaves("soft_req_queue", &resources.soft_queues)?;
     xml.leaves("master_hard_req_queue", &resources.master_queues)?;

@@ -84,7 +84,8 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     if arguments::wants_help(&arguments) {
         return usage::help(out, &USAGE);
     }
-    let (request, options) = (Request::new(&arguments)?, row_options());
+    let request = Request::new(&arguments)?;
+    let options = row_options();
     let mut client = Client::connect()?.with_exact_text(request.format != Format::Text);
     let query = StatusQuery { hosts: true, resources: request.resources.clone(), ..StatusQuery::default() };
     let mut status = client.status(StatusQuery { filter: request.filter.clone(), ..query })?;
@@ -146,7 +147,7 @@ impl Request {
                 let contents = || hosts.iter().flat_map(|(_, contents)| contents);
                 let listing = json::Listing {
                     hosts: rows.status.hosts.iter().map(Into::into).collect(),
-                    queues: contents().filter(|_| self.queues).map(|&(queue, _)| queue.into()).collect(),
+                    queues: if self.queues { contents().map(|&(queue, _)| queue.into()).collect() } else { Vec::new() },
                     jobs: listing::json_jobs(rows, contents().flat_map(|(_, jobs)| jobs).cloned()),
                 };
                 json::write(out, listing)
@@ -183,7 +184,9 @@ impl Request {
             }
             for (queue, jobs) in contents {
                 if self.queues {
-                    let (name, kind, slots) = (&queue.instance.queue, queues::kind(queue), queues::slots(queue));
+                    let name = &queue.instance.queue;
+                    let kind = queues::kind(queue);
+                    let slots = queues::slots(queue);
                     writeln!(out, "   {name:20} {kind:5} {slots:13} {}", queues::state(queue))?;
                 }
                 for row in jobs {
@@ -205,7 +208,8 @@ impl Request {
                 writeln!(out, "   <hostvalue name='{shown}'>{}</hostvalue>", escaped(load_value(host, name)))?;
             }
             for resource in &host.resources {
-                let (name, dominance) = (escaped(&resource.name), show::dominance(resource));
+                let name = escaped(&resource.name);
+                let dominance = show::dominance(resource);
                 let value = escaped(show::value(resource.kind, &resource.value, Integers::WithDecimals));
                 writeln!(out, "   <resourcevalue name='{name}' dominance='{dominance}'>{value}</resourcevalue>")?;
             }
@@ -213,7 +217,9 @@ impl Request {
                 if self.queues {
                     queue_xml(out, queue)?;
                 }
-                jobs.iter().try_for_each(|row| self.job_xml(out, row))?;
+                for row in jobs.iter() {
+                    self.job_xml(out, row)?;
+                }
             }
             writeln!(out, " </host>")?;
         }
@@ -222,8 +228,10 @@ impl Request {
 
     fn job_xml(&self, out: &mut dyn Write, row: &Row) -> io::Result<()> {
         let (job, Some(slot)) = (&row.view.job, row.slot()) else { return Ok(()) };
-        let (id, tasks, state, started) =
-            (job.id, row.tasks().map(|tasks| tasks.to_string()), row.state(), row.time().seconds());
+        let id = job.id;
+        let tasks = row.tasks().map(|tasks| tasks.to_string());
+        let state = row.state();
+        let started = row.time().seconds();
         writeln!(out, " <job name='{id}'>")?;
         writeln!(out, "   <jobvalue jobid='{id}' name='priority'>'{:.6}'</jobvalue>", row.view.priority)?;
         let values: [(&str, Option<&dyn Display>); 8] = [
@@ -264,8 +272,9 @@ fn load_value(host: &HostView, name: &str) -> String {
         Some((ValueType::Memory, Value::Number(bytes))) => show::size(bytes.to_f64(), 1),
         Some((ValueType::Double, Value::Number(load))) => format!("{:.2}", load.to_f64()),
         Some((kind, value)) => kind.show(value),
-        None => {
-            host.facts.as_ref().filter(|_| name == "num_proc").map_or("-".into(), |facts| facts.processors.to_string())
-        }
+        None => match &host.facts {
+            Some(facts) if name == "num_proc" => facts.processors.to_string(),
+            _ => "-".into(),
+        },
     }
 }

@@ -53,7 +53,8 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     };
     let given = |flag| arguments.iter().rfind(|argument| argument.flag == flag);
     let interval = given("-i").map(|argument| argument.number::<u32>()).transpose()?.flatten().unwrap_or(1).max(1);
-    let (once, endpoint) = (given("-info").is_some(), format!("endpoint {host}/{name}/{id} at port {port}"));
+    let once = given("-info").is_some();
+    let endpoint = format!("endpoint {host}/{name}/{id} at port {port}");
     loop {
         match check(host, name) {
             Ok(health) if once || given("-f").is_some() => health.write(out)?,

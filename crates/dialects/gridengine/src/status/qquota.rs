@@ -71,7 +71,8 @@ pub(super) fn write(out: &mut dyn Write, arguments: &[Argument], config: &Config
     let asked = |flag| -> Vec<Name> {
         arguments.iter().filter(|argument| argument.flag == flag).flat_map(Argument::list).collect()
     };
-    let (resources, members) = (asked("-l"), HashMap::from(FILTERS.map(|(kind, flag)| (kind, asked(flag)))));
+    let resources = asked("-l");
+    let members = HashMap::from(FILTERS.map(|(kind, flag)| (kind, asked(flag))));
     let is_asked = |line: &QuotaRow| {
         let named = |name: &Name| config.complex(name).is_some_and(|complex| complex.name == *line.resource);
         let passes = |(kind, filter): &(&str, QuotaFilter)| {
@@ -160,9 +161,9 @@ fn write_xml(out: &mut dyn Write, lines: &[QuotaRow]) -> io::Result<()> {
         writeln!(out, " <qquota_rule name='{}'>", escaped(&line.rule))?;
         for (kind, filter) in &line.filters {
             for (prefix, names) in [("", &filter.include), ("x", &filter.exclude)] {
-                names
-                    .iter()
-                    .try_for_each(|name| writeln!(out, "   <{prefix}{kind}>{}</{prefix}{kind}>", escaped(name)))?;
+                for name in names.iter() {
+                    writeln!(out, "   <{prefix}{kind}>{}</{prefix}{kind}>", escaped(name))?;
+                }
             }
         }
         let used = line.used.as_ref().map(|used| format!(" value='{used}'")).unwrap_or_default();

@@ -23,10 +23,14 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
         return usage::help(out, &USAGE);
     }
     let mut choice = QueueChoice::default();
-    arguments.iter().try_for_each(|argument| choice.take(argument))?;
+    for argument in arguments.iter() {
+        choice.take(argument)?;
+    }
     let query = StatusQuery { queues: true, filter: choice.filter.clone(), ..StatusQuery::default() };
     let mut queues = Client::connect()?.status(query)?.queues;
     queues.retain(|queue| choice.admits(queue));
-    queues.iter().try_for_each(|queue| writeln!(out, "{}", queue.instance))?;
+    for queue in queues.iter() {
+        writeln!(out, "{}", queue.instance)?;
+    }
     Ok(queues.is_empty().into())
 }

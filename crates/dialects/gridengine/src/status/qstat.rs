@@ -61,9 +61,10 @@ fn list(out: &mut dyn Write, client: &mut Client, options: &Options) -> Result<(
     if options.cluster_queues && options.queues != QueueChoice::default() {
         status.queues = whole_queues(client, &status.queues)?;
     }
-    let needs_config = match options.cluster_queues {
-        true => options.queues == QueueChoice::default(),
-        false => rows::needs_config(&status, options),
+    let needs_config = if options.cluster_queues {
+        options.queues == QueueChoice::default()
+    } else {
+        rows::needs_config(&status, options)
     };
     let config = needs_config.then(|| client.config()).transpose()?;
     write_listing(out, &Rows { status: &status, options, config: config.as_deref() })?;
@@ -95,7 +96,8 @@ fn show_jobs(out: &mut dyn Write, client: &mut Client, options: &Options, words:
     let selection = Selection { jobs: words.iter().map(|word| whole_job(word)).collect(), users: Vec::new() };
     let details =
         client.details(DetailQuery { selection, payload: true, script: true, reasons: true, finished: false })?;
-    let (binding, found) = (!options.hide_binding, !details.jobs.is_empty());
+    let binding = !options.hide_binding;
+    let found = !details.jobs.is_empty();
     match options.format {
         Format::Xml if found => describe_xml::write_jobs(out, &details.jobs, &*client.config()?, binding)?,
         Format::Xml => describe_xml::write_unknown(out, words)?,
@@ -105,7 +107,11 @@ fn show_jobs(out: &mut dyn Write, client: &mut Client, options: &Options, words:
             return Ok(1);
         }
         Format::Json => write_json(out, &details)?,
-        Format::Text => details.jobs.iter().try_for_each(|detail| describe_job(out, detail, binding))?,
+        Format::Text => {
+            for detail in &details.jobs {
+                describe_job(out, detail, binding)?;
+            }
+        }
     }
     Ok(0)
 }

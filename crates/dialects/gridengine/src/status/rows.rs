@@ -123,7 +123,8 @@ impl<'a> Rows<'a> {
                 let HoldKinds { user, operator, system } = state.holds;
                 (!(state.error || state.restarted), state.task_dependency, system, operator, user)
             });
-            let (slots, each_task) = (self.assumed_slots(&view.job.spec.resources), self.options.each_task);
+            let slots = self.assumed_slots(&view.job.spec.resources);
+            let each_task = self.options.each_task;
             groups.into_iter().flat_map(move |(tasks, state)| {
                 pieces(tasks, each_task).map(move |tasks| Row { view, slots, stage: Stage::Waiting(tasks, state) })
             })
@@ -135,7 +136,8 @@ impl<'a> Rows<'a> {
         let views = self.status.jobs.iter().filter(|view| view.job.ended.is_some());
         let row =
             |view: &'a JobView| Row { view, slots: view.job.spec.resources.slot_bounds().min, stage: Stage::Finished };
-        let mut rows: Vec<_> = views.filter(|_| self.options.states.has(States::FINISHED)).map(row).collect();
+        let mut rows: Vec<_> =
+            if self.options.states.has(States::FINISHED) { views.map(row).collect() } else { Vec::new() };
         rows.sort_by_key(|row| row.view.job.ended);
         rows
     }

@@ -37,7 +37,8 @@ impl States {
     ];
 
     pub fn parse(text: &str) -> Result<Self> {
-        let (mut states, mut rest) = (0, text);
+        let mut states = 0;
+        let mut rest = text;
         while !rest.is_empty() {
             let Some((word, state)) = Self::WORDS.iter().find(|(word, _)| rest.starts_with(word)) else {
                 bail!("-s: \"{rest}\" is none of the states p, r, s, z, hu, ho, hs, hd, hj, ha, h and a");

@@ -70,23 +70,34 @@ impl Sums {
 fn by_name<'a>(rows: &Rows<'a>) -> BTreeMap<&'a Name, Sums> {
     let configured = rows.config.iter().flat_map(|config| config.queues.keys());
     let mut sums: BTreeMap<_, _> = configured.map(|name| (name, Sums::default())).collect();
-    rows.status.queues.iter().for_each(|queue| sums.entry(&queue.instance.queue).or_default().add(queue));
+    for queue in &rows.status.queues {
+        sums.entry(&queue.instance.queue).or_default().add(queue);
+    }
     sums
 }
 
 pub fn write_text(out: &mut dyn Write, rows: &Rows) -> io::Result<()> {
-    let (all, options) = (by_name(rows), rows.options);
+    let all = by_name(rows);
+    let options = rows.options;
     let width = options.queue_width.of(all.keys().map(|name| name.len()));
     let states = if options.columns.tickets { STATES.len() } else { 0 };
     write!(out, "{:width$.width$}  CQLOAD ", "CLUSTER QUEUE")?;
-    COUNTS.iter().try_for_each(|(title, _)| write!(out, "{title:>6} "))?;
-    STATES.iter().take(states).try_for_each(|(letter, _)| write!(out, " {letter:>5}"))?;
+    for (title, _) in COUNTS.iter() {
+        write!(out, "{title:>6} ")?;
+    }
+    for (letter, _) in STATES.iter().take(states) {
+        write!(out, " {letter:>5}")?;
+    }
     writeln!(out, "\n{}", "-".repeat(80 + 6 * states + width.saturating_sub(36)))?;
     for (name, sums) in all {
         let load = sums.load().map_or("-NA-".into(), |load| format!("{load:.2}"));
         write!(out, "{name:width$.width$} {load:>7} ")?;
-        sums.counts.iter().try_for_each(|count| write!(out, "{count:6} "))?;
-        sums.states.iter().take(states).try_for_each(|count| write!(out, "{count:5} "))?;
+        for count in &sums.counts {
+            write!(out, "{count:6} ")?;
+        }
+        for count in sums.states.iter().take(states) {
+            write!(out, "{count:5} ")?;
+        }
         writeln!(out)?;
     }
     Ok(())
@@ -94,15 +105,19 @@ pub fn write_text(out: &mut dyn Write, rows: &Rows) -> io::Result<()> {
 
 pub fn write_xml(out: &mut dyn Write, rows: &Rows) -> io::Result<()> {
     Xml::document(out, "job_info", Some("qstat"), |xml| {
-        by_name(rows).into_iter().try_for_each(|(name, sums)| {
+        for (name, sums) in by_name(rows) {
             xml.element("cluster_queue_summary", |xml| {
                 xml.leaf("name", name)?;
                 xml.leaves("load", sums.load().map(|load| format!("{load:.5}")))?;
-                let states =
-                    STATES.map(|state| state.1).into_iter().zip(sums.states).filter(|_| rows.options.columns.tickets);
-                let mut all = COUNTS.map(|count| count.1).into_iter().zip(sums.counts).chain(states);
-                all.try_for_each(|(element, count)| xml.leaf(element, count))
-            })
-        })
+                let shown = if rows.options.columns.tickets { STATES.len() } else { 0 };
+                let states = STATES.map(|state| state.1).into_iter().zip(sums.states).take(shown);
+                let all = COUNTS.map(|count| count.1).into_iter().zip(sums.counts).chain(states);
+                for (element, count) in all {
+                    xml.leaf(element, count)?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
     })
 }

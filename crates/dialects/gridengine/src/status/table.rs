@@ -25,7 +25,8 @@ pub struct Table {
 
 impl Table {
     pub fn new(columns: Columns, queue_width: Option<usize>) -> Self {
-        let (time, priority) = ((i64::MIN, String::new()), (u64::MAX, String::new()));
+        let time = (i64::MIN, String::new());
+        let priority = (u64::MAX, String::new());
         Self { columns, queue_width, line: String::new(), time, priority }
     }
 
@@ -89,7 +90,10 @@ impl Table {
             Some(tasks) => write!(self.line, "{tasks}")?,
             None => self.line.push_str("       "),
         }
-        match slot.filter(|_| self.columns.steps) {
+        if !self.columns.steps {
+            return Ok(());
+        }
+        match slot {
             Some(Slot { step: Some((number, step)), .. }) => {
                 self.step(row, &format!("{number}.{}", step.instance.host))
             }
@@ -99,7 +103,9 @@ impl Table {
     }
 
     fn identity(&mut self, row: &Row) -> fmt::Result {
-        let (job, ranking, resources) = (&row.view.job, row.ranking(), &row.view.job.spec.resources);
+        let job = &row.view.job;
+        let ranking = row.ranking();
+        let resources = &row.view.job.spec.resources;
         let Columns { tickets, urgency, priority, .. } = self.columns;
         if self.priority.0 != row.view.priority.to_bits() {
             self.priority = (row.view.priority.to_bits(), format!("{:7.5}", row.view.priority));
@@ -132,10 +138,11 @@ impl Table {
         if self.columns.time() {
             self.time(row.time());
         }
-        match resources.deadline.filter(|_| urgency) {
-            Some(deadline) => self.time(deadline),
-            None if urgency => self.cell(&[], 19),
-            None => {}
+        if urgency {
+            match resources.deadline {
+                Some(deadline) => self.time(deadline),
+                None => self.cell(&[], 19),
+            }
         }
         Ok(())
     }
@@ -146,7 +153,9 @@ impl Table {
         let own = row.view.job.spec.resources.override_tickets.into();
         let counts =
             [row.total_tickets(), own, ranking.override_tickets, ranking.functional_tickets, ranking.share_tickets];
-        counts.into_iter().try_for_each(|count| write!(self.line, "{:5} ", count as u64))?;
+        for count in counts {
+            write!(self.line, "{:5} ", count as u64)?;
+        }
         write!(self.line, "{:<5.2} ", ranking.share)
     }
 
@@ -185,7 +194,8 @@ impl Table {
 /// The lines that `-r` adds under a row.
 pub fn write_requests(out: &mut dyn Write, row: &Row, binding: bool) -> io::Result<()> {
     const NEXT_LINE: &str = "\n                         ";
-    let (job, resources) = (&row.view.job, row.resources());
+    let job = &row.view.job;
+    let resources = row.resources();
     let mut line = |label: &str, text: &dyn Display| writeln!(out, "       {label:<17} {text}");
     line("Full jobname:", &job.spec.name)?;
     let allocation = row.slot().map(|slot| &slot.run.allocation);

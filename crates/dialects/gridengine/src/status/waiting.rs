@@ -41,7 +41,9 @@ pub fn explain_all(out: &mut dyn Write, client: &mut Client, options: &Options) 
         Format::Text => {
             for (index, (reason, views)) in by_reason.iter().enumerate() {
                 writeln!(out, "{}{reason}", if index == 0 { "" } else { "\n" })?;
-                ids(views).chunks(8).try_for_each(|jobs| writeln!(out, "\t{}", join(jobs, ",\t")))?;
+                for jobs in ids(views).chunks(8) {
+                    writeln!(out, "\t{}", join(jobs, ",\t"))?;
+                }
             }
         }
     }
@@ -50,11 +52,13 @@ pub fn explain_all(out: &mut dyn Write, client: &mut Client, options: &Options) 
 
 /// Each reason costs the master a search, so of jobs that are alike only the first is asked about.
 fn by_reason<'a>(client: &mut Client, views: &'a [JobView]) -> Result<BTreeMap<String, Vec<&'a JobView>>> {
-    let (mut first_alike, mut by_first) = (HashMap::new(), BTreeMap::<JobId, Vec<_>>::new());
+    let mut first_alike = HashMap::new();
+    let mut by_first = BTreeMap::<JobId, Vec<_>>::new();
     for view in views {
         let job = &*view.job;
         let is_special = job.spec.array.is_some() || !job.errors.is_empty() || !job.retries.is_empty();
-        let (holds, after) = (frontend::reasons::hold_names(job.holds.on(1)), job.predecessors.first());
+        let holds = frontend::reasons::hold_names(job.holds.on(1));
+        let after = job.predecessors.first();
         let after = after.map(|after| (after.job, after.condition as u8));
         let likeness =
             (is_special.then_some(job.id), &job.owner, &job.spec.resources, job.spec.start_after, holds, after);
@@ -74,6 +78,8 @@ fn by_reason<'a>(client: &mut Client, views: &'a [JobView]) -> Result<BTreeMap<S
             by_reason.entry(reason).or_default().extend(alike.iter().copied());
         }
     }
-    by_reason.values_mut().for_each(|views| views.sort_by_key(|view| view.job.id));
+    for views in by_reason.values_mut() {
+        views.sort_by_key(|view| view.job.id);
+    }
     Ok(by_reason)
 }

@@ -33,7 +33,10 @@ fn rewrite(file: &Path, text: &[u8], this_host: &str, directory: &mut Bytes) -> 
             _ => bail!("{}: an alias is a path, a submit host, an execution host and a replacement", place()),
         };
         let from_here = submit_host == "*" || short_host_name(&submit_host) == this_host;
-        match directory.strip_prefix(source).filter(|_| from_here) {
+        if !from_here {
+            continue;
+        }
+        match directory.strip_prefix(source) {
             Some(rest) if execution_host == b"*" => *directory = [replacement, rest].concat().into(),
             Some(_) => warnings.push(format!("{}: an alias for one execution host has no effect", place())),
             None => {}

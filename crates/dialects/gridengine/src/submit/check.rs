@@ -71,7 +71,9 @@ pub fn check_file(path: &Path, text: &[u8]) -> FileReport {
                 checker.options(kind, &script.text);
                 checker.layout(&script.text);
                 let foreign = script.foreign_directives(&GridEngine);
-                script.warnings.into_iter().chain(foreign).for_each(|text| checker.note(None, Severity::Warning, text));
+                for text in script.warnings.into_iter().chain(foreign) {
+                    checker.note(None, Severity::Warning, text);
+                }
             }
         },
     }
@@ -118,7 +120,8 @@ impl Checker<'_> {
 
     fn option(&mut self, line: Option<usize>, given: &Given) -> anyhow::Result<()> {
         let attribute = self.parsed.apply_one(given)?;
-        let (flag, operand) = (given.option.flag, given.operand.to_str_lossy());
+        let flag = given.option.flag;
+        let operand = given.operand.to_str_lossy();
 
         let described = if operand.is_empty() { flag.help.to_owned() } else { format!("{}: {operand}", flag.help) };
         let value = match attribute {
@@ -148,7 +151,9 @@ impl Checker<'_> {
                 self.note(line, severity, text);
             }
         }
-        warnings.into_iter().for_each(|text| self.note(line, Severity::Warning, text));
+        for text in warnings {
+            self.note(line, Severity::Warning, text);
+        }
         Ok(())
     }
 
@@ -212,7 +217,11 @@ fn resource(request: &NameValue, complexes: &[Complex]) -> Option<(Severity, Str
         let torque =
             [("walltime", "h_rt"), ("nodes", "-pe"), ("ncpus", "-pe")].into_iter().find(|(pbs, _)| name == pbs);
         let names = complexes.iter().map(|complex| complex.name.as_str());
-        let meant = torque.map(|(_, ours)| ours).or_else(|| model::nearest(name, names).filter(|_| name.len() > 3))?;
+        let meant = match torque {
+            Some((_, ours)) => ours,
+            None if name.len() > 3 => model::nearest(name, names)?,
+            None => return None,
+        };
         return Some((
             Severity::Warning,
             format!("\"{name}\" is not built in; unless the site has it, did you mean {meant}?"),
@@ -278,12 +287,13 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(2000))]
+            #![proptest_config(crate::testing::seeded(2000))]
 
-        #[test]
-        fn remarks_lie_on_lines_of_the_file(text in "#!\n(#\\$ ?-[a-zA-Z]{1,2} [ -~é]{0,8}\r?\n|.{0,6}\n){0,4}") {
-            let (report, lines) = (check(&text), text.lines().count());
-            prop_assert!(report.warnings.iter().chain(&report.errors).all(|it| it.line.is_none_or(|line| line <= lines)));
+            #[test]
+            fn remarks_lie_on_lines_of_the_file(text in "#!\n(#\\$ ?-[a-zA-Z]{1,2} [ -~é]{0,8}\r?\n|.{0,6}\n){0,4}") {
+                let report = check(&text);
+    let lines = text.lines().count();
+                prop_assert!(report.warnings.iter().chain(&report.errors).all(|it| it.line.is_none_or(|line| line <= lines)));
+            }
         }
-    }
 }

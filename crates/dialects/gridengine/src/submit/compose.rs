@@ -46,10 +46,14 @@ pub fn compose(tool: Tool, cell: &Cell, line: CommandLine) -> Result<ParsedJob> 
             let before = parsed.client_options.binary;
             sources.insert(sources.len() - 1, directives);
             parsed = layered(&sources)?;
-            parsed.client_options.binary = parsed.client_options.binary.filter(|_| program.is_some()).or(before);
+            if program.is_none() || parsed.client_options.binary.is_none() {
+                parsed.client_options.binary = before;
+            }
         }
         parsed.warnings.append(&mut script.warnings);
-        text = Some(script.text).filter(|_| !is_binary(&parsed));
+        if !is_binary(&parsed) {
+            text = Some(script.text);
+        }
     }
     ensure!(tool != Tool::Qsub || text.is_some() || program.is_some(), "-b y needs a command");
 
@@ -63,7 +67,9 @@ pub fn compose(tool: Tool, cell: &Cell, line: CommandLine) -> Result<ParsedJob> 
 
 fn layered(sources: &[Vec<Given>]) -> Result<ParsedJob> {
     let mut parsed = ParsedJob::default();
-    sources.iter().try_for_each(|source| parsed.apply(source))?;
+    for source in sources.iter() {
+        parsed.apply(source)?;
+    }
     Ok(parsed)
 }
 

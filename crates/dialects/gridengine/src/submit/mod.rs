@@ -41,7 +41,8 @@ pub(crate) fn qsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     if let Some(status) = preflight(&mut parsed, Tool::Qsub, &cell, out)? {
         return Ok(status);
     }
-    let (client_options, spec) = (parsed.client_options.clone(), parsed.job.spec.clone());
+    let client_options = parsed.client_options.clone();
+    let spec = parsed.job.spec.clone();
     let submission = parsed.into_submission()?;
     let mut watcher = Watcher::new(Client::connect_to(cell)?);
     let interrupt = client_options.sync.then(frontend::follow::Interrupt::catch).transpose()?;
@@ -65,7 +66,9 @@ pub(crate) fn qsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
 /// Returns the exit status if the job is not to be submitted.
 pub fn preflight(parsed: &mut ParsedJob, tool: Tool, cell: &Cell, out: &mut dyn Write) -> Result<Option<u8>> {
     jsv::verify_on_client(parsed, tool, cell)?;
-    parsed.warnings.drain(..).for_each(usage::warn);
+    for warning in parsed.warnings.drain(..) {
+        usage::warn(warning);
+    }
     if parsed.client_options.verify {
         describe_unsubmitted(out, &parsed.job.spec, &parsed.job.payload)?;
         return Ok(Some(0));
@@ -84,9 +87,11 @@ pub fn preflight(parsed: &mut ParsedJob, tool: Tool, cell: &Cell, out: &mut dyn 
 /// Reports on `-w v` or `-w p`, and returns the exit status.
 pub(crate) fn verdict(out: &mut dyn Write, fit: &Fit, idle: bool) -> io::Result<u8> {
     if fit.allocation.is_some() || (idle && fit.possible) {
-        writeln!(out, "verification: found suitable queue(s)").map(|()| 0)
+        writeln!(out, "verification: found suitable queue(s)")?;
+        Ok(0)
     } else {
-        writeln!(out, "{}\nverification: no suitable queues", reasons::deciding(&GridEngine, fit)).map(|()| 1)
+        writeln!(out, "{}\nverification: no suitable queues", reasons::deciding(&GridEngine, fit))?;
+        Ok(1)
     }
 }
 
@@ -108,16 +113,22 @@ pub fn refused(error: client::Error) -> u8 {
 }
 
 pub fn pass_on_warnings(submitted: &Submitted, validation: Option<Validation>) {
-    submitted.warnings.iter().for_each(usage::warn);
-    if let Some(fit) = submitted.never_runs.as_ref().filter(|_| validation != Some(Validation::Off)) {
-        let (job, why) = (submitted.job, reasons::deciding(&GridEngine, fit));
+    for warning in &submitted.warnings {
+        usage::warn(warning);
+    }
+    if validation != Some(Validation::Off)
+        && let Some(fit) = submitted.never_runs.as_ref()
+    {
+        let job = submitted.job;
+        let why = reasons::deciding(&GridEngine, fit);
         usage::warn(format_args!("no suitable queues for job {job}; it waits until that changes: {why}"));
     }
 }
 
 /// The line that clients take the job's id from.
 pub fn announce(out: &mut dyn Write, submitted: &Submitted, spec: &JobSpec, terse: bool) -> io::Result<()> {
-    let (job, name) = (submitted.job, &spec.name);
+    let job = submitted.job;
+    let name = &spec.name;
     match spec.array {
         None if terse => writeln!(out, "{job}"),
         Some(tasks) if terse => writeln!(out, "{job}.{tasks}"),

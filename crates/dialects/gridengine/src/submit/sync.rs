@@ -69,7 +69,9 @@ impl Report<'_> {
 
     fn ending(&mut self, tasks: &TaskSet, status: Option<ExitStatus>, failure: Option<&Failure>) -> io::Result<()> {
         if let Some(status) = status {
-            tasks.iter().try_for_each(|task| self.exit(&self.label(task), status))?;
+            for task in tasks.iter() {
+                self.exit(&self.label(task), status)?;
+            }
         }
         let label = self.label(tasks);
         match (status, failure) {

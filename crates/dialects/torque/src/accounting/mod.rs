@@ -17,10 +17,11 @@ use crate::units::{kilobytes, log_time, show_time};
 /// The name of the day's file, and the line for it. Nothing for an event that is no milestone.
 pub fn line(event: &JobEvent, server: &str) -> Option<(String, String)> {
     let EventKind::AccountingEvent(accounting_event) = &event.kind else { return None };
-    let member = event
-        .tasks
-        .first()
-        .filter(|_| event.tasks.len() == 1 && !matches!(accounting_event, AccountingEvent::Queued(_)));
+    let member = if event.tasks.len() == 1 && !matches!(accounting_event, AccountingEvent::Queued(_)) {
+        event.tasks.first()
+    } else {
+        None
+    };
     let id = Id::new(event.job, !event.tasks.is_empty(), member).at(server);
     let (kind, text) = match accounting_event {
         AccountingEvent::Queued(queue) => {

@@ -65,14 +65,19 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     if asked.client_options.block {
         return Err(SYNTAX.mistake("only qsub takes -W block").into());
     }
-    asked.warnings.iter().for_each(warn);
+    for warning in &asked.warnings {
+        warn(warning);
+    }
     each_job("qalter", &line.names(), |server, id| {
         if !options.is_empty() {
             server.alter(id, &options)?;
         }
         let action =
             |kinds: HoldKinds| if kinds.any() { JobAction::Hold(kinds) } else { JobAction::Release(HoldKinds::USER) };
-        holds.map_or(Ok(()), |kinds| server.act(id, asked.members.as_ref(), action(kinds)).map(drop))
+        if let Some(kinds) = holds {
+            server.act(id, asked.members.as_ref(), action(kinds))?;
+        }
+        Ok(())
     })
 }
 
@@ -86,9 +91,11 @@ impl Server {
         }
         let whole = self.with_options(job.spec.clone(), &old_payload, options)?;
         // With a limit, -t sets that of the whole array.
-        let picked = whole.members.clone().filter(|_| whole.job.spec.max_running == job.spec.max_running);
+        let picked = if whole.job.spec.max_running == job.spec.max_running { whole.members.clone() } else { None };
         let picked = id.member().map(|task| TaskSet::from(TaskRange::single(task))).or(picked);
-        if let Some(name) = fixed_at_start(&job, &whole.job.spec).filter(|_| job.waiting.is_empty()) {
+        if job.waiting.is_empty()
+            && let Some(name) = fixed_at_start(&job, &whole.job.spec)
+        {
             return Err(self.bad_state(id, &format!("it is running, so its {name} cannot be changed")));
         } else if whole.job.payload.command.group != old_payload.command.group {
             whole.check_group(job.owner.uid)?;
@@ -99,7 +106,11 @@ impl Server {
             let alteration = Alteration { job: id.job, revision, spec, payload, tasks, namesakes: Vec::new() };
             revision += 1;
             match server.client.call(&Request::Alter(Box::new(alteration))) {
-                Ok(Reply::Done { warnings }) => warnings.iter().for_each(warn),
+                Ok(Reply::Done { warnings }) => {
+                    for warning in warnings.iter() {
+                        warn(warning);
+                    }
+                }
                 Err(client::Error::Refused(refusal)) => return Err(server.refused(id, refusal)),
                 other => drop(other?),
             }
@@ -157,7 +168,8 @@ impl Server {
 
 /// What `new` changes that a task keeps from its start.
 fn fixed_at_start(job: &Job, new: &JobSpec) -> Option<String> {
-    let (was, is) = (&job.spec.resources, &new.resources);
+    let was = &job.spec.resources;
+    let is = &new.resources;
     let follows = |name: &str| name == "walltime" && job.spec.lifecycle.live_time_limit;
     let resource = resources::changed(was, is).into_iter().find(|name| !follows(name));
     let others =

@@ -34,7 +34,10 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     let actions = || delay.into_iter().chain([JobAction::Delete { force: line.has('p') }]);
     if !names.iter().any(|name| name.eq_ignore_ascii_case("all")) {
         return each_job("qdel", &names, |server, id| {
-            actions().try_for_each(|it| server.act(id, members.as_ref(), it).map(drop))
+            for it in actions() {
+                server.act(id, members.as_ref(), it)?;
+            }
+            Ok(())
         });
     }
     anyhow::ensure!(members.is_none(), "-t needs the id of an array, not \"all\"");

@@ -28,7 +28,10 @@ pub const SYNTAX: Syntax = Syntax {
 };
 
 pub fn hold(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
-    run("qhold", arguments, |server, id, members, kinds| server.act(id, members, JobAction::Hold(kinds)).map(drop))
+    run("qhold", arguments, |server, id, members, kinds| {
+        server.act(id, members, JobAction::Hold(kinds))?;
+        Ok(())
+    })
 }
 
 pub fn release(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
@@ -60,9 +63,12 @@ fn release_job(server: &mut Server, id: Id, members: Option<&TaskSet>, kinds: Ho
     }
     let drop_dependencies = |spec: &mut JobSpec, _: &mut Payload| {
         (spec.dependencies, spec.unnamed_predecessors) = Default::default();
-        Ok(())
+        Ok::<_, Fault>(())
     };
-    server.client.alter(id.job, drop_dependencies).map(|warnings| warnings.iter().for_each(warn))
+    for warning in server.client.alter(id.job, drop_dependencies)? {
+        warn(warning);
+    }
+    Ok(())
 }
 
 pub fn kinds(letters: &str) -> Result<HoldKinds, Fault> {

@@ -35,7 +35,10 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
             }
             Err(client::Error::Refused(Refusal::Invalid(why))) => Err(server.bad_state(id, &why)),
             Err(client::Error::Refused(refusal)) => Err(server.refused(id, refusal)),
-            other => Ok(other.map(drop)?),
+            other => {
+                other?;
+                Ok(())
+            }
         }
     })
 }

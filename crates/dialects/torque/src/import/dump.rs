@@ -51,7 +51,9 @@ pub fn translate(file: &File, importer: &mut Importer) {
     }
     // Grid Engine's parallel jobs would otherwise have nowhere to run.
     for queue in importer.config.queues.values_mut().filter(|queue| queue.pe_list.default.is_empty()) {
-        removed.iter().for_each(|first| queue.pe_list = first.pe_list.clone());
+        for first in removed.iter() {
+            queue.pe_list = first.pe_list.clone();
+        }
     }
 }
 
@@ -75,7 +77,10 @@ fn take(command: Command, importer: &mut Importer) -> Result<(), Fault> {
     }
     let noun = match command.object {
         Object::Server => {
-            return command.changes.iter().try_for_each(|it| set(Object::Server, &[], "server", it, importer));
+            for change in &command.changes {
+                set(Object::Server, &[], "server", change, importer)?;
+            }
+            return Ok(());
         }
         _ if command.names.is_empty() => return Err(Fault::usage("no queue or node is named")),
         Object::Queue => "queue",
@@ -87,7 +92,9 @@ fn take(command: Command, importer: &mut Importer) -> Result<(), Fault> {
         }
         let title = format!("{noun} \"{name}\"");
         let names = std::slice::from_ref(name);
-        command.changes.iter().try_for_each(|change| set(command.object, names, &title, change, importer))?;
+        for change in &command.changes {
+            set(command.object, names, &title, change, importer)?;
+        }
     }
     Ok(())
 }

@@ -81,7 +81,8 @@ impl Importer {
         }
         let unset = |name: &str| Change { attribute: name.into(), operator: Operator::None, value: String::new() };
         let changes = if object == Object::Node { ["gpus", "properties"].map(unset).into() } else { Vec::new() };
-        self.run(&Command { verb, object, names: vec![name.into()], changes }).map(drop)
+        self.run(&Command { verb, object, names: vec![name.into()], changes })?;
+        Ok(())
     }
 
     pub fn set(
@@ -92,6 +93,7 @@ impl Importer {
         value: &str,
     ) -> Result<(), Fault> {
         let changes = vec![Change { attribute: attribute.into(), operator, value: value.into() }];
-        self.run(&Command { verb: Verb::Set, object, names: vec![name.into()], changes }).map(drop)
+        self.run(&Command { verb: Verb::Set, object, names: vec![name.into()], changes })?;
+        Ok(())
     }
 }

@@ -55,15 +55,21 @@ pub struct Translation {
 pub fn translate(files: &Files, config: &Config) -> Result<Translation, Vec<Remark>> {
     let mut importer = Importer::new(config);
     // Maui's settings name the queues and nodes of the other two.
-    files.dump.iter().for_each(|file| dump::translate(file, &mut importer));
+    if let Some(file) = &files.dump {
+        dump::translate(file, &mut importer);
+    }
     if (files.dump.is_some() || files.nodes.is_some()) && importer.settings.iter().all(|it| it.name != "state") {
         let why = "none was read, so nodes that are offline in Torque take jobs; append the output of qmgr -c \
             'print node @default' to the dump, or use pbsnodes -o";
         importer.settings.push(ImportedSetting::new("nodes", "states", "", importer::inert(why)));
     }
-    files.nodes.iter().for_each(|file| drop(nodes::read(file, &mut importer)));
+    if let Some(file) = &files.nodes {
+        nodes::read(file, &mut importer);
+    }
     queue_nodes::translate(&mut importer);
-    files.maui.iter().for_each(|file| maui::translate(file, &mut importer));
+    if let Some(file) = &files.maui {
+        maui::translate(file, &mut importer);
+    }
     if !importer.errors.is_empty() {
         return Err(importer.errors);
     }

@@ -67,7 +67,9 @@ fn node(name: &str, words: &[&str], importer: &mut Importer) -> Result<(), Fault
     if attributes.iter().all(|(attribute, _)| *attribute != "np") {
         attributes.insert(0, ("np", "1"));
     }
-    attributes.extend((!properties.is_empty()).then_some(("properties", properties.as_str())));
+    if !properties.is_empty() {
+        attributes.push(("properties", properties.as_str()));
+    }
     for (attribute, value) in attributes {
         let disposition = match attribute {
             "np" | "gpus" | "properties" => {

@@ -29,7 +29,9 @@ pub fn translate(importer: &mut Importer) {
         let Some(nodes) = of(config, &queue) else { continue };
         let title = format!("queue \"{queue}\"");
         for setting in importer.settings.iter_mut().filter(|it| it.object == title && it.name == LIST) {
-            if let Some(queue) = config.queues.get_mut(&queue).filter(|_| !nodes.is_empty()) {
+            if !nodes.is_empty()
+                && let Some(queue) = config.queues.get_mut(&queue)
+            {
                 queue.hostlist = nodes.iter().cloned().collect();
             }
             let named = setting.value.trim_start_matches("+= ").split([',', '+']).map(str::trim);

@@ -21,7 +21,8 @@ pub const SYNTAX: Syntax = Syntax {
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let names = SYNTAX.read(arguments)?.names();
-    let (mut server, mut status) = (Server::connect()?, 0);
+    let mut server = Server::connect()?;
+    let mut status = 0;
     writeln!(out, "\n")?;
     for name in names {
         let Some((id, _)) = locate(&mut server, &name)? else {

@@ -42,7 +42,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     if let Some(name) = only.as_ref().filter(|name| !nodes.iter().any(|node| node.is_named(name))) {
         return Ok(no_such("node", name));
     }
-    let why = detail.waiting.as_deref().filter(|_| entry.run.is_none());
+    let why = if entry.run.is_none() { detail.waiting.as_deref() } else { None };
     describe(out, &entry, why, site.now)?;
     if let Some(why) = why {
         verdict(out, &entry, why, &nodes, site.now)?;
@@ -51,7 +51,9 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
             availability(out, &mut server, &entry, why, chosen)?;
         }
         writeln!(out)?;
-        reasons::waiting(entry.words(), why).iter().try_for_each(|reason| writeln!(out, "NOTE:  {reason}"))?;
+        for reason in reasons::waiting(entry.words(), why).iter() {
+            writeln!(out, "NOTE:  {reason}")?;
+        }
     }
     writeln!(out)?;
     Ok(0)
@@ -68,7 +70,8 @@ fn window(from: Span, length: Option<Span>) -> String {
 }
 
 fn describe(out: &mut dyn Write, entry: &Entry, why: Option<&Waiting>, now: Timestamp) -> io::Result<()> {
-    let (job, slots) = (entry.job(), entry.slots());
+    let job = entry.job();
+    let slots = entry.slots();
     let state = entry.maui_state(why).replace("Deferred", "Idle  EState: Deferred");
     writeln!(out, "\n\nchecking job {}\n\nState: {state}", entry.id)?;
     let account =

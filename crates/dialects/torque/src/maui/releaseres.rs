@@ -20,7 +20,8 @@ pub const SYNTAX: Syntax = Syntax {
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let names = SYNTAX.read(arguments)?.names();
-    let (mut client, mut status) = (Server::connect()?.client, 0);
+    let mut client = Server::connect()?.client;
+    let mut status = 0;
     for name in names {
         match reservation_named(&mut client, &name)?.map(|found| client.delete_reservation(found.id).map(|()| found)) {
             Some(Ok(released)) => writeln!(out, "\n\nreleased User reservation '{}'", reservation_id(&released))?,

@@ -52,13 +52,13 @@ fn time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
         let today = clock::local(now);
         let (clock, day) = text.split_once('_').unwrap_or((text, ""));
         let fields = |text: &str, separator| -> Option<Vec<i16>> {
-            text.split(separator)
-                .filter(|_| !text.is_empty())
-                .map(digits)
-                .collect::<Option<Vec<_>>>()
-                .filter(|it| it.len() <= 3)
+            if text.is_empty() {
+                return Some(Vec::new());
+            }
+            text.split(separator).map(digits).collect::<Option<Vec<_>>>().filter(|it| it.len() <= 3)
         };
-        let (clock, day) = (fields(clock, ':')?, fields(day, '/')?);
+        let clock = fields(clock, ':')?;
+        let day = fields(day, '/')?;
         let small =
             |fields: &[i16], at: usize, usual: i8| fields.get(at).map_or(Some(usual), |&value| value.try_into().ok());
         let year = day.get(2).map_or(today.year(), |&year| if year < 100 { 2000 + year } else { year });
@@ -143,7 +143,9 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let nodes = count(hosts.len() as u64, "node");
     let tasks = count(hosts.len() as u64, "task");
     writeln!(out, "reservation created\n\n\nreservation '{}' created on {nodes} ({tasks})", reservation_id(&made))?;
-    hosts.iter().try_for_each(|host| writeln!(out, "{host}:1"))?;
+    for host in hosts.iter() {
+        writeln!(out, "{host}:1")?;
+    }
     Ok(0)
 }
 

@@ -32,7 +32,8 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
     let only = line.choice("rib")?;
     let snapshot = Snapshot::survey(&mut Server::connect()?, false)?;
-    let (mut jobs, user) = (snapshot.jobs(), line.value('u'));
+    let mut jobs = snapshot.jobs();
+    let user = line.value('u');
     for list in [&mut jobs.active, &mut jobs.idle, &mut jobs.blocked] {
         list.retain(|entry| user.as_ref().is_none_or(|user| entry.job().owner.user == user));
     }
@@ -159,8 +160,9 @@ fn idle(out: &mut dyn Write, snapshot: &Snapshot, entries: &[Entry], up: u32) ->
 
 fn blocked(out: &mut dyn Write, snapshot: &Snapshot, entries: &[Entry]) -> io::Result<()> {
     writeln!(out, "{:>18} {:>9} Reason\n", "JobName", "User")?;
-    entries.iter().try_for_each(|entry| {
+    for entry in entries.iter() {
         let why = snapshot.why(entry).and_then(|why| reasons::waiting(entry.words(), why).into_iter().next());
-        writeln!(out, "{:>18} {:>9} {}", entry.id, &*entry.job().owner.user, why.unwrap_or_default())
-    })
+        writeln!(out, "{:>18} {:>9} {}", entry.id, &*entry.job().owner.user, why.unwrap_or_default())?;
+    }
+    Ok(())
 }

@@ -68,7 +68,7 @@ impl Snapshot {
     pub fn reserved_from(&self, entry: &Entry) -> Option<Timestamp> {
         let (first, waiting) = self.reasons.get(&entry.id.job)?;
         let is_next = *first == entry.id.job && entry.job().ready().first() == Some(entry.task());
-        waiting.forecast.filter(|_| waiting.reserved && is_next)
+        if waiting.reserved && is_next { waiting.forecast } else { None }
     }
 
     pub fn jobs(&self) -> Jobs<'_> {

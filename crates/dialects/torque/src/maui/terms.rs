@@ -60,12 +60,16 @@ impl Entry<'_> {
 
 impl Node<'_> {
     pub fn maui_state(&self) -> &'static str {
-        match () {
-            () if self.is_down() => "Down",
-            () if self.is_offline() => "Drained",
-            () if self.node_tasks.is_empty() => "Idle",
-            () if self.free() == 0 => "Busy",
-            () => "Running",
+        if self.is_down() {
+            "Down"
+        } else if self.is_offline() {
+            "Drained"
+        } else if self.node_tasks.is_empty() {
+            "Idle"
+        } else if self.free() == 0 {
+            "Busy"
+        } else {
+            "Running"
         }
     }
 

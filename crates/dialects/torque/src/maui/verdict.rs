@@ -40,7 +40,8 @@ pub fn idle_processors(nodes: &[Node]) -> u32 {
 }
 
 pub fn verdict(out: &mut dyn Write, entry: &Entry, why: &Waiting, nodes: &[Node], now: Timestamp) -> io::Result<()> {
-    let (idle, wanted) = (idle_processors(nodes), entry.slots());
+    let idle = idle_processors(nodes);
+    let wanted = entry.slots();
     let cannot = "job cannot run in partition DEFAULT";
     if let Some(hold_reason) = why.hold_reasons.first() {
         return writeln!(out, "job cannot run  ({})", blocked(hold_reason, now));
@@ -63,10 +64,9 @@ pub fn verdict(out: &mut dyn Write, entry: &Entry, why: &Waiting, nodes: &[Node]
     };
     writeln!(out, "{cannot} (idle procs do not meet requirements : {found} of {wanted} procs found)")?;
     let mut rejections: BTreeMap<_, u32> = BTreeMap::new();
-    why.fit
-        .funnel
-        .iter()
-        .for_each(|stage| *rejections.entry(rejection(&stage.host_reason)).or_default() += stage.hosts);
+    for stage in why.fit.funnel.iter() {
+        *rejections.entry(rejection(&stage.host_reason)).or_default() += stage.hosts;
+    }
     let rejections = bracketed(rejections.into_iter().map(|(reason, hosts)| format!("{reason:<13}: {hosts:>4}")));
     writeln!(out, "idle procs: {idle:>3}  feasible procs: {found:>3}\n\nRejection Reasons: {rejections}")
 }
@@ -112,7 +112,9 @@ pub fn availability<'a>(
         let hard = asked.requests().into_owned();
         let mut one = ResourceSpec { hard, shape: Shape::Serial, totals: Vec::new(), ..asked.clone() };
         one.properties.extend(part.properties.iter().cloned());
-        part.requests.iter().for_each(|request| one.request(&request.name, &request.value));
+        for request in &part.requests {
+            one.request(&request.name, &request.value);
+        }
         one.request("slots", 1);
         answers.push((part.slots, server.client.openings(Owner::clone(&entry.job().owner), one)?));
     }

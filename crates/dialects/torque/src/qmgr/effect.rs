@@ -31,7 +31,9 @@ fn extent(text: &str, is_most: bool) -> Vec<(StandardResource, u64)> {
     if text.contains(":ppn=") {
         extent.push((StandardResource::Slots, sum(|part| u64::from(part.hosts) * u64::from(part.slots))));
         let widest = parts.iter().map(|part| (StandardResource::HostSlots, part.slots.into())).max();
-        extent.extend(widest.filter(|_| is_most));
+        if is_most {
+            extent.extend(widest);
+        }
     }
     extent
 }
@@ -68,7 +70,9 @@ pub fn intake(config: &Config, name: &str, values: &Values) -> Admission {
         names.sort();
         names.dedup();
         // A list that is switched on and empty admits no one; root can do as it likes anyway.
-        names.extend(names.is_empty().then(|| "root".into()));
+        if names.is_empty() {
+            names.push("root".into());
+        }
         if values.is(switch) && !names.iter().any(|name| name == "*") { names } else { Vec::new() }
     };
     let nodes = parts(values.get("resources_default.nodes"));
@@ -152,6 +156,8 @@ pub fn running_limits(config: &Config, name: &str, values: &Values) -> Vec<Edit>
 
 /// A resource that no job can ask for, and that each takes one of.
 pub fn counter(name: &str, consumable: Consumable) -> Complex {
-    let (name, shortcut, default) = (name.into(), name.into(), "1".into());
+    let default = "1".into();
+    let shortcut = name.into();
+    let name = name.into();
     Complex { name, shortcut, consumable, default, requestable: Requestable::No, ..Complex::default() }
 }

@@ -61,7 +61,11 @@ struct Session<'a> {
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
     let server = (!line.has('n')).then(Server::connect).transpose()?;
-    server.iter().try_for_each(|server| line.names().iter().try_for_each(|name| server.must_be(name)))?;
+    if let Some(server) = &server {
+        for name in line.names() {
+            server.must_be(&name)?;
+        }
+    }
     let mut session = Session { line: &line, server, active: Vec::new(), status: 0 };
     if let Some(text) = line.value('c') {
         session.run(&text, false, out)?;
@@ -112,7 +116,9 @@ impl Session<'_> {
     fn execute(&mut self, mut command: Command, out: &mut dyn Write) -> Result<()> {
         let Some(server) = &mut self.server else { return Ok(()) };
         if command.object == Object::Server {
-            std::mem::take(&mut command.names).iter().try_for_each(|name| server.must_be(name))?;
+            for name in std::mem::take(&mut command.names).iter() {
+                server.must_be(name)?;
+            }
         }
         let named = command.names.iter().filter_map(|name| server.queue_of(name).transpose());
         command.names = named.map(|name| name.map(String::from)).collect::<Result<_, _>>()?;
@@ -135,7 +141,12 @@ impl Session<'_> {
                     Ok(std::mem::take(&mut last.edits))
                 })?;
                 last.next_job.map_or(Ok(()), |id| server.client.administer(Administration::NumberJobsFrom(id)))?;
-                last.warnings.iter().chain(&warnings).filter(|_| !self.line.has('z')).for_each(warn);
+                for warning in last.warnings.iter().chain(&warnings) {
+                    if self.line.has('z') {
+                        break;
+                    }
+                    warn(warning);
+                }
             }
         }
         Ok(())

@@ -23,20 +23,21 @@ pub fn note(text: &str) -> Option<Name> {
 
 pub fn edits(command: &Command, name: &Name, config: &Config) -> Result<Vec<Edit>, Fault> {
     let mut everyone = config.host_groups.get(ALL_HOSTS).cloned();
-    everyone.iter_mut().for_each(|group| group.hostlist.retain(|host| host != name));
+    for group in everyone.iter_mut() {
+        group.hostlist.retain(|host| host != name);
+    }
     let mut edits = Vec::new();
-    let mut host = match (command.verb, config.exec_hosts.get(name).filter(|_| name != GLOBAL_HOST)) {
+    let existing = if name == GLOBAL_HOST { None } else { config.exec_hosts.get(name) };
+    let mut host = match (command.verb, existing) {
         (Verb::Create, Some(_)) => return Err(Fault::plain("Node name already exists")),
         (Verb::Create, None) => {
-            everyone
-                .iter_mut()
-                .for_each(|group| group.hostlist.insert(group.hostlist.partition_point(|it| it < name), name.clone()));
+            for group in everyone.iter_mut() {
+                group.hostlist.insert(group.hostlist.partition_point(|it| it < name), name.clone());
+            }
             edits.extend(everyone.map(|group| Edit::Put(Object::HostGroup(group))));
-            edits.extend(
-                super::server_values(config, "")
-                    .is("allow_node_submit")
-                    .then(|| Edit::Put(Object::SubmitHost(name.clone()))),
-            );
+            if super::server_values(config, "").is("allow_node_submit") {
+                edits.push(Edit::Put(Object::SubmitHost(name.clone())));
+            }
             ExecHost { hostname: name.clone(), ..ExecHost::default() }
         }
         (_, None) => return Err(Code::UNKNOWN_NODE.about(name)),
@@ -74,8 +75,12 @@ pub fn edits(command: &Command, name: &Name, config: &Config) -> Result<Vec<Edit
         }
     }
     // Operators may label a host, and no more.
-    edits.extend((config.exec_hosts.get(name) != Some(&host)).then_some(Edit::Put(Object::ExecHost(host))));
-    edits.extend((labels != labels_of(config, name)).then_some(Edit::Put(Object::HostLabels(labels))));
+    if config.exec_hosts.get(name) != Some(&host) {
+        edits.push(Edit::Put(Object::ExecHost(host)));
+    }
+    if labels != labels_of(config, name) {
+        edits.push(Edit::Put(Object::HostLabels(labels)));
+    }
     Ok(edits)
 }
 

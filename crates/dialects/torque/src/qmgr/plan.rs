@@ -69,10 +69,9 @@ pub fn plan(command: &Command, config: &Config, caller: &str) -> Result<Plan, Fa
 
 impl Plan {
     fn change(&mut self, holder: Holder, values: &mut Values, command: &Command) -> Result<(), Fault> {
-        command
-            .changes
-            .iter()
-            .try_for_each(|change| values.change(holder, change).map(|warning| self.warnings.extend(warning)))?;
+        for change in command.changes.iter() {
+            values.change(holder, change).map(|warning| self.warnings.extend(warning))?;
+        }
         let lists = ["acl_users", "acl_groups", "acl_hosts"]
             .into_iter()
             .filter(|list| holder == Holder::Queue || *list != "acl_hosts");
@@ -83,7 +82,9 @@ impl Plan {
     }
 
     fn remove(&mut self, config: &Config, kind: Kind, name: &str) {
-        self.edits.extend(config.has(kind, name).then(|| Edit::Remove(ObjectKey::new(kind, name))));
+        if config.has(kind, name) {
+            self.edits.push(Edit::Remove(ObjectKey::new(kind, name)));
+        }
     }
 
     fn queue(&mut self, command: &Command, name: &str, config: &Config) -> Result<(), Fault> {
@@ -98,7 +99,9 @@ impl Plan {
             (_, false) => return Err(Fault::from(Code::UNKNOWN_QUEUE)),
             (Verb::Delete, _) => {
                 self.edits.extend(effect::running_limits(config, name, &Values::default()));
-                [Kind::Queue, Kind::Admission].into_iter().for_each(|kind| self.remove(config, kind, name));
+                for kind in [Kind::Queue, Kind::Admission] {
+                    self.remove(config, kind, name);
+                }
                 return Ok(());
             }
             _ => queue_values(config, name),

@@ -47,7 +47,8 @@ pub struct Command {
 
 /// Each command of a text, with the line on which it begins, from 1.
 pub fn parse(text: &str) -> Vec<(usize, Result<Command, String>)> {
-    let (mut commands, mut lines) = (Vec::new(), text.lines().zip(1..));
+    let mut commands = Vec::new();
+    let mut lines = text.lines().zip(1..);
     while let Some((first, number)) = lines.next() {
         let mut line = unquoted_parts(first, '#')[0].trim().to_owned();
         while line.ends_with('\\') {

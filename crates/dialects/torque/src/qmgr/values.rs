@@ -111,11 +111,16 @@ impl Values {
 
 pub fn edited_list<'a>(old: impl Iterator<Item = &'a str>, operator: Operator, given: &'a str) -> Vec<&'a str> {
     let given = given.split(',').map(str::trim).filter(|entry| !entry.is_empty());
-    let mut list: Vec<&str> = old.filter(|_| matches!(operator, Operator::Add | Operator::Remove)).collect();
+    let mut list: Vec<&str> =
+        if matches!(operator, Operator::Add | Operator::Remove) { old.collect() } else { Vec::new() };
     for entry in given {
         match operator {
             Operator::Remove => list.retain(|known| *known != entry),
-            _ => list.extend((!list.contains(&entry)).then_some(entry)),
+            _ => {
+                if !list.contains(&entry) {
+                    list.push(entry);
+                }
+            }
         }
     }
     list

@@ -5,6 +5,8 @@ use std::io::{self, Write};
 
 use frontend::text::escaped;
 use model::accounting::Usage;
+use model::job::JobSpec;
+use model::job::ResourceSpec;
 use model::job::{HostPath, Payload, Predecessor, Variable};
 use model::{JobId, NameValue};
 
@@ -18,10 +20,11 @@ use crate::units::{kilobytes, show_time};
 
 /// `arrays` tells which of the jobs that they wait for are arrays.
 pub fn text(out: &mut dyn Write, site: &Site, rows: &[Row], arrays: &BTreeSet<JobId>, wrap: bool) -> io::Result<()> {
-    rows.iter().try_for_each(|row| {
+    for row in rows.iter() {
         writeln!(out, "Job Id: {}", row.entry.id.at(&site.server))?;
-        attributes(site, row, arrays).write_lines(out, "    ", wrap)
-    })
+        attributes(site, row, arrays).write_lines(out, "    ", wrap)?;
+    }
+    Ok(())
 }
 
 pub fn xml(out: &mut dyn Write, site: &Site, rows: &[Row], arrays: &BTreeSet<JobId>) -> io::Result<()> {
@@ -36,12 +39,58 @@ pub fn xml(out: &mut dyn Write, site: &Site, rows: &[Row], arrays: &BTreeSet<Job
 
 fn attributes(site: &Site, row @ Row { entry, detail }: &Row, arrays: &BTreeSet<JobId>) -> Attributes {
     let job = entry.job();
+    let asked = entry.id.member().map_or(&job.spec.resources, |task| job.resources_of(task));
+    // With no `..`, a new field of a job does not compile until it is shown here or left out.
+    // `resources::list` shows those that make up `Resource_List`.
+    let JobSpec {
+        max_running,
+        start_after,
+        ref account,
+        ref mail,
+        rerun,
+        interactive,
+        name: _,
+        dialect: _,
+        lifecycle: _,
+        resources: _,
+        array: _,
+        dependencies: _,
+        unnamed_predecessors: _,
+        context: _,
+        notify: _,
+        checkpoint_when: _,
+        no_error_state: _,
+        session: _,
+    } = job.spec;
+    let ResourceSpec {
+        written: ref as_typed,
+        priority,
+        hard: _,
+        soft: _,
+        hard_queues: _,
+        soft_queues: _,
+        master_queues: _,
+        shape: _,
+        totals: _,
+        properties: _,
+        needs: _,
+        whole_hosts: _,
+        project: _,
+        checkpoint: _,
+        reservation: _,
+        reserve: _,
+        immediate: _,
+        job_share: _,
+        override_tickets: _,
+        deadline: _,
+        binding: _,
+    } = **asked;
     let payload = detail.payload.clone().unwrap_or_default();
     let mut all = Attributes::default();
-    let (spec, command) = (&job.spec, &payload.command);
+    let command = &payload.command;
     let written = |name| NameValue::find(&command.written, name).map(|text| text.as_str());
     let is_complete = entry.state == State::Complete;
-    let ended = entry.record.map(|record| record.ended).or(job.ended).filter(|_| is_complete);
+    let ended = if is_complete { entry.record.map(|record| record.ended).or(job.ended) } else { None };
     all.add("Job_Name", entry.name());
     all.add("Job_Owner", format_args!("{}@{}", job.owner.user, job.submit_host));
     if let Some((usage, elapsed)) = entry.usage().zip(entry.elapsed(site.now)) {
@@ -55,7 +104,7 @@ fn attributes(site: &Site, row @ Row { entry, detail }: &Row, arrays: &BTreeSet<
     all.add("job_state", entry.state.letter());
     all.add("queue", &entry.queue);
     all.add("server", &site.server);
-    all.maybe("Account_Name", spec.account.as_ref());
+    all.maybe("Account_Name", account.as_ref());
     all.add("Checkpoint", written("Checkpoint").unwrap_or("u"));
     all.time("ctime", job.submitted);
     all.add("depend", dependencies(site, entry, arrays));
@@ -63,10 +112,10 @@ fn attributes(site: &Site, row @ Row { entry, detail }: &Row, arrays: &BTreeSet<
     let shares_one_file = command.merge_stderr && command.stdout.iter().any(|it| !it.path.ends_with(b"/"));
     all.add("Error_Path", if shares_one_file { stdout.clone() } else { path(entry, &command.stderr, 'e') });
     all.maybe("exec_host", entry.allocation().map(exec_host));
-    all.time("Execution_Time", spec.start_after);
+    all.time("Execution_Time", start_after);
     all.maybe("group_list", command.group.as_ref());
     all.add("Hold_Types", hold_types(entry));
-    all.maybe("interactive", spec.interactive.then_some("True"));
+    all.maybe("interactive", interactive.then_some("True"));
     let join = match (command.merge_stdout, command.merge_stderr) {
         (true, _) => "eo",
         (_, true) => "oe",
@@ -74,19 +123,20 @@ fn attributes(site: &Site, row @ Row { entry, detail }: &Row, arrays: &BTreeSet<
     };
     all.add("Join_Path", join);
     all.add("Keep_Files", written("Keep_Files").unwrap_or("n"));
-    let points = [(spec.mail.abort, 'a'), (spec.mail.begin, 'b'), (spec.mail.end, 'e'), (spec.mail.fail, 'f')];
+    let points = [(mail.abort, 'a'), (mail.begin, 'b'), (mail.end, 'e'), (mail.fail, 'f')];
     all.add("Mail_Points", letters(points));
-    all.add("Mail_Users", spec.mail.to.join(","));
+    all.add("Mail_Users", mail.to.join(","));
     all.time("mtime", ended.or(entry.started()).unwrap_or(job.submitted));
     all.add("Output_Path", stdout);
-    let asked = entry.id.member().map_or(&spec.resources, |task| job.resources_of(task));
-    let typed = NameValue::find(&asked.written, resources::PRIORITY);
-    all.add("Priority", typed.map_or_else(|| asked.priority.to_string(), ToString::to_string));
+    let typed = NameValue::find(as_typed, resources::PRIORITY);
+    all.add("Priority", typed.map_or_else(|| priority.to_string(), ToString::to_string));
     all.time("qtime", job.submitted);
-    all.add("Rerunable", boolean(spec.rerun == Some(true) && !spec.interactive));
+    all.add("Rerunable", boolean(rerun == Some(true) && !interactive));
     let mut listed = resources::list(entry.resources());
     listed.sort_by_key(|(name, _)| name.replace("nodect", "nodes~"));
-    listed.into_iter().for_each(|(name, value)| all.add(format!("Resource_List.{name}"), value));
+    for (name, value) in listed {
+        all.add(format!("Resource_List.{name}"), value);
+    }
     let shell =
         |it: &HostPath| format!("{}{}", it.path, it.host.as_ref().map(|host| format!("@{host}")).unwrap_or_default());
     all.add("Shell_Path_List", command.shell.iter().map(shell).collect::<Vec<_>>().join(","));
@@ -95,13 +145,13 @@ fn attributes(site: &Site, row @ Row { entry, detail }: &Row, arrays: &BTreeSet<
     all.add("egroup", command.group.as_ref().unwrap_or(&job.owner.group));
     all.add("queue_type", "E");
     all.maybe("comment", row.comment());
-    all.time("etime", (entry.state != State::Held).then(|| spec.start_after.unwrap_or_default().max(job.submitted)));
+    all.time("etime", (entry.state != State::Held).then(|| start_after.unwrap_or_default().max(job.submitted)));
     all.maybe("exit_status", result(entry));
     all.maybe("submit_args", written("submit_args"));
     all.maybe("job_array_id", entry.id.member());
     if entry.id.index == Index::All {
-        let limit = spec.max_running.map(|limit| format!("%{limit}")).unwrap_or_default();
-        let range = crate::ids::show_members(&spec.tasks().into());
+        let limit = max_running.map(|limit| format!("%{limit}")).unwrap_or_default();
+        let range = crate::ids::show_members(&job.spec.tasks().into());
         all.add("job_array_request", format_args!("{}{limit}", written("job_array_request").unwrap_or(&range)));
     }
     all.maybe("umask", command.umask);
@@ -141,7 +191,8 @@ fn letters<const N: usize>(flags: [(bool, char); N]) -> String {
 }
 
 fn hold_types(entry: &Entry) -> String {
-    let (job, task) = (entry.job(), entry.task());
+    let job = entry.job();
+    let task = entry.task();
     let holds = job.holds.on(task);
     let awaits_job = entry.state == State::Held && (job.waits_for_whole_jobs() || job.blocked.contains(task));
     let is_over_limit = entry.state == State::Held && job.ready().contains(task);

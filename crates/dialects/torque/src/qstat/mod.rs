@@ -67,9 +67,10 @@ impl Listed {
     fn entries(&self, site: &Site, line: &Arguments) -> Vec<Entry<'_>> {
         let view = &self.detail.view;
         let member = self.member.and_then(Id::member);
-        let mut entries = match member.is_some() || line.has('t') {
-            true => site.members(view, &self.records, member.map(TaskRange::single)),
-            false => vec![site.entry(view, &self.records)],
+        let mut entries = if member.is_some() || line.has('t') {
+            site.members(view, &self.records, member.map(TaskRange::single))
+        } else {
+            vec![site.entry(view, &self.records)]
         };
         let is_started = |entry: &Entry| entry.state <= State::Exiting;
         entries.retain(|entry| {
@@ -109,12 +110,14 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         return queues::list(&mut server, &line, out);
     }
     let site = server.site()?;
-    let (mut jobs, mut status) = (Vec::new(), 0);
+    let mut jobs = Vec::new();
+    let mut status = 0;
     let names = line.names();
     for name in names.iter().map(String::as_str).chain(names.is_empty().then_some("")) {
-        let found = match name.starts_with(|c: char| c.is_ascii_digit()) {
-            true => one_job(&mut server, &site, name, &line).map(|job| vec![job]),
-            false => jobs_in(&mut server, &site, name, &line),
+        let found = if name.starts_with(|c: char| c.is_ascii_digit()) {
+            one_job(&mut server, &site, name, &line).map(|job| vec![job])
+        } else {
+            jobs_in(&mut server, &site, name, &line)
         };
         found.map_or_else(|fault| status = report("qstat", fault), |found| jobs.extend(found));
     }
@@ -136,12 +139,14 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
         .flat_map(|job| job.entries(&site, &line).into_iter().map(|entry| Row { entry, detail: &job.detail }))
         .collect();
     let arrays = if is_full { awaited_arrays(&mut server, &jobs)? } else { BTreeSet::new() };
-    match () {
-        () if line.has('x') && (status == 0 || !rows.is_empty()) => full::xml(out, &site, &rows, &arrays)?,
-        () if is_full => full::text(out, &site, &rows, &arrays, !line.has('1'))?,
-        () if rows.is_empty() => {}
-        () if is_wide => tables::wide(out, &site, &rows, &line)?,
-        () => tables::plain(out, &site, &rows)?,
+    if line.has('x') && (status == 0 || !rows.is_empty()) {
+        full::xml(out, &site, &rows, &arrays)?;
+    } else if is_full {
+        full::text(out, &site, &rows, &arrays, !line.has('1'))?;
+    } else if is_wide && !rows.is_empty() {
+        tables::wide(out, &site, &rows, &line)?;
+    } else if !rows.is_empty() {
+        tables::plain(out, &site, &rows)?;
     }
     Ok(status)
 }

@@ -24,7 +24,9 @@ pub fn list(server: &mut Server, line: &Arguments, out: &mut dyn Write) -> Resul
     let wrap = !line.has('1');
     let operands = line.names();
     if line.has('B') {
-        operands.iter().try_for_each(|name| server.must_be(name))?;
+        for name in operands.iter() {
+            server.must_be(name)?;
+        }
         let values = qmgr::server_values(config, &site.server);
         if line.has('f') {
             writeln!(out, "Server: {}", site.server)?;
@@ -49,14 +51,17 @@ pub fn list(server: &mut Server, line: &Arguments, out: &mut dyn Write) -> Resul
         .into_iter()
         .map(|name| Queue { name, values: qmgr::queue_values(config, name), tasks: counts.of(name) })
         .collect();
-    match () {
-        () if queues.is_empty() => {}
-        () if line.has('q') => limits_table(out, &site, &queues)?,
-        () if line.has('f') => queues.iter().try_for_each(|Queue { name, values, .. }| {
-            writeln!(out, "Queue: {name}")?;
-            counts.attributes(config, name, values).write_lines(out, "    ", wrap)
-        })?,
-        () => states_table(out, &queues)?,
+    if !queues.is_empty() {
+        if line.has('q') {
+            limits_table(out, &site, &queues)?;
+        } else if line.has('f') {
+            for Queue { name, values, .. } in &queues {
+                writeln!(out, "Queue: {name}")?;
+                counts.attributes(config, name, values).write_lines(out, "    ", wrap)?;
+            }
+        } else {
+            states_table(out, &queues)?;
+        }
     }
     Ok(status)
 }
@@ -65,7 +70,8 @@ fn limits_table(out: &mut dyn Write, site: &Site, queues: &[Queue]) -> io::Resul
     writeln!(out, "\nserver: {}\n", site.server)?;
     writeln!(out, "Queue            Memory CPU Time Walltime Node  Run Que Lm  State")?;
     writeln!(out, "---------------- ------ -------- -------- ----  --- --- --  -----")?;
-    let (mut all_running, mut all_queued) = (0, 0);
+    let mut all_running = 0;
+    let mut all_queued = 0;
     for Queue { name, values, tasks: Tasks { queued, running, held, waiting, .. } } in queues {
         let most = |resource: &str, unset| values.get(&format!("resources_max.{resource}")).unwrap_or(unset);
         let memory = most("mem", "--  ");
@@ -94,7 +100,7 @@ fn unfinished(tasks: Tasks) -> String {
 fn states_table(out: &mut dyn Write, queues: &[Queue]) -> io::Result<()> {
     writeln!(out, "Queue              Max    Tot   Ena   Str   Que   Run   Hld   Wat   Trn   Ext T   Cpt")?;
     writeln!(out, "----------------   ---   ----    --    --   ---   ---   ---   ---   ---   --- -   ---")?;
-    queues.iter().try_for_each(|Queue { name, values, tasks }| {
+    for Queue { name, values, tasks } in queues.iter() {
         let [enabled, started] = ["enabled", "started"].map(|switch| if values.is(switch) { "yes" } else { "no" });
         let most = values.get("max_running").unwrap_or("0");
         let total = tasks.total();
@@ -105,8 +111,9 @@ fn states_table(out: &mut dyn Write, queues: &[Queue]) -> io::Result<()> {
             name.as_str(),
             unfinished(*tasks),
             tasks.complete
-        )
-    })
+        )?;
+    }
+    Ok(())
 }
 
 fn server_table(out: &mut dyn Write, site: &Site, values: &Values, tasks: Tasks) -> io::Result<()> {

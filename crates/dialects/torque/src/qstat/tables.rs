@@ -62,7 +62,8 @@ pub fn wide(out: &mut dyn Write, site: &Site, rows: &[Row], line: &Arguments) ->
             Some(bytes) if line.has('M') => Some(format!("{}mw", bytes.div_ceil(8 << 20))),
             _ => asked("mem"),
         };
-        let elapsed = entry.elapsed(site.now).filter(|_| entry.state != State::Complete).map(|time| time.to_string());
+        let elapsed =
+            if entry.state != State::Complete { entry.elapsed(site.now).map(|time| time.to_string()) } else { None };
         let (limit, used) = asked("cput").map_or((asked("walltime"), elapsed), |limit| (Some(limit), cpu_time(entry)));
         let hosts = entry.allocation().map(|it| it.hosts().len() as u64).or(resources.amount(StandardResource::Hosts));
         let [hosts, memory, limit, used] =

@@ -40,7 +40,9 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     server.limit_priority(&mut parsed.job.spec, 0)?;
     parsed.check_group(nix::unistd::getuid().as_raw())?;
     complete(&mut parsed)?;
-    parsed.warnings.drain(..).for_each(warn);
+    for warning in parsed.warnings.drain(..) {
+        warn(warning);
+    }
 
     let is_array = parsed.job.spec.array.is_some();
     let client_options = parsed.client_options;
@@ -56,7 +58,9 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let submitted = submit(&mut watcher, submission, session.is_some() || client_options.block)
         .map_err(|fault| Fault::new(fault.status, format_args!("submit error ({fault})")))?;
     let id = Id::new(submitted.job, is_array, None);
-    submitted.warnings.iter().for_each(warn);
+    for warning in &submitted.warnings {
+        warn(warning);
+    }
     if let Some(fit) = &submitted.never_runs {
         warn(format_args!(
             "no queue can run job {id}; it waits until that changes: {}",

@@ -24,8 +24,12 @@ pub struct Head {
 }
 
 pub fn read(script: &[u8], prefix: &[u8]) -> Head {
-    let (mut head, mut has_begun) = (Head::default(), false);
-    let mut lines = script.lines().map(<[u8]>::trim_ascii).zip(1..).filter(|_| !prefix.is_empty());
+    let mut head = Head::default();
+    let mut has_begun = false;
+    if prefix.is_empty() {
+        return head;
+    }
+    let mut lines = script.lines().map(<[u8]>::trim_ascii).zip(1..);
     while let Some((text, line)) = lines.next() {
         let is_whole_word =
             |rest: &&[u8]| !rest.first().is_some_and(|next| next.is_ascii_alphanumeric() || *next == b'_');

@@ -191,7 +191,10 @@ impl ParsedJob {
 
     pub(crate) fn apply_all(&mut self, options: &[(char, Bytes)]) -> Result<(), Fault> {
         self.warnings.extend(overridden(options));
-        options.iter().try_for_each(|(flag, value)| self.apply(*flag, value))
+        for (flag, value) in options.iter() {
+            self.apply(*flag, value)?;
+        }
+        Ok(())
     }
 
     /// Returns its warnings, so that the caller can give them a place.
@@ -213,16 +216,19 @@ impl ParsedJob {
             'l' => {
                 resources::apply(self.job.spec.resources_mut(), &text).map(|warnings| self.warnings.extend(warnings))
             }
-            'W' => attributes(&text)
-                .into_iter()
-                .try_for_each(|(name, value)| self.attribute(name, &value))
-                .map_err(illegal),
+            'W' => {
+                for (name, value) in attributes(&text) {
+                    self.attribute(name, &value).map_err(illegal)?;
+                }
+                Ok(())
+            }
             _ => self.option(flag, value, &text).map_err(illegal),
         }
     }
 
     fn option(&mut self, flag: char, value: &[u8], text: &str) -> Result<(), String> {
-        let (spec, command) = (&mut self.job.spec, &mut self.job.payload.command);
+        let spec = &mut self.job.spec;
+        let command = &mut self.job.payload.command;
         let mut show_as = |name, text: &str| write_down(&mut command.written, name, text);
         match flag {
             'a' => {
@@ -324,7 +330,9 @@ impl ParsedJob {
             "x" if value.starts_with("depend") => return Err("a dependency is written depend=TYPE:JOB".into()),
             "x" => {
                 write_down(&mut command.written, "x", value);
-                value.split(';').try_for_each(|extension| self.extension(extension))?
+                for extension in value.split(';') {
+                    self.extension(extension)?;
+                }
             }
             _ => return Err(format!("{name} is not supported; -W takes depend, block, group_list, umask and x")),
         }

@@ -101,7 +101,9 @@ pub fn apply(resources: &mut ResourceSpec, list: &str) -> Result<Vec<String>, Fa
         }
         let bad = |problem| Code::BAD_VALUE.about(format_args!("Resource_List.{name}: {problem}"));
         apply_one(resources, name, value).map_err(bad)?;
-        warnings.extend(KEPT_ONLY.contains(&name).then(|| format!("-l {name} is kept, but has no effect in Gridmill")));
+        if KEPT_ONLY.contains(&name) {
+            warnings.push(format!("-l {name} is kept, but has no effect in Gridmill"));
+        }
         if name == "nodes"
             && let Some(mode) = shape::gpu_mode(value)
         {
@@ -147,7 +149,8 @@ fn apply_one(resources: &mut ResourceSpec, name: &str, value: &str) -> Result<()
         resources.written.retain(|setting| !SHAPES.contains(&setting.name.as_str()));
     }
     // These add up, and `place` reads them again.
-    let earlier = NameValue::find(&resources.written, name).filter(|_| matches!(name, "gres" | "software")).cloned();
+    let earlier =
+        if matches!(name, "gres" | "software") { NameValue::find(&resources.written, name).cloned() } else { None };
     let is_kept = |entry: &&str| generic(entry).all(|(old, _)| generic(value).all(|(new, _)| new != old));
     let entries: Vec<&str> = earlier.iter().flat_map(|list| list.split('%')).filter(is_kept).chain([value]).collect();
     write_down(&mut resources.written, name, &entries.join("%"));
@@ -246,7 +249,7 @@ pub fn list(resources: &ResourceSpec) -> Vec<(String, String)> {
         _ if SHAPES.into_iter().any(|name| written(name).is_some()) => None,
         Shape::Serial if NameValue::find(&resources.hard, "slots").is_none() => None,
         Shape::Serial => {
-            let requests = resources.hard.iter().filter(|_| written("gpus").is_none()).cloned().collect();
+            let requests = if written("gpus").is_none() { resources.hard.clone() } else { Vec::new() };
             let is_listed = written("feature").or(written("host")).is_some();
             let properties = if is_listed { Vec::new() } else { resources.properties.clone() };
             Some(("nodes", shape::show(&[HostPart { hosts: 1, slots, properties, requests }])))
@@ -255,7 +258,8 @@ pub fn list(resources: &ResourceSpec) -> Vec<(String, String)> {
         Shape::Parallel { .. } | Shape::Chunks { .. } => Some(("procs", slots.to_string())),
     };
     list.extend(derived.map(|(name, value)| (name.into(), value)));
-    let hosts = resources.amount(StandardResource::Hosts).filter(|_| list.iter().any(|(name, _)| name == "nodes"));
+    let hosts =
+        if list.iter().any(|(name, _)| name == "nodes") { resources.amount(StandardResource::Hosts) } else { None };
     list.extend(hosts.map(|hosts| ("nodect".into(), hosts.to_string())));
     list.sort();
     list

@@ -71,7 +71,8 @@ pub fn property(word: &str) -> Result<model::Name, String> {
 
 /// `2:ncpus=8:mem=4gb`. Also gives the memory of all the chunks together.
 pub fn select(text: &str) -> Result<(Vec<HostPart>, u64), String> {
-    let (mut parts, mut memory) = (Vec::new(), 0u64);
+    let mut parts = Vec::new();
+    let mut memory = 0u64;
     for chunk in text.split('+') {
         refuse_contradiction(chunk)?;
         let mut part = HostPart { hosts: 1, ..HostPart::default() };

@@ -9,8 +9,10 @@ use super::{resources, shape, variables};
 
 fn resources(lists: &[&str]) -> Result<ResourceSpec, (u8, String)> {
     let mut resources = ResourceSpec::default();
-    let applied = lists.iter().try_for_each(|list| resources::apply(&mut resources, list).map(drop));
-    applied.map(|()| resources).map_err(|fault| (fault.status, fault.message))
+    for list in lists {
+        resources::apply(&mut resources, list).map_err(|fault| (fault.status, fault.message))?;
+    }
+    Ok(resources)
 }
 
 #[test]

@@ -67,7 +67,8 @@ fn each_target(
     targets: &[String],
     mut change: impl FnMut(&mut Object, &Target, &mut Plan) -> anyhow::Result<()>,
 ) -> anyhow::Result<Plan> {
-    let (mut plan, mut objects) = (Plan::default(), BTreeMap::new());
+    let mut plan = Plan::default();
+    let mut objects = BTreeMap::new();
     for word in targets.iter().flat_map(|list| list_words(list)) {
         if let Some(host) = host_in(kind, word) {
             config.full_names.check(host).map_err(|problem| anyhow!(problem))?;
@@ -108,7 +109,8 @@ impl Qconf<'_> {
         path: &Path,
         targets: &[String],
     ) -> anyhow::Result<()> {
-        let (kind, source) = (kind_of(kind)?, Source::open(path)?);
+        let kind = kind_of(kind)?;
+        let source = Source::open(path)?;
         self.apply_aloud(|config| {
             each_target(config, kind, targets, |object, target, plan| {
                 let mut reading = Reading::of(&source);
@@ -153,7 +155,9 @@ impl Qconf<'_> {
                         purged |= record.field_mut(attribute).is_some_and(|value| value.purge(on));
                     }
                 }
-                plan.warnings.extend((!purged).then(|| format!("{name}@{on} does not override {}", fields.join(", "))));
+                if !purged {
+                    plan.warnings.push(format!("{name}@{on} does not override {}", fields.join(", ")));
+                }
                 Ok(())
             })
         })
@@ -161,7 +165,10 @@ impl Qconf<'_> {
 
     /// These options, unlike the others, confirm on standard output.
     fn apply_aloud(&mut self, plan: impl FnMut(&Config) -> anyhow::Result<Plan>) -> anyhow::Result<()> {
-        Ok(self.commit(plan)?.iter().try_for_each(|line| writeln!(self.out, "{line}"))?)
+        for line in self.commit(plan)? {
+            writeln!(self.out, "{line}")?;
+        }
+        Ok(())
     }
 }
 
@@ -174,7 +181,8 @@ fn amend(
     field: &str,
     text: &str,
 ) -> Result<Vec<String>, ConfigError> {
-    let (key, change) = (object.key(), Amendment { how, on: target.part.as_ref(), text: text.trim() });
+    let key = object.key();
+    let change = Amendment { how, on: target.part.as_ref(), text: text.trim() };
     let at = |field, problem| ConfigError::new(key.clone(), field, problem);
     let notes = if let Object::QuotaSets(sets) = object {
         let set =

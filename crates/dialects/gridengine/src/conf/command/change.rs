@@ -20,7 +20,10 @@ impl Qconf<'_> {
         let plan = |config: &Config| from_file(config, kind, mode, &source, only);
         // Of all its confirmations, Grid Engine prints this one on standard output.
         if (kind, mode) == (Kind::QuotaSets, Mode::New) {
-            return Ok(self.commit(plan)?.iter().try_for_each(|line| writeln!(self.out, "{line}"))?);
+            for line in self.commit(plan)? {
+                writeln!(self.out, "{line}")?;
+            }
+            return Ok(());
         }
         self.apply(plan)
     }
@@ -76,7 +79,9 @@ pub fn enlist(config: &Config, kind: Kind, names: &[&str]) -> Plan {
         // Installation scripts add the same host again, and Grid Engine lets them.
         let said =
             if matches!(kind, Kind::AdminHost | Kind::SubmitHost) { &mut plan.warnings } else { &mut plan.failures };
-        said.extend(config.has(kind, &key.name).then(|| format!("{key} already exists")));
+        if config.has(kind, &key.name) {
+            said.push(format!("{key} already exists"));
+        }
         plan.edits.push(Edit::Put(Object::template(kind, &key.name)));
     }
     plan

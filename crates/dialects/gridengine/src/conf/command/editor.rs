@@ -17,7 +17,10 @@ impl Qconf<'_> {
         if kind == Kind::QuotaSets || names.is_empty() {
             return self.edit_one(kind, mode, names);
         }
-        names.chunks(1).try_for_each(|name| self.edit_one(kind, mode, name))
+        for name in names.chunks(1) {
+            self.edit_one(kind, mode, name)?;
+        }
+        Ok(())
     }
 
     fn edit_one(&mut self, kind: Kind, mode: Mode, names: &[&str]) -> anyhow::Result<()> {

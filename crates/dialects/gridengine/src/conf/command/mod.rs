@@ -33,7 +33,9 @@ pub fn qconf(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> 
         return Ok(calls.is_empty().into());
     }
     let mut qconf = Qconf { client: Client::connect()?, out, failed: false };
-    calls.iter().try_for_each(|call| qconf.run(call))?;
+    for call in calls.iter() {
+        qconf.run(call)?;
+    }
     Ok(qconf.failed.into())
 }
 
@@ -78,7 +80,10 @@ impl Qconf<'_> {
             Action::ShowTree => self.show_tree(),
             Action::ShowNodes => self.show_nodes(&names(0)),
             Action::Load(Kind::HostConfig, mode) => {
-                operand(0).split(',').try_for_each(|file| self.load(Kind::HostConfig, mode, Path::new(file), &[]))
+                for file in operand(0).split(',') {
+                    self.load(Kind::HostConfig, mode, Path::new(file), &[])?;
+                }
+                Ok(())
             }
             Action::Load(kind, mode) => self.load(kind, mode, path(0), &names(1)),
             Action::Edit(kind, mode) => self.edit(kind, mode, &names(0)),
@@ -152,13 +157,17 @@ impl Qconf<'_> {
     }
 
     fn apply(&mut self, plan: impl FnMut(&Config) -> anyhow::Result<Plan>) -> anyhow::Result<()> {
-        self.commit(plan).map(|done| done.iter().for_each(usage::complain))
+        for line in self.commit(plan)? {
+            usage::complain(line);
+        }
+        Ok(())
     }
 
     /// Makes one atomic change, and returns a line for each object that it touched.
     fn commit(&mut self, mut plan: impl FnMut(&Config) -> anyhow::Result<Plan>) -> anyhow::Result<Vec<String>> {
         let caller = self.caller()?;
-        let (mut last, mut done) = (Plan::default(), Vec::new());
+        let mut last = Plan::default();
+        let mut done = Vec::new();
         let result = self.client.update_config(|config| {
             last = plan(config)?;
             let lines = last.edits.iter().flat_map(|edit| confirmation::lines(edit, config));
@@ -169,8 +178,12 @@ impl Qconf<'_> {
             Some(client::Error::Refused(Refusal::Config(error))) => anyhow!(last.locations.locate(error)),
             _ => error,
         })?;
-        last.warnings.iter().chain(&warnings).for_each(usage::warn);
-        last.failures.iter().for_each(|failure| self.fail(failure));
+        for warning in last.warnings.iter().chain(&warnings) {
+            usage::warn(warning);
+        }
+        for failure in &last.failures {
+            self.fail(failure);
+        }
         Ok(done)
     }
 }

@@ -23,7 +23,10 @@ impl Qconf<'_> {
         names.retain(|name| kind != Kind::ExecHost || name != GLOBAL_HOST);
         names.sort();
         ensure!(!names.is_empty(), "no {} defined", kind.noun());
-        Ok(names.iter().try_for_each(|name| writeln!(self.out, "{name}"))?)
+        for name in names {
+            writeln!(self.out, "{name}")?;
+        }
+        Ok(())
     }
 
     pub(super) fn show(&mut self, kind: Kind, names: &[&str]) -> anyhow::Result<()> {
@@ -34,7 +37,12 @@ impl Qconf<'_> {
                 let blank = ExecHost { hostname: "template".into(), ..ExecHost::default() };
                 return self.print(&columns(kind, host_lines(&blank, None)));
             }
-            (Kind::Queue, _) => return names.iter().try_for_each(|pattern| self.show_queues(&config, pattern)),
+            (Kind::Queue, _) => {
+                for pattern in names {
+                    self.show_queues(&config, pattern)?;
+                }
+                return Ok(());
+            }
             (Kind::QuotaSets, _) => {
                 let sets = chosen_quota_sets(&config, names)?;
                 ensure!(!sets.is_empty(), "no resource quota sets defined");
@@ -43,7 +51,10 @@ impl Qconf<'_> {
             _ => {}
         }
         for (at, name) in if names.is_empty() { &[""] } else { names }.iter().enumerate() {
-            let name = config.complex(name).filter(|_| kind == Kind::Complex).map_or(*name, |complex| &complex.name);
+            let name = match config.complex(name) {
+                Some(complex) if kind == Kind::Complex => &complex.name,
+                _ => *name,
+            };
             let text = match find(&config, kind, name) {
                 Err(error) => {
                     self.fail(error);
@@ -121,7 +132,8 @@ impl Qconf<'_> {
                 let overriders = queue.field(attribute).into_iter().flat_map(|field| field.overriders());
                 for on in overriders.filter(|on| config.resolve_hosts(slice::from_ref(on)).is_disjoint(&hosts)) {
                     let what = if on.starts_with('@') { "hostgroup" } else { "host" };
-                    let (name, queue) = (attribute.name, &queue.qname);
+                    let name = attribute.name;
+                    let queue = &queue.qname;
                     writeln!(
                         self.out,
                         "unused setting for attribute \"{name}\" and {what} \"{on}\" in queue \"{queue}\"."
@@ -135,7 +147,8 @@ impl Qconf<'_> {
 
     pub(super) fn show_matching(&mut self, kind: &str, attribute: &str, value: &str) -> anyhow::Result<()> {
         let config = self.config()?;
-        let (attribute, value) = (Pattern::lenient(attribute), Pattern::lenient(value));
+        let attribute = Pattern::lenient(attribute);
+        let value = Pattern::lenient(value);
         let mut found = BTreeSet::new();
         match kind {
             "exechost" => {
@@ -143,23 +156,35 @@ impl Qconf<'_> {
                 for host in config.exec_hosts.values().filter(|host| host.hostname != GLOBAL_HOST) {
                     let lines = host_lines(host, views.get(&host.hostname));
                     let matches = lines.iter().any(|(name, text)| attribute.matches(name) && value.matches(text));
-                    found.extend(matches.then(|| host.hostname.to_string()));
+                    if matches {
+                        found.push(host.hostname.to_string());
+                    }
                 }
             }
             "queue" | "queue_domain" | "queue_instance" => {
                 for (name, queue) in &config.queues {
                     let attributes = Queue::ATTRIBUTES.iter().filter(|known| attribute.matches(known.name));
                     let parts = attributes.flat_map(|known| queue.as_record().parts(known));
-                    found.extend(parts.filter(|(_, text)| value.matches(text)).filter_map(|(on, _)| match on {
-                        None => (kind == "queue").then(|| name.to_string()),
-                        Some(on) if on.starts_with('@') => (kind == "queue_domain").then(|| format!("{name}@{on}")),
-                        Some(on) => (kind == "queue_instance").then(|| format!("{name}@{on}")),
-                    }));
+                    for (on, _) in parts.filter(|(_, text)| value.matches(text)) {
+                        match on {
+                            None if kind == "queue" => found.push(name.to_string()),
+                            Some(on) if kind == "queue_domain" && on.starts_with('@') => {
+                                found.push(format!("{name}@{on}"))
+                            }
+                            Some(on) if kind == "queue_instance" && !on.starts_with('@') => {
+                                found.push(format!("{name}@{on}"))
+                            }
+                            _ => {}
+                        }
+                    }
                 }
             }
             _ => bail!("\"{kind}\" is not queue, queue_domain, queue_instance or exechost"),
         }
-        Ok(found.iter().try_for_each(|name| writeln!(self.out, "{name}"))?)
+        for name in found {
+            writeln!(self.out, "{name}")?;
+        }
+        Ok(())
     }
 
     fn master_host(&mut self) -> anyhow::Result<String> {
@@ -190,7 +215,9 @@ pub fn chosen_quota_sets(config: &Config, names: &[&str]) -> anyhow::Result<Vec<
 
 /// Each host once, in the order of the lists that name it.
 fn hosts_in_order<'a>(config: &'a Config, list: &'a [Name]) -> Vec<&'a Name> {
-    let (mut hosts, mut seen, mut left) = (Vec::new(), BTreeSet::new(), Vec::from_iter(list.iter().rev()));
+    let mut hosts = Vec::new();
+    let mut seen = BTreeSet::new();
+    let mut left = Vec::from_iter(list.iter().rev());
     while let Some(name) = left.pop() {
         match config.host_groups.get(name) {
             _ if !seen.insert(name) => {}

@@ -23,10 +23,12 @@ impl<'a> Found<'a> {
 
     /// Every node from this one down, parents first.
     fn subtree(self) -> Vec<Self> {
-        let (mut all, mut left) = (Vec::new(), vec![self]);
+        let mut all = Vec::new();
+        let mut left = vec![self];
         while let Some(parent) = left.pop() {
             for (at, node) in parent.node.children.iter().enumerate().rev() {
-                let (route, path) = ([&parent.route[..], &[at]].concat(), format!("{}/{}", parent.path, node.name));
+                let route = [&parent.route[..], &[at]].concat();
+                let path = format!("{}/{}", parent.path, node.name);
                 left.push(Self { node, route, path });
             }
             all.push(parent);

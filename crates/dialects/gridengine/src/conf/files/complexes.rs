@@ -40,7 +40,8 @@ pub fn is_row(text: &str) -> bool {
 pub fn read(source: &Source, reading: &mut Reading) {
     let mut has_more_columns = None;
     for line in source.lines() {
-        let (cells, at) = (line.text.split_whitespace().collect::<Vec<_>>(), Some(line.number));
+        let cells = line.text.split_whitespace().collect::<Vec<_>>();
+        let at = Some(line.number);
         if let Some(missing) = Complex::ATTRIBUTES.get(cells.len()) {
             reading.fail(
                 at,
@@ -49,7 +50,9 @@ pub fn read(source: &Source, reading: &mut Reading) {
             );
             continue;
         }
-        has_more_columns = has_more_columns.or(at.filter(|_| cells.len() > WIDTHS.len()));
+        if cells.len() > WIDTHS.len() {
+            has_more_columns = has_more_columns.or(at);
+        }
         let mut complex = Complex::default();
         for (attribute, cell) in Complex::ATTRIBUTES.iter().zip(&cells) {
             if let Err(problem) = complex.as_record_mut().set(attribute, cell) {

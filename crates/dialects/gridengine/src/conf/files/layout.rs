@@ -39,7 +39,9 @@ pub fn fold(text: &str) -> String {
 /// The last break that leaves room for the backslash, else the first. None is inside quotes or a run of blanks,
 /// where it would change the value.
 fn break_in(text: &str, indent: usize) -> Option<usize> {
-    let (bytes, mut quoted, mut best) = (text.as_bytes(), false, None);
+    let bytes = text.as_bytes();
+    let mut quoted = false;
+    let mut best = None;
     for at in 1..bytes.len() {
         quoted ^= bytes[at - 1] == b'"';
         let breaks = match (bytes[at - 1], bytes[at], bytes.get(at + 1)) {

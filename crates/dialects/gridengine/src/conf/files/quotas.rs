@@ -65,7 +65,8 @@ impl OpenSet {
     }
 
     fn close(self, reading: &mut Reading) -> Option<QuotaSet> {
-        let (key, name) = (ObjectKey::new(Kind::QuotaSets, ""), &self.set.name);
+        let key = ObjectKey::new(Kind::QuotaSets, "");
+        let name = &self.set.name;
         if name.is_empty() {
             reading.fail(Some(self.brace_line), Some("name"), "the set has none");
             return None;
@@ -79,7 +80,8 @@ impl OpenSet {
 }
 
 pub fn read(source: &Source, reading: &mut Reading) {
-    let (mut sets, mut open) = (Vec::new(), None);
+    let mut sets = Vec::new();
+    let mut open = None;
     for line in source.lines() {
         match (line.text.as_str(), &mut open) {
             ("{", None) => {

@@ -23,7 +23,10 @@ pub fn check_file(path: &Path, bytes: &[u8]) -> Option<FileReport> {
             reading.warn(reading.locations.line(&key, Some(inert.attribute)), None, inert.to_string());
         }
         // A host's configuration is named by its file, which may be a copy.
-        if let Some(error) = object.check().err().filter(|_| is_whole && kind != Kind::HostConfig) {
+        if is_whole
+            && kind != Kind::HostConfig
+            && let Some(error) = object.check().err()
+        {
             let field = error.field.as_deref();
             reading.fail(reading.locations.line(&key, field), field, error.problem);
         }

@@ -42,7 +42,7 @@ pub fn read(kind: Kind, source: &Source, current: &Config, reading: &mut Reading
         reading.name_host(None, &source.file_name(), current);
     }
     let key = ObjectKey::new(kind, name);
-    let existing = current.get(&key).filter(|_| kind != Kind::HostConfig);
+    let existing = if kind != Kind::HostConfig { current.get(&key) } else { None };
     object = existing.unwrap_or_else(|| Object::template(kind, &key.name));
     if let Some(record) = object.record_mut() {
         fill(record, &key, source, current, reading);

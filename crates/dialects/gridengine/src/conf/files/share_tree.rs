@@ -11,7 +11,8 @@ pub fn print(root: &ShareNode) -> String {
     fn size(node: &ShareNode) -> usize {
         1 + node.children.iter().map(size).sum::<usize>()
     }
-    let (mut text, mut left) = (String::new(), vec![(0, root)]);
+    let mut text = String::new();
+    let mut left = vec![(0, root)];
     while let Some((id, node)) = left.pop() {
         let numbered = node
             .children

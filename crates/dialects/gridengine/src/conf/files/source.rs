@@ -51,9 +51,9 @@ impl Source {
             }
             let part = kept.strip_suffix('\\');
             let text = part.unwrap_or(kept);
-            match lines.last_mut().filter(|_| continued) {
-                Some(line) => line.text.push_str(text),
-                None => lines.push(SourceLine { number, text: text.into() }),
+            match lines.last_mut() {
+                Some(line) if continued => line.text.push_str(text),
+                _ => lines.push(SourceLine { number, text: text.into() }),
             }
             // Folding puts a blank after a comma, which is no part of the value.
             if let Some(line) = lines.last_mut().filter(|line| part.is_some() && line.text.ends_with(", ")) {
@@ -61,7 +61,9 @@ impl Source {
             }
             continued = part.is_some();
         }
-        lines.iter_mut().for_each(|line| line.text = line.text.trim().into());
+        for line in lines.iter_mut() {
+            line.text = line.text.trim().into();
+        }
         lines.retain(|line| !line.text.is_empty());
         Self { path: file.path().into(), lines, unreadable: file.text().err() }
     }

@@ -152,7 +152,9 @@ proptest! {
     ) {
         let (kind, text) = SAMPLES[sample];
         let mut bytes = text.as_bytes().to_vec();
-        damage.into_iter().for_each(|(at, byte)| bytes.insert(at.index(bytes.len()), byte));
+        for (at, byte) in damage {
+bytes.insert(at.index(bytes.len()), byte);
+}
         check_file(Path::new("file"), &bytes);
         let reading = reading(kind, &bytes);
         for first in reading.objects.iter().filter(|object| reading.errors.is_empty() && object.check().is_ok()) {

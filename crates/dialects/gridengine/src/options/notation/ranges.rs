@@ -29,7 +29,8 @@ pub const TASKS: Notation<Option<TaskRange>> =
 fn slot_range(typed: &str) -> Option<SlotRange> {
     let end = |word: &str, open| if word.is_empty() { Some(open) } else { word.parse().ok().filter(|&n| n > 0) };
     let (low, high) = typed.split_once('-').unwrap_or((typed, typed));
-    let (low, high) = (end(low, 1)?, end(high, OPEN_END)?);
+    let low = end(low, 1)?;
+    let high = end(high, OPEN_END)?;
     let max = Some(low.max(high)).filter(|&max| max != OPEN_END).unwrap_or(u32::MAX);
     (typed != "-").then_some(SlotRange { min: low.min(high), max })
 }

@@ -10,7 +10,10 @@ use super::{Notation, optional, put, text};
 fn instant(typed: &str) -> Option<Timestamp> {
     let (digits, seconds) = typed.split_once('.').unwrap_or((typed, "00"));
     let well_formed = seconds.len() == 2 && digits.bytes().chain(seconds.bytes()).all(|byte| byte.is_ascii_digit());
-    let (year, rest) = digits.split_at_checked(digits.len().checked_sub(8).filter(|_| well_formed)?)?;
+    if !well_formed {
+        return None;
+    }
+    let (year, rest) = digits.split_at_checked(digits.len().checked_sub(8)?)?;
 
     let year = match (year.len(), year.parse::<i16>()) {
         (0, _) => clock::local(clock::now()).year(),

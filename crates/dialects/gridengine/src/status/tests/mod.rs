@@ -157,11 +157,14 @@ fn elements(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Vec<Vec<u8>
         !document
             .contains(|c| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}'))
     );
-    let (mut reader, mut names) = (quick_xml::Reader::from_str(&document), Vec::new());
+    let mut reader = quick_xml::Reader::from_str(&document);
+    let mut names = Vec::new();
     loop {
         match reader.read_event().unwrap() {
             Event::Start(start) => {
-                start.attributes().for_each(|attribute| drop(attribute.unwrap().unescape_value().unwrap()));
+                for attribute in start.attributes() {
+                    attribute.unwrap().unescape_value().unwrap();
+                }
                 names.push(start.name().0.to_vec());
             }
             Event::GeneralRef(entity) => {
@@ -176,7 +179,8 @@ fn elements(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Vec<Vec<u8>
 
 /// Every XML report on a job that has `bytes` wherever a user can put text.
 fn structures(bytes: &[u8]) -> [Vec<Vec<u8>>; 3] {
-    let (text, mut status) = (String::from_utf8_lossy(bytes), sample::status());
+    let text = String::from_utf8_lossy(bytes);
+    let mut status = sample::status();
     for view in &mut status.jobs {
         let spec = &mut Arc::make_mut(&mut view.job).spec;
         (spec.name, spec.account) = (text.as_ref().into(), Some(text.as_ref().into()));

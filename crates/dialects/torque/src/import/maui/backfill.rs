@@ -17,7 +17,9 @@ pub fn translate(maui_config: &MauiConfig, config: &mut Config) {
     scheduler.max_reservation = depth;
     if (depth == 0) != (scheduler.policy() == Policy::Priority) {
         scheduler.params.retain(|param| !POLICY.is(param));
-        scheduler.params.extend((depth > 0).then(|| NameValue::new(POLICY.name, "easy")));
+        if depth > 0 {
+            scheduler.params.push(NameValue::new(POLICY.name, "easy"));
+        }
     }
     maui_config
         .value("RESERVATIONDEPTH")

@@ -31,7 +31,8 @@ pub fn rank(maui_config: &MauiConfig, importer: &mut Importer) -> f64 {
     let entries: Vec<&Entry> = maui_config.all("CLASSCFG").filter(|entry| entry.attribute == "PRIORITY").collect();
     let given = |index: &str| entries.iter().find(|entry| entry.index == index)?.number().filter(|it| *it != 0.0);
     let into = "the urgency of a resource that each job which names the queue is given";
-    let (mut lowest, mut highest) = (0f64, 0f64);
+    let mut lowest = 0f64;
+    let mut highest = 0f64;
     for queue in importer.config.queues.keys().cloned().collect::<Vec<_>>() {
         let torques = queue_values(&importer.config, &queue).get("Priority").and_then(|text| number(text).ok());
         let points = weight * given(&queue).or(torques).or_else(|| given(DEFAULT)).unwrap_or(0.0);
@@ -40,14 +41,18 @@ pub fn rank(maui_config: &MauiConfig, importer: &mut Importer) -> f64 {
         if points != 0.0 && given(&queue).is_none() {
             let title = format!("queue \"{queue}\"");
             let own = importer.settings.iter_mut().filter(|it| it.object == title && it.name == "Priority");
-            own.for_each(|setting| setting.disposition = translated(format_args!("{into}, by Maui's CLASSWEIGHT")));
+            for setting in own {
+                setting.disposition = translated(format_args!("{into}, by Maui's CLASSWEIGHT"));
+            }
         }
     }
     for entry in entries.iter().filter(|entry| entry.number().is_some()) {
-        entry.judge(Ok(match entry.index == DEFAULT || importer.config.queues.contains_key(&*entry.index) {
-            _ if weight == 0.0 => inert("it has none in Maui either, since CLASSWEIGHT or CREDWEIGHT is 0"),
-            true => translated(into),
-            false => inert("there is no execution queue of that name"),
+        entry.judge(Ok(if weight == 0.0 {
+            inert("it has none in Maui either, since CLASSWEIGHT or CREDWEIGHT is 0")
+        } else if entry.index == DEFAULT || importer.config.queues.contains_key(&*entry.index) {
+            translated(into)
+        } else {
+            inert("there is no execution queue of that name")
         }));
     }
     highest - lowest
@@ -114,8 +119,9 @@ fn tie(entry: &Entry, host_lists: &[&Entry], importer: &mut Importer) -> Result<
     if let Some(listed) = queue_nodes::of(&importer.config, &entry.index).filter(|listed| !listed.is_empty()) {
         hosts.retain(|host| listed.contains(host));
     }
-    let Some(queue) = importer.config.queues.get_mut(&*entry.index).filter(|_| !hosts.is_empty()) else {
-        return Ok(inert("no node of the queue matches it"));
+    let queue = match importer.config.queues.get_mut(&*entry.index) {
+        Some(queue) if !hosts.is_empty() => queue,
+        _ => return Ok(inert("no node of the queue matches it")),
     };
     queue.hostlist = hosts;
     Ok(translated("the hostlist of the queue, with the nodes that match now"))

@@ -124,9 +124,10 @@ pub fn judge_weights(maui_config: &MauiConfig) {
     ];
     for (entry, of) in weights.into_iter().filter_map(|(key, of)| Some((maui_config.value(key)?, of))) {
         if entry.number().is_some() {
-            entry.judge(Ok(match is_on(maui_config) {
-                true => translated(format_args!("a factor of {of}")),
-                false => inert("it has none in Maui either, since FSPOLICY is not set"),
+            entry.judge(Ok(if is_on(maui_config) {
+                translated(format_args!("a factor of {of}"))
+            } else {
+                inert("it has none in Maui either, since FSPOLICY is not set")
             }));
         }
     }

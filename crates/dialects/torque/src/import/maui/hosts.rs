@@ -66,7 +66,8 @@ fn load(entry: &Entry, hosts: &[Name], importer: &mut Importer) -> Result<Dispos
 fn resources(entry: &Entry, hosts: &[Name], importer: &mut Importer) -> Result<Disposition, String> {
     for text in entry.value.split(',') {
         let (name, count) = text.split_once(':').unwrap_or((text, "1"));
-        let (name, count) = (shape::property(name)?, shape::count(name, count)?);
+        let count = shape::count(name, count)?;
+        let name = shape::property(name)?;
         let new = Complex {
             name: name.clone(),
             shortcut: name.clone(),

@@ -79,9 +79,10 @@ fn administrators(maui_config: &MauiConfig, config: &mut Config) {
     {
         let Some(entry) = maui_config.value(key) else { continue };
         list.extend(entry.list().filter(|user| *user != "ALL").map(Name::from));
-        entry.judge(Ok(match entry.list().any(|user| user == "ALL") {
-            true => inert(format_args!("ALL is left out, since {role} are named one by one")),
-            false => translated(role),
+        entry.judge(Ok(if entry.list().any(|user| user == "ALL") {
+            inert(format_args!("ALL is left out, since {role} are named one by one"))
+        } else {
+            translated(role)
         }));
     }
 }

@@ -22,7 +22,8 @@ pub fn weight(maui_config: &MauiConfig, component: &str, key: &str) -> f64 {
 }
 
 pub fn user<'a>(config: &'a mut Config, name: &str) -> &'a mut User {
-    let (oticket, fshare) = (config.global.auto_user_oticket, config.global.auto_user_fshare);
+    let oticket = config.global.auto_user_oticket;
+    let fshare = config.global.auto_user_fshare;
     let user =
         config.users.entry(name.into()).or_insert(User { name: name.into(), oticket, fshare, ..User::default() });
     user.delete_time = 0;
@@ -49,7 +50,9 @@ pub fn translate(maui_config: &MauiConfig, config: &mut Config, class_points: f6
     let mut urgency = per_second.abs() * TYPICAL_WAIT_S + class_points;
     for (key, complex, unit) in RESOURCES {
         let each = weight(maui_config, "RESWEIGHT", key) / unit;
-        config.complexes.get_mut(complex).into_iter().for_each(|complex| complex.urgency = each);
+        if let Some(complex) = config.complexes.get_mut(complex) {
+            complex.urgency = each;
+        }
         maui_config
             .value(key)
             .inspect(|entry| entry.judge(Ok(translated(format_args!("the urgency {each} of {complex}")))));
@@ -93,7 +96,9 @@ impl<'a> Tickets<'a> {
         let given: Vec<_> = entries.filter_map(|entry| Some((entry, weight * entry.number()?))).collect();
         if weight == 0.0 || given.is_empty() {
             let why = format!("it has none in Maui either, since {weight_key} or CREDWEIGHT is 0");
-            given.iter().for_each(|(entry, _)| entry.judge(Ok(inert(&why))));
+            for (entry, _) in given.iter() {
+                entry.judge(Ok(inert(&why)));
+            }
             return None;
         }
         let others = given.iter().find(|(entry, _)| entry.index == DEFAULT).map_or(0.0, |(_, points)| *points);
@@ -118,15 +123,21 @@ impl<'a> Tickets<'a> {
 fn users(maui_config: &MauiConfig, config: &mut Config) -> f64 {
     let Some(tickets) = Tickets::read(maui_config, "USERCFG", "USERWEIGHT") else { return 0.0 };
     config.global.auto_user_oticket = tickets.others;
-    config.users.values_mut().for_each(|user| user.oticket = tickets.others);
+    for user in config.users.values_mut() {
+        user.oticket = tickets.others;
+    }
     let named = tickets.named.iter().filter(|(entry, _)| entry.index != DEFAULT);
-    named.for_each(|(entry, own)| user(config, &entry.index).oticket = *own);
+    for (entry, own) in named {
+        user(config, &entry.index).oticket = *own;
+    }
     tickets.judge("user")
 }
 
 fn groups(maui_config: &MauiConfig, config: &mut Config) -> f64 {
     let Some(tickets) = Tickets::read(maui_config, "GROUPCFG", "GROUPWEIGHT") else { return 0.0 };
-    config.usersets.values_mut().filter(|set| set.kind.department).for_each(|set| set.oticket = tickets.others);
+    for set in config.usersets.values_mut().filter(|set| set.kind.department) {
+        set.oticket = tickets.others;
+    }
     let shares_of_others = department(config, DEFAULT).fshare;
     for (entry, own) in &tickets.named {
         let set = department(config, &entry.index);

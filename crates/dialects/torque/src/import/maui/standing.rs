@@ -105,7 +105,9 @@ fn read<'a>(
 
 pub fn translate(maui_config: &MauiConfig, importer: &mut Importer) {
     let mut by_index: BTreeMap<&str, Vec<&Entry>> = BTreeMap::new();
-    maui_config.all("SRCFG").for_each(|entry| by_index.entry(&entry.index).or_default().push(entry));
+    for entry in maui_config.all("SRCFG") {
+        by_index.entry(&entry.index).or_default().push(entry);
+    }
     let mut all = Vec::from_iter(&by_index);
     let mut timed = Vec::new();
     let mut taken = BTreeSet::new();
@@ -121,7 +123,11 @@ pub fn translate(maui_config: &MauiConfig, importer: &mut Importer) {
                 standing.judge("the calendar");
                 timed.push(standing);
             }
-            Err(why) => entries.iter().for_each(|entry| entry.judge(Ok(inert(why)))),
+            Err(why) => {
+                for entry in entries.iter() {
+                    entry.judge(Ok(inert(why)));
+                }
+            }
         }
     }
     close_queues(&timed, &mut importer.config);
@@ -186,7 +192,10 @@ fn close_queues(timed: &[StandingReservation], config: &mut Config) {
             };
             let name = Name::from(timed.iter().filter(bars).map(|it| it.name.as_str()).collect::<Vec<_>>().join("+"));
             let text = timed.iter().filter(bars).map(|it| it.week.closed()).collect::<Vec<_>>().join(" ");
-            let Some(week) = Spelled::read(&text).ok().filter(|_| !name.is_empty()) else { continue };
+            if name.is_empty() {
+                continue;
+            }
+            let Ok(week) = Spelled::read(&text) else { continue };
             config
                 .calendars
                 .insert(name.clone(), Calendar { calendar_name: name.clone(), week, ..Calendar::default() });

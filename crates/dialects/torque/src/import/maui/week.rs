@@ -29,7 +29,7 @@ impl Week {
             return Some(Self(Vec::from_iter(Some(0..WEEK))));
         };
         let time = |attribute: &str, usual| {
-            let weekly = given(&format!("W{attribute}")).filter(|_| period == WEEK);
+            let weekly = if period == WEEK { given(&format!("W{attribute}")) } else { None };
             if let (Some(weekly), Some(plain)) = (weekly, given(attribute)) {
                 plain.judge(Ok(inert(format_args!("{} takes its place", weekly.attribute))));
             }

@@ -42,14 +42,17 @@ impl Tally {
             if hours > 0.0 {
                 self.total[at] += hours;
                 let named = self.by_kind.iter_mut().zip(names).filter_map(|(all, name)| Some((all, name?)));
-                named.for_each(|(all, name)| all.entry(name.clone()).or_default()[at] += hours);
+                for (all, name) in named {
+                    all.entry(name.clone()).or_default()[at] += hours;
+                }
             }
         }
     }
 }
 
 pub fn show(out: &mut dyn Write, server: &mut Server, snapshot: &Snapshot, only: Option<&str>) -> Result<()> {
-    let (now, mut tally) = (snapshot.site.now, Tally::default());
+    let now = snapshot.site.now;
+    let mut tally = Tally::default();
     server.client.each_record::<client::Error>(RecordQuery::default(), |record| {
         let names = [Some(&record.user), Some(&record.group), record.account.as_ref(), Some(&record.instance.queue)];
         tally.add(

@@ -13,9 +13,9 @@ pub fn table(out: &mut dyn Write, snapshot: &Snapshot, only: Option<&str>) -> io
     let jobs = snapshot.jobs();
     let is_meant = |own: Id| {
         only.is_none_or(|name| {
-            Id::parse(name)
-                .filter(|_| ids::is_of(name, &snapshot.site.server))
-                .is_some_and(|id| id == own || id.job == own.job && !matches!(id.index, Index::Member(_)))
+            ids::is_of(name, &snapshot.site.server)
+                && Id::parse(name)
+                    .is_some_and(|id| id == own || id.job == own.job && !matches!(id.index, Index::Member(_)))
         })
     };
     let mut entries: Vec<_> =

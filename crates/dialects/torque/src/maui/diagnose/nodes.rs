@@ -32,7 +32,8 @@ pub fn partitions(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
         let sum = |at: usize, only_up: bool| {
             nodes.iter().filter(|node| !only_up || node.is_up()).map(|node| figures(node)[at]).sum::<u64>()
         };
-        let (configured, up) = (sum(0, false), sum(0, true));
+        let configured = sum(0, false);
+        let up = sum(0, true);
         let share = |part: u64, whole: u64| format!("{part:>10} {:>6.2}%", percent(part as f64, whole as f64));
         if configured > 0 {
             writeln!(
@@ -57,7 +58,9 @@ pub fn table(out: &mut dyn Write, snapshot: &Snapshot, only: Option<&str>, whole
     let mut nodes = snapshot.nodes();
     let total = nodes.len();
     nodes.retain(|node| only.is_none_or(|name| name == "ALL" || node.is_named(name)));
-    if let Some(name) = only.filter(|_| nodes.is_empty()) {
+    if nodes.is_empty()
+        && let Some(name) = only
+    {
         return Ok(no_such("node", name));
     }
     let cut = |text: &str, width: usize| format!("{text:<width$.0$}", if whole { text.len() } else { width });
@@ -110,5 +113,6 @@ pub fn table(out: &mut dyn Write, snapshot: &Snapshot, only: Option<&str>, whole
     let active = count(&["Running", "Busy"]);
     let idle = count(&["Idle"]);
     let down = count(&["Down", "Drained"]);
-    writeln!(out, "Total Nodes: {}  (Active: {active}  Idle: {idle}  Down: {down})", nodes.len()).map(|()| 0)
+    writeln!(out, "Total Nodes: {}  (Active: {active}  Idle: {idle}  Down: {down})", nodes.len())?;
+    Ok(0)
 }

@@ -76,7 +76,9 @@ pub fn show(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
         let values: Vec<f64> = components.iter().map(|component| 100.0 * (component.value)(ranking)).collect();
         let terms: Vec<f64> =
             components.iter().zip(&values).map(|(component, value)| weight(component) * value).collect();
-        totals.iter_mut().zip(&terms).for_each(|(total, term)| *total += term);
+        for (total, term) in totals.iter_mut().zip(&terms) {
+            *total += term;
+        }
         let cells = terms
             .iter()
             .zip(&values)

@@ -20,7 +20,8 @@ fn hours(slots: u32, length: Span) -> f64 {
 
 /// The processor hours of the jobs that have started in it.
 fn hours_used(server: &mut Server, snapshot: &Snapshot, reservation: &Reservation) -> Result<f64> {
-    let (now, from) = (snapshot.site.now, reservation.spec.start);
+    let now = snapshot.site.now;
+    let from = reservation.spec.start;
     if now < from {
         return Ok(0.0);
     }
@@ -49,10 +50,13 @@ pub fn show(out: &mut dyn Write, server: &mut Server, snapshot: &Snapshot, only:
     let reservations = server.client.reservations()?;
     let mut bookings = bookings(snapshot, &reservations);
     bookings.retain(|booking| only.is_none_or(|name| booking.is_named(name)));
-    if let Some(name) = only.filter(|_| bookings.is_empty()) {
+    if bookings.is_empty()
+        && let Some(name) = only
+    {
         return Ok(no_such("reservation", name));
     }
-    let (now, mut active) = (snapshot.site.now, 0);
+    let now = snapshot.site.now;
+    let mut active = 0;
     writeln!(out, "Diagnosing Reservations")?;
     writeln!(out, "ResID                      Type Par   StartTime     EndTime     Duration Node Task Proc")?;
     writeln!(out, "-----                      ---- ---   ---------     -------     -------- ---- ---- ----")?;
@@ -80,7 +84,8 @@ pub fn show(out: &mut dyn Write, server: &mut Server, snapshot: &Snapshot, only:
         writeln!(out, "    Task Resources: PROCS: {}", if fence.is_some() { "[ALL]" } else { "1" })?;
         let hosts: Vec<&str> = reservation.allocation.hosts().into_iter().map(|host| host.as_str()).collect();
         writeln!(out, "    Attributes (HostList='{}')", hosts.join("|"))?;
-        let (used, kept) = (hours_used(server, snapshot, reservation)?, hours(*slots, now - booking.start));
+        let used = hours_used(server, snapshot, reservation)?;
+        let kept = hours(*slots, now - booking.start);
         writeln!(out, "    Active PH: {used:.2}/{kept:.2} ({:.2}%)", percent(used, kept))?;
     }
     writeln!(out, "\nActive Reserved Processors: {active}")?;
