@@ -11,6 +11,7 @@ use model::api::{Access, Purpose, Token, WebState};
 use model::{Name, Span};
 use serde::Serialize;
 
+/// The subcommands of `gridmill token`.
 #[derive(clap::Subcommand)]
 pub enum TokenCommand {
     /// Make a token with your rights on this host, and print it; it is shown only this once

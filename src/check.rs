@@ -9,6 +9,7 @@ use frontend::text::count;
 use frontend::{dialect, json};
 use serde::Serialize;
 
+/// The command line of `gridmill check`.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Job scripts, request files, files for qconf or qmgr, Torque's nodes file or maui.cfg

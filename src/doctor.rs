@@ -5,6 +5,7 @@ use std::io::Write;
 use frontend::doctor::{self, Finding, Report, Severity};
 use frontend::text::{one_line, some_of};
 
+/// The command line of `gridmill doctor`.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Print JSON

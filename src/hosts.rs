@@ -13,6 +13,7 @@ use wire::identity::{AUTHORITY_KEY, Authority};
 use wire::join::Invitation;
 use wire::manifest::{self, Manifest};
 
+/// The subcommands of `gridmill host`.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Print a token with which a host that does not share the cell's directory can join, once

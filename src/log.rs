@@ -9,6 +9,7 @@ use frontend::timeline::Timeline;
 use frontend::{clock, json};
 use model::api::JobRef;
 
+/// The command line of `gridmill log`.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The job's id, ID.FIRST-LAST for some tasks of an array, or the name of your latest job of that name

@@ -9,6 +9,7 @@ use frontend::text::{count, length, some_of};
 
 const BAR_WIDTH: u64 = 40;
 
+/// The command line of `gridmill status`.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Print JSON

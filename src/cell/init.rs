@@ -20,6 +20,7 @@ case $* in
 esac
 "#;
 
+/// The command line of `gridmill init`.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The master's host, by a name at which the other hosts reach it

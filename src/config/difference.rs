@@ -8,6 +8,7 @@ use model::change::ObjectChange;
 use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 
+/// What changes in one object.
 #[derive(Debug, Serialize)]
 pub struct Difference {
     /// "added", "changed" or "removed".

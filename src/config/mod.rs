@@ -21,6 +21,7 @@ use serde::Serialize;
 use self::difference::Difference;
 use self::wanted::Wanted;
 
+/// The subcommands of `gridmill config`.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show who changed what, and when

@@ -9,6 +9,7 @@ use model::config::{Config, Edit, Edited, FullNames, HostLabels, Kind, Object, O
 
 use super::directory::{Layout, is_passing};
 
+/// The objects that some files describe.
 #[derive(Default)]
 pub struct Wanted {
     objects: BTreeMap<ObjectKey, (PathBuf, Object)>,

@@ -18,6 +18,7 @@ const BAD_LINES_NAMED: usize = 20;
 /// As far as a manager can move the numbers.
 pub const HIGHEST_JOB: JobId = JobId(1 << 48);
 
+/// How many records were imported, and which lines were not.
 #[derive(Debug, Default, Serialize)]
 pub struct Summary {
     pub new_records: u64,
@@ -34,6 +35,7 @@ pub struct Summary {
     pub bad_lines: Vec<String>,
 }
 
+/// Adds records to the store, and counts them.
 pub struct History {
     summary: Summary,
     charges: Charges,

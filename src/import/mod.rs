@@ -29,6 +29,7 @@ use self::history::History;
 use self::proposal::Proposal;
 use self::report::Report;
 
+/// The command line of `gridmill import`.
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(subcommand)]

@@ -13,6 +13,7 @@ use model::job::Owner;
 
 use super::Source;
 
+/// The configuration after the import, with the doctor's findings.
 pub struct Proposal {
     pub config: Arc<Config>,
     /// Of the configuration and of queue instances.

@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::history::Summary;
 use crate::doctor::write_report;
 
+/// What an import prints.
 #[derive(Serialize)]
 pub struct Report {
     pub dry_run: bool,

@@ -12,6 +12,7 @@ use torque::import::{self, File, Files};
 
 use super::Source;
 
+/// The command line of `gridmill import torque`.
 #[derive(clap::Args)]
 #[group(required = true, multiple = true)]
 pub struct Arguments {

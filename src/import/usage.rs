@@ -9,6 +9,7 @@ use model::{Name, Timestamp};
 
 const GIB: f64 = (1u64 << 30) as f64;
 
+/// What the records so far add to each account's usage.
 pub struct Charges {
     /// Of a CPU second, a GiB-second of memory, and a GiB of I/O.
     weights: [f64; 3],

@@ -16,6 +16,7 @@ use self::report::Report;
 use crate::config::wanted::Wanted;
 use crate::progress;
 
+/// The command line of `gridmill simulate`.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A trace in the Standard Workload Format, or a Grid Engine accounting file

@@ -10,6 +10,7 @@ use super::trace::Trace;
 
 const USERS_SHOWN: usize = 10;
 
+/// What a simulation prints.
 #[derive(Serialize)]
 pub struct Report {
     #[serde(flatten)]

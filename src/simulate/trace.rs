@@ -9,6 +9,7 @@ use model::job::Owner;
 use serde::Serialize;
 use sim::replay::TracedJob;
 
+/// The jobs of a file, and how many of its lines were of no use.
 #[derive(Default, Serialize)]
 pub struct Trace {
     #[serde(skip)]

@@ -14,6 +14,7 @@ use model::api::JobRef;
 
 use self::plot::Plot;
 
+/// The command line of `gridmill usage`.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The job's id or name; ID.TASK for one task of an array

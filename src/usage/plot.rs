@@ -6,6 +6,7 @@ const COLUMNS: usize = 64;
 const ROWS: usize = 6;
 const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
+/// One figure's points, beside what was asked for.
 pub struct Plot<'a> {
     /// Each value holds from the time before until its own.
     pub points: &'a [(f64, f64)],

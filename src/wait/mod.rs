@@ -23,6 +23,7 @@ const TIMED_OUT: u8 = 124;
 /// How often the bar's clock is redrawn.
 const TICK: Duration = Duration::from_secs(1);
 
+/// The command line of `gridmill wait`.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Ids, ID.FIRST-LAST for some tasks of an array, or names and patterns of your own jobs

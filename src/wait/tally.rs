@@ -12,6 +12,7 @@ use model::api::JobView;
 use model::{JobId, Name, TaskRange, TaskSet};
 use serde::Serialize;
 
+/// How many tasks have succeeded, failed and not yet ended.
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
     pub succeeded: u64,
@@ -33,6 +34,7 @@ impl Counts {
     }
 }
 
+/// The tasks of one job, by how each has ended.
 #[derive(Default)]
 pub struct Tally {
     name: Name,
@@ -139,6 +141,7 @@ impl Tally {
     }
 }
 
+/// One job's result, as JSON.
 #[derive(Serialize)]
 pub struct JobSummary<'a> {
     id: u64,

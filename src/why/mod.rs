@@ -7,6 +7,7 @@ use std::io::Write;
 
 use client::Client;
 
+/// The command line of `gridmill why`.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The job's id or name; ID.FIRST-LAST for some tasks of an array

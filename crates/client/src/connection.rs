@@ -18,6 +18,7 @@ use wire::{Cell, frame};
 use crate::Result;
 use crate::socket::{self, Leader};
 
+/// Why a request has no reply.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -50,6 +51,7 @@ pub(crate) fn retrying<T>(timeout: Duration, mut attempt: impl FnMut(bool) -> Re
     result
 }
 
+/// A connection to the cluster, with a method for each request. It reconnects after an outage.
 pub struct Client<L = BufReader<UnixStream>> {
     cell: Cell,
     pub(crate) stream: L,

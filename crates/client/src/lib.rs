@@ -14,4 +14,5 @@ pub use lookup::require_tasks;
 pub use steps::Steps;
 pub use watch::Watcher;
 
+/// The result of a request.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -9,6 +9,7 @@ use wire::Cell;
 
 use crate::{Client, Error, Result};
 
+/// What carries a request to the master, and its reply back.
 pub trait Link: Sized {
     fn call(client: &mut Client<Self>, request: &Request) -> Result<Reply>;
 

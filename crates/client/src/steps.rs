@@ -16,6 +16,7 @@ use crate::{Client, Result};
 /// How long a start waits for the master, or for its host. An end is waited for without limit.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// Starts the steps of one running task, and waits for them.
 pub struct Steps {
     client: Client,
     job: JobId,

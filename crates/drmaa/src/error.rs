@@ -5,6 +5,7 @@ use std::fmt::Display;
 
 use model::api::Refusal;
 
+/// The result of a DRMAA call.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// The numbers that this library returns. They index [`DESCRIPTIONS`].
@@ -62,6 +63,7 @@ pub fn describe(number: c_int) -> Option<&'static CStr> {
     DESCRIPTIONS.get(usize::try_from(number).ok()?).copied()
 }
 
+/// What a DRMAA call fails with.
 #[derive(Debug)]
 pub struct Error {
     pub code: Code,

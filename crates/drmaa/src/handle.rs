@@ -8,6 +8,7 @@ use model::{JobId, TaskId, TaskRange};
 
 use crate::error::{Code, Error, Result};
 
+/// A job, or one task of a bulk job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Handle {
     pub job: JobId,

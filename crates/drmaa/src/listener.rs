@@ -12,6 +12,7 @@ use wire::Cell;
 /// How often a master that is away is looked for.
 const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 
+/// Collects the notices about a session's jobs.
 pub struct Listener {
     cell: Cell,
     /// Opened by the first wait, so that a session that never waits costs the master nothing.

@@ -6,6 +6,7 @@ use gridengine::accounting::{Entry, RUSAGE};
 use model::accounting::{ExitStatus, Failure, HookKind, Record};
 use nix::sys::signal::Signal;
 
+/// How a task ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Exited(c_int),

@@ -18,6 +18,7 @@ const IDLE_CONNECTIONS: usize = 8;
 #[derive(PartialEq)]
 struct ConnectionOwner(Pid, Uid, Gid);
 
+/// The connections that no thread is using.
 pub struct Pool {
     pub cell: Cell,
     idle: Mutex<Vec<(ConnectionOwner, Client)>>,

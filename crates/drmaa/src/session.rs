@@ -25,6 +25,7 @@ const CONTACT_PREFIX: &str = "session=";
 
 static CURRENT: Mutex<Option<Arc<Session>>> = Mutex::new(None);
 
+/// What `drmaa_init` opens.
 pub struct Session {
     /// Each job carries it, so that a later process can take the session up.
     id: Name,

@@ -14,6 +14,7 @@ pub type Ending = Option<Arc<Record>>;
 
 type Key = (JobId, TaskId);
 
+/// The tasks of a session, by how far each has got.
 #[derive(Default)]
 pub struct SessionJobs {
     /// Every job of the session, with its tasks if it is a bulk job.
@@ -25,6 +26,7 @@ pub struct SessionJobs {
     unwatched: Vec<JobId>,
 }
 
+/// How far one task has got.
 pub enum TaskStatus {
     Foreign,
     /// As far as the session has heard.

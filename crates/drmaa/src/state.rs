@@ -5,6 +5,7 @@ use model::{TaskId, Timestamp};
 
 use crate::outcome::Outcome;
 
+/// A task's state, by DRMAA's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     Queued = 0x10,

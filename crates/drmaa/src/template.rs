@@ -80,6 +80,7 @@ pub fn time_limit(value: &BStr) -> Result<Span> {
     span.ok_or_else(|| Code::AttributeFormat.because(format_args!("{value:?} is no time limit; write [[h:]m:]s")))
 }
 
+/// The attributes of a job that is yet to be submitted.
 #[derive(Clone, Default)]
 pub struct Template {
     scalars: BTreeMap<Scalar, Bytes>,

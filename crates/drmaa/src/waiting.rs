@@ -14,6 +14,7 @@ use crate::listener::Listener;
 use crate::lock;
 use crate::session_jobs::SessionJobs;
 
+/// Where threads wait for a session's tasks to end.
 pub struct WaitingRoom {
     shared: Mutex<Shared>,
     changed: Condvar,

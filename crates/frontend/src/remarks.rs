@@ -5,6 +5,7 @@ use std::fmt;
 use model::Name;
 use serde::Serialize;
 
+/// How one file was read.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct FileReport {
     /// "queue", "share tree" and the like.
@@ -56,6 +57,7 @@ pub struct ImportedSetting {
     pub disposition: Disposition,
 }
 
+/// What an import made of a setting.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "fate", content = "detail", rename_all = "snake_case")]
 pub enum Disposition {

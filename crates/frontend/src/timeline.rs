@@ -10,12 +10,14 @@ use model::{JobId, Name, TaskId, TaskRange, TaskSet, Timestamp};
 use crate::json;
 use crate::reasons::{ending_of, hold_names, placement};
 
+/// The events of one job.
 pub struct Timeline {
     /// The submission, and the latest of the rest.
     pub entries: Vec<Entry>,
     pub omitted: usize,
 }
 
+/// One event of a job.
 pub struct Entry {
     pub time: Timestamp,
     /// Empty when it concerns the whole job, or a job that is no array.

@@ -9,6 +9,7 @@ use tokio::sync::broadcast;
 const COMMITS_KEPT: usize = 128;
 const CHANGES_PER_COMMIT: usize = 4096;
 
+/// What one commit changed.
 #[derive(Clone)]
 pub(crate) enum Commit {
     Changes(Arc<[Change]>),
@@ -16,6 +17,7 @@ pub(crate) enum Commit {
     TooMuch,
 }
 
+/// Passes each commit on to all who follow.
 pub struct Feed(broadcast::Sender<Commit>);
 
 impl Default for Feed {

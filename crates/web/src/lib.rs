@@ -27,8 +27,10 @@ use wire::Cell;
 
 pub use feed::Feed;
 
+/// A response that is yet to come.
 pub type Pending = BoxFuture<'static, Response>;
 
+/// How the server asks the master that it runs in.
 pub trait Master: Send + Sync {
     /// With no caller, the request is the master's own.
     fn ask(&self, caller: Option<Caller>, request: Request) -> Pending;

@@ -27,6 +27,7 @@ const FRESH_FOR: Duration = Duration::from_secs(1);
 const READY_WITHIN: Duration = Duration::from_secs(5);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// The latest metrics, and when they were made.
 #[derive(Default)]
 pub struct LastScrape(Mutex<Option<(Instant, String)>>);
 

@@ -9,6 +9,7 @@ use model::api::Refusal;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+/// An error as a status and a line of text.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Problem {
     #[serde(skip)]

@@ -7,6 +7,7 @@ use model::config::WebListener;
 use model::config::parameters::WEB_NAME;
 use model::{Name, NameValue};
 
+/// How the server listens.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     /// Port 0 leaves the choice to the server.

@@ -27,8 +27,10 @@ use crate::{Master, Web};
 /// Handlers that work at once. They share the master's pool of threads with its look-ups, which they wait for.
 const WORKERS: usize = 16;
 
+/// What a handler returns.
 pub type Answered = Result<HttpResponse, Problem>;
 
+/// What all handlers share.
 pub struct Site {
     pub web: Arc<Web>,
     pub settings: Settings,

@@ -41,6 +41,7 @@ const LISTED: &[(Kind, &str, &str)] = &[
 
 const PORT: &str = "SGE_QMASTER_PORT";
 
+/// Where a running Grid Engine is.
 pub struct Live {
     root: PathBuf,
     cell: String,

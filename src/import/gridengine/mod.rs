@@ -16,6 +16,7 @@ use model::{JobId, Name};
 use super::{Disposition, ImportedSetting, Source};
 use crate::config::wanted::Wanted;
 
+/// The command line of `gridmill import gridengine`.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("site").args(["root", "saved"]))]
 #[command(group = clap::ArgGroup::new("any").args(["root", "saved", "accounting"]).multiple(true).required(true))]

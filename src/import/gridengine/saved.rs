@@ -37,6 +37,7 @@ const SCRIPT: Layout = Layout {
     ],
 };
 
+/// A configuration that was saved to a directory.
 pub struct Saved {
     directory: PathBuf,
     layout: Layout,

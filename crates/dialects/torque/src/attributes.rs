@@ -18,6 +18,7 @@ enum Value {
     Time(Timestamp),
 }
 
+/// Names and values, in the order in which they are printed.
 #[derive(Default)]
 pub struct Attributes(Vec<(String, Value)>);
 

@@ -19,6 +19,7 @@ pub const USAGE_STATUS: u8 = 2;
 /// For a mistake on any other, and for an error that has no number.
 pub const FAILURE_STATUS: u8 = 1;
 
+/// One of Torque's errors: its number and its text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Code(u16, &'static str);
 

@@ -13,6 +13,7 @@ pub struct Id {
     pub index: Index,
 }
 
+/// Which part of an array an id means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Index {
     None,

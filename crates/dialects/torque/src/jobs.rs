@@ -12,6 +12,7 @@ use nix::sys::signal::Signal;
 use crate::ids::{Id, show_members};
 use crate::server::Site;
 
+/// A job's state, as Torque tells states apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
     Running,
@@ -37,6 +38,7 @@ impl State {
     }
 }
 
+/// One line of a listing of jobs.
 #[derive(Clone)]
 pub struct Entry<'a> {
     pub view: &'a JobView,

@@ -12,6 +12,7 @@ use crate::ids::{Id, show_members};
 use crate::server::Site;
 use crate::units::kilobytes;
 
+/// An execution host, with its queues and tasks.
 pub struct Node<'a> {
     pub host: &'a HostView,
     full_names: FullNames,

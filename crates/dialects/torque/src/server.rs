@@ -12,6 +12,7 @@ use wire::manifest::Manifest;
 use crate::fault::{Code, Fault};
 use crate::ids::{self, Id, Index};
 
+/// A connection, with the name that job ids end in.
 pub struct Server {
     pub client: Client,
     /// What follows the number in a job's id.

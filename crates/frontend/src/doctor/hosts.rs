@@ -16,6 +16,7 @@ use crate::wording::{Action, Setting, Wording};
 /// Beyond this, logs and start times from different hosts no longer line up.
 const TOLERATED_SKEW: Span = Span::from_seconds(5);
 
+/// The hosts that contain jobs in one way.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct ContainedHosts {
     #[schema(value_type = String)]

@@ -25,6 +25,7 @@ use crate::wording::{Action, Wording};
 const JOBS_PER_REQUEST: usize = 4096;
 const REASONS_PER_REQUEST: usize = 16;
 
+/// All that the doctor found.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Report {
     pub containment: Vec<ContainedHosts>,
@@ -32,6 +33,7 @@ pub struct Report {
     pub findings: Vec<Finding>,
 }
 
+/// One problem, with its evidence and its fix.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Finding {
     pub severity: Severity,
@@ -44,6 +46,7 @@ pub struct Finding {
     pub fix: String,
 }
 
+/// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {

@@ -33,12 +33,14 @@ pub struct Queue {
     pub resources: BTreeMap<Name, Resource>,
 }
 
+/// Why a queue instance takes no new job.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Condition {
     pub kind: &'static str,
     pub message: String,
 }
 
+/// How much of a resource there is, and what sets that.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Resource {
     pub value: serde_json::Value,
@@ -46,6 +48,7 @@ pub struct Resource {
     pub source: &'static str,
 }
 
+/// An execution host.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Host {
     #[schema(value_type = String)]

@@ -51,6 +51,7 @@ pub struct Job {
     pub outcome: Option<Outcome>,
 }
 
+/// A range of an array's tasks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 pub struct Tasks {
     pub first: u32,
@@ -58,6 +59,7 @@ pub struct Tasks {
     pub step: u32,
 }
 
+/// What some tasks of a job are doing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, serde::Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
@@ -72,6 +74,7 @@ pub enum State {
     Finished,
 }
 
+/// What a job asks for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Requests {
     #[schema(value_type = BTreeMap<String, String>)]
@@ -82,6 +85,7 @@ pub struct Requests {
     pub pe: Option<Name>,
 }
 
+/// A task's slots in one queue instance.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Placement {
     #[schema(value_type = String)]
@@ -98,6 +102,7 @@ pub struct Placement {
     pub processors: Vec<u32>,
 }
 
+/// What a task has used.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Usage {
     pub wallclock_s: f64,
@@ -109,6 +114,7 @@ pub struct Usage {
     pub max_rss_bytes: u64,
 }
 
+/// How an attempt ended.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Outcome {
     pub success: bool,
@@ -121,6 +127,7 @@ pub struct Outcome {
     pub limit: Option<Limit>,
 }
 
+/// What ended an attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
@@ -133,6 +140,7 @@ pub enum Cause {
     Lost,
 }
 
+/// The limit that an attempt was killed for.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Limit {
     #[schema(value_type = String)]

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use super::Time;
 
+/// The cluster's jobs, slots and timings.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Overview {
     #[schema(value_type = String)]
@@ -37,6 +38,7 @@ pub struct Overview {
     pub commits: Timing,
 }
 
+/// How many are in each state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 pub struct Counts {
     pub waiting: u64,
@@ -48,6 +50,7 @@ pub struct Counts {
     pub deleting: u64,
 }
 
+/// Slots that are idle for one reason.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Idle {
     pub reason: &'static str,
@@ -55,6 +58,7 @@ pub struct Idle {
     pub message: &'static str,
 }
 
+/// One host's slots.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct HostUse {
     #[schema(value_type = String)]
@@ -65,6 +69,7 @@ pub struct HostUse {
     pub idle: Vec<Idle>,
 }
 
+/// The use of slots at one time.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct TrendPoint {
     pub time: Time,

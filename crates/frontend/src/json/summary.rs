@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 
 use super::{Counts, Requests, Time};
 
+/// A job, with its tasks counted.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Summary {
     pub id: u64,

@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 
 use super::Usage;
 
+/// What a job used, and what to ask for next time.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct UsageReport {
     pub id: u64,
@@ -56,6 +57,7 @@ pub struct TaskUsage {
     pub killed_for: Option<Name>,
 }
 
+/// What a task asked for on the host of its script.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Asked {
     pub rss_bytes: Option<u64>,
@@ -75,6 +77,7 @@ pub struct Sample {
     pub peak_vmem_bytes: u64,
 }
 
+/// How the tasks of an array differ in what they used.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Spread {
     pub tasks: u64,
@@ -85,6 +88,7 @@ pub struct Spread {
     pub io_bytes: Quantiles,
 }
 
+/// How one figure is spread over tasks.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Quantiles {
     pub min: f64,
@@ -95,6 +99,7 @@ pub struct Quantiles {
     pub max_task: u32,
 }
 
+/// A request to make next time.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Advice {
     /// As the job's dialect calls it, or `slots`.

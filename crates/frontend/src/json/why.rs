@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use super::{Condition, Job, Outcome, Tasks, Time};
 use crate::{Wording, dialect, reasons};
 
+/// Why a job waits, and how its tasks ended.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct JobExplanation {
     pub jobs: Vec<Job>,
@@ -20,6 +21,7 @@ pub struct JobExplanation {
     pub removals: Vec<String>,
 }
 
+/// Why a job's waiting tasks wait.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Waiting {
     pub blockers: Vec<String>,
@@ -35,6 +37,7 @@ pub struct Waiting {
     pub reserved: bool,
 }
 
+/// The hosts that one check ruled out.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Stage {
     pub hosts: u32,
@@ -55,6 +58,7 @@ pub struct Ending {
     pub warning: Option<String>,
 }
 
+/// Why a host's free slots are free.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct HostExplanation {
     #[schema(value_type = String)]
@@ -62,6 +66,7 @@ pub struct HostExplanation {
     pub queues: Vec<IdleSlots>,
 }
 
+/// Why the free slots of one queue instance are free.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct IdleSlots {
     #[schema(value_type = String)]
@@ -72,6 +77,7 @@ pub struct IdleSlots {
     pub passed_over: Vec<Refusal>,
 }
 
+/// Why some equal jobs pass over free slots.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Refusal {
     pub jobs: u64,

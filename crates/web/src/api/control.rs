@@ -11,6 +11,7 @@ use super::submit::Range;
 use super::{Body, Path, Query};
 use crate::site::{Answered, User};
 
+/// An action, and the tasks that it is for.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Order {

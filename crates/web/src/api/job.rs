@@ -16,6 +16,7 @@ use crate::site::{Answered, User, document};
 const MOST_EVENTS: usize = 200;
 const MOST_TASKS: usize = 100_000;
 
+/// The job in a request's path.
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
 pub struct Id {
@@ -23,6 +24,7 @@ pub struct Id {
     pub id: u64,
 }
 
+/// The task in a request's query.
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
@@ -31,6 +33,7 @@ pub struct Task {
     pub task: Option<u32>,
 }
 
+/// Which output of which task is meant.
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]

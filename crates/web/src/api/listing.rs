@@ -19,6 +19,7 @@ const MOST_JOBS: usize = 1000;
 /// A search that has not filled its page by then gives what it has, and where to go on.
 const SEARCH_TIME: Duration = Duration::from_millis(500);
 
+/// Which jobs are listed.
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]

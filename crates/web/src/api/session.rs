@@ -15,6 +15,7 @@ use crate::connection::Connection;
 use crate::problem::Problem;
 use crate::site::{Answered, Site, User, document};
 
+/// The code of a link that signs a user in.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SignIn {

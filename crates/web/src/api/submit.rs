@@ -68,6 +68,7 @@ struct Parallel {
     slots: u32,
 }
 
+/// A range of an array's tasks.
 #[derive(Clone, Copy, Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Range {

@@ -11,6 +11,7 @@ use super::entry::{Entry, NONE, RUSAGE};
 use super::failed;
 use crate::report::{GIGABYTE, JOB_RULE, show};
 
+/// Whose lines a record is printed with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
     Classic,

@@ -68,6 +68,7 @@ impl Display for Entry {
     }
 }
 
+/// Why a line is no entry.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadLine {
     #[error("it has {0} fields, not at least {FEWEST_FIELDS}")]

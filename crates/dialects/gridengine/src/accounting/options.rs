@@ -41,6 +41,7 @@ pub const FLAGS: &[Flag] = &[
     JSON,
 ];
 
+/// What a command line of `qacct` asks for.
 #[derive(Debug, Default)]
 pub struct Options {
     pub file: Option<PathBuf>,

@@ -24,6 +24,7 @@ pub enum Column {
     Account,
 }
 
+/// A row's value in one of the chosen columns.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
     Text(Name),
@@ -96,6 +97,7 @@ struct Sums {
     figures: [f64; FIGURES.len()],
 }
 
+/// The sums so far, a row for each combination of keys.
 pub struct Summary<'a> {
     columns: &'a Columns,
     rows: BTreeMap<Vec<Key>, Sums>,

@@ -18,6 +18,7 @@ use super::write_refusal;
 use crate::options::{CommandLine, Given, ParsedJob, Tool, notation};
 use crate::usage;
 
+/// The jobs that a command line selects, and the options to apply to each.
 pub struct Changes {
     pub selection: Selection,
     /// The options, applied to no job: it tells what they ask for.

@@ -7,12 +7,14 @@ use model::job::Variable;
 use super::parameters::{self, Origin, Parameters};
 use crate::options::{ParsedJob, notation};
 
+/// What a verifier made of a job.
 pub enum Verdict {
     Accepted,
     Corrected,
     Rejected(String),
 }
 
+/// What has been sent to a verifier about one job, and what it has answered.
 pub struct Conversation {
     sent: Parameters,
     corrected: Parameters,

@@ -10,6 +10,7 @@ use model::job::Shape;
 use crate::options::notation::{OPEN_END, yes_or_no};
 use crate::options::{Attribute, ParsedJob, Tool};
 
+/// Who submits the job, and by which command.
 pub struct Origin<'a> {
     /// `client` or `master`
     pub context: &'static str,

@@ -23,6 +23,7 @@ const MAX_ANSWER_BYTES: usize = 16 << 20;
 /// How long a verifier has to end after `QUIT`.
 const QUIT_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// A running verifier, with its pipes.
 pub struct Verifier {
     child: Child,
     input: ChildStdin,

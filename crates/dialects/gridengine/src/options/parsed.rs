@@ -15,6 +15,7 @@ use super::{Attribute, Effect, Given, Location, Repetition, notation};
 const ADDITIVE: [&str; 11] =
     ["ac", "h", "hold_jid", "hold_jid_ad", "hold_ok", "m", "M", "masterq", "q_hard", "q_soft", "v"];
 
+/// A job with the options so far applied to it.
 #[derive(Clone, Default)]
 pub struct ParsedJob {
     pub job: JobBuilder,

@@ -31,6 +31,7 @@ pub struct Given {
     pub location: Location,
 }
 
+/// Where an option was given.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
     CommandLine,
@@ -46,6 +47,7 @@ impl fmt::Display for Location {
     }
 }
 
+/// A command line, split into options and operands.
 #[derive(Default)]
 pub struct CommandLine {
     pub options: Vec<Given>,

@@ -12,12 +12,14 @@ use crate::users::own_name;
 pub const XML: Flag = Flag::switch("-xml", "print XML");
 pub const JSON: Flag = Flag::switch("--json", "print JSON");
 
+/// A flag as it was given, with the members of a list joined by commas.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Argument {
     pub flag: &'static str,
     pub operand: Option<OsString>,
 }
 
+/// The form of a report.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
     #[default]

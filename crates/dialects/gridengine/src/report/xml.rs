@@ -15,6 +15,7 @@ pub struct Xml<'a> {
     depth: usize,
 }
 
+/// The names and values of an element's attributes.
 pub type Attributes<'a> = &'a [(&'static str, &'a dyn Display)];
 
 impl<'a> Xml<'a> {

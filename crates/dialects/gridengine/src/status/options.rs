@@ -40,6 +40,7 @@ pub const FLAGS: &[Flag] = &[
     JSON,
 ];
 
+/// What `qstat` is asked to show.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub format: Format,
@@ -85,6 +86,7 @@ impl Columns {
     }
 }
 
+/// How wide the column of queues is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum QueueWidth {
     #[default]

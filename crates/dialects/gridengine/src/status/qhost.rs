@@ -66,6 +66,7 @@ const COLUMNS: [Column; 10] = [
 /// How much of its queue's name a job's row has room for.
 const JOB_QUEUE_WIDTH: usize = 10;
 
+/// What a command line of `qhost` asks for.
 #[derive(Default)]
 pub(super) struct Request {
     format: Format,

@@ -18,6 +18,7 @@ pub const BY_STATE: Flag =
     Flag::new("-qs", &[Required], "{a|c|d|o|s|u|A|C|D|E|S}", "only queues in one of these states");
 pub const BY_ACCESS: Flag = Flag::new("-U", &[Required, Rest], "user,...", "only queues that admit all of these users");
 
+/// Which queue instances are meant.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct QueueChoice {
     pub filter: QueueFilter,

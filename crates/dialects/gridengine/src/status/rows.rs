@@ -16,6 +16,7 @@ use crate::options::notation::OPEN_END;
 use crate::report::show;
 use crate::text::{chosen, shown};
 
+/// One line of a listing of jobs.
 #[derive(Clone)]
 pub struct Row<'a> {
     pub view: &'a JobView,
@@ -23,6 +24,7 @@ pub struct Row<'a> {
     pub stage: Stage<'a>,
 }
 
+/// Whether a row's tasks run, wait or are over.
 #[derive(Clone)]
 pub enum Stage<'a> {
     Running(Slot<'a>),

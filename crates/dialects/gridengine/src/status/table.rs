@@ -13,6 +13,7 @@ use super::rows::{Row, Slot};
 use crate::report::show;
 use crate::text::chosen;
 
+/// Writes rows of jobs in the chosen columns.
 pub struct Table {
     columns: Columns,
     /// Nothing under a line that names the queue.

@@ -11,6 +11,7 @@ use super::File;
 use crate::fault::Fault;
 use crate::qmgr::{self, Change, Command, Object, Operator, Verb};
 
+/// Builds a configuration from a site's files.
 pub struct Importer {
     pub config: Config,
     pub settings: Vec<ImportedSetting>,

@@ -43,6 +43,7 @@ pub struct Files {
     pub maui: Option<File>,
 }
 
+/// The edits that bring a site's settings over, and what became of each setting.
 #[derive(Debug)]
 pub struct Translation {
     pub edits: Vec<Edit>,

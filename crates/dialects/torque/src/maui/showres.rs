@@ -27,6 +27,7 @@ pub const SYNTAX: Syntax = Syntax {
     status: FAILURE_STATUS,
 };
 
+/// One reservation, a job's or an administrator's.
 pub struct ReservationRow<'a> {
     pub id: String,
     /// Nothing for a job's.

@@ -12,6 +12,7 @@ use crate::jobs::{Entry, State};
 use crate::nodes::{self, Node};
 use crate::server::{Server, Site};
 
+/// The jobs and hosts, with why the waiting jobs wait.
 pub struct Snapshot {
     pub site: Site,
     pub status: Status,
@@ -19,6 +20,7 @@ pub struct Snapshot {
     reasons: HashMap<JobId, (JobId, Rc<Waiting>)>,
 }
 
+/// The jobs in Maui's three groups.
 #[derive(Default)]
 pub struct Jobs<'a> {
     /// The one that ends first is first.

@@ -1,5 +1,6 @@
 //! Which attributes a queue and the server have, of what type, and in what order Torque prints them.
 
+/// The kind of value that an attribute holds.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Type {
     Switch,
@@ -108,12 +109,14 @@ const KEPT_LISTS: [&str; 6] = [
     "node_submit_exceptions",
 ];
 
+/// What an attribute belongs to.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Holder {
     Server,
     Queue,
 }
 
+/// One attribute that `qmgr` knows.
 pub struct Attribute {
     pub name: &'static str,
     pub kind: Type,

@@ -28,6 +28,7 @@ const OBJECT_LISTS: [ObjectList; 3] = [
     ObjectList { attribute: "submit_hosts", kind: Kind::SubmitHost, name_of: short_host_name },
 ];
 
+/// The edits of one command, with its warnings.
 #[derive(Debug, Default)]
 pub struct Plan {
     pub edits: Vec<Edit>,

@@ -2,6 +2,7 @@
 
 use super::catalogue::Holder;
 
+/// What a command does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
     Active,
@@ -14,6 +15,7 @@ pub enum Verb {
     Unset,
 }
 
+/// What kind of thing a command acts on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Object {
     Server,
@@ -21,6 +23,7 @@ pub enum Object {
     Node,
 }
 
+/// How a value is applied to an attribute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operator {
     Assign,
@@ -30,6 +33,7 @@ pub enum Operator {
     None,
 }
 
+/// One attribute of a command, with its value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
     pub attribute: String,
@@ -37,6 +41,7 @@ pub struct Change {
     pub value: String,
 }
 
+/// One command of `qmgr`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Command {
     pub verb: Verb,

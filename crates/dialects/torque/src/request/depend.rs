@@ -12,6 +12,7 @@ const CONDITIONS: [(&str, Condition); 5] = [
     ("any", Condition::Ended),
 ];
 
+/// The dependencies that a job's options give.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Depend {
     pub after: Vec<Dependency>,

@@ -9,6 +9,7 @@ use crate::arguments::Arguments;
 
 pub const PREFIX: &str = "#PBS";
 
+/// One directive, with the lines that continue it.
 pub struct Directive {
     /// The line on which it begins, from 1.
     pub line: usize,
@@ -16,6 +17,7 @@ pub struct Directive {
     pub read: Result<Arguments, String>,
 }
 
+/// The directives of a script.
 #[derive(Default)]
 pub struct Head {
     pub directives: Vec<Directive>,

@@ -66,6 +66,7 @@ const MAX_NAME_CHARS: usize = 256;
 /// A job has these from its node, whatever it is passed.
 const SET_BY_NODE: [&str; 7] = ["HOME", "HOSTNAME", "LOGNAME", "PWD", "SHELL", "TMPDIR", "USER"];
 
+/// A job with the options so far applied to it.
 #[derive(Clone, Debug, Default)]
 pub struct ParsedJob {
     pub job: JobBuilder,

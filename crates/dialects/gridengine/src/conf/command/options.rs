@@ -11,6 +11,7 @@ use self::Mode::{Existing, New, Whole};
 use crate::scanner::{Scanner, is_spelled};
 use crate::usage::{self, Flag};
 
+/// Whether the objects of a file or an editor are new.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     New,
@@ -19,6 +20,7 @@ pub enum Mode {
     Whole,
 }
 
+/// What an option does.
 #[derive(Clone, Copy)]
 pub enum Action {
     Help,
@@ -52,6 +54,7 @@ pub enum Action {
     StopMaster,
 }
 
+/// An option as it was given.
 pub struct Call {
     pub flag: Flag,
     pub action: Action,

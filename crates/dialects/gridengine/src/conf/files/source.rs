@@ -16,6 +16,7 @@ pub struct Source {
     unreadable: Option<Remark>,
 }
 
+/// One line, with those that continue it.
 pub struct SourceLine {
     /// Where it begins, from 1.
     pub number: usize,

@@ -22,6 +22,7 @@ pub use time::{DURATION, INSTANT};
 
 use crate::text::chosen;
 
+/// How a value is read from an operand, and shown as one.
 pub struct Notation<T> {
     /// A list adds to what is there; anything else replaces it.
     pub read: fn(&mut T, &BStr) -> Result<()>,

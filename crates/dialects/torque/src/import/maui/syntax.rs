@@ -66,6 +66,7 @@ pub fn number(text: &str) -> Result<f64, String> {
     read.ok_or_else(|| format!("\"{text}\" is not a number"))
 }
 
+/// The settings of a `maui.cfg`, in order.
 pub struct MauiConfig(pub Vec<Entry>);
 
 impl MauiConfig {
