@@ -9,8 +9,8 @@ use model::{JobId, Timestamp};
 use serde::Serialize;
 use store::{Import, ImportedLine, OwnJob};
 
-use super::ReadLine;
 use super::files::Files;
+use super::source::ReadLine;
 use super::usage::Charges;
 
 const LINES_AT_ONCE: usize = 4096;

@@ -11,7 +11,7 @@ use model::change::{Change, Sequences, Snapshot};
 use model::config::Config;
 use model::job::Owner;
 
-use super::Source;
+use super::source::Source;
 
 /// The configuration after the import, with the doctor's findings.
 pub struct Proposal {

@@ -10,7 +10,7 @@ use model::JobId;
 use model::config::Config;
 use torque::import::{self, File, Files};
 
-use super::Source;
+use super::source::Source;
 
 /// The command line of `gridmill import torque`.
 #[derive(clap::Args)]

@@ -16,27 +16,8 @@ use nix::sys::socket::{MsgFlags, send};
 use wire::{Cell, frame};
 
 use crate::Result;
+use crate::error::Error;
 use crate::socket::{self, Leader};
-
-/// Why a request has no reply.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Refused(#[from] Refusal),
-    #[error("unreadable answer from qmaster: {0}")]
-    Protocol(String),
-}
-
-impl Error {
-    pub(crate) fn outage(cause: impl ToString) -> Self {
-        Self::Refused(Refusal::Unavailable(cause.to_string()))
-    }
-
-    /// Whether the master was out of reach, so that trying again may help.
-    pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Refused(Refusal::Unavailable(_)))
-    }
-}
 
 pub(crate) const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 

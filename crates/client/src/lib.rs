@@ -2,17 +2,16 @@
 
 mod calls;
 mod connection;
+mod error;
 mod link;
 mod lookup;
 mod socket;
 mod steps;
 mod watch;
 
-pub use connection::{Client, Error};
+pub use connection::Client;
+pub use error::{Error, Result};
 pub use link::{Inside, Link};
 pub use lookup::require_tasks;
 pub use steps::Steps;
 pub use watch::Watcher;
-
-/// The result of a request.
-pub type Result<T, E = Error> = std::result::Result<T, E>;

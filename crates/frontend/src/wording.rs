@@ -4,7 +4,6 @@ use model::job::Shape;
 use model::{JobId, Name, QueueInstance, api};
 
 use crate::json::Advice;
-use crate::usage::MemoryNeed;
 
 /// A dialect's own terms. The sentences around them are in [`crate::reasons`], [`crate::doctor`] and [`crate::usage`].
 pub trait Wording {
@@ -73,4 +72,21 @@ pub struct Setting<'a> {
     pub value: &'a str,
     /// Their names, with blanks between them.
     pub objects: &'a str,
+}
+
+/// The memory that a job should ask for, both for each slot and for the whole job. A dialect advises one of them.
+pub struct MemoryNeed {
+    /// The core's name for the request.
+    pub resource: &'static str,
+    pub per_slot: Sizes,
+    pub total: Sizes,
+    /// For how many slots of its one host a request counts. It is 1 for a job that spans hosts.
+    pub counted_for: u64,
+    pub reason: String,
+}
+
+/// In bytes.
+pub struct Sizes {
+    pub asked: Option<u64>,
+    pub suggested: u64,
 }

@@ -28,11 +28,12 @@ use wire::unauthenticated::{Unauthenticated, UnauthenticatedSlot};
 use crate::connection::Connection;
 use crate::problem::Problem;
 use crate::settings::{Identity, Settings};
+use crate::site::BODY_BYTES;
 use crate::site::Site;
 use crate::{Master, Web, api, guard, metrics, pages, port};
 
 const GREETING_TIME: Duration = Duration::from_secs(30);
-pub const BODY_BYTES: usize = 4 << 20;
+
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 /// An accept fails for want of descriptors, and would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);

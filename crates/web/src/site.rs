@@ -20,7 +20,6 @@ use wire::users::{RequestPermit, UserConnection, Users};
 use crate::connection::Connection;
 use crate::metrics::LastScrape;
 use crate::problem::Problem;
-use crate::server::BODY_BYTES;
 use crate::settings::Settings;
 use crate::{Master, Web};
 
@@ -190,3 +189,5 @@ pub fn document(body: impl Serialize) -> Answered {
     frontend::json::write(&mut Printable(&mut bytes), body).map_err(Problem::internal)?;
     Ok(([(header::CONTENT_TYPE, "application/json")], bytes).into_response())
 }
+
+pub const BODY_BYTES: usize = 4 << 20;

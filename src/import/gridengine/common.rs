@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use anyhow::ensure;
+use frontend::remarks::{Disposition, ImportedSetting};
 use gridengine::conf;
 use itertools::join;
 
-use super::{Disposition, ImportedSetting, Source, read_if_there};
+use super::site::read_if_there;
+use crate::import::source::Source;
 
 const CARRIED: [&str; 5] = ["sge_request", "sge_ar_request", "sge_qstat", "sge_aliases", "qtask"];
 

@@ -1,9 +1,8 @@
 //! What becomes of each line of a configuration file.
 
+use frontend::remarks::{Disposition, ImportedSetting};
 use gridengine::conf::{FieldReading, Reading, Source};
 use model::config::{Effect, Kind, Object, ObjectKey, is_none, short_host_name};
-
-use super::{Disposition, ImportedSetting};
 
 /// Why attributes have no effect, by their names.
 const REASONS: &[(&str, &str)] = &[

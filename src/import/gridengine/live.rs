@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail, ensure};
+use frontend::remarks::{Disposition, ImportedSetting};
 use gridengine::conf;
 use model::JobId;
 use model::config::{GLOBAL_HOST, Kind};
 
-use super::{Disposition, ImportedSetting, Site, read_if_there, sequence_number};
+use super::site::{Site, read_if_there, sequence_number};
 use crate::progress;
 
 /// The options of `qconf` that show all of a kind.

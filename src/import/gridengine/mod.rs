@@ -5,15 +5,17 @@ mod dispositions;
 mod live;
 mod own;
 mod saved;
+mod site;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
-use gridengine::conf;
-use model::config::{Config, Kind, short_host_name};
-use model::{JobId, Name};
+use frontend::remarks::{Disposition, ImportedSetting};
+use model::Name;
+use model::config::{Config, short_host_name};
 
-use super::{Disposition, ImportedSetting, Source};
+use self::site::Site;
+use super::source::Source;
 use crate::config::wanted::Wanted;
 
 /// The command line of `gridmill import gridengine`.
@@ -45,17 +47,6 @@ impl Arguments {
             util/upgrade_modules/save_sge_config.sh, edit the copy, and use --saved.";
         if self.root.is_some() { anyhow!("{refusal:#}\n{advice}") } else { refusal }
     }
-}
-
-/// A Grid Engine cell, live or saved.
-trait Site {
-    /// Its `common` directory, or the copy of that.
-    fn common(&self) -> PathBuf;
-    /// The last number that it gave, and what there is to say about jobs that have not ended.
-    fn numbering(&self) -> anyhow::Result<(JobId, Vec<ImportedSetting>)>;
-    fn objects(&self) -> anyhow::Result<Vec<(Kind, conf::Source)>>;
-    /// The queue instances in one of the states of `qstat -qs`. Nothing if it cannot tell.
-    fn instances(&self, state: &str) -> anyhow::Result<Option<Vec<String>>>;
 }
 
 pub fn read(arguments: &Arguments, current: &Config, master: &Name) -> anyhow::Result<Source> {
@@ -120,24 +111,4 @@ fn switch_queues(site: &dyn Site, config: &Config, source: &mut Source) -> anyho
         );
     }
     Ok(())
-}
-
-/// Nothing if there is no such file.
-fn read_if_there(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
-    match std::fs::read(path) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
-        read => read.map(Some).with_context(|| format!("cannot read {}", path.display())),
-    }
-}
-
-/// The qmaster's note of the last job number, in a directory that may be on its host alone.
-fn sequence_number(directory: &Path) -> anyhow::Result<(JobId, ImportedSetting)> {
-    let path = directory.join("jobseqnum");
-    let Some(bytes) = read_if_there(&path)? else {
-        let why = format!("there is no {}, so numbering goes on from the highest job that is known", path.display());
-        return Ok((JobId(0), ImportedSetting::new("jobs", "jobseqnum", "", Disposition::WithoutEffect(why))));
-    };
-    let number = String::from_utf8_lossy(&bytes).trim().parse();
-    let last = JobId(number.with_context(|| format!("{} holds no job number", path.display()))?);
-    Ok((last, ImportedSetting::new("jobs", "jobseqnum", last, Disposition::CarriedOver)))
 }

@@ -1,9 +1,9 @@
 //! What this cell keeps of its own, though the source lacks it.
 
+use frontend::remarks::{Disposition, ImportedSetting};
 use model::Name;
 use model::config::{ALL_HOSTS, Complex, Config, GLOBAL_HOST, Kind, Object, essential_complex, parameters};
 
-use super::{Disposition, ImportedSetting};
 use crate::config::wanted::Wanted;
 
 /// The entries of `qmaster_params` that Grid Engine has too. The others that take effect are Gridmill's own.

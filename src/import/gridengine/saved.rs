@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use frontend::remarks::ImportedSetting;
 use gridengine::conf;
 use model::JobId;
 use model::config::Kind;
 
-use super::{ImportedSetting, Site, sequence_number};
+use super::site::{Site, sequence_number};
 use crate::config::directory::Layout;
 
 /// What `util/upgrade_modules/save_sge_config.sh` writes.

@@ -10,8 +10,7 @@ use model::job::{DialectName, Lifecycle};
 use shepherd::JobEnvironment;
 use wire::Cell;
 
-/// The default dialect.
-pub struct GridEngine;
+use crate::GridEngine;
 
 impl Dialect for GridEngine {
     fn name(&self) -> DialectName {

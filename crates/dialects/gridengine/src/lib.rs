@@ -22,8 +22,8 @@ mod users;
 mod wording;
 mod words;
 
-pub use dialect::GridEngine;
 use frontend::command::Command;
+pub use wording::GridEngine;
 
 /// Every command.
 pub const COMMANDS: &[Command] = &[

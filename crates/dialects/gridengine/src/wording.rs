@@ -1,14 +1,14 @@
 //! Grid Engine's words in reasons and advice. The core's names for resources and settings are its own.
 
 use frontend::json::Advice;
-use frontend::usage::MemoryNeed;
-use frontend::wording::{Action, Setting, Wording};
+use frontend::wording::{Action, MemoryNeed, Setting, Wording};
 use itertools::join;
 use model::config::{Kind, ObjectKey};
 use model::job::Shape;
 use model::{Amount, ValueType, api};
 
-use crate::GridEngine;
+/// The default dialect. `dialect.rs` has the rest of what it supplies.
+pub struct GridEngine;
 
 impl Wording for GridEngine {
     fn term<'a>(&self, native: &'a str) -> &'a str {

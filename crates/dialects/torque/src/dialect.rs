@@ -10,8 +10,7 @@ use model::job::{DialectName, Lifecycle, ResourceSpec};
 use shepherd::JobEnvironment;
 use wire::Cell;
 
-/// The dialect of `gridmill env --torque`.
-pub struct Torque;
+use crate::Torque;
 
 impl Dialect for Torque {
     fn name(&self) -> DialectName {

@@ -26,9 +26,9 @@ mod tracejob;
 mod units;
 mod wording;
 
-pub use dialect::Torque;
 use frontend::command::Command;
 use frontend::flag::Help;
+pub use wording::Torque;
 
 macro_rules! commands {
     ($($name:literal => $main:path, $syntax:path;)*) => {

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use frontend::json::Advice;
-use frontend::usage::MemoryNeed;
-use frontend::wording::{Action, Wording};
+use frontend::wording::{Action, MemoryNeed, Wording};
 use itertools::join;
 use model::api;
 use model::instances::GPU;
 use model::job::Shape;
 
-use crate::Torque;
+/// The dialect of `gridmill env --torque`. `dialect.rs` has the rest of what it supplies.
+pub struct Torque;
 
 impl Wording for Torque {
     fn term<'a>(&self, native: &'a str) -> &'a str {

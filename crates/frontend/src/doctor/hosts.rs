@@ -8,8 +8,9 @@ use model::{Amount, Name, NameValue, Span};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Severity::{Serious, Warning};
-use super::{Finding, Host, Severity, grouped};
+use super::exec_host::Host;
+use super::finding::Severity::{Serious, Warning};
+use super::finding::{Finding, Severity, grouped};
 use crate::text::some_of;
 use crate::wording::{Action, Setting, Wording};
 

@@ -6,8 +6,8 @@ use model::JobId;
 use model::api::{JobDetail, Status};
 use model::job::Job;
 
-use super::Severity::{Serious, Warning};
-use super::{Finding, grouped};
+use super::finding::Severity::{Serious, Warning};
+use super::finding::{Finding, grouped};
 use crate::text::some_of;
 use crate::wording::{Action, Wording};
 use crate::{dialect, reasons};

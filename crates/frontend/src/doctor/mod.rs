@@ -1,24 +1,24 @@
 //! Traps in a live cluster. Each finding is a pure function of the configuration, the status and some jobs' reasons.
 
+mod exec_host;
+mod finding;
 mod hosts;
 mod jobs;
 mod settings;
 
-use std::collections::BTreeMap;
-use std::fmt::Display;
+pub use self::finding::{Finding, Severity};
 
 use client::{Client, Link};
 use model::api::{
     DetailQuery, JobDetail, JobKey, JobRef, JobView, PageQuery, Selection, Status, StatusQuery, WebState,
 };
-use model::config::{Config, GLOBAL_HOST, Kind, ObjectKey, QueueSettings, Slots};
-use model::exec::HostFacts;
-use model::{Name, NameValue};
+use model::config::{Config, Kind, ObjectKey};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 pub use hosts::ContainedHosts;
 
+use self::exec_host::Host;
 use crate::wording::{Action, Wording};
 
 /// Jobs are fetched and explained a few at a time, so that the master schedules in between.
@@ -31,40 +31,6 @@ pub struct Report {
     pub containment: Vec<ContainedHosts>,
     /// The serious ones first.
     pub findings: Vec<Finding>,
-}
-
-/// One problem, with its evidence and its fix.
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
-pub struct Finding {
-    pub severity: Severity,
-    /// Names the check, for programs. It never changes.
-    pub check: &'static str,
-    pub subject: String,
-    pub evidence: String,
-    /// A command where there is one. Words in capitals are for the reader to fill in.
-    #[serde(rename = "mend")]
-    pub fix: String,
-}
-
-/// How much a finding matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    /// Jobs or hosts are stuck until someone acts.
-    Serious,
-    Warning,
-}
-
-impl Severity {
-    fn finding(self, check: &'static str, subject: impl Display, evidence: impl Display, fix: impl Display) -> Finding {
-        Finding {
-            severity: self,
-            check,
-            subject: subject.to_string(),
-            evidence: evidence.to_string(),
-            fix: fix.to_string(),
-        }
-    }
 }
 
 pub fn examine(client: &mut Client<impl Link>, words: &dyn Wording) -> client::Result<Report> {
@@ -140,56 +106,4 @@ pub fn diagnose(words: &dyn Wording, config: &Config, status: &Status, reasons: 
     .concat();
     findings.sort_by_key(|finding| finding.severity);
     Report { containment: hosts::containment(status), findings }
-}
-
-/// An execution host with its queues.
-struct Host<'a> {
-    name: &'a Name,
-    complex_values: &'a [NameValue],
-    /// Nothing until its execd has called.
-    facts: Option<&'a HostFacts>,
-    queues: Vec<(&'a Name, QueueSettings)>,
-}
-
-impl<'a> Host<'a> {
-    fn all(config: &'a Config, status: &'a Status) -> Vec<Self> {
-        let facts: BTreeMap<_, _> =
-            status.hosts.iter().filter_map(|view| Some((&view.name, view.facts.as_ref()?))).collect();
-        let groups = config.group_members();
-        let queues: Vec<_> =
-            config.queues.values().map(|queue| (queue, config.resolve_hosts(&queue.hostlist))).collect();
-        let host = |name: &'a Name| {
-            let in_group = |group: &str| groups.get(group).is_some_and(|hosts| hosts.contains(name));
-            let here = queues.iter().filter(|(_, hosts)| hosts.contains(name));
-            let queues = here.map(|(queue, _)| (&queue.qname, queue.on(name, &in_group).0)).collect();
-            let complex_values = &config.exec_hosts[name].complex_values;
-            Self { name, complex_values, facts: facts.get(name).copied(), queues }
-        };
-        config.exec_hosts.keys().filter(|name| *name != GLOBAL_HOST).map(host).collect()
-    }
-
-    fn processors(&self) -> u32 {
-        self.facts.map_or(0, |facts| facts.processors)
-    }
-
-    /// What `complex_values` gives it, else what its execd found.
-    fn capacity(&self, complex: &str) -> Option<&'a Name> {
-        NameValue::find(self.complex_values, complex).or_else(|| NameValue::find(&self.facts?.capacities, complex))
-    }
-
-    fn slots(&self, queue: &QueueSettings) -> u32 {
-        match queue.slots {
-            Slots::Count(count) => count,
-            Slots::Processors | Slots::Shared => self.processors(),
-        }
-    }
-}
-
-/// Hosts and jobs with the same trouble make one finding.
-fn grouped<K: Ord, V>(pairs: impl IntoIterator<Item = (K, V)>) -> BTreeMap<K, Vec<V>> {
-    let mut groups = BTreeMap::<K, Vec<V>>::new();
-    for (key, value) in pairs {
-        groups.entry(key).or_default().push(value);
-    }
-    groups
 }

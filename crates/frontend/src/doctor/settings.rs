@@ -5,8 +5,9 @@ use model::config::{
 };
 use model::{Amount, NameValue, ValueType};
 
-use super::Severity::{Serious, Warning};
-use super::{Finding, Host};
+use super::exec_host::Host;
+use super::finding::Finding;
+use super::finding::Severity::{Serious, Warning};
 use crate::wording::{Action, Setting, Wording};
 
 pub fn consumables(words: &dyn Wording, config: &Config, hosts: &[Host]) -> Vec<Finding> {

@@ -3,6 +3,7 @@
 //! These types are read by other people's programs, so they share nothing with the stored ones. A field is
 //! never removed, renamed or given another meaning.
 
+mod advice;
 mod cluster;
 mod job;
 mod overview;
@@ -12,6 +13,7 @@ mod why;
 
 use std::io::{self, Write};
 
+pub use advice::*;
 pub use cluster::*;
 pub use job::*;
 use model::{Timestamp, Value, ValueType};

@@ -8,6 +8,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Usage;
+use super::advice::Advice;
 
 /// What a job used, and what to ask for next time.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
@@ -97,19 +98,6 @@ pub struct Quantiles {
     pub max: f64,
     /// The task that has `max`.
     pub max_task: u32,
-}
-
-/// A request to make next time.
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
-pub struct Advice {
-    /// As the job's dialect calls it, or `slots`.
-    #[schema(value_type = String)]
-    pub resource: Name,
-    pub asked: Option<String>,
-    pub suggested: String,
-    /// The same as an option of qsub.
-    pub option: String,
-    pub reason: String,
 }
 
 /// What the finished attempts that agree in the fields of `by` used together.

@@ -7,6 +7,7 @@ use model::{NameValue, Span, ValueType};
 use crate::Wording;
 use crate::json::{Advice, Asked, TaskUsage};
 use crate::text::{count, size};
+use crate::wording::{MemoryNeed, Sizes};
 
 /// One of the two things that are called memory.
 struct Memory {
@@ -47,23 +48,6 @@ const AFTER_A_KILL: f64 = 2.0;
 /// Less time than this says little of how many cores a task can keep busy.
 const TELLING_S: f64 = 10.0;
 const LEAST_MEMORY: u64 = 16 << 20;
-
-/// The memory that a job should ask for, both for each slot and for the whole job. A dialect advises one of them.
-pub struct MemoryNeed {
-    /// The core's name for the request.
-    pub resource: &'static str,
-    pub per_slot: Sizes,
-    pub total: Sizes,
-    /// For how many slots of its one host a request counts. It is 1 for a job that spans hosts.
-    pub counted_for: u64,
-    pub reason: String,
-}
-
-/// In bytes.
-pub struct Sizes {
-    pub asked: Option<u64>,
-    pub suggested: u64,
-}
 
 /// Compares what a job asked for with what its tasks used.
 pub struct Advisor<'a> {
@@ -218,13 +202,6 @@ impl Advisor<'_> {
 
 fn was_killed_for(task: &TaskUsage, names: &[&str]) -> bool {
     task.killed_for.as_deref().is_some_and(|limit| names.contains(&limit))
-}
-
-impl Advice {
-    /// To ask for a resource with `-l`.
-    pub fn of_request(name: &str, asked: Option<String>, suggested: String, reason: String) -> Self {
-        Self { resource: name.into(), asked, option: format!("-l {name}={suggested}"), suggested, reason }
-    }
 }
 
 /// Up to the next quarter of a power of two.

@@ -7,7 +7,7 @@ use model::api::StatusQuery;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Path;
+use super::extractors::Path;
 use crate::problem::Problem;
 use crate::site::{Answered, User};
 

@@ -6,9 +6,9 @@ use model::{JobId, TaskRange};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::extractors::{Body, Path, Query};
 use super::job::{Id, Task};
 use super::submit::Range;
-use super::{Body, Path, Query};
 use crate::site::{Answered, User};
 
 /// An action, and the tasks that it is for.

@@ -8,7 +8,7 @@ use model::{JobId, TaskRange};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Path, Query};
+use super::extractors::{Path, Query};
 use crate::problem::Problem;
 use crate::site::{Answered, User, document};
 

@@ -10,7 +10,7 @@ use model::{JobId, Name};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Query;
+use super::extractors::Query;
 use crate::problem::Problem;
 use crate::site::{Answered, User};
 

@@ -3,6 +3,7 @@
 mod cluster;
 mod control;
 mod events;
+mod extractors;
 mod job;
 mod listing;
 mod pairs;
@@ -11,10 +12,10 @@ mod submit;
 
 use std::sync::Arc;
 
-use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
+use axum::Router;
+use axum::body::Bytes;
 use axum::http::header;
 use axum::routing::get;
-use axum::{Json, Router, body::Bytes, extract};
 use serde_json::Value;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -26,9 +27,6 @@ use crate::problem::Problem;
 use crate::site::Site;
 
 // With these, what cannot be read is refused in JSON like all else.
-type Body<T> = Result<Json<T>, JsonRejection>;
-type Path<T> = Result<extract::Path<T>, PathRejection>;
-type Query<T> = Result<extract::Query<T>, QueryRejection>;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -64,7 +62,7 @@ pub fn routes() -> Router<Arc<Site>> {
         OpenApiRouter::with_openapi(Frame::openapi()).nest("/api/v1", version_1).split_for_parts();
     complete(&mut document);
     let mut document = serde_json::to_value(document).unwrap_or_default();
-    mend_unsigned(&mut document);
+    correct_unsigned(&mut document);
     let text = Bytes::from(document.to_string());
     router.route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], text)))
 }
@@ -85,11 +83,11 @@ fn complete(document: &mut utoipa::openapi::OpenApi) {
 }
 
 /// utoipa gives an unsigned integer the format of a signed one, which would rule out half of its values.
-fn mend_unsigned(value: &mut Value) {
+fn correct_unsigned(value: &mut Value) {
     match value {
         Value::Array(items) => {
             for item in items.iter_mut() {
-                mend_unsigned(item);
+                correct_unsigned(item);
             }
         }
         Value::Object(fields) => {
@@ -101,7 +99,7 @@ fn mend_unsigned(value: &mut Value) {
                 format.insert(0, 'u');
             }
             for item in fields.values_mut() {
-                mend_unsigned(item);
+                correct_unsigned(item);
             }
         }
         _ => {}

@@ -10,7 +10,7 @@ use model::api::{Access, Request};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Body;
+use super::extractors::Body;
 use crate::connection::Connection;
 use crate::problem::Problem;
 use crate::site::{Answered, Site, User, document};

@@ -15,7 +15,7 @@ use model::{Name, NameValue, TaskRange};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Body;
+use super::extractors::Body;
 use super::pairs::Pairs;
 use crate::problem::Problem;
 use crate::site::{Answered, User};

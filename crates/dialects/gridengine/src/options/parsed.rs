@@ -9,7 +9,8 @@ use model::api::Submission;
 use model::job::{HoldKinds, JobSpec, Payload};
 use model::{Bytes, Name, Span, Timestamp};
 
-use super::{Attribute, Effect, Given, Location, Repetition, notation};
+use super::option::{Attribute, Effect, Repetition};
+use super::{Given, Location, notation};
 
 /// The attributes to which a repeated option only adds.
 const ADDITIVE: [&str; 11] =

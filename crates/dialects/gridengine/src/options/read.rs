@@ -1,7 +1,6 @@
 //! Finding options in words, lines and files. What their operands mean is left to the parsed job.
 
 use std::ffi::{OsStr, OsString};
-use std::fmt;
 use std::fs::File;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
@@ -15,37 +14,15 @@ use frontend::text_file::TextFile;
 use model::Bytes;
 use model::text::{self, Quoting, Words};
 
-use super::{Effect, OPTIONS, Opt, Tool, notation};
+use super::notation;
+use super::option::{Effect, Opt, Tool};
+use super::option::{Given, Location};
+use super::table::OPTIONS;
 use crate::scanner::{Scanner, is_flag, is_spelled};
 use crate::{defaults, usage};
 
 /// How deep `-@` may nest.
 const MAX_INCLUDE_DEPTH: usize = 8;
-
-/// An option as someone gave it.
-#[derive(Clone)]
-pub struct Given {
-    pub option: &'static Opt,
-    /// Its words, joined by spaces.
-    pub operand: Bytes,
-    pub location: Location,
-}
-
-/// Where an option was given.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Location {
-    CommandLine,
-    Line { file: Arc<Path>, number: usize },
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::CommandLine => f.write_str("the command line"),
-            Self::Line { file, number } => write!(f, "{}, line {number}", file.display()),
-        }
-    }
-}
 
 /// A command line, split into options and operands.
 #[derive(Default)]

@@ -5,12 +5,13 @@ use bstr::{BStr, ByteSlice};
 use frontend::flag::Operand;
 use model::job::{Condition, HoldKinds};
 
-use super::Effect::{Absent, Do, Imply, Include, Request, Set};
-use super::Repetition::{Always, InSource, InSubmission};
-use super::Tool::{self, Qalter, Qlogin, Qrsh, Qrsub, Qsub};
 use super::binding::{self, BINDING};
 use super::notation::*;
-use super::{Attribute, Effect, Opt, ParsedJob, dependencies};
+use super::option::Effect::{Absent, Do, Imply, Include, Request, Set};
+use super::option::Repetition::{Always, InSource, InSubmission};
+use super::option::Tool::{self, Qalter, Qlogin, Qrsh, Qrsub, Qsub};
+use super::option::{Attribute, Effect, Opt};
+use super::{ParsedJob, dependencies};
 use crate::usage::Flag;
 
 const ALL: &[Tool] = &[Qsub, Qrsh, Qlogin, Qalter, Qrsub];
@@ -259,6 +260,32 @@ pub static OPTIONS: &[Opt] = &[
     later("-xd", "jobs do not run in containers"),
     later("-xdv", "jobs do not run in containers"),
 ];
+
+impl Tool {
+    /// The options that it offers.
+    pub(crate) fn flags(self) -> Vec<Flag> {
+        let is_offered = |option: &&Opt| option.tools.contains(&self) && !matches!(option.effect, Effect::Absent(_));
+        OPTIONS.iter().filter(is_offered).map(|option| option.flag).collect()
+    }
+}
+
+impl Attribute {
+    /// Every attribute, once.
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        let of = |option: &'static Opt| match &option.effect {
+            Effect::Set(attribute) | Effect::Imply(attribute, _) => [Some(attribute), None],
+            Effect::Request { hard, soft } => [Some(hard), Some(soft)],
+            Effect::Do(_) | Effect::Include | Effect::Absent(_) => [None, None],
+        };
+        let mut seen = std::collections::BTreeSet::new();
+        OPTIONS.iter().flat_map(of).flatten().filter(move |attribute| seen.insert(attribute.name))
+    }
+
+    pub fn named(name: &str) -> anyhow::Result<&'static Self> {
+        let unknown = || model::api::Refusal::unknown("job parameter", name, Self::all().map(|known| known.name));
+        Ok(Self::all().find(|attribute| attribute.name == name).ok_or_else(unknown)?)
+    }
+}
 
 fn clear(parsed: &mut ParsedJob, _: &BStr) -> Result<()> {
     parsed.clear();

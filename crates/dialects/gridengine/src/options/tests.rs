@@ -6,6 +6,7 @@ use std::path::Path;
 use bstr::ByteSlice;
 use proptest::prelude::*;
 
+use super::table::OPTIONS;
 use super::*;
 
 /// Applies each text as a source of its own.

@@ -3,7 +3,7 @@
 use frontend::remarks::{Disposition, ImportedSetting};
 use model::config::{Config, Queue};
 
-use super::File;
+use super::file::File;
 use super::importer::{Importer, inert, translated};
 use crate::fault::{Code, Fault};
 use crate::qmgr::{self, Change, Command, Object, Operator, Verb};

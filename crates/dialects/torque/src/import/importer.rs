@@ -7,7 +7,7 @@ use frontend::remarks::{Disposition, ImportedSetting, Remark};
 use model::config::{ALL_HOSTS, Admission, Config, Edit, Queue, short_host_name};
 use model::{JobId, Name};
 
-use super::File;
+use super::file::File;
 use crate::fault::Fault;
 use crate::qmgr::{self, Change, Command, Object, Operator, Verb};
 

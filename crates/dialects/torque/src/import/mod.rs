@@ -1,6 +1,7 @@
 //! A Torque and Maui site's files in Gridmill's terms, with what became of every setting. Nothing here does I/O.
 
 mod dump;
+pub(crate) mod file;
 mod importer;
 pub(crate) mod maui;
 pub(crate) mod nodes;
@@ -9,30 +10,14 @@ mod records;
 #[cfg(test)]
 mod tests;
 
-use frontend::remarks::{FieldReading, ImportedSetting, Remark};
-use frontend::text_file::TextFile;
+pub use self::file::File;
+
+use frontend::remarks::{ImportedSetting, Remark};
 use model::JobId;
 use model::config::{Config, Edit};
 
 pub(crate) use importer::Importer;
 pub use records::{highest_job, read_line};
-
-/// A setting for `gridmill check`, with why it has no effect if it has none.
-pub(crate) type Reading = (FieldReading, Option<String>);
-
-/// One of the files, as text.
-#[derive(Clone, Debug)]
-pub struct File {
-    /// For errors.
-    pub path: String,
-    pub text: String,
-}
-
-impl File {
-    pub fn of(file: &TextFile) -> Result<Self, Remark> {
-        Ok(Self { path: file.path().display().to_string(), text: file.text()?.into() })
-    }
-}
 
 /// The files that describe a site.
 #[derive(Debug, Default)]

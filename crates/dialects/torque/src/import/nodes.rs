@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use frontend::remarks::{Disposition, FieldReading, ImportedSetting};
 
+use super::file::{File, Reading};
 use super::importer::{Importer, inert};
-use super::{File, Reading};
 use crate::fault::Fault;
 use crate::ids::digits;
 use crate::qmgr::{Object, Operator};

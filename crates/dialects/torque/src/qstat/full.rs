@@ -10,7 +10,7 @@ use model::job::ResourceSpec;
 use model::job::{HostPath, Payload, Predecessor, Variable};
 use model::{JobId, NameValue};
 
-use super::Row;
+use super::row::Row;
 use crate::attributes::{Attributes, boolean};
 use crate::ids::{Id, Index};
 use crate::jobs::{Entry, State, exec_host, exit_status};

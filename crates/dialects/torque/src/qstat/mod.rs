@@ -2,6 +2,7 @@
 
 mod full;
 mod queues;
+mod row;
 mod tables;
 
 use std::collections::BTreeSet;
@@ -11,11 +12,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use frontend::flag::{Flag, Operand};
-use frontend::reasons;
 use model::accounting::Record;
 use model::api::{DetailQuery, JobDetail, JobView, StatusQuery};
 use model::{JobId, Name, TaskRange};
 
+use self::row::Row;
 use crate::arguments::{Arguments, Operands, Syntax, is_blank};
 use crate::fault::{Code, Fault, USAGE_STATUS, report};
 use crate::ids::{Id, Index};
@@ -207,27 +208,5 @@ fn bare(view: JobView) -> JobDetail {
         payload: None,
         waiting: None,
         delays: Vec::new(),
-    }
-}
-
-/// One job, array or member of a listing.
-struct Row<'a> {
-    entry: Entry<'a>,
-    detail: &'a JobDetail,
-}
-
-impl Row<'_> {
-    /// Why it waits, or why it did not simply run to its end.
-    fn comment(&self) -> Option<String> {
-        match (self.entry.state, self.entry.record) {
-            (State::Complete, Some(record)) => {
-                record.failure.as_ref().map(|why| reasons::failure(self.entry.words(), why))
-            }
-            (State::Complete, None) => self.entry.job().dropped_by.as_ref().map(|by| format!("deleted by {by}")),
-            (State::Running | State::Suspended | State::Exiting, _) => None,
-            (State::Queued | State::Waiting | State::Held, _) => {
-                reasons::of_job(self.detail).into_iter().next().map(|why| format!("Not Running: {why}"))
-            }
-        }
     }
 }

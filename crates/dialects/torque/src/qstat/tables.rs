@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use model::job::StandardResource;
 
-use super::Row;
+use super::row::Row;
 use crate::arguments::Arguments;
 use crate::attributes::printed_value;
 use crate::jobs::{Entry, State, exec_host};

@@ -2,9 +2,9 @@
 
 use bstr::ByteSlice;
 use model::Bytes;
-use model::text::{Quoting, Words, split_words};
 
 use super::options::SYNTAX;
+use super::quoting::words;
 use crate::arguments::Arguments;
 
 pub const PREFIX: &str = "#PBS";
@@ -55,13 +55,4 @@ pub fn read(script: &[u8], prefix: &[u8]) -> Head {
 fn directive_words(text: &[u8]) -> Result<Vec<Bytes>, String> {
     // Text that was copied from a web page has no-break spaces.
     words(&text.replace("\u{a0}", " "), Some('#'))
-}
-
-/// Splits at blanks as a shell does, up to a word that begins with `comment`. Nothing is expanded.
-pub fn words(text: &[u8], comment: Option<char>) -> Result<Vec<Bytes>, String> {
-    let Words { words, unclosed_quote } = split_words(text, Quoting::Shell, comment);
-    match unclosed_quote {
-        Some(quote) => Err(format!("a {quote} is not closed")),
-        None => Ok(words),
-    }
 }

@@ -5,13 +5,13 @@ pub(crate) mod depend;
 pub mod directives;
 pub mod options;
 pub(crate) mod paths;
+mod quoting;
 pub(crate) mod resources;
 pub(crate) mod shape;
 #[cfg(test)]
 mod tests;
 mod variables;
 
-use model::NameValue;
 use model::job::{ResourceSpec, StandardResource};
 
 /// Whether an entry of `-l`, such as `mem=1gb`, names one of Torque's resources.
@@ -31,10 +31,4 @@ pub(crate) fn change_resources(request: &mut ResourceSpec, list: &str) -> anyhow
         }
     }
     Ok(warnings)
-}
-
-/// Sets a value that is shown back as it was given.
-fn write_down(written: &mut Vec<NameValue>, name: &str, value: &str) {
-    written.retain(|setting| setting.name != name);
-    written.push(NameValue::new(name, value));
 }

@@ -11,7 +11,9 @@ use model::{Bytes, Name, TaskRange, TaskSet};
 
 use super::depend::Depend;
 use super::paths::{absolute, output};
-use super::{directives, resources, variables, write_down};
+use super::quoting;
+use super::resources::write_down;
+use super::{resources, variables};
 use crate::Torque;
 use crate::arguments::{Arguments, Operands, Syntax};
 use crate::fault::{Fault, USAGE_STATUS};
@@ -245,7 +247,7 @@ impl ParsedJob {
             'e' => command.stderr = output(value)?,
             // Every job goes on when a node other than its first is lost.
             'f' => show_as("fault_tolerant", "True"),
-            'F' => command.arguments = directives::words(value, None)?,
+            'F' => command.arguments = quoting::words(value, None)?,
             'h' => self.job.holds = HoldKinds::USER,
             'I' => spec.interactive = true,
             'j' => {

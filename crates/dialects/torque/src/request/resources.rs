@@ -6,7 +6,7 @@ use model::instances::GPU;
 use model::job::{HostPart, ResourceSpec, Shape, StandardResource};
 use model::{Name, NameValue, ValueType};
 
-use super::{shape, write_down};
+use super::shape;
 use crate::fault::{Code, Fault};
 use crate::units;
 
@@ -263,4 +263,10 @@ pub fn list(resources: &ResourceSpec) -> Vec<(String, String)> {
     list.extend(hosts.map(|hosts| ("nodect".into(), hosts.to_string())));
     list.sort();
     list
+}
+
+/// Sets a value that is shown back as it was given.
+pub(super) fn write_down(written: &mut Vec<NameValue>, name: &str, value: &str) {
+    written.retain(|setting| setting.name != name);
+    written.push(NameValue::new(name, value));
 }

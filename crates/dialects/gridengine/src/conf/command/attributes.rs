@@ -10,7 +10,7 @@ use model::config::{Amend, Amendment, Config, ConfigError, Edit, Kind, Notation,
 use model::config::{QuotaLimit, QuotaSet, list_words, short_host_name};
 
 use super::change::no_quota_set;
-use super::{Plan, Qconf, find};
+use super::session::{Plan, Qconf, find};
 use crate::conf::files::{Reading, Source, set_quota_attribute};
 
 const TYPES: &[(&str, Kind)] = &[

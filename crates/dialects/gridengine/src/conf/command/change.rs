@@ -7,7 +7,7 @@ use model::Name;
 use model::config::{Amend, Config, Edit, Kind, Object, ObjectKey, QuotaSet, Userset};
 
 use super::options::Mode;
-use super::{Plan, Qconf};
+use super::session::{Plan, Qconf};
 use crate::conf::files::{Source, read};
 
 /// Grid Engine has no such complex, so a table that comes from one does not mean to delete it.

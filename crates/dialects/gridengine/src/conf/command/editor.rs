@@ -7,9 +7,10 @@ use anyhow::{Context, anyhow, bail, ensure};
 use frontend::scratch::Scratch;
 use model::config::{Complex, Config, Kind, Notation, Object, ObjectKey, QuotaRule, QuotaSet};
 
+use super::change;
 use super::options::Mode;
+use super::session::{Qconf, find, folded};
 use super::show::chosen_quota_sets;
-use super::{Qconf, change, find, folded};
 use crate::conf::files::{Source, print, print_complexes};
 
 impl Qconf<'_> {

@@ -5,24 +5,24 @@ mod change;
 mod confirmation;
 mod editor;
 mod options;
+mod session;
 mod show;
 mod tree_nodes;
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{anyhow, bail};
 use client::Client;
 use frontend::reasons;
 use model::Name;
-use model::api::{Administration, QueueAction, QueueOutcome, Refusal};
-use model::config::{Config, Edit, Kind, Object, ObjectKey, list_words};
+use model::api::{Administration, QueueAction, QueueOutcome};
+use model::config::{Kind, list_words};
 
 pub use self::options::USAGE;
 use self::options::{Action, Call};
-use super::files::{Locations, fold};
+use self::session::Qconf;
 use crate::GridEngine;
 use crate::usage;
 
@@ -37,23 +37,6 @@ pub fn qconf(arguments: &[OsString], out: &mut dyn Write) -> anyhow::Result<u8> 
         qconf.run(call)?;
     }
     Ok(qconf.failed.into())
-}
-
-struct Qconf<'a> {
-    client: Client,
-    out: &'a mut dyn Write,
-    /// Something was wrong, but the rest could go on.
-    failed: bool,
-}
-
-/// What one option wants changed. It is made anew if the configuration changes meanwhile.
-#[derive(Default)]
-struct Plan {
-    edits: Vec<Edit>,
-    locations: Locations,
-    warnings: Vec<String>,
-    /// Parts of the request that cannot be met. The rest is carried out, and the status is 1.
-    failures: Vec<String>,
 }
 
 impl Qconf<'_> {
@@ -138,62 +121,4 @@ impl Qconf<'_> {
         }
         Ok(())
     }
-
-    fn caller(&mut self) -> anyhow::Result<Name> {
-        Ok(self.client.ping()?.caller.signature())
-    }
-
-    fn config(&mut self) -> anyhow::Result<Arc<Config>> {
-        Ok(self.client.config()?)
-    }
-
-    fn fail(&mut self, problem: impl std::fmt::Display) {
-        frontend::command::complain_in_lines(format_args!("qconf: {problem}"));
-        self.failed = true;
-    }
-
-    fn print(&mut self, text: &str) -> anyhow::Result<()> {
-        Ok(self.out.write_all(folded(text).as_bytes())?)
-    }
-
-    fn apply(&mut self, plan: impl FnMut(&Config) -> anyhow::Result<Plan>) -> anyhow::Result<()> {
-        for line in self.commit(plan)? {
-            usage::complain(line);
-        }
-        Ok(())
-    }
-
-    /// Makes one atomic change, and returns a line for each object that it touched.
-    fn commit(&mut self, mut plan: impl FnMut(&Config) -> anyhow::Result<Plan>) -> anyhow::Result<Vec<String>> {
-        let caller = self.caller()?;
-        let mut last = Plan::default();
-        let mut done = Vec::new();
-        let result = self.client.update_config(|config| {
-            last = plan(config)?;
-            let lines = last.edits.iter().flat_map(|edit| confirmation::lines(edit, config));
-            done = lines.map(|line| format!("{caller} {line}")).collect();
-            anyhow::Ok(std::mem::take(&mut last.edits))
-        });
-        let warnings = result.map_err(|error| match error.downcast_ref() {
-            Some(client::Error::Refused(Refusal::Config(error))) => anyhow!(last.locations.locate(error)),
-            _ => error,
-        })?;
-        for warning in last.warnings.iter().chain(&warnings) {
-            usage::warn(warning);
-        }
-        for failure in &last.failures {
-            self.fail(failure);
-        }
-        Ok(done)
-    }
-}
-
-fn folded(text: &str) -> String {
-    if std::env::var_os("SGE_SINGLE_LINE").is_some() { text.into() } else { fold(text) }
-}
-
-/// The object, or an error that names the nearest.
-fn find(config: &Config, kind: Kind, name: &str) -> anyhow::Result<Object> {
-    let key = ObjectKey::typed(kind, name);
-    config.get(&key).ok_or_else(|| anyhow!(config.lacks(key.kind, &key.name)))
 }

@@ -10,7 +10,7 @@ use model::pattern::{Pattern, is_literal};
 use model::{Name, Value, ValueType};
 
 use super::change::no_quota_set;
-use super::{Qconf, find};
+use super::session::{Qconf, find};
 use crate::conf::files::{columns, print, print_complexes};
 
 impl Qconf<'_> {
@@ -157,7 +157,7 @@ impl Qconf<'_> {
                     let lines = host_lines(host, views.get(&host.hostname));
                     let matches = lines.iter().any(|(name, text)| attribute.matches(name) && value.matches(text));
                     if matches {
-                        found.push(host.hostname.to_string());
+                        found.insert(host.hostname.to_string());
                     }
                 }
             }
@@ -167,12 +167,14 @@ impl Qconf<'_> {
                     let parts = attributes.flat_map(|known| queue.as_record().parts(known));
                     for (on, _) in parts.filter(|(_, text)| value.matches(text)) {
                         match on {
-                            None if kind == "queue" => found.push(name.to_string()),
+                            None if kind == "queue" => {
+                                found.insert(name.to_string());
+                            }
                             Some(on) if kind == "queue_domain" && on.starts_with('@') => {
-                                found.push(format!("{name}@{on}"))
+                                found.insert(format!("{name}@{on}"));
                             }
                             Some(on) if kind == "queue_instance" && !on.starts_with('@') => {
-                                found.push(format!("{name}@{on}"))
+                                found.insert(format!("{name}@{on}"));
                             }
                             _ => {}
                         }

@@ -3,7 +3,7 @@
 use anyhow::{anyhow, bail, ensure};
 use model::config::{Amend, Config, Edit, Kind, Notation, Object, ShareNode};
 
-use super::{Plan, Qconf};
+use super::session::{Plan, Qconf};
 use crate::usage;
 
 /// A node, and where it is in the tree.

@@ -4,8 +4,8 @@ use frontend::remarks::Disposition;
 use model::config::{Complex, Relation};
 use model::{Name, NameValue, ValueType};
 
-use super::PREFIX;
 use super::hosts::matching;
+use super::objects::PREFIX;
 use super::priority::weight;
 use super::syntax::{DEFAULT, Entry, MauiConfig, number};
 use crate::import::importer::{Importer, inert, translated};

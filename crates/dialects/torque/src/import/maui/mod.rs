@@ -5,6 +5,7 @@ mod classes;
 mod fair_share;
 mod hosts;
 mod lacks;
+mod objects;
 mod priority;
 mod standing;
 mod syntax;
@@ -13,14 +14,12 @@ mod week;
 
 use frontend::remarks::{Disposition, FieldReading, ImportedSetting};
 use model::Name;
-use model::config::{Config, Userset};
+use model::config::Config;
 
+use self::objects::PREFIX;
 use self::syntax::{Entry, MauiConfig};
+use super::file::{File, Reading};
 use super::importer::{Importer, inert, translated};
-use super::{File, Reading};
-
-/// What begins the name of each object that is made for Maui's policies.
-const PREFIX: &str = "maui_";
 
 fn judged(file: &File, importer: &mut Importer) -> MauiConfig {
     let maui_config = MauiConfig::parse(&file.text);
@@ -85,11 +84,4 @@ fn administrators(maui_config: &MauiConfig, config: &mut Config) {
             translated(role)
         }));
     }
-}
-
-/// The userset of those who have this as their primary group.
-fn group_set<'a>(config: &'a mut Config, group: &str) -> &'a mut Userset {
-    let name = Name::from(format!("{PREFIX}group_{group}"));
-    let entries = vec![format!("@{group}").into()];
-    config.usersets.entry(name.clone()).or_insert(Userset { name, entries, ..Userset::default() })
 }

@@ -4,8 +4,9 @@
 use frontend::remarks::Disposition;
 use model::config::{Config, DEFAULT_DEPARTMENT, User, Userset};
 
+use super::fair_share;
+use super::objects::group_set;
 use super::syntax::{DEFAULT, Entry, MauiConfig};
-use super::{fair_share, group_set};
 use crate::import::importer::{inert, translated};
 
 /// The wait at which urgency is weighed against tickets.

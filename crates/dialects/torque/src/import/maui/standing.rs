@@ -9,8 +9,8 @@ use frontend::remarks::Disposition;
 use model::config::{Calendar, Config, HostGroup, Notation, QuotaFilter, QuotaLimit, QuotaRule, QuotaSet, Userset};
 use model::{Name, Spelled};
 
-use super::PREFIX;
 use super::hosts::matching;
+use super::objects::PREFIX;
 use super::syntax::{Entry, MauiConfig};
 use super::week::Week;
 use crate::import::importer::{Importer, inert, translated};

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use frontend::remarks::Disposition;
 use model::config::{Config, Consumable, QuotaFilter, QuotaLimit, QuotaRule, QuotaSet, short_host_name};
 
+use super::objects::{PREFIX, group_set};
 use super::syntax::{DEFAULT, Entry, MauiConfig, number};
-use super::{PREFIX, group_set};
 use crate::import::importer::{inert, translated};
 use crate::qmgr::{RUNNING_JOBS, counter};
 
