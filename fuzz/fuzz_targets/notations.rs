@@ -9,7 +9,7 @@ use gridmill_fuzz::*;
 use model::ValueType::*;
 use model::config::{CalendarEntry, Formula, Typed};
 use model::exec::{Load, Report};
-use model::instances::Inventory;
+use model::units::Inventory;
 use model::pattern::Pattern;
 use sim::replay::Site;
 use wire::identity::Authority;

@@ -2,8 +2,8 @@
 
 use model::config::Config;
 use model::exec::{DeviceAccess, Gpu, HostFacts};
-use model::instances::{GPU, gpu_named, gpu_number};
 use model::job::Allocation;
+use model::units::{GPU, gpu_named, gpu_number};
 use model::{Name, ValueType};
 
 /// CUDA numbers only the devices that it can open, and in an order of its own, so a known GPU goes by its UUID.
@@ -17,7 +17,7 @@ pub(crate) fn access(config: &Config, host: &str, facts: Option<&HostFacts>, all
     for complex in config.complexes.values().filter(|complex| complex.kind == ValueType::Map) {
         let Some(inventory) = config.inventory(&complex.name, host, facts).filter(|it| it.count > 0) else { continue };
         let own = allocation.grants.iter().filter(|grant| grant.complex == complex.name && grant.place == host);
-        let granted: Vec<&Name> = own.flat_map(|grant| &grant.instances).collect();
+        let granted: Vec<&Name> = own.flat_map(|grant| &grant.units).collect();
         let paths = inventory.words().filter(|word| word.starts_with("/dev/"));
         access.withheld.extend(paths.filter(|path| granted.iter().all(|name| name != path)).map(Name::from));
         if complex.name == GPU {
@@ -33,9 +33,8 @@ pub(crate) fn access(config: &Config, host: &str, facts: Option<&HostFacts>, all
         && (facts.gpu_error.is_some() || !facts.unlisted_gpus.is_empty())
         && config.hands_out_gpus(host, facts)
     {
-        let is_granted = |device: &Name| {
-            allocation.grants.iter().any(|grant| grant.place == host && grant.instances.contains(device))
-        };
+        let is_granted =
+            |device: &Name| allocation.grants.iter().any(|grant| grant.place == host && grant.units.contains(device));
         access.withheld.extend(facts.unlisted_gpus.iter().filter(|device| !is_granted(device)).cloned());
         access.visible_gpus.get_or_insert_default();
     }

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use model::exec::{DeviceAccess, Gpu, HostFacts};
-use model::instances::GPU;
+use model::units::GPU;
 use model::{Name, NameValue};
 use shepherd::devices::gpu_device_files;
 use tokio::process::{Child, Command};

@@ -5,7 +5,7 @@ use std::ops::{Add, AddAssign, Neg, Sub, SubAssign};
 
 use serde::{Deserialize, Serialize};
 
-use crate::instances::Inventory;
+use crate::units::Inventory;
 use crate::{Name, Span};
 
 /// A quantity in millionths of its unit (a byte, a second, one of whatever is counted), so that debits never drift.
@@ -172,7 +172,7 @@ pub enum ValueType {
     CString,
     ReString,
     Host,
-    /// A count of instances that have names.
+    /// A count of units that have names.
     Map,
 }
 

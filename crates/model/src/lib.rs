@@ -14,7 +14,7 @@ pub mod exec;
 pub mod feature;
 pub mod histogram;
 pub mod ids;
-pub mod instances;
+
 pub mod job;
 pub mod pattern;
 pub mod rare;
@@ -25,6 +25,7 @@ pub mod tasks;
 pub mod text;
 pub mod time;
 pub mod topology;
+pub mod units;
 
 pub use amount::{Amount, NameValue, Spelled, Value, ValueType};
 pub use ids::{AttemptId, JobId, QueueInstance, ReservationId, StepId, TaskId};

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::config::{Consumable, GLOBAL_HOST};
-use model::instances::Grant;
 use model::job::Allocation;
+use model::units::Grant;
 use model::{Amount, Name, ValueType};
 
 use crate::Scheduler;
@@ -20,7 +20,7 @@ impl Taken {
     pub fn count(&mut self, grants: &[Grant], add: bool) {
         for grant in grants {
             let held = self.0.entry((grant.place.clone(), grant.complex.clone())).or_default();
-            for name in &grant.instances {
+            for name in &grant.units {
                 let holders = held.entry(name.clone()).or_default();
                 *holders = if add { *holders + 1 } else { *holders - 1 };
             }
@@ -58,11 +58,11 @@ impl Scheduler {
                     held.get_mut(name).filter(|holders| **holders > 0).map(|holders| *holders -= 1).is_none()
                 };
                 let count = amount.to_u64() as usize;
-                let instances: Vec<_> = inventory.names().filter(is_free).take(count).collect();
-                if instances.len() < count {
+                let units: Vec<_> = inventory.names().filter(is_free).take(count).collect();
+                if units.len() < count {
                     return None;
                 }
-                grants.push(Grant { complex: complex.clone(), place: place.into(), instances });
+                grants.push(Grant { complex: complex.clone(), place: place.into(), units });
             }
         }
         Some(grants)
@@ -75,7 +75,7 @@ impl Site {
         for grant in grants {
             let layer = self.host_id(&grant.place).map_or(&self.global, |host| &self.hosts[host].layer);
             let Some(counter) = self.complex_id(&grant.complex).and_then(|id| layer.counter(id)) else { continue };
-            let held = Amount::whole(grant.instances.len() as u64);
+            let held = Amount::whole(grant.units.len() as u64);
             match debits.iter_mut().find(|(debited, _)| *debited == counter) {
                 Some((_, amount)) => *amount = held.max(*amount),
                 None => debits.push((counter, held)),

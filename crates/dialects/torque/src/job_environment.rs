@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use frontend::Dialect;
 use model::accounting::LimitExceeded;
 use model::exec::LimitKind;
-use model::instances::GPU;
+use model::units::GPU;
 use model::job::{HostPath, Restart};
 use model::{Bytes, Name};
 use shepherd::text::{Variables, bytes, path, substitute};
@@ -78,7 +78,7 @@ impl JobEnvironment for Environment {
         }
         let mut gpus = String::new();
         for grant in launch.allocation.grants.iter().filter(|grant| grant.complex == GPU) {
-            for name in &grant.instances {
+            for name in &grant.units {
                 gpus += &format!("{}-gpu{}\n", launch.hostname(&grant.place), name.trim_start_matches("gpu"));
             }
         }

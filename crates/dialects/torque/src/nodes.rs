@@ -40,7 +40,7 @@ impl Site {
         let node = |host: &'a HostView| {
             let labels = self.config.host_labels.get(&host.name).cloned().unwrap_or_default();
             let gpus =
-                self.config.inventory(model::instances::GPU, &host.name, host.facts.as_ref()).map_or(0, |it| it.count);
+                self.config.inventory(model::units::GPU, &host.name, host.facts.as_ref()).map_or(0, |it| it.count);
             (
                 &host.name,
                 Node {

@@ -6,8 +6,8 @@ use frontend::json::Advice;
 use frontend::wording::{Action, MemoryNeed, Wording};
 use itertools::join;
 use model::api;
-use model::instances::GPU;
 use model::job::Shape;
+use model::units::GPU;
 
 /// The dialect of `gridmill env --torque`. `dialect.rs` has the rest of what it supplies.
 pub struct Torque;

@@ -283,7 +283,7 @@ impl Placement {
     pub fn all(allocation: &Allocation) -> Vec<Self> {
         let placement = allocation.parts.iter().map(|part| Self {
             instances: (allocation.grants.iter().filter(|grant| grant.is_seen_on(&part.instance.host)))
-                .map(|grant| (grant.complex.clone(), grant.instances.clone()))
+                .map(|grant| (grant.complex.clone(), grant.units.clone()))
                 .collect(),
             processors: (allocation.bound.as_ref().and_then(|bound| bound.on(&part.instance.host)))
                 .map_or(Vec::new(), |binding| binding.processors.clone()),

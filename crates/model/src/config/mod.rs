@@ -1,5 +1,6 @@
 //! A cluster's configuration. It changes only as a whole, through [`Config::edited`], and is valid afterwards.
 
+mod admission;
 mod attribute;
 mod calendar;
 mod check;
@@ -11,7 +12,6 @@ mod global;
 mod host;
 mod host_names;
 mod host_paths;
-mod intake;
 mod limits;
 mod notation;
 mod objects;
@@ -30,6 +30,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub use admission::*;
 pub use attribute::*;
 pub use calendar::*;
 pub use check::{Inert, MAX_NESTING, essential_complex};
@@ -39,7 +40,6 @@ pub use formula::*;
 pub use global::*;
 pub use host::*;
 pub use host_names::*;
-pub use intake::*;
 pub use limits::*;
 pub use notation::*;
 pub use objects::*;

@@ -3,24 +3,24 @@
 mod dialect;
 mod event;
 mod lifecycle;
-mod measure;
 mod name;
 mod payload;
 mod resources;
 mod run;
 mod spec;
 mod stand_in;
+mod standard_resource;
 mod start_failures;
 mod state;
 
 pub use dialect::*;
 pub use event::*;
 pub use lifecycle::*;
-pub use measure::*;
 pub use name::*;
 pub use payload::*;
 pub use resources::*;
 pub use run::*;
 pub use spec::*;
+pub use standard_resource::*;
 pub use start_failures::*;
 pub use state::*;

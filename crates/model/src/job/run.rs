@@ -4,7 +4,7 @@ use super::{ResourceSpec, Restart};
 use crate::accounting::{AllSteps, Ending, LimitExceeded, Usage};
 use crate::binding::Bound;
 use crate::exec::HostLimit;
-use crate::instances::Grant;
+use crate::units::Grant;
 use crate::{AttemptId, Name, QueueInstance, Rare, Span, TaskSet, Timestamp, is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

@@ -100,7 +100,7 @@ impl Site {
         }
         if let Some(facts) = input.and_then(|input| input.record.facts.as_ref())
             && self.config.names_unlisted_gpus(name, facts)
-            && let Some((gpu, none)) = self.typed(&[NameValue::new(model::instances::GPU, "0")]).pop()
+            && let Some((gpu, none)) = self.typed(&[NameValue::new(model::units::GPU, "0")]).pop()
             && let Some(at) = values.iter().position(|(id, _)| *id == gpu)
         {
             values[at].1 = none;

@@ -1,7 +1,7 @@
 //! The attributes of nodes.
 
 use model::config::{ALL_HOSTS, Config, Edit, ExecHost, GLOBAL_HOST, HostLabels, Kind, Object, ObjectKey, Slots};
-use model::instances::GPU;
+use model::units::GPU;
 use model::{Name, NameValue};
 
 use super::escape::escaped;

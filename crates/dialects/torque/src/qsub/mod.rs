@@ -94,7 +94,7 @@ fn is_for_the_server_to_refuse(fit: &Fit, submission: &Submission) -> bool {
         Some(HostReason::Admission(_) | HostReason::UserBarred { .. }) => true,
         Some(HostReason::Mismatch { complex, .. }) => complex == "h_rt",
         Some(HostReason::Consumable(InsufficientResource { complex, .. }) | HostReason::NotOffered { complex, .. }) => {
-            names_nodes && ["slots", model::instances::GPU].contains(&complex.as_str())
+            names_nodes && ["slots", model::units::GPU].contains(&complex.as_str())
         }
         _ => names_nodes && fit.considered > 0,
     }

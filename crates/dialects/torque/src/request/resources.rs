@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use model::instances::GPU;
 use model::job::{HostPart, ResourceSpec, Shape, StandardResource};
+use model::units::GPU;
 use model::{Name, NameValue, ValueType};
 
 use super::shape;

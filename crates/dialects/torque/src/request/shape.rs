@@ -1,8 +1,8 @@
 //! `nodes=` and PBS Pro's `select=`.
 
 use model::NameValue;
-use model::instances::GPU;
 use model::job::HostPart;
+use model::units::GPU;
 
 use crate::ids::digits;
 use crate::units;

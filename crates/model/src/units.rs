@@ -12,23 +12,24 @@ use crate::{Name, NameValue, ValueType};
 pub const GPU: &str = "gpu";
 
 /// Sites number their GPUs `0` or `gpu0`.
-pub fn gpu_number(instance: &str) -> Option<usize> {
-    instance.strip_prefix("gpu").or(instance.strip_prefix("GPU")).unwrap_or(instance).parse().ok()
+pub fn gpu_number(unit: &str) -> Option<usize> {
+    unit.strip_prefix("gpu").or(unit.strip_prefix("GPU")).unwrap_or(unit).parse().ok()
 }
 
-pub fn gpu_named<'a>(gpus: &'a [Gpu], instance: &str) -> Option<&'a Gpu> {
-    match gpu_number(instance) {
+pub fn gpu_named<'a>(gpus: &'a [Gpu], unit: &str) -> Option<&'a Gpu> {
+    match gpu_number(unit) {
         Some(number) => gpus.iter().find(|gpu| gpu.number as usize == number),
-        None => gpus.iter().find(|gpu| gpu.uuid == instance || gpu.device == instance),
+        None => gpus.iter().find(|gpu| gpu.uuid == unit || gpu.device == unit),
     }
 }
 
-/// The instances of one resource that a task holds on one host, or on the global host.
+/// The units of one resource that a task holds on one host, or on the global host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grant {
     pub complex: Name,
     pub place: Name,
-    pub instances: Vec<Name>,
+    #[serde(rename = "instances")]
+    pub units: Vec<Name>,
 }
 
 impl Grant {
@@ -40,11 +41,11 @@ impl Grant {
 /// `gpu=node1=(0 1)`
 impl std::fmt::Display for Grant {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}={}=({})", self.complex, self.place, self.instances.join(" "))
+        write!(f, "{}={}=({})", self.complex, self.place, self.units.join(" "))
     }
 }
 
-/// The instances that a place has. A name that is listed twice is two instances.
+/// The units that a place has. A name that is listed twice is two units.
 #[derive(Debug)]
 pub struct Inventory<'a> {
     pub count: u32,
