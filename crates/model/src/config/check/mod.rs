@@ -43,6 +43,7 @@ pub(super) fn validate(
             return Err(ConfigError::new(key.clone(), None, "a host's name is in lower case and has no domain"));
         }
         object.check()?;
+        pitfalls::check_hostlist(&object, old.as_ref(), config)?;
         warnings.extend(object.inert(old.as_ref()).iter().map(|inert| format!("{key}: {inert}")));
         warnings.extend(
             pitfalls::new_ones(&object, old.as_ref(), config).iter().map(|pitfall| format!("{key}: {pitfall}")),

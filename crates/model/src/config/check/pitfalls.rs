@@ -3,7 +3,7 @@
 use super::quotas;
 use crate::Name;
 use crate::config::free_memory::FREE_MEMORY;
-use crate::config::{Config, Object, Queue, QuotaRule, QuotaSet, WebListener, is_address};
+use crate::config::{Config, ConfigError, Object, Queue, QuotaRule, QuotaSet, WebListener, is_address};
 
 /// Linux lets any user listen from this port on, unless it is told otherwise.
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
@@ -16,9 +16,8 @@ pub fn new_ones(object: &Object, before: Option<&Object>, config: &Config) -> Ve
 
 fn pitfalls(object: &Object, config: &Config) -> Vec<String> {
     match object {
-        Object::AdminHost(host) | Object::SubmitHost(host) => addresses(std::slice::from_ref(host), config),
-        Object::HostGroup(group) => addresses(&group.hostlist, config),
-        Object::Queue(queue) => [addresses(&queue.hostlist, config), overruled_values(queue)].concat(),
+        Object::AdminHost(host) | Object::SubmitHost(host) => Vec::from_iter(unknown_address(host, config)),
+        Object::Queue(queue) => overruled_values(queue),
         Object::ExecHost(host) => {
             let mut found = Vec::new();
             for value in &host.complex_values {
@@ -56,11 +55,32 @@ fn is_unreserved_memory(name: &str, config: &Config) -> bool {
 }
 
 /// Names are never looked up, so an address means only a host whose `hostname` prints it.
-fn addresses(hosts: &[Name], config: &Config) -> Vec<String> {
-    let unknown = hosts.iter().filter(|host| is_address(host) && !config.exec_hosts.contains_key(*host));
-    unknown
-        .map(|host| format!("{host} is an address; a host is known only by what \"hostname\" prints there"))
-        .collect()
+fn unknown_address(host: &Name, config: &Config) -> Option<String> {
+    if !is_address(host) || config.exec_hosts.contains_key(host) {
+        return None;
+    }
+    Some(format!("{host} is an address; a host is known only by what \"hostname\" prints there"))
+}
+
+/// Refuses an address that is new in a host list, since no host would ever be in its place.
+pub fn check_hostlist(object: &Object, before: Option<&Object>, config: &Config) -> Result<(), ConfigError> {
+    for host in hostlist(object) {
+        if let Some(problem) = unknown_address(host, config)
+            && !config.admin_hosts.contains(host)
+            && !before.is_some_and(|before| hostlist(before).contains(host))
+        {
+            return Err(ConfigError::new(object.key(), Some("hostlist"), problem));
+        }
+    }
+    Ok(())
+}
+
+fn hostlist(object: &Object) -> &[Name] {
+    match object {
+        Object::HostGroup(group) => &group.hostlist,
+        Object::Queue(queue) => &queue.hostlist,
+        _ => &[],
+    }
 }
 
 /// The entries of `complex_values` that the queue has an attribute of its own for.

@@ -163,11 +163,12 @@ fn a_value_that_would_not_do_what_it_seems_to_is_warned_of_or_refused() {
     for (kind, name, line, words) in [
         (Kind::Queue, "all.q", "complex_values h_rt=10", "set the queue's own h_rt"),
         (Kind::ExecHost, "node1", "complex_values mem_free=64G", "jobs reserve none of it"),
-        (Kind::HostGroup, "@numbered", "hostlist 10.77.0.11", "10.77.0.11 is an address"),
     ] {
         let warnings = set(&mut config, kind, name, &[line]).join("\n");
         assert!(warnings.contains(words), "{line}: {warnings}");
     }
+    let numbered = with(&config, Kind::HostGroup, "@numbered", &["hostlist 10.77.0.11"]);
+    refuses(&config, numbered, "10.77.0.11 is an address");
     for line in ["complex_values gpu=1(gpu0[device=/dev/nvidia0])", "complex_values gpu=2(gpu0:SCCcc gpu1:SccCC)"] {
         refuses(&config, with(&config, Kind::ExecHost, "node1", &[line]), "write its name alone");
     }
