@@ -10,11 +10,10 @@ use model::accounting::Failure;
 use model::change::{Change, HostRecord, Snapshot};
 use model::credential::Credential;
 use model::exec::Exit;
-use model::job::{Allocation, EventKind, HoldKinds, Job, JobEvent, Part, Run};
+use model::job::{Allocation, Condition, EventKind, HoldKinds, Job, JobEvent, Part, Predecessor, Run};
 use model::{AttemptId, JobId, Name, QueueInstance, Span, StepId, TaskRange, TaskSet, Timestamp};
-use scheduler::{Claim, QueuePattern};
 
-use crate::Cluster;
+use crate::cluster::Cluster;
 
 const SIGNATURE: &str = "the restore of a backup";
 /// For the scheduler's plans, since the start of an adopted task is not known.
@@ -104,13 +103,16 @@ fn hold(job: &mut Job, tasks: &TaskSet) -> TaskSet {
 
 impl Cluster {
     fn is_restored(&self, host: &str) -> bool {
-        self.scheduler.host(host).is_some_and(|input| input.record.restored)
+        self.host_record(host).is_some_and(|record| record.restored)
     }
 
     /// A task that ran at the backup and is now requeued may in truth have finished.
     pub(crate) fn hold_if_restored(&mut self, run: &Run) {
         let AttemptId { job: id, task, .. } = run.attempt;
-        let Some(job) = self.jobs.edit_if(id, self.is_restored(&run.allocation.master().host)) else { return };
+        if !self.is_restored(&run.allocation.master().host) {
+            return;
+        }
+        let Some(job) = self.jobs.edit(id) else { return };
         let held = hold(job, &TaskRange { first: task, last: task, step: job.spec.tasks().step }.into());
         if !held.is_empty() {
             self.log(id, held, Some(&SIGNATURE.into()), EventKind::Held(HoldKinds::USER));
@@ -123,30 +125,57 @@ impl Cluster {
             return;
         }
         for key in self.scheduler.tasks_on(host) {
-            let Some(run) = self.runs.get(&key) else { continue };
+            let Some(run) = self.runs.get(key).cloned() else { continue };
             let step = run.attempt.main_step();
             if !present.contains(&step) {
+                if !self.is_rerunnable(&run) {
+                    self.hold_those_that_need_the_result_of(run.attempt);
+                }
                 let why =
                     format!("it ran on {host} at the backup that was restored, and has ended since, nobody knows how");
                 self.exited(host, Exit::failed(step, run.started, self.now, Failure::Lost(why)));
             }
         }
         for &step in present {
-            if step.is_main() && self.run_awaiting(host, step).is_none() {
+            if step.is_main() && self.runs.awaiting(host, step).is_none() {
                 self.adopt_attempt(host, step.attempt);
             }
         }
-        self.scheduler.update_host(host, |input| input.record.restored = false);
-        self.save_host(host);
+        self.edit_host_record(host, |record| record.restored = false);
+    }
+
+    /// Nobody knows whether the attempt has succeeded. Its dependants can be neither started nor cancelled for it, so a
+    /// person must decide. Releasing the other holds of the restore leaves this one.
+    fn hold_those_that_need_the_result_of(&mut self, attempt: AttemptId) {
+        let id = attempt.job;
+        let needs_it = |wait: &Predecessor| {
+            matches!(wait.condition, Condition::Succeeded | Condition::Failed)
+                && wait.job == id
+                && wait.task.is_none_or(|task| task == attempt.task)
+        };
+        for successor in self.successors.of(id) {
+            if !self.jobs.get(successor).is_some_and(|job| job.predecessors.iter().any(needs_it)) {
+                continue;
+            }
+            self.stop_waiting_for(successor, id, needs_it);
+            let Some(job) = self.jobs.edit(successor) else { continue };
+            let tasks = job.waiting.clone();
+            job.holds.user = job.holds.user.union(&tasks);
+            job.holds.restore = job.holds.restore.without(&tasks);
+            let by = format!("{SIGNATURE}, after which the result of job {id} is not known").into();
+            self.log(successor, tasks, Some(&by), EventKind::Held(HoldKinds::USER));
+        }
     }
 
     fn adopt_attempt(&mut self, host: &Name, attempt: AttemptId) {
         let AttemptId { job: id, task, number } = attempt;
         let is_lost = self.sequences.lost_jobs.is_some_and(|(first, last)| (first..=last).contains(&id));
         if is_lost && self.jobs.get(id).is_none() {
-            self.jobs.add(Job::stand_in(id, "since-backup", self.now));
+            let mut job = Job::stand_in(id, "since-backup", self.now);
+            self.requests.intern_those_of(&self.config, &mut job);
+            self.jobs.add(job);
         }
-        let is_running = self.runs.contains_key(&(id, task));
+        let is_running = self.runs.contains((id, task));
         let Some(job) = self.jobs.edit(id) else { return };
         if job.is_stand_in() && !is_running {
             job.add_waiting_task(task);
@@ -161,20 +190,25 @@ impl Cluster {
             job.holds.user.remove(task);
         }
         job.errors.remove(&task);
-        let claim = Claim::new(job.owner.clone(), job.resources_of(task).clone());
+        self.adopt_run(host, attempt);
+    }
 
-        // The host says only which attempt it has, so the rest is taken from the request.
-        let queues = self.scheduler.instances_matching(&QueuePattern::new(&format!("*@{host}")));
-        let asked = queues.iter().find(|instance| claim.resources.queue() == Some(&instance.queue));
-        let instance = asked.or(queues.first()).cloned();
-        let instance = instance.unwrap_or_else(|| QueueInstance { queue: "unknown".into(), host: host.clone() });
-        let parts = vec![Part { instance, slots: claim.resources.slot_bounds().min }];
-        let allocation = Allocation { parts, ..Allocation::default() };
-        let run = Run::new(attempt, allocation, claim.resources.clone(), self.now, ADOPTED_RUN_TIME);
-        let run = Arc::new(Run { confirmed: true, ..run });
-        self.jobs.start_task(id, task);
-        self.scheduler.restore(&claim, &run);
-        self.runs.insert((id, task), run.clone());
-        self.change(Change::Run(run));
+    /// The host says only which attempt it has, so the rest is taken from the request.
+    fn adopt_run(&mut self, host: &Name, attempt: AttemptId) {
+        let Some(job) = self.jobs.get(attempt.job) else { return };
+        let resources = job.resources_of(attempt.task).clone();
+        let key = self.class_key_for(job, &resources);
+        let queues = self.instances_matching(&format!("*@{host}"));
+        let asked = queues.iter().find(|instance| key.request.queue() == Some(&instance.queue));
+        let instance = match asked.or(queues.first()) {
+            Some(instance) => instance.clone(),
+            None => QueueInstance { queue: "unknown".into(), host: host.clone() },
+        };
+        let allocation =
+            Allocation { parts: vec![Part { instance, slots: key.request.min_slots() }], ..Allocation::default() };
+        let run = Run { confirmed: true, ..Run::new(attempt, allocation, resources, self.now, ADOPTED_RUN_TIME) };
+        self.jobs.start_task(attempt.job, attempt.task);
+        self.scheduler.restore(&key, &run);
+        self.runs.add(Arc::new(run), &mut self.batch);
     }
 }

@@ -59,6 +59,11 @@ impl Amount {
         Self(self.0 / i128::from(count.max(1)))
     }
 
+    /// An even share of this amount, rounded up to a whole unit so that the shares cover it.
+    pub fn split_among(self, count: u32) -> Self {
+        if self.is_infinite() { self } else { Self::whole(self.to_u64().div_ceil(count.max(1).into())) }
+    }
+
     /// How many times `each` fits in this amount.
     pub fn holds(self, each: Self) -> u32 {
         if self < Self::ZERO {

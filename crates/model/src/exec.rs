@@ -155,7 +155,7 @@ pub struct Load {
 }
 
 /// A load sensor that has hung or died, and has not reported since.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FailedSensor {
     pub sensor: Name,
     pub why: String,

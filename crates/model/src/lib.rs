@@ -20,6 +20,7 @@ pub mod pattern;
 pub mod rare;
 pub mod reason;
 pub mod reservation;
+pub mod resource;
 pub mod series;
 pub mod tasks;
 pub mod text;

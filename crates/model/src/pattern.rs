@@ -98,6 +98,11 @@ impl Parser<'_> {
     }
 }
 
+/// Whether a name is one of these, or matches one as a wildcard.
+pub fn any_matches(patterns: &[crate::Name], name: &str) -> bool {
+    patterns.iter().any(|pattern| pattern == name || wildcard(pattern, name))
+}
+
 /// Whether `text` can match only itself.
 pub fn is_literal(text: &str) -> bool {
     !text.contains(['*', '?', '[', '|', '&', '!', '('])

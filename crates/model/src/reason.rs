@@ -40,6 +40,10 @@ pub enum HostReason {
     LacksProperty {
         property: Name,
     },
+    /// Its host's execd is of a release that cannot do all that the job asks for.
+    LacksFeature {
+        feature: Name,
+    },
     /// It lacks the job's parallel environment.
     LacksPe {
         pe: Name,
@@ -82,6 +86,10 @@ pub enum HostReason {
         wanted: Value,
         offered: Value,
         set_by: Origin,
+    },
+    /// The load sensor that reports this resource has failed, so nobody knows how much of it is free.
+    SensorFailed {
+        complex: Name,
     },
     Consumable(InsufficientResource),
     Cores(InsufficientCores),
@@ -239,6 +247,9 @@ pub enum Remedy {
     Slots(u32),
 }
 
+/// The name by which a reason calls a job's own `max_running`. Each front end puts its own word in its place.
+pub const OWN_TASK_LIMIT: &str = "-tc";
+
 /// What keeps some of a job's tasks from the scheduler.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum HoldReason {
@@ -263,7 +274,9 @@ pub enum HoldReason {
         message: String,
     },
     StartTime(Timestamp),
-    /// `setting` is `-tc` or `max_aj_instances`.
+    /// Its last attempts failed at once, so it pauses until then.
+    RetryPause(Timestamp),
+    /// `setting` is [`OWN_TASK_LIMIT`] or `max_aj_instances`.
     RunningTasks {
         setting: Name,
         limit: u32,

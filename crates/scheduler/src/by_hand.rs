@@ -1,61 +1,105 @@
-//! Starting a task because an operator says so.
+//! Room that is given outside the order of priority: to a task that an operator starts, and to an advance reservation.
 
-use model::Name;
 use model::api::QueueCondition;
+use model::job::Allocation;
 use model::reason::Fit;
+use model::{Name, Span, Timestamp};
 
-use crate::counter::merged;
-use crate::matching::Outlook;
-use crate::place::Search;
-use crate::site::InstanceId;
-use crate::{Claim, Placement, Scheduler, TaskKey};
+use crate::ids::InstanceId;
+use crate::place::eligibility::Eligibility;
+use crate::place::matcher::Scenario;
+use crate::place::search::search;
+use crate::place::tentative::TentativePlacement;
+use crate::request::CompiledRequest;
+use crate::running::ActiveAllocation;
+use crate::scheduler::Scheduler;
+use crate::task::{ClassKey, Placement, TaskKey};
 
 impl Scheduler {
     /// Places a task ahead of all that waits, on some of `hosts` if there are any. With `force`, it needs only to fit
-    /// those hosts if they were idle; bound cores and named instances, such as GPUs, are still never shared.
+    /// those hosts if they were idle; bound cores and named units, such as GPUs, are still never shared.
     pub fn place_by_hand(
         &mut self,
-        key: TaskKey,
-        claim: &Claim,
+        task: TaskKey,
+        key: &ClassKey,
         hosts: &[Name],
         force: bool,
     ) -> Result<Placement, Box<Fit>> {
-        let class = self.class(claim);
-        self.new_promises();
-        self.unsettled = true;
-        let mut wish = self.classes[class].wish.clone();
+        let class = self.class(key);
+        self.clear_reservations();
+        self.needs_pass = true;
+        let mut request = self.classes[class].request.clone();
         if force {
-            wish = wish.without_quotas();
+            request = request.without_quotas();
         }
-        let mut reach = wish.reach(&self.site);
+        let Some((allocation, expected)) = self.allocate_by_hand(&request, hosts, force) else {
+            return Err(Box::new(self.fit_of(&request, Scenario::Now)));
+        };
+        // Its quotas are debited, even where they did not stop it.
+        let debits = self.debits_of(class, &allocation);
+        let until = self.now + expected;
+        self.start(task, ActiveAllocation { class, allocation: allocation.clone(), started: self.now, until, debits });
+        Ok(Placement { task, allocation, expected })
+    }
+
+    fn allocate_by_hand(
+        &mut self,
+        request: &CompiledRequest,
+        hosts: &[Name],
+        force: bool,
+    ) -> Option<(Allocation, Span)> {
+        let mut eligibility = request.eligibility(&self.site);
         for id in self.site.instance_ids() {
-            let is_named = hosts.iter().any(|host| self.site.host_matches(host, self.site.instances[id].host));
-            let is_shut = |condition: &QueueCondition| match condition {
-                QueueCondition::Unknown => true,
-                QueueCondition::Offline | QueueCondition::Disabled | QueueCondition::Error(_) => !is_named,
-                _ => false,
-            };
-            if !is_named && !hosts.is_empty() || self.availability.instances[id].conditions.iter().any(is_shut) {
-                [&mut reach.slots, &mut reach.master, &mut reach.either].into_iter().for_each(|set| set.remove(id.0));
+            if !self.is_open_by_hand(id, hosts) {
+                eligibility.remove(id);
             }
         }
-        let mut find = |outlook| {
-            let mut matcher = self.matcher(outlook);
-            let order = matcher.by_preference(&wish, reach.either.ones().map(InstanceId));
-            Search::new(&wish, &reach, order.iter().copied()).run(&mut matcher)
+        let mut found = self.search_all(request, &eligibility, Scenario::Now);
+        if found.is_none() && force {
+            found = self.search_all(request, &eligibility, Scenario::Idle);
+        }
+        let (mut matcher, _, running) = self.split(Scenario::Now);
+        let found = matcher.bind(request, found?)?;
+        let mut allocation = found.allocation(matcher.site);
+        allocation.grants = matcher.grants(request, &allocation, running.units())?;
+        Some((allocation, found.length))
+    }
+
+    /// An instance that is switched off or in error is used only if the operator names its host.
+    fn is_open_by_hand(&self, id: InstanceId, hosts: &[Name]) -> bool {
+        let is_named = hosts.iter().any(|host| self.site.host_matches(host, self.site.instances[id].host));
+        let closes_it = |condition: &QueueCondition| match condition {
+            QueueCondition::Unknown => true,
+            QueueCondition::Offline | QueueCondition::Disabled | QueueCondition::Error(_) => !is_named,
+            _ => false,
         };
-        let draft = find(Outlook::Now).or_else(|| force.then(|| find(Outlook::Idle))?);
-        let granted = draft.and_then(|draft| {
-            let draft = self.matcher(Outlook::Now).bind(&wish, draft)?;
-            let mut allocation = self.site.allocation(&draft);
-            allocation.grants = self.grants(&wish, &allocation)?;
-            Some((allocation, draft.length))
-        });
-        let Some((allocation, expected)) = granted else { return Err(Box::new(self.fit_of(&wish, Outlook::Now))) };
-        // Its quotas are debited, even where they did not stop it.
-        let (mut matcher, classes) = self.split(Outlook::Now);
-        let debits = merged(matcher.debits(&classes[class].wish, &allocation));
-        self.hold(key, class, allocation.clone(), debits, self.now, expected);
-        Ok(Placement { job: key.0, task: key.1, allocation, expected })
+        (is_named || hosts.is_empty()) && !self.availability.instance(id).conditions.iter().any(closes_it)
+    }
+
+    fn search_all(
+        &mut self,
+        request: &CompiledRequest,
+        eligibility: &Eligibility,
+        scenario: Scenario,
+    ) -> Option<TentativePlacement> {
+        let mut matcher = self.matcher(scenario);
+        let order = matcher.by_preference(request, eligibility.instances());
+        search(&mut matcher, request, eligibility, order.iter().copied()).placement
+    }
+
+    /// Room for an advance reservation from `start` until `end`, or why there is none. Backfill reservations give way
+    /// to it, and quotas do not apply.
+    pub fn find_reservation(
+        &mut self,
+        key: &ClassKey,
+        start: Timestamp,
+        end: Timestamp,
+    ) -> Result<Allocation, Box<Fit>> {
+        self.clear_reservations();
+        self.needs_pass = true;
+        let start = start.max(self.now);
+        let request = CompiledRequest::new(key, &self.site).without_quotas().lasting(end - start);
+        let mut fit = self.fit_of(&request, Scenario::At(start));
+        fit.allocation.take().ok_or_else(|| Box::new(fit))
     }
 }

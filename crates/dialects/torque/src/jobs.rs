@@ -94,7 +94,8 @@ impl Site {
             resources.hard_queues.is_empty() || patterns.any(|pattern| model::pattern::wildcard(pattern, queue))
         };
         let takes = |queue: &&Name| {
-            self.config.intakes.get(*queue).is_none_or(|it| it.admits(&job.owner, resources, false).is_ok())
+            let Some(rules) = self.config.admission(queue) else { return true };
+            rules.admits(&job.owner, &self.config.resolve(resources), false).is_ok()
         };
         let mut listed = self.config.queues.keys().filter(|queue| is_listed(queue));
         listed.clone().find(takes).or(listed.next()).cloned().unwrap_or_default()

@@ -32,6 +32,12 @@ impl Evidence<'_> {
             HostReason::LacksProperty { property } => {
                 format!("wants the property \"{property}\", which the host of {queues} lacks")
             }
+            HostReason::LacksFeature { feature } => {
+                format!("needs the feature \"{feature}\"; upgrade the execd of {queues}")
+            }
+            HostReason::SensorFailed { complex } => {
+                format!("wants {}, whose load sensor has failed for {queues}", self.words.term(complex))
+            }
             HostReason::LacksPe { pe } => format!("parallel environment \"{pe}\" is not in the pe_list of {queues}"),
             HostReason::LacksCheckpoint { checkpoint } => {
                 format!("checkpoint environment \"{checkpoint}\" is not in the ckpt_list of {queues}")

@@ -183,6 +183,7 @@ pub fn hold_reason(words: &dyn Wording, hold_reason: &HoldReason) -> String {
             )
         }
         HoldReason::StartTime(time) => format!("may not start before {} (-a)", clock::show(*time)),
+        HoldReason::RetryPause(time) => format!("pauses after a failed attempt, until {}", clock::show(*time)),
         HoldReason::RunningTasks { setting, limit } => {
             format!("already has {} running, the most that {} allows", count(*limit, "task"), words.term(setting))
         }

@@ -6,6 +6,7 @@ use super::Meaning::Values;
 use super::rules::{measures, object_name};
 use super::{Attribute, Config, Notation, Problem, Style, record};
 use crate::job::{HostPart, Owner, ResourceSpec, Shape, StandardResource};
+use crate::resource::ResourceRequest;
 use crate::{Name, NameValue, Span};
 
 /// The name of the intake that every job passes. Its first destination is the default queue.
@@ -122,7 +123,7 @@ impl Admission {
     }
 
     /// The checks that need only the job itself. What it leaves open passes, and is held to [`Config::most`] when it runs.
-    pub fn admits(&self, owner: &Owner, resources: &ResourceSpec, by_route: bool) -> Result<(), AdmissionError> {
+    pub fn admits(&self, owner: &Owner, request: &ResourceRequest, by_route: bool) -> Result<(), AdmissionError> {
         let lacks = |list: &[Name], name| !list.is_empty() && !list.contains(name);
         if !self.open {
             return Err(AdmissionError::Closed);
@@ -133,23 +134,33 @@ impl Admission {
         } else if lacks(&self.groups, &owner.group) {
             return Err(AdmissionError::Group(owner.group.clone()));
         }
-        self.bounds(resources)
+        self.bounds(request)
     }
 
-    pub fn bounds(&self, resources: &ResourceSpec) -> Result<(), AdmissionError> {
-        let compared =
-            |bound| StandardResource::read(bound).and_then(|(it, limit)| Some((it, resources.extent(it)?, limit)));
-        if let Some((standard, asked, limit)) = self.most.iter().filter_map(compared).find(|it| it.1 > it.2) {
-            return Err(AdmissionError::Above { standard, asked, limit });
+    /// Holds a request against `most` and `least`.
+    pub fn bounds(&self, request: &ResourceRequest) -> Result<(), AdmissionError> {
+        for (standard, limit) in self.most.iter().filter_map(StandardResource::read) {
+            if let Some(asked) = request.size(standard)
+                && asked > limit
+            {
+                return Err(AdmissionError::Above { standard, asked, limit });
+            }
         }
-        let below = self.least.iter().filter_map(compared).find(|it| it.1 < it.2);
-        below.map_or(Ok(()), |(standard, asked, limit)| Err(AdmissionError::Below { standard, asked, limit }))
+        for (standard, limit) in self.least.iter().filter_map(StandardResource::read) {
+            if let Some(asked) = request.size(standard)
+                && asked < limit
+            {
+                return Err(AdmissionError::Below { standard, asked, limit });
+            }
+        }
+        Ok(())
     }
 
+    /// Gives a request the defaults for what it leaves open.
     pub fn fill_in(&self, resources: &mut ResourceSpec) {
         let defaults: Vec<_> = self.defaults.iter().filter_map(StandardResource::read).collect();
         for &(standard, value) in &defaults {
-            if resources.amount(standard).is_none() && resources.extent(standard) != Some(u64::MAX) {
+            if resources.amount(standard).is_none() && !resources.is_unlimited(standard) {
                 resources.set_amount(standard, value);
             }
         }
@@ -157,7 +168,9 @@ impl Admission {
         if resources.shape == Shape::Serial && NameValue::find(&resources.hard, "slots").is_none() {
             if let Some(HostLayout(mut parts)) = self.default_hosts.clone() {
                 let is_open = |request: &NameValue| NameValue::find(&resources.hard, &request.name).is_none();
-                parts.iter_mut().for_each(|part| part.requests.retain(is_open));
+                for part in &mut parts {
+                    part.requests.retain(is_open);
+                }
                 return resources.lay_out(parts);
             }
             match (count(StandardResource::Hosts), count(StandardResource::Slots)) {
@@ -173,20 +186,42 @@ impl Admission {
 }
 
 impl Config {
+    /// The rules of one queue, of a routing queue, or of [`WHOLE_CLUSTER`].
+    pub fn admission(&self, queue: &str) -> Option<&Admission> {
+        self.intakes.get(queue)
+    }
+
+    /// Whether any queue, or the cluster, has such rules.
+    pub fn has_admission_rules(&self) -> bool {
+        !self.intakes.is_empty()
+    }
+
+    /// Where a job goes that needs a queue and names none.
+    pub fn default_queue(&self) -> Option<&Name> {
+        self.admission(WHOLE_CLUSTER)?.destinations.first()
+    }
+
     /// A queue's own setting, else the cluster's.
-    pub fn intake_setting<T>(&self, queue: &str, setting: impl Fn(&Admission) -> Option<T>) -> Option<T> {
-        [queue, WHOLE_CLUSTER].into_iter().find_map(|name| setting(self.intakes.get(name)?))
+    pub fn admission_setting<T>(&self, queue: &str, setting: impl Fn(&Admission) -> Option<T>) -> Option<T> {
+        [queue, WHOLE_CLUSTER].into_iter().find_map(|name| setting(self.admission(name)?))
+    }
+
+    /// Whether the queue, or the whole cluster, starts no job.
+    pub fn is_stopped(&self, queue: &str) -> bool {
+        [queue, WHOLE_CLUSTER].into_iter().any(|name| self.admission(name).is_some_and(|rules| !rules.started))
     }
 
     /// The most that a job in this queue may have.
     pub fn most(&self, queue: &str, standard: StandardResource) -> Option<u64> {
-        self.intake_setting(queue, |intake| {
-            let mut bounds = intake.most.iter().filter_map(StandardResource::read);
-            bounds.find(|(bounded, _)| *bounded == standard).map(|(_, limit)| limit)
-        })
+        self.admission_setting(queue, |rules| standard.find_in(&rules.most))
+    }
+
+    /// What this queue gives a job that leaves it open.
+    pub fn default_of_queue(&self, queue: &str, standard: StandardResource) -> Option<u64> {
+        standard.find_in(&self.admission(queue)?.defaults)
     }
 
     pub fn keep_finished(&self, queue: &str) -> Span {
-        Span::from_seconds(self.intake_setting(queue, |intake| intake.keep_finished).unwrap_or(300).into())
+        Span::from_seconds(self.admission_setting(queue, |intake| intake.keep_finished).unwrap_or(300).into())
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rules::object_name;
 use super::{Attribute, record, words};
-use crate::{Amount, Name, ValueType};
+use crate::{Amount, Name, Value, ValueType};
 
 record! {
     pub struct Complex: Attribute::PLAIN => {
@@ -102,6 +102,11 @@ impl Relation {
 impl Complex {
     pub fn is_consumable(&self) -> bool {
         self.consumable != Consumable::No
+    }
+
+    /// A value from the configuration or from a load report. Nothing if it does not have this complex's type.
+    pub fn value(&self, text: &str) -> Option<Value> {
+        self.kind.parse(text).ok()
     }
 
     /// What a job takes when it does not ask. `NONE` and 0 both mean nothing, so neither can become a limit.

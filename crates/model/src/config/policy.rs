@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Meaning::Numbers;
-use super::parameters::{self, BIND, POLICY};
+use super::parameters::{self, BIND, MAX_WAIT, POLICY};
 use super::rules::{not_negative, policy_letters, usage_factors};
 use super::{Attribute, Factor, Formula, record, words, written};
 use crate::binding::Unit;
@@ -69,6 +69,11 @@ impl SchedulerConfig {
     /// From `params POLICY=`.
     pub fn policy(&self) -> Policy {
         POLICY.get(&self.params).unwrap_or(Policy::Priority)
+    }
+
+    /// From `params MAX_WAIT=`: the wait after which `short_first` lets nothing pass a job.
+    pub fn max_wait(&self) -> Option<Span> {
+        MAX_WAIT.get(&self.params)
     }
 
     /// From `params BIND=`: what a job that asks for no binding gets one of for each slot.

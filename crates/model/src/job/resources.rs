@@ -1,11 +1,16 @@
-//! What a job asks of the scheduler: resources, queues, and slots in some shape.
+//! What a job asks for, as it was typed: resources, queues, and slots in some shape.
 
 use super::StandardResource;
 use crate::binding::Binding;
+use crate::resource::Scope;
 use crate::{Name, NameValue, ReservationId, Timestamp, is_default};
 use serde::{Deserialize, Serialize};
 
-/// All that the scheduler knows of a job, besides its owner and age. Equal demands of one owner form a class.
+/// The most entries in one list of a job: requests, queues, dependencies, context.
+pub const MAX_LIST: usize = 100_000;
+
+/// A job's request in the words of its submitter. It is stored and shown back. Decisions read the
+/// [`ResourceRequest`](crate::resource::ResourceRequest) that it resolves to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ResourceSpec {
@@ -14,6 +19,9 @@ pub struct ResourceSpec {
     pub hard: Vec<NameValue>,
     #[serde(skip_serializing_if = "is_default")]
     pub soft: Vec<NameValue>,
+    /// What the amounts of some hard requests are for, where that is not what their complexes say.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scopes: Vec<(Name, Scope)>,
     /// Patterns of the form `queue`, `queue@host` or `queue@@group`.
     #[serde(skip_serializing_if = "is_default")]
     pub hard_queues: Vec<Name>,
@@ -99,11 +107,16 @@ pub struct SlotRange {
     pub max: u32,
 }
 
+/// The queue that a list of patterns names, if it names just one.
+pub fn only_queue(patterns: &[Name]) -> Option<&str> {
+    let [only] = patterns else { return None };
+    only.split('@').next().filter(|queue| !queue.is_empty() && crate::pattern::is_literal(queue))
+}
+
 impl ResourceSpec {
     /// The queue that it names, if it names just one.
     pub fn queue(&self) -> Option<&str> {
-        let [only] = &self.hard_queues[..] else { return None };
-        only.split('@').next().filter(|queue| !queue.is_empty() && crate::pattern::is_literal(queue))
+        only_queue(&self.hard_queues)
     }
 
     /// Asks for these hosts. A single one needs no shape.
@@ -111,7 +124,9 @@ impl ResourceSpec {
         let [one @ HostPart { hosts: 1, .. }] = &parts[..] else { return self.shape = Shape::Hosts(parts) };
         self.shape = Shape::Serial;
         self.request("slots", one.slots);
-        one.requests.iter().for_each(|request| self.request(&request.name, &request.value));
+        for request in &one.requests {
+            self.request(&request.name, &request.value);
+        }
         self.properties.extend(one.properties.iter().cloned());
     }
 

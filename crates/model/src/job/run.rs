@@ -1,11 +1,11 @@
 //! A task while it runs: where, since when, and what has been done to it.
 
 use super::{ResourceSpec, Restart};
-use crate::accounting::{AllSteps, Ending, LimitExceeded, Usage};
+use crate::accounting::{AllSteps, Ending, Failure, Usage};
 use crate::binding::Bound;
 use crate::exec::HostLimit;
 use crate::units::Grant;
-use crate::{AttemptId, Name, QueueInstance, Rare, Span, TaskSet, Timestamp, is_default};
+use crate::{AttemptId, JobId, Name, QueueInstance, Rare, Span, StepId, TaskId, TaskSet, Timestamp, is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ pub struct Allocation {
     pub parts: Vec<Part>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub grants: Vec<Grant>,
-    /// For a chronicled job, the numbers that each part's slots have on their host. They bind it to nothing.
+    /// For a job with `numbered_slots`, the numbers that each part's slots have on their host. They bind it to nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub slot_numbers: Vec<TaskSet>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -96,10 +96,9 @@ pub struct Run {
     /// The limits that its request does not show.
     #[serde(default, skip_serializing_if = "is_default")]
     pub limits: Rare<Vec<HostLimit>>,
-    /// The limit that one of its steps was killed for, which ends the whole task.
+    /// Why one of its steps was killed, if that ends the whole task: a limit, or a host out of memory.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[serde(rename = "step_breach")]
-    pub step_limit_exceeded: Option<Box<LimitExceeded>>,
+    pub step_kill: Option<Box<Failure>>,
     /// The most memory that its finished steps needed on one host, divided by its slots there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub finished_steps_bytes_per_slot: u64,
@@ -132,9 +131,26 @@ impl Run {
             finished_steps_usage: None,
             exit: None,
             limits: Rare::default(),
-            step_limit_exceeded: None,
+            step_kill: None,
             finished_steps_bytes_per_slot: 0,
         }
+    }
+
+    /// Its job and its task.
+    pub fn key(&self) -> (JobId, TaskId) {
+        (self.attempt.job, self.attempt.task)
+    }
+
+    /// Each step that has not exited, with its host.
+    pub fn live_steps(&self) -> Vec<(Name, StepId)> {
+        let mut live = Vec::new();
+        if self.exit.is_none() {
+            live.push((self.allocation.master().host.clone(), self.attempt.main_step()));
+        }
+        for (&step, known) in &self.steps {
+            live.push((known.instance.host.clone(), StepId { attempt: self.attempt, step }));
+        }
+        live
     }
 
     /// All that the attempt has used on all its hosts, once any has reported.

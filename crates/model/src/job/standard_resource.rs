@@ -1,13 +1,13 @@
-//! The sizes of a job that a queue can bound or fill in.
+//! The sizes of a job that a queue can bound or fill in, and that every dialect has a word for.
 
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
 use super::{ResourceSpec, Shape};
-use crate::{NameValue, Span, ValueType};
+use crate::{Amount, NameValue, Span, ValueType};
 
-/// Seconds, bytes or a count.
+/// A size in seconds, in bytes or as a count. Those for a slot, and the run time, are plain requests of a complex.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum StandardResource {
     RunTime,
@@ -24,114 +24,138 @@ pub enum StandardResource {
     HostSlots,
 }
 
-/// Where a demand keeps a measure.
-enum Place {
-    Request(&'static str),
-    /// In its totals, from which each slot gets a part of this complex.
-    Total(&'static str),
-    Shape,
-}
-
 impl StandardResource {
-    const TABLE: [(Self, &str, ValueType, Place); 11] = [
-        (Self::RunTime, "run_time", ValueType::Time, Place::Request("h_rt")),
-        (Self::Cpu, "cpu", ValueType::Time, Place::Total("h_cpu")),
-        (Self::SlotCpu, "cpu_per_slot", ValueType::Time, Place::Request("h_cpu")),
-        (Self::Memory, "memory", ValueType::Memory, Place::Total("m_mem_free")),
-        (Self::SlotMemory, "memory_per_slot", ValueType::Memory, Place::Request("m_mem_free")),
-        (Self::Vmem, "vmem", ValueType::Memory, Place::Total("h_vmem")),
-        (Self::SlotVmem, "vmem_per_slot", ValueType::Memory, Place::Request("h_vmem")),
-        (Self::FileSize, "file_size", ValueType::Memory, Place::Request("h_fsize")),
-        (Self::Hosts, "hosts", ValueType::Int, Place::Shape),
-        (Self::Slots, "slots", ValueType::Int, Place::Shape),
-        (Self::HostSlots, "slots_per_host", ValueType::Int, Place::Shape),
+    const ALL: [Self; 11] = [
+        Self::RunTime,
+        Self::Cpu,
+        Self::SlotCpu,
+        Self::Memory,
+        Self::SlotMemory,
+        Self::Vmem,
+        Self::SlotVmem,
+        Self::FileSize,
+        Self::Hosts,
+        Self::Slots,
+        Self::HostSlots,
     ];
 
     /// Each total of memory, and the same for one slot.
     pub const MEMORIES: [(Self, Self); 2] = [(Self::Memory, Self::SlotMemory), (Self::Vmem, Self::SlotVmem)];
 
+    /// What a queue's defaults and bounds call it.
     pub fn name(self) -> &'static str {
-        Self::TABLE[self as usize].1
+        match self {
+            Self::RunTime => "run_time",
+            Self::Cpu => "cpu",
+            Self::SlotCpu => "cpu_per_slot",
+            Self::Memory => "memory",
+            Self::SlotMemory => "memory_per_slot",
+            Self::Vmem => "vmem",
+            Self::SlotVmem => "vmem_per_slot",
+            Self::FileSize => "file_size",
+            Self::Hosts => "hosts",
+            Self::Slots => "slots",
+            Self::HostSlots => "slots_per_host",
+        }
     }
 
     pub fn kind(self) -> ValueType {
-        Self::TABLE[self as usize].2
+        match self {
+            Self::RunTime | Self::Cpu | Self::SlotCpu => ValueType::Time,
+            Self::Memory | Self::SlotMemory | Self::Vmem | Self::SlotVmem | Self::FileSize => ValueType::Memory,
+            Self::Hosts | Self::Slots | Self::HostSlots => ValueType::Int,
+        }
     }
 
-    fn place(self) -> &'static Place {
-        &Self::TABLE[self as usize].3
+    /// The complex that it is an amount of, and whether it is a total that the task's slots share. Nothing for the
+    /// sizes of the layout.
+    pub fn complex(self) -> Option<(&'static str, bool)> {
+        match self {
+            Self::RunTime => Some(("h_rt", false)),
+            Self::Cpu => Some(("h_cpu", true)),
+            Self::SlotCpu => Some(("h_cpu", false)),
+            Self::Memory => Some(("m_mem_free", true)),
+            Self::SlotMemory => Some(("m_mem_free", false)),
+            Self::Vmem => Some(("h_vmem", true)),
+            Self::SlotVmem => Some(("h_vmem", false)),
+            Self::FileSize => Some(("h_fsize", false)),
+            Self::Hosts | Self::Slots | Self::HostSlots => None,
+        }
     }
 
-    /// `run_time=1:00:00`
-    pub fn read(setting: &NameValue) -> Option<(Self, u64)> {
-        let (standard, _, kind, _) = Self::TABLE.iter().find(|(_, name, ..)| setting.name == *name)?;
-        Some((*standard, kind.parse_amount(&setting.value).ok()?.to_u64()))
+    /// Reads an entry such as `run_time=1:00:00`.
+    pub fn read(entry: &NameValue) -> Option<(Self, u64)> {
+        let standard = Self::ALL.into_iter().find(|standard| entry.name == standard.name())?;
+        Some((standard, standard.kind().parse_amount(&entry.value).ok()?.to_u64()))
+    }
+
+    /// Its value in a list of such entries.
+    pub fn find_in(self, entries: &[NameValue]) -> Option<u64> {
+        Some(self.kind().parse_amount(NameValue::find(entries, self.name())?).ok()?.to_u64())
     }
 
     pub fn show(self, value: u64) -> String {
         match self.kind() {
             _ if value == u64::MAX => "INFINITY".into(),
             ValueType::Time => Span::from_seconds(value.try_into().unwrap_or(i64::MAX)).to_string(),
-            kind => kind.show_amount(crate::Amount::whole(value)),
+            kind => kind.show_amount(Amount::whole(value)),
         }
     }
 }
 
+/// For front ends and for a queue's defaults, which work on a request before it is admitted.
 impl ResourceSpec {
-    /// Nothing for what it leaves open.
+    /// Nothing for what it leaves open or unlimited.
     pub fn amount(&self, standard: StandardResource) -> Option<u64> {
-        match (standard.place(), &self.shape) {
-            (Place::Request(complex), _) => {
-                let amount = standard.kind().parse_amount(NameValue::find(&self.hard, complex)?).ok()?;
-                (!amount.is_infinite()).then(|| amount.to_u64())
-            }
-            (Place::Total(_), _) => self.totals.iter().find(|(known, _)| *known == standard).map(|(_, value)| *value),
-            (Place::Shape, _) if standard == StandardResource::Slots => Some(self.slot_bounds().min.into()),
-            (Place::Shape, shape) if standard == StandardResource::HostSlots => match shape {
-                Shape::Serial => Some(self.slot_bounds().min.into()),
-                Shape::Hosts(parts) => parts.iter().map(|part| part.slots.into()).max(),
-                Shape::Chunks { slots, .. } => Some((*slots).into()),
-                Shape::Parallel { .. } => None,
-            },
-            (Place::Shape, Shape::Serial) => Some(1),
-            (Place::Shape, Shape::Hosts(parts)) => Some(parts.iter().map(|part| u64::from(part.hosts)).sum()),
-            (Place::Shape, Shape::Parallel { .. } | Shape::Chunks { .. }) => None,
+        let Some((_, is_total)) = standard.complex() else { return self.size_of_shape(standard) };
+        if is_total {
+            return self.totals.iter().find(|(known, _)| *known == standard).map(|(_, value)| *value);
         }
+        let amount = self.hard_amount(standard)?;
+        if amount.is_infinite() { None } else { Some(amount.to_u64()) }
     }
 
-    /// What a limit on the measure is held against. Unlike [`Self::amount`], it counts a request for no limit at all,
-    /// and memory that is asked for each slot.
-    pub fn extent(&self, standard: StandardResource) -> Option<u64> {
-        if let Some(value) = self.amount(standard) {
-            return Some(value);
+    /// Whether it asks in so many words for no limit.
+    pub fn is_unlimited(&self, standard: StandardResource) -> bool {
+        self.hard_amount(standard).is_some_and(Amount::is_infinite)
+    }
+
+    fn hard_amount(&self, standard: StandardResource) -> Option<Amount> {
+        let (complex, _) = standard.complex()?;
+        standard.kind().parse_amount(NameValue::find(&self.hard, complex)?).ok()
+    }
+
+    fn size_of_shape(&self, standard: StandardResource) -> Option<u64> {
+        match (standard, &self.shape) {
+            (StandardResource::Slots, _) | (StandardResource::HostSlots, Shape::Serial) => {
+                Some(self.slot_bounds().min.into())
+            }
+            (StandardResource::HostSlots, Shape::Hosts(parts)) => parts.iter().map(|part| part.slots.into()).max(),
+            (StandardResource::HostSlots, Shape::Chunks { slots, .. }) => Some((*slots).into()),
+            (StandardResource::Hosts, Shape::Serial) => Some(1),
+            (StandardResource::Hosts, Shape::Hosts(parts)) => Some(parts.iter().map(|it| u64::from(it.hosts)).sum()),
+            _ => None,
         }
-        let (Place::Request(complex) | Place::Total(complex)) = standard.place() else { return None };
-        let each = standard.kind().parse_amount(NameValue::find(&self.hard, complex)?).ok()?;
-        if each.is_infinite() {
-            return Some(u64::MAX);
-        }
-        // CPU time for each slot may bound each process, and then says nothing of the sum.
-        (standard != StandardResource::Cpu).then(|| each.times(self.slot_bounds().min).to_u64())
     }
 
     /// Hosts and slots are set through the shape instead.
     pub fn set_amount(&mut self, standard: StandardResource, value: u64) {
-        match standard.place() {
-            Place::Request(complex) => self.request(complex, value),
-            Place::Total(_) => {
-                self.totals.retain(|(known, _)| *known != standard);
-                self.totals.push((standard, value));
-                self.totals.sort_unstable();
-            }
-            Place::Shape => {}
+        let Some((complex, is_total)) = standard.complex() else { return };
+        if is_total {
+            self.clear_amount(standard);
+            self.totals.push((standard, value));
+            self.totals.sort_unstable();
+        } else {
+            self.request(complex, value);
         }
     }
 
     pub fn clear_amount(&mut self, standard: StandardResource) {
-        match standard.place() {
-            Place::Request(complex) => self.hard.retain(|request| request.name != *complex),
-            Place::Total(_) => self.totals.retain(|(known, _)| *known != standard),
-            Place::Shape => {}
+        let Some((complex, is_total)) = standard.complex() else { return };
+        if is_total {
+            self.totals.retain(|(known, _)| *known != standard);
+        } else {
+            self.hard.retain(|request| request.name != complex);
         }
     }
 
@@ -141,11 +165,11 @@ impl ResourceSpec {
         self.hard.push(NameValue::new(complex, value.to_string()));
     }
 
-    /// The hard requests, with each slot's part of the totals. Where both are given, the total holds.
+    /// The hard requests as listings and accounting show them, with each slot's part of the totals.
     pub fn requests(&self) -> Cow<'_, [NameValue]> {
         let mut requests = Cow::from(&self.hard);
         for &(standard, total) in &self.totals {
-            let Place::Total(complex) = *standard.place() else { continue };
+            let Some((complex, _)) = standard.complex() else { continue };
             let each = total.div_ceil(self.slot_bounds().min.max(1).into());
             requests.to_mut().retain(|request| request.name != complex);
             requests.to_mut().push(NameValue::new(complex, each.to_string()));
@@ -157,11 +181,6 @@ impl ResourceSpec {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_table_is_in_the_order_of_the_variants() {
-        assert!(StandardResource::TABLE.iter().enumerate().all(|(at, (standard, ..))| *standard as usize == at));
-    }
 
     #[test]
     fn slots_share_a_total_and_none_of_it_is_rounded_away() {

@@ -68,6 +68,11 @@ impl StartFailures {
         true
     }
 
+    /// Whether the task has been here before, and could not be started then either.
+    pub fn has_failed_on(&self, task: TaskId, host: &Name) -> bool {
+        self.tasks.iter().any(|failed| failed.task == task && failed.host == *host)
+    }
+
     fn hosts_of(&self, task: TaskId) -> Vec<Name> {
         self.tasks.iter().filter(|failed| failed.task == task).map(|failed| failed.host.clone()).collect()
     }

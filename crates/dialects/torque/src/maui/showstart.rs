@@ -27,7 +27,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     let why = detail.waiting.as_deref();
     let foreseen = why.and_then(|why| match why.hold_reasons[..] {
         [] => why.forecast.or(why.fit.allocation.as_ref().map(|_| now)),
-        [HoldReason::StartTime(time)] => Some(time),
+        [HoldReason::StartTime(time) | HoldReason::RetryPause(time)] => Some(time),
         _ => None,
     });
     let Some(start) = entry.started().or(foreseen) else {

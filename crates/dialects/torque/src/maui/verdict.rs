@@ -29,7 +29,7 @@ pub fn blocked(hold_reason: &HoldReason, now: Timestamp) -> String {
             format!("dependency {job} {awaited} not met")
         }
         HoldReason::StartTime(time) => format!("start date not reached for {}", duration(*time - now)),
-        HoldReason::UnnamedPredecessors(_) | HoldReason::RunningTasks { .. } => {
+        HoldReason::UnnamedPredecessors(_) | HoldReason::RetryPause(_) | HoldReason::RunningTasks { .. } => {
             reasons::hold_reason(&crate::Torque, hold_reason)
         }
     }
@@ -87,7 +87,7 @@ fn rejection(host_reason: &HostReason) -> &'static str {
                 _ => "Features",
             }
         }
-        LacksProperty { .. } | Forced { .. } => "Features",
+        LacksProperty { .. } | LacksFeature { .. } | SensorFailed { .. } | Forced { .. } => "Features",
         Unavailable(_) | LoadAlarm(_) => "State",
         Reserved { .. } | CalendarCloses { .. } | OutsideReservation { .. } => "ReserveTime",
         FailedToStart => "State",

@@ -49,7 +49,7 @@ fn start(view: &mut JobView, task: u32, parts: &[(&str, u32)], change: impl FnOn
         finished_steps_usage: None,
         exit: None,
         limits: Default::default(),
-        step_limit_exceeded: None,
+        step_kill: None,
         finished_steps_bytes_per_slot: 0,
     };
     change(&mut run);

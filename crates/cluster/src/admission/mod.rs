@@ -1,0 +1,6 @@
+//! Who may do what, and what makes a job acceptable. All but `admit` only read, and need no `Cluster`.
+
+mod admit;
+pub mod checks;
+pub mod rights;
+pub mod routing;

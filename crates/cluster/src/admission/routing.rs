@@ -1,0 +1,296 @@
+//! Taking a job into the queue that it names: routing, defaults, bounds and access lists.
+//!
+//! A job that names no single queue is kept here from the queues that are full or closed to its submit host. The
+//! scheduler keeps it out of each other queue that would not have taken it.
+
+use std::borrow::Cow;
+
+use model::api::Refusal;
+use model::config::{Admission, AdmissionError, Config, WHOLE_CLUSTER};
+use model::job::{Job, JobSpec, Owner, ResourceSpec, StandardResource};
+use model::resource::ResourceRequest;
+use model::{Name, NameValue};
+use scheduler::QueuePattern;
+
+use crate::state::jobs::Jobs;
+use crate::state::requests::Requests;
+use crate::state::runs::Runs;
+
+/// Applies the queues' admission rules. It reads the queue, since some rules count the tasks in it.
+pub struct Router<'a> {
+    pub config: &'a Config,
+    pub jobs: &'a Jobs,
+    pub runs: &'a Runs,
+    pub requests: &'a Requests,
+}
+
+/// The job that is to be admitted, apart from its request.
+struct Applicant<'a> {
+    owner: &'a Owner,
+    submit_host: &'a Name,
+    tasks: u64,
+    /// What it has asked for until now, if it is being altered.
+    before: Option<&'a ResourceSpec>,
+    /// The routing queues that it has been through. None is tried twice.
+    passed: Vec<Name>,
+}
+
+pub fn refusal(rules: &Admission, error: AdmissionError) -> Refusal {
+    Refusal::Admission { intake: rules.intake_name.clone(), barrier: error }
+}
+
+impl Router<'_> {
+    /// Leaves the job in the queue that takes it, with that queue's and the cluster's defaults.
+    pub fn route_and_admit(
+        &self,
+        owner: &Owner,
+        submit_host: &Name,
+        spec: &mut JobSpec,
+        before: Option<&ResourceSpec>,
+    ) -> Result<(), Refusal> {
+        if !self.config.has_admission_rules() {
+            return Ok(());
+        }
+        let mut applicant = Applicant { owner, submit_host, tasks: 1, before, passed: Vec::new() };
+        let lifecycle = spec.lifecycle;
+        let resources = spec.resources_mut();
+        for request in &mut resources.hard {
+            self.config.use_full_name(&mut request.name);
+        }
+        let overruled = overruled_defaults(resources, before, lifecycle.per_process_limits);
+        if resources.hard_queues.is_empty() && lifecycle.default_queue {
+            resources.hard_queues.extend(self.config.default_queue().cloned());
+        }
+        if before.is_none_or(|before| before.hard_queues != resources.hard_queues) {
+            self.keep_open_queues(resources, &applicant)?;
+        }
+
+        if let Some(rules) = self.rules_of(resources) {
+            if before.is_some_and(|before| before.queue() == resources.queue()) {
+                self.check_bounds(rules, resources)?;
+            } else {
+                *resources = self.enter(rules, resources, &mut applicant)?;
+            }
+        }
+        if let Some(cluster) = self.config.admission(WHOLE_CLUSTER) {
+            cluster.fill_in(resources);
+        }
+        for standard in overruled {
+            resources.clear_amount(standard);
+        }
+        if let Some(left) = before.and_then(|before| self.rules_of(before)) {
+            resources.hard.retain(|request| NameValue::find(&left.requests, &request.name).is_none());
+        }
+        let own = self.rules_of(resources);
+        if let Some(own) = own {
+            for request in &own.requests {
+                resources.request(&request.name, &request.value);
+            }
+            // A default that has now been overruled may have hidden what the job asks for.
+            self.check_bounds(own, resources)?;
+        }
+        self.check_cluster_rules(owner, resources, own)
+    }
+
+    /// For a new job, once all its tasks are known.
+    pub fn check_room_for(&self, job: &mut Job) -> Result<(), Refusal> {
+        if !self.config.has_admission_rules() {
+            return Ok(());
+        }
+        let tasks = job.waiting.len();
+        if tasks > 1 {
+            let applicant =
+                Applicant { owner: &job.owner, submit_host: &job.submit_host, tasks, before: None, passed: Vec::new() };
+            self.keep_open_queues(job.spec.resources_mut(), &applicant)?;
+        }
+        for rules in [self.rules_of(&job.spec.resources), self.config.admission(WHOLE_CLUSTER)].into_iter().flatten() {
+            self.check_room(rules, &job.owner, tasks)?;
+        }
+        Ok(())
+    }
+
+    /// Those of the queue that it names, if it names just one.
+    fn rules_of(&self, resources: &ResourceSpec) -> Option<&Admission> {
+        self.config.admission(resources.queue()?)
+    }
+
+    fn check_bounds(&self, rules: &Admission, resources: &ResourceSpec) -> Result<(), Refusal> {
+        rules.bounds(&self.config.resolve(resources)).map_err(|error| refusal(rules, error))
+    }
+
+    fn check_cluster_rules(
+        &self,
+        owner: &Owner,
+        resources: &ResourceSpec,
+        own: Option<&Admission>,
+    ) -> Result<(), Refusal> {
+        let Some(cluster) = self.config.admission(WHOLE_CLUSTER) else { return Ok(()) };
+        // A queue's own bound stands in for the cluster's.
+        let is_replaced = |bound: &NameValue| own.is_some_and(|own| NameValue::find(&own.most, &bound.name).is_some());
+        let mut cluster = Cow::Borrowed(cluster);
+        if cluster.most.iter().any(is_replaced) {
+            cluster.to_mut().most.retain(|bound| !is_replaced(bound));
+        }
+        cluster.admits(owner, &self.config.resolve(resources), false).map_err(|error| refusal(&cluster, error))
+    }
+
+    /// Leaves a job that may run in several queues only those that have room for it and admit its submit host.
+    fn keep_open_queues(&self, resources: &mut ResourceSpec, applicant: &Applicant) -> Result<(), Refusal> {
+        if resources.queue().is_some() {
+            return Ok(());
+        }
+        let request = self.config.resolve(resources);
+        let mut open = Vec::new();
+        let mut last_refusal = None;
+        for queue in self.config.queues.keys().filter(|queue| is_listed(&request, queue)) {
+            match self.config.admission(queue).map(|rules| self.check_host_and_room(rules, applicant)) {
+                Some(Err(refused)) => last_refusal = Some(refused),
+                _ => open.push(queue),
+            }
+        }
+        let Some(refused) = last_refusal else { return Ok(()) };
+        let takes_it = |queue: &&Name| {
+            self.config.admission(queue).is_none_or(|rules| rules.admits(applicant.owner, &request, false).is_ok())
+        };
+        if !open.iter().any(takes_it) {
+            return Err(refused);
+        }
+
+        let patterns = if request.hard_queues.is_empty() { vec!["*".into()] } else { request.hard_queues };
+        resources.hard_queues.clear();
+        for text in &patterns {
+            let pattern = QueuePattern::new(text);
+            let hosts = text.find('@').map_or("", |at| &text[at..]);
+            for queue in open.iter().filter(|queue| pattern.matches_queue(queue)) {
+                resources.hard_queues.push(format!("{queue}{hosts}").into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The request as the queue in which it ends up leaves it.
+    fn enter(
+        &self,
+        rules: &Admission,
+        resources: &ResourceSpec,
+        applicant: &mut Applicant,
+    ) -> Result<ResourceSpec, Refusal> {
+        let mut resources = resources.clone();
+        rules.fill_in(&mut resources);
+        if let Some(cluster) = self.config.admission(WHOLE_CLUSTER)
+            && !rules.routes
+        {
+            cluster.fill_in(&mut resources);
+        }
+        let by_route = !applicant.passed.is_empty();
+        rules
+            .admits(applicant.owner, &self.config.resolve(&resources), by_route)
+            .map_err(|error| refusal(rules, error))?;
+        self.check_host_and_room(rules, applicant)?;
+        if !rules.routes {
+            return Ok(resources);
+        }
+
+        applicant.passed.push(rules.intake_name.clone());
+        let mut last_refusal = refusal(rules, AdmissionError::NoRoute);
+        for destination in &rules.destinations {
+            if applicant.passed.contains(destination) {
+                continue;
+            }
+            resources.hard_queues = vec![destination.clone()];
+            match self.config.admission(destination) {
+                Some(next) => match self.enter(next, &resources, applicant) {
+                    Ok(taken) => return Ok(taken),
+                    Err(refused) => last_refusal = refused,
+                },
+                None if self.config.queues.contains_key(destination) => return Ok(resources),
+                None => {}
+            }
+        }
+        Err(last_refusal)
+    }
+
+    /// The checks that the scheduler cannot make later.
+    fn check_host_and_room(&self, rules: &Admission, applicant: &Applicant) -> Result<(), Refusal> {
+        let is_its_host = |entry: &Name| self.config.full_names.matches(entry, applicant.submit_host);
+        if !rules.submit_hosts.is_empty() && !rules.submit_hosts.iter().any(is_its_host) {
+            return Err(refusal(rules, AdmissionError::SubmitHost(applicant.submit_host.clone())));
+        }
+        if applicant.before.is_some_and(|before| waits_in(rules, applicant.owner, &self.config.resolve(before))) {
+            return Ok(());
+        }
+        self.check_room(rules, applicant.owner, applicant.tasks)
+    }
+
+    fn check_room(&self, rules: &Admission, owner: &Owner, more: u64) -> Result<(), Refusal> {
+        if let Some(limit) = rules.max_user_tasks {
+            let tasks: u64 = self.jobs.of_user(&owner.user).map(|job| self.tasks_in(rules, job)).sum();
+            if tasks + more > limit.into() {
+                return Err(refusal(rules, AdmissionError::Full { limit, per_user: true }));
+            }
+        }
+        if let Some(limit) = rules.max_tasks {
+            let tasks: u64 = self.jobs.iter().map(|job| self.tasks_in(rules, job)).sum();
+            if tasks + more > limit.into() {
+                return Err(refusal(rules, AdmissionError::Full { limit, per_user: false }));
+            }
+        }
+        Ok(())
+    }
+
+    fn tasks_in(&self, rules: &Admission, job: &Job) -> u64 {
+        let queue = &rules.intake_name;
+        let running = self.runs.count_of(job.id);
+        if queue == WHOLE_CLUSTER {
+            return job.waiting.len() + u64::from(running);
+        }
+        let mut tasks = 0;
+        if running > 0 {
+            tasks += self.runs.of_job(job.id).filter(|run| run.allocation.master().queue == *queue).count() as u64;
+        }
+        let waits_here = match job.spec.resources.queue() {
+            Some(only) => only == queue,
+            None => waits_in(rules, &job.owner, &self.requests.get(self.config, &job.spec.resources)),
+        };
+        if waits_here {
+            tasks += job.waiting.len();
+        }
+        tasks
+    }
+}
+
+/// Memory is asked for in total or for each slot. A default for the one way must not undo what the job asks in the other.
+fn overruled_defaults(
+    resources: &ResourceSpec,
+    before: Option<&ResourceSpec>,
+    per_process_limits: bool,
+) -> Vec<StandardResource> {
+    let mut overruled = Vec::new();
+    for (total, each) in StandardResource::MEMORIES {
+        let is_inherited =
+            !per_process_limits && before.is_some_and(|before| before.amount(total) == resources.amount(total));
+        let asks_total = resources.amount(total).is_some() && !is_inherited;
+        let asks_each = resources.amount(each).is_some();
+        // What bounds each process alone leaves the sum to its default.
+        let bounds_each_process = per_process_limits && total == StandardResource::Vmem;
+        if asks_total && !asks_each {
+            overruled.push(each);
+        } else if asks_each && !asks_total && !bounds_each_process {
+            overruled.push(total);
+        }
+    }
+    overruled
+}
+
+fn is_listed(request: &ResourceRequest, queue: &str) -> bool {
+    match request.queue() {
+        Some(only) => only == queue,
+        None if request.hard_queues.is_empty() => true,
+        None => request.hard_queues.iter().any(|text| QueuePattern::new(text).matches_queue(queue)),
+    }
+}
+
+/// A waiting task counts in each queue that it may start in.
+fn waits_in(rules: &Admission, owner: &Owner, request: &ResourceRequest) -> bool {
+    is_listed(request, &rules.intake_name) && (request.queue().is_some() || rules.admits(owner, request, false).is_ok())
+}

@@ -1,0 +1,172 @@
+//! Submitting a job. A submission that is sent again under the same idempotency key makes no second job.
+
+use std::sync::Arc;
+
+use model::api::{Caller, Refusal, Submission, Submitted};
+use model::change::{Change, SubmitRecord};
+use model::job::{HoldKinds, Job, JobSpec, Payload, Variable};
+use model::{JobId, TaskSet};
+use scheduler::{Placement, ReadyTasks};
+
+use crate::admission::checks::{check_payload, check_submitter, invalid, pick_task_set};
+use crate::boundary::ClientId;
+use crate::cluster::Cluster;
+
+impl Cluster {
+    pub(crate) fn submit(
+        &mut self,
+        client: ClientId,
+        caller: &Caller,
+        submission: Submission,
+    ) -> Result<Submitted, Refusal> {
+        let Submission {
+            mut spec,
+            mut payload,
+            holds,
+            only_tasks,
+            successors,
+            namesakes,
+            retry_of,
+            must_fit,
+            watch,
+            token,
+        } = submission;
+        let uid = caller.owner.uid;
+        if let Some(job) = token.and_then(|token| self.submit_records.job_of(uid, token)) {
+            return Ok(Submitted { job, never_runs: None, warnings: Vec::new() });
+        }
+        self.rights(caller).require_submit_host()?;
+        check_submitter(&self.config, &caller.owner)?;
+        self.check_job_counts(&caller.owner.user)?;
+        self.rights(caller).require_holds(holds)?;
+        check_payload(&payload)?;
+        self.add_user_automatically(&caller.owner.user)?;
+        self.note_first_queue(&spec, &mut payload);
+        let mut warnings = self.request_warnings(&spec.resources);
+        warnings.extend(self.config.resolve_host_paths(&mut payload));
+        self.admit(caller, &caller.owner, &mut spec, None)?;
+
+        let mut job = self.new_job(caller, spec, only_tasks, holds)?;
+        job.retry_of = retry_of.map(Box::new);
+        job.predecessors = self.resolve_dependencies(&job, &namesakes)?.into();
+        self.router().check_room_for(&mut job)?;
+        self.requests.intern_those_of(&self.config, &mut job);
+        let successors = self.resolve_successors(caller, &job, &successors)?;
+        let never_runs = self.scheduler.never_fits(&self.class_key_for(&job, &job.spec.resources)).map(Box::new);
+        if must_fit && let Some(fit) = never_runs {
+            return Err(Refusal::NoSuitableQueue(fit));
+        }
+        let placements = if job.spec.resources.immediate { self.place_at_once(&job)? } else { Vec::new() };
+
+        // Nothing is refused from here on.
+        let id = job.id;
+        self.sequences.last_job = id;
+        self.jobs.add(job);
+        self.batch.store(Change::Payload(id, payload));
+        self.log_submission_for_accounting(id);
+        for (successor, condition) in successors {
+            self.add_predecessor(successor, id, condition);
+        }
+        // Before it is linked, since a dependency may end it at once.
+        if watch {
+            self.watchers.watch_job(client, id);
+        }
+        self.link(id);
+        if let Some(token) = token {
+            let record = SubmitRecord { token, uid, job: id, time: self.now };
+            self.submit_records.add(record);
+            self.batch.store(Change::SubmitRecord(record));
+        }
+        for placement in placements {
+            self.start(placement);
+        }
+        Ok(Submitted { job: id, never_runs, warnings })
+    }
+
+    fn new_job(
+        &mut self,
+        caller: &Caller,
+        spec: JobSpec,
+        only_tasks: Option<TaskSet>,
+        holds: HoldKinds,
+    ) -> Result<Job, Refusal> {
+        let all = TaskSet::from(spec.tasks());
+        let waiting = match only_tasks {
+            Some(only) => pick_task_set(&all, &only)?,
+            None => all.clone(),
+        };
+        if waiting.is_empty() {
+            return invalid("none of the tasks to be run is in the array");
+        }
+        let mut job = Job {
+            id: JobId(self.sequences.last_job.0 + 1),
+            owner: self.jobs.intern_owner(&caller.owner),
+            submitted: self.now,
+            submit_host: caller.host.clone(),
+            waiting,
+            spec,
+            ..Job::default()
+        };
+        job.skip(&all.without(&job.waiting));
+        if holds.any() {
+            for held in job.holds.of_kinds(holds) {
+                *held = job.waiting.clone();
+            }
+        }
+        Ok(job)
+    }
+
+    fn check_job_counts(&self, user: &str) -> Result<(), Refusal> {
+        let global = &self.config.global;
+        let of_user = ("max_u_jobs", global.max_u_jobs, self.jobs.count_of(user));
+        let of_all = ("max_jobs", global.max_jobs, self.jobs.len());
+        for (setting, limit, count) in [of_user, of_all] {
+            if limit > 0 && count >= limit as usize {
+                return Err(Refusal::TooManyJobs { setting: setting.into(), limit: limit.into() });
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds to a job's origin the queue that it is sent to, before any routing.
+    fn note_first_queue(&self, spec: &JobSpec, payload: &mut Arc<Payload>) {
+        if spec.lifecycle.default_queue
+            && let Some(queue) = spec.resources.hard_queues.first().or(self.config.default_queue())
+        {
+            Arc::make_mut(payload).environment.origin.push(Variable::new("QUEUE", queue.as_str()));
+        }
+    }
+
+    /// Places all of a job's tasks behind those that wait already, or none of them.
+    fn place_at_once(&mut self, job: &Job) -> Result<Vec<Placement>, Refusal> {
+        let waits_for_a_time = job.spec.start_after.is_some_and(|time| time > self.now);
+        if job.ready() != job.waiting || waits_for_a_time || !job.predecessors.is_empty() {
+            return invalid("a job that is held, or waits for a time or another job, cannot start at once");
+        }
+        self.schedule(usize::MAX);
+        let key = self.schedulable_class_key(job);
+        let allowance = self.task_limit(job).map_or(u32::MAX, |(_, limit)| limit);
+        self.scheduler.set_ready(
+            job.id,
+            &key,
+            ReadyTasks { submitted: self.now, tasks: job.waiting.clone(), allowance },
+        );
+        let mut own = Vec::new();
+        for placement in self.scheduler.pass(usize::MAX) {
+            if placement.task.0 == job.id {
+                own.push(placement);
+            } else {
+                self.start(placement);
+            }
+        }
+        self.scheduler.withdraw(job.id);
+        if own.len() as u64 == job.waiting.len() {
+            return Ok(own);
+        }
+        let fit = self.scheduler.verify(&key, false);
+        for placement in own {
+            self.scheduler.release(placement.task, None);
+        }
+        Err(Refusal::NoSuitableQueue(Box::new(fit)))
+    }
+}

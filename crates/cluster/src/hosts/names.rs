@@ -1,0 +1,80 @@
+//! The names that hosts give themselves, and keeping a namesake from taking a host's place.
+
+use std::sync::Arc;
+
+use model::Name;
+use model::api::Refusal;
+use model::change::HostNames;
+use model::config::{refuse_namesake, short_host_name};
+use model::credential::SHARED;
+
+use crate::cluster::Cluster;
+
+impl Cluster {
+    /// Takes note of what `hostname` prints on a host that has called with a certificate of this serial.
+    ///
+    /// A joined host's key shows that it is the same host, so it may have been renamed. Any host that shares the cell's
+    /// directory can make a certificate for its short name, so there another domain means another host.
+    pub fn name_host(&mut self, host: &Name, serial: u64, hostname: &Name) -> Result<(), String> {
+        if short_host_name(hostname) != *host {
+            return Err(format!("{hostname:?} has called with the certificate of {host}"));
+        }
+        if serial == SHARED
+            && *host != self.setup.master_host
+            && let Err(why) = self.refuse_namesake(hostname)
+        {
+            return Err(format!("{why}; if it has been renamed, run \"gridmill host readmit {host}\""));
+        }
+        let printed = if hostname == host { None } else { Some(hostname.clone()) };
+        self.edit_names(host, |names| names.printed = printed);
+        Ok(())
+    }
+
+    pub(crate) fn refuse_namesake(&self, typed: &str) -> Result<(), String> {
+        let known = self.host_record(&short_host_name(typed)).and_then(|record| record.names.full());
+        refuse_namesake(typed, known.as_ref())
+    }
+
+    /// The short name of the host that someone has named.
+    pub(crate) fn host_named(&self, typed: &str) -> Result<Name, Refusal> {
+        self.refuse_namesake(typed).map_err(Refusal::Invalid)?;
+        Ok(short_host_name(typed))
+    }
+
+    /// `what` is the word for it in the refusal.
+    pub(crate) fn unknown_host(&self, what: &str, typed: &str) -> Refusal {
+        Refusal::unknown(what, typed, self.config.exec_hosts.keys().map(Name::as_str))
+    }
+
+    /// What `hostname` prints on a host, where that is not its short name.
+    pub(crate) fn printed_name(&self, host: &str) -> Option<Name> {
+        self.host_record(host)?.names.printed.clone()
+    }
+
+    /// Returns whether anything changed.
+    pub(crate) fn edit_names(&mut self, host: &Name, change: impl FnOnce(&mut HostNames)) -> bool {
+        let old = self.host_record(host).map(|record| record.names.clone()).unwrap_or_default();
+        let mut new = old.clone();
+        change(&mut new);
+        if new == old {
+            return false;
+        }
+        self.has_new_host_names |= new.full() != old.full();
+        self.edit_host_record(host, |record| record.names = new);
+        true
+    }
+
+    /// Brings the configuration's copy of the full names up to date. The site must then be compiled again, so it is
+    /// done for all the hosts of a batch together.
+    pub(crate) fn publish_host_names(&mut self) {
+        if !std::mem::take(&mut self.has_new_host_names) {
+            return;
+        }
+        let hosts = self.scheduler.hosts().iter();
+        let names = hosts.filter_map(|(host, input)| Some((host.clone(), input.record.names.full()?))).collect();
+        if names != self.config.full_names {
+            Arc::make_mut(&mut self.config).full_names = names;
+            self.scheduler.configure(self.config.clone());
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! A task from its start to its end, in about this order: `ready`, `launch`, `steps` and `usage`, `finish`, `close`.
+
+mod close;
+pub mod conditions;
+mod dependencies;
+mod devices;
+mod events;
+mod exit_decision;
+mod finish;
+mod launch;
+mod mail;
+mod ready;
+mod slot_numbers;
+mod start_failures;
+mod steps;
+mod suspend;
+mod usage;

@@ -1,0 +1,174 @@
+//! All that is known of some jobs, and why they wait.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use model::api::{Caller, DetailQuery, Details, JobDetail};
+use model::exec::Delay;
+use model::job::{Condition, Job, Predecessor};
+use model::reason::{Fit, HoldReason, Stuck, Waiting};
+use model::{JobId, Name, Timestamp};
+use scheduler::{ClassKey, Listing};
+
+use crate::cluster::Cluster;
+
+/// How many tasks in error, and how many predecessors, the reasons of one job spell out.
+const MAX_LISTED_REASONS: usize = 100;
+/// Finding a job's place among the waiting ones costs a walk along them. After so many, equal jobs share a fit.
+const MAX_EXPLAINED_JOBS: usize = 100;
+
+/// The fits that one request has worked out so far.
+#[derive(Default)]
+struct KnownFits {
+    by_class: HashMap<ClassKey, Fit>,
+    explained_jobs: usize,
+}
+
+impl Cluster {
+    pub(crate) fn details(&mut self, query: &DetailQuery, caller: &Caller) -> Details {
+        let mut details = Details { now: self.now, ..Details::default() };
+        let mut listing = self.begin_listing();
+        let mut fits = KnownFits::default();
+        for selected in self.select(&query.selection, &Name::new_static("*")) {
+            let job = match selected.and_then(|(id, _)| self.jobs.require(id).cloned()) {
+                Ok(job) => job,
+                Err(refusal) => {
+                    details.missing.push(refusal);
+                    continue;
+                }
+            };
+            let mut detail = self.detail(job.clone(), caller, &mut listing);
+            if query.reasons {
+                detail.silent_hosts = self.silent_hosts_of(job.id);
+                detail.delays = self.delays_of(job.id);
+                if !job.waiting.is_empty() {
+                    detail.waiting = Some(Box::new(self.why_waiting(&job, &mut fits)));
+                }
+            }
+            details.jobs.push(detail);
+        }
+        details
+    }
+
+    fn detail(&self, job: Arc<Job>, caller: &Caller, listing: &mut Listing) -> JobDetail {
+        let by_task = Predecessor::whole(job.id, Condition::TaskEnded);
+        let waits_by_task = |id: &JobId| self.jobs.get(*id).is_some_and(|other| other.predecessors.contains(&by_task));
+        let (task_successors, successors) = self.successors.of(job.id).into_iter().partition(waits_by_task);
+        JobDetail {
+            private: self.may_read(caller, &job),
+            view: self.view(job, listing, true),
+            successors,
+            task_successors,
+            payload: None,
+            waiting: None,
+            silent_hosts: Vec::new(),
+            delays: Vec::new(),
+        }
+    }
+
+    fn may_read(&self, caller: &Caller, job: &Job) -> bool {
+        if self.rights(caller).reader().may_read(job) {
+            return true;
+        }
+        // A host that runs a job has been sent its payload anyway.
+        job.owner.is_same_account(&caller.owner)
+            && self.runs.of_job(job.id).any(|run| run.allocation.slots_on(&caller.host) > 0)
+    }
+
+    /// With when each was last heard.
+    fn silent_hosts_of(&self, job: JobId) -> Vec<(Name, Option<Timestamp>)> {
+        let parts = self.runs.of_job(job).flat_map(|run| &run.allocation.parts);
+        let silent: BTreeSet<&Name> =
+            parts.map(|part| &part.instance.host).filter(|host| !self.is_connected(host)).collect();
+        let last_heard = |host| self.scheduler.host(host).and_then(|input| input.last_heard);
+        silent.into_iter().map(|host| (host.clone(), last_heard(host))).collect()
+    }
+
+    /// The hooks that hold up a job's running tasks, as their hosts last reported.
+    fn delays_of(&self, job: JobId) -> Vec<Delay> {
+        let hosts: BTreeSet<&Name> = self.runs.of_job(job).map(|run| &run.allocation.master().host).collect();
+        let mut delays = Vec::new();
+        for host in hosts {
+            let Some(input) = self.scheduler.host(host) else { continue };
+            for delay in &input.load.delays {
+                if delay.step.attempt.job == job && self.runs.awaiting(host, delay.step).is_some() {
+                    delays.push(delay.clone());
+                }
+            }
+        }
+        delays
+    }
+
+    fn why_waiting(&mut self, job: &Job, fits: &mut KnownFits) -> Waiting {
+        let key = self.class_key(job);
+        let mut waiting = match fits.by_class.get(&key) {
+            Some(fit) if fits.explained_jobs >= MAX_EXPLAINED_JOBS => {
+                Waiting { fit: fit.clone(), ..Waiting::default() }
+            }
+            _ => {
+                let waiting = self.scheduler.explain(job.id, &key, job.submitted);
+                fits.explained_jobs += 1;
+                fits.by_class.insert(key, waiting.fit.clone());
+                waiting
+            }
+        };
+        waiting.hold_reasons = self.hold_reasons(job);
+        let holds_all =
+            |reason: &HoldReason| matches!(reason, HoldReason::StartTime(_) | HoldReason::RunningTasks { .. });
+        if job.ready().is_empty() || waiting.hold_reasons.iter().any(holds_all) {
+            // It is not among the ready jobs, so it has no place there.
+            waiting.forecast = None;
+            waiting.ahead = 0;
+            waiting.first_ahead.clear();
+        }
+        waiting
+    }
+
+    fn hold_reasons(&self, job: &Job) -> Vec<HoldReason> {
+        let mut reasons = Vec::new();
+        for (&task, message) in job.errors.iter().take(MAX_LISTED_REASONS) {
+            reasons.push(HoldReason::Error { task, message: message.clone() });
+        }
+        for (tasks, state) in job.waiting_groups() {
+            if state.holds.any() {
+                let by_restore = !tasks.intersection(&job.holds.restore).is_empty();
+                reasons.push(HoldReason::Held { tasks, kinds: state.holds, by_restore });
+            }
+        }
+        let holds_it_back = |wait: &&Predecessor| wait.condition != Condition::TaskEnded || !job.blocked.is_empty();
+        for wait in job.predecessors.iter().filter(holds_it_back).take(MAX_LISTED_REASONS) {
+            reasons.push(HoldReason::Predecessor {
+                job: wait.job,
+                name: self.jobs.get(wait.job).map(|other| other.spec.name.clone()).unwrap_or_default(),
+                condition: wait.condition,
+                stuck_on: self.find_upstream(vec![wait.job], why_stuck),
+            });
+        }
+        if job.spec.unnamed_predecessors > 0 {
+            reasons.push(HoldReason::UnnamedPredecessors(job.spec.unnamed_predecessors));
+        }
+        if let Some(time) = job.spec.start_after.filter(|&time| time > self.now) {
+            reasons.push(HoldReason::StartTime(time));
+        } else if let Some(until) = self.timers.retry_pauses(job.id).map(|(_, until)| until).min() {
+            reasons.push(HoldReason::RetryPause(until));
+        }
+        if let Some((setting, limit)) = self.task_limit(job)
+            && self.runs.count_of(job.id) >= limit
+        {
+            reasons.push(HoldReason::RunningTasks { setting: setting.into(), limit });
+        }
+        reasons
+    }
+}
+
+/// Why a job will not start until someone acts.
+fn why_stuck(job: &Job) -> Option<Stuck> {
+    if !job.errors.is_empty() {
+        Some(Stuck::InError)
+    } else if !job.holds.any().intersection(&job.waiting).is_empty() {
+        Some(Stuck::Held)
+    } else {
+        None
+    }
+}

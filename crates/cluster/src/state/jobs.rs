@@ -1,0 +1,238 @@
+//! The jobs in the queue. Changing one through here marks it to be stored, and to be shown to the scheduler again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::sync::Arc;
+
+use model::api::{JobKey, Refusal, StateCounts};
+use model::change::Change;
+use model::job::{Job, Owner, Run};
+use model::pattern::{any_matches, is_literal};
+use model::{JobId, Name, TaskId};
+
+use super::interner::Interner;
+use crate::boundary::Batch;
+
+/// Tasks by state, and the jobs that have any.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub jobs: StateCounts,
+    pub tasks: StateCounts,
+}
+
+impl Tally {
+    /// Adds the tasks of one job.
+    pub fn add(&mut self, tasks: StateCounts) {
+        self.jobs = self.jobs.plus(tasks.at_most_one());
+        self.tasks = self.tasks.plus(tasks);
+    }
+
+    fn remove(&mut self, tasks: StateCounts) {
+        self.jobs = self.jobs.minus(tasks.at_most_one());
+        self.tasks = self.tasks.minus(tasks);
+    }
+}
+
+#[derive(Default)]
+pub struct Jobs {
+    all: BTreeMap<JobId, Arc<Job>>,
+    by_user: BTreeMap<Name, BTreeSet<JobId>>,
+    owners: Interner<Owner>,
+    /// Those that this batch has changed, and whether the store must know.
+    changed: BTreeMap<JobId, bool>,
+    /// The waiting tasks of all but the changed jobs, which may change again.
+    tally: Tally,
+    /// Those whose ready tasks may not be what the scheduler was last told.
+    to_schedule: BTreeSet<JobId>,
+    /// Those that may have no task left.
+    to_close: BTreeSet<JobId>,
+}
+
+impl Jobs {
+    /// Each job is visited once, and each index is built whole, since there may be millions.
+    pub fn restore(mut stored: Vec<Arc<Job>>, runs: &[Arc<Run>]) -> Self {
+        let mut running: Vec<(JobId, TaskId)> = runs.iter().map(|run| run.key()).collect();
+        running.sort_unstable();
+        let mut jobs = Self::default();
+        let mut by_user = foldhash::HashMap::<Name, Vec<JobId>>::default();
+        let mut ids = Vec::with_capacity(stored.len());
+        let mut waiting = Vec::with_capacity(stored.len());
+        for job in stored.iter_mut().map(Arc::make_mut) {
+            job.owner = jobs.owners.intern(job.owner.clone(), |_| ());
+            // Starting a task does not store its job anew.
+            let first = running.partition_point(|&(id, _)| id < job.id);
+            for &(_, task) in running[first..].iter().take_while(|&&(id, _)| id == job.id) {
+                job.waiting.remove(task);
+            }
+            by_user.entry(job.owner.user.clone()).or_default().push(job.id);
+            jobs.tally.add(StateCounts::of_waiting(job));
+            ids.push(job.id);
+            if !job.waiting.is_empty() {
+                waiting.push(job.id);
+            }
+        }
+        jobs.all = ids.into_iter().zip(stored).collect();
+        jobs.by_user = by_user.into_iter().map(|(user, ids)| (user, BTreeSet::from_iter(ids))).collect();
+        jobs.to_schedule = BTreeSet::from_iter(waiting);
+        jobs
+    }
+
+    pub fn get(&self, id: JobId) -> Option<&Arc<Job>> {
+        self.all.get(&id)
+    }
+
+    pub fn require(&self, id: JobId) -> Result<&Arc<Job>, Refusal> {
+        self.get(id).ok_or(Refusal::NoSuchJob(JobKey::Id(id)))
+    }
+
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Job>> {
+        self.all.values()
+    }
+
+    pub fn count_of(&self, user: &str) -> usize {
+        self.by_user.get(user).map_or(0, BTreeSet::len)
+    }
+
+    /// One user's jobs, by id.
+    pub fn of_user(&self, user: &str) -> impl Iterator<Item = &Arc<Job>> {
+        self.by_user.get(user).into_iter().flatten().filter_map(|id| self.all.get(id))
+    }
+
+    /// The jobs of the users that any of the names or patterns match, by id.
+    pub fn of_users(&self, patterns: &[Name]) -> Vec<&Arc<Job>> {
+        self.of_users_above(patterns, JobId(0), usize::MAX)
+    }
+
+    /// The first `most` of those whose id is above `above`.
+    pub fn of_users_above(&self, patterns: &[Name], above: JobId, most: usize) -> Vec<&Arc<Job>> {
+        let range = (Bound::Excluded(above), Bound::Unbounded);
+        if patterns.iter().any(|pattern| pattern == "*") {
+            return self.all.range(range).map(|(_, job)| job).take(most).collect();
+        }
+        let users = match patterns {
+            [user] if is_literal(user) => self.by_user.range::<Name, _>(user..=user),
+            _ => self.by_user.range::<Name, _>(..),
+        };
+        let mut ids: Vec<JobId> = Vec::new();
+        for (user, own) in users {
+            if any_matches(patterns, user) {
+                ids.extend(own.range(range).take(most));
+            }
+        }
+        ids.sort();
+        ids.iter().take(most).filter_map(|id| self.all.get(id)).collect()
+    }
+
+    /// Those with an id below `before`, the highest first.
+    pub fn newest(&self, before: JobId) -> impl Iterator<Item = &Arc<Job>> {
+        self.all.range(..before).rev().map(|(_, job)| job)
+    }
+
+    pub fn newest_of(&self, user: &str, before: JobId) -> impl Iterator<Item = &Arc<Job>> {
+        let ids = self.by_user.get(user).into_iter().flat_map(move |ids| ids.range(..before).rev());
+        ids.filter_map(|id| self.all.get(id))
+    }
+
+    /// A user's primary group, if they have had a job lately.
+    pub fn group_of(&self, user: &str) -> Option<&Name> {
+        self.owners.values().filter(|owner| owner.user == user).map(|owner| &owner.group).min()
+    }
+
+    /// Of the waiting tasks.
+    pub fn tally(&self) -> Tally {
+        let mut tally = self.tally;
+        for job in self.changed.keys().filter_map(|id| self.all.get(id)) {
+            tally.add(StateCounts::of_waiting(job));
+        }
+        tally
+    }
+
+    pub fn intern_owner(&mut self, owner: &Owner) -> Arc<Owner> {
+        self.owners.intern(Arc::new(owner.clone()), |_| ())
+    }
+
+    pub fn add(&mut self, job: Job) {
+        self.by_user.entry(job.owner.user.clone()).or_default().insert(job.id);
+        self.to_schedule.insert(job.id);
+        self.changed.insert(job.id, true);
+        self.all.insert(job.id, Arc::new(job));
+    }
+
+    pub fn edit(&mut self, id: JobId) -> Option<&mut Job> {
+        let job = self.all.get_mut(&id)?;
+        if self.changed.insert(id, true).is_none() {
+            self.tally.remove(StateCounts::of_waiting(job));
+        }
+        self.to_schedule.insert(id);
+        Some(Arc::make_mut(job))
+    }
+
+    /// Neither the scheduler nor the store need be told: the one has placed the task, and the other gets its run.
+    pub fn start_task(&mut self, id: JobId, task: TaskId) -> Option<&Job> {
+        let job = self.all.get_mut(&id)?;
+        self.changed.entry(id).or_insert_with(|| {
+            self.tally.remove(StateCounts::of_waiting(job));
+            false
+        });
+        Arc::make_mut(job).waiting.remove(task);
+        Some(job)
+    }
+
+    pub fn remove(&mut self, id: JobId) -> Option<Arc<Job>> {
+        let job = self.all.remove(&id)?;
+        if !self.changed.contains_key(&id) {
+            self.tally.remove(StateCounts::of_waiting(&job));
+        }
+        let own = self.by_user.get_mut(&job.owner.user)?;
+        own.remove(&id);
+        if own.is_empty() {
+            self.by_user.remove(&job.owner.user);
+        }
+        Some(job)
+    }
+
+    /// The job is unchanged, but other tasks of it may be ready, or be so in another class.
+    pub fn reschedule(&mut self, id: JobId) {
+        self.to_schedule.insert(id);
+    }
+
+    pub fn reschedule_where(&mut self, is_chosen: impl Fn(&Job) -> bool) {
+        self.to_schedule.extend(self.all.values().filter(|job| is_chosen(job)).map(|job| job.id));
+    }
+
+    pub fn reschedule_user(&mut self, user: &str) {
+        self.to_schedule.extend(self.by_user.get(user).into_iter().flatten());
+    }
+
+    pub fn any_needs_scheduling(&self) -> bool {
+        !self.to_schedule.is_empty()
+    }
+
+    pub fn take_those_to_schedule(&mut self) -> BTreeSet<JobId> {
+        std::mem::take(&mut self.to_schedule)
+    }
+
+    /// Some of the job's tasks are over, and they may have been its last.
+    pub fn may_be_over(&mut self, id: JobId) {
+        self.to_close.insert(id);
+    }
+
+    pub fn next_that_may_be_over(&mut self) -> Option<JobId> {
+        self.to_close.pop_first()
+    }
+
+    /// Stores each changed job once, however often the batch has changed it.
+    pub fn store_changed(&mut self, batch: &mut Batch) {
+        for (id, is_unsaved) in std::mem::take(&mut self.changed) {
+            let Some(job) = self.all.get(&id) else { continue };
+            self.tally.add(StateCounts::of_waiting(job));
+            if is_unsaved {
+                batch.store(Change::Job(job.clone()));
+            }
+        }
+    }
+}

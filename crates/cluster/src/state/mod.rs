@@ -1,0 +1,18 @@
+//! The parts that own the cluster's state. Each keeps its own indexes right, and stores its own changes.
+
+pub mod credentials;
+pub mod figures;
+pub mod finished;
+pub mod inquiries;
+mod interner;
+pub mod jobs;
+pub mod listings;
+pub mod queue_faults;
+pub mod requests;
+pub mod runs;
+pub mod submit_records;
+pub mod successors;
+pub mod timers;
+pub mod tokens;
+pub mod unknown_accounts;
+pub mod watchers;

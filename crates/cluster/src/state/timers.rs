@@ -1,0 +1,103 @@
+//! What is due at a time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use model::job::Owner;
+use model::{JobId, Name, QueueInstance, ReservationId, Span, TaskId, Timestamp};
+use scheduler::TaskKey;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    StartTime(JobId),
+    /// A task's pause between two attempts is over.
+    RetryPause(TaskKey),
+    ReservationEnds(ReservationId),
+    /// A job may go again to a host on which it could not be started.
+    AvoidedByJob(JobId),
+    /// An account's jobs may go again to a host that did not know it.
+    AvoidedByAccount(Arc<Owner>),
+    /// A queue instance in error is tried again.
+    RetryQueue(QueueInstance),
+    /// A host has been silent for `max_unheard`.
+    Unheard(Name),
+    RescheduleUnknown(Name),
+    /// After a restart, the hosts of a run's last steps have had their time to call.
+    LostSteps(TaskKey),
+    SuspendInterval(QueueInstance),
+    SaveShareUsage,
+    ExpireUsers,
+    Inquiry(u64),
+}
+
+impl Timer {
+    /// Whether it stands for a length of time, and not for a time of day.
+    pub fn is_relative(&self) -> bool {
+        !matches!(self, Self::StartTime(_) | Self::ReservationEnds(_))
+    }
+
+    pub fn waits_for_a_host(&self) -> bool {
+        matches!(self, Self::Unheard(_) | Self::RescheduleUnknown(_) | Self::LostSteps(_) | Self::Inquiry(_))
+    }
+}
+
+/// Each timer is set for one time at most.
+#[derive(Default)]
+pub struct Timers {
+    due: BTreeMap<Timer, Timestamp>,
+    order: BTreeSet<(Timestamp, Timer)>,
+}
+
+impl Timers {
+    pub fn set(&mut self, timer: Timer, time: Timestamp) {
+        self.cancel(&timer);
+        self.due.insert(timer.clone(), time);
+        self.order.insert((time, timer));
+    }
+
+    pub fn cancel(&mut self, timer: &Timer) {
+        if let Some(time) = self.due.remove(timer) {
+            self.order.remove(&(time, timer.clone()));
+        }
+    }
+
+    pub fn is_set(&self, timer: &Timer) -> bool {
+        self.due.contains_key(timer)
+    }
+
+    /// Whether some host has been silent for less than `max_unheard`, and so may be back soon.
+    pub fn any_host_is_awaited(&self) -> bool {
+        matches!(self.due.range(Timer::Unheard(Name::default())..).next(), Some((Timer::Unheard(_), _)))
+    }
+
+    /// The tasks of a job that pause between two attempts, and until when.
+    pub fn retry_pauses(&self, job: JobId) -> impl Iterator<Item = (TaskId, Timestamp)> {
+        let timers = self.due.range(Timer::RetryPause((job, 0))..=Timer::RetryPause((job, TaskId::MAX)));
+        timers.filter_map(|(timer, &until)| match timer {
+            Timer::RetryPause((_, task)) => Some((*task, until)),
+            _ => None,
+        })
+    }
+
+    /// Moves the chosen timers, forward or back.
+    pub fn shift(&mut self, by: Span, is_chosen: impl Fn(&Timer) -> bool) {
+        for (timer, time) in self.due.clone() {
+            if is_chosen(&timer) {
+                self.set(timer, time + by);
+            }
+        }
+    }
+
+    pub fn next(&self) -> Option<Timestamp> {
+        self.order.first().map(|(time, _)| *time)
+    }
+
+    pub fn pop_due(&mut self, now: Timestamp) -> Option<Timer> {
+        if self.next()? > now {
+            return None;
+        }
+        let (_, timer) = self.order.pop_first()?;
+        self.due.remove(&timer);
+        Some(timer)
+    }
+}

@@ -1,0 +1,150 @@
+//! Why idle slots are idle: in full for one host, and within a budget for the whole cluster.
+
+use std::cmp::Reverse;
+
+use model::api::{HostUse, IdleReason, QueueCondition};
+use model::reason::{HostReason, IdleSlots, InsufficientResource, JobReason, Origin, PassedOver, PassedOverReason};
+
+use crate::ids::{ClassId, InstanceId};
+use crate::place::matcher::Scenario;
+use crate::scheduler::Scheduler;
+
+/// About how many times a job is tried against a queue instance. Beyond it, the jobs of highest rank speak for all.
+const MAX_TRIALS: usize = 20_000;
+
+impl Scheduler {
+    /// For each queue instance of a host, why its free slots are free. Nothing if the host is unknown.
+    pub fn idle_slots_of(&mut self, host: &str) -> Option<Vec<IdleSlots>> {
+        let mut found = Vec::new();
+        for &id in &self.site.hosts[self.site.host_id(host)?].instances {
+            let instance = &self.site.instances[id];
+            let slots = self.pools[instance.slots].capacity.to_u64() as u32;
+            let free = self.state().free_slots(id) as u32;
+            found.push((id, IdleSlots { instance: instance.name.clone(), slots, free, passed_over: Vec::new() }));
+        }
+        self.for_each_class_in_order(usize::MAX, |scheduler, class| {
+            for (id, idle) in &mut found {
+                if idle.free > 0
+                    && let Some(why) = scheduler.why_passed_over(class, *id)
+                {
+                    let jobs = scheduler.classes[class].jobs();
+                    if let Some(known) = idle.passed_over.iter_mut().find(|known| known.why == why) {
+                        known.jobs += jobs.len() as u64;
+                    } else if let Some(&example) = jobs.keys().next() {
+                        idle.passed_over.push(PassedOver { jobs: jobs.len() as u64, example, why });
+                    }
+                }
+            }
+        });
+        Some(found.into_iter().map(|(_, idle)| idle).collect())
+    }
+
+    /// Visits the first `count` classes by rank, each beside the backfill reservations of those before it.
+    fn for_each_class_in_order(&mut self, count: usize, mut visit: impl FnMut(&mut Self, ClassId)) {
+        let scale = self.normalisation();
+        let mut queue = self.ranker().priority_queue(&scale, &self.classes);
+        let mut budget = self.clear_reservations();
+        for _ in 0..count {
+            let Some((_, class)) = queue.pop() else { break };
+            visit(self, class);
+            budget.add_blocked(class);
+            self.reserve_for_blocked(&mut budget, None);
+        }
+        self.clear_reservations();
+    }
+
+    fn why_passed_over(&mut self, class: ClassId, id: InstanceId) -> Option<PassedOverReason> {
+        let request = self.classes[class].request.clone();
+        let mut matcher = self.matcher(Scenario::Now);
+        let here = matcher.host_reason(&request, id).map(PassedOverReason::Here);
+        let could_take_a_part = !request.stays_on_one_host() && request.check_eligible(matcher.site, id).is_ok() && {
+            let pe = matcher.choice_for(&request, id).and_then(|choice| choice.pe);
+            matcher.probe(&request, pe, id, request.slots_per_rank()).slots > 0
+        };
+        if here.is_some() && !could_take_a_part {
+            return here;
+        }
+        let everywhere = self.job_reason(class).or_else(|| self.fit_of(&request, Scenario::Now).job_reason);
+        everywhere.map(PassedOverReason::Everywhere).or(here)
+    }
+
+    /// Each host's slots, with a reason for every one that is idle.
+    pub fn host_uses(&mut self) -> Vec<HostUse> {
+        let reasons = self.idle_reasons();
+        let state = self.state();
+        let mut uses = Vec::with_capacity(self.site.hosts.len());
+        for id in self.site.host_ids() {
+            let host = &self.site.hosts[id];
+            let (slots, used) = state.slots_of(id);
+            let connected = self.host(&host.name).is_some_and(|input| input.connected);
+            let mut host_use = HostUse { name: host.name.clone(), connected, slots, used, ..HostUse::default() };
+            // Where queues share the host's slots, an open one speaks for them before a closed one.
+            let mut instances = host.instances.clone();
+            instances.sort_by_key(|&id| (reasons[id] >= IdleReason::LoadAlarm, Reverse(reasons[id])));
+            let mut unexplained = slots - used;
+            for id in instances {
+                let idle = state.free_slots(id).min(unexplained);
+                if idle > 0 {
+                    *host_use.idle.entry(reasons[id]).or_default() += idle;
+                    unexplained -= idle;
+                }
+            }
+            uses.push(host_use);
+        }
+        uses
+    }
+
+    /// By instance.
+    fn idle_reasons(&mut self) -> Vec<IdleReason> {
+        let mut reasons = Vec::with_capacity(self.site.instances.len());
+        let mut open = Vec::new();
+        for id in self.site.instance_ids() {
+            let closed = self.availability.instance(id).conditions.iter().map(of_condition).max();
+            reasons.push(closed.unwrap_or(IdleReason::NoDemand));
+            if closed.is_none() && self.state().free_slots(id) > 0 {
+                open.push(id);
+            }
+        }
+        if open.is_empty() {
+            return reasons;
+        }
+        self.for_each_class_in_order(MAX_TRIALS.div_ceil(open.len()), |scheduler, class| {
+            let as_a_whole = match scheduler.job_reason(class) {
+                None => IdleReason::Gathering,
+                Some(JobReason::UserJobLimit { .. }) => IdleReason::Quota,
+                Some(_) => IdleReason::Unsuited,
+            };
+            let (mut matcher, classes, _) = scheduler.split(Scenario::Now);
+            for &id in &open {
+                let here = matcher.host_reason(&classes[class].request, id);
+                reasons[id] = reasons[id].max(here.as_ref().map_or(as_a_whole, of_host_reason));
+            }
+        });
+        reasons
+    }
+}
+
+fn of_condition(condition: &QueueCondition) -> IdleReason {
+    match condition {
+        QueueCondition::Unknown => IdleReason::HostDown,
+        QueueCondition::LoadAlarm(_) | QueueCondition::SuspendAlarm(_) => IdleReason::LoadAlarm,
+        QueueCondition::Error(_) | QueueCondition::Ambiguous(_) => IdleReason::QueueError,
+        _ => IdleReason::Closed,
+    }
+}
+
+fn of_host_reason(reason: &HostReason) -> IdleReason {
+    match reason {
+        HostReason::Consumable(InsufficientResource { complex, wanted, capacity, set_by, .. }) => match set_by {
+            Origin::Quota { .. } => IdleReason::Quota,
+            _ if wanted > capacity => IdleReason::Unsuited,
+            Origin::Queue(_) | Origin::Host(_) if complex == "slots" => IdleReason::Gathering,
+            _ => IdleReason::Resources,
+        },
+        HostReason::Exclusive { .. } | HostReason::SensorFailed { .. } => IdleReason::Resources,
+        HostReason::Reserved { .. } | HostReason::CalendarCloses { .. } => IdleReason::Reserved,
+        HostReason::Unavailable(condition) => of_condition(condition),
+        HostReason::LoadAlarm(_) => IdleReason::LoadAlarm,
+        _ => IdleReason::Unsuited,
+    }
+}

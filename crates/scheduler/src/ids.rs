@@ -1,0 +1,32 @@
+//! Positions in the scheduler's tables. Each indexes a `Vec`, and is good until the site is compiled again.
+
+macro_rules! ids {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) struct $name(pub usize);
+
+        impl<T> std::ops::Index<$name> for Vec<T> {
+            type Output = T;
+
+            fn index(&self, id: $name) -> &T {
+                &self[id.0]
+            }
+        }
+
+        impl<T> std::ops::IndexMut<$name> for Vec<T> {
+            fn index_mut(&mut self, id: $name) -> &mut T {
+                &mut self[id.0]
+            }
+        }
+    )*};
+}
+
+ids!(ComplexId, HostId, InstanceId, PeId, PoolId, ClassId, FootprintId, EntityId, AccountId);
+
+/// A quota rule, by the position of its set and its own.
+pub(crate) type RuleId = (usize, usize);
+
+/// Looks a complex up in a short list.
+pub(crate) fn value_of<T>(values: &[(ComplexId, T)], complex: ComplexId) -> Option<&T> {
+    values.iter().find(|(id, _)| *id == complex).map(|(_, value)| value)
+}

@@ -1,0 +1,18 @@
+//! Finding room for one task. Placements and reasons both come from here.
+//!
+//! [`eligibility`] says where a request may go at all. A [`search`] lays its slots over those hosts, and asks the
+//! [`matcher`] how many each queue instance can give.
+
+mod assignment;
+mod binding;
+mod charge;
+pub(crate) mod eligibility;
+pub(crate) mod filter;
+pub(crate) mod matcher;
+mod preference;
+mod prefilter;
+mod quota;
+pub(crate) mod search;
+mod size_limits;
+pub(crate) mod tentative;
+mod units;

@@ -1,0 +1,157 @@
+//! Resource quotas: which rule covers a slot, and the pool that it is debited from.
+
+use model::api::QuotaScope;
+use model::config::QuotaFilter;
+use model::pattern::wildcard;
+use model::reason::{HostReason, Origin};
+use model::{Amount, Name, Value};
+use smallvec::SmallVec;
+
+use super::matcher::Matcher;
+use crate::ids::{ComplexId, HostId, InstanceId, PeId, PoolId, RuleId, value_of};
+use crate::pools::table::QuotaKey;
+use crate::request::CompiledRequest;
+use crate::site::quota::{CompiledRule, QuotaAmount, passes};
+
+impl<'a> Matcher<'a> {
+    fn rule(&self, (set, rule): RuleId) -> &'a CompiledRule {
+        &self.site.quota_sets[set].rules[rule]
+    }
+
+    /// The rule of each set that covers a slot on `instance`. With no instance, those that cover it wherever it lies.
+    pub(super) fn quota_rules(
+        &self,
+        request: &CompiledRequest,
+        pe: Option<PeId>,
+        instance: Option<InstanceId>,
+    ) -> SmallVec<[RuleId; 4]> {
+        let mut covering = SmallVec::new();
+        if request.key.request.reservation.is_some() {
+            return covering;
+        }
+        let is_its_pe = |entry: &str| pe.is_some_and(|pe| wildcard(entry, self.site.pe_name(pe)));
+        for (set, positions) in request.quota_rules.iter().enumerate() {
+            for &position in positions {
+                let CompiledRule { rule, instances, .. } = self.rule((set, position));
+                if !passes(rule.pes.as_ref(), is_its_pe) || instance.is_some_and(|id| !instances.contains(id.0)) {
+                    continue;
+                }
+                if instance.is_some() || (rule.queues.is_none() && rule.hosts.is_none()) {
+                    covering.push((set, position));
+                }
+                break;
+            }
+        }
+        covering
+    }
+
+    /// The pool for this job's share of a rule's limit on `complex`, if the rule has one.
+    pub(super) fn quota_pool(
+        &mut self,
+        rule: RuleId,
+        complex: ComplexId,
+        request: &CompiledRequest,
+        pe: Option<PeId>,
+        instance: Option<InstanceId>,
+    ) -> Option<PoolId> {
+        let amount = value_of(&self.rule(rule).limits, complex)?;
+        let key = QuotaKey { rule, scope: self.quota_scope(rule, request, pe, instance), complex };
+        if let Some(&known) = self.pools.quotas.get(&key) {
+            return known;
+        }
+        let Some(Value::Number(capacity)) = self.quota_limit(rule, complex, instance) else {
+            self.pools.quotas.insert(key, None);
+            return None;
+        };
+        let pool = self.pools.add(complex, capacity, self.quota_origin(rule, &key.scope));
+        self.pools.quotas.insert(key, Some(pool));
+        if let (QuotaAmount::Formula(_), Some(instance)) = (amount, instance) {
+            let host = self.site.instances[instance].host;
+            self.pools.by_formula.entry(host).or_default().push((pool, rule, instance));
+        }
+        Some(pool)
+    }
+
+    /// A quota's formula is worked out from values that are there from a host's first report on.
+    pub fn evaluate_quota_formulas(&mut self, host: HostId) {
+        for (pool, rule, instance) in self.pools.by_formula.get(&host).cloned().unwrap_or_default() {
+            let limit = self.quota_limit(rule, self.pools[pool].complex, Some(instance));
+            self.pools[pool].capacity = limit.and_then(|limit| limit.number()).unwrap_or_default();
+        }
+    }
+
+    /// A quota on a resource that is not consumable caps what each job may ask for.
+    pub(super) fn check_fixed_quotas(
+        &self,
+        request: &CompiledRequest,
+        pe: Option<PeId>,
+        instance: InstanceId,
+    ) -> Result<(), HostReason> {
+        for rule in self.quota_rules(request, pe, Some(instance)) {
+            for constraint in &request.hard {
+                if !self.site.complexes[constraint.complex].is_consumable()
+                    && let Some(limit) = self.quota_limit(rule, constraint.complex, Some(instance))
+                {
+                    let origin = || self.quota_origin(rule, &self.quota_scope(rule, request, pe, Some(instance)));
+                    constraint.check(self.site, &limit, origin)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A formula that names a value which the host lacks allows nothing.
+    fn quota_limit(&self, rule: RuleId, complex: ComplexId, instance: Option<InstanceId>) -> Option<Value> {
+        let formula = match value_of(&self.rule(rule).limits, complex)? {
+            QuotaAmount::Fixed(value) => return Some(value.clone()),
+            QuotaAmount::Formula(formula) => formula,
+        };
+        let host = self.site.instances[instance?].host;
+        let layer = &self.site.hosts[host].layer;
+        let value = |name: &Name| {
+            let id = self.site.complex_id(name)?;
+            let amount = match layer.pool(id) {
+                Some(pool) => self.pools[pool].capacity,
+                None => layer.fixed(id).or(self.availability.host(host).load.get(id))?.number()?,
+            };
+            Some(amount.to_f64())
+        };
+        Some(Value::Number(formula.evaluate(value).map_or(Amount::ZERO, Amount::from_f64)))
+    }
+
+    /// Whose share of a rule this is.
+    fn quota_scope(
+        &self,
+        id: RuleId,
+        request: &CompiledRequest,
+        pe: Option<PeId>,
+        instance: Option<InstanceId>,
+    ) -> QuotaScope {
+        let rule = &self.rule(id).rule;
+        let own = |filter: &Option<QuotaFilter>, member: Option<&Name>| match filter {
+            Some(QuotaFilter { each: true, .. }) => member.cloned(),
+            _ => None,
+        };
+        let place = instance.map(|instance| &self.site.instances[instance].name);
+        QuotaScope {
+            user: own(&rule.users, Some(&request.key.owner.user)),
+            project: own(&rule.projects, request.key.request.project.as_ref()),
+            pe: own(&rule.pes, pe.map(|pe| self.site.pe_name(pe))),
+            queue: own(&rule.queues, place.map(|place| &place.queue)),
+            host: own(&rule.hosts, place.map(|place| &place.host)),
+        }
+    }
+
+    fn quota_origin(&self, id: RuleId, scope: &QuotaScope) -> Origin {
+        let QuotaScope { user, project, pe, queue, host } = scope;
+        let mut words = Vec::new();
+        for (word, member) in [("users", user), ("projects", project), ("pes", pe), ("queues", queue), ("hosts", host)]
+        {
+            if let Some(member) = member {
+                words.push(format!("{word} {member}"));
+            }
+        }
+        let set = self.site.quota_sets[id.0].name.clone();
+        Origin::Quota { set, rule: self.rule(id).label.clone(), scope: words.join(" ").into() }
+    }
+}

@@ -1,0 +1,220 @@
+//! Priority, as sge_priority(5) has it: a weighted sum of POSIX priority, urgency and tickets.
+//!
+//! Tickets belong to users, projects and departments. The next slot of one gets its tickets divided by the slots that it
+//! would then hold, which shares slots out in proportion without ranking every job.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use fixedbitset::FixedBitSet;
+use model::config::{Policy, SchedulerConfig};
+use model::{JobId, Timestamp};
+
+use super::class::Class;
+use super::classes::Classes;
+use super::entities::EntityKind;
+use super::priority::Priorities;
+use crate::ids::ClassId;
+
+/// Priorities that differ by less than this are equal.
+pub(super) const PRECISION: f64 = 1e-12;
+
+/// A job's place in the order of priority. The greater goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rank {
+    priority: i64,
+    /// Set by the short-first policy.
+    shortness: i64,
+    age: Reverse<JobId>,
+}
+
+/// The extremes and totals against which the terms of a priority are normalised.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Normalisation {
+    /// Of the users, projects and departments that have jobs, by [`EntityKind`].
+    functional_shares: [f64; 3],
+    job_shares: f64,
+    urgency: (f64, f64),
+    most_tickets: f64,
+    pub(super) all_tickets: f64,
+    short_first: bool,
+}
+
+pub(super) struct Urgency {
+    pub resources: f64,
+    pub waiting: f64,
+    pub deadline: f64,
+}
+
+pub(super) struct Tickets {
+    pub overriding: f64,
+    pub functional: f64,
+    pub share_tree: f64,
+}
+
+/// The terms of a priority, each from 0 to 1.
+pub(super) struct Terms {
+    pub posix: f64,
+    pub urgency: f64,
+    pub tickets: f64,
+}
+
+impl Urgency {
+    fn total(&self) -> f64 {
+        self.resources + self.waiting + self.deadline
+    }
+}
+
+impl Tickets {
+    pub fn total(&self) -> f64 {
+        self.overriding + self.functional + self.share_tree
+    }
+}
+
+/// Works priorities out at one instant.
+#[derive(Clone, Copy)]
+pub(crate) struct Ranker<'a> {
+    pub priorities: &'a Priorities,
+    pub config: &'a SchedulerConfig,
+    pub now: Timestamp,
+}
+
+impl Ranker<'_> {
+    pub fn normalisation(&self, classes: &Classes) -> Normalisation {
+        let mut scale = Normalisation { short_first: self.config.policy() == Policy::ShortFirst, ..Default::default() };
+        let mut counted = FixedBitSet::with_capacity(self.priorities.entities.count());
+        for class in classes.in_use() {
+            for id in class.factors.entities() {
+                if !counted.put(id.0) {
+                    let entity = self.priorities.entities.get(id);
+                    scale.functional_shares[entity.kind as usize] += entity.functional_shares;
+                }
+            }
+            let job_share = f64::from(class.request.key.request.job_share);
+            scale.job_shares += job_share * (class.jobs().len() + class.running) as f64;
+        }
+
+        scale.urgency = (f64::INFINITY, f64::NEG_INFINITY);
+        for class in classes.in_use() {
+            let oldest = class.jobs().first_key_value().map_or(self.now, |(_, ready)| ready.submitted);
+            let newest = class.jobs().last_key_value().map_or(self.now, |(_, ready)| ready.submitted);
+            scale.urgency.0 = scale.urgency.0.min(self.urgency(class, newest).total());
+            scale.urgency.1 = scale.urgency.1.max(self.urgency(class, oldest).total());
+            let tickets = self.tickets(&scale, class, u32::from(!class.jobs().is_empty())).total();
+            scale.most_tickets = scale.most_tickets.max(tickets);
+            scale.all_tickets += tickets * class.running.max(1) as f64;
+        }
+        scale
+    }
+
+    /// The classes that have jobs, with the one whose first job ranks highest on top.
+    pub fn priority_queue(&self, scale: &Normalisation, classes: &Classes) -> BinaryHeap<(Rank, ClassId)> {
+        classes.waiting().filter_map(|(id, class)| Some((self.first_rank(scale, class)?, id))).collect()
+    }
+
+    /// The rank of a class's first job.
+    pub fn first_rank(&self, scale: &Normalisation, class: &Class) -> Option<Rank> {
+        let (&job, ready) = class.jobs().first_key_value()?;
+        Some(self.rank(scale, class, job, ready.submitted, 0))
+    }
+
+    /// The rank of a waiting job that has `before` jobs of its class before it.
+    pub fn rank(&self, scale: &Normalisation, class: &Class, job: JobId, submitted: Timestamp, before: u32) -> Rank {
+        let config = self.config;
+        let weights = config.weight_priority.abs() + config.weight_urgency.abs() + config.weight_ticket.abs();
+        let priority = self.priority(&self.terms(scale, class, submitted, class.factors.slots_after(before)));
+        let mut shortness = 0;
+        if scale.short_first {
+            let waited = self.now - submitted;
+            shortness = self.priorities.run_times.shortness(&class.request, class.factors.account, waited, config);
+        }
+        Rank { priority: (priority / weights.max(PRECISION) / PRECISION).round() as i64, shortness, age: Reverse(job) }
+    }
+
+    pub(super) fn priority(&self, terms: &Terms) -> f64 {
+        let config = self.config;
+        config.weight_priority * terms.posix
+            + config.weight_urgency * terms.urgency
+            + config.weight_ticket * terms.tickets
+    }
+
+    /// For a task that comes `more` slots after those that are running.
+    pub(super) fn terms(&self, scale: &Normalisation, class: &Class, submitted: Timestamp, more: u32) -> Terms {
+        Terms {
+            posix: normalised(class.request.key.request.priority.into(), (-1024.0, 1024.0)),
+            urgency: normalised(self.urgency(class, submitted).total(), scale.urgency),
+            tickets: normalised(self.tickets(scale, class, more).total(), (0.0, scale.most_tickets)),
+        }
+    }
+
+    pub(super) fn urgency(&self, class: &Class, submitted: Timestamp) -> Urgency {
+        let deadline = match class.request.key.request.deadline {
+            Some(deadline) => self.config.weight_deadline / (deadline - self.now).seconds().max(1) as f64,
+            None => 0.0,
+        };
+        let waited = (self.now - submitted).seconds().max(0) as f64;
+        Urgency {
+            resources: class.factors.resource_urgency,
+            waiting: self.config.weight_waiting_time * waited,
+            deadline,
+        }
+    }
+
+    /// Of a task that comes `more` slots after those that are running.
+    pub(super) fn tickets(&self, scale: &Normalisation, class: &Class, more: u32) -> Tickets {
+        let config = self.config;
+        let request = &class.request.key.request;
+        let holders = |slots: u32, is_shared: bool| {
+            if is_shared { f64::from(slots.saturating_add(more).max(1)) } else { 1.0 }
+        };
+        let mut overriding = f64::from(request.override_tickets);
+        let mut functional = config.weight_job * fraction(request.job_share.into(), scale.job_shares);
+        for id in class.factors.entities() {
+            let entity = self.priorities.entities.get(id);
+            let part = fraction(entity.functional_shares, scale.functional_shares[entity.kind as usize]);
+            overriding += entity.override_tickets / holders(entity.slots, config.share_override_tickets);
+            functional += self.weight(entity.kind) * part / holders(entity.slots, config.share_functional_shares);
+        }
+        let weights = self.weights_in_play(scale);
+        let account = self.priorities.accounts.get(class.factors.account);
+        Tickets {
+            overriding,
+            functional: if weights > 0.0 {
+                f64::from(config.weight_tickets_functional) * functional / weights
+            } else {
+                0.0
+            },
+            share_tree: f64::from(config.weight_tickets_share) * account.entitlement / holders(account.slots, true),
+        }
+    }
+
+    fn weight(&self, kind: EntityKind) -> f64 {
+        match kind {
+            EntityKind::User => self.config.weight_user,
+            EntityKind::Project => self.config.weight_project,
+            EntityKind::Department => self.config.weight_department,
+        }
+    }
+
+    /// A kind in which nobody has shares leaves its weight to the others.
+    fn weights_in_play(&self, scale: &Normalisation) -> f64 {
+        let mut sum = 0.0;
+        for kind in [EntityKind::User, EntityKind::Project, EntityKind::Department] {
+            if scale.functional_shares[kind as usize] > 0.0 {
+                sum += self.weight(kind);
+            }
+        }
+        if scale.job_shares > 0.0 {
+            sum += self.config.weight_job;
+        }
+        sum
+    }
+}
+
+fn fraction(shares: f64, all: f64) -> f64 {
+    if shares > 0.0 { shares / all.max(shares) } else { 0.0 }
+}
+
+fn normalised(value: f64, (least, most): (f64, f64)) -> f64 {
+    if most > least { ((value - least) / (most - least)).clamp(0.0, 1.0) } else { 0.5 }
+}

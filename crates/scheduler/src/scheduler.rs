@@ -1,0 +1,382 @@
+//! The scheduler's parts, and the calls that change what it knows.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+use model::accounting::Usage;
+use model::api::ShareStanding;
+use model::change::{HostRecord, ShareUsage};
+use model::config::Config;
+use model::exec::Load;
+use model::job::{Allocation, Run};
+use model::reason::{Holder, Origin};
+use model::reservation::Reservation;
+use model::{JobId, Name, ReservationId, Span, Timestamp};
+
+use crate::backfill::reservations::BackfillReservations;
+use crate::hosts::availability::{Availability, DirtyHosts};
+use crate::hosts::state::SiteState;
+use crate::ids::ClassId;
+use crate::place::matcher::{Matcher, Scenario};
+use crate::pools::advance::AdvanceReservations;
+use crate::pools::pool::{Booking, Debit};
+use crate::pools::table::ResourcePools;
+use crate::queue::classes::Classes;
+use crate::queue::priority::Priorities;
+use crate::request::CompiledRequest;
+use crate::running::{ActiveAllocation, RunningTasks};
+use crate::site::input::HostInput;
+use crate::site::tables::Site;
+use crate::task::{ClassKey, ReadyTasks, TaskKey};
+
+/// Decides which waiting task starts where, and says why the others do not.
+///
+/// It does no I/O and reads no clock. It iterates in a fixed order and debits integers, so the same calls always lead to
+/// the same decisions.
+///
+/// # Calling it
+///
+/// 1. Begin each batch with [`set_time`](Self::set_time).
+/// 2. Tell it what has changed, in any order: [`configure`](Self::configure), [`update_host`](Self::update_host),
+///    [`report_load`](Self::report_load), [`set_ready`](Self::set_ready), [`withdraw`](Self::withdraw) and
+///    [`release`](Self::release). Each takes effect at once.
+/// 3. Call [`pass`](Self::pass). It debits each placement as it decides it, so the caller must start or release every one.
+/// 4. Come back at once while [`needs_pass`](Self::needs_pass) is true, and otherwise at
+///    [`next_change`](Self::next_change) at the latest.
+///
+/// Questions may be asked between any two calls. Those that only read take `&self`. Those that try placements out, such as
+/// [`explain`](Self::explain), take `&mut self` and change no decision.
+///
+/// It knows a task in two states:
+///
+/// ```text
+///            set_ready              pass, place_by_hand
+///  unknown ─────────────▶ ready ───────────────────────▶ running ◀── restore
+///     ▲  ◀─────────────                                     │
+///     │      withdraw                                       │ release
+///     └─────────────────────────────────────────────────────┘
+/// ```
+pub struct Scheduler {
+    pub(crate) now: Timestamp,
+    pub(crate) site: Site,
+    pub(crate) pools: ResourcePools,
+    pub(crate) availability: Availability,
+    pub(crate) classes: Classes,
+    pub(crate) priorities: Priorities,
+    pub(crate) running: RunningTasks,
+    pub(crate) advance: AdvanceReservations,
+    pub(crate) backfill: BackfillReservations,
+    /// Something has changed that might let a waiting task start. The hosts' own news is in `availability`.
+    pub(crate) needs_pass: bool,
+}
+
+impl Scheduler {
+    /// A scheduler with no waiting job. `zone` is the one in which calendars are read. Every host starts out unconnected.
+    pub fn new<'a>(
+        config: Arc<Config>,
+        zone: TimeZone,
+        now: Timestamp,
+        hosts: BTreeMap<Name, HostRecord>,
+        reservations: impl Iterator<Item = Arc<Reservation>>,
+        runs: impl Iterator<Item = (ClassKey, &'a Run)>,
+    ) -> Self {
+        let mut scheduler = Self {
+            now,
+            site: Site::default(),
+            pools: ResourcePools::default(),
+            availability: Availability::new(zone, hosts),
+            classes: Classes::default(),
+            priorities: Priorities::default(),
+            running: RunningTasks::default(),
+            advance: reservations.collect(),
+            backfill: BackfillReservations::default(),
+            needs_pass: true,
+        };
+        // Classes need a site. The running tasks are then debited all together, by compiling it once more.
+        scheduler.configure(config.clone());
+        for (key, run) in runs {
+            let class = scheduler.class(&key);
+            scheduler.classes[class].running += 1;
+            scheduler.running.insert(run.key(), ActiveAllocation::of(run, class, Vec::new()));
+        }
+        if !scheduler.running.is_empty() {
+            scheduler.configure(config);
+        }
+        scheduler
+    }
+
+    /// Compiles a new configuration, and debits what is running again.
+    pub fn configure(&mut self, config: Arc<Config>) {
+        self.backfill = BackfillReservations::default();
+        self.pools.clear();
+        self.site = Site::compile(config, self.availability.inputs(), self.running.instances(), &mut self.pools);
+        self.priorities.configure(&self.site.config);
+        self.classes.compile(&self.site, &mut self.priorities);
+        self.availability.reset(&self.site, self.now, self.advance.edges());
+        for request in self.classes.all_requests() {
+            self.availability.watch(request.resources());
+        }
+        self.book_advance_reservations();
+        self.debit_running_tasks();
+        self.availability.refresh_all(&self.site, &self.pools, self.now, true);
+        self.needs_pass = true;
+    }
+
+    /// Like [`Self::configure`], for a change that touches only user objects, which no placement depends on.
+    pub fn configure_users(&mut self, config: Arc<Config>) {
+        self.priorities.configure(&config);
+        self.site.config = config;
+        self.needs_pass = true;
+    }
+
+    pub(crate) fn compile_again(&mut self) {
+        self.configure(self.site.config.clone());
+    }
+
+    /// Moves the clock, and with it calendars, load adjustments and advance reservations.
+    pub fn set_time(&mut self, now: Timestamp) {
+        self.now = now;
+        self.needs_pass |= self.backfill.are_due_for_review(now);
+        if self.next_change().is_some_and(|due| due <= now) {
+            self.availability.follow_time(&self.site, &self.pools, now);
+        }
+    }
+
+    /// When the passing of time alone could next change a decision.
+    pub fn next_change(&self) -> Option<Timestamp> {
+        self.availability.next_change()
+    }
+
+    /// Whether a pass has anything to look at.
+    pub fn needs_pass(&self) -> bool {
+        self.needs_pass || self.availability.has_news()
+    }
+
+    /// How many times a queue instance has been tested for room. Tests guard the cost of scheduling with it.
+    pub fn work(&self) -> u64 {
+        self.pools.probes
+    }
+
+    /// What is known of one host.
+    pub fn host(&self, name: &str) -> Option<&HostInput> {
+        self.availability.inputs().get(name)
+    }
+
+    /// Every host of which anything is known.
+    pub fn hosts(&self) -> &BTreeMap<Name, HostInput> {
+        self.availability.inputs()
+    }
+
+    /// Changes what is known of a host, other than its load.
+    pub fn update_host(&mut self, name: &Name, change: impl FnOnce(&mut HostInput)) {
+        if self.availability.update_input(&self.site, &self.pools, self.now, name, change) {
+            self.compile_again();
+        }
+    }
+
+    /// Like [`Self::update_host`] for each of them, but the site is compiled once at most.
+    pub fn update_hosts(&mut self, names: &[Name], mut change: impl FnMut(&Name, &mut HostInput)) {
+        let mut is_resized = false;
+        for name in names {
+            let change = |input: &mut HostInput| change(name, input);
+            is_resized |= self.availability.update_input(&self.site, &self.pools, self.now, name, change);
+        }
+        if is_resized {
+            self.compile_again();
+        }
+    }
+
+    /// Takes in a host's load report.
+    pub fn report_load(&mut self, name: &Name, load: Load) {
+        let is_first = self.host(name).is_none_or(|input| input.load.host.is_empty());
+        let Some((host, has_news)) = self.availability.store_load(&self.site, &self.pools, self.now, name, load) else {
+            return;
+        };
+        if is_first {
+            self.matcher(Scenario::Now).evaluate_quota_formulas(host);
+        }
+        self.availability.refresh(&self.site, &self.pools, self.now, host, has_news || is_first);
+    }
+
+    /// The hosts on which a task may be due to be suspended or resumed, since this was last called.
+    pub fn take_dirty_hosts(&mut self) -> DirtyHosts {
+        self.availability.take_dirty_hosts()
+    }
+
+    /// Replaces what the scheduler knows of a job's ready tasks.
+    pub fn set_ready(&mut self, job: JobId, key: &ClassKey, ready: ReadyTasks) {
+        self.withdraw(job);
+        if ready.allowance > 0 && !ready.tasks.is_empty() {
+            let class = self.class(key);
+            self.classes.add_job(class, job, ready);
+            self.needs_pass = true;
+        }
+    }
+
+    /// None of the job's tasks is ready any more.
+    pub fn withdraw(&mut self, job: JobId) {
+        // Others may have been kept from room that was reserved for it.
+        self.needs_pass |= self.classes.remove_job(job);
+    }
+
+    /// Debits a task that is running already, whether or not there is room for it.
+    pub fn restore(&mut self, key: &ClassKey, run: &Run) {
+        let class = self.class(key);
+        let debits = self.debits_of(class, &run.allocation);
+        self.start(run.key(), ActiveAllocation::of(run, class, debits));
+        if run.allocation.parts.iter().any(|part| self.site.instance_id(&part.instance).is_none()) {
+            // The site needs an orphaned queue instance for it.
+            self.compile_again();
+        }
+    }
+
+    /// Gives back what a task held. `ran_for` is what its owner's future run times are guessed from.
+    pub fn release(&mut self, task: TaskKey, ran_for: Option<Span>) {
+        let Some(active) = self.running.remove(task) else { return };
+        let class = &mut self.classes[active.class];
+        class.running -= 1;
+        if let Some(ran_for) = ran_for {
+            self.priorities.run_times.learn(class.factors.account, ran_for);
+        }
+        self.count(task, &active, false);
+        self.refresh_hosts_of(&active, true);
+        self.needs_pass = true;
+    }
+
+    /// Books an advance reservation, for which [`Self::find_reservation`] has found room.
+    pub fn add_reservation(&mut self, reservation: Arc<Reservation>) {
+        self.advance.insert(reservation);
+        self.compile_again();
+    }
+
+    /// Gives back what an advance reservation has booked.
+    pub fn remove_reservation(&mut self, id: ReservationId) {
+        self.advance.remove(id);
+        self.compile_again();
+    }
+
+    /// Charges the share tree with what a task has used between two reports.
+    pub fn charge(&mut self, user: &Name, project: Option<&Name>, before: &Usage, after: &Usage) {
+        self.priorities.accounts.charge(&self.site.config, self.now, (user, project), before, after);
+    }
+
+    /// The share tree's usage, to be stored.
+    pub fn share_usage(&self) -> ShareUsage {
+        self.priorities.accounts.usage()
+    }
+
+    /// Takes in what [`Self::share_usage`] gave.
+    pub fn restore_share_usage(&mut self, usage: ShareUsage) {
+        self.priorities.accounts.restore(usage);
+    }
+
+    /// No users means everyone.
+    pub fn clear_share_usage(&mut self, users: &[Name]) {
+        self.priorities.accounts.clear(users);
+    }
+
+    /// Each leaf of the share tree, with its long-term target and its actual part of the usage.
+    pub fn shares(&self) -> Vec<ShareStanding> {
+        self.priorities.accounts.standings(&self.site.config, self.now)
+    }
+
+    /// The id is good until the next call, unless a job or a running task is added to the class.
+    pub(crate) fn class(&mut self, key: &ClassKey) -> ClassId {
+        if let Some(id) = self.classes.find(key) {
+            return id;
+        }
+        let id = self.classes.add(key, &self.site, &mut self.priorities);
+        self.availability.watch(self.classes[id].request.resources());
+        id
+    }
+
+    pub(crate) fn start(&mut self, task: TaskKey, active: ActiveAllocation) {
+        self.classes[active.class].running += 1;
+        self.count(task, &active, true);
+        self.refresh_hosts_of(&active, false);
+        self.running.insert(task, active);
+    }
+
+    pub(crate) fn debits_of(&mut self, class: ClassId, allocation: &Allocation) -> Vec<Debit> {
+        let (mut matcher, classes, _) = self.split(Scenario::Now);
+        matcher.debits(&classes[class].request, allocation)
+    }
+
+    /// Enters a running task in every tally, or takes it out.
+    fn count(&mut self, task: TaskKey, active: &ActiveAllocation, add: bool) {
+        for &(pool, amount) in &active.debits {
+            self.pools[pool].debit(if add { amount } else { -amount }, active.until);
+        }
+        self.priorities.count(&self.classes[active.class].factors, active.allocation.slots(), add);
+        self.availability.count_task(&self.site, &self.pools, (active.started, task), &active.allocation, add);
+    }
+
+    fn refresh_hosts_of(&mut self, active: &ActiveAllocation, gained: bool) {
+        let mut previous = None;
+        for part in &active.allocation.parts {
+            let host = self.site.host_id(&part.instance.host);
+            if let Some(host) = host
+                && previous != Some(host)
+            {
+                self.availability.refresh(&self.site, &self.pools, self.now, host, gained);
+            }
+            previous = host;
+        }
+        // A threshold on a consumable of the whole cluster opens and closes queues on every host.
+        if active.debits.iter().any(|(pool, _)| self.site.watched_globals.contains(pool)) {
+            self.availability.refresh_all(&self.site, &self.pools, self.now, false);
+        }
+    }
+
+    fn debit_running_tasks(&mut self) {
+        self.priorities.forget_running();
+        let mut running = std::mem::take(&mut self.running);
+        // Host by host, which keeps each one's pools in the processor's cache.
+        let mut by_host: Vec<_> = running.iter_mut().collect();
+        by_host.sort_by_cached_key(|(_, active)| self.site.host_id(&active.allocation.master().host));
+        for (&task, active) in by_host {
+            active.debits = self.debits_of(active.class, &active.allocation);
+            self.count(task, active, true);
+        }
+        self.running = running;
+    }
+
+    /// Each is booked on the real pools, and its jobs draw on private pools of that size.
+    fn book_advance_reservations(&mut self) {
+        for reservation in self.advance.that_book_resources() {
+            let Reservation { id, owner, spec, allocation, .. } = &*reservation;
+            let key = ClassKey::new(owner.clone(), Arc::new(self.site.config.resolve(&spec.resources)));
+            let request = CompiledRequest::new(&key, &self.site).without_quotas();
+            let mut private_pools = Vec::new();
+            for (pool, amount) in self.matcher(Scenario::Now).debits(&request, allocation) {
+                let holder = Holder::Reservation(*id);
+                self.pools[pool].book(Booking { holder, from: spec.start, until: spec.end, amount });
+                let complex = self.pools[pool].complex;
+                private_pools.push((pool, self.pools.add(complex, amount, Origin::Reservation(*id))));
+            }
+            self.advance.set_private_pools(*id, private_pools);
+        }
+    }
+
+    pub(crate) fn state(&self) -> SiteState<'_> {
+        SiteState { site: &self.site, pools: &self.pools, availability: &self.availability, now: self.now }
+    }
+
+    pub(crate) fn matcher(&mut self, scenario: Scenario) -> Matcher<'_> {
+        self.split(scenario).0
+    }
+
+    /// The matcher, and the parts that it does not borrow.
+    pub(crate) fn split(&mut self, scenario: Scenario) -> (Matcher<'_>, &mut Classes, &RunningTasks) {
+        let matcher = Matcher {
+            site: &self.site,
+            availability: &self.availability,
+            advance: &self.advance,
+            pools: &mut self.pools,
+            now: self.now,
+            scenario,
+        };
+        (matcher, &mut self.classes, &self.running)
+    }
+}
