@@ -1,31 +1,9 @@
 //! `gridmill master`, `execd` and `agent`. They stay in the foreground and log to standard error.
 
-use std::io::{self, Write};
-
 use wire::Cell;
 
-/// Standard error, for events that come in one write each. Whatever an event quotes, it stays one line.
-struct LogLines;
-
-impl Write for LogLines {
-    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        let mut line = model::text::one_line_of_bytes(event.strip_suffix(b"\n").unwrap_or(event)).into_owned();
-        line.push(b'\n');
-        io::stderr().write_all(&line)?;
-        Ok(event.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-fn start_logging() {
-    tracing_subscriber::fmt().with_writer(|| LogLines).with_target(false).log_internal_errors(false).init();
-}
-
 pub fn master(cell: &Cell, address: Option<String>) -> anyhow::Result<()> {
-    start_logging();
+    logging::start()?;
     wire::manifest::Manifest::read(cell)?;
     crate::cell::init::install(cell)?;
     let dialects = master::Dialects {
@@ -42,12 +20,12 @@ pub fn master(cell: &Cell, address: Option<String>) -> anyhow::Result<()> {
 }
 
 pub fn execd(cell: &Cell) -> anyhow::Result<()> {
-    start_logging();
+    logging::start()?;
     execd::run(cell)
 }
 
 pub fn agent(cell: &Cell) -> anyhow::Result<()> {
-    start_logging();
+    logging::start()?;
     execd::run_agent(cell)
 }
 

@@ -17,6 +17,7 @@ mod gpus;
 mod import;
 mod interactive;
 mod limits;
+mod logs;
 mod policy;
 mod procedures;
 mod reports;

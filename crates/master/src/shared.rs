@@ -23,3 +23,11 @@ pub struct Master {
     pub config: watch::Sender<Arc<Config>>,
     pub limits: watch::Sender<UserLimits>,
 }
+
+impl Master {
+    /// Lets the other threads, and the log, follow the cluster's configuration.
+    pub fn publish_config(&self, config: &Arc<Config>) {
+        logging::set_level(config.log_level(&self.local.own.host));
+        self.config.send_replace(config.clone());
+    }
+}

@@ -185,6 +185,8 @@ pub struct HostSettings {
     pub load_sensors: Vec<Name>,
     /// How long a load sensor may take over one report.
     pub sensor_timeout: Span,
+    /// The [name](crate::config::LogLevel::name) of a level.
+    pub log_level: Name,
 }
 
 /// All that a host needs to run one step, with every setting already resolved for that host.

@@ -14,6 +14,8 @@ pub const RESIDENT_VMEM: &str = "resident-vmem";
 pub const JOB_KEYRING: &str = "job-keyring";
 /// Hooks time out by default, slow ones are reported, and a failed epilog leaves the job's result.
 pub const HOOK_REPORTS: &str = "hook-reports";
+/// The execd follows `loglevel`.
+pub const LOG_LEVEL: &str = "log-level";
 
 /// Those of this release.
-pub const ALL: &[&str] = &[HOST_NAMES, RESIDENT_VMEM, JOB_KEYRING, HOOK_REPORTS];
+pub const ALL: &[&str] = &[HOST_NAMES, RESIDENT_VMEM, JOB_KEYRING, HOOK_REPORTS, LOG_LEVEL];

@@ -16,7 +16,6 @@ const REASONS: &[(&str, &str)] = &[
     ("policy_hierarchy", "no ticket policy is ranked by another"),
     ("gid_range", "jobs are tracked by cgroup, not by a group id"),
     ("execd_spool_dir", "a host spools under hosts/ in the cell"),
-    ("loglevel", "the daemons log to standard error, at one level"),
     ("xterm", "there is no qsh"),
     (
         "qlogin_command qlogin_daemon rlogin_command rlogin_daemon rsh_command rsh_daemon",

@@ -123,6 +123,7 @@ impl Cluster {
             load_report_time: report_time.value,
             load_sensors: own.and_then(|own| own.load_sensor.as_ref()).unwrap_or(&global.load_sensor).clone(),
             sensor_timeout: global.max_unheard.value,
+            log_level: self.config.log_level(host).name().into(),
         }
     }
 

@@ -20,6 +20,7 @@ impl Daemon {
     pub(super) fn configure(&mut self, settings: HostSettings) {
         self.last_refusal.clear();
         self.devices_known_to_master = crate::gpus::devices_in(&self.facts);
+        logging::set_level(model::config::LogLevel::named(&settings.log_level).unwrap_or_default());
         if self.settings.replace(settings.clone()).as_ref() != Some(&settings) {
             self.sensors = JoinSet::new();
             self.readings.retain(|sensor, _| settings.load_sensors.contains(sensor));

@@ -14,6 +14,7 @@ use crate::event::{Election, Event};
 use crate::leader::{Leader, TermEnd, commit};
 use crate::net::route::Link;
 use crate::net::sender::MessageSender;
+use crate::services::change_log::ChangeLog;
 use crate::services::credentials::CredentialsCopy;
 use crate::services::metrics::Metrics;
 use crate::services::{Services, accounting_files, lookup, mail, verify};
@@ -63,10 +64,11 @@ fn lead(
     let host = master.local.own.host.clone();
     let setup = Setup { master_host: host, version: wire::VERSION.into(), zone: frontend::clock::zone().clone() };
     let (credentials, credentials_written) = CredentialsCopy::start(cell, snapshot.credentials.clone())?;
+    let log = ChangeLog::start(&snapshot)?;
     let mut cluster = Cluster::restore(snapshot, setup, wire::now());
     cluster.remember_finished(writer.store().last_ended_jobs(cluster.config().global.finished_jobs)?);
     let damage = writer.store().damage().clone();
-    master.config.send_replace(cluster.config().clone());
+    master.publish_config(cluster.config());
     let services = Services {
         sender: MessageSender::new(master.runtime.clone()),
         lookups: lookup::Lookups::new(master.runtime.clone(), location.clone(), damage.clone()),
@@ -96,7 +98,7 @@ fn lead(
     let (batches, pending) = mpsc::sync_channel(BATCHES_IN_FLIGHT);
     let ending = std::thread::scope(|scope| {
         let committer = std::thread::Builder::new().name("commit".into());
-        let committer = committer.spawn_scoped(scope, || commit::run(&mut writer, pending, &services))?;
+        let committer = committer.spawn_scoped(scope, || commit::run(&mut writer, pending, &services, log))?;
         let ending = leader.serve(inbox, batches, &services.metrics);
         let committed = committer.join().ok().context("the commit thread has failed")?;
         anyhow::Ok(match (ending, committed) {

@@ -17,11 +17,17 @@ use crate::event::Event;
 use crate::net::route::Link;
 use crate::net::sender::Message;
 use crate::services::Services;
+use crate::services::change_log::ChangeLog;
 use crate::services::lookup::store_refusal;
 
 /// Commits until the sender of `pending` is dropped, or the store fails.
-pub fn run(writer: &mut Writer, pending: Receiver<PendingBatch>, services: &Services) -> store::Result<()> {
-    let mut committer = Committer { writer, services, payloads: PayloadCache::default(), has_met_damage: false };
+pub fn run(
+    writer: &mut Writer,
+    pending: Receiver<PendingBatch>,
+    services: &Services,
+    log: ChangeLog,
+) -> store::Result<()> {
+    let mut committer = Committer { writer, services, log, payloads: PayloadCache::default(), has_met_damage: false };
     let result = committer.serve(&pending);
     if result.is_err() {
         let _ = services.events.send(Event::CommitFailed(writer.epoch()));
@@ -32,6 +38,7 @@ pub fn run(writer: &mut Writer, pending: Receiver<PendingBatch>, services: &Serv
 struct Committer<'a> {
     writer: &'a mut Writer,
     services: &'a Services,
+    log: ChangeLog,
     payloads: PayloadCache,
     /// Among the payloads of the present commit.
     has_met_damage: bool,
@@ -52,6 +59,7 @@ impl Committer<'_> {
 
     fn commit(&mut self, mut batches: Vec<PendingBatch>) -> store::Result<()> {
         let mut result = self.write(&batches);
+        let is_committed = result.is_ok();
         let mut messages = Vec::new();
         // The changes are freed last, when nobody waits for it.
         for batch in &mut batches {
@@ -62,6 +70,9 @@ impl Committer<'_> {
                 if result.is_ok() {
                     self.services.credentials.follow(change);
                 }
+            }
+            if is_committed {
+                self.log.record(&batch.changes);
             }
             let starting = batch.starting_jobs();
             let mut started = 0;

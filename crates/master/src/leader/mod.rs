@@ -161,7 +161,7 @@ impl Leader {
         let config = self.cluster.config();
         if !Arc::ptr_eq(&self.master.config.borrow(), config) {
             let limits = config.global.user_limits();
-            self.master.config.send_replace(config.clone());
+            self.master.publish_config(config);
             if limits != self.welcome.limits {
                 self.announce(Welcome { limits, ..Welcome::clone(&self.welcome) });
             }

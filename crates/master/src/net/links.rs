@@ -62,7 +62,10 @@ async fn serve_link(
     };
     drop(slot);
     let host = greeting.host.clone();
-    tracing::info!("{host} has connected");
+    match greeting.version.as_str() {
+        "" => tracing::info!("{host} has connected, with a daemon of the last release"),
+        version => tracing::info!("{host} has connected, with version {version}"),
+    }
     let (mut reader, mut writer) = tokio::io::split(stream);
     let (outbox, outgoing) = link::outbox();
     let link = Arc::new(Link { id, greeting, key, outbox });

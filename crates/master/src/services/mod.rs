@@ -1,6 +1,7 @@
 //! What a leader does besides deciding. Each service works on a thread or a task of its own, so none delays a commit.
 
 pub mod accounting_files;
+pub mod change_log;
 pub mod credentials;
 pub mod lookup;
 pub mod mail;

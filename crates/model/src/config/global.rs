@@ -31,7 +31,7 @@ record! {
         max_unheard: Spelled<Span> = written("00:05:00") => must_be(a_second_or_more),
         /// 0 is never.
         reschedule_unknown: Spelled<Span> = written("00:00:00"),
-        loglevel: Name = "log_warning".into() => without_effect,
+        loglevel: Name = "log_warning".into() => must_be(super::LogLevel::check),
         administrator_mail: Vec<Name> = Vec::new() => must_be(mail_addresses),
         set_token_cmd: Option<Name> = None => without_effect,
         pag_cmd: Option<Name> = None => without_effect,

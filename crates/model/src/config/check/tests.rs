@@ -219,7 +219,8 @@ fn quota_rules_name_complexes_and_work_formulas_out_per_host() {
     refuses(&config, quota("hosts {*} to slots=$cores*2"), "\"cores\"");
     let edited = config.edited(vec![quota("users @stuff to mf=1G")]).unwrap();
     assert_eq!(edited.config.quota_sets[0].rules[0].limits[0].complex, "mem_free");
-    assert!(edited.warnings[0].contains("did you mean \"staff\""));
+    assert!(edited.warnings[0].contains("cap/1: mem_free is not consumable"));
+    assert!(edited.warnings[1].contains("did you mean \"staff\""));
 }
 
 #[test]
