@@ -31,7 +31,7 @@ fn loglevel_takes_effect_at_once_and_a_host_can_override_it() {
     assert!(cluster.set_global("loglevel", "loud").err.contains("not one of log_err, log_warning"));
     assert_eq!(cluster.set_global("loglevel", "log_debug").status, 0);
     cluster.ok("qsub -cwd -h -b y true; qrls 1; gridmill wait 1");
-    for words in ["job 1 (true) is submitted", "job 1.1 is released", "job 1.1 starts in", "has ended: exit status 0"] {
+    for words in ["job 1 (true) is submitted", "job 1 is released", "job 1.1 starts in", "has ended: exit status 0"] {
         until_logged(&cluster, "master", words);
     }
     until_logged(&cluster, "execd", "step 1.1.0.0 starts");
@@ -39,9 +39,7 @@ fn loglevel_takes_effect_at_once_and_a_host_can_override_it() {
     let host = &cluster.host;
     cluster.ok(&format!("echo 'loglevel log_info' >{host}; qconf -Aconf {host}; qsub -cwd -sync y -b y true"));
     until_logged(&cluster, "master", "job 2.1 of");
-    assert!(
-        !log(&cluster, "master").contains("job 2.1 starts") && !log(&cluster, "execd").contains("2.1.0.0 starts")
-    );
+    assert!(!log(&cluster, "master").contains("job 2.1 starts") && !log(&cluster, "execd").contains("2.1.0.0 starts"));
 }
 
 #[test]

@@ -27,5 +27,6 @@ mod simulating;
 mod stores;
 mod submitting;
 mod torque;
+mod upgrade;
 mod usage;
 mod web;

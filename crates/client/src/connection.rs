@@ -13,7 +13,7 @@ use model::api::{HistoryQuery, Notice, Refusal, Reply, Request, Response};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{MsgFlags, send};
-use wire::{Cell, frame};
+use wire::{Cell, frame, last_release};
 
 use crate::Result;
 use crate::error::Error;
@@ -89,6 +89,14 @@ impl Client {
 
     /// The inner result is the daemon's answer.
     fn send_and_receive(&mut self, request: &Request) -> Result<Result<Reply, Refusal>> {
+        // Only what goes through a relay can be lost on the way.
+        if self.leader.is_none()
+            && let Some(name) = last_release::unknown_in_request(request)
+            && let Reply::Ping(info) = self.exchange(&Request::Ping)?
+            && !info.is_complete
+        {
+            return Ok(Err(last_release::cannot_pass_on(&name)));
+        }
         self.send(&frame::of_request(request)?)?;
         loop {
             while self.leader.is_some() && !self.await_input(None)? {}

@@ -15,13 +15,26 @@ pub const MAX_NESTING: u8 = 128;
 
 /// Appends `value` to `buffer`.
 pub fn encode_into<T: Serialize + ?Sized>(value: &T, buffer: &mut Vec<u8>) -> Result<()> {
-    value.serialize(&mut write::Writer(buffer))
+    value.serialize(&mut write::Writer(buffer, None))
 }
 
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
     let mut buffer = Vec::with_capacity(512);
     encode_into(value, &mut buffer)?;
     Ok(buffer)
+}
+
+/// Is shown the fields and variants of a value while that is encoded.
+pub trait NameVisitor {
+    /// `encoded` is all that has been encoded so far. What the field or variant holds comes next.
+    fn enter(&mut self, name: &'static str, is_variant: bool, encoded: &[u8]);
+    /// The innermost field or variant is complete.
+    fn leave(&mut self, encoded: &[u8]);
+}
+
+/// Encodes `value` only to show its names.
+pub fn visit_names<T: Serialize + ?Sized>(value: &T, visitor: &mut dyn NameVisitor) -> Result<()> {
+    value.serialize(&mut write::Writer(&mut Vec::with_capacity(512), Some(visitor)))
 }
 
 pub fn decode<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Result<T> {

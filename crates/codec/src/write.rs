@@ -3,9 +3,9 @@
 use serde::Serialize;
 use serde::ser::{self, Serializer};
 
-use crate::{Error, Result};
+use crate::{Error, NameVisitor, Result};
 
-pub struct Writer<'a>(pub &'a mut Vec<u8>);
+pub struct Writer<'a>(pub &'a mut Vec<u8>, pub Option<&'a mut dyn NameVisitor>);
 
 /// The markers of one kind of value that has a length.
 struct Markers {
@@ -71,9 +71,32 @@ impl<'a> Writer<'a> {
     }
 
     #[inline(never)]
-    fn variant(&mut self, name: &str) {
+    fn enter(&mut self, name: &'static str, is_variant: bool) {
+        self.length(&STRING, name.len());
+        self.0.extend_from_slice(name.as_bytes());
+        if let Some(visitor) = &mut self.1 {
+            visitor.enter(name, is_variant, self.0);
+        }
+    }
+
+    #[inline]
+    fn leave(&mut self) {
+        if self.1.is_some() {
+            self.tell_of_leaving();
+        }
+    }
+
+    #[cold]
+    fn tell_of_leaving(&mut self) {
+        if let Some(visitor) = &mut self.1 {
+            visitor.leave(self.0);
+        }
+    }
+
+    #[inline(never)]
+    fn variant(&mut self, name: &'static str) {
         self.0.push(MAP.fixed.0 | 1);
-        self.string(name);
+        self.enter(name, true);
     }
 
     #[inline(never)]
@@ -169,7 +192,9 @@ impl<'w, 'a> Serializer for &'w mut Writer<'a> {
     }
 
     fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Result<()> {
-        self.serialize_str(variant)
+        self.enter(variant, true);
+        self.leave();
+        Ok(())
     }
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, value: &T) -> Result<()> {
@@ -184,7 +209,9 @@ impl<'w, 'a> Serializer for &'w mut Writer<'a> {
         value: &T,
     ) -> Result<()> {
         self.variant(variant);
-        value.serialize(self)
+        value.serialize(&mut *self)?;
+        self.leave();
+        Ok(())
     }
 
     fn serialize_seq(self, length: Option<usize>) -> Result<Counted<'w, 'a>> {
@@ -269,18 +296,21 @@ impl ser::SerializeMap for Counted<'_, '_> {
 
 /// The compounds whose length is known from the start: their members follow one another, with or without names.
 macro_rules! compounds {
-    ($($trait:ident::$method:ident($($name:ident)?);)*) => {$(
+    ($($trait:ident::$method:ident($($name:ident)?) $(then $end:ident)?;)*) => {$(
         impl ser::$trait for &mut Writer<'_> {
             type Ok = ();
             type Error = Error;
 
             fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> Result<()> {
-                $(self.string($name);)?
-                value.serialize(&mut **self)
+                $(self.enter($name, false);)?
+                value.serialize(&mut **self)?;
+                $(let _ = $name; self.leave();)?
+                Ok(())
             }
 
             #[inline]
             fn end(self) -> Result<()> {
+                $(self.$end();)?
                 Ok(())
             }
         }
@@ -290,7 +320,7 @@ macro_rules! compounds {
 compounds! {
     SerializeTuple::serialize_element();
     SerializeTupleStruct::serialize_field();
-    SerializeTupleVariant::serialize_field();
+    SerializeTupleVariant::serialize_field() then leave;
     SerializeStruct::serialize_field(name);
-    SerializeStructVariant::serialize_field(name);
+    SerializeStructVariant::serialize_field(name) then leave;
 }

@@ -50,6 +50,8 @@ pub struct ShepherdPool {
     /// The fewest that have been idle at once since [`Self::retire_spares`].
     spare: usize,
     spawning: BTreeSet<u32>,
+    /// Those that this execd has spawned. Any other may be of an earlier release, and so gets no further step.
+    own: BTreeSet<u32>,
     last_number: u32,
     /// Steps that the master has not been told of yet. Those that are over soon never need it.
     unannounced: Vec<StepId>,
@@ -144,7 +146,9 @@ impl ShepherdPool {
 
     /// A shepherd has connected: a new one, or one that has outlived an execd.
     pub fn arrived(&mut self, number: u32, running: Option<StepId>) {
-        self.spawning.remove(&number);
+        if self.spawning.remove(&number) {
+            self.own.insert(number);
+        }
         self.reserve_number(number);
         match running {
             Some(step) => self.adopt(number, step, true),
@@ -258,11 +262,16 @@ impl ShepherdPool {
     }
 
     fn retire(&mut self, number: u32) {
+        self.own.remove(&number);
         self.shepherds.remove(&number);
         self.actions.push(Action::Retire(number));
     }
 
     fn make_idle(&mut self, number: u32) {
+        if !self.own.contains(&number) {
+            self.retire(number);
+            return self.dispatch();
+        }
         self.shepherds.insert(number, Shepherd { connected: true, step: None });
         self.idle.push(number);
         self.dispatch();

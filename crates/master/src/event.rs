@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use model::JobId;
 use model::api::{Caller, Refusal, Request};
-use model::exec::Launch;
 use model::job::Job;
+use model::{AttemptId, JobId};
 use store::{Location, Writer};
 use tokio::sync::OwnedSemaphorePermit;
 use wire::agent::ClientEvent;
@@ -40,7 +39,7 @@ pub enum Event {
     /// What the store has of a job that has left the queue.
     Recalled(JobId, Option<Arc<Job>>),
     /// A task was not sent to its host, for this reason.
-    CannotLaunch(Box<Launch>, String),
+    CannotLaunch(AttemptId, String),
     Elected(Box<Election>),
     NotLeading(String),
     /// The list of masters has changed.

@@ -12,6 +12,7 @@ mod relay;
 mod session;
 
 pub use interactive::InteractiveSession;
+pub use link::Message;
 pub use listener::Listener;
 pub use relay::{JobSide, ParentMessage, Relay};
 pub use session::{Session, UserSide};

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-/// Rises only with a change that an older peer would misread. New fields and variants are not such changes.
+/// Rises only with a change that an older peer would misread. For new fields and variants, see [`crate::last_release`].
 pub const PROTOCOL: u8 = 1;
 /// The most that one request may hold, script and environment included.
 pub const MAX_REQUEST_BYTES: usize = 32 << 20;

@@ -6,6 +6,7 @@ pub mod decoders;
 pub mod frame;
 pub mod identity;
 pub mod join;
+pub mod last_release;
 pub mod link;
 pub mod local;
 pub mod relay;

@@ -123,11 +123,15 @@ impl Message for Downstream {
 pub struct Outbox<T>(mpsc::UnboundedSender<Option<T>>);
 
 /// The messages of an [`Outbox`] that are still to be written.
-pub struct Outgoing<T>(mpsc::UnboundedReceiver<Option<T>>);
+pub struct Outgoing<T> {
+    messages: mpsc::UnboundedReceiver<Option<T>>,
+    /// Replaces or drops each message just before it is encoded.
+    pub rewrite: fn(T) -> Option<T>,
+}
 
 pub fn outbox<T>() -> (Outbox<T>, Outgoing<T>) {
     let (sender, receiver) = mpsc::unbounded_channel();
-    (Outbox(sender), Outgoing(receiver))
+    (Outbox(sender), Outgoing { messages: receiver, rewrite: Some })
 }
 
 impl<T> Clone for Outbox<T> {
@@ -157,7 +161,7 @@ impl<T: Message> Outgoing<T> {
     ) -> io::Result<()> {
         let mut is_open = true;
         while is_open {
-            let mut next = Some(self.0.recv().await.flatten());
+            let mut next = Some(self.messages.recv().await.flatten());
             let mut buffer = Vec::with_capacity(1024);
             let mut guards = Vec::new();
             while let Some(message) = next {
@@ -166,13 +170,14 @@ impl<T: Message> Outgoing<T> {
                     break;
                 };
                 guards.push(seen(&message));
-                if message.is_large() {
-                    buffer = tokio::task::spawn_blocking(move || frame::encode(&message, &mut buffer).map(|()| buffer))
-                        .await??;
-                } else {
-                    frame::encode(&message, &mut buffer)?;
-                }
-                next = if buffer.len() < WRITE_BYTES { self.0.try_recv().ok() } else { None };
+                let is_large = message.is_large();
+                let rewrite = self.rewrite;
+                let encode = move || match rewrite(message) {
+                    Some(message) => frame::encode(&message, &mut buffer).map(|()| buffer),
+                    None => Ok(buffer),
+                };
+                buffer = if is_large { tokio::task::spawn_blocking(encode).await?? } else { encode()? };
+                next = if buffer.len() < WRITE_BYTES { self.messages.try_recv().ok() } else { None };
             }
             for piece in buffer.chunks(16 * WRITE_BYTES) {
                 tokio::time::timeout(WRITE_TIMEOUT, stream.write_all(piece)).await??;

@@ -2,6 +2,7 @@
 
 pub mod http;
 pub mod postgres;
+pub mod sample;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

@@ -20,7 +20,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use store::{CellFile, ElectionConnection, Location, Store};
 
-use super::sample::Sampler;
+use crate::common::sample::Sampler;
 
 /// Decodes a record with today's type, and encodes it again.
 type Rewrite = fn(&[u8]) -> codec::Result<Vec<u8>>;

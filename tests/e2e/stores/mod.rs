@@ -6,7 +6,6 @@ mod failover;
 mod fields;
 mod golden;
 mod names;
-mod sample;
 mod scratch;
 mod suite;
 mod tls;

@@ -20,7 +20,8 @@ struct Cell {
 impl Cell {
     fn new() -> Self {
         super::register();
-        let facts = HostFacts { processors: 8, containment: Containment::CgroupV2, ..HostFacts::default() };
+        let features = model::feature::ALL.iter().map(|&feature| feature.into()).collect();
+        let facts = HostFacts { processors: 8, containment: Containment::CgroupV2, features, ..HostFacts::default() };
         let (name, load, resources) = ("node1".into(), Vec::new(), Vec::new());
         let view = HostView {
             name,
@@ -120,7 +121,10 @@ fn unwell_hosts_and_idle_settings_are_found_the_serious_first() {
     cell.set(Kind::Pe, "orte", &[]).set(Kind::Scheduler, "", &["flush_submit_sec 1"]);
     cell.status.hosts[0].clock_skew = Span::from_seconds(-90);
     cell.status.hosts[0].facts = Some(HostFacts::default());
-    assert_eq!(cell.checks(), ["host-clock-skew", "host-uncontained", "pe-in-no-queue", "without-effect"]);
+    assert_eq!(
+        cell.checks(),
+        ["host-clock-skew", "host-uncontained", "execd-outdated", "pe-in-no-queue", "without-effect"]
+    );
     cell.status.hosts[0].connected = false;
     assert_eq!((cell.findings()[0].check, cell.findings()[0].severity), ("host-silent", Severity::Serious));
 }

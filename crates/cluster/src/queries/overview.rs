@@ -17,6 +17,7 @@ impl Cluster {
             caller: caller.clone(),
             is_manager: self.rights(caller).is_manager(),
             is_operator: self.rights(caller).is_operator(),
+            is_complete: true,
         }
     }
 

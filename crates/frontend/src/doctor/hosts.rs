@@ -226,3 +226,19 @@ pub fn oversubscribed(words: &dyn Wording, config: &Config, hosts: &[Host]) -> V
     }
     findings
 }
+
+pub fn outdated_execds(status: &Status) -> Vec<Finding> {
+    let mut outdated = Vec::new();
+    for view in status.hosts.iter().filter(|view| view.connected) {
+        if let Some(facts) = &view.facts
+            && model::feature::ALL.iter().any(|feature| !facts.features.contains(*feature))
+        {
+            outdated.push(&view.name);
+        }
+    }
+    if outdated.is_empty() {
+        return Vec::new();
+    }
+    let evidence = "The execd is of an earlier release, so jobs that need a newer one do not start there.";
+    vec![Warning.finding("execd-outdated", some_of(&outdated), evidence, "systemctl restart gridmill-execd")]
+}

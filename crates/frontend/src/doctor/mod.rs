@@ -93,6 +93,7 @@ pub fn diagnose(words: &dyn Wording, config: &Config, status: &Status, reasons: 
         jobs::in_error(words, status),
         hosts::health(config, status),
         hosts::failed_sensors(status),
+        hosts::outdated_execds(status),
         hosts::unlisted_gpus(config, status),
         hosts::stuck_queues(words, status),
         hosts::capped_by_adjustments(words, config, &hosts),

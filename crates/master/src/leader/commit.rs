@@ -8,6 +8,7 @@ use model::api::Response;
 use model::change::Change;
 use model::exec::{Launch, Order};
 use store::{Store, Writer};
+use wire::last_release;
 use wire::link::Downstream;
 
 use super::batch::{AddressedEffect, BackgroundTask, PendingBatch};
@@ -125,12 +126,20 @@ impl Committer<'_> {
             Ok(payload) => payload,
             Err(error @ store::Error::Damaged(_)) => {
                 self.has_met_damage = true;
-                let _ = self.services.events.send(Event::CannotLaunch(launch, error.to_string()));
+                let _ = self.services.events.send(Event::CannotLaunch(launch.step.attempt, error.to_string()));
                 return Ok(None);
             }
             Err(error) => return Err(error),
         };
-        Ok(Some(Message::Send(link.outbox.clone(), Downstream::Order(Order::Start { launch, payload }))))
+        let attempt = launch.step.attempt;
+        let order = Downstream::Order(Order::Start { launch, payload });
+        if last_release::is_peer(&link.greeting)
+            && let Some(why) = last_release::objection_to_start(&order)
+        {
+            let _ = self.services.events.send(Event::CannotLaunch(attempt, why));
+            return Ok(None);
+        }
+        Ok(Some(Message::Send(link.outbox.clone(), order)))
     }
 
     /// After a failed commit, clients are told of the failure and hosts are told nothing.

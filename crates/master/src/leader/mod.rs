@@ -14,8 +14,10 @@ use cluster::{Cluster, Input};
 use model::api::{Caller, Refusal, Request, Response};
 use model::credential::SHARED;
 use model::exec::Report;
+use model::job::Job;
 use model::{Span, Timestamp};
 use wire::agent::ClientEvent;
+use wire::last_release;
 use wire::link::{Downstream, Greeting, Upstream, Welcome};
 use wire::manifest::Manifest;
 
@@ -265,7 +267,7 @@ impl Leader {
                 ((_, route), Err(refusal)) => route.respond(Response::Refusal(refusal)),
             },
             Event::Recalled(id, job) => self.cluster.handle(Input::Recalled(id, job)),
-            Event::CannotLaunch(launch, why) => self.cluster.handle(Input::CannotLaunch(launch.step.attempt, why)),
+            Event::CannotLaunch(attempt, why) => self.cluster.handle(Input::CannotLaunch(attempt, why)),
             Event::Masters(manifest) => self.announce(Welcome { manifest, ..Welcome::clone(&self.welcome) }),
             Event::NotLeading(why) => return Some(TermEnd::Deposed(why)),
             Event::CommitFailed(epoch) if epoch == self.welcome.epoch => return Some(commit_failed()),
@@ -286,8 +288,15 @@ impl Leader {
                     self.cluster.handle(Input::Report { host, report });
                 }
             }
-            Upstream::Request { client, owner, request } => {
+            Upstream::Request { client, owner, mut request } => {
                 let route = Route::Remote { link: link.outbox.clone(), client };
+                if last_release::is_peer(&link.greeting) {
+                    let job = self.altered_job(&request).map(Arc::as_ref);
+                    let lifecycle_of = |dialect| frontend::dialect::named(dialect).lifecycle();
+                    if let Err(refusal) = last_release::restore_request(&mut request, job, lifecycle_of) {
+                        return route.respond(Response::Refusal(refusal));
+                    }
+                }
                 self.request((link.id, client), route, Caller { owner: Arc::unwrap_or_clone(owner), host }, request);
             }
             Upstream::ClientGone(client) => self.forget_client((link.id, client)),
@@ -315,9 +324,16 @@ impl Leader {
         if !Verifier::must_see(config, &request) {
             return self.cluster.handle(Input::Request { client, caller, request });
         }
-        let job = if let Request::Alter(change) = &request { self.cluster.job(change.job).cloned() } else { None };
+        let job = self.altered_job(&request).cloned();
         if let Err(refusal) = self.verifier.start(config.clone(), key, caller, request, job) {
             route.respond(Response::Refusal(refusal));
+        }
+    }
+
+    fn altered_job(&self, request: &Request) -> Option<&Arc<Job>> {
+        match request {
+            Request::Alter(alteration) => self.cluster.job(alteration.job),
+            _ => None,
         }
     }
 

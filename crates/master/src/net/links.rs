@@ -9,9 +9,9 @@ use tokio::io::AsyncRead;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_rustls::TlsAcceptor;
-use wire::frame;
 use wire::link::{self, Upstream};
 use wire::unauthenticated::{Unauthenticated, UnauthenticatedSlot};
+use wire::{frame, last_release};
 
 use super::event_queue::EventQueue;
 use super::route::Link;
@@ -67,7 +67,10 @@ async fn serve_link(
         version => tracing::info!("{host} has connected, with version {version}"),
     }
     let (mut reader, mut writer) = tokio::io::split(stream);
-    let (outbox, outgoing) = link::outbox();
+    let (outbox, mut outgoing) = link::outbox();
+    if last_release::is_peer(&greeting) {
+        outgoing.rewrite = last_release::substitute;
+    }
     let link = Arc::new(Link { id, greeting, key, outbox });
     queue.send(Event::Linked(link.clone()));
     let reading = async {

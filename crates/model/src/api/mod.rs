@@ -318,4 +318,7 @@ pub struct MasterInfo {
     pub caller: Caller,
     pub is_manager: bool,
     pub is_operator: bool,
+    /// The master sets it. A relay of the last release does not know it, and so drops it.
+    #[serde(default)]
+    pub is_complete: bool,
 }

@@ -1,4 +1,4 @@
-//! Values of a stored type in which every field is set, and which between them hold every variant of every enum.
+//! Values of a stored or sent type in which every field is set, and which between them hold every variant of every enum.
 //!
 //! They are built through the type's own `Deserialize`, which lists its fields and variants, so none can be forgotten.
 
@@ -7,41 +7,52 @@ use std::collections::BTreeSet;
 use serde::de::value::{Error, StrDeserializer};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Visitor};
 
-/// The search ends after this many values in a row that hold no new variant.
-const FRUITLESS_TRIES: usize = 2000;
 /// A list lies this often within itself at most, so that trees end.
 const MOST_RECURSION: usize = 2;
 
 /// Makes the values. No two numbers or texts that it gives are equal, but for those of one byte or two.
+#[derive(Default)]
 pub struct Sampler {
-    random: fastrand::Rng,
     last_number: u32,
     /// The fields and variants that lead to the value that is being built.
     path: Vec<&'static str>,
-    /// Each variant that has been chosen for the current type, after the field that holds it.
-    chosen: BTreeSet<(&'static str, &'static str, &'static str)>,
+    /// The variants that are being built.
+    open: Vec<Choice>,
+    /// The variants of the current type within which every variant has been built too.
+    finished: BTreeSet<Choice>,
+    /// How often an enum has been left with variants that are not finished.
+    unfinished: usize,
+    /// Each field and variant that has been built, after the one that it is within.
+    pub names: BTreeSet<(&'static str, &'static str)>,
 }
+
+/// The field or variant that holds an enum, the enum, and one of its variants.
+type Choice = (&'static str, &'static str, &'static str);
 
 impl Sampler {
     pub fn new() -> Self {
-        Self { random: fastrand::Rng::with_seed(1), last_number: 0, path: Vec::new(), chosen: BTreeSet::new() }
+        Self::default()
     }
 
     pub fn values<T: DeserializeOwned>(&mut self) -> Vec<T> {
-        self.chosen.clear();
+        self.values_within("")
+    }
+
+    pub fn values_within<T: DeserializeOwned>(&mut self, root: &'static str) -> Vec<T> {
+        self.finished.clear();
+        self.path = vec![root];
         let mut values = Vec::new();
-        let mut fruitless = 0;
-        while fruitless < FRUITLESS_TRIES {
-            let known = self.chosen.len();
-            let value = T::deserialize(&mut *self).unwrap();
-            if values.is_empty() || self.chosen.len() > known {
-                values.push(value);
-                fruitless = 0;
-            } else {
-                fruitless += 1;
+        loop {
+            self.unfinished = 0;
+            values.push(T::deserialize(&mut *self).unwrap());
+            if self.unfinished == 0 {
+                return values;
             }
         }
-        values
+    }
+
+    fn parent(&self) -> &'static str {
+        self.path.last().copied().unwrap_or_default()
     }
 
     fn number(&mut self) -> u32 {
@@ -70,6 +81,7 @@ impl Sampler {
     }
 
     fn within<T>(&mut self, name: &'static str, build: impl FnOnce(&mut Self) -> T) -> T {
+        self.names.insert((self.parent(), name));
         self.path.push(name);
         let value = build(self);
         self.path.pop();
@@ -157,9 +169,21 @@ impl<'de> Deserializer<'de> for &mut Sampler {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let variant = variants[self.random.usize(..variants.len())];
-        self.chosen.insert((self.path.last().copied().unwrap_or_default(), name, variant));
-        self.within(variant, |sampler| visitor.visit_enum(Variant { sampler, name: variant }))
+        // No variant is built within itself, so that recursive enums end.
+        let mut choices: Vec<Choice> = variants.iter().map(|&variant| (self.parent(), name, variant)).collect();
+        choices.retain(|choice| !self.open.contains(choice));
+        let choice = *choices.iter().find(|choice| !self.finished.contains(choice)).unwrap_or(&choices[0]);
+        let unfinished_before = self.unfinished;
+        self.open.push(choice);
+        let value = self.within(choice.2, |sampler| visitor.visit_enum(Variant { sampler, name: choice.2 }));
+        self.open.pop();
+        if self.unfinished == unfinished_before {
+            self.finished.insert(choice);
+        }
+        if choices.iter().any(|choice| !self.finished.contains(choice)) {
+            self.unfinished += 1;
+        }
+        value
     }
 
     fn is_human_readable(&self) -> bool {
