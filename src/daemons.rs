@@ -6,17 +6,14 @@ pub fn master(cell: &Cell, address: Option<String>) -> anyhow::Result<()> {
     logging::start()?;
     wire::manifest::Manifest::read(cell)?;
     crate::cell::init::install(cell)?;
-    let dialects = master::Dialects {
-        accounting_header: gridengine::accounting::HEADER,
-        accounting_line: gridengine::accounting::line,
-        daily_line: torque::accounting::line,
+    let verification = master::Verification {
         verifier: |cell| {
             let verifier = gridengine::jsv::ServerVerifier::new(cell.clone());
             Box::new(move |config, owner, submission, log| verifier.verify(config, owner, submission, log))
         },
         check_alteration: gridengine::jsv::check_alteration,
     };
-    master::run(cell, address, dialects)
+    master::run(cell, address, verification)
 }
 
 pub fn execd(cell: &Cell) -> anyhow::Result<()> {

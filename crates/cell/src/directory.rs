@@ -5,14 +5,11 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use model::job::DialectName;
-
 use crate::host::ARCH;
 
 pub const ROOT_VARIABLE: &str = "GRIDMILL_ROOT";
 /// The value of `SGE_CELL`. The cell's directory itself is `SGE_ROOT`.
 pub const SGE_CELL: &str = "default";
-pub const TORQUE_DIRECTORY: &str = "torque";
 /// The systemd units read it too, so that daemons and commands agree on the machine's cell.
 const DEFAULTS_FILE: &str = "/etc/default/gridmill";
 
@@ -66,22 +63,9 @@ impl Cell {
         self.root.join(SGE_CELL).join("common").join(file)
     }
 
-    /// Links to the binary, named after Grid Engine's commands.
+    /// The links to the default dialect's commands. Each other dialect names a directory beside it.
     pub fn commands(&self) -> PathBuf {
         self.root.join("bin").join(ARCH)
-    }
-
-    /// The dialects share the names of commands, so each has a directory of links.
-    pub fn commands_of(&self, dialect: DialectName) -> PathBuf {
-        match dialect {
-            DialectName::FIRST => self.commands(),
-            _ => self.root.join("bin").join(TORQUE_DIRECTORY),
-        }
-    }
-
-    /// Torque's accounting files, one for each day.
-    pub fn daily_accounting(&self) -> PathBuf {
-        self.root.join("server_priv/accounting")
     }
 
     /// The store and the keys. Only the cell's owner may enter.

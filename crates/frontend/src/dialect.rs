@@ -11,6 +11,7 @@ use model::job::{DialectName, Lifecycle, ResourceSpec};
 use shepherd::JobEnvironment;
 use wire::Cell;
 
+use crate::accounting::AccountingFormat;
 use crate::command::Command;
 use crate::remarks::FileReport;
 use crate::wording::Wording;
@@ -63,6 +64,9 @@ pub trait Dialect: Wording + Sync {
 
     /// What its jobs find on their hosts.
     fn job_environment(&self) -> &'static dyn JobEnvironment;
+
+    /// The accounting files that its tools read.
+    fn accounting(&self) -> AccountingFormat;
 
     /// The path of [`Self::directory`].
     fn links(&self, cell: &Cell) -> PathBuf {

@@ -1,5 +1,6 @@
 //! What the commands of every dialect, the web server and DRMAA share: reading input, and putting answers into words.
 
+pub mod accounting;
 pub mod builder;
 pub mod clock;
 pub mod command;

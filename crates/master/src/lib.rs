@@ -4,7 +4,6 @@
 //! leads, another owns the cluster and turns [events](event) into batches, and a third commits the batches, several at a
 //! time ([`leader`]). Only then are replies and orders sent, and work handed to the [`services`].
 
-mod dialects;
 mod election;
 mod event;
 mod leader;
@@ -12,6 +11,7 @@ mod local;
 mod net;
 mod services;
 mod shared;
+mod verification;
 
 use std::sync::{Arc, mpsc};
 
@@ -21,16 +21,16 @@ use tokio::sync::watch;
 use wire::Cell;
 use wire::identity::Authority;
 
-pub use dialects::{CheckAlteration, Dialects, VerifySubmission};
 use event::Event;
 use local::LocalMaster;
 pub use local::{initialise, lock_path, set_store_location, store_location};
 use net::event_queue::EventQueue;
 pub use services::credentials::copied_credentials;
 use shared::Master;
+pub use verification::{CheckAlteration, Verification, VerifySubmission};
 
 /// Runs until it is told to stop. `address` is where hosts reach it, if not by the name that the cell would assume.
-pub fn run(cell: &Cell, address: Option<String>, dialects: Dialects) -> anyhow::Result<()> {
+pub fn run(cell: &Cell, address: Option<String>, verification: Verification) -> anyhow::Result<()> {
     wire::agent::raise_descriptor_limit()?;
     let (local, hosts) = LocalMaster::take(cell, address)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(256).build()?;
@@ -38,7 +38,7 @@ pub fn run(cell: &Cell, address: Option<String>, dialects: Dialects) -> anyhow::
     let master = Arc::new(Master {
         authority: Authority::load(cell)?,
         local,
-        dialects,
+        verification,
         runtime: runtime.handle().clone(),
         events,
         config: watch::Sender::default(),

@@ -7,14 +7,14 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use wire::identity::Authority;
 
-use crate::dialects::Dialects;
 use crate::event::Event;
 use crate::local::LocalMaster;
+use crate::verification::Verification;
 
 /// What lasts as long as the process, whether or not it leads.
 pub struct Master {
     pub local: LocalMaster,
-    pub dialects: Dialects,
+    pub verification: Verification,
     pub authority: Authority,
     pub runtime: Handle,
     /// To the cluster's thread.

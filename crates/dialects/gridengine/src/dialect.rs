@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use frontend::Dialect;
+use frontend::accounting::AccountingFormat;
 use frontend::command::Command;
 use frontend::remarks::FileReport;
 use model::job::{DialectName, Lifecycle};
@@ -56,6 +57,10 @@ impl Dialect for GridEngine {
 
     fn job_environment(&self) -> &'static dyn JobEnvironment {
         &crate::job_environment::Environment
+    }
+
+    fn accounting(&self) -> AccountingFormat {
+        crate::accounting::FORMAT
     }
 
     fn lifecycle(&self) -> Lifecycle {

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use frontend::Dialect;
+use frontend::accounting::AccountingFormat;
 use frontend::command::Command;
 use frontend::remarks::FileReport;
 use model::job::{DialectName, Lifecycle, ResourceSpec};
@@ -59,6 +60,10 @@ impl Dialect for Torque {
 
     fn job_environment(&self) -> &'static dyn JobEnvironment {
         &crate::job_environment::Environment
+    }
+
+    fn accounting(&self) -> AccountingFormat {
+        crate::accounting::FORMAT
     }
 
     fn lifecycle(&self) -> Lifecycle {

@@ -60,7 +60,6 @@ fn lead(
         snapshot.hosts.len()
     );
     let cell = &master.local.cell;
-    let dialects = master.dialects;
     let host = master.local.own.host.clone();
     let setup = Setup { master_host: host, version: wire::VERSION.into(), zone: frontend::clock::zone().clone() };
     let (credentials, credentials_written) = CredentialsCopy::start(cell, snapshot.credentials.clone())?;
@@ -72,12 +71,7 @@ fn lead(
     let services = Services {
         sender: MessageSender::new(master.runtime.clone()),
         lookups: lookup::Lookups::new(master.runtime.clone(), location.clone(), damage.clone()),
-        accounting_files: accounting_files::start(
-            cell,
-            Store::open(&location)?.sharing(&damage),
-            dialects,
-            master.config.subscribe(),
-        )?,
+        accounting_files: accounting_files::start(master.clone(), Store::open(&location)?.sharing(&damage))?,
         mailer: mail::Mailer::new(master.runtime.clone()),
         events: master.events.clone(),
         config: master.config.subscribe(),
@@ -86,8 +80,8 @@ fn lead(
     };
     let _tasks = services.metrics.start_tasks(master);
     let verifier = verify::Verifier {
-        submission: (dialects.verifier)(cell),
-        alteration: dialects.check_alteration,
+        submission: (master.verification.verifier)(cell),
+        alteration: master.verification.check_alteration,
         store: location,
         events: master.events.clone(),
     };

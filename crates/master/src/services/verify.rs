@@ -8,9 +8,9 @@ use model::config::{Config, GlobalConfig};
 use model::job::Job;
 use store::{Location, Store};
 
-use crate::dialects::{CheckAlteration, VerifySubmission};
 use crate::event::Event;
 use crate::net::route::ClientKey;
+use crate::verification::{CheckAlteration, VerifySubmission};
 
 /// How many requests may be with the verifier at once. The sender of one more is told to try again, and does.
 const MAX_AT_ONCE: usize = 256;

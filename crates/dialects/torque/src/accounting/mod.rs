@@ -4,6 +4,7 @@ mod read;
 
 use std::fmt::Write;
 
+use frontend::accounting::{AccountingFormat, AccountingLine, AccountingSource};
 use frontend::clock;
 use model::accounting::{Failure, Record};
 use model::job::{AccountingEvent, EventKind, JobEvent};
@@ -13,6 +14,15 @@ use crate::ids::Id;
 use crate::jobs::{exec_host, exit_status};
 use crate::request::resources;
 use crate::units::{kilobytes, log_time, show_time};
+
+pub(crate) const FORMAT: AccountingFormat = AccountingFormat {
+    position_file: "daily-ledger",
+    header: "",
+    source: AccountingSource::Events(|event, cell, server| {
+        let (day, text) = line(event, server)?;
+        Some(AccountingLine { file: cell.root().join("server_priv/accounting").join(day), text })
+    }),
+};
 
 /// The name of the day's file, and the line for it. Nothing for an event that is no milestone.
 pub fn line(event: &JobEvent, server: &str) -> Option<(String, String)> {

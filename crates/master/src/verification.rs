@@ -1,19 +1,13 @@
-//! What the master needs of the dialects.
+//! How the master has submissions and alterations judged by the site's verifier, whose protocol it does not know.
 
-use model::accounting::Record;
 use model::api::{Refusal, Submission};
 use model::config::GlobalConfig;
 use model::job::{JobSpec, Owner, Payload};
 use wire::Cell;
 
-/// What the master needs of the dialects, whose text it does not know itself.
+/// What the program gives the master for `jsv_url`.
 #[derive(Clone, Copy)]
-pub struct Dialects {
-    /// The comment that opens the classic accounting file, and one line of it.
-    pub accounting_header: &'static str,
-    pub accounting_line: fn(&Record) -> String,
-    /// The name of a day's file and the line for it, given the name of the server.
-    pub daily_line: fn(&model::job::JobEvent, &str) -> Option<(String, String)>,
+pub struct Verification {
     /// Makes what runs the verifier of `jsv_url`.
     pub verifier: fn(&Cell) -> VerifySubmission,
     pub check_alteration: CheckAlteration,
