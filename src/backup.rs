@@ -5,11 +5,10 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path};
 
 use anyhow::{Context, ensure};
+use cell::{Cell, Manifest};
 use frontend::scratch::Scratch;
 use store::{CellFile, Location, Store};
-use wire::Cell;
 use wire::identity::{AUTHORITY_CERTIFICATE, AUTHORITY_KEY};
-use wire::manifest::{self, Manifest};
 
 /// What a cell cannot make again by itself. The way to the store is left out, since it may hold a password.
 const CELL_FILES: [&str; 8] = [
@@ -41,7 +40,7 @@ fn cell_files(cell: &Cell) -> anyhow::Result<Vec<CellFile>> {
         match fs::read(&path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound && name != AUTHORITY_KEY => {}
             read => files.push(CellFile {
-                contents: read.map_err(|error| manifest::at(&path, error))?,
+                contents: read.map_err(|error| cell::files::at(&path, error))?,
                 mode: path.metadata()?.permissions().mode() & 0o777,
                 path: name.into(),
             }),
@@ -63,7 +62,7 @@ fn require_replaceable(file: &Path, cell: &Cell, location: &Location) -> anyhow:
         _ => false,
     };
     if let Location::Sqlite(store) = location {
-        let store = store.canonicalize().map_err(|error| manifest::at(store, error))?;
+        let store = store.canonicalize().map_err(|error| cell::files::at(store, error))?;
         for suffix in ["", "-wal", "-shm"] {
             ensure!(!is_target(format!("{}{suffix}", store.display()).as_ref()), "{name} is the store itself");
         }
@@ -92,7 +91,7 @@ pub fn back_up(cell: &Cell, file: &Path) -> anyhow::Result<()> {
         fs::File::open(&draft)?.sync_all()?;
         fs::rename(&draft, file)
     };
-    Ok(place().map_err(|error| manifest::at(file, error))?)
+    Ok(place().map_err(|error| cell::files::at(file, error))?)
 }
 
 /// A private copy of a backup, opened.
@@ -106,9 +105,9 @@ impl Backup {
     pub fn open(file: &Path) -> anyhow::Result<Self> {
         let scratch = scratch_in(&std::env::temp_dir())?;
         let path = scratch.path().join("backup");
-        let mut original = fs::File::open(file).map_err(|error| manifest::at(file, error))?;
+        let mut original = fs::File::open(file).map_err(|error| cell::files::at(file, error))?;
         let mut copy = fs::File::options().write(true).create_new(true).mode(0o600).open(&path)?;
-        std::io::copy(&mut original, &mut copy).map_err(|error| manifest::at(file, error))?;
+        std::io::copy(&mut original, &mut copy).map_err(|error| cell::files::at(file, error))?;
         drop(copy);
         let (store, files) = Store::open_backup(&path).with_context(|| format!("{} is no backup", file.display()))?;
         for CellFile { path, .. } in &files {

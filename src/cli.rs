@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 
+use ::cell::Cell;
 use clap::{CommandFactory, Parser};
-use wire::Cell;
 
 use crate::cell::env::{DialectFlag, Shell};
 use crate::{

@@ -1,10 +1,10 @@
 //! `gridmill master`, `execd` and `agent`. They stay in the foreground and log to standard error.
 
-use wire::Cell;
+use cell::Cell;
 
 pub fn master(cell: &Cell, address: Option<String>) -> anyhow::Result<()> {
     logging::start()?;
-    wire::manifest::Manifest::read(cell)?;
+    cell::Manifest::read(cell)?;
     crate::cell::init::install(cell)?;
     let verification = master::Verification {
         verifier: |cell| {

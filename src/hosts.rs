@@ -3,15 +3,14 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, bail};
+use cell::{Cell, Manifest};
 use client::Client;
 use model::api::{Administration, Retirement};
+use model::config::short_host_name;
 use model::credential::{Credential, Role, SHARED};
 use model::{JobId, Name, Span, TaskId};
-use wire::Cell;
-use wire::cell::short_host_name;
 use wire::identity::{AUTHORITY_KEY, Authority};
 use wire::join::Invitation;
-use wire::manifest::{self, Manifest};
 
 /// The subcommands of `gridmill host`.
 #[derive(clap::Subcommand)]
@@ -48,7 +47,7 @@ pub fn run(cell: &Cell, command: Command, out: &mut dyn Write) -> anyhow::Result
             let short = crate::cell::init::host_name(&host)?;
             let authority =
                 Authority::load(cell).context("only the cell's owner can invite, on a host that has its key")?;
-            let serial = manifest::random_number()?.max(SHARED + 1);
+            let serial = cell::random_number()?.max(SHARED + 1);
             let manifest = Manifest::read(cell)?;
             let token = Invitation { manifest, identity: authority.identity(&short, serial)? }.token()?;
             let role = if login { Role::Login } else { Role::Execution };
@@ -102,7 +101,7 @@ fn report(host: &Name, done: &Retirement, out: &mut dyn Write) -> io::Result<()>
 /// Without a token, it is read from standard input, where other users cannot see it.
 pub fn join(cell: &Cell, token: Option<String>, out: &mut dyn Write) -> anyhow::Result<()> {
     let invitation: Invitation = token.map_or_else(|| io::read_to_string(io::stdin()), Ok)?.parse()?;
-    let host = wire::cell::host_name()?;
+    let host = cell::host_name()?;
     let root = cell.root().display();
     if invitation.identity.host != host {
         bail!("the token is for {}, and this host is {host}", invitation.identity.host);
@@ -111,10 +110,11 @@ pub fn join(cell: &Cell, token: Option<String>, out: &mut dyn Write) -> anyhow::
     } else if cell.exists() && Manifest::read(cell)?.id != invitation.manifest.id {
         bail!("{root} belongs to another cell");
     }
-    manifest::make_directory(&cell.private(), 0o700).context("set GRIDMILL_ROOT to a directory that you may write")?;
+    cell::files::make_directory(&cell.private(), 0o700)
+        .context("set GRIDMILL_ROOT to a directory that you may write")?;
     crate::cell::init::install(cell)?;
     invitation.accept()?.save(cell)?;
-    manifest::replace(&cell.common("act_qmaster"), format!("{}\n", invitation.manifest.master).as_bytes(), 0o644)?;
+    cell::files::replace(&cell.common("act_qmaster"), format!("{}\n", invitation.manifest.master).as_bytes(), 0o644)?;
     invitation.manifest.write(cell)?;
     Ok(writeln!(
         out,

@@ -4,10 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use cell::command_path;
 use frontend::command::{Command, Main, complain_in_lines};
 use frontend::text::Printable;
 use frontend::{Dialect, dialect, reasons};
-use wire::cell::command_path;
 
 use crate::dialects;
 

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use cell::{Cell, Manifest};
 use client::Client;
 use cluster::recovery::{Survivals, hold_jobs, precautions};
 use frontend::command::warn;
@@ -22,8 +23,6 @@ use model::credential::Credential;
 use model::job::{HoldKinds, Job};
 use model::{AttemptId, JobId, Name, TaskId};
 use store::{CellFile, Import, Location, Store, StoreAge};
-use wire::Cell;
-use wire::manifest::{self, Manifest};
 
 use crate::backup::Backup;
 use crate::import::proposal::OfflineCluster;
@@ -66,7 +65,7 @@ fn restore(cell: &Cell, file: &Path, given: Option<Location>, out: &mut dyn Writ
         bail!("a master leads on {usual}; stop it, or restore there and then use \"gridmill store move\"");
     }
     let existed = cell.exists();
-    manifest::make_directory(cell.root(), 0o755)?;
+    cell::files::make_directory(cell.root(), 0o755)?;
     let report = match find_living_store(&backup.store, &usual, target)? {
         Some((living, age)) => {
             if age == StoreAge::Diverged {
@@ -96,7 +95,7 @@ fn restore(cell: &Cell, file: &Path, given: Option<Location>, out: &mut dyn Writ
             rebuilt.with_context(|| format!("cannot restore to {target}"))?
         }
     };
-    manifest::make_directory(&cell.private(), 0o700)?;
+    cell::files::make_directory(&cell.private(), 0o700)?;
     if given.is_some() {
         master::set_store_location(cell, target)?;
     }
@@ -105,7 +104,7 @@ fn restore(cell: &Cell, file: &Path, given: Option<Location>, out: &mut dyn Writ
     }
     for CellFile { path, mode, contents } in &backup.files {
         if !cell.root().join(path).exists() {
-            manifest::replace(&cell.root().join(path), contents, *mode)?;
+            cell::files::replace(&cell.root().join(path), contents, *mode)?;
         }
     }
     write!(out, "Restored to {target}. {report}")?;

@@ -3,9 +3,8 @@
 use std::io::Write;
 
 use anyhow::{Context, bail, ensure};
+use cell::{Cell, Manifest};
 use store::{Location, Relocation, Store};
-use wire::Cell;
-use wire::manifest::Manifest;
 
 use crate::cell::local::wait_until;
 
@@ -28,7 +27,7 @@ pub fn run(cell: &Cell, command: Command, out: &mut dyn Write) -> anyhow::Result
         Command::Show => return show(&from, out),
         Command::Move { to } => to.parse()?,
     };
-    let host = wire::cell::host_name()?;
+    let host = cell::host_name()?;
     if !(from.is_shared() && to.is_shared()) && host != manifest.master && !manifest.listen.is_loopback() {
         bail!("a SQLite store is on the first master's host; run this on {}", manifest.master);
     }

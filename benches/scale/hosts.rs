@@ -5,6 +5,7 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use cell::{Cell, Manifest};
 use model::accounting::{ExitStatus, Failure, Usage};
 use model::exec::{Exit, Hello, HostFacts, Load, Order, Report};
 use model::{Name, NameValue, StepId};
@@ -12,8 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 use wire::identity::{Authority, HostIdentity};
 use wire::link::{self, Downstream, HostStream, Outbox, Upstream};
-use wire::manifest::Manifest;
-use wire::{Cell, decoders, frame};
+use wire::{decoders, frame};
 
 pub const PROCESSORS: u32 = 72;
 /// So many ends at most wait to be made durable.
@@ -60,7 +60,7 @@ pub async fn call(cell: &Cell, identity: &HostIdentity) -> io::Result<HostStream
 fn load() -> Load {
     let (average, free) = (fastrand::f64().to_string(), format!("{}M", fastrand::u32(100_000..250_000)));
     let values =
-        [("arch", wire::ARCH), ("num_proc", "72"), ("mem_total", "288G"), ("swap_total", "0"), ("swap_free", "0")];
+        [("arch", cell::ARCH), ("num_proc", "72"), ("mem_total", "288G"), ("swap_total", "0"), ("swap_free", "0")];
     let measured = ["load_avg", "load_short", "load_medium", "load_long", "np_load_avg"].map(|name| (name, &*average));
     let all = values.into_iter().chain(measured).chain([("mem_free", &*free), ("virtual_free", &free)]);
     Load { host: all.map(|(name, value)| NameValue::new(name, value)).collect(), time: wire::now(), ..Load::default() }

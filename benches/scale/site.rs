@@ -4,9 +4,9 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use cell::Cell;
 use model::config::{Edit, Object, ShareNode};
 use nix::time::{ClockId, clock_gettime};
-use wire::Cell;
 
 use crate::{Size, hosts, users};
 
@@ -43,8 +43,8 @@ impl Site {
         let directory = tempfile::Builder::new().prefix("gridmill-scale.").tempdir()?;
         let mut site = Self { cell: Cell::at(directory.path().join("cell"))?, master: None, directory };
         let mut init = Command::new(BINARY);
-        init.args(["init", "--listen", "127.0.0.1", "--master", &wire::cell::host_name()?]);
-        init.args(store.iter().flat_map(|url| ["--store", url])).env(wire::cell::ROOT_VARIABLE, site.cell.root());
+        init.args(["init", "--listen", "127.0.0.1", "--master", &cell::host_name()?]);
+        init.args(store.iter().flat_map(|url| ["--store", url])).env(cell::ROOT_VARIABLE, site.cell.root());
         ensure!(init.status()?.success(), "gridmill init has failed");
         site.restart()?;
         site.sh("for _ in $(seq 100); do qconf -sh 2>/dev/null && exit; sleep 0.1; done; cat master.log >&2; exit 1")?;
@@ -80,7 +80,7 @@ impl Site {
     pub fn command(&self, script: &str) -> Command {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", script]).current_dir(self.directory.path()).stdout(Stdio::null());
-        command.env(wire::cell::ROOT_VARIABLE, self.cell.root());
+        command.env(cell::ROOT_VARIABLE, self.cell.root());
         command.env("PATH", format!("{}:/usr/bin:/bin", self.cell.commands().display()));
         command
     }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use cell::Cell;
 use model::api::{Request, Response, Submission};
 use model::job::{JobSpec, Owner, Payload, ResourceSpec, Shape, SlotRange, Variable};
 use model::{Name, NameValue, TaskRange};
 use tokio::io::{AsyncWriteExt, BufReader};
 use wire::identity::Authority;
 use wire::link::{Downstream, HostStream, Upstream};
-use wire::{Cell, decoders, frame};
+use wire::{decoders, frame};
 
 use crate::Size;
 

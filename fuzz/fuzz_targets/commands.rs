@@ -12,7 +12,8 @@ use frontend::command::Command;
 use gridmill_fuzz::*;
 use model::api::{Refusal, Response};
 use sim::rig::Rig;
-use wire::{Cell, decoders, frame};
+use cell::Cell;
+use wire::{decoders, frame};
 
 /// These run programs, read standard input or wait.
 const GRID_ENGINE_LEFT_OUT: [&str; 7] = ["qalter", "qlogin", "qping", "qresub", "qrsh", "qrsub", "qsub"];
@@ -48,11 +49,11 @@ fn answer(mut stream: UnixStream) -> io::Result<()> {
 }
 
 fn prepare() -> io::Result<()> {
-    let host = wire::cell::host_name()?;
+    let host = cell::host_name()?;
     let cell = Cell::at(concat!(env!("CARGO_MANIFEST_DIR"), "/target/cell"))?;
     // SAFETY: no other thread has been started.
     unsafe {
-        std::env::set_var(wire::cell::ROOT_VARIABLE, cell.root());
+        std::env::set_var(cell::ROOT_VARIABLE, cell.root());
         std::env::set_var("HOME", cell.root());
         std::env::set_var("EDITOR", "/bin/true");
     }

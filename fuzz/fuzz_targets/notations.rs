@@ -93,7 +93,7 @@ fn from_proc(text: &str) {
 }
 
 fn token() -> std::io::Result<Vec<u8>> {
-    let cell = wire::Cell::at(concat!(env!("CARGO_MANIFEST_DIR"), "/target/inviter"))?;
+    let cell = cell::Cell::at(concat!(env!("CARGO_MANIFEST_DIR"), "/target/inviter"))?;
     std::fs::create_dir_all(cell.private())?;
     Authority::create(&cell)?;
     Ok(Invitation { manifest: manifest(), identity: Authority::load(&cell)?.identity(HOST, 7)? }.token()?.into())

@@ -9,7 +9,7 @@ use model::{NameValue, Span, Timestamp};
 use sim::replay::Site;
 use sim::rig::{HEAD, Rig};
 use torque::request::{directives, options};
-use wire::manifest::Manifest;
+use cell::Manifest;
 
 #[path = "../../src/dialects.rs"]
 mod dialects;

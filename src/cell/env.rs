@@ -6,10 +6,10 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use cell::Cell;
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches};
 use frontend::{Dialect, dialect};
 use itertools::join;
-use wire::Cell;
 
 /// `libdrmaa.so`, if it is installed beside the binary or in `../lib`.
 pub fn drmaa_library() -> io::Result<Option<PathBuf>> {
@@ -33,7 +33,7 @@ fn installed_manual(dialect: &dyn Dialect) -> io::Result<Option<PathBuf>> {
 
 /// The variables that name a cell, besides `PATH`.
 pub fn variables(cell: &Cell, dialect: &dyn Dialect) -> io::Result<Vec<(&'static str, OsString)>> {
-    let mut variables = vec![(wire::cell::ROOT_VARIABLE, cell.root().into())];
+    let mut variables = vec![(cell::ROOT_VARIABLE, cell.root().into())];
     variables.extend(dialect.variables(cell));
     if let Some(library) = drmaa_library()? {
         variables.push(("DRMAA_LIBRARY_PATH", library.into()));

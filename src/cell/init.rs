@@ -3,12 +3,12 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use anyhow::{Context, bail};
+use cell::files::{link, make_directory, replace};
+use cell::{Cell, Manifest};
 use frontend::dialect;
 use gridengine::jsv::SHELL_LIBRARY;
 use model::config::{Config, is_address};
 use nix::unistd::{getegid, geteuid};
-use wire::Cell;
-use wire::manifest::{self, Manifest, link, make_directory, replace};
 
 use super::env::Shell;
 
@@ -43,7 +43,7 @@ pub fn run(cell: &Cell, arguments: &Arguments) -> anyhow::Result<()> {
         bail!("there is already a cell in {root}");
     }
     let master = host_name(&arguments.master)?;
-    if is_address(&master) && master != wire::cell::host_name()? {
+    if is_address(&master) && master != cell::host_name()? {
         bail!("\"{master}\" is no host name; give the name that \"hostname\" prints there");
     }
     let store = arguments.store.as_deref().map(str::parse::<store::Location>).transpose()?;
@@ -52,7 +52,7 @@ pub fn run(cell: &Cell, arguments: &Arguments) -> anyhow::Result<()> {
         .user;
     make_directory(cell.root(), 0o755).context("set GRIDMILL_ROOT to a directory that you may write")?;
     let manifest = Manifest {
-        id: manifest::random_id()?,
+        id: cell::random_id()?,
         master: master.clone(),
         address: if arguments.listen.is_loopback() { arguments.listen.to_string() } else { arguments.master.clone() },
         listen: arguments.listen,
@@ -75,7 +75,7 @@ pub fn run(cell: &Cell, arguments: &Arguments) -> anyhow::Result<()> {
 }
 
 pub fn host_name(given: &str) -> anyhow::Result<model::Name> {
-    let name = wire::cell::short_host_name(given);
+    let name = model::config::short_host_name(given);
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     if name.is_empty() || !(is_plain || is_address(&name)) {
         bail!("\"{given}\" is no host name; give the name that \"hostname\" prints there");
@@ -100,7 +100,7 @@ pub fn install(cell: &Cell) -> anyhow::Result<()> {
         }
     }
     if let Some(library) = super::env::drmaa_library()? {
-        let directory = cell.root().join("lib").join(wire::ARCH);
+        let directory = cell.root().join("lib").join(cell::ARCH);
         make_directory(&directory, 0o755)?;
         // The linker asks for the first name, and the loader for the second.
         for name in ["libdrmaa.so", "libdrmaa.so.1.0"] {
@@ -109,7 +109,7 @@ pub fn install(cell: &Cell) -> anyhow::Result<()> {
         }
     }
     let root = cell.root();
-    let arch = wire::ARCH;
+    let arch = cell::ARCH;
     let files = [
         (cell.common("settings.sh"), super::env::exports(cell, dialect::first(), Shell::Posix)?, 0o644),
         (cell.common("settings.csh"), super::env::exports(cell, dialect::first(), Shell::Csh)?, 0o644),

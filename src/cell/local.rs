@@ -13,14 +13,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use cell::{Cell, Manifest, lock_holder};
 use client::Client;
 use frontend::dialect;
 use frontend::scratch::{Scratch, ending_signals};
 use model::api::{JobAction, Selection, StatusQuery};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;
-use wire::Cell;
-use wire::manifest::{Manifest, lock_holder};
 
 use super::init;
 
@@ -39,13 +38,13 @@ pub fn wait_until(mut condition: impl FnMut() -> anyhow::Result<bool>) -> anyhow
 }
 
 fn daemons(cell: &Cell) -> anyhow::Result<[(&'static str, PathBuf); 2]> {
-    let host = wire::cell::host_name()?;
+    let host = cell::host_name()?;
     Ok([("master", master::lock_path(cell, &host)), ("execd", execd::lock_path(cell, &host))])
 }
 
 /// Starts the daemons that do not run yet, and waits until this host takes jobs.
 fn start(cell: &Cell) -> anyhow::Result<()> {
-    let host = wire::cell::host_name()?;
+    let host = cell::host_name()?;
     if !cell.exists() {
         init::run(
             cell,
@@ -56,7 +55,7 @@ fn start(cell: &Cell) -> anyhow::Result<()> {
     if master != host {
         bail!("the master of {} is {master}, and this host is {host}", cell.root().display());
     }
-    wire::manifest::make_directory(&cell.host(&host), 0o755)?;
+    cell::files::make_directory(&cell.host(&host), 0o755)?;
     let query = StatusQuery { hosts: true, ..StatusQuery::default() };
     let hosts = || {
         Client::connect_to(cell.clone()).and_then(|mut client| client.status(query.clone())).map(|status| status.hosts)
@@ -85,7 +84,7 @@ fn start_daemon(cell: &Cell, name: &str, log: &std::path::Path) -> anyhow::Resul
         .open(log)
         .with_context(|| format!("cannot open {}", log.display()))?;
     let mut command = Command::new(std::env::current_exe()?);
-    command.arg(name).env(wire::cell::ROOT_VARIABLE, cell.root()).current_dir("/").process_group(0);
+    command.arg(name).env(cell::ROOT_VARIABLE, cell.root()).current_dir("/").process_group(0);
     command
         .stdin(Stdio::null())
         .stdout(Stdio::null())

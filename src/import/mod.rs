@@ -15,11 +15,10 @@ use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, ensure};
+use cell::{Cell, Manifest};
 use model::change::Change;
 use model::config::{Config, Edit};
 use store::{Import, Store};
-use wire::Cell;
-use wire::manifest::{self, Manifest};
 
 use self::files::Files;
 use self::history::History;
@@ -93,7 +92,7 @@ pub fn run(cell: &Cell, arguments: &Arguments, out: &mut dyn Write) -> anyhow::R
 
     if !arguments.dry_run {
         for (name, contents) in &source.files {
-            manifest::replace(&cell.common(name), contents, 0o644)
+            cell::files::replace(&cell.common(name), contents, 0o644)
                 .with_context(|| format!("the store is imported, but {name} is not; run the import again"))?;
         }
     }

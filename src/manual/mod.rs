@@ -6,8 +6,8 @@ mod shells;
 use std::path::Path;
 
 use anyhow::Context;
+use cell::files::make_directory;
 use clap_complete::Shell;
-use wire::manifest::make_directory;
 
 use page::Page;
 

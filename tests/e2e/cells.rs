@@ -87,7 +87,7 @@ fn csh_finds_either_dialect_wherever_the_cell_is() {
         "ln -s '{BINARY}' gm; ./gm init --master head; cp \"$GRIDMILL_ROOT/default/common/settings.csh\" .; tcsh -f login"
     );
     let ran = run(place.command(&script).env("GRIDMILL_ROOT", &root).env_remove("SGE_CELL"));
-    let expected = [(wire::ARCH, "default\n"), ("torque", ""), (wire::ARCH, "default\n")]
+    let expected = [(cell::ARCH, "default\n"), ("torque", ""), (cell::ARCH, "default\n")]
         .map(|(links, name)| format!("{}\n{name}{}:/bin\n", root.display(), root.join("bin").join(links).display()));
     assert_eq!((ran.out, ran.err), (expected.concat(), String::new()));
 }
@@ -123,8 +123,7 @@ fn garbage_and_strangers_do_not_harm_the_master() {
         assert!(matches!(answer, model::api::Response::Refusal(_)));
     }
     let mut plain =
-        std::net::TcpStream::connect(("127.0.0.1", wire::manifest::Manifest::read(&cluster.cell).unwrap().port))
-            .unwrap();
+        std::net::TcpStream::connect(("127.0.0.1", cell::Manifest::read(&cluster.cell).unwrap().port)).unwrap();
     plain.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
     let _ = plain.read_to_end(&mut Vec::new());
 

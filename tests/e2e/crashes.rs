@@ -198,7 +198,7 @@ fn a_master_that_stands_still_gives_up_no_host() {
     }
     cluster.ok("qsub -cwd -r y job");
     cluster.until("test -s pid.1");
-    let master = wire::manifest::lock_holder(&master::lock_path(&cluster.cell, &cluster.host)).unwrap();
+    let master = cell::lock_holder(&master::lock_path(&cluster.cell, &cluster.host)).unwrap();
     // The pause is the input here: it must outlast both limits.
     cluster.ok(&format!("kill -STOP {master}; sleep 7; kill -CONT {master}; qsub -sync y -cwd -b y true; touch go.1"));
     cluster.drain();

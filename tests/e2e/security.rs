@@ -4,12 +4,12 @@ use std::io::BufRead;
 use std::process::Child;
 
 use crate::common::{Cluster, WAITS, as_nobody, on};
+use cell::Manifest;
 use model::api::Response;
 use model::exec::{Exit, Hello, Report};
 use model::{AttemptId, JobId, Timestamp};
 use wire::identity::{Authority, HostIdentity};
 use wire::link::{Downstream, Greeting, Upstream};
-use wire::manifest::Manifest;
 
 /// A command on a host that has a directory of its own for the cell.
 fn apart(host: &str, command: &str) -> String {

@@ -9,11 +9,12 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use cell::Cell;
 use model::api::{HistoryQuery, Notice, Refusal, Reply, Request, Response};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{MsgFlags, send};
-use wire::{Cell, frame, last_release};
+use wire::{frame, last_release};
 
 use crate::Result;
 use crate::error::Error;

@@ -4,8 +4,8 @@ use std::io::BufReader;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use cell::Cell;
 use model::api::{Reply, Request, Response};
-use wire::Cell;
 
 use crate::{Client, Error, Result};
 

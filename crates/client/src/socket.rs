@@ -6,10 +6,9 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use cell::{Cell, Manifest};
 use model::api::Refusal;
-use wire::Cell;
 use wire::local::connect;
-use wire::manifest::Manifest;
 
 use crate::{Error, Result};
 
@@ -33,7 +32,7 @@ impl Leader {
 }
 
 pub(crate) fn open(cell: &Cell) -> Result<(UnixStream, Option<Leader>)> {
-    let host = wire::cell::host_name().map_err(Error::outage)?;
+    let host = cell::host_name().map_err(Error::outage)?;
     let root = cell.root().display();
     let link = cell.master_socket(&host);
     let leader = Leader { target: link.read_link().ok(), link };

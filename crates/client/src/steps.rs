@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use cell::Cell;
 use model::accounting::Ending;
 use model::api::{DetailQuery, JobDetail, Notice, Request, StepOrder};
 use model::job::Payload;
 use model::{JobId, Name, StepId, TaskId};
-use wire::Cell;
 
 use crate::calls::new_token;
 use crate::connection::retrying;

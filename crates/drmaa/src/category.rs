@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use bstr::{BStr, ByteSlice};
+use cell::Cell;
 use frontend::text_file::TextFile;
 use gridengine::options::{Given, Tool, read_line};
-use wire::Cell;
 
 /// The user's definition wins, unless the cluster's starts with `!`.
 pub fn options(cell: &Cell, name: &BStr) -> Result<Vec<Given>> {

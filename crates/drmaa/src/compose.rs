@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use bstr::{BStr, ByteSlice};
+use cell::Cell;
 use frontend::clock;
 use gridengine::GridEngine;
 use gridengine::options::{Attribute, Given, ParsedJob, Tool, read_defaults, read_line};
@@ -16,7 +17,6 @@ use gridengine::{jsv, usage};
 use model::api::Submission;
 use model::job::{HostPath, Variable};
 use model::{Bytes, NameValue, TaskRange};
-use wire::Cell;
 
 use crate::error::{Code, Result};
 use crate::template::{HOLD, Scalar, Template, Vector, time_limit};

@@ -3,11 +3,11 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
+use cell::Cell;
 use client::{Client, Watcher};
 use model::JobId;
 use model::api::{Notice, Refusal};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use wire::Cell;
 
 /// How often a master that is away is looked for.
 const RECONNECT_PAUSE: Duration = Duration::from_millis(200);

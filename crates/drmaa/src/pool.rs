@@ -3,9 +3,9 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use cell::Cell;
 use client::Client;
 use nix::unistd::{Gid, Pid, Uid};
-use wire::Cell;
 
 use crate::lock;
 

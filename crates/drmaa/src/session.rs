@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bstr::{BStr, ByteSlice};
+use cell::Cell;
 use gridengine::usage;
 use model::api::{DetailQuery, JobAction, JobOutcome, Refusal, Selection, StatusQuery};
 use model::{JobId, Name, TaskRange, TaskSet};
 use nix::unistd::{Gid, Uid};
-use wire::Cell;
 
 use crate::error::{Code, Error, Result};
 use crate::handle::{Handle, Target};

@@ -5,9 +5,9 @@ use std::os::fd::AsFd;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use cell::Cell;
 use model::api::Notice;
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use wire::Cell;
 
 use crate::error::{Code, Result};
 use crate::listener::Listener;

@@ -1,9 +1,9 @@
 //! What every host's daemon does: keep a link to the master, and serve its users. A login node needs no more.
 
+use cell::Cell;
 use model::Name;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
-use wire::Cell;
 use wire::identity::HostIdentity;
 use wire::relay::Relay;
 use wire::uplink::Uplink;

@@ -17,13 +17,12 @@ pub mod topology;
 use std::path::PathBuf;
 
 use anyhow::Context;
+use cell::{Cell, Manifest};
 use model::exec::HostFacts;
 use shepherd::hierarchy::Hierarchy;
 use shepherd::protocol::Setup;
 use shepherd::spool::Spool;
-use wire::Cell;
 use wire::identity::HostIdentity;
-use wire::manifest::{self, Manifest};
 
 pub use sensors::read_line as read_sensor_line;
 
@@ -33,10 +32,10 @@ pub fn lock_path(cell: &Cell, host: &str) -> PathBuf {
 
 /// Takes this host's place in the cell. An execd and an agent serve the same socket, so they share a lock.
 fn enter(cell: &Cell) -> anyhow::Result<(model::Name, HostIdentity, std::fs::File)> {
-    let host = wire::cell::host_name()?;
+    let host = cell::host_name()?;
     let identity = HostIdentity::of(cell, &host).context("this daemon must be run by root or by the cell's owner")?;
-    manifest::make_directory(&cell.host(&host), 0o755)?;
-    let lock = manifest::lock(&lock_path(cell, &host), "execd or agent")?;
+    cell::files::make_directory(&cell.host(&host), 0o755)?;
+    let lock = cell::lock(&lock_path(cell, &host), "execd or agent")?;
     Ok((host, identity, lock))
 }
 
@@ -57,7 +56,7 @@ pub fn run(cell: &Cell) -> anyhow::Result<()> {
     let manifest = Manifest::read(cell)?;
     let (host, identity, _lock) = enter(cell)?;
     let spool = Spool::of(cell, &host);
-    manifest::make_directory(spool.directory(), 0o755)?;
+    cell::files::make_directory(spool.directory(), 0o755)?;
 
     let (hierarchy, _held) = Hierarchy::establish(&manifest.id, &host)?;
     let facts = HostFacts {
@@ -89,7 +88,7 @@ pub fn run(cell: &Cell) -> anyhow::Result<()> {
 fn incarnation(spool: &Spool) -> anyhow::Result<model::Name> {
     let path = spool.directory().join("id");
     if !path.exists() {
-        manifest::replace(&path, manifest::random_id()?.as_bytes(), 0o644)?;
+        cell::files::replace(&path, cell::random_id()?.as_bytes(), 0o644)?;
     }
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").context("cannot read the boot id")?;
     Ok(format!("{}/{}", boot.trim(), std::fs::read_to_string(&path)?).into())

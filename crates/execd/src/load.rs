@@ -61,7 +61,7 @@ impl LoadReader {
 
         let mut values: Vec<NameValue> =
             loads.iter().map(|(name, load)| NameValue::new(*name, load.to_string())).collect();
-        values.extend([NameValue::new("arch", wire::ARCH), NameValue::new("num_proc", self.processors.to_string())]);
+        values.extend([NameValue::new("arch", cell::ARCH), NameValue::new("num_proc", self.processors.to_string())]);
         for (state, [real, swap]) in [("free", free), ("total", total), ("used", used)] {
             values.extend(
                 [("mem", real), ("swap", swap), ("virtual", real + swap)]

@@ -71,7 +71,7 @@ async fn poll_sensor(sensor: &Name, host: &str, timing: Timing, events: &Events)
     };
     let mut reports = Reports { output, unread: Vec::new() };
     let mut logged = HashSet::new();
-    let printed = wire::cell::printed_host_name()?;
+    let printed = cell::printed_host_name()?;
     let host = if short_host_name(&printed) == host { &printed } else { host };
     while modified() == version {
         let report = async {

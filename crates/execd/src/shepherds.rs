@@ -71,7 +71,7 @@ impl Spawner {
 
 pub fn listen(spool: &Spool) -> io::Result<UnixListener> {
     let listener =
-        wire::local::listen(&spool.socket(), 0o600).map_err(|error| wire::manifest::at(&spool.socket(), error))?;
+        wire::local::listen(&spool.socket(), 0o600).map_err(|error| cell::files::at(&spool.socket(), error))?;
     listener.set_nonblocking(true)?;
     UnixListener::from_std(listener)
 }

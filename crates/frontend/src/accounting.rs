@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use cell::Cell;
 use model::accounting::Record;
 use model::job::JobEvent;
-use wire::Cell;
 
 /// How one dialect's accounting is laid out.
 pub struct AccountingFormat {

@@ -7,9 +7,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use cell::Cell;
 use model::job::{DialectName, Lifecycle, ResourceSpec};
 use shepherd::JobEnvironment;
-use wire::Cell;
 
 use crate::accounting::AccountingFormat;
 use crate::command::Command;

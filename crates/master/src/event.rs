@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cell::Manifest;
 use model::api::{Caller, Refusal, Request};
 use model::job::Job;
 use model::{AttemptId, JobId};
@@ -9,7 +10,6 @@ use store::{Location, Writer};
 use tokio::sync::OwnedSemaphorePermit;
 use wire::agent::ClientEvent;
 use wire::link::Upstream;
-use wire::manifest::Manifest;
 use wire::uplink::LinkEvent;
 
 use crate::net::route::{ClientKey, Link, Route};

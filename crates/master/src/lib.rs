@@ -16,9 +16,9 @@ mod verification;
 use std::sync::{Arc, mpsc};
 
 use anyhow::Context;
+use cell::Cell;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
-use wire::Cell;
 use wire::identity::Authority;
 
 use event::Event;

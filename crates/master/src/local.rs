@@ -6,12 +6,11 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use cell::{Cell, Manifest};
 use model::api::MasterAddress;
 use model::config::Config;
 use store::{Location, Store};
-use wire::Cell;
 use wire::identity::Authority;
-use wire::manifest::{self, Manifest};
 
 /// The lock of a host's first master.
 pub fn lock_path(cell: &Cell, host: &str) -> PathBuf {
@@ -33,12 +32,12 @@ pub fn store_location(cell: &Cell) -> anyhow::Result<Location> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             Ok(Location::Sqlite(cell.private().join("store.sqlite")))
         }
-        url => Ok(url.map_err(|error| manifest::at(&path, error))?.trim().parse()?),
+        url => Ok(url.map_err(|error| cell::files::at(&path, error))?.trim().parse()?),
     }
 }
 
 pub fn set_store_location(cell: &Cell, location: &Location) -> io::Result<()> {
-    manifest::replace(&location_path(cell), format!("{}\n", location.url()).as_bytes(), 0o600)
+    cell::files::replace(&location_path(cell), format!("{}\n", location.url()).as_bytes(), 0o600)
 }
 
 /// Makes the store and the authority of a new cell. If the store cannot be made, nothing is left behind.
@@ -48,7 +47,7 @@ pub fn initialise(cell: &Cell, id: &str, given: Option<&Location>, config: &Conf
         None => store_location(cell)?,
     };
     Store::create(&location, id, config, wire::now()).with_context(|| format!("cannot make a store in {location}"))?;
-    manifest::make_directory(&cell.private(), 0o700)?;
+    cell::files::make_directory(&cell.private(), 0o700)?;
     if let Some(location) = given {
         set_store_location(cell, location)?;
     }
@@ -70,17 +69,17 @@ impl LocalMaster {
     /// Takes the host's first free slot, and opens the port that hosts call.
     pub fn take(cell: &Cell, address: Option<String>) -> anyhow::Result<(Self, TcpListener)> {
         let manifest = Manifest::read(cell)?;
-        let host = wire::cell::host_name()?;
+        let host = cell::host_name()?;
         let failover = store_location(cell)?.is_shared();
         // A one-machine cell goes on working when its machine is renamed.
         let is_home = host == manifest.master || (manifest.listen.is_loopback() && !failover);
         if !is_home && !failover {
             bail!("this cell's master is {}, and this host is {host}; standbys need PostgreSQL", manifest.master);
         }
-        manifest::make_directory(&cell.host(&host), 0o755)?;
+        cell::files::make_directory(&cell.host(&host), 0o755)?;
         let mut slot = 0;
         let lock = loop {
-            match manifest::lock(&slot_lock(cell, &host, slot), "master") {
+            match cell::lock(&slot_lock(cell, &host, slot), "master") {
                 Err(error) if failover && error.kind() == io::ErrorKind::ResourceBusy => slot += 1,
                 taken => break taken?,
             }
@@ -137,13 +136,13 @@ impl LocalMaster {
                 let _ = fs::remove_file(cell.master_socket(other));
             }
         }
-        manifest::link(Path::new(self.socket().file_name().unwrap_or_default()), &cell.master_socket(host))?;
+        cell::files::link(Path::new(self.socket().file_name().unwrap_or_default()), &cell.master_socket(host))?;
         let path = cell.common("act_qmaster");
         let name = format!("{host}\n");
         if fs::read_to_string(&path).is_ok_and(|old| old == name) {
             Ok(())
         } else {
-            manifest::replace(&path, name.as_bytes(), 0o644)
+            cell::files::replace(&path, name.as_bytes(), 0o644)
         }
     }
 }

@@ -1,9 +1,9 @@
 //! How the master has submissions and alterations judged by the site's verifier, whose protocol it does not know.
 
+use cell::Cell;
 use model::api::{Refusal, Submission};
 use model::config::GlobalConfig;
 use model::job::{JobSpec, Owner, Payload};
-use wire::Cell;
 
 /// What the program gives the master for `jsv_url`.
 #[derive(Clone, Copy)]

@@ -6,12 +6,12 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use cell::files::at;
 use model::Name;
 use model::topology::Processor;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
-use wire::manifest::at;
 
 use crate::devices::{self, Device};
 use crate::processes::{field, read};

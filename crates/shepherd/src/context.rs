@@ -4,10 +4,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::{ByteSlice, ByteVec};
+use cell::Cell;
 use model::Bytes;
 use model::exec::Launch;
 use model::job::{HostPath, Payload};
-use wire::Cell;
 
 use crate::job_environment::{HookEnvironment, JobEnvironment};
 use crate::streams::{Streams, StreamsOf};
@@ -113,7 +113,7 @@ impl Context<'_> {
             ("SHELL", bytes(&account.shell)),
             ("TMPDIR", bytes(self.tmpdir)),
             ("PWD", bytes(&self.directory())),
-            (wire::cell::ROOT_VARIABLE, bytes(self.cell.root())),
+            (cell::ROOT_VARIABLE, bytes(self.cell.root())),
         ];
         for (name, value) in login {
             variables.insert(name.into(), value);

@@ -4,11 +4,11 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use cell::files::at;
 use model::StepId;
 use model::exec::Containment;
 use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
-use wire::manifest::at;
 
 use crate::cgroup::{Cgroup, write};
 use crate::devices;

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use cell::Cell;
 use model::Bytes;
 use model::accounting::{ExitStatus, LimitExceeded};
 use model::job::DialectName;
-use wire::Cell;
 
 use crate::command::CommandLine;
 use crate::context::Context;

@@ -6,8 +6,9 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use cell::Cell;
 use model::api::{Answer, OutputEnd, OutputQuery, Stream};
-use wire::{Cell, frame};
+use wire::frame;
 
 use crate::context::Context;
 use crate::job_environment::Environments;

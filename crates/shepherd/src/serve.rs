@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io;
 
+use cell::Cell;
 use model::exec::Exit;
 use nix::sys::signal::Signal;
-use wire::Cell;
 
 use crate::attempt::Attempt;
 use crate::binding::confinement;

@@ -8,11 +8,12 @@ use std::io::{self, BufReader};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
+use cell::Cell;
+use cell::files::{at, make_directory};
 use model::exec::Exit;
 use model::{StepId, Timestamp};
 use serde::{Deserialize, Serialize};
-use wire::manifest::{at, make_directory};
-use wire::{Cell, frame};
+use wire::frame;
 
 use crate::cgroup::Cgroup;
 use crate::tmpdir::Tmpdir;

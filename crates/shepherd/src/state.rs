@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use wire::Cell;
+use cell::Cell;
 
 use crate::connection::ExecdConnection;
 use crate::job_environment::Environments;

@@ -8,13 +8,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
+use cell::files::at;
+use cell::random_id;
 use nix::dir::Dir;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::{Mode, fchmod};
 use nix::unistd::{Uid, UnlinkatFlags, fchown, setfsgid, setfsuid, unlinkat};
 use serde::{Deserialize, Serialize};
-use wire::manifest::{at, random_id};
 
 use crate::processes::{field, read};
 use crate::user::Account;

@@ -7,11 +7,11 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use cell::Cell;
 use model::accounting::Ending;
 use model::job::{Payload, Variable};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use wire::Cell;
 
 use crate::listener::Listener;
 use crate::session::UserSide;

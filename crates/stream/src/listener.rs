@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
+use cell::{Cell, Manifest};
 use model::job::Rendezvous;
 use nix::net::if_::InterfaceFlags;
 use nix::sys::socket::{getsockopt, sockopt};
@@ -12,9 +13,7 @@ use ring::digest::{SHA256, digest};
 use ring::rand::{SecureRandom, SystemRandom};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ServerConfig, ServerConnection};
-use wire::Cell;
 use wire::identity::provider;
-use wire::manifest::Manifest;
 
 use crate::link::{Link, Message, SERVER_NAME};
 use crate::nonblocking::{readable, wait};

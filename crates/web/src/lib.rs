@@ -21,11 +21,11 @@ pub use crate::shared::{Master, Pending, Web};
 
 use std::sync::Arc;
 
+use cell::Cell;
 use model::Name;
 use model::api::WebState;
 use model::config::{Config, UserLimits};
 use tokio::sync::watch;
-use wire::Cell;
 
 pub use feed::Feed;
 

@@ -149,7 +149,7 @@ mod tests {
         Site::new(
             Arc::default(),
             Arc::new(master),
-            wire::Cell::at("cell").unwrap(),
+            cell::Cell::at("cell").unwrap(),
             settings,
             tokio::sync::watch::Sender::default().subscribe(),
         )

@@ -7,8 +7,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 
-use wire::Cell;
-use wire::manifest::replace;
+use cell::Cell;
+use cell::files::replace;
 
 use crate::settings::Settings;
 

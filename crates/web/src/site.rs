@@ -6,6 +6,7 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response as HttpResponse};
+use cell::Cell;
 use client::{Client, Inside};
 use frontend::secret;
 use frontend::text::Printable;
@@ -14,7 +15,6 @@ use model::config::UserLimits;
 use serde::Serialize;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
-use wire::Cell;
 use wire::users::{RequestPermit, UserConnection, Users};
 
 use crate::connection::Connection;

@@ -36,7 +36,7 @@ pub enum ClientEvent {
 /// A daemon that is not root's can run only its own user's jobs, so only they may reach it.
 pub fn listen(path: &Path) -> io::Result<UnixListener> {
     let listener = local::listen(path, if Uid::effective().is_root() { 0o666 } else { 0o600 })
-        .map_err(|error| crate::manifest::at(path, error))?;
+        .map_err(|error| cell::files::at(path, error))?;
     listener.set_nonblocking(true)?;
     UnixListener::from_std(listener)
 }

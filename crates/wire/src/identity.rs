@@ -5,6 +5,8 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use cell::Cell;
+use cell::files::{at, replace};
 use model::credential::SHARED;
 use model::{Name, Span, Timestamp};
 use rcgen::{
@@ -20,9 +22,7 @@ use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use serde::{Deserialize, Serialize};
 use tokio_rustls::TlsConnector;
 
-use crate::Cell;
 use crate::link::Greeting;
-use crate::manifest::{at, replace};
 
 const MASTER: &str = "master.gridmill";
 pub const AUTHORITY_CERTIFICATE: &str = "authority.pem";
@@ -226,8 +226,7 @@ impl HostIdentity {
 
     pub fn greeting(&self) -> Greeting {
         // A one-machine cell goes on working when its machine is renamed.
-        let hostname =
-            crate::cell::printed_host_name().ok().filter(|name| crate::cell::short_host_name(name) == self.host);
+        let hostname = cell::printed_host_name().ok().filter(|name| model::config::short_host_name(name) == self.host);
         Greeting {
             host: self.host.clone(),
             hostname,

@@ -8,11 +8,11 @@ use std::str::FromStr;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
+use cell::Manifest;
 use serde::{Deserialize, Serialize};
 
 use crate::identity::{HostIdentity, new_key};
 use crate::link::{self, Downstream, Greeting};
-use crate::manifest::Manifest;
 use crate::{decoders, frame};
 
 const PREFIX: &str = "gridmill-join-";

@@ -14,18 +14,6 @@ pub mod unauthenticated;
 pub mod uplink;
 pub mod users;
 
-pub use ::cell::{ARCH, Cell};
-
-pub mod cell {
-    pub use ::cell::*;
-    pub use model::config::short_host_name;
-}
-
-pub mod manifest {
-    pub use ::cell::files::*;
-    pub use ::cell::{Manifest, lock, lock_holder, random_id, random_number};
-}
-
 /// The version of Gridmill that this is.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 

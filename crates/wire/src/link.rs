@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cell::Manifest;
 use model::Name;
 use model::api::{Request, Response};
 use model::config::UserLimits;
@@ -18,7 +19,6 @@ use tokio::sync::mpsc;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
 use crate::identity::HostCertificate;
-use crate::manifest::Manifest;
 use crate::{frame, identity};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);

@@ -8,6 +8,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cell::{Cell, Manifest};
 use model::config::UserLimits;
 use tokio::io::BufReader;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -16,8 +17,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::identity::HostIdentity;
 use crate::link::{self, Downstream, HostStream, Outbox, Upstream, Welcome};
-use crate::manifest::Manifest;
-use crate::{Cell, decoders, frame};
+use crate::{decoders, frame};
 
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LONGEST_RETRY: Duration = Duration::from_millis(500);

@@ -55,7 +55,7 @@ impl Live {
     pub fn find(root: &Path, cell: &str) -> anyhow::Result<Self> {
         let root = std::path::absolute(root)?;
         ensure!(
-            !wire::Cell::at(&root)?.exists(),
+            !cell::Cell::at(&root)?.exists(),
             "{} is a cell of Gridmill's; name Grid Engine's SGE_ROOT",
             root.display()
         );
@@ -66,14 +66,14 @@ impl Live {
             common.display()
         );
         // Sun's releases name the kernel's version too.
-        let names = ["lx-", "lx26-", "lx24-"].map(|system| wire::ARCH.replacen("lx-", system, 1));
+        let names = ["lx-", "lx26-", "lx24-"].map(|system| cell::ARCH.replacen("lx-", system, 1));
         let mut locations =
             names.iter().map(String::as_str).chain(["linux-x64"]).map(|arch| root.join("bin").join(arch));
         let Some(commands) = locations.find(|place| place.join("qconf").exists()) else {
             bail!(
                 "there is no {}/bin/{}/qconf; save the cell with save_sge_config.sh, and use --saved",
                 root.display(),
-                wire::ARCH
+                cell::ARCH
             );
         };
         let program = commands.join("qconf").canonicalize()?;

@@ -23,7 +23,7 @@ pub const WAITS: &str = "echo $$ >>pid.$JOB_ID; until test -e go.$JOB_ID; do sle
 
 pub struct Cluster {
     directory: TempDir,
-    pub cell: wire::Cell,
+    pub cell: cell::Cell,
     pub host: String,
 }
 
@@ -89,11 +89,11 @@ impl Cluster {
 
     pub fn unstarted() -> Self {
         let directory = tempfile::Builder::new().prefix("gridmill-test.").tempdir().unwrap();
-        wire::manifest::make_directory(&directory.path().join("work"), 0o1777).unwrap();
-        wire::manifest::make_directory(&directory.path().join("tmp"), 0o1777).unwrap();
+        cell::files::make_directory(&directory.path().join("work"), 0o1777).unwrap();
+        cell::files::make_directory(&directory.path().join("tmp"), 0o1777).unwrap();
         std::fs::set_permissions(directory.path(), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-        let cell = wire::Cell::at(directory.path().join("cell")).unwrap();
-        Self { directory, cell, host: wire::cell::host_name().unwrap().to_string() }
+        let cell = cell::Cell::at(directory.path().join("cell")).unwrap();
+        Self { directory, cell, host: cell::host_name().unwrap().to_string() }
     }
 
     /// Where commands run. It is also their `HOME`; a job's own is its owner's real one, so submit with `-cwd`.
@@ -219,8 +219,8 @@ impl Cluster {
         } else {
             execd::lock_path(&self.cell, &self.host)
         };
-        kill(Pid::from_raw(wire::manifest::lock_holder(&lock).unwrap()), Signal::SIGKILL).unwrap();
-        until("the daemon is gone", || wire::manifest::lock_holder(&lock).is_none());
+        kill(Pid::from_raw(cell::lock_holder(&lock).unwrap()), Signal::SIGKILL).unwrap();
+        until("the daemon is gone", || cell::lock_holder(&lock).is_none());
     }
 }
 

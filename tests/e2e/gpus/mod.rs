@@ -152,7 +152,7 @@ fn gpus_that_appear_after_the_execd_are_closed_at_once_and_then_listed() {
     let devices = "mount -t tmpfs none /dev; cd /dev; mknod -m 666 null c 1 3; mknod -m 666 urandom c 1 9";
     let cluster = cluster_in_trouble("NVML_NO_DRIVER", devices);
     cluster.offer("gpu=1");
-    let execd = wire::manifest::lock_holder(&execd::lock_path(&cluster.cell, &cluster.host)).unwrap();
+    let execd = cell::lock_holder(&execd::lock_path(&cluster.cell, &cluster.host)).unwrap();
     cluster
         .write("early", "touch started; until test -e /dev/nvidia77 && ! head -c1 /dev/nvidia77; do sleep 0.1; done");
     cluster.write("try", "head -c1 /dev/nvidia77 >/dev/null");

@@ -91,7 +91,7 @@ fn what_is_wrong_is_named_and_nothing_is_imported() {
 #[test]
 fn a_refused_live_cell_is_told_of_saved_files() {
     let cluster = Cluster::up();
-    let commands = format!("ge/bin/{}", wire::ARCH);
+    let commands = format!("ge/bin/{}", cell::ARCH);
     cluster.ok(&format!("mkdir -p {commands} ge/default/common; touch ge/default/common/act_qmaster"));
     cluster.write(&format!("{commands}/qconf"), "#!/bin/sh\ntest $1 != -sconf || echo max_u_jobs many\n");
     assert_refused(&cluster, "gridmill import gridengine --root ge", &["max_u_jobs", "edit the copy, and use --saved"]);

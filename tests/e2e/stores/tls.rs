@@ -70,7 +70,7 @@ impl Site {
         let url = format!("{}?{options}", self.server.url().replace("127.0.0.1", host));
         let script = r#"mkdir -p cell/private; echo "$0" >cell/private/store.url; exec "$@""#;
         let manifest = r#"{"id":"a","master":"a","address":"a","listen":"127.0.0.1","port":0}"#;
-        wire::manifest::make_directory(&self.files.path().join("cell"), 0o700).unwrap();
+        cell::files::make_directory(&self.files.path().join("cell"), 0o700).unwrap();
         std::fs::write(self.files.path().join("cell/cell.json"), manifest).unwrap();
         let mut command = Command::new("/bin/sh");
         command.args(["-c", script, &url, "env", "HOME=/nonexistent", variable]).args(program);

@@ -27,7 +27,7 @@ fn last_release() -> PathBuf {
 
 /// Runs commands as on a host that has no master, where they go through the execd's agent and its link.
 fn through_agent(cluster: &Cluster, script: &str) -> Ran {
-    let elsewhere = wire::Cell::at(cluster.work().join("elsewhere")).unwrap();
+    let elsewhere = cell::Cell::at(cluster.work().join("elsewhere")).unwrap();
     let host = elsewhere.host(&cluster.host);
     if !host.exists() {
         std::fs::create_dir_all(&host).unwrap();

@@ -5,9 +5,9 @@ use std::io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use cell::Cell;
 use frontend::script::read_within_limit;
 use frontend::text_file::TextFile;
-use wire::Cell;
 
 /// The files called `name`, weakest first: the cell's, the user's, and that of `directory`.
 pub fn paths(cell: &Cell, name: &str, directory: Option<&Path>) -> Vec<PathBuf> {

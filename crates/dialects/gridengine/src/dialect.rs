@@ -3,13 +3,13 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use cell::Cell;
 use frontend::Dialect;
 use frontend::accounting::AccountingFormat;
 use frontend::command::Command;
 use frontend::remarks::FileReport;
 use model::job::{DialectName, Lifecycle};
 use shepherd::JobEnvironment;
-use wire::Cell;
 
 use crate::GridEngine;
 
@@ -35,11 +35,11 @@ impl Dialect for GridEngine {
     }
 
     fn directory(&self) -> &'static str {
-        wire::ARCH
+        cell::ARCH
     }
 
     fn variables(&self, cell: &Cell) -> Vec<(&'static str, OsString)> {
-        vec![("SGE_ROOT", cell.root().into()), ("SGE_CELL", wire::cell::SGE_CELL.into())]
+        vec![("SGE_ROOT", cell.root().into()), ("SGE_CELL", cell::SGE_CELL.into())]
     }
 
     fn variable_prefix(&self) -> Option<&'static str> {

@@ -6,13 +6,13 @@ use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
+use cell::Cell;
 use client::{Client, Steps, Watcher};
 use frontend::flag::Help;
 use model::JobId;
 use model::accounting::{Ending, Failure};
 use model::job::{Command, Payload, Variable};
 use stream::InteractiveSession;
-use wire::Cell;
 
 use crate::options::{CommandLine, ParsedJob, Tool, notation};
 use crate::{submit, usage};

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use cell::Cell;
 use itertools::join;
 use model::Bytes;
 use model::accounting::{ExitStatus, LimitExceeded};
@@ -11,7 +12,6 @@ use shepherd::text::{Variables, bytes};
 use shepherd::{
     CommandLine, Context, HookEnvironment, HostFile, JobEnvironment, NULL, Output, Streams, StreamsOf, interpreter,
 };
-use wire::Cell;
 
 const GRANT_PREFIX: &str = "SGE_HGR_";
 /// Set only for some jobs, so a job that was submitted from another must not keep that one's.
@@ -123,7 +123,7 @@ impl HookEnvironment for Environment {
             ("queue", text(&launch.queue)),
             ("processors", "UNDEFINED".into()),
             ("sge_root", bytes(step.cell.root())),
-            ("sge_cell", wire::cell::SGE_CELL.into()),
+            ("sge_cell", cell::SGE_CELL.into()),
             ("stdin_path", bytes(&streams.stdin)),
             ("stdout_path", bytes(&streams.stdout.path)),
             ("stderr_path", bytes(&streams.stderr.as_ref().unwrap_or(&streams.stdout).path)),
@@ -190,9 +190,9 @@ fn add_job_variables(step: &Context, variables: &mut Variables) {
         Restart::FromCheckpoint => 2,
     };
     set(variables, "RESTARTED", restarted);
-    set(variables, "ARC", wire::ARCH);
-    set(variables, "SGE_ARCH", wire::ARCH);
-    set(variables, "SGE_CELL", wire::cell::SGE_CELL);
+    set(variables, "ARC", cell::ARCH);
+    set(variables, "SGE_ARCH", cell::ARCH);
+    set(variables, "SGE_CELL", cell::SGE_CELL);
     set(variables, "SGE_ACCOUNT", launch.account.as_deref().unwrap_or("sge"));
     set(variables, "SGE_O_HOST", launch.hostname(&launch.submit_host));
 

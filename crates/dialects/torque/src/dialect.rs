@@ -3,13 +3,13 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use cell::Cell;
 use frontend::Dialect;
 use frontend::accounting::AccountingFormat;
 use frontend::command::Command;
 use frontend::remarks::FileReport;
 use model::job::{DialectName, Lifecycle, ResourceSpec};
 use shepherd::JobEnvironment;
-use wire::Cell;
 
 use crate::Torque;
 

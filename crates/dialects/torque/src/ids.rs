@@ -77,7 +77,7 @@ impl fmt::Display for Id {
 pub fn is_server(name: &str, server: &str) -> bool {
     // Toil passes an id on with the line end that `qsub` printed.
     let name = name.split(':').next().unwrap_or(name).trim_end();
-    name.is_empty() || name == "localhost" || wire::cell::short_host_name(name) == server
+    name.is_empty() || name == "localhost" || model::config::short_host_name(name) == server
 }
 
 /// Whether an id names no other server.

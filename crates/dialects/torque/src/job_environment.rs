@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use bstr::ByteSlice;
+use cell::{Cell, Manifest};
 use frontend::Dialect;
 use model::accounting::LimitExceeded;
 use model::exec::LimitKind;
@@ -12,8 +13,6 @@ use model::units::GPU;
 use model::{Bytes, Name};
 use shepherd::text::{Variables, bytes, path, substitute};
 use shepherd::{CommandLine, Context, HostFile, JobEnvironment, NULL, Output, Streams, StreamsOf, interpreter};
-use wire::Cell;
-use wire::manifest::Manifest;
 
 /// What `pbsdsh` sets for each of its copies. The script is the first task, on the first processor.
 const SCRIPT_POSITION: [(&str, &str); 3] = [("PBS_NODENUM", "0"), ("PBS_VNODENUM", "0"), ("PBS_TASKNUM", "1")];

@@ -49,7 +49,7 @@ pub fn main(arguments: &[OsString], _: &mut dyn Write) -> Result<u8> {
     let line = SYNTAX.read(arguments)?;
     line.choice("cnh")?;
     let id = std::env::var("PBS_JOBID").ok().and_then(|text| Id::parse(&text)).context("not executing under PBS")?;
-    let (mut steps, detail) = Steps::of(&wire::Cell::locate()?, id.job, id.member())?;
+    let (mut steps, detail) = Steps::of(&cell::Cell::locate()?, id.job, id.member())?;
     let run = detail.view.runs.iter().find(|run| id.member().is_none_or(|task| task == run.attempt.task));
     let parts = run.with_context(|| format!("job {id} is not running"))?.allocation.parts.iter().enumerate();
     let all = parts.flat_map(|(node, part)| (0..part.slots).map(move |_| (node, part.instance.host.clone())));

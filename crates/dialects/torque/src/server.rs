@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use cell::Manifest;
 use client::Client;
 use model::api::{DetailQuery, JobDetail, JobKey, JobRef, Selection, Status, StatusQuery};
 use model::config::Config;
 use model::{JobId, Name, Timestamp};
-use wire::manifest::Manifest;
 
 use crate::fault::{Code, Fault};
 use crate::ids::{self, Id, Index};

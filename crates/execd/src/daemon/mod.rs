@@ -6,6 +6,7 @@ mod reports;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
+use cell::Cell;
 use model::Name;
 use model::api::{Answer, Question};
 use model::exec::{Delay, HostFacts, HostSettings, Order, Report};
@@ -13,7 +14,6 @@ use shepherd::protocol::{Instruction, Setup, ShepherdReport};
 use shepherd::spool::Spool;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
-use wire::Cell;
 use wire::identity::HostIdentity;
 use wire::link::Downstream;
 use wire::relay::Relay;

@@ -8,8 +8,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use cell::Manifest;
 use store::{ElectionConnection, Lease, Location};
-use wire::manifest::Manifest;
 
 use crate::event::{Election, Event};
 use crate::local::store_location;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
+use cell::Manifest;
 use cluster::{Cluster, Input};
 use model::api::{Caller, Refusal, Request, Response};
 use model::credential::SHARED;
@@ -19,7 +20,6 @@ use model::{Span, Timestamp};
 use wire::agent::ClientEvent;
 use wire::last_release;
 use wire::link::{Downstream, Greeting, Upstream, Welcome};
-use wire::manifest::Manifest;
 
 use self::batch::{AddressedEffect, PendingBatch};
 use self::commit_delay::CommitDelay;
@@ -77,7 +77,7 @@ impl Leader {
         leader.announce(welcome);
         // Its own host has no link on which to say it.
         let own = leader.master.local.own.host.clone();
-        if let Ok(hostname) = wire::cell::printed_host_name()
+        if let Ok(hostname) = cell::printed_host_name()
             && let Err(why) = leader.cluster.name_host(&own, SHARED, &hostname)
         {
             tracing::warn!("{why}");

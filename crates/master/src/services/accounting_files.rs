@@ -11,13 +11,13 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender, TryRecvError};
 use std::time::Duration;
 
+use cell::files::make_directory;
 use frontend::accounting::{AccountingFormat, AccountingSource};
 use model::AttemptId;
 use model::api::RecordQuery;
 use model::config::parameters::ACCOUNTING;
 use model::job::{AccountingEvent, EventKind};
 use store::Store;
-use wire::manifest::make_directory;
 
 use crate::shared::Master;
 

@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
+use cell::Cell;
 use model::Name;
 use model::change::Change;
 use model::credential::Credential;
-use wire::Cell;
 
 /// How long the end of a term waits for the last write.
 const FINAL_WRITE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -38,7 +38,7 @@ impl CredentialsCopy {
         std::thread::Builder::new().name("credentials".into()).spawn(move || {
             loop {
                 let text = serde_json::to_vec(&all).map_err(Into::into);
-                if let Err(error) = text.and_then(|text| wire::manifest::replace(&path, &text, 0o600)) {
+                if let Err(error) = text.and_then(|text| cell::files::replace(&path, &text, 0o600)) {
                     tracing::warn!("cannot copy the hosts' credentials: {error}");
                     // An old copy would be believed.
                     let _ = std::fs::remove_file(&path);

@@ -47,7 +47,7 @@ impl Attempt<'_> {
         let started = started.seconds();
         let ended = wire::now().seconds();
         let text = format!("exit_status={code}\nsignal={signal}\nstart_time={started}\nend_time={ended}\n");
-        let _ = wire::manifest::replace(&self.context.spool.join(USAGE_FILE), text.as_bytes(), 0o644);
+        let _ = cell::files::replace(&self.context.spool.join(USAGE_FILE), text.as_bytes(), 0o644);
     }
 
     /// It runs outside the job's cgroup, so the job is not charged for it.

@@ -55,7 +55,7 @@ fn write_new(path: PathBuf, mode: u32, contents: &[u8]) -> io::Result<File> {
         fs::remove_file(&path)?;
         create()
     });
-    let mut file = created.map_err(|error| wire::manifest::at(&path, error))?;
+    let mut file = created.map_err(|error| cell::files::at(&path, error))?;
     file.write_all(contents)?;
     Ok(file)
 }

@@ -128,7 +128,8 @@ impl Cluster {
     }
 
     fn has_queue_of(&self, entry: &Entry) -> bool {
-        let instance = || QueueInstance { queue: entry.queue.clone(), host: wire::cell::short_host_name(&entry.host) };
+        let instance =
+            || QueueInstance { queue: entry.queue.clone(), host: model::config::short_host_name(&entry.host) };
         self.queues.as_ref().is_none_or(|queues| queues.contains(&instance()))
     }
 }
@@ -144,7 +145,7 @@ type Visit<'a> = &'a mut dyn FnMut(&Entry, Option<&Record>) -> io::Result<()>;
 
 impl Source {
     fn of_cell(exact_text: bool) -> Result<Self> {
-        let cell = wire::Cell::locate()?;
+        let cell = cell::Cell::locate()?;
         let file = cell.common("accounting");
         // An agent takes connections while its master is down, so only an answer shows that the master is up.
         match Client::connect_to(cell).and_then(|mut client| client.ping().map(|_| client)) {

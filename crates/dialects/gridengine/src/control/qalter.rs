@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::{Result, ensure};
+use cell::host_name;
 use client::Client;
 use frontend::flag::Help;
 use frontend::reasons;
 use model::JobId;
 use model::api::{DetailQuery, JobAction, JobDetail, Refusal};
 use model::job::Payload;
-use wire::cell::host_name;
 
 use super::Changes;
 use super::qhold::change_holds;

@@ -153,7 +153,7 @@ impl Session<'_> {
             }
         };
         let user = &self.user;
-        let host = wire::cell::host_name()?;
+        let host = cell::host_name()?;
         for outcome in self.client.control_queues(vec![pattern.clone()], action)? {
             match outcome {
                 QueueOutcome::Unchanged(queue) if matches!(action, QueueAction::RequeueJobs { .. }) => {
@@ -184,7 +184,7 @@ impl Session<'_> {
         }
         let selection = scoped(&mut self.client, selection, NamesMean::AllThatTheCallerControls)?;
         let user = &self.user;
-        let host = wire::cell::host_name()?;
+        let host = cell::host_name()?;
         let out = &mut *self.out;
         for outcome in self.client.control_jobs(selection, action)? {
             match outcome {

@@ -15,7 +15,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use wire::Cell;
+use cell::Cell;
 
 pub use conversation::{Conversation, Verdict};
 pub use parameters::Origin;

@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
+use cell::Cell;
 use model::api::{Refusal, Submission};
 use model::config::GlobalConfig;
 use model::config::parameters::JSV_TIMEOUT;
 use model::job::{JobSpec, Owner, Payload};
 use model::{Name, Span};
 use nix::unistd::User;
-use wire::Cell;
 
 use super::conversation::Verdict;
 use super::parameters::Origin;
@@ -102,7 +102,7 @@ impl ServerVerifier {
         let mut command = Command::new(path);
         command.env_clear().current_dir("/");
         command.env("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", self.cell.commands().display()));
-        command.env("SGE_ROOT", root).env(wire::cell::ROOT_VARIABLE, root).env("SGE_CELL", wire::cell::SGE_CELL);
+        command.env("SGE_ROOT", root).env(cell::ROOT_VARIABLE, root).env("SGE_CELL", cell::SGE_CELL);
         if let Some(name) = user {
             let user = User::from_name(name)?.with_context(|| format!("there is no user {name}"))?;
             command.uid(user.uid.as_raw()).gid(user.gid.as_raw()).env("HOME", user.dir).env("USER", name);

@@ -213,6 +213,6 @@ pub(super) fn read_request_file(tool: Tool, path: &Path) -> Result<Vec<Given>> {
 }
 
 /// The request files called `name`: the cluster's, the user's and that of `directory`, weakest first.
-pub fn read_defaults(tool: Tool, cell: &wire::Cell, name: &str, directory: Option<&Path>) -> Result<Vec<Vec<Given>>> {
+pub fn read_defaults(tool: Tool, cell: &cell::Cell, name: &str, directory: Option<&Path>) -> Result<Vec<Vec<Given>>> {
     defaults::paths(cell, name, directory).iter().map(|path| read_request_file(tool, path)).collect()
 }

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, Result, bail};
 use bstr::{BStr, ByteSlice};
+use cell::Cell;
 use client::Client;
 use frontend::clock;
 use frontend::flag::Help;
@@ -14,7 +15,6 @@ use model::api::{QueueCondition, Status, StatusQuery};
 use model::job::Shape;
 use model::reservation::Reservation;
 use model::{Name, ReservationId, Timestamp};
-use wire::Cell;
 
 use super::is_owned_by;
 use crate::defaults;

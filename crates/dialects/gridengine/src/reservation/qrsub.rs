@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::{Result, bail, ensure};
+use cell::Cell;
 use client::Client;
 use frontend::flag::Help;
 use model::Timestamp;
 use model::api::Refusal;
 use model::reservation::ReservationSpec;
-use wire::Cell;
 
 use crate::GridEngine;
 use crate::options::{CommandLine, ParsedJob, Tool, Validation, read_defaults};

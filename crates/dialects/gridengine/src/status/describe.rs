@@ -26,7 +26,7 @@ pub fn describe_job(out: &mut dyn Write, detail: &JobDetail, binding: bool) -> i
 /// A job that does not exist. Its number is `unassigned`.
 pub fn describe_unsubmitted(out: &mut dyn Write, spec: &JobSpec, payload: &Payload) -> io::Result<()> {
     let owner = crate::users::caller().into();
-    let submit_host = wire::cell::host_name()?;
+    let submit_host = cell::host_name()?;
     let job = &Job { owner, spec: spec.clone(), submit_host, ..Job::default() };
     JobDescription { out, job, payload, detail: None, binding: false }.write()
 }

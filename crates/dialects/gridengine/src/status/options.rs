@@ -5,9 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
+use cell::Cell;
 use frontend::flag::Operand::{Optional, Required, Rest};
 use model::Name;
-use wire::Cell;
 
 use super::queue_choice::{BY_ACCESS, BY_NAME, BY_PE, BY_RESOURCE, BY_STATE, QueueChoice};
 use super::states::States;

@@ -10,7 +10,7 @@ use frontend::flag::Help;
 use frontend::flag::Operand::Required;
 use model::Timestamp;
 use model::api::{QueueFilter, StatusQuery};
-use wire::cell::short_host_name;
+use model::config::short_host_name;
 
 use crate::report::arguments;
 use crate::report::show::table_time;
@@ -79,7 +79,7 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
 
 fn check(host: &str, name: &str) -> Result<Health> {
     let mut client = Client::connect()?;
-    let host = if host == "localhost" { wire::cell::host_name()? } else { client.host_named(host)? };
+    let host = if host == "localhost" { cell::host_name()? } else { client.host_named(host)? };
     match name {
         "qmaster" => {
             let master = client.ping()?;

@@ -28,7 +28,7 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
     if arguments::wants_help(&typed) {
         return usage::help(out, &USAGE);
     }
-    let cell = wire::Cell::locate()?;
+    let cell = cell::Cell::locate()?;
     let options = Options::with_defaults(typed, &cell)?;
     let mut client = Client::connect_to(cell)?.with_exact_text(options.format != Format::Text);
     match options.jobs.as_deref() {

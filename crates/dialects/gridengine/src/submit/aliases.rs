@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use bstr::ByteSlice;
+use cell::{Cell, host_name};
 use model::Bytes;
-use wire::Cell;
-use wire::cell::{host_name, short_host_name};
+use model::config::short_host_name;
 
 use crate::defaults;
 

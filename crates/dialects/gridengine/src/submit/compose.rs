@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
+use cell::Cell;
 use model::Bytes;
-use wire::Cell;
 
 use super::aliases;
 use super::script::{DIRECTIVE_PREFIX, STDIN, Script, directives};

@@ -10,13 +10,13 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anyhow::Result;
+use cell::Cell;
 use client::{Client, Watcher};
 use frontend::flag::Help;
 use frontend::reasons;
 use model::api::{Refusal, Submitted};
 use model::job::JobSpec;
 use model::reason::Fit;
-use wire::Cell;
 
 pub use check::check_file;
 pub use compose::complete;

@@ -5,10 +5,10 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use bstr::ByteSlice;
+use cell::{Cell, Manifest, host_name};
+use model::config::short_host_name;
 use model::job::{HostPath, Payload, Variable};
 use model::{Bytes, NameValue};
-use wire::cell::{Cell, host_name, short_host_name};
-use wire::manifest::Manifest;
 
 use super::options::ParsedJob;
 

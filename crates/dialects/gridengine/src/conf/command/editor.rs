@@ -42,7 +42,7 @@ impl Qconf<'_> {
         let path = directory.path().join(file_name(&key));
         let is_table = mode == Mode::Whole && kind == Kind::Complex;
         let text = if is_table { offered.clone() } else { folded(&offered) };
-        wire::manifest::replace(&path, text.as_bytes(), 0o600)?;
+        cell::files::replace(&path, text.as_bytes(), 0o600)?;
         self.out.flush()?;
         run_editor(&path)?;
 
