@@ -244,6 +244,7 @@ impl Job {
             soft_queues: _,
             master_queues: _,
             totals: _,
+            scopes: _,
             properties: _,
             needs: _,
             whole_hosts: _,

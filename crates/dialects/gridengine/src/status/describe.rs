@@ -111,6 +111,7 @@ impl JobDescription<'_> {
             master_queues: _,
             shape: _,
             totals: _,
+            scopes: _,
             properties: _,
             needs: _,
             whole_hosts: _,

@@ -99,6 +99,7 @@ fn identity(xml: &mut Xml, job: &Job, payload: &Payload) -> io::Result<()> {
         master_queues: _,
         shape: _,
         totals: _,
+        scopes: _,
         properties: _,
         needs: _,
         whole_hosts: _,

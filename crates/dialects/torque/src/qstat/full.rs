@@ -72,6 +72,7 @@ fn attributes(site: &Site, row @ Row { entry, detail }: &Row, arrays: &BTreeSet<
         master_queues: _,
         shape: _,
         totals: _,
+        scopes: _,
         properties: _,
         needs: _,
         whole_hosts: _,
