@@ -49,7 +49,7 @@ pub struct FieldReading {
 /// One setting of another scheduler, in that scheduler's words.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ImportedSetting {
-    /// What it belongs to, such as `queue "all.q"` or `maui.cfg`.
+    /// What it belongs to, such as `queue "all.q"` or a file's name.
     pub object: String,
     pub name: String,
     pub value: String,

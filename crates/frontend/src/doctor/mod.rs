@@ -52,18 +52,18 @@ pub fn examine(client: &mut Client<impl Link>, words: &dyn Wording) -> client::R
         );
         report.findings.insert(0, Severity::Serious.finding("store-damaged", "the store", format!("{damage}."), fix));
     }
+    let edit_global = words.command(Action::Edit(&ObjectKey::new(Kind::Global, "")));
     if let WebState::Failed(why) = vitals.web {
         let evidence = format!("There are no pages, REST or metrics: {why}.");
-        let fix = words.command(Action::Edit(&ObjectKey::new(Kind::Global, "")));
-        report.findings.push(Severity::Warning.finding("web-not-served", "the master", evidence, fix));
+        report.findings.push(Severity::Warning.finding("web-not-served", "the master", evidence, &edit_global));
     }
     if let Some(warning) = vitals.web_warning {
         let evidence = format!("WEB_ADDRESS is not safe: {warning}.");
-        report.findings.push(Severity::Warning.finding("web-port-exposed", "the master", evidence, "qconf -mconf"));
+        report.findings.push(Severity::Warning.finding("web-port-exposed", "the master", evidence, &edit_global));
     }
     if let Some(problem) = vitals.mailer_problem {
         let evidence = format!("administrator_mail gets no mail: {problem}.");
-        report.findings.push(Severity::Warning.finding("mailer-missing", "the master", evidence, "qconf -mconf"));
+        report.findings.push(Severity::Warning.finding("mailer-missing", "the master", evidence, &edit_global));
     }
     Ok(report)
 }

@@ -14,7 +14,6 @@ pub struct DialectName([u8; MAX_BYTES]);
 
 impl DialectName {
     pub const FIRST: Self = Self([0; MAX_BYTES]);
-    pub const TORQUE: Self = Self::new("Torque");
 
     /// The name is stored with each job, so it never changes. It has at most 12 bytes.
     pub const fn new(name: &str) -> Self {
