@@ -12,7 +12,8 @@ use super::*;
 /// Applies each text as a source of its own.
 fn layered(mut parsed: ParsedJob, tool: Tool, sources: &[&str]) -> anyhow::Result<ParsedJob> {
     for text in sources {
-        let lines = read_lines(tool, false, Path::new("job.sh"), text.as_bytes(), b"");
+        let file = frontend::text_file::TextFile::new("job.sh", text.as_bytes());
+        let lines = read_lines(tool, false, file.path(), file.bytes()?, b"");
         let options: anyhow::Result<Vec<_>> = lines.map(|(_, found)| found).collect();
         parsed.apply(&options?.concat())?;
     }
