@@ -8,11 +8,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 
+use cell::Cell;
 use frontend::command::Command;
 use gridmill_fuzz::*;
 use model::api::{Refusal, Response};
 use sim::rig::Rig;
-use cell::Cell;
 use wire::{decoders, frame};
 
 /// These run programs, read standard input or wait.

@@ -76,7 +76,7 @@ fn seeds() -> Vec<(u8, Vec<u8>)> {
 
 libfuzzer_sys::fuzz_target!(init: sow(seeds()), |input: &[u8]| match input {
     [b'q', body @ ..] => {
-for item in decoders::request(body) {
+if let Ok(item) = decoders::request(body) {
 serve(item);
 }
 },

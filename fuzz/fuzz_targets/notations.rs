@@ -9,8 +9,8 @@ use gridmill_fuzz::*;
 use model::ValueType::*;
 use model::config::{CalendarEntry, Formula, Typed};
 use model::exec::{Load, Report};
-use model::units::Inventory;
 use model::pattern::Pattern;
+use model::units::Inventory;
 use sim::replay::Site;
 use wire::identity::Authority;
 use wire::join::Invitation;
@@ -122,7 +122,7 @@ for item in pbs_submission(bytes) {
 serve(item);
 }
 },
-            b'l' => drop(torque::accounting::Line::parse(&text).map(|line| {
+            b'l' => drop(torque::accounting::AccountingEntry::parse(&text).map(|line| {
                 (line.processors(), line.seconds("resources_used.walltime"), line.bytes("Resource_List.mem"))
             })),
             b'j' => {

@@ -1,5 +1,6 @@
 //! What the targets share. Whatever a parser accepts goes on into a real cluster, which must not panic either.
 
+use cell::Manifest;
 use gridengine::options::{ParsedJob, Tool, read_line};
 use model::api::{DetailQuery, Reply, Request, Selection, StatusQuery, Submission};
 use model::config::Config;
@@ -9,7 +10,6 @@ use model::{NameValue, Span, Timestamp};
 use sim::replay::Site;
 use sim::rig::{HEAD, Rig};
 use torque::request::{directives, options};
-use cell::Manifest;
 
 #[path = "../../src/dialects.rs"]
 mod dialects;
@@ -35,10 +35,10 @@ pub const PBS_SCRIPTS: [&str; 3] = [
 /// The job of a script's `#PBS` lines.
 pub fn pbs_submission(script: &[u8]) -> Option<Request> {
     let mut parsed = options::ParsedJob::new();
-    for directive in directives::read(script, directives::PREFIX).directives {
+    for directive in directives::read(script, directives::PREFIX.as_bytes()).directives {
         for (flag, value) in &directive.read.ok()?.options {
-parsed.apply(*flag, value).ok()?;
-}
+            parsed.apply(*flag, value).ok()?;
+        }
     }
     let only_tasks = parsed.take_array().ok()?;
     let spec = parsed.job.spec;
@@ -66,7 +66,7 @@ pub fn includes_a_file(text: &[u8]) -> bool {
 pub fn parsed(tool: Tool, options: &[u8]) -> Option<ParsedJob> {
     let mut parsed = ParsedJob::default();
     parsed.apply(&read_line(tool, options).ok()?).ok()?;
-Some(parsed)
+    Some(parsed)
 }
 
 pub fn submission(parsed: ParsedJob) -> Option<Request> {
