@@ -54,7 +54,7 @@ fn submit(parsed: ParsedJob) {
     for attribute in Attribute::all() {
         attribute.show(&parsed);
     }
-    for item in submission(parsed) {
+    if let Some(item) = submission(parsed) {
         serve(item);
     }
 }
@@ -112,13 +112,13 @@ libfuzzer_sys::fuzz_target!(
         match selector {
             // This is also how DRMAA reads its native specification.
             b'o' if !includes_a_file(bytes) => {
-for item in parsed(Tool::Qsub, bytes) {
+if let Some(item) = parsed(Tool::Qsub, bytes) {
 submit(item);
 }
 },
             b'r' if !includes_a_file(bytes) => drop([Tool::Qrsub, Tool::Qalter, Tool::Qrsh].map(|tool| parsed(tool, bytes))),
             b'b' => {
-for item in pbs_submission(bytes) {
+if let Some(item) = pbs_submission(bytes) {
 serve(item);
 }
 },
@@ -126,7 +126,7 @@ serve(item);
                 (line.processors(), line.seconds("resources_used.walltime"), line.bytes("Resource_List.mem"))
             })),
             b'j' => {
-for item in verifier(bytes) {
+if let Some(item) = verifier(bytes) {
 submit(item);
 }
 },
