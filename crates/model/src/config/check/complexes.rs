@@ -27,7 +27,8 @@ pub fn essential(name: &str) -> Option<&'static Complex> {
 /// An error comes with its attribute.
 pub fn check(complex: &Complex) -> Result<(), (&'static str, Problem)> {
     let Complex { name, kind, relation, requestable, consumable, default, .. } = complex;
-    let (is_bool, is_consumable) = (*kind == ValueType::Bool, complex.is_consumable());
+    let is_bool = *kind == ValueType::Bool;
+    let is_consumable = complex.is_consumable();
     let type_name = kind.write(Style::PLAIN);
     if let Some(built_in) = essential(name).filter(|old| old.kind != *kind && !(old.kind.is_text() && kind.is_text())) {
         return Err(("type", format!("it is built in, and stays {}", built_in.kind.write(Style::PLAIN))));

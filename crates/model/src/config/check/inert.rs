@@ -5,6 +5,7 @@ use std::fmt;
 use crate::NameValue;
 use crate::config::{Attribute, Effect, GlobalConfig, Object, Record, parameters};
 
+/// An attribute, or one parameter in it, that has been set and has no effect.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Inert {
     pub attribute: &'static str,
@@ -43,7 +44,9 @@ impl Object {
                 Effect::None => {
                     let now = record.standard(attribute);
                     let is_new = now.is_some() && earlier().all(|old| old.standard(attribute) != now);
-                    found.extend(is_new.then(|| inert(None)));
+                    if is_new {
+                        found.push(inert(None));
+                    }
                 }
                 Effect::Only(honoured) => {
                     let old: Vec<_> = earlier().flat_map(|old| parameters(old, attribute)).collect();

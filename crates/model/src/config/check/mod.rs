@@ -27,12 +27,15 @@ pub(super) fn validate(
     before: &Config,
     touched: &[ObjectKey],
 ) -> Result<Vec<String>, ConfigError> {
-    let (mut warnings, mut changed) = (Vec::new(), Vec::new());
+    let mut warnings = Vec::new();
+    let mut changed = Vec::new();
     for key in touched {
         let old = before.get(key);
         let Some(mut object) = config.get(key) else {
             may_go(key).map_err(|problem| ConfigError::new(key.clone(), None, problem))?;
-            changed.extend(old.map(|_| key));
+            if old.is_some() {
+                changed.push(key);
+            }
             continue;
         };
         if old.as_ref() == Some(&object) {

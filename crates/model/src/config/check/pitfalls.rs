@@ -101,7 +101,9 @@ fn unreachable_rules(set: &QuotaSet) -> Vec<String> {
     for (at, rule) in set.rules.iter().enumerate() {
         let covers = |earlier: &QuotaRule| earlier.filters().next().is_none() || earlier.filters().eq(rule.filters());
         if let Some(earlier) = set.rules[..at].iter().position(covers) {
-            let (name, number, earlier) = (&set.name, at + 1, earlier + 1);
+            let name = &set.name;
+            let number = at + 1;
+            let earlier = earlier + 1;
             found.push(format!(
                 "{name}/{number} never applies, since {name}/{earlier} matches first; join their limits"
             ));

@@ -103,7 +103,9 @@ pub fn still_resolve(config: &Config, before: &Config, changed: &[&ObjectKey]) -
     let mut broken = config.objects().filter_map(|object| resolve(&object, config).err());
     let Some(first) = broken.next() else { return Ok(()) };
     let mut target = first.target.clone();
-    if let Some(complex) = before.complex(&target.name).filter(|_| target.kind == Kind::Complex) {
+    if target.kind == Kind::Complex
+        && let Some(complex) = before.complex(&target.name)
+    {
         target.name.clone_from(&complex.name);
     }
     if config.has(target.kind, &target.name) {

@@ -59,8 +59,10 @@ struct Walk<'a> {
 impl<'a> Walk<'a> {
     fn children(&mut self, parent: &'a ShareNode, path: &str, project: Option<&'a Name>) -> Result<(), ConfigError> {
         for node in &parent.children {
-            let (name, path) = (&node.name, format!("{path}/{}", node.name));
-            let (is_leaf, is_user) = (node.children.is_empty(), self.config.users.contains_key(name));
+            let name = &node.name;
+            let path = format!("{path}/{name}");
+            let is_leaf = node.children.is_empty();
+            let is_user = self.config.users.contains_key(name);
             let is_project = self.config.projects.contains_key(name) && !(is_leaf && is_user && project.is_some());
             let was = |kind| self.before.has(kind, name) && !self.config.has(kind, name);
             if let Some(kind) = [Kind::Project, Kind::User].into_iter().find(|&kind| was(kind))
@@ -69,7 +71,7 @@ impl<'a> Walk<'a> {
             {
                 return Err(in_use(ObjectKey::new(kind, name.clone()), vec![format!("the share tree, as {path}")]));
             }
-            if let Some(outer) = project.filter(|_| is_project) {
+            if is_project && let Some(outer) = project {
                 return Err(at(&path, format!("a project cannot be inside project \"{outer}\"")));
             }
             if is_leaf && !is_user && !is_project && name != DEFAULT_USER {
@@ -78,7 +80,7 @@ impl<'a> Walk<'a> {
             if (is_leaf || is_project) && !self.placed.insert((project, name)) {
                 return Err(at(&path, format!("\"{name}\" already has a node; keep one")));
             }
-            self.children(node, &path, project.or(is_project.then_some(name)))?;
+            self.children(node, &path, if is_project { Some(name) } else { project })?;
         }
         Ok(())
     }

@@ -19,7 +19,10 @@ impl<'a, F: Fn(&'a Name) -> Vec<&'a Name>> Descent<'a, F> {
     /// The touched nodes come first, so that a cycle is told from one of them. An error comes with its start.
     fn check(starts: impl Iterator<Item = &'a Name>, below: F) -> Result<(), (&'a Name, Problem)> {
         let mut descent = Self { below, heights: BTreeMap::new(), path: Vec::new() };
-        starts.into_iter().try_for_each(|start| descent.height(start).map(drop).map_err(|problem| (start, problem)))
+        for start in starts {
+            descent.height(start).map_err(|problem| (start, problem))?;
+        }
+        Ok(())
     }
 
     fn height(&mut self, node: &'a Name) -> Result<usize, Problem> {
@@ -95,9 +98,10 @@ pub fn hosts_are_unused<'a>(config: &Config, changed: impl Iterator<Item = &'a N
             }
         }
     }
-    places
-        .pop_first()
-        .map_or(Ok(()), |(host, places)| Err(in_use(ObjectKey::new(Kind::ExecHost, host.clone()), places)))
+    match places.pop_first() {
+        Some((host, places)) => Err(in_use(ObjectKey::new(Kind::ExecHost, host.clone()), places)),
+        None => Ok(()),
+    }
 }
 
 pub fn one_department_each<'a>(config: &Config, changed: impl Iterator<Item = &'a Name>) -> Result<(), ConfigError> {
