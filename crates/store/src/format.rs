@@ -1,4 +1,4 @@
 //! The version of the store's tables and records.
 
-/// The format that this program writes. `migrate.rs` has one migration for each format before it.
+/// The format that this program writes. `migrate` has one migration for each format before it.
 pub const FORMAT: u32 = 3;

@@ -22,6 +22,11 @@ pub fn encode_into(record: &impl Serialize, buffer: &mut Vec<u8>) -> Result<()> 
     Ok(())
 }
 
+/// The record of some MessagePack.
+pub(crate) fn with_checksum(body: &[u8]) -> Vec<u8> {
+    [&[MARKER][..], &crc32fast::hash(body).to_le_bytes(), body].concat()
+}
+
 /// The MessagePack of a record, unless its checksum is wrong.
 pub fn body(stored: &[u8]) -> Result<&[u8]> {
     let Some((&[first, a, b, c, d], body)) = stored.split_first_chunk::<HEADER_BYTES>() else { return Ok(stored) };

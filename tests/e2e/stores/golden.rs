@@ -3,13 +3,22 @@
 //! `golden/N.backup` was made by `golden/make`, and `golden/N.txt` is what `golden/show` printed of it then. Neither
 //! ever changes: a new format adds its own.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use frontend::Dialect;
+use model::JobId;
+use model::job::Lifecycle;
+use store::{ElectionConnection, Location, Store};
 
 use crate::common::postgres::Postgres;
-use crate::common::{BINARY, Cluster};
+use crate::common::{BINARY, Cluster, until};
+
+fn golden() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/stores/golden")
+}
 
 fn open_each(store: impl Fn() -> (String, Option<Postgres>)) {
-    let golden = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/stores/golden");
+    let golden = golden();
     for format in 1..=store::FORMAT {
         let ((option, _server), cluster) = (store(), Cluster::unstarted());
         let file = |extension| golden.join(format!("{format}.{extension}"));
@@ -21,7 +30,7 @@ fn open_each(store: impl Fn() -> (String, Option<Postgres>)) {
         let put_back = format!("install -m 600 '{}' $GRIDMILL_ROOT/private/store.sqlite", backup.display());
         cluster.ok(&format!("{restore} && {put_back} && {restore} {option} && {adopt}"));
         let location = master::store_location(&cluster.cell).unwrap();
-        let keeps_variables = store::Store::open(&location).unwrap().usual_time_for_variables().unwrap().is_none();
+        let keeps_variables = Store::open(&location).unwrap().usual_time_for_variables().unwrap().is_none();
         assert_eq!(keeps_variables, format < 3, "a cell of 0.1.0 keeps them, and a new one does not");
         let mut master = cluster.command("exec gridmill master 2>master.log").spawn().unwrap();
         cluster.until("qstat");
@@ -49,4 +58,89 @@ fn every_format_opens_in_postgres() {
         let server = Postgres::start();
         (format!("--store {}", server.url()), Some(server))
     });
+}
+
+/// The store of `golden/make-dialects`, which release 0.1.0 wrote, after a master has taken it.
+fn assert_migrates(location: &Location) {
+    let mut election = ElectionConnection::open(location, "own".into()).unwrap();
+    let mut leader = None;
+    until("the store is taken", || {
+        leader = election.try_to_lead().unwrap();
+        leader.is_some()
+    });
+    let store = Store::open(location).unwrap();
+    let snapshot = store.load().unwrap();
+
+    let running: Vec<_> = snapshot.runs.iter().map(|run| run.attempt.job).collect();
+    assert_eq!(running, [JobId(3), JobId(4)]);
+    let mut jobs = vec![store.ended_job(JobId(1)).unwrap().unwrap(), store.ended_job(JobId(2)).unwrap().unwrap()];
+    jobs.extend(snapshot.jobs.iter().map(|job| (**job).clone()));
+    let lifecycles: Vec<_> = jobs.iter().map(|job| (job.spec.name.as_str(), job.spec.lifecycle)).collect();
+    let pbs = torque::Torque.lifecycle();
+    let expected = [
+        ("ge-finished", Lifecycle::default()),
+        ("pbs-finished", pbs),
+        ("ge-running", Lifecycle::default()),
+        ("pbs-running", pbs),
+        ("ge-waiting", Lifecycle::default()),
+        ("pbs-waiting", pbs),
+    ];
+    assert_eq!(lifecycles, expected);
+}
+
+fn copy_of_the_last_releases_store(directory: &Path) -> PathBuf {
+    let file = directory.join("store");
+    std::fs::copy(golden().join("dialects-0.1.0.backup"), &file).unwrap();
+    file
+}
+
+#[test]
+fn the_last_releases_jobs_keep_their_behaviour_in_sqlite() {
+    let directory = tempfile::tempdir().unwrap();
+    assert_migrates(&Location::Sqlite(copy_of_the_last_releases_store(directory.path())));
+}
+
+/// A restore would migrate in SQLite first, so the tables are copied as they are.
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_last_releases_jobs_keep_their_behaviour_in_postgres() {
+    let directory = tempfile::tempdir().unwrap();
+    let old = rusqlite::Connection::open(copy_of_the_last_releases_store(directory.path())).unwrap();
+    let mut script = String::new();
+    let mut definitions = old.prepare("SELECT type, name, sql FROM sqlite_master WHERE sql IS NOT NULL").unwrap();
+    let mut definitions = definitions.query([]).unwrap();
+    while let Some(definition) = definitions.next().unwrap() {
+        let [kind, name, sql] = [0, 1, 2].map(|column| definition.get::<_, String>(column).unwrap());
+        script += &sql.replace("BLOB", "BYTEA").replace("INTEGER", "BIGINT").replace("WITHOUT ROWID", "");
+        script += ";\n";
+        if kind != "table" {
+            continue;
+        }
+        let mut rows = old.prepare(&format!("SELECT * FROM {name}")).unwrap();
+        let columns = rows.column_count();
+        let mut rows = rows.query([]).unwrap();
+        let mut tuples = Vec::new();
+        while let Some(row) = rows.next().unwrap() {
+            let values: Vec<_> = (0..columns).map(|column| literal(row.get_ref(column).unwrap())).collect();
+            tuples.push(format!("({})", values.join(", ")));
+        }
+        for some in tuples.chunks(16) {
+            script += &format!("INSERT INTO {name} VALUES {};\n", some.join(", "));
+        }
+    }
+    let server = Postgres::start();
+    for statement in script.lines() {
+        server.sql(statement);
+    }
+    assert_migrates(&server.url().parse().unwrap());
+}
+
+fn literal(value: rusqlite::types::ValueRef) -> String {
+    match value.as_i64() {
+        Ok(number) => number.to_string(),
+        Err(_) => {
+            let digits: Vec<_> = value.as_bytes().unwrap().iter().map(|byte| format!("{byte:02x}")).collect();
+            format!("decode('{}', 'hex')", digits.concat())
+        }
+    }
 }

@@ -1,5 +1,8 @@
 //! Bringing an older store up to today's format. `tests/e2e/stores/golden` holds one store of each format.
 
+mod lifecycle;
+mod untyped;
+
 use model::JobId;
 
 use crate::connection::Store;
@@ -12,9 +15,14 @@ use crate::schema::JOB_INDEX;
 type Migration = fn(&dyn Database) -> Result<()>;
 
 /// One is due with each change to the tables, and with each change to a record that an older reader would misread.
-const MIGRATIONS: &[Migration] = &[|database| crate::schema::IMPORTED.create(database), index_ended_jobs];
+const MIGRATIONS: &[Migration] = &[|database| crate::schema::IMPORTED.create(database), to_format_3];
 
 const _: () = assert!(FORMAT == 1 + MIGRATIONS.len() as u32);
+
+fn to_format_3(database: &dyn Database) -> Result<()> {
+    lifecycle::fill_in(database)?;
+    index_ended_jobs(database)
+}
 
 fn index_ended_jobs(database: &dyn Database) -> Result<()> {
     JOB_INDEX.create(database)?;
