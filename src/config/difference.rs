@@ -20,7 +20,12 @@ pub struct Difference {
 }
 
 impl Difference {
-    pub fn of(ObjectChange { key, before, after }: &ObjectChange) -> Self {
+    /// One for each file of an export that would change.
+    pub fn of_all(changes: &[ObjectChange]) -> Vec<Self> {
+        changes.iter().flat_map(ObjectChange::by_file).map(|change| Self::of(&change)).collect()
+    }
+
+    fn of(ObjectChange { key, before, after }: &ObjectChange) -> Self {
         let action = match (before, after) {
             (None, _) => "added",
             (_, None) => "removed",

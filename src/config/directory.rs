@@ -28,7 +28,7 @@ const FOLDERS: &[(Kind, &str)] = &[
     (Kind::HostGroup, "host_groups"),
     (Kind::HostConfig, "host_configs"),
     (Kind::HostLabels, "host_labels"),
-    (Kind::Admission, "intakes"),
+    (Kind::AdmissionFile, "intakes"),
     (Kind::Pe, "pes"),
     (Kind::Checkpoint, "checkpoints"),
     (Kind::Calendar, "calendars"),
@@ -75,7 +75,7 @@ fn without_host_states(config: &Config) -> Config {
 }
 
 pub fn export(config: &Config, directory: &Path) -> anyhow::Result<()> {
-    let config = &without_host_states(config);
+    let config = &without_host_states(config).with_admission_files();
     let write = |path: &Path, text: &str| {
         let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
         written.with_context(|| format!("cannot write {}", path.display()))
@@ -155,6 +155,36 @@ mod tests {
         export(&without_project, directory).unwrap();
         let edits = Wanted::read(directory).unwrap().edits(&config);
         assert_eq!(edits, [Edit::Remove(ObjectKey::new(Kind::Project, "genomes"))]);
+    }
+
+    #[test]
+    fn admission_rules_have_files_of_their_own_and_outlast_a_queues_file() {
+        let directory = tempfile::tempdir().unwrap();
+        let directory = directory.path();
+        let bare = Config::new_cell("head", "alice");
+        export(&bare, directory).unwrap();
+        fs::create_dir(directory.join("intakes")).unwrap();
+        for (name, lines) in [
+            ("all.q", "max_tasks 5"),
+            ("inbox", "routes TRUE\ndestinations all.q"),
+            ("global", "destinations inbox\nkeep_finished 60"),
+        ] {
+            fs::write(directory.join("intakes").join(name), format!("intake_name {name}\n{lines}\n")).unwrap();
+        }
+        let config = Wanted::read(directory).unwrap().applied_to(&bare).unwrap().config;
+        assert_eq!(config.admission("all.q").unwrap().max_tasks, Some(5));
+        assert_eq!(config.routing_queues["inbox"].destinations, ["all.q"]);
+        assert_eq!(config.default_queue().unwrap(), "inbox");
+
+        export(&config, directory).unwrap();
+        assert_eq!(Wanted::read(directory).unwrap().edits(&config), []);
+        for (key, file) in [(ObjectKey::new(Kind::Queue, "all.q"), "queues/all.q"), (ObjectKey::new(Kind::Global, ""), "global")] {
+            let object = config.get(&key).unwrap();
+            assert_eq!(print(&object), print(&bare.get(&key).unwrap()));
+            assert_eq!(read(key.kind, &Source::open(&directory.join(file)).unwrap(), &config).objects, [object]);
+        }
+        export(&bare, directory).unwrap();
+        assert!(!Wanted::read(directory).unwrap().applied_to(&config).unwrap().config.has_admission_rules());
     }
 
     #[test]

@@ -71,7 +71,7 @@ fn log(client: &mut Client, last: u32, as_json: bool, out: &mut dyn Write) -> an
         version: change.version,
         time: Time(change.time),
         by: change.by,
-        objects: change.objects.iter().map(Difference::of).collect(),
+        objects: Difference::of_all(&change.objects),
     };
     let changes: Vec<Entry> = client.config_changes(last)?.into_iter().map(entry).collect();
     if as_json {
@@ -104,8 +104,8 @@ fn apply(client: &mut Client, directory: &Path, dry_run: bool, out: &mut dyn Wri
             for warning in &edited.warnings {
                 warn(warning);
             }
-            for change in &edited.changes {
-                write!(out, "{}", Difference::of(change))?;
+            for difference in Difference::of_all(&edited.changes) {
+                write!(out, "{difference}")?;
             }
             out.flush()?;
             shown = Some(edited.changes);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
+use frontend::command::warn;
 use gridengine::conf::{Locations, Reading, Remark, Source, read};
 use model::config::{Config, Edit, Edited, FullNames, HostLabels, Kind, Object, ObjectKey};
 
@@ -25,6 +26,7 @@ impl Wanted {
         for (kind, source) in Layout::EXPORT.open(directory)?.iter() {
             wanted.add(*kind, source)?;
         }
+        wanted.warn_of_ownerless_rules();
         Ok(wanted)
     }
 
@@ -54,7 +56,18 @@ impl Wanted {
 
     /// Unchecked.
     pub fn config(&self) -> Config {
-        self.objects.values().map(|(_, object)| object.clone()).collect()
+        let mut config: Config = self.objects.values().map(|(_, object)| object.clone()).collect();
+        config.absorb_admission_files();
+        config
+    }
+
+    /// Release 0.1.0 kept, and exported, the admission rules of a queue that had been deleted.
+    fn warn_of_ownerless_rules(&self) {
+        let mut config: Config = self.objects.values().map(|(_, object)| object.clone()).collect();
+        for name in config.absorb_admission_files() {
+            let (path, _) = &self.objects[&ObjectKey::new(Kind::AdmissionFile, name.clone())];
+            warn(format_args!("{}: there is no queue \"{name}\", so the file is left out", path.display()));
+        }
     }
 
     /// Adds an object that no file describes, or overrules the one that does.
@@ -63,9 +76,9 @@ impl Wanted {
     }
 
     pub fn edits(&self, config: &Config) -> Vec<Edit> {
-        let described = self.objects.values().map(|(_, object)| object.clone());
+        let described = self.config();
         let labels = config.host_labels.values().filter_map(|live| self.labels_over(live, config));
-        let wanted: BTreeMap<_, _> = described.chain(labels).map(|object| (object.key(), object)).collect();
+        let wanted: BTreeMap<_, _> = described.objects().chain(labels).map(|object| (object.key(), object)).collect();
         let gone = config.objects().filter(|object| !wanted.contains_key(&object.key()) && !is_passing(object, config));
         let changed = wanted.values().filter(|object| config.get(&object.key()).as_ref() != Some(object));
         gone.map(|object| Edit::Remove(object.key())).chain(changed.cloned().map(Edit::Put)).collect()

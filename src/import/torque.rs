@@ -42,7 +42,7 @@ pub fn read(arguments: &Arguments, config: &Config) -> anyhow::Result<Source> {
     let last_job = translation.last_job.max(highest_job(&accounting)?);
     let edits = translation.edits;
     let mut settings = translation.settings;
-    if files.dump.is_some() && files.maui.is_none() && !config.intakes.is_empty() {
+    if files.dump.is_some() && files.maui.is_none() && config.has_admission_rules() {
         let lost = "what maui.cfg or qmgr had set on the dump's queues is gone; give --maui too";
         settings.push(ImportedSetting::new("this cell", "queues", "", Disposition::Translated(lost.into())));
     }

@@ -34,7 +34,7 @@ pub enum Origin {
 pub enum HostReason {
     /// The job's queue list leaves it out.
     NotRequested,
-    /// The queue's intake would not have taken the job.
+    /// The queue's admission rules would not have taken the job.
     #[serde(rename = "Intake")]
     Admission(AdmissionError),
     LacksProperty {

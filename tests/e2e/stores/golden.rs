@@ -3,10 +3,13 @@
 //! `golden/N.backup` was made by `golden/make`, and `golden/N.txt` is what `golden/show` printed of it then. Neither
 //! ever changes: a new format adds its own.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use frontend::Dialect;
 use model::JobId;
+use model::api::{History, HistoryQuery};
+use model::config::Config;
 use model::job::Lifecycle;
 use store::{ElectionConnection, Location, Store};
 
@@ -86,6 +89,25 @@ fn assert_migrates(location: &Location) {
         ("pbs-waiting", pbs),
     ];
     assert_eq!(lifecycles, expected);
+
+    let config: Config = snapshot.objects.into_iter().collect();
+    assert!(config.admission_files.is_empty() && config.admission("gone").is_none());
+    assert_eq!(config.queues["batch"].admission.as_ref().unwrap().max_tasks, Some(7));
+    assert_eq!(config.routing_queues["inbox"].destinations, ["batch"]);
+    assert_eq!(config.default_queue().unwrap(), "inbox");
+    assert_eq!(config.keep_finished("batch").seconds(), 60);
+
+    // Each change in the log starts from what the one before it left, and the last leaves the configuration.
+    let History::ConfigChanges(mut log) = store.history(&HistoryQuery::ConfigChanges { last: 100 }).unwrap() else {
+        panic!("another kind of history");
+    };
+    log.sort_by_key(|change| change.version);
+    let mut replayed = BTreeMap::new();
+    for change in log.into_iter().flat_map(|entry| entry.objects) {
+        assert_eq!(replayed.remove(&change.key), change.before);
+        replayed.extend(change.after.map(|object| (change.key, object)));
+    }
+    assert_eq!(replayed.into_values().collect::<Config>(), config);
 }
 
 fn copy_of_the_last_releases_store(directory: &Path) -> PathBuf {
@@ -95,7 +117,7 @@ fn copy_of_the_last_releases_store(directory: &Path) -> PathBuf {
 }
 
 #[test]
-fn the_last_releases_jobs_keep_their_behaviour_in_sqlite() {
+fn the_last_releases_jobs_and_queues_keep_their_behaviour_in_sqlite() {
     let directory = tempfile::tempdir().unwrap();
     assert_migrates(&Location::Sqlite(copy_of_the_last_releases_store(directory.path())));
 }
@@ -103,7 +125,7 @@ fn the_last_releases_jobs_keep_their_behaviour_in_sqlite() {
 /// A restore would migrate in SQLite first, so the tables are copied as they are.
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn the_last_releases_jobs_keep_their_behaviour_in_postgres() {
+fn the_last_releases_jobs_and_queues_keep_their_behaviour_in_postgres() {
     let directory = tempfile::tempdir().unwrap();
     let old = rusqlite::Connection::open(copy_of_the_last_releases_store(directory.path())).unwrap();
     let mut script = String::new();

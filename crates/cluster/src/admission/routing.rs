@@ -4,6 +4,7 @@
 //! scheduler keeps it out of each other queue that would not have taken it.
 
 use std::borrow::Cow;
+use std::ops::Deref;
 
 use model::api::Refusal;
 use model::config::{Admission, AdmissionError, Config, WHOLE_CLUSTER};
@@ -35,8 +36,28 @@ struct Applicant<'a> {
     passed: Vec<Name>,
 }
 
-pub fn refusal(rules: &Admission, error: AdmissionError) -> Refusal {
-    Refusal::Admission { intake: rules.intake_name.clone(), barrier: error }
+/// The admission rules of a queue or of the cluster, with its name.
+pub struct Rules<'a> {
+    name: Name,
+    admission: &'a Admission,
+}
+
+impl<'a> Rules<'a> {
+    pub fn of(config: &'a Config, name: &str) -> Option<Self> {
+        Some(Self { admission: config.admission(name)?, name: name.into() })
+    }
+}
+
+impl Deref for Rules<'_> {
+    type Target = Admission;
+
+    fn deref(&self) -> &Admission {
+        self.admission
+    }
+}
+
+pub fn refusal(rules: &Rules, error: AdmissionError) -> Refusal {
+    Refusal::Admission { queue: rules.name.clone(), error }
 }
 
 impl Router<'_> {
@@ -67,9 +88,9 @@ impl Router<'_> {
 
         if let Some(rules) = self.rules_of(resources) {
             if before.is_some_and(|before| before.queue() == resources.queue()) {
-                self.check_bounds(rules, resources)?;
+                self.check_bounds(&rules, resources)?;
             } else {
-                *resources = self.enter(rules, resources, &mut applicant)?;
+                *resources = self.enter(&rules, resources, &mut applicant)?;
             }
         }
         if let Some(cluster) = self.config.admission(WHOLE_CLUSTER) {
@@ -82,14 +103,14 @@ impl Router<'_> {
             resources.hard.retain(|request| NameValue::find(&left.requests, &request.name).is_none());
         }
         let own = self.rules_of(resources);
-        if let Some(own) = own {
+        if let Some(own) = &own {
             for request in &own.requests {
                 resources.request(&request.name, &request.value);
             }
             // A default that has now been overruled may have hidden what the job asks for.
             self.check_bounds(own, resources)?;
         }
-        self.check_cluster_rules(owner, resources, own)
+        self.check_cluster_rules(owner, resources, own.as_deref())
     }
 
     /// For a new job, once all its tasks are known.
@@ -103,18 +124,18 @@ impl Router<'_> {
                 Applicant { owner: &job.owner, submit_host: &job.submit_host, tasks, before: None, passed: Vec::new() };
             self.keep_open_queues(job.spec.resources_mut(), &applicant)?;
         }
-        for rules in [self.rules_of(&job.spec.resources), self.config.admission(WHOLE_CLUSTER)].into_iter().flatten() {
+        for rules in [self.rules_of(&job.spec.resources), Rules::of(self.config, WHOLE_CLUSTER)].iter().flatten() {
             self.check_room(rules, &job.owner, tasks)?;
         }
         Ok(())
     }
 
     /// Those of the queue that it names, if it names just one.
-    fn rules_of(&self, resources: &ResourceSpec) -> Option<&Admission> {
-        self.config.admission(resources.queue()?)
+    fn rules_of(&self, resources: &ResourceSpec) -> Option<Rules<'_>> {
+        Rules::of(self.config, resources.queue()?)
     }
 
-    fn check_bounds(&self, rules: &Admission, resources: &ResourceSpec) -> Result<(), Refusal> {
+    fn check_bounds(&self, rules: &Rules, resources: &ResourceSpec) -> Result<(), Refusal> {
         rules.bounds(&self.config.resolve(resources)).map_err(|error| refusal(rules, error))
     }
 
@@ -124,14 +145,14 @@ impl Router<'_> {
         resources: &ResourceSpec,
         own: Option<&Admission>,
     ) -> Result<(), Refusal> {
-        let Some(cluster) = self.config.admission(WHOLE_CLUSTER) else { return Ok(()) };
+        let Some(rules) = Rules::of(self.config, WHOLE_CLUSTER) else { return Ok(()) };
         // A queue's own bound stands in for the cluster's.
         let is_replaced = |bound: &NameValue| own.is_some_and(|own| NameValue::find(&own.most, &bound.name).is_some());
-        let mut cluster = Cow::Borrowed(cluster);
+        let mut cluster = Cow::Borrowed(rules.admission);
         if cluster.most.iter().any(is_replaced) {
             cluster.to_mut().most.retain(|bound| !is_replaced(bound));
         }
-        cluster.admits(owner, &self.config.resolve(resources), false).map_err(|error| refusal(&cluster, error))
+        cluster.admits(owner, &self.config.resolve(resources), false).map_err(|error| refusal(&rules, error))
     }
 
     /// Leaves a job that may run in several queues only those that have room for it and admit its submit host.
@@ -143,7 +164,7 @@ impl Router<'_> {
         let mut open = Vec::new();
         let mut last_refusal = None;
         for queue in self.config.queues.keys().filter(|queue| is_listed(&request, queue)) {
-            match self.config.admission(queue).map(|rules| self.check_host_and_room(rules, applicant)) {
+            match Rules::of(self.config, queue).map(|rules| self.check_host_and_room(&rules, applicant)) {
                 Some(Err(refused)) => last_refusal = Some(refused),
                 _ => open.push(queue),
             }
@@ -171,14 +192,15 @@ impl Router<'_> {
     /// The request as the queue in which it ends up leaves it.
     fn enter(
         &self,
-        rules: &Admission,
+        rules: &Rules,
         resources: &ResourceSpec,
         applicant: &mut Applicant,
     ) -> Result<ResourceSpec, Refusal> {
         let mut resources = resources.clone();
         rules.fill_in(&mut resources);
+        let routing = self.config.routing_queues.get(&rules.name);
         if let Some(cluster) = self.config.admission(WHOLE_CLUSTER)
-            && !rules.routes
+            && routing.is_none()
         {
             cluster.fill_in(&mut resources);
         }
@@ -187,19 +209,17 @@ impl Router<'_> {
             .admits(applicant.owner, &self.config.resolve(&resources), by_route)
             .map_err(|error| refusal(rules, error))?;
         self.check_host_and_room(rules, applicant)?;
-        if !rules.routes {
-            return Ok(resources);
-        }
+        let Some(routing) = routing else { return Ok(resources) };
 
-        applicant.passed.push(rules.intake_name.clone());
+        applicant.passed.push(rules.name.clone());
         let mut last_refusal = refusal(rules, AdmissionError::NoRoute);
-        for destination in &rules.destinations {
+        for destination in &routing.destinations {
             if applicant.passed.contains(destination) {
                 continue;
             }
             resources.hard_queues = vec![destination.clone()];
-            match self.config.admission(destination) {
-                Some(next) => match self.enter(next, &resources, applicant) {
+            match Rules::of(self.config, destination) {
+                Some(next) => match self.enter(&next, &resources, applicant) {
                     Ok(taken) => return Ok(taken),
                     Err(refused) => last_refusal = refused,
                 },
@@ -211,7 +231,7 @@ impl Router<'_> {
     }
 
     /// The checks that the scheduler cannot make later.
-    fn check_host_and_room(&self, rules: &Admission, applicant: &Applicant) -> Result<(), Refusal> {
+    fn check_host_and_room(&self, rules: &Rules, applicant: &Applicant) -> Result<(), Refusal> {
         let is_its_host = |entry: &Name| self.config.full_names.matches(entry, applicant.submit_host);
         if !rules.submit_hosts.is_empty() && !rules.submit_hosts.iter().any(is_its_host) {
             return Err(refusal(rules, AdmissionError::SubmitHost(applicant.submit_host.clone())));
@@ -222,7 +242,7 @@ impl Router<'_> {
         self.check_room(rules, applicant.owner, applicant.tasks)
     }
 
-    fn check_room(&self, rules: &Admission, owner: &Owner, more: u64) -> Result<(), Refusal> {
+    fn check_room(&self, rules: &Rules, owner: &Owner, more: u64) -> Result<(), Refusal> {
         if let Some(limit) = rules.max_user_tasks {
             let tasks: u64 = self.jobs.of_user(&owner.user).map(|job| self.tasks_in(rules, job)).sum();
             if tasks + more > limit.into() {
@@ -238,8 +258,8 @@ impl Router<'_> {
         Ok(())
     }
 
-    fn tasks_in(&self, rules: &Admission, job: &Job) -> u64 {
-        let queue = &rules.intake_name;
+    fn tasks_in(&self, rules: &Rules, job: &Job) -> u64 {
+        let queue = &rules.name;
         let running = self.runs.count_of(job.id);
         if queue == WHOLE_CLUSTER {
             return job.waiting.len() + u64::from(running);
@@ -291,6 +311,6 @@ fn is_listed(request: &ResourceRequest, queue: &str) -> bool {
 }
 
 /// A waiting task counts in each queue that it may start in.
-fn waits_in(rules: &Admission, owner: &Owner, request: &ResourceRequest) -> bool {
-    is_listed(request, &rules.intake_name) && (request.queue().is_some() || rules.admits(owner, request, false).is_ok())
+fn waits_in(rules: &Rules, owner: &Owner, request: &ResourceRequest) -> bool {
+    is_listed(request, &rules.name) && (request.queue().is_some() || rules.admits(owner, request, false).is_ok())
 }

@@ -43,10 +43,10 @@ impl Cluster {
         self.admit_resources(resources)?;
         let request = self.config.resolve(resources);
         // The scheduler applies the rules of every queue but the one that a request names.
-        if let Some(rules) = request.queue().and_then(|queue| self.config.admission(queue))
+        if let Some(rules) = request.queue().and_then(|queue| routing::Rules::of(&self.config, queue))
             && !rights.is_manager()
         {
-            rules.admits(&caller.owner, &request, false).map_err(|error| routing::refusal(rules, error))?;
+            rules.admits(&caller.owner, &request, false).map_err(|error| routing::refusal(&rules, error))?;
         }
 
         let owner = self.jobs.intern_owner(&caller.owner);

@@ -81,5 +81,5 @@ impl Counts {
 }
 
 pub fn server_state(config: &Config) -> &'static str {
-    if config.intakes.get(WHOLE_CLUSTER).is_none_or(|intake| intake.started) { "Active" } else { "Idle" }
+    if config.is_stopped(WHOLE_CLUSTER) { "Idle" } else { "Active" }
 }

@@ -112,7 +112,7 @@ impl From<Refusal> for Fault {
             Refusal::Unknown { what, .. } if what.ends_with("host") => Code::UNKNOWN_NODE,
             Refusal::Denied(_) => Code::UNAUTHORIZED,
             Refusal::TooManyJobs { .. } => Code::QUEUE_FULL,
-            Refusal::Admission { barrier, .. } => match barrier {
+            Refusal::Admission { error, .. } => match error {
                 AdmissionError::Closed => Code::QUEUE_CLOSED,
                 AdmissionError::Above { .. } | AdmissionError::Below { .. } | AdmissionError::NoRoute => {
                     Code::OVER_LIMIT
@@ -127,7 +127,7 @@ impl From<Refusal> for Fault {
         };
         match &refusal {
             Refusal::Admission {
-                barrier: AdmissionError::Above { standard, .. } | AdmissionError::Below { standard, .. },
+                error: AdmissionError::Above { standard, .. } | AdmissionError::Below { standard, .. },
                 ..
             } => {
                 let ours = crate::request::resources::name_of(*standard);

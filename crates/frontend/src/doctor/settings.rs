@@ -95,7 +95,7 @@ pub fn unused_pes(words: &dyn Wording, config: &Config) -> Vec<Finding> {
 }
 
 pub fn stopped_server(words: &dyn Wording, config: &Config) -> Vec<Finding> {
-    if config.intakes.get(WHOLE_CLUSTER).is_none_or(|intake| intake.started) {
+    if !config.is_stopped(WHOLE_CLUSTER) {
         return Vec::new();
     }
     let evidence = "Its attribute scheduling is False, so no job starts in any queue.";

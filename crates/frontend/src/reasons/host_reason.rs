@@ -28,7 +28,7 @@ impl Evidence<'_> {
         let queues = if self.closest.is_empty() { "the queue".into() } else { some_of(self.closest) };
         match host_reason {
             HostReason::NotRequested => format!("its -q list leaves out {queues}"),
-            HostReason::Admission(barrier) => format!("{queues} {barrier}"),
+            HostReason::Admission(error) => format!("{queues} {error}"),
             HostReason::LacksProperty { property } => {
                 format!("wants the property \"{property}\", which the host of {queues} lacks")
             }

@@ -26,9 +26,14 @@ pub enum Refusal {
     /// `max_jobs` or `max_u_jobs`: it is worth trying again later.
     #[error("job rejected: only {limit} jobs are allowed at a time ({setting})")]
     TooManyJobs { setting: Name, limit: u64 },
-    #[error("{} {barrier}", if intake == WHOLE_CLUSTER { "the cluster".into() } else { format!("queue {intake}") })]
+    #[error("{} {error}", if queue == WHOLE_CLUSTER { "the cluster".into() } else { format!("queue {queue}") })]
     #[serde(rename = "Intake")]
-    Admission { intake: Name, barrier: AdmissionError },
+    Admission {
+        #[serde(rename = "intake")]
+        queue: Name,
+        #[serde(rename = "barrier")]
+        error: AdmissionError,
+    },
     #[error("no suitable queues")]
     NoSuitableQueue(Box<Fit>),
     #[error(transparent)]

@@ -124,7 +124,7 @@ pub enum QueueCondition {
     Disabled,
     /// Its host is marked offline.
     Offline,
-    /// The intake of the queue, or of the cluster, is not started.
+    /// The admission rules of the queue, or of the cluster, start no job.
     Stopped,
     Suspended,
     CalendarDisabled(Name),

@@ -9,47 +9,99 @@ use crate::job::{HostPart, Owner, ResourceSpec, Shape, StandardResource};
 use crate::resource::ResourceRequest;
 use crate::{Name, NameValue, Span};
 
-/// The name of the intake that every job passes. Its first destination is the default queue.
+/// Stands for the cluster where the name of a queue is asked for.
 pub const WHOLE_CLUSTER: &str = "global";
 
+/// Declares each rule once, for [`Admission`] and for its file.
+macro_rules! admission_rules {
+    ($($(#[$doc:meta])* $field:ident: $type:ty = $default:expr $(=> $($is:ident $(($detail:expr))?)+)?,)*) => {
+        record! {
+            /// The rules by which a queue, a routing queue or the cluster takes jobs.
+            pub struct Admission: Attribute::PLAIN => {
+                $($(#[$doc])* $field: $type = $default $(=> $($is $(($detail))?)+)?,)*
+            }
+        }
+
+        record! {
+            /// An [`Admission`] with the name of its owner, as an export has it.
+            pub struct AdmissionFile: Attribute::PLAIN => {
+                #[serde(rename = "intake_name")]
+                owner: Name = Name::default() => called("intake_name") must_be(object_name),
+                /// Its owner is a [`RoutingQueue`].
+                routes: bool = false,
+                /// Those of a routing queue, or the cluster's default queue.
+                destinations: Vec<Name> = Vec::new(),
+                $($(#[$doc])* $field: $type = $default $(=> $($is $(($detail))?)+)?,)*
+            }
+        }
+
+        impl AdmissionFile {
+            pub(super) fn new(owner: &str, rules: &Admission) -> Self {
+                let Admission { $($field,)* } = rules.clone();
+                Self { owner: owner.into(), routes: false, destinations: Vec::new(), $($field,)* }
+            }
+
+            pub(super) fn rules(&self) -> Admission {
+                let Self { $($field,)* .. } = self.clone();
+                Admission { $($field,)* }
+            }
+        }
+    };
+}
+
+admission_rules! {
+    /// It takes jobs only from a routing queue.
+    only_by_route: bool = false,
+    /// It takes new jobs.
+    open: bool = true,
+    /// Its waiting jobs may start.
+    started: bool = true,
+    /// For this and the next two, an empty list admits all.
+    users: Vec<Name> = Vec::new(),
+    groups: Vec<Name> = Vec::new(),
+    submit_hosts: Vec<Name> = Vec::new(),
+    /// For this and the next two, the names are those of [`StandardResource`].
+    defaults: Vec<NameValue> = Vec::new() => must_be(measures),
+    least: Vec<NameValue> = Vec::new() => must_be(measures),
+    most: Vec<NameValue> = Vec::new() => must_be(measures),
+    /// For a job that asks for no slots. It comes before the hosts and slots of `defaults`.
+    default_hosts: Option<HostLayout> = None,
+    /// Added to each job that names the queue, and taken away when it moves. Their urgency is the queue's priority.
+    requests: Vec<NameValue> = Vec::new() => holds(Values),
+    /// What the hosts of its jobs must have.
+    properties: Vec<Name> = Vec::new(),
+    /// The most unfinished tasks, in all and of one user.
+    max_tasks: Option<u32> = None,
+    max_user_tasks: Option<u32> = None,
+    /// The most tasks of one array that run at once.
+    max_array_running: Option<u32> = None,
+    /// Seconds between SIGTERM and SIGKILL, for a job whose lifecycle has a delay.
+    kill_delay: Option<u32> = None,
+    /// Seconds for which a finished job is listed, if its lifecycle asks for that.
+    keep_finished: Option<u32> = None,
+    /// The text that a front end made all this from, and shows back. The core does not read it.
+    written: Vec<NameValue> = Vec::new(),
+}
+
 record! {
-    /// It belongs to the queue of the same name, unless it `routes`.
-    pub struct Admission: Attribute::PLAIN => {
-        intake_name: Name = Name::default() => must_be(object_name),
-        /// It runs nothing, and hands each job to the first of `destinations` that takes it.
-        routes: bool = false,
+    /// It runs nothing, and hands each job to the first of its destinations that takes it.
+    pub struct RoutingQueue: Attribute::PLAIN => {
+        name: Name = Name::default() => must_be(object_name),
+        /// Queues and other routing queues. One that does not exist is passed over.
         destinations: Vec<Name> = Vec::new(),
-        only_by_route: bool = false,
-        /// It takes new jobs.
-        open: bool = true,
-        /// Its waiting jobs may start.
-        started: bool = true,
-        /// For this and the next two, an empty list admits all.
-        users: Vec<Name> = Vec::new(),
-        groups: Vec<Name> = Vec::new(),
-        submit_hosts: Vec<Name> = Vec::new(),
-        /// For this and the next two, the names are those of [`StandardResource`].
-        defaults: Vec<NameValue> = Vec::new() => must_be(measures),
-        least: Vec<NameValue> = Vec::new() => must_be(measures),
-        most: Vec<NameValue> = Vec::new() => must_be(measures),
-        /// For a job that asks for no slots. It comes before the hosts and slots of `defaults`.
-        default_hosts: Option<HostLayout> = None,
-        /// Added to each job that names the queue, and taken away when it moves. Their urgency is the queue's priority.
-        requests: Vec<NameValue> = Vec::new() => holds(Values),
-        /// What the hosts of its jobs must have.
-        properties: Vec<Name> = Vec::new(),
-        /// The most unfinished tasks, in all and of one user.
-        max_tasks: Option<u32> = None,
-        max_user_tasks: Option<u32> = None,
-        /// The most tasks of one array that run at once.
-        max_array_running: Option<u32> = None,
-        /// Seconds between SIGTERM and SIGKILL, in a dialect that gives them.
-        kill_delay: Option<u32> = None,
-        /// Seconds for which a finished job is listed, in a dialect that lists them.
-        keep_finished: Option<u32> = None,
-        /// What a dialect made all this from, and shows back. Nothing else reads it.
-        written: Vec<NameValue> = Vec::new(),
     }
+    besides {
+        admission: Admission,
+    }
+}
+
+/// The rules that every job passes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClusterAdmission {
+    /// Where a job goes that needs a queue and names none.
+    pub default_queue: Option<Name>,
+    pub rules: Admission,
 }
 
 /// `2x8:gpu=1:ib+1x4`: hosts times slots, with what each host must give or have.
@@ -84,7 +136,7 @@ impl Notation for HostLayout {
     }
 }
 
-/// Why an intake does not take a job.
+/// Why a queue, or the cluster, does not take a job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum AdmissionError {
     #[error("takes no new jobs")]
@@ -118,10 +170,6 @@ pub enum AdmissionError {
 }
 
 impl Admission {
-    pub fn named(name: &str) -> Self {
-        Self { intake_name: name.into(), ..Self::default() }
-    }
-
     /// The checks that need only the job itself. What it leaves open passes, and is held to [`Config::most`] when it runs.
     pub fn admits(&self, owner: &Owner, request: &ResourceRequest, by_route: bool) -> Result<(), AdmissionError> {
         let lacks = |list: &[Name], name| !list.is_empty() && !list.contains(name);
@@ -188,17 +236,25 @@ impl Admission {
 impl Config {
     /// The rules of one queue, of a routing queue, or of [`WHOLE_CLUSTER`].
     pub fn admission(&self, queue: &str) -> Option<&Admission> {
-        self.intakes.get(queue)
+        if queue == WHOLE_CLUSTER {
+            return Some(&self.global.admission.as_ref()?.rules);
+        }
+        match self.routing_queues.get(queue) {
+            Some(routing) => Some(&routing.admission),
+            None => self.queues.get(queue)?.admission.as_deref(),
+        }
     }
 
     /// Whether any queue, or the cluster, has such rules.
     pub fn has_admission_rules(&self) -> bool {
-        !self.intakes.is_empty()
+        self.global.admission.is_some()
+            || !self.routing_queues.is_empty()
+            || self.queues.values().any(|queue| queue.admission.is_some())
     }
 
     /// Where a job goes that needs a queue and names none.
     pub fn default_queue(&self) -> Option<&Name> {
-        self.admission(WHOLE_CLUSTER)?.destinations.first()
+        self.global.admission.as_ref()?.default_queue.as_ref()
     }
 
     /// A queue's own setting, else the cluster's.
@@ -222,6 +278,6 @@ impl Config {
     }
 
     pub fn keep_finished(&self, queue: &str) -> Span {
-        Span::from_seconds(self.admission_setting(queue, |intake| intake.keep_finished).unwrap_or(300).into())
+        Span::from_seconds(self.admission_setting(queue, |rules| rules.keep_finished).unwrap_or(300).into())
     }
 }

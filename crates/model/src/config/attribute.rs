@@ -339,13 +339,14 @@ pub(super) fn reads_back(field: &dyn Field, style: Style) -> Result<(), Problem>
 }
 
 /// Declares a [`Record`]. Each line is `field: Type = default => what else the attribute is`, in the words of
-/// [`Attribute`]'s methods.
+/// [`Attribute`]'s methods. The fields after `besides` are no attributes: its file neither shows nor sets them.
 macro_rules! record {
     (
         $(#[$outer:meta])*
         pub struct $name:ident $(spelled in $spellings:ident)? : $base:expr => {
             $($(#[$doc:meta])* $field:ident: $type:ty = $default:expr $(=> $($is:ident $(($detail:expr))?)+)?,)*
         }
+        $(besides { $($(#[$other_meta:meta])* $other:ident: $other_type:ty,)* })?
     ) => {
         $(#[$outer])*
         #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -353,11 +354,12 @@ macro_rules! record {
         pub struct $name {
             $($(#[$doc])* pub $field: $type,)*
             $(#[serde(skip_serializing_if = "Vec::is_empty")] pub $spellings: Vec<$crate::NameValue>,)?
+            $($($(#[$other_meta])* pub $other: $other_type,)*)?
         }
 
         impl Default for $name {
             fn default() -> Self {
-                Self { $($field: $default,)* $($spellings: Vec::new(),)? }
+                Self { $($field: $default,)* $($spellings: Vec::new(),)? $($($other: Default::default(),)*)? }
             }
         }
 

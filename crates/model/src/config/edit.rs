@@ -230,7 +230,8 @@ objects! {
         HostConfig(Box<HostConfig>) "host configuration" in host_configs by host,
         HostLabels(HostLabels) "host labels" in host_labels by labelled_host,
         #[serde(rename = "Intake")]
-        Admission(Box<Admission>) "intake" in intakes by intake_name,
+        AdmissionFile(Box<AdmissionFile>) "intake" in admission_files by owner,
+        RoutingQueue(Box<RoutingQueue>) "routing queue" in routing_queues by name,
     }
     listed {
         AdminHost "administrative host" in admin_hosts,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::parameters;
 use super::rules::{a_second_or_more, mail_addresses};
-use super::{Attribute, Field, Hook, Kind, Record, ShellStartMode, record, words, written};
+use super::{Attribute, ClusterAdmission, Field, Hook, Kind, Record, ShellStartMode, record, words, written};
 use crate::{Name, NameValue, Span, Spelled};
 
 record! {
@@ -63,6 +63,10 @@ record! {
         reprioritize: bool = false => without_effect,
         jsv_url: Option<Name> = None,
         jsv_allowed_mod: Vec<Name> = written("ac,h,i,e,o,j,M,N,p,w"),
+    }
+    besides {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        admission: Option<Box<ClusterAdmission>>,
     }
 }
 

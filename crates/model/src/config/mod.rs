@@ -1,6 +1,7 @@
 //! A cluster's configuration. It changes only as a whole, through [`Config::edited`], and is valid afterwards.
 
 mod admission;
+mod admission_file;
 mod attribute;
 mod calendar;
 mod check;
@@ -78,7 +79,11 @@ pub struct Config {
     pub checkpoints: BTreeMap<Name, Checkpoint>,
     pub host_configs: BTreeMap<Name, HostConfig>,
     pub host_labels: BTreeMap<Name, HostLabels>,
-    pub intakes: BTreeMap<Name, Admission>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub routing_queues: BTreeMap<Name, RoutingQueue>,
+    /// Empty, except between [`Config::with_admission_files`] and [`Config::absorb_admission_files`].
+    #[serde(rename = "intakes")]
+    pub admission_files: BTreeMap<Name, AdmissionFile>,
     /// In the order in which they were added.
     pub quota_sets: Vec<QuotaSet>,
     pub admin_hosts: BTreeSet<Name>,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Meaning::{Hosts, Values};
 use super::rules::{absolute_path, hosts_and_groups, nice_value, object_name, signal_or_command};
-use super::{Attribute, Hook, Kind, Notation, PerHost, Problem, Style, Subordination};
+use super::{Admission, Attribute, Hook, Kind, Notation, PerHost, Problem, Style, Subordination};
 use super::{is_none, list_words, record, words, written};
 use crate::exec::LimitKind;
 use crate::{Amount, Name, NameValue, Span, Spelled};
@@ -117,6 +117,11 @@ macro_rules! queue_attributes {
                 $($(#[$doc])* $field: PerHost<$type> = PerHost { default: $default, overrides: Vec::new() }
                     $(=> $($is $(($detail))?)+)?,)*
             }
+            besides {
+                /// With none, it takes every job that its attributes allow.
+                #[serde(skip_serializing_if = "Option::is_none")]
+                admission: Option<Box<Admission>>,
+            }
         }
 
         /// A queue on one host.
@@ -146,6 +151,7 @@ macro_rules! queue_attributes {
                     hostlist: vec![host.into()],
                     $($field: PerHost { default: settings.$field, overrides: Vec::new() },)*
                     spellings: self.spellings.clone(),
+                    admission: self.admission.clone(),
                 }
             }
 

@@ -4,7 +4,7 @@ use cluster::Effect;
 use gridmill_sim::rig::{Rig, owner};
 use model::NameValue;
 use model::api::{Request, Submission};
-use model::config::{Admission, Consumable, Object, WHOLE_CLUSTER};
+use model::config::{Admission, ClusterAdmission, Consumable, Object, WHOLE_CLUSTER};
 use model::exec::LimitKind;
 use model::job::{JobSpec, Shape, SlotRange};
 
@@ -21,9 +21,22 @@ fn asking(per_process_limits: bool, requests: &[(&str, &str)]) -> JobSpec {
     spec
 }
 
-fn with_most(hosts: &[&str], intake: &str, most: &[(&str, &str)]) -> Rig {
+fn set_rules(rig: &mut Rig, queue: &str, rules: Admission) {
+    let config = rig.cluster.config().clone();
+    if queue == WHOLE_CLUSTER {
+        let mut global = config.global.clone();
+        global.admission = Some(ClusterAdmission { default_queue: None, rules }.into());
+        put(rig, Object::Global(global.into()));
+    } else {
+        let mut queue = config.queues[queue].clone();
+        queue.admission = Some(rules.into());
+        put(rig, Object::Queue(queue.into()));
+    }
+}
+
+fn with_most(hosts: &[&str], queue: &str, most: &[(&str, &str)]) -> Rig {
     let mut rig = rig(hosts);
-    put(&mut rig, Object::Admission(Admission { most: settings(most), ..Admission::named(intake) }.into()));
+    set_rules(&mut rig, queue, Admission { most: settings(most), ..Admission::default() });
     rig
 }
 
@@ -45,7 +58,7 @@ fn the_clusters_default_is_filled_in() {
     for per_process in [false, true] {
         let mut rig = rig(&["a"]);
         let defaults = settings(&[("run_time", "60")]);
-        put(&mut rig, Object::Admission(Admission { defaults, ..Admission::named(WHOLE_CLUSTER) }.into()));
+        set_rules(&mut rig, WHOLE_CLUSTER, Admission { defaults, ..Admission::default() });
         assert_eq!(limit(rig, asking(per_process, &[]), LimitKind::RunTime), Some(60));
     }
 }
@@ -53,12 +66,12 @@ fn the_clusters_default_is_filled_in() {
 #[test]
 fn a_job_that_asks_for_nothing_is_held_to_the_most_that_it_could_have_asked_for() {
     for per_process in [false, true] {
-        for intake in [WHOLE_CLUSTER, "all.q"] {
+        for queue in [WHOLE_CLUSTER, "all.q"] {
             for (standard, on) in
                 [("run_time", LimitKind::RunTime), ("memory", LimitKind::ReservedMemory), ("cpu", LimitKind::Cpu)]
             {
-                let rig = with_most(&["a"], intake, &[(standard, "5000")]);
-                assert_eq!(limit(rig, asking(per_process, &[]), on), Some(5000), "{intake} {standard}");
+                let rig = with_most(&["a"], queue, &[(standard, "5000")]);
+                assert_eq!(limit(rig, asking(per_process, &[]), on), Some(5000), "{queue} {standard}");
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Bringing an older store up to today's format. `tests/e2e/stores/golden` holds one store of each format.
 
+mod admission;
 mod lifecycle;
 mod untyped;
 
@@ -21,6 +22,7 @@ const _: () = assert!(FORMAT == 1 + MIGRATIONS.len() as u32);
 
 fn to_format_3(database: &dyn Database) -> Result<()> {
     lifecycle::fill_in(database)?;
+    admission::join_queues(database)?;
     index_ended_jobs(database)
 }
 

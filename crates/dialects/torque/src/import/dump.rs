@@ -61,7 +61,7 @@ pub fn translate(file: &File, importer: &mut Importer) {
 fn give_up_first_queue(importer: &mut Importer) -> Option<Queue> {
     let queue = importer.config.queues.get(FIRST_QUEUE)?;
     let is_untouched = Config::new_cell("", "root").queues.get(FIRST_QUEUE) == Some(queue)
-        && !importer.config.intakes.contains_key(FIRST_QUEUE);
+        && importer.config.admission(FIRST_QUEUE).is_none();
     let disposition = if is_untouched {
         "removed, since the dump's queues take its place and its parallel environments"
     } else {

@@ -69,14 +69,16 @@ impl Importer {
     pub fn create(&mut self, object: Object, name: &str) -> Result<(), Fault> {
         let exists = match object {
             Object::Node => self.config.exec_hosts.contains_key(&short_host_name(name)),
-            _ => self.config.queues.contains_key(name) || self.config.intakes.contains_key(name),
+            _ => self.config.queues.contains_key(name) || self.config.routing_queues.contains_key(name),
         };
         let verb = if exists { Verb::Set } else { Verb::Create };
         if exists && object == Object::Queue {
-            let routes = self.config.intakes.get(name).is_some_and(|intake| intake.routes);
-            let blank = Admission { routes, open: false, started: false, ..Admission::named(name) };
-            self.config.intakes.insert(name.into(), blank);
-            if let Some(queue) = self.config.queues.get_mut(name) {
+            let blank = Admission { open: false, started: false, ..Admission::default() };
+            if let Some(routing) = self.config.routing_queues.get_mut(name) {
+                routing.destinations.clear();
+                routing.admission = blank;
+            } else if let Some(queue) = self.config.queues.get_mut(name) {
+                queue.admission = Some(blank.into());
                 (queue.h_rt, queue.hostlist) = (Queue::default().h_rt, vec![ALL_HOSTS.into()]);
             }
         }

@@ -146,7 +146,7 @@ fn a_value_that_torque_printed_in_pieces_is_read_whole() {
 #[test]
 fn a_route_to_another_server_is_said_to_stay_here() {
     let (config, settings) = imported_with("c q away queue_type = Route, route_destinations = batch@other", "");
-    assert_eq!(config.intakes["away"].destinations, ["batch"]);
+    assert_eq!(config.routing_queues["away"].destinations, ["batch"]);
     assert!(disposition(&settings, "queue \"away\"", "route_destinations").contains("the server is dropped"));
     assert_eq!(disposition(&settings, "queue \"in-box\"", "route_destinations"), "carried");
 }

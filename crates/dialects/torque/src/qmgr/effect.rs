@@ -6,6 +6,7 @@ use model::config::*;
 use model::job::{HostPart, StandardResource};
 use model::{Name, NameValue, Spelled};
 
+use super::catalogue::Holder;
 use super::values::Values;
 use crate::names::{group_of, user_of, without_host};
 use crate::request::{resources, shape};
@@ -16,7 +17,11 @@ const COUNTS: [&str; 5] = ["nodes", "nodect", "ncpus", "procs", "procct"];
 
 pub fn is_heeded(group: &str, resource: &str) -> bool {
     let is_property = group == "resources_default" && ["neednodes", "feature"].contains(&resource);
-    resources::amount_named(resource).is_some() || COUNTS.contains(&resource) || is_property
+    is_amount(resource) || is_property
+}
+
+pub fn is_amount(resource: &str) -> bool {
+    resources::amount_named(resource).is_some() || COUNTS.contains(&resource)
 }
 
 fn parts(text: Option<&str>) -> Vec<HostPart> {
@@ -63,8 +68,24 @@ fn settings(measures: BTreeMap<StandardResource, u64>) -> Vec<NameValue> {
     measures.into_iter().map(|(standard, value)| NameValue::new(standard.name(), value.to_string())).collect()
 }
 
-pub fn intake(config: &Config, name: &str, values: &Values) -> Admission {
-    let is_server = name == WHOLE_CLUSTER;
+/// The queues that an attribute lists.
+pub fn destinations(values: &Values, attribute: &str) -> Vec<Name> {
+    values.list(attribute).map(|destination| without_host(destination).into()).collect()
+}
+
+/// What no attribute says stays as it is in `before`.
+pub fn admission(holder: Holder, values: &Values, before: Option<&Admission>) -> Admission {
+    let is_server = holder != Holder::Queue;
+    let amounts = |group: &str, pick: fn(u64, u64) -> u64, own: fn(&Admission) -> &[NameValue]| {
+        let mut found = measures(values, group, pick);
+        if let Some(before) = before
+            && let Some(slots) = StandardResource::HostSlots.find_in(own(before))
+            && measures(&Values::of(before), group, pick).get(&StandardResource::HostSlots) != Some(&slots)
+        {
+            found.entry(StandardResource::HostSlots).or_insert(slots);
+        }
+        settings(found)
+    };
     let acl = |switch: &str, list: &str, own: fn(&str) -> Name| {
         let mut names: Vec<Name> = values.admitted(list).map(own).collect();
         names.sort();
@@ -80,11 +101,7 @@ pub fn intake(config: &Config, name: &str, values: &Values) -> Admission {
         ["neednodes", "feature"].map(|resource| parts(values.get(&format!("resources_default.{resource}")))).concat();
     let properties: BTreeSet<Name> = tied.into_iter().flat_map(|part| part.properties).collect();
     let limit = |name| values.count(name).filter(|&count| count > 0);
-    let destinations = values.list(if is_server { "default_queue" } else { "route_destinations" });
     Admission {
-        intake_name: name.into(),
-        routes: values.get("queue_type") == Some("Route"),
-        destinations: destinations.map(|destination| without_host(destination).into()).collect(),
         only_by_route: values.is("from_route_only"),
         open: is_server || values.is("enabled"),
         started: values.is(if is_server { "scheduling" } else { "started" }),
@@ -95,12 +112,12 @@ pub fn intake(config: &Config, name: &str, values: &Values) -> Admission {
         } else {
             acl("acl_host_enable", "acl_hosts", |host| host.to_ascii_lowercase().into())
         },
-        defaults: settings(measures(values, "resources_default", u64::max)),
+        defaults: amounts("resources_default", u64::max, |rules| &rules.defaults),
         default_hosts: (!nodes.is_empty()).then_some(HostLayout(nodes)),
-        least: settings(measures(values, "resources_min", u64::max)),
-        most: settings(measures(values, "resources_max", u64::min)),
+        least: amounts("resources_min", u64::max, |rules| &rules.least),
+        most: amounts("resources_max", u64::min, |rules| &rules.most),
         properties: properties.into_iter().collect(),
-        requests: config.intakes.get(name).map(|intake| intake.requests.clone()).unwrap_or_default(),
+        requests: before.map(|rules| rules.requests.clone()).unwrap_or_default(),
         max_tasks: limit("max_queuable"),
         max_user_tasks: limit("max_user_queuable"),
         max_array_running: limit("max_slot_limit"),

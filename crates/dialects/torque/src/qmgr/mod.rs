@@ -1,6 +1,6 @@
 //! `qmgr`. [`parse`] and [`plan`] turn its commands into edits with no cluster.
 //!
-//! A queue's attributes are kept as they were written, in its intake. All that follows from them is worked out anew
+//! A queue's attributes are kept as they were written, with its admission rules. All that follows from them is worked out anew
 //! whenever one changes.
 
 mod catalogue;
@@ -12,6 +12,7 @@ mod print;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod show_back;
 mod values;
 
 use std::ffi::OsString;

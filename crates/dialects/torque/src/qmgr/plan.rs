@@ -100,7 +100,7 @@ impl Plan {
             (_, false) => return Err(Fault::from(Code::UNKNOWN_QUEUE)),
             (Verb::Delete, _) => {
                 self.edits.extend(effect::running_limits(config, name, &Values::default()));
-                for kind in [Kind::Queue, Kind::Admission] {
+                for kind in [Kind::Queue, Kind::RoutingQueue] {
                     self.remove(config, kind, name);
                 }
                 return Ok(());
@@ -108,14 +108,19 @@ impl Plan {
             _ => queue_values(config, name),
         };
         self.change(Holder::Queue, &mut values, command)?;
-        let intake = effect::intake(config, name, &values);
-        if intake.routes {
+        let admission = effect::admission(Holder::Queue, &values, config.admission(name));
+        if values.get("queue_type") == Some("Route") {
             self.remove(config, Kind::Queue, name);
+            let destinations = effect::destinations(&values, "route_destinations");
+            let queue = config::RoutingQueue { name: name.into(), destinations, admission };
+            self.edits.push(Edit::Put(config::Object::RoutingQueue(queue.into())));
         } else {
-            self.edits.push(Edit::Put(config::Object::Queue(effect::queue(config, name, &values).into())));
+            self.remove(config, Kind::RoutingQueue, name);
+            let mut queue = effect::queue(config, name, &values);
+            queue.admission = Some(admission.into());
+            self.edits.push(Edit::Put(config::Object::Queue(queue.into())));
         }
         self.edits.extend(effect::running_limits(config, name, &values));
-        self.edits.push(Edit::Put(config::Object::Admission(intake.into())));
         Ok(())
     }
 
@@ -137,15 +142,16 @@ impl Plan {
             let nodes = config.exec_hosts.keys().filter(|host| *host != GLOBAL_HOST);
             self.edits.extend(nodes.map(|host| Edit::Put(config::Object::SubmitHost(host.clone()))));
         }
+        let mut global = config.global.clone();
         if is_named("max_job_array_size") {
-            let max_aj_tasks =
+            global.max_aj_tasks =
                 values.count("max_job_array_size").unwrap_or(config::GlobalConfig::default().max_aj_tasks);
-            self.edits.push(Edit::Put(config::Object::Global(
-                config::GlobalConfig { max_aj_tasks, ..config.global.clone() }.into(),
-            )));
         }
+        let default_queue = effect::destinations(&values, "default_queue").into_iter().next();
+        let rules = effect::admission(Holder::Server, &values, config.admission(WHOLE_CLUSTER));
+        global.admission = Some(config::ClusterAdmission { default_queue, rules }.into());
         self.edits.extend(effect::running_limits(config, WHOLE_CLUSTER, &values));
-        self.edits.push(Edit::Put(config::Object::Admission(effect::intake(config, WHOLE_CLUSTER, &values).into())));
+        self.edits.push(Edit::Put(config::Object::Global(global.into())));
         Ok(())
     }
 

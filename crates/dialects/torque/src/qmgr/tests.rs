@@ -1,7 +1,7 @@
 //! Commands planned and applied to a configuration, with no cluster.
 
 use model::JobId;
-use model::config::{Config, Notation, Slots, Style, WHOLE_CLUSTER};
+use model::config::{Config, Notation, Slots, Style};
 
 use super::*;
 
@@ -38,13 +38,13 @@ fn attributes_become_what_the_cluster_acts_on() {
     )
     .unwrap();
     let queue = &config.queues["q"];
-    let intake = &config.intakes["q"];
+    let rules = config.admission("q").unwrap();
     assert_eq!((queue.slots.default, queue.h_rt.default.value.seconds()), (Slots::Shared, 7200));
-    assert_eq!(intake.default_hosts.write(Style::PLAIN), "2x4");
-    assert_eq!((intake.users.join(","), intake.properties.join(","), intake.open), ("ann".into(), "ib".into(), false));
+    assert_eq!(rules.default_hosts.write(Style::PLAIN), "2x4");
+    assert_eq!((rules.users.join(","), rules.properties.join(","), rules.open), ("ann".into(), "ib".into(), false));
     assert_eq!(config.quota_sets[0].rules[0].limits[0].value, "3");
-    assert!(config.intakes["r"].routes && !config.queues.contains_key("r"));
-    assert_eq!(config.intakes[WHOLE_CLUSTER].destinations, ["r"]);
+    assert!(config.routing_queues["r"].destinations == ["q"] && !config.queues.contains_key("r"));
+    assert_eq!(config.default_queue().unwrap(), "r");
     assert!(config.managers.contains("ops"));
     assert_eq!(server_attribute(&config, "comment").unwrap(), "100% up, #1 (so far)");
     assert_eq!(config.host_labels["n1"].properties, ["ib", "fast"]);
@@ -54,8 +54,8 @@ fn attributes_become_what_the_cluster_acts_on() {
 fn access_lists_are_read_in_the_forms_of_torques_manual() {
     let lists = "acl_hosts=h1+h2.example.org,+h3,acl_groups=ops@h2,acl_host_enable=t,acl_group_enable=t";
     let config = loaded(&format!("create queue q {lists}")).unwrap();
-    assert_eq!(config.intakes["q"].submit_hosts, ["h1", "h2.example.org", "h3"]);
-    assert_eq!(config.intakes["q"].groups, ["ops"]);
+    assert_eq!(config.admission("q").unwrap().submit_hosts, ["h1", "h2.example.org", "h3"]);
+    assert_eq!(config.admission("q").unwrap().groups, ["ops"]);
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn what_is_set_and_taken_back_leaves_nothing() {
         create node n np=2\nunset node n np\nset server managers = b@h\nunset server managers",
     );
     let config = config.unwrap();
-    assert!(config.quota_sets.is_empty() && config.operators.is_empty() && !config.intakes.contains_key("q"));
+    assert!(config.quota_sets.is_empty() && config.operators.is_empty() && config.admission("q").is_none());
     assert!(config.exec_hosts["n"].complex_values.is_empty() && config.managers.iter().eq(["root"]));
 }
 

@@ -8,7 +8,7 @@ use model::{Name, NameValue, Span};
 
 use super::catalogue::{Attribute, Holder, Type};
 use super::escape::{escaped, unescaped};
-use super::{Change, Operator};
+use super::{Change, Operator, show_back};
 use crate::attributes::boolean;
 use crate::fault::{Code, Fault};
 use crate::ids::digits;
@@ -103,9 +103,9 @@ impl Values {
         self.0.iter().map(|(name, value)| NameValue::new(name, escaped(value, " ,="))).collect()
     }
 
-    fn of(intake: Option<&Admission>) -> Self {
-        let written = intake.into_iter().flat_map(|intake| &intake.written);
-        Self(written.map(|setting| (setting.name.to_string(), unescaped(&setting.value))).collect())
+    /// As they were written.
+    pub fn of(rules: &Admission) -> Self {
+        Self(rules.written.iter().map(|setting| (setting.name.to_string(), unescaped(&setting.value))).collect())
     }
 }
 
@@ -162,24 +162,30 @@ fn resource_value(resource: &str, text: &str) -> Result<Result<String, String>, 
 
 /// Of execution and routing queues.
 pub fn queue_names(config: &Config) -> BTreeSet<&Name> {
-    let routing = config.intakes.values().filter(|intake| intake.routes).map(|intake| &intake.intake_name);
-    config.queues.keys().chain(routing).collect()
+    config.queues.keys().chain(config.routing_queues.keys()).collect()
 }
 
 pub fn is_queue(config: &Config, name: &str) -> bool {
-    config.queues.contains_key(name) || config.intakes.get(name).is_some_and(|intake| intake.routes)
+    config.queues.contains_key(name) || config.routing_queues.contains_key(name)
 }
 
 /// A queue that was made by `qconf` has those that say the same of it.
 pub fn queue_values(config: &Config, name: &str) -> Values {
-    let intake = config.intakes.get(name);
+    let rules = config.admission(name);
     let queue = config.queues.get(name);
-    let mut values = Values::of(intake);
-    let routes = intake.is_some_and(|intake| intake.routes);
+    let mut values = rules.map(|rules| show_back::values(Holder::Queue, rules)).unwrap_or_default();
+    let routes = config.routing_queues.contains_key(name);
     values.put(Holder::Queue, "queue_type", if routes { "Route" } else { "Execution" });
-    values.put(Holder::Queue, "enabled", boolean(intake.is_none_or(|intake| intake.open)));
-    values.put(Holder::Queue, "started", boolean(intake.is_none_or(|intake| intake.started)));
-    if let Some(limit) = queue.map(|queue| queue.h_rt.default.value) {
+    values.put(Holder::Queue, "enabled", boolean(rules.is_none_or(|rules| rules.open)));
+    values.put(Holder::Queue, "started", boolean(rules.is_none_or(|rules| rules.started)));
+    // The queue's `h_rt` is the limit on time, unless the rules' own has been changed since it was written.
+    let is_rules_own = rules.is_some_and(|rules| {
+        let shown = values.get("resources_max.walltime");
+        shown.is_some() && shown != Values::of(rules).get("resources_max.walltime")
+    });
+    if let Some(limit) = queue.map(|queue| queue.h_rt.default.value)
+        && !is_rules_own
+    {
         let text = (limit != Span::FOREVER).then(|| units::show_time(limit.seconds().unsigned_abs()));
         values.put(Holder::Queue, "resources_max.walltime", text.unwrap_or_default());
     }
@@ -188,9 +194,9 @@ pub fn queue_values(config: &Config, name: &str) -> Values {
 
 /// Managers and operators are the cluster's own, however they were made.
 pub fn server_values(config: &Config, server: &str) -> Values {
-    let intake = config.intakes.get(WHOLE_CLUSTER);
-    let mut values = Values::of(intake);
-    values.put(Holder::Server, "scheduling", boolean(intake.is_none_or(|intake| intake.started)));
+    let rules = config.admission(WHOLE_CLUSTER);
+    let mut values = rules.map(|rules| show_back::values(Holder::Server, rules)).unwrap_or_default();
+    values.put(Holder::Server, "scheduling", boolean(rules.is_none_or(|rules| rules.started)));
     for (name, users) in [("managers", &config.managers), ("operators", &config.operators)] {
         let mut entries: Vec<String> =
             values.list(name).filter(|entry| users.contains(user_of(entry))).map(String::from).collect();
@@ -204,5 +210,5 @@ pub fn server_values(config: &Config, server: &str) -> Values {
 }
 
 pub fn server_attribute(config: &Config, name: &str) -> Option<String> {
-    Values::of(config.intakes.get(WHOLE_CLUSTER)).get(name).map(String::from)
+    Values::of(config.admission(WHOLE_CLUSTER)?).get(name).map(String::from)
 }

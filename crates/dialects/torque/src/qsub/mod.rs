@@ -112,9 +112,9 @@ fn submit(watcher: &mut Watcher, submission: Submission, watch: bool) -> Result<
     match &refusal {
         Refusal::NoSuitableQueue(fit) if !is_for_the_server_to_refuse(fit, &submission) => Ok(send(false)?),
         Refusal::NoSuitableQueue(fit) => match fit.funnel.last().map(|stage| &stage.host_reason) {
-            Some(HostReason::Admission(barrier)) => {
-                let intake = fit.funnel.iter().rev().flat_map(|stage| &stage.closest).map(|it| it.queue.clone()).next();
-                Err(Refusal::Admission { intake: intake.unwrap_or_default(), barrier: barrier.clone() }.into())
+            Some(HostReason::Admission(error)) => {
+                let queue = fit.funnel.iter().rev().flat_map(|stage| &stage.closest).map(|it| it.queue.clone()).next();
+                Err(Refusal::Admission { queue: queue.unwrap_or_default(), error: error.clone() }.into())
             }
             Some(HostReason::UserBarred { .. }) => Err(Code::UNAUTHORIZED.because(reasons::deciding(&Torque, fit))),
             _ => Err(refusal.into()),

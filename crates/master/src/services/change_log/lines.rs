@@ -133,7 +133,8 @@ impl Log {
     }
 
     fn config(&mut self, ConfigChange { version, by, objects, .. }: &ConfigChange) {
-        for ObjectChange { key, before, after } in objects {
+        let objects: Vec<_> = objects.iter().flat_map(ObjectChange::by_file).collect();
+        for ObjectChange { key, before, after } in &objects {
             let what = match (before, after) {
                 (None, _) => format!("{key} is added"),
                 (_, None) => format!("{key} is removed"),

@@ -16,7 +16,7 @@ mod tests;
 pub use complexes::essential as essential_complex;
 pub use inert::Inert;
 
-use super::{Config, ConfigError, GLOBAL_HOST, Kind, Object, ObjectKey, Problem, WebListener, rules};
+use super::{Config, ConfigError, GLOBAL_HOST, Kind, Object, ObjectKey, Problem, Record, WHOLE_CLUSTER, WebListener, rules};
 
 /// How deep host groups and the share tree may nest.
 pub const MAX_NESTING: usize = 32;
@@ -46,6 +46,9 @@ pub(super) fn validate(
             return Err(ConfigError::new(key.clone(), None, "a host's name is in lower case and has no domain"));
         }
         object.check()?;
+        if old.is_none() {
+            may_come(key, config).map_err(|problem| ConfigError::new(key.clone(), None, problem))?;
+        }
         pitfalls::check_hostlist(&object, old.as_ref(), config)?;
         warnings.extend(object.inert(old.as_ref()).iter().map(|inert| format!("{key}: {inert}")));
         warnings.extend(
@@ -72,6 +75,17 @@ pub(super) fn validate(
     Ok(warnings)
 }
 
+fn may_come(key: &ObjectKey, config: &Config) -> Result<(), Problem> {
+    let problem = match key.kind {
+        Kind::AdmissionFile => "admission rules are part of their queue, or of the global configuration; change that",
+        Kind::Queue if config.has(Kind::RoutingQueue, &key.name) => "a routing queue has that name",
+        Kind::RoutingQueue if config.has(Kind::Queue, &key.name) => "a queue has that name",
+        Kind::RoutingQueue if key.name == WHOLE_CLUSTER => "that name stands for the whole cluster",
+        _ => return Ok(()),
+    };
+    Err(problem.into())
+}
+
 fn may_go(key: &ObjectKey) -> Result<(), Problem> {
     match (key.kind, key.name.as_str()) {
         (Kind::Manager, "root") => Err("root is always a manager".into()),
@@ -90,6 +104,9 @@ impl Object {
         } else if let Some(record) = self.record_mut() {
             record.use_full_names(config);
         }
+        if let Some(rules) = self.admission_mut() {
+            rules.as_record_mut().use_full_names(config);
+        }
     }
 
     /// Checks what can be checked without the rest of the configuration.
@@ -99,6 +116,9 @@ impl Object {
             for attribute in record.attributes() {
                 record.check(attribute).map_err(|problem| at(Some(attribute.name), problem))?;
             }
+        }
+        if let Some(file) = self.admission_file() {
+            Self::AdmissionFile(file.into()).check()?;
         }
         let named = |checked: Result<(), Problem>| checked.map_err(|problem| at(None, problem));
         match self {

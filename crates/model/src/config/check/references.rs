@@ -12,6 +12,9 @@ pub struct Broken {
 }
 
 pub fn resolve(object: &Object, config: &Config) -> Result<(), Box<Broken>> {
+    if let Some(file) = object.admission_file() {
+        resolve(&Object::AdmissionFile(file.into()), config)?;
+    }
     let each = |field: Option<&str>, meaning, mentions: Vec<Mention>| {
         mentions.into_iter().try_for_each(|mention| {
             follow(meaning, mention, object, config).map_err(|(kind, problem)| {

@@ -65,8 +65,9 @@ fn give_urgency(queue: &Name, urgency: f64, importer: &mut Importer) {
     if urgency == 0.0 && !config.complexes.contains_key(&name) {
         return;
     }
-    let (Some(intake), Some(queue)) = (config.intakes.get_mut(queue), config.queues.get_mut(queue)) else { return };
-    for list in [&mut intake.requests, &mut queue.complex_values.default] {
+    let Some(queue) = config.queues.get_mut(queue) else { return };
+    let Some(rules) = &mut queue.admission else { return };
+    for list in [&mut rules.requests, &mut queue.complex_values.default] {
         list.retain(|known| known.name != name);
         list.push(NameValue::new(name.clone(), "yes"));
     }
