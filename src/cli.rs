@@ -81,7 +81,7 @@ enum Command {
     Retry(retry::Arguments),
     /// Wait for jobs to end; the status is 1 if any task failed
     Wait(wait::Arguments),
-    /// Show the history of the configuration, or keep it in a directory
+    /// Set and get Gridmill's own settings, show the configuration's history, or keep it in a directory
     #[command(subcommand)]
     Config(config::Command),
     /// Take over the configuration, history and job numbers of another scheduler, all or nothing

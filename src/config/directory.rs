@@ -178,7 +178,9 @@ mod tests {
 
         export(&config, directory).unwrap();
         assert_eq!(Wanted::read(directory).unwrap().edits(&config), []);
-        for (key, file) in [(ObjectKey::new(Kind::Queue, "all.q"), "queues/all.q"), (ObjectKey::new(Kind::Global, ""), "global")] {
+        for (key, file) in
+            [(ObjectKey::new(Kind::Queue, "all.q"), "queues/all.q"), (ObjectKey::new(Kind::Global, ""), "global")]
+        {
             let object = config.get(&key).unwrap();
             assert_eq!(print(&object), print(&bare.get(&key).unwrap()));
             assert_eq!(read(key.kind, &Source::open(&directory.join(file)).unwrap(), &config).objects, [object]);

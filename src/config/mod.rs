@@ -1,7 +1,8 @@
-//! `gridmill config`: the configuration's history, and the configuration as a directory of files.
+//! `gridmill config`: Gridmill's own settings, the configuration's history, and the configuration as a directory of files.
 
 mod difference;
 pub mod directory;
+mod settings;
 pub mod wanted;
 
 use std::io::Write;
@@ -24,6 +25,24 @@ use self::wanted::Wanted;
 /// The subcommands of `gridmill config`.
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Change Gridmill's own settings, all or nothing
+    #[command(after_help = settings::help())]
+    Set {
+        /// KEY= with no value unsets the key
+        #[arg(value_name = "KEY=VALUE", required = true)]
+        assignments: Vec<String>,
+        #[command(flatten)]
+        level: settings::Level,
+    },
+    /// Show Gridmill's own settings, or the value of one
+    Get {
+        key: Option<String>,
+        #[command(flatten)]
+        level: settings::Level,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Show who changed what, and when
     Log {
         /// How many of the latest changes to show
@@ -47,6 +66,8 @@ pub enum Command {
 pub fn run(command: Command, out: &mut dyn Write) -> anyhow::Result<()> {
     let mut client = Client::connect()?;
     match command {
+        Command::Set { assignments, level } => settings::set(&mut client, &level, &assignments),
+        Command::Get { key, level, json } => settings::get(&mut client, &level, key.as_deref(), json, out),
         Command::Log { last, json } => log(&mut client, last, json, out),
         Command::Export { directory } => directory::export(&*client.config()?, &directory),
         Command::Apply { directory, dry_run } => apply(&mut client, &directory, dry_run, out),

@@ -44,7 +44,7 @@ pub struct History {
 
 impl History {
     pub fn new(config: &Config, usage: ShareUsage, now: Timestamp) -> Self {
-        let kept_from = config.global.retention().map(|kept| now - kept);
+        let kept_from = config.settings().keep_history_days.map(|kept| now - kept);
         Self { summary: Summary::default(), charges: Charges::new(&config.scheduler, usage, now), kept_from }
     }
 

@@ -193,3 +193,29 @@ fn a_sensors_line_that_is_left_out_is_logged_once() {
         assert_eq!(cluster.ok(&format!("cat \"$GRIDMILL_ROOT\"/hosts/*/execd.log | grep -c '{words}'")), "1");
     }
 }
+
+#[test]
+fn own_settings_are_set_by_key_logged_exported_and_shown_by_qconf() {
+    let cluster = Cluster::up();
+    cluster.ok("gridmill config export before && gridmill config set policy=short_first keep_history_days=90");
+    cluster.assert_says("qconf -ssconf", "POLICY=short_first");
+    cluster.assert_says("gridmill config log -n 1", "KEEP_HISTORY_DAYS=90");
+    assert_eq!(cluster.json("gridmill config get policy --json")["settings"][0]["value"], "short_first");
+    cluster.assert_refused("gridmill config set policy=easy max_wiat=1h", "did you mean \"max_wait\"?");
+    cluster.assert_refused("gridmill config set policy", "KEY=VALUE");
+    assert_eq!(cluster.set_master_params("none").status, 0);
+    assert_eq!(cluster.ok("gridmill config get keep_history_days"), "infinity");
+
+    cluster.ok("gridmill config set max_tasks=1 --queue all.q && gridmill config set properties=ib --host @allhosts");
+    cluster.assert_says("gridmill config log -n 2", "added intake all.q");
+    cluster.ok("qconf -sq all.q | sed 's/^seq_no.*/seq_no 4/' >queue && qconf -Mq queue && qsub -h -q all.q -b y true");
+    cluster.assert_refused("qsub -h -q all.q -b y true", "at most 1 jobs");
+
+    let all = "gridmill config get; gridmill config get --queue all.q; gridmill config get --host @allhosts";
+    let set = cluster.ok(all);
+    assert!(set.contains(&format!("{} properties=ib", cluster.host)), "{set}");
+    cluster.ok("gridmill config export after && gridmill config apply before");
+    assert_eq!(cluster.ok("gridmill config get policy; gridmill config get max_tasks --queue all.q"), "easy\nNONE");
+    cluster.ok("gridmill config apply after && gridmill down && gridmill up");
+    assert_eq!(cluster.ok(all), set);
+}

@@ -58,7 +58,12 @@ impl Scheduler {
     }
 
     pub(crate) fn ranker(&self) -> Ranker<'_> {
-        Ranker { priorities: &self.priorities, config: &self.site.config.scheduler, now: self.now }
+        Ranker {
+            priorities: &self.priorities,
+            config: &self.site.config.scheduler,
+            settings: &self.site.settings,
+            now: self.now,
+        }
     }
 
     /// Also brings the share tree's entitlements up to date.

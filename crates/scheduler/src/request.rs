@@ -152,7 +152,7 @@ impl CompiledRequest {
             }
         }
         let patterns = |texts: &[Name]| texts.iter().map(|text| QueuePattern::new(text)).collect();
-        let default_binding = || site.config.scheduler.bind().map(Binding::one_per_slot);
+        let default_binding = || site.settings.bind.map(Binding::one_per_slot);
         Self {
             key: key.clone(),
             hard,

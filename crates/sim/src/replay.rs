@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use cluster::{Effect, TimeZone};
 use model::api::{Reply, Request, Response, Submission};
-use model::config::parameters::POLICY;
 use model::config::{Config, EnforceUser, ExecHost, Object};
 use model::exec::{HostFacts, Load};
 use model::job::{JobSpec, Owner, ResourceSpec, Shape, SlotRange};
@@ -61,9 +60,7 @@ impl Site {
 
     /// `name` as `params POLICY=` takes it.
     pub fn set_policy(&mut self, name: &str) {
-        let params = &mut self.config.scheduler.params;
-        params.retain(|param| !POLICY.is(param));
-        params.push(NameValue::new(POLICY.name, name));
+        self.config.scheduler.set_policy(Some(name));
     }
 
     pub fn rig(&self, now: Timestamp) -> Rig {

@@ -39,7 +39,7 @@ impl Web {
         mut config: watch::Receiver<Arc<Config>>,
         limits: watch::Receiver<UserLimits>,
     ) {
-        let read = |config: &Config| settings::Settings::read(&config.global.qmaster_params, &host);
+        let read = |config: &Config| settings::Settings::read(&config.settings(), &host);
         let mut is_open = true;
         while is_open {
             let settings = read(&config.borrow_and_update());

@@ -145,7 +145,7 @@ mod tests {
     }
 
     fn site(master: Unwell) -> Arc<Site> {
-        let settings = Settings::read(&[], &"head".into()).unwrap().unwrap();
+        let settings = Settings::read(&Default::default(), &"head".into()).unwrap().unwrap();
         Site::new(
             Arc::default(),
             Arc::new(master),

@@ -1,11 +1,10 @@
-//! Where and how to listen, from `qmaster_params`.
+//! Where and how to listen, from the cluster's settings.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use model::config::WebListener;
-use model::config::parameters::WEB_NAME;
-use model::{Name, NameValue};
+use model::Name;
+use model::config::{self, WebListener};
 
 /// How the server listens.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,11 +27,11 @@ pub struct Identity {
 
 impl Settings {
     /// Nothing if it is turned off.
-    pub fn read(parameters: &[NameValue], host: &Name) -> Result<Option<Self>, String> {
-        let Some(WebListener { address, tls }) = WebListener::read(parameters)? else { return Ok(None) };
+    pub fn read(settings: &config::Settings, host: &Name) -> Result<Option<Self>, String> {
+        let Some(WebListener { address, tls }) = WebListener::read(settings)? else { return Ok(None) };
         let tls = tls
             .map(|(certificate, key)| Identity { certificate: certificate.as_str().into(), key: key.as_str().into() });
-        Ok(Some(Self { address, tls, host: host.clone(), name: WEB_NAME.get(parameters) }))
+        Ok(Some(Self { address, tls, host: host.clone(), name: settings.web_name.clone() }))
     }
 
     pub fn url(&self, bound: SocketAddr) -> String {
@@ -60,10 +59,10 @@ mod tests {
     use super::*;
 
     fn read(parameters: &[(&str, &str)]) -> Result<Option<Settings>, String> {
-        Settings::read(
-            &parameters.iter().map(|&(name, value)| NameValue::new(name, value)).collect::<Vec<_>>(),
-            &"head".into(),
-        )
+        let mut config = config::Config::default();
+        config.global.qmaster_params =
+            parameters.iter().map(|&(name, value)| model::NameValue::new(name, value)).collect();
+        Settings::read(&config.settings(), &"head".into())
     }
 
     #[test]

@@ -2,17 +2,10 @@
 
 use frontend::remarks::{Disposition, ImportedSetting};
 use model::Name;
-use model::config::{ALL_HOSTS, Complex, Config, GLOBAL_HOST, Kind, Object, essential_complex, parameters};
+use model::config::parameters::List;
+use model::config::{ALL_HOSTS, Complex, Config, GLOBAL_HOST, Kind, Object, Setting, essential_complex};
 
 use crate::config::wanted::Wanted;
-
-/// The entries of `qmaster_params` that Grid Engine has too. The others that take effect are Gridmill's own.
-const GRID_ENGINE_PARAMETERS: [&str; 4] = [
-    parameters::FORBID_RESCHEDULE.name,
-    parameters::FORBID_APPERROR.name,
-    parameters::ENABLE_FORCED_QDEL.name,
-    parameters::JSV_TIMEOUT.name,
-];
 
 pub fn keep(wanted: &mut Wanted, current: &Config, master: &Name) -> anyhow::Result<Vec<ImportedSetting>> {
     let importer = nix::unistd::User::from_uid(nix::unistd::geteuid())?.map(|user| user.name);
@@ -47,9 +40,9 @@ pub fn keep(wanted: &mut Wanted, current: &Config, master: &Name) -> anyhow::Res
 
     let mut global = theirs.global.clone();
     for parameter in &current.global.qmaster_params {
-        let Some(declared) = parameters::find(parameters::MASTER, parameter) else { continue };
-        let is_given = theirs.global.qmaster_params.iter().any(|given| given.name.eq_ignore_ascii_case(declared.name));
-        if !GRID_ENGINE_PARAMETERS.contains(&declared.name) && !is_given {
+        let Some(setting) = Setting::of_entry(List::Master, parameter) else { continue };
+        let is_given = theirs.global.qmaster_params.iter().any(|given| given.name.eq_ignore_ascii_case(setting.name));
+        if !is_given {
             kept(&format_args!("qmaster_params {parameter}"), "it is Gridmill's own");
             global.qmaster_params.push(parameter.clone());
         }

@@ -62,7 +62,7 @@ pub struct Leader {
 
 impl Leader {
     pub fn new(master: Arc<Master>, cluster: Cluster, verifier: Verifier, epoch: u64, manifest: Manifest) -> Self {
-        let welcome = Welcome { epoch, manifest, limits: cluster.config().global.user_limits() };
+        let welcome = Welcome { epoch, manifest, limits: cluster.config().settings().user_limits() };
         let mut leader = Self {
             master,
             cluster,
@@ -162,7 +162,7 @@ impl Leader {
     fn follow_config(&mut self) {
         let config = self.cluster.config();
         if !Arc::ptr_eq(&self.master.config.borrow(), config) {
-            let limits = config.global.user_limits();
+            let limits = config.settings().user_limits();
             self.master.publish_config(config);
             if limits != self.welcome.limits {
                 self.announce(Welcome { limits, ..Welcome::clone(&self.welcome) });

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use model::config::Config;
-use model::config::parameters::KEEP_VARIABLES_DAYS;
+use model::config::{Config, Retention};
 use store::{Pruning, Writer};
 use tokio::sync::watch;
 
@@ -43,7 +42,7 @@ impl Pruner {
 
     fn prune_history(&mut self, writer: &mut Writer, config: &Config) -> store::Result<()> {
         let unfinished = self.pruning.take();
-        let Some(kept) = config.global.retention() else { return Ok(()) };
+        let Some(kept) = config.settings().keep_history_days else { return Ok(()) };
         let mut pruning = match unfinished {
             Some(pruning) => pruning,
             None if self.has_pruned => Pruning::new(wire::now() - kept),
@@ -59,9 +58,10 @@ impl Pruner {
 
 /// Returns whether there are more to drop.
 fn drop_variables(writer: &mut Writer, config: &Config) -> store::Result<bool> {
-    let kept = match KEEP_VARIABLES_DAYS.get(&config.global.qmaster_params) {
-        Some(configured) => configured,
-        None => writer.store().usual_time_for_variables()?,
+    let kept = match config.settings().keep_variables_days {
+        Retention::For(span) => Some(span),
+        Retention::ForEver => None,
+        Retention::CellDefault => writer.store().usual_time_for_variables()?,
     };
     match kept {
         Some(kept) => writer.drop_variables(wire::now() - kept),

@@ -3,9 +3,7 @@
 //! A queue's file has no lines for them, so an export gives them files of their own. The last release also reads them
 //! in this form. A configuration that is in use holds none.
 
-use super::{
-    Admission, AdmissionFile, ClusterAdmission, Config, Kind, Object, ObjectKey, RoutingQueue, WHOLE_CLUSTER,
-};
+use super::{Admission, AdmissionFile, ClusterAdmission, Config, Kind, Object, ObjectKey, RoutingQueue, WHOLE_CLUSTER};
 use crate::Name;
 use crate::change::ObjectChange;
 

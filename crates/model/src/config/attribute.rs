@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::parameters::{self, Declared};
+use super::parameters::List;
 use super::{Amend, Config, Kind, Mention, Notation, Problem, Style, short_host_name};
 use crate::{Name, NameValue};
 
@@ -39,8 +39,8 @@ pub enum Effect {
     Full,
     /// It is accepted and shown back, and that is all.
     None,
-    /// A list of parameters, of which these take effect.
-    Only(&'static [Declared]),
+    /// A list of parameters, of which only some take effect.
+    Only(List),
 }
 
 impl Attribute {
@@ -74,8 +74,8 @@ impl Attribute {
         Self { effect: Effect::None, ..self }
     }
 
-    pub(super) const fn honours(self, parameters: &'static [Declared]) -> Self {
-        Self { effect: Effect::Only(parameters), ..self }
+    pub(super) const fn honours(self, list: List) -> Self {
+        Self { effect: Effect::Only(list), ..self }
     }
 
     /// It is shown back as it was typed.
@@ -325,8 +325,8 @@ impl dyn Record + '_ {
     pub(super) fn check(&self, attribute: &Attribute) -> Result<(), Problem> {
         let Some(field) = self.field(attribute) else { return Ok(()) };
         reads_back(field, attribute.style)?;
-        if let Effect::Only(declared) = attribute.effect {
-            parameters::check(declared, &field.text(attribute.style))?;
+        if let Effect::Only(list) = attribute.effect {
+            list.check(&field.text(attribute.style))?;
         }
         attribute.rule.map_or(Ok(()), |rule| field.parts(attribute.style).iter().try_for_each(|(_, text)| rule(text)))
     }

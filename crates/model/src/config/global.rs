@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::parameters;
+use super::parameters::List;
 use super::rules::{a_second_or_more, mail_addresses};
 use super::{Attribute, ClusterAdmission, Field, Hook, Kind, Record, ShellStartMode, record, words, written};
 use crate::{Name, NameValue, Span, Spelled};
@@ -38,10 +38,10 @@ record! {
         token_extend_time: Option<Name> = None => without_effect,
         shepherd_cmd: Option<Name> = None => without_effect,
         /// A parameter that is given without a value has an empty one.
-        qmaster_params: Vec<NameValue> = Vec::new() => honours(parameters::MASTER),
-        execd_params: Vec<NameValue> = Vec::new() => honours(parameters::EXECD),
+        qmaster_params: Vec<NameValue> = Vec::new() => honours(List::Master),
+        execd_params: Vec<NameValue> = Vec::new() => honours(List::Execd),
         reporting_params: Vec<NameValue> = written("accounting=true")
-            => joined_by(" ") honours(parameters::REPORTING),
+            => joined_by(" ") honours(List::Reporting),
         finished_jobs: u32 = 100,
         gid_range: Name = "20000-20100".into() => without_effect,
         qlogin_command: Name = "builtin".into() => without_effect,

@@ -1,10 +1,8 @@
-//! The settings in `qmaster_params` that are Gridmill's own.
+//! The settings that hosts are told, to limit each user's requests.
 
 use serde::{Deserialize, Serialize};
 
-use super::GlobalConfig;
-use super::parameters::{KEEP_HISTORY_DAYS, MAX_USER_CONNECTIONS, MAX_USER_REQUEST_RATE};
-use crate::Span;
+use super::Settings;
 
 /// What one user may ask of one host's agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,21 +14,12 @@ pub struct UserLimits {
 
 impl Default for UserLimits {
     fn default() -> Self {
-        Self { connections: 16_384, requests_per_second: 20_000 }
+        Settings::default().user_limits()
     }
 }
 
-impl GlobalConfig {
+impl Settings {
     pub fn user_limits(&self) -> UserLimits {
-        let usual = UserLimits::default();
-        UserLimits {
-            connections: MAX_USER_CONNECTIONS.get(&self.qmaster_params).unwrap_or(usual.connections),
-            requests_per_second: MAX_USER_REQUEST_RATE.get(&self.qmaster_params).unwrap_or(usual.requests_per_second),
-        }
-    }
-
-    /// Nothing keeps history for ever.
-    pub fn retention(&self) -> Option<Span> {
-        KEEP_HISTORY_DAYS.get(&self.qmaster_params)
+        UserLimits { connections: self.max_user_connections, requests_per_second: self.max_user_request_rate }
     }
 }

@@ -1,12 +1,10 @@
-//! The entries of `qmaster_params`, `execd_params`, `reporting_params` and the scheduler's `params` that take effect.
+//! The entries of `qmaster_params`, `execd_params` and `reporting_params` that take effect, but for Gridmill's own
+//! [settings](super::Settings).
 //!
 //! Each is declared once, with the function that reads its value. The same function checks a new configuration, so a
 //! value that is accepted is also understood.
 
-use std::net::SocketAddr;
-
-use super::{Notation, Policy, Problem, Typed, is_none, rules};
-use crate::binding::Unit;
+use super::{Notation, Problem, Setting, Typed, rules};
 use crate::{Name, NameValue, Span, ValueType};
 
 /// One entry of a list of parameters. Its name may be written in either case.
@@ -33,30 +31,54 @@ impl Parameter<bool> {
     }
 }
 
+/// An attribute whose value is a list of parameters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum List {
+    Master,
+    Execd,
+    Reporting,
+    Scheduler,
+}
+
 /// A parameter of any type.
-#[derive(Clone, Copy, Debug)]
-pub struct Declared {
-    pub name: &'static str,
+struct Declared {
+    name: &'static str,
     check: fn(&str) -> Result<(), Problem>,
 }
 
-/// The declaration that an entry of a list stands for.
-pub fn find(declared: &'static [Declared], entry: &NameValue) -> Option<&'static Declared> {
-    declared.iter().find(|parameter| entry.name.eq_ignore_ascii_case(parameter.name))
-}
-
-/// Each declared parameter has a value that can be used, and only one.
-pub(super) fn check(declared: &'static [Declared], list: &str) -> Result<(), Problem> {
-    let mut seen: Vec<(&str, Name)> = Vec::new();
-    for entry in Vec::<NameValue>::read(list)? {
-        let Some(parameter) = find(declared, &entry) else { continue };
-        (parameter.check)(&entry.value).map_err(|problem| format!("{}: {problem}", entry.name))?;
-        if seen.iter().any(|(name, value)| *name == parameter.name && *value != entry.value) {
-            return Err(format!("\"{}\" is given two values; keep one", entry.name));
-        }
-        seen.push((parameter.name, entry.value));
+impl List {
+    fn find(self, entry: &NameValue) -> Option<&'static Declared> {
+        let declared = match self {
+            Self::Master => MASTER,
+            Self::Execd => EXECD,
+            Self::Reporting => REPORTING,
+            Self::Scheduler => &[],
+        };
+        declared.iter().find(|parameter| entry.name.eq_ignore_ascii_case(parameter.name))
     }
-    Ok(())
+
+    /// Whether an entry takes effect, as a parameter or as a [`Setting`].
+    pub fn honours(self, entry: &NameValue) -> bool {
+        self.find(entry).is_some() || Setting::of_entry(self, entry).is_some()
+    }
+
+    /// Each entry that takes effect has a value that can be used, and only one.
+    pub(super) fn check(self, text: &str) -> Result<(), Problem> {
+        let mut seen: Vec<NameValue> = Vec::new();
+        for entry in Vec::<NameValue>::read(text)? {
+            let checked = match (self.find(&entry), Setting::of_entry(self, &entry)) {
+                (Some(parameter), _) => (parameter.check)(&entry.value),
+                (_, Some(setting)) => setting.check(&entry.value),
+                _ => continue,
+            };
+            checked.map_err(|problem| format!("{}: {problem}", entry.name))?;
+            if seen.iter().any(|other| other.name.eq_ignore_ascii_case(&entry.name) && other.value != entry.value) {
+                return Err(format!("\"{}\" is given two values; keep one", entry.name));
+            }
+            seen.push(entry);
+        }
+        Ok(())
+    }
 }
 
 /// Declares the parameters of one list. Each line is `CONSTANT: Type = "name", reader;`.
@@ -65,7 +87,13 @@ macro_rules! parameters {
         $($(#[$doc])* pub const $constant: Parameter<$type> = Parameter { name: $name, read: $read };)*
 
         $(#[$list_doc])*
-        pub const $list: &[Declared] = &[$(Declared { name: $name, check: |text| ($constant.read)(text).map(drop) },)*];
+        const $list: &[Declared] = &[$(Declared {
+            name: $name,
+            check: |text| {
+                ($constant.read)(text)?;
+                Ok(())
+            },
+        },)*];
     };
 }
 
@@ -76,16 +104,6 @@ parameters! {
         FORBID_APPERROR: bool = "FORBID_APPERROR", switch;
         ENABLE_FORCED_QDEL: bool = "ENABLE_FORCED_QDEL", switch;
         JSV_TIMEOUT: Span = "jsv_timeout", a_second_or_more;
-        MAX_USER_CONNECTIONS: u32 = "MAX_USER_CONNECTIONS", ten_or_more;
-        MAX_USER_REQUEST_RATE: u32 = "MAX_USER_REQUEST_RATE", ten_or_more;
-        KEEP_HISTORY_DAYS: Span = "KEEP_HISTORY_DAYS", days;
-        /// Nothing for `INFINITY`.
-        KEEP_VARIABLES_DAYS: Option<Span> = "KEEP_VARIABLES_DAYS", days_or_infinity;
-        /// Nothing for `off`.
-        WEB_ADDRESS: Option<SocketAddr> = "WEB_ADDRESS", address_or_off;
-        WEB_NAME: Name = "WEB_NAME", Name::read;
-        WEB_CERTIFICATE: Name = "WEB_CERTIFICATE", Name::read;
-        WEB_KEY: Name = "WEB_KEY", Name::read;
     }
 }
 
@@ -114,21 +132,11 @@ parameters! {
     }
 }
 
-parameters! {
-    /// The entries of the scheduler's `params`.
-    SCHEDULER {
-        POLICY: Policy = "POLICY", policy;
-        MAX_WAIT: Span = "MAX_WAIT", Span::parse;
-        /// Nothing for `none`.
-        BIND: Option<Unit> = "BIND", binding_unit;
-    }
-}
-
 /// The entries of `execd_params` that take effect, in the one spelling that every release's shepherds read.
 pub fn for_execd(list: &[NameValue]) -> Vec<NameValue> {
     let mut entries = Vec::new();
     for entry in list {
-        if let Some(parameter) = find(EXECD, entry) {
+        if let Some(parameter) = List::Execd.find(entry) {
             entries.push(NameValue::new(parameter.name, infinity_for_unlimited(&entry.value)));
         }
     }
@@ -143,37 +151,6 @@ fn switch(text: &str) -> Result<bool, Problem> {
 fn a_second_or_more(text: &str) -> Result<Span, Problem> {
     rules::a_second_or_more(text)?;
     Span::parse(text)
-}
-
-fn ten_or_more(text: &str) -> Result<u32, Problem> {
-    match text.parse() {
-        Ok(limit @ 10..) => Ok(limit),
-        _ => Err(format!("\"{text}\" is not 10 or more")),
-    }
-}
-
-fn days(text: &str) -> Result<Span, Problem> {
-    match text.parse::<f64>() {
-        Ok(days) if days > 0.0 => Ok(Span((days * 86_400_000.0) as i64)),
-        _ => Err(format!("\"{text}\" is not a number of days above 0; leave it out to keep everything")),
-    }
-}
-
-fn days_or_infinity(text: &str) -> Result<Option<Span>, Problem> {
-    if text.eq_ignore_ascii_case("infinity") {
-        return Ok(None);
-    }
-    days(text).map(Some).map_err(|_| format!("\"{text}\" is neither a number of days above 0 nor INFINITY"))
-}
-
-fn address_or_off(text: &str) -> Result<Option<SocketAddr>, Problem> {
-    if text.eq_ignore_ascii_case("off") {
-        return Ok(None);
-    }
-    match text.parse() {
-        Ok(address) => Ok(Some(address)),
-        Err(_) => Err(format!("\"{text}\" is neither off nor an address with a port, such as 127.0.0.1:8080")),
-    }
 }
 
 fn signal(text: &str) -> Result<Name, Problem> {
@@ -210,22 +187,6 @@ fn process_limit_of_at_least(least: u64, text: &str) -> Result<u64, Problem> {
     Ok(limit)
 }
 
-fn policy(text: &str) -> Result<Policy, Problem> {
-    Policy::named(text).ok_or_else(|| format!("\"{text}\" is not easy or short_first"))
-}
-
-fn binding_unit(text: &str) -> Result<Option<Unit>, Problem> {
-    if text.eq_ignore_ascii_case("core") {
-        Ok(Some(Unit::Core))
-    } else if text.eq_ignore_ascii_case("thread") {
-        Ok(Some(Unit::Thread))
-    } else if is_none(text) {
-        Ok(None)
-    } else {
-        Err(format!("\"{text}\" is not core, thread or none"))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -248,9 +209,8 @@ mod tests {
             let global = configured("qmaster_params", text).unwrap();
             assert!(FORBID_APPERROR.is_on(&global.qmaster_params), "{text}");
         }
-        let global = configured("qmaster_params", "JSV_TIMEOUT=0:1:0,web_address=OFF").unwrap();
+        let global = configured("qmaster_params", "JSV_TIMEOUT=0:1:0").unwrap();
         assert_eq!(JSV_TIMEOUT.get(&global.qmaster_params), Some(Span::from_seconds(60)));
-        assert_eq!(WEB_ADDRESS.get(&global.qmaster_params), Some(None));
     }
 
     #[test]

@@ -3,10 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::Meaning::Numbers;
-use super::parameters::{self, BIND, MAX_WAIT, POLICY};
+use super::parameters::List;
 use super::rules::{not_negative, policy_letters, usage_factors};
 use super::{Attribute, Factor, Formula, record, words, written};
-use crate::binding::Unit;
 use crate::{Name, NameValue, Span, Spelled};
 
 /// The names in `usage_weight_list` that take effect.
@@ -26,7 +25,7 @@ record! {
         flush_submit_sec: u32 = 0 => without_effect,
         flush_finish_sec: u32 = 0 => without_effect,
         params: Vec<NameValue> = written("POLICY=easy")
-            => lower_case verbatim honours(parameters::SCHEDULER),
+            => lower_case verbatim honours(List::Scheduler),
         reprioritize_interval: Spelled<Span> = written("0:0:0") => without_effect,
         /// In hours; 0 is no decay.
         halftime: u32 = 168,
@@ -56,6 +55,12 @@ record! {
 }
 
 impl SchedulerConfig {
+    /// Unchecked. It replaces the entry of `params`.
+    pub fn set_policy(&mut self, name: Option<&str>) {
+        self.params.retain(|entry| !entry.name.eq_ignore_ascii_case("POLICY"));
+        self.params.extend(name.map(|name| NameValue::new("POLICY", name)));
+    }
+
     /// Whether fair share charges anything.
     pub fn counts_usage(&self) -> bool {
         COUNTED_USAGE.iter().any(|name| Factor::find(&self.usage_weight_list, name).is_some_and(|weight| weight > 0.0))
@@ -64,21 +69,6 @@ impl SchedulerConfig {
     /// The weights that are given to something that fair share does not count.
     pub fn idle_usage_weights(&self) -> impl Iterator<Item = &Factor> {
         self.usage_weight_list.iter().filter(|weight| weight.value > 0.0 && !COUNTED_USAGE.contains(&&*weight.name))
-    }
-
-    /// From `params POLICY=`.
-    pub fn policy(&self) -> Policy {
-        POLICY.get(&self.params).unwrap_or(Policy::Priority)
-    }
-
-    /// From `params MAX_WAIT=`: the wait after which `short_first` lets nothing pass a job.
-    pub fn max_wait(&self) -> Option<Span> {
-        MAX_WAIT.get(&self.params)
-    }
-
-    /// From `params BIND=`: what a job that asks for no binding gets one of for each slot.
-    pub fn bind(&self) -> Option<Unit> {
-        BIND.get(&self.params).flatten()
     }
 }
 
@@ -90,13 +80,6 @@ pub enum Policy {
     Easy,
     /// Like `Easy`, and among jobs of equal priority those that are likely to be short go first.
     ShortFirst,
-}
-
-impl Policy {
-    pub fn named(name: &str) -> Option<Self> {
-        let known = [("easy", Self::Easy), ("short_first", Self::ShortFirst)];
-        known.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, policy)| policy)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

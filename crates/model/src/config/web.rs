@@ -1,10 +1,10 @@
-//! The parameters of the web server, taken together.
+//! The settings of the web server, taken together.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 
-use super::Problem;
-use super::parameters::{WEB_ADDRESS, WEB_CERTIFICATE, WEB_KEY};
-use crate::{Name, NameValue};
+use super::parameters::List;
+use super::{GlobalConfig, Problem, Settings};
+use crate::Name;
 
 /// Where the web server listens.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,14 +16,14 @@ pub struct WebListener {
 }
 
 impl WebListener {
-    /// From `qmaster_params`. Nothing if the server is turned off.
-    pub fn read(parameters: &[NameValue]) -> Result<Option<Self>, Problem> {
-        let address = match WEB_ADDRESS.get(parameters) {
-            None => SocketAddr::from((Ipv4Addr::LOCALHOST, 0)),
-            Some(None) => return Ok(None),
-            Some(Some(address)) => address,
-        };
-        let tls = match (WEB_CERTIFICATE.get(parameters), WEB_KEY.get(parameters)) {
+    pub(super) fn of_global(global: &GlobalConfig) -> Result<Option<Self>, Problem> {
+        Self::read(&Settings::of_list(List::Master, &global.qmaster_params))
+    }
+
+    /// Nothing if the server is turned off.
+    pub fn read(settings: &Settings) -> Result<Option<Self>, Problem> {
+        let Some(address) = settings.web_address else { return Ok(None) };
+        let tls = match (settings.web_certificate.clone(), settings.web_key.clone()) {
             (Some(certificate), Some(key)) => Some((certificate, key)),
             (None, None) if address.ip().is_loopback() => None,
             (None, None) => {

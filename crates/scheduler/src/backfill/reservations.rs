@@ -76,8 +76,8 @@ pub(crate) struct BackfillBudget {
 }
 
 impl BackfillBudget {
-    pub fn new(config: &SchedulerConfig) -> Self {
-        Self { for_first: config.policy() != Policy::Priority, on_request: config.max_reservation, blocked: Vec::new() }
+    pub fn new(config: &SchedulerConfig, policy: Policy) -> Self {
+        Self { for_first: policy != Policy::Priority, on_request: config.max_reservation, blocked: Vec::new() }
     }
 
     /// How many tasks of the next blocked class would get one, if it had this request.

@@ -10,7 +10,7 @@ impl Scheduler {
     /// Drops all backfill reservations, so that they can be made anew.
     pub(crate) fn clear_reservations(&mut self) -> BackfillBudget {
         self.backfill.clear(&mut self.pools);
-        BackfillBudget::new(&self.site.config.scheduler)
+        BackfillBudget::new(&self.site.config.scheduler, self.site.settings.policy)
     }
 
     /// Books room for the blocked classes, as far as the job `before`. Returns whether it booked any.

@@ -99,7 +99,7 @@ impl Matcher<'_> {
         if state != CalendarState::On {
             return Err(HostReason::Unavailable(QueueCondition::CalendarDisabled(name)));
         }
-        let plans_ahead = config.scheduler.max_reservation > 0 || config.scheduler.policy() != Policy::Priority;
+        let plans_ahead = config.scheduler.max_reservation > 0 || self.site.settings.policy != Policy::Priority;
         match until {
             Some(at) if plans_ahead && placement.length < UNBOUNDED && at < self.start() + placement.length => {
                 Err(HostReason::CalendarCloses { calendar: name, at })

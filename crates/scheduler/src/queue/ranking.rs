@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use fixedbitset::FixedBitSet;
-use model::config::{Policy, SchedulerConfig};
+use model::config::{Policy, SchedulerConfig, Settings};
 use model::{JobId, Timestamp};
 
 use super::class::Class;
@@ -76,12 +76,13 @@ impl Tickets {
 pub(crate) struct Ranker<'a> {
     pub priorities: &'a Priorities,
     pub config: &'a SchedulerConfig,
+    pub settings: &'a Settings,
     pub now: Timestamp,
 }
 
 impl Ranker<'_> {
     pub fn normalisation(&self, classes: &Classes) -> Normalisation {
-        let mut scale = Normalisation { short_first: self.config.policy() == Policy::ShortFirst, ..Default::default() };
+        let mut scale = Normalisation { short_first: self.settings.policy == Policy::ShortFirst, ..Default::default() };
         let mut counted = FixedBitSet::with_capacity(self.priorities.entities.count());
         for class in classes.in_use() {
             for id in class.factors.entities() {
@@ -126,7 +127,12 @@ impl Ranker<'_> {
         let mut shortness = 0;
         if scale.short_first {
             let waited = self.now - submitted;
-            shortness = self.priorities.run_times.shortness(&class.request, class.factors.account, waited, config);
+            shortness = self.priorities.run_times.shortness(
+                &class.request,
+                class.factors.account,
+                waited,
+                self.settings.max_wait,
+            );
         }
         Rank { priority: (priority / weights.max(PRECISION) / PRECISION).round() as i64, shortness, age: Reverse(job) }
     }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use model::Span;
-use model::config::SchedulerConfig;
 
 use crate::ids::AccountId;
 use crate::request::CompiledRequest;
@@ -39,10 +38,10 @@ impl RunTimes {
         request: &CompiledRequest,
         account: AccountId,
         waited: Span,
-        config: &SchedulerConfig,
+        max_wait: Option<Span>,
     ) -> i64 {
         let usual_wait = self.longest.unwrap_or(MAX_WAIT).min(MAX_WAIT);
-        if waited >= config.max_wait().unwrap_or(usual_wait) {
+        if waited >= max_wait.unwrap_or(usual_wait) {
             return i64::MAX;
         }
         let limit = log_seconds(request.run_time);

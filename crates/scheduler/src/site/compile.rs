@@ -31,7 +31,7 @@ impl Site {
         in_use: impl Iterator<Item = &'a QueueInstance>,
         pools: &mut ResourcePools,
     ) -> Self {
-        let mut site = Self { config: config.clone(), ..Self::default() };
+        let mut site = Self { config: config.clone(), settings: config.settings(), ..Self::default() };
         site.add_complexes();
         site.global = site.host_layer(GLOBAL_HOST, None, pools);
 

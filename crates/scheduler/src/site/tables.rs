@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use model::api::QueueCondition;
-use model::config::{Complex, Config, Pe, QueueSettings};
+use model::config::{Complex, Config, Pe, QueueSettings, Settings};
 use model::topology::Topology;
 use model::{Amount, Name, NameValue, QueueInstance, Span, Value};
 
@@ -21,6 +21,7 @@ pub(crate) fn exclusive_capacity() -> Amount {
 #[derive(Debug, Default)]
 pub(crate) struct Site {
     pub config: Arc<Config>,
+    pub settings: Settings,
     pub complexes: Vec<Complex>,
     pub(super) complex_ids: HashMap<Name, ComplexId>,
     pub slots: ComplexId,

@@ -209,7 +209,7 @@ fn weights_become_urgency_tickets_and_shares() {
         (0.0, 0.0),
         "first come, first served"
     );
-    assert_eq!(plain.scheduler.policy(), model::config::Policy::Priority);
+    assert_eq!(plain.settings().policy, model::config::Policy::Priority);
 }
 
 #[test]

@@ -9,10 +9,10 @@ mod escape;
 mod node;
 mod plan;
 mod print;
+mod show_back;
 mod syntax;
 #[cfg(test)]
 mod tests;
-mod show_back;
 mod values;
 
 use std::ffi::OsString;

@@ -102,3 +102,26 @@ fn a_list_of_managers_does_not_lock_out_whoever_loads_it() {
     assert!(config.managers.contains("ann") && warnings[0].contains("ann stays a manager"));
     assert!(run(config, "set server managers -= ann").0.managers.iter().eq(["root"]));
 }
+
+#[test]
+fn rules_that_another_command_has_changed_are_shown_and_outlast_the_next_change() {
+    let config = loaded("create queue q max_queuable=3,resources_max.walltime=60,resources_max.mem=1gb").unwrap();
+    let assignments = [
+        ("max_tasks", "9"),
+        ("users", "ann,bob"),
+        ("properties", "fast,ib"),
+        ("most", "run_time=600,slots_per_host=4"),
+    ];
+    let edits = config.edits_to_set(model::config::SettingLevel::Queue("q"), &assignments).unwrap();
+    let config = config.edited(edits).unwrap().config;
+    let values = queue_values(&config, "q");
+    let shown = ["max_queuable", "acl_users", "resources_max.walltime", "resources_max.mem"].map(|it| values.get(it));
+    assert_eq!(shown, [Some("9"), Some("ann,bob"), Some("00:10:00"), None]);
+
+    let command = parse("set queue q kill_delay=5").remove(0).1.unwrap();
+    let after = config.edited(plan(&command, &config, "root").unwrap().edits).unwrap().config;
+    let mut expected = config.admission("q").unwrap().clone();
+    expected.kill_delay = Some(5);
+    expected.written.clone_from(&after.admission("q").unwrap().written);
+    assert_eq!(after.admission("q"), Some(&expected));
+}

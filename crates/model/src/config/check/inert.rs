@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::NameValue;
-use crate::config::{Attribute, Effect, GlobalConfig, Object, Record, parameters};
+use crate::config::{Attribute, Effect, GlobalConfig, Object, Record};
 
 /// An attribute, or one parameter in it, that has been set and has no effect.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,10 +48,10 @@ impl Object {
                         found.push(inert(None));
                     }
                 }
-                Effect::Only(honoured) => {
+                Effect::Only(list) => {
                     let old: Vec<_> = earlier().flat_map(|old| parameters(old, attribute)).collect();
                     let mut new = parameters(record, attribute);
-                    new.retain(|new| !old.contains(new) && parameters::find(honoured, new).is_none());
+                    new.retain(|new| !old.contains(new) && !list.honours(new));
                     found.extend(new.into_iter().map(Some).map(inert));
                 }
             }

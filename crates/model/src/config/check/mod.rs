@@ -16,7 +16,9 @@ mod tests;
 pub use complexes::essential as essential_complex;
 pub use inert::Inert;
 
-use super::{Config, ConfigError, GLOBAL_HOST, Kind, Object, ObjectKey, Problem, Record, WHOLE_CLUSTER, WebListener, rules};
+use super::{
+    Config, ConfigError, GLOBAL_HOST, Kind, Object, ObjectKey, Problem, Record, WHOLE_CLUSTER, WebListener, rules,
+};
 
 /// How deep host groups and the share tree may nest.
 pub const MAX_NESTING: usize = 32;
@@ -129,7 +131,7 @@ impl Object {
                 Some(if set.fshare > 0 { "fshare" } else { "oticket" }),
                 "only a department has shares and tickets; write 0, or add DEPT to its type".into(),
             )),
-            Self::Global(global) => match WebListener::read(&global.qmaster_params) {
+            Self::Global(global) => match WebListener::of_global(global) {
                 Ok(_) => Ok(()),
                 Err(problem) => Err(at(Some("qmaster_params"), problem)),
             },

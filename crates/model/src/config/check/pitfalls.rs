@@ -40,7 +40,7 @@ fn pitfalls(object: &Object, config: &Config) -> Vec<String> {
             }
             found
         }
-        Object::Global(global) => match WebListener::read(&global.qmaster_params) {
+        Object::Global(global) => match WebListener::of_global(global) {
             Ok(Some(web)) if web.tls.is_none() && web.address.port() >= FIRST_UNPRIVILEGED_PORT => {
                 vec![format!("qmaster_params: {}", WebListener::takeover_warning(web.address))]
             }

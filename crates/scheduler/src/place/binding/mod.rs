@@ -128,7 +128,7 @@ impl Matcher<'_> {
             *slots_by_host.entry(self.site.instances[id].host).or_default() += slots;
         }
         let mut bound = Bound {
-            confined: binding.binder == Binder::Shepherd || self.site.config.scheduler.bind().is_some(),
+            confined: binding.binder == Binder::Shepherd || self.site.settings.bind.is_some(),
             in_host_file: binding.binder == Binder::ParallelEnvironment,
             hosts: Vec::new(),
         };

@@ -1,25 +1,21 @@
 //! Which waiting jobs get a reservation.
 
 use frontend::remarks::Disposition;
-use model::NameValue;
-use model::config::parameters::POLICY;
 use model::config::{Config, Policy, QueueSort};
 
 use super::syntax::MauiConfig;
 use crate::import::importer::{inert, translated};
 
 pub fn translate(maui_config: &MauiConfig, config: &mut Config) {
+    let had_reservations = config.settings().policy != Policy::Priority;
     let scheduler = &mut config.scheduler;
     let policy = maui_config.value("RESERVATIONPOLICY");
     let is_never = policy.is_some_and(|entry| entry.is("NEVER"));
     let depth = if is_never { 0 } else { maui_config.number("RESERVATIONDEPTH", 1.0) as u32 };
     // Every job of Torque's asks for a reservation, so `max_reservation` is the depth.
     scheduler.max_reservation = depth;
-    if (depth == 0) != (scheduler.policy() == Policy::Priority) {
-        scheduler.params.retain(|param| !POLICY.is(param));
-        if depth > 0 {
-            scheduler.params.push(NameValue::new(POLICY.name, "easy"));
-        }
+    if (depth > 0) != had_reservations {
+        scheduler.set_policy(if depth > 0 { Some("easy") } else { None });
     }
     maui_config
         .value("RESERVATIONDEPTH")

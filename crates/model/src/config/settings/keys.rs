@@ -1,0 +1,227 @@
+//! Setting and getting by key, for the cluster, a queue or some hosts.
+//!
+//! The cluster's keys are its [`SETTINGS`] and its admission rules. A queue's are its admission rules, and a host's
+//! are its labels.
+
+use std::collections::BTreeSet;
+
+use super::{SETTINGS, Setting};
+use crate::config::parameters::List;
+use crate::config::{
+    Admission, Attribute, Config, Edit, HostLabels, Kind, Object, ObjectKey, Problem, Record, WHOLE_CLUSTER,
+};
+use crate::{Name, NameValue};
+
+/// Whose settings are meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SettingLevel<'a> {
+    Cluster,
+    /// A queue or a routing queue.
+    Queue(&'a str),
+    /// A list that [`Config::hosts_named`] reads.
+    Hosts(&'a str),
+}
+
+/// One setting as it is now.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SettingValue {
+    /// For a setting of a host.
+    pub host: Option<Name>,
+    pub key: &'static str,
+    pub value: String,
+    pub default: String,
+}
+
+/// The admission rules that are read only of a queue, and only of the cluster.
+const QUEUE_ONLY: [&str; 5] = ["open", "only_by_route", "submit_hosts", "requests", "properties"];
+const CLUSTER_ONLY: [&str; 1] = ["max_array_running"];
+/// These belong to the front end that wrote them, or name the object.
+const NO_KEYS: [&str; 3] = ["written", "default_hosts", "labelled_host"];
+
+impl SettingLevel<'_> {
+    fn keys(self) -> Vec<&'static str> {
+        let (settings, attributes, left_out): (&[Setting], _, &[&str]) = match self {
+            Self::Cluster => (SETTINGS, Admission::ATTRIBUTES, &QUEUE_ONLY),
+            Self::Queue(_) => (&[], Admission::ATTRIBUTES, &CLUSTER_ONLY),
+            Self::Hosts(_) => (&[], HostLabels::ATTRIBUTES, &[]),
+        };
+        let mut keys: Vec<_> = settings.iter().map(|setting| setting.name).collect();
+        for attribute in attributes {
+            if !left_out.contains(&attribute.name) && !NO_KEYS.contains(&attribute.name) {
+                keys.push(attribute.name);
+            }
+        }
+        keys
+    }
+
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Cluster => "the cluster",
+            Self::Queue(_) => "a queue",
+            Self::Hosts(_) => "a host",
+        }
+    }
+
+    /// The key that someone means, in whichever case they have typed it.
+    fn key(self, typed: &str) -> Result<&'static str, Problem> {
+        let find = |level: Self| level.keys().into_iter().find(|key| key.eq_ignore_ascii_case(typed));
+        if let Some(key) = find(self) {
+            return Ok(key);
+        }
+        let levels = [
+            (Self::Cluster, "give neither --queue nor --host"),
+            (Self::Queue(""), "give --queue"),
+            (Self::Hosts(""), "give --host"),
+        ];
+        for (level, remedy) in levels {
+            if let Some(key) = find(level) {
+                return Err(format!("{key} is a setting of {}, and not of {}; {remedy}", level.noun(), self.noun()));
+            }
+        }
+        let nearest = crate::nearest(typed, self.keys())
+            .or_else(|| crate::nearest(typed, levels.iter().flat_map(|(level, _)| level.keys())));
+        Err(match nearest {
+            Some(nearest) => format!("unknown setting \"{typed}\"; did you mean \"{nearest}\"?"),
+            None => format!("unknown setting \"{typed}\"; \"gridmill config get\" lists them"),
+        })
+    }
+}
+
+impl Config {
+    /// The edits that give each key its value. An empty value unsets it. [`Config::edited`] checks them as a whole.
+    pub fn edits_to_set(&self, level: SettingLevel, typed: &[(&str, &str)]) -> Result<Vec<Edit>, Problem> {
+        let mut seen = BTreeSet::new();
+        let mut assignments = Vec::new();
+        for (key, text) in typed {
+            let key = level.key(key.trim())?;
+            if !seen.insert(key) {
+                return Err(format!("{key} is given twice; keep one"));
+            }
+            assignments.push((key, text.trim()));
+        }
+        let mut edits = Vec::new();
+        for original in self.holders(level)? {
+            let mut object = original.clone();
+            for &(key, text) in &assignments {
+                assign(&mut object, key, text).map_err(|problem| format!("{key}: {problem}"))?;
+            }
+            if object != original {
+                edits.push(Edit::Put(object));
+            }
+        }
+        Ok(edits)
+    }
+
+    /// All the settings of a level, or only one.
+    pub fn setting_values(&self, level: SettingLevel, only: Option<&str>) -> Result<Vec<SettingValue>, Problem> {
+        let keys = match only {
+            Some(typed) => vec![level.key(typed.trim())?],
+            None => level.keys(),
+        };
+        let mut values = Vec::new();
+        if let SettingLevel::Hosts(_) = level {
+            for object in self.holders(level)? {
+                let Object::HostLabels(labels) = object else { continue };
+                for &key in &keys {
+                    values.push(SettingValue { host: Some(labels.labelled_host.clone()), ..value_in(&labels, key)? });
+                }
+            }
+            return Ok(values);
+        }
+        self.holders(level)?;
+        let owner = if let SettingLevel::Queue(queue) = level { queue } else { WHOLE_CLUSTER };
+        let rules = self.admission(owner).cloned().unwrap_or_default();
+        for key in keys {
+            let Some(setting) = Setting::named(key) else {
+                values.push(value_in(&rules, key)?);
+                continue;
+            };
+            let list =
+                if setting.list == List::Scheduler { &self.scheduler.params } else { &self.global.qmaster_params };
+            let entry =
+                list.iter().find(|entry| entry.name.eq_ignore_ascii_case(key) && setting.check(&entry.value).is_ok());
+            let value = entry.map_or(setting.default, |entry| entry.value.as_str()).into();
+            values.push(SettingValue { host: None, key, value, default: setting.default.into() });
+        }
+        Ok(values)
+    }
+
+    /// The objects in which the settings of a level are kept.
+    fn holders(&self, level: SettingLevel) -> Result<Vec<Object>, Problem> {
+        match level {
+            SettingLevel::Cluster => {
+                Ok(vec![Object::Global(self.global.clone().into()), Object::Scheduler(self.scheduler.clone().into())])
+            }
+            SettingLevel::Queue(WHOLE_CLUSTER) => {
+                Err(format!("\"{WHOLE_CLUSTER}\" stands for the cluster; give no --queue"))
+            }
+            SettingLevel::Queue(name) => {
+                let kind = if self.has(Kind::RoutingQueue, name) { Kind::RoutingQueue } else { Kind::Queue };
+                match self.get(&ObjectKey::new(kind, name)) {
+                    Some(queue) => Ok(vec![queue]),
+                    None => Err(self.lacks(kind, name)),
+                }
+            }
+            SettingLevel::Hosts(list) => {
+                let mut objects = Vec::new();
+                for host in self.hosts_named(list)? {
+                    let labels = self.get(&ObjectKey::new(Kind::HostLabels, host.clone()));
+                    objects.push(labels.unwrap_or_else(|| Object::template(Kind::HostLabels, &host)));
+                }
+                Ok(objects)
+            }
+        }
+    }
+}
+
+/// It leaves an object alone that does not hold the key.
+fn assign(object: &mut Object, key: &str, text: &str) -> Result<(), Problem> {
+    match (object, Setting::named(key)) {
+        (Object::Global(global), Some(setting)) if setting.list == List::Master => {
+            set_entry(&mut global.qmaster_params, setting, text)?;
+            global.spellings.retain(|typed| typed.name != "qmaster_params");
+            Ok(())
+        }
+        (Object::Scheduler(scheduler), Some(setting)) if setting.list == List::Scheduler => {
+            set_entry(&mut scheduler.params, setting, text)?;
+            scheduler.spellings.retain(|typed| typed.name != "params");
+            Ok(())
+        }
+        (Object::Global(global), None) => set_attribute(&mut global.admission.get_or_insert_default().rules, key, text),
+        (Object::Queue(queue), _) => set_attribute(&mut **queue.admission.get_or_insert_default(), key, text),
+        (Object::RoutingQueue(queue), _) => set_attribute(&mut queue.admission, key, text),
+        (Object::HostLabels(labels), _) => set_attribute(labels, key, text),
+        _ => Ok(()),
+    }
+}
+
+/// An entry that is there keeps its place in the list.
+fn set_entry(list: &mut Vec<NameValue>, setting: &Setting, text: &str) -> Result<(), Problem> {
+    let is_its_entry = |entry: &NameValue| entry.name.eq_ignore_ascii_case(setting.name);
+    let place = list.iter().position(is_its_entry).unwrap_or(list.len());
+    list.retain(|entry| !is_its_entry(entry));
+    if text.is_empty() {
+        return Ok(());
+    }
+    setting.check(text)?;
+    if text.contains(|c: char| c.is_whitespace() || c == ',' || c == ';') {
+        return Err(format!("\"{text}\" may hold no blank, comma or semicolon"));
+    }
+    list.insert(place, NameValue::new(setting.name.to_ascii_uppercase(), text));
+    Ok(())
+}
+
+fn set_attribute<T: Record + Default>(record: &mut T, key: &str, text: &str) -> Result<(), Problem> {
+    let attribute = record.as_record().attribute(key)?;
+    let text = if text.is_empty() { text_of(&T::default(), attribute) } else { text.into() };
+    record.as_record_mut().set(attribute, &text)
+}
+
+fn value_in<T: Record + Default>(record: &T, key: &'static str) -> Result<SettingValue, Problem> {
+    let attribute = record.as_record().attribute(key)?;
+    Ok(SettingValue { host: None, key, value: text_of(record, attribute), default: text_of(&T::default(), attribute) })
+}
+
+fn text_of(record: &dyn Record, attribute: &Attribute) -> String {
+    record.standard(attribute).unwrap_or_default()
+}

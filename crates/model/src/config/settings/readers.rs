@@ -1,0 +1,81 @@
+//! How the value of each setting is read. The same function checks a new value, so what is accepted is understood.
+
+use std::net::SocketAddr;
+
+use super::Retention;
+use crate::Span;
+use crate::binding::Unit;
+use crate::config::{Policy, Problem, Typed, is_none};
+
+pub fn policy(text: &str) -> Result<Policy, Problem> {
+    match text.to_ascii_lowercase().as_str() {
+        "priority" => Ok(Policy::Priority),
+        "easy" => Ok(Policy::Easy),
+        "short_first" => Ok(Policy::ShortFirst),
+        _ => Err(format!("\"{text}\" is not easy, short_first or priority")),
+    }
+}
+
+/// `90`, `90s`, `10m`, `4h`, `2d` or `4:00:00`.
+fn duration(text: &str) -> Result<Span, Problem> {
+    for (suffix, seconds) in [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)] {
+        if let Some(Ok(count)) = text.to_ascii_lowercase().strip_suffix(suffix).map(str::parse::<u32>) {
+            return Ok(Span::from_seconds(i64::from(count) * seconds));
+        }
+    }
+    // `Span` would take the letter of `1.5m` for a million.
+    let has_unit = text.ends_with(char::is_alphabetic) && !text.eq_ignore_ascii_case("infinity");
+    match Span::parse(text) {
+        Ok(span) if span >= Span::ZERO && !has_unit => Ok(span),
+        _ => Err(format!("\"{text}\" is not a duration such as 90, 10m, 4h, 2d or 4:00:00")),
+    }
+}
+
+pub fn duration_or_auto(text: &str) -> Result<Option<Span>, Problem> {
+    if text.eq_ignore_ascii_case("auto") { Ok(None) } else { duration(text).map(Some) }
+}
+
+pub fn binding_unit(text: &str) -> Result<Option<Unit>, Problem> {
+    if text.eq_ignore_ascii_case("core") {
+        Ok(Some(Unit::Core))
+    } else if text.eq_ignore_ascii_case("thread") {
+        Ok(Some(Unit::Thread))
+    } else if is_none(text) {
+        Ok(None)
+    } else {
+        Err(format!("\"{text}\" is not core, thread or none"))
+    }
+}
+
+pub fn days_or_infinity(text: &str) -> Result<Option<Span>, Problem> {
+    // A number can be spelled `infinity` too.
+    match text.parse::<f64>() {
+        Ok(f64::INFINITY) => Ok(None),
+        Ok(days) if days > 0.0 => Ok(Some(Span((days * 86_400_000.0) as i64))),
+        _ => Err(format!("\"{text}\" is neither a number of days above 0 nor INFINITY")),
+    }
+}
+
+pub fn retention(text: &str) -> Result<Retention, Problem> {
+    if text.eq_ignore_ascii_case("auto") {
+        return Ok(Retention::CellDefault);
+    }
+    Ok(days_or_infinity(text)?.map_or(Retention::ForEver, Retention::For))
+}
+
+pub fn ten_or_more(text: &str) -> Result<u32, Problem> {
+    match text.parse() {
+        Ok(limit @ 10..) => Ok(limit),
+        _ => Err(format!("\"{text}\" is not 10 or more")),
+    }
+}
+
+pub fn address_or_off(text: &str) -> Result<Option<SocketAddr>, Problem> {
+    if text.eq_ignore_ascii_case("off") {
+        return Ok(None);
+    }
+    match text.parse() {
+        Ok(address) => Ok(Some(address)),
+        Err(_) => Err(format!("\"{text}\" is neither off nor an address with a port, such as 127.0.0.1:8080")),
+    }
+}
