@@ -241,7 +241,10 @@ impl<L: Link> Client<L> {
     }
 
     fn versioned_config(&mut self) -> Result<(u64, Arc<Config>)> {
-        expect!(self.call(&Request::Config), Reply::Config { version, config } => (version, config))
+        let (version, mut config) =
+            expect!(self.call(&Request::Config), Reply::Config { version, config } => (version, config))?;
+        wire::last_release::restore_config(&mut config);
+        Ok((version, config))
     }
 
     pub fn administer(&mut self, order: Administration) -> Result<()> {

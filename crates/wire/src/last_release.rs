@@ -12,6 +12,7 @@ use std::sync::{Arc, LazyLock};
 
 use model::accounting::Failure;
 use model::api::{JobOutcome, Notice, QueueOutcome, Refusal, Reply, Request, Response};
+use model::config::Config;
 use model::job::{DialectName, Job, Lifecycle};
 use serde::Serialize;
 
@@ -74,6 +75,12 @@ fn substitute_response(mut response: Response) -> Response {
 
 /// A request that has taken effect must not look refused.
 fn substitute_within_reply(reply: &mut Reply) {
+    // `restore_config` undoes this.
+    if let Reply::Config { config, .. } = reply
+        && config.has_admission_rules()
+    {
+        *config = Arc::new(config.with_admission_files());
+    }
     match reply {
         Reply::Submit(submitted) if find_unknown("never_runs", &submitted.never_runs, Look::Variants).is_some() => {
             submitted.never_runs = None;
@@ -158,6 +165,13 @@ pub fn restore_request(
         _ => {}
     }
     Ok(())
+}
+
+/// The last release knows admission rules only apart from their queues. This puts them back.
+pub fn restore_config(config: &mut Arc<Config>) {
+    if !config.admission_files.is_empty() {
+        Arc::make_mut(config).absorb_admission_files();
+    }
 }
 
 pub fn cannot_pass_on(what: &str) -> Refusal {
@@ -289,6 +303,23 @@ mod tests {
             panic!("the notice was lost");
         };
         assert_eq!(failure, Some(Failure::Host(Failure::OutOfMemory.to_string())));
+    }
+
+    #[test]
+    fn admission_rules_pass_through_under_the_last_releases_names() {
+        let mut whole = Config::new_cell("head", "root");
+        whole.queues.get_mut("all.q").unwrap().admission = Some(Box::default());
+        whole.global.admission = Some(Box::default());
+        whole.put(model::config::Object::template(model::config::Kind::RoutingQueue, "inbox"));
+        let reply = Reply::Config { version: 1, config: whole.clone().into() };
+        let Response::Reply(reply) = substitute_response(Response::Reply(reply.into())) else { panic!("refused") };
+        let Reply::Config { mut config, .. } = *reply else { panic!("another reply") };
+        assert_eq!(find_unknown("queues", &config.queues, Look::Everything), None);
+        assert_eq!(find_unknown("global", &config.global, Look::Everything), None);
+        assert_eq!(find_unknown("intakes", &config.admission_files, Look::Everything), None);
+        assert!(config.routing_queues.is_empty());
+        restore_config(&mut config);
+        assert_eq!(*config, whole);
     }
 
     #[test]
