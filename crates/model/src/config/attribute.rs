@@ -6,6 +6,7 @@ use super::parameters::List;
 use super::{Amend, Config, Kind, Mention, Notation, Problem, Style, short_host_name};
 use crate::{Name, NameValue};
 
+/// The declaration of one line of an object's file.
 #[derive(Clone, Copy, Debug)]
 pub struct Attribute {
     /// As files spell it.
@@ -34,6 +35,7 @@ pub enum Meaning {
     Numbers,
 }
 
+/// How much of an attribute Gridmill acts on.
 #[derive(Clone, Copy, Debug)]
 pub enum Effect {
     Full,
@@ -121,7 +123,9 @@ impl Attribute {
         match self.meaning {
             Meaning::Hosts => *name = short_host_name(name),
             Meaning::Values | Meaning::Numbers | Meaning::Objects(Kind::Complex) => {
-                config.iter().for_each(|config| config.use_full_name(name))
+                if let Some(config) = config {
+                    config.use_full_name(name);
+                }
             }
             Meaning::Plain | Meaning::Objects(_) => {}
         }
@@ -305,7 +309,9 @@ impl dyn Record + '_ {
         let partial = self.is_partial();
         let Some(spellings) = self.spellings_mut() else { return };
         spellings.retain(|typed| typed.name != attribute.name);
-        spellings.extend(keep.then(|| NameValue::new(attribute.name, text)));
+        if keep {
+            spellings.push(NameValue::new(attribute.name, text));
+        }
         if !partial {
             spellings.sort();
         }
@@ -328,7 +334,12 @@ impl dyn Record + '_ {
         if let Effect::Only(list) = attribute.effect {
             list.check(&field.text(attribute.style))?;
         }
-        attribute.rule.map_or(Ok(()), |rule| field.parts(attribute.style).iter().try_for_each(|(_, text)| rule(text)))
+        if let Some(rule) = attribute.rule {
+            for (_, text) in field.parts(attribute.style) {
+                rule(&text)?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -8,15 +8,27 @@ use super::{Attribute, Notation, Problem, Typed, is_none, record, words, written
 use crate::{Name, Spelled};
 
 record! {
+    /// When the queues that name it are off or suspended.
     pub struct Calendar: Attribute::PLAIN => {
         calendar_name: Name = "template".into() => must_be(object_name),
         /// Days are counted from 1970-01-01. A day that these entries name ignores `week`.
-        year: Spelled<Vec<CalendarEntry>> = written("NONE") => must_be(|text| entries(text, date).map(drop)),
+        year: Spelled<Vec<CalendarEntry>> = written("NONE") => must_be(year_entries),
         /// Days are counted from Monday, 0.
-        week: Spelled<Vec<CalendarEntry>> = written("NONE") => must_be(|text| entries(text, weekday).map(drop)),
+        week: Spelled<Vec<CalendarEntry>> = written("NONE") => must_be(week_entries),
     }
 }
 
+fn year_entries(text: &str) -> Result<(), Problem> {
+    entries(text, date)?;
+    Ok(())
+}
+
+fn week_entries(text: &str) -> Result<(), Problem> {
+    entries(text, weekday)?;
+    Ok(())
+}
+
+/// The state of some days, at some times.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CalendarEntry {
     /// Inclusive ranges. None means every day.
@@ -100,7 +112,8 @@ fn weekday(first: &str, last: &str) -> Result<Vec<(i32, i32)>, Problem> {
         let found = position("mon tue wed thu fri sat sun", name).map(i32::from);
         found.ok_or_else(|| format!("\"{name}\" is not a day of the week; write mon, tue, ... sun"))
     };
-    let (first, last) = (day(first)?, day(last)?);
+    let first = day(first)?;
+    let last = day(last)?;
     Ok(if first <= last { vec![(first, last)] } else { vec![(first, 6), (0, last)] })
 }
 

@@ -7,6 +7,7 @@ use super::{Attribute, record, words};
 use crate::{Amount, Name, Value, ValueType};
 
 record! {
+    /// The definition of a resource.
     pub struct Complex: Attribute::PLAIN => {
         name: Name = "template".into() => must_be(object_name),
         shortcut: Name = "template".into() => must_be(object_name),
@@ -33,6 +34,7 @@ pub enum Relation {
     Exclusive,
 }
 
+/// Whether a job may, or must, ask for a resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Requestable {
     No,
@@ -163,7 +165,9 @@ impl Complex {
                     (_, Time) => (Consumable::No, "0:0:0", 0.0),
                     _ => (Consumable::No, "0", 0.0),
                 };
-                let (name, shortcut, default) = (name.into(), shortcut.into(), default.into());
+                let name = name.into();
+                let shortcut = shortcut.into();
+                let default = default.into();
                 all.push(Self { name, shortcut, kind, relation, requestable, consumable, default, urgency });
             }
         }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::*;
 use crate::change::ObjectChange;
 
+/// One change to one object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Edit {
     /// Refused if it exists.
@@ -18,6 +19,7 @@ pub enum Edit {
     Remove(ObjectKey),
 }
 
+/// What tells one object from all others.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ObjectKey {
     pub kind: Kind,
@@ -56,7 +58,7 @@ impl fmt::Display for ObjectKey {
 pub struct ConfigError {
     pub object: ObjectKey,
     pub field: Option<Name>,
-    /// The cause and the mend.
+    /// The cause and the remedy.
     pub problem: String,
 }
 
@@ -75,6 +77,7 @@ macro_rules! objects {
         named { $($(#[$named_meta:meta])* $named:ident($named_type:ty) $named_noun:literal in $map:ident by $key:ident,)* }
         listed { $($listed:ident $listed_noun:literal in $set:ident,)* }
     ) => {
+        /// Any one part of a configuration that can be added, replaced or removed.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         pub enum Object {
             $($(#[$named_meta])* $named($named_type),)*
@@ -85,6 +88,7 @@ macro_rules! objects {
             ShareTree(ShareNode),
         }
 
+        /// What sort of [`Object`] something is.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
         pub enum Kind { $($(#[$named_meta])* $named,)* $($listed,)* QuotaSets, Global, Scheduler, ShareTree }
 
@@ -277,7 +281,9 @@ impl Config {
 impl FromIterator<Object> for Config {
     fn from_iter<I: IntoIterator<Item = Object>>(objects: I) -> Self {
         let mut config = Self::default();
-        objects.into_iter().for_each(|object| config.put(object));
+        for object in objects {
+            config.put(object);
+        }
         config
     }
 }

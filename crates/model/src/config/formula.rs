@@ -9,6 +9,7 @@ use crate::Name;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Formula(pub Vec<Term>);
 
+/// One summand of a [`Formula`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Term {
     pub weight: f64,

@@ -10,6 +10,7 @@ use super::{Attribute, ClusterAdmission, Field, Hook, Kind, Record, ShellStartMo
 use crate::{Name, NameValue, Span, Spelled};
 
 record! {
+    /// What holds for the whole cluster, unless a [`HostConfig`] overrides it.
     pub struct GlobalConfig spelled in spellings: Attribute::PLAIN.lower_case().verbatim().joined_by(",") => {
         execd_spool_dir: Name = "/var/spool/gridmill".into() => without_effect,
         mailer: Name = "/usr/bin/mail".into(),
@@ -70,6 +71,7 @@ record! {
     }
 }
 
+/// Whether a user needs a [`User`](super::User) object to submit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EnforceUser {
     No,

@@ -8,6 +8,7 @@ use super::{Attribute, Kind, Member, Mention, Notation, Problem, Style, record};
 use crate::{Name, NameValue};
 
 record! {
+    /// A host that runs jobs: what it offers, and to whom.
     pub struct ExecHost: Attribute::PLAIN => {
         hostname: Name = Name::default() => holds(Hosts) must_be(own_host_name),
         load_scaling: Vec<Factor> = Vec::new() => holds(Numbers),
@@ -21,6 +22,7 @@ record! {
     }
 }
 
+/// A number by which something of that name is multiplied.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Factor {
     pub name: Name,
@@ -56,6 +58,7 @@ impl Member for Factor {
 }
 
 record! {
+    /// A named list of hosts.
     pub struct HostGroup: Attribute::PLAIN => {
         /// Begins with `@`.
         group_name: Name = Name::default() => must_be(group_name),

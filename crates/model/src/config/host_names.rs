@@ -31,7 +31,7 @@ pub fn short_host_name(name: &str) -> Name {
 /// The name in lower case, if it is a host's and has a domain.
 pub fn full_host_name(name: &str) -> Option<Name> {
     let name = name.strip_suffix('.').unwrap_or(name);
-    (short_host_name(name).len() < name.len()).then(|| name.to_ascii_lowercase().into())
+    if short_host_name(name).len() < name.len() { Some(name.to_ascii_lowercase().into()) } else { None }
 }
 
 /// Whether two full names mean one host. One may leave out the end of the domain, as `n1.gpu` does.
@@ -91,8 +91,9 @@ impl FullNames {
             return self.matches(&pattern.to_ascii_lowercase(), host);
         }
         let pattern = pattern.strip_suffix('.').unwrap_or(pattern);
-        let Some((label, _)) = pattern.split_once('.').filter(|_| !is_address(host)) else {
-            return wildcard(pattern, host);
+        let label = match pattern.split_once('.') {
+            Some((label, _)) if !is_address(host) => label,
+            _ => return wildcard(pattern, host),
         };
         match self.0.get(host) {
             Some(full) => wildcard(pattern, full) || is_same_host(pattern, full),

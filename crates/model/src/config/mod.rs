@@ -66,6 +66,7 @@ pub const GLOBAL_HOST: &str = "global";
 pub const ALL_HOSTS: &str = "@allhosts";
 pub const DEFAULT_DEPARTMENT: &str = "defaultdepartment";
 
+/// All the objects of a cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Config {
@@ -151,7 +152,9 @@ impl Config {
 
     /// The hosts that a list of hosts and nested groups stands for.
     pub fn resolve_hosts<'a>(&'a self, list: &'a [Name]) -> BTreeSet<&'a Name> {
-        let (mut hosts, mut opened, mut left) = (BTreeSet::new(), BTreeSet::new(), Vec::from_iter(list));
+        let mut hosts = BTreeSet::new();
+        let mut opened = BTreeSet::new();
+        let mut left = Vec::from_iter(list);
         while let Some(name) = left.pop() {
             if !name.starts_with('@') {
                 hosts.insert(name);

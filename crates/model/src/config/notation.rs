@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::{Amount, Name, NameValue, Span, Spelled, ValueType};
 
-/// The cause of an error and its mend, without the place.
+/// The cause of an error and its remedy, without the place.
 pub type Problem = String;
 
 /// Where the same value is written differently from one attribute to the next.
@@ -40,6 +40,7 @@ pub enum Amend {
 /// A name within a value, with what it is set to.
 pub type Mention<'a> = (&'a Name, Option<&'a Name>);
 
+/// A type whose values have a text in configuration files.
 pub trait Notation: Clone + PartialEq {
     fn read(text: &str) -> Result<Self, Problem>;
     fn write(&self, style: Style) -> String;
@@ -259,7 +260,8 @@ impl Member for NameValue {
 
 /// The members of a list, which commas or blanks part. The blanks in `gpu=2(0 1)` do not.
 pub fn list_words(text: &str) -> impl Iterator<Item = &str> {
-    let (mut previous, mut in_names) = (' ', false);
+    let mut previous = ' ';
+    let mut in_names = false;
     let parts = move |c: char| {
         in_names = if c == '(' { previous.is_ascii_digit() } else { in_names && c != ')' };
         previous = c;
@@ -321,7 +323,9 @@ impl<T: Member> Notation for Vec<T> {
     }
 
     fn rename(&mut self, rename: &dyn Fn(&mut Name)) {
-        self.iter_mut().for_each(|member| rename(member.name_mut()));
+        for member in self.iter_mut() {
+            rename(member.name_mut());
+        }
         if repeated(self).is_some() {
             drop_repeats(self);
         }

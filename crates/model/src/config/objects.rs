@@ -38,6 +38,7 @@ impl Notation for Hook {
 }
 
 record! {
+    /// A parallel environment: how the slots of a job are spread over hosts, and what starts it.
     pub struct Pe spelled in spellings: Attribute::PLAIN => {
         pe_name: Name = "template".into() => must_be(object_name),
         slots: u32 = 0,
@@ -54,6 +55,7 @@ record! {
     }
 }
 
+/// How a parallel environment spreads slots over hosts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AllocationRule {
     /// `$pe_slots`
@@ -112,6 +114,7 @@ impl Notation for UrgencySlots {
 }
 
 record! {
+    /// A checkpoint environment: how a job saves its state, and when.
     pub struct Checkpoint spelled in spellings: Attribute::PLAIN.lower_case() => {
         ckpt_name: Name = Name::default() => must_be(object_name),
         interface: CheckpointInterface = CheckpointInterface::UserDefined => verbatim,
@@ -141,6 +144,7 @@ impl Notation for CheckpointWhen {
     }
 }
 
+/// Who saves and restarts a job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CheckpointInterface {
     #[default]
@@ -160,6 +164,7 @@ words!(CheckpointInterface {
 });
 
 record! {
+    /// A named list of users and groups: an access list, a department, or both.
     pub struct Userset: Attribute::PLAIN => {
         name: Name = Name::default() => must_be(object_name),
         kind: UsersetKind = UsersetKind::default() => called("type"),
@@ -170,6 +175,7 @@ record! {
     }
 }
 
+/// What a userset is used as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UsersetKind {
     pub acl: bool,
@@ -191,7 +197,8 @@ impl Userset {
 impl Notation for UsersetKind {
     fn read(text: &str) -> Result<Self, Problem> {
         let count = |kind: &str| list_words(text).filter(|word| word.eq_ignore_ascii_case(kind)).count();
-        let (acl, department) = (count("ACL"), count("DEPT"));
+        let acl = count("ACL");
+        let department = count("DEPT");
         if acl + department != list_words(text).count().max(1) {
             return Err(format!("\"{text}\" is not ACL, DEPT or both"));
         }
@@ -208,6 +215,7 @@ impl Notation for UsersetKind {
 }
 
 record! {
+    /// What jobs are charged to, with its shares and who may use it.
     pub struct Project: Attribute::PLAIN => {
         name: Name = Name::default() => must_be(object_name),
         oticket: u32 = 0,
@@ -218,6 +226,7 @@ record! {
 }
 
 record! {
+    /// A user's shares and default project.
     pub struct User: Attribute::PLAIN => {
         name: Name = Name::default() => must_be(user_name),
         oticket: u32 = 0,

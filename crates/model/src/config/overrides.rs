@@ -33,8 +33,10 @@ fn split(text: &str) -> Result<Parts<'_>, Problem> {
     let is_gap = |c: char| c == ',' || c.is_whitespace();
     let opens = |&(at, _): &(usize, &str)| at == 0 || text[..at].ends_with(is_gap);
     let first = text.match_indices('[').find(opens).map_or(text.len(), |(at, _)| at);
-    let (default, mut rest) = (text[..first].trim_end_matches(is_gap), &text[first..]);
-    let (mut overrides, mut seen) = (Vec::new(), BTreeSet::new());
+    let default = text[..first].trim_end_matches(is_gap);
+    let mut rest = &text[first..];
+    let mut overrides = Vec::new();
+    let mut seen = BTreeSet::new();
     while !rest.is_empty() {
         let malformed = || format!("\"{rest}\" is not an override; write [host=value] or [@group=value]");
         let inside = rest.strip_prefix('[').ok_or_else(malformed)?;
@@ -119,7 +121,9 @@ impl<T: Notation> Field for PerHost<T> {
     fn rename_all(&mut self, rename: &dyn Fn(&mut Name)) {
         self.overrides.sort_by_key(|(on, _)| !on.starts_with('@'));
         self.default.rename(rename);
-        self.overrides.iter_mut().for_each(|(_, value)| value.rename(rename));
+        for (_, value) in &mut self.overrides {
+            value.rename(rename);
+        }
     }
 
     fn overriders(&self) -> Vec<&Name> {

@@ -12,6 +12,7 @@ use crate::{Name, NameValue, Span, Spelled};
 pub const COUNTED_USAGE: [&str; 3] = ["cpu", "mem", "io"];
 
 record! {
+    /// How jobs are ranked and hosts are sorted.
     pub struct SchedulerConfig spelled in spellings: Attribute::PLAIN => {
         algorithm: Name = "default".into() => without_effect,
         schedule_interval: Spelled<Span> = written("0:0:15") => without_effect,
@@ -72,6 +73,7 @@ impl SchedulerConfig {
     }
 }
 
+/// Which waiting jobs get a reservation, and in which order jobs start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Policy {
     /// Room is kept only for jobs that ask for it, within `max_reservation`.
@@ -82,6 +84,7 @@ pub enum Policy {
     ShortFirst,
 }
 
+/// What decides first between the queues that could run a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum QueueSort {
     Load,

@@ -9,6 +9,7 @@ use super::{is_none, list_words, record, words, written};
 use crate::exec::LimitKind;
 use crate::{Amount, Name, NameValue, Span, Spelled};
 
+/// How many slots a queue has on one host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Slots {
     Count(u32),
@@ -19,12 +20,14 @@ pub enum Slots {
     Shared,
 }
 
+/// Which jobs a queue runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueueTypes {
     pub batch: bool,
     pub interactive: bool,
 }
 
+/// How a script's interpreter is chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ShellStartMode {
     /// `#!` picks the interpreter; without one, `-S`, then the queue's shell.
@@ -36,6 +39,7 @@ pub enum ShellStartMode {
     ScriptFromStdin,
 }
 
+/// The state of a queue on a host that it has just come to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum InitialState {
     Default,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Formula, Member, Mention, Notation, Problem, Style, Typed, rules};
 use crate::{Name, NameValue};
 
+/// A list of quota rules, of which the first that matches a job applies.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct QuotaSet {
@@ -14,6 +15,7 @@ pub struct QuotaSet {
     pub rules: Vec<QuotaRule>,
 }
 
+/// Limits on what the jobs that pass its filters may hold.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct QuotaRule {
@@ -26,6 +28,7 @@ pub struct QuotaRule {
     pub limits: Vec<QuotaLimit>,
 }
 
+/// Which users, projects, queues, hosts or parallel environments a rule is for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct QuotaFilter {
@@ -45,6 +48,7 @@ impl QuotaFilter {
     }
 }
 
+/// The most of one resource that a rule allows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QuotaLimit {
     pub complex: Name,
@@ -59,7 +63,7 @@ impl Member for QuotaLimit {
 
     fn read_member(word: &str) -> Result<Self, Problem> {
         let NameValue { name, value } = NameValue::read_member(word)?;
-        let formula = value.contains('$').then(|| Formula::parse(&value)).transpose()?;
+        let formula = if value.contains('$') { Some(Formula::parse(&value)?) } else { None };
         Ok(Self { complex: name, value, formula })
     }
 
@@ -112,7 +116,8 @@ impl Notation for QuotaRule {
     fn read(text: &str) -> Result<Self, Problem> {
         let tight = text.split(',').map(str::trim).collect::<Vec<_>>().join(",");
         let tight = tight.replace("{ ", "{").replace(" }", "}");
-        let (mut words, mut rule) = (tight.split_whitespace(), Self::default());
+        let mut words = tight.split_whitespace();
+        let mut rule = Self::default();
         while let Some(word) = words.next().filter(|&word| word != "to") {
             let value = words.next().unwrap_or_default();
             let filter = match word {

@@ -51,7 +51,10 @@ pub fn host_or_group(name: &str) -> Result<(), Problem> {
 }
 
 pub fn hosts_and_groups(list: &str) -> Result<(), Problem> {
-    super::list_words(list).filter(|word| !is_none(word)).try_for_each(host_or_group)
+    for word in super::list_words(list).filter(|word| !is_none(word)) {
+        host_or_group(word)?;
+    }
+    Ok(())
 }
 
 pub fn absolute_path(path: &str) -> Result<(), Problem> {
@@ -86,15 +89,19 @@ pub fn signal_or_command(text: &str) -> Result<(), Problem> {
 }
 
 pub fn usage_factors(list: &str) -> Result<(), Problem> {
-    Vec::<NameValue>::read(list)?.iter().try_for_each(|factor| not_negative(&factor.value))
+    for factor in Vec::<NameValue>::read(list)? {
+        not_negative(&factor.value)?;
+    }
+    Ok(())
 }
 
 pub fn measures(list: &str) -> Result<(), Problem> {
-    Vec::<NameValue>::read(list)?.iter().try_for_each(|setting| {
-        require(crate::job::StandardResource::read(setting).is_some(), || {
-            format!("\"{setting}\" is not a size such as run_time=600")
-        })
-    })
+    for setting in Vec::<NameValue>::read(list)? {
+        if crate::job::StandardResource::read(&setting).is_none() {
+            return Err(format!("\"{setting}\" is not a size such as run_time=600"));
+        }
+    }
+    Ok(())
 }
 
 pub fn policy_letters(text: &str) -> Result<(), Problem> {
@@ -110,5 +117,8 @@ pub fn mail_address(address: &str) -> Result<(), Problem> {
 }
 
 pub fn mail_addresses(list: &str) -> Result<(), Problem> {
-    super::list_words(list).try_for_each(mail_address)
+    for address in super::list_words(list) {
+        mail_address(address)?;
+    }
+    Ok(())
 }

@@ -16,6 +16,7 @@ pub enum Subordination {
     Slotwise { threshold: u32, queues: Vec<SlotwiseSubordinate> },
 }
 
+/// A queue that gives up slots, one task at a time, when a host has too many in use.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SlotwiseSubordinate {
     pub queue: Name,

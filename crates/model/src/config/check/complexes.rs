@@ -8,7 +8,7 @@ use crate::{Amount, Name, ValueType};
 
 /// The built-in definition of a complex that the daemons set or read.
 pub fn essential(name: &str) -> Option<&'static Complex> {
-    // Tables from older Grid Engines lack some of these, and nothing depends on them.
+    // Imported tables may lack some of these, and nothing depends on them.
     const OPTIONAL: &[&str] = &[
         "display_win_gui",
         "gpu",
@@ -50,7 +50,8 @@ pub fn check(complex: &Complex) -> Result<(), (&'static str, Problem)> {
         Relation::Equal if is_bool && !is_consumable => None,
         _ if is_bool => Some("a BOOL is compared by ==, or by EXCL if it is consumable".into()),
         Relation::AtMost => None,
-        _ => is_consumable.then(|| "a consumable is compared by <=".into()),
+        _ if is_consumable => Some("a consumable is compared by <=".into()),
+        _ => None,
     };
     if let Some(problem) = wanted {
         return Err(("relop", problem));

@@ -16,34 +16,43 @@ pub fn resolve(object: &Object, config: &Config) -> Result<(), Box<Broken>> {
         resolve(&Object::AdmissionFile(file.into()), config)?;
     }
     let each = |field: Option<&str>, meaning, mentions: Vec<Mention>| {
-        mentions.into_iter().try_for_each(|mention| {
-            follow(meaning, mention, object, config).map_err(|(kind, problem)| {
+        for mention in mentions {
+            if let Err((kind, problem)) = follow(meaning, mention, object, config) {
                 let target = ObjectKey::new(kind, mention.0.clone());
-                Box::new(Broken { target, error: ConfigError::new(object.key(), field, problem) })
-            })
-        })
+                return Err(Box::new(Broken { target, error: ConfigError::new(object.key(), field, problem) }));
+            }
+        }
+        Ok(())
     };
     match (object, object.record()) {
-        (_, Some(record)) => record.attributes().iter().try_for_each(|attribute| {
-            let Some(field) = record.field(attribute) else { return Ok(()) };
-            if attribute.meaning != Meaning::Plain {
-                each(Some(attribute.name), attribute.meaning, field.names())?;
+        (_, Some(record)) => {
+            for attribute in record.attributes() {
+                let Some(field) = record.field(attribute) else { continue };
+                if attribute.meaning != Meaning::Plain {
+                    each(Some(attribute.name), attribute.meaning, field.names())?;
+                }
+                let overriders = field.overriders().into_iter().map(|on| (on, None)).collect();
+                each(Some(attribute.name), Meaning::Hosts, overriders)?;
             }
-            each(Some(attribute.name), Meaning::Hosts, field.overriders().into_iter().map(|on| (on, None)).collect())
-        }),
-        (Object::Manager(name) | Object::Operator(name), _) => {
-            let set = name.strip_prefix('@').map(Name::from);
-            each(None, Meaning::Objects(Kind::Userset), set.iter().map(|set| (set, None)).collect())
         }
-        (Object::QuotaSets(sets), _) => quotas::limits(sets).try_for_each(|(place, limit)| match &limit.formula {
-            None => each(Some(&place), Meaning::Values, vec![(&limit.complex, Some(&limit.value))]),
-            Some(formula) => {
-                let names = formula.0.iter().filter_map(|term| term.complex.as_ref()).chain([&limit.complex]);
-                each(Some(&place), Meaning::Numbers, names.map(|name| (name, None)).collect())
+        (Object::Manager(name) | Object::Operator(name), _) => {
+            if let Some(set) = name.strip_prefix('@') {
+                each(None, Meaning::Objects(Kind::Userset), vec![(&Name::from(set), None)])?;
             }
-        }),
-        _ => Ok(()),
+        }
+        (Object::QuotaSets(sets), _) => {
+            for (place, limit) in quotas::limits(sets) {
+                if let Some(formula) = &limit.formula {
+                    let names = formula.0.iter().filter_map(|term| term.complex.as_ref()).chain([&limit.complex]);
+                    each(Some(&place), Meaning::Numbers, names.map(|name| (name, None)).collect())?;
+                } else {
+                    each(Some(&place), Meaning::Values, vec![(&limit.complex, Some(&limit.value))])?;
+                }
+            }
+        }
+        _ => {}
     }
+    Ok(())
 }
 
 fn follow(meaning: Meaning, (name, value): Mention, object: &Object, config: &Config) -> Result<(), (Kind, Problem)> {
@@ -81,7 +90,7 @@ fn follow(meaning: Meaning, (name, value): Mention, object: &Object, config: &Co
     }
 }
 
-/// Later Grid Engines write `2(gpu0[device=/dev/nvidia0] gpu1:SccCC)`. Taken for names, those would match no device.
+/// As in `2(gpu0[device=/dev/nvidia0] gpu1:SccCC)`. Taken for names, those would match no device.
 fn describes_instances(text: &str) -> bool {
     let is_mask = |mask: &str| mask.starts_with(['S', 's', 'N', 'n']) && mask.chars().all(|c| "NnSsCcTt".contains(c));
     text.contains('[') || text.split([' ', ')']).filter_map(|word| word.rsplit_once(':')).any(|(_, mask)| is_mask(mask))

@@ -1,4 +1,4 @@
-//! Gridmill's own settings of the cluster: those that no object of Grid Engine's has an attribute for.
+//! Gridmill's own settings of the cluster: those that no object's file has an attribute for.
 //!
 //! The text of each is kept in one place, as an entry of `qmaster_params` or of the scheduler's `params`. So it is
 //! stored, logged and exported with that list, and taking the entry out unsets it. [`Settings`] is read from there.
