@@ -1,7 +1,7 @@
 //! No field or variant that a release has stored is renamed, dropped or misread.
 //!
-//! `golden/fields/VERSION.sqlite` has every stored field set, and every variant. Each is what
-//! `todays_types_read_back_whole` left in `target/tmp/fields.sqlite` at that release, and never changes.
+//! Each file in `golden/fields` has every stored field set, and every variant. It is what
+//! `todays_types_read_back_whole` left in `target/tmp/fields.sqlite` at that release or format, and never changes.
 
 use std::path::Path;
 use std::sync::Arc;
