@@ -142,7 +142,7 @@ pub enum Failure {
         which: HookKind,
         status: ExitStatus,
     },
-    /// A procedure has no status of its own: it could not be started, or was killed for taking too long.
+    /// A hook has no status of its own: it could not be started, or was killed for taking too long.
     #[serde(rename = "ProcedureError")]
     HookError {
         which: HookKind,
@@ -164,7 +164,7 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// The procedure that has failed, if one has.
+    /// The hook that has failed, if one has.
     pub fn hook(&self) -> Option<HookKind> {
         match self {
             Self::Hook { which, .. } | Self::HookError { which, .. } => Some(*which),
@@ -193,7 +193,8 @@ pub struct LimitExceeded {
 
 impl std::fmt::Display for LimitExceeded {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (allowed, reached) = (self.kind.show_amount(self.allowed), self.kind.show_amount(self.reached));
+        let allowed = self.kind.show_amount(self.allowed);
+        let reached = self.kind.show_amount(self.reached);
         if self.too_small {
             let hint = if self.allowed.to_u64() < 1 << 20 { " (a size without a unit is in bytes)" } else { "" };
             return write!(f, "its limit {}={allowed} is too small to start a program{hint}", self.limit);
@@ -251,7 +252,7 @@ pub struct Record {
     pub requested_queues: Vec<Name>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub shape: Shape,
-    /// The host that it was submitted from and all that it asked for, if it is chronicled.
+    /// The host that it was submitted from and all that it asked for, if it has `accounting_events`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub submission: Option<(Name, Arc<ResourceSpec>)>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -290,7 +291,7 @@ pub struct AllSteps {
     pub max_bytes_per_slot: u64,
 }
 
-/// What an imported line of Grid Engine's accounting said, where the rest of its record would say it otherwise.
+/// What an imported line of accounting said, where the rest of its record would say it otherwise.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Original {
     pub failed: u32,

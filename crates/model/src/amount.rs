@@ -76,7 +76,7 @@ impl Amount {
     }
 
     /// Reads a number with an optional multiplier: `K` is 1024 and `k` is 1000, and so on up to `T`.
-    /// With a `b` or `B` after it, the multiplier is binary in either case, as Torque and Cromwell mean it.
+    /// With a `b` or `B` after it, the multiplier is binary in either case, as workflow managers mean it.
     fn parse_scaled(text: &str) -> Option<Self> {
         if let Some(digits) = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
             return u64::from_str_radix(digits, 16).ok().map(Self::whole);
@@ -123,7 +123,8 @@ impl fmt::Display for Amount {
         if self.is_infinite() {
             return f.pad("INFINITY");
         }
-        let (sign, size) = (if self.0 < 0 { "-" } else { "" }, self.0.abs());
+        let sign = if self.0 < 0 { "-" } else { "" };
+        let size = self.0.abs();
         let text = format!("{sign}{}.{:06}", size / UNIT, size % UNIT);
         f.pad(text.trim_end_matches('0').trim_end_matches('.'))
     }
@@ -165,6 +166,7 @@ impl SubAssign for Amount {
     }
 }
 
+/// The type of a complex.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ValueType {
     Int,
@@ -197,6 +199,7 @@ impl Value {
     }
 }
 
+/// Text that is no value of the type that was expected.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("\"{text}\" is not {expected}")]
 pub struct BadValue {

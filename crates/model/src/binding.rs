@@ -24,6 +24,7 @@ pub enum Binder {
     ParallelEnvironment,
 }
 
+/// Which of a host's processors a job wants to be bound to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Strategy {
     /// Successive cores from `start`, or else those of the emptiest sockets. With no `amount`, one for each slot.
@@ -51,6 +52,7 @@ pub struct Packing {
     pub per_slot: bool,
 }
 
+/// The kind of thing that a binding counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Unit {
     Thread,
@@ -102,6 +104,7 @@ pub struct Bound {
     pub hosts: Vec<HostBinding>,
 }
 
+/// The processors that a task is bound to on one host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostBinding {
     pub host: Name,

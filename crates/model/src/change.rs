@@ -15,6 +15,7 @@ use crate::reservation::Reservation;
 use crate::series::Series;
 use crate::{AttemptId, JobId, Name, ReservationId, TaskId, Timestamp, is_default};
 
+/// One write to the store.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
     /// A job whose `ended` is set stays as history, and is not loaded again.
@@ -54,6 +55,7 @@ pub struct Snapshot {
     pub tokens: Vec<Token>,
 }
 
+/// The last ids and versions that were given out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Sequences {
@@ -75,6 +77,7 @@ pub struct ConfigChange {
     pub objects: Vec<ObjectChange>,
 }
 
+/// One object of the configuration, before and after. Either is nothing if it did not exist.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ObjectChange {
     pub key: ObjectKey,
@@ -135,6 +138,7 @@ pub struct ShareUsage {
     pub entries: Vec<ShareEntry>,
 }
 
+/// The usage of one user in one project.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ShareEntry {
     pub user: Name,
@@ -142,6 +146,7 @@ pub struct ShareEntry {
     pub usage: f64,
 }
 
+/// Which job a submission with this idempotency key has made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SubmitRecord {
     pub token: u64,

@@ -9,6 +9,7 @@ use crate::{Timestamp, is_default};
 
 pub const SHARED: u64 = 0;
 
+/// Which certificate of a host counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Credential {
     /// The certificate in the invitation is good for one thing, once: to get another.
@@ -30,6 +31,7 @@ pub enum Credential {
     Revoked,
 }
 
+/// What a host that joins is allowed to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     /// It may enrol as an execution host.

@@ -13,6 +13,7 @@ use crate::series::Series;
 use crate::topology::Topology;
 use crate::{Name, NameValue, Span, StepId, TaskRange, Timestamp, is_default};
 
+/// What the master tells an execd.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
     Configure(HostSettings),
@@ -36,6 +37,7 @@ pub enum Order {
     Shutdown,
 }
 
+/// What is to be done to a running step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StepCommand {
     Suspend,
@@ -52,6 +54,7 @@ pub enum StepCommand {
     RunTime(u64),
 }
 
+/// What an execd tells the master.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Report {
     /// The first report on every connection.
@@ -66,6 +69,7 @@ pub enum Report {
     },
 }
 
+/// An execd's first report on each connection: all that it is and has.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hello {
     pub facts: HostFacts,
@@ -107,6 +111,7 @@ pub struct HostFacts {
     pub features: BTreeSet<Name>,
 }
 
+/// One GPU that an execd has found.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gpu {
     /// As NVML and `nvidia-smi` count.
@@ -125,6 +130,7 @@ pub struct DeviceAccess {
     pub visible_gpus: Option<Vec<Name>>,
 }
 
+/// How a host keeps track of a job's processes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Containment {
     /// cgroup v2 with its memory controller.
@@ -138,6 +144,7 @@ pub enum Containment {
     Subreaper,
 }
 
+/// One load report.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Load {
@@ -178,6 +185,7 @@ pub struct Delay {
     pub deadline: Option<Timestamp>,
 }
 
+/// The part of the configuration that an execd needs between jobs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HostSettings {
@@ -248,6 +256,7 @@ impl Launch {
     }
 }
 
+/// The site's programs that run around a step, or in place of a signal.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Hooks {
@@ -281,6 +290,7 @@ pub struct HostLimit {
     pub limit: Limit,
 }
 
+/// What a limit bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LimitKind {
     RunTime,

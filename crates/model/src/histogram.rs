@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+/// Durations, counted in fixed buckets.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Histogram {
@@ -36,7 +37,8 @@ impl Histogram {
 
     /// The lowest bound that holds this fraction of the observations.
     pub fn bound_of(&self, fraction: f64) -> Option<f64> {
-        let (wanted, mut seen) = ((self.count() as f64 * fraction).max(1.0), 0);
+        let wanted = (self.count() as f64 * fraction).max(1.0);
+        let mut seen = 0;
         self.buckets().find_map(|(bound, count)| {
             seen += count;
             (seen as f64 >= wanted).then_some(bound)
@@ -52,7 +54,9 @@ mod tests {
     fn a_bound_holds_what_is_equal_to_it() {
         let mut histogram = Histogram::default();
         assert_eq!(histogram.bound_of(0.5), None);
-        [1, 1, 1, 2, 9_999_999].into_iter().for_each(|seconds| histogram.observe(Duration::from_secs(seconds)));
+        for seconds in [1, 1, 1, 2, 9_999_999] {
+            histogram.observe(Duration::from_secs(seconds));
+        }
         assert_eq!([0.5, 0.8, 1.0].map(|part| histogram.bound_of(part).unwrap()), [1.0, 3.0, f64::INFINITY]);
     }
 }

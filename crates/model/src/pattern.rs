@@ -3,6 +3,7 @@
 /// How deep brackets and negations may nest.
 pub const MAX_DEPTH: usize = 64;
 
+/// Wildcards, joined by `!`, `&` and `|`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Pattern {
     Wildcard(String),
@@ -11,6 +12,7 @@ pub enum Pattern {
     Any(Vec<Pattern>),
 }
 
+/// Text that is no [`Pattern`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("\"{text}\" is not a valid expression: {problem}")]
 pub struct BadPattern {
@@ -135,7 +137,8 @@ fn match_one(pattern: &str, wanted: char, fold: fn(char) -> char) -> Option<&str
     if let Some((class, rest)) = pattern.strip_prefix('[').and_then(|open| open.split_once(']')) {
         let members = class.strip_prefix(['!', '^']);
         let chars: Vec<char> = members.unwrap_or(class).chars().map(fold).collect();
-        let (mut left, mut found) = (&chars[..], false);
+        let mut left = &chars[..];
+        let mut found = false;
         while !left.is_empty() {
             let (low, high, length) =
                 if let [low, '-', high, ..] = *left { (low, high, 3) } else { (left[0], left[0], 1) };

@@ -107,7 +107,7 @@ pub enum HostReason {
         calendar: Name,
         at: Timestamp,
     },
-    /// There is room now, but it is promised from `from`, before the job would end.
+    /// There is room now, but it is reserved from `from`, before the job would end.
     Reserved {
         holder: Holder,
         from: Timestamp,
@@ -144,6 +144,7 @@ pub struct InsufficientCores {
     pub set_by: Origin,
 }
 
+/// Who has booked room for a later time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Holder {
     Job(JobId),
@@ -162,7 +163,7 @@ pub struct Alarm {
     pub threshold: Name,
 }
 
-/// Whether a demand fits, and what stops it.
+/// Whether a request fits, and what stops it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Fit {
@@ -182,6 +183,7 @@ pub struct Fit {
     pub remedy: Option<Remedy>,
 }
 
+/// One check of a [`Fit`], and the hosts that it has stopped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stage {
     /// The evidence from the hosts that came closest.
@@ -192,6 +194,7 @@ pub struct Stage {
     pub hosts: u32,
 }
 
+/// What keeps a job from starting, other than any one host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum JobReason {
     NoQueues,
@@ -233,6 +236,7 @@ pub enum JobReason {
     },
 }
 
+/// A change to a job that would let it start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Remedy {
     /// Ask for this instead.
@@ -283,6 +287,7 @@ pub enum HoldReason {
     },
 }
 
+/// Why a job will not start until someone acts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stuck {
     InError,
@@ -295,7 +300,7 @@ pub enum Stuck {
 pub struct Waiting {
     #[serde(rename = "blockers")]
     pub hold_reasons: Vec<HoldReason>,
-    /// How its demand fits now, whether or not something else holds it.
+    /// How its request fits now, whether or not something else holds it.
     pub fit: Fit,
     /// Ready jobs of higher priority: how many, and the first few.
     pub ahead: u64,
@@ -317,6 +322,7 @@ pub struct IdleSlots {
     pub passed_over: Vec<PassedOver>,
 }
 
+/// Ready jobs that do not use some idle slots, all for one reason.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PassedOver {
     pub jobs: u64,
@@ -324,6 +330,7 @@ pub struct PassedOver {
     pub why: PassedOverReason,
 }
 
+/// Why a ready job does not use some idle slots.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum PassedOverReason {
     Here(HostReason),
@@ -336,9 +343,9 @@ pub enum PassedOverReason {
 pub struct BackfillWindow {
     pub host: Name,
     pub slots: u32,
-    /// When the first of them is promised to something else.
+    /// When the first of them is reserved for something else.
     pub until: Option<Timestamp>,
-    /// Those that are promised to nothing.
+    /// Those that are reserved for nothing.
     pub lasting: u32,
     /// What keeps it from offering more now.
     #[serde(default)]

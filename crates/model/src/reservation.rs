@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::job::{Allocation, Mail, Owner, ResourceSpec};
 use crate::{Name, ReservationId, Timestamp};
 
+/// An advance reservation as it was asked for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReservationSpec {
@@ -42,6 +43,7 @@ impl Fence {
     }
 }
 
+/// An advance reservation that has been granted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reservation {
     pub id: ReservationId,

@@ -104,7 +104,9 @@ impl Series {
         self.add(point);
         while self.points.len() > Self::MOST_POINTS {
             self.halvings += 1;
-            std::mem::take(&mut self.points).into_iter().for_each(|point| self.add(point));
+            for point in std::mem::take(&mut self.points) {
+                self.add(point);
+            }
         }
     }
 

@@ -85,7 +85,8 @@ impl TaskSet {
         if self.is_empty() {
             self.step = step;
         }
-        let (step, at) = (self.step(), self.runs.partition_point(|run| run.1 < task));
+        let step = self.step();
+        let at = self.runs.partition_point(|run| run.1 < task);
         match self.runs.get(at) {
             _ if self.contains(task) => {}
             Some(&(first, _)) if first < task => *self = self.iter().chain([task]).collect(),
@@ -136,9 +137,13 @@ impl TaskSet {
             let Ok(first) = TaskId::try_from(u64::from(run.first) + skipped) else { continue };
             let clipped = TaskRange { first, last: run.last.min(range.last), step: run.step };
             if range.step <= 1 {
-                Self::from(clipped).runs.iter().for_each(|&(first, last)| picked.push(first, last));
+                for &(first, last) in Self::from(clipped).runs.iter() {
+                    picked.push(first, last);
+                }
             } else {
-                clipped.iter().filter(|&task| range.contains(task)).for_each(|task| picked.push(task, task));
+                for task in clipped.iter().filter(|&task| range.contains(task)) {
+                    picked.push(task, task);
+                }
             }
         }
         picked
@@ -163,7 +168,7 @@ impl TaskSet {
     }
 
     fn combine(&self, other: &Self, keep: impl Fn(bool, bool) -> bool) -> Self {
-        let Some(origin) = self.first().filter(|_| !other.is_empty()) else {
+        let (Some(origin), Some(_)) = (self.first(), other.first()) else {
             let (only, kept) = if self.is_empty() { (other, keep(false, true)) } else { (self, keep(true, false)) };
             return if kept { only.clone() } else { Self::default() };
         };
@@ -199,7 +204,9 @@ impl FromIterator<TaskId> for TaskSet {
         tasks.sort_unstable();
         tasks.dedup();
         let mut set = Self::default();
-        tasks.into_iter().for_each(|task| set.push(task, task));
+        for task in tasks {
+            set.push(task, task);
+        }
         set
     }
 }
@@ -243,7 +250,8 @@ mod tests {
 
     fn set() -> impl Strategy<Value = (TaskSet, BTreeSet<u32>)> {
         (range(), prop::collection::vec((any::<bool>(), 0..40u32), 0..6)).prop_map(|(range, edits)| {
-            let (mut set, mut plain) = (TaskSet::from(range), range.iter().collect::<BTreeSet<_>>());
+            let mut set = TaskSet::from(range);
+            let mut plain = range.iter().collect::<BTreeSet<_>>();
             for (add, task) in edits {
                 if add {
                     set.insert(task, range.step);

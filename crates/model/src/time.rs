@@ -66,7 +66,8 @@ impl fmt::Display for Span {
         if *self == Self::FOREVER {
             return f.pad("INFINITY");
         }
-        let (sign, seconds) = (if self.0 < 0 { "-" } else { "" }, self.seconds().unsigned_abs());
+        let sign = if self.0 < 0 { "-" } else { "" };
+        let seconds = self.seconds().unsigned_abs();
         f.pad(&format!("{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60))
     }
 }

@@ -37,6 +37,7 @@ impl fmt::Display for CoreAddress {
     }
 }
 
+/// One core of a host, with its threads.
 #[derive(Clone, Copy, Debug)]
 pub struct Core<'a> {
     pub address: CoreAddress,
@@ -59,10 +60,13 @@ impl Topology {
     pub fn picture(&self, is_taken: impl Fn(Processor) -> bool) -> String {
         let mut picture = String::new();
         for core in self.cores() {
-            picture.extend((core.address.core == 0).then_some('S'));
+            if core.address.core == 0 {
+                picture.push('S');
+            }
             picture.push(if core.threads.iter().all(|&thread| is_taken(thread)) { 'c' } else { 'C' });
-            let threads = core.threads.iter().filter(|_| core.threads.len() > 1);
-            picture.extend(threads.map(|&thread| if is_taken(thread) { 't' } else { 'T' }));
+            if core.threads.len() > 1 {
+                picture.extend(core.threads.iter().map(|&thread| if is_taken(thread) { 't' } else { 'T' }));
+            }
         }
         picture
     }

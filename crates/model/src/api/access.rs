@@ -21,6 +21,7 @@ impl TokenHash {
     }
 }
 
+/// A right to use the web server as some user, until a time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Token {
     pub hash: TokenHash,
@@ -32,6 +33,7 @@ pub struct Token {
     pub expires: Timestamp,
 }
 
+/// What a token may be used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Purpose {
     Api,

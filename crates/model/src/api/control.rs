@@ -23,6 +23,7 @@ impl Selection {
     }
 }
 
+/// One job, or some tasks of it, as a command line names them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobRef {
     pub key: JobKey,
@@ -30,6 +31,7 @@ pub struct JobRef {
     pub tasks: Option<TaskRange>,
 }
 
+/// How a command line names jobs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JobKey {
     Id(JobId),
@@ -40,8 +42,10 @@ pub enum JobKey {
 impl JobKey {
     /// A word of digits is an id; no job has such a name.
     pub fn parse(word: &str) -> Self {
-        let id = word.parse().ok().filter(|_| word.bytes().all(|byte| byte.is_ascii_digit()));
-        id.map_or_else(|| Self::Name(word.into()), |id| Self::Id(JobId(id)))
+        match word.parse() {
+            Ok(id) if word.bytes().all(|byte| byte.is_ascii_digit()) => Self::Id(JobId(id)),
+            _ => Self::Name(word.into()),
+        }
     }
 }
 
@@ -54,6 +58,7 @@ impl std::fmt::Display for JobKey {
     }
 }
 
+/// What is to be done to the selected jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JobAction {
     /// With `force`, a task whose host is out of reach is dropped without waiting for it.
@@ -75,6 +80,7 @@ pub enum JobAction {
     KillDelay(u32),
 }
 
+/// What an action has done to one job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum JobOutcome {
     /// `tasks` is nothing when the action covered all that was left of the job.
@@ -96,6 +102,7 @@ pub enum JobOutcome {
     Refused(Refusal),
 }
 
+/// What is to be done to the selected queue instances.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum QueueAction {
     Disable,
@@ -110,6 +117,7 @@ pub enum QueueAction {
     Clean,
 }
 
+/// What an action has done to one queue instance.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum QueueOutcome {
     Done(QueueInstance),

@@ -11,6 +11,7 @@ use crate::job::JobEvent;
 use crate::series::Series;
 use crate::{AttemptId, JobId, Name, Timestamp};
 
+/// A question that the store answers by itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum HistoryQuery {
     Records(RecordQuery),
@@ -23,6 +24,7 @@ pub enum HistoryQuery {
     },
 }
 
+/// Which accounting records are wanted. Each filter that is set must match.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RecordQuery {
@@ -36,6 +38,7 @@ pub struct RecordQuery {
     pub after: u64,
 }
 
+/// The answer to a [`HistoryQuery`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum History {
     /// A page, in the order in which the attempts ended. It may be empty and still have a `next`.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::ObjectKey;
 use crate::{JobId, Name, ReservationId, TaskId};
 
+/// Where one of a cell's masters listens.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MasterAddress {
     pub host: Name,

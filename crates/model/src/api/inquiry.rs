@@ -9,6 +9,7 @@ use crate::job::Payload;
 use crate::series::Series;
 use crate::{AttemptId, Bytes};
 
+/// What a host is asked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Question {
     /// What a running attempt has used so far.
@@ -26,12 +27,14 @@ pub struct OutputQuery {
     pub stream: Stream,
 }
 
+/// One of a job's two output streams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stream {
     Stdout,
     Stderr,
 }
 
+/// What a host says to a [`Question`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Answer {
     Series(Series),
@@ -40,6 +43,7 @@ pub enum Answer {
     Failed(String),
 }
 
+/// The last bytes of an output file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OutputEnd {
     pub path: Bytes,

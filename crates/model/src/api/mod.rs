@@ -133,6 +133,7 @@ pub enum Request {
     Shares,
 }
 
+/// The answer to a [`Request`] that was carried out.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Reply {
     Done {
@@ -180,6 +181,7 @@ pub enum Response {
     Notice(Notice),
 }
 
+/// A new job, and how it is to be submitted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Submission {
@@ -210,6 +212,7 @@ pub struct Submission {
     pub token: Option<u64>,
 }
 
+/// A process that a running job wants started on one of its hosts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepOrder {
     pub job: JobId,
@@ -224,6 +227,7 @@ pub struct StepOrder {
     pub repeated_since: Option<u32>,
 }
 
+/// The answer to a [`Submission`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Submitted {
     pub job: JobId,
@@ -242,7 +246,7 @@ pub struct Alteration {
     pub spec: JobSpec,
     /// Nothing leaves it as it is. A payload replaces the old one whole, script included.
     pub payload: Option<Arc<Payload>>,
-    /// Only these tasks of an array change, and only in their demand.
+    /// Only these tasks of an array change, and only in their resources.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tasks: Option<TaskSet>,
     /// As in [`Submission`].
@@ -250,6 +254,7 @@ pub struct Alteration {
     pub namesakes: Vec<(Name, JobId)>,
 }
 
+/// A manager's order that changes no object of the configuration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Administration {
     /// Forgets the share-tree usage of these users, or of everyone.
@@ -274,6 +279,7 @@ pub enum Administration {
     NumberJobsFrom(JobId),
 }
 
+/// News of a job or a step, for a client that watches it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Notice {
     Started {
@@ -306,6 +312,7 @@ pub enum Notice {
     Gone(JobId),
 }
 
+/// The master that has answered, and what it takes the caller for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MasterInfo {
     pub version: Name,

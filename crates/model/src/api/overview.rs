@@ -10,6 +10,7 @@ use crate::job::{Job, Run, Stop};
 use crate::pattern::{Pattern, is_literal};
 use crate::{JobId, Name, Span, Timestamp};
 
+/// The whole cluster in figures.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Overview {
@@ -50,6 +51,7 @@ pub struct Vitals {
     pub mailer_problem: Option<String>,
 }
 
+/// Whether the master's web server is running.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WebState {
     #[default]
@@ -68,6 +70,7 @@ impl WebState {
     }
 }
 
+/// Where a task stands, in the words of the dashboard and the metrics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TaskState {
     Waiting,
@@ -98,12 +101,14 @@ impl TaskState {
     }
 }
 
+/// A count for each [`TaskState`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StateCounts([u64; TaskState::ALL.len()]);
 
 impl StateCounts {
     pub fn of_waiting(job: &Job) -> Self {
-        let (mut counts, all) = (Self::default(), job.waiting.len());
+        let mut counts = Self::default();
+        let all = job.waiting.len();
         let is_plain = job.holds == Default::default() && !job.waits_for_whole_jobs() && job.errors.is_empty();
         counts[TaskState::Waiting] = if is_plain && job.blocked.is_empty() { all } else { job.ready().len() };
         counts[TaskState::Error] = job.errors.len() as u64;
@@ -113,7 +118,9 @@ impl StateCounts {
 
     pub fn of_runs<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Self {
         let mut counts = Self::default();
-        runs.into_iter().for_each(|run| counts[TaskState::of(run)] += 1);
+        for run in runs {
+            counts[TaskState::of(run)] += 1;
+        }
         counts
     }
 

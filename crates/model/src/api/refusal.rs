@@ -7,6 +7,7 @@ use crate::config::{AdmissionError, ConfigError, WHOLE_CLUSTER};
 use crate::reason::Fit;
 use crate::{JobId, Name, TaskRange};
 
+/// Why a request was not carried out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Refusal {
     #[error("job \"{0}\" does not exist")]

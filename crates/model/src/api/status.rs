@@ -11,6 +11,7 @@ use crate::job::{Job, Payload, Run};
 use crate::reason::{Alarm, Waiting};
 use crate::{Amount, JobId, Name, NameValue, QueueInstance, Timestamp, Value, ValueType, is_default};
 
+/// What a listing of jobs, queues and hosts is to hold.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StatusQuery {
@@ -18,7 +19,7 @@ pub struct StatusQuery {
     pub users: Vec<Name>,
     /// Also list their most recently finished jobs, as many as `finished_jobs` keeps.
     pub finished: bool,
-    /// Also list those that are chronicled and ended within `keep_finished`.
+    /// Also list those that are `listed_after_end` and ended within `keep_finished`.
     pub kept: bool,
     /// Fill in each job's [`Ranking`], not only its priority.
     pub ranking: bool,
@@ -49,6 +50,7 @@ pub struct QueueFilter {
     pub admitting: Vec<Name>,
 }
 
+/// A listing, or one page of it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Status {
@@ -64,6 +66,7 @@ pub struct Status {
     pub next: Option<JobId>,
 }
 
+/// A job in a listing, with its running tasks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobView {
     pub job: Arc<Job>,
@@ -96,6 +99,7 @@ pub struct Ranking {
     pub share: f64,
 }
 
+/// A queue instance in a listing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QueueView {
     pub instance: QueueInstance,
@@ -138,6 +142,7 @@ pub enum QueueCondition {
     Orphaned,
 }
 
+/// An execution host in a listing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HostView {
     pub name: Name,
@@ -163,6 +168,7 @@ pub struct ResourceView {
     pub source: Source,
 }
 
+/// Where a resource gets its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Level {
     Global,
@@ -170,6 +176,7 @@ pub enum Level {
     Queue,
 }
 
+/// How a resource gets its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Source {
     Fixed,
@@ -177,6 +184,7 @@ pub enum Source {
     Load,
 }
 
+/// Which jobs are to be shown in full, and with what.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DetailQuery {
@@ -191,6 +199,7 @@ pub struct DetailQuery {
     pub reasons: bool,
 }
 
+/// The answer to a [`DetailQuery`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Details {
     pub now: Timestamp,
@@ -199,6 +208,7 @@ pub struct Details {
     pub missing: Vec<Refusal>,
 }
 
+/// All that is known of one job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobDetail {
     pub view: JobView,

@@ -8,6 +8,7 @@ use super::{HoldKinds, Suspension};
 use crate::accounting::Record;
 use crate::{JobId, Name, TaskSet, Timestamp, is_default};
 
+/// One line of a job's log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobEvent {
     pub job: JobId,
@@ -27,6 +28,7 @@ impl JobEvent {
     }
 }
 
+/// What a [`JobEvent`] reports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum EventKind {
     Held(HoldKinds),
@@ -41,7 +43,7 @@ pub enum EventKind {
     Requeued(String),
     Error(String),
     ErrorCleared,
-    /// A procedure that runs after the job has failed. The job's result stands.
+    /// A hook that runs after the job has failed. The job's result stands.
     CleanupFailed(String),
     PredecessorEnded(JobId),
     /// Someone started it out of turn, on these hosts. If `forced`, past policy and free slots as well.

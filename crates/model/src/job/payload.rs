@@ -20,11 +20,14 @@ impl Payload {
     /// pass for a binary one.
     pub fn conceal(&mut self) {
         self.environment.variables.clear();
-        self.script.iter_mut().for_each(|script| script.clear());
+        for script in self.script.iter_mut() {
+            script.clear();
+        }
         self.command.rendezvous = None;
     }
 }
 
+/// What a job executes, and where its streams go.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Command {
@@ -111,6 +114,7 @@ impl HostPath {
     }
 }
 
+/// The variables that come with a job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Environment {
@@ -124,6 +128,7 @@ pub struct Environment {
     pub variables_dropped: bool,
 }
 
+/// One environment variable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Variable {
     pub name: Bytes,

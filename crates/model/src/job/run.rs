@@ -25,6 +25,7 @@ pub struct Allocation {
     pub bound: Option<Box<Bound>>,
 }
 
+/// A task's slots in one queue instance.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Part {
     pub instance: QueueInstance,
@@ -179,6 +180,7 @@ impl Run {
     }
 }
 
+/// A process that a running task has started through the scheduler.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub instance: QueueInstance,
@@ -190,6 +192,7 @@ pub struct Step {
     pub token: Option<u64>,
 }
 
+/// How a [`Step`] has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EndedStep {
     pub number: u32,
@@ -217,6 +220,7 @@ impl Suspension {
     }
 }
 
+/// Why a running task has been told to end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stop {
     /// `by` is `user@host`, or the cause where no user asked.

@@ -8,6 +8,7 @@ use super::{DialectName, Lifecycle, ResourceSpec};
 use crate::rare::Blank;
 use crate::{Name, NameValue, Rare, Span, TaskId, TaskRange, Timestamp, is_default};
 
+/// All that a submitter has said of a job, but for its [`Payload`](super::Payload).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JobSpec {
@@ -67,6 +68,7 @@ impl JobSpec {
     }
 }
 
+/// A job to be waited for, as the submitter has named it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dependency {
     /// A job's id, or a name or pattern that is resolved at submission among the owner's jobs.
@@ -77,6 +79,7 @@ pub struct Dependency {
     pub task: Option<TaskId>,
 }
 
+/// What a job waits for in another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Condition {
     /// Every task has ended, however it did.
@@ -91,6 +94,7 @@ pub enum Condition {
     Started,
 }
 
+/// When a job's owner wants mail, and where.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Mail {

@@ -39,6 +39,7 @@ impl Owner {
     }
 }
 
+/// A job in the queue, or one that has ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Job {
@@ -91,6 +92,7 @@ pub struct Job {
     pub ended: Option<Timestamp>,
 }
 
+/// What a job's finished tasks have left of their runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Ran {
@@ -100,6 +102,7 @@ pub struct Ran {
     pub cpu_us: u64,
 }
 
+/// Tasks of an array that ask for something else than the others.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Variant {
     pub tasks: TaskSet,
@@ -122,7 +125,9 @@ impl Job {
     /// Drops what is kept only for tasks that are not over.
     pub fn forget(&mut self, ended: &TaskSet) {
         let held = self.holds.if_used().into_iter().flat_map(|holds| holds.of_kinds(HoldKinds::ALL));
-        held.chain(self.blocked.if_used()).for_each(|tasks| *tasks = tasks.without(ended));
+        for tasks in held.chain(self.blocked.if_used()) {
+            *tasks = tasks.without(ended);
+        }
         if let Some(holds) = self.holds.if_used() {
             holds.restore = holds.restore.without(ended);
         }
@@ -186,10 +191,15 @@ impl Job {
             return Vec::new();
         }
         let step = self.spec.tasks().step;
-        let (mut errors, mut restarted) = (TaskSet::default(), TaskSet::default());
-        self.errors.keys().for_each(|&task| errors.insert(task, step));
+        let mut errors = TaskSet::default();
+        let mut restarted = TaskSet::default();
+        for &task in self.errors.keys() {
+            errors.insert(task, step);
+        }
         let reruns = self.retries.iter().filter(|(_, retry)| retry.restart != Restart::No);
-        reruns.for_each(|(&task, _)| restarted.insert(task, step));
+        for (&task, _) in reruns {
+            restarted.insert(task, step);
+        }
 
         let start = WaitState { dependency: self.waits_for_whole_jobs(), ..WaitState::default() };
         let mut groups = vec![(self.waiting.clone(), start)];
@@ -213,6 +223,7 @@ impl Job {
     }
 }
 
+/// What keeps a waiting task from starting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct WaitState {
     pub holds: HoldKinds,
@@ -268,6 +279,7 @@ impl Holds {
     }
 }
 
+/// A choice among the three kinds of hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HoldKinds {
@@ -285,6 +297,7 @@ impl HoldKinds {
     }
 }
 
+/// A [`Dependency`](super::Dependency) that has been resolved to one job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Predecessor {
     pub job: JobId,
@@ -300,6 +313,7 @@ impl Predecessor {
     }
 }
 
+/// What a task's next attempt takes over from the earlier ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retry {
     /// The number of its next attempt.

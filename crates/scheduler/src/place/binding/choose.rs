@@ -75,7 +75,8 @@ impl<'a> HostUnits<'a> {
                 cores.iter().map(|&core| self.free_at(self.position(core)?)).collect::<Option<_>>()?
             }
             Strategy::Packed(_) => {
-                let (nodes, sockets) = (self.free_by(|unit| unit.node), self.free_by(|unit| unit.address.socket));
+                let nodes = self.free_by(|unit| unit.node);
+                let sockets = self.free_by(|unit| unit.address.socket);
                 from_fullest(&nodes, count)
                     .or_else(|| from_fullest(&sockets, count))
                     .unwrap_or_else(|| from_emptiest(nodes, count))
