@@ -1,6 +1,6 @@
 //! A fault is blamed on what caused it.
 
-use cluster::{Batch, Effect};
+use cluster::{Batch, Effect, Input};
 use model::TaskRange;
 use model::accounting::{ExitStatus, Failure, HookKind};
 use model::change::Change;
@@ -144,4 +144,67 @@ fn a_task_that_keeps_being_lost_goes_into_error() {
         wait(&mut rig, 1);
     }
     assert!(rig.cluster.job(id).unwrap().errors[&1].starts_with("5 of its attempts have been lost"));
+}
+
+#[test]
+fn a_host_that_does_not_know_a_user_costs_all_their_jobs_one_attempt() {
+    let mut rig = rig(&["bad", "good"]);
+    let jobs: Vec<_> = (0..20).map(|_| submit(&mut rig, job())).collect();
+    let mut failures = 0;
+    for _ in 0..30 {
+        for (key, run) in rig.runs.clone() {
+            if run.allocation.master().host == "bad" {
+                failures += 1;
+                rig.fail(key, Failure::User("alice is unknown".into()));
+            } else {
+                rig.finish(key);
+            }
+        }
+        wait(&mut rig, 1);
+    }
+    assert_eq!(failures, 1);
+    assert!(jobs.iter().all(|&id| rig.cluster.job(id).is_none()));
+
+    // A job that can run nowhere else still goes there, and is told where it is unknown.
+    let mut pinned = job();
+    pinned.resources_mut().request("hostname", "bad");
+    let pinned = submit(&mut rig, pinned);
+    rig.fail((pinned, 1), Failure::User("alice is unknown".into()));
+    rig.run_until_idle();
+    assert!(rig.cluster.job(pinned).unwrap().errors[&1].ends_with("(on bad)"));
+}
+
+#[test]
+fn a_job_waits_once_for_another_host_that_has_only_just_gone() {
+    for (silent_for, waits) in [(1, true), (301, false)] {
+        let mut rig = rig(&["a", "b"]);
+        rig.cluster.handle(Input::HostLost("b".into()));
+        wait(&mut rig, silent_for);
+        let id = submit(&mut rig, job());
+        rig.fail((id, 1), Failure::Directory("no such directory".into()));
+        rig.run_until_idle();
+        assert_eq!(is_in_error(&rig, id), !waits);
+        if waits {
+            wait(&mut rig, 300);
+            rig.fail((id, 1), Failure::Directory("no such directory".into()));
+            rig.run_until_idle();
+            assert!(is_in_error(&rig, id));
+        }
+    }
+}
+
+#[test]
+fn an_epilog_that_fails_for_one_array_alone_closes_the_queue_once() {
+    let mut rig = rig(&["a"]);
+    let bad = submit(&mut rig, JobSpec { array: Some(TaskRange { first: 1, last: 5, step: 1 }), ..job() });
+    let good = submit(&mut rig, job());
+    let mut closures = 0;
+    while let Some(&key) = rig.runs.keys().next() {
+        let cleanup_failure = (key.0 != good).then(|| procedure(HookKind::Epilog, 1));
+        rig.finish_with(key, |exit| exit.cleanup_failure = cleanup_failure);
+        closures += hosts_in_error(&mut rig).len();
+        wait(&mut rig, 12);
+    }
+    assert_eq!(closures, 1);
+    assert!(rig.cluster.job(bad).is_none());
 }

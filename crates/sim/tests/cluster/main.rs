@@ -3,6 +3,7 @@
 mod blame;
 mod hosts;
 mod reasons;
+mod recovery;
 mod requests;
 mod silence;
 mod site_policy;
@@ -87,6 +88,12 @@ fn edit(rig: &mut Rig, kind: Kind, name: &str, attribute: &str, value: &str) {
     let record = object.record_mut().unwrap();
     record.set(record.attribute(attribute).unwrap(), value).unwrap();
     put(rig, object);
+}
+
+/// Sets one of a queue's admission rules.
+#[track_caller]
+fn edit_rules(rig: &mut Rig, queue: &str, attribute: &str, value: &str) {
+    edit(rig, Kind::Admission, queue, attribute, value);
 }
 
 #[track_caller]

@@ -150,3 +150,47 @@ fn a_queues_limit_that_is_lowered_later_does_not_reach_a_renamed_job() {
     });
     assert_eq!(Vec::from_iter(signals), [StepCommand::Resume]);
 }
+
+#[test]
+fn a_step_that_the_kernel_kills_for_memory_fails_its_task() {
+    let mut rig = rig(&["one"]);
+    let mut spec = crate::job();
+    spec.lifecycle.steps_without_pe = true;
+    let job = crate::submit(&mut rig, spec);
+    let order = StepOrder {
+        job,
+        task: None,
+        host: "one".into(),
+        payload: Default::default(),
+        token: None,
+        repeated_since: None,
+    };
+    let Ok(Reply::StartStep(step)) = rig.ask("alice", Request::StartStep(order)) else { panic!("no step") };
+    rig.report("one", Report::Exited(Exit::failed(step, rig.now, rig.now, Failure::OutOfMemory).into()));
+    let kills = |effect: &Effect| matches!(effect, Effect::Order(_, Order::Signal { signal: StepCommand::Kill, .. }));
+    assert!(rig.run_until_idle().effects.iter().any(kills));
+
+    rig.finish((job, 1));
+    let record = rig.run_until_idle().changes.into_iter().find_map(|change| match change {
+        model::change::Change::Account(record) => Some(record),
+        _ => None,
+    });
+    assert_eq!(record.unwrap().failure, Some(Failure::OutOfMemory));
+}
+
+#[test]
+fn waiting_and_running_jobs_follow_a_parallel_environment_that_changes() {
+    let mut rig = rig(&["one", "two"]);
+    let mut spec = crate::job();
+    spec.resources_mut().shape = Shape::Parallel { pe: "smp".into(), slots: vec![SlotRange { min: 2, max: 2 }] };
+    let first = crate::submit(&mut rig, spec.clone());
+    let second = crate::submit(&mut rig, spec);
+    assert!(rig.runs.is_empty());
+    crate::edit(&mut rig, Kind::Pe, "smp", "allocation_rule", "$fill_up");
+    assert_eq!(Vec::from_iter(rig.runs.keys().copied()), [(first, 1)]);
+    crate::edit(&mut rig, Kind::Pe, "smp", "allocation_rule", "$round_robin");
+    assert_eq!(Vec::from_iter(rig.runs.keys().copied()), [(first, 1)]);
+    rig.finish((first, 1));
+    rig.run_until_idle();
+    assert_eq!(Vec::from_iter(rig.runs.keys().copied()), [(second, 1)]);
+}

@@ -112,3 +112,32 @@ fn memory_that_is_set_aside_bounds_the_sum_however_it_was_asked_for() {
     }
     assert_eq!(limit(rig(&["a"]), asking(true, &[("h_vmem", "100M")]), LimitKind::Vmem), None);
 }
+
+#[test]
+fn a_range_of_slots_stops_at_the_limit_on_memory() {
+    let mut rig = with_most(&["a", "b", "c"], WHOLE_CLUSTER, &[("vmem", "2G")]);
+    let mut spec = asking(false, &[("h_vmem", "1G")]);
+    spec.resources_mut().shape = Shape::Parallel { pe: "mpi".into(), slots: vec![SlotRange { min: 1, max: 100 }] };
+    let id = submit(&mut rig, spec);
+    assert_eq!(rig.runs[&(id, 1)].allocation.slots(), 2);
+}
+
+#[test]
+fn a_queues_default_binds_a_job_that_did_not_name_the_queue() {
+    let mut rig = rig(&["a"]);
+    crate::edit_rules(&mut rig, "all.q", "defaults", "run_time=60");
+    assert_eq!(limit(rig, job(), LimitKind::RunTime), Some(60));
+}
+
+#[test]
+fn a_reservation_is_held_to_the_rules_of_the_queue_that_it_names() {
+    let mut rig = rig(&["a"]);
+    crate::edit_rules(&mut rig, "all.q", "users", "bob");
+    crate::edit(&mut rig, model::config::Kind::Userset, "arusers", "entries", "alice");
+    let mut spec =
+        model::reservation::ReservationSpec { end: model::Timestamp::from_seconds(60), ..Default::default() };
+    std::sync::Arc::make_mut(&mut spec.resources).hard_queues = vec!["all.q".into()];
+    let mut reserve = |user| rig.ask(user, Request::Reserve { spec: spec.clone().into(), verify_only: true });
+    assert_eq!(reserve("alice").unwrap_err().to_string(), "queue all.q does not admit the user alice");
+    assert!(reserve("root").is_ok());
+}
