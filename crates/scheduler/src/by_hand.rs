@@ -28,7 +28,7 @@ impl Scheduler {
         let class = self.class(key);
         self.clear_reservations();
         self.needs_pass = true;
-        let mut request = self.classes[class].request.clone();
+        let mut request = CompiledRequest::clone(&self.request_of(class));
         if force {
             request = request.without_quotas();
         }

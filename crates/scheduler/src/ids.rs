@@ -21,7 +21,7 @@ macro_rules! ids {
     )*};
 }
 
-ids!(ComplexId, HostId, InstanceId, PeId, PoolId, ClassId, FootprintId, EntityId, AccountId);
+ids!(ComplexId, HostId, InstanceId, PeId, PoolId, ClassId, GroupId, FootprintId, EntityId, AccountId);
 
 /// A quota rule, by the position of its set and its own.
 pub(crate) type RuleId = (usize, usize);

@@ -1,22 +1,19 @@
 //! A scheduling pass: classes in the order of their first jobs, each placed until it no longer fits.
 
-use model::Span;
+use fixedbitset::FixedBitSet;
 use model::reason::JobReason;
+use model::{JobId, Span};
 
-use crate::backfill::reservations::BackfillBudget;
-use crate::ids::{ClassId, InstanceId};
+use crate::backfill::reserve::Blocked;
+use crate::ids::{ClassId, GroupId};
 use crate::place::matcher::Scenario;
-use crate::place::search::search;
 use crate::place::tentative::TentativePlacement;
 use crate::pools::pool::merged;
-use crate::queue::class::Sleep;
+use crate::queue::order::{RankOrder, Ranks, Turn};
 use crate::queue::ranking::{Normalisation, Ranker};
 use crate::running::ActiveAllocation;
 use crate::scheduler::Scheduler;
 use crate::task::{Placement, UNBOUNDED};
-
-/// With this few candidates, sorting them is quicker than picking them out of all that is open.
-const FEW_CANDIDATES: usize = 32;
 
 impl Scheduler {
     /// Places up to `limit` tasks. If that is not all, [`Self::needs_pass`] stays true and the next pass goes on.
@@ -29,26 +26,31 @@ impl Scheduler {
             return Vec::new();
         }
         let scale = self.normalisation();
-        let mut queue = self.ranker().priority_queue(&scale, &self.classes);
-        let mut budget = self.clear_reservations();
+        let mut order = RankOrder::of_all(self.ranks(&scale));
+        let mut blocked = Blocked { scale: &scale, order: RankOrder::default(), budget: self.clear_reservations() };
+        let mut has_blocked_class = FixedBitSet::new();
         let mut placements = Vec::new();
-        while placements.len() < limit && !self.availability.open().is_empty() {
-            let Some((rank, class)) = queue.pop() else { break };
-            // A placement lowers the rank of all its owner's classes. They are ranked again when their turn comes.
-            let Some(current) = self.ranker().first_rank(&scale, &self.classes[class]) else { continue };
-            if current < rank && queue.peek().is_some_and(|(next, _)| current < *next) {
-                queue.push((current, class));
-                continue;
+        while placements.len() < limit
+            && !self.availability.open().is_empty()
+            && let Some(turn) = order.pop(self.ranks(&scale), None)
+        {
+            let found = self.fit_beside_reservations(turn, &mut blocked);
+            let mut next = turn.entry.job;
+            if let Some(placement) = found.and_then(|found| self.start_first_task(turn.entry.class, found)) {
+                placements.push(placement);
+            } else {
+                next = turn.next_job();
+                if !has_blocked_class.contains(turn.group.0) {
+                    has_blocked_class.grow_and_insert(turn.group.0);
+                    blocked.order.push(turn);
+                }
             }
-            let found = self.fit_beside_reservations(class, &mut budget);
-            let Some(placement) = found.and_then(|found| self.start_first_task(class, found)) else {
-                budget.add_blocked(class);
-                continue;
-            };
-            placements.push(placement);
-            if let Some(rank) = self.ranker().first_rank(&scale, &self.classes[class]) {
-                queue.push((rank, class));
+            // Behind a class that is blocked, most are likely to be. Those are passed over without a turn.
+            if has_blocked_class.contains(turn.group.0) {
+                let Some(job) = self.first_that_fits(turn.group, next) else { continue };
+                next = job;
             }
+            order.resume(self.ranks(&scale), turn.group, next);
         }
         self.availability.clear_news();
         // Placements shift ranks, and with them who is due a reservation.
@@ -66,74 +68,53 @@ impl Scheduler {
         }
     }
 
+    pub(crate) fn ranks<'a>(&'a self, scale: &'a Normalisation) -> Ranks<'a> {
+        Ranks { ranker: self.ranker(), scale, classes: &self.classes }
+    }
+
     /// Also brings the share tree's entitlements up to date.
     pub(crate) fn normalisation(&mut self) -> Normalisation {
         if self.site.config.scheduler.weight_tickets_share > 0 {
-            let with_jobs = self.classes.in_use().map(|class| class.factors.account);
+            let with_jobs = self.classes.groups_in_use().map(|group| group.factors.account);
             self.priorities.accounts.entitle(&self.site.config, with_jobs, self.now);
         }
         self.ranker().normalisation(&self.classes)
     }
 
     /// Room for the blocked classes is only worked out once something is about to overtake them.
-    fn fit_beside_reservations(&mut self, class: ClassId, budget: &mut BackfillBudget) -> Option<TentativePlacement> {
-        let placement = self.fit_now(class)?;
-        if self.reserve_for_blocked(budget, None) { self.fit_now(class) } else { Some(placement) }
+    fn fit_beside_reservations(&mut self, turn: Turn, blocked: &mut Blocked) -> Option<TentativePlacement> {
+        let placement = self.fit_now(turn)?;
+        if self.reserve_for_blocked(blocked, Some(turn.rank), None) { self.fit_now(turn) } else { Some(placement) }
     }
 
-    /// Searches among the class's candidates, and crosses off those that prove full.
-    fn fit_now(&mut self, class: ClassId) -> Option<TentativePlacement> {
-        if self.job_reason(class).is_some() {
+    fn fit_now(&mut self, turn: Turn) -> Option<TentativePlacement> {
+        if self.job_reason(turn.group).is_some()
+            || !self.classes.wake(turn.group, self.availability.open(), &self.pools)
+        {
             return None;
         }
-        let (mut matcher, classes, _) = self.split(Scenario::Now);
-        let open = matcher.availability.open();
-        let (class, not_full) = classes.with_not_full(class, open);
-        if not_full.as_ref().is_some_and(|instances| instances.is_clear()) {
-            return None;
-        }
-        let (request, cache) = class.with_cache(matcher.site, open);
-        if !cache.wake(open, matcher.pools) {
-            return None;
-        }
-        let candidates = &mut cache.candidates.instances;
-        candidates.intersect_with(not_full.as_deref().unwrap_or(open.as_set()));
-
-        let has_preferences = !request.soft.is_empty() || !request.soft_queues.is_empty();
-        let outcome = if has_preferences || candidates.count_ones(..) <= FEW_CANDIDATES {
-            let order = matcher.by_preference(request, candidates.ones().map(InstanceId));
-            search(&mut matcher, request, &cache.eligibility, order.iter().copied())
-        } else {
-            let order = open.best_first().filter(|id| candidates.contains(id.0));
-            search(&mut matcher, request, &cache.eligibility, order)
-        };
-
-        for id in &outcome.exhausted {
-            candidates.remove(id.0);
-        }
-        if let (Some(not_full), Some(slots)) = (not_full, request.slots_on_one_host()) {
-            for id in outcome.exhausted {
-                if matcher.is_plainly_full(request, matcher.site.instances[id].host, slots) {
-                    not_full.remove(id.0);
-                }
-            }
-        }
-        cache.sleep = match outcome.awaited {
-            Some(debit) => Sleep::UntilFree(debit),
-            None if outcome.placement.is_some() || outcome.is_uncertain => Sleep::Awake,
-            None => Sleep::UntilRoom,
-        };
-        outcome.placement
+        let request = self.request_of(turn.entry.class);
+        let (matcher, classes, _) = self.split(Scenario::Now);
+        classes.search(turn.group, matcher)?.fit(&request, turn.entry.sizes)
     }
 
-    /// What keeps a class from starting, however much room there is.
-    pub(crate) fn job_reason(&self, class: ClassId) -> Option<JobReason> {
-        let class = &self.classes[class];
+    /// The first job of the group's first class, from the job `from` on, that has room now.
+    fn first_that_fits(&mut self, group: GroupId, from: JobId) -> Option<JobId> {
+        if self.classes[group].waiting.first_from(from).is_none() || self.job_reason(group).is_some() {
+            return None;
+        }
+        let (matcher, classes, _) = self.split(Scenario::Now);
+        Some(classes.search(group, matcher)?.first_that_fits(from)?.job)
+    }
+
+    /// What keeps a group's classes from starting, however much room there is.
+    pub(crate) fn job_reason(&self, group: GroupId) -> Option<JobReason> {
+        let group = &self.classes[group];
         let limit = self.site.config.scheduler.maxujobs;
-        if limit > 0 && self.priorities.entities.get(class.factors.user).tasks >= limit {
+        if limit > 0 && self.priorities.entities.get(group.factors.user).tasks >= limit {
             return Some(JobReason::UserJobLimit { limit });
         }
-        let request = &class.request.key.request;
+        let request = &group.request.key.request;
         let reservation = request.reservation?;
         let spec = &self.advance.get(reservation)?.reservation.spec;
         if self.now < spec.start {
@@ -149,8 +130,9 @@ impl Scheduler {
 
     fn start_first_task(&mut self, class: ClassId, found: TentativePlacement) -> Option<Placement> {
         let mut allocation = found.allocation(&self.site);
-        let (matcher, classes, running) = self.split(Scenario::Now);
-        allocation.grants = matcher.grants(&classes[class].request, &allocation, running.units())?;
+        let request = self.request_of(class);
+        let (matcher, _, running) = self.split(Scenario::Now);
+        allocation.grants = matcher.grants(&request, &allocation, running.units())?;
         let task = self.classes.pop_task(class)?;
         let active = ActiveAllocation {
             class,

@@ -205,6 +205,11 @@ impl CompiledRequest {
         Some(&self.key.request.layouts[0].parts[self.part?])
     }
 
+    /// Whether the parts of its layout ask for things of their own.
+    pub fn has_parts(&self) -> bool {
+        !self.parts.is_empty()
+    }
+
     pub fn slots_per_rank(&self) -> u32 {
         self.part_of(&self.key.request.layouts[0]).slots_per_rank
     }

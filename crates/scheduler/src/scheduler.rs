@@ -97,7 +97,7 @@ impl Scheduler {
         scheduler.configure(config.clone());
         for (key, run) in runs {
             let class = scheduler.class(&key);
-            scheduler.classes[class].running += 1;
+            scheduler.classes.add_running(class);
             scheduler.running.insert(run.key(), ActiveAllocation::of(run, class, Vec::new()));
         }
         if !scheduler.running.is_empty() {
@@ -114,8 +114,8 @@ impl Scheduler {
         self.priorities.configure(&self.site.config);
         self.classes.compile(&self.site, &mut self.priorities);
         self.availability.reset(&self.site, self.now, self.advance.edges());
-        for request in self.classes.all_requests() {
-            self.availability.watch(request.resources());
+        for group in self.classes.all_groups() {
+            self.availability.watch(group.request.resources());
         }
         self.book_advance_reservations();
         self.debit_running_tasks();
@@ -234,10 +234,9 @@ impl Scheduler {
     /// Gives back what a task held. `ran_for` is what its owner's future run times are guessed from.
     pub fn release(&mut self, task: TaskKey, ran_for: Option<Span>) {
         let Some(active) = self.running.remove(task) else { return };
-        let class = &mut self.classes[active.class];
-        class.running -= 1;
+        self.classes.remove_running(active.class);
         if let Some(ran_for) = ran_for {
-            self.priorities.run_times.learn(class.factors.account, ran_for);
+            self.priorities.run_times.learn(self.classes.group_of(active.class).factors.account, ran_for);
         }
         self.count(task, &active, false);
         self.refresh_hosts_of(&active, true);
@@ -287,20 +286,24 @@ impl Scheduler {
             return id;
         }
         let id = self.classes.add(key, &self.site, &mut self.priorities);
-        self.availability.watch(self.classes[id].request.resources());
+        self.availability.watch(self.classes.group_of(id).request.resources());
         id
     }
 
     pub(crate) fn start(&mut self, task: TaskKey, active: ActiveAllocation) {
-        self.classes[active.class].running += 1;
+        self.classes.add_running(active.class);
         self.count(task, &active, true);
         self.refresh_hosts_of(&active, false);
         self.running.insert(task, active);
     }
 
     pub(crate) fn debits_of(&mut self, class: ClassId, allocation: &Allocation) -> Vec<Debit> {
-        let (mut matcher, classes, _) = self.split(Scenario::Now);
-        matcher.debits(&classes[class].request, allocation)
+        let request = self.request_of(class);
+        self.matcher(Scenario::Now).debits(&request, allocation)
+    }
+
+    pub(crate) fn request_of(&mut self, class: ClassId) -> Arc<CompiledRequest> {
+        self.classes.request(class, &self.site)
     }
 
     /// Enters a running task in every tally, or takes it out.
@@ -308,7 +311,7 @@ impl Scheduler {
         for &(pool, amount) in &active.debits {
             self.pools[pool].debit(if add { amount } else { -amount }, active.until);
         }
-        self.priorities.count(&self.classes[active.class].factors, active.allocation.slots(), add);
+        self.priorities.count(&self.classes.group_of(active.class).factors, active.allocation.slots(), add);
         self.availability.count_task(&self.site, &self.pools, (active.started, task), &active.allocation, add);
     }
 

@@ -37,11 +37,11 @@ impl Scheduler {
     }
 
     fn may_fit_once_all_has_ended(&mut self, class: ClassId, is_closed: impl Fn(&QueueCondition) -> bool) -> bool {
+        let request = &*self.request_of(class);
         let (mut matcher, classes, _) = self.split(Scenario::Idle);
         let site = matcher.site;
         let availability = matcher.availability;
-        let (request, cache) = classes[class].with_cache(site, availability.open());
-        let eligibility = &cache.eligibility;
+        let eligibility = &*classes.group_of(class).eligibility;
         let is_usable = |&id: &InstanceId| {
             eligibility.either.contains(id.0) && !availability.instance(id).conditions.iter().any(&is_closed)
         };
@@ -63,23 +63,24 @@ impl Scheduler {
     /// A class that waits for a quota or a licence cannot start before that is back, however many other tasks end.
     /// Mostly it fits just then, where the last of them ran.
     fn start_after_shared_shortage(&mut self, class: ClassId) -> Option<(Timestamp, TentativePlacement)> {
+        let request = &*self.request_of(class);
         let (mut matcher, classes, running) = self.split(Scenario::Now);
         let site = matcher.site;
-        let (request, cache) = classes[class].with_cache(site, matcher.availability.open());
+        let eligibility = &*classes.group_of(class).eligibility;
         let time = matcher.end_of_shared_shortage(request)?.max(matcher.now + Span(1));
         let mut candidates = Vec::new();
         let mut is_candidate = FixedBitSet::with_capacity(site.instances.len());
         for task in running.ending_by(time).take(LATEST_ENDS) {
             for host in running.allocation(task).parts.iter().filter_map(|part| site.host_id(&part.instance.host)) {
                 for &id in &site.hosts[host].instances {
-                    if cache.eligibility.either.contains(id.0) && !is_candidate.put(id.0) {
+                    if eligibility.either.contains(id.0) && !is_candidate.put(id.0) {
                         candidates.push(id);
                     }
                 }
             }
         }
         matcher.scenario = Scenario::At(time);
-        let placement = search(&mut matcher, request, &cache.eligibility, candidates.iter().copied()).placement?;
+        let placement = search(&mut matcher, request, eligibility, candidates.iter().copied()).placement?;
         Some((time, placement))
     }
 
@@ -89,9 +90,9 @@ impl Scheduler {
         let linear_steps = if has_bookings { LINEAR_STEPS } else { 0 };
         let booking_ends = self.backfill.ends().chain(self.advance.ends()).collect();
 
+        let request = &*self.request_of(class);
         let (mut matcher, classes, running) = self.split(Scenario::Now);
-        let (request, cache) = classes[class].with_cache(matcher.site, matcher.availability.open());
-        let eligibility = &cache.eligibility;
+        let eligibility = &*classes.group_of(class).eligibility;
         let needed_slots = request.slots_on_one_host().unwrap_or(1);
         let mut timeline = ReleaseTimeline::new(&matcher, running, eligibility, needed_slots, booking_ends);
         galloping_search(&mut timeline, linear_steps, |timeline, position| {

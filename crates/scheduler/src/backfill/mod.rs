@@ -3,5 +3,5 @@
 mod earliest;
 mod gallop;
 pub(crate) mod reservations;
-mod reserve;
+pub(crate) mod reserve;
 mod timeline;

@@ -5,7 +5,7 @@ use model::reason::Holder;
 use model::resource::ResourceRequest;
 use model::{JobId, Span, Timestamp};
 
-use crate::ids::{ClassId, PoolId};
+use crate::ids::PoolId;
 use crate::place::tentative::TentativePlacement;
 use crate::pools::pool::{Booking, merged};
 use crate::pools::table::ResourcePools;
@@ -71,13 +71,11 @@ pub(crate) struct BackfillBudget {
     for_first: bool,
     /// What is left of `max_reservation`.
     on_request: u32,
-    /// The classes that were passed over, and have not been given theirs yet.
-    blocked: Vec<ClassId>,
 }
 
 impl BackfillBudget {
     pub fn new(config: &SchedulerConfig, policy: Policy) -> Self {
-        Self { for_first: policy != Policy::Priority, on_request: config.max_reservation, blocked: Vec::new() }
+        Self { for_first: policy != Policy::Priority, on_request: config.max_reservation }
     }
 
     /// How many tasks of the next blocked class would get one, if it had this request.
@@ -96,13 +94,7 @@ impl BackfillBudget {
         }
     }
 
-    pub fn add_blocked(&mut self, class: ClassId) {
-        if self.for_first || self.on_request > 0 {
-            self.blocked.push(class);
-        }
-    }
-
-    pub fn take_blocked(&mut self) -> Vec<ClassId> {
-        std::mem::take(&mut self.blocked)
+    pub fn is_spent(&self) -> bool {
+        !self.for_first && self.on_request == 0
     }
 }

@@ -4,7 +4,17 @@ use model::JobId;
 
 use super::reservations::BackfillBudget;
 use crate::ids::ClassId;
+use crate::queue::order::RankOrder;
+use crate::queue::ranking::{Normalisation, Rank};
 use crate::scheduler::Scheduler;
+
+/// The classes that may be due a reservation and have not been given theirs yet.
+pub(crate) struct Blocked<'a> {
+    pub scale: &'a Normalisation,
+    /// A group stands for the class that it has come to, and for all its later ones.
+    pub order: RankOrder,
+    pub budget: BackfillBudget,
+}
 
 impl Scheduler {
     /// Drops all backfill reservations, so that they can be made anew.
@@ -13,20 +23,38 @@ impl Scheduler {
         BackfillBudget::new(&self.site.config.scheduler, self.site.settings.policy)
     }
 
-    /// Books room for the blocked classes, as far as the job `before`. Returns whether it booked any.
-    pub(crate) fn reserve_for_blocked(&mut self, budget: &mut BackfillBudget, before: Option<JobId>) -> bool {
+    /// For a question, which takes every waiting class to be blocked.
+    pub(crate) fn block_all<'a>(&mut self, scale: &'a Normalisation) -> Blocked<'a> {
+        let budget = self.clear_reservations();
+        let order = if budget.is_spent() { RankOrder::default() } else { RankOrder::of_all(self.ranks(scale)) };
+        Blocked { scale, order, budget }
+    }
+
+    /// Books room for the blocked classes that rank `above` a given rank, and in each as far as the job `before`.
+    /// Returns whether it booked any.
+    pub(crate) fn reserve_for_blocked(
+        &mut self,
+        blocked: &mut Blocked,
+        above: Option<Rank>,
+        before: Option<JobId>,
+    ) -> bool {
         let mut has_booked = false;
-        for class in budget.take_blocked() {
-            let count = budget.available_for(&self.classes[class].request.key.request);
-            if count == 0 || self.job_reason(class).is_some() {
+        while !blocked.budget.is_spent()
+            && let Some(turn) = blocked.order.pop(self.ranks(blocked.scale), above)
+        {
+            let request = self.classes[turn.group].request.key.request.clone();
+            let count = blocked.budget.available_for(&request);
+            // Both hold for its whole group, which then has no further turn.
+            if count == 0 || self.job_reason(turn.group).is_some() {
                 continue;
             }
-            for job in self.jobs_of_first_tasks(class, count as usize, before) {
-                let Some((from, placement)) = self.earliest_start(class) else { break };
+            for job in self.jobs_of_first_tasks(turn.entry.class, count as usize, before) {
+                let Some((from, placement)) = self.earliest_start(turn.entry.class) else { break };
                 self.backfill.add(&mut self.pools, job, from, placement);
-                budget.spend(&self.classes[class].request.key.request);
+                blocked.budget.spend(&request);
                 has_booked = true;
             }
+            blocked.order.resume(self.ranks(blocked.scale), turn.group, turn.next_job());
         }
         has_booked
     }

@@ -7,6 +7,7 @@ use model::reason::{HostReason, IdleSlots, InsufficientResource, JobReason, Orig
 
 use crate::ids::{ClassId, InstanceId};
 use crate::place::matcher::Scenario;
+use crate::queue::order::RankOrder;
 use crate::scheduler::Scheduler;
 
 /// About how many times a job is tried against a queue instance. Beyond it, the jobs of highest rank speak for all.
@@ -42,19 +43,19 @@ impl Scheduler {
     /// Visits the first `count` classes by rank, each beside the backfill reservations of those before it.
     fn for_each_class_in_order(&mut self, count: usize, mut visit: impl FnMut(&mut Self, ClassId)) {
         let scale = self.normalisation();
-        let mut queue = self.ranker().priority_queue(&scale, &self.classes);
-        let mut budget = self.clear_reservations();
+        let mut order = RankOrder::of_all(self.ranks(&scale));
+        let mut blocked = self.block_all(&scale);
         for _ in 0..count {
-            let Some((_, class)) = queue.pop() else { break };
-            visit(self, class);
-            budget.add_blocked(class);
-            self.reserve_for_blocked(&mut budget, None);
+            let Some(turn) = order.pop(self.ranks(&scale), None) else { break };
+            self.reserve_for_blocked(&mut blocked, Some(turn.rank), None);
+            visit(self, turn.entry.class);
+            order.resume(self.ranks(&scale), turn.group, turn.next_job());
         }
         self.clear_reservations();
     }
 
     fn why_passed_over(&mut self, class: ClassId, id: InstanceId) -> Option<PassedOverReason> {
-        let request = self.classes[class].request.clone();
+        let request = self.request_of(class);
         let mut matcher = self.matcher(Scenario::Now);
         let here = matcher.host_reason(&request, id).map(PassedOverReason::Here);
         let could_take_a_part = !request.stays_on_one_host() && request.check_eligible(matcher.site, id).is_ok() && {
@@ -64,7 +65,8 @@ impl Scheduler {
         if here.is_some() && !could_take_a_part {
             return here;
         }
-        let everywhere = self.job_reason(class).or_else(|| self.fit_of(&request, Scenario::Now).job_reason);
+        let everywhere =
+            self.job_reason(self.classes[class].group).or_else(|| self.fit_of(&request, Scenario::Now).job_reason);
         everywhere.map(PassedOverReason::Everywhere).or(here)
     }
 
@@ -109,14 +111,15 @@ impl Scheduler {
             return reasons;
         }
         self.for_each_class_in_order(MAX_TRIALS.div_ceil(open.len()), |scheduler, class| {
-            let as_a_whole = match scheduler.job_reason(class) {
+            let as_a_whole = match scheduler.job_reason(scheduler.classes[class].group) {
                 None => IdleReason::Gathering,
                 Some(JobReason::UserJobLimit { .. }) => IdleReason::Quota,
                 Some(_) => IdleReason::Unsuited,
             };
-            let (mut matcher, classes, _) = scheduler.split(Scenario::Now);
+            let request = scheduler.request_of(class);
+            let mut matcher = scheduler.matcher(Scenario::Now);
             for &id in &open {
-                let here = matcher.host_reason(&classes[class].request, id);
+                let here = matcher.host_reason(&request, id);
                 reasons[id] = reasons[id].max(here.as_ref().map_or(as_a_whole, of_host_reason));
             }
         });

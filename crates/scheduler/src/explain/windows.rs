@@ -15,12 +15,8 @@ impl Scheduler {
     /// For each host, the most that one of its queues offers to such a job, behind all that waits.
     pub fn backfill_windows(&mut self, key: &ClassKey) -> Vec<BackfillWindow> {
         let scale = self.normalisation();
-        let mut budget = self.clear_reservations();
-        let mut queue = self.ranker().priority_queue(&scale, &self.classes);
-        while let Some((_, class)) = queue.pop() {
-            budget.add_blocked(class);
-        }
-        self.reserve_for_blocked(&mut budget, None);
+        let mut blocked = self.block_all(&scale);
+        self.reserve_for_blocked(&mut blocked, None, None);
 
         let request = CompiledRequest::new(key, &self.site);
         let mut matcher = self.matcher(Scenario::Now);

@@ -2,14 +2,17 @@
 //!
 //! Instances that are alike are checked once. What is read here of a host must also be compared in `Site::first_alike`.
 
+use std::sync::Arc;
+
 use fixedbitset::FixedBitSet;
-use model::Name;
+use foldhash::HashMap;
 use model::config::{GLOBAL_HOST, Requestable, projects_admit};
 use model::reason::{HostReason, Origin};
+use model::{Name, Value};
 
 use super::size_limits::SizeLimits;
 use crate::ids::InstanceId;
-use crate::request::CompiledRequest;
+use crate::request::{CompiledRequest, Constraint};
 use crate::site::queue_pattern::QueuePattern;
 use crate::site::tables::{Layer, Site};
 
@@ -24,7 +27,7 @@ pub(crate) struct Eligibility {
 }
 
 impl Eligibility {
-    pub fn instances(&self) -> impl Iterator<Item = InstanceId> {
+    pub fn instances(&self) -> impl Iterator<Item = InstanceId> + Clone {
         self.either.ones().map(InstanceId)
     }
 
@@ -33,6 +36,49 @@ impl Eligibility {
         self.script.remove(id.0);
         self.either.remove(id.0);
     }
+}
+
+/// One copy of each eligibility. It takes a look at every queue instance to work one out, and few requests differ in it.
+#[derive(Debug, Default)]
+pub(crate) struct Eligibilities(HashMap<EligibilityKey, Arc<Eligibility>>);
+
+/// All that an eligibility depends on.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct EligibilityKey {
+    admitted_kinds: FixedBitSet,
+    queues: Vec<Name>,
+    master_queues: Vec<Name>,
+    avoided_hosts: Vec<Name>,
+    properties: Vec<Name>,
+    hostname: Option<Value>,
+}
+
+impl Eligibilities {
+    pub fn of(&mut self, request: &CompiledRequest, admitted_kinds: &FixedBitSet, site: &Site) -> Arc<Eligibility> {
+        let asked = &request.key.request;
+        let key = EligibilityKey {
+            admitted_kinds: admitted_kinds.clone(),
+            queues: asked.hard_queues.clone(),
+            master_queues: if request.has_pe() { asked.master_queues.clone() } else { Vec::new() },
+            avoided_hosts: request.key.avoided_hosts.clone(),
+            properties: asked.properties.clone(),
+            hostname: asked.unsplit("hostname").map(|requirement| requirement.value.clone()),
+        };
+        self.0.entry(key).or_insert_with(|| Arc::new(request.eligibility(site))).clone()
+    }
+
+    /// Drops those that no group has.
+    pub fn sweep(&mut self) {
+        self.0.retain(|_, eligibility| Arc::strong_count(eligibility) > 1);
+    }
+}
+
+/// Whether a check is of one queue instance, or speaks for all that are alike.
+#[derive(Clone, Copy, PartialEq)]
+enum Subject {
+    Instance,
+    /// It leaves out what a request asks of its host's name and properties.
+    Kind,
 }
 
 /// The cluster, a host or a queue instance, with the way to name it in a reason.
@@ -52,7 +98,7 @@ impl CompiledRequest {
                 continue;
             }
             let alike = if names_hosts { id } else { site.alike[id] };
-            if *is_admitted[alike].get_or_insert_with(|| self.check_admitted(site, alike).is_ok()) {
+            if *is_admitted[alike].get_or_insert_with(|| self.check_admitted(site, alike, Subject::Instance).is_ok()) {
                 slots.set(id.0, for_slots);
                 script.set(id.0, for_script);
             }
@@ -60,12 +106,21 @@ impl CompiledRequest {
         Eligibility { either: &slots | &script, slots, script }
     }
 
+    /// By their positions in [`Site::kinds`].
+    pub fn admitted_kinds(&self, site: &Site) -> FixedBitSet {
+        let mut admitted = FixedBitSet::with_capacity(site.kinds.len());
+        for (position, &id) in site.kinds.iter().enumerate() {
+            admitted.set(position, self.check_admitted(site, id, Subject::Kind).is_ok());
+        }
+        admitted
+    }
+
     /// Why an instance is not in its [`Eligibility`].
     pub fn check_eligible(&self, site: &Site, id: InstanceId) -> Result<(), HostReason> {
         if !self.lists_for_slots(site, id) && !self.lists_for_script(site, id) {
             return Err(HostReason::NotRequested);
         }
-        self.check_admitted(site, id)?;
+        self.check_admitted(site, id, Subject::Instance)?;
         if self.avoids(site, id) {
             return Err(HostReason::FailedToStart);
         }
@@ -91,7 +146,7 @@ impl CompiledRequest {
         self.key.request.properties.iter().chain(self.own_part().into_iter().flat_map(|part| &part.properties))
     }
 
-    fn check_admitted(&self, site: &Site, id: InstanceId) -> Result<(), HostReason> {
+    fn check_admitted(&self, site: &Site, id: InstanceId, subject: Subject) -> Result<(), HostReason> {
         let instance = &site.instances[id];
         let host = &site.hosts[instance.host];
         let levels: [Level; 3] = [
@@ -100,7 +155,7 @@ impl CompiledRequest {
             (&instance.layer, &|| Origin::Queue(instance.name.clone())),
         ];
         // What else a place lacks does not matter if the job has asked for another place.
-        for constraint in &self.hard {
+        for constraint in self.constraints_on(subject, site) {
             if ["hostname", "qname"].contains(&site.complexes[constraint.complex].name.as_str()) {
                 for (layer, origin) in levels {
                     if let Some(offered) = layer.fixed(constraint.complex) {
@@ -109,7 +164,7 @@ impl CompiledRequest {
                 }
             }
         }
-        self.check_admission(site, id)?;
+        self.check_admission(site, id, subject)?;
         self.check_kind_of_job(site, id)?;
 
         for (name, (_, origin)) in [GLOBAL_HOST, &host.name].into_iter().zip(levels) {
@@ -123,12 +178,17 @@ impl CompiledRequest {
         self.check_users(site, &settings.user_lists, &settings.xuser_lists, queue)?;
         self.check_project(&settings.projects, &settings.xprojects, queue)?;
         for level in levels {
-            self.check_fixed_values(site, level)?;
+            self.check_fixed_values(site, level, subject)?;
         }
         Ok(())
     }
 
-    fn check_admission(&self, site: &Site, id: InstanceId) -> Result<(), HostReason> {
+    fn constraints_on(&self, subject: Subject, site: &Site) -> impl Iterator<Item = &Constraint> {
+        let left_out = if subject == Subject::Kind { site.complex_id("hostname") } else { None };
+        self.hard.iter().filter(move |constraint| Some(constraint.complex) != left_out)
+    }
+
+    fn check_admission(&self, site: &Site, id: InstanceId, subject: Subject) -> Result<(), HostReason> {
         let name = &site.instances[id].name;
         let admission = site.config.admission(&name.queue);
         // A job that names the queue was admitted to it, and stays whatever becomes of its rules.
@@ -138,7 +198,8 @@ impl CompiledRequest {
             admission.admits(&self.key.owner, &self.key.request, false).map_err(HostReason::Admission)?;
         }
         SizeLimits::of(site, self, id).admit(self).map_err(HostReason::Admission)?;
-        for property in self.properties().chain(admission.into_iter().flat_map(|admission| &admission.properties)) {
+        let own = self.properties().take(if subject == Subject::Kind { 0 } else { usize::MAX });
+        for property in own.chain(admission.into_iter().flat_map(|admission| &admission.properties)) {
             if !site.config.has_property(&name.host, property) {
                 return Err(HostReason::LacksProperty { property: property.clone() });
             }
@@ -169,14 +230,14 @@ impl CompiledRequest {
         Ok(())
     }
 
-    fn check_fixed_values(&self, site: &Site, (layer, origin): Level) -> Result<(), HostReason> {
+    fn check_fixed_values(&self, site: &Site, (layer, origin): Level, subject: Subject) -> Result<(), HostReason> {
         for id in layer.fixed_complexes().chain(layer.consumables()) {
             let complex = &site.complexes[id];
             if id != site.slots && complex.requestable == Requestable::Forced && !self.names(&complex.name) {
                 return Err(HostReason::Forced { complex: complex.name.clone(), set_by: origin() });
             }
         }
-        for constraint in &self.hard {
+        for constraint in self.constraints_on(subject, site) {
             if let Some(offered) = layer.fixed(constraint.complex) {
                 constraint.check(site, offered, origin)?;
             }

@@ -329,8 +329,7 @@ impl<'a> Matcher<'a> {
             },
             _ => charge.shortage(self.site, wanted, unbooked, pool.capacity, pool.origin.clone()),
         };
-        let is_on_host = matches!(pool.origin, Origin::Host(_) | Origin::Detected(_) | Origin::Queue(_));
-        Some(Room { slots, rejection: Some(Rejection { reason, is_local: is_on_host && booking.is_none() }) })
+        Some(Room { slots, rejection: Some(Rejection { reason, is_local: pool.is_local && booking.is_none() }) })
     }
 
     /// A consumable that is also measured gives no more than is measured.

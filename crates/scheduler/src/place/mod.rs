@@ -10,7 +10,7 @@ pub(crate) mod eligibility;
 pub(crate) mod filter;
 pub(crate) mod matcher;
 mod preference;
-mod prefilter;
+pub(crate) mod prefilter;
 mod quota;
 pub(crate) mod search;
 mod size_limits;

@@ -64,6 +64,7 @@ impl<'a> Matcher<'a> {
             return None;
         };
         let pool = self.pools.add(complex, capacity, self.quota_origin(rule, &key.scope));
+        self.pools[pool].is_local = key.scope.host.is_some();
         self.pools.quotas.insert(key, Some(pool));
         if let (QuotaAmount::Formula(_), Some(instance)) = (amount, instance) {
             let host = self.site.instances[instance].host;

@@ -15,6 +15,8 @@ pub(crate) struct Pool {
     pub complex: ComplexId,
     pub origin: Origin,
     pub capacity: Amount,
+    /// Only the tasks of one host draw on it.
+    pub is_local: bool,
     /// By the placement that is being tried.
     pub tentative: Amount,
     /// By running tasks.
@@ -36,6 +38,7 @@ pub(crate) struct Booking {
 impl Pool {
     pub fn new(complex: ComplexId, capacity: Amount, origin: Origin) -> Self {
         Self {
+            is_local: matches!(origin, Origin::Host(_) | Origin::Detected(_) | Origin::Queue(_)),
             complex,
             origin,
             capacity,

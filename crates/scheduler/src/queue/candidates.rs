@@ -2,10 +2,10 @@
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
-use model::Amount;
 
 use crate::hosts::open::OpenInstances;
-use crate::ids::{ComplexId, FootprintId, InstanceId};
+use crate::ids::{FootprintId, InstanceId};
+use crate::place::prefilter::Footprint;
 use crate::request::CompiledRequest;
 
 /// Queue instances that are not known to lack room.
@@ -17,8 +17,11 @@ pub(crate) struct CandidateSet {
 }
 
 impl CandidateSet {
-    pub fn new(open: &OpenInstances) -> Self {
-        Self { instances: open.as_set().clone(), mark: open.last_gain() }
+    /// Those of `wanted` that are open.
+    pub fn within(open: &OpenInstances, wanted: &FixedBitSet) -> Self {
+        let mut instances = open.as_set().clone();
+        instances.intersect_with(wanted);
+        Self { instances, mark: open.last_gain() }
     }
 
     /// Takes in the instances that have gained room and are `wanted`. Returns whether there were any.
@@ -37,36 +40,31 @@ impl CandidateSet {
     }
 }
 
-/// The slots and consumables that a request takes from the one host that it stays on.
-type Footprint = (u32, Vec<(ComplexId, Amount)>);
-
-/// Classes that differ only in their owners or run times have one footprint. What one of them finds full, the others
+/// Groups that differ only in their owners or run times have one footprint. What one of them finds full, the others
 /// need not look at.
 #[derive(Debug, Default)]
 pub(crate) struct Footprints {
     ids: HashMap<Footprint, FootprintId>,
-    /// Made when a class of that footprint is first matched.
-    not_full: Vec<Option<CandidateSet>>,
+    /// The set is made when it is first needed.
+    all: Vec<(Footprint, Option<CandidateSet>)>,
 }
 
 impl Footprints {
     /// Nothing for a request that may lie on several hosts.
     pub fn of(&mut self, request: &CompiledRequest) -> Option<FootprintId> {
-        let slots = request.slots_on_one_host()?;
-        let amounts =
-            request.needs.iter().map(|need| (need.complex, need.on_one_host(slots, request.slots_per_rank())));
-        let id = self.ids.entry((slots, amounts.collect())).or_insert_with(|| {
-            self.not_full.push(None);
-            FootprintId(self.not_full.len() - 1)
+        let id = self.ids.entry(Footprint::of(request)?).or_insert_with_key(|footprint| {
+            self.all.push((footprint.clone(), None));
+            FootprintId(self.all.len() - 1)
         });
         Some(*id)
     }
 
-    /// The open instances that no class of this footprint has found full.
-    pub fn not_full(&mut self, id: FootprintId, open: &OpenInstances) -> &mut FixedBitSet {
-        let candidates = self.not_full[id].get_or_insert_with(|| CandidateSet::new(open));
+    /// A footprint, and the open instances that no group has found too full for it.
+    pub fn not_full(&mut self, id: FootprintId, open: &OpenInstances) -> (&Footprint, &mut FixedBitSet) {
+        let (footprint, candidates) = &mut self.all[id];
+        let candidates = candidates.get_or_insert_with(|| CandidateSet::within(open, open.as_set()));
         candidates.catch_up(open, |_| true);
         candidates.instances.intersect_with(open.as_set());
-        &mut candidates.instances
+        (footprint, &mut candidates.instances)
     }
 }

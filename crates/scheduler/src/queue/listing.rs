@@ -5,6 +5,7 @@ use model::api::Ranking;
 use model::{Amount, JobId, Name, Timestamp, Value};
 
 use super::class::Class;
+use super::group::Group;
 use super::priority::urgency_of;
 use super::ranking::{Normalisation, PRECISION};
 use crate::ids::ClassId;
@@ -48,27 +49,32 @@ impl Scheduler {
     pub fn listing(&mut self) -> Listing {
         let scale = self.normalisation();
         let mut running_tickets = 0.0;
-        for class in self.classes.in_use() {
-            running_tickets += self.ranker().tickets(&scale, class, 0).total() * class.running as f64;
+        for group in self.classes.groups_in_use() {
+            running_tickets += self.ranker().tickets(&scale, group, 0).total() * group.counts.running as f64;
         }
         Listing { scale, running_tickets, positions: HashMap::default(), has_gaps: true }
     }
 
     /// The priority of a job that is ready or running. Waiting jobs must be asked for in the order of their ids.
     pub fn listed_priority(&self, listing: &mut Listing, job: JobId, submitted: Timestamp) -> Option<f64> {
-        if let Some(id) = self.classes.of_job(job) {
+        if let Some(id) = self.classes.of_job(job)
+            && self.classes[id].jobs().len() > 1
+        {
             listing.advance(id, &self.classes[id], job);
         }
-        let (class, more) = self.listed(listing, job)?;
+        let (group, more) = self.listed(listing, job)?;
         let ranker = self.ranker();
-        Some(ranker.priority(&ranker.terms(&listing.scale, class, submitted, more)))
+        Some(ranker.priority(&ranker.terms(&listing.scale, group, submitted, more)))
     }
 
-    /// A job's class, and how many slots after the running ones it comes.
-    fn listed(&self, listing: &Listing, job: JobId) -> Option<(&Class, u32)> {
-        let Some(id) = self.classes.of_job(job) else { return Some((&self.classes[self.running.class_of(job)?], 0)) };
+    /// A job's group, and how many slots after the running ones it comes.
+    fn listed(&self, listing: &Listing, job: JobId) -> Option<(&Group, u32)> {
+        let Some(id) = self.classes.of_job(job) else {
+            return Some((self.classes.group_of(self.running.class_of(job)?), 0));
+        };
         let before = listing.positions.get(&id).map_or(0, |(_, before)| *before);
-        Some((&self.classes[id], self.classes[id].factors.slots_after(before)))
+        let group = self.classes.group_of(id);
+        Some((group, group.factors.slots_after(before)))
     }
 
     /// The terms of the priority that [`Self::listed_priority`] has just given, with the urgency of each of `resources`.
@@ -85,17 +91,17 @@ impl Scheduler {
             request_urgencies: resources.map(|resource| self.urgency_of_resource(key, resource)).collect(),
             ..Ranking::default()
         };
-        let Some((class, more)) = self.listed(listing, job) else { return ranking };
+        let Some((group, more)) = self.listed(listing, job) else { return ranking };
         let ranker = self.ranker();
-        let terms = ranker.terms(&listing.scale, class, submitted, more);
+        let terms = ranker.terms(&listing.scale, group, submitted, more);
         ranking.normalised_priority = terms.posix;
         ranking.normalised_urgency = terms.urgency;
         ranking.normalised_tickets = terms.tickets;
-        let urgency = ranker.urgency(class, submitted);
+        let urgency = ranker.urgency(group, submitted);
         ranking.resource_urgency = urgency.resources;
         ranking.waiting_urgency = urgency.waiting;
         ranking.deadline_urgency = urgency.deadline;
-        let tickets = ranker.tickets(&listing.scale, class, more);
+        let tickets = ranker.tickets(&listing.scale, group, more);
         ranking.override_tickets = tickets.overriding;
         ranking.functional_tickets = tickets.functional;
         ranking.share_tickets = tickets.share_tree;

@@ -4,17 +4,15 @@
 //! would then hold, which shares slots out in proportion without ranking every job.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 
 use fixedbitset::FixedBitSet;
 use model::config::{Policy, SchedulerConfig, Settings};
 use model::{JobId, Timestamp};
 
-use super::class::Class;
 use super::classes::Classes;
 use super::entities::EntityKind;
+use super::group::Group;
 use super::priority::Priorities;
-use crate::ids::ClassId;
 
 /// Priorities that differ by less than this are equal.
 pub(super) const PRECISION: f64 = 1e-12;
@@ -84,52 +82,46 @@ impl Ranker<'_> {
     pub fn normalisation(&self, classes: &Classes) -> Normalisation {
         let mut scale = Normalisation { short_first: self.settings.policy == Policy::ShortFirst, ..Default::default() };
         let mut counted = FixedBitSet::with_capacity(self.priorities.entities.count());
-        for class in classes.in_use() {
-            for id in class.factors.entities() {
+        for group in classes.groups_in_use() {
+            for id in group.factors.entities() {
                 if !counted.put(id.0) {
                     let entity = self.priorities.entities.get(id);
                     scale.functional_shares[entity.kind as usize] += entity.functional_shares;
                 }
             }
-            let job_share = f64::from(class.request.key.request.job_share);
-            scale.job_shares += job_share * (class.jobs().len() + class.running) as f64;
+            let job_share = f64::from(group.request.key.request.job_share);
+            scale.job_shares += job_share * (group.counts.jobs + group.counts.running) as f64;
         }
 
         scale.urgency = (f64::INFINITY, f64::NEG_INFINITY);
-        for class in classes.in_use() {
-            let oldest = class.jobs().first_key_value().map_or(self.now, |(_, ready)| ready.submitted);
-            let newest = class.jobs().last_key_value().map_or(self.now, |(_, ready)| ready.submitted);
-            scale.urgency.0 = scale.urgency.0.min(self.urgency(class, newest).total());
-            scale.urgency.1 = scale.urgency.1.max(self.urgency(class, oldest).total());
-            let tickets = self.tickets(&scale, class, u32::from(!class.jobs().is_empty())).total();
-            scale.most_tickets = scale.most_tickets.max(tickets);
-            scale.all_tickets += tickets * class.running.max(1) as f64;
+        for group in classes.groups_in_use() {
+            let counts = &group.counts;
+            let oldest = group.waiting.first().map_or(self.now, |first| first.submitted);
+            let newest = if counts.only_running > 0 { self.now } else { group.newest };
+            scale.urgency.0 = scale.urgency.0.min(self.urgency(group, newest).total());
+            scale.urgency.1 = scale.urgency.1.max(self.urgency(group, oldest).total());
+            for (holders, more) in [(counts.only_running, 0), (counts.contending, 1)] {
+                if holders > 0 {
+                    let tickets = self.tickets(&scale, group, more).total();
+                    scale.most_tickets = scale.most_tickets.max(tickets);
+                    scale.all_tickets += tickets * holders as f64;
+                }
+            }
         }
         scale
     }
 
-    /// The classes that have jobs, with the one whose first job ranks highest on top.
-    pub fn priority_queue(&self, scale: &Normalisation, classes: &Classes) -> BinaryHeap<(Rank, ClassId)> {
-        classes.waiting().filter_map(|(id, class)| Some((self.first_rank(scale, class)?, id))).collect()
-    }
-
-    /// The rank of a class's first job.
-    pub fn first_rank(&self, scale: &Normalisation, class: &Class) -> Option<Rank> {
-        let (&job, ready) = class.jobs().first_key_value()?;
-        Some(self.rank(scale, class, job, ready.submitted, 0))
-    }
-
     /// The rank of a waiting job that has `before` jobs of its class before it.
-    pub fn rank(&self, scale: &Normalisation, class: &Class, job: JobId, submitted: Timestamp, before: u32) -> Rank {
+    pub fn rank(&self, scale: &Normalisation, group: &Group, job: JobId, submitted: Timestamp, before: u32) -> Rank {
         let config = self.config;
         let weights = config.weight_priority.abs() + config.weight_urgency.abs() + config.weight_ticket.abs();
-        let priority = self.priority(&self.terms(scale, class, submitted, class.factors.slots_after(before)));
+        let priority = self.priority(&self.terms(scale, group, submitted, group.factors.slots_after(before)));
         let mut shortness = 0;
         if scale.short_first {
             let waited = self.now - submitted;
             shortness = self.priorities.run_times.shortness(
-                &class.request,
-                class.factors.account,
+                &group.request,
+                group.factors.account,
                 waited,
                 self.settings.max_wait,
             );
@@ -145,44 +137,44 @@ impl Ranker<'_> {
     }
 
     /// For a task that comes `more` slots after those that are running.
-    pub(super) fn terms(&self, scale: &Normalisation, class: &Class, submitted: Timestamp, more: u32) -> Terms {
+    pub(super) fn terms(&self, scale: &Normalisation, group: &Group, submitted: Timestamp, more: u32) -> Terms {
         Terms {
-            posix: normalised(class.request.key.request.priority.into(), (-1024.0, 1024.0)),
-            urgency: normalised(self.urgency(class, submitted).total(), scale.urgency),
-            tickets: normalised(self.tickets(scale, class, more).total(), (0.0, scale.most_tickets)),
+            posix: normalised(group.request.key.request.priority.into(), (-1024.0, 1024.0)),
+            urgency: normalised(self.urgency(group, submitted).total(), scale.urgency),
+            tickets: normalised(self.tickets(scale, group, more).total(), (0.0, scale.most_tickets)),
         }
     }
 
-    pub(super) fn urgency(&self, class: &Class, submitted: Timestamp) -> Urgency {
-        let deadline = match class.request.key.request.deadline {
+    pub(super) fn urgency(&self, group: &Group, submitted: Timestamp) -> Urgency {
+        let deadline = match group.request.key.request.deadline {
             Some(deadline) => self.config.weight_deadline / (deadline - self.now).seconds().max(1) as f64,
             None => 0.0,
         };
         let waited = (self.now - submitted).seconds().max(0) as f64;
         Urgency {
-            resources: class.factors.resource_urgency,
+            resources: group.factors.resource_urgency,
             waiting: self.config.weight_waiting_time * waited,
             deadline,
         }
     }
 
     /// Of a task that comes `more` slots after those that are running.
-    pub(super) fn tickets(&self, scale: &Normalisation, class: &Class, more: u32) -> Tickets {
+    pub(super) fn tickets(&self, scale: &Normalisation, group: &Group, more: u32) -> Tickets {
         let config = self.config;
-        let request = &class.request.key.request;
+        let request = &group.request.key.request;
         let holders = |slots: u32, is_shared: bool| {
             if is_shared { f64::from(slots.saturating_add(more).max(1)) } else { 1.0 }
         };
         let mut overriding = f64::from(request.override_tickets);
         let mut functional = config.weight_job * fraction(request.job_share.into(), scale.job_shares);
-        for id in class.factors.entities() {
+        for id in group.factors.entities() {
             let entity = self.priorities.entities.get(id);
             let part = fraction(entity.functional_shares, scale.functional_shares[entity.kind as usize]);
             overriding += entity.override_tickets / holders(entity.slots, config.share_override_tickets);
             functional += self.weight(entity.kind) * part / holders(entity.slots, config.share_functional_shares);
         }
         let weights = self.weights_in_play(scale);
-        let account = self.priorities.accounts.get(class.factors.account);
+        let account = self.priorities.accounts.get(group.factors.account);
         Tickets {
             overriding,
             functional: if weights > 0.0 {

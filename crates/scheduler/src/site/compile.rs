@@ -63,6 +63,7 @@ impl Site {
         }
 
         site.alike = site.first_alike();
+        site.kinds = site.instance_ids().filter(|&id| site.alike[id] == id).collect();
         site.find_watched_globals();
         for pe in config.pes.values() {
             let slots = pools.add(site.slots, Amount::whole(pe.slots), Origin::Pe(pe.pe_name.clone()));

@@ -34,6 +34,8 @@ pub(crate) struct Site {
     pub instances: Vec<Instance>,
     /// For each instance, the first that is eligible for the same jobs, unless they name a host.
     pub alike: Vec<InstanceId>,
+    /// Those firsts, in order.
+    pub kinds: Vec<InstanceId>,
     /// Each with the pool of its slots.
     pub pes: Vec<(Pe, PoolId)>,
     pub quota_sets: Vec<CompiledSet>,

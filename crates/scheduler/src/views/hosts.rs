@@ -42,8 +42,8 @@ impl Scheduler {
 
     /// When the oldest job that has a ready task was submitted.
     pub fn oldest_ready(&self) -> Option<Timestamp> {
-        let firsts = self.classes.waiting().filter_map(|(_, class)| class.jobs().first_key_value());
-        firsts.map(|(_, ready)| ready.submitted).min()
+        let firsts = self.classes.waiting_groups().filter_map(|(_, group)| group.waiting.first());
+        firsts.map(|entry| entry.submitted).min()
     }
 
     /// By name, after `global`. `resources` is nothing for none of them, and empty for all.
