@@ -15,6 +15,7 @@ use scheduler::Scheduler;
 use crate::admission::rights::Rights;
 use crate::boundary::{Batch, Effect, Input, Setup};
 use crate::state::credentials::Credentials;
+use crate::state::detail_queue::DetailQueue;
 use crate::state::figures::Figures;
 use crate::state::finished::FinishedJobs;
 use crate::state::inquiries::Inquiries;
@@ -97,6 +98,7 @@ pub struct Cluster {
     // Forgotten by a restart.
     pub(crate) watchers: Watchers,
     pub(crate) listings: Listings,
+    pub(crate) detail_queue: DetailQueue,
     pub(crate) inquiries: Inquiries,
     /// Hosts that call for the first time, with all that they have said since. Each changes the site, which must then
     /// be compiled again, so those of one batch are enrolled together.
@@ -118,6 +120,7 @@ impl Cluster {
             Input::ClientGone(client) => {
                 self.watchers.forget_client(client);
                 self.listings.forget(client);
+                self.detail_queue.forget(client);
             }
             Input::Report { host, report } => self.report(&host, report),
             Input::HostLost(host) => self.host_lost(&host),
@@ -133,7 +136,10 @@ impl Cluster {
         self.close_finished_jobs();
         self.schedule(PLACEMENTS_PER_BATCH);
         self.follow_queue_states();
-        self.answer_listings();
+        if !self.listings.defer(!self.batch.changes.is_empty() && self.any_question_waits()) {
+            self.answer_listings();
+            self.answer_details();
+        }
         self.jobs.store_changed(&mut self.batch);
         self.follow_trend();
         if self.saved_sequences != self.sequences {
@@ -145,10 +151,14 @@ impl Cluster {
 
     /// When a batch is due even if no input comes.
     pub fn next_wake(&self) -> Option<Timestamp> {
-        if self.scheduler.needs_pass() || self.jobs.any_needs_scheduling() || self.listings.any_waits() {
+        if self.scheduler.needs_pass() || self.jobs.any_needs_scheduling() || self.any_question_waits() {
             return Some(self.now);
         }
         self.timers.next().into_iter().chain(self.scheduler.next_change()).min()
+    }
+
+    fn any_question_waits(&self) -> bool {
+        self.listings.any_waits() || !self.detail_queue.is_empty()
     }
 
     /// A job that is in the queue.

@@ -89,6 +89,7 @@ impl Cluster {
             has_new_host_names: false,
             watchers: Default::default(),
             listings: Default::default(),
+            detail_queue: Default::default(),
             inquiries: Default::default(),
             pending_hosts: Default::default(),
             queue_faults: Default::default(),

@@ -12,7 +12,7 @@ use model::exec::Load;
 use model::job::{Allocation, Run};
 use model::reason::{Holder, Origin};
 use model::reservation::Reservation;
-use model::{JobId, Name, ReservationId, Span, Timestamp};
+use model::{Amount, JobId, Name, ReservationId, Span, Timestamp};
 
 use crate::backfill::reservations::BackfillReservations;
 use crate::hosts::availability::{Availability, DirtyHosts};
@@ -117,16 +117,22 @@ impl Scheduler {
         for group in self.classes.all_groups() {
             self.availability.watch(group.request.resources());
         }
-        self.book_advance_reservations();
+        for reservation in self.advance.that_book_resources() {
+            self.book(&reservation);
+        }
         self.debit_running_tasks();
         self.availability.refresh_all(&self.site, &self.pools, self.now, true);
         self.needs_pass = true;
     }
 
-    /// Like [`Self::configure`], for a change that touches only user objects, which no placement depends on.
-    pub fn configure_users(&mut self, config: Arc<Config>) {
+    /// Like [`Self::configure`], for a change to users, roles or other things that nothing is compiled from. The
+    /// `relabelled` hosts may have gone offline, or come back.
+    pub fn configure_same_site<'a>(&mut self, config: Arc<Config>, relabelled: impl Iterator<Item = &'a Name>) {
         self.priorities.configure(&config);
         self.site.config = config;
+        for host in relabelled.filter_map(|name| self.site.host_id(name)) {
+            self.availability.refresh(&self.site, &self.pools, self.now, host, true);
+        }
         self.needs_pass = true;
     }
 
@@ -245,14 +251,25 @@ impl Scheduler {
 
     /// Books an advance reservation, for which [`Self::find_reservation`] has found room.
     pub fn add_reservation(&mut self, reservation: Arc<Reservation>) {
-        self.advance.insert(reservation);
-        self.compile_again();
+        self.advance.insert(reservation.clone());
+        if reservation.spec.fence.is_none() {
+            self.book(&reservation);
+        }
+        self.availability.add_reservation_edges([reservation.spec.start, reservation.spec.end], self.now);
+        self.needs_pass = true;
     }
 
     /// Gives back what an advance reservation has booked.
     pub fn remove_reservation(&mut self, id: ReservationId) {
-        self.advance.remove(id);
-        self.compile_again();
+        let Some(booked) = self.advance.remove(id) else { return };
+        if booked.pools().any(|(_, private)| self.pools[private].used() > Amount::ZERO) {
+            // Its last tasks must draw on the real pools until they have ended.
+            return self.compile_again();
+        }
+        for (real, _) in booked.pools() {
+            self.pools[real].cancel(Holder::Reservation(id));
+        }
+        self.needs_pass = true;
     }
 
     /// Charges the share tree with what a task has used between two reports.
@@ -345,21 +362,19 @@ impl Scheduler {
         self.running = running;
     }
 
-    /// Each is booked on the real pools, and its jobs draw on private pools of that size.
-    fn book_advance_reservations(&mut self) {
-        for reservation in self.advance.that_book_resources() {
-            let Reservation { id, owner, spec, allocation, .. } = &*reservation;
-            let key = ClassKey::new(owner.clone(), Arc::new(self.site.config.resolve(&spec.resources)));
-            let request = CompiledRequest::new(&key, &self.site).without_quotas();
-            let mut private_pools = Vec::new();
-            for (pool, amount) in self.matcher(Scenario::Now).debits(&request, allocation) {
-                let holder = Holder::Reservation(*id);
-                self.pools[pool].book(Booking { holder, from: spec.start, until: spec.end, amount });
-                let complex = self.pools[pool].complex;
-                private_pools.push((pool, self.pools.add(complex, amount, Origin::Reservation(*id))));
-            }
-            self.advance.set_private_pools(*id, private_pools);
+    /// It is booked on the real pools, and its jobs draw on private pools of that size.
+    fn book(&mut self, reservation: &Reservation) {
+        let Reservation { id, owner, spec, allocation, .. } = reservation;
+        let key = ClassKey::new(owner.clone(), Arc::new(self.site.config.resolve(&spec.resources)));
+        let request = CompiledRequest::new(&key, &self.site).without_quotas();
+        let mut private_pools = Vec::new();
+        for (pool, amount) in self.matcher(Scenario::Now).debits(&request, allocation) {
+            let holder = Holder::Reservation(*id);
+            self.pools[pool].book(Booking { holder, from: spec.start, until: spec.end, amount });
+            let complex = self.pools[pool].complex;
+            private_pools.push((pool, self.pools.add(complex, amount, Origin::Reservation(*id))));
         }
+        self.advance.set_private_pools(*id, private_pools);
     }
 
     pub(crate) fn state(&self) -> SiteState<'_> {

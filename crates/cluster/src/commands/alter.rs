@@ -76,9 +76,7 @@ impl Cluster {
         }
 
         self.successors.remove_waits_of(&old);
-        if let Some(stored) = self.jobs.edit(id) {
-            *stored = job;
-        }
+        self.jobs.replace(job);
         self.link(id);
         if let Some(seconds) = time_limit {
             self.set_time_limit(&old, seconds);

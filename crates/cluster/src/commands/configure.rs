@@ -68,8 +68,9 @@ impl Cluster {
         if old.role_uids != self.config.role_uids {
             self.batch.store(Change::RoleUids(self.config.role_uids.clone()));
         }
-        if objects.iter().all(|change| change.key.kind == Kind::User) {
-            self.scheduler.configure_users(self.config.clone());
+        if objects.iter().all(keeps_site) {
+            let labelled = objects.iter().filter(|change| change.key.kind == Kind::HostLabels);
+            self.scheduler.configure_same_site(self.config.clone(), labelled.map(|change| &change.key.name));
         } else {
             self.scheduler.configure(self.config.clone());
         }
@@ -158,5 +159,18 @@ impl Cluster {
             let _ = self
                 .edit_config(vec![Edit::Add(Object::AdminHost(host.clone()))], format!("the master on {host}").into());
         }
+    }
+}
+
+/// Whether a change leaves all as it is that the scheduler has compiled.
+fn keeps_site(change: &ObjectChange) -> bool {
+    let properties = |object: &Option<Object>| match object {
+        Some(Object::HostLabels(labels)) => labels.properties.clone(),
+        _ => Vec::new(),
+    };
+    match change.key.kind {
+        Kind::User | Kind::Manager | Kind::Operator | Kind::AdminHost | Kind::SubmitHost | Kind::HostConfig => true,
+        Kind::HostLabels => properties(&change.before) == properties(&change.after),
+        _ => false,
     }
 }

@@ -80,9 +80,7 @@ impl Cluster {
                 return Ok(None);
             }
             Request::Detail(query) => {
-                let details = self.details(&query, caller);
-                let reader = self.rights(caller).reader();
-                self.batch.effect(Effect::Complete { client, details, query, reader });
+                self.ask_for_details(client, caller, query);
                 return Ok(None);
             }
             Request::History(query) => {

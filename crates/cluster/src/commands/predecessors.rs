@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use model::api::{Caller, JobKey, Refusal};
 use model::config::short_host_name;
 use model::job::{Condition, Dependency, Job, Predecessor};
-use model::pattern::Pattern;
+use model::pattern::{Pattern, is_literal};
 use model::{JobId, Name, TaskRange};
 
 use crate::admission::checks::invalid;
@@ -80,7 +80,9 @@ impl Cluster {
                 && other.owner.user == job.owner.user
                 && (other.spec.name == *name || pattern.matches(&other.spec.name))
         };
-        let queued: Vec<&Job> = self.jobs.of_user(&job.owner.user).map(|other| &**other).filter(is_meant).collect();
+        let user = &job.owner.user;
+        let candidates = if is_literal(name) { self.jobs.named(user, name) } else { self.jobs.of_user(user).collect() };
+        let queued: Vec<&Job> = candidates.into_iter().map(|other| &**other).filter(is_meant).collect();
         if !with_ended {
             return Meant { queued, ended: Vec::new() };
         }

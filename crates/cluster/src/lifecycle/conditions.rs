@@ -49,6 +49,14 @@ pub fn overlapping(job: &Job, tasks: TaskRange) -> TaskSet {
     job.waiting.within(overlap_range(tasks, job.spec.tasks().step))
 }
 
+/// It joins neighbours, round by round. Adding each to one growing set would take quadratic time.
+pub fn union_of(mut sets: Vec<TaskSet>) -> TaskSet {
+    while sets.len() > 1 {
+        sets = sets.chunks(2).map(|pair| pair[0].union(&pair[pair.len() - 1])).collect();
+    }
+    sets.pop().unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

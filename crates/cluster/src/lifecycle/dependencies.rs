@@ -3,7 +3,7 @@
 use model::job::{Condition, EventKind, Job, Predecessor};
 use model::{JobId, TaskId, TaskRange, TaskSet};
 
-use super::conditions::{may_be_decided_early, needs_result, overlap_range, overlapping, why_unmet};
+use super::conditions::{may_be_decided_early, needs_result, overlap_range, overlapping, union_of, why_unmet};
 use crate::boundary::Effect;
 use crate::cluster::Cluster;
 
@@ -17,9 +17,9 @@ impl Cluster {
             match self.jobs.get(predecessor.job) {
                 None => self.batch.effect(Effect::Recall(predecessor.job)),
                 Some(other) if predecessor.condition == Condition::TaskEnded => {
-                    for range in self.runs.unfinished_tasks(other).ranges() {
-                        blocked = blocked.union(&overlapping(&job, range));
-                    }
+                    let unfinished = self.runs.unfinished_tasks(other);
+                    blocked =
+                        blocked.union(&union_of(unfinished.ranges().map(|range| overlapping(&job, range)).collect()));
                 }
                 Some(_) => {}
             }

@@ -3,52 +3,99 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use model::api::{Caller, DetailQuery, Details, JobDetail};
+use model::api::{Caller, DetailQuery, Details, JobDetail, Refusal};
 use model::exec::Delay;
 use model::job::{Condition, Job, Predecessor};
-use model::reason::{Fit, HoldReason, Stuck, Waiting};
+use model::reason::{HoldReason, Stuck, Waiting};
 use model::{JobId, Name, Timestamp};
-use scheduler::{ClassKey, Listing};
+use scheduler::Listing;
 
+use crate::boundary::{ClientId, Effect};
 use crate::cluster::Cluster;
+use crate::state::detail_queue::PendingDetails;
 
 /// How many tasks in error, and how many predecessors, the reasons of one job spell out.
 const MAX_LISTED_REASONS: usize = 100;
 /// Finding a job's place among the waiting ones costs a walk along them. After so many, equal jobs share a fit.
 const MAX_EXPLAINED_JOBS: usize = 100;
 
-/// The fits that one request has worked out so far.
-#[derive(Default)]
-struct KnownFits {
-    by_class: HashMap<ClassKey, Fit>,
-    explained_jobs: usize,
-}
+/// What one batch spends on details, in probes of a queue instance. It comes to a few milliseconds.
+const WORK_PER_BATCH: u64 = 4096;
+/// What a job, and its reasons, cost besides their probes.
+const WORK_PER_JOB: u64 = 4;
+const WORK_PER_EXPLANATION: u64 = 64;
 
 impl Cluster {
-    pub(crate) fn details(&mut self, query: &DetailQuery, caller: &Caller) -> Details {
-        let mut details = Details { now: self.now, ..Details::default() };
-        let mut listing = self.begin_listing();
-        let mut fits = KnownFits::default();
-        for selected in self.select(&query.selection, &Name::new_static("*")) {
-            let job = match selected.and_then(|(id, _)| self.jobs.require(id).cloned()) {
-                Ok(job) => job,
-                Err(refusal) => {
-                    details.missing.push(refusal);
-                    continue;
-                }
-            };
-            let mut detail = self.detail(job.clone(), caller, &mut listing);
-            if query.reasons {
-                detail.silent_hosts = self.silent_hosts_of(job.id);
-                detail.delays = self.delays_of(job.id);
-                if !job.waiting.is_empty() {
-                    detail.waiting = Some(Box::new(self.why_waiting(&job, &mut fits)));
-                }
-            }
-            details.jobs.push(detail);
+    pub(crate) fn ask_for_details(&mut self, client: ClientId, caller: &Caller, query: DetailQuery) {
+        let mut pending = PendingDetails {
+            client,
+            caller: caller.clone(),
+            left: self.select(&query.selection, &Name::new_static("*")).into(),
+            query,
+            details: Details { now: self.now, ..Details::default() },
+            listing: None,
+            fits: Default::default(),
+            explained_jobs: 0,
+        };
+        // Commands look one job up before they act on it, and that costs too little to wait for.
+        if pending.left.len() == 1 && !pending.query.reasons {
+            self.add_next_detail(&mut pending);
+            self.send_details(pending);
+        } else {
+            self.detail_queue.add(pending);
         }
-        details
+    }
+
+    /// Goes on with the waiting requests until this batch's share of work is spent.
+    pub(crate) fn answer_details(&mut self) {
+        let mut work = 0;
+        while work < WORK_PER_BATCH
+            && let Some(mut pending) = self.detail_queue.next()
+        {
+            while work < WORK_PER_BATCH && !pending.left.is_empty() {
+                work += self.add_next_detail(&mut pending);
+            }
+            if pending.left.is_empty() {
+                self.send_details(pending);
+            } else {
+                self.detail_queue.add(pending);
+            }
+        }
+    }
+
+    fn send_details(&mut self, pending: PendingDetails) {
+        let PendingDetails { client, caller, query, details, .. } = pending;
+        let reader = self.rights(&caller).reader();
+        self.batch.effect(Effect::Complete { client, details, query, reader });
+    }
+
+    /// Returns the work that it took.
+    fn add_next_detail(&mut self, pending: &mut PendingDetails) -> u64 {
+        let Some(selected) = pending.left.pop_front() else { return 0 };
+        let job = match selected.and_then(|(id, _)| self.jobs.require(id).cloned()) {
+            Ok(job) => job,
+            // One of all of a user's jobs may have ended since they were selected, and is not missed.
+            Err(Refusal::NoSuchJob(_)) if pending.query.selection.jobs.is_empty() => return WORK_PER_JOB,
+            Err(refusal) => {
+                pending.details.missing.push(refusal);
+                return WORK_PER_JOB;
+            }
+        };
+        self.update_ready_tasks();
+        let listing = pending.listing.get_or_insert_with(|| self.scheduler.listing());
+        let mut detail = self.detail(job.clone(), &pending.caller, listing);
+        let mut work = WORK_PER_JOB;
+        if pending.query.reasons {
+            detail.silent_hosts = self.silent_hosts_of(job.id);
+            detail.delays = self.delays_of(job.id);
+            if !job.waiting.is_empty() {
+                let probes_before = self.scheduler.work();
+                detail.waiting = Some(Box::new(self.why_waiting(&job, pending)));
+                work += WORK_PER_EXPLANATION + self.scheduler.work() - probes_before;
+            }
+        }
+        pending.details.jobs.push(detail);
+        work
     }
 
     fn detail(&self, job: Arc<Job>, caller: &Caller, listing: &mut Listing) -> JobDetail {
@@ -100,16 +147,16 @@ impl Cluster {
         delays
     }
 
-    fn why_waiting(&mut self, job: &Job, fits: &mut KnownFits) -> Waiting {
+    fn why_waiting(&mut self, job: &Job, pending: &mut PendingDetails) -> Waiting {
         let key = self.class_key(job);
-        let mut waiting = match fits.by_class.get(&key) {
-            Some(fit) if fits.explained_jobs >= MAX_EXPLAINED_JOBS => {
+        let mut waiting = match pending.fits.get(&key) {
+            Some(fit) if pending.explained_jobs >= MAX_EXPLAINED_JOBS => {
                 Waiting { fit: fit.clone(), ..Waiting::default() }
             }
             _ => {
                 let waiting = self.scheduler.explain(job.id, &key, job.submitted);
-                fits.explained_jobs += 1;
-                fits.by_class.insert(key, waiting.fit.clone());
+                pending.explained_jobs += 1;
+                pending.fits.insert(key, waiting.fit.clone());
                 waiting
             }
         };

@@ -21,9 +21,6 @@ impl Cluster {
     /// About one first page and one later page in a batch, so that no number of pollers can hold up submissions and
     /// launches.
     pub(crate) fn answer_listings(&mut self) {
-        if self.listings.defer(!self.batch.changes.is_empty()) {
-            return;
-        }
         for page in [Page::First, Page::Later] {
             let mut rows = 0;
             while rows < PAGE_JOBS / 2

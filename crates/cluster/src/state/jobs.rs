@@ -1,6 +1,7 @@
 //! The jobs in the queue. Changing one through here marks it to be stored, and to be shown to the scheduler again.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -33,10 +34,20 @@ impl Tally {
     }
 }
 
+/// Stands for a user and a job name in the index, and takes less room than they would.
+fn name_hash(user: &str, name: &str) -> u64 {
+    foldhash::fast::FixedState::default().hash_one((user, name))
+}
+
+fn name_entry(job: &Job) -> (u64, JobId) {
+    (name_hash(&job.owner.user, &job.spec.name), job.id)
+}
+
 #[derive(Default)]
 pub struct Jobs {
     all: BTreeMap<JobId, Arc<Job>>,
     by_user: BTreeMap<Name, BTreeSet<JobId>>,
+    by_name: BTreeSet<(u64, JobId)>,
     owners: Interner<Owner>,
     /// Those that this batch has changed, and whether the store must know.
     changed: BTreeMap<JobId, bool>,
@@ -71,6 +82,7 @@ impl Jobs {
                 waiting.push(job.id);
             }
         }
+        jobs.by_name = stored.iter().map(|job| name_entry(job)).collect();
         jobs.all = ids.into_iter().zip(stored).collect();
         jobs.by_user = by_user.into_iter().map(|(user, ids)| (user, BTreeSet::from_iter(ids))).collect();
         jobs.to_schedule = BTreeSet::from_iter(waiting);
@@ -100,6 +112,14 @@ impl Jobs {
     /// One user's jobs, by id.
     pub fn of_user(&self, user: &str) -> impl Iterator<Item = &Arc<Job>> {
         self.by_user.get(user).into_iter().flatten().filter_map(|id| self.all.get(id))
+    }
+
+    /// One user's jobs of just this name, by id.
+    pub fn named<'a>(&'a self, user: &str, name: &str) -> Vec<&'a Arc<Job>> {
+        let hash = name_hash(user, name);
+        let jobs =
+            self.by_name.range((hash, JobId(0))..=(hash, JobId(u64::MAX))).filter_map(|(_, id)| self.all.get(id));
+        jobs.filter(|job| job.owner.user == user && job.spec.name == name).collect()
     }
 
     /// The jobs of the users that any of the names or patterns match, by id.
@@ -157,11 +177,22 @@ impl Jobs {
 
     pub fn add(&mut self, job: Job) {
         self.by_user.entry(job.owner.user.clone()).or_default().insert(job.id);
+        self.by_name.insert(name_entry(&job));
         self.to_schedule.insert(job.id);
         self.changed.insert(job.id, true);
         self.all.insert(job.id, Arc::new(job));
     }
 
+    /// For a job whose name may have changed.
+    pub fn replace(&mut self, job: Job) {
+        let new_entry = name_entry(&job);
+        let Some(stored) = self.edit(job.id) else { return };
+        let old = std::mem::replace(stored, job);
+        self.by_name.remove(&name_entry(&old));
+        self.by_name.insert(new_entry);
+    }
+
+    /// Its name must stay as it is.
     pub fn edit(&mut self, id: JobId) -> Option<&mut Job> {
         let job = self.all.get_mut(&id)?;
         if self.changed.insert(id, true).is_none() {
@@ -184,6 +215,7 @@ impl Jobs {
 
     pub fn remove(&mut self, id: JobId) -> Option<Arc<Job>> {
         let job = self.all.remove(&id)?;
+        self.by_name.remove(&name_entry(&job));
         if !self.changed.contains_key(&id) {
             self.tally.remove(StateCounts::of_waiting(&job));
         }

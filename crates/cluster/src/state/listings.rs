@@ -33,9 +33,9 @@ impl Listings {
         self.asked.iter().any(|queue| !queue.is_empty())
     }
 
-    /// Whether this batch leaves them unanswered. One with changes to store does, unless the last one did too.
-    pub fn defer(&mut self, has_changes: bool) -> bool {
-        self.was_deferred = has_changes && self.any_waits() && !self.was_deferred;
+    /// Whether this batch leaves questions unanswered. One whose changes they would delay does, unless the last one did.
+    pub fn defer(&mut self, would_delay_changes: bool) -> bool {
+        self.was_deferred = would_delay_changes && !self.was_deferred;
         self.was_deferred
     }
 

@@ -1,6 +1,7 @@
 //! The parts that own the cluster's state. Each keeps its own indexes right, and stores its own changes.
 
 pub mod credentials;
+pub mod detail_queue;
 pub mod figures;
 pub mod finished;
 pub mod inquiries;

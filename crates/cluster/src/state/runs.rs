@@ -59,11 +59,11 @@ impl Runs {
 
     /// A job's tasks that wait or run.
     pub fn unfinished_tasks(&self, job: &Job) -> TaskSet {
-        let mut tasks = job.waiting.clone();
+        let mut running = TaskSet::default();
         for run in self.of_job(job.id) {
-            tasks.insert(run.attempt.task, job.spec.tasks().step);
+            running.insert(run.attempt.task, job.spec.tasks().step);
         }
-        tasks
+        job.waiting.union(&running)
     }
 
     /// The run that a step belongs to, if the step is still awaited from this host.

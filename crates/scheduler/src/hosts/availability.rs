@@ -205,6 +205,15 @@ impl Availability {
         has_changed
     }
 
+    /// Notes the start and the end of a new advance reservation, and forgets those that have passed.
+    pub fn add_reservation_edges(&mut self, edges: [Timestamp; 2], now: Timestamp) {
+        self.reservation_edges = self.reservation_edges.split_off(&now);
+        for edge in edges.into_iter().filter(|&edge| edge > now) {
+            self.reservation_edges.insert(edge);
+            self.wake_at(edge);
+        }
+    }
+
     fn wake_at(&mut self, time: Timestamp) {
         self.next_change = Some(self.next_change.map_or(time, |next| next.min(time)));
     }

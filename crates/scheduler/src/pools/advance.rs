@@ -23,6 +23,11 @@ impl BookedReservation {
         self.pool_for(slots) != slots || fence.is_some_and(|fence| fence.hosts.contains(&instance.host))
     }
 
+    /// Each real pool that it has booked, with its private one.
+    pub fn pools(&self) -> impl Iterator<Item = (PoolId, PoolId)> {
+        self.private_pools.iter().copied()
+    }
+
     /// What the reservation did not book, its jobs take from the real pool like any others.
     pub fn pool_for(&self, pool: PoolId) -> PoolId {
         match self.private_pools.binary_search_by_key(&pool, |&(real, _)| real) {
@@ -50,8 +55,8 @@ impl AdvanceReservations {
         self.0.insert(reservation.id, BookedReservation { reservation, private_pools: Vec::new() });
     }
 
-    pub fn remove(&mut self, id: ReservationId) {
-        self.0.remove(&id);
+    pub fn remove(&mut self, id: ReservationId) -> Option<BookedReservation> {
+        self.0.remove(&id)
     }
 
     pub fn set_private_pools(&mut self, id: ReservationId, private_pools: Vec<(PoolId, PoolId)>) {

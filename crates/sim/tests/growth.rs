@@ -1,0 +1,196 @@
+//! Cost follows what has changed: one operation at ten times the size takes at most twice the probes and allocations.
+
+use allocation_counter::measure;
+use cluster::{ClientId, Effect, Input};
+use gridmill_sim::replay::Site;
+use gridmill_sim::rig::{Rig, caller, owner};
+use model::api::{DetailQuery, Request, Selection, Submission};
+use model::config::{Config, Object, Queue, QuotaFilter, QuotaLimit, QuotaRule, QuotaSet};
+use model::exec::{HostFacts, Load};
+use model::job::{Condition, Dependency, JobSpec, Shape, SlotRange};
+use model::reservation::ReservationSpec;
+use model::{NameValue, ReservationId, TaskRange, Timestamp};
+
+/// Hosts of 16 slots and 32 GiB.
+fn rig(hosts: u64, change: impl FnOnce(&mut Config)) -> Rig {
+    let mut site = Site::pool(16);
+    site.set_policy("easy");
+    let facts = HostFacts { capacities: vec![NameValue::new("m_mem_free", "32G")], ..site.hosts[0].1.clone() };
+    site.hosts = (0..hosts).map(|host| (format!("h{host}").into(), facts.clone(), Load::default())).collect();
+    site.config.admin_hosts.extend(site.hosts.iter().map(|host| host.0.clone()));
+    site.config.pes = Config::new_cell("head", "root").pes;
+    for queue in site.config.queues.values_mut() {
+        queue.pe_list.default = vec!["mpi".into()];
+    }
+    change(&mut site.config);
+    site.rig(Timestamp(0))
+}
+
+fn job() -> JobSpec {
+    JobSpec { name: "work".into(), ..JobSpec::default() }
+}
+
+/// Memory and time that look random, and that few other numbers give.
+fn distinct(number: u64) -> JobSpec {
+    let mut spec = job();
+    spec.resources_mut().request("m_mem_free", format!("{}M", 4000 + number * 7919 % 8009));
+    spec.resources_mut().request("h_rt", 3600 + number * 104_729 % 80_021);
+    spec
+}
+
+/// Five users take turns.
+fn submit_all(rig: &mut Rig, specs: impl Iterator<Item = JobSpec>) {
+    for (number, spec) in specs.enumerate() {
+        let submission = Submission { spec, ..Submission::default() };
+        rig.send(owner(&format!("u{}", number % 5)), Request::Submit(Box::new(submission)));
+    }
+    rig.run_until_idle();
+}
+
+/// Ends the tasks that started first, one in each batch.
+fn end_tasks(rig: &mut Rig) {
+    for at in 0..20 {
+        rig.finish(rig.started[at].key());
+        rig.run_until_idle();
+    }
+}
+
+/// Probes plus allocations.
+fn cost(rig: &mut Rig, work: impl FnOnce(&mut Rig)) -> u64 {
+    let before = rig.cluster.scheduler_work();
+    measure(|| work(rig)).count_total + rig.cluster.scheduler_work() - before
+}
+
+#[track_caller]
+fn assert_flat(size: u64, cost_at: impl Fn(u64) -> u64) {
+    let small = cost_at(size);
+    let large = cost_at(10 * size);
+    assert!(large <= 2 * small, "{small} at {size}, and {large} at ten times that");
+}
+
+#[test]
+fn an_end_finds_the_job_that_fits_among_many_distinct_ones() {
+    assert_flat(1000, |waiting| {
+        let mut rig = rig(10, |_| {});
+        submit_all(&mut rig, (0..waiting).map(distinct));
+        cost(&mut rig, end_tasks)
+    });
+}
+
+#[test]
+fn an_end_finds_the_job_that_fits_among_many_distinct_wide_ones() {
+    let wide = |number| {
+        let mut spec = distinct(number);
+        spec.resources_mut().shape = Shape::Parallel { pe: "mpi".into(), slots: vec![SlotRange { min: 8, max: 8 }] };
+        spec
+    };
+    assert_flat(300, |waiting| {
+        let mut rig = rig(60, |_| {});
+        submit_all(&mut rig, (0..waiting).map(wide));
+        cost(&mut rig, end_tasks)
+    });
+}
+
+#[test]
+fn an_end_looks_at_no_other_host_that_a_quota_keeps_full() {
+    let share_hosts = |config: &mut Config| {
+        let first = config.queues.values().next().unwrap().clone();
+        for name in ["second.q", "third.q"] {
+            config.put(Object::Queue(Queue { qname: name.into(), ..first.clone() }.into()));
+        }
+        let rule = QuotaRule {
+            hosts: Some(QuotaFilter { each: true, include: vec!["*".into()], exclude: Vec::new() }),
+            limits: vec![QuotaLimit { complex: "slots".into(), value: "16".into(), formula: None }],
+            ..QuotaRule::default()
+        };
+        config.quota_sets =
+            vec![QuotaSet { name: "hosts".into(), enabled: true, rules: vec![rule], ..QuotaSet::default() }];
+    };
+    assert_flat(10, |hosts| {
+        let mut rig = rig(hosts, share_hosts);
+        submit_all(&mut rig, (0..16 * hosts + 100).map(|_| job()));
+        assert_eq!(rig.runs.len() as u64, 16 * hosts);
+        cost(&mut rig, end_tasks)
+    });
+}
+
+fn ask_why_all_wait(rig: &mut Rig, client: u64, user: model::job::Owner) {
+    let selection = Selection { users: vec!["*".into()], ..Selection::default() };
+    let request = Request::Detail(DetailQuery { selection, reasons: true, ..DetailQuery::default() });
+    rig.cluster.handle(Input::Request { client: ClientId(client), caller: caller(user), request });
+}
+
+#[test]
+fn the_reasons_of_all_jobs_cost_the_same_for_each_and_no_batch_more() {
+    let waiting = |jobs| {
+        let mut rig = rig(4, |_| {});
+        submit_all(&mut rig, (0..jobs).map(distinct));
+        ask_why_all_wait(&mut rig, 1, owner("ann"));
+        rig
+    };
+    assert_flat(200, |jobs| cost(&mut waiting(jobs), |rig| drop(rig.run_until_idle())) / jobs);
+    assert_flat(200, |jobs| cost(&mut waiting(jobs), |rig| drop(rig.cluster.finish_batch())));
+}
+
+#[test]
+fn a_long_question_delays_no_other_user_and_ends_with_its_client() {
+    let mut rig = rig(4, |_| {});
+    submit_all(&mut rig, (0..1000).map(distinct));
+    for client in 1..=10 {
+        ask_why_all_wait(&mut rig, client, owner("ann"));
+    }
+    let query = DetailQuery { selection: Selection::job(model::JobId(999)), reasons: true, ..DetailQuery::default() };
+    rig.send(owner("root"), Request::Detail(query));
+    let effects: Vec<Effect> = (0..2).flat_map(|_| rig.cluster.finish_batch().effects).collect();
+    assert!(matches!(effects[..], [Effect::Complete { client: ClientId(0), .. }]), "{effects:?}");
+
+    for client in 1..=10 {
+        rig.cluster.handle(Input::ClientGone(ClientId(client)));
+    }
+    assert!(rig.run_until_idle().effects.is_empty());
+}
+
+fn after(on: String, condition: Condition, spec: JobSpec) -> impl Iterator<Item = JobSpec> {
+    let dependency = Dependency { on: on.into(), condition, task: None };
+    std::iter::once(JobSpec { dependencies: vec![dependency].into(), ..spec })
+}
+
+#[test]
+fn a_dependency_by_name_follows_a_job_that_is_renamed() {
+    let mut rig = rig(0, |_| {});
+    let first = rig.submit("u0", job()).unwrap().job;
+    let spec = JobSpec { name: "renamed".into(), ..job() };
+    let alteration =
+        model::api::Alteration { job: first, revision: 0, spec, payload: None, tasks: None, namesakes: Vec::new() };
+    rig.ask("u0", Request::Alter(alteration.into())).unwrap();
+    for (name, waits) in [("renamed", true), ("work", false)] {
+        let spec = after(name.into(), Condition::Ended, job()).next().unwrap();
+        let id = rig.submit("u0", spec).unwrap().job;
+        assert_eq!(rig.cluster.job(id).unwrap().predecessors.iter().any(|wait| wait.job == first), waits, "{name}");
+    }
+}
+
+#[test]
+fn a_task_by_task_dependency_copies_as_much_for_each_running_task() {
+    assert_flat(10, |hosts| {
+        let mut rig = rig(hosts, |_| {});
+        let array = JobSpec { array: Some(TaskRange { first: 1, last: 16 * hosts as u32, step: 1 }), ..job() };
+        submit_all(&mut rig, std::iter::once(array.clone()));
+        for key in Vec::from_iter(rig.runs.keys().copied().step_by(2)) {
+            rig.finish(key);
+        }
+        rig.run_until_idle();
+        measure(|| submit_all(&mut rig, after("1".into(), Condition::TaskEnded, array))).bytes_total / hosts
+    });
+}
+
+#[test]
+fn a_reservation_that_ends_debits_no_running_task_again() {
+    assert_flat(10, |hosts| {
+        let mut rig = rig(hosts, |_| {});
+        submit_all(&mut rig, (0..hosts).map(distinct));
+        let spec = ReservationSpec { end: Timestamp::from_seconds(60), ..ReservationSpec::default() };
+        rig.ask("root", Request::Reserve { spec: spec.into(), verify_only: false }).unwrap();
+        cost(&mut rig, |rig| drop(rig.ask("root", Request::DeleteReservation(ReservationId(1))).unwrap()))
+    });
+}
