@@ -26,6 +26,7 @@ use crate::state::requests::Requests;
 use crate::state::runs::Runs;
 use crate::state::submit_records::SubmitRecords;
 use crate::state::successors::Successors;
+use crate::state::task_counts::TaskCounts;
 use crate::state::timers::Timers;
 use crate::state::tokens::Tokens;
 use crate::state::unknown_accounts::UnknownAccounts;
@@ -91,6 +92,7 @@ pub struct Cluster {
     pub(crate) scheduler: Scheduler,
     pub(crate) requests: Requests,
     pub(crate) successors: Successors,
+    pub(crate) task_counts: TaskCounts,
     pub(crate) timers: Timers,
     /// `config.full_names` is out of date.
     pub(crate) has_new_host_names: bool,

@@ -85,6 +85,7 @@ impl Cluster {
             scheduler,
             requests,
             successors: Default::default(),
+            task_counts: Default::default(),
             timers: Default::default(),
             has_new_host_names: false,
             watchers: Default::default(),

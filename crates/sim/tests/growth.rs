@@ -194,3 +194,22 @@ fn a_reservation_that_ends_debits_no_running_task_again() {
         cost(&mut rig, |rig| drop(rig.ask("root", Request::DeleteReservation(ReservationId(1))).unwrap()))
     });
 }
+
+#[test]
+fn a_limit_on_a_queues_jobs_does_not_make_a_submission_count_them() {
+    let limit = |config: &mut Config| {
+        for queue in config.queues.values_mut() {
+            queue.admission = Some(model::config::Admission { max_tasks: Some(1 << 20), ..Default::default() }.into());
+        }
+    };
+    assert_flat(200, |waiting| {
+        let mut rig = rig(0, limit);
+        let in_queue = || {
+            let mut spec = job();
+            spec.resources_mut().hard_queues = vec!["all*".into()];
+            spec
+        };
+        submit_all(&mut rig, (0..waiting).map(|_| in_queue()));
+        cost(&mut rig, |rig| submit_all(rig, (0..20).map(|_| in_queue())))
+    });
+}

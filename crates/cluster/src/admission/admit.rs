@@ -2,18 +2,19 @@
 
 use model::Name;
 use model::api::{Caller, Refusal};
-use model::job::{JobSpec, Owner, ResourceSpec, Shape};
+use model::config::WHOLE_CLUSTER;
+use model::job::{Job, JobSpec, Owner, ResourceSpec, Shape};
 use model::pattern::{Pattern, is_literal};
 use scheduler::QueuePattern;
 
 use super::checks::{self, invalid};
-use super::routing::Router;
+use super::routing::{Router, Rules, waits_in};
 use crate::cluster::Cluster;
 
 impl Cluster {
     /// Checks a specification and brings it into its normal form. `before` is what an alteration starts from.
     pub(crate) fn admit(
-        &self,
+        &mut self,
         caller: &Caller,
         owner: &Owner,
         spec: &mut JobSpec,
@@ -32,6 +33,7 @@ impl Cluster {
         }
 
         spec.resources.check_bounds()?;
+        self.update_task_counts();
         self.router().route_and_admit(owner, &caller.host, spec, before)?;
         let resources = spec.resources_mut();
         if resources.shape == Shape::Serial && !resources.master_queues.is_empty() {
@@ -51,7 +53,36 @@ impl Cluster {
     }
 
     pub(crate) fn router(&self) -> Router<'_> {
-        Router { config: &self.config, jobs: &self.jobs, runs: &self.runs, requests: &self.requests }
+        Router { config: &self.config, counts: &self.task_counts }
+    }
+
+    /// Counts the tasks of the jobs that have changed, if any queue limits them.
+    fn update_task_counts(&mut self) {
+        let config = &self.config;
+        let names = config.queues.keys().chain(config.routing_queues.keys()).map(Name::as_str).chain([WHOLE_CLUSTER]);
+        let mut limited: Vec<Rules> = names.filter_map(|name| Rules::of(config, name)).collect();
+        limited.retain(|rules| rules.max_tasks.or(rules.max_user_tasks).is_some());
+        if limited.is_empty() {
+            return;
+        }
+        for id in self.jobs.take_those_to_count() {
+            let counts = self.jobs.get(id).map(|job| {
+                let tasks = limited.iter().map(|rules| (rules.name.clone(), self.tasks_in(rules, job)));
+                (job.owner.user.clone(), tasks.filter(|&(_, tasks)| tasks > 0).collect())
+            });
+            self.task_counts.set(id, counts);
+        }
+    }
+
+    fn tasks_in(&self, rules: &Rules, job: &Job) -> u64 {
+        if rules.name == WHOLE_CLUSTER {
+            return job.waiting.len() + u64::from(self.runs.count_of(job.id));
+        }
+        let running = self.runs.of_job(job.id).filter(|run| run.allocation.master().queue == rules.name).count() as u64;
+        if waits_in(rules, &job.owner, &self.requests.get(&self.config, &job.spec.resources)) {
+            return running + job.waiting.len();
+        }
+        running
     }
 
     /// The part of admission that a reservation, and a question about a job, go through too.

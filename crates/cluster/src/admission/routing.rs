@@ -13,16 +13,12 @@ use model::resource::ResourceRequest;
 use model::{Name, NameValue};
 use scheduler::QueuePattern;
 
-use crate::state::jobs::Jobs;
-use crate::state::requests::Requests;
-use crate::state::runs::Runs;
+use crate::state::task_counts::TaskCounts;
 
-/// Applies the queues' admission rules. It reads the queue, since some rules count the tasks in it.
+/// Applies the queues' admission rules.
 pub struct Router<'a> {
     pub config: &'a Config,
-    pub jobs: &'a Jobs,
-    pub runs: &'a Runs,
-    pub requests: &'a Requests,
+    pub counts: &'a TaskCounts,
 }
 
 /// The job that is to be admitted, apart from its request.
@@ -38,7 +34,7 @@ struct Applicant<'a> {
 
 /// The admission rules of a queue or of the cluster, with its name.
 pub struct Rules<'a> {
-    name: Name,
+    pub name: Name,
     admission: &'a Admission,
 }
 
@@ -244,38 +240,18 @@ impl Router<'_> {
 
     fn check_room(&self, rules: &Rules, owner: &Owner, more: u64) -> Result<(), Refusal> {
         if let Some(limit) = rules.max_user_tasks {
-            let tasks: u64 = self.jobs.of_user(&owner.user).map(|job| self.tasks_in(rules, job)).sum();
+            let tasks = self.counts.of_user(rules.name.as_ref(), &owner.user);
             if tasks + more > limit.into() {
                 return Err(refusal(rules, AdmissionError::Full { limit, per_user: true }));
             }
         }
         if let Some(limit) = rules.max_tasks {
-            let tasks: u64 = self.jobs.iter().map(|job| self.tasks_in(rules, job)).sum();
+            let tasks: u64 = self.counts.in_queue(rules.name.as_ref());
             if tasks + more > limit.into() {
                 return Err(refusal(rules, AdmissionError::Full { limit, per_user: false }));
             }
         }
         Ok(())
-    }
-
-    fn tasks_in(&self, rules: &Rules, job: &Job) -> u64 {
-        let queue = &rules.name;
-        let running = self.runs.count_of(job.id);
-        if queue == WHOLE_CLUSTER {
-            return job.waiting.len() + u64::from(running);
-        }
-        let mut tasks = 0;
-        if running > 0 {
-            tasks += self.runs.of_job(job.id).filter(|run| run.allocation.master().queue == *queue).count() as u64;
-        }
-        let waits_here = match job.spec.resources.queue() {
-            Some(only) => only == queue,
-            None => waits_in(rules, &job.owner, &self.requests.get(self.config, &job.spec.resources)),
-        };
-        if waits_here {
-            tasks += job.waiting.len();
-        }
-        tasks
     }
 }
 
@@ -311,6 +287,6 @@ fn is_listed(request: &ResourceRequest, queue: &str) -> bool {
 }
 
 /// A waiting task counts in each queue that it may start in.
-fn waits_in(rules: &Rules, owner: &Owner, request: &ResourceRequest) -> bool {
+pub fn waits_in(rules: &Rules, owner: &Owner, request: &ResourceRequest) -> bool {
     is_listed(request, &rules.name) && (request.queue().is_some() || rules.admits(owner, request, false).is_ok())
 }

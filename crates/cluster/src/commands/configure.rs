@@ -73,6 +73,9 @@ impl Cluster {
             self.scheduler.configure_same_site(self.config.clone(), labelled.map(|change| &change.key.name));
         } else {
             self.scheduler.configure(self.config.clone());
+            // Other queues may now have limits, or admit other jobs.
+            self.task_counts = Default::default();
+            self.jobs.stop_counting();
         }
         if touches(&[Kind::Complex, Kind::Pe]) {
             self.resolve_requests_again();

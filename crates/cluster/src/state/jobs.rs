@@ -57,6 +57,8 @@ pub struct Jobs {
     to_schedule: BTreeSet<JobId>,
     /// Those that may have no task left.
     to_close: BTreeSet<JobId>,
+    /// Those that have changed since their tasks were counted. Nothing while no counts are kept.
+    to_count: Option<BTreeSet<JobId>>,
 }
 
 impl Jobs {
@@ -176,6 +178,7 @@ impl Jobs {
     }
 
     pub fn add(&mut self, job: Job) {
+        self.count_again(job.id);
         self.by_user.entry(job.owner.user.clone()).or_default().insert(job.id);
         self.by_name.insert(name_entry(&job));
         self.to_schedule.insert(job.id);
@@ -194,6 +197,7 @@ impl Jobs {
 
     /// Its name must stay as it is.
     pub fn edit(&mut self, id: JobId) -> Option<&mut Job> {
+        self.count_again(id);
         let job = self.all.get_mut(&id)?;
         if self.changed.insert(id, true).is_none() {
             self.tally.remove(StateCounts::of_waiting(job));
@@ -204,6 +208,7 @@ impl Jobs {
 
     /// Neither the scheduler nor the store need be told: the one has placed the task, and the other gets its run.
     pub fn start_task(&mut self, id: JobId, task: TaskId) -> Option<&Job> {
+        self.count_again(id);
         let job = self.all.get_mut(&id)?;
         self.changed.entry(id).or_insert_with(|| {
             self.tally.remove(StateCounts::of_waiting(job));
@@ -214,6 +219,7 @@ impl Jobs {
     }
 
     pub fn remove(&mut self, id: JobId) -> Option<Arc<Job>> {
+        self.count_again(id);
         let job = self.all.remove(&id)?;
         self.by_name.remove(&name_entry(&job));
         if !self.changed.contains_key(&id) {
@@ -255,6 +261,21 @@ impl Jobs {
 
     pub fn next_that_may_be_over(&mut self) -> Option<JobId> {
         self.to_close.pop_first()
+    }
+
+    fn count_again(&mut self, id: JobId) {
+        if let Some(to_count) = &mut self.to_count {
+            to_count.insert(id);
+        }
+    }
+
+    /// The jobs whose tasks are to be counted: all of them at first, and then those that have changed.
+    pub fn take_those_to_count(&mut self) -> BTreeSet<JobId> {
+        self.to_count.replace(BTreeSet::new()).unwrap_or_else(|| self.all.keys().copied().collect())
+    }
+
+    pub fn stop_counting(&mut self) {
+        self.to_count = None;
     }
 
     /// Stores each changed job once, however often the batch has changed it.

@@ -13,6 +13,7 @@ pub mod requests;
 pub mod runs;
 pub mod submit_records;
 pub mod successors;
+pub mod task_counts;
 pub mod timers;
 pub mod tokens;
 pub mod unknown_accounts;

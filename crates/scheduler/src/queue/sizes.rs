@@ -51,7 +51,7 @@ impl SizedResources {
         }
         let time_limit = LimitKind::RunTime.complex(asked.run_time_limit(true).is_some());
         let time_limit = time_limit.and_then(|name| site.complex_id(name));
-        let time_sets_priority = site.config.scheduler.policy() == Policy::ShortFirst;
+        let time_sets_priority = site.settings.policy == Policy::ShortFirst;
         for constraint in &request.hard {
             let is_time_limit = Some(constraint.complex) == time_limit;
             if let Some(size) = size_of(constraint, asked, site)

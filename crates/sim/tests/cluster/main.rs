@@ -90,12 +90,6 @@ fn edit(rig: &mut Rig, kind: Kind, name: &str, attribute: &str, value: &str) {
     put(rig, object);
 }
 
-/// Sets one of a queue's admission rules.
-#[track_caller]
-fn edit_rules(rig: &mut Rig, queue: &str, attribute: &str, value: &str) {
-    edit(rig, Kind::Admission, queue, attribute, value);
-}
-
 #[track_caller]
 fn set_global(rig: &mut Rig, attribute: &str, value: &str) {
     edit(rig, Kind::Global, "", attribute, value);

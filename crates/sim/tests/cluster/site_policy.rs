@@ -125,14 +125,14 @@ fn a_range_of_slots_stops_at_the_limit_on_memory() {
 #[test]
 fn a_queues_default_binds_a_job_that_did_not_name_the_queue() {
     let mut rig = rig(&["a"]);
-    crate::edit_rules(&mut rig, "all.q", "defaults", "run_time=60");
+    set_rules(&mut rig, "all.q", Admission { defaults: settings(&[("run_time", "60")]), ..Admission::default() });
     assert_eq!(limit(rig, job(), LimitKind::RunTime), Some(60));
 }
 
 #[test]
 fn a_reservation_is_held_to_the_rules_of_the_queue_that_it_names() {
     let mut rig = rig(&["a"]);
-    crate::edit_rules(&mut rig, "all.q", "users", "bob");
+    set_rules(&mut rig, "all.q", Admission { users: vec!["bob".into()], ..Admission::default() });
     crate::edit(&mut rig, model::config::Kind::Userset, "arusers", "entries", "alice");
     let mut spec =
         model::reservation::ReservationSpec { end: model::Timestamp::from_seconds(60), ..Default::default() };
@@ -140,4 +140,20 @@ fn a_reservation_is_held_to_the_rules_of_the_queue_that_it_names() {
     let mut reserve = |user| rig.ask(user, Request::Reserve { spec: spec.clone().into(), verify_only: true });
     assert_eq!(reserve("alice").unwrap_err().to_string(), "queue all.q does not admit the user alice");
     assert!(reserve("root").is_ok());
+}
+
+#[test]
+fn a_full_queue_takes_jobs_again_as_they_end_and_when_its_limit_is_raised() {
+    let mut rig = rig(&["a"]);
+    let first = submit(&mut rig, job());
+    set_rules(&mut rig, "all.q", Admission { max_user_tasks: Some(2), ..Admission::default() });
+    submit(&mut rig, job());
+    assert!(rig.submit("alice", job()).unwrap_err().to_string().contains("holds at most 2 jobs of one user"));
+    assert!(rig.submit("bob", job()).is_ok());
+    rig.finish((first, 1));
+    submit(&mut rig, job());
+    assert!(rig.submit("alice", job()).is_err());
+    set_rules(&mut rig, "all.q", Admission { max_tasks: Some(4), ..Admission::default() });
+    submit(&mut rig, job());
+    assert!(rig.submit("bob", job()).is_err());
 }
