@@ -1,7 +1,7 @@
 //! Admitting a job, whether it is submitted, altered or only verified.
 
 use model::Name;
-use model::api::{Caller, Refusal};
+use model::api::{Advice, Caller, Refusal};
 use model::config::WHOLE_CLUSTER;
 use model::job::{Job, JobSpec, Owner, ResourceSpec, Shape};
 use model::pattern::{Pattern, is_literal};
@@ -37,7 +37,8 @@ impl Cluster {
         self.router().route_and_admit(owner, &caller.host, spec, before)?;
         let resources = spec.resources_mut();
         if resources.shape == Shape::Serial && !resources.master_queues.is_empty() {
-            return invalid("job rejected: a master queue is only for a parallel job");
+            let refusal = Refusal::Invalid("job rejected: a master queue is only for a parallel job".into());
+            return Err(refusal.with_advice(Advice::MakeParallel));
         }
         if resources.project.is_none() {
             resources.project = self.config.users.get(&owner.user).and_then(|user| user.default_project.clone());
@@ -67,14 +68,14 @@ impl Cluster {
         }
         for id in self.jobs.take_those_to_count() {
             let counts = self.jobs.get(id).map(|job| {
-                let tasks = limited.iter().map(|rules| (rules.name.clone(), self.tasks_in(rules, job)));
+                let tasks = limited.iter().map(|rules| (rules.name.clone(), self.tasks_counted_in(rules, job)));
                 (job.owner.user.clone(), tasks.filter(|&(_, tasks)| tasks > 0).collect())
             });
             self.task_counts.set(id, counts);
         }
     }
 
-    fn tasks_in(&self, rules: &Rules, job: &Job) -> u64 {
+    fn tasks_counted_in(&self, rules: &Rules, job: &Job) -> u64 {
         if rules.name == WHOLE_CLUSTER {
             return job.waiting.len() + u64::from(self.runs.count_of(job.id));
         }

@@ -58,6 +58,7 @@ impl Wording for GridEngine {
             api::Advice::AddSubmitHost(host) => format!(" (qconf -as {host})"),
             api::Advice::AddUser(_) => " with qconf -auser".into(),
             api::Advice::NameProject => "; name one with -P".into(),
+            api::Advice::MakeParallel => "; -masterq needs -pe".into(),
             api::Advice::MakeRerunnable => "; submit it with -r y, or have a manager use -f".into(),
         }
     }

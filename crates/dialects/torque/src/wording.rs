@@ -81,6 +81,7 @@ impl Wording for Torque {
             api::Advice::AddSubmitHost(host) => format!(" (qmgr -c 'set server submit_hosts += {host}')"),
             api::Advice::AddUser(_) => " with gridmill qconf -auser".into(),
             api::Advice::NameProject => "; a manager can give you a default_project".into(),
+            api::Advice::MakeParallel => "; only gridmill qsub -pe makes one".into(),
             api::Advice::MakeRerunnable => "; submit it with -r y, or have a manager use qrerun -f".into(),
         }
     }

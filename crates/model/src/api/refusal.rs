@@ -63,6 +63,8 @@ pub enum Advice {
     NameProject,
     /// The job is submitted as rerunnable, or a manager forces it to run again.
     MakeRerunnable,
+    /// The job asks for a parallel environment too, or for no master queue.
+    MakeParallel,
 }
 
 impl Refusal {
