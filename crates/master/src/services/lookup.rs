@@ -41,67 +41,8 @@ impl Lookups {
         self.answer(route, move |store| Ok(Response::Reply(Box::new(Reply::History(store.history(&query)?)))));
     }
 
-    pub fn complete(&self, route: Route, mut details: Details, query: DetailQuery, reader: Reader) {
-        self.answer(route, move |store| {
-            for refusal in std::mem::take(&mut details.missing) {
-                let ended = match refusal {
-                    Refusal::NoSuchJob(JobKey::Id(id)) if query.finished => match store.ended_job(id) {
-                        Err(error @ store::Error::Damaged(_)) => {
-                            details.missing.push(Refusal::Invalid(error.to_string()));
-                            continue;
-                        }
-                        read => read?,
-                    },
-                    _ => None,
-                };
-                match ended {
-                    Some(job) => details.jobs.push(JobDetail {
-                        private: reader.may_read(&job),
-                        silent_hosts: Vec::new(),
-                        view: JobView { job: Arc::new(job), runs: Vec::new(), priority: 0.0, ranking: None },
-                        successors: Vec::new(),
-                        task_successors: Vec::new(),
-                        payload: None,
-                        waiting: None,
-                        delays: Vec::new(),
-                    }),
-                    None => details.missing.push(refusal),
-                }
-            }
-            let mut bytes = 0;
-            let mut damaged = Vec::new();
-            if !query.payload {
-                return Ok(Response::Reply(Box::new(Reply::Detail(details))));
-            }
-            for detail in &mut details.jobs {
-                if bytes > MAX_PAYLOAD_BYTES {
-                    let limit = MAX_PAYLOAD_BYTES >> 20;
-                    let why =
-                        format!("these jobs' scripts and variables are over the limit of {limit} MiB; name fewer");
-                    return Ok(Response::Refusal(Refusal::Invalid(why)));
-                }
-                let payload = match store.payload(detail.view.job.id) {
-                    Err(error @ store::Error::Damaged(_)) => {
-                        damaged.push(detail.view.job.id);
-                        details.missing.push(Refusal::Invalid(error.to_string()));
-                        continue;
-                    }
-                    read => read?,
-                };
-                detail.payload = payload.map(|mut payload| {
-                    if !detail.private {
-                        payload.conceal();
-                    }
-                    if !query.script {
-                        payload.script = None;
-                    }
-                    bytes += size_in_bytes(&payload);
-                    Arc::new(payload)
-                });
-            }
-            details.jobs.retain(|detail| !damaged.contains(&detail.view.job.id));
-            Ok(Response::Reply(Box::new(Reply::Detail(details))))
-        });
+    pub fn complete(&self, route: Route, details: Details, query: DetailQuery, reader: Reader) {
+        self.answer(route, move |store| complete_details(store, details, &query, &reader));
     }
 
     fn answer(&self, route: Route, work: impl FnOnce(&Store) -> store::Result<Response> + Send + 'static) {
@@ -125,6 +66,72 @@ impl Pool {
         idle().push(store);
         Ok(response)
     }
+}
+
+/// Adds what only the store has to the details of jobs: finished jobs, scripts and variables.
+pub fn complete_details(
+    store: &Store,
+    mut details: Details,
+    query: &DetailQuery,
+    reader: &Reader,
+) -> store::Result<Response> {
+    for refusal in std::mem::take(&mut details.missing) {
+        let ended = match refusal {
+            Refusal::NoSuchJob(JobKey::Id(id)) if query.finished => match store.ended_job(id) {
+                Err(error @ store::Error::Damaged(_)) => {
+                    details.missing.push(Refusal::Invalid(error.to_string()));
+                    continue;
+                }
+                read => read?,
+            },
+            _ => None,
+        };
+        match ended {
+            Some(job) => details.jobs.push(JobDetail {
+                private: reader.may_read(&job),
+                silent_hosts: Vec::new(),
+                view: JobView { job: Arc::new(job), runs: Vec::new(), priority: 0.0, ranking: None },
+                successors: Vec::new(),
+                task_successors: Vec::new(),
+                payload: None,
+                waiting: None,
+                delays: Vec::new(),
+            }),
+            None => details.missing.push(refusal),
+        }
+    }
+    let mut bytes = 0;
+    let mut damaged = Vec::new();
+    if !query.payload {
+        return Ok(Response::Reply(Box::new(Reply::Detail(details))));
+    }
+    for detail in &mut details.jobs {
+        if bytes > MAX_PAYLOAD_BYTES {
+            let limit = MAX_PAYLOAD_BYTES >> 20;
+            let why = format!("these jobs' scripts and variables are over the limit of {limit} MiB; name fewer");
+            return Ok(Response::Refusal(Refusal::Invalid(why)));
+        }
+        let payload = match store.payload(detail.view.job.id) {
+            Err(error @ store::Error::Damaged(_)) => {
+                damaged.push(detail.view.job.id);
+                details.missing.push(Refusal::Invalid(error.to_string()));
+                continue;
+            }
+            read => read?,
+        };
+        detail.payload = payload.map(|mut payload| {
+            if !detail.private {
+                payload.conceal();
+            }
+            if !query.script {
+                payload.script = None;
+            }
+            bytes += size_in_bytes(&payload);
+            Arc::new(payload)
+        });
+    }
+    details.jobs.retain(|detail| !damaged.contains(&detail.view.job.id));
+    Ok(Response::Reply(Box::new(Reply::Detail(details))))
 }
 
 /// What a client is told when the store fails.
