@@ -3,17 +3,15 @@
 #![no_main]
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 
 use cell::Cell;
 use frontend::command::Command;
 use gridmill_fuzz::*;
-use model::api::{Refusal, Response};
+use model::api::{Refusal, Request, Response};
 use sim::rig::Rig;
-use wire::{decoders, frame};
 
 /// These run programs, read standard input or wait.
 const GRID_ENGINE_LEFT_OUT: [&str; 7] = ["qalter", "qlogin", "qping", "qresub", "qrsh", "qrsub", "qsub"];
@@ -35,16 +33,12 @@ const TORQUE: &str = "qstat -f -1 -t 1[];qstat -anst1 -u root all.q;qstat -Qf;qs
 /// Made at an input's first request.
 static RIG: Mutex<Option<Rig>> = Mutex::new(None);
 
-fn answer(mut stream: UnixStream) -> io::Result<()> {
-    loop {
-        let request = frame::read_with(&mut stream, frame::MAX_REQUEST_BYTES, decoders::request)?;
-        let response = match RIG.lock().unwrap().get_or_insert_with(cluster).ask("root", request) {
-            Ok(reply) => Response::Reply(reply.into()),
-            // A command would wait for the outage to end.
-            Err(Refusal::Unavailable(why)) => Response::Refusal(Refusal::Invalid(why)),
-            Err(refusal) => Response::Refusal(refusal),
-        };
-        stream.write_all(&frame::to_vec(&response)?)?;
+fn answer(request: Request) -> Response {
+    match RIG.lock().unwrap().get_or_insert_with(cluster).ask("root", request) {
+        Ok(reply) => Response::Reply(reply.into()),
+        // A command would wait for the outage to end.
+        Err(Refusal::Unavailable(why)) => Response::Refusal(Refusal::Invalid(why)),
+        Err(refusal) => Response::Refusal(refusal),
     }
 }
 
@@ -61,12 +55,7 @@ fn prepare() -> io::Result<()> {
     std::fs::create_dir_all(cell.host(&host))?;
     manifest().write(&cell)?;
     if std::env::var_os("PARSE_ONLY").is_none() {
-        let listener = wire::local::listen(&cell.agent_socket(&host), 0o600)?;
-        std::thread::spawn(move || {
-            for it in listener.incoming().flatten() {
-                std::thread::spawn(|| answer(it));
-            }
-        });
+        sim::agent::serve(&cell.agent_socket(&host), answer)?;
     }
     let seeds = |selector, lines: &'static str| lines.split(';').map(move |line| (selector, line.into()));
     sow(seeds(b'g', GRID_ENGINE).chain(seeds(b't', TORQUE)));

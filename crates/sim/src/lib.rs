@@ -1,5 +1,6 @@
 //! The real cluster on a virtual clock.
 
+pub mod agent;
 pub mod faults;
 pub mod replay;
 pub mod rig;
