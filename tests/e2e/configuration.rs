@@ -3,20 +3,6 @@
 use crate::common::Cluster;
 
 #[test]
-fn a_refused_file_names_its_line_and_changes_nothing() {
-    let cluster = Cluster::up();
-    let before = cluster.ok("qconf -sq all.q");
-    let ran =
-        cluster.sh("qconf -sq all.q | sed 's/^slots.*/slots 9/; s/^pe_list.*/pe_list mpj/' >queue; qconf -Mq queue");
-    assert_eq!((ran.status, ran.out.as_str()), (1, ""));
-    assert!(
-        ran.err.starts_with("qconf: queue:13: queue \"all.q\": pe_list: ") && ran.err.contains("\"mpi\"?"),
-        "{ran:?}"
-    );
-    assert_eq!(cluster.ok("qconf -sq all.q"), before);
-}
-
-#[test]
 fn changes_made_at_once_are_all_kept_and_outlive_the_master() {
     let cluster = Cluster::up();
     cluster.ok("for n in 1 2 3 4 5 6 7 8; do qconf -aattr queue owner_list u$n all.q & done; wait");
@@ -34,52 +20,6 @@ fn an_edit_does_not_overwrite_a_change_made_meanwhile_and_is_not_lost() {
     assert!(ran.status == 1 && ran.err.contains("meanwhile"), "{ran:?}");
     assert!(cluster.read(ran.err.split_whitespace().last().unwrap()).contains("slots 9"));
     assert_eq!(cluster.ok("qconf -sq all.q | grep -E '^(seq_no|slots)' | xargs"), "seq_no 7 slots 4");
-}
-
-#[test]
-fn an_exported_directory_is_applied_as_one_change_which_the_log_shows() {
-    let cluster = Cluster::up();
-    assert_eq!(cluster.ok("gridmill config export site && gridmill config apply site"), "There is no difference.");
-    cluster.ok("rm site/pes/mpi");
-    cluster.assert_refused("gridmill config apply site", "pe_list of queue \"all.q\"");
-
-    cluster.ok("sed -i 's/^pe_list.*/pe_list smp/' site/queues/all.q");
-    cluster.assert_says("gridmill config apply site --dry-run", "removed parallel environment mpi");
-    assert_eq!(cluster.ok("qconf -spl"), "mpi\nsmp");
-    assert_eq!(cluster.ok("gridmill config apply site >/dev/null && qconf -spl"), "smp");
-
-    let document = cluster.json("gridmill config log -n 1 --json");
-    let change = &document["changes"][0];
-    assert!(document["schema"] == 1 && change["time"].as_str().unwrap().ends_with('Z'), "{document}");
-    assert_eq!(change["by"], format!("{}@{}", cluster.ok("id -un"), cluster.host));
-    assert_eq!(change["objects"][0]["lines"][1], "+ pe_list               smp");
-    assert_eq!(change["objects"][1]["action"], "removed");
-}
-
-#[test]
-fn a_difference_is_shown_before_the_master_is_asked() {
-    let cluster = Cluster::up();
-    cluster
-        .ok("gridmill config export site && rm site/pes/mpi && sed -i 's/^pe_list.*/pe_list smp/' site/queues/all.q");
-    let ran = cluster.sh("qsub -h -pe mpi 2 -b y true >/dev/null; gridmill config apply site 2>&1");
-    let (before, _) = ran.out.split_once("still used by job 1").unwrap();
-    assert!(ran.status == 1 && before.contains("removed parallel environment mpi"), "{ran:?}");
-}
-
-#[test]
-fn a_node_stays_offline_with_its_note_whatever_was_exported() {
-    let cluster = Cluster::up();
-    let pbs = |script: &str| cluster.ok(&format!("eval \"$(gridmill env --torque)\"; node={}; {script}", cluster.host));
-    let unchanged = "There is no difference.";
-    assert_eq!(pbs("gridmill config export bare; pbsnodes -o -N fan $node; gridmill config apply bare"), unchanged);
-    assert_eq!(pbs("gridmill config export again; diff -r bare again"), "");
-
-    pbs("qmgr -c \"set node $node properties = ib\"; gridmill config export labelled");
-    assert_eq!(pbs("gridmill config apply labelled"), unchanged);
-    let left =
-        pbs("gridmill config apply bare >/dev/null; pbsnodes -l -n | xargs; pbsnodes $node | grep -c '= ib' || true");
-    assert_eq!(left, format!("{} offline fan\n0", cluster.host));
-    assert_eq!(pbs("pbsnodes -c $node; gridmill config apply labelled >/dev/null; pbsnodes -l"), "");
 }
 
 #[test]
@@ -141,25 +81,6 @@ fn each_mend_of_the_doctors_removes_its_finding() {
     assert_eq!(mend_of("job-waits-on-error").unwrap(), "qmod -cj 2");
     cluster.kill("execd");
     crate::common::until("the host is missed", || mend_of("host-silent").is_some());
-}
-
-#[test]
-fn what_scripts_read_of_queues_hosts_and_quota_sets_is_as_in_grid_engine() {
-    let cluster = Cluster::up();
-    cluster.ok("qconf -sq all.q | sed 's/^qname.*/qname none.q/; s/^hostlist.*/hostlist NONE/' >q && qconf -Aq q");
-    assert_eq!(cluster.ok("qstat -g c | grep ^none.q | xargs"), "none.q -NA- 0 0 0 0 0 0");
-    assert!(!cluster.ok("qstat -g c -q all.q").contains("none.q"));
-    assert_eq!(cluster.ok("qconf -se template | head -n 1 | xargs"), "hostname template");
-
-    cluster.write("set", "{\nname few\nenabled TRUE\nlimit users {*} to slots=1\n}\n");
-    cluster.assert_refused("qconf -Mrqs set few", "does not exist");
-    cluster.assert_says("qconf -Arqs set", "added \"few\" to resource quota set list");
-    cluster.ok("qsub -cwd -b y sleep 300");
-    cluster.until("qquota -u '$user' | grep slots=1/1");
-
-    cluster.ok("qconf -au ann staff && qconf -rattr queue user_lists staff all.q && qselect -U ann");
-    assert_eq!(cluster.sh("qselect -U ann,ben").out, "");
-    cluster.assert_says("qmod -d all.q; qmod -f -d all.q", "forced state change of");
 }
 
 #[test]

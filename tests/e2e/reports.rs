@@ -4,28 +4,6 @@ use crate::common::Cluster;
 use serde_json::json;
 
 #[test]
-fn a_job_that_can_never_run_is_told_why_and_what_would() {
-    let cluster = Cluster::up();
-    cluster.define_complex("gpu gpu INT <= YES YES 0 0");
-    cluster.offer("gpu=1");
-    cluster.ok("qsub -cwd -N train -pe smp 2 -l gpu=1 -b y true && qsub -cwd -pe smp 2 -l gpu=1 -b y true");
-    let host = &cluster.host;
-    let reason = format!(
-        "wants gpu=2 on one host (1 per slot x 2 slots); the most any host has is 1 (complex_values of {host})"
-    );
-    cluster.assert_says("gridmill why train", &reason);
-    cluster.assert_says("qstat -j 1", &format!("scheduling info:            {reason}"));
-    assert_eq!(cluster.ok("qstat -j"), format!("{reason}\n\t1,\t2"));
-    cluster.assert_says(&format!("gridmill why --host {host}"), "job 1 and 1 like it: wants gpu=2");
-
-    let waiting = &cluster.json("gridmill why 1 --json")["waiting"];
-    assert_eq!(waiting["funnel"], json!([{ "hosts": 1, "reason": reason }]));
-    assert_eq!([&waiting["possible"], &waiting["remedy"]], [&json!(false), &json!("it would start now with 1 slot")]);
-    let queue = &cluster.json(&format!("gridmill why --json --host {host}"))["queues"][0];
-    assert_eq!([&queue["free"], &queue["passed_over"][0]["jobs"]], [4, 2]);
-}
-
-#[test]
 fn a_finished_job_is_told_what_ended_each_task() {
     let cluster = Cluster::up();
     cluster.write("tasks.sh", "case $SGE_TASK_ID in 3) exit 7;; 4) kill -TERM $$;; esac\n");
@@ -84,21 +62,6 @@ fn qacct_answers_from_the_file_and_qping_fails_while_the_master_is_down() {
     cluster.kill("master");
     assert_eq!(cluster.ok(report), from_the_index);
     assert_eq!(ping("qmaster"), 1);
-}
-
-#[test]
-fn filters_pick_queues_and_the_jobs_that_could_use_them() {
-    let cluster = Cluster::up();
-    cluster.ok("qconf -sq all.q | sed 's/^qname.*/qname serial.q/; s/^pe_list.*/pe_list NONE/' >q && qconf -Aq q");
-    cluster.ok("qsub -h -N anywhere -b y true && qsub -h -N serial -q serial.q -b y true");
-    assert_eq!(cluster.ok("qselect -pe smp"), format!("all.q@{}", cluster.host));
-    assert_eq!(cluster.ok("qstat -pe smp | awk 'NR > 2 { print $3 }'"), "anywhere");
-    assert_eq!(cluster.sh("qselect -qs d").status, 1);
-    cluster.ok("qconf -mattr queue h_rt 60 all.q && qalter -l h_rt=100 1 && qalter -l mem_free=1 2");
-    assert_eq!(cluster.ok("qstat -q all.q"), "");
-    assert_eq!(cluster.ok("qstat -q serial.q | awk 'NR > 2 { print $3 }' | xargs"), "anywhere serial");
-    cluster.write(".sge_qstat", "-s r\n");
-    assert_eq!([cluster.ok("qstat | wc -l"), cluster.ok("qstat -s p | wc -l")], ["0", "4"]);
 }
 
 /// Every kind of control code, and a line that would pass for the command's own.

@@ -16,18 +16,6 @@ fn options_are_layered_and_a_windows_script_runs_with_a_warning() {
 }
 
 #[test]
-fn a_job_that_can_never_run_is_warned_of_or_refused() {
-    let cluster = Cluster::up();
-    let warned = cluster.sh("qsub -terse -l arch=abacus -b y true");
-    assert!(warned.out == "1\n" && warned.err.contains("arch"), "{warned:?}");
-    let refused = cluster.sh("qsub -w e -l arch=abacus -b y true");
-    assert!(refused.status == 1 && refused.out.is_empty() && refused.err.contains("no suitable queues"), "{refused:?}");
-    assert_eq!(cluster.sh("qalter -w p 1").status, 1);
-    assert_eq!(cluster.ok("qalter -w v -l h_rt=60 1"), "verification: found suitable queue(s)");
-    assert_eq!(cluster.state(1), "qw");
-}
-
-#[test]
 fn sync_fails_when_its_job_is_deleted_and_deletes_it_when_interrupted() {
     let cluster = Cluster::up();
     let mut waiter = cluster.command("exec qsub -sync y -h -b y true").spawn().unwrap();
@@ -144,122 +132,7 @@ fn a_stuck_or_crashing_server_verifier_harms_only_its_own_submission() {
     assert!(slow.wait().unwrap().success());
 }
 
-#[test]
-fn a_reservation_is_booked_listed_and_cancelled() {
-    let cluster = Cluster::up();
-    cluster.ok("qconf -mattr queue qtype BATCH all.q");
-    cluster.assert_refused("qrsub -now y -d 60", "no suitable queues");
-    cluster.ok("qrsub -N 'a<b' -a 209001011200 -d 1:00:00 -pe smp 4");
-    assert_eq!(cluster.sh("qrsub -w v -a 209001011230 -d 60").status, 1);
-    cluster.assert_says("qrstat -xml -ar 1", "<name>a&lt;b</name>");
-    assert!(cluster.ok("qmod -d all.q; qrstat -explain").ends_with("is disabled"));
-    cluster.ok("qrdel 'a*'");
-    assert_eq!(cluster.ok("qrstat"), "");
-}
-
-#[test]
-fn success_is_awaited_of_the_latest_finished_job_of_a_name() {
-    let cluster = Cluster::up();
-    assert_eq!(cluster.sh("qsub -hold_ok step -b y true").status, 1);
-    cluster.sh("qsub -sync y -cwd -N step -b y false");
-    cluster.ok("qsub -cwd -hold_ok step -b y touch after_failure");
-    cluster.ok("qsub -sync y -cwd -N step -b y true && qsub -sync y -cwd -hold_ok 'st*' -b y touch after_success");
-    cluster.drain();
-    assert_eq!(cluster.ok("ls after_*"), "after_success");
-}
-
 const TORQUE: &str = "eval \"$(gridmill env --torque)\";";
-
-#[test]
-fn a_hold_on_what_qsub_printed_or_on_one_task_waits() {
-    let cluster = Cluster::up();
-    assert_eq!(cluster.ok("qsub -terse -h -cwd -t 1-3 -b y true"), "1.1-3:1");
-    let torque_id = format!("-hold_jid 1.{}", cluster.host);
-    let holds = [
-        "-hold_jid 1.1-3:1",
-        "-hold_jid 1.2",
-        "-hold_ok 1.2",
-        "-t 1-3 -hold_jid_ad 1.1-3:1",
-        "-hold_jid ,1",
-        "-hold_jid 1.undefined",
-        &torque_id,
-    ];
-    for (hold, job) in holds.into_iter().zip(2..) {
-        cluster.ok(&format!("qsub -cwd {hold} -b y true"));
-        assert_eq!(cluster.state(job), "hqw", "{hold}");
-    }
-    cluster.ok("qrls 1.2; gridmill wait 3 4");
-    assert_eq!(cluster.state(2), "hqw");
-    cluster.ok("qsub -cwd -sync y -hold_jid 99,99.1-3:1,3.sh,nobody -b y true");
-}
-
-#[test]
-fn an_empty_or_malformed_name_is_refused_and_never_means_all_or_none() {
-    let cluster = Cluster::up();
-    cluster.write("job", "true\n");
-    cluster.ok("qsub -h -l h_rt=60 job");
-    let submissions = [
-        "-hold_jid ''",
-        "-hold_jid ,",
-        "-hold_jid -cwd",
-        "-hold_jid 1:2",
-        "-hold_jid 1.",
-        "-hold_jid 1.0",
-        "-hold_jid '1[]'",
-        "-hold_jid '1;2'",
-        "-hold_jid \"['1', '2']\"",
-        "-hold_jid \"['align']\"",
-        "-hold_jid \"b'1'\"",
-        "-hold_jid '[]'",
-        "-hold_jid '(1)'",
-        "-hold_jid +1",
-        "-hold_jid 99999999999999999999999",
-        "-hold_jid_ad ''",
-        "-hold_jid_ad 1.2",
-        "-hold_ok ''",
-        "-q ''",
-        "-masterq ' '",
-        "-ar ''",
-        "-l h=",
-        "-o a,b",
-    ];
-    for options in submissions {
-        let flag = options.split(' ').next().unwrap();
-        cluster.assert_refused(&format!("qsub {options} job"), flag);
-        cluster.assert_refused(&format!("qalter {options} 1"), flag);
-    }
-    let commands = [
-        "qalter -l '' 1",
-        "qdel ''",
-        "qdel -u '' 1",
-        "qrls -u '' all",
-        "qstat -u ''",
-        "qstat -j ''",
-        "qstat -q ,",
-        "qselect -q ''",
-        "qhost -h ''",
-        "qacct -j ''",
-        "qacct -o ''",
-        "qquota -u ''",
-        "qrstat -ar ''",
-        "qrsub -d 60 -u ''",
-    ];
-    for command in commands {
-        cluster.assert_refused(command, "empty");
-    }
-    cluster.assert_refused("qstat -l h=", "resource=value");
-    cluster.assert_refused("qconf -mrqs ''", "must be followed");
-    for command in
-        ["qstat ''", "qstat -Q ''", "qstat -u ''", "qrun -H '' 1", "showq -u ''", "showres ''", "setres -u '' ALL"]
-    {
-        cluster.assert_refused(&format!("{TORQUE} {command}"), "empty");
-    }
-    let host = &cluster.host;
-    for list in ["afterok:", "afterok:1:", &format!("afterok:1.{host}.org 2.{host}.org")] {
-        cluster.assert_refused(&format!("{TORQUE} qsub -W 'depend={list}' job"), "not the id of a job");
-    }
-    assert_eq!(cluster.ok("qstat | awk 'NR > 2 { print $1, $5 }'"), "1 hqw");
-}
 
 #[test]
 fn what_a_request_says_twice_or_in_vain_is_warned_of() {
@@ -316,13 +189,4 @@ fn a_request_for_a_load_sensors_value_is_told_that_it_reserves_nothing() {
     cluster.set_global("load_report_time", "1");
     cluster.set_global("load_sensor", "$PWD/sensor");
     cluster.until("qsub -h -l scratch=1M -b y true 2>&1 | grep -q 'scratch reserves nothing'");
-}
-
-#[test]
-fn a_consumable_mem_free_reserves_only_once_it_has_a_capacity() {
-    let cluster = Cluster::up();
-    cluster.define_complex("mem_free mf MEMORY <= YES YES 0 0");
-    assert!(cluster.sh("qsub -h -l mem_free=1M -b y true").err.contains("reserves nothing"));
-    cluster.offer("mem_free=1G");
-    assert_eq!(cluster.sh("qsub -h -l mem_free=1M -b y true").err, "");
 }

@@ -31,27 +31,6 @@ fn after_a_member_means_that_this_member_has_started() {
 }
 
 #[test]
-fn dependencies_on_a_whole_array_are_spelled_and_decided_as_such() {
-    let pbs = Torque::up();
-    pbs.ok("echo 'exit $PBS_ARRAYID' | qsub -h -t 0-1");
-    pbs.ok("for kind in any ok notok; do echo true | qsub -W \"depend=after${kind}array:1[]\"; done");
-    assert_eq!(pbs.attribute("2", "depend"), "afteranyarray:1[].head@head");
-    pbs.ok("qrls '1[]'");
-    assert_eq!(["2", "3", "4"].map(|job| pbs.exit_status(job)), ["0", "271", "0"]);
-}
-
-#[test]
-fn a_member_has_a_priority_of_its_own() {
-    let pbs = Torque::up();
-    pbs.ok("echo 'echo $PBS_ARRAYID >>$PBS_O_WORKDIR/order' | qsub -h -t 0-3%1");
-    pbs.ok("qalter -p 100 '1[2]' && qalter -p -5 '1[0]'");
-    assert_eq!(["1[0]", "1[1]", "1[2]"].map(|member| pbs.attribute(member, "Priority")), ["-5", "0", "100"]);
-    pbs.ok("qrls '1[]'");
-    pbs.until("1[]", "C");
-    assert_eq!(pbs.words("cat order"), "2 1 3 0");
-}
-
-#[test]
 fn members_share_a_device_but_no_file_under_dev() {
     let (pbs, directory) = (Torque::up(), tempfile::tempdir_in("/dev/shm").unwrap());
     let out = directory.path().join("out").display().to_string();

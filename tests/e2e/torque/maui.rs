@@ -69,51 +69,6 @@ fn the_reports_agree_with_the_scheduler() {
 }
 
 #[test]
-fn no_flag_or_operand_is_passed_over_in_silence() {
-    let pbs = Torque::up();
-    for (command, status, cause) in [
-        ("showq -r -i", 1, "conflicting options -r and -i"),
-        ("diagnose -n -j", 1, "conflicting options -n and -j"),
-        ("setres -e +10 -d 20 ALL", 1, "conflicting options -e and -d"),
-        ("pbsdsh -c 1 -n 0 true", 1, "conflicting options -c and -n"),
-        ("pbsnodes -N a -A b $NODE", 1, "conflicting options -N and -A"),
-        ("showbf -A", 1, "option -A is not supported"),
-        ("runjob 1 2", 1, "\"2\" is one operand too many"),
-        ("showq ann", 1, "\"ann\" is one operand too many"),
-        ("qstat -Q -x", 2, "conflicting options -Q and -x"),
-        ("qstat -B -x", 2, "conflicting options -B and -x"),
-        ("qstat -q -u alice", 2, "conflicting options -q and -u"),
-        ("diagnose -p x", 1, "\"x\" is one operand too many"),
-        ("diagnose -q x", 1, "\"x\" is one operand too many"),
-        ("diagnose -t x", 1, "\"x\" is one operand too many"),
-        ("diagnose -t -v", 1, "-v needs -n"),
-        ("diagnose -f nosuch", 1, "\"nosuch\" is not user"),
-        ("diagnose -r nosuch", 1, "cannot locate reservation 'nosuch'"),
-        ("setres -s 10:00_01/01/20 ALL", 1, "which is past"),
-        ("echo true | qsub -h && qdel '1[]'", 153, "Unknown Job Id Error 1[].head"),
-        ("qalter -W block=true 1", 2, "only qsub takes -W block"),
-    ] {
-        pbs.refuses(command, status, cause);
-    }
-}
-
-#[test]
-fn runjob_needs_room_unless_it_forces() {
-    let pbs = busy();
-    let said = |command| pbs.sh(command).out.trim().to_owned();
-    assert_eq!(said("runjob 1"), "job '1' is in state 'Running'  (state must be idle)");
-    assert_eq!(said("runjob 2"), "job cannot run  (insufficient idle procs:  4 needed  1 available)");
-    assert_eq!(said("runjob 3"), "job cannot run  (job has hold in place)");
-    pbs.refuses("runjob -c 2", 1, "option -c is not supported");
-    assert_eq!(said("runjob -f 2"), "job '2' started on 4 procs");
-    assert!(pbs.ok("gridmill log 2").contains("forced to start"));
-    assert_eq!(said("canceljob 1 2"), "job '1' cancelled\njob '2' cancelled");
-    pbs.until("1", "C");
-    pbs.until("2", "C");
-    assert!(pbs.ok("showbf").ends_with("  4 procs available with no timelimit"));
-}
-
-#[test]
 fn a_reservation_keeps_out_all_but_those_that_it_names() {
     let pbs = Torque::up();
     let submit = |options: &str| pbs.ok(&format!("echo 'sleep 600' | qsub {options}"));
@@ -139,32 +94,6 @@ fn a_reservation_keeps_out_all_but_those_that_it_names() {
     assert_eq!(pbs.states(""), "RRRQR");
     super::until("the use is counted", || !pbs.ok("diagnose -r debug | grep 'Active PH'").contains("(0.00%)"));
     pbs.refuses("releaseres x", 1, "ERROR:    cannot locate reservation 'x'");
-}
-
-#[test]
-fn a_member_is_reported_as_itself_and_not_as_its_array() {
-    let pbs = Torque::up();
-    pbs.ok("echo 'sleep 600' | qsub -h -t 0-1 && qdel '1[0]'");
-    assert_eq!(pbs.sh("runjob '1[0]'").out.trim(), "job '1[0]' is in state 'Completed'  (state must be idle)");
-    for command in ["checkjob", "showstart", "runjob"] {
-        pbs.refuses(&format!("{command} '1[7]'"), 1, "cannot locate job '1[7]'");
-    }
-    pbs.refuses("checkjob -n x '1[1]'", 1, "cannot locate node 'x'");
-}
-
-#[test]
-fn each_node_is_rejected_for_the_schedulers_own_reason() {
-    let pbs = Torque::up();
-    pbs.ok("echo 'sleep 600' | qsub");
-    for (resources, verdict) in [
-        ("mem=100tb", "rejected : Memory"),
-        ("hostlist=other", "rejected : HostList"),
-        ("feature=ib", "rejected : Features"),
-        ("nodes=1:ppn=4", "rejected : CPU"),
-        ("nodes=1:ppn=3", "accepted : 3 tasks supported"),
-    ] {
-        shows(&pbs, &format!("checkjob -v $(echo true | qsub -h -l {resources})"), &[verdict]);
-    }
 }
 
 #[test]

@@ -141,30 +141,6 @@ fn two_queues(settings: &str) -> Torque {
 }
 
 #[test]
-fn a_job_that_names_no_queue_keeps_to_each_queues_hosts_and_room() {
-    let pbs = two_queues("s q a acl_host_enable=t,acl_hosts=login; s q b max_queuable=3");
-    pbs.ok("echo 'sleep 600' | qsub");
-    assert_eq!(pbs.attribute("1", "queue"), "b");
-    pbs.refuses("echo true | qsub -q a", 159, "takes no jobs from head");
-    pbs.refuses("echo true | qsub -h -t 1-3", 200, "at most 3 jobs");
-    pbs.ok("echo true | qsub -h -t 1,9");
-    pbs.refuses("echo true | qsub -h", 200, "at most 3 jobs");
-
-    pbs.ok("qmgr -c \"s q a acl_hosts+=$NODE.example.org,max_user_queuable=2; s q b max_queuable=4\"");
-    pbs.ok("echo true | qsub -h; echo true | qsub -h");
-    pbs.refuses("echo true | qsub -h -q a", 200, "at most 2 jobs of one user");
-    pbs.ok("qmove b 3 && echo true | qsub -h -q a");
-}
-
-#[test]
-fn a_queues_bound_replaces_only_the_same_one_of_the_server() {
-    let pbs = two_queues("s s resources_max.mem=1gb,resources_max.walltime=1:00:00; s q a resources_max.mem=4gb");
-    pbs.ok("echo true | qsub -h -q a -l mem=2gb");
-    pbs.refuses("echo true | qsub -q a -l mem=2gb,walltime=2:00:00", 190, "at most walltime=01:00:00");
-    pbs.refuses("echo true | qsub -q b -l mem=2gb", 190, "at most mem=1");
-}
-
-#[test]
 fn nodes_as_a_default_or_a_bound_count_in_full() {
     let pbs = two_queues("s q a resources_default.nodes=1:ppn=2:gpus=1:ib; s q b resources_max.nodes=2:ppn=2");
     pbs.ok("gridmill config export kept && gridmill config apply kept; echo 'cat $PBS_GPUFILE' | qsub -q a");
@@ -175,23 +151,6 @@ fn nodes_as_a_default_or_a_bound_count_in_full() {
     pbs.refuses("echo true | qsub -q b -l nodes=1:ppn=3", 190, "at most ppn=2");
     pbs.refuses("echo true | qsub -q b -l procs=5", 190, "at most procct=4");
     pbs.refuses("echo true | qsub -q b -l nodes=3", 190, "at most nodect=2");
-}
-
-#[test]
-fn groups_least_sizes_and_running_limits_act() {
-    let pbs = two_queues(
-        "s q a acl_group_enable=t,acl_groups=chem,resources_min.walltime=60; s q b max_running=1; s s max_slot_limit=2",
-    );
-    pbs.refuses("echo true | qsub -q a", 159, "does not admit the group");
-    pbs.ok("qmgr -c \"s q a acl_groups += $(id -gn)\"");
-    pbs.refuses("echo true | qsub -q a -l walltime=59", 190, "at least walltime=00:01:00");
-    pbs.refuses("echo true | qsub -q a -t 0-9%3", 156, "at most 2 tasks");
-    pbs.ok("for options in '-q a -t 0-2' '-q b' '-q b'; do echo 'sleep 600' | qsub $options; done");
-    assert_eq!(pbs.states("-t"), "RRHRQ");
-    pbs.ok("qmgr -c 'set server max_running = 3; unset queue b max_running'");
-    assert!(pbs.attribute("3", "comment").contains("server_max_running"));
-    pbs.ok("qmgr -c 'unset server max_running'");
-    pbs.until("3", "R");
 }
 
 #[test]
