@@ -50,33 +50,33 @@ enum Pool {
     Memory(usize),
     Gpus(usize),
     /// An exclusive task takes all of it.
-    Company(usize),
+    Exclusive(usize),
     Licences,
     Pe(usize),
     UserSlots(&'static str),
     UserMemory(&'static str, usize),
 }
 
-const ALL_COMPANY: u32 = 1000;
+const WHOLE_HOST: u32 = 1000;
 
-pub struct Ledger {
+pub struct Checker {
     plan: Plan,
     used: BTreeMap<Pool, u32>,
 }
 
-impl Ledger {
+impl Checker {
     pub fn now(plan: &Plan, running: &[Held]) -> Self {
-        let mut ledger = Self { plan: plan.clone(), used: BTreeMap::new() };
-        for (pool, amount) in running.iter().flat_map(|held| ledger.takes(held)).collect::<Vec<_>>() {
-            *ledger.used.entry(pool).or_default() += amount;
+        let mut checker = Self { plan: plan.clone(), used: BTreeMap::new() };
+        for (pool, amount) in running.iter().flat_map(|held| checker.takes(held)).collect::<Vec<_>>() {
+            *checker.used.entry(pool).or_default() += amount;
         }
-        ledger
+        checker
     }
 
     pub fn idle(plan: &Plan) -> Self {
-        let mut ledger = Self::now(plan, &[]);
-        ledger.plan.places.iter_mut().for_each(|place| place.disabled = false);
-        ledger
+        let mut checker = Self::now(plan, &[]);
+        checker.plan.places.iter_mut().for_each(|place| place.disabled = false);
+        checker
     }
 
     fn capacity(&self, pool: Pool) -> u32 {
@@ -86,7 +86,7 @@ impl Ledger {
             Pool::HostSlots(host) => plan.hosts[host].slots,
             Pool::Memory(host) => plan.hosts[host].memory,
             Pool::Gpus(host) => plan.hosts[host].gpus,
-            Pool::Company(_) => ALL_COMPANY,
+            Pool::Exclusive(_) => WHOLE_HOST,
             Pool::Licences => plan.licences,
             Pool::Pe(_) => plan.pe_slots,
             Pool::UserSlots(_) => plan.slots_per_user.unwrap_or(u32::MAX),
@@ -119,7 +119,7 @@ impl Ledger {
             ]);
             takes.extend([
                 (Pool::UserMemory(ask.user, host), slots * ask.memory),
-                (Pool::Company(host), if ask.exclusive { ALL_COMPANY } else { 1 }),
+                (Pool::Exclusive(host), if ask.exclusive { WHOLE_HOST } else { 1 }),
             ]);
         }
         takes
@@ -191,7 +191,7 @@ impl Ledger {
     }
 
     /// Whether what a stage says of the first instance that it names is so.
-    pub fn bears_out(&self, ask: &Ask, stage: &Stage) -> bool {
+    pub fn confirms(&self, ask: &Ask, stage: &Stage) -> bool {
         let at = self.plan.places.iter().position(|place| place.name() == stage.closest[0]).unwrap();
         let (place, host) = (&self.plan.places[at], self.plan.places[at].host);
         match &stage.host_reason {
@@ -209,7 +209,7 @@ impl Ledger {
             }
             HostReason::Exclusive { job_wants_it, .. } => {
                 *job_wants_it == ask.exclusive
-                    && self.used(Pool::Company(host)) >= if ask.exclusive { 1 } else { ALL_COMPANY }
+                    && self.used(Pool::Exclusive(host)) >= if ask.exclusive { 1 } else { WHOLE_HOST }
             }
             HostReason::Consumable(InsufficientResource { complex, slots, wanted, free, capacity, set_by, .. }) => {
                 let takes_all = ask.whole_hosts && wanted == capacity;

@@ -1,8 +1,8 @@
-//! The promise: a slot is never idle beside a job that could use it, unless Gridmill can say why.
+//! A slot is never idle beside a job that could use it, unless Gridmill can say why.
 //!
 //! Random clusters and workloads run through the real cluster, and a naive checker judges every step.
 
-mod naive;
+mod checker;
 mod plan;
 
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ use model::api::{DetailQuery, QueueAction, Reply, Request, Selection};
 use model::reason::{Holder, HostReason, Waiting};
 use model::{JobId, Span, Timestamp};
 
-use naive::{Held, Ledger};
+use checker::{Checker, Held};
 use plan::{Ask, Plan};
 
 struct Trial {
@@ -34,7 +34,7 @@ impl Trial {
 
     fn submit(&mut self, ask: Ask, tasks: u32) {
         let job = self.rig.submit(ask.user, ask.spec(tasks)).unwrap();
-        assert_eq!(job.never_runs.is_none(), Ledger::idle(&self.plan).fits(&ask), "{ask:?} {:?}", job.never_runs);
+        assert_eq!(job.never_runs.is_none(), Checker::idle(&self.plan).fits(&ask), "{ask:?} {:?}", job.never_runs);
         self.asks.insert(job.job, ask);
         self.waiting.insert(job.job, tasks);
     }
@@ -88,11 +88,11 @@ impl Trial {
         let started = std::mem::take(&mut self.rig.started);
         for run in &started {
             let held = Held::of(&self.plan, &self.asks[&run.attempt.job], &run.allocation);
-            assert!(Ledger::now(&self.plan, &[]).allows(&held), "misplaced: {held:?} in {:?}", self.plan);
+            assert!(Checker::now(&self.plan, &[]).allows(&held), "misplaced: {held:?} in {:?}", self.plan);
             *self.waiting.get_mut(&run.attempt.job).unwrap() -= 1;
         }
         self.waiting.retain(|_, tasks| *tasks > 0);
-        Ledger::now(&self.plan, &self.held()).assert_not_overbooked();
+        Checker::now(&self.plan, &self.held()).assert_not_overbooked();
         started.iter().map(|run| run.attempt.job).collect()
     }
 
@@ -107,29 +107,33 @@ impl Trial {
         let mut held_back = 0;
         for job in self.waiting.keys().copied().collect::<Vec<_>>() {
             let (why, ask) = (self.why(job).fit, &self.asks[&job]);
-            let (now, idle) = (Ledger::now(&self.plan, &self.held()), Ledger::idle(&self.plan));
+            let (now, idle) = (Checker::now(&self.plan, &self.held()), Checker::idle(&self.plan));
             let context = || format!("job {job}: {ask:?}\n{why:#?}\n{:?}\n{:?}", self.plan, self.held());
             assert_eq!(why.possible, idle.fits(ask), "{}", context());
             assert!(why.allocation.is_none(), "it says itself that it fits: {}", context());
             assert!(why.job_reason.is_some() || !why.funnel.is_empty(), "no reason: {}", context());
-            let mut promised = false;
+            let mut is_reserved = false;
             for stage in &why.funnel {
                 if let HostReason::Reserved { holder: Holder::Job(holder), .. } = stage.host_reason {
                     assert!(self.waiting.contains_key(&holder) && holder != job, "{}", context());
-                    promised = true;
+                    is_reserved = true;
                 } else {
                     assert!(
-                        now.bears_out(ask, stage) || idle.bears_out(ask, stage),
+                        now.confirms(ask, stage) || idle.confirms(ask, stage),
                         "untrue: {stage:?} of {}",
                         context()
                     );
                 }
             }
             if now.fits(ask) {
-                assert!(promised, "it fits, and no policy holds it back: {}", context());
+                assert!(is_reserved, "it fits, and no policy holds it back: {}", context());
                 held_back += 1;
             }
-            assert!(why.remedy.as_ref().is_none_or(|remedy| now.fits(&ask.mended(remedy))), "no remedy: {}", context());
+            assert!(
+                why.remedy.as_ref().is_none_or(|remedy| now.fits(&ask.with_remedy(remedy))),
+                "no remedy: {}",
+                context()
+            );
         }
         held_back
     }
@@ -169,10 +173,10 @@ fn backfill_never_delays_a_reservation() {
             trial.step(false);
             for job in trial.check_starts() {
                 due.remove(&job);
-                overtaken += due.keys().filter(|&&promised| promised < job).count();
+                overtaken += due.keys().filter(|&&reserved| reserved < job).count();
             }
             assert!(due.values().all(|&time| trial.rig.now < time), "seed {seed}: {due:?} at {:?}", trial.rig.now);
-            let first = trial.waiting.keys().copied().find(|job| Ledger::idle(&trial.plan).fits(&trial.asks[job]));
+            let first = trial.waiting.keys().copied().find(|job| Checker::idle(&trial.plan).fits(&trial.asks[job]));
             if let Some(job) = first {
                 let why = trial.why(job);
                 let forecast = why.forecast.filter(|_| why.reserved).expect("the first job has a reservation");
@@ -204,7 +208,7 @@ fn a_naive_scheduler_reaches_the_same_decisions() {
             let mut expected = Vec::new();
             for (job, &tasks) in &trial.waiting {
                 for _ in 0..tasks {
-                    let Some(first) = Ledger::now(&trial.plan, &held).first_fit(&trial.asks[job]) else { break };
+                    let Some(first) = Checker::now(&trial.plan, &held).first_fit(&trial.asks[job]) else { break };
                     expected.push((*job, trial.plan.places[first.master].name()));
                     held.push(first);
                 }

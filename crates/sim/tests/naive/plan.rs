@@ -278,7 +278,7 @@ impl Ask {
         }
     }
 
-    pub fn mended(&self, remedy: &Remedy) -> Self {
+    pub fn with_remedy(&self, remedy: &Remedy) -> Self {
         let mut ask = self.clone();
         let (complex, value) = match remedy {
             Remedy::DropQueueList => return Self { queue: None, ..ask },
