@@ -49,8 +49,12 @@ impl Site {
         let mut config = Config::new_cell(HEAD, "root");
         config.put(Object::ExecHost(ExecHost { hostname: "pool".into(), ..ExecHost::default() }));
         config.pes.retain(|name, _| name == "smp");
-        config.pes.values_mut().for_each(|pe| pe.slots = slots);
-        config.queues.values_mut().for_each(|queue| queue.pe_list.default.retain(|name| name == "smp"));
+        for pe in config.pes.values_mut() {
+            pe.slots = slots;
+        }
+        for queue in config.queues.values_mut() {
+            queue.pe_list.default.retain(|name| name == "smp");
+        }
         config.global.enforce_user = EnforceUser::No;
         config.scheduler.job_load_adjustments.clear();
         (config.scheduler.weight_urgency, config.scheduler.weight_ticket) = (0.0, 0.0);
@@ -65,7 +69,9 @@ impl Site {
 
     pub fn rig(&self, now: Timestamp) -> Rig {
         let mut rig = Rig::new(&self.config, self.zone.clone(), now);
-        self.hosts.iter().for_each(|(name, facts, load)| rig.connect(name, facts.clone(), load.clone()));
+        for (name, facts, load) in &self.hosts {
+            rig.connect(name, facts.clone(), load.clone());
+        }
         rig.run_until_idle();
         rig
     }
@@ -182,7 +188,9 @@ pub fn replay(site: &Site, jobs: &[TracedJob], mut progress: impl FnMut(u64)) ->
     }
 
     let (used, offered) = (outcome.figures.slot_seconds, outcome.slots as f64 * (last_event - begin).seconds_f64());
-    outcome.users.values_mut().for_each(|user| user.share = user.figures.slot_seconds / used.max(1.0));
+    for user in outcome.users.values_mut() {
+        user.share = user.figures.slot_seconds / used.max(1.0);
+    }
     Outcome { utilisation: used / offered.max(1.0), never_started: waiting.len() as u64, ..outcome }
 }
 
@@ -191,10 +199,9 @@ fn slots(rig: &mut Rig) -> u64 {
     let query = model::api::StatusQuery { queues: true, ..Default::default() };
     let Ok(Reply::Status(status)) = rig.ask("root", Request::Status(Box::new(query))) else { return 0 };
     let mut by_host: BTreeMap<Name, u64> = BTreeMap::new();
-    status
-        .queues
-        .into_iter()
-        .for_each(|queue| *by_host.entry(queue.instance.host).or_default() += u64::from(queue.slots));
+    for queue in status.queues {
+        *by_host.entry(queue.instance.host).or_default() += u64::from(queue.slots);
+    }
     let cap = |host: &Name| {
         NameValue::find(&rig.cluster.config().exec_hosts.get(host)?.complex_values, "slots")?.parse().ok()
     };

@@ -47,7 +47,9 @@ fn cost(rig: &mut Rig, work: impl FnOnce(&mut Rig)) -> (u64, u64) {
 fn a_job_costs_the_same_behind_a_deep_queue() {
     let at_depth = |depth| {
         let mut rig = site(2).rig(Timestamp(0));
-        (0..depth).for_each(|_| send(&mut rig, job(&[("hostname", "h0")])));
+        for _ in 0..depth {
+            send(&mut rig, job(&[("hostname", "h0")]));
+        }
         rig.run_until_idle();
         cost(&mut rig, |rig| {
             for _ in 0..10 {
@@ -67,20 +69,27 @@ fn a_host_that_one_class_finds_full_is_not_probed_by_the_others() {
     let with_classes = |classes: u32| {
         let mut rig = site(8).rig(Timestamp(0));
         let class = |seconds: u32| array(100, &[("m_mem_free", "1G"), ("h_rt", &seconds.to_string())]);
-        (1..=classes).for_each(|seconds| send(&mut rig, class(seconds)));
+        for seconds in 1..=classes {
+            send(&mut rig, class(seconds));
+        }
         rig.run_until_idle();
         assert_eq!(rig.runs.len(), 16);
         let end_one = |rig: &mut Rig| {
             rig.finish(*rig.runs.keys().next().unwrap());
             rig.run_until_idle();
         };
-        cost(&mut rig, |rig| (0..20).for_each(|_| end_one(rig))).0
+        cost(&mut rig, |rig| {
+            for _ in 0..20 {
+                end_one(rig);
+            }
+        })
+        .0
     };
     assert_eq!(with_classes(2), with_classes(300));
 }
 
 #[test]
-fn a_promise_to_a_job_that_waits_for_a_licence_does_not_walk_past_all_that_runs() {
+fn a_reservation_for_a_job_that_waits_for_a_licence_does_not_walk_past_all_that_runs() {
     let with_hosts = |hosts| {
         let mut site = site(hosts);
         site.set_policy("easy");
@@ -127,7 +136,11 @@ fn a_job_that_no_end_can_help_does_not_walk_past_all_that_runs() {
 fn a_waiting_job_takes_under_700_bytes_and_an_array_no_more_for_its_size() {
     let mut rig = site(0).rig(Timestamp(0));
     let mut kept = |jobs: i64, spec: JobSpec| {
-        let submit = || (0..jobs).for_each(|_| drop(rig.submit("ann", spec.clone()).unwrap()));
+        let submit = || {
+            for _ in 0..jobs {
+                rig.submit("ann", spec.clone()).unwrap();
+            }
+        };
         measure(submit).bytes_current / jobs
     };
     let sizes = [kept(2000, job(&[])), kept(200, array(1_000_000, &[]))];
@@ -137,7 +150,9 @@ fn a_waiting_job_takes_under_700_bytes_and_an_array_no_more_for_its_size() {
 #[test]
 fn a_submission_does_not_wait_behind_all_who_list() {
     let mut rig = site(0).rig(Timestamp(0));
-    (0..2000).for_each(|_| send(&mut rig, job(&[])));
+    for _ in 0..2000 {
+        send(&mut rig, job(&[]));
+    }
     rig.run_until_idle();
     for client in (1..=20).map(ClientId) {
         let request = Request::Status(Box::new(StatusQuery { users: vec!["ann".into()], ..StatusQuery::default() }));

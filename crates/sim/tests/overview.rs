@@ -47,13 +47,10 @@ fn the_running_tally_always_equals_a_recount() {
         let tasks = random.bool().then(|| TaskRange::single(random.u32(1..=4)));
         let selection = Selection { jobs: vec![JobRef { key: JobKey::Id(earlier), tasks }], users: Vec::new() };
         let _ = rig.ask("root", Request::ControlJobs { selection, action: actions[random.usize(..actions.len())] });
-        rig.runs
-            .keys()
-            .copied()
-            .take(random.usize(..5))
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|key| rig.finish(key));
+        let ending: Vec<_> = rig.runs.keys().copied().take(random.usize(..5)).collect();
+        for key in ending {
+            rig.finish(key);
+        }
         rig.run_until_idle();
 
         let (mut jobs, mut tasks) = (StateCounts::default(), StateCounts::default());
@@ -95,7 +92,9 @@ fn a_long_queue_is_searched_in_bounded_steps_and_each_job_knows_its_place() {
     let mut rig = rig(&Site::pool(1));
     rig.submit("root", JobSpec { name: "needle".into(), ..job(ResourceSpec::default()) }).unwrap();
     let submission = Submission { spec: job(ResourceSpec::default()), ..Submission::default() };
-    (0..10_000).for_each(|_| rig.send(owner("root"), Request::Submit(Box::new(submission.clone()))));
+    for _ in 0..10_000 {
+        rig.send(owner("root"), Request::Submit(Box::new(submission.clone())));
+    }
     rig.run_until_idle();
     let query = PageQuery { text: Some("EEDL".into()), limit: 50, ..PageQuery::default() };
     let first = page(&mut rig, query.clone());

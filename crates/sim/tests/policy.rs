@@ -30,10 +30,9 @@ fn at(seconds: i64) -> Timestamp {
 fn slots_in_use(arrays: u32) -> f64 {
     let mut site = Site::pool(8);
     site.config.scheduler.job_load_adjustments = vec![NameValue::new("np_load_avg", "0.90")];
-    site.config
-        .queues
-        .values_mut()
-        .for_each(|queue| queue.load_thresholds.default = vec![NameValue::new("np_load_avg", "1.75")]);
+    for queue in site.config.queues.values_mut() {
+        queue.load_thresholds.default = vec![NameValue::new("np_load_avg", "1.75")];
+    }
     site.config.exec_hosts.remove("pool");
     let names: Vec<Name> = (0..8).map(|index| format!("w{index}").into()).collect();
     site.config.admin_hosts.extend(names.iter().cloned());
@@ -46,7 +45,9 @@ fn slots_in_use(arrays: u32) -> f64 {
         .map(|name| (name.clone(), HostFacts { processors: 8, ..HostFacts::default() }, report(0.0)))
         .collect();
     let mut rig = site.rig(at(0));
-    (0..arrays).for_each(|index| drop(rig.submit(&format!("user{index}"), array(100_000, 1)).unwrap()));
+    for index in 0..arrays {
+        rig.submit(&format!("user{index}"), array(100_000, 1)).unwrap();
+    }
 
     let (mut loads, mut total) = ([0.0; 8], 0);
     for second in (5..=3600).step_by(5) {
@@ -64,7 +65,9 @@ fn slots_in_use(arrays: u32) -> f64 {
             .filter(|(_, run)| rig.now - run.started >= Span::from_seconds(20))
             .map(|(&key, _)| key)
             .collect();
-        over.into_iter().for_each(|key| rig.finish(key));
+        for key in over {
+            rig.finish(key);
+        }
         rig.run_until_idle();
         total += rig.runs.len();
     }
@@ -224,7 +227,10 @@ fn a_name_in_an_order_means_the_callers_own_jobs_even_for_a_manager() {
 fn room_is_kept_for_a_parallel_job_that_fits_only_if_its_hosts_are_taken_in_another_order() {
     let mut site = Site::pool(8);
     site.set_policy("easy");
-    site.config.pes.values_mut().for_each(|pe| (pe.allocation_rule, pe.slots) = (AllocationRule::FillUp, 100));
+    for pe in site.config.pes.values_mut() {
+        pe.allocation_rule = AllocationRule::FillUp;
+        pe.slots = 100;
+    }
     let (name, consumable) = (Name::from("licence"), Consumable::PerHost);
     site.config.put(Object::Complex(Complex { shortcut: name.clone(), name, consumable, ..Complex::default() }));
     let one_licence = vec![NameValue::new("licence", "1")];

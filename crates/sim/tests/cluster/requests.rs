@@ -108,7 +108,9 @@ fn the_odd_slot_of_a_round_robin_goes_to_the_first_host_wherever_the_script_runs
 #[test]
 fn naming_jobs_again_and_again_does_not_multiply_them() {
     let mut rig = rig(&[]);
-    (0..200).for_each(|_| drop(rig.submit("alice", JobSpec { name: "job".into(), ..JobSpec::default() }).unwrap()));
+    for _ in 0..200 {
+        rig.submit("alice", JobSpec { name: "job".into(), ..JobSpec::default() }).unwrap();
+    }
     let mut ask = |key: JobKey, times| {
         let selection = Selection { jobs: vec![JobRef { key, tasks: None }; times], ..Selection::default() };
         match rig.ask("alice", Request::Detail(DetailQuery { selection, ..DetailQuery::default() })) {
