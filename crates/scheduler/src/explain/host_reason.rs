@@ -32,9 +32,12 @@ impl Matcher<'_> {
             return Some(reason);
         }
         // Where a host may give any number of slots, the evidence is about the first one that does not fit.
-        let takes_any_number = !layout.single_queue && part.ranks_per_host.is_none();
-        let wanted = if takes_any_number { part.min_slots() } else { needed };
+        let wanted = if part.ranks_per_host.is_none() { part.min_slots() } else { needed };
         let granted = self.probe(request, pe, id, wanted).slots;
-        Some(self.probe(request, pe, id, (granted + 1).clamp(needed, wanted)).rejection?.reason)
+        let reason =
+            self.probe(request, pe, id, (granted + part.slots_per_rank).clamp(needed, wanted)).rejection?.reason;
+        // The job's own reason counts the chunks that were found. It does not say that room for more is reserved.
+        let gives_a_chunk = layout.single_queue && granted >= needed;
+        if gives_a_chunk && !matches!(reason, HostReason::Reserved { .. }) { None } else { Some(reason) }
     }
 }
