@@ -45,6 +45,10 @@ impl Cluster {
             job.errors.remove(&task);
         }
         self.start(placement);
+        // Force may have put it into a suspended queue.
+        for host in allocation.hosts() {
+            self.follow_queue_states_on(host);
+        }
         Ok(allocation)
     }
 }

@@ -54,13 +54,17 @@ impl Cluster {
             hosts.extend(suspended.map(|run| run.allocation.master().host.clone()));
         }
         for host in hosts {
-            for (key, due) in self.scheduler.suspensions(&host) {
-                self.set_suspension(key, None, |state| {
-                    state.queue = due.queue;
-                    state.slotwise = due.slotwise;
-                });
-            }
+            self.follow_queue_states_on(&host);
             self.apply_suspend_thresholds(&host);
+        }
+    }
+
+    pub(crate) fn follow_queue_states_on(&mut self, host: &Name) {
+        for (key, due) in self.scheduler.suspensions(host) {
+            self.set_suspension(key, None, |state| {
+                state.queue = due.queue;
+                state.slotwise = due.slotwise;
+            });
         }
     }
 
