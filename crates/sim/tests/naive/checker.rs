@@ -7,7 +7,8 @@ use model::job::Allocation;
 use model::reason::{HostReason, InsufficientResource, Origin, Stage};
 use model::{Amount, Value};
 
-use crate::plan::{Ask, PES, Part, Plan, USERS};
+use crate::ask::{Ask, Part, SCRIPT_HOST};
+use crate::plan::{HOST_QUOTA, MEMORY, PES, Plan, USERS};
 
 /// A task's slots, by place.
 #[derive(Clone, Debug)]
@@ -15,7 +16,7 @@ pub struct Held {
     pub ask: Ask,
     pub slots: Vec<u32>,
     pub master: usize,
-    /// Its hosts, and maybe others, in the order in which they answer to its parts.
+    /// Its hosts, and maybe others, in the order in which they answer to its parts. The first has its script.
     pub order: Vec<usize>,
 }
 
@@ -54,6 +55,7 @@ enum Pool {
     Licences,
     Pe(usize),
     UserSlots(&'static str),
+    HostQuota(usize),
     UserMemory(&'static str, usize),
 }
 
@@ -75,7 +77,9 @@ impl Checker {
 
     pub fn idle(plan: &Plan) -> Self {
         let mut checker = Self::now(plan, &[]);
-        checker.plan.places.iter_mut().for_each(|place| place.disabled = false);
+        for place in &mut checker.plan.places {
+            place.disabled = false;
+        }
         checker
     }
 
@@ -90,6 +94,7 @@ impl Checker {
             Pool::Licences => plan.licences,
             Pool::Pe(_) => plan.pe_slots,
             Pool::UserSlots(_) => plan.slots_per_user.unwrap_or(u32::MAX),
+            Pool::HostQuota(_) => plan.slots_per_host.unwrap_or(u32::MAX),
             Pool::UserMemory(..) => plan.memory_per_user_and_host.unwrap_or(u32::MAX),
         }
     }
@@ -99,36 +104,43 @@ impl Checker {
     }
 
     fn takes(&self, held: &Held) -> Vec<(Pool, u32)> {
-        let (ask, total) = (&held.ask, held.slots.iter().sum());
-        let mut takes = vec![(Pool::Licences, ask.licences), (Pool::UserSlots(ask.user), total)];
-        takes.extend(ask.pe.map(|pe| (Pool::Pe(pe), total)));
+        let plan = &self.plan;
+        let ask = &held.ask;
+        let total = held.slots.iter().sum();
+        let mut takes = vec![(Pool::UserSlots(ask.user), total)];
+        if let Some(pe) = ask.pe {
+            takes.push((Pool::Pe(pe), total));
+        }
         let all_or = |pool, slots: u32| (pool, if ask.whole_hosts { self.capacity(pool).max(slots) } else { slots });
-        let places = self.plan.places.iter().enumerate().filter(|(_, place)| held.on_host(&self.plan, place.host) > 0);
-        takes.extend(places.map(|(place, _)| all_or(Pool::Queue(place), held.slots[place])));
-        for (host, slots) in (0..self.plan.hosts.len())
-            .map(|host| (host, held.on_host(&self.plan, host)))
-            .filter(|(_, slots)| *slots > 0)
-        {
+        for (at, place) in plan.places.iter().enumerate() {
+            if held.on_host(plan, place.host) > 0 {
+                takes.push(all_or(Pool::Queue(at), held.slots[at]));
+            }
+        }
+        let mut licences = 0;
+        let hosts = held.order.iter().copied().filter(|&host| held.on_host(plan, host) > 0);
+        for (position, host) in hosts.enumerate() {
+            let slots = held.on_host(plan, host);
+            let memory = ask.share_of(ask.memory, ask.memory_scope, slots, position == 0);
+            let gpus = held.part_on(plan, host).map(|part| part.gpus).filter(|&own| own > 0).unwrap_or(ask.gpus);
+            licences += ask.share_of(ask.licences, ask.licence_scope, slots, position == 0);
             takes.extend([
                 all_or(Pool::HostSlots(host), slots),
-                (Pool::Memory(host), slots * ask.memory),
-                (
-                    Pool::Gpus(host),
-                    held.part_on(&self.plan, host).map(|part| part.gpus).filter(|&own| own > 0).unwrap_or(ask.gpus),
-                ),
-            ]);
-            takes.extend([
-                (Pool::UserMemory(ask.user, host), slots * ask.memory),
+                (Pool::HostQuota(host), slots),
+                (Pool::Memory(host), memory),
+                (Pool::UserMemory(ask.user, host), memory),
+                (Pool::Gpus(host), gpus),
                 (Pool::Exclusive(host), if ask.exclusive { WHOLE_HOST } else { 1 }),
             ]);
         }
+        takes.push((Pool::Licences, licences));
         takes
     }
 
     pub fn assert_not_overbooked(&self) {
-        self.used
-            .iter()
-            .for_each(|(&pool, &used)| assert!(used <= self.capacity(pool), "{pool:?} is overbooked: {:?}", self.plan));
+        for (&pool, &used) in &self.used {
+            assert!(used <= self.capacity(pool), "{pool:?} is overbooked: {:?}", self.plan);
+        }
     }
 
     pub fn allows(&self, held: &Held) -> bool {
@@ -162,7 +174,8 @@ impl Checker {
 
     pub fn fits(&self, ask: &Ask) -> bool {
         let orders = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]];
-        orders.iter().take(if ask.parts.len() > 1 { orders.len() } else { 1 }).any(|order| {
+        let order_matters = ask.parts.len() > 1 || (ask.memory > 0 && ask.memory_scope == SCRIPT_HOST);
+        orders.iter().take(if order_matters { orders.len() } else { 1 }).any(|order| {
             let slots = vec![0; self.plan.places.len()];
             self.spread(&mut Held { ask: ask.clone(), slots, master: 0, order: order.into() }, 0, ask.slots.1)
         })
@@ -172,7 +185,8 @@ impl Checker {
         if place == held.slots.len() {
             return held.ask.slots.1 - left >= held.ask.slots.0 && self.allows(held);
         }
-        (0..=left.min(self.plan.places[place].slots)).any(|slots| {
+        let free = self.plan.places[place].slots.saturating_sub(self.used(Pool::Queue(place)));
+        (0..=left.min(free)).any(|slots| {
             held.slots[place] = slots;
             self.spread(held, place + 1, left - slots)
         })
@@ -185,7 +199,7 @@ impl Checker {
             ask: ask.clone(),
             slots: places.clone().map(|place| u32::from(place == master)).collect(),
             master,
-            order: Vec::new(),
+            order: vec![self.plan.places[master].host],
         };
         places.clone().map(at).find(|held| self.allows(held))
     }
@@ -212,6 +226,7 @@ impl Checker {
                     && self.used(Pool::Exclusive(host)) >= if ask.exclusive { 1 } else { WHOLE_HOST }
             }
             HostReason::Consumable(InsufficientResource { complex, slots, wanted, free, capacity, set_by, .. }) => {
+                let memory = ask.share_of(ask.memory, ask.memory_scope, *slots, true);
                 let takes_all = ask.whole_hosts && wanted == capacity;
                 let (pool, needed) = match (complex.as_str(), set_by) {
                     ("slots", Origin::Queue(name)) if takes_all => {
@@ -225,11 +240,14 @@ impl Checker {
                     ("slots", Origin::Queue(name)) if *name == place.name() => (Pool::Queue(at), *slots),
                     ("slots", Origin::Host(name)) if *name == place.name().host => (Pool::HostSlots(host), *slots),
                     ("slots", Origin::Pe(_)) => (Pool::Pe(ask.pe.unwrap()), *slots),
+                    ("slots", Origin::Quota { set, .. }) if set == HOST_QUOTA => (Pool::HostQuota(host), *slots),
                     ("slots", Origin::Quota { .. }) => (Pool::UserSlots(ask.user), *slots),
-                    ("mem", Origin::Host(_)) => (Pool::Memory(host), slots * ask.memory),
-                    ("mem", Origin::Quota { .. }) => (Pool::UserMemory(ask.user, host), slots * ask.memory),
+                    (MEMORY, Origin::Host(_)) => (Pool::Memory(host), memory),
+                    (MEMORY, Origin::Quota { .. }) => (Pool::UserMemory(ask.user, host), memory),
                     ("gpu", Origin::Host(_)) => (Pool::Gpus(host), ask.gpus),
-                    ("lic", Origin::Global) => (Pool::Licences, ask.licences),
+                    ("lic", Origin::Global) => {
+                        (Pool::Licences, ask.share_of(ask.licences, ask.licence_scope, *slots, true))
+                    }
                     _ => return false,
                 };
                 let truth = [needed, self.capacity(pool) - self.used(pool), self.capacity(pool)];

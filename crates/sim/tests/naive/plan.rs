@@ -1,13 +1,14 @@
-//! Random clusters and requests, as plain numbers, and their translation into the model.
+//! Random clusters, as plain numbers, and their translation into the model.
 
 use fastrand::Rng;
 use gridmill_sim::replay::Site;
 use model::config::*;
 use model::exec::{HostFacts, Load};
-use model::job::{HostPart, JobSpec, ResourceSpec, Shape, SlotRange};
-use model::reason::Remedy;
-use model::{NameValue, QueueInstance, TaskRange, ValueType};
+use model::{NameValue, QueueInstance, ValueType};
 
+pub const MEMORY: &str = "m_mem_free";
+/// The quota set that limits the slots of each host, over all its queues and users.
+pub const HOST_QUOTA: &str = "host_slots";
 pub const USERS: [&str; 3] = ["ann", "ben", "cy"];
 pub const PES: [(&str, AllocationRule); 4] = [
     ("one", AllocationRule::OneHost),
@@ -21,10 +22,11 @@ pub struct Plan {
     pub hosts: Vec<Host>,
     /// In the order of their sequence numbers. Only `ann` may use the queue `b`.
     pub places: Vec<Place>,
-    /// Taken once for each job.
+    /// Of the whole cluster.
     pub licences: u32,
     pub pe_slots: u32,
     pub slots_per_user: Option<u32>,
+    pub slots_per_host: Option<u32>,
     pub memory_per_user_and_host: Option<u32>,
     pub easy: bool,
     pub max_reservation: u32,
@@ -35,7 +37,7 @@ pub struct Plan {
 #[derive(Clone, Debug)]
 pub struct Host {
     pub slots: u32,
-    /// Taken for each slot.
+    /// In bytes.
     pub memory: u32,
     /// Taken once on each host.
     pub gpus: u32,
@@ -75,6 +77,7 @@ impl Plan {
             licences: random.u32(1..5),
             pe_slots: random.u32(3..12),
             slots_per_user: random.bool().then(|| random.u32(2..7)),
+            slots_per_host: random.bool().then(|| random.u32(2..5)),
             memory_per_user_and_host: random.bool().then(|| random.u32(2..6)),
             easy: false,
             max_reservation: 0,
@@ -99,7 +102,6 @@ impl Plan {
         config.put(self.global_host());
         let complexes = [
             ("lic", ValueType::Int, Relation::AtMost, Consumable::PerJob),
-            ("mem", ValueType::Int, Relation::AtMost, Consumable::PerSlot),
             ("gpu", ValueType::Map, Relation::AtMost, Consumable::PerHost),
             ("excl", ValueType::Bool, Relation::Exclusive, Consumable::PerSlot),
             ("rack", ValueType::Int, Relation::Equal, Consumable::No),
@@ -120,7 +122,7 @@ impl Plan {
         site.hosts.clear();
         for (index, host) in self.hosts.iter().enumerate() {
             let values =
-                [("slots", host.slots), ("mem", host.memory), ("gpu", host.gpus), ("rack", host.rack), ("excl", 1)];
+                [("slots", host.slots), (MEMORY, host.memory), ("gpu", host.gpus), ("rack", host.rack), ("excl", 1)];
             let (hostname, complex_values) =
                 (model::Name::from(format!("h{index}")), values.map(|(name, value)| number(name, value)).into());
             site.hosts.push((hostname.clone(), HostFacts::default(), Load::default()));
@@ -153,13 +155,15 @@ impl Plan {
             queue.user_lists.default = Vec::from_iter((place.queue == "b").then(|| "chosen".into()));
         }
         let each = || Some(QuotaFilter { each: true, include: vec!["*".into()], exclude: Vec::new() });
-        for (complex, hosts, limit) in
-            [("slots", None, self.slots_per_user), ("mem", each(), self.memory_per_user_and_host)]
-        {
+        for (name, complex, users, hosts, limit) in [
+            ("user_slots", "slots", each(), None, self.slots_per_user),
+            (HOST_QUOTA, "slots", None, each(), self.slots_per_host),
+            ("user_memory", MEMORY, each(), each(), self.memory_per_user_and_host),
+        ] {
             let Some(limit) = limit else { continue };
             let limits = vec![QuotaLimit { complex: complex.into(), value: limit.to_string().into(), formula: None }];
-            let rules = vec![QuotaRule { users: each(), hosts, limits, ..QuotaRule::default() }];
-            config.quota_sets.push(QuotaSet { name: complex.into(), description: None, enabled: true, rules });
+            let rules = vec![QuotaRule { users, hosts, limits, ..QuotaRule::default() }];
+            config.quota_sets.push(QuotaSet { name: name.into(), description: None, enabled: true, rules });
         }
         let scheduler = &mut config.scheduler;
         (scheduler.queue_sort_method, scheduler.max_reservation) = (QueueSort::SeqNo, self.max_reservation);
@@ -172,128 +176,6 @@ impl Plan {
     }
 }
 
-fn number(name: &str, value: u32) -> NameValue {
+pub fn number(name: &str, value: u32) -> NameValue {
     NameValue::new(name, value.to_string())
-}
-
-#[derive(Clone, Debug)]
-pub struct Ask {
-    pub user: &'static str,
-    pub pe: Option<usize>,
-    pub slots: (u32, u32),
-    pub memory: u32,
-    pub gpus: u32,
-    pub licences: u32,
-    pub exclusive: bool,
-    pub rack: Option<u32>,
-    pub queue: Option<&'static str>,
-    pub seconds: u32,
-    pub reserve: bool,
-    /// Different hosts of one queue.
-    pub parts: Vec<Part>,
-    /// Its slots come in chunks of this many, in one queue.
-    pub chunk: Option<u32>,
-    pub whole_hosts: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Part {
-    pub hosts: u32,
-    pub slots: u32,
-    /// In place of the job's own.
-    pub gpus: u32,
-    pub fast: bool,
-}
-
-impl Ask {
-    pub fn random(random: &mut Rng, plan: &Plan) -> Self {
-        let pe = (!plan.serial_only && random.bool()).then(|| random.usize(..PES.len()));
-        let fewest = pe.map_or(1, |_| random.u32(1..5));
-        let spreads = !plan.serial_only && pe.is_none() && random.bool();
-        let chunk = (spreads && random.bool()).then(|| random.u32(1..3));
-        let part = |random: &mut Rng, most| Part {
-            hosts: random.u32(1..=most),
-            slots: random.u32(1..3),
-            gpus: (random.u8(..3) == 0).into(),
-            fast: random.u8(..3) == 0,
-        };
-        let count = if spreads && chunk.is_none() { random.u32(1..4) } else { 0 };
-        let parts: Vec<Part> = (0..count).map(|at| part(random, if at == 0 { 4 - count } else { 1 })).collect();
-        let in_parts = parts.iter().map(|part| part.hosts * part.slots).sum();
-        let fewest = chunk.map_or(fewest.max(in_parts), |chunk| chunk * random.u32(1..4));
-        let mut rarely = |most: u32| if random.u8(..4) == 0 { random.u32(1..=most) } else { 0 };
-        Self {
-            pe,
-            parts,
-            chunk,
-            whole_hosts: spreads && rarely(1) == 1,
-            slots: (fewest, fewest + pe.map_or(0, |_| rarely(1))),
-            memory: rarely(3),
-            gpus: rarely(2),
-            licences: rarely(2),
-            exclusive: rarely(2) == 1,
-            rack: rarely(2).checked_sub(1),
-            queue: [None, Some("a"), Some("b")][rarely(2) as usize],
-            reserve: rarely(1) == 1,
-            user: USERS[random.usize(..USERS.len())],
-            seconds: random.u32(1..10) * 100,
-        }
-    }
-
-    pub fn spec(&self, tasks: u32) -> JobSpec {
-        let amounts = [
-            ("mem", self.memory),
-            ("gpu", self.gpus),
-            ("lic", self.licences),
-            ("excl", self.exclusive.into()),
-            ("h_rt", self.seconds),
-        ];
-        let hard = amounts.into_iter().filter(|(_, amount)| *amount > 0).chain(self.rack.map(|rack| ("rack", rack)));
-        let slots = vec![SlotRange { min: self.slots.0, max: self.slots.1 }];
-        let part = |part: &Part| HostPart {
-            hosts: part.hosts,
-            slots: part.slots,
-            properties: Vec::from_iter(part.fast.then(|| "fast".into())),
-            requests: Vec::from_iter((part.gpus > 0).then(|| number("gpu", part.gpus))),
-        };
-        let shape = match (self.pe, self.chunk) {
-            (Some(pe), _) => Shape::Parallel { pe: PES[pe].0.into(), slots },
-            (_, Some(slots)) => Shape::Chunks { count: self.slots.0 / slots, slots },
-            _ if self.parts.is_empty() => Shape::Serial,
-            _ => Shape::Hosts(self.parts.iter().map(part).collect()),
-        };
-        let resources = ResourceSpec {
-            hard: hard.map(|(name, amount)| number(name, amount)).collect(),
-            hard_queues: self.queue.into_iter().map(Into::into).collect(),
-            shape,
-            whole_hosts: self.whole_hosts,
-            reserve: self.reserve,
-            ..ResourceSpec::default()
-        };
-        JobSpec {
-            name: "job".into(),
-            resources: resources.into(),
-            array: Some(TaskRange { first: 1, last: tasks, step: 1 }),
-            ..JobSpec::default()
-        }
-    }
-
-    pub fn with_remedy(&self, remedy: &Remedy) -> Self {
-        let mut ask = self.clone();
-        let (complex, value) = match remedy {
-            Remedy::DropQueueList => return Self { queue: None, ..ask },
-            Remedy::Slots(slots) => return Self { slots: (*slots, *slots), ..ask },
-            Remedy::DropRequest { complex } => (complex, None),
-            Remedy::Request { complex, value } => (complex, Some(value.parse().unwrap())),
-        };
-        match complex.as_str() {
-            "mem" => ask.memory = value.unwrap_or(0),
-            "gpu" => ask.gpus = value.unwrap_or(0),
-            "lic" => ask.licences = value.unwrap_or(0),
-            "excl" => ask.exclusive = value.is_some(),
-            "rack" => ask.rack = value,
-            other => panic!("a remedy changes {other}"),
-        }
-        ask
-    }
 }
