@@ -1,26 +1,48 @@
 //! An execution host: the execd's real decisions, over shepherds that only pretend to run something.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use execd::pool::{Action, ShepherdPool};
 use fastrand::Rng;
-use model::accounting::{ExitStatus, Failure};
+use model::accounting::{ExitStatus, Failure, HookKind};
 use model::exec::{Exit, Hello, HostFacts, Load, Order, Report, StepCommand};
-use model::{Name, StepId, Timestamp};
+use model::{JobId, Name, StepId, Timestamp};
 use shepherd::protocol::Instruction;
 use wire::uplink::LatestEpoch;
 
-use super::Sabotage;
+use super::sabotage::Sabotage;
+
+/// The exit status by which a job asks for the error state.
+pub const ERROR_STATUS: i32 = 100;
 
 /// A shepherd's spool, which outlives the execd.
 enum Spool {
     Empty,
-    Running { step: StepId, slots: u32, killed: bool },
+    Running(Process),
     Exited(Box<Exit>),
+}
+
+#[derive(Clone, Copy)]
+struct Process {
+    step: StepId,
+    /// Those of its whole attempt on this host.
+    slots: u32,
+    is_killed: bool,
+    is_suspended: bool,
+}
+
+/// A step that a shepherd has started.
+pub struct Executed {
+    pub step: StepId,
+    pub pe: Option<Name>,
+    pub has_own_payload: bool,
 }
 
 pub struct Host {
     pub name: Name,
+    /// Some of its prologs fail, and some of its jobs ask for the error state.
+    pub has_failing_jobs: bool,
     boots: u32,
     execd: Option<ShepherdPool>,
     latest_epoch: LatestEpoch,
@@ -28,14 +50,14 @@ pub struct Host {
     forking: Vec<u32>,
     reports: Vec<Report>,
     /// Every step that was ever started here.
-    pub executed: Vec<StepId>,
+    pub executed: Vec<Executed>,
 }
 
 impl Host {
-    pub fn new(index: usize) -> Self {
-        let name = format!("node{index}").into();
+    pub fn new(name: Name) -> Self {
         Self {
             name,
+            has_failing_jobs: true,
             boots: 0,
             execd: None,
             latest_epoch: LatestEpoch::default(),
@@ -47,9 +69,17 @@ impl Host {
     }
 
     /// What has been killed is as good as gone.
-    pub fn slots_in_use(&self) -> u32 {
-        let slots = |spool: &Spool| if let Spool::Running { slots, killed: false, .. } = spool { *slots } else { 0 };
-        self.shepherds.values().map(slots).sum()
+    pub fn slots_in_use(&self, exempt: &BTreeSet<JobId>) -> u32 {
+        let mut by_attempt = BTreeMap::new();
+        for spool in self.shepherds.values() {
+            if let Spool::Running(process) = spool
+                && !process.is_killed
+                && !exempt.contains(&process.step.attempt.job)
+            {
+                by_attempt.insert(process.step.attempt, process.slots);
+            }
+        }
+        by_attempt.values().sum()
     }
 
     /// Whether it turns to a master that welcomes it.
@@ -62,7 +92,9 @@ impl Host {
     }
 
     pub fn kill_execd(&mut self) {
-        (self.execd, self.forking, self.reports) = (None, Vec::new(), Vec::new());
+        self.execd = None;
+        self.forking.clear();
+        self.reports.clear();
         self.latest_epoch = LatestEpoch::default();
     }
 
@@ -77,13 +109,15 @@ impl Host {
     pub fn connect(&mut self, sabotage: Option<Sabotage>) {
         let fresh = self.execd.is_none();
         let pool = self.execd.get_or_insert_default();
-        for (&number, spool) in self.shepherds.iter().filter(|_| fresh) {
-            pool.reserve_number(number);
-            match spool {
-                _ if sabotage == Some(Sabotage::ForgetShepherds) => {}
-                Spool::Running { step, .. } => pool.arrived(number, Some(*step)),
-                Spool::Exited(exit) => pool.exited(number, exit.clone()),
-                Spool::Empty => {}
+        if fresh {
+            for (&number, spool) in &self.shepherds {
+                pool.reserve_number(number);
+                match spool {
+                    _ if sabotage == Some(Sabotage::ForgetShepherds) => {}
+                    Spool::Running(process) => pool.arrived(number, Some(process.step)),
+                    Spool::Exited(exit) => pool.exited(number, exit.clone()),
+                    Spool::Empty => {}
+                }
             }
         }
         let facts = HostFacts { incarnation: self.boots.to_string().into(), ..HostFacts::default() };
@@ -100,7 +134,8 @@ impl Host {
             Order::Start { launch, payload } => pool.start(launch.step, Instruction::Start { launch, payload }),
             Order::Signal { step, signal } => pool.signal(step, signal),
             Order::Forget(step) => pool.forget(step),
-            Order::Configure(_) | Order::NotEnrolled(_) | Order::Ask { .. } | Order::Shutdown => {}
+            Order::Shutdown => self.kill_execd(),
+            Order::Configure(_) | Order::NotEnrolled(_) | Order::Ask { .. } => {}
         }
     }
 
@@ -111,20 +146,34 @@ impl Host {
             return pool.arrived(number, None);
         }
         if random.u8(..3) == 0 {
-            return self.execd.iter_mut().for_each(ShepherdPool::announce);
+            if let Some(pool) = &mut self.execd {
+                pool.announce();
+            }
+            return;
         }
-        let running = self.shepherds.iter().filter_map(|(&number, spool)| match *spool {
-            Spool::Running { step, killed, .. } => Some((number, step, killed)),
+        let may_end = self.shepherds.iter().filter_map(|(&number, spool)| match *spool {
+            Spool::Running(process) if process.is_killed || !process.is_suspended => Some((number, process)),
             _ => None,
         });
-        let Some((number, step, killed)) = random.choice(running.collect::<Vec<_>>()) else { return };
-        let status = if killed { ExitStatus::Signal(9) } else { ExitStatus::Code(0) };
-        let exit =
-            Box::new(Exit { status: Some(status), failure: None, ..Exit::failed(step, now, now, Failure::Signalled) });
+        let Some((number, process)) = random.choice(may_end.collect::<Vec<_>>()) else { return };
+        let exit = Box::new(self.exit_of(process, random, now));
         self.shepherds.insert(number, Spool::Exited(exit.clone()));
         if let Some(pool) = self.execd.as_mut().filter(|pool| pool.is_connected(number)) {
             pool.exited(number, exit);
         }
+    }
+
+    fn exit_of(&self, process: Process, random: &mut Rng, now: Timestamp) -> Exit {
+        let prolog = Failure::Hook { which: HookKind::Prolog, status: ExitStatus::Code(1) };
+        let failed = Exit::failed(process.step, now, now, prolog);
+        let may_fail = self.has_failing_jobs && process.step.is_main();
+        let status = match random.u8(..20) {
+            _ if process.is_killed => ExitStatus::Signal(9),
+            0 if may_fail => return failed,
+            1 if may_fail => ExitStatus::Code(ERROR_STATUS),
+            _ => ExitStatus::Code(0),
+        };
+        Exit { status: Some(status), failure: None, series: Some(Arc::default()), ..failed }
     }
 
     /// Carries out the execd's actions.
@@ -132,23 +181,26 @@ impl Host {
         for action in self.execd.as_mut().map(ShepherdPool::take_actions).unwrap_or_default() {
             match action {
                 Action::Spawn(number) => self.forking.push(number),
-                Action::Retire(number) => drop(self.shepherds.remove(&number)),
+                Action::Retire(number) => {
+                    self.shepherds.remove(&number);
+                }
                 Action::Report(report) => self.reports.push(report),
-                Action::Instruct(number, Instruction::Start { launch, .. }) => {
-                    self.executed.push(launch.step);
-                    self.shepherds.insert(
-                        number,
-                        Spool::Running {
-                            step: launch.step,
-                            slots: launch.allocation.slots_on(&self.name),
-                            killed: false,
-                        },
-                    );
+                Action::Instruct(number, Instruction::Start { launch, payload }) => {
+                    let step = launch.step;
+                    let has_own_payload = payload.command.program == launch.name.as_str();
+                    self.executed.push(Executed { step, pe: launch.allocation.pe.clone(), has_own_payload });
+                    let slots = launch.allocation.slots_on(&self.name);
+                    let process = Process { step, slots, is_killed: false, is_suspended: false };
+                    self.shepherds.insert(number, Spool::Running(process));
                 }
                 Action::Instruct(_, Instruction::GetUsage { .. }) => {}
                 Action::Instruct(number, Instruction::Signal { signal, .. }) => {
-                    if let Some(Spool::Running { killed, .. }) = self.shepherds.get_mut(&number) {
-                        *killed |= signal == StepCommand::Kill;
+                    let Some(Spool::Running(process)) = self.shepherds.get_mut(&number) else { continue };
+                    match signal {
+                        StepCommand::Kill | StepCommand::Migrate => process.is_killed = true,
+                        StepCommand::Suspend => process.is_suspended = true,
+                        StepCommand::Resume => process.is_suspended = false,
+                        StepCommand::Raise(_) | StepCommand::KillDelay(_) | StepCommand::RunTime(_) => {}
                     }
                 }
             }
