@@ -4,6 +4,7 @@
 //! whenever one changes.
 
 mod catalogue;
+mod current;
 mod effect;
 mod escape;
 mod node;
@@ -25,12 +26,13 @@ use frontend::flag::Flag;
 use frontend::text_file::TextFile;
 use model::api::Administration;
 
+pub use current::{is_queue, queue_names, queue_values, server_attribute, server_values};
 pub use effect::{RUNNING_JOBS, counter};
 pub use escape::unescaped;
 pub use node::{edits as node_edits, labels_of, note};
 pub use plan::{Plan, plan};
 pub use syntax::{Change, Command, Object, Operator, Verb, parse};
-pub use values::{Values, is_queue, queue_names, queue_values, server_attribute, server_values};
+pub use values::Values;
 
 use crate::arguments::{Arguments, Operands, Syntax};
 use crate::fault::{FAILURE_STATUS, Fault};

@@ -6,7 +6,8 @@ use model::config::{self, Config, Edit, GLOBAL_HOST, Kind, ObjectKey, WHOLE_CLUS
 use model::{JobId, Name};
 
 use super::catalogue::Holder;
-use super::values::{Values, is_queue, queue_values, server_values};
+use super::current::{is_queue, queue_values, server_values};
+use super::values::Values;
 use super::{Command, Object, Operator, Verb, effect, node};
 use crate::fault::{Code, Fault};
 use crate::names::user_of;

@@ -7,7 +7,8 @@ use model::Name;
 use model::config::WHOLE_CLUSTER;
 
 use super::catalogue::Holder;
-use super::values::{Values, is_queue, queue_names, queue_values, server_values};
+use super::current::{is_queue, queue_names, queue_values, server_values};
+use super::values::Values;
 use super::{Command, Object, Verb};
 use crate::attributes::{Attributes, printed_value};
 use crate::counts::Counts;

@@ -75,7 +75,7 @@ impl<'a> Walk<'a> {
                 return Err(at(&path, format!("a project cannot be inside project \"{outer}\"")));
             }
             if is_leaf && !is_user && !is_project && name != DEFAULT_USER {
-                return Err(at(&path, format!("\"{name}\" is no user or project; add it with qconf -auser or -aprj")));
+                return Err(at(&path, format!("\"{name}\" is no user or project; add it as one first")));
             }
             if (is_leaf || is_project) && !self.placed.insert((project, name)) {
                 return Err(at(&path, format!("\"{name}\" already has a node; keep one")));
