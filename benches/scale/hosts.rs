@@ -168,10 +168,9 @@ impl Farm {
             let status = Some(ExitStatus::Code(0));
             let exit = Exit { status, failure: None, usage, ..Exit::failed(step, now, now, Failure::Signalled) };
             state.unconfirmed += 1;
-            state.hosts[host]
-                .0
-                .iter()
-                .for_each(|link| link.send(Upstream::Report(Report::Exited(exit.clone().into()))));
+            if let Some(link) = &state.hosts[host].0 {
+                link.send(Upstream::Report(Report::Exited(exit.into())));
+            }
         }
         self.until(|state| state.unconfirmed == 0).await;
         self.launched() - before

@@ -74,7 +74,9 @@ impl Site {
     }
 
     fn stop(&mut self) {
-        self.master.take().into_iter().for_each(|mut master| drop((master.kill(), master.wait())));
+        if let Some(mut master) = self.master.take() {
+            drop((master.kill(), master.wait()));
+        }
     }
 
     pub fn command(&self, script: &str) -> Command {

@@ -94,7 +94,9 @@ fn five_thousand_jobs_fill_the_good_hosts_beside_one_that_fails_every_start() {
     let first = client.job(model::JobId(1), DetailQuery { payload: true, ..DetailQuery::default() }).unwrap();
     let copy =
         Submission { spec: first.view.job.spec.clone(), payload: first.payload.unwrap(), ..Submission::default() };
-    (1..5000).for_each(|_| drop(client.submit(copy.clone()).unwrap()));
+    for _ in 1..5000 {
+        client.submit(copy.clone()).unwrap();
+    }
     cluster.ok("qmod -e all.q");
     cluster.until("sleep 1; test $(qstat -s r | grep -c ' r .*all.q@good') = 5000");
     assert_eq!(cluster.sh("qselect -qs E | grep -v @bad").out, "");
@@ -102,7 +104,9 @@ fn five_thousand_jobs_fill_the_good_hosts_beside_one_that_fails_every_start() {
     cluster.ok("qdel -u '*'");
     cluster.drain();
     cluster.ok("qconf -ke bad,good1,good2");
-    execds.into_iter().for_each(|mut execd| assert!(execd.wait().unwrap().success()));
+    for mut execd in execds {
+        assert!(execd.wait().unwrap().success());
+    }
 }
 
 #[test]

@@ -99,14 +99,18 @@ fn open_ondemand_reads_xml() {
         ("hard_request name=\"h_rt\"", vec!["3600"; 2]),
         ("tasks", vec!["1-9:2"]),
     ];
-    expected.into_iter().for_each(|(tag, values)| assert_eq!(texts(&list, tag), values, "{tag}"));
+    for (tag, values) in expected {
+        assert_eq!(texts(&list, tag), values, "{tag}");
+    }
     assert_eq!(texts(&list, "JAT_start_time")[0].len(), "2026-03-01T12:00:00".len());
 
     let (running, waiting) = (cluster.ok("qstat -r -xml -j 1"), cluster.ok("qstat -r -xml -j 2"));
     assert_eq!([&running, &waiting].map(|xml| texts(xml, "JB_ja_tasks").len()), [1, 0]);
     assert_eq!(texts(&running, "JAT_start_time")[0].len(), 10);
     let expected = [("CE_stringval", "3600"), ("QR_name", "all.q"), ("PN_path", "out.log"), ("RN_min", "2")];
-    expected.into_iter().for_each(|(tag, value)| assert_eq!(texts(&waiting, tag)[0], value, "{tag}"));
+    for (tag, value) in expected {
+        assert_eq!(texts(&waiting, tag)[0], value, "{tag}");
+    }
 
     let gone = cluster.ok("qstat -r -xml -j 99");
     assert!(gone.contains("unknown_jobs") && !gone.contains("JB_job_number"), "{gone}");
@@ -132,7 +136,9 @@ fn open_ondemand_sets_every_option_and_controls_jobs_with_only_sge_root() {
     assert_eq!(texts(&list, "JB_submission_time")[0].len(), "2026-03-01T12:00:00".len());
     let (one, array) = (ood("qstat -r -xml -j 1"), ood("qstat -r -xml -j 4"));
     let expected = [("JB_job_name", "n"), ("JB_owner", &user), ("JB_project", "lab"), ("CE_name", "h_rt")];
-    expected.into_iter().for_each(|(tag, value)| assert_eq!(texts(&one, tag), [value], "{tag}"));
+    for (tag, value) in expected {
+        assert_eq!(texts(&one, tag), [value], "{tag}");
+    }
     assert_eq!(texts(&one, "JB_submission_time")[0].len(), 10);
     assert_eq!(["RN_min", "RN_max", "RN_step"].map(|tag| texts(&array, tag)), [["1"], ["5"], ["2"]]);
 

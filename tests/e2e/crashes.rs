@@ -11,7 +11,9 @@ fn survives(daemons: &[&str]) {
         cluster.until(&format!("test -s pid.{job}"));
         waiter
     });
-    daemons.iter().for_each(|daemon| cluster.kill(daemon));
+    for daemon in daemons {
+        cluster.kill(daemon);
+    }
     cluster.ok("touch go.1");
     crate::common::until("the first job has ended", || is_gone(&cluster.read("pid.1")));
     cluster.ok("gridmill up");

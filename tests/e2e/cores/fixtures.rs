@@ -138,7 +138,9 @@ fn processors_that_are_offline_or_not_the_execds_are_left_out() {
     assert_eq!(read(sysfs.path(), "2-3,6").picture(|_| false), "SCTTC");
     put(sysfs.path(), "cpu/online".into(), "0-3,5");
     assert_eq!(read(sysfs.path(), "0-7").picture(|_| false), "SCCTTSCC");
-    (0..8).for_each(|it| std::fs::remove_dir_all(sysfs.path().join(format!("cpu/cpu{it}/topology"))).unwrap());
+    for it in 0..8 {
+        std::fs::remove_dir_all(sysfs.path().join(format!("cpu/cpu{it}/topology"))).unwrap();
+    }
     assert_eq!(read(sysfs.path(), "0-7").picture(|_| false), "SCCCCC");
 }
 
@@ -208,7 +210,9 @@ fn cores_are_kept_for_a_wide_job_and_lent_only_to_those_that_end_in_time() {
     assert_eq!(farm.submit("-binding linear:1 -l h_rt=500"), "waits");
     farm.assert_reason(3, "is kept for job 2");
     assert_eq!(farm.submit("-binding linear:1 -l h_rt=50"), "SCCCCScCCC [4]");
-    [4, 1].into_iter().for_each(|job| farm.finish(job));
+    for job in [4, 1] {
+        farm.finish(job);
+    }
     assert_eq!([farm.given(2), farm.given(3)], ["SccccScccc [0, 1, 2, 3, 4, 5, 6, 7]", "waits"]);
 }
 

@@ -29,7 +29,9 @@ fn usage(cluster: &Cluster) -> Vec<String> {
 
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
 }
 
 /// The command fails, says these things, and changes nothing.

@@ -34,7 +34,9 @@ fn pbs(cluster: &Cluster, script: &str) -> String {
 /// Submits a long job with each of the options, and returns the states of all jobs.
 #[track_caller]
 fn states_after(cluster: &Cluster, submissions: &[&str]) -> String {
-    submissions.iter().for_each(|options| drop(pbs(cluster, &format!("echo 'sleep 600' | qsub {options}"))));
+    for options in submissions {
+        pbs(cluster, &format!("echo 'sleep 600' | qsub {options}"));
+    }
     pbs(cluster, "qstat | awk 'NR > 2 { printf $5 }'")
 }
 

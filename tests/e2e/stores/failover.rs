@@ -89,7 +89,9 @@ impl Drop for Site {
         if std::thread::panicking() {
             eprintln!("{}", logs.out);
         }
-        self.daemons.iter_mut().for_each(|daemon| drop((daemon.kill(), daemon.wait())));
+        for daemon in &mut self.daemons {
+            drop((daemon.kill(), daemon.wait()));
+        }
     }
 }
 

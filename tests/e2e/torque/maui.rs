@@ -15,7 +15,9 @@ fn busy() -> Torque {
 fn shows(pbs: &Torque, command: &str, parts: &[&str]) {
     // The clock runs while the test does, so less than two hours may be left.
     let text = pbs.ok(command).replace("2:00:00 ", "1:5").replace("2:00:00\n", "1:5");
-    parts.iter().for_each(|part| assert!(text.contains(part), "{command} lacks {part:?}:\n{text}"));
+    for part in parts {
+        assert!(text.contains(part), "{command} lacks {part:?}:\n{text}");
+    }
 }
 
 #[test]

@@ -77,7 +77,9 @@ fn jobs_are_routed_given_defaults_and_held_to_limits() {
     let pbs = loaded();
     let submit = |options: &str| format!("echo 'sleep 600' | qsub {options}");
     assert_eq!(pbs.ok(&submit("")), "900.head");
-    (0..3).for_each(|_| drop(pbs.ok(&submit("-l walltime=2:0:0"))));
+    for _ in 0..3 {
+        pbs.ok(&submit("-l walltime=2:0:0"));
+    }
     assert_eq!(["queue", "Resource_List.walltime"].map(|name| pbs.attribute("900", name)), ["short", "00:10:00"]);
     assert_eq!(["queue", "Resource_List.nodes"].map(|name| pbs.attribute("901", name)), ["long", "1:ppn=2"]);
     assert_eq!(pbs.states(""), "RRQQ");

@@ -143,7 +143,9 @@ fn stuck_jobs_are_found_and_equal_ones_share_a_finding() {
     let mut cell = Cell::new();
     let mut jobs: Vec<_> =
         (1..=2).map(|id| Job { id: JobId(id), waiting: TaskSet::default(), ..Job::default() }).collect();
-    jobs.iter_mut().for_each(|job| job.waiting.insert(1, 1));
+    for job in &mut jobs {
+        job.waiting.insert(1, 1);
+    }
     jobs[0].errors.insert(1, "no such directory".into());
     jobs[1].predecessors.push(Predecessor::whole(JobId(1), Condition::Ended));
     let view = |job| JobView { job: Arc::new(job), runs: Vec::new(), priority: 0.0, ranking: None };
