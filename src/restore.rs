@@ -22,7 +22,7 @@ use model::config::{Config, Edit, Kind, ObjectKey};
 use model::credential::Credential;
 use model::job::{HoldKinds, Job};
 use model::{AttemptId, JobId, Name, TaskId};
-use store::{CellFile, Import, Location, Store, StoreAge};
+use store::{CellFile, Location, Store, StoreAge, Takeover};
 
 use crate::backup::Backup;
 use crate::import::proposal::OfflineCluster;
@@ -175,7 +175,7 @@ fn close(location: &Location, cell: &str) -> bool {
 fn restore_configuration(backup: &Store, location: &Location, master: &Name) -> anyhow::Result<String> {
     let saved = backup.load()?;
     let wanted = Config::from_iter(saved.objects);
-    let transaction = Import::begin(location).with_context(|| format!("cannot restore to {location}"))?;
+    let mut transaction = Takeover::begin(location).with_context(|| format!("cannot restore to {location}"))?;
     let snapshot = transaction.store().load()?;
     let mut sequences = snapshot.sequences;
     let (replaced, mentions) = replace_damaged_jobs(&snapshot, saved.jobs);
@@ -213,7 +213,8 @@ fn restore_configuration(backup: &Store, location: &Location, master: &Name) -> 
     }
     copy.changes.push(Change::Sequences(sequences));
     copy.changes.extend(replaced);
-    transaction.finish(&copy.changes)?;
+    transaction.write(&copy.changes)?;
+    transaction.commit()?;
     for queue in present.queues.keys().filter(|queue| !wanted.queues.contains_key(*queue)) {
         warn_of_removed_queue(queue, &jobs);
     }

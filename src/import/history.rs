@@ -1,17 +1,16 @@
-//! Accounting files into the store, a few thousand lines at a time.
+//! Reading all the accounting files, and setting their new lines aside. Nothing in the cell changes.
 
 use anyhow::{Context, bail, ensure};
 use frontend::text::one_line;
 use frontend::text_file::LogLine;
-use model::change::ShareUsage;
+use model::accounting::Record;
 use model::config::Config;
 use model::{JobId, Timestamp};
 use serde::Serialize;
-use store::{Import, ImportedLine, OwnJob};
+use store::{OwnJob, Staging, Store};
 
 use super::files::Files;
 use super::source::ReadLine;
-use super::usage::Charges;
 
 const LINES_AT_ONCE: usize = 4096;
 const BAD_LINES_NAMED: usize = 20;
@@ -35,45 +34,50 @@ pub struct Summary {
     pub bad_lines: Vec<String>,
 }
 
-/// Adds records to the store, and counts them.
-pub struct History {
+/// Finds the new records, and counts them.
+pub struct History<'a> {
+    store: &'a Store,
+    staging: Staging,
     summary: Summary,
-    charges: Charges,
+    /// The last number that the cell had given when the import began.
+    last_own_job: JobId,
     kept_from: Option<Timestamp>,
 }
 
-impl History {
-    pub fn new(config: &Config, usage: ShareUsage, now: Timestamp) -> Self {
-        let kept_from = config.settings().keep_history_days.map(|kept| now - kept);
-        Self { summary: Summary::default(), charges: Charges::new(&config.scheduler, usage, now), kept_from }
+impl<'a> History<'a> {
+    pub fn new(store: &'a Store, config: &Config, last_own_job: JobId) -> anyhow::Result<Self> {
+        let kept_from = config.settings().keep_history_days.map(|kept| wire::now() - kept);
+        Ok(Self { store, staging: Staging::new()?, summary: Summary::default(), last_own_job, kept_from })
     }
 
-    pub fn read(&mut self, files: &Files, read_line: ReadLine, import: &mut Import) -> anyhow::Result<()> {
+    pub fn read(&mut self, files: &Files, read_line: ReadLine) -> anyhow::Result<()> {
         let mut lines = Vec::new();
         files.each_line("accounting", |path, line| {
             let number = line.number;
             if number == 1 || lines.len() == LINES_AT_ONCE {
-                self.add(std::mem::take(&mut lines), import)?;
+                self.add(std::mem::take(&mut lines))?;
             }
             if number == 1 {
-                import.next_file();
+                self.staging.next_file();
             }
             match parse(&line, read_line) {
-                Ok(line) => lines.extend(line),
+                Ok(Some(record)) => lines.push((line.text.into_owned(), record)),
+                Ok(None) => {}
                 Err(cause) => self.summary.bad_line(|| format!("{}:{number}: {cause}", path.display())),
             }
             Ok(())
         })?;
-        self.add(lines, import)
+        self.add(lines)
     }
 
-    fn add(&mut self, lines: Vec<ImportedLine>, import: &mut Import) -> anyhow::Result<()> {
+    fn add(&mut self, lines: Vec<(String, Record)>) -> anyhow::Result<()> {
         let summary = &mut self.summary;
         let count = lines.len();
-        let records = import.add(lines).context("cannot store the history")?;
+        let records = self.staging.add(self.store, lines).context("nothing was imported")?;
         summary.new_records += records.len() as u64;
         summary.known_records += (count - records.len()) as u64;
-        let own = import.own_jobs(records.iter().map(|record| record.step.attempt.job))?;
+        let jobs = records.iter().map(|record| record.step.attempt.job);
+        let own = self.store.own_jobs(jobs.filter(|&job| job <= self.last_own_job))?;
         for record in records {
             let job = record.step.attempt.job;
             match own.get(&job) {
@@ -89,12 +93,11 @@ impl History {
             }
             summary.highest_job = summary.highest_job.max(job);
             summary.expired_records += u64::from(self.kept_from.is_some_and(|from| record.ended < from));
-            self.charges.charge(&record);
         }
         Ok(())
     }
 
-    pub fn finish(self, skip_bad_lines: bool) -> anyhow::Result<(Summary, ShareUsage)> {
+    pub fn finish(self, skip_bad_lines: bool) -> anyhow::Result<(Summary, Staging)> {
         let Summary { bad_line_count, bad_lines, .. } = &self.summary;
         ensure!(
             skip_bad_lines || bad_lines.is_empty(),
@@ -102,7 +105,7 @@ impl History {
              --skip-bad-lines\n{}",
             bad_lines.join("\n")
         );
-        Ok((self.summary, self.charges.usage()))
+        Ok((self.summary, self.staging))
     }
 }
 
@@ -115,7 +118,7 @@ impl Summary {
     }
 }
 
-fn parse(LogLine { text, is_complete, .. }: &LogLine, read_line: ReadLine) -> Result<Option<ImportedLine>, String> {
+fn parse(LogLine { text, is_complete, .. }: &LogLine, read_line: ReadLine) -> Result<Option<Record>, String> {
     let Some(record) = read_line(text)? else {
         // Or a comment would hide the records after it.
         if text.contains('\r') {
@@ -130,5 +133,5 @@ fn parse(LogLine { text, is_complete, .. }: &LogLine, read_line: ReadLine) -> Re
     if !is_complete {
         return Err("it has no newline, so it may still be being written".into());
     }
-    Ok(Some(ImportedLine::new(text, record)))
+    Ok(Some(record))
 }

@@ -1,7 +1,9 @@
-//! `gridmill import`: another scheduler's configuration, history and job numbers, in one transaction of the store.
+//! `gridmill import`: another scheduler's configuration, history and job numbers.
 //!
-//! Each scheduler's module only translates, into a [`Source`]. The rest is the same for all of them.
+//! Each scheduler's module only translates, into a [`Source`]. The rest is the same for all of them: everything is read
+//! and checked first, and only then sent to the master, which goes on with its work between the batches.
 
+mod destination;
 mod files;
 mod gridengine;
 mod history;
@@ -9,21 +11,24 @@ pub mod proposal;
 mod report;
 mod source;
 mod torque;
-mod usage;
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use cell::{Cell, Manifest};
-use model::change::Change;
+use frontend::text::count;
+use model::JobId;
 use model::config::{Config, Edit};
-use store::{Import, Store};
+use store::{Staging, Store};
 
+use self::destination::{Destination, find_master};
 use self::files::Files;
 use self::history::History;
 use self::proposal::Proposal;
 use self::report::Report;
+use self::source::Source;
 
 /// The command line of `gridmill import`.
 #[derive(clap::Args)]
@@ -59,48 +64,77 @@ pub fn run(cell: &Cell, arguments: &Arguments, out: &mut dyn Write) -> anyhow::R
     ensure!(user.is_root() || user.as_raw() == owner, "only root or the owner of {} may import", cell.root().display());
     let location = master::store_location(cell)?;
     let unusable = || format!("cannot use the store {location}");
-    let before = Store::open(&location).and_then(|store| store.load()).with_context(unusable)?;
-    let config: Config = before.objects.iter().cloned().collect();
+    let store = Store::open(&location).with_context(unusable)?;
+    let last_own_job = store.sequences_for_import().with_context(unusable)?.last_job;
+    let dry_run = arguments.dry_run;
+    if !dry_run {
+        // So that this is not refused only after all the accounting has been read.
+        find_master(cell, &location)?;
+    }
+    let before = store.load().with_context(unusable)?;
+    let shown: Config = before.objects.iter().cloned().collect();
     let source = match &arguments.from {
-        Scheduler::Gridengine(options) => gridengine::read(options, &config, &manifest.master)?,
-        Scheduler::Torque(options) => torque::read(options, &config)?,
+        Scheduler::Gridengine(options) => gridengine::read(options, &shown, &manifest)?,
+        Scheduler::Torque(options) => torque::read(options, &shown)?,
     };
-    // What can be refused without the seat is refused before the master is held up.
-    Proposal::make(before, &source, &manifest.master).map_err(|refusal| match &arguments.from {
-        Scheduler::Gridengine(options) => options.advised(refusal),
-        Scheduler::Torque(_) => refusal,
-    })?;
-    let files = Files::find(&source.accounting)?;
+    let Proposal { config, doctor } =
+        Proposal::make(before, &source, &manifest.master).map_err(|refusal| match &arguments.from {
+            Scheduler::Gridengine(options) => options.advised(refusal),
+            Scheduler::Torque(_) => refusal,
+        })?;
+    let mut history = History::new(&store, &config, last_own_job)?;
+    history.read(&Files::find(&source.accounting)?, source.read_line)?;
+    let (accounting, staging) = history.finish(arguments.skip_bad_lines)?;
+    let last_job = source.last_job.max(accounting.highest_job);
+    ensure!(last_job < history::HIGHEST_JOB, "the job number {last_job} is too high to go on from");
 
-    let was_led = crate::store::is_led(cell);
-    let begin = if arguments.dry_run { Import::dry_run } else { Import::begin };
-    let mut import = begin(&location).with_context(unusable)?;
-    let snapshot = import.store().load().with_context(unusable)?;
-    ensure!(
-        source.edits.is_empty() || Config::from_iter(snapshot.objects.iter().cloned()) == config,
-        "this cell's configuration changed while the source was read; run the import again"
-    );
-    let usage = snapshot.share_usage.clone();
-    let Proposal { config, mut changes, mut sequences, doctor } = Proposal::make(snapshot, &source, &manifest.master)?;
-    let mut history = History::new(&config, usage, wire::now());
-    history.read(&files, source.read_line, &mut import)?;
-    let (accounting, usage) = history.finish(arguments.skip_bad_lines)?;
-    sequences.last_job = sequences.last_job.max(source.last_job).max(accounting.highest_job);
-    ensure!(sequences.last_job <= history::HIGHEST_JOB, "the job number {} is too high to go on from", source.last_job);
-    changes.extend([Change::Sequences(sequences), Change::ShareUsage(usage)]);
-    import.finish(&changes).with_context(unusable)?;
-
-    if !arguments.dry_run {
+    if !dry_run {
+        let mut destination = Destination::open(cell, &location)?;
+        destination.send_settings(&source, &shown, last_job)?;
+        let unfinished = "the import is not complete; run it again";
+        let left_out = send_history(&mut destination, staging, &source, last_own_job, accounting.new_records)
+            .context(unfinished)?;
+        destination.finish().with_context(unusable)?;
         for (name, contents) in &source.files {
             cell::files::replace(&cell.common(name), contents, 0o644)
                 .with_context(|| format!("the store is imported, but {name} is not; run the import again"))?;
         }
+        if let Some(first) = left_out.first() {
+            bail!(
+                "all is imported but the records of {}, such as {first}: this cell gave the same numbers to jobs that \
+                 were submitted meanwhile; run the import again once those have ended",
+                count(left_out.len() as u64, "job")
+            );
+        }
     }
-    let dry_run = arguments.dry_run;
-    let next_job = sequences.last_job.0 + 1;
+    let next_job = store.sequences_for_import().with_context(unusable)?.last_job.max(last_job).0 + 1;
     let gone = source.edits.iter().filter(|edit| matches!(edit, Edit::Remove(_)));
     let removed = gone.map(|edit| edit.key().to_string()).collect();
     let report = Report { dry_run, settings: source.settings, removed, accounting, next_job, doctor };
     if arguments.json { frontend::json::write(out, &report) } else { report.write(arguments.all, out) }?;
-    crate::store::await_leader(cell, &location, was_led && !dry_run)
+    Ok(())
+}
+
+/// Returns the jobs whose records it has left out, since the queue has got their numbers after `last_own_job`.
+fn send_history(
+    destination: &mut Destination,
+    mut staging: Staging,
+    source: &Source,
+    last_own_job: JobId,
+    lines: u64,
+) -> anyhow::Result<BTreeSet<JobId>> {
+    // The numbering has moved above the history by now, so no later job can clash.
+    let queued = BTreeSet::from_iter(destination.store().queued_after(last_own_job)?);
+    let mut left_out = BTreeSet::new();
+    let bar = crate::progress::bar(lines, "records {wide_bar} {pos} of {len}, {eta} left");
+    loop {
+        let batch = staging.next_batch()?;
+        if batch.is_empty() {
+            return Ok(left_out);
+        }
+        bar.inc(batch.len() as u64);
+        let (clashing, free): (Vec<_>, Vec<_>) = batch.into_iter().partition(|line| queued.contains(&line.job));
+        left_out.extend(clashing.iter().map(|line| line.job));
+        destination.send_lines(free, source.read_line)?;
+    }
 }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use cluster::{ClientId, Cluster, Effect, Input, Setup};
 use frontend::doctor;
 use model::Name;
 use model::api::{Caller, QueueAction, QueueOutcome, Refusal, Reply, Request, Response, StatusQuery};
-use model::change::{Change, Sequences, Snapshot};
+use model::change::{Change, Snapshot};
 use model::config::Config;
 use model::job::Owner;
 
@@ -16,22 +16,14 @@ use super::source::Source;
 /// The configuration after the import, with the doctor's findings.
 pub struct Proposal {
     pub config: Arc<Config>,
-    /// Of the configuration and of queue instances.
-    pub changes: Vec<Change>,
-    pub sequences: Sequences,
     pub doctor: doctor::Report,
 }
 
 impl Proposal {
     pub fn make(snapshot: Snapshot, source: &Source, master: &Name) -> anyhow::Result<Self> {
-        let mut sequences = snapshot.sequences;
         let mut copy = OfflineCluster::new(snapshot, master);
-        copy.ask(Request::ChangeConfig { based_on: None, uids: Vec::new(), edits: source.edits.clone() }).map_err(
-            |refusal| match &refusal {
-                Refusal::Config(error) => anyhow!(source.locations.locate(error)),
-                _ => refusal.into(),
-            },
-        )?;
+        let edit = Request::ChangeConfig { based_on: None, uids: Vec::new(), edits: source.edits.clone() };
+        copy.ask(edit).map_err(|refusal| source.explain(refusal))?;
         let disable = Request::ControlQueues { queues: source.disabled.clone(), action: QueueAction::Disable };
         if let Reply::ControlQueues(outcomes) = copy.ask(disable)?
             && let Some(QueueOutcome::Refused(refusal)) =
@@ -47,19 +39,8 @@ impl Proposal {
         for host in status.hosts.iter_mut() {
             (host.connected, host.last_heard) = (host.facts.is_some(), None);
         }
-        for change in &mut copy.changes {
-            if let Change::Config(change) = change {
-                Arc::make_mut(change).by = "gridmill import".into();
-                sequences.config_version = change.version;
-            }
-        }
         let config = copy.cluster.config().clone();
-        Ok(Self {
-            doctor: doctor::diagnose(crate::invocation::shell_dialect(), &config, &status, &[]),
-            config,
-            changes: copy.changes,
-            sequences,
-        })
+        Ok(Self { doctor: doctor::diagnose(crate::invocation::shell_dialect(), &config, &status, &[]), config })
     }
 }
 
@@ -83,7 +64,10 @@ impl OfflineCluster {
         self.cluster.handle(Input::Request { client: ClientId(0), caller: self.root.clone(), request });
         let batch = self.cluster.finish_batch();
         // What follows from these for jobs is for the master to decide, once it has loaded them.
-        let is_kept = |change: &Change| matches!(change, Change::Config(_) | Change::RoleUids(_) | Change::Host(..));
+        let is_kept = |change: &Change| {
+            use Change::*;
+            matches!(change, Config(_) | RoleUids(_) | Host(..) | Imported(_) | Sequences(_) | ShareUsage(_))
+        };
         self.changes.extend(batch.changes.into_iter().filter(is_kept));
         let answer = batch.effects.into_iter().find_map(|effect| match effect {
             Effect::Respond(_, Response::Reply(reply)) => Some(Ok(*reply)),

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use frontend::remarks::ImportedSetting;
 use model::accounting::Record;
+use model::api::Refusal;
 use model::config::Edit;
 use model::{JobId, Name};
 
@@ -35,5 +36,13 @@ impl Source {
     pub fn of_accounting(accounting: Vec<PathBuf>, read_line: ReadLine) -> Self {
         let (edits, locations, disabled, files, settings, last_job) = Default::default();
         Self { edits, locations, disabled, files, settings, accounting, read_line, last_job }
+    }
+
+    /// With the file and the line of the edit that was refused.
+    pub fn explain(&self, refusal: Refusal) -> anyhow::Error {
+        match &refusal {
+            Refusal::Config(error) => anyhow::anyhow!(self.locations.locate(error)),
+            _ => refusal.into(),
+        }
     }
 }

@@ -13,7 +13,7 @@ use crate::exec::HostFacts;
 use crate::job::{Job, JobEvent, Payload, Run};
 use crate::reservation::Reservation;
 use crate::series::Series;
-use crate::{AttemptId, JobId, Name, ReservationId, TaskId, Timestamp, is_default};
+use crate::{AttemptId, Bytes, JobId, Name, ReservationId, TaskId, Timestamp, is_default};
 
 /// One write to the store.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +24,8 @@ pub enum Change {
     Run(Arc<Run>),
     RunEnded(JobId, TaskId),
     Account(Arc<Record>),
+    /// Another scheduler's records. They are history alone, and no news.
+    Imported(Arc<[ImportedRecord]>),
     Series(AttemptId, Arc<Series>),
     Token(TokenHash, Option<Box<Token>>),
     Event(JobEvent),
@@ -65,6 +67,17 @@ pub struct Sequences {
     /// The first and the last id that a store which was lost may have given since its backup.
     #[serde(skip_serializing_if = "is_default")]
     pub lost_jobs: Option<(JobId, JobId)>,
+    /// How many batches of another scheduler's records have been taken in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub imported_batches: u64,
+}
+
+/// A record from another scheduler's accounting.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ImportedRecord {
+    /// What its line is known again by.
+    pub key: Bytes,
+    pub record: Arc<Record>,
 }
 
 /// One atomic change of the configuration, as the log shows it.

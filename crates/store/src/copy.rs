@@ -188,7 +188,7 @@ impl Store {
         Ok(self.intact("the attempts that were accounted", self.singleton(ALREADY_ACCOUNTED))?.unwrap_or_default())
     }
 
-    /// Readies a store that no master leads on for an [`Import`](crate::Import), whatever its format, and if it is closed.
+    /// Readies a store that no master leads on for a [`Takeover`](crate::Takeover), whatever its format, and if it is closed.
     pub fn reopen(location: &Location) -> Result<()> {
         let store = Self::new(location.open(COPY_TIMEOUT)?);
         store.transaction(|| {

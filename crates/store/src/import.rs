@@ -1,40 +1,45 @@
-//! Taking in another scheduler's past, in one transaction of any length.
-//!
-//! The transaction begins by raising the epoch, so the leader can commit nothing while it lasts. If it is committed, a
-//! master takes the vacant leader record and loads the new state. If it is not, even after `kill -9`, nothing has happened.
+//! What an import looks up: which lines the store has already, and which job numbers the cell has given itself.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::sync::Arc;
 
-use model::JobId;
-use model::accounting::Record;
-use model::change::{Change, Sequences};
+use model::change::Sequences;
+use model::{Bytes, JobId};
 use ring::digest::{SHA256, digest};
 
 use crate::connection::Store;
-use crate::copy::COPY_TIMEOUT;
-use crate::database::{Edit, Row, Value, Verb, placeholders};
-use crate::error::{Error, Result};
-use crate::location::Location;
-use crate::schema::IMPORTED;
-use crate::write::WriterCache;
+use crate::database::{Row, Value, placeholders};
+use crate::error::Result;
 
 /// One statement looks up this many keys.
 const KEYS_AT_ONCE: usize = 128;
-/// The singleton that counts the files that have been imported.
-const FILES: &str = "imported files";
 
-/// A record, and what its line is known again by.
+/// A line of another scheduler's accounting.
+///
+/// Equal lines in one file are as many records, and an import may be interrupted between two of them. So only the last
+/// is stored under the key of their text, which then stands for all of them. Each earlier one adds its number to it.
 pub struct ImportedLine {
-    key: Vec<u8>,
-    pub record: Arc<Record>,
+    pub text: String,
+    pub job: JobId,
+    pub(crate) text_key: Vec<u8>,
+    /// Among the equal lines of its file, from 1.
+    pub(crate) copy: u32,
+    pub(crate) is_last_copy: bool,
 }
 
 impl ImportedLine {
-    pub fn new(text: &str, record: Record) -> Self {
+    pub(crate) fn new(text: String, job: JobId) -> Self {
         // The job's number comes first, so that the keys of a file arrive nearly in order.
-        let key = [&record.step.attempt.job.0.to_be_bytes(), &digest(&SHA256, text.as_bytes()).as_ref()[..8]].concat();
-        Self { key, record: Arc::new(record) }
+        let text_key = [&job.0.to_be_bytes(), &digest(&SHA256, text.as_bytes()).as_ref()[..8]].concat();
+        Self { text, job, text_key, copy: 1, is_last_copy: true }
+    }
+
+    /// What it is to be stored under.
+    pub fn key(&self) -> Bytes {
+        if self.is_last_copy { self.text_key.clone().into() } else { self.copy_key().into() }
+    }
+
+    fn copy_key(&self) -> Vec<u8> {
+        [&self.text_key[..], &self.copy.to_be_bytes()].concat()
     }
 }
 
@@ -45,80 +50,44 @@ pub enum OwnJob {
     Ended,
 }
 
-/// One transaction beside the masters. Dropping it closes its connection, and so rolls it back.
-pub struct Import {
-    store: Store,
-    /// Nothing in a dry run.
-    writer: Option<WriterCache>,
-    file: u64,
-    last_own_job: JobId,
-}
+impl Store {
+    /// The numbers that an import goes on from.
+    pub fn sequences_for_import(&self) -> Result<Sequences> {
+        self.require_format()?;
+        self.sequences()
+    }
 
-impl Import {
-    pub fn begin(location: &Location) -> Result<Self> {
-        let store = Self::open(location)?;
-        store.database.script(store.database.sql().begin_writing)?;
-        let depose = "UPDATE seat SET epoch = epoch + 1, holder = $1 WHERE holder <> $2";
-        if store.database.execute(depose, &["".into(), crate::leader_record::CLOSED.into()])? == 0 {
-            return Err(Error::Location("it is being moved or restored".into()));
+    /// Keeps those whose lines have not been imported.
+    pub fn retain_new<T>(&self, items: &mut Vec<T>, line_of: impl Fn(&T) -> &ImportedLine) -> Result<()> {
+        let mut keys = Vec::new();
+        for line in items.iter().map(&line_of) {
+            keys.push(Value::Bytes(line.text_key.clone()));
+            keys.push(Value::Bytes(line.copy_key()));
         }
-        let writer = Some(WriterCache::after(store.sequence()?));
-        Ok(Self { writer, ..Self::within(store)? })
-    }
-
-    /// One that reads the store at one moment, writes nothing, and holds up no master.
-    pub fn dry_run(location: &Location) -> Result<Self> {
-        let store = Self::open(location)?;
-        store.database.script(store.database.sql().begin_snapshot)?;
-        Self::within(store)
-    }
-
-    fn open(location: &Location) -> Result<Store> {
-        let store = Store::new(location.open(COPY_TIMEOUT)?);
-        store.require_format()?;
-        Ok(store)
-    }
-
-    fn within(store: Store) -> Result<Self> {
-        let file = store.singleton(FILES)?;
-        let sequences: Sequences = store.sequences()?;
-        Ok(Self { store, writer: None, file, last_own_job: sequences.last_job })
-    }
-
-    pub fn store(&self) -> &Store {
-        &self.store
-    }
-
-    /// Equal lines in one file are as many records. A line that another file has brought is that same record.
-    pub fn next_file(&mut self) {
-        self.file += 1;
-    }
-
-    /// Adds the lines that no earlier file had, and returns their records.
-    pub fn add(&mut self, mut lines: Vec<ImportedLine>) -> Result<Vec<Arc<Record>>> {
-        let keys: Vec<_> = lines.iter().map(|line| Value::Bytes(line.key.clone())).collect();
-        let earlier = |row: &dyn Row| Ok(if row.number(1)? < self.file { Some(row.bytes(0)?.to_vec()) } else { None });
-        let known = self.look_up("SELECT line, file FROM imported WHERE line", &keys, earlier)?;
-        let known: HashSet<_> = known.into_iter().flatten().collect();
-        lines.retain(|line| !known.contains(&line.key));
-        if self.writer.is_some() && !lines.is_empty() {
-            let keys: BTreeSet<_> = lines.iter().map(|line| &line.key).collect();
-            let rows = keys.into_iter().map(|key| vec![Value::Bytes(key.clone()), self.file.into()]).collect();
-            self.store.database.apply(&[Edit { table: &IMPORTED, verb: Verb::InsertIfAbsent, rows }])?;
-            self.write(&Vec::from_iter(lines.iter().map(|line| Change::Account(line.record.clone()))))?;
-        }
-        Ok(lines.into_iter().map(|line| line.record).collect())
+        let known = self.look_up("SELECT line FROM imported WHERE line", &keys, |row| Ok(row.bytes(0)?.to_vec()))?;
+        let known: HashSet<Vec<u8>> = known.into_iter().collect();
+        items.retain(|item| {
+            let line = line_of(item);
+            !known.contains(&line.text_key) && !known.contains(&line.copy_key())
+        });
+        Ok(())
     }
 
     /// Those of these numbers that the cell has given to jobs of its own, and still remembers.
     pub fn own_jobs(&self, jobs: impl Iterator<Item = JobId>) -> Result<BTreeMap<JobId, OwnJob>> {
-        let keys = Vec::from_iter(BTreeSet::from_iter(jobs.filter(|&job| job <= self.last_own_job).map(Value::from)));
+        let keys = Vec::from_iter(BTreeSet::from_iter(jobs.map(Value::from)));
         let mut own = BTreeMap::new();
-        for (table, kind) in [("ended_jobs", OwnJob::Ended), ("jobs", OwnJob::Queued)] {
+        // In this order, a job that ends between the two queries is still found.
+        for (table, kind) in [("jobs", OwnJob::Queued), ("ended_jobs", OwnJob::Ended)] {
             let select = format!("SELECT job FROM {table} WHERE job");
             own.extend(self.look_up(&select, &keys, |row| Ok((JobId(row.number(0)?), kind)))?);
         }
         Ok(own)
+    }
+
+    /// The jobs in the queue that were submitted after this one.
+    pub fn queued_after(&self, job: JobId) -> Result<Vec<JobId>> {
+        self.rows("SELECT job FROM jobs WHERE job > $1", &[job.into()], |row| Ok(JobId(row.number(0)?)))
     }
 
     fn look_up<T>(&self, select: &str, keys: &[Value], read: impl Fn(&dyn Row) -> Result<T>) -> Result<Vec<T>> {
@@ -126,26 +95,8 @@ impl Import {
         let mut found = Vec::new();
         for keys in keys.chunks(KEYS_AT_ONCE) {
             let filled: Vec<_> = keys.iter().cycle().take(KEYS_AT_ONCE).cloned().collect();
-            found.extend(self.store.rows(&sql, &filled, &read)?);
+            found.extend(self.rows(&sql, &filled, &read)?);
         }
         Ok(found)
-    }
-
-    fn write(&mut self, changes: &[Change]) -> Result<()> {
-        let Some(cache) = &mut self.writer else { return Ok(()) };
-        self.store.database.apply(&cache.edits(changes)?)
-    }
-
-    /// Makes the records and these changes visible together.
-    pub fn finish(mut self, changes: &[Change]) -> Result<()> {
-        if self.writer.is_none() {
-            return Ok(());
-        }
-        self.write(changes)?;
-        self.store.set_singleton(FILES, &self.file)?;
-        self.store.database.script("COMMIT")?;
-        // SQLite's log has grown as large as the import, and would stay so. Failing to cut it loses nothing.
-        let _ = self.store.database.flush();
-        Ok(())
     }
 }

@@ -159,7 +159,7 @@ impl Store {
             last_job: JobId(self.highest("job", &["jobs", "ended_jobs", "records"])?),
             last_reservation: ReservationId(self.highest("id", &["reservations"])? as _),
             config_version: self.highest("version", &["config_log"])?,
-            lost_jobs: None,
+            ..Sequences::default()
         })
     }
 

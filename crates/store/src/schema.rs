@@ -82,8 +82,8 @@ pub static SERIES: Table = table("series", &[JOB, Integer("task"), Integer("atte
 pub static ACCOUNTING_EVENTS: Table =
     Table { indexes: &["job"], ..table("milestones", &[Integer("seq")], &[JOB, RECORD]) };
 pub static CONFIG_LOG: Table = table("config_log", &[Integer("version")], &[RECORD]);
-/// The lines of another scheduler's accounting that have been imported, and with which file, counted from 1. They
-/// outlive their records, so that a line that has been pruned is not charged again.
+/// The lines of another scheduler's accounting that have been imported. They outlive their records, so that a line
+/// that has been pruned is not charged again. Only format 2 made use of `file`.
 pub static IMPORTED: Table = clustered("imported", &[Bytes("line")], &[Integer("file")]);
 
 /// Every table but `leader_record`, which says who may write the others.

@@ -3,6 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use model::JobId;
+use model::accounting::Record;
 use model::change::{Change, SubmitRecord};
 use model::job::{Job, Payload};
 use ring::digest::{SHA256, digest};
@@ -153,13 +154,12 @@ impl WriterCache {
             Change::Payload(job, payload) => self.payload(*job, payload, plan)?,
             Change::Run(run) => plan.put(&RUNS, [run.attempt.job.into(), run.attempt.task.into()], run),
             Change::RunEnded(job, task) => plan.delete(&RUNS, [(*job).into(), (*task).into()]),
-            Change::Account(record) => {
-                let job = record.step.attempt.job;
-                let name = record.name.as_str();
-                let user = record.user.as_str();
-                let started = record.started.into();
-                let ended = record.ended.into();
-                plan.put(&RECORDS, [self.next_number(), job.into(), name.into(), user.into(), started, ended], record)
+            Change::Account(record) => self.account(record, plan),
+            Change::Imported(lines) => {
+                for line in lines.iter() {
+                    plan.row(&IMPORTED, Verb::InsertIfAbsent, [Value::Bytes(line.key.to_vec()), Value::Integer(0)]);
+                    self.account(&line.record, plan);
+                }
             }
             Change::Event(event) if event.is_accounting_event() => {
                 plan.put(&ACCOUNTING_EVENTS, [self.next_number(), event.job.into()], event)
@@ -186,6 +186,15 @@ impl WriterCache {
             }
         }
         Ok(())
+    }
+
+    fn account<'a>(&mut self, record: &'a Record, plan: &mut Plan<'a>) {
+        let job = record.step.attempt.job;
+        let name = record.name.as_str();
+        let user = record.user.as_str();
+        let started = record.started.into();
+        let ended = record.ended.into();
+        plan.put(&RECORDS, [self.next_number(), job.into(), name.into(), user.into(), started, ended], record)
     }
 
     fn expire_receipts(&mut self, newest: &SubmitRecord, plan: &mut Plan) {

@@ -10,8 +10,8 @@ mod site;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
+use cell::Manifest;
 use frontend::remarks::{Disposition, ImportedSetting};
-use model::Name;
 use model::config::{Config, short_host_name};
 
 use self::site::Site;
@@ -49,7 +49,7 @@ impl Arguments {
     }
 }
 
-pub fn read(arguments: &Arguments, current: &Config, master: &Name) -> anyhow::Result<Source> {
+pub fn read(arguments: &Arguments, current: &Config, manifest: &Manifest) -> anyhow::Result<Source> {
     let mut source = Source::of_accounting(arguments.accounting.clone(), gridengine::accounting::read_line);
     let site: Box<dyn Site> = match (&arguments.root, &arguments.saved) {
         (Some(root), _) => Box::new(live::Live::find(root, arguments.cell.as_deref().unwrap_or("default"))?),
@@ -62,7 +62,7 @@ pub fn read(arguments: &Arguments, current: &Config, master: &Name) -> anyhow::R
             let reading = wanted.add(kind, &file).map_err(|refusal| arguments.advised(refusal))?;
             source.settings.extend(dispositions::of(kind, &file, &reading));
         }
-        source.settings.extend(own::keep(&mut wanted, current, master)?);
+        source.settings.extend(own::keep(&mut wanted, current, manifest)?);
         switch_queues(&*site, &wanted.config(), &mut source)?;
         common::carry(&site.common(), &mut source).map_err(|refusal| arguments.advised(refusal))?;
         (source.edits, source.locations) = (wanted.edits(current), wanted.locations);

@@ -1,14 +1,15 @@
 //! What this cell keeps of its own, though the source lacks it.
 
+use cell::Manifest;
 use frontend::remarks::{Disposition, ImportedSetting};
-use model::Name;
 use model::config::parameters::List;
 use model::config::{ALL_HOSTS, Complex, Config, GLOBAL_HOST, Kind, Object, Setting, essential_complex};
 
 use crate::config::wanted::Wanted;
 
-pub fn keep(wanted: &mut Wanted, current: &Config, master: &Name) -> anyhow::Result<Vec<ImportedSetting>> {
+pub fn keep(wanted: &mut Wanted, current: &Config, manifest: &Manifest) -> anyhow::Result<Vec<ImportedSetting>> {
     let importer = nix::unistd::User::from_uid(nix::unistd::geteuid())?.map(|user| user.name);
+    let here = cell::host_name()?;
     let theirs = wanted.config();
     let mut settings = Vec::new();
     let mut kept = |what: &dyn std::fmt::Display, why: &str| {
@@ -23,7 +24,9 @@ pub fn keep(wanted: &mut Wanted, current: &Config, master: &Name) -> anyhow::Res
         let key = object.key();
         let why = match (key.kind, key.name.as_str()) {
             (Kind::Complex, name) if essential_complex(name).is_some() => "Gridmill's daemons use it",
-            (Kind::AdminHost, host) if host == master => "the master runs there",
+            (Kind::AdminHost, host) if host == manifest.master => "the master runs there",
+            (Kind::AdminHost, host) if manifest.standbys.iter().any(|it| it.host == host) => "a master runs there",
+            (Kind::AdminHost, host) if host == here => "the import is sent from there",
             (Kind::Manager, "root") => "root is always a manager",
             (Kind::Manager, user) if importer.as_deref() == Some(user) => "that is you",
             (Kind::ExecHost | Kind::HostLabels, _) => "deleting a host would end its enrolment",

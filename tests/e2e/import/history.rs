@@ -1,11 +1,14 @@
 //! History, job numbers and usage: what the imports from all schedulers share.
 
 use std::io::Write;
-use std::process::Stdio;
+use std::process::{Child, Stdio};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use super::{assert_has, assert_refused, state, usage, with_sample};
-use crate::common::Cluster;
 use crate::common::postgres::Postgres;
+use crate::common::{Cluster, until};
 
 const IMPORT: &str = "gridmill import gridengine --saved saved";
 const ACCOUNTING: &str = "gridmill import gridengine --accounting";
@@ -54,32 +57,163 @@ fn each_line_counts_once_in_postgres() {
     on_postgres(each_line_counts_once);
 }
 
-fn a_kill_leaves_the_cell_as_it_was(cluster: &Cluster) {
-    let before = state(cluster);
-    let mut import = cluster.command(&format!("exec {IMPORT} --accounting /dev/stdin"));
-    let mut import = import.stdin(Stdio::piped()).spawn().unwrap();
-    // A pipe holds few of these, so by the time they are written thousands are in the transaction.
-    let lines: String = (1..=12_000).map(line).collect();
-    import.stdin.as_mut().unwrap().write_all(lines.as_bytes()).unwrap();
-    import.kill().and_then(|()| import.wait()).unwrap();
-    cluster.until("qstat");
-    assert_eq!(state(cluster), before);
-    assert_eq!(cluster.ok("qsub -terse -sync y -cwd -b y true | head -n 1"), "1");
+fn epoch(cluster: &Cluster) -> String {
+    cluster.ok("gridmill store show | grep ^epoch")
+}
 
-    cluster.write("lines", lines);
-    assert_has(&cluster.ok(&format!("{IMPORT} --accounting lines")), &["12000 new", "The next job is 12001."]);
-    assert_eq!(usage(cluster).last().unwrap(), "/ben 120000");
+fn imported_batches(cluster: &Cluster) -> u64 {
+    let store = store::Store::open(&master::store_location(&cluster.cell).unwrap()).unwrap();
+    store.sequences_for_import().unwrap().imported_batches
+}
+
+/// An import that is in the middle of reading. It goes on once its input is closed.
+fn start_reading(cluster: &Cluster, command: &str, lines: &str) -> Child {
+    let mut import = cluster.command(&format!("exec {command} /dev/stdin"));
+    let mut import = import.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    assert!(lines.len() > 1 << 16, "a pipe would hold them all");
+    import.stdin.as_mut().unwrap().write_all(lines.as_bytes()).unwrap();
+    import
+}
+
+/// Closes its input, and stops it once the master has taken some of its records.
+fn stop_while_sending(cluster: &Cluster, import: &mut Child) {
+    drop(import.stdin.take());
+    until("a batch is stored", || imported_batches(cluster) > 0);
+    signal(import, Signal::SIGSTOP);
+}
+
+fn signal(import: &Child, signal: Signal) {
+    kill(Pid::from_raw(import.id() as i32), signal).unwrap();
+}
+
+/// Of the jobs 1001 to 7000. The first comes again at the end, and so has two records.
+fn long_history() -> String {
+    (1001..=7000).chain([1001]).map(line).collect()
+}
+
+fn assert_has_long_history(cluster: &Cluster) {
+    assert_eq!(usage(cluster).last().unwrap(), "/ben 60010");
+    assert_eq!(cluster.ok("qacct -j job | grep -c ^jobnumber"), "6001");
+    assert_eq!(cluster.accounted(1001, "jobname"), "job job");
+    cluster.until("test $(grep -c :ben:job: $SGE_ROOT/default/common/accounting) = 6001");
+}
+
+/// With the sample's share tree, and no history.
+fn import_settings(cluster: &Cluster) {
+    cluster.ok(&format!("rm saved/jobseqnum; {IMPORT} --accounting /dev/null"));
+    cluster.ok(&format!("qconf -as {}; qconf -au $(id -un) staff", cluster.host));
+}
+
+fn the_master_goes_on(cluster: &Cluster) {
+    let before = epoch(cluster);
+    import_settings(cluster);
+    let submit = "qsub -terse -h -b y true";
+    let mut import = start_reading(cluster, ACCOUNTING, &long_history());
+    assert_eq!(cluster.ok(submit), "1");
+    stop_while_sending(cluster, &mut import);
+    assert_eq!(cluster.ok(submit), "7001");
+    assert!(imported_batches(cluster) < 6001 / 256, "it had ended before it was stopped");
+    signal(&import, Signal::SIGCONT);
+    let ended = import.wait_with_output().unwrap();
+    assert_has(&String::from_utf8_lossy(&ended.stdout), &["6001 new", "The next job is 7002."]);
+    assert_has_long_history(cluster);
+    assert_eq!(epoch(cluster), before);
 }
 
 #[test]
-fn a_kill_leaves_the_cell_as_it_was_in_sqlite() {
-    a_kill_leaves_the_cell_as_it_was(&with_sample());
+fn the_master_goes_on_in_sqlite() {
+    the_master_goes_on(&with_sample());
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_kill_leaves_the_cell_as_it_was_in_postgres() {
-    on_postgres(a_kill_leaves_the_cell_as_it_was);
+fn the_master_goes_on_in_postgres() {
+    on_postgres(the_master_goes_on);
+}
+
+fn a_killed_import_is_completed_by_the_next(cluster: &Cluster) {
+    let before = state(cluster);
+    let mut import = start_reading(cluster, &format!("{IMPORT} --accounting"), &long_history());
+    import.kill().and_then(|()| import.wait()).unwrap();
+    assert_eq!(state(cluster), before);
+
+    let mut import = start_reading(cluster, &format!("{IMPORT} --accounting"), &long_history());
+    stop_while_sending(cluster, &mut import);
+    import.kill().and_then(|()| import.wait()).unwrap();
+    assert_eq!(cluster.accounted(1001, "jobname"), "job");
+    // Two at once, of which neither knows what the other is about to bring.
+    cluster.write("lines", long_history());
+    cluster.ok(&format!("{ACCOUNTING} lines & {IMPORT} --accounting lines && wait $!"));
+    assert_has_long_history(cluster);
+    assert_has(&cluster.ok(&format!("{ACCOUNTING} lines")), &["0 new, 6001 imported before", "The next job is 7001."]);
+}
+
+#[test]
+fn a_killed_import_is_completed_by_the_next_in_sqlite() {
+    a_killed_import_is_completed_by_the_next(&with_sample());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_killed_import_is_completed_by_the_next_in_postgres() {
+    on_postgres(a_killed_import_is_completed_by_the_next);
+}
+
+#[test]
+fn an_import_outlives_its_master() {
+    let cluster = with_sample();
+    let mut import = start_reading(&cluster, &format!("{IMPORT} --accounting"), &long_history());
+    stop_while_sending(&cluster, &mut import);
+    cluster.kill("master");
+    signal(&import, Signal::SIGCONT);
+    cluster.ok("gridmill up");
+    assert!(import.wait().unwrap().success());
+    assert_has_long_history(&cluster);
+}
+
+fn no_master_need_run(cluster: &Cluster) {
+    cluster.kill("master");
+    cluster.write("lines", long_history());
+    assert_has(&cluster.ok(&format!("{IMPORT} --accounting lines")), &["6001 new", "The next job is 7001."]);
+    cluster.ok("gridmill up");
+    assert_has_long_history(cluster);
+    assert_has(&cluster.ok("gridmill config log -n 1"), &["by gridmill import", "removed queue all.q"]);
+    assert_has(&cluster.ok(&format!("{ACCOUNTING} lines")), &["0 new, 6001 imported before"]);
+}
+
+#[test]
+fn no_master_need_run_in_sqlite() {
+    no_master_need_run(&with_sample());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn no_master_need_run_in_postgres() {
+    on_postgres(no_master_need_run);
+}
+
+#[test]
+fn the_records_of_a_number_that_is_given_meanwhile_wait_for_the_next_import() {
+    let cluster = with_sample();
+    let lines: String = (1..=1000).map(line).collect();
+    let import = start_reading(&cluster, ACCOUNTING, &lines);
+    cluster.ok("qsub -h -b y true");
+    let ended = import.wait_with_output().unwrap();
+    assert!(!ended.status.success());
+    assert_has(&String::from_utf8_lossy(&ended.stderr), &["but the records of 1 job, such as 1:"]);
+    cluster.write("lines", lines);
+    assert_has(&cluster.ok(&format!("qdel 1; {ACCOUNTING} lines")), &["1 new, 999 imported before."]);
+}
+
+#[test]
+fn an_object_that_is_changed_meanwhile_is_not_overwritten() {
+    let cluster = with_sample();
+    let import = start_reading(&cluster, &format!("{IMPORT} --accounting"), &long_history());
+    cluster.ok("qconf -mattr queue slots 5 all.q");
+    let before = state(&cluster);
+    let ended = import.wait_with_output().unwrap();
+    assert_has(&String::from_utf8_lossy(&ended.stderr), &["all.q", "changed while the source was read"]);
+    assert_eq!(state(&cluster), before);
 }
 
 #[test]
@@ -135,4 +269,19 @@ fn a_running_job_outlives_an_import() {
     cluster.ok(&format!("{IMPORT} --accounting-only; touch go.1"));
     cluster.drain();
     assert_eq!((cluster.accounted(1, "exit_status"), cluster.read("pid.1").lines().count()), ("5".into(), 1));
+}
+
+#[test]
+fn old_records_behind_young_ones_are_pruned_too() {
+    let cluster = with_sample();
+    assert_eq!(cluster.set_master_params("KEEP_HISTORY_DAYS=30").status, 0);
+    let now = wire::now().seconds().to_string();
+    let young: String = (1..=600).map(|job| line(job).replace("1700000002", &now)).collect();
+    cluster.write("lines", line(601) + &young);
+    cluster.write("more", line(602));
+    cluster.ok(&format!("{ACCOUNTING} lines"));
+    cluster.until("! qacct -j 601");
+    assert_has(&cluster.ok(&format!("{ACCOUNTING} more")), &["1 new"]);
+    cluster.until("! qacct -j 602");
+    assert_eq!(cluster.accounted(600, "jobname"), "job");
 }

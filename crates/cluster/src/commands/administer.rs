@@ -1,4 +1,4 @@
-//! A manager's orders that change no object of the configuration.
+//! A manager's orders, besides edits of the configuration.
 
 use model::api::{Administration, Caller, Refusal};
 use model::change::Change;
@@ -14,6 +14,13 @@ use crate::cluster::Cluster;
 /// It leaves room for all the jobs to come, also in the numbers of JSON.
 const MAX_FIRST_JOB: u64 = 1 << 48;
 
+pub(super) fn require_room_above(last_job: JobId) -> Result<(), Refusal> {
+    if last_job.0 >= MAX_FIRST_JOB {
+        return invalid(format!("the ids of jobs can be moved up to {MAX_FIRST_JOB} at most"));
+    }
+    Ok(())
+}
+
 impl Cluster {
     pub(crate) fn administer(&mut self, caller: &Caller, order: Administration) -> Result<(), Refusal> {
         self.rights(caller).require_manager("administer the cluster")?;
@@ -26,11 +33,12 @@ impl Cluster {
             Administration::Revoke(host) => self.revoke(&self.host_named(&host)?)?,
             Administration::Readmit(host) => self.readmit(&short_host_name(&host))?,
             Administration::NumberJobsFrom(JobId(first)) => {
-                if first > MAX_FIRST_JOB {
-                    return invalid(format!("the ids of jobs can be moved up to {MAX_FIRST_JOB} at most"));
-                }
-                self.sequences.last_job = self.sequences.last_job.max(JobId(first.saturating_sub(1)));
+                let last_job = JobId(first.saturating_sub(1));
+                require_room_above(last_job)?;
+                self.sequences.last_job = self.sequences.last_job.max(last_job);
             }
+            Administration::ImportSettings(settings) => self.import_settings(caller, settings)?,
+            Administration::ImportRecords { based_on, lines } => self.import_records(based_on, lines)?,
             Administration::StopMaster => self.batch.effect(Effect::StopMaster),
             Administration::StopExecds { hosts, kill_jobs } => {
                 for host in self.named_or_all_hosts(&hosts)? {

@@ -7,6 +7,8 @@ mod by_hand;
 mod configure;
 mod control;
 mod dispatch;
+mod import;
+mod imported_usage;
 mod in_use;
 mod predecessors;
 mod queues;

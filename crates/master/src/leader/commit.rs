@@ -28,7 +28,14 @@ pub fn run(
     services: &Services,
     log: ChangeLog,
 ) -> store::Result<()> {
-    let mut committer = Committer { writer, services, log, payloads: PayloadCache::default(), has_met_damage: false };
+    let mut committer = Committer {
+        writer,
+        services,
+        log,
+        payloads: PayloadCache::default(),
+        pruner: Pruner::new(),
+        has_met_damage: false,
+    };
     let result = committer.serve(&pending);
     if result.is_err() {
         let _ = services.events.send(Event::CommitFailed(writer.epoch()));
@@ -41,20 +48,20 @@ struct Committer<'a> {
     services: &'a Services,
     log: ChangeLog,
     payloads: PayloadCache,
+    pruner: Pruner,
     /// Among the payloads of the present commit.
     has_met_damage: bool,
 }
 
 impl Committer<'_> {
     fn serve(&mut self, pending: &Receiver<PendingBatch>) -> store::Result<()> {
-        let mut pruner = Pruner::new();
         loop {
-            match pending.recv_timeout(pruner.time_until_due()) {
+            match pending.recv_timeout(self.pruner.time_until_due()) {
                 Ok(first) => self.commit([first].into_iter().chain(pending.try_iter()).collect())?,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
             }
-            pruner.step(self.writer, &self.services.config)?;
+            self.pruner.step(self.writer, &self.services.config)?;
         }
     }
 
@@ -67,6 +74,9 @@ impl Committer<'_> {
             for change in &batch.changes {
                 if let Change::Payload(job, payload) = change {
                     self.payloads.keep(*job, payload.clone());
+                }
+                if let Change::Imported(_) = change {
+                    self.pruner.note_import();
                 }
                 if result.is_ok() {
                     self.services.credentials.follow(change);
@@ -160,7 +170,7 @@ impl Committer<'_> {
 
 fn is_for_accounting(change: &Change) -> bool {
     match change {
-        Change::Account(_) => true,
+        Change::Account(_) | Change::Imported(_) => true,
         Change::Event(event) => event.is_accounting_event(),
         _ => false,
     }

@@ -13,13 +13,18 @@ const INTERVAL: Duration = Duration::from_secs(5);
 pub struct Pruner {
     /// The pass over the history that is under way.
     pruning: Option<Pruning>,
-    has_pruned: bool,
+    /// Old records may lie behind young ones.
+    must_be_thorough: bool,
     due: Instant,
 }
 
 impl Pruner {
     pub fn new() -> Self {
-        Self { pruning: None, has_pruned: false, due: Instant::now() }
+        Self { pruning: None, must_be_thorough: true, due: Instant::now() }
+    }
+
+    pub fn note_import(&mut self) {
+        self.must_be_thorough = true;
     }
 
     pub fn time_until_due(&self) -> Duration {
@@ -45,10 +50,9 @@ impl Pruner {
         let Some(kept) = config.settings().keep_history_days else { return Ok(()) };
         let mut pruning = match unfinished {
             Some(pruning) => pruning,
-            None if self.has_pruned => Pruning::new(wire::now() - kept),
-            None => Pruning::thorough(wire::now() - kept),
+            None if std::mem::take(&mut self.must_be_thorough) => Pruning::thorough(wire::now() - kept),
+            None => Pruning::new(wire::now() - kept),
         };
-        self.has_pruned = true;
         if writer.prune(&mut pruning)? {
             self.pruning = Some(pruning);
         }

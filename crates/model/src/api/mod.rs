@@ -23,6 +23,7 @@ pub use refusal::*;
 pub use status::*;
 
 use crate::accounting::{ExitStatus, Failure, Record};
+use crate::change::ImportedRecord;
 use crate::config::{Config, Edit};
 use crate::credential::{Credential, Role};
 use crate::job::{Dependency, HoldKinds, JobSpec, Owner, Payload, ResourceSpec};
@@ -254,7 +255,7 @@ pub struct Alteration {
     pub namesakes: Vec<(Name, JobId)>,
 }
 
-/// A manager's order that changes no object of the configuration.
+/// A manager's order, other than an edit of the configuration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Administration {
     /// Forgets the share-tree usage of these users, or of everyone.
@@ -277,6 +278,25 @@ pub enum Administration {
     Readmit(Name),
     /// The next job gets this id. Ids never go back.
     NumberJobsFrom(JobId),
+    ImportSettings(ImportedSettings),
+    /// Stores and charges records that the store lacks. It is refused as [`Refusal::Conflict`] unless `based_on` is
+    /// the number of batches so far.
+    ImportRecords {
+        based_on: u64,
+        lines: Vec<ImportedRecord>,
+    },
+}
+
+/// All that an import brings besides history. It takes effect as a whole, or not at all.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ImportedSettings {
+    /// It is refused as [`Refusal::Conflict`] unless the configuration has this version.
+    pub based_on: u64,
+    pub edits: Vec<Edit>,
+    /// Queue instances, in the patterns of [`Request::ControlQueues`].
+    pub disabled: Vec<Name>,
+    /// Jobs are numbered above this from now on.
+    pub last_job: JobId,
 }
 
 /// News of a job or a step, for a client that watches it.

@@ -52,6 +52,8 @@ pub fn at_the_end(world: &World) -> Result<(), String> {
     require(is_drained(world), || {
         format!("jobs are stuck although the faults have stopped: {:?}\n{:?}\n{:?}", disk.jobs, disk.runs, disk.hosts)
     })?;
+    let imported: BTreeSet<_> = disk.imported.iter().map(|line| &line.key).collect();
+    require(imported.len() == disk.imported.len(), || "a line was imported twice".into())?;
     let mut executed = BTreeSet::new();
     for host in &world.hosts {
         for Executed { step, pe, has_own_payload } in &host.executed {

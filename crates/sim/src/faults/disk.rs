@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use model::accounting::Record;
 use model::api::{Token, TokenHash};
-use model::change::{Change, HostRecord, Sequences, ShareUsage, Snapshot, SubmitRecord};
+use model::change::{Change, HostRecord, ImportedRecord, Sequences, ShareUsage, Snapshot, SubmitRecord};
 use model::config::{Config, Object, ObjectKey, RoleUids};
 use model::credential::{Credential, SHARED};
 use model::job::{Job, JobEvent, Payload, Run};
@@ -40,6 +40,7 @@ pub struct Disk {
     pub payloads: BTreeMap<JobId, Arc<Payload>>,
     pub ended: Vec<Arc<Job>>,
     pub records: Vec<Arc<Record>>,
+    pub imported: Vec<ImportedRecord>,
     pub series: BTreeMap<AttemptId, Arc<Series>>,
     pub events: Vec<JobEvent>,
 }
@@ -95,6 +96,7 @@ impl Disk {
             Change::Run(run) => set(&mut self.runs, run.key(), Some(run)),
             Change::RunEnded(job, task) => set(&mut self.runs, (job, task), None),
             Change::Account(record) => self.records.push(record),
+            Change::Imported(lines) => self.imported.extend_from_slice(&lines),
             Change::Series(attempt, series) => set(&mut self.series, attempt, Some(series)),
             Change::Token(hash, token) => set(&mut self.tokens, hash, token.map(|token| *token)),
             Change::Event(event) => self.events.push(event),

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
+use model::accounting::{Record, Usage};
 use model::api::{
-    Access, Administration, Alteration, JobAction, Purpose, QueueAction, Request, Selection, StepOrder, Submission,
-    TokenHash,
+    Access, Administration, Alteration, ImportedSettings, JobAction, Purpose, QueueAction, Request, Selection,
+    StepOrder, Submission, TokenHash,
 };
+use model::change::{ImportedRecord, Sequences};
 use model::config::{AllocationRule, Edit, Kind, Object, ObjectKey, Pe};
 use model::credential::{Credential, Role};
 use model::job::{Condition, Dependency, HoldKinds, Job, JobSpec, Payload, ResourceSpec};
@@ -210,6 +212,29 @@ fn change_config(world: &mut World) {
     world.send(MANAGER, Request::ChangeConfig { based_on, edits: vec![edit], uids: vec![("olga".into(), 1001)] });
 }
 
+fn take_over_from_another_scheduler(sequences: Sequences, ahead: u64) -> Administration {
+    let last_job = JobId(sequences.last_job.0 + ahead);
+    match ahead % 3 {
+        0 => Administration::NumberJobsFrom(last_job),
+        1 => {
+            let based_on = sequences.config_version;
+            Administration::ImportSettings(ImportedSettings {
+                based_on,
+                edits: Vec::new(),
+                disabled: Vec::new(),
+                last_job,
+            })
+        }
+        _ => {
+            let based_on = sequences.imported_batches;
+            let usage = Usage { cpu_us: 1_000_000, ..Usage::default() };
+            let record = Arc::new(Record { user: "earlier".into(), usage, ..Record::default() });
+            let line = ImportedRecord { key: based_on.to_string().into(), record };
+            Administration::ImportRecords { based_on, lines: vec![line] }
+        }
+    }
+}
+
 fn administer(world: &mut World, host: Name) {
     if let Some(&Credential::Invited { serial, .. }) = world.disk.credentials.get(&host) {
         return world.join(&host, serial);
@@ -230,7 +255,7 @@ fn administer(world: &mut World, host: Name) {
             Administration::Invite { host, serial: random.u64(1..1 << 32), role: Role::Execution, until }
         }
         5 => Administration::Revoke(host),
-        6 => Administration::NumberJobsFrom(JobId(world.disk.sequences.last_job.0 + random.u64(..10))),
+        6 => take_over_from_another_scheduler(world.disk.sequences, random.u64(..10)),
         _ => {
             let force = random.bool();
             world.clients.retired_hosts.insert(host.clone());

@@ -108,6 +108,7 @@ pub fn lines(changes: &[Change], known: &Known, finest: Topic) -> Vec<Line> {
                 log.add(Topic::JobTransition, format_args!("job {} has left the queue", job.id));
             }
             Change::Job(_)
+            | Change::Imported(_)
             | Change::Payload(..)
             | Change::RunEnded(..)
             | Change::Series(..)
