@@ -5,11 +5,13 @@ use std::io::{self, Write};
 use anyhow::{Context, bail};
 use cell::{Cell, Manifest};
 use client::Client;
+use frontend::command::warn;
 use model::api::{Administration, Retirement};
 use model::config::short_host_name;
 use model::credential::{Credential, Role, SHARED};
 use model::{JobId, Name, Span, TaskId};
-use wire::identity::{AUTHORITY_KEY, Authority};
+use store::{Location, Store};
+use wire::identity::{AUTHORITY_KEY, Authority, HostIdentity};
 use wire::join::Invitation;
 
 /// The subcommands of `gridmill host`.
@@ -21,6 +23,9 @@ pub enum Command {
         /// It submits jobs, and runs none
         #[arg(long)]
         login: bool,
+        /// It can run a master; whoever uses the token gets the cell's key and the store's password
+        #[arg(long, conflicts_with = "login")]
+        standby: bool,
         /// How long the token is good for
         #[arg(long, default_value_t = 24)]
         hours: u32,
@@ -43,14 +48,23 @@ pub enum Command {
 pub fn run(cell: &Cell, command: Command, out: &mut dyn Write) -> anyhow::Result<()> {
     let mut client = Client::connect_to(cell.clone())?;
     match command {
-        Command::Invite { host, login, hours } => {
+        Command::Invite { host, login, standby, hours } => {
             let short = crate::cell::init::host_name(&host)?;
             let authority =
                 Authority::load(cell).context("only the cell's owner can invite, on a host that has its key")?;
+            if standby && !master::store_location(cell)?.is_shared() {
+                bail!("--standby needs PostgreSQL, and this cell's store is SQLite; see \"gridmill store move\"");
+            }
             let serial = cell::random_number()?.max(SHARED + 1);
             let manifest = Manifest::read(cell)?;
             let token = Invitation { manifest, identity: authority.identity(&short, serial)? }.token()?;
-            let role = if login { Role::Login } else { Role::Execution };
+            let role = if standby {
+                Role::Standby
+            } else if login {
+                Role::Login
+            } else {
+                Role::Execution
+            };
             let until = client.ping()?.now + Span::from_seconds(i64::from(hours) * 3600);
             client.administer(Administration::Invite { host: host.into(), serial, role, until })?;
             writeln!(out, "{token}")?;
@@ -63,12 +77,16 @@ pub fn run(cell: &Cell, command: Command, out: &mut dyn Write) -> anyhow::Result
         Command::List => {
             for (host, credential) in client.credentials()? {
                 let state = match credential {
+                    Credential::Invited { role: Role::Standby, until, .. } => {
+                        format!("invited as a standby until {}", frontend::clock::show(until))
+                    }
                     Credential::Invited { until, .. } => format!("invited until {}", frontend::clock::show(until)),
                     Credential::Joined { unconfirmed: true, .. } => {
                         "joined before a restore; not readmitted yet".into()
                     }
                     Credential::Joined { role: Role::Execution, .. } => "joined".into(),
                     Credential::Joined { role: Role::Login, .. } => "joined as a login node".into(),
+                    Credential::Joined { role: Role::Standby, .. } => "joined as a standby".into(),
                     Credential::Revoked => "revoked".into(),
                 };
                 writeln!(out, "{host:<24} {state}")?;
@@ -105,7 +123,7 @@ pub fn join(cell: &Cell, token: Option<String>, out: &mut dyn Write) -> anyhow::
     let root = cell.root().display();
     if invitation.identity.host != host {
         bail!("the token is for {}, and this host is {host}", invitation.identity.host);
-    } else if cell.root().join(AUTHORITY_KEY).exists() {
+    } else if cell.root().join(AUTHORITY_KEY).exists() && HostIdentity::saved(cell)?.is_none() {
         bail!("{root} is a cell's own directory; set GRIDMILL_ROOT to one that is this host's alone");
     } else if cell.exists() && Manifest::read(cell)?.id != invitation.manifest.id {
         bail!("{root} belongs to another cell");
@@ -113,11 +131,28 @@ pub fn join(cell: &Cell, token: Option<String>, out: &mut dyn Write) -> anyhow::
     cell::files::make_directory(&cell.private(), 0o700)
         .context("set GRIDMILL_ROOT to a directory that you may write")?;
     crate::cell::init::install(cell)?;
-    invitation.accept()?.save(cell)?;
+    let (identity, secrets) = invitation.accept()?;
+    identity.save(cell)?;
+    let mut next = "\"gridmill execd\" here, or \"gridmill agent\" on a login node";
+    if let Some(secrets) = secrets {
+        let location: Location = secrets.store_url.parse()?;
+        Authority::save(cell, &secrets.authority_key, &identity.authority)?;
+        master::set_store_location(cell, &location)?;
+        if let Err(error) = check_store(&location, &invitation.manifest) {
+            warn(format_args!(
+                "no master can stand by here until {root}/private/store.url leads to the cell's store, and the files \
+                 that it names are here: {location}: {error}"
+            ));
+        }
+        next = "\"gridmill master\" here";
+    }
     cell::files::replace(&cell.common("act_qmaster"), format!("{}\n", invitation.manifest.master).as_bytes(), 0o644)?;
     invitation.manifest.write(cell)?;
-    Ok(writeln!(
-        out,
-        "{host} has joined. Unless it runs already, start \"gridmill execd\" here, or \"gridmill agent\" on a login node."
-    )?)
+    Ok(writeln!(out, "{host} has joined. Unless it runs already, start {next}.")?)
+}
+
+/// The URL is the leader's, and may name a socket, an address or a certificate that is good only there.
+fn check_store(location: &Location, manifest: &Manifest) -> store::Result<()> {
+    let cell = Store::open(location)?.leader_record()?.cell;
+    if cell == manifest.id { Ok(()) } else { Err(store::Error::Occupied(cell)) }
 }

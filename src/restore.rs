@@ -263,7 +263,13 @@ fn rebuild(cell: &Cell, backup: &Store, location: &Location) -> anyhow::Result<S
         warn(damage);
     }
     let lines = accounting_lines(cell, &snapshot);
-    let survivals = Survivals { credentials: master::copied_credentials(cell), have_run: have_run(backup, &lines)? };
+    let mut credentials = master::copied_credentials(cell);
+    // A master with another directory may have revoked hosts while none ran in this one.
+    let may_be_behind = credentials.iter().chain([&snapshot.credentials]).flatten().any(|(_, it)| it.is_of_standby());
+    if may_be_behind && let Some(credentials) = &mut credentials {
+        doubt(credentials);
+    }
+    let survivals = Survivals { credentials, have_run: have_run(backup, &lines)? };
     let changes = precautions(&snapshot, &survivals, wire::now());
     let already_accounted = already_accounted(backup, &snapshot, &lines)?;
     let restored = Store::restore(backup, location, &changes, &already_accounted, wire::now())?;
@@ -297,7 +303,7 @@ fn rebuild(cell: &Cell, backup: &Store, location: &Location) -> anyhow::Result<S
     if !kept_out.is_empty() {
         lines.push(format!("Kept out, as they may have been revoked: {}.", kept_out.join(", ")));
     }
-    if survivals.credentials.is_none() {
+    if survivals.credentials.is_none() || may_be_behind {
         lines.push("Revoke again any host that was revoked or retired since the backup.".into());
     }
     lines.push(
@@ -305,6 +311,16 @@ fn rebuild(cell: &Cell, backup: &Store, location: &Location) -> anyhow::Result<S
             .into(),
     );
     Ok(lines.join("\n"))
+}
+
+/// Treats them as those of a backup are treated: none lets a host in until a manager says so.
+fn doubt(credentials: &mut BTreeMap<Name, Credential>) {
+    for credential in credentials.values_mut() {
+        match credential {
+            Credential::Joined { unconfirmed, .. } => *unconfirmed = true,
+            _ => *credential = Credential::Revoked,
+        }
+    }
 }
 
 /// What a restore needs of one line of the accounting file.

@@ -4,6 +4,8 @@ use std::io::Write;
 
 use anyhow::{Context, bail, ensure};
 use cell::{Cell, Manifest};
+use frontend::command::warn;
+use model::credential::Credential;
 use store::{Location, Relocation, Store};
 
 use crate::cell::local::wait_until;
@@ -39,6 +41,12 @@ pub fn run(cell: &Cell, command: Command, out: &mut dyn Write) -> anyhow::Result
     match relocation {
         Relocation::Copied => writeln!(out, "{from} is closed, and may be removed.")?,
         Relocation::SameStore => writeln!(out, "It is the same database as before, so nothing was copied. Keep it.")?,
+    }
+    let credentials = Store::open(&to)?.credentials()?;
+    if credentials.values().any(Credential::is_of_standby) {
+        warn(
+            "standbys have joined, and only this directory has the new URL; copy private/store.url to the other masters",
+        );
     }
     await_leader(cell, &to, was_led)
 }

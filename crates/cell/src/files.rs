@@ -14,7 +14,8 @@ pub fn at(path: &Path, error: io::Error) -> io::Error {
 
 /// Writes a file so that a reader, or a crash, finds either the old one or the new one.
 pub fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
-    let temporary = path.with_extension(format!("new.{}", std::process::id()));
+    // Two threads of a master may replace one file at once.
+    let temporary = path.with_extension(format!("new.{}", nix::unistd::gettid()));
     let write = || {
         // Made narrow, since whoever opens it now could read a secret later.
         let mut file = File::options().write(true).create(true).truncate(true).mode(mode).open(&temporary)?;

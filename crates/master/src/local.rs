@@ -10,7 +10,7 @@ use cell::{Cell, Manifest};
 use model::api::MasterAddress;
 use model::config::Config;
 use store::{Location, Store};
-use wire::identity::Authority;
+use wire::identity::{Authority, HostIdentity};
 
 /// The lock of a host's first master.
 pub fn lock_path(cell: &Cell, host: &str) -> PathBuf {
@@ -62,6 +62,8 @@ pub struct LocalMaster {
     pub own: MasterAddress,
     /// Whether this is the master that the manifest names first, which alone may use SQLite.
     pub is_first: bool,
+    /// Of the certificates with which this host calls the leader.
+    pub serial: u64,
     _lock: File,
 }
 
@@ -71,11 +73,15 @@ impl LocalMaster {
         let manifest = Manifest::read(cell)?;
         let host = cell::host_name()?;
         let failover = store_location(cell)?.is_shared();
+        if HostIdentity::saved(cell)?.is_some() && !location_path(cell).exists() {
+            bail!("{host} has not joined as a standby; invite it with \"gridmill host invite --standby {host}\"");
+        }
         // A one-machine cell goes on working when its machine is renamed.
         let is_home = host == manifest.master || (manifest.listen.is_loopback() && !failover);
         if !is_home && !failover {
             bail!("this cell's master is {}, and this host is {host}; standbys need PostgreSQL", manifest.master);
         }
+        let serial = HostIdentity::of(cell, &host)?.certificate.serial;
         cell::files::make_directory(&cell.host(&host), 0o755)?;
         let mut slot = 0;
         let lock = loop {
@@ -102,7 +108,7 @@ impl LocalMaster {
             if is_home || manifest.listen.is_loopback() { manifest.address.clone() } else { host.to_string() };
         let address = address.or(known.map(|known| known.address.clone())).unwrap_or(assumed);
         let own = MasterAddress { host, slot, address, port: listener.local_addr()?.port() };
-        Ok((Self { cell: cell.clone(), manifest, own, is_first, _lock: lock }, listener))
+        Ok((Self { cell: cell.clone(), manifest, own, is_first, serial, _lock: lock }, listener))
     }
 
     pub fn socket(&self) -> PathBuf {
@@ -111,25 +117,18 @@ impl LocalMaster {
 
     /// The manifest that names these masters, or this one alone if none can stand by.
     pub fn manifest_with(&self, masters: Option<Vec<MasterAddress>>) -> Manifest {
-        let mut manifest = Manifest { failover: masters.is_some(), standbys: Vec::new(), ..self.manifest.clone() };
-        for master in masters.unwrap_or(vec![self.own.clone()]) {
-            if !manifest.failover || (master.host == manifest.master && master.slot == 0) {
-                manifest.address = master.address;
-                manifest.port = master.port;
-            } else {
-                manifest.standbys.push(master);
-            }
+        if let Some(masters) = masters {
+            return with_masters(&self.manifest, masters);
         }
-        manifest
+        let MasterAddress { address, port, .. } = self.own.clone();
+        Manifest { failover: false, standbys: Vec::new(), address, port, ..self.manifest.clone() }
     }
 
     /// Points the hosts and the commands at this master, which leads.
     pub fn publish(&self, manifest: &Manifest) -> io::Result<()> {
         let cell = &self.cell;
         let host = &self.own.host;
-        if !Manifest::read(cell).is_ok_and(|old| old == *manifest) {
-            manifest.write(cell)?;
-        }
+        write_manifest(cell, manifest)?;
         // Commands on the host of a leader that has merely stopped must turn to another daemon there.
         for other in manifest.standbys.iter().map(|master| &master.host).chain([&manifest.master]) {
             if other != host {
@@ -137,12 +136,34 @@ impl LocalMaster {
             }
         }
         cell::files::link(Path::new(self.socket().file_name().unwrap_or_default()), &cell.master_socket(host))?;
-        let path = cell.common("act_qmaster");
-        let name = format!("{host}\n");
-        if fs::read_to_string(&path).is_ok_and(|old| old == name) {
-            Ok(())
+        write_leader(cell, host)
+    }
+}
+
+/// The manifest of a cell that has these masters, on a store where they can stand by.
+pub fn with_masters(known: &Manifest, masters: Vec<MasterAddress>) -> Manifest {
+    let mut manifest = Manifest { failover: true, standbys: Vec::new(), ..known.clone() };
+    for master in masters {
+        if master.host == manifest.master && master.slot == 0 {
+            manifest.address = master.address;
+            manifest.port = master.port;
         } else {
-            cell::files::replace(&path, name.as_bytes(), 0o644)
+            manifest.standbys.push(master);
         }
+    }
+    manifest
+}
+
+pub fn write_manifest(cell: &Cell, manifest: &Manifest) -> io::Result<()> {
+    if Manifest::read(cell).is_ok_and(|old| old == *manifest) { Ok(()) } else { manifest.write(cell) }
+}
+
+pub fn write_leader(cell: &Cell, host: &str) -> io::Result<()> {
+    let path = cell.common("act_qmaster");
+    let name = format!("{host}\n");
+    if fs::read_to_string(&path).is_ok_and(|old| old == name) {
+        Ok(())
+    } else {
+        cell::files::replace(&path, name.as_bytes(), 0o644)
     }
 }

@@ -31,10 +31,19 @@ pub enum Credential {
     Revoked,
 }
 
+impl Credential {
+    /// Whether its host may run a master from a directory of its own.
+    pub fn is_of_standby(&self) -> bool {
+        matches!(self, Self::Joined { role: Role::Standby, .. } | Self::Invited { role: Role::Standby, .. })
+    }
+}
+
 /// What a host that joins is allowed to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     /// It may enrol as an execution host.
     Execution,
     Login,
+    /// It gets all that a master needs, and is an admin host.
+    Standby,
 }

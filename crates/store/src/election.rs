@@ -102,6 +102,6 @@ impl ElectionConnection {
     }
 
     pub fn masters(&self) -> Result<Vec<MasterAddress>> {
-        self.store.all_intact("master", "SELECT record, host FROM masters ORDER BY host, slot", &[])
+        self.store.masters()
     }
 }

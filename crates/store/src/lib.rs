@@ -7,6 +7,7 @@ mod copy;
 mod create;
 mod damage;
 mod database;
+mod directory_view;
 mod election;
 mod error;
 mod format;

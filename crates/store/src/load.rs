@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 use foldhash::HashSet;
 use model::change::{Change, ConfigChange, Sequences, Snapshot};
 use model::config::Object;
-use model::credential::Credential;
 use model::job::{Job, Run};
 use model::{JobId, Name, ReservationId, Timestamp};
 use serde::de::DeserializeOwned;
@@ -68,11 +67,7 @@ impl Store {
                 .intact("the uids of managers and operators", self.singleton(ROLE_UIDS))?
                 .unwrap_or_default(),
             hosts: self.by_name("host", "SELECT name, record FROM hosts", Default::default())?,
-            credentials: self.by_name(
-                "the certificate of",
-                "SELECT name, record FROM credentials",
-                Credential::Revoked,
-            )?,
+            credentials: self.credentials()?,
             tokens: self.all_intact("token", "SELECT record, hash FROM tokens", &[])?,
             reservations: self.all_intact("reservation", "SELECT record, id FROM reservations ORDER BY id", &[])?,
             submit_records: self.all_intact(
@@ -180,7 +175,12 @@ impl Store {
         Ok(found.into_iter().max().unwrap_or(0))
     }
 
-    fn by_name<T: DeserializeOwned + Clone>(&self, noun: &str, sql: &str, stand_in: T) -> Result<BTreeMap<Name, T>> {
+    pub(crate) fn by_name<T: DeserializeOwned + Clone>(
+        &self,
+        noun: &str,
+        sql: &str,
+        stand_in: T,
+    ) -> Result<BTreeMap<Name, T>> {
         let rows = self.rows(sql, &[], |row| {
             let name = Name::from(row.text(0)?);
             let record = self.intact(format_args!("{noun} {name}"), row.record(1))?;

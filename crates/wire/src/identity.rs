@@ -133,8 +133,18 @@ impl Authority {
     pub fn create(cell: &Cell) -> io::Result<()> {
         let key = KeyPair::generate_for(&PKCS_ED25519).map_err(io::Error::other)?;
         let certificate = authority_params().self_signed(&key).map_err(io::Error::other)?;
-        replace(&cell.root().join(AUTHORITY_KEY), key.serialize_pem().as_bytes(), 0o600)?;
-        replace(&cell.root().join(AUTHORITY_CERTIFICATE), certificate.pem().as_bytes(), 0o644)
+        Self::save(cell, &key.serialize_pem(), &certificate.pem())
+    }
+
+    /// Both are PEM.
+    pub fn save(cell: &Cell, key: &str, certificate: &str) -> io::Result<()> {
+        replace(&cell.root().join(AUTHORITY_KEY), key.as_bytes(), 0o600)?;
+        replace(&cell.root().join(AUTHORITY_CERTIFICATE), certificate.as_bytes(), 0o644)
+    }
+
+    /// As PEM, for a standby that joins.
+    pub fn secret_key(&self) -> String {
+        self.issuer.key().serialize_pem()
     }
 
     pub fn load(cell: &Cell) -> io::Result<Self> {

@@ -1,7 +1,8 @@
 //! Joining a cell from a host that does not share its directory.
 //!
 //! An invitation holds a certificate that the master accepts once, so the master never talks to anyone without one.
-//! The key that the host keeps is made on the host, and never leaves it.
+//! The key that the host keeps is made on the host, and never leaves it. A standby's secrets are not in the
+//! invitation: the master sends them once, with its answer.
 
 use std::io;
 use std::str::FromStr;
@@ -12,7 +13,7 @@ use cell::Manifest;
 use serde::{Deserialize, Serialize};
 
 use crate::identity::{HostIdentity, new_key};
-use crate::link::{self, Downstream, Greeting};
+use crate::link::{self, Downstream, Greeting, MasterSecrets};
 use crate::{decoders, frame};
 
 const PREFIX: &str = "gridmill-join-";
@@ -30,8 +31,8 @@ impl Invitation {
         Ok(format!("{PREFIX}{}", BASE64.encode(frame::to_vec(self)?)))
     }
 
-    /// Asks each master in turn, and returns the host's own identity.
-    pub fn accept(&self) -> io::Result<HostIdentity> {
+    /// Asks each master in turn, and returns the host's own identity. A standby gets more.
+    pub fn accept(&self) -> io::Result<(HostIdentity, Option<MasterSecrets>)> {
         let (key, public) = new_key()?;
         let tls = self.identity.tls()?;
         let greeting = Greeting { joins_with: Some(public), ..self.identity.greeting() };
@@ -44,7 +45,10 @@ impl Invitation {
             };
             let problem = match runtime.block_on(ask) {
                 Ok(Downstream::Certificate(certificate)) => {
-                    return Ok(HostIdentity { key, certificate, ..self.identity.clone() });
+                    return Ok((HostIdentity { key, certificate, ..self.identity.clone() }, None));
+                }
+                Ok(Downstream::Standby { certificate, secrets }) => {
+                    return Ok((HostIdentity { key, certificate, ..self.identity.clone() }, Some(*secrets)));
                 }
                 Ok(Downstream::Refused(why)) => return Err(io::Error::other(why)),
                 Ok(Downstream::Waiting(why)) => why,

@@ -1,9 +1,9 @@
 //! The one long-lived link between a host and the master. It carries the host's reports and its users' requests.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
 use cell::Manifest;
 use model::Name;
@@ -53,11 +53,32 @@ pub enum Downstream {
     Waiting(String),
     Refused(String),
     Certificate(HostCertificate),
+    /// In place of the first certificate, for a host that was invited as a standby.
+    Standby {
+        certificate: HostCertificate,
+        secrets: Box<MasterSecrets>,
+    },
     Order(Order),
     Response {
         client: u64,
         response: Response,
     },
+}
+
+/// What a master needs, and no other host gets.
+#[derive(Serialize, Deserialize)]
+pub struct MasterSecrets {
+    /// As PEM.
+    pub authority_key: String,
+    /// With its password.
+    pub store_url: String,
+}
+
+/// Shows nothing, so that no log can have them.
+impl fmt::Debug for MasterSecrets {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("MasterSecrets").finish_non_exhaustive()
+    }
 }
 
 /// What the leader tells each host that it accepts.

@@ -3,7 +3,7 @@
 //! The host holds a connection to every master. One that stands by says nothing until it leads, and then welcomes the
 //! host with a later epoch. So a leader that has merely stopped is left at once, and no heartbeat has to cross a link.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -69,6 +69,8 @@ impl<Sink: Fn(LinkEvent) + Send + Sync> Uplink<Sink> {
     pub async fn maintain(self) {
         let (dialer_events, mut from_dialers) = mpsc::unbounded_channel();
         let (manifests, mut manifest) = watch::channel(None);
+        // A leader with a directory of its own does not write this host's manifest, so its word counts too.
+        let (named_by_leader, mut named) = watch::channel(BTreeSet::new());
         let linked = watch::Sender::new(false);
         let mut tasks = JoinSet::new();
         tasks.spawn(watch_manifest(self.cell.clone(), manifests, linked.subscribe()));
@@ -89,8 +91,9 @@ impl<Sink: Fn(LinkEvent) + Send + Sync> Uplink<Sink> {
                     current = None;
                     ended
                 }
-                Ok(()) = manifest.changed() => {
-                    let wanted = manifest.borrow().as_ref().map(Manifest::endpoints).unwrap_or_default();
+                () = either_changes(&mut manifest, &mut named) => {
+                    let mut wanted = manifest.borrow().as_ref().map(Manifest::endpoints).unwrap_or_default();
+                    wanted.extend(named.borrow().iter().cloned());
                     dialers.retain(|endpoint, _| wanted.contains(endpoint));
                     problems.retain(|endpoint, _| wanted.contains(endpoint));
                     for endpoint in wanted {
@@ -106,7 +109,8 @@ impl<Sink: Fn(LinkEvent) + Send + Sync> Uplink<Sink> {
                     DialerEvent::Welcomed(stream, welcome, busy) => {
                         // A lone master's store may have been put back by hand, with an earlier epoch.
                         if latest_epoch.follows(welcome.epoch, current.is_some()) || !welcome.manifest.failover {
-                            current = Some(Box::pin(self.serve_connection(endpoint, *stream, welcome, busy)));
+                            let serving = self.serve_connection(endpoint, *stream, welcome, &named_by_leader, busy);
+                            current = Some(Box::pin(serving));
                             last_summary.clear();
                             linked.send_replace(true);
                             continue;
@@ -133,17 +137,18 @@ impl<Sink: Fn(LinkEvent) + Send + Sync> Uplink<Sink> {
         endpoint: Endpoint,
         stream: HostStream,
         welcome: Arc<Welcome>,
+        masters: &watch::Sender<BTreeSet<Endpoint>>,
         _busy: oneshot::Sender<()>,
     ) -> (Endpoint, String) {
         let (reader, mut writer) = tokio::io::split(stream);
         let (outbox, outgoing) = link::outbox();
-        self.apply_welcome(welcome);
+        self.apply_welcome(welcome, masters);
         (self.sink)(LinkEvent::Linked(outbox.clone()));
         let reading = async {
             let mut reader = BufReader::new(reader);
             loop {
                 match frame::receive(&mut reader, frame::MAX_FRAME_BYTES, decoders::downstream).await? {
-                    Downstream::Welcome(welcome) => self.apply_welcome(welcome),
+                    Downstream::Welcome(welcome) => self.apply_welcome(welcome, masters),
                     Downstream::Certificate(certificate) => {
                         self.identity.send_modify(|identity| identity.certificate = certificate);
                         let identity = self.identity.borrow().clone();
@@ -169,8 +174,9 @@ impl<Sink: Fn(LinkEvent) + Send + Sync> Uplink<Sink> {
         (endpoint, ended.map_or_else(describe, |()| "it was closed".into()))
     }
 
-    fn apply_welcome(&self, welcome: Arc<Welcome>) {
+    fn apply_welcome(&self, welcome: Arc<Welcome>, masters: &watch::Sender<BTreeSet<Endpoint>>) {
         self.limits.send_replace(welcome.limits);
+        masters.send_replace(if welcome.manifest.failover { welcome.manifest.endpoints() } else { BTreeSet::new() });
         if self.identity.borrow().has_joined() {
             self.write("list of masters", move |cell| match Manifest::read(cell) {
                 Ok(known) if known == welcome.manifest => Ok(()),
@@ -186,6 +192,14 @@ impl<Sink: Fn(LinkEvent) + Send + Sync> Uplink<Sink> {
                 tracing::warn!("cannot save the {what}: {error}");
             }
         });
+    }
+}
+
+async fn either_changes<A, B>(one: &mut watch::Receiver<A>, other: &mut watch::Receiver<B>) {
+    tokio::select! {
+        Ok(()) = one.changed() => {}
+        Ok(()) = other.changed() => {}
+        else => std::future::pending().await,
     }
 }
 

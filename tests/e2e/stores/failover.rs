@@ -13,6 +13,11 @@ use crate::common::{BINARY, Cluster, WAITS, on, until};
 const LOAD: &str =
     "until test -e stop; do qsub -terse -cwd -o /dev/null -j y -b y 'echo $JOB_ID >>ran' >>acknowledged; done";
 
+/// A command on a host that has a directory of its own for the cell.
+fn apart(host: &str, command: &str) -> String {
+    on(Some(host), &format!("export GRIDMILL_ROOT=$PWD/{host}; {command}"))
+}
+
 struct Site {
     daemons: Vec<Child>,
     /// Where users work, and jobs run.
@@ -24,6 +29,11 @@ struct Site {
 impl Site {
     /// With no names, everything is on this host. The first master leads.
     fn start(masters: [Option<&'static str>; 2], node: Option<&'static str>) -> Self {
+        Self::start_with(masters, node, false)
+    }
+
+    /// If the standby `has_joined`, it has a directory of its own, which is named after it.
+    fn start_with(masters: [Option<&'static str>; 2], node: Option<&'static str>, has_joined: bool) -> Self {
         let mut site = Self { daemons: Vec::new(), node, cluster: Cluster::unstarted(), server: Postgres::start() };
         let (first, url) = (masters[0].unwrap_or(&site.cluster.host), site.server.url());
         site.cluster.ok(&format!("'{BINARY}' init --master {first} --listen 127.0.0.1 --store {url}"));
@@ -31,7 +41,14 @@ impl Site {
         let host = node.unwrap_or(&site.cluster.host);
         site.cluster.until(&on(masters[0], "qconf -mattr queue slots 4 all.q"));
         site.cluster.sh(&on(masters[0], &format!("qconf -ah {host}; qconf -as {host}")));
-        site.spawn(masters[1], "gridmill master");
+        if has_joined {
+            let standby = masters[1].unwrap();
+            site.cluster.until(&on(masters[0], "grep -q \"port.: [1-9]\" $GRIDMILL_ROOT/cell.json"));
+            site.join(masters[0], standby);
+            site.spawn_joined(standby);
+        } else {
+            site.spawn(masters[1], "gridmill master");
+        }
         site.spawn(node, "gridmill execd");
         site.cluster.until("grep -q standbys $GRIDMILL_ROOT/cell.json");
         site.cluster.write("job", WAITS);
@@ -51,6 +68,16 @@ impl Site {
         self.daemons.push(self.cluster.command(&on(host, &logged)).spawn().unwrap());
     }
 
+    fn join(&self, inviter: Option<&str>, standby: &str) {
+        self.cluster.ok(&on(inviter, &format!("gridmill host invite --standby {standby} >token")));
+        let joined = self.cluster.sh(&apart(standby, "umask 0; gridmill join <token"));
+        assert!(joined.out.contains("start \"gridmill master\"") && joined.err.is_empty(), "{joined:?}");
+    }
+
+    fn spawn_joined(&mut self, standby: &str) {
+        self.spawn(Some(standby), &format!("env GRIDMILL_ROOT=$PWD/{standby} gridmill master"));
+    }
+
     fn signal(&self, daemon: usize, signal: Signal) {
         kill(Pid::from_raw(self.daemons[daemon].id() as i32), signal).unwrap();
     }
@@ -68,6 +95,11 @@ impl Site {
     }
 
     fn finish(mut self) {
+        self.finish_with(&["$SGE_ROOT"]);
+    }
+
+    /// Each of these cell directories must come to have the whole accounting.
+    fn finish_with(&mut self, directories: &[&str]) {
         let cluster = &self.cluster;
         cluster.ok("touch stop go.1");
         assert_eq!(self.daemons[3].wait().unwrap().code(), Some(5));
@@ -77,8 +109,10 @@ impl Site {
         assert_eq!((cluster.ok("sort -n ran"), cluster.ok("wc -l <pid.1")), (acknowledged.clone(), "1".into()));
         let accounted = cluster.ok(&on(self.node, "qacct -j echo | grep ^jobnumber | tr -dc \"0-9\\n\" | sort -n"));
         assert_eq!(accounted, acknowledged);
-        let copied = "grep :echo: $SGE_ROOT/default/common/accounting | cut -d: -f6 | sort -n";
-        until("the accounting file has each once", || cluster.ok(copied) == acknowledged);
+        for directory in directories {
+            let copied = format!("grep :echo: {directory}/default/common/accounting | cut -d: -f6 | sort -n");
+            until("the accounting file has each once", || cluster.ok(&copied) == acknowledged);
+        }
     }
 }
 
@@ -170,4 +204,63 @@ fn a_commit_that_waits_for_a_lost_replica_is_given_up() {
     cluster.until("qconf -am user$$ 2>&1 | grep -q 'a commit has not ended'");
     wait_for("");
     cluster.until("qsub -sync y -cwd -b y true");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and root"]
+fn a_standby_that_has_joined_takes_over_from_its_own_directory() {
+    let mut site = Site::start_with([Some("first"), Some("second")], Some("node"), true);
+    let modes = site.cluster.ok("cd second/private; stat -c %a . authority.key store.url host.json | xargs");
+    assert_eq!(modes, "700 600 600 600");
+    site.cluster.until(&apart("second", "gridmill host list | grep -q \"second  *joined as a standby\""));
+
+    site.signal(0, Signal::SIGKILL);
+    site.progress();
+    site.cluster.assert_says(&apart("second", "gridmill store show"), "leader  0@second");
+    // The node reads the first master's directory, which nobody writes now. It hears of a third from the leader.
+    site.cluster.ok(&apart("second", "gridmill host invite --standby third >token"));
+    site.cluster.ok(&apart("third", "gridmill join <token"));
+    site.spawn_joined("third");
+    site.cluster.until("grep -q 'node has connected' $GRIDMILL_ROOT/hosts/5.log");
+    site.signal(1, Signal::SIGTERM);
+    site.progress();
+
+    // The first comes back to a leader that its directory has never heard of, and catches up without leading.
+    site.cluster.ok(&apart("third", "gridmill host revoke second"));
+    site.spawn(Some("first"), "gridmill master");
+    site.cluster.until(&on(Some("first"), "qstat | grep -q job"));
+    site.cluster.until("grep -qx third $SGE_ROOT/default/common/act_qmaster");
+    site.cluster.until("grep -q 'second\":\"Revoked' $SGE_ROOT/private/credentials.json");
+    site.finish_with(&["$SGE_ROOT", "third"]);
+    let key = site.cluster.ok("sed -n 2p second/private/authority.key");
+    assert_eq!(site.cluster.sh(&format!("grep -rlF -e '{key}' $GRIDMILL_ROOT/hosts")).out, "");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and root"]
+fn only_a_standbys_invitation_brings_the_secrets_and_only_once() {
+    let (server, cluster) = (Postgres::start(), Cluster::up());
+    cluster.assert_refused("gridmill host invite --standby second", "--standby needs PostgreSQL");
+    cluster.ok(&format!("gridmill store move {}", server.url()));
+
+    cluster.ok("gridmill host invite second >token");
+    assert_eq!(cluster.ok(&apart("second", "gridmill join <token >/dev/null; ls second/private")), "host.json");
+    cluster.assert_refused(&apart("second", "gridmill master"), "has not joined as a standby");
+    // It becomes a standby, and can join again once it has the key.
+    for _ in 0..2 {
+        cluster.ok("gridmill host invite --standby second >token");
+        cluster.assert_says(&apart("second", "gridmill join <token"), "gridmill master");
+    }
+    cluster
+        .ok("for file in authority.key store.url; do cmp second/private/$file $SGE_ROOT/private/$file || exit; done");
+    cluster.assert_refused(&on(Some("second"), "GRIDMILL_ROOT=$PWD/other gridmill join <token"), "has been used");
+    assert_eq!(cluster.ok("ls other/private"), "");
+
+    cluster.ok("gridmill backup saved; gridmill host invite --standby third >token");
+    let moved = cluster.sh("gridmill store move sqlite:$PWD/store.sqlite");
+    assert!(moved.status == 0 && moved.err.contains("copy private/store.url"), "{moved:?}");
+    cluster.assert_refused(&apart("third", "gridmill join <token"), "needs PostgreSQL, and the store is SQLite");
+
+    // Another master may have revoked a host since this directory's copy was written.
+    cluster.assert_says("gridmill down; rm store.sqlite*; gridmill restore saved", "may have been revoked: second.");
 }

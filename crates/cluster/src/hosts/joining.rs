@@ -16,10 +16,20 @@ impl Cluster {
         self.credentials.check(host, serial)
     }
 
+    /// Whether this invitation is a standby's, and has not been spent.
+    pub fn awaits_standby(&self, host: &str, invitation: u64) -> bool {
+        let credential = self.credentials.get(host);
+        matches!(credential, Some(Credential::Invited { serial, role: Role::Standby, .. }) if serial == invitation)
+    }
+
     /// Spends an invitation, in return for a certificate with the serial `new`.
     pub fn join(&mut self, host: &Name, hostname: &str, invitation: u64, new: u64) -> Result<(), String> {
         self.refuse_namesake(hostname)?;
         if let Some(joined) = self.credentials.redeem(host, invitation, new, self.now)? {
+            if self.awaits_standby(host, invitation) {
+                let edits = vec![Edit::Put(Object::AdminHost(host.clone()))];
+                self.edit_config(edits, format!("the joining of {host}").into()).map_err(|why| why.to_string())?;
+            }
             self.replace_credential(host, Some(joined));
             self.undo_removal(host);
         }

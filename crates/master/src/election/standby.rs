@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
 use model::api::{Refusal, Response};
-use model::credential::SHARED;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use wire::agent::ClientEvent;
@@ -15,6 +14,7 @@ use wire::uplink::Uplink;
 
 use crate::event::{Election, Event};
 use crate::net::route::Link;
+use crate::services::directory_copies::DirectoryCopies;
 use crate::shared::Master;
 
 /// Returns the links that wait, once the master is elected; or nothing, if it is told to stop.
@@ -57,7 +57,8 @@ pub fn wait(master: &Master, inbox: &Receiver<Event>, mut why: String) -> Option
 fn call_leader(master: &Master, tasks: &mut JoinSet<()>) {
     let local = &master.local;
     let events = master.events.clone();
-    match master.authority.identity(&local.own.host, SHARED) {
+    tasks.spawn_on(DirectoryCopies::new(local).maintain(), &master.runtime);
+    match master.authority.identity(&local.own.host, local.serial) {
         Ok(identity) => {
             let sink = move |event| drop(events.send(Event::Leader(event)));
             let identity = watch::Sender::new(identity);

@@ -18,8 +18,9 @@ use model::exec::Report;
 use model::job::Job;
 use model::{Span, Timestamp};
 use wire::agent::ClientEvent;
+use wire::identity::HostCertificate;
 use wire::last_release;
-use wire::link::{Downstream, Greeting, Upstream, Welcome};
+use wire::link::{Downstream, Greeting, MasterSecrets, Upstream, Welcome};
 
 use self::batch::{AddressedEffect, PendingBatch};
 use self::commit_delay::CommitDelay;
@@ -208,8 +209,14 @@ impl Leader {
         let Greeting { host, hostname, serial, joins_with, .. } = greeting;
         if let Some(key) = joins_with {
             let certificate = self.certify(host, key)?;
+            // A host that asks again gets its certificate again. The secrets go only with the spending of the invitation.
+            let answer = if self.cluster.awaits_standby(host, *serial) {
+                Downstream::Standby { certificate, secrets: self.secrets_for(greeting)? }
+            } else {
+                Downstream::Certificate(certificate)
+            };
             self.cluster.join(host, hostname.as_ref().unwrap_or(host), *serial, wire::identity::serial_of(key))?;
-            return Ok(certificate);
+            return Ok(answer);
         }
         self.cluster.admits(host, *serial)?;
         if let Some(hostname) = hostname {
@@ -218,9 +225,20 @@ impl Leader {
         Ok(Downstream::Welcome(self.welcome.clone()))
     }
 
-    fn certify(&self, host: &str, key: &[u8]) -> Result<Downstream, String> {
-        let certified = self.master.authority.certify(host, key, wire::now());
-        certified.map(Downstream::Certificate).map_err(|error| error.to_string())
+    fn certify(&self, host: &str, key: &[u8]) -> Result<HostCertificate, String> {
+        self.master.authority.certify(host, key, wire::now()).map_err(|error| error.to_string())
+    }
+
+    fn secrets_for(&self, standby: &Greeting) -> Result<Box<MasterSecrets>, String> {
+        let host = &standby.host;
+        let store = &self.verifier.store;
+        if !store.is_shared() {
+            return Err(format!("{host} was invited as a standby, which needs PostgreSQL, and the store is SQLite"));
+        }
+        if last_release::is_peer(standby) {
+            return Err(format!("{host} has the last release, which cannot join as a standby; upgrade it first"));
+        }
+        Ok(Box::new(MasterSecrets { authority_key: self.master.authority.secret_key(), store_url: store.url() }))
     }
 
     /// Something if the term is to end.
@@ -303,7 +321,7 @@ impl Leader {
             Upstream::Renew => {
                 let is_joined = wire::identity::serial_of(&link.key) == link.greeting.serial;
                 if is_joined && let Ok(certificate) = self.certify(&host, &link.key) {
-                    self.effects.push(Message::Send(link.outbox.clone(), certificate).into());
+                    self.effects.push(Message::Send(link.outbox.clone(), Downstream::Certificate(certificate)).into());
                 }
             }
         }

@@ -11,10 +11,13 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender, TryRecvError};
 use std::time::Duration;
 
+use anyhow::Context;
+use cell::Cell;
 use cell::files::make_directory;
 use frontend::accounting::{AccountingFormat, AccountingSource};
 use model::AttemptId;
 use model::api::RecordQuery;
+use model::config::Config;
 use model::config::parameters::ACCOUNTING;
 use model::job::{AccountingEvent, EventKind};
 use store::Store;
@@ -36,19 +39,26 @@ impl AccountingFiles {
 }
 
 pub fn start(master: Arc<Master>, store: Store) -> anyhow::Result<AccountingFiles> {
-    let copier = Copier { master, written: store.already_accounted()?, store };
+    let written = store.already_accounted()?;
     let (notifications, notified) = mpsc::sync_channel(1);
     let files = AccountingFiles(notifications);
     files.notify();
-    std::thread::Builder::new().name("accounting".into()).spawn(move || copier.run(&notified))?;
+    std::thread::Builder::new().name("accounting".into()).spawn(move || {
+        let local = &master.local;
+        let copier = Copier { cell: &local.cell, server: &local.manifest.master, store: &store, written: &written };
+        copier.run(&master, &notified);
+    })?;
     Ok(files)
 }
 
-struct Copier {
-    master: Arc<Master>,
-    store: Store,
+/// Adds to one directory's files what they lack. How far they have got is kept in that directory.
+pub struct Copier<'a> {
+    pub cell: &'a Cell,
+    /// The cell's first master.
+    pub server: &'a str,
+    pub store: &'a Store,
     /// The attempts that the files have from before the store was rebuilt.
-    written: BTreeSet<AttemptId>,
+    pub written: &'a BTreeSet<AttemptId>,
 }
 
 /// The next lines for one file.
@@ -59,11 +69,13 @@ struct Entries {
     text: String,
 }
 
-impl Copier {
-    fn run(&self, notified: &Receiver<()>) {
+impl Copier<'_> {
+    fn run(&self, master: &Master, notified: &Receiver<()>) {
+        let config = || master.config.borrow().clone();
         while notified.recv().is_ok() {
             std::thread::sleep(BATCHING_DELAY);
-            while !self.catch_up_with_all() {
+            while let Err(error) = self.catch_up_with_all(&config()) {
+                tracing::warn!("{error:#}");
                 if notified.try_recv() == Err(TryRecvError::Disconnected) {
                     return;
                 }
@@ -72,22 +84,20 @@ impl Copier {
         }
     }
 
-    /// Returns whether all went well. One dialect's failure does not hold up the others.
-    fn catch_up_with_all(&self) -> bool {
-        let mut is_complete = true;
+    /// One dialect's failure does not hold up the others.
+    pub fn catch_up_with_all(&self, config: &Config) -> anyhow::Result<()> {
+        let is_wanted = ACCOUNTING.get(&config.global.reporting_params).unwrap_or(true);
+        let mut result = Ok(());
         for dialect in frontend::dialect::all() {
-            if let Err(error) = self.catch_up(&dialect.accounting()) {
-                tracing::warn!("cannot write the accounting file: {error:#}");
-                is_complete = false;
-            }
+            let caught_up = self.catch_up(&dialect.accounting(), is_wanted);
+            result = result.and(caught_up);
         }
-        is_complete
+        result.context("cannot write the accounting file")
     }
 
-    fn catch_up(&self, format: &AccountingFormat) -> anyhow::Result<()> {
-        let is_wanted = ACCOUNTING.get(&self.master.config.borrow().global.reporting_params).unwrap_or(true);
+    fn catch_up(&self, format: &AccountingFormat, is_wanted: bool) -> anyhow::Result<()> {
         // The number of the last record that was written and, while more are being written, the file's length before.
-        let path = self.master.local.cell.private().join(format.position_file);
+        let path = self.cell.private().join(format.position_file);
         let position = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
         // A master that no longer leads may still be at it.
         position.lock()?;
@@ -117,8 +127,7 @@ impl Copier {
 
     /// As many of the lines after the store's number `after` as go into one file.
     fn next_entries(&self, source: &AccountingSource, after: u64) -> anyhow::Result<Option<Entries>> {
-        let cell = &self.master.local.cell;
-        let server = &self.master.local.manifest.master;
+        let Self { cell, server, .. } = *self;
         let mut lines = Vec::new();
         match source {
             AccountingSource::Records(line_of) => {

@@ -30,18 +30,24 @@ pub fn copied_credentials(cell: &Cell) -> Option<BTreeMap<Name, Credential>> {
     serde_json::from_slice(&std::fs::read(path(cell)).ok()?).ok()
 }
 
+pub fn write_copy(cell: &Cell, all: &BTreeMap<Name, Credential>) -> std::io::Result<()> {
+    let written = cell::files::replace(&path(cell), &serde_json::to_vec(all)?, 0o600);
+    if written.is_err() {
+        // An old copy would be believed.
+        let _ = std::fs::remove_file(path(cell));
+    }
+    written
+}
+
 impl CredentialsCopy {
     pub fn start(cell: &Cell, mut all: BTreeMap<Name, Credential>) -> std::io::Result<(Self, PendingWrites)> {
-        let path = path(cell);
+        let cell = cell.clone();
         let (sender, changes) = mpsc::channel();
         let (has_ended, ended) = mpsc::channel();
         std::thread::Builder::new().name("credentials".into()).spawn(move || {
             loop {
-                let text = serde_json::to_vec(&all).map_err(Into::into);
-                if let Err(error) = text.and_then(|text| cell::files::replace(&path, &text, 0o600)) {
+                if let Err(error) = write_copy(&cell, &all) {
                     tracing::warn!("cannot copy the hosts' credentials: {error}");
-                    // An old copy would be believed.
-                    let _ = std::fs::remove_file(&path);
                 }
                 let Ok(first) = changes.recv() else { return has_ended.send(()) };
                 for (host, credential) in [first].into_iter().chain(changes.try_iter()) {

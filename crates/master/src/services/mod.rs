@@ -1,8 +1,9 @@
-//! What a leader does besides deciding. Each service works on a thread or a task of its own, so none delays a commit.
+//! What a master does besides deciding. Each service works on a thread or a task of its own, so none delays a commit.
 
 pub mod accounting_files;
 pub mod change_log;
 pub mod credentials;
+pub mod directory_copies;
 pub mod lookup;
 pub mod mail;
 pub mod metrics;
