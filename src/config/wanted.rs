@@ -26,7 +26,7 @@ impl Wanted {
         for (kind, source) in Layout::EXPORT.open(directory)?.iter() {
             wanted.add(*kind, source)?;
         }
-        wanted.warn_of_ownerless_rules();
+        wanted.warn_of_rules_that_do_not_hold();
         Ok(wanted)
     }
 
@@ -58,15 +58,24 @@ impl Wanted {
     pub fn config(&self) -> Config {
         let mut config: Config = self.objects.values().map(|(_, object)| object.clone()).collect();
         config.absorb_admission_files();
+        // The files alone decide, so that applying them again changes nothing.
+        for queue in config.queues.values_mut() {
+            queue.settle_time_limit();
+        }
         config
     }
 
-    /// Release 0.1.0 kept, and exported, the admission rules of a queue that had been deleted.
-    fn warn_of_ownerless_rules(&self) {
+    fn warn_of_rules_that_do_not_hold(&self) {
+        let path = |name: &str| self.objects[&ObjectKey::new(Kind::AdmissionFile, name)].0.display();
         let mut config: Config = self.objects.values().map(|(_, object)| object.clone()).collect();
+        // Release 0.1.0 kept, and exported, the admission rules of a queue that had been deleted.
         for name in config.absorb_admission_files() {
-            let (path, _) = &self.objects[&ObjectKey::new(Kind::AdmissionFile, name.clone())];
-            warn(format_args!("{}: there is no queue \"{name}\", so the file is left out", path.display()));
+            warn(format_args!("{}: there is no queue \"{name}\", so the file is left out", path(&name)));
+        }
+        for (name, queue) in &mut config.queues {
+            if let Some(warning) = queue.settle_time_limit() {
+                warn(format_args!("{}: {warning}; change it in the queue's file and in this one", path(name)));
+            }
         }
     }
 

@@ -28,6 +28,7 @@ mod rules;
 mod settings;
 mod share_tree;
 mod subordination;
+mod time_limit;
 mod web;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use model::config::{Config, WHOLE_CLUSTER};
+use model::config::{Config, Queue, WHOLE_CLUSTER};
 use model::{Name, Span};
 
 use super::catalogue::Holder;
@@ -30,16 +30,10 @@ pub fn queue_values(config: &Config, name: &str) -> Values {
     values.put(Holder::Queue, "queue_type", if routes { "Route" } else { "Execution" });
     values.put(Holder::Queue, "enabled", boolean(rules.is_none_or(|rules| rules.open)));
     values.put(Holder::Queue, "started", boolean(rules.is_none_or(|rules| rules.started)));
-    // The queue's `h_rt` is the limit on time, unless the rules' own has been changed since it was written.
-    let is_rules_own = rules.is_some_and(|rules| {
-        let shown = values.get("resources_max.walltime");
-        shown.is_some() && shown != Values::of(rules).get("resources_max.walltime")
-    });
-    if let Some(limit) = queue.map(|queue| queue.h_rt.default.value)
-        && !is_rules_own
+    if let Some(limit) = queue.map(Queue::time_limit)
+        && limit != Span::FOREVER
     {
-        let text = (limit != Span::FOREVER).then(|| units::show_time(limit.seconds().unsigned_abs()));
-        values.put(Holder::Queue, "resources_max.walltime", text.unwrap_or_default());
+        values.put(Holder::Queue, "resources_max.walltime", units::show_time(limit.seconds().unsigned_abs()));
     }
     values
 }

@@ -17,7 +17,8 @@ pub use complexes::essential as essential_complex;
 pub use inert::Inert;
 
 use super::{
-    Config, ConfigError, GLOBAL_HOST, Kind, Object, ObjectKey, Problem, Record, WHOLE_CLUSTER, WebListener, rules,
+    Config, ConfigError, GLOBAL_HOST, Kind, Object, ObjectKey, Problem, Queue, Record, WHOLE_CLUSTER, WebListener,
+    rules,
 };
 
 /// How deep host groups and the share tree may nest.
@@ -48,6 +49,10 @@ pub(super) fn validate(
             return Err(ConfigError::new(key.clone(), None, "a host's name is in lower case and has no domain"));
         }
         object.check()?;
+        if let Object::Queue(queue) = &mut object {
+            let warning = queue.keep_time_limit_in_step(before.queues.get(&key.name).unwrap_or(&Queue::default()));
+            warnings.extend(warning.map(|warning| format!("{key}: {warning}")));
+        }
         if old.is_none() {
             may_come(key, config).map_err(|problem| ConfigError::new(key.clone(), None, problem))?;
         }

@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use super::{SETTINGS, Setting};
 use crate::config::parameters::List;
 use crate::config::{
-    Admission, Attribute, Config, Edit, HostLabels, Kind, Object, ObjectKey, Problem, Record, WHOLE_CLUSTER,
+    Admission, Attribute, Config, Edit, HostLabels, Kind, Object, ObjectKey, Problem, Queue, Record, WHOLE_CLUSTER,
 };
-use crate::{Name, NameValue};
+use crate::{Name, NameValue, Span};
 
 /// Whose settings are meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -188,11 +188,22 @@ fn assign(object: &mut Object, key: &str, text: &str) -> Result<(), Problem> {
             Ok(())
         }
         (Object::Global(global), None) => set_attribute(&mut global.admission.get_or_insert_default().rules, key, text),
-        (Object::Queue(queue), _) => set_attribute(&mut **queue.admission.get_or_insert_default(), key, text),
+        (Object::Queue(queue), _) => set_queue_rule(queue, key, text),
         (Object::RoutingQueue(queue), _) => set_attribute(&mut queue.admission, key, text),
         (Object::HostLabels(labels), _) => set_attribute(labels, key, text),
         _ => Ok(()),
     }
+}
+
+/// Only here is it known that a limit on run time is to go, and not to stay as `h_rt` alone.
+fn set_queue_rule(queue: &mut Queue, key: &str, text: &str) -> Result<(), Problem> {
+    let had_limit = queue.most_run_time().is_some();
+    set_attribute(&mut **queue.admission.get_or_insert_default(), key, text)?;
+    let limit = queue.most_run_time();
+    if key == "most" && (had_limit || limit.is_some()) {
+        queue.set_time_limit(limit.unwrap_or(Span::FOREVER));
+    }
+    Ok(())
 }
 
 /// An entry that is there keeps its place in the list.
