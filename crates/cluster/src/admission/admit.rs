@@ -1,10 +1,10 @@
 //! Admitting a job, whether it is submitted, altered or only verified.
 
-use model::Name;
 use model::api::{Advice, Caller, Refusal};
 use model::config::WHOLE_CLUSTER;
 use model::job::{Job, JobSpec, Owner, ResourceSpec, Shape};
 use model::pattern::{Pattern, is_literal};
+use model::{Name, TaskSet};
 use scheduler::QueuePattern;
 
 use super::checks::{self, invalid};
@@ -12,13 +12,15 @@ use super::routing::{Router, Rules, waits_in};
 use crate::cluster::Cluster;
 
 impl Cluster {
-    /// Checks a specification and brings it into its normal form. `before` is what an alteration starts from.
+    /// Checks a specification and brings it into its normal form. `before` is what an alteration starts from, and
+    /// `tasks` is how many waiting tasks it is for.
     pub(crate) fn admit(
         &mut self,
         caller: &Caller,
         owner: &Owner,
         spec: &mut JobSpec,
         before: Option<&JobSpec>,
+        tasks: u64,
     ) -> Result<(), Refusal> {
         checks::check_texts(spec)?;
         if let Some(array) = spec.array
@@ -34,7 +36,8 @@ impl Cluster {
 
         spec.resources.check_bounds()?;
         self.update_task_counts();
-        self.router().route_and_admit(owner, &caller.host, spec, before)?;
+        // A job that only runs needs room too, should it be requeued.
+        self.router().route_and_admit(owner, &caller.host, spec, before, tasks.max(1))?;
         let resources = spec.resources_mut();
         if resources.shape == Shape::Serial && !resources.master_queues.is_empty() {
             let refusal = Refusal::Invalid("job rejected: a master queue is only for a parallel job".into());
@@ -80,10 +83,42 @@ impl Cluster {
             return job.waiting.len() + u64::from(self.runs.count_of(job.id));
         }
         let running = self.runs.of_job(job.id).filter(|run| run.allocation.master().queue == rules.name).count() as u64;
-        if waits_in(rules, &job.owner, &self.requests.get(&self.config, &job.spec.resources)) {
-            return running + job.waiting.len();
+        running + self.tasks_waiting_in(rules, job, &job.waiting)
+    }
+
+    /// How many of `waiting` count in a queue. A task that was altered apart from its array goes by its own request.
+    fn tasks_waiting_in(&self, rules: &Rules, job: &Job, waiting: &TaskSet) -> u64 {
+        let is_in_queue = |resources| waits_in(rules, &job.owner, &self.requests.get(&self.config, resources));
+        let mut unaltered = waiting.len();
+        let mut count = 0;
+        for variant in &job.variants {
+            let tasks = waiting.intersection(&variant.tasks).len();
+            unaltered -= tasks;
+            if is_in_queue(&variant.resources) {
+                count += tasks;
+            }
         }
-        running
+        if is_in_queue(&job.spec.resources) { count + unaltered } else { count }
+    }
+
+    /// Admits a new request for some waiting tasks of an array. `before` is that of the first of them.
+    pub(crate) fn admit_tasks(
+        &mut self,
+        caller: &Caller,
+        job: &Job,
+        tasks: &TaskSet,
+        spec: &mut JobSpec,
+        before: &JobSpec,
+    ) -> Result<(), Refusal> {
+        self.admit(caller, &job.owner, spec, Some(before), tasks.len())?;
+        // The first may be in that queue already, and the others not.
+        self.update_task_counts();
+        let router = self.router();
+        let Some(rules) = router.rules_of(&spec.resources) else { return Ok(()) };
+        match tasks.len() - self.tasks_waiting_in(&rules, job, tasks) {
+            0 => Ok(()),
+            arriving => router.check_room(&rules, &job.owner, arriving),
+        }
     }
 
     /// The part of admission that a reservation, and a question about a job, go through too.

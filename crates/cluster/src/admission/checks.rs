@@ -2,7 +2,7 @@
 
 use model::api::{Advice, Refusal};
 use model::config::{Config, EnforceUser, WHOLE_CLUSTER, check_mail_address, projects_admit};
-use model::job::{JobSpec, MAX_LIST, Owner, Payload, ResourceSpec, check_name};
+use model::job::{Job, JobSpec, MAX_LIST, Owner, Payload, ResourceSpec, check_name};
 use model::{Name, TaskRange, TaskSet};
 
 use super::rights::Rights;
@@ -48,6 +48,30 @@ pub fn check_array(config: &Config, array: TaskRange) -> Result<(), Refusal> {
         ));
     }
     Ok(())
+}
+
+/// The tasks of a new job: all of its range, or `only` those.
+pub fn tasks_to_run(config: &Config, spec: &JobSpec, only: Option<TaskSet>) -> Result<TaskSet, Refusal> {
+    if let Some(array) = spec.array {
+        check_array(config, array)?;
+    }
+    let mut tasks = TaskSet::from(spec.tasks());
+    if let Some(only) = only {
+        tasks = pick_task_set(&tasks, &only)?;
+    }
+    if tasks.is_empty() {
+        return invalid("none of the tasks to be run is in the array");
+    }
+    Ok(tasks)
+}
+
+/// The waiting tasks that an alteration of the whole job is for: those that were not altered apart.
+pub fn unaltered_tasks(job: &Job) -> u64 {
+    let mut count = job.waiting.len();
+    for variant in &job.variants {
+        count -= job.waiting.intersection(&variant.tasks).len();
+    }
+    count
 }
 
 /// Holds an array to the cluster's limit on its running tasks, and gives it that limit if it has none.

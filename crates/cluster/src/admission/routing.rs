@@ -57,18 +57,20 @@ pub fn refusal(rules: &Rules, error: AdmissionError) -> Refusal {
 }
 
 impl Router<'_> {
-    /// Leaves the job in the queue that takes it, with that queue's and the cluster's defaults.
+    /// Leaves the job in the queue that takes it, with that queue's and the cluster's defaults. All of `tasks` go
+    /// to one queue, which must have room for them.
     pub fn route_and_admit(
         &self,
         owner: &Owner,
         submit_host: &Name,
         spec: &mut JobSpec,
         before: Option<&ResourceSpec>,
+        tasks: u64,
     ) -> Result<(), Refusal> {
         if !self.config.has_admission_rules() {
             return Ok(());
         }
-        let mut applicant = Applicant { owner, submit_host, tasks: 1, before, passed: Vec::new() };
+        let mut applicant = Applicant { owner, submit_host, tasks, before, passed: Vec::new() };
         let lifecycle = spec.lifecycle;
         let resources = spec.resources_mut();
         for request in &mut resources.hard {
@@ -109,25 +111,16 @@ impl Router<'_> {
         self.check_cluster_rules(owner, resources, own.as_deref())
     }
 
-    /// For a new job, once all its tasks are known.
-    pub fn check_room_for(&self, job: &mut Job) -> Result<(), Refusal> {
-        if !self.config.has_admission_rules() {
-            return Ok(());
+    /// For a new job. One that is altered has been counted in the cluster all along.
+    pub fn check_room_in_cluster(&self, job: &Job) -> Result<(), Refusal> {
+        match Rules::of(self.config, WHOLE_CLUSTER) {
+            Some(rules) => self.check_room(&rules, &job.owner, job.waiting.len()),
+            None => Ok(()),
         }
-        let tasks = job.waiting.len();
-        if tasks > 1 {
-            let applicant =
-                Applicant { owner: &job.owner, submit_host: &job.submit_host, tasks, before: None, passed: Vec::new() };
-            self.keep_open_queues(job.spec.resources_mut(), &applicant)?;
-        }
-        for rules in [self.rules_of(&job.spec.resources), Rules::of(self.config, WHOLE_CLUSTER)].iter().flatten() {
-            self.check_room(rules, &job.owner, tasks)?;
-        }
-        Ok(())
     }
 
     /// Those of the queue that it names, if it names just one.
-    fn rules_of(&self, resources: &ResourceSpec) -> Option<Rules<'_>> {
+    pub fn rules_of(&self, resources: &ResourceSpec) -> Option<Rules<'_>> {
         Rules::of(self.config, resources.queue()?)
     }
 
@@ -238,7 +231,7 @@ impl Router<'_> {
         self.check_room(rules, applicant.owner, applicant.tasks)
     }
 
-    fn check_room(&self, rules: &Rules, owner: &Owner, more: u64) -> Result<(), Refusal> {
+    pub fn check_room(&self, rules: &Rules, owner: &Owner, more: u64) -> Result<(), Refusal> {
         if let Some(limit) = rules.max_user_tasks {
             let tasks = self.counts.of_user(rules.name.as_ref(), &owner.user);
             if tasks + more > limit.into() {

@@ -10,7 +10,7 @@ use model::job::{EventKind, Job, JobSpec, ResourceSpec, Run, StandardResource, V
 use model::resource::{Requirement, ResourceRequest};
 use model::{Name, Span, TaskSet};
 
-use crate::admission::checks::{check_payload, invalid, pick_task_set};
+use crate::admission::checks::{check_payload, invalid, pick_task_set, unaltered_tasks};
 use crate::cluster::Cluster;
 
 impl Cluster {
@@ -50,7 +50,7 @@ impl Cluster {
         if let Some(payload) = &mut payload {
             warnings.extend(self.config.resolve_host_paths(payload));
         }
-        self.admit(caller, &old.owner, &mut spec, Some(&old.spec))?;
+        self.admit(caller, &old.owner, &mut spec, Some(&old.spec), unaltered_tasks(&old))?;
         spec.resources = self.requests.intern(&self.config, spec.resources);
         let was = self.requests.get(&self.config, &old.spec.resources);
         let is = self.requests.get(&self.config, &spec.resources);
@@ -94,7 +94,7 @@ impl Cluster {
             return invalid(format!("none of these tasks of job {} waits", old.id));
         };
         let before = JobSpec { resources: old.resources_of(first).clone(), ..old.spec.clone() };
-        self.admit(caller, &old.owner, &mut spec, Some(&before))?;
+        self.admit_tasks(caller, old, &waiting, &mut spec, &before)?;
         let changed = differences(&before, &spec);
 
         let mut variants = Vec::new();

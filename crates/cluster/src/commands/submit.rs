@@ -8,7 +8,7 @@ use model::job::{HoldKinds, Job, JobSpec, Payload, Variable};
 use model::{JobId, TaskSet};
 use scheduler::{Placement, ReadyTasks};
 
-use crate::admission::checks::{check_payload, check_submitter, invalid, pick_task_set};
+use crate::admission::checks::{check_payload, check_submitter, invalid, tasks_to_run};
 use crate::boundary::ClientId;
 use crate::cluster::Cluster;
 
@@ -44,12 +44,13 @@ impl Cluster {
         self.note_first_queue(&spec, &mut payload);
         let mut warnings = self.request_warnings(&spec.resources);
         warnings.extend(self.config.resolve_host_paths(&mut payload));
-        self.admit(caller, &caller.owner, &mut spec, None)?;
+        let waiting = tasks_to_run(&self.config, &spec, only_tasks)?;
+        self.admit(caller, &caller.owner, &mut spec, None, waiting.len())?;
 
-        let mut job = self.new_job(caller, spec, only_tasks, holds)?;
+        let mut job = self.new_job(caller, spec, waiting, holds);
         job.retry_of = retry_of.map(Box::new);
         job.predecessors = self.resolve_dependencies(&job, &namesakes)?.into();
-        self.router().check_room_for(&mut job)?;
+        self.router().check_room_in_cluster(&job)?;
         self.requests.intern_those_of(&self.config, &mut job);
         let successors = self.resolve_successors(caller, &job, &successors)?;
         let never_runs = self.scheduler.never_fits(&self.class_key_for(&job, &job.spec.resources)).map(Box::new);
@@ -83,21 +84,8 @@ impl Cluster {
         Ok(Submitted { job: id, never_runs, warnings })
     }
 
-    fn new_job(
-        &mut self,
-        caller: &Caller,
-        spec: JobSpec,
-        only_tasks: Option<TaskSet>,
-        holds: HoldKinds,
-    ) -> Result<Job, Refusal> {
+    fn new_job(&mut self, caller: &Caller, spec: JobSpec, waiting: TaskSet, holds: HoldKinds) -> Job {
         let all = TaskSet::from(spec.tasks());
-        let waiting = match only_tasks {
-            Some(only) => pick_task_set(&all, &only)?,
-            None => all.clone(),
-        };
-        if waiting.is_empty() {
-            return invalid("none of the tasks to be run is in the array");
-        }
         let mut job = Job {
             id: JobId(self.sequences.last_job.0 + 1),
             owner: self.jobs.intern_owner(&caller.owner),
@@ -113,7 +101,7 @@ impl Cluster {
                 *held = job.waiting.clone();
             }
         }
-        Ok(job)
+        job
     }
 
     fn check_job_counts(&self, user: &str) -> Result<(), Refusal> {

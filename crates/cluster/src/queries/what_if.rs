@@ -12,7 +12,7 @@ use crate::cluster::Cluster;
 impl Cluster {
     /// Whether a job would fit: now, or on an `idle` cluster.
     pub(crate) fn verify(&mut self, caller: &Caller, mut spec: JobSpec, idle: bool) -> Result<Fit, Refusal> {
-        self.admit(caller, &caller.owner, &mut spec, None)?;
+        self.admit(caller, &caller.owner, &mut spec, None, 1)?;
         self.update_ready_tasks();
         let key =
             ClassKey::new(self.jobs.intern_owner(&caller.owner), self.requests.get(&self.config, &spec.resources));
