@@ -65,7 +65,7 @@ impl Cluster {
         let config = &self.config;
         let names = config.queues.keys().chain(config.routing_queues.keys()).map(Name::as_str).chain([WHOLE_CLUSTER]);
         let mut limited: Vec<Rules> = names.filter_map(|name| Rules::of(config, name)).collect();
-        limited.retain(|rules| rules.max_tasks.or(rules.max_user_tasks).is_some());
+        limited.retain(|rules| rules.max_tasks.max(rules.max_user_tasks) > Some(0));
         if limited.is_empty() {
             return;
         }

@@ -77,12 +77,15 @@ pub fn unaltered_tasks(job: &Job) -> u64 {
 /// Holds an array to the cluster's limit on its running tasks, and gives it that limit if it has none.
 pub fn limit_running_tasks(config: &Config, spec: &mut JobSpec) -> Result<(), Refusal> {
     let limit = config.admission(WHOLE_CLUSTER).and_then(|cluster| cluster.max_array_running);
-    if let Some(limit) = limit
+    if let Some(limit @ 1..) = limit
         && spec.array.is_some()
     {
-        let asked = *spec.max_running.get_or_insert(limit);
+        let asked = spec.max_running.unwrap_or(0);
         if asked > limit {
             return invalid(format!("at most {limit} tasks of an array may run at once, and the job asks for {asked}"));
+        }
+        if asked == 0 {
+            spec.max_running = Some(limit);
         }
     }
     Ok(())

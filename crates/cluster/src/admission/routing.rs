@@ -136,7 +136,10 @@ impl Router<'_> {
     ) -> Result<(), Refusal> {
         let Some(rules) = Rules::of(self.config, WHOLE_CLUSTER) else { return Ok(()) };
         // A queue's own bound stands in for the cluster's.
-        let is_replaced = |bound: &NameValue| own.is_some_and(|own| NameValue::find(&own.most, &bound.name).is_some());
+        let is_replaced = |bound: &NameValue| match (own, StandardResource::read(bound)) {
+            (Some(own), Some((standard, _))) => standard.find_in(&own.most).is_some(),
+            _ => false,
+        };
         let mut cluster = Cow::Borrowed(rules.admission);
         if cluster.most.iter().any(is_replaced) {
             cluster.to_mut().most.retain(|bound| !is_replaced(bound));
@@ -232,13 +235,13 @@ impl Router<'_> {
     }
 
     pub fn check_room(&self, rules: &Rules, owner: &Owner, more: u64) -> Result<(), Refusal> {
-        if let Some(limit) = rules.max_user_tasks {
+        if let Some(limit @ 1..) = rules.max_user_tasks {
             let tasks = self.counts.of_user(rules.name.as_ref(), &owner.user);
             if tasks + more > limit.into() {
                 return Err(refusal(rules, AdmissionError::Full { limit, per_user: true }));
             }
         }
-        if let Some(limit) = rules.max_tasks {
+        if let Some(limit @ 1..) = rules.max_tasks {
             let tasks: u64 = self.counts.in_queue(rules.name.as_ref());
             if tasks + more > limit.into() {
                 return Err(refusal(rules, AdmissionError::Full { limit, per_user: false }));

@@ -70,7 +70,7 @@ admission_rules! {
     requests: Vec<NameValue> = Vec::new() => holds(Values),
     /// What the hosts of its jobs must have.
     properties: Vec<Name> = Vec::new(),
-    /// The most unfinished tasks, in all and of one user.
+    /// The most unfinished tasks, in all and of one user. For these and the next, 0 is no limit.
     max_tasks: Option<u32> = None,
     max_user_tasks: Option<u32> = None,
     /// The most tasks of one array that run at once.

@@ -97,7 +97,8 @@ pub fn usage_factors(list: &str) -> Result<(), Problem> {
 
 pub fn measures(list: &str) -> Result<(), Problem> {
     for setting in Vec::<NameValue>::read(list)? {
-        if crate::job::StandardResource::read(&setting).is_none() {
+        let standard = crate::job::StandardResource::named(&setting.name);
+        if standard.is_none_or(|standard| standard.kind().parse_amount(&setting.value).is_err()) {
             return Err(format!("\"{setting}\" is not a size such as run_time=600"));
         }
     }

@@ -83,15 +83,23 @@ impl StandardResource {
         }
     }
 
-    /// Reads an entry such as `run_time=1:00:00`.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|standard| name == standard.name())
+    }
+
+    /// Reads an entry such as `run_time=1:00:00`. Nothing for 0, which is no bound and no default.
     pub fn read(entry: &NameValue) -> Option<(Self, u64)> {
-        let standard = Self::ALL.into_iter().find(|standard| entry.name == standard.name())?;
-        Some((standard, standard.kind().parse_amount(&entry.value).ok()?.to_u64()))
+        let standard = Self::named(&entry.name)?;
+        match standard.kind().parse_amount(&entry.value).ok()?.to_u64() {
+            0 => None,
+            value => Some((standard, value)),
+        }
     }
 
     /// Its value in a list of such entries.
     pub fn find_in(self, entries: &[NameValue]) -> Option<u64> {
-        Some(self.kind().parse_amount(NameValue::find(entries, self.name())?).ok()?.to_u64())
+        let (_, value) = Self::read(entries.iter().find(|entry| entry.name == self.name())?)?;
+        Some(value)
     }
 
     pub fn show(self, value: u64) -> String {

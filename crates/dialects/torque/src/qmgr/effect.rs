@@ -100,7 +100,10 @@ pub fn admission(holder: Holder, values: &Values, before: Option<&Admission>) ->
     let tied =
         ["neednodes", "feature"].map(|resource| parts(values.get(&format!("resources_default.{resource}")))).concat();
     let properties: BTreeSet<Name> = tied.into_iter().flat_map(|part| part.properties).collect();
-    let limit = |name| values.count(name).filter(|&count| count > 0);
+    // 0 is no limit. It stays in the rules only where another command has put it.
+    let limit = |name, own: fn(&Admission) -> Option<u32>| {
+        values.count(name).filter(|&count| count > 0 || before.and_then(own) == Some(0))
+    };
     Admission {
         only_by_route: values.is("from_route_only"),
         open: is_server || values.is("enabled"),
@@ -118,9 +121,9 @@ pub fn admission(holder: Holder, values: &Values, before: Option<&Admission>) ->
         most: amounts("resources_max", u64::min, |rules| &rules.most),
         properties: properties.into_iter().collect(),
         requests: before.map(|rules| rules.requests.clone()).unwrap_or_default(),
-        max_tasks: limit("max_queuable"),
-        max_user_tasks: limit("max_user_queuable"),
-        max_array_running: limit("max_slot_limit"),
+        max_tasks: limit("max_queuable", |rules| rules.max_tasks),
+        max_user_tasks: limit("max_user_queuable", |rules| rules.max_user_tasks),
+        max_array_running: limit("max_slot_limit", |rules| rules.max_array_running),
         kill_delay: values.count("kill_delay"),
         keep_finished: values.count("keep_completed"),
         written: values.written(),
