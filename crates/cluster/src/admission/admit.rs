@@ -28,7 +28,10 @@ impl Cluster {
         {
             checks::check_array(&self.config, array)?;
         }
-        checks::limit_running_tasks(&self.config, spec)?;
+        // An array keeps what it was admitted with, whatever becomes of the cluster's limit.
+        if before.is_none_or(|before| before.max_running != spec.max_running) {
+            checks::limit_running_tasks(&self.config, spec)?;
+        }
         let before = before.map(|before| &*before.resources);
         if before == Some(&*spec.resources) {
             return Ok(());
