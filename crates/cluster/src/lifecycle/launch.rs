@@ -6,7 +6,7 @@ use std::sync::Arc;
 use model::api::Notice;
 use model::config::{Checkpoint, QueueSettings, parameters};
 use model::exec::{Hooks, HostLimit, Launch, Limit, LimitKind};
-use model::job::{Allocation, CheckpointWhen, Job, ResourceSpec, Run};
+use model::job::{Allocation, CheckpointWhen, Job, JobSpec, ResourceSpec, Run};
 use model::resource::HostShare;
 use model::{AttemptId, QueueInstance, Span, StepId};
 use scheduler::Placement;
@@ -81,6 +81,29 @@ impl Cluster {
     pub(crate) fn launch(&self, run: &Run, step: StepId, instance: &QueueInstance) -> Option<Box<Launch>> {
         let config = &self.config;
         let job = self.jobs.get(run.attempt.job)?;
+        // No `..`, so that a new option cannot be forgotten. A host sees only what is put into `Launch`.
+        let JobSpec {
+            name,
+            dialect,
+            lifecycle,
+            array,
+            account,
+            notify,
+            // These reach it through the run: as its allocation, its limits and its checkpointing.
+            resources: _,
+            checkpoint_when: _,
+            // Only the master and the commands act on these.
+            max_running: _,
+            start_after: _,
+            dependencies: _,
+            unnamed_predecessors: _,
+            context: _,
+            mail: _,
+            rerun: _,
+            interactive: _,
+            no_error_state: _,
+            session: _,
+        } = &job.spec;
         let queue = self.scheduler.queue_settings(instance)?;
         let allocation = &run.allocation;
         let facts = self.scheduler.host(&instance.host).and_then(|input| input.facts());
@@ -92,19 +115,18 @@ impl Cluster {
         let mut limits = self.limits(job, &run.resources, instance, slots, allocation.slots());
         // The time of the whole job is kept where its script runs.
         limits.retain(|limit| step.is_main() || limit.on != LimitKind::RunTime);
-        let kill_delay =
-            job.spec.lifecycle.kill_delay.map(|usual| {
-                config.admission_setting(&instance.queue, |rules| rules.kill_delay).unwrap_or(usual.into())
-            });
+        let kill_delay = lifecycle
+            .kill_delay
+            .map(|usual| config.admission_setting(&instance.queue, |rules| rules.kill_delay).unwrap_or(usual.into()));
 
         Some(Box::new(Launch {
             step,
             owner: job.owner.clone(),
-            name: job.spec.name.clone(),
-            dialect: job.spec.dialect,
+            name: name.clone(),
+            dialect: *dialect,
             submit_host: job.submit_host.clone(),
-            account: job.spec.account.clone(),
-            array: job.spec.array,
+            account: account.clone(),
+            array: *array,
             restart: run.restart,
             allocation: allocation.clone(),
             hostnames: hosts.filter_map(|host| Some((host.clone(), self.printed_name(host)?))).collect(),
@@ -118,7 +140,7 @@ impl Cluster {
             host_parameters: parameters::for_execd(own_params.unwrap_or(&config.global.execd_params)),
             devices: device_access(config, &instance.host, facts, allocation),
             notice: queue.notify.value,
-            notify: job.spec.notify,
+            notify: *notify,
             kill_delay,
             hooks: (hooks != Hooks::default()).then(|| Box::new(hooks)),
             checkpoint: if step.is_main() { self.checkpointing(run, queue) } else { None },
