@@ -116,13 +116,11 @@ impl Cluster {
     }
 
     pub(crate) fn host_settings(&self, host: &str) -> HostSettings {
-        let global = &self.config.global;
-        let own = self.config.host_configs.get(host);
-        let report_time = own.and_then(|own| own.load_report_time.as_ref()).unwrap_or(&global.load_report_time);
+        let on_host = self.config.for_host(host);
         HostSettings {
-            load_report_time: report_time.value,
-            load_sensors: own.and_then(|own| own.load_sensor.as_ref()).unwrap_or(&global.load_sensor).clone(),
-            sensor_timeout: global.max_unheard.value,
+            load_report_time: on_host.load_report_time.value,
+            load_sensors: on_host.load_sensor.clone(),
+            sensor_timeout: self.config.global.max_unheard.value,
             log_level: self.config.log_level(host).name().into(),
         }
     }

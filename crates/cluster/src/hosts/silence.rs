@@ -25,8 +25,7 @@ impl Cluster {
         let unheard = silent_since + self.config.global.max_unheard.value;
         self.timers.set(Timer::Unheard(host.clone()), unheard);
 
-        let own = self.config.host_configs.get(host).and_then(|own| own.reschedule_unknown.as_ref());
-        let delay = own.unwrap_or(&self.config.global.reschedule_unknown).value;
+        let delay = self.config.for_host(host).reschedule_unknown.value;
         let timer = Timer::RescheduleUnknown(host.clone());
         if delay == Span::ZERO {
             self.timers.cancel(&timer);

@@ -108,7 +108,6 @@ impl Cluster {
         let allocation = &run.allocation;
         let facts = self.scheduler.host(&instance.host).and_then(|input| input.facts());
         let hosts = allocation.parts.iter().map(|part| &part.instance.host).chain([&job.submit_host]);
-        let own_params = config.host_configs.get(&instance.host).and_then(|host| host.execd_params.as_ref());
         let hooks = self.hooks(run, step, instance, queue);
 
         let slots = allocation.slots_on(&instance.host);
@@ -137,7 +136,7 @@ impl Cluster {
             login_shells: config.global.login_shells.clone(),
             nice: queue.priority,
             limits,
-            host_parameters: parameters::for_execd(own_params.unwrap_or(&config.global.execd_params)),
+            host_parameters: parameters::for_execd(config.for_host(&instance.host).execd_params),
             devices: device_access(config, &instance.host, facts, allocation),
             notice: queue.notify.value,
             notify: *notify,
@@ -159,12 +158,9 @@ impl Cluster {
             return hooks;
         }
         // The queue's own comes first, then the host's, then the cluster's.
-        let global = &self.config.global;
-        let host = self.config.host_configs.get(&instance.host);
-        let prolog = host.and_then(|host| host.prolog.as_ref()).unwrap_or(&global.prolog);
-        let epilog = host.and_then(|host| host.epilog.as_ref()).unwrap_or(&global.epilog);
-        hooks.prolog = queue.prolog.clone().or_else(|| prolog.clone());
-        hooks.epilog = queue.epilog.clone().or_else(|| epilog.clone());
+        let on_host = self.config.for_host(&instance.host);
+        hooks.prolog = queue.prolog.clone().or_else(|| on_host.prolog.clone());
+        hooks.epilog = queue.epilog.clone().or_else(|| on_host.epilog.clone());
         if let Some(pe) = run.allocation.pe.as_ref().and_then(|pe| self.config.pes.get(pe)) {
             hooks.pe_start = pe.start_proc_args.clone();
             hooks.pe_stop = pe.stop_proc_args.clone();

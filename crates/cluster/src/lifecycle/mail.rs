@@ -38,8 +38,7 @@ impl Cluster {
             MailEvent::QueueError { instance, .. } => &instance.host,
             MailEvent::Dropped(_) => &self.setup.master_host,
         };
-        let own = self.config.host_configs.get(host).and_then(|host| host.mailer.clone());
-        let mailer = own.unwrap_or_else(|| self.config.global.mailer.clone());
+        let mailer = self.config.for_host(host).mailer.clone();
         self.batch.effect(Effect::Mail(Mail { mailer, job, mail_event, administrators }));
     }
 }

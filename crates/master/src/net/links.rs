@@ -122,7 +122,6 @@ async fn receive(
 
 /// A host is never given up for keeping to its own `load_report_time`.
 fn silence_timeout(config: &Config, host: &str) -> Duration {
-    let own = config.host_configs.get(host).and_then(|own| own.load_report_time.as_ref());
-    let reports = own.unwrap_or(&config.global.load_report_time).value.duration().max(Duration::from_secs(1));
+    let reports = config.for_host(host).load_report_time.value.duration().max(Duration::from_secs(1));
     config.global.max_unheard.value.duration().max(reports.saturating_mul(2)).min(Duration::from_secs(86_400))
 }

@@ -100,6 +100,18 @@ macro_rules! host_attributes {
             pub spellings: Vec<NameValue>,
         }
 
+        /// What holds on one host: its own value of each attribute, else the global one.
+        #[derive(Clone, Copy, Debug)]
+        pub struct EffectiveHostConfig<'a> {
+            $(pub $field: &'a $type,)*
+        }
+
+        impl GlobalConfig {
+            pub(super) fn overridden_by<'a>(&'a self, own: Option<&'a HostConfig>) -> EffectiveHostConfig<'a> {
+                EffectiveHostConfig { $($field: own.and_then(|own| own.$field.as_ref()).unwrap_or(&self.$field),)* }
+            }
+        }
+
         impl Record for HostConfig {
             fn attributes(&self) -> &'static [Attribute] {
                 static LOCAL: LazyLock<Vec<Attribute>> = LazyLock::new(|| {
@@ -162,4 +174,24 @@ host_attributes! {
 /// Tells a field that is set to nothing from one that is not set.
 fn present<'de, T: Deserialize<'de>, D: serde::Deserializer<'de>>(field: D) -> Result<Option<T>, D::Error> {
     T::deserialize(field).map(Some)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+
+    #[test]
+    fn a_host_has_its_own_values_even_empty_ones_and_otherwise_the_global_ones() {
+        let mut config = Config::default();
+        config.global.prolog = written("/site/prolog");
+        config.global.epilog = written("/site/epilog");
+        let own = HostConfig { mailer: Some("/bin/post".into()), prolog: Some(None), ..HostConfig::default() };
+        config.host_configs.insert("n1".into(), own);
+
+        let n1 = config.for_host("n1");
+        assert_eq!((n1.mailer.as_str(), n1.prolog, n1.epilog), ("/bin/post", &None, &config.global.epilog));
+        let n2 = config.for_host("n2");
+        assert_eq!((n2.mailer, n2.prolog), (&config.global.mailer, &config.global.prolog));
+    }
 }

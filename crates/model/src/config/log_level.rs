@@ -42,7 +42,6 @@ impl LogLevel {
 impl Config {
     /// For the daemons of one host. 0.1.0 stored any word, and one that names no level means the default.
     pub fn log_level(&self, host: &str) -> LogLevel {
-        let own = self.host_configs.get(host).and_then(|own| own.loglevel.as_ref());
-        LogLevel::named(own.unwrap_or(&self.global.loglevel)).unwrap_or_default()
+        LogLevel::named(self.for_host(host).loglevel).unwrap_or_default()
     }
 }

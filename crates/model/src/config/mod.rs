@@ -139,6 +139,11 @@ impl Config {
         Complex::built_in().into_iter().map(Object::Complex).chain(objects).collect()
     }
 
+    /// The attributes that a host may override, as they are on this one.
+    pub fn for_host(&self, host: &str) -> EffectiveHostConfig<'_> {
+        self.global.overridden_by(self.host_configs.get(host))
+    }
+
     /// By name or shortcut.
     pub fn complex(&self, name: &str) -> Option<&Complex> {
         self.complexes.get(name).or_else(|| self.complexes.values().find(|complex| complex.shortcut == name))
