@@ -202,7 +202,7 @@ fn parameter(value: &Value) -> &dyn ToSql {
 fn application(holder: &str) -> String {
     // The server cuts a name at 63 bytes, and a holder's name may be longer.
     let hash = ring::digest::digest(&ring::digest::SHA256, holder.as_bytes());
-    hash.as_ref()[..8].iter().fold("gridmill leader ".into(), |name, byte| name + &format!("{byte:02x}"))
+    format!("gridmill leader {}", hex::encode(&hash.as_ref()[..8]))
 }
 
 fn wait<T>(runtime: &Driver, timeout: &Timeout, work: impl Future<Output = Result<T>>) -> Result<T> {
