@@ -1,16 +1,14 @@
 //! Bringing an older store up to today's format. `tests/e2e/stores/golden` holds one store of each format.
 
 mod admission;
+mod job_index;
 mod lifecycle;
 mod untyped;
 
-use model::JobId;
-
 use crate::connection::Store;
-use crate::database::{Database, Edit, Verb};
+use crate::database::Database;
 use crate::error::{Error, Result};
 use crate::format::FORMAT;
-use crate::schema::JOB_INDEX;
 
 /// Takes a store from one format to the next, inside the caller's transaction.
 type Migration = fn(&dyn Database) -> Result<()>;
@@ -23,29 +21,7 @@ const _: () = assert!(FORMAT == 1 + MIGRATIONS.len() as u32);
 fn to_format_3(database: &dyn Database) -> Result<()> {
     lifecycle::fill_in(database)?;
     admission::join_queues(database)?;
-    index_ended_jobs(database)
-}
-
-fn index_ended_jobs(database: &dyn Database) -> Result<()> {
-    JOB_INDEX.create(database)?;
-    let mut last = JobId(0);
-    loop {
-        let after = last;
-        let mut rows = Vec::new();
-        let sql = "SELECT job, record FROM ended_jobs WHERE job > $1 ORDER BY job LIMIT 1024";
-        database.query(sql, &[after.into()], &mut |row| {
-            last = JobId(row.number(0)?);
-            // One that is damaged is named when it is asked for.
-            if let Ok(job) = row.record(1) {
-                rows.push(crate::write::index_row(&model::job::Job { id: last, ..job }).to_vec());
-            }
-            Ok(())
-        })?;
-        if last == after {
-            return Ok(());
-        }
-        database.apply(&[Edit { table: &JOB_INDEX, verb: Verb::Put, rows }])?;
-    }
+    job_index::index_ended_jobs(database)
 }
 
 impl Store {
