@@ -137,12 +137,11 @@ impl Log {
         let objects: Vec<_> = objects.iter().flat_map(ObjectChange::by_file).collect();
         for ObjectChange { key, before, after } in &objects {
             let what = match (before, after) {
-                (None, _) => format!("{key} is added"),
                 (_, None) => format!("{key} is removed"),
-                (Some(before), Some(after)) => match changed_attributes(before, after) {
-                    attributes if attributes.is_empty() => format!("{key} is changed"),
-                    attributes => format!("{key} is changed: {}", attributes.join("; ")),
-                },
+                (None, Some(after)) => {
+                    format!("{key} is added{}", differences(&Object::template(key.kind, &key.name), after))
+                }
+                (Some(before), Some(after)) => format!("{key} is changed{}", differences(before, after)),
             };
             self.add(Topic::Administration, format_args!("configuration version {version}, by {by}: {what}"));
         }
@@ -288,6 +287,12 @@ impl Log {
     }
 }
 
+/// The end of a line about an object.
+fn differences(before: &Object, after: &Object) -> String {
+    let attributes = changed_attributes(before, after);
+    if attributes.is_empty() { String::new() } else { format!(": {}", attributes.join("; ")) }
+}
+
 /// Empty for the kinds of object that are not a list of attributes.
 fn changed_attributes(before: &Object, after: &Object) -> Vec<String> {
     let (Some(before), Some(after)) = (before.record(), after.record()) else { return Vec::new() };
@@ -327,7 +332,7 @@ mod tests {
     use std::sync::Arc;
 
     use model::accounting::ExitStatus;
-    use model::config::{HostGroup, Pe};
+    use model::config::{Config, HostGroup, Kind, Pe, SettingLevel};
     use model::job::{Allocation, Job, Owner, Part};
     use model::{QueueInstance, Span, Timestamp};
 
@@ -403,6 +408,22 @@ mod tests {
                 "configuration version 4, by root@head: parallel environment \"mpi\" is changed: slots 4 -> 8",
                 "configuration version 4, by root@head: host group \"@all\" is changed: hostlist -n0 +n500"
             ]
+        );
+    }
+
+    #[test]
+    fn a_first_change_shows_how_it_differs_from_the_defaults() {
+        let mut config = Config::new_cell("head", "root");
+        config.put(Object::template(Kind::ExecHost, "vm"));
+        let logged = |level, assignments: &[(&str, &str)]| {
+            let objects = config.edited(config.edits_to_set(level, assignments).unwrap()).unwrap().changes;
+            let change = ConfigChange { version: 4, time: Timestamp(0), by: "root@head".into(), objects };
+            let lines = texts(&[Change::Config(Arc::new(change))], &Known::default(), Topic::JobFailure);
+            lines.concat().replace("configuration version 4, by root@head: ", "")
+        };
+        assert_eq!(
+            logged(SettingLevel::Hosts("vm"), &[("offline", "true"), ("note", "x")]),
+            "host labels \"vm\" is added: offline FALSE -> TRUE; note NONE -> x"
         );
     }
 
