@@ -14,6 +14,9 @@ pub struct Difference {
     /// "added", "changed" or "removed".
     action: &'static str,
     kind: &'static str,
+    /// The kind, as the text calls it.
+    #[serde(skip)]
+    noun: &'static str,
     name: Name,
     /// Each begins with `-` or `+`, or with a blank where it only says which part is meant.
     lines: Vec<String>,
@@ -46,13 +49,13 @@ impl Difference {
                 part = None;
             }
         }
-        Self { action, kind: key.kind.noun(), name: key.name.clone(), lines }
+        Self { action, kind: key.kind.stored_name(), noun: key.kind.noun(), name: key.name.clone(), lines }
     }
 }
 
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", format!("{} {} {}", self.action, self.kind, self.name).trim_end())?;
+        writeln!(f, "{}", format!("{} {} {}", self.action, self.noun, self.name).trim_end())?;
         for line in &self.lines {
             writeln!(f, "    {line}")?;
         }

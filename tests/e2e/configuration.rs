@@ -128,7 +128,8 @@ fn own_settings_are_set_by_key_logged_exported_and_shown_by_qconf() {
     assert_eq!(cluster.ok("gridmill config get keep_history_days"), "infinity");
 
     cluster.ok("gridmill config set max_tasks=1 --queue all.q && gridmill config set properties=ib --host @allhosts");
-    cluster.assert_says("gridmill config log -n 2", "added intake all.q");
+    cluster.assert_says("gridmill config log -n 2", "added admission rules all.q");
+    cluster.assert_says("gridmill config log -n 2 --json", "\"intake\"");
     cluster.ok("qconf -sq all.q | sed 's/^seq_no.*/seq_no 4/' >queue && qconf -Mq queue && qsub -h -q all.q -b y true");
     cluster.assert_refused("qsub -h -q all.q -b y true", "at most 1 jobs");
 

@@ -137,7 +137,7 @@ impl Store {
                 return Ok(());
             };
             for object in change.objects {
-                if object.key.kind.noun() == kind && object.key.name == name {
+                if object.key.kind.stored_name() == kind && object.key.name == name {
                     latest = object.after;
                 }
             }

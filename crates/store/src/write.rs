@@ -167,7 +167,7 @@ impl WriterCache {
             Change::Event(event) => plan.put(&EVENTS, [event.job.into(), self.next_number()], event),
             Change::Config(change) => {
                 for object in &change.objects {
-                    let key = [object.key.kind.noun().into(), object.key.name.as_str().into()];
+                    let key = [object.key.kind.stored_name().into(), object.key.name.as_str().into()];
                     plan.set(&CONFIG, key, object.after.as_ref());
                 }
                 plan.put(&CONFIG_LOG, [change.version.into()], change)

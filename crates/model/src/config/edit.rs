@@ -71,7 +71,7 @@ pub struct Edited {
     pub warnings: Vec<String>,
 }
 
-/// Declares each kind of object once: its variant, its noun, and where a [`Config`] keeps it.
+/// Declares each kind of object once: its variant, its stored name, and where a [`Config`] keeps it.
 macro_rules! objects {
     (
         named { $($(#[$named_meta:meta])* $named:ident($named_type:ty) $named_noun:literal in $map:ident by $key:ident,)* }
@@ -93,8 +93,8 @@ macro_rules! objects {
         pub enum Kind { $($(#[$named_meta])* $named,)* $($listed,)* QuotaSets, Global, Scheduler, ShareTree }
 
         impl Kind {
-            /// Also the kind's key in the store, so it never changes.
-            pub fn noun(self) -> &'static str {
+            /// The kind's key in the store and its name in JSON, so it never changes.
+            pub fn stored_name(self) -> &'static str {
                 match self {
                     $(Self::$named => $named_noun,)*
                     $(Self::$listed => $listed_noun,)*
@@ -242,6 +242,16 @@ objects! {
         SubmitHost "submit host" in submit_hosts,
         Manager "manager" in managers,
         Operator "operator" in operators,
+    }
+}
+
+impl Kind {
+    /// What the manual and messages call it.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::AdmissionFile => "admission rules",
+            other => other.stored_name(),
+        }
     }
 }
 

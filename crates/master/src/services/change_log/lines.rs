@@ -425,6 +425,10 @@ mod tests {
             logged(SettingLevel::Hosts("vm"), &[("offline", "true"), ("note", "x")]),
             "host labels \"vm\" is added: offline FALSE -> TRUE; note NONE -> x"
         );
+        assert_eq!(
+            logged(SettingLevel::Queue("all.q"), &[("max_tasks", "5")]),
+            "admission rules \"all.q\" is added: max_tasks NONE -> 5"
+        );
     }
 
     #[test]
