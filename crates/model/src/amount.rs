@@ -75,6 +75,17 @@ impl Amount {
         }
     }
 
+    /// Reads a duration as Gridmill's own settings have it: `90`, `90s`, `10m`, `4h`, `2d` or `4:00:00`.
+    pub fn parse_duration(text: &str) -> Result<Self, BadValue> {
+        for (unit, seconds) in [(['s', 'S'], 1), (['m', 'M'], 60), (['h', 'H'], 3600), (['d', 'D'], 86_400)] {
+            if let Some(Ok(count)) = text.strip_suffix(unit).map(str::parse::<u32>) {
+                return Ok(Self::whole(i64::from(count) * seconds));
+            }
+        }
+        let expected = "a duration such as 90, 10m, 4h, 2d or 4:00:00";
+        ValueType::Time.parse_amount(text).map_err(|bad| BadValue { expected, ..bad })
+    }
+
     /// Reads a number with an optional multiplier: `K` is 1024 and `k` is 1000, and so on up to `T`.
     /// With a `b` or `B` after it, the multiplier is binary in either case, as workflow managers mean it.
     fn parse_scaled(text: &str) -> Option<Self> {

@@ -1,6 +1,7 @@
 //! What some values must be besides their type.
 
 use super::{Notation, Problem, Typed, is_none};
+use crate::job::StandardResource;
 use crate::{Name, NameValue, Span};
 
 const LONGEST_NAME: usize = 255;
@@ -96,11 +97,12 @@ pub fn usage_factors(list: &str) -> Result<(), Problem> {
 }
 
 pub fn measures(list: &str) -> Result<(), Problem> {
-    for setting in Vec::<NameValue>::read(list)? {
-        let standard = crate::job::StandardResource::named(&setting.name);
-        if standard.is_none_or(|standard| standard.kind().parse_amount(&setting.value).is_err()) {
-            return Err(format!("\"{setting}\" is not a size such as run_time=600"));
-        }
+    for entry in Vec::<NameValue>::read(list)? {
+        let Some(standard) = StandardResource::named(&entry.name) else {
+            let names = StandardResource::ALL.map(StandardResource::name).join(", ");
+            return Err(format!("\"{}\" names no size; write NAME=VALUE, with one of {names}", entry.name));
+        };
+        standard.parse(&entry.value).map_err(|bad| format!("{}: {bad}", entry.name))?;
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::{ResourceSpec, Shape};
+use crate::amount::BadValue;
 use crate::{Amount, NameValue, Span, ValueType};
 
 /// A size in seconds, in bytes or as a count. Those for a slot, and the run time, are plain requests of a complex.
@@ -25,7 +26,7 @@ pub enum StandardResource {
 }
 
 impl StandardResource {
-    const ALL: [Self; 11] = [
+    pub const ALL: [Self; 11] = [
         Self::RunTime,
         Self::Cpu,
         Self::SlotCpu,
@@ -87,10 +88,22 @@ impl StandardResource {
         Self::ALL.into_iter().find(|standard| name == standard.name())
     }
 
+    /// A value as a queue's defaults and bounds write it.
+    pub fn parse(self, text: &str) -> Result<u64, BadValue> {
+        let amount = match self.kind() {
+            ValueType::Time => Amount::parse_duration(text)?,
+            kind => kind.parse_amount(text)?,
+        };
+        if amount < Amount::ZERO {
+            return Err(BadValue { text: text.into(), expected: "0 or more" });
+        }
+        Ok(amount.to_u64())
+    }
+
     /// Reads an entry such as `run_time=1:00:00`. Nothing for 0, which is no bound and no default.
     pub fn read(entry: &NameValue) -> Option<(Self, u64)> {
         let standard = Self::named(&entry.name)?;
-        match standard.kind().parse_amount(&entry.value).ok()?.to_u64() {
+        match standard.parse(&entry.value).ok()? {
             0 => None,
             value => Some((standard, value)),
         }

@@ -9,6 +9,7 @@ mod pitfalls;
 mod quotas;
 mod references;
 mod share_tree;
+mod sizes;
 mod structure;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,6 @@
 //! Values that are valid, but do not do what their author most likely meant.
 
-use super::quotas;
+use super::{quotas, sizes};
 use crate::Name;
 use crate::config::free_memory::FREE_MEMORY;
 use crate::config::{Config, ConfigError, Object, Queue, QuotaRule, QuotaSet, WebListener, is_address};
@@ -10,8 +10,9 @@ const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 
 /// The pitfalls that an object has, and did not have `before`.
 pub fn new_ones(object: &Object, before: Option<&Object>, config: &Config) -> Vec<String> {
-    let old = before.map(|before| pitfalls(before, config)).unwrap_or_default();
-    pitfalls(object, config).into_iter().filter(|pitfall| !old.contains(pitfall)).collect()
+    let all = |object| [pitfalls(object, config), sizes::contradictions(object, config)].concat();
+    let old = before.map(all).unwrap_or_default();
+    all(object).into_iter().filter(|pitfall| !old.contains(pitfall)).collect()
 }
 
 fn pitfalls(object: &Object, config: &Config) -> Vec<String> {

@@ -5,10 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{SETTINGS, Setting};
+use super::{SETTINGS, Setting, readers};
 use crate::config::parameters::List;
 use crate::config::{
     Admission, Attribute, Config, Edit, HostLabels, Kind, Object, ObjectKey, Problem, Queue, Record, WHOLE_CLUSTER,
+    is_none,
 };
 use crate::{Name, NameValue, Span};
 
@@ -35,6 +36,8 @@ pub struct SettingValue {
 /// The admission rules that are read only of a queue, and only of the cluster.
 const QUEUE_ONLY: [&str; 5] = ["open", "only_by_route", "submit_hosts", "requests", "properties"];
 const CLUSTER_ONLY: [&str; 1] = ["max_array_running"];
+/// These are set as durations, and kept as seconds.
+const IN_SECONDS: [&str; 2] = ["kill_delay", "keep_finished"];
 /// These belong to the front end that wrote them, or name the object.
 const NO_KEYS: [&str; 3] = ["written", "default_hosts", "labelled_host"];
 
@@ -224,8 +227,19 @@ fn set_entry(list: &mut Vec<NameValue>, setting: &Setting, text: &str) -> Result
 
 fn set_attribute<T: Record + Default>(record: &mut T, key: &str, text: &str) -> Result<(), Problem> {
     let attribute = record.as_record().attribute(key)?;
-    let text = if text.is_empty() { text_of(&T::default(), attribute) } else { text.into() };
+    let text = if text.is_empty() {
+        text_of(&T::default(), attribute)
+    } else if IN_SECONDS.contains(&key) && !is_none(text) {
+        seconds(text)?.to_string()
+    } else {
+        text.into()
+    };
     record.as_record_mut().set(attribute, &text)
+}
+
+fn seconds(duration: &str) -> Result<u32, Problem> {
+    let seconds = readers::duration(duration)?.seconds();
+    seconds.try_into().map_err(|_| format!("\"{duration}\" is over the limit of {} seconds", u32::MAX))
 }
 
 fn value_in<T: Record + Default>(record: &T, key: &'static str) -> Result<SettingValue, Problem> {

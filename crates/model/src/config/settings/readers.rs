@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 
 use super::Retention;
-use crate::Span;
 use crate::binding::Unit;
-use crate::config::{Policy, Problem, Typed, is_none};
+use crate::config::{Policy, Problem, is_none};
+use crate::{Amount, Span};
 
 pub fn policy(text: &str) -> Result<Policy, Problem> {
     match text.to_ascii_lowercase().as_str() {
@@ -16,19 +16,8 @@ pub fn policy(text: &str) -> Result<Policy, Problem> {
     }
 }
 
-/// `90`, `90s`, `10m`, `4h`, `2d` or `4:00:00`.
-fn duration(text: &str) -> Result<Span, Problem> {
-    for (suffix, seconds) in [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)] {
-        if let Some(Ok(count)) = text.to_ascii_lowercase().strip_suffix(suffix).map(str::parse::<u32>) {
-            return Ok(Span::from_seconds(i64::from(count) * seconds));
-        }
-    }
-    // `Span` would take the letter of `1.5m` for a million.
-    let has_unit = text.ends_with(char::is_alphabetic) && !text.eq_ignore_ascii_case("infinity");
-    match Span::parse(text) {
-        Ok(span) if span >= Span::ZERO && !has_unit => Ok(span),
-        _ => Err(format!("\"{text}\" is not a duration such as 90, 10m, 4h, 2d or 4:00:00")),
-    }
+pub fn duration(text: &str) -> Result<Span, Problem> {
+    Amount::parse_duration(text).map(Amount::to_span).map_err(|bad| bad.to_string())
 }
 
 pub fn duration_or_auto(text: &str) -> Result<Option<Span>, Problem> {
