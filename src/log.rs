@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use client::Client;
 use frontend::text::one_line;
 use frontend::timeline::Timeline;
@@ -20,8 +20,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
-    let [JobRef { key, tasks }] = &gridengine::control::job_refs(&arguments.job)?[..] else { bail!("name one job") };
     let mut client = Client::connect()?.with_exact_text(arguments.json);
+    let JobRef { key, tasks } = &crate::job_ids::one(client.cell(), &arguments.job)?;
     let id = client.latest_job(key.clone())?;
     let entries = Timeline::gather(&mut client, id, *tasks, usize::MAX)?.entries;
     if arguments.json {

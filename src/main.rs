@@ -12,6 +12,7 @@ mod doctor;
 mod hosts;
 mod import;
 mod invocation;
+mod job_ids;
 mod log;
 mod manual;
 mod progress;

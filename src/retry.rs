@@ -10,7 +10,7 @@ use client::require_tasks;
 use frontend::command::warn;
 use frontend::json;
 use frontend::text::count;
-use gridengine::control::{Changes, job_refs, original};
+use gridengine::control::{Changes, original};
 use gridengine::submit;
 use model::api::{DetailQuery, JobKey, JobRef, Refusal, Submission};
 use model::job::{Condition, Dependency, Job};
@@ -40,8 +40,8 @@ struct Retried {
 }
 
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
-    let [JobRef { key, tasks }] = &job_refs(&arguments.job)?[..] else { bail!("name one job") };
     let mut client = Client::connect()?;
+    let JobRef { key, tasks } = &crate::job_ids::one(client.cell(), &arguments.job)?;
     let id = client.latest_job(key.clone())?;
     let detail =
         client.job(id, DetailQuery { finished: true, payload: true, script: true, ..DetailQuery::default() })?;

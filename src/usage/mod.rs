@@ -5,7 +5,6 @@ mod plot;
 
 use std::io::{self, Write};
 
-use anyhow::bail;
 use client::Client;
 use frontend::json::{self, Quantiles, Sample, Spread, TaskUsage, UsageReport};
 use frontend::text::{count, length, size};
@@ -28,8 +27,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> anyhow::Result<()> {
-    let [JobRef { key, tasks }] = &gridengine::control::job_refs(&arguments.job)?[..] else { bail!("name one job") };
     let mut client = Client::connect()?.with_exact_text(arguments.json);
+    let JobRef { key, tasks } = &crate::job_ids::one(client.cell(), &arguments.job)?;
     let id = client.latest_job(key.clone())?;
     let (report, all) = usage::gather(&mut client, id, *tasks, usize::MAX)?;
     Ok(match arguments {

@@ -48,7 +48,7 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<u8> {
     let deadline = arguments.timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
     let mut client = Client::connect()?.with_exact_text(arguments.json);
     let mut tallies = BTreeMap::<JobId, Tally>::new();
-    for JobRef { key, tasks } in gridengine::control::job_refs(&arguments.jobs.join(","))? {
+    for JobRef { key, tasks } in crate::job_ids::list(client.cell(), &arguments.jobs.join(","))? {
         for id in client.jobs_named(&key)? {
             let view = client.job_view(id)?;
             tallies.entry(id).or_insert_with(|| Tally::new(&view)).include(&view, tasks)?;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use client::Client;
 use frontend::job_history::{Ending, JobHistory};
 use frontend::text::{count, one_line};
@@ -18,7 +18,7 @@ use model::{TaskRange, Timestamp, ValueType};
 const RUNS_SHOWN: usize = 10;
 
 pub fn explain(out: &mut dyn Write, client: &mut Client, typed: &str, as_json: bool) -> Result<()> {
-    let [JobRef { key, tasks }] = &gridengine::control::job_refs(typed)?[..] else { bail!("name one job") };
+    let JobRef { key, tasks } = &crate::job_ids::one(client.cell(), typed)?;
     let job = client.latest_job(key.clone())?;
     let job_history = JobHistory::gather(client, job, *tasks)?;
     Ok(if as_json { json::write(out, job_history.json()) } else { write_history(out, &job_history) }?)

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use cell::Cell;
+use model::api::JobRef;
 use model::job::{DialectName, Lifecycle, ResourceSpec};
 use shepherd::JobEnvironment;
 
@@ -57,6 +58,12 @@ pub trait Dialect: Wording + Sync {
     /// Applies a list of such entries to a request. Returns warnings.
     fn change_resources(&self, _request: &mut ResourceSpec, list: &str) -> anyhow::Result<Vec<String>> {
         anyhow::bail!("{} has no resources \"{list}\" of its own", self.title())
+    }
+
+    /// What a word means if it is a job's id as this dialect prints it, in the cell of that master. Gridmill's own
+    /// commands ask this of each word that the first dialect takes for a name.
+    fn read_job_id(&self, _word: &str, _master: &str) -> Option<JobRef> {
+        None
     }
 
     /// How its jobs are treated.

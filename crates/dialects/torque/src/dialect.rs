@@ -8,10 +8,12 @@ use frontend::Dialect;
 use frontend::accounting::AccountingFormat;
 use frontend::command::Command;
 use frontend::remarks::FileReport;
+use model::api::JobRef;
 use model::job::{DialectName, Lifecycle, ResourceSpec};
 use shepherd::JobEnvironment;
 
 use crate::Torque;
+use crate::ids::{self, Id};
 
 impl Dialect for Torque {
     fn name(&self) -> DialectName {
@@ -56,6 +58,14 @@ impl Dialect for Torque {
 
     fn change_resources(&self, request: &mut ResourceSpec, list: &str) -> anyhow::Result<Vec<String>> {
         crate::request::change_resources(request, list)
+    }
+
+    fn read_job_id(&self, word: &str, master: &str) -> Option<JobRef> {
+        // `7.align` and `7-1` may be names.
+        if !word.contains(['.', '@', '[']) || !ids::is_of(word, master) {
+            return None;
+        }
+        Id::parse(word)?.references(None).pop()
     }
 
     fn job_environment(&self) -> &'static dyn JobEnvironment {
