@@ -57,6 +57,21 @@ impl List {
         declared.iter().find(|parameter| entry.name.eq_ignore_ascii_case(parameter.name))
     }
 
+    /// The list in which an entry takes effect, if there is one.
+    pub(super) fn home_of(entry: &NameValue) -> Option<Self> {
+        [Self::Master, Self::Execd, Self::Reporting, Self::Scheduler].into_iter().find(|list| list.honours(entry))
+    }
+
+    /// Where a person finds it.
+    pub(super) fn place(self) -> &'static str {
+        match self {
+            Self::Master => "qmaster_params of the global configuration",
+            Self::Execd => "execd_params of the global or a host's configuration",
+            Self::Reporting => "reporting_params of the global configuration",
+            Self::Scheduler => "params of the scheduler configuration",
+        }
+    }
+
     /// Whether an entry takes effect, as a parameter or as a [`Setting`].
     pub fn honours(self, entry: &NameValue) -> bool {
         self.find(entry).is_some() || Setting::of_entry(self, entry).is_some()

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::NameValue;
+use crate::config::parameters::List;
 use crate::config::{Attribute, Effect, GlobalConfig, Object, Record};
 
 /// An attribute, or one parameter in it, that has been set and has no effect.
@@ -23,7 +24,10 @@ impl Inert {
 
 impl fmt::Display for Inert {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} is kept, but has no effect in Gridmill", self.name())
+        match self.parameter.as_ref().and_then(List::home_of) {
+            Some(list) => write!(f, "{} is kept, but has no effect there; it belongs in {}", self.name(), list.place()),
+            None => write!(f, "{} is kept, but has no effect in Gridmill", self.name()),
+        }
     }
 }
 

@@ -55,7 +55,7 @@ pub fn retention(text: &str) -> Result<Retention, Problem> {
 pub fn ten_or_more(text: &str) -> Result<u32, Problem> {
     match text.parse() {
         Ok(limit @ 10..) => Ok(limit),
-        _ => Err(format!("\"{text}\" is not 10 or more")),
+        _ => Err(format!("\"{text}\" is not a whole number from 10 to {}", u32::MAX)),
     }
 }
 
