@@ -1,15 +1,20 @@
 //! What the master and an execution host tell each other. A repeated order or report does nothing.
 
+mod exit;
+mod limit;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::accounting::{ExitStatus, Failure, LimitExceeded, Rusage, Usage};
+pub use exit::Exit;
+pub use limit::{HostLimit, Limit, LimitKind};
+
+use crate::accounting::Usage;
 use crate::api::{Answer, Question};
 use crate::config::{Checkpoint, Hook, ShellStartMode};
 use crate::job::{Allocation, DialectName, Owner, Payload, Restart};
-use crate::series::Series;
 use crate::topology::Topology;
 use crate::{Name, NameValue, Span, StepId, TaskRange, Timestamp, is_default};
 
@@ -268,120 +273,4 @@ pub struct Hooks {
     pub suspend: Option<Hook>,
     pub resume: Option<Hook>,
     pub terminate: Option<Hook>,
-}
-
-/// A finite limit on one step, already multiplied by its slots where that applies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Limit {
-    pub on: LimitKind,
-    /// A hard limit kills; a soft one warns.
-    pub hard: bool,
-    /// Seconds or bytes.
-    pub value: u64,
-    /// It bounds each process alone, and is not multiplied. The step may have one for its sum as well.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub per_process: bool,
-}
-
-/// What a limit came to on the hosts where a task has so many slots.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct HostLimit {
-    pub slots: u32,
-    pub limit: Limit,
-}
-
-/// What a limit bounds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum LimitKind {
-    RunTime,
-    Cpu,
-    FileSize,
-    Data,
-    Stack,
-    Core,
-    Rss,
-    Vmem,
-    /// Memory that the job reserved, and so may use.
-    ReservedMemory,
-}
-
-impl LimitKind {
-    pub const ALL: [Self; 9] = [
-        Self::RunTime,
-        Self::Cpu,
-        Self::FileSize,
-        Self::Data,
-        Self::Stack,
-        Self::Core,
-        Self::Rss,
-        Self::Vmem,
-        Self::ReservedMemory,
-    ];
-
-    /// The complex that sets the hard or the soft limit.
-    pub fn complex(self, hard: bool) -> Option<&'static str> {
-        let (soft_name, hard_name) = match self {
-            Self::RunTime => ("s_rt", "h_rt"),
-            Self::Cpu => ("s_cpu", "h_cpu"),
-            Self::FileSize => ("s_fsize", "h_fsize"),
-            Self::Data => ("s_data", "h_data"),
-            Self::Stack => ("s_stack", "h_stack"),
-            Self::Core => ("s_core", "h_core"),
-            Self::Rss => ("s_rss", "h_rss"),
-            Self::Vmem => ("s_vmem", "h_vmem"),
-            Self::ReservedMemory => return hard.then_some("m_mem_free"),
-        };
-        Some(if hard { hard_name } else { soft_name })
-    }
-
-    /// Whether the limit is given for each slot, and grows with the slots on a host.
-    pub fn is_per_slot(self) -> bool {
-        matches!(self, Self::Cpu | Self::Data | Self::Stack | Self::Rss | Self::Vmem | Self::ReservedMemory)
-    }
-}
-
-/// How a step ended, as its shepherd saw it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Exit {
-    pub step: StepId,
-    pub started: Timestamp,
-    pub ended: Timestamp,
-    /// Nothing if the job itself never ran.
-    pub status: Option<ExitStatus>,
-    /// Only what the host can know: the master adds deletion, requeueing and the meaning of exit statuses.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub failure: Option<Failure>,
-    /// A failure of the epilog, or else of `stop_proc_args`. `status` and `failure` stay the job's own.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub cleanup_failure: Option<Failure>,
-    /// A limit that it passed without being killed by the shepherd, such as a soft one.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub warning: Option<Box<LimitExceeded>>,
-    pub usage: Usage,
-    pub rusage: Rusage,
-    /// Nothing for a short step.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub series: Option<Arc<Series>>,
-    /// The group that the job chose, once the host has found its owner to be in it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub group: Option<Name>,
-}
-
-impl Exit {
-    /// For a step of which nothing is known but that it failed.
-    pub fn failed(step: StepId, started: Timestamp, ended: Timestamp, failure: Failure) -> Self {
-        Self {
-            step,
-            started,
-            ended,
-            status: None,
-            failure: Some(failure),
-            cleanup_failure: None,
-            warning: None,
-            usage: Usage::default(),
-            rusage: Rusage::default(),
-            series: None,
-            group: None,
-        }
-    }
 }
