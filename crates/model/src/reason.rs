@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::QueueCondition;
 use crate::binding::Unit;
 use crate::config::{AdmissionError, Consumable, Relation};
 use crate::job::{Allocation, Condition, HoldKinds};
@@ -149,6 +148,30 @@ pub struct InsufficientCores {
 pub enum Holder {
     Job(JobId),
     Reservation(ReservationId),
+}
+
+/// A reason for which a queue instance takes no new job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum QueueCondition {
+    /// Its execd is not connected.
+    Unknown,
+    LoadAlarm(Alarm),
+    SuspendAlarm(Alarm),
+    Disabled,
+    /// Its host is marked offline.
+    Offline,
+    /// The admission rules of the queue, or of the cluster, start no job.
+    Stopped,
+    Suspended,
+    CalendarDisabled(Name),
+    CalendarSuspended(Name),
+    /// Suspended as the subordinate of this queue.
+    Subordinated(Name),
+    Error(String),
+    /// Several host groups override this attribute, and nothing settles it.
+    Ambiguous(Name),
+    /// The configuration no longer has it, but jobs still run in it.
+    Orphaned,
 }
 
 /// A threshold that is passed. What was measured and what was added for new tasks are kept apart.

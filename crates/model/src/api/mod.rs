@@ -1,6 +1,7 @@
 //! What a client may ask of the cluster, and the answers.
 
 mod access;
+mod caller;
 mod control;
 mod history;
 mod hosts;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use access::*;
+pub use caller::Caller;
 pub use control::*;
 pub use history::*;
 pub use hosts::*;
@@ -21,6 +23,8 @@ pub use inquiry::*;
 pub use overview::*;
 pub use refusal::*;
 pub use status::*;
+
+pub use crate::reason::QueueCondition;
 
 use crate::accounting::{ExitStatus, Failure, Record};
 use crate::change::ImportedRecord;
@@ -30,20 +34,6 @@ use crate::job::{Dependency, HoldKinds, JobSpec, Owner, Payload, ResourceSpec};
 use crate::reason::{BackfillWindow, Fit, IdleSlots};
 use crate::reservation::{Reservation, ReservationSpec};
 use crate::{AttemptId, JobId, Name, QueueInstance, ReservationId, StepId, TaskId, TaskSet, Timestamp, is_default};
-
-/// Who is asking: the kernel names the user, and a certificate names the host.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Caller {
-    pub owner: Owner,
-    pub host: Name,
-}
-
-impl Caller {
-    /// `user@host`
-    pub fn signature(&self) -> Name {
-        smol_str::format_smolstr!("{}@{}", self.owner.user, self.host)
-    }
-}
 
 /// Each request is answered by the [`Reply`] of the same name, unless it says otherwise.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use super::{Refusal, Selection};
 use crate::config::QueueTypes;
 use crate::exec::HostFacts;
 use crate::job::{Job, Payload, Run};
-use crate::reason::{Alarm, Waiting};
+use crate::reason::{QueueCondition, Waiting};
 use crate::{Amount, JobId, Name, NameValue, QueueInstance, Timestamp, Value, ValueType, is_default};
 
 /// What a listing of jobs, queues and hosts is to hold.
@@ -116,30 +116,6 @@ pub struct QueueView {
     pub arch: Option<Name>,
     pub conditions: Vec<QueueCondition>,
     pub resources: Vec<ResourceView>,
-}
-
-/// A reason for which a queue instance takes no new job.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum QueueCondition {
-    /// Its execd is not connected.
-    Unknown,
-    LoadAlarm(Alarm),
-    SuspendAlarm(Alarm),
-    Disabled,
-    /// Its host is marked offline.
-    Offline,
-    /// The admission rules of the queue, or of the cluster, start no job.
-    Stopped,
-    Suspended,
-    CalendarDisabled(Name),
-    CalendarSuspended(Name),
-    /// Suspended as the subordinate of this queue.
-    Subordinated(Name),
-    Error(String),
-    /// Several host groups override this attribute, and nothing settles it.
-    Ambiguous(Name),
-    /// The configuration no longer has it, but jobs still run in it.
-    Orphaned,
 }
 
 /// An execution host in a listing.

@@ -1,12 +1,10 @@
 //! The configuration as a set of named objects, and the edits that change it.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use super::*;
-use crate::change::ObjectChange;
 
 /// One change to one object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,15 +58,6 @@ pub struct ConfigError {
     pub field: Option<Name>,
     /// The cause and the remedy.
     pub problem: String,
-}
-
-/// A valid configuration, and how it differs from the one before.
-#[derive(Debug)]
-pub struct Edited {
-    pub config: Config,
-    pub changes: Vec<ObjectChange>,
-    /// Settings that were accepted and have no effect.
-    pub warnings: Vec<String>,
 }
 
 /// Declares each kind of object once: its variant, its stored name, and where a [`Config`] keeps it.
@@ -205,7 +194,7 @@ macro_rules! objects {
             }
 
             /// Unchecked. Returns false for what a cluster cannot be without.
-            fn remove(&mut self, key: &ObjectKey) -> bool {
+            pub(super) fn remove(&mut self, key: &ObjectKey) -> bool {
                 match key.kind {
                     $(Kind::$named => drop(self.$map.remove(&key.name)),)*
                     $(Kind::$listed => drop(self.$set.remove(&key.name)),)*
@@ -304,33 +293,5 @@ impl Edit {
             Self::Add(object) | Self::Replace(object) | Self::Put(object) => object.key(),
             Self::Remove(key) => key.clone(),
         }
-    }
-}
-
-impl Config {
-    /// The configuration after all the edits, if it is valid as a whole.
-    pub fn edited(&self, edits: Vec<Edit>) -> Result<Edited, ConfigError> {
-        let mut config = self.clone();
-        let mut touched = BTreeMap::new();
-        for edit in edits {
-            let key = edit.key();
-            let refuse = |problem: &str| Err(ConfigError::new(key.clone(), None, problem));
-            match (edit, config.has(key.kind, &key.name)) {
-                (Edit::Add(_), true) => return refuse("it already exists"),
-                (Edit::Replace(_) | Edit::Remove(_), false) => return refuse("it does not exist"),
-                (Edit::Add(object) | Edit::Replace(object) | Edit::Put(object), _) => config.put(object),
-                (Edit::Remove(_), true) if config.remove(&key) => {}
-                (Edit::Remove(_), true) => return refuse("a cluster cannot be without it"),
-            }
-            touched.entry(key).or_insert_with_key(|key| self.get(key));
-        }
-        let warnings = check::validate(&mut config, self, &touched.keys().cloned().collect::<Vec<_>>())?;
-        config.unbind_lost_roles();
-        let changes = touched
-            .into_iter()
-            .map(|(key, before)| ObjectChange { after: config.get(&key), key, before })
-            .filter(|change| change.before != change.after)
-            .collect();
-        Ok(Edited { config, changes, warnings })
     }
 }

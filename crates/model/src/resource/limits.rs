@@ -1,6 +1,7 @@
 //! The limits that a task runs under on one host: the least of what it asked for and what its queue and the site allow.
 
-use super::request::{ResourceRequest, Scope};
+use super::request::ResourceRequest;
+use super::scope::Scope;
 use crate::Amount;
 use crate::config::{Complex, Config, QueueSettings};
 use crate::exec::{Limit, LimitKind};

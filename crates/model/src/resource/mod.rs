@@ -8,7 +8,9 @@ mod limits;
 mod normalise;
 mod request;
 mod resolve;
+mod scope;
 
 pub use layout::{CountRange, Distribution, Layout, LayoutPart};
 pub use limits::HostShare;
-pub use request::{Requirement, ResourceRequest, Scope};
+pub use request::{Requirement, ResourceRequest};
+pub use scope::Scope;

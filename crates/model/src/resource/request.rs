@@ -1,35 +1,11 @@
 //! A job's request after admission.
 
-use serde::{Deserialize, Serialize};
-
 use super::layout::Layout;
+use super::scope::Scope;
 use crate::binding::Binding;
-use crate::config::Consumable;
 use crate::exec::LimitKind;
 use crate::job::StandardResource;
 use crate::{Amount, Name, ReservationId, Span, Timestamp, Value};
-
-/// What an amount is asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Scope {
-    Slot,
-    Rank,
-    Host,
-    /// The task as a whole. If it is `split`, each slot takes an even part; otherwise the script's host takes it all.
-    Job {
-        split: bool,
-    },
-}
-
-impl From<Consumable> for Scope {
-    fn from(consumable: Consumable) -> Self {
-        match consumable {
-            Consumable::No | Consumable::PerSlot => Self::Slot,
-            Consumable::PerHost => Self::Host,
-            Consumable::PerJob => Self::Job { split: false },
-        }
-    }
-}
 
 /// One resource that a job asks for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

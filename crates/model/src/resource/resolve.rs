@@ -1,11 +1,22 @@
 //! From what a user typed to the request that decisions read. This is the one place that parses a job's amounts.
 
 use super::layout::{CountRange, Distribution, Layout, LayoutPart};
-use super::request::{Requirement, ResourceRequest, Scope};
-use crate::config::{AllocationRule, Config};
+use super::request::{Requirement, ResourceRequest};
+use super::scope::Scope;
+use crate::config::{AllocationRule, Config, Consumable};
 use crate::job::{HostPart, ResourceSpec, Shape, SlotRange};
 use crate::pattern::Pattern;
 use crate::{Amount, Name, NameValue, Value};
+
+impl From<Consumable> for Scope {
+    fn from(consumable: Consumable) -> Self {
+        match consumable {
+            Consumable::No | Consumable::PerSlot => Self::Slot,
+            Consumable::PerHost => Self::Host,
+            Consumable::PerJob => Self::Job { split: false },
+        }
+    }
+}
 
 impl Config {
     /// The result depends on the complexes and the parallel environments, and on nothing else here. It leaves out what
