@@ -40,9 +40,21 @@ pub struct Farm {
     changed: Notify,
 }
 
+#[derive(Clone, Copy)]
+pub enum Master {
+    First,
+    Standby,
+}
+
 /// Returns once the master has said that it leads.
-pub async fn call(cell: &Cell, identity: &HostIdentity) -> io::Result<HostStream> {
-    let (endpoint, tls) = (Manifest::read(cell)?.endpoints().pop_first().unwrap_or_default(), identity.tls()?);
+pub async fn call(cell: &Cell, identity: &HostIdentity, master: Master) -> io::Result<HostStream> {
+    let manifest = Manifest::read(cell)?;
+    let endpoint = match (master, manifest.standbys.first()) {
+        (Master::Standby, Some(standby)) => (standby.address.clone(), standby.port),
+        _ => (manifest.address, manifest.port),
+    };
+    let tls = identity.tls()?;
+    // As an execd does, so that a master which is gone is not called all the time.
     let mut pause = Duration::from_millis(20);
     loop {
         if let Ok(mut stream) = link::connect(&endpoint, &tls, &identity.greeting()).await {
@@ -66,19 +78,41 @@ fn load() -> Load {
     Load { host: all.map(|(name, value)| NameValue::new(name, value)).collect(), time: wire::now(), ..Load::default() }
 }
 
+/// Of a task that has been busy since the hour began.
+fn usage() -> Usage {
+    let seconds = wire::now().seconds().unsigned_abs() % 3600;
+    let bytes = fastrand::u64(1 << 28..1 << 29);
+    Usage {
+        cpu_us: seconds * 1_000_000,
+        mem_kib_seconds: seconds * (bytes >> 10),
+        io_bytes: seconds << 16,
+        vmem_bytes: bytes,
+        max_vmem_bytes: 1 << 29,
+        rss_bytes: bytes,
+        max_rss_bytes: 1 << 29,
+        ..Usage::default()
+    }
+}
+
 impl Farm {
-    pub fn start(cell: &Cell, hosts: usize) -> io::Result<Arc<Self>> {
-        let (farm, authority) = (Arc::new(Self::default()), Authority::load(cell)?);
+    pub fn new(hosts: usize) -> Arc<Self> {
+        let farm = Arc::new(Self::default());
         farm.state().hosts.resize_with(hosts, Default::default);
-        for host in 0..hosts {
-            let (farm, cell, identity) = (farm.clone(), cell.clone(), authority.identity(&name(host), 0)?);
+        farm
+    }
+
+    /// Each host keeps a link to this master from now on.
+    pub fn connect(self: &Arc<Self>, cell: &Cell, master: Master) -> io::Result<()> {
+        let authority = Authority::load(cell)?;
+        for host in 0..self.state().hosts.len() {
+            let (farm, cell, identity) = (self.clone(), cell.clone(), authority.identity(&name(host), 0)?);
             tokio::spawn(async move {
-                while let Ok(stream) = call(&cell, &identity).await {
+                while let Ok(stream) = call(&cell, &identity, master).await {
                     let _ = farm.serve(host, stream).await;
                 }
             });
         }
-        Ok(farm)
+        Ok(())
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -103,6 +137,10 @@ impl Farm {
             sleep(Duration::from_millis(fastrand::u64(..10_000))).await;
             loop {
                 outbox.send(Upstream::Report(Report::Load(load())));
+                let samples: Vec<_> = self.state().hosts[host].1.iter().map(|&step| (step, usage())).collect();
+                if !samples.is_empty() {
+                    outbox.send(Upstream::Report(Report::Usage(samples)));
+                }
                 sleep(Duration::from_secs(10)).await;
             }
         };

@@ -19,7 +19,8 @@ pub struct Site {
     directory: tempfile::TempDir,
 }
 
-/// A licence, a share tree with weight, and quotas for each user, for each host and for the licence.
+/// Three queues on every host, of which one takes only short jobs. A licence, a share tree with weight,
+/// and quotas for each user, for each host and for the licence.
 fn configuration(size: Size) -> String {
     let (slots, licences) = (size.hosts * hosts::PROCESSORS as usize, size.running / 8);
     let quota = |name: &str, rule: String| format!("{{\n name {name}\n enabled TRUE\n limit {rule}\n}}\n");
@@ -33,7 +34,9 @@ fn configuration(size: Size) -> String {
         qconf -mattr exechost complex_values licence={licences} global
         qconf -ssconf | sed 's/^weight_tickets_share.*/weight_tickets_share 100000/' >scheduler; qconf -Msconf scheduler
         printf %s '{}' >quotas; qconf -Arqs quotas
-        qconf -mattr queue initial_state disabled all.q; qconf -as {LOGIN},$(qconf -sh)",
+        qconf -mattr queue initial_state disabled all.q; qconf -as {LOGIN},$(qconf -sh)
+        for name in short.q long.q; do qconf -sq all.q | sed \"s/^qname.*/qname $name/\" >queue; qconf -Aq queue; done
+        qconf -mattr queue h_rt 4:00:00 short.q",
         quotas.concat()
     )
 }
@@ -68,15 +71,25 @@ impl Site {
     }
 
     pub fn restart(&mut self) -> Result<()> {
-        self.stop();
+        self.stop()?;
         self.master = Some(self.command("exec gridmill master 2>>master.log").spawn()?);
         Ok(())
     }
 
-    fn stop(&mut self) {
+    pub fn start_standby(&self) -> Result<Child> {
+        Ok(self.command("exec gridmill master 2>>standby.log").spawn()?)
+    }
+
+    pub fn stop(&mut self) -> Result<()> {
         if let Some(mut master) = self.master.take() {
-            drop((master.kill(), master.wait()));
+            master.kill()?;
+            master.wait()?;
         }
+        Ok(())
+    }
+
+    pub fn read(&self, file: &str) -> Result<Vec<u8>> {
+        Ok(std::fs::read(self.directory.path().join(file))?)
     }
 
     pub fn command(&self, script: &str) -> Command {
@@ -87,7 +100,7 @@ impl Site {
         command
     }
 
-    pub fn sh(&self, script: &str) -> Result<()> {
+    fn sh(&self, script: &str) -> Result<()> {
         let output = self.command(script).output()?;
         ensure!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
         Ok(())
@@ -112,6 +125,6 @@ impl Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
-        self.stop();
+        let _ = self.stop();
     }
 }

@@ -1,11 +1,11 @@
-//! Users, who submit through one login node's link. Each has two classes of request.
+//! Users, who submit through one login node's link. No two jobs ask for the same.
 
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use cell::Cell;
 use model::api::{Request, Response, Submission};
-use model::job::{JobSpec, Owner, Payload, ResourceSpec, Shape, SlotRange, Variable};
+use model::job::{Condition, Dependency, JobSpec, Owner, Payload, ResourceSpec, Shape, SlotRange, Variable};
 use model::{Name, NameValue, TaskRange};
 use tokio::io::{AsyncWriteExt, BufReader};
 use wire::identity::Authority;
@@ -13,6 +13,7 @@ use wire::link::{Downstream, HostStream, Upstream};
 use wire::{decoders, frame};
 
 use crate::Size;
+use crate::hosts::{self, Master};
 
 /// So many submissions at most wait for their answers.
 const WINDOW: usize = 2048;
@@ -23,50 +24,55 @@ pub fn name(user: usize) -> Name {
 
 pub struct Users {
     link: BufReader<HostStream>,
-    classes: Vec<(Arc<Owner>, Arc<ResourceSpec>)>,
+    owners: Vec<Arc<Owner>>,
+    random: fastrand::Rng,
+    /// Also the id of the last job.
     pub submitted: usize,
 }
 
-/// Of twenty classes, one spans hosts, two want several slots of one host, and two a licence. No two are equal.
-fn class(number: usize) -> (Arc<Owner>, Arc<ResourceSpec>) {
+/// Each job has its own memory and time, as a workflow manager gives them. Every tenth user runs parallel jobs, of which
+/// one in a hundred spans many hosts, and another tenth need a licence.
+fn resources(user: usize, random: &mut fastrand::Rng) -> ResourceSpec {
     let parallel =
         |pe: &str, slots| Shape::Parallel { pe: pe.into(), slots: vec![SlotRange { min: slots, max: slots }] };
-    let shape = match number % 20 {
-        1 => parallel("mpi", 4),
-        7 => parallel("smp", 2),
-        13 => parallel("smp", 4),
+    let shape = match (user % 10, random.u32(..100)) {
+        (1, 0) => parallel("mpi", 128),
+        (1, 1..30) => parallel("mpi", 4),
+        (1, 30..70) => parallel("smp", 2),
+        (1, _) => parallel("smp", 4),
         _ => Shape::Serial,
     };
     let mut hard = vec![
-        NameValue::new("h_rt", (3600 * (1 + number % 23) + number).to_string()),
-        NameValue::new("m_mem_free", format!("{}G", 1 + number % 5)),
+        NameValue::new("h_rt", random.u32(1800..86_400).to_string()),
+        NameValue::new("m_mem_free", format!("{}M", random.u32(500..7000))),
     ];
-    hard.extend((number % 10 == 4).then(|| NameValue::new("licence", "1")));
-    let (user, id) = (name(number / 2), 10_000 + number as u32 / 2);
-    (
-        Owner { user, uid: id, group: "users".into(), gid: 100 }.into(),
-        ResourceSpec { hard, shape, ..ResourceSpec::default() }.into(),
-    )
+    if user % 10 == 4 {
+        hard.push(NameValue::new("licence", "1"));
+    }
+    ResourceSpec { hard, shape, ..ResourceSpec::default() }
 }
 
 impl Users {
     pub async fn connect(cell: &Cell, size: Size) -> Result<Self> {
-        let link = crate::hosts::call(cell, &Authority::load(cell)?.identity(crate::site::LOGIN, 0)?).await?;
-        Ok(Self { link: BufReader::new(link), classes: (0..2 * size.users).map(class).collect(), submitted: 0 })
+        let link = hosts::call(cell, &Authority::load(cell)?.identity(crate::site::LOGIN, 0)?, Master::First).await?;
+        let owner = |user| Owner { user: name(user), uid: 10_000 + user as u32, group: "users".into(), gid: 100 };
+        let owners = (0..size.users).map(owner).map(Arc::new).collect();
+        Ok(Self { link: BufReader::new(link), owners, random: fastrand::Rng::with_seed(1), submitted: 0 })
     }
 
-    /// Each class in turn.
+    /// Each user in turn.
     pub async fn submit(&mut self, jobs: usize) -> Result<()> {
-        let (mut sent, mut answered) = (0, 0);
-        while answered < jobs {
+        let mut sent = 0;
+        for answered in 0..jobs {
             if sent - answered <= WINDOW / 2 && sent < jobs {
-                let (mut frames, count) = (Vec::new(), jobs.min(answered + WINDOW) - sent);
-                (0..count).try_for_each(|_| frame::encode(&self.request(None), &mut frames))?;
-                sent += count;
+                let mut frames = Vec::new();
+                while sent < jobs.min(answered + WINDOW) {
+                    frame::encode(&self.request(None), &mut frames)?;
+                    sent += 1;
+                }
                 self.send(&frames).await?;
             }
             self.answer().await?;
-            answered += 1;
         }
         Ok(())
     }
@@ -83,26 +89,35 @@ impl Users {
     }
 
     async fn answer(&mut self) -> Result<()> {
-        match frame::receive(&mut self.link, frame::MAX_FRAME_BYTES, decoders::downstream).await? {
-            Downstream::Response { response: Response::Reply(_), .. } => Ok(()),
-            other => bail!("a submission got the answer {other:?}"),
+        loop {
+            match frame::receive(&mut self.link, frame::MAX_FRAME_BYTES, decoders::downstream).await? {
+                Downstream::Response { response: Response::Reply(_), .. } => return Ok(()),
+                Downstream::Welcome(_) => {}
+                other => bail!("a submission got the answer {other:?}"),
+            }
         }
     }
 
-    /// What `qsub job.sh NUMBER` would send.
+    /// What `qsub job.sh NUMBER` would send. One job in ten waits for its user's last one.
     fn request(&mut self, array: Option<TaskRange>) -> Upstream {
-        let (owner, resources) = self.classes[self.submitted % self.classes.len()].clone();
+        let user = self.submitted % self.owners.len();
+        let owner = self.owners[user].clone();
         self.submitted += 1;
         let mut payload = Payload { script: Some("#!/bin/sh\nexec simulate \"$1\"\n".into()), ..Payload::default() };
-        (payload.command.program, payload.command.arguments) =
-            ("job.sh".into(), vec![self.submitted.to_string().into()]);
+        payload.command.program = "job.sh".into();
+        payload.command.arguments = vec![self.submitted.to_string().into()];
         let home = format!("/home/{}", owner.user);
         let origin =
             [("HOME", &*home), ("WORKDIR", &home), ("PATH", "/usr/local/bin:/usr/bin:/bin"), ("SHELL", "/bin/sh")];
         payload.environment.origin = origin.map(|(name, value)| Variable::new(name, value)).into();
-        let spec = JobSpec { name: "job.sh".into(), resources, array, ..JobSpec::default() };
-        let submission =
-            Submission { spec, payload: payload.into(), token: Some(fastrand::u64(..)), ..Submission::default() };
+        let resources = resources(user, &mut self.random).into();
+        let mut spec = JobSpec { name: "job.sh".into(), resources, array, ..JobSpec::default() };
+        if self.submitted > self.owners.len() && self.random.u8(..10) == 0 {
+            let on = (self.submitted - self.owners.len()).to_string().into();
+            spec.dependencies.push(Dependency { on, condition: Condition::Ended, task: None });
+        }
+        let token = Some(self.random.u64(..));
+        let submission = Submission { spec, payload: payload.into(), token, ..Submission::default() };
         Upstream::Request {
             client: (self.submitted % WINDOW) as u64,
             owner,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use gridengine::conf::{Source, fold, print, print_complexes, read};
-use model::config::{Config, Kind, Object, ObjectKey, ShareNode};
+use model::config::{Config, HostLabels, Kind, Object, ObjectKey, ShareNode};
 
 /// Kinds that have one file.
 const FILES: &[(Kind, &str)] = &[
@@ -66,12 +66,11 @@ fn files_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
 
 /// Whether a host is offline, and its note, are the state of the day, as `qmod -d` is.
 fn without_host_states(config: &Config) -> Config {
-    let mut config = config.clone();
-    config.host_labels.retain(|_, labels| !labels.properties.is_empty());
-    for labels in config.host_labels.values_mut() {
-        (labels.offline, labels.note) = (false, None);
+    let mut kept = Config { host_labels: Default::default(), ..config.clone() };
+    for labels in config.host_labels.values().filter(|labels| !labels.properties.is_empty()) {
+        kept.put(Object::HostLabels(HostLabels { offline: false, note: None, ..labels.clone() }));
     }
-    config
+    kept
 }
 
 pub fn export(config: &Config, directory: &Path) -> anyhow::Result<()> {

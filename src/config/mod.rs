@@ -85,6 +85,7 @@ struct Entry {
     time: Time,
     by: Name,
     objects: Vec<Difference>,
+    enrolled: Vec<Name>,
 }
 
 fn log(client: &mut Client, last: u32, as_json: bool, out: &mut dyn Write) -> anyhow::Result<()> {
@@ -93,16 +94,20 @@ fn log(client: &mut Client, last: u32, as_json: bool, out: &mut dyn Write) -> an
         time: Time(change.time),
         by: change.by,
         objects: Difference::of_all(&change.objects),
+        enrolled: change.enrolled,
     };
     let changes: Vec<Entry> = client.config_changes(last)?.into_iter().map(entry).collect();
     if as_json {
         return Ok(json::write(out, Log { changes })?);
     }
-    for Entry { version, time, by, objects } in changes {
+    for Entry { version, time, by, objects, enrolled } in changes {
         let time = clock::instant(time.0).to_zoned(clock::zone().clone());
         writeln!(out, "version {version}, {}, by {by}", time.strftime("%FT%T%:z"))?;
         for difference in objects.iter() {
             write!(out, "{difference}")?;
+        }
+        for host in enrolled {
+            writeln!(out, "{host} is added to @allhosts")?;
         }
         writeln!(out)?;
     }

@@ -33,7 +33,9 @@ impl Cluster {
     pub fn clock_stepped(&mut self, by: Span) {
         self.timers.shift(by, Timer::is_relative);
         let hosts: Vec<Name> = self.scheduler.hosts().keys().cloned().collect();
-        self.scheduler.update_hosts(&hosts, |_, input| input.last_heard = input.last_heard.map(|time| time + by));
+        for host in &hosts {
+            self.scheduler.update_host(host, |input| input.last_heard = input.last_heard.map(|time| time + by));
+        }
         self.submit_records.shift(by);
         self.started = self.started + by;
         self.listening_since = self.listening_since + by;

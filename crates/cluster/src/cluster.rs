@@ -41,7 +41,7 @@ const PLACEMENTS_PER_BATCH: usize = 1024;
 ///
 /// # Calling it
 ///
-/// 1. Make it with [`restore`](Self::restore), from what the store holds.
+/// 1. Make it with [`restore`](Self::restore), from what the store holds, or from a [`Standby`](crate::Standby).
 /// 2. Begin a batch with [`set_time`](Self::set_time).
 /// 3. Give it any number of inputs with [`handle`](Self::handle).
 /// 4. End the batch with [`finish_batch`](Self::finish_batch), which also schedules.
@@ -94,16 +94,14 @@ pub struct Cluster {
     pub(crate) successors: Successors,
     pub(crate) task_counts: TaskCounts,
     pub(crate) timers: Timers,
-    /// `config.full_names` is out of date.
-    pub(crate) has_new_host_names: bool,
 
     // Forgotten by a restart.
     pub(crate) watchers: Watchers,
     pub(crate) listings: Listings,
     pub(crate) detail_queue: DetailQueue,
     pub(crate) inquiries: Inquiries,
-    /// Hosts that call for the first time, with all that they have said since. Each changes the site, which must then
-    /// be compiled again, so those of one batch are enrolled together.
+    /// Hosts that call for the first time, with all that they have said since. Those of one batch are enrolled
+    /// together, in one change of the configuration.
     pub(crate) pending_hosts: BTreeMap<Name, (Hello, Vec<Report>)>,
     pub(crate) queue_faults: QueueFaults,
     pub(crate) unknown_accounts: UnknownAccounts,
@@ -168,6 +166,11 @@ impl Cluster {
         self.jobs.get(id)
     }
 
+    /// How many jobs are in the queue.
+    pub fn queued_jobs(&self) -> usize {
+        self.jobs.len()
+    }
+
     /// How many tasks have been placed and have not ended.
     pub fn running_tasks(&self) -> usize {
         self.runs.len()
@@ -181,6 +184,11 @@ impl Cluster {
     /// See [`Scheduler::work`].
     pub fn scheduler_work(&self) -> u64 {
         self.scheduler.work()
+    }
+
+    /// See [`Scheduler::compile_again`]. Tests hold the edits that are made in place against it.
+    pub fn compile_again(&mut self) {
+        self.scheduler.compile_again();
     }
 
     /// Whether a client waits for this job, and the end of one task is all that it waits for.

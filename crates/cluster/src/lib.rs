@@ -22,8 +22,10 @@ mod lifecycle;
 mod queries;
 pub mod recovery;
 mod restart;
+mod standby;
 mod state;
 
 pub use boundary::{Batch, ClientId, Effect, Input, Mail, MailEvent, Reader, Setup};
 pub use cluster::Cluster;
 pub use scheduler::TimeZone;
+pub use standby::Standby;

@@ -33,7 +33,7 @@ pub fn precautions(backup: &Snapshot, survivals: &Survivals, now: Timestamp) -> 
     let mut changes = hold_jobs(&backup.jobs, &backup.runs, &survivals.have_run, now);
     for run in &backup.runs {
         // A task that its host no longer knows has ended. It must not pass for one that never arrived.
-        changes.push(Change::Run(Arc::new(Run { confirmed: true, ..Run::clone(run) })));
+        changes.push(Change::Run(Arc::new(Run { confirmed: true, never_suspended: false, ..Run::clone(run) })));
     }
     for token in &backup.tokens {
         changes.push(Change::Token(token.hash.clone(), None));
@@ -172,7 +172,7 @@ impl Cluster {
         let is_lost = self.sequences.lost_jobs.is_some_and(|(first, last)| (first..=last).contains(&id));
         if is_lost && self.jobs.get(id).is_none() {
             let mut job = Job::stand_in(id, "since-backup", self.now);
-            self.requests.intern_those_of(&self.config, &mut job);
+            self.requests.intern_those_of(&mut job);
             self.jobs.add(job);
         }
         let is_running = self.runs.contains((id, task));
@@ -206,7 +206,11 @@ impl Cluster {
         };
         let allocation =
             Allocation { parts: vec![Part { instance, slots: key.request.min_slots() }], ..Allocation::default() };
-        let run = Run { confirmed: true, ..Run::new(attempt, allocation, resources, self.now, ADOPTED_RUN_TIME) };
+        let run = Run {
+            confirmed: true,
+            never_suspended: false,
+            ..Run::new(attempt, allocation, resources, self.now, ADOPTED_RUN_TIME)
+        };
         self.jobs.start_task(attempt.job, attempt.task);
         self.scheduler.restore(&key, &run);
         self.runs.add(Arc::new(run), &mut self.batch);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use model::change::Snapshot;
 use model::config::Config;
 use model::job::Job;
+use model::reservation::Reservation;
 use model::{JobId, Name, QueueInstance, Timestamp};
 use scheduler::{ClassKey, Scheduler};
 
@@ -14,11 +15,24 @@ use crate::state::credentials::Credentials;
 use crate::state::jobs::Jobs;
 use crate::state::requests::Requests;
 use crate::state::runs::Runs;
+use crate::state::successors::Successors;
 use crate::state::timers::Timer;
 
 impl Cluster {
     /// Every host starts out unknown, and its tasks stay as they were until it says what became of them.
     pub fn restore(snapshot: Snapshot, setup: Setup, now: Timestamp) -> Self {
+        let is_dependant = |job: &&Arc<Job>| !job.predecessors.is_empty() || !job.blocked.is_empty();
+        let dependants: Vec<JobId> = snapshot.jobs.iter().filter(is_dependant).map(|job| job.id).collect();
+        let mut cluster = Self::from_snapshot(snapshot, setup, now);
+        cluster.begin_term(now);
+        for id in dependants {
+            cluster.link(id);
+        }
+        cluster
+    }
+
+    /// It decides nothing.
+    pub(crate) fn from_snapshot(snapshot: Snapshot, setup: Setup, now: Timestamp) -> Self {
         let Snapshot {
             sequences,
             objects,
@@ -36,37 +50,32 @@ impl Cluster {
         let config = Arc::new(Config { role_uids, full_names, ..Config::from_iter(objects) });
 
         let mut requests = Requests::default();
-        let mut dependants: Vec<JobId> = Vec::new();
+        let mut successors = Successors::default();
         for job in &mut jobs {
-            requests.intern_those_of(&config, Arc::make_mut(job));
-            if !job.predecessors.is_empty() || !job.blocked.is_empty() {
-                dependants.push(job.id);
-            }
+            requests.intern_those_of(Arc::make_mut(job));
+            successors.add_waits_of(job);
         }
         let jobs = Jobs::restore(jobs, &stored_runs);
 
         let mut runs = Runs::default();
-        let mut owners = Vec::with_capacity(stored_runs.len());
         for mut run in stored_runs {
             if jobs.get(run.attempt.job).is_some() {
-                let resources = requests.intern(&config, run.resources.clone());
+                let resources = requests.intern(run.resources.clone());
                 Arc::make_mut(&mut run).resources = resources;
                 runs.restore(run);
             }
         }
-        for run in runs.iter() {
-            if let Some(job) = jobs.get(run.attempt.job) {
-                owners.push((ClassKey::new(job.owner.clone(), requests.get(&config, &run.resources)), run.as_ref()));
-            }
-        }
+        let keyed_runs = runs.iter().filter_map(|run| {
+            let owner = jobs.get(run.attempt.job)?.owner.clone();
+            Some((ClassKey::new(owner, requests.get(&config, &run.resources)), run.as_ref()))
+        });
 
         let reservations: Vec<_> = reservations.into_iter().map(Arc::new).collect();
         let zone = setup.zone.clone();
-        let mut scheduler =
-            Scheduler::new(config.clone(), zone, now, hosts, reservations.iter().cloned(), owners.into_iter());
+        let mut scheduler = Scheduler::new(config.clone(), zone, now, hosts, reservations.iter().cloned(), keyed_runs);
         scheduler.restore_share_usage(share_usage);
 
-        let mut cluster = Self {
+        Self {
             setup,
             started: now,
             listening_since: now,
@@ -84,10 +93,9 @@ impl Cluster {
             submit_records: submit_records.into_iter().collect(),
             scheduler,
             requests,
-            successors: Default::default(),
+            successors,
             task_counts: Default::default(),
             timers: Default::default(),
-            has_new_host_names: false,
             watchers: Default::default(),
             listings: Default::default(),
             detail_queue: Default::default(),
@@ -96,13 +104,40 @@ impl Cluster {
             queue_faults: Default::default(),
             unknown_accounts: Default::default(),
             figures: Default::default(),
-        };
-        cluster.set_timers_again();
-        for id in dependants {
-            cluster.link(id);
         }
-        cluster.administer_from_own_host();
-        cluster
+    }
+
+    pub(crate) fn begin_term(&mut self, now: Timestamp) {
+        self.started = now;
+        self.listening_since = now;
+        self.now = now;
+        self.set_timers_again();
+        self.administer_from_own_host();
+    }
+
+    /// All that it holds of the stored state, as the current batch has left it.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            jobs: self.jobs.iter().cloned().collect(),
+            runs: self.runs.iter().cloned().collect(),
+            objects: self.config.objects().collect(),
+            submit_records: self.submit_records.oldest_first().copied().collect(),
+            ..self.snapshot_of_site()
+        }
+    }
+
+    pub(crate) fn snapshot_of_site(&self) -> Snapshot {
+        let records = self.scheduler.hosts().iter().map(|(host, input)| (host.clone(), input.record.clone()));
+        Snapshot {
+            sequences: self.sequences,
+            role_uids: self.config.role_uids.clone(),
+            hosts: records.collect(),
+            credentials: self.credentials.list().into_iter().collect(),
+            reservations: self.reservations.values().map(|it| Reservation::clone(it)).collect(),
+            share_usage: self.scheduler.share_usage(),
+            tokens: self.tokens.all().cloned().collect(),
+            ..Snapshot::default()
+        }
     }
 
     /// Takes in the jobs that ended last under an earlier master, oldest first.

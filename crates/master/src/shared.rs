@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, mpsc};
 
+use cluster::Setup;
 use model::config::{Config, UserLimits};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -25,6 +26,11 @@ pub struct Master {
 }
 
 impl Master {
+    pub fn cluster_setup(&self) -> Setup {
+        let master_host = self.local.own.host.clone();
+        Setup { master_host, version: wire::VERSION.into(), zone: frontend::clock::zone().clone() }
+    }
+
     /// Lets the other threads, and the log, follow the cluster's configuration.
     pub fn publish_config(&self, config: &Arc<Config>) {
         logging::set_level(config.log_level(&self.local.own.host));

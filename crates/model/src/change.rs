@@ -7,19 +7,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::accounting::Record;
 use crate::api::{Token, TokenHash};
-use crate::config::{Object, ObjectKey, RoleUids, full_host_name};
+use crate::config::{Config, Object, ObjectKey, RoleUids, full_host_name};
 use crate::credential::Credential;
 use crate::exec::HostFacts;
-use crate::job::{Job, JobEvent, Payload, Run};
+use crate::job::{Job, JobEvent, JobPatch, Payload, Run};
 use crate::reservation::Reservation;
 use crate::series::Series;
 use crate::{AttemptId, Bytes, JobId, Name, ReservationId, TaskId, Timestamp, is_default};
 
 /// One write to the store.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Change {
     /// A job whose `ended` is set stays as history, and is not loaded again.
     Job(Arc<Job>),
+    /// It holds until the job is next stored whole.
+    JobPatch(JobId, JobPatch),
     Payload(JobId, Arc<Payload>),
     Run(Arc<Run>),
     RunEnded(JobId, TaskId),
@@ -38,6 +40,13 @@ pub enum Change {
     ShareUsage(ShareUsage),
     /// Remembers which job a submission made, for when it is sent again.
     SubmitRecord(SubmitRecord),
+}
+
+impl Change {
+    /// Whether it changes a [`Snapshot`]. The others only add to the history.
+    pub fn is_of_live_state(&self) -> bool {
+        !matches!(self, Self::Payload(..) | Self::Account(_) | Self::Series(..) | Self::Event(_) | Self::Imported(_))
+    }
 }
 
 /// Everything that a cluster is rebuilt from.
@@ -88,6 +97,22 @@ pub struct ConfigChange {
     /// `user@host`, or the cause where no user asked.
     pub by: Name,
     pub objects: Vec<ObjectChange>,
+    /// Hosts that have been added to `@allhosts` at their enrolment. As an object, the whole list would be stored for each.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub enrolled: Vec<Name>,
+}
+
+impl ConfigChange {
+    /// For the configuration that it was made to.
+    pub fn apply_to(&self, config: &mut Config) {
+        for ObjectChange { key, after, .. } in &self.objects {
+            match after {
+                Some(object) => config.put(object.clone()),
+                None => _ = config.remove(key),
+            }
+        }
+        config.add_to_all_hosts(&self.enrolled);
+    }
 }
 
 /// One object of the configuration, before and after. Either is nothing if it did not exist.

@@ -64,6 +64,10 @@ impl TaskSet {
         self.ranges().map(TaskRange::count).sum()
     }
 
+    pub fn range_count(&self) -> usize {
+        self.runs.len()
+    }
+
     pub fn first(&self) -> Option<TaskId> {
         self.runs.first().map(|run| run.0)
     }

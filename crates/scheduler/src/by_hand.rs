@@ -99,6 +99,19 @@ impl Scheduler {
         self.needs_pass = true;
         let start = start.max(self.now);
         let request = CompiledRequest::new(key, &self.site).without_quotas().lasting(end - start);
+        let group = self.class(key).group;
+        let (mut matcher, groups, _) = self.split(Scenario::At(start));
+        let site = matcher.site;
+        if request.soft.is_empty() && request.soft_queues.is_empty() {
+            // The best of those that are open come first. Most reservations then need no look at the others.
+            let eligibility = groups.eligibility(group);
+            let open = matcher.availability.open();
+            let closed = site.instance_ids().filter(|id| !open.as_set().contains(id.0));
+            let order = open.best_first().chain(closed).filter(|id| eligibility.either.contains(id.0));
+            if let Some(placement) = search(&mut matcher, &request, eligibility, order).placement {
+                return Ok(placement.allocation(site));
+            }
+        }
         let mut fit = self.fit_of(&request, Scenario::At(start));
         fit.allocation.take().ok_or_else(|| Box::new(fit))
     }

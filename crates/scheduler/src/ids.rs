@@ -1,4 +1,5 @@
-//! Positions in the scheduler's tables. Each indexes a `Vec`, and is good until the site is compiled again.
+//! Positions in the scheduler's tables. Each indexes a `Vec`, and is good until the whole site is compiled again.
+//! Their order means nothing: hosts and queue instances are put in order by their names.
 
 macro_rules! ids {
     ($($name:ident),*) => {$(
@@ -21,7 +22,11 @@ macro_rules! ids {
     )*};
 }
 
-ids!(ComplexId, HostId, InstanceId, PeId, PoolId, ClassId, GroupId, FootprintId, EntityId, AccountId);
+ids!(ComplexId, HostId, InstanceId, PeId, PoolId, KindId, GroupId, FootprintId, EntityId, AccountId);
+
+/// It is never given twice, and indexes no `Vec`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct EligibilityId(pub u64);
 
 /// A quota rule, by the position of its set and its own.
 pub(crate) type RuleId = (usize, usize);

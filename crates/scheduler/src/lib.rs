@@ -5,7 +5,7 @@
 //! | `site` | The configuration, compiled into tables |
 //! | `pools` | All that can be used up, and who has booked it |
 //! | `hosts` | What changes by itself: load, calendars, and which queue instances are open |
-//! | `queue` | The waiting jobs, in classes, and their priorities |
+//! | `queue` | The waiting jobs, in groups, and their priorities |
 //! | `place` | Finding room for one task |
 //! | `backfill` | Keeping room for a task that does not fit yet |
 //! | `explain` | Why a job waits, and why a slot is idle |
@@ -15,6 +15,7 @@
 
 mod backfill;
 mod by_hand;
+mod edit;
 mod explain;
 mod hosts;
 mod ids;
@@ -22,6 +23,7 @@ mod pass;
 mod place;
 mod pools;
 mod queue;
+mod recent;
 mod request;
 mod running;
 mod scheduler;
@@ -31,6 +33,7 @@ mod task;
 mod tests;
 mod views;
 
+pub use explain::funnel::PartialFunnel;
 pub use hosts::availability::DirtyHosts;
 pub use jiff::tz::TimeZone;
 pub use queue::listing::Listing;

@@ -1,11 +1,11 @@
-//! A scheduling pass: classes in the order of their first jobs, each placed until it no longer fits.
+//! A scheduling pass: jobs in the order of their ranks, each placed until it no longer fits.
 
 use fixedbitset::FixedBitSet;
 use model::reason::JobReason;
 use model::{JobId, Span};
 
 use crate::backfill::reserve::Blocked;
-use crate::ids::{ClassId, GroupId};
+use crate::ids::GroupId;
 use crate::place::matcher::Scenario;
 use crate::place::tentative::TentativePlacement;
 use crate::pools::pool::merged;
@@ -19,7 +19,7 @@ impl Scheduler {
     /// Places up to `limit` tasks. If that is not all, [`Self::needs_pass`] stays true and the next pass goes on.
     pub fn pass(&mut self, limit: usize) -> Vec<Placement> {
         let open = self.availability.open();
-        if !self.needs_pass() || open.is_empty() || !self.classes.wake_any(open, &self.pools) {
+        if !self.needs_pass() || open.is_empty() || !self.groups.any_is_awake(open, &self.pools) {
             self.availability.clear_news();
             self.needs_pass = false;
             self.backfill.note_pass(None);
@@ -28,25 +28,26 @@ impl Scheduler {
         let scale = self.normalisation();
         let mut order = RankOrder::of_all(self.ranks(&scale));
         let mut blocked = Blocked { scale: &scale, order: RankOrder::default(), budget: self.clear_reservations() };
-        let mut has_blocked_class = FixedBitSet::new();
+        let mut has_blocked_job = FixedBitSet::new();
         let mut placements = Vec::new();
         while placements.len() < limit
             && !self.availability.open().is_empty()
             && let Some(turn) = order.pop(self.ranks(&scale), None)
         {
-            let found = self.fit_beside_reservations(turn, &mut blocked);
             let mut next = turn.entry.job;
-            if let Some(placement) = found.and_then(|found| self.start_first_task(turn.entry.class, found)) {
+            if let Some(found) = self.fit_beside_reservations(turn, &mut blocked) {
+                // Where named units are lacking, they are for the whole group.
+                let Some(placement) = self.start_first_task(turn, found) else { continue };
                 placements.push(placement);
             } else {
                 next = turn.next_job();
-                if !has_blocked_class.contains(turn.group.0) {
-                    has_blocked_class.grow_and_insert(turn.group.0);
+                if !has_blocked_job.contains(turn.group.0) {
+                    has_blocked_job.grow_and_insert(turn.group.0);
                     blocked.order.push(turn);
                 }
             }
-            // Behind a class that is blocked, most are likely to be. Those are passed over without a turn.
-            if has_blocked_class.contains(turn.group.0) {
+            // Behind a job that is blocked, most are likely to be. Those are passed over without a turn.
+            if has_blocked_job.contains(turn.group.0) {
                 let Some(job) = self.first_that_fits(turn.group, next) else { continue };
                 next = job;
             }
@@ -69,47 +70,44 @@ impl Scheduler {
     }
 
     pub(crate) fn ranks<'a>(&'a self, scale: &'a Normalisation) -> Ranks<'a> {
-        Ranks { ranker: self.ranker(), scale, classes: &self.classes }
+        Ranks { ranker: self.ranker(), scale, groups: &self.groups }
     }
 
     /// Also brings the share tree's entitlements up to date.
     pub(crate) fn normalisation(&mut self) -> Normalisation {
         if self.site.config.scheduler.weight_tickets_share > 0 {
-            let with_jobs = self.classes.groups_in_use().map(|group| group.factors.account);
+            let with_jobs = self.groups.in_use().map(|group| group.factors.account);
             self.priorities.accounts.entitle(&self.site.config, with_jobs, self.now);
         }
-        self.ranker().normalisation(&self.classes)
+        self.ranker().normalisation(&self.groups)
     }
 
-    /// Room for the blocked classes is only worked out once something is about to overtake them.
+    /// Room for the blocked jobs is only worked out once something is about to overtake them.
     fn fit_beside_reservations(&mut self, turn: Turn, blocked: &mut Blocked) -> Option<TentativePlacement> {
         let placement = self.fit_now(turn)?;
         if self.reserve_for_blocked(blocked, Some(turn.rank), None) { self.fit_now(turn) } else { Some(placement) }
     }
 
     fn fit_now(&mut self, turn: Turn) -> Option<TentativePlacement> {
-        if self.job_reason(turn.group).is_some()
-            || !self.classes.wake(turn.group, self.availability.open(), &self.pools)
-        {
+        if self.job_reason(turn.group).is_some() {
             return None;
         }
-        let request = self.request_of(turn.entry.class);
-        let (matcher, classes, _) = self.split(Scenario::Now);
-        classes.search(turn.group, matcher)?.fit(&request, turn.entry.sizes)
+        let (matcher, groups, _) = self.split(Scenario::Now);
+        groups.search(turn.group, matcher)?.fit(turn.entry.sizes)
     }
 
-    /// The first job of the group's first class, from the job `from` on, that has room now.
+    /// The group's first job, from the job `from` on, that has room now.
     fn first_that_fits(&mut self, group: GroupId, from: JobId) -> Option<JobId> {
-        if self.classes[group].waiting.first_from(from).is_none() || self.job_reason(group).is_some() {
+        if self.job_reason(group).is_some() {
             return None;
         }
-        let (matcher, classes, _) = self.split(Scenario::Now);
-        Some(classes.search(group, matcher)?.first_that_fits(from)?.job)
+        let (matcher, groups, _) = self.split(Scenario::Now);
+        Some(groups.search(group, matcher)?.first_that_fits(from)?.job)
     }
 
-    /// What keeps a group's classes from starting, however much room there is.
+    /// What keeps a group's jobs from starting, however much room there is.
     pub(crate) fn job_reason(&self, group: GroupId) -> Option<JobReason> {
-        let group = &self.classes[group];
+        let group = &self.groups[group];
         let limit = self.site.config.scheduler.maxujobs;
         if limit > 0 && self.priorities.entities.get(group.factors.user).tasks >= limit {
             return Some(JobReason::UserJobLimit { limit });
@@ -128,12 +126,13 @@ impl Scheduler {
         None
     }
 
-    fn start_first_task(&mut self, class: ClassId, found: TentativePlacement) -> Option<Placement> {
+    fn start_first_task(&mut self, turn: Turn, found: TentativePlacement) -> Option<Placement> {
+        let class = turn.class();
         let mut allocation = found.allocation(&self.site);
-        let request = self.request_of(class);
-        let (matcher, _, running) = self.split(Scenario::Now);
-        allocation.grants = matcher.grants(&request, &allocation, running.units())?;
-        let task = self.classes.pop_task(class)?;
+        // Named units are no size, so the group's request says how many.
+        let (matcher, groups, running) = self.split(Scenario::Now);
+        allocation.grants = matcher.grants(&groups[class.group].request, &allocation, running.units())?;
+        let task = (turn.entry.job, self.groups.pop_task(turn.entry.job)?);
         let active = ActiveAllocation {
             class,
             allocation: allocation.clone(),

@@ -119,9 +119,9 @@ fn matches_text(site: &Site, kind: ValueType, pattern: &Pattern, offered: &Name)
 impl CompiledRequest {
     pub fn new(key: &ClassKey, site: &Site) -> Self {
         let mut whole = Self::compile(key, site, None);
-        let parts = &key.request.layouts[0].parts;
-        if parts.iter().any(|part| !part.requirements.is_empty() || !part.properties.is_empty()) || parts.len() > 1 {
-            whole.parts = (0..parts.len()).map(|part| Self::compile(key, site, Some(part))).collect();
+        let layout = &key.request.layouts[0];
+        if layout.has_distinct_parts() {
+            whole.parts = (0..layout.parts.len()).map(|part| Self::compile(key, site, Some(part))).collect();
         }
         whole
     }
@@ -216,6 +216,12 @@ impl CompiledRequest {
 
     pub fn min_slots(&self) -> u32 {
         self.key.request.min_slots()
+    }
+
+    /// A host that has fewer slots for it is of no use.
+    pub fn min_slots_on_a_host(&self) -> u32 {
+        let parts = self.choices().flat_map(|choice| &choice.layout.parts);
+        parts.map(LayoutPart::min_slots_on_a_host).min().unwrap_or(1)
     }
 
     pub fn has_pe(&self) -> bool {

@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use model::job::{Allocation, Run};
 use model::{JobId, QueueInstance, Span, Timestamp};
 
-use crate::ids::ClassId;
 use crate::pools::pool::Debit;
 use crate::pools::units::UnitsInUse;
+use crate::queue::group::Class;
 use crate::task::TaskKey;
 
 /// The resources of one running task.
 #[derive(Debug)]
 pub(crate) struct ActiveAllocation {
-    pub class: ClassId,
+    pub class: Class,
     pub allocation: Allocation,
     pub started: Timestamp,
     /// When it is expected to end at the latest.
@@ -22,7 +22,7 @@ pub(crate) struct ActiveAllocation {
 }
 
 impl ActiveAllocation {
-    pub fn of(run: &Run, class: ClassId, debits: Vec<Debit>) -> Self {
+    pub fn of(run: &Run, class: Class, debits: Vec<Debit>) -> Self {
         Self {
             class,
             allocation: run.allocation.clone(),
@@ -59,12 +59,25 @@ impl RunningTasks {
         self.all.is_empty()
     }
 
+    pub fn get(&self, task: TaskKey) -> &ActiveAllocation {
+        &self.all[&task]
+    }
+
+    /// Only the class and the debits may be changed through it.
+    pub fn get_mut(&mut self, task: TaskKey) -> &mut ActiveAllocation {
+        self.all.get_mut(&task).expect("it is asked only for a task that runs")
+    }
+
+    pub fn tasks_where(&self, is_chosen: impl Fn(&ActiveAllocation) -> bool) -> Vec<TaskKey> {
+        self.all.iter().filter(|(_, active)| is_chosen(active)).map(|(&task, _)| task).collect()
+    }
+
     pub fn allocation(&self, task: TaskKey) -> &Allocation {
         &self.all[&task].allocation
     }
 
     /// The class of a job's first running task.
-    pub fn class_of(&self, job: JobId) -> Option<ClassId> {
+    pub fn class_of(&self, job: JobId) -> Option<Class> {
         let (_, active) = self.all.range((job, 0)..=(job, u32::MAX)).next()?;
         Some(active.class)
     }
@@ -77,10 +90,6 @@ impl RunningTasks {
     /// Each queue instance that is in use, once for each task in it.
     pub fn instances(&self) -> impl Iterator<Item = &QueueInstance> {
         self.all.values().flat_map(|active| &active.allocation.parts).map(|part| &part.instance)
-    }
-
-    pub fn ends(&self) -> &BTreeSet<(Timestamp, TaskKey)> {
-        &self.ends
     }
 
     /// The tasks that are expected to have ended by `time`, the latest first.

@@ -1,11 +1,11 @@
 //! The scheduler's parts, and the calls that change what it knows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use model::accounting::Usage;
-use model::api::ShareStanding;
+use model::api::{QueueCondition, ShareStanding};
 use model::change::{HostRecord, ShareUsage};
 use model::config::Config;
 use model::exec::Load;
@@ -14,15 +14,16 @@ use model::reason::{Holder, Origin};
 use model::reservation::Reservation;
 use model::{Amount, JobId, Name, ReservationId, Span, Timestamp};
 
-use crate::backfill::reservations::BackfillReservations;
+use crate::backfill::reservations::{BackfillReservations, Unreservable};
+use crate::backfill::room_index::RoomIndexes;
 use crate::hosts::availability::{Availability, DirtyHosts};
 use crate::hosts::state::SiteState;
-use crate::ids::ClassId;
 use crate::place::matcher::{Matcher, Scenario};
 use crate::pools::advance::AdvanceReservations;
 use crate::pools::pool::{Booking, Debit};
 use crate::pools::table::ResourcePools;
-use crate::queue::classes::Classes;
+use crate::queue::group::Class;
+use crate::queue::groups::Groups;
 use crate::queue::priority::Priorities;
 use crate::request::CompiledRequest;
 use crate::running::{ActiveAllocation, RunningTasks};
@@ -62,11 +63,13 @@ pub struct Scheduler {
     pub(crate) site: Site,
     pub(crate) pools: ResourcePools,
     pub(crate) availability: Availability,
-    pub(crate) classes: Classes,
+    pub(crate) groups: Groups,
     pub(crate) priorities: Priorities,
     pub(crate) running: RunningTasks,
     pub(crate) advance: AdvanceReservations,
     pub(crate) backfill: BackfillReservations,
+    pub(crate) room_indexes: RoomIndexes,
+    pub(crate) unreservable: Unreservable,
     /// Something has changed that might let a waiting task start. The hosts' own news is in `availability`.
     pub(crate) needs_pass: bool,
 }
@@ -86,58 +89,27 @@ impl Scheduler {
             site: Site::default(),
             pools: ResourcePools::default(),
             availability: Availability::new(zone, hosts),
-            classes: Classes::default(),
+            groups: Groups::default(),
             priorities: Priorities::default(),
             running: RunningTasks::default(),
             advance: reservations.collect(),
             backfill: BackfillReservations::default(),
+            room_indexes: RoomIndexes::default(),
+            unreservable: Unreservable::default(),
             needs_pass: true,
         };
-        // Classes need a site. The running tasks are then debited all together, by compiling it once more.
-        scheduler.configure(config.clone());
+        // Groups need a site. The running tasks are then debited all together, by compiling it once more.
+        scheduler.site.config = config;
+        scheduler.compile_again();
         for (key, run) in runs {
             let class = scheduler.class(&key);
-            scheduler.classes.add_running(class);
+            scheduler.groups.count_running(class.group, true);
             scheduler.running.insert(run.key(), ActiveAllocation::of(run, class, Vec::new()));
         }
         if !scheduler.running.is_empty() {
-            scheduler.configure(config);
+            scheduler.compile_again();
         }
         scheduler
-    }
-
-    /// Compiles a new configuration, and debits what is running again.
-    pub fn configure(&mut self, config: Arc<Config>) {
-        self.backfill = BackfillReservations::default();
-        self.pools.clear();
-        self.site = Site::compile(config, self.availability.inputs(), self.running.instances(), &mut self.pools);
-        self.priorities.configure(&self.site.config);
-        self.classes.compile(&self.site, &mut self.priorities);
-        self.availability.reset(&self.site, self.now, self.advance.edges());
-        for group in self.classes.all_groups() {
-            self.availability.watch(group.request.resources());
-        }
-        for reservation in self.advance.that_book_resources() {
-            self.book(&reservation);
-        }
-        self.debit_running_tasks();
-        self.availability.refresh_all(&self.site, &self.pools, self.now, true);
-        self.needs_pass = true;
-    }
-
-    /// Like [`Self::configure`], for a change to users, roles or other things that nothing is compiled from. The
-    /// `relabelled` hosts may have gone offline, or come back.
-    pub fn configure_same_site<'a>(&mut self, config: Arc<Config>, relabelled: impl Iterator<Item = &'a Name>) {
-        self.priorities.configure(&config);
-        self.site.config = config;
-        for host in relabelled.filter_map(|name| self.site.host_id(name)) {
-            self.availability.refresh(&self.site, &self.pools, self.now, host, true);
-        }
-        self.needs_pass = true;
-    }
-
-    pub(crate) fn compile_again(&mut self) {
-        self.configure(self.site.config.clone());
     }
 
     /// Moves the clock, and with it calendars, load adjustments and advance reservations.
@@ -177,20 +149,13 @@ impl Scheduler {
     /// Changes what is known of a host, other than its load.
     pub fn update_host(&mut self, name: &Name, change: impl FnOnce(&mut HostInput)) {
         if self.availability.update_input(&self.site, &self.pools, self.now, name, change) {
-            self.compile_again();
+            self.compile_hosts([name.clone()].into(), &[]);
         }
     }
 
-    /// Like [`Self::update_host`] for each of them, but the site is compiled once at most.
-    pub fn update_hosts(&mut self, names: &[Name], mut change: impl FnMut(&Name, &mut HostInput)) {
-        let mut is_resized = false;
-        for name in names {
-            let change = |input: &mut HostInput| change(name, input);
-            is_resized |= self.availability.update_input(&self.site, &self.pools, self.now, name, change);
-        }
-        if is_resized {
-            self.compile_again();
-        }
+    /// Whether a host group has this host, itself or through another.
+    pub fn is_in_group(&self, host: &str, group: &str) -> bool {
+        self.site.is_in_group(host, group)
     }
 
     /// Takes in a host's load report.
@@ -215,7 +180,7 @@ impl Scheduler {
         self.withdraw(job);
         if ready.allowance > 0 && !ready.tasks.is_empty() {
             let class = self.class(key);
-            self.classes.add_job(class, job, ready);
+            self.groups.add_job(class, job, ready);
             self.needs_pass = true;
         }
     }
@@ -223,29 +188,38 @@ impl Scheduler {
     /// None of the job's tasks is ready any more.
     pub fn withdraw(&mut self, job: JobId) {
         // Others may have been kept from room that was reserved for it.
-        self.needs_pass |= self.classes.remove_job(job);
+        self.needs_pass |= self.groups.remove_job(job);
     }
 
     /// Debits a task that is running already, whether or not there is room for it.
     pub fn restore(&mut self, key: &ClassKey, run: &Run) {
+        let parts = &run.allocation.parts;
+        if parts.iter().any(|part| self.site.instance_id(&part.instance).is_none()) {
+            // Those that are no longer configured come back as orphans.
+            self.compile_hosts(run.allocation.hosts().into_iter().cloned().collect(), parts);
+        }
         let class = self.class(key);
         let debits = self.debits_of(class, &run.allocation);
         self.start(run.key(), ActiveAllocation::of(run, class, debits));
-        if run.allocation.parts.iter().any(|part| self.site.instance_id(&part.instance).is_none()) {
-            // The site needs an orphaned queue instance for it.
-            self.compile_again();
-        }
     }
 
     /// Gives back what a task held. `ran_for` is what its owner's future run times are guessed from.
     pub fn release(&mut self, task: TaskKey, ran_for: Option<Span>) {
         let Some(active) = self.running.remove(task) else { return };
-        self.classes.remove_running(active.class);
+        self.groups.count_running(active.class.group, false);
         if let Some(ran_for) = ran_for {
-            self.priorities.run_times.learn(self.classes.group_of(active.class).factors.account, ran_for);
+            self.priorities.run_times.learn(self.groups[active.class.group].factors.account, ran_for);
         }
         self.count(task, &active, false);
-        self.refresh_hosts_of(&active, true);
+        self.refresh_after(&active, true);
+        for part in &active.allocation.parts {
+            let Some(id) = self.site.instance_id(&part.instance) else { continue };
+            let is_orphan = self.site.instances[id].profile.defect == Some(QueueCondition::Orphaned);
+            // An orphan is gone with its last task.
+            if is_orphan && self.availability.instance(id).used == 0 {
+                self.compile_hosts([part.instance.host.clone()].into(), &[]);
+            }
+        }
         self.needs_pass = true;
     }
 
@@ -254,6 +228,7 @@ impl Scheduler {
         self.advance.insert(reservation.clone());
         if reservation.spec.fence.is_none() {
             self.book(&reservation);
+            self.refresh_hosts_of(&reservation.allocation, true);
         }
         self.availability.add_reservation_edges([reservation.spec.start, reservation.spec.end], self.now);
         self.needs_pass = true;
@@ -262,13 +237,18 @@ impl Scheduler {
     /// Gives back what an advance reservation has booked.
     pub fn remove_reservation(&mut self, id: ReservationId) {
         let Some(booked) = self.advance.remove(id) else { return };
-        if booked.pools().any(|(_, private)| self.pools[private].used() > Amount::ZERO) {
-            // Its last tasks must draw on the real pools until they have ended.
-            return self.compile_again();
-        }
         for (real, _) in booked.pools() {
             self.pools[real].cancel(Holder::Reservation(id));
         }
+        // Its last tasks must draw on the real pools until they have ended.
+        if booked.pools().any(|(_, private)| self.pools[private].used() > Amount::ZERO) {
+            let hosts = booked.reservation.allocation.hosts();
+            let tasks: BTreeSet<TaskKey> = hosts.into_iter().flat_map(|host| self.tasks_on(host)).collect();
+            for task in tasks {
+                self.debit_again(task);
+            }
+        }
+        self.refresh_hosts_of(&booked.reservation.allocation, true);
         self.needs_pass = true;
     }
 
@@ -297,30 +277,31 @@ impl Scheduler {
         self.priorities.accounts.standings(&self.site.config, self.now)
     }
 
-    /// The id is good until the next call, unless a job or a running task is added to the class.
-    pub(crate) fn class(&mut self, key: &ClassKey) -> ClassId {
-        if let Some(id) = self.classes.find(key) {
-            return id;
+    /// It is good until the next call, unless a job or a running task is added to its group.
+    pub(crate) fn class(&mut self, key: &ClassKey) -> Class {
+        let class = self.groups.class(key, &self.site, &mut self.priorities);
+        let group = &self.groups[class.group];
+        if !group.is_in_use() {
+            self.availability.watch(group.request.resources());
+            self.unreservable.forget(class.group);
         }
-        let id = self.classes.add(key, &self.site, &mut self.priorities);
-        self.availability.watch(self.classes.group_of(id).request.resources());
-        id
+        class
     }
 
     pub(crate) fn start(&mut self, task: TaskKey, active: ActiveAllocation) {
-        self.classes.add_running(active.class);
+        self.groups.count_running(active.class.group, true);
         self.count(task, &active, true);
-        self.refresh_hosts_of(&active, false);
+        self.refresh_after(&active, false);
         self.running.insert(task, active);
     }
 
-    pub(crate) fn debits_of(&mut self, class: ClassId, allocation: &Allocation) -> Vec<Debit> {
+    pub(crate) fn debits_of(&mut self, class: Class, allocation: &Allocation) -> Vec<Debit> {
         let request = self.request_of(class);
         self.matcher(Scenario::Now).debits(&request, allocation)
     }
 
-    pub(crate) fn request_of(&mut self, class: ClassId) -> Arc<CompiledRequest> {
-        self.classes.request(class, &self.site)
+    pub(crate) fn request_of(&mut self, class: Class) -> Arc<CompiledRequest> {
+        self.groups.request(class, &self.site)
     }
 
     /// Enters a running task in every tally, or takes it out.
@@ -328,13 +309,22 @@ impl Scheduler {
         for &(pool, amount) in &active.debits {
             self.pools[pool].debit(if add { amount } else { -amount }, active.until);
         }
-        self.priorities.count(&self.classes.group_of(active.class).factors, active.allocation.slots(), add);
+        self.priorities.count(&self.groups[active.class.group].factors, active.allocation.slots(), add);
         self.availability.count_task(&self.site, &self.pools, (active.started, task), &active.allocation, add);
     }
 
-    fn refresh_hosts_of(&mut self, active: &ActiveAllocation, gained: bool) {
+    /// For a task that has started or ended.
+    fn refresh_after(&mut self, active: &ActiveAllocation, gained: bool) {
+        self.refresh_hosts_of(&active.allocation, gained);
+        // A threshold on a consumable of the whole cluster opens and closes queues on every host.
+        if active.debits.iter().any(|(pool, _)| self.site.watched_globals.contains(pool)) {
+            self.availability.refresh_all(&self.site, &self.pools, self.now, false);
+        }
+    }
+
+    fn refresh_hosts_of(&mut self, allocation: &Allocation, gained: bool) {
         let mut previous = None;
-        for part in &active.allocation.parts {
+        for part in &allocation.parts {
             let host = self.site.host_id(&part.instance.host);
             if let Some(host) = host
                 && previous != Some(host)
@@ -343,13 +333,24 @@ impl Scheduler {
             }
             previous = host;
         }
-        // A threshold on a consumable of the whole cluster opens and closes queues on every host.
-        if active.debits.iter().any(|(pool, _)| self.site.watched_globals.contains(pool)) {
-            self.availability.refresh_all(&self.site, &self.pools, self.now, false);
-        }
     }
 
-    fn debit_running_tasks(&mut self) {
+    /// For a running task that now draws on other pools.
+    pub(crate) fn debit_again(&mut self, task: TaskKey) {
+        let active = self.running.get(task);
+        let (class, allocation) = (active.class, active.allocation.clone());
+        let debits = self.debits_of(class, &allocation);
+        let active = self.running.get_mut(task);
+        for (pool, amount) in std::mem::replace(&mut active.debits, debits) {
+            self.pools[pool].debit(-amount, active.until);
+        }
+        for &(pool, amount) in &active.debits {
+            self.pools[pool].debit(amount, active.until);
+        }
+        self.refresh_hosts_of(&allocation, true);
+    }
+
+    pub(crate) fn debit_running_tasks(&mut self) {
         self.priorities.forget_running();
         let mut running = std::mem::take(&mut self.running);
         // Host by host, which keeps each one's pools in the processor's cache.
@@ -363,7 +364,7 @@ impl Scheduler {
     }
 
     /// It is booked on the real pools, and its jobs draw on private pools of that size.
-    fn book(&mut self, reservation: &Reservation) {
+    pub(crate) fn book(&mut self, reservation: &Reservation) {
         let Reservation { id, owner, spec, allocation, .. } = reservation;
         let key = ClassKey::new(owner.clone(), Arc::new(self.site.config.resolve(&spec.resources)));
         let request = CompiledRequest::new(&key, &self.site).without_quotas();
@@ -386,7 +387,7 @@ impl Scheduler {
     }
 
     /// The matcher, and the parts that it does not borrow.
-    pub(crate) fn split(&mut self, scenario: Scenario) -> (Matcher<'_>, &mut Classes, &RunningTasks) {
+    pub(crate) fn split(&mut self, scenario: Scenario) -> (Matcher<'_>, &mut Groups, &RunningTasks) {
         let matcher = Matcher {
             site: &self.site,
             availability: &self.availability,
@@ -395,6 +396,6 @@ impl Scheduler {
             now: self.now,
             scenario,
         };
-        (matcher, &mut self.classes, &self.running)
+        (matcher, &mut self.groups, &self.running)
     }
 }

@@ -12,7 +12,7 @@ pub const UNBOUNDED: Span = Span::from_seconds(10 * 365 * 86_400);
 /// One task of one job.
 pub type TaskKey = (JobId, TaskId);
 
-/// Who asks for what. Jobs with equal keys form a class, which is matched once for all of them.
+/// Who asks for what. Jobs with equal keys form a class.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ClassKey {
     /// Access lists, quotas and shares go by it.

@@ -96,7 +96,7 @@ fn a_job_goes_only_to_a_host_that_has_its_features() {
     let mut scheduler = scheduler();
     let key = key(|request| request.features = vec!["new".into()]);
     assert_eq!(place(&mut scheduler, &key), None);
-    let fit = scheduler.explain(JobId(1), &key, Timestamp(0)).fit;
+    let fit = scheduler.explain(JobId(1), &key, Timestamp(0), &mut Default::default()).unwrap().fit;
     assert_eq!(fit.funnel[0].host_reason, HostReason::LacksFeature { feature: "new".into() });
     scheduler.update_host(&"b".into(), |input| _ = input.record.facts.as_mut().unwrap().features.insert("new".into()));
     assert_eq!(scheduler.pass(1)[0].allocation.master().host, "b");
@@ -111,7 +111,7 @@ fn a_resource_whose_sensor_has_failed_is_given_to_nobody_until_it_reports_again(
     }
     let key = key(|request| request.hard = vec![memory(1, Scope::Slot)]);
     assert_eq!(place(&mut scheduler, &key), None);
-    let fit = scheduler.explain(JobId(1), &key, Timestamp(0)).fit;
+    let fit = scheduler.explain(JobId(1), &key, Timestamp(0), &mut Default::default()).unwrap().fit;
     assert_eq!(fit.funnel[0].host_reason, HostReason::SensorFailed { complex: "m_mem_free".into() });
     scheduler.report_load(&"c".into(), Load { host: vec![NameValue::new("m_mem_free", "8")], ..Load::default() });
     assert_eq!(scheduler.pass(1)[0].allocation.master().host, "c");

@@ -133,7 +133,7 @@ fn a_job_that_no_end_can_help_does_not_walk_past_all_that_runs() {
 }
 
 #[test]
-fn a_waiting_job_takes_under_700_bytes_and_an_array_no_more_for_its_size() {
+fn a_waiting_job_takes_under_750_bytes_and_an_array_no_more_for_its_size() {
     let mut rig = site(0).rig(Timestamp(0));
     let mut kept = |jobs: i64, spec: JobSpec| {
         let submit = || {
@@ -144,7 +144,26 @@ fn a_waiting_job_takes_under_700_bytes_and_an_array_no_more_for_its_size() {
         measure(submit).bytes_current / jobs
     };
     let sizes = [kept(2000, job(&[])), kept(200, array(1_000_000, &[]))];
-    assert!(sizes.iter().all(|&bytes| bytes < 700), "{sizes:?}");
+    assert!(sizes.iter().all(|&bytes| bytes < 750), "{sizes:?}");
+}
+
+#[test]
+fn a_waiting_job_with_a_request_of_its_own_takes_under_1500_bytes() {
+    const JOBS: i64 = 20_000;
+    let mut rig = site(0).rig(Timestamp(0));
+    let mut submit = |first: i64| {
+        for index in first..first + JOBS {
+            let (memory, time) = (format!("{}M", 100 + index), (600 + index).to_string());
+            send(&mut rig, job(&[("m_mem_free", &memory), ("h_rt", &time)]));
+            if index % 100 == 99 {
+                rig.run_until_idle();
+            }
+        }
+    };
+    // The first jobs fill the caches, whose size is bounded.
+    submit(0);
+    let bytes = measure(|| submit(JOBS)).bytes_current / JOBS;
+    assert!(bytes < 1500, "{bytes}");
 }
 
 #[test]

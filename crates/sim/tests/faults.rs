@@ -77,6 +77,8 @@ fn the_checkers_notice_what_a_restart_loses() {
         ("reservation", "the reservations"),
         ("configuration", "the configuration"),
     ] {
-        assert_eq!(noticed(Sabotage::DropChanges(kind)), format!("a restart changes {lost}"));
+        let problem = noticed(Sabotage::DropChanges(kind));
+        let expected = [format!("a new master changes {lost}"), format!("a standby differs in {lost}")];
+        assert!(expected.contains(&problem), "{problem}");
     }
 }

@@ -4,8 +4,9 @@ use allocation_counter::measure;
 use cluster::{ClientId, Effect, Input};
 use gridmill_sim::replay::Site;
 use gridmill_sim::rig::{Rig, caller, owner};
+use model::accounting::ExitStatus;
 use model::api::{DetailQuery, Request, Selection, Submission};
-use model::config::{Config, Object, Queue, QuotaFilter, QuotaLimit, QuotaRule, QuotaSet};
+use model::config::{Config, Edit, Kind, Object, ObjectKey, Queue, QuotaFilter, QuotaLimit, QuotaRule, QuotaSet};
 use model::exec::{HostFacts, Load};
 use model::job::{Condition, Dependency, JobSpec, Shape, SlotRange};
 use model::reservation::ReservationSpec;
@@ -211,5 +212,179 @@ fn a_limit_on_a_queues_jobs_does_not_make_a_submission_count_them() {
         };
         submit_all(&mut rig, (0..waiting).map(|_| in_queue()));
         cost(&mut rig, |rig| submit_all(rig, (0..20).map(|_| in_queue())))
+    });
+}
+
+/// The cost of one request by a manager, on full hosts with as many jobs waiting as running.
+fn cost_on_busy_hosts(hosts: u64, request: impl Fn(&Config) -> Request) -> u64 {
+    let mut rig = rig(hosts, |_| {});
+    let mut short = job();
+    short.resources_mut().request("h_rt", 600);
+    submit_all(&mut rig, (0..16 * hosts).map(|_| short.clone()));
+    submit_all(&mut rig, (0..16 * hosts).map(distinct));
+    let request = request(rig.cluster.config());
+    cost(&mut rig, |rig| drop(rig.ask("root", request).unwrap()))
+}
+
+fn edit(config: &Config, kind: Kind, name: &str, attribute: &str, text: &str) -> Request {
+    let mut object = config.get(&ObjectKey::new(kind, name)).unwrap_or(Object::template(kind, name));
+    let record = object.record_mut().unwrap();
+    let attribute = record.attributes().iter().find(|known| known.name == attribute).unwrap();
+    record.field_mut(attribute).unwrap().assign(text).unwrap();
+    Request::ChangeConfig { based_on: None, edits: vec![Edit::Put(object)], uids: Vec::new() }
+}
+
+#[test]
+fn an_edit_costs_what_it_touches() {
+    for (kind, name, attribute, text) in [
+        (Kind::Queue, "all.q", "priority", "5"),
+        (Kind::ExecHost, "h3", "complex_values", "slots=3"),
+        (Kind::Userset, "staff", "entries", "u1"),
+        (Kind::Pe, "mpi", "slots", "77"),
+        (Kind::Project, "lab", "fshare", "10"),
+        (Kind::Scheduler, "", "weight_urgency", "0.5"),
+        (Kind::Global, "", "max_u_jobs", "100000"),
+    ] {
+        eprintln!("{kind:?}");
+        assert_flat(30, |hosts| cost_on_busy_hosts(hosts, |config| edit(config, kind, name, attribute, text)));
+    }
+}
+
+#[test]
+fn a_reservation_looks_no_further_than_the_first_host_with_room() {
+    let start = Timestamp(0) + model::Span::from_seconds(3600);
+    let spec = ReservationSpec { start, end: start + model::Span::from_seconds(60), ..ReservationSpec::default() };
+    assert_flat(30, |hosts| {
+        cost_on_busy_hosts(hosts, |_| Request::Reserve { spec: spec.clone().into(), verify_only: false })
+    });
+}
+
+#[test]
+fn a_new_host_costs_and_stores_the_same_however_many_there_are() {
+    let with_new_host = |hosts| {
+        let mut rig = rig(hosts, |config| _ = config.admin_hosts.insert("new".into()));
+        submit_all(&mut rig, (0..8 * hosts).map(distinct));
+        let facts =
+            HostFacts { capacities: vec![NameValue::new("m_mem_free", "32G")], ..Site::pool(16).hosts[0].1.clone() };
+        rig.connect("new", facts, Load::default());
+        rig
+    };
+    assert_flat(30, |hosts| cost(&mut with_new_host(hosts), |rig| drop(rig.run_until_idle())));
+    assert_flat(30, |hosts| stored_bytes(&mut with_new_host(hosts)));
+}
+
+#[test]
+fn an_end_costs_the_same_for_each_backfill_reservation_on_any_number_of_hosts() {
+    let with_reservations = |hosts, reservations| {
+        let mut rig = rig(hosts, |config| config.scheduler.max_reservation = reservations);
+        let lasting = |slots, seconds: u64, reserve| {
+            let mut spec = job();
+            let resources = spec.resources_mut();
+            resources.shape = Shape::Parallel { pe: "mpi".into(), slots: vec![SlotRange { min: slots, max: slots }] };
+            resources.request("h_rt", seconds);
+            resources.reserve = reserve;
+            spec
+        };
+        submit_all(&mut rig, (0..4 * hosts).map(|number| lasting(4, 3600 + number * 7919 % 60_000, false)));
+        submit_all(&mut rig, (0..reservations).map(|number| lasting(128, 7200 + u64::from(number), true)));
+        submit_all(&mut rig, (0..200).map(|_| lasting(1, 600, false)));
+        cost(&mut rig, end_tasks) / u64::from(reservations)
+    };
+    assert_flat(100, |hosts| with_reservations(hosts, 5));
+    assert_flat(3, |reservations| with_reservations(400, reservations as u32));
+}
+
+/// Of the changes that are due.
+fn stored_bytes(rig: &mut Rig) -> u64 {
+    codec::encode(&rig.run_until_idle().changes).unwrap().len() as u64
+}
+
+#[test]
+fn one_more_task_in_error_neither_stores_nor_visits_the_others() {
+    let fail_one = |rig: &mut Rig| {
+        let key = *rig.runs.keys().next().unwrap();
+        rig.finish_with(key, |exit| exit.status = Some(ExitStatus::Code(100)));
+    };
+    let with_errors = |errors| {
+        let mut rig = rig(2, |_| {});
+        submit_all(
+            &mut rig,
+            std::iter::once(JobSpec { array: Some(TaskRange { first: 1, last: 9999, step: 1 }), ..job() }),
+        );
+        for _ in 0..errors {
+            fail_one(&mut rig);
+            rig.run_until_idle();
+        }
+        rig
+    };
+    // Now and then the job is stored whole, so it is the mean that must not grow.
+    let mean = |errors, measure: &dyn Fn(&mut Rig) -> u64| {
+        let mut rig = with_errors(errors);
+        (0..errors).map(|_| measure(&mut rig)).sum::<u64>() / errors
+    };
+    let bytes = |rig: &mut Rig| {
+        fail_one(rig);
+        stored_bytes(rig)
+    };
+    assert_flat(100, |errors| mean(errors, &bytes));
+    assert_flat(100, |errors| mean(errors, &|rig| measure(|| _ = bytes(rig)).bytes_total));
+}
+
+#[test]
+fn the_end_of_one_predecessor_does_not_store_all_the_others() {
+    assert_flat(100, |predecessors| {
+        let mut rig = rig(1, |_| {});
+        let last = after("work".into(), Condition::Succeeded, job());
+        for spec in (0..predecessors).map(|_| job()).chain(last) {
+            rig.submit("u0", spec).unwrap();
+        }
+        let mut bytes = 0;
+        for _ in 0..predecessors {
+            rig.finish(*rig.runs.keys().next().unwrap());
+            bytes += stored_bytes(&mut rig);
+        }
+        assert_eq!(Vec::from_iter(rig.runs.keys().map(|key| key.0.0)), [predecessors + 1]);
+        bytes / predecessors
+    });
+}
+
+#[test]
+fn an_end_looks_at_no_host_of_a_queue_whose_quota_is_spent() {
+    let limit_queues = |config: &mut Config| {
+        let rule = QuotaRule {
+            queues: Some(QuotaFilter { each: true, include: vec!["*".into()], exclude: Vec::new() }),
+            limits: vec![QuotaLimit { complex: "slots".into(), value: "40".into(), formula: None }],
+            ..QuotaRule::default()
+        };
+        config.quota_sets =
+            vec![QuotaSet { name: "queues".into(), enabled: true, rules: vec![rule], ..QuotaSet::default() }];
+    };
+    assert_flat(50, |hosts| {
+        let mut rig = rig(hosts, limit_queues);
+        submit_all(&mut rig, (0..200).map(distinct));
+        assert_eq!(rig.runs.len(), 40);
+        cost(&mut rig, end_tasks)
+    });
+}
+
+#[test]
+fn the_reason_of_one_job_is_worked_out_some_hosts_at_a_time() {
+    assert_flat(700, |hosts| {
+        let mut rig = rig(hosts, |_| {});
+        let mut large = job();
+        large.resources_mut().request("m_mem_free", "20G");
+        submit_all(&mut rig, (0..=hosts).map(|_| large.clone()));
+        let query =
+            DetailQuery { selection: Selection::job(model::JobId(hosts + 1)), reasons: true, ..Default::default() };
+        rig.send(owner("root"), Request::Detail(query));
+        let mut dearest_batch = 0;
+        let mut effects = Vec::new();
+        while effects.is_empty() {
+            dearest_batch = dearest_batch.max(cost(&mut rig, |rig| effects = rig.cluster.finish_batch().effects));
+        }
+        let [Effect::Complete { details, .. }] = &effects[..] else { panic!("{effects:?}") };
+        let funnel = &details.jobs[0].waiting.as_ref().unwrap().fit.funnel;
+        assert_eq!(Vec::from_iter(funnel.iter().map(|stage| u64::from(stage.hosts))), [hosts]);
+        dearest_batch
     });
 }

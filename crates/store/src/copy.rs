@@ -278,6 +278,9 @@ impl Store {
     /// In pages by key, so that memory is bounded and neither connection waits inside a query of the other.
     fn copy_table(&self, source: &Self, table: &'static Table) -> Result<()> {
         self.database.script(&format!("DELETE FROM {}", table.name))?;
+        if table.name == schema::JOURNAL.name {
+            return Ok(());
+        }
         let columns = names(table.columns());
         let key = names(table.key);
         let placeholders = placeholders(table.key.len());

@@ -16,7 +16,13 @@ impl Store {
         let store = Self::new(location.create(Timeout::For(READ_TIMEOUT))?);
         let objects =
             config.objects().map(|object| ObjectChange { key: object.key(), before: None, after: Some(object) });
-        let change = ConfigChange { version: 0, time: now, by: "gridmill init".into(), objects: objects.collect() };
+        let change = ConfigChange {
+            version: 0,
+            time: now,
+            by: "gridmill init".into(),
+            objects: objects.collect(),
+            enrolled: Vec::new(),
+        };
         store.transaction(|| {
             if !store.is_empty()? {
                 return Err(Error::Occupied(store.leader_record()?.cell));

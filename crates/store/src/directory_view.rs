@@ -26,7 +26,8 @@ impl Store {
 
     /// A configuration with the global object alone.
     pub fn global_config(&self) -> Result<Config> {
-        let objects = self.all::<Object>("SELECT record FROM config WHERE kind = $1", &[Kind::Global.noun().into()])?;
+        let objects =
+            self.all::<Object>("SELECT record FROM config WHERE kind = $1", &[Kind::Global.stored_name().into()])?;
         Ok(Config::from_iter(objects))
     }
 }

@@ -70,7 +70,7 @@ impl ElectionConnection {
         let epoch = leader_record.epoch + 1;
         self.renew(epoch, &lease)?;
         store.database.set_timeout(Timeout::While(lease.clone()));
-        Writer::new(store, epoch, lease).map(Some)
+        Writer::new(store, epoch, lease, has_standbys).map(Some)
     }
 
     /// Extends the lease, or says why it is over.

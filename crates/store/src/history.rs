@@ -33,13 +33,20 @@ impl Store {
         let count = jobs.len().min(Self::PAYLOADS_AT_ONCE).next_power_of_two();
         let parameters: Vec<_> = (0..count).map(|at| jobs.get(at).copied().unwrap_or_default().into()).collect();
         let sql = format!(
-            "SELECT job, command, environment, e.record, script, s.record FROM payloads \
-             LEFT JOIN blobs e ON e.hash = environment LEFT JOIN blobs s ON s.hash = script WHERE job IN ({})",
+            "SELECT p.job, command, environment, e.record, script, s.record, coalesce(o.job, 0), o.record \
+             FROM payloads p LEFT JOIN own_variables o ON o.job = p.job \
+             LEFT JOIN blobs e ON e.hash = environment LEFT JOIN blobs s ON s.hash = script WHERE p.job IN ({})",
             crate::database::placeholders(count)
         );
         self.rows(&sql, &parameters, |row| {
             let job = JobId(row.number(0)?);
-            let read = || Ok(Payload { command: row.record(1)?, environment: blob(row, 2)?, script: blob(row, 4)? });
+            let read = || {
+                let mut environment = blob(row, 2)?;
+                if row.number(6)? != 0 {
+                    environment = row.record::<crate::OwnVariables>(7)?.added_to(environment);
+                }
+                Ok(Payload { command: row.record(1)?, environment, script: blob(row, 4)? })
+            };
             Ok((job, self.named(format_args!("the script and variables of job {job}"), read())))
         })
     }

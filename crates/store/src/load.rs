@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashSet;
 use model::change::{Change, ConfigChange, Sequences, Snapshot};
-use model::config::Object;
-use model::job::{Job, Run};
+use model::config::{ALL_HOSTS, Object};
+use model::job::{Job, JobPatch, Run};
 use model::{JobId, Name, ReservationId, Timestamp};
 use serde::de::DeserializeOwned;
 
@@ -36,7 +36,8 @@ impl Store {
 
     fn load_noting(&self, repairs: &mut Vec<Change>) -> Result<Snapshot> {
         let resource_specs = Copies::default();
-        let Decoded { records: mut jobs, damaged: damaged_jobs } = self.load_jobs(&resource_specs)?;
+        let Decoded { records: mut jobs, damaged: mut damaged_jobs } = self.load_jobs(&resource_specs)?;
+        self.apply_patches(&mut jobs, &mut damaged_jobs)?;
         let Decoded { records: runs, damaged: damaged_runs } = self.load_runs(&resource_specs)?;
         for ((id, _), problem) in damaged_jobs {
             let why = self.damage.note(format_args!("job {id}"), problem);
@@ -99,6 +100,22 @@ impl Store {
         })
     }
 
+    /// A job with a damaged patch is damaged, since a task that has ended might run again.
+    fn apply_patches(&self, jobs: &mut Vec<Arc<Job>>, damaged: &mut Vec<(Key, String)>) -> Result<()> {
+        self.database.query("SELECT job, record FROM job_patches ORDER BY job, kind, part", &[], &mut |row| {
+            let id = JobId(row.number(0)?);
+            let Ok(at) = jobs.binary_search_by_key(&id, |job| job.id) else { return Ok(()) };
+            match row.record::<JobPatch>(1) {
+                Ok(patch) => patch.apply_to(Arc::make_mut(&mut jobs[at])),
+                Err(error) => {
+                    jobs.remove(at);
+                    damaged.push(((id, 0), error.to_string()));
+                }
+            }
+            Ok(())
+        })
+    }
+
     fn load_runs(&self, resource_specs: &Copies<model::job::ResourceSpec>) -> Result<Decoded<Run>> {
         self.decode_in_parallel("SELECT record, job, task FROM runs ORDER BY job, task", |chunk| {
             let mut share_resources = resource_specs.sharer();
@@ -124,6 +141,15 @@ impl Store {
                 Ok(object) => object,
                 Err(error) => self.logged_object(&kind, &name)?.ok_or(error)?,
             });
+        }
+        let enrolled =
+            self.rows("SELECT name FROM enrolled ORDER BY version, name", &[], |row| Ok(Name::from(row.text(0)?)))?;
+        for object in &mut objects {
+            if let Object::HostGroup(group) = object
+                && group.group_name == ALL_HOSTS
+            {
+                group.add_in_order(&enrolled);
+            }
         }
         Ok(objects)
     }
@@ -165,7 +191,7 @@ impl Store {
         }
     }
 
-    fn highest(&self, column: &str, tables: &[&str]) -> Result<u64> {
+    pub(crate) fn highest(&self, column: &str, tables: &[&str]) -> Result<u64> {
         let mut found = Vec::new();
         for table in tables {
             found.extend(

@@ -45,18 +45,26 @@ const fn clustered(name: &'static str, key: &'static [Column], rest: &'static [C
 // What the cluster is rebuilt from.
 pub static SINGLETONS: Table = clustered("singletons", &[Bytes("name")], &[RECORD]);
 pub static CONFIG: Table = table("config", &[Bytes("kind"), Bytes("name")], &[RECORD]);
+/// The hosts that have been added to `@allhosts` since it was stored, each with the version that added it.
+pub static ENROLLED: Table = clustered("enrolled", &[Bytes("name")], &[Integer("version")]);
 pub static HOSTS: Table = table("hosts", &[Bytes("name")], &[RECORD]);
 pub static CREDENTIALS: Table = clustered("credentials", &[Bytes("name")], &[RECORD]);
 pub static TOKENS: Table = table("tokens", &[Bytes("hash")], &[RECORD]);
 pub static JOBS: Table = table("jobs", &[JOB], &[RECORD]);
+/// What has changed of large jobs since they were stored whole. `kind` and `part` say which part of one.
+pub static JOB_PATCHES: Table = clustered("job_patches", &[JOB, Integer("kind"), Integer("part")], &[RECORD]);
 pub static RUNS: Table = clustered("runs", &[JOB, Integer("task")], &[RECORD]);
 pub static RESERVATIONS: Table = table("reservations", &[Integer("id")], &[RECORD]);
 pub static SUBMIT_RECORDS: Table = table("receipts", &[JOB], &[Integer("time"), RECORD]);
 /// Where each master that has ever stood by listens.
 pub static MASTERS: Table = clustered("masters", &[Bytes("host"), Integer("slot")], &[RECORD]);
+/// The last commits, for standbys. A copy of the store leaves it empty.
+pub static JOURNAL: Table = table("journal", &[Integer("number")], &[Integer("history"), Integer("epoch"), RECORD]);
 
 // What jobs run. Scripts and environments are stored once each, under their SHA-256.
 pub static PAYLOADS: Table = table("payloads", &[JOB], &[Bytes("command"), Bytes("environment"), Bytes("script")]);
+/// What a job has besides the environment that it shares with others.
+pub static OWN_VARIABLES: Table = table("own_variables", &[JOB], &[RECORD]);
 pub static BLOBS: Table = table("blobs", &[Bytes("hash")], &[RECORD]);
 /// Which blobs the jobs of each [`cohort`] use. It costs a row for each cohort, where a count would cost one a job.
 pub static BLOB_USES: Table =
@@ -109,10 +117,15 @@ pub static TABLES: &[&Table] = &[
     &SERIES,
     &CONFIG_LOG,
     &IMPORTED,
+    &ENROLLED,
+    &JOB_PATCHES,
+    &OWN_VARIABLES,
+    &JOURNAL,
 ];
 
 /// The tables whose rows go when their `job` is pruned.
-pub static OF_ENDED_JOBS: &[&Table] = &[&EVENTS, &ACCOUNTING_EVENTS, &SERIES, &PAYLOADS, &JOB_INDEX, &ENDED_JOBS];
+pub static OF_ENDED_JOBS: &[&Table] =
+    &[&EVENTS, &ACCOUNTING_EVENTS, &SERIES, &PAYLOADS, &OWN_VARIABLES, &JOB_INDEX, &ENDED_JOBS];
 
 pub const COHORT_JOBS: u64 = 1024;
 

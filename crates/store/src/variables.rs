@@ -7,9 +7,10 @@ use model::{JobId, Span, Timestamp};
 
 use crate::connection::Store;
 use crate::database::{Value, Verb};
+use crate::environments::OwnVariables;
 use crate::error::Result;
 use crate::plan::Plan;
-use crate::schema::{BLOB_USES, BLOBS, COHORT_JOBS, PAYLOADS, SINGLETONS, cohort};
+use crate::schema::{BLOB_USES, BLOBS, COHORT_JOBS, OWN_VARIABLES, PAYLOADS, SINGLETONS, cohort};
 use crate::write::Writer;
 
 /// The singleton that says how long variables are kept unless a parameter does. Stores of 0.1.0 lack it.
@@ -75,7 +76,13 @@ impl Writer {
             Ok((crate::history::blob::<Environment>(row, 0), [column(2), column(3)]))
         })?;
         let Some((environment, [command, script])) = rows.pop() else { return Ok(()) };
+        let sql = "SELECT record FROM own_variables WHERE job = $1";
+        let own = self.store.rows(sql, &[job.into()], |row| Ok(row.record::<OwnVariables>(0)))?.pop();
         let origin = match environment {
+            _ if own.is_some() => {
+                plan.delete(&OWN_VARIABLES, [job.into()]);
+                own.and_then(Result::ok).unwrap_or_default().origin
+            }
             Ok(environment) if environment.variables.is_empty() => return Ok(()),
             Ok(environment) => environment.origin,
             Err(_) => Vec::new(),

@@ -1,16 +1,19 @@
 //! The leader's writing: which rows each change makes.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 use model::JobId;
 use model::accounting::Record;
-use model::change::{Change, SubmitRecord};
-use model::job::{Job, Payload};
+use model::change::{Change, ConfigChange, SubmitRecord};
+use model::config::{ALL_HOSTS, Object};
+use model::job::{Job, JobPatch, Payload};
 use ring::digest::{SHA256, digest};
 
 use crate::connection::Store;
 use crate::database::{Edit, Value, Verb};
+use crate::environments::SharedVariables;
 use crate::error::Result;
+use crate::journal::{JournalPosition, JournalWriter};
 use crate::lease::Lease;
 use crate::plan::Plan;
 use crate::schema::*;
@@ -27,6 +30,7 @@ pub struct Writer {
     epoch: u64,
     lease: Lease,
     pub(crate) cache: WriterCache,
+    journal: Option<JournalWriter>,
     /// The rows of the last commit, until there is time to free them.
     written: Vec<Edit>,
 }
@@ -38,19 +42,38 @@ pub(crate) struct WriterCache {
     /// The blobs that the newest cohort is known to use.
     pub blobs: (u64, HashSet<Vec<u8>>),
     submit_records: VecDeque<(JobId, model::Timestamp)>,
+    /// The keys of the patches that each job has.
+    patches: HashMap<JobId, BTreeSet<(u64, u64)>>,
+    shared_variables: SharedVariables,
+    /// No later job has a payload yet.
+    last_payload: JobId,
 }
 
 impl Writer {
-    pub(crate) fn new(store: Store, epoch: u64, lease: Lease) -> Result<Self> {
+    pub(crate) fn new(store: Store, epoch: u64, lease: Lease, has_standbys: bool) -> Result<Self> {
         let submit_records = store.rows("SELECT job, time FROM receipts ORDER BY job", &[], |row| {
             Ok((JobId(row.number(0)?), model::Timestamp(row.integer(1)?)))
         })?;
-        let cache = WriterCache {
+        let mut cache = WriterCache {
             sequence: store.sequence()?,
             submit_records: submit_records.into(),
+            last_payload: JobId(store.highest("job", &["payloads"])?),
             ..WriterCache::default()
         };
-        Ok(Self { store, epoch, lease, cache, written: Vec::new() })
+        store.database.query("SELECT job, kind, part FROM job_patches", &[], &mut |row| {
+            cache.patches.entry(JobId(row.number(0)?)).or_default().insert((row.number(1)?, row.number(2)?));
+            Ok(())
+        })?;
+        let mut journal = if has_standbys { Some(JournalWriter::new(&store, epoch)?) } else { None };
+        if let Some(journal) = &mut journal {
+            store.database.commit(epoch, &journal.append(&[])?)?;
+        }
+        Ok(Self { store, epoch, lease, cache, journal, written: Vec::new() })
+    }
+
+    /// How far a standby must have followed to hold what the store does. Nothing if the store has no standbys.
+    pub fn journal_position(&self) -> Option<JournalPosition> {
+        self.journal.as_ref().map(|journal| journal.position)
     }
 
     pub fn store(&self) -> &Store {
@@ -67,15 +90,22 @@ impl Writer {
 
     /// All the changes or none. When it returns, they are on disk. After an error, the writer is of no more use.
     pub fn commit<'a>(&mut self, changes: impl IntoIterator<Item = &'a Change>) -> Result<()> {
-        let result = self.cache.edits(changes).and_then(|edits| {
-            self.write(&edits)?;
-            self.written = edits;
-            Ok(())
-        });
+        let result = self.try_commit(changes.into_iter().collect());
         if result.is_err() {
             self.lease.end();
         }
         result
+    }
+
+    fn try_commit(&mut self, mut changes: Vec<&Change>) -> Result<()> {
+        let mut edits = self.cache.edits(changes.iter().copied())?;
+        if let Some(journal) = &mut self.journal {
+            changes.retain(|change| change.is_of_live_state());
+            edits.extend(journal.append(&changes)?);
+        }
+        self.write(&edits)?;
+        self.written = edits;
+        Ok(())
     }
 
     /// Does what a commit leaves that nobody need wait for. Left undone, it falls to the next commit.
@@ -116,6 +146,24 @@ pub(crate) fn index_row(job: &Job) -> [Value; 4] {
     [job.id.into(), job.spec.name.as_str().into(), job.owner.user.as_str().into(), retry_of.into()]
 }
 
+fn plan_config<'a>(change: &'a ConfigChange, plan: &mut Plan<'a>) {
+    for object in &change.objects {
+        let key = [object.key.kind.stored_name().into(), object.key.name.as_str().into()];
+        plan.set(&CONFIG, key, object.after.as_ref());
+        if let Some(Object::HostGroup(old)) = &object.before
+            && old.group_name == ALL_HOSTS
+        {
+            for host in &old.hostlist {
+                plan.delete(&ENROLLED, [host.as_str().into()]);
+            }
+        }
+    }
+    for host in &change.enrolled {
+        plan.row(&ENROLLED, Verb::Put, [host.as_str().into(), change.version.into()]);
+    }
+    plan.put(&CONFIG_LOG, [change.version.into()], change);
+}
+
 impl WriterCache {
     /// For a writer of neither payloads nor receipts.
     pub fn after(sequence: u64) -> Self {
@@ -143,6 +191,9 @@ impl WriterCache {
     fn plan<'a>(&mut self, change: &'a Change, plan: &mut Plan<'a>) -> Result<()> {
         match change {
             Change::Job(job) => {
+                for (kind, part) in self.patches.remove(&job.id).unwrap_or_default() {
+                    plan.delete(&JOB_PATCHES, [job.id.into(), kind.into(), part.into()]);
+                }
                 if let Some(ended) = job.ended {
                     plan.put(&ENDED_JOBS, [job.id.into(), ended.into()], job);
                     plan.row(&JOB_INDEX, Verb::Put, index_row(job));
@@ -150,6 +201,15 @@ impl WriterCache {
                 } else {
                     plan.put(&JOBS, [job.id.into()], job);
                 }
+            }
+            Change::JobPatch(job, patch) => {
+                let (kind, part) = match *patch {
+                    JobPatch::Task(task, _) => (0, task.into()),
+                    JobPatch::Outcomes { .. } => (1, 0),
+                    JobPatch::PredecessorGone(predecessor) => (2, predecessor.0),
+                };
+                self.patches.entry(*job).or_default().insert((kind, part));
+                plan.put(&JOB_PATCHES, [(*job).into(), kind.into(), part.into()], patch)
             }
             Change::Payload(job, payload) => self.payload(*job, payload, plan)?,
             Change::Run(run) => plan.put(&RUNS, [run.attempt.job.into(), run.attempt.task.into()], run),
@@ -165,13 +225,7 @@ impl WriterCache {
                 plan.put(&ACCOUNTING_EVENTS, [self.next_number(), event.job.into()], event)
             }
             Change::Event(event) => plan.put(&EVENTS, [event.job.into(), self.next_number()], event),
-            Change::Config(change) => {
-                for object in &change.objects {
-                    let key = [object.key.kind.stored_name().into(), object.key.name.as_str().into()];
-                    plan.set(&CONFIG, key, object.after.as_ref());
-                }
-                plan.put(&CONFIG_LOG, [change.version.into()], change)
-            }
+            Change::Config(change) => plan_config(change, plan),
             Change::RoleUids(uids) => plan.put(&SINGLETONS, [ROLE_UIDS.into()], uids),
             Change::Host(name, host) => plan.set(&HOSTS, [name.as_str().into()], host.as_ref()),
             Change::Credential(name, held) => plan.set(&CREDENTIALS, [name.as_str().into()], held.as_ref()),
@@ -208,7 +262,20 @@ impl WriterCache {
     }
 
     fn payload(&mut self, job: JobId, payload: &Payload, plan: &mut Plan) -> Result<()> {
-        let environment = self.blob(job, codec::encode(&payload.environment)?, plan)?;
+        let environment = match self.shared_variables.split(&payload.environment) {
+            Some((shared, own)) => {
+                plan.row(&OWN_VARIABLES, Verb::Put, [job.into(), Value::record(&own)?]);
+                codec::encode(&shared)?
+            }
+            None => {
+                if job <= self.last_payload {
+                    plan.delete(&OWN_VARIABLES, [job.into()]);
+                }
+                codec::encode(&payload.environment)?
+            }
+        };
+        self.last_payload = self.last_payload.max(job);
+        let environment = self.blob(job, environment, plan)?;
         let script = self.blob(job, codec::encode(&payload.script)?, plan)?;
         plan.row(&PAYLOADS, Verb::Put, [job.into(), Value::record(&payload.command)?, environment, script]);
         Ok(())

@@ -77,7 +77,7 @@ impl Farm {
         let mut config = Config::new_cell(HEAD, "root");
         config.scheduler.params.push(NameValue::new("BIND", bind));
         config.pes.get_mut("mpi").unwrap().allocation_rule = AllocationRule::RoundRobin;
-        config.admin_hosts.extend((0..machines.len()).map(|index| format!("n{index}").into()));
+        config.admin_hosts.extend((0..machines.len()).map(|index| format!("n{index}")));
         let mut rig = Rig::new(&config, jiff::tz::TimeZone::UTC, Timestamp::from_seconds(0));
         for (index, topology) in machines.iter().map(|machine| machine.topology()).enumerate() {
             let load = Load { host: topology::load_values(&topology), ..Load::default() };

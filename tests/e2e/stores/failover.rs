@@ -131,8 +131,10 @@ impl Drop for Site {
 
 fn kill_and_stop(masters: [Option<&'static str>; 2], node: Option<&'static str>) {
     let mut site = Site::start(masters, node);
+    site.cluster.until("grep -q 'following the leader' $GRIDMILL_ROOT/hosts/1.log");
     site.signal(0, Signal::SIGSTOP);
     site.progress();
+    site.cluster.ok("grep -q 'taking over from the journal' $GRIDMILL_ROOT/hosts/1.log");
     site.signal(0, Signal::SIGCONT);
     site.cluster.until("grep -q 'it stands by' $GRIDMILL_ROOT/hosts/0.log");
     site.progress();

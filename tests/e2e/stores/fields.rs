@@ -11,14 +11,14 @@ use model::api::{MasterAddress, Token};
 use model::change::{Change, ConfigChange, HostRecord, ObjectChange, Sequences, ShareUsage, SubmitRecord};
 use model::config::{Config, Object};
 use model::credential::Credential;
-use model::job::{Command, Environment, Job, JobEvent, Payload, Run};
+use model::job::{Command, Environment, Job, JobEvent, JobPatch, Payload, Run, Variable};
 use model::reservation::Reservation;
 use model::series::Series;
 use model::{AttemptId, Bytes, JobId, Timestamp};
 use rmpv::Value;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use store::{CellFile, ElectionConnection, Location, Store};
+use store::{CellFile, ElectionConnection, Location, OwnVariables, Store};
 
 use crate::common::sample::Sampler;
 
@@ -54,6 +54,10 @@ const COLUMNS: [(&str, Rewrite); 21] = [
     ("record FROM series", rewrite::<Series>),
 ];
 
+/// Those that came with format 3.
+const NEWER_COLUMNS: [(&str, Rewrite); 2] =
+    [("record FROM job_patches", rewrite::<JobPatch>), ("record FROM own_variables", rewrite::<OwnVariables>)];
+
 /// The path to the first thing in `old` that `new` lacks or has otherwise. `new` may have more fields.
 fn first_loss(old: &Value, new: &Value) -> Option<String> {
     match (old, new) {
@@ -78,7 +82,12 @@ fn parse(mut bytes: &[u8]) -> Value {
 
 fn assert_reads_back_whole(file: &Path) {
     let database = rusqlite::Connection::open_with_flags(file, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY).unwrap();
-    for (column, rewrite) in COLUMNS {
+    let format: u32 = database.query_row("SELECT format FROM seat", [], |row| row.get(0)).unwrap();
+    let mut columns = COLUMNS.to_vec();
+    if format >= 3 {
+        columns.extend(NEWER_COLUMNS);
+    }
+    for (column, rewrite) in columns {
         let place = format!("{}, {column}", file.display());
         let mut query = database.prepare(&format!("SELECT {column}")).unwrap();
         let records: Vec<Vec<u8>> = query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect();
@@ -100,6 +109,16 @@ fn sample_changes(sampler: &mut Sampler) -> Vec<Change> {
         changes.push(Change::Job(Arc::new(Job { ended: None, ..job })));
     }
     for (number, payload) in (1..).zip(sampler.values::<Payload>()) {
+        changes.push(Change::Payload(JobId(number), Arc::new(payload)));
+    }
+    for (number, patch) in (1..).zip(sampler.values::<JobPatch>()) {
+        changes.push(Change::JobPatch(JobId(number), patch));
+    }
+    // The second job's directory is stored apart from what the two share.
+    for (number, directory) in [(9001, "/first"), (9002, "/second")] {
+        let mut payload = Payload::default();
+        payload.environment.variables = vec![Variable::new("LONG", "x".repeat(2000)), Variable::new("PWD", directory)];
+        payload.environment.origin = vec![Variable::new("WORKDIR", directory)];
         changes.push(Change::Payload(JobId(number), Arc::new(payload)));
     }
     for (number, series) in (1..).zip(sampler.values::<Series>()) {
@@ -126,7 +145,13 @@ fn sample_changes(sampler: &mut Sampler) -> Vec<Change> {
     changes.extend(sampler.values().into_iter().map(Change::Config));
     let objects = sampler.values::<Object>().into_iter();
     let objects = objects.map(|object| ObjectChange { key: object.key(), before: None, after: Some(object) }).collect();
-    changes.push(Change::Config(Arc::new(ConfigChange { version: 1, time: Timestamp(1), by: "ann".into(), objects })));
+    changes.push(Change::Config(Arc::new(ConfigChange {
+        version: 1,
+        time: Timestamp(1),
+        by: "ann".into(),
+        objects,
+        enrolled: vec!["node".into()],
+    })));
     changes
 }
 

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use model::accounting::{Record, Usage};
 use model::api::{History, HistoryQuery, PageQuery, RecordQuery};
-use model::change::{Change, Sequences, SubmitRecord};
-use model::config::Config;
+use model::change::{Change, ConfigChange, ObjectChange, Sequences, SubmitRecord};
+use model::config::{ALL_HOSTS, Config, Object};
 use model::credential::{Credential, Role};
-use model::job::{EventKind, Job, JobEvent, Payload, Variable};
+use model::job::{EventKind, Job, JobEvent, JobPatch, Payload, Variable};
 use model::series::Series;
 use model::{AttemptId, JobId, TaskRange, Timestamp};
-use store::{ElectionConnection, Error, FORMAT, Location, Pruning, Store, Writer};
+use store::{ElectionConnection, Error, FORMAT, JournalRead, Location, Pruning, Store, Writer};
 
 use crate::common::postgres::Postgres;
 
@@ -76,6 +76,9 @@ for_both! {
     what_is_committed_reads_back_and_equal_scripts_are_kept_once,
     a_long_queue_loads_in_order_with_one_copy_of_each_demand,
     a_batch_that_fails_leaves_nothing,
+    patches_are_loaded_into_their_job_and_go_when_it_is_stored_whole,
+    enrolled_hosts_are_loaded_into_their_group_until_it_is_stored_whole,
+    variables_that_jobs_share_are_stored_once_and_their_own_are_dropped_in_time,
     records_are_found_in_order_and_in_pages,
     finished_jobs_are_paged_from_the_newest_and_their_series_go_with_them,
     an_earlier_leader_can_commit_nothing,
@@ -152,6 +155,93 @@ fn a_long_queue_loads_in_order_with_one_copy_of_each_demand(place: &Place) {
     let loaded = writer.store().load().unwrap().jobs;
     assert!(loaded[699].is_stand_in() && loaded[..699] == jobs[..699] && loaded[700..] == jobs[700..]);
     assert!(writer.store().damage().all()[0].contains("job 700 "));
+}
+
+fn patches_are_loaded_into_their_job_and_go_when_it_is_stored_whole(place: &Place) {
+    let mut changed = job(1);
+    changed.errors.insert(4, "no such directory".into());
+    changed.waiting.remove(7);
+    let patches = [4, 7].map(|task| Change::JobPatch(JobId(1), JobPatch::of_task(&changed, task)));
+    let mut writer = place.lead();
+    writer.commit(&[Change::Job(Arc::new(job(1)))]).unwrap();
+    writer.commit(&patches).unwrap();
+    assert_eq!(writer.store().load().unwrap().jobs, [Arc::new(changed)]);
+
+    // The next leader has not written them, and must remove them all the same.
+    let mut writer = place.lead();
+    writer.load().unwrap();
+    writer.commit(&[Change::Job(Arc::new(job(1)))]).unwrap();
+    assert_eq!(writer.store().load().unwrap().jobs, [Arc::new(job(1))]);
+    writer.commit(&Vec::from_iter(patches.into_iter().chain([ended(1, 5)]))).unwrap();
+    assert_eq!(place.sql("SELECT count(*) FROM job_patches"), "0");
+}
+
+fn enrolled_hosts_are_loaded_into_their_group_until_it_is_stored_whole(place: &Place) {
+    let change = |version, objects, enrolled: &[&str]| {
+        let enrolled = enrolled.iter().map(|&host| host.into()).collect();
+        Change::Config(Arc::new(ConfigChange { version, time: Timestamp(0), by: "ann".into(), objects, enrolled }))
+    };
+    let group =
+        |writer: &Writer| Config::from_iter(writer.store().load().unwrap().objects).host_groups[ALL_HOSTS].clone();
+    let mut writer = place.lead();
+    writer.commit(&[change(2, Vec::new(), &["n2"]), change(3, Vec::new(), &["n1"])]).unwrap();
+    let before = group(&writer);
+    assert!(before.hostlist.iter().eq(["n1", "n2"]), "{before:?}");
+
+    let mut after = before.clone();
+    after.hostlist = ["n1".into()].into_iter().collect();
+    let [old, new] = [before, after.clone()].map(Object::HostGroup);
+    let edit = ObjectChange { key: old.key(), before: Some(old), after: Some(new) };
+    writer.commit(&[change(4, vec![edit], &[])]).unwrap();
+    assert_eq!((group(&writer), place.sql("SELECT count(*) FROM enrolled")), (after, "0".into()));
+}
+
+fn variables_that_jobs_share_are_stored_once_and_their_own_are_dropped_in_time(place: &Place) {
+    let payload = |id: u64| {
+        let mut payload = Payload::default();
+        payload.environment.variables =
+            vec![Variable::new("PWD", format!("/{id}")), Variable::new("A", "a".repeat(9000))];
+        payload
+    };
+    let mut writer = place.lead();
+    for id in 1..=50 {
+        writer.commit(&[Change::Payload(JobId(id), Arc::new(payload(id))), ended(id, 5)]).unwrap();
+    }
+    for id in 1..=50 {
+        assert_eq!(writer.store().payload(JobId(id)).unwrap(), Some(payload(id)));
+    }
+    // The first job's, and what the others share.
+    assert_eq!(place.sql("SELECT count(*) FROM blobs WHERE length(record) > 9000"), "2");
+
+    while writer.drop_variables(Timestamp(10)).unwrap() {}
+    for id in 1..=50 {
+        let kept = writer.store().payload(JobId(id)).unwrap().unwrap().environment;
+        assert!(kept.variables_dropped && kept.variables.is_empty(), "{kept:?}");
+    }
+    let left = ["own_variables", "blobs WHERE length(record) > 9000"];
+    assert_eq!(left.map(|rows| place.sql(&format!("SELECT count(*) FROM {rows}"))), ["0", "0"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_journal_gives_each_commit_once_across_leaders_and_tells_of_a_gap() {
+    let place = Place::Postgres(Postgres::start()).with_cell();
+    let stored = |id| vec![Change::Job(Arc::new(job(id)))];
+    let mut writer = place.lead();
+    writer.commit(&stored(1)).unwrap();
+    let store = Store::open(&place.location()).unwrap();
+    let (snapshot, start) = store.load_to_follow().unwrap().unwrap();
+    assert_eq!(snapshot.jobs, [Arc::new(job(1))]);
+
+    writer.commit(&stored(2)).unwrap();
+    let mut writer = place.lead();
+    writer.commit(&stored(3)).unwrap();
+    let JournalRead::Commits(commits, end) = store.read_journal(start).unwrap() else { panic!("it is lost") };
+    assert_eq!((commits, Some(end)), (vec![stored(2), Vec::new(), stored(3)], writer.journal_position()));
+    assert!(matches!(store.read_journal(end).unwrap(), JournalRead::Commits(commits, _) if commits.is_empty()));
+
+    place.sql("DELETE FROM journal WHERE number = (SELECT max(number) - 2 FROM journal)");
+    assert!(matches!(store.read_journal(start).unwrap(), JournalRead::Lost));
 }
 
 fn a_batch_that_fails_leaves_nothing(place: &Place) {

@@ -20,7 +20,9 @@ impl Torque {
 
     fn sh(&self, script: &str) -> Ran {
         let ran = self.0.sh(&format!("eval \"$(gridmill env --torque)\"; NODE={}\n{script}", self.0.host));
-        let named = |text: String| text.replace(&self.0.host, "head");
+        // As a whole word, since the random name of a temporary directory may have a short host name in it.
+        let host = regex_lite::Regex::new(&format!(r"\b{}\b", regex_lite::escape(&self.0.host))).unwrap();
+        let named = |text: String| host.replace_all(&text, "head").into_owned();
         Ran { status: ran.status, out: named(ran.out), err: named(ran.err) }
     }
 

@@ -51,7 +51,7 @@ impl Cluster {
             warnings.extend(self.config.resolve_host_paths(payload));
         }
         self.admit(caller, &old.owner, &mut spec, Some(&old.spec), unaltered_tasks(&old))?;
-        spec.resources = self.requests.intern(&self.config, spec.resources);
+        spec.resources = self.requests.intern(spec.resources);
         let was = self.requests.get(&self.config, &old.spec.resources);
         let is = self.requests.get(&self.config, &spec.resources);
         let is_running = self.runs.count_of(id) > 0;
@@ -104,8 +104,7 @@ impl Cluster {
                 variants.push(Variant { tasks, resources: resources.clone() });
             }
         }
-        variants
-            .push(Variant { tasks: waiting.clone(), resources: self.requests.intern(&self.config, spec.resources) });
+        variants.push(Variant { tasks: waiting.clone(), resources: self.requests.intern(spec.resources) });
         if let Some(job) = self.jobs.edit(old.id) {
             job.variants = variants.into();
             job.revision += 1;
@@ -162,7 +161,7 @@ impl Cluster {
             let Some(queue) = self.scheduler.queue_settings(run.allocation.master()) else { continue };
             let limit = seconds.min(queue.limit(LimitKind::RunTime, true).to_u64());
             Arc::make_mut(&mut run.resources).set_amount(StandardResource::RunTime, seconds);
-            run.resources = self.requests.intern(&self.config, run.resources);
+            run.resources = self.requests.intern(run.resources);
             run.altered_run_time = Some(limit);
             run.expected = Span::from_seconds(limit.try_into().unwrap_or(i64::MAX)).min(scheduler::UNBOUNDED);
             self.debit_again(&run);

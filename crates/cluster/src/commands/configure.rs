@@ -1,11 +1,10 @@
 //! Changing the configuration, and bringing jobs, hosts and queues into line with it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use model::api::{Caller, Refusal};
 use model::change::{Change, ConfigChange, ObjectChange, QueueSwitches};
-use model::config::{Config, Edit, Edited, Kind, Object, ObjectKey};
+use model::config::{Config, Edit, Edited, Kind, Object, ObjectKey, Pe, WHOLE_CLUSTER};
 use model::exec::Order;
 use model::job::Run;
 use model::{Name, QueueInstance};
@@ -50,65 +49,86 @@ impl Cluster {
 
     /// Applies all the edits or none. `by` is `user@host`, or the cause where no user has asked.
     pub(crate) fn edit_config(&mut self, edits: Vec<Edit>, by: Name) -> Result<Vec<String>, Refusal> {
-        let Edited { config, changes, warnings } = self.config.edited(edits).map_err(Refusal::Config)?;
+        self.edit_and_enrol(edits, Vec::new(), by)
+    }
+
+    /// Like [`Self::edit_config`], and adds the `enrolled` hosts to `@allhosts`.
+    pub(crate) fn edit_and_enrol(
+        &mut self,
+        edits: Vec<Edit>,
+        enrolled: Vec<Name>,
+        by: Name,
+    ) -> Result<Vec<String>, Refusal> {
+        let Edited { mut config, changes, warnings } = self.config.edited(edits).map_err(Refusal::Config)?;
         self.check_nothing_needs(&changes, &config).map_err(Refusal::Config)?;
-        if !changes.is_empty() {
-            self.replace_config(config, changes, by);
+        if !changes.is_empty() || !enrolled.is_empty() {
+            config.add_to_all_hosts(&enrolled);
+            self.sequences.config_version += 1;
+            let version = self.sequences.config_version;
+            self.replace_config(config, ConfigChange { version, time: self.now, by, objects: changes, enrolled });
         }
         Ok(warnings)
     }
 
-    fn replace_config(&mut self, config: Config, objects: Vec<ObjectChange>, by: Name) {
-        let touches = |kinds: &[Kind]| objects.iter().any(|change| kinds.contains(&change.key.kind));
-        let removed = |kind| -> Vec<Name> {
-            let gone = objects.iter().filter(|change| change.key.kind == kind && change.after.is_none());
-            gone.map(|change| change.key.name.clone()).collect()
-        };
-        let old = std::mem::replace(&mut self.config, Arc::new(config));
-        if old.role_uids != self.config.role_uids {
-            self.batch.store(Change::RoleUids(self.config.role_uids.clone()));
+    fn replace_config(&mut self, config: Config, change: ConfigChange) {
+        let of_kind = |kind| change.objects.iter().filter(move |object| object.key.kind == kind);
+        let removed = |kind| of_kind(kind).filter(|object| object.after.is_none()).map(|object| &object.key.name);
+        if config.role_uids != self.config.role_uids {
+            self.batch.store(Change::RoleUids(config.role_uids.clone()));
         }
-        if objects.iter().all(keeps_site) {
-            let labelled = objects.iter().filter(|change| change.key.kind == Kind::HostLabels);
-            self.scheduler.configure_same_site(self.config.clone(), labelled.map(|change| &change.key.name));
+        let for_all_hosts =
+            |cluster: &Self| (cluster.host_settings(""), cluster.config.global.reschedule_unknown.value);
+        let before = for_all_hosts(self);
+        let new_instances = self.take_in_config(config, &change);
+
+        let hosts: Vec<Name> = if for_all_hosts(self) == before {
+            of_kind(Kind::HostConfig).map(|object| object.key.name.clone()).collect()
         } else {
-            self.scheduler.configure(self.config.clone());
+            self.scheduler.hosts().keys().cloned().collect()
+        };
+        for host in &hosts {
+            self.configure_host(host);
+        }
+        for queue in removed(Kind::Queue) {
+            self.forget_switches_of(queue);
+        }
+        for host in removed(Kind::ExecHost) {
+            self.order(host, Order::NotEnrolled(format!("{} has deleted the execution host {host}", change.by)));
+            self.remove_host(host);
+        }
+        for added in of_kind(Kind::AdminHost).filter(|object| object.before.is_none()) {
+            self.undo_removal(&added.key.name);
+        }
+        for instance in &new_instances {
+            self.apply_initial_state(instance);
+        }
+        self.batch.store(Change::Config(Arc::new(change)));
+    }
+
+    /// Brings all that is worked out from the configuration up to date, and decides nothing. Returns the queue instances
+    /// that are new.
+    pub(crate) fn take_in_config(&mut self, config: Config, change: &ConfigChange) -> Vec<QueueInstance> {
+        let old = std::mem::replace(&mut self.config, Arc::new(config));
+        let new_instances = self.scheduler.configure(self.config.clone(), &change.objects, &change.enrolled);
+        let may_change_requests = change.objects.iter().any(may_change_requests);
+        if may_change_requests {
+            self.resolve_requests_again(&old);
+        }
+        let has_other_rules = |name: &str| old.admission(name) != self.config.admission(name);
+        let mut queues = change.objects.iter().filter(|it| matches!(it.key.kind, Kind::Queue | Kind::RoutingQueue));
+        if may_change_requests || has_other_rules(WHOLE_CLUSTER) || queues.any(|it| has_other_rules(&it.key.name)) {
             // Other queues may now have limits, or admit other jobs.
             self.task_counts = Default::default();
             self.jobs.stop_counting();
         }
-        if touches(&[Kind::Complex, Kind::Pe]) {
-            self.resolve_requests_again();
-        }
         if old.global.max_aj_instances != self.config.global.max_aj_instances {
             self.jobs.reschedule_where(|job| job.spec.array.is_some());
         }
-        if touches(&[Kind::Global, Kind::HostConfig]) {
-            self.configure_hosts();
-        }
-        for queue in removed(Kind::Queue) {
-            self.forget_switches_of(&queue);
-        }
-        let removed_hosts = removed(Kind::ExecHost);
-        for host in &removed_hosts {
-            self.order(host, Order::NotEnrolled(format!("{by} has deleted the execution host {host}")));
-        }
-        self.remove_hosts(&removed_hosts);
-        for change in objects.iter().filter(|change| change.key.kind == Kind::AdminHost && change.before.is_none()) {
-            self.undo_removal(&change.key.name);
-        }
-        if touches(&[Kind::Queue, Kind::HostGroup]) {
-            self.apply_initial_states_to_new_instances(&old);
-        }
-
-        self.sequences.config_version += 1;
-        let change = ConfigChange { version: self.sequences.config_version, time: self.now, by, objects };
-        self.batch.store(Change::Config(Arc::new(change)));
+        new_instances
     }
 
-    /// What a request means depends on the complexes and the parallel environments.
-    fn resolve_requests_again(&mut self) {
-        let changed = self.requests.resolve_again(&self.config);
+    fn resolve_requests_again(&mut self, old: &Config) {
+        let changed = self.requests.resolve_again(old, &self.config);
         if changed.is_empty() {
             return;
         }
@@ -119,14 +139,11 @@ impl Cluster {
         }
     }
 
-    fn configure_hosts(&mut self) {
-        let hosts: Vec<Name> = self.scheduler.hosts().keys().cloned().collect();
-        for host in &hosts {
-            if self.is_connected(host) {
-                self.order(host, Order::Configure(self.host_settings(host)));
-            } else {
-                self.await_host(host);
-            }
+    fn configure_host(&mut self, host: &Name) {
+        if self.is_connected(host) {
+            self.order(host, Order::Configure(self.host_settings(host)));
+        } else if self.scheduler.host(host).is_some() {
+            self.await_host(host);
         }
     }
 
@@ -137,20 +154,6 @@ impl Cluster {
             self.switch_queue(&QueueInstance { queue: queue.clone(), host }, |switches| {
                 *switches = QueueSwitches::default()
             });
-        }
-    }
-
-    fn apply_initial_states_to_new_instances(&mut self, old: &Config) {
-        let instances = self.instances_with_initial_states("*");
-        if instances.is_empty() {
-            return;
-        }
-        let members: BTreeMap<_, _> =
-            old.queues.values().map(|queue| (&queue.qname, old.resolve_hosts(&queue.hostlist))).collect();
-        for instance in &instances {
-            if !members.get(&instance.queue).is_some_and(|hosts| hosts.contains(&instance.host)) {
-                self.apply_initial_state(instance);
-            }
         }
     }
 
@@ -165,15 +168,10 @@ impl Cluster {
     }
 }
 
-/// Whether a change leaves all as it is that the scheduler has compiled.
-fn keeps_site(change: &ObjectChange) -> bool {
-    let properties = |object: &Option<Object>| match object {
-        Some(Object::HostLabels(labels)) => labels.properties.clone(),
-        _ => Vec::new(),
-    };
-    match change.key.kind {
-        Kind::User | Kind::Manager | Kind::Operator | Kind::AdminHost | Kind::SubmitHost | Kind::HostConfig => true,
-        Kind::HostLabels => properties(&change.before) == properties(&change.after),
-        _ => false,
+/// What a request means depends on the complexes, and on how the parallel environments lay slots out.
+fn may_change_requests(change: &ObjectChange) -> bool {
+    match (&change.before, &change.after) {
+        (Some(Object::Pe(before)), Some(Object::Pe(after))) => Pe { slots: after.slots, ..before.clone() } != *after,
+        _ => matches!(change.key.kind, Kind::Complex | Kind::Pe),
     }
 }

@@ -129,9 +129,10 @@ impl Cluster {
         let Some(job) = self.jobs.edit(successor) else { return };
         job.spec.dependencies.push(Dependency { on: id.to_string().into(), condition, task: None });
         job.spec.unnamed_predecessors = job.spec.unnamed_predecessors.saturating_sub(1);
-        job.predecessors.push(Predecessor::whole(id, condition));
+        let wait = Predecessor::whole(id, condition);
+        job.predecessors.push(wait);
         job.revision += 1;
-        self.successors.add(id, successor);
+        self.successors.add(&wait, successor);
     }
 
     /// Whether these predecessors lead to the job `id`.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use model::api::{Caller, QueueAction, QueueOutcome, Refusal};
 use model::change::QueueSwitches;
-use model::config::{InitialState, Queue};
+use model::config::InitialState;
 use model::{Name, QueueInstance};
 use scheduler::{QueuePattern, TaskKey};
 
@@ -122,17 +122,9 @@ impl Cluster {
         true
     }
 
-    /// The matching instances whose `initial_state` could matter; none at all in most clusters.
-    pub(crate) fn instances_with_initial_states(&self, pattern: &str) -> Vec<QueueInstance> {
-        let is_set = |queue: &Queue| {
-            queue.initial_state.default != InitialState::Default || !queue.initial_state.overrides.is_empty()
-        };
-        if self.config.queues.values().any(is_set) { self.instances_matching(pattern) } else { Vec::new() }
-    }
-
     /// For a host whose execd has just started.
     pub(crate) fn apply_initial_states(&mut self, host: &Name) {
-        for instance in self.instances_with_initial_states(&format!("*@{host}")) {
+        for instance in self.scheduler.instances_on(host) {
             self.apply_initial_state(&instance);
         }
     }

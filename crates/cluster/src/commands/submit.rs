@@ -51,7 +51,7 @@ impl Cluster {
         job.retry_of = retry_of.map(Box::new);
         job.predecessors = self.resolve_dependencies(&job, &namesakes)?.into();
         self.router().check_room_in_cluster(&job)?;
-        self.requests.intern_those_of(&self.config, &mut job);
+        self.requests.intern_those_of(&mut job);
         let successors = self.resolve_successors(caller, &job, &successors)?;
         let never_runs = self.scheduler.never_fits(&self.class_key_for(&job, &job.spec.resources)).map(Box::new);
         if must_fit && let Some(fit) = never_runs {

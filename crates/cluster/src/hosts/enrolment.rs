@@ -45,12 +45,11 @@ impl Cluster {
 
     /// Enrols the hosts that have first called in this batch, and takes in what they have said.
     pub(crate) fn enrol_pending_hosts(&mut self) {
-        self.publish_host_names();
         if self.pending_hosts.is_empty() {
             return;
         }
         let mut pending = std::mem::take(&mut self.pending_hosts);
-        let mut hosts: Vec<Name> = pending.keys().cloned().collect();
+        let hosts: Vec<Name> = pending.keys().cloned().collect();
         if self.add_to_configuration(&hosts).is_err() {
             // One that is refused must not keep the others out.
             for host in &hosts {
@@ -59,18 +58,16 @@ impl Cluster {
                     self.batch.effect(Effect::Order(host.clone(), Order::NotEnrolled(refusal.to_string())));
                 }
             }
-            hosts.retain(|host| pending.contains_key(host));
         }
 
         // It may have been enrolled after a backup, and run jobs of the store that was lost.
         let restored = self.sequences.lost_jobs.is_some();
-        self.scheduler.update_hosts(&hosts, |host, input| {
-            input.record.facts = pending.get(host).map(|(hello, _)| hello.facts.clone());
-            input.record.removed = false;
-            input.record.restored = restored;
-        });
-        for host in &hosts {
-            self.save_host(host);
+        for (host, (hello, _)) in &pending {
+            self.edit_host_record(host, |record| {
+                record.facts = Some(hello.facts.clone());
+                record.removed = false;
+                record.restored = restored;
+            });
         }
         for (host, (hello, later)) in pending {
             self.hello(&host, hello);
@@ -87,28 +84,23 @@ impl Cluster {
         for host in hosts.iter().filter(|host| !self.config.exec_hosts.contains_key(*host)) {
             edits.push(Edit::Add(Object::ExecHost(ExecHost { hostname: host.clone(), ..ExecHost::default() })));
         }
-        if let Some(old) = self.config.host_groups.get(ALL_HOSTS) {
-            let members = self.config.resolve_hosts(&old.hostlist);
-            let mut all = old.clone();
-            for host in hosts.iter().filter(|host| !members.contains(host) && !self.is_removed(host)) {
-                all.hostlist.insert(all.hostlist.partition_point(|other| other < host), host.clone());
-            }
-            edits.push(Edit::Replace(Object::HostGroup(all)));
+        let mut enrolled = Vec::new();
+        if self.config.host_groups.contains_key(ALL_HOSTS) {
+            let is_new = |host: &&Name| !self.scheduler.is_in_group(host, ALL_HOSTS) && !self.is_removed(host);
+            enrolled.extend(hosts.iter().filter(is_new).cloned());
         }
         let who = if let [host] = hosts { host.to_string() } else { format!("{} hosts", hosts.len()) };
-        self.edit_config(edits, format!("the enrolment of {who}").into())?;
+        self.edit_and_enrol(edits, enrolled, format!("the enrolment of {who}").into())?;
         Ok(())
     }
 
-    /// Forgets all of some deleted execution hosts but their names, and keeps them from enrolling again.
-    pub(crate) fn remove_hosts(&mut self, hosts: &[Name]) {
-        self.scheduler.update_hosts(hosts, |_, input| {
+    /// Forgets all of a deleted execution host but its names, and keeps it from enrolling again.
+    pub(crate) fn remove_host(&mut self, host: &Name) {
+        self.scheduler.update_host(host, |input| {
             let record = HostRecord { names: input.record.names.clone(), removed: true, ..HostRecord::default() };
             *input = HostInput { record, ..HostInput::default() };
         });
-        for host in hosts {
-            self.save_host(host);
-        }
+        self.save_host(host);
     }
 
     /// Lets a removed host enrol as a new one would. Returns whether it had been removed.

@@ -59,22 +59,17 @@ impl Cluster {
         if new == old {
             return false;
         }
-        self.has_new_host_names |= new.full() != old.full();
         self.edit_host_record(host, |record| record.names = new);
+        self.publish_full_name(host);
         true
     }
 
-    /// Brings the configuration's copy of the full names up to date. The site must then be compiled again, so it is
-    /// done for all the hosts of a batch together.
-    pub(crate) fn publish_host_names(&mut self) {
-        if !std::mem::take(&mut self.has_new_host_names) {
-            return;
-        }
-        let hosts = self.scheduler.hosts().iter();
-        let names = hosts.filter_map(|(host, input)| Some((host.clone(), input.record.names.full()?))).collect();
-        if names != self.config.full_names {
+    /// Brings the configuration's copy of a host's full name up to date.
+    pub(crate) fn publish_full_name(&mut self, host: &Name) {
+        let mut names = self.config.full_names.clone();
+        if names.set(host, self.host_record(host).and_then(|record| record.names.full())) {
             Arc::make_mut(&mut self.config).full_names = names;
-            self.scheduler.configure(self.config.clone());
+            self.scheduler.rename_host(self.config.clone(), host);
         }
     }
 }

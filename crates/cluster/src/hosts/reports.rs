@@ -96,7 +96,10 @@ impl Cluster {
             return self.exited(host, Exit::failed(step, run.started, self.now, Failure::Lost(why)));
         }
         // Orders may have been dropped while the host was away.
-        self.order(host, Order::Signal { step, signal: due_command(run, step) });
+        let signal = due_command(run, step);
+        if signal != StepCommand::Resume || !run.never_suspended {
+            self.order(host, Order::Signal { step, signal });
+        }
         if let Some(seconds) = run.altered_run_time
             && step.is_main()
         {

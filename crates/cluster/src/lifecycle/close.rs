@@ -45,19 +45,24 @@ impl Cluster {
         record: Option<Arc<Record>>,
     ) {
         let status = record.as_ref().and_then(|record| record.status);
-        let Some(job) = self.jobs.edit(id) else { return };
-        if let Some(record) = &record {
-            let ran = job.ran.get_or_insert_default();
-            ran.queue = record.instance.queue.clone();
-            ran.cpu_us = ran.cpu_us.saturating_add(record.usage.cpu_us);
+        let has_failed = failure.is_some() || status != Some(ExitStatus::Code(0));
+        if let Some(task) = tasks.first().filter(|_| tasks.len() == 1) {
+            self.jobs.edit_task(id, task, |job| {
+                if let Some(record) = &record {
+                    let ran = job.ran.get_or_insert_default();
+                    ran.queue = record.instance.queue.clone();
+                    ran.cpu_us = ran.cpu_us.saturating_add(record.usage.cpu_us);
+                }
+                if has_failed {
+                    job.failed.insert(task, job.spec.tasks().step);
+                }
+                job.forget(tasks);
+            });
+        } else if let Some(job) = self.jobs.edit(id) {
+            // Several end together only if they have not run.
+            job.failed = job.failed.union(tasks).into();
+            job.forget(tasks);
         }
-        if failure.is_some() || status != Some(ExitStatus::Code(0)) {
-            match tasks.first() {
-                Some(task) if tasks.len() == 1 => job.failed.insert(task, job.spec.tasks().step),
-                _ => job.failed = job.failed.union(tasks).into(),
-            }
-        }
-        job.forget(tasks);
         self.jobs.may_be_over(id);
         let notice = || Notice::Ended { job: id, tasks: tasks.clone(), status, failure, record };
         self.watchers.notify(id, &mut self.batch, notice);

@@ -13,7 +13,7 @@ impl Cluster {
         let Some(job) = self.jobs.get(id).cloned() else { return };
         let mut blocked = TaskSet::default();
         for predecessor in &job.predecessors {
-            self.successors.add(predecessor.job, id);
+            self.successors.add(predecessor, id);
             match self.jobs.get(predecessor.job) {
                 None => self.batch.effect(Effect::Recall(predecessor.job)),
                 Some(other) if predecessor.condition == Condition::TaskEnded => {
@@ -36,7 +36,7 @@ impl Cluster {
 
     /// Decides what need not wait for the end of a job, some of whose tasks have started or ended.
     pub(crate) fn review_successors(&mut self, id: JobId) {
-        for successor in self.successors.of(id) {
+        for successor in self.successors.of_tasks_of(id) {
             self.review(successor, id);
         }
     }
@@ -46,12 +46,12 @@ impl Cluster {
         let Some(other) = self.jobs.get(id) else { return };
         let has_run = self.runs.count_of(id) > 0 || other.ran.is_some();
         let is_decided = |wait: &Predecessor| match (wait.condition, wait.task) {
-            _ if wait.job != id || !may_be_decided_early(wait) => false,
+            _ if !may_be_decided_early(wait) => false,
             (_, None) => other.waiting.is_empty() && has_run,
             (Condition::Started, Some(task)) => !other.waiting.contains(task),
             (_, Some(task)) => !other.waiting.contains(task) && !self.runs.contains((id, task)),
         };
-        let decided: Vec<Predecessor> = job.predecessors.iter().copied().filter(is_decided).collect();
+        let decided: Vec<Predecessor> = job.waits_for(id).iter().copied().filter(is_decided).collect();
         if decided.is_empty() {
             return;
         }
@@ -73,7 +73,7 @@ impl Cluster {
 
     /// Frees the tasks of other arrays that waited only for these tasks, which have ended.
     pub(crate) fn unblock_tasks(&mut self, id: JobId, ended: &TaskSet) {
-        for successor in self.successors.of(id) {
+        for successor in self.successors.of_tasks_of(id) {
             let Some(job) = self.jobs.get(successor).filter(|job| !job.blocked.is_empty()) else { continue };
             let (Some(other), Some(task), 1) = (self.jobs.get(id), ended.first(), ended.len()) else {
                 self.link(successor);
@@ -83,9 +83,7 @@ impl Cluster {
             let near = overlapping(job, TaskRange { first: task, last: task, step: other.spec.tasks().step });
             let freed: Vec<TaskId> = near.iter().filter(|&task| !self.is_blocked(job, task)).collect();
             for task in freed {
-                if let Some(job) = self.jobs.edit(successor) {
-                    job.blocked.remove(task);
-                }
+                self.jobs.edit_task(successor, task, |job| job.blocked.remove(task));
             }
         }
     }
@@ -106,14 +104,14 @@ impl Cluster {
     pub(crate) fn predecessor_gone(&mut self, id: JobId, ended: Option<&Job>) {
         for successor in self.successors.of(id) {
             self.successors.remove(id, successor);
-            let Some(job) = self.jobs.edit(successor) else { continue };
-            let problem = job.predecessors.iter().filter(|wait| wait.job == id).find_map(|wait| match ended {
+            let Some(job) = self.jobs.get(successor) else { continue };
+            let problem = job.waits_for(id).iter().find_map(|wait| match ended {
                 Some(other) => why_unmet(wait, other, other.ran.is_some()),
                 None if needs_result(wait.condition) => Some(format!("the result of job {id} is no longer known")),
                 None => None,
             });
-            job.predecessors.retain(|wait| wait.job != id);
             let has_blocked_tasks = !job.blocked.is_empty();
+            self.jobs.stop_waiting_for(successor, id);
             match problem {
                 Some(problem) => self.cancel_waiting(successor, format!("the scheduler, since {problem}")),
                 None => self.log(successor, TaskSet::default(), None, EventKind::PredecessorEnded(id)),

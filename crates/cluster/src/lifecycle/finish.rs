@@ -6,7 +6,7 @@ use model::accounting::{Failure, HookKind, Record};
 use model::api::Notice;
 use model::config::parameters::{FORBID_APPERROR, FORBID_RESCHEDULE};
 use model::exec::{Exit, StepCommand};
-use model::job::{EventKind, Job, Restart, Retry, Run, Stop};
+use model::job::{EventKind, Job, Restart, Retry, Run, StartFailures, Stop};
 use model::{AttemptId, JobId, Span, TaskId, TaskRange, TaskSet};
 use scheduler::TaskKey;
 
@@ -106,7 +106,7 @@ impl Cluster {
         if let Some(step_kill) = &run.step_kill {
             exit_decision::take_over_step_kill(&mut exit, step_kill);
         }
-        let ExitDecision { failure, next, queue_failure } = self.decide_exit(&job, &run, &exit);
+        let (ExitDecision { failure, next, queue_failure }, start_failures) = self.decide_exit(&job, &run, &exit);
         self.runs.remove(key, &mut self.batch);
         self.timers.cancel(&Timer::LostSteps(key));
         self.scheduler.release(key, exit.status.map(|_| exit.ended - exit.started));
@@ -136,6 +136,9 @@ impl Cluster {
         self.mail_end(&job, &record, next);
         // The job is edited next, which would copy it while this reference lives.
         drop(job);
+        if let Some(failures) = start_failures {
+            self.jobs.edit_outcomes(id, |job| job.start_failures = failures.into());
+        }
 
         if next == NextState::Over {
             return self.end_tasks(id, &tasks, record.failure.clone(), Some(record));
@@ -149,8 +152,8 @@ impl Cluster {
         }
     }
 
-    /// Its next state is never `Unstarted`.
-    fn decide_exit(&mut self, job: &Job, run: &Run, exit: &Exit) -> ExitDecision {
+    /// Its next state is never `Unstarted`. If it could not be started, the job's failed starts come with it.
+    fn decide_exit(&mut self, job: &Job, run: &Run, exit: &Exit) -> (ExitDecision, Option<StartFailures>) {
         let parameters = &self.config.global.qmaster_params;
         let checkpoints = self.checkpoint_environment(run);
         let has_failed = exit.failure.is_some() || exit.cleanup_failure.is_some();
@@ -166,14 +169,17 @@ impl Cluster {
             heeds_error_status: !FORBID_APPERROR.is_on(parameters),
         };
         let mut decision = context.decide(exit);
+        let mut start_failures = None;
         if decision.next == NextState::Unstarted {
-            let moves = decision.failure.as_ref().is_some_and(|failure| self.try_elsewhere(job, run, failure));
+            let failures = start_failures.insert(job.start_failures.cloned());
+            let moves =
+                decision.failure.as_ref().is_some_and(|failure| self.try_elsewhere(job, run, failure, failures));
             decision.next = if moves { NextState::Requeued(run.restart) } else { NextState::Error };
         }
         if job.spec.interactive || (job.spec.no_error_state && decision.next == NextState::Error) {
             decision.next = NextState::Over;
         }
-        decision
+        (decision, start_failures)
     }
 
     fn mail_end(&mut self, job: &Job, record: &Arc<Record>, next: NextState) {
@@ -189,9 +195,10 @@ impl Cluster {
 
     fn return_to_queue(&mut self, run: &Run, record: &Record, restart: Restart) {
         let AttemptId { job: id, task, .. } = run.attempt;
-        let Some(job) = self.jobs.edit(id) else { return };
-        let retry = make_waiting(job, run, record);
-        job.retries.insert(task, Retry { restart, ..retry });
+        self.jobs.edit_task(id, task, |job| {
+            let retry = make_waiting(job, run, record);
+            job.retries.insert(task, Retry { restart, ..retry });
+        });
         // A requeue on request was logged when it was asked for.
         if run.stopping != Some(Stop::Requeue) {
             let why = record.failure.as_ref().map(Failure::to_string).unwrap_or_default();
@@ -201,9 +208,12 @@ impl Cluster {
 
     fn return_in_error(&mut self, run: &Run, record: &Record) {
         let AttemptId { job: id, task, .. } = run.attempt;
-        let Some(job) = self.jobs.edit(id) else { return };
-        let retry = make_waiting(job, run, record);
-        job.retries.insert(task, Retry { lost: 0, ..retry });
+        let edited = self.jobs.edit_task(id, task, |job| {
+            let retry = make_waiting(job, run, record);
+            job.retries.insert(task, Retry { lost: 0, ..retry });
+            retry
+        });
+        let Some(retry) = edited else { return };
         let why = match &record.failure {
             Some(lost @ Failure::Lost(_)) => {
                 format!("{} of its attempts have been lost; the last was {lost}", retry.lost)
@@ -216,9 +226,7 @@ impl Cluster {
     }
 
     fn put_task_in_error(&mut self, id: JobId, task: TaskId, why: String) {
-        if let Some(job) = self.jobs.edit(id) {
-            job.errors.insert(task, why.clone());
-        }
+        self.jobs.edit_task(id, task, |job| job.errors.insert(task, why.clone()));
         self.watchers.notify(id, &mut self.batch, || Notice::Error { job: id, task, message: why.clone() });
         self.log(id, TaskRange::single(task).into(), None, EventKind::Error(why));
     }

@@ -32,7 +32,7 @@ impl Cluster {
                 self.scheduler.withdraw(id);
                 continue;
             }
-            let mut tasks = if job.variants.is_empty() { job.ready() } else { job.next_up().0 };
+            let mut tasks = if job.variants.is_empty() { self.jobs.ready_tasks(&job) } else { job.next_up().0 };
             for (task, _) in self.timers.retry_pauses(id) {
                 tasks.remove(task);
             }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use model::accounting::Failure;
 use model::api::QueueCondition;
-use model::job::{Job, Owner, Run};
+use model::job::{Job, Owner, Run, StartFailures};
 use model::{JobId, QueueInstance, Span};
 use scheduler::ClassKey;
 
@@ -22,8 +22,14 @@ const AVOID_TIME: Span = Span::from_seconds(300);
 const LEAD_TIME: Span = Span::from_seconds(1);
 
 impl Cluster {
-    /// Takes in a failed start, and returns whether the task is to be tried on another host.
-    pub(crate) fn try_elsewhere(&mut self, job: &Job, run: &Run, failure: &Failure) -> bool {
+    /// Adds a failed start to `failures`, and returns whether the task is to be tried on another host.
+    pub(crate) fn try_elsewhere(
+        &mut self,
+        job: &Job,
+        run: &Run,
+        failure: &Failure,
+        failures: &mut StartFailures,
+    ) -> bool {
         let host = &run.allocation.master().host;
         let until = self.now + AVOID_TIME;
         // A host that should be back soon is worth waiting for, but only once.
@@ -37,11 +43,7 @@ impl Cluster {
         let key = self.class_key_for(job, &run.resources);
         let fits_without =
             |avoided_hosts| self.scheduler.fits_open_queues(&ClassKey { avoided_hosts, ..key.clone() }, is_closed);
-        let mut failures = job.start_failures.cloned();
         let moves = failures.try_elsewhere(run.attempt.task, host, failure, until, fits_without);
-        if let Some(job) = self.jobs.edit(job.id) {
-            job.start_failures = failures.into();
-        }
         if moves && matches!(failure, Failure::User(_)) && self.unknown_accounts.avoid(&job.owner, host, until) {
             self.reschedule_account(&job.owner);
         }
@@ -49,9 +51,7 @@ impl Cluster {
     }
 
     pub(crate) fn stop_avoiding_hosts(&mut self, id: JobId) {
-        if let Some(job) = self.jobs.edit(id) {
-            job.start_failures.expire(self.now);
-        }
+        self.jobs.edit_outcomes(id, |job| job.start_failures.expire(self.now));
     }
 
     pub(crate) fn try_account_again(&mut self, owner: &Arc<Owner>) {
@@ -105,9 +105,7 @@ impl Cluster {
         }
         let Some(fault) = self.queue_faults.get(instance) else { return };
         for &id in &fault.jobs {
-            if let Some(job) = self.jobs.edit(id) {
-                job.start_failures.avoid(&instance.host, self.now + LEAD_TIME);
-            }
+            self.jobs.edit_outcomes(id, |job| job.start_failures.avoid(&instance.host, self.now + LEAD_TIME));
         }
     }
 }

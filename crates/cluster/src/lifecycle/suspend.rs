@@ -27,6 +27,7 @@ impl Cluster {
         let migrates = state.any() && self.checkpoint_when(&run).is_some_and(|when| when.suspend);
         self.runs.edit(key, &mut self.batch, |run| {
             run.suspension = state;
+            run.never_suspended = false;
             if migrates {
                 run.stopping = Some(Stop::Migrate);
             }

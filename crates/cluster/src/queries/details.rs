@@ -8,7 +8,7 @@ use model::exec::Delay;
 use model::job::{Condition, Job, Predecessor};
 use model::reason::{HoldReason, Stuck, Waiting};
 use model::{JobId, Name, Timestamp};
-use scheduler::Listing;
+use scheduler::{Listing, PartialFunnel};
 
 use crate::boundary::{ClientId, Effect};
 use crate::cluster::Cluster;
@@ -20,7 +20,7 @@ const MAX_LISTED_REASONS: usize = 100;
 const MAX_EXPLAINED_JOBS: usize = 100;
 
 /// What one batch spends on details, in probes of a queue instance. It comes to a few milliseconds.
-const WORK_PER_BATCH: u64 = 4096;
+const WORK_PER_BATCH: u64 = 2048;
 /// What a job, and its reasons, cost besides their probes.
 const WORK_PER_JOB: u64 = 4;
 const WORK_PER_EXPLANATION: u64 = 64;
@@ -36,6 +36,7 @@ impl Cluster {
             listing: None,
             fits: Default::default(),
             explained_jobs: 0,
+            funnel: Default::default(),
         };
         // Commands look one job up before they act on it, and that costs too little to wait for.
         if pending.left.len() == 1 && !pending.query.reasons {
@@ -72,7 +73,8 @@ impl Cluster {
     /// Returns the work that it took.
     fn add_next_detail(&mut self, pending: &mut PendingDetails) -> u64 {
         let Some(selected) = pending.left.pop_front() else { return 0 };
-        let job = match selected.and_then(|(id, _)| self.jobs.require(id).cloned()) {
+        let funnel = std::mem::take(&mut pending.funnel);
+        let job = match selected.clone().and_then(|(id, _)| self.jobs.require(id).cloned()) {
             Ok(job) => job,
             // One of all of a user's jobs may have ended since they were selected, and is not missed.
             Err(Refusal::NoSuchJob(_)) if pending.query.selection.jobs.is_empty() => return WORK_PER_JOB,
@@ -82,25 +84,32 @@ impl Cluster {
             }
         };
         self.update_ready_tasks();
+        let mut work = WORK_PER_JOB;
+        let mut waiting = None;
+        if pending.query.reasons && !job.waiting.is_empty() {
+            let probes_before = self.scheduler.work();
+            waiting = self.why_waiting(&job, pending, funnel);
+            work += WORK_PER_EXPLANATION + self.scheduler.work() - probes_before;
+            if waiting.is_none() {
+                pending.left.push_front(selected);
+                return work.max(WORK_PER_BATCH);
+            }
+        }
         let listing = pending.listing.get_or_insert_with(|| self.scheduler.listing());
         let mut detail = self.detail(job.clone(), &pending.caller, listing);
-        let mut work = WORK_PER_JOB;
+        detail.waiting = waiting.map(Box::new);
         if pending.query.reasons {
             detail.silent_hosts = self.silent_hosts_of(job.id);
             detail.delays = self.delays_of(job.id);
-            if !job.waiting.is_empty() {
-                let probes_before = self.scheduler.work();
-                detail.waiting = Some(Box::new(self.why_waiting(&job, pending)));
-                work += WORK_PER_EXPLANATION + self.scheduler.work() - probes_before;
-            }
         }
         pending.details.jobs.push(detail);
         work
     }
 
-    fn detail(&self, job: Arc<Job>, caller: &Caller, listing: &mut Listing) -> JobDetail {
+    fn detail(&self, job: Arc<Job>, caller: &Caller, listing: &Listing) -> JobDetail {
         let by_task = Predecessor::whole(job.id, Condition::TaskEnded);
-        let waits_by_task = |id: &JobId| self.jobs.get(*id).is_some_and(|other| other.predecessors.contains(&by_task));
+        let waits_by_task =
+            |id: &JobId| self.jobs.get(*id).is_some_and(|other| other.waits_for(job.id).contains(&by_task));
         let (task_successors, successors) = self.successors.of(job.id).into_iter().partition(waits_by_task);
         JobDetail {
             private: self.may_read(caller, &job),
@@ -147,14 +156,18 @@ impl Cluster {
         delays
     }
 
-    fn why_waiting(&mut self, job: &Job, pending: &mut PendingDetails) -> Waiting {
+    /// Nothing if it takes a further step. The funnel so far is then left in `pending`.
+    fn why_waiting(&mut self, job: &Job, pending: &mut PendingDetails, mut funnel: PartialFunnel) -> Option<Waiting> {
         let key = self.class_key(job);
         let mut waiting = match pending.fits.get(&key) {
             Some(fit) if pending.explained_jobs >= MAX_EXPLAINED_JOBS => {
                 Waiting { fit: fit.clone(), ..Waiting::default() }
             }
             _ => {
-                let waiting = self.scheduler.explain(job.id, &key, job.submitted);
+                let Some(waiting) = self.scheduler.explain(job.id, &key, job.submitted, &mut funnel) else {
+                    pending.funnel = funnel;
+                    return None;
+                };
                 pending.explained_jobs += 1;
                 pending.fits.insert(key, waiting.fit.clone());
                 waiting
@@ -169,7 +182,7 @@ impl Cluster {
             waiting.ahead = 0;
             waiting.first_ahead.clear();
         }
-        waiting
+        Some(waiting)
     }
 
     fn hold_reasons(&self, job: &Job) -> Vec<HoldReason> {

@@ -14,18 +14,16 @@ const MAX_JOBS_SEARCHED: usize = 8192;
 impl Cluster {
     pub(crate) fn page(&mut self, query: &PageQuery) -> JobPage {
         let (found, next) = self.search(query);
-        let mut listing = (query.priorities && !found.is_empty()).then(|| self.begin_listing());
+        let listing = (query.priorities && !found.is_empty()).then(|| self.begin_listing());
         let mut jobs = Vec::with_capacity(found.len());
-        // A listing gives priorities in the order of the ids.
-        for job in found.into_iter().rev() {
-            jobs.push(match &mut listing {
+        for job in found {
+            jobs.push(match &listing {
                 Some(listing) => self.view(job, listing, false),
                 None => {
                     JobView { runs: self.runs.of_job(job.id).cloned().collect(), job, priority: 0.0, ranking: None }
                 }
             });
         }
-        jobs.reverse();
         JobPage { jobs, next }
     }
 

@@ -59,8 +59,8 @@ impl Cluster {
         let mut status = Status { now: self.now, jobs: Vec::new(), next, queues: Vec::new(), hosts: Vec::new() };
         if !jobs.is_empty() {
             self.update_ready_tasks();
-            let mut listing = begun.unwrap_or_else(|| self.scheduler.listing().without_gaps());
-            status.jobs = jobs.into_iter().map(|job| self.view(job, &mut listing, query.ranking)).collect();
+            let listing = begun.unwrap_or_else(|| self.scheduler.listing());
+            status.jobs = jobs.into_iter().map(|job| self.view(job, &listing, query.ranking)).collect();
             if next.is_some() {
                 self.listings.keep_begun(client, listing);
             }
@@ -120,7 +120,7 @@ impl Cluster {
         self.scheduler.listing()
     }
 
-    pub(crate) fn view(&self, job: Arc<Job>, listing: &mut Listing, with_ranking: bool) -> JobView {
+    pub(crate) fn view(&self, job: Arc<Job>, listing: &Listing, with_ranking: bool) -> JobView {
         let has_none_running = job.spec.array.is_none() && !job.waiting.is_empty();
         let runs =
             if has_none_running { Vec::new() } else { self.runs.of_job(job.id).map(without_ended_steps).collect() };

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use model::api::{Caller, DetailQuery, Details, Refusal};
 use model::reason::Fit;
 use model::{JobId, TaskRange};
-use scheduler::{ClassKey, Listing};
+use scheduler::{ClassKey, Listing, PartialFunnel};
 
 use crate::boundary::ClientId;
 
@@ -23,6 +23,8 @@ pub struct PendingDetails {
     /// The fits that have been worked out for it, and for how many jobs.
     pub fits: HashMap<ClassKey, Fit>,
     pub explained_jobs: usize,
+    /// Of the first job that is left.
+    pub funnel: PartialFunnel,
 }
 
 /// Users take turns, so one who asks much or often delays only themselves. No user's list is empty.

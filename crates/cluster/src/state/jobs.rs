@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use model::api::{JobKey, Refusal, StateCounts};
 use model::change::Change;
-use model::job::{Job, Owner, Run};
+use model::job::{Job, JobPatch, Owner, Run};
 use model::pattern::{any_matches, is_literal};
-use model::{JobId, Name, TaskId};
+use model::{JobId, Name, TaskId, TaskSet};
 
 use super::interner::Interner;
+use super::large_jobs::LargeJobs;
 use crate::boundary::Batch;
 
 /// Tasks by state, and the jobs that have any.
@@ -43,14 +44,25 @@ fn name_entry(job: &Job) -> (u64, JobId) {
     (name_hash(&job.owner.user, &job.spec.name), job.id)
 }
 
+/// What a batch has changed of one job that the store must know.
+#[derive(Default)]
+struct Unsaved {
+    /// More has changed than the other fields say.
+    whole: bool,
+    tasks: Vec<TaskId>,
+    outcomes: bool,
+    predecessors_gone: Vec<JobId>,
+}
+
 #[derive(Default)]
 pub struct Jobs {
     all: BTreeMap<JobId, Arc<Job>>,
     by_user: BTreeMap<Name, BTreeSet<JobId>>,
     by_name: BTreeSet<(u64, JobId)>,
     owners: Interner<Owner>,
-    /// Those that this batch has changed, and whether the store must know.
-    changed: BTreeMap<JobId, bool>,
+    large: LargeJobs,
+    /// Those that this batch has changed.
+    changed: BTreeMap<JobId, Unsaved>,
     /// The waiting tasks of all but the changed jobs, which may change again.
     tally: Tally,
     /// Those whose ready tasks may not be what the scheduler was last told.
@@ -71,7 +83,7 @@ impl Jobs {
         let mut ids = Vec::with_capacity(stored.len());
         let mut waiting = Vec::with_capacity(stored.len());
         for job in stored.iter_mut().map(Arc::make_mut) {
-            job.owner = jobs.owners.intern(job.owner.clone(), |_| ());
+            job.owner = jobs.owners.intern(job.owner.clone());
             // Starting a task does not store its job anew.
             let first = running.partition_point(|&(id, _)| id < job.id);
             for &(_, task) in running[first..].iter().take_while(|&&(id, _)| id == job.id) {
@@ -168,13 +180,18 @@ impl Jobs {
     pub fn tally(&self) -> Tally {
         let mut tally = self.tally;
         for job in self.changed.keys().filter_map(|id| self.all.get(id)) {
-            tally.add(StateCounts::of_waiting(job));
+            tally.add(self.large.counts(job));
         }
         tally
     }
 
+    /// Equals [`Job::ready`], and is quicker for a large job.
+    pub fn ready_tasks(&self, job: &Job) -> TaskSet {
+        self.large.ready(job)
+    }
+
     pub fn intern_owner(&mut self, owner: &Owner) -> Arc<Owner> {
-        self.owners.intern(Arc::new(owner.clone()), |_| ())
+        self.owners.intern(Arc::new(owner.clone()))
     }
 
     pub fn add(&mut self, job: Job) {
@@ -182,7 +199,7 @@ impl Jobs {
         self.by_user.entry(job.owner.user.clone()).or_default().insert(job.id);
         self.by_name.insert(name_entry(&job));
         self.to_schedule.insert(job.id);
-        self.changed.insert(job.id, true);
+        self.changed.insert(job.id, Unsaved { whole: true, ..Unsaved::default() });
         self.all.insert(job.id, Arc::new(job));
     }
 
@@ -195,27 +212,64 @@ impl Jobs {
         self.by_name.insert(new_entry);
     }
 
+    /// Takes a job out of the tally until the batch ends. Returns whether there is such a job.
+    fn begin_change(&mut self, id: JobId, note: impl FnOnce(&mut Unsaved)) -> bool {
+        let Some(job) = self.all.get(&id) else { return false };
+        note(self.changed.entry(id).or_insert_with(|| {
+            self.tally.remove(self.large.counts(job));
+            Unsaved::default()
+        }));
+        self.count_again(id);
+        true
+    }
+
     /// Its name must stay as it is.
     pub fn edit(&mut self, id: JobId) -> Option<&mut Job> {
-        self.count_again(id);
-        let job = self.all.get_mut(&id)?;
-        if self.changed.insert(id, true).is_none() {
-            self.tally.remove(StateCounts::of_waiting(job));
+        if self.begin_change(id, |unsaved| unsaved.whole = true) {
+            self.large.forget(id);
+            self.to_schedule.insert(id);
         }
-        self.to_schedule.insert(id);
-        Some(Arc::make_mut(job))
+        self.all.get_mut(&id).map(Arc::make_mut)
+    }
+
+    /// Only what [`JobPatch::of_task`] and [`JobPatch::of_outcomes`] read may be changed.
+    pub fn edit_task<T>(&mut self, id: JobId, task: TaskId, change: impl FnOnce(&mut Job) -> T) -> Option<T> {
+        self.edit_outcomes(id, |_| {});
+        self.begin_change(id, |unsaved| unsaved.tasks.push(task));
+        self.change_task(id, task, change)
+    }
+
+    /// Only what [`JobPatch::of_outcomes`] reads may be changed.
+    pub fn edit_outcomes(&mut self, id: JobId, change: impl FnOnce(&mut Job)) {
+        self.begin_change(id, |unsaved| unsaved.outcomes = true);
+        if let Some(job) = self.all.get_mut(&id) {
+            change(Arc::make_mut(job));
+            self.to_schedule.insert(id);
+        }
+    }
+
+    fn change_task<T>(&mut self, id: JobId, task: TaskId, change: impl FnOnce(&mut Job) -> T) -> Option<T> {
+        let job = Arc::make_mut(self.all.get_mut(&id)?);
+        let was_waiting = job.waiting.contains(task);
+        let result = change(job);
+        self.large.follow_task(job, task, was_waiting);
+        Some(result)
     }
 
     /// Neither the scheduler nor the store need be told: the one has placed the task, and the other gets its run.
-    pub fn start_task(&mut self, id: JobId, task: TaskId) -> Option<&Job> {
-        self.count_again(id);
-        let job = self.all.get_mut(&id)?;
-        self.changed.entry(id).or_insert_with(|| {
-            self.tally.remove(StateCounts::of_waiting(job));
-            false
-        });
-        Arc::make_mut(job).waiting.remove(task);
-        Some(job)
+    pub fn start_task(&mut self, id: JobId, task: TaskId) -> Option<()> {
+        self.begin_change(id, |_| {});
+        self.change_task(id, task, |job| _ = job.waiting.remove(task))
+    }
+
+    pub fn stop_waiting_for(&mut self, id: JobId, predecessor: JobId) {
+        self.begin_change(id, |unsaved| unsaved.predecessors_gone.push(predecessor));
+        let Some(job) = self.all.get_mut(&id).map(Arc::make_mut) else { return };
+        job.stop_waiting_for(predecessor);
+        if !job.waits_for_whole_jobs() {
+            self.large.forget(id);
+            self.to_schedule.insert(id);
+        }
     }
 
     pub fn remove(&mut self, id: JobId) -> Option<Arc<Job>> {
@@ -223,8 +277,9 @@ impl Jobs {
         let job = self.all.remove(&id)?;
         self.by_name.remove(&name_entry(&job));
         if !self.changed.contains_key(&id) {
-            self.tally.remove(StateCounts::of_waiting(&job));
+            self.tally.remove(self.large.counts(&job));
         }
+        self.large.forget(id);
         let own = self.by_user.get_mut(&job.owner.user)?;
         own.remove(&id);
         if own.is_empty() {
@@ -280,12 +335,21 @@ impl Jobs {
 
     /// Stores each changed job once, however often the batch has changed it.
     pub fn store_changed(&mut self, batch: &mut Batch) {
-        for (id, is_unsaved) in std::mem::take(&mut self.changed) {
+        for (id, Unsaved { whole, tasks, outcomes, predecessors_gone }) in std::mem::take(&mut self.changed) {
             let Some(job) = self.all.get(&id) else { continue };
-            self.tally.add(StateCounts::of_waiting(job));
-            if is_unsaved {
+            let patches = tasks.len() + usize::from(outcomes) + predecessors_gone.len();
+            if whole || (patches > 0 && !self.large.takes_patches(job, patches)) {
                 batch.store(Change::Job(job.clone()));
+            } else {
+                let of_tasks = tasks.into_iter().map(|task| JobPatch::of_task(job, task));
+                let of_outcomes = if outcomes { Some(JobPatch::of_outcomes(job)) } else { None };
+                for patch in
+                    of_tasks.chain(of_outcomes).chain(predecessors_gone.into_iter().map(JobPatch::PredecessorGone))
+                {
+                    batch.store(Change::JobPatch(id, patch));
+                }
             }
+            self.tally.add(self.large.counts(job));
         }
     }
 }

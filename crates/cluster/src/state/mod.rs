@@ -7,6 +7,7 @@ pub mod finished;
 pub mod inquiries;
 mod interner;
 pub mod jobs;
+pub mod large_jobs;
 pub mod listings;
 pub mod queue_faults;
 pub mod requests;

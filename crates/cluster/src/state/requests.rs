@@ -1,47 +1,48 @@
 //! What jobs ask for: one copy of each request as it was typed, and the typed request that it resolves to.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use model::config::Config;
 use model::job::{Job, ResourceSpec};
 use model::resource::ResourceRequest;
 
 use super::interner::Interner;
 
+/// Where every job has a request of its own, keeping all the typed ones would double the memory that a job takes.
+const MAX_RESOLVED: usize = 4096;
+
 #[derive(Default)]
-pub struct Requests(Interner<ResourceSpec, Arc<ResourceRequest>>);
+pub struct Requests {
+    specs: Interner<ResourceSpec>,
+    /// Those that were asked for lately.
+    resolved: RefCell<HashMap<Arc<ResourceSpec>, Arc<ResourceRequest>>>,
+}
 
 impl Requests {
-    pub fn intern(&mut self, config: &Config, spec: Arc<ResourceSpec>) -> Arc<ResourceSpec> {
-        self.0.intern(spec, |spec| Arc::new(config.resolve(spec)))
+    pub fn intern(&mut self, spec: Arc<ResourceSpec>) -> Arc<ResourceSpec> {
+        self.specs.intern(spec)
     }
 
-    pub fn intern_those_of(&mut self, config: &Config, job: &mut Job) {
-        job.spec.resources = self.intern(config, job.spec.resources.clone());
+    pub fn intern_those_of(&mut self, job: &mut Job) {
+        job.spec.resources = self.intern(job.spec.resources.clone());
         for variant in &mut job.variants {
-            variant.resources = self.intern(config, variant.resources.clone());
+            variant.resources = self.intern(variant.resources.clone());
         }
     }
 
-    /// One that has not been interned is resolved anew each time.
     pub fn get(&self, config: &Config, spec: &Arc<ResourceSpec>) -> Arc<ResourceRequest> {
-        match self.0.derived(spec) {
-            Some(request) => request.clone(),
-            None => Arc::new(config.resolve(spec)),
+        let mut resolved = self.resolved.borrow_mut();
+        if resolved.len() >= MAX_RESOLVED {
+            resolved.clear();
         }
+        resolved.entry(spec.clone()).or_insert_with(|| Arc::new(config.resolve(spec))).clone()
     }
 
     /// For when a complex or a parallel environment has changed. Returns those that now mean something else.
-    pub fn resolve_again(&mut self, config: &Config) -> HashSet<Arc<ResourceSpec>> {
-        let mut changed = HashSet::default();
-        for (spec, request) in self.0.iter_mut() {
-            let new = config.resolve(spec);
-            if new != **request {
-                *request = Arc::new(new);
-                changed.insert(spec.clone());
-            }
-        }
-        changed
+    pub fn resolve_again(&mut self, old: &Config, new: &Config) -> HashSet<Arc<ResourceSpec>> {
+        self.resolved.get_mut().clear();
+        self.specs.values().filter(|spec| old.resolve(spec) != new.resolve(spec)).cloned().collect()
     }
 }

@@ -28,6 +28,10 @@ impl SubmitRecords {
         self.oldest_first.push_back(record);
     }
 
+    pub fn oldest_first(&self) -> impl Iterator<Item = &SubmitRecord> {
+        self.oldest_first.iter()
+    }
+
     /// Follows a step of the wall clock.
     pub fn shift(&mut self, by: Span) {
         for record in &mut self.oldest_first {

@@ -66,6 +66,18 @@ impl Tokens {
         Ok(())
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Token> {
+        self.0.values()
+    }
+
+    /// For a change that the store has already.
+    pub fn set(&mut self, hash: TokenHash, token: Option<Token>) {
+        match token {
+            Some(token) => self.0.insert(hash, token),
+            None => self.0.remove(&hash),
+        };
+    }
+
     pub fn revoke(&mut self, hash: &TokenHash, batch: &mut Batch) {
         self.0.remove(hash);
         batch.store(Change::Token(hash.clone(), None));

@@ -68,6 +68,7 @@ pub struct HostExplanation {
 
 /// Why the free slots of one queue instance are free.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[schema(as = Vacancy)]
 pub struct IdleSlots {
     #[schema(value_type = String)]
     pub queue: Name,

@@ -1,5 +1,6 @@
 //! The thread that makes this master the store's leader when it can, and renews the lease while it leads.
 
+mod follower;
 mod standby;
 pub mod term;
 

@@ -1,4 +1,5 @@
-//! A master that does not lead. It keeps hosts' links waiting, and passes its own clients on to the leader, if any.
+//! A master that does not lead. It follows the leader's changes, keeps hosts' links waiting, and passes
+//! its own clients on to the leader, if any.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,13 +13,22 @@ use wire::link::Downstream;
 use wire::relay::Relay;
 use wire::uplink::Uplink;
 
+use super::follower::Follower;
 use crate::event::{Election, Event};
 use crate::net::route::Link;
 use crate::services::directory_copies::DirectoryCopies;
 use crate::shared::Master;
 
-/// Returns the links that wait, once the master is elected; or nothing, if it is told to stop.
-pub fn wait(master: &Master, inbox: &Receiver<Event>, mut why: String) -> Option<(Box<Election>, Vec<Arc<Link>>)> {
+/// What a master that has stood by takes into its term.
+pub struct Elected {
+    pub election: Box<Election>,
+    pub waiting_links: Vec<Arc<Link>>,
+    pub follower: Option<Follower>,
+}
+
+/// Returns once the master is elected; or with nothing, if it is told to stop.
+pub fn wait(master: &Arc<Master>, inbox: &Receiver<Event>, mut why: String) -> Option<Elected> {
+    let mut follower = None;
     let mut relay = Relay::new(master.local.own.host.clone());
     let mut uplink = JoinSet::new();
     let mut waiting = BTreeMap::<u64, Arc<Link>>::new();
@@ -26,7 +36,7 @@ pub fn wait(master: &Master, inbox: &Receiver<Event>, mut why: String) -> Option
         match inbox.recv().ok()? {
             Event::Elected(election) => {
                 relay.set_link(Err(why));
-                return Some((election, waiting.into_values().collect()));
+                return Some(Elected { election, waiting_links: waiting.into_values().collect(), follower });
             }
             Event::NotLeading(cause) if cause != why => {
                 tracing::warn!("not leading: {cause}");
@@ -34,6 +44,10 @@ pub fn wait(master: &Master, inbox: &Receiver<Event>, mut why: String) -> Option
                     link.outbox.send(Downstream::Waiting(cause.clone()));
                 }
                 why = cause;
+                if follower.is_none() {
+                    let started = Follower::start(master.clone());
+                    follower = started.inspect_err(|error| tracing::warn!("cannot follow the leader: {error}")).ok();
+                }
                 if uplink.is_empty() {
                     call_leader(master, &mut uplink);
                 }

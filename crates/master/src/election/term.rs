@@ -6,10 +6,12 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 
 use anyhow::Context;
-use cluster::{Cluster, Setup};
-use store::Store;
+use cluster::Cluster;
+use model::change::Snapshot;
+use store::{Store, Writer};
 
-use super::standby;
+use super::follower::Follower;
+use super::standby::{self, Elected};
 use crate::event::{Election, Event};
 use crate::leader::{Leader, TermEnd, commit};
 use crate::net::route::Link;
@@ -26,9 +28,9 @@ const BATCHES_IN_FLIGHT: usize = 256;
 /// Stands by and leads in turn, until it is told to stop.
 pub fn lead_and_stand_by(master: &Arc<Master>, inbox: &Receiver<Event>) -> anyhow::Result<()> {
     let mut why = "it has only just started".to_owned();
-    while let Some((election, links)) = standby::wait(master, inbox, why) {
+    while let Some(Elected { election, waiting_links: links, follower }) = standby::wait(master, inbox, why) {
         let lease = election.writer.lease().clone();
-        let ending = lead(master, inbox, *election, &links);
+        let ending = lead(master, inbox, *election, &links, follower);
         why = match ending {
             Ok(TermEnd::Stop) => break,
             Ok(TermEnd::Deposed(why)) => why,
@@ -44,27 +46,46 @@ pub fn lead_and_stand_by(master: &Arc<Master>, inbox: &Receiver<Event>) -> anyho
     Ok(())
 }
 
+/// The cluster that a standby has followed, or else the one in the store. With it comes what it held of the site,
+/// before it made any change of its own.
+fn take_over(master: &Master, writer: &mut Writer, follower: Option<Follower>) -> anyhow::Result<(Cluster, Snapshot)> {
+    if let Some((follower, position)) = follower.zip(writer.journal_position())
+        && let Some(standby) = follower.finish(position)
+    {
+        tracing::info!("taking over from the journal");
+        let site = standby.snapshot_of_site();
+        return Ok((standby.take_over(wire::now()), site));
+    }
+    let snapshot = writer.load().context("cannot load the store")?;
+    let site = Snapshot {
+        sequences: snapshot.sequences,
+        role_uids: snapshot.role_uids.clone(),
+        hosts: snapshot.hosts.clone(),
+        credentials: snapshot.credentials.clone(),
+        ..Snapshot::default()
+    };
+    Ok((Cluster::restore(snapshot, master.cluster_setup(), wire::now()), site))
+}
+
 fn lead(
     master: &Arc<Master>,
     inbox: &Receiver<Event>,
     election: Election,
     links: &[Arc<Link>],
+    follower: Option<Follower>,
 ) -> anyhow::Result<TermEnd> {
     let Election { mut writer, location, manifest } = election;
-    let snapshot = writer.load().context("cannot load the store")?;
+    let (mut cluster, site) = take_over(master, &mut writer, follower)?;
     tracing::info!(
         "leading in epoch {}, with {} jobs, {} running tasks and {} hosts",
         writer.epoch(),
-        snapshot.jobs.len(),
-        snapshot.runs.len(),
-        snapshot.hosts.len()
+        cluster.queued_jobs(),
+        cluster.running_tasks(),
+        site.hosts.len()
     );
     let cell = &master.local.cell;
-    let host = master.local.own.host.clone();
-    let setup = Setup { master_host: host, version: wire::VERSION.into(), zone: frontend::clock::zone().clone() };
-    let (credentials, credentials_written) = CredentialsCopy::start(cell, snapshot.credentials.clone())?;
-    let log = ChangeLog::start(&snapshot)?;
-    let mut cluster = Cluster::restore(snapshot, setup, wire::now());
+    let log = ChangeLog::start(&site)?;
+    let (credentials, credentials_written) = CredentialsCopy::start(cell, site.credentials)?;
     cluster.remember_finished(writer.store().last_ended_jobs(cluster.config().global.finished_jobs)?);
     let damage = writer.store().damage().clone();
     master.publish_config(cluster.config());

@@ -37,7 +37,7 @@ impl web::Master for WebHandle {
         // The master asks for itself as a user with no name, and so no rights, on a host that may ask at all.
         let caller = caller.unwrap_or_else(|| Caller {
             owner: Default::default(),
-            host: config.borrow().admin_hosts.first().cloned().unwrap_or_default(),
+            host: config.borrow().admin_hosts.get_min().cloned().unwrap_or_default(),
         });
         let key = (WEB_LINK, CLIENTS.fetch_add(1, Ordering::Relaxed));
         let client = WebClient { key, events: events.clone() };

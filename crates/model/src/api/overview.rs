@@ -107,12 +107,18 @@ pub struct StateCounts([u64; TaskState::ALL.len()]);
 
 impl StateCounts {
     pub fn of_waiting(job: &Job) -> Self {
-        let mut counts = Self::default();
         let all = job.waiting.len();
         let is_plain = job.holds == Default::default() && !job.waits_for_whole_jobs() && job.errors.is_empty();
-        counts[TaskState::Waiting] = if is_plain && job.blocked.is_empty() { all } else { job.ready().len() };
-        counts[TaskState::Error] = job.errors.len() as u64;
-        counts[TaskState::Held] = all.saturating_sub(counts[TaskState::Waiting] + counts[TaskState::Error]);
+        let ready = if is_plain && job.blocked.is_empty() { all } else { job.ready().len() };
+        Self::of_tasks(all, ready, job.errors.len() as u64)
+    }
+
+    /// Of `all` waiting tasks, those that are neither ready nor in error are held.
+    pub fn of_tasks(all: u64, ready: u64, in_error: u64) -> Self {
+        let mut counts = Self::default();
+        counts[TaskState::Waiting] = ready;
+        counts[TaskState::Error] = in_error;
+        counts[TaskState::Held] = all.saturating_sub(ready + in_error);
         counts
     }
 

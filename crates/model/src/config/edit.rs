@@ -194,7 +194,7 @@ macro_rules! objects {
             }
 
             /// Unchecked. Returns false for what a cluster cannot be without.
-            pub(super) fn remove(&mut self, key: &ObjectKey) -> bool {
+            pub(crate) fn remove(&mut self, key: &ObjectKey) -> bool {
                 match key.kind {
                     $(Kind::$named => drop(self.$map.remove(&key.name)),)*
                     $(Kind::$listed => drop(self.$set.remove(&key.name)),)*

@@ -86,3 +86,12 @@ impl super::Config {
             || self.host_labels.get(host).is_some_and(|it| it.properties.contains(property))
     }
 }
+
+impl HostGroup {
+    /// Keeps a list that is sorted so.
+    pub fn add_in_order(&mut self, hosts: &[Name]) {
+        for host in hosts {
+            self.hostlist.insert(self.hostlist.partition_point(|other| other < host), host.clone());
+        }
+    }
+}

@@ -3,9 +3,9 @@
 //! The cluster knows a host by its short name, so no two of its hosts may have the same. A host's domain is remembered
 //! too, if it has told it: a name or a pattern with another domain then does not mean that host.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use super::Problem;
@@ -54,7 +54,7 @@ pub fn refuse_namesake(typed: &str, known: Option<&Name>) -> Result<(), Problem>
 /// The full names of some hosts, by their short names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct FullNames(BTreeMap<Name, Name>);
+pub struct FullNames(OrdMap<Name, Name>);
 
 impl FullNames {
     /// Those of one host.
@@ -74,6 +74,15 @@ impl FullNames {
             self.0.entry(short_host_name(typed)).or_insert(full);
         }
         Ok(())
+    }
+
+    /// Returns whether it had another before.
+    pub fn set(&mut self, host: &Name, full: Option<Name>) -> bool {
+        let old = match &full {
+            Some(full) => self.0.insert(host.clone(), full.clone()),
+            None => self.0.remove(host),
+        };
+        old != full
     }
 
     /// The host's full name if it has told one, and else its short one.

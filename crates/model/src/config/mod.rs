@@ -34,6 +34,7 @@ mod web;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 pub use admission::*;
@@ -69,23 +70,24 @@ pub const GLOBAL_HOST: &str = "global";
 pub const ALL_HOSTS: &str = "@allhosts";
 pub const DEFAULT_DEPARTMENT: &str = "defaultdepartment";
 
-/// All the objects of a cluster.
+/// All the objects of a cluster. Every edit works on a copy, so the maps that grow with the cluster are ones whose copies
+/// share their entries.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Config {
     pub complexes: BTreeMap<Name, Complex>,
     /// Includes [`GLOBAL_HOST`].
-    pub exec_hosts: BTreeMap<Name, ExecHost>,
-    pub host_groups: BTreeMap<Name, HostGroup>,
+    pub exec_hosts: OrdMap<Name, ExecHost>,
+    pub host_groups: OrdMap<Name, HostGroup>,
     pub queues: BTreeMap<Name, Queue>,
     pub pes: BTreeMap<Name, Pe>,
     pub usersets: BTreeMap<Name, Userset>,
     pub projects: BTreeMap<Name, Project>,
-    pub users: BTreeMap<Name, User>,
+    pub users: OrdMap<Name, User>,
     pub calendars: BTreeMap<Name, Calendar>,
     pub checkpoints: BTreeMap<Name, Checkpoint>,
-    pub host_configs: BTreeMap<Name, HostConfig>,
-    pub host_labels: BTreeMap<Name, HostLabels>,
+    pub host_configs: OrdMap<Name, HostConfig>,
+    pub host_labels: OrdMap<Name, HostLabels>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub routing_queues: BTreeMap<Name, RoutingQueue>,
     /// Empty, except between [`Config::with_admission_files`] and [`Config::absorb_admission_files`].
@@ -93,8 +95,8 @@ pub struct Config {
     pub admission_files: BTreeMap<Name, AdmissionFile>,
     /// In the order in which they were added.
     pub quota_sets: Vec<QuotaSet>,
-    pub admin_hosts: BTreeSet<Name>,
-    pub submit_hosts: BTreeSet<Name>,
+    pub admin_hosts: OrdSet<Name>,
+    pub submit_hosts: OrdSet<Name>,
     pub managers: BTreeSet<Name>,
     pub operators: BTreeSet<Name>,
     pub global: GlobalConfig,
@@ -171,6 +173,15 @@ impl Config {
             }
         }
         hosts
+    }
+
+    /// Adds hosts that it lacks to `@allhosts`. Unchecked.
+    pub fn add_to_all_hosts(&mut self, hosts: &[Name]) {
+        if !hosts.is_empty()
+            && let Some(all) = self.host_groups.get_mut(ALL_HOSTS)
+        {
+            all.add_in_order(hosts);
+        }
     }
 
     /// The hosts of every group.

@@ -74,6 +74,9 @@ pub struct Run {
     pub confirmed: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspension: Suspension,
+    /// It is known never to have been suspended, so no order to resume it can have been lost.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub never_suspended: bool,
     /// Set once it has been told to end.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stopping: Option<Stop>,
@@ -124,6 +127,7 @@ impl Run {
             restart: Restart::No,
             confirmed: false,
             suspension: Suspension::default(),
+            never_suspended: true,
             stopping: None,
             steps: BTreeMap::new(),
             steps_started: 0,

@@ -55,7 +55,7 @@ pub struct Job {
     pub waiting: TaskSet,
     #[serde(skip_serializing_if = "is_default")]
     pub holds: Rare<Holds>,
-    /// The jobs that it still waits for.
+    /// The jobs that it still waits for, by id.
     #[serde(skip_serializing_if = "is_default")]
     pub predecessors: Rare<Vec<Predecessor>>,
     /// Waiting tasks that a [`Condition::TaskEnded`] holds back.
@@ -124,19 +124,18 @@ impl Job {
 
     /// Drops what is kept only for tasks that are not over.
     pub fn forget(&mut self, ended: &TaskSet) {
-        let held = self.holds.if_used().into_iter().flat_map(|holds| holds.of_kinds(HoldKinds::ALL));
-        for tasks in held.chain(self.blocked.if_used()) {
-            *tasks = tasks.without(ended);
+        // One task is the usual case, and must not cost a walk through what is kept for the others.
+        let only_task = if ended.len() == 1 { ended.first() } else { None };
+        let holds =
+            self.holds.if_used().map(|Holds { user, operator, system, restore }| [user, operator, system, restore]);
+        for tasks in holds.into_iter().flatten().chain(self.blocked.if_used()) {
+            match only_task {
+                Some(task) => _ = tasks.remove(task),
+                None => *tasks = tasks.without(ended),
+            }
         }
-        if let Some(holds) = self.holds.if_used() {
-            holds.restore = holds.restore.without(ended);
-        }
-        if let Some(errors) = self.errors.if_used() {
-            errors.retain(|&task, _| !ended.contains(task));
-        }
-        if let Some(retries) = self.retries.if_used() {
-            retries.retain(|&task, _| !ended.contains(task));
-        }
+        forget_entries(&mut self.errors, ended, only_task);
+        forget_entries(&mut self.retries, ended, only_task);
         if let Some(failures) = self.start_failures.if_used() {
             failures.forget(ended);
         }
@@ -180,6 +179,29 @@ impl Job {
         ready
     }
 
+    /// Whether [`Self::ready`] has this task.
+    pub fn is_ready(&self, task: TaskId) -> bool {
+        let is_held = self.holds.on(task).any() || self.blocked.contains(task) || self.waits_for_whole_jobs();
+        self.waiting.contains(task) && !is_held && !self.errors.contains_key(&task)
+    }
+
+    fn positions_of_waits_for(&self, id: JobId) -> std::ops::Range<usize> {
+        self.predecessors.partition_point(|wait| wait.job < id)
+            ..self.predecessors.partition_point(|wait| wait.job <= id)
+    }
+
+    /// What it waits for in one other job.
+    pub fn waits_for(&self, id: JobId) -> &[Predecessor] {
+        &self.predecessors[self.positions_of_waits_for(id)]
+    }
+
+    pub fn stop_waiting_for(&mut self, id: JobId) {
+        let positions = self.positions_of_waits_for(id);
+        if let Some(predecessors) = self.predecessors.if_used() {
+            predecessors.drain(positions);
+        }
+    }
+
     pub fn waits_for_whole_jobs(&self) -> bool {
         self.spec.unnamed_predecessors > 0
             || self.predecessors.iter().any(|predecessor| predecessor.condition != Condition::TaskEnded)
@@ -220,6 +242,18 @@ impl Job {
         split(&restarted, |state| state.restarted = true);
         groups.sort_by_key(|(tasks, _)| tasks.first());
         groups
+    }
+}
+
+fn forget_entries<T: PartialEq + 'static>(
+    entries: &mut Rare<BTreeMap<TaskId, T>>,
+    ended: &TaskSet,
+    only_task: Option<TaskId>,
+) {
+    match (entries.if_used(), only_task) {
+        (Some(entries), Some(task)) => _ = entries.remove(&task),
+        (Some(entries), None) => entries.retain(|&task, _| !ended.contains(task)),
+        (None, _) => {}
     }
 }
 

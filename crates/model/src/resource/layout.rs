@@ -122,6 +122,12 @@ impl Layout {
         }
     }
 
+    /// Whether it has several parts, or one that asks for things of its own.
+    pub fn has_distinct_parts(&self) -> bool {
+        self.parts.len() > 1
+            || self.parts.iter().any(|part| !part.requirements.is_empty() || !part.properties.is_empty())
+    }
+
     /// Whether it takes one host, and asks nothing of it but what the job asks.
     pub fn is_one_host(&self) -> bool {
         !self.single_queue && matches!(&self.parts[..], [only] if only.hosts.max == 1)

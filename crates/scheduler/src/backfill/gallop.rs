@@ -13,7 +13,7 @@ pub(super) trait LazySequence {
 pub(super) fn galloping_search<S: LazySequence, T>(
     sequence: &mut S,
     linear_steps: usize,
-    mut test: impl FnMut(&S, usize) -> Option<T>,
+    mut test: impl FnMut(&mut S, usize) -> Option<T>,
 ) -> Option<T> {
     // The points before `failed` are taken to fail.
     let mut failed = 0;

@@ -2,6 +2,8 @@
 
 mod earliest;
 mod gallop;
+mod host_room;
 pub(crate) mod reservations;
 pub(crate) mod reserve;
+pub(crate) mod room_index;
 mod timeline;

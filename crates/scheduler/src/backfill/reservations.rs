@@ -1,14 +1,17 @@
 //! The backfill reservations that stand, and how many more may be made.
 
+use foldhash::HashMap;
 use model::config::{Policy, SchedulerConfig};
 use model::reason::Holder;
 use model::resource::ResourceRequest;
 use model::{JobId, Span, Timestamp};
 
-use crate::ids::PoolId;
+use crate::ids::{GroupId, HostId, PoolId};
 use crate::place::tentative::TentativePlacement;
 use crate::pools::pool::{Booking, merged};
 use crate::pools::table::ResourcePools;
+use crate::queue::group::Class;
+use crate::queue::sizes::Sizes;
 
 /// Ranks drift with time, and with them who is due a reservation. So they are made anew this often.
 const REVIEW_INTERVAL: Span = Span::from_seconds(1);
@@ -17,7 +20,7 @@ const REVIEW_INTERVAL: Span = Span::from_seconds(1);
 #[derive(Debug)]
 struct BackfillReservation {
     job: JobId,
-    until: Timestamp,
+    hosts: Vec<HostId>,
     pools: Vec<PoolId>,
 }
 
@@ -34,25 +37,32 @@ impl BackfillReservations {
         self.all.is_empty()
     }
 
-    pub fn ends(&self) -> impl Iterator<Item = Timestamp> {
-        self.all.iter().map(|reservation| reservation.until)
-    }
-
-    pub fn add(&mut self, pools: &mut ResourcePools, job: JobId, from: Timestamp, placement: TentativePlacement) {
+    pub fn add(
+        &mut self,
+        pools: &mut ResourcePools,
+        job: JobId,
+        from: Timestamp,
+        placement: TentativePlacement,
+        hosts: Vec<HostId>,
+    ) {
         let until = from + placement.length;
         let debits = merged(placement.debits);
         for &(pool, amount) in &debits {
             pools[pool].book(Booking { holder: Holder::Job(job), from, until, amount });
         }
-        self.all.push(BackfillReservation { job, until, pools: debits.into_iter().map(|(pool, _)| pool).collect() });
+        self.all.push(BackfillReservation { job, hosts, pools: debits.into_iter().map(|(pool, _)| pool).collect() });
     }
 
-    pub fn clear(&mut self, pools: &mut ResourcePools) {
+    /// Returns the hosts that they were on.
+    pub fn clear(&mut self, pools: &mut ResourcePools) -> Vec<HostId> {
+        let mut hosts = Vec::new();
         for reservation in self.all.drain(..) {
             for pool in reservation.pools {
                 pools[pool].cancel(Holder::Job(reservation.job));
             }
+            hosts.extend(reservation.hosts);
         }
+        hosts
     }
 
     /// `time` is nothing for a pass that tried no job.
@@ -62,6 +72,39 @@ impl BackfillReservations {
 
     pub fn are_due_for_review(&self, now: Timestamp) -> bool {
         self.made_at.is_some_and(|time| now - time >= REVIEW_INTERVAL)
+    }
+}
+
+/// The sizes for which no time could be found, by group. Such a job would cost a look at every host in every pass.
+#[derive(Default)]
+pub(crate) struct Unreservable {
+    /// Only looked up, so its order decides nothing.
+    sizes: HashMap<GroupId, Vec<Sizes>>,
+    since: Timestamp,
+    site_state: (u64, u64),
+}
+
+impl Unreservable {
+    pub fn of(&self, group: GroupId) -> &[Sizes] {
+        self.sizes.get(&group).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn add(&mut self, class: Class) {
+        let known = self.sizes.entry(class.group).or_default();
+        known.retain(|larger| !larger.covers(class.sizes));
+        known.push(class.sizes);
+    }
+
+    /// The id may pass to another group.
+    pub fn forget(&mut self, group: GroupId) {
+        self.sizes.remove(&group);
+    }
+
+    /// Forgets all if the site has changed, or load values may have.
+    pub fn expire(&mut self, now: Timestamp, site_state: (u64, u64)) {
+        if site_state != self.site_state || (now - self.since).0.abs() >= REVIEW_INTERVAL.0 {
+            *self = Self { sizes: HashMap::default(), since: now, site_state };
+        }
     }
 }
 
@@ -78,7 +121,7 @@ impl BackfillBudget {
         Self { for_first: policy != Policy::Priority, on_request: config.max_reservation }
     }
 
-    /// How many tasks of the next blocked class would get one, if it had this request.
+    /// How many tasks of the next blocked job would get one, if it had this request.
     pub fn available_for(&self, request: &ResourceRequest) -> u32 {
         if request.immediate || request.reservation.is_some() {
             return 0;

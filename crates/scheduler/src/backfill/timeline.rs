@@ -1,123 +1,194 @@
-//! The times at which room may come free for one class, each with the queue instances that are worth testing by then.
+//! The times at which room may come free for one request, each with the queue instances that are worth testing by then.
+//!
+//! Hosts are drawn from an index, the soonest first, and only as far as the timeline has come.
 
-use std::collections::btree_set;
+use std::cmp::Reverse;
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::iter::Peekable;
 
-use fixedbitset::FixedBitSet;
-use model::{Span, Timestamp};
+use foldhash::HashMap;
+use model::{Name, Span, Timestamp};
+use smallvec::SmallVec;
 
 use super::gallop::LazySequence;
-use crate::hosts::availability::Availability;
-use crate::ids::{HostId, InstanceId};
+use super::room_index::RoomIndex;
+use crate::hosts::conditions::is_indefinite;
+use crate::ids::{HostId, InstanceId, PoolId};
 use crate::place::eligibility::Eligibility;
-use crate::place::matcher::Matcher;
-use crate::running::RunningTasks;
-use crate::site::tables::Site;
-use crate::task::TaskKey;
+use crate::place::matcher::{Matcher, Scenario};
+use crate::place::search::search;
+use crate::place::tentative::TentativePlacement;
+use crate::request::CompiledRequest;
 
-pub(super) struct ReleaseTimeline<'a> {
-    site: &'a Site,
-    availability: &'a Availability,
-    running: &'a RunningTasks,
+/// Something that may give the request more room.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event<'a> {
+    /// The name puts them in an order that does not depend on ids.
+    Host(&'a Name, HostId),
+    SharedPool(PoolId),
+    /// A fence ends, or a calendar opens.
+    Opening,
+}
+
+pub(super) struct ReleaseTimeline<'a, 'm> {
+    matcher: &'a mut Matcher<'m>,
+    request: &'a CompiledRequest,
     eligibility: &'a Eligibility,
-    /// An overdue task is expected to end at this time.
-    soonest: Timestamp,
-    task_ends: Peekable<btree_set::Iter<'a, (Timestamp, TaskKey)>>,
-    /// The ends of bookings and the openings of calendars, the latest first.
-    other_times: Vec<Timestamp>,
-    calendar_openings: &'a [Timestamp],
-    /// What a host must have free to be a candidate, and what each has as far as the timeline has come.
-    needed_slots: u64,
-    free_slots: Vec<u64>,
-    /// In the order in which their hosts come to have the slots.
+    /// The least time for which the task would hold its room.
+    length: Span,
+    /// How far the timeline has come.
+    time: Timestamp,
+    indexes: &'a [&'a RoomIndex],
+    /// Each with a time before which it has no room.
+    undrawn_hosts: Peekable<Box<dyn Iterator<Item = (Timestamp, HostId)> + 'a>>,
+    events: BinaryHeap<Reverse<(Timestamp, Event<'a>)>>,
+    watched_pools: BTreeSet<PoolId>,
+    /// The most slots that each host which was looked at can give, and whether it is a candidate.
+    hosts: HashMap<HostId, (u32, bool)>,
+    all_slots: u64,
+    /// In the order in which their hosts come to have room.
     candidates: Vec<InstanceId>,
-    is_candidate: FixedBitSet,
     /// Each time, with how many candidates there are by then.
     points: Vec<(Timestamp, usize)>,
 }
 
-impl<'a> ReleaseTimeline<'a> {
-    pub fn new<'m: 'a>(
-        matcher: &Matcher<'m>,
-        running: &'a RunningTasks,
+impl<'a, 'm> ReleaseTimeline<'a, 'm> {
+    /// It begins at `start`. With no index, every host is drawn then.
+    pub fn new(
+        matcher: &'a mut Matcher<'m>,
+        request: &'a CompiledRequest,
         eligibility: &'a Eligibility,
-        needed_slots: u32,
-        booking_ends: Vec<Timestamp>,
+        indexes: &'a [&'a RoomIndex],
+        (start, length): (Timestamp, Span),
     ) -> Self {
         let site = matcher.site;
+        // The resource that is scarcest rules out the most hosts.
+        let scarcest = indexes.iter().max_by_key(|index| index.by_time().nth(16).map_or(i64::MAX, |(time, _)| time.0));
+        let undrawn_hosts: Box<dyn Iterator<Item = (Timestamp, HostId)>> = match scarcest {
+            Some(index) => Box::new(index.by_time()),
+            None => Box::new(site.host_ids().map(move |host| (start, host))),
+        };
+        let mut events = BinaryHeap::new();
         let calendar_openings = matcher.availability.calendars().openings(&site.config, matcher.now);
-        let mut other_times = booking_ends;
-        other_times.extend(calendar_openings);
-        other_times.sort_unstable_by(|a, b| b.cmp(a));
-        let mut free_slots = vec![0; site.hosts.len()];
-        for instance in eligibility.instances().map(|id| &site.instances[id]) {
-            free_slots[instance.host] += matcher.pools[instance.slots].free_now().to_u64();
+        for time in matcher.advance.ends().chain(calendar_openings.iter().copied()) {
+            events.push(Reverse((time.max(start), Event::Opening)));
         }
-        let has_room = |&id: &InstanceId| free_slots[site.instances[id].host] >= u64::from(needed_slots);
-        let candidates: Vec<InstanceId> = eligibility.instances().filter(has_room).collect();
-        let mut is_candidate = FixedBitSet::with_capacity(site.instances.len());
-        is_candidate.extend(candidates.iter().map(|id| id.0));
-        Self {
-            site,
-            availability: matcher.availability,
-            running,
+        let mut timeline = Self {
+            matcher,
+            request,
             eligibility,
-            soonest: matcher.now + Span(1),
-            task_ends: running.ends().iter().peekable(),
-            other_times,
-            calendar_openings,
-            needed_slots: needed_slots.into(),
-            free_slots,
-            candidates,
-            is_candidate,
+            length,
+            time: start,
+            indexes,
+            undrawn_hosts: undrawn_hosts.peekable(),
+            events,
+            watched_pools: BTreeSet::new(),
+            hosts: HashMap::default(),
+            all_slots: 0,
+            candidates: Vec::new(),
             points: Vec::new(),
+        };
+        for host in scarcest.into_iter().flat_map(|index| index.with_gaps_of(length)) {
+            timeline.draw(host);
         }
+        timeline
     }
 
-    /// A point's time and candidates. Room that is still busy comes first, which leaves what is idle to others.
-    pub fn point(&self, position: usize) -> (Timestamp, impl Iterator<Item = InstanceId> + Clone) {
+    /// Tries to place the task at a point. Room that is still busy comes first, which leaves what is idle to others.
+    pub fn test(&mut self, position: usize) -> Option<(Timestamp, TentativePlacement)> {
         let (time, count) = self.points[position];
-        (time, self.candidates[..count].iter().rev().copied())
+        self.matcher.scenario = Scenario::At(time);
+        let candidates = self.candidates[..count].iter().rev().copied();
+        Some((time, search(self.matcher, self.request, self.eligibility, candidates).placement?))
     }
 
-    fn add_point(&mut self) -> Option<Timestamp> {
-        let next_end = self.task_ends.peek().map(|(time, _)| *time);
-        let time = next_end.into_iter().chain(self.other_times.last().copied()).min()?.max(self.soonest);
-        while self.other_times.last().is_some_and(|&other| other <= time) {
-            self.other_times.pop();
-        }
-        while let Some(&(_, task)) = self.task_ends.next_if(|(end, _)| *end <= time) {
-            for part in &self.running.allocation(task).parts {
-                if let Some(host) = self.site.host_id(&part.instance.host) {
-                    self.release(host, part.slots);
-                }
-            }
-        }
-        self.points.push((time, self.candidates.len()));
-        Some(time)
-    }
-
-    fn release(&mut self, host: HostId, slots: u32) {
-        // A task that is alone on its host may hold more of it than its slots.
-        let is_alone = self.availability.host(host).tasks.len() == 1;
-        self.free_slots[host] += if is_alone { self.needed_slots } else { slots.into() };
-        if self.free_slots[host] < self.needed_slots {
+    /// Plans the first look at a host.
+    fn draw(&mut self, host: HostId) {
+        let own = &self.matcher.site.hosts[host];
+        if !own.instances.iter().any(|id| self.eligibility.either.contains(id.0)) {
             return;
         }
-        for &id in &self.site.hosts[host].instances {
-            if self.eligibility.either.contains(id.0) && !self.is_candidate.put(id.0) {
-                self.candidates.push(id);
+        let mut time = self.time;
+        for index in self.indexes {
+            let Some(not_before) = index.not_before(host, self.length) else { return };
+            time = time.max(not_before);
+        }
+        if let Entry::Vacant(entry) = self.hosts.entry(host) {
+            entry.insert((0, false));
+            self.events.push(Reverse((time, Event::Host(&own.name, host))));
+        }
+    }
+
+    fn next_event(&mut self) -> Option<Event<'a>> {
+        loop {
+            let next = self.events.peek().map(|Reverse((time, _))| *time);
+            let is_due = |&(time, _): &(Timestamp, HostId)| next.is_none_or(|next| time.max(self.time) < next);
+            let Some((_, host)) = self.undrawn_hosts.next_if(is_due) else { break };
+            self.draw(host);
+        }
+        let Reverse((time, event)) = self.events.pop()?;
+        self.time = self.time.max(time);
+        Some(event)
+    }
+
+    /// Returns whether it is a candidate.
+    fn look_at(&mut self, name: &'a Name, host: HostId) -> bool {
+        let availability = self.matcher.availability;
+        let is_usable = |id: &InstanceId| {
+            self.eligibility.either.contains(id.0) && !availability.instance(*id).conditions.iter().any(is_indefinite)
+        };
+        let instances: SmallVec<[InstanceId; 4]> =
+            self.matcher.site.hosts[host].instances.iter().copied().filter(is_usable).collect();
+        let room = self.matcher.host_room(self.request, host, &instances, (self.time, self.length));
+        if let Some(time) = room.next_gain {
+            self.events.push(Reverse((time, Event::Host(name, host))));
+        }
+        for pool in room.scarce_shared_pools {
+            if self.watched_pools.insert(pool) {
+                self.watch(pool);
+            }
+        }
+        let slots = if room.slots >= self.request.min_slots_on_a_host() { room.slots } else { 0 };
+        let (known_slots, is_candidate) = self.hosts.entry(host).or_default();
+        self.all_slots = self.all_slots - u64::from(std::mem::replace(known_slots, slots)) + u64::from(slots);
+        if slots > 0 && !std::mem::replace(is_candidate, true) {
+            self.candidates.extend(instances.into_iter().rev());
+        }
+        slots > 0
+    }
+
+    fn watch(&mut self, pool: PoolId) {
+        if let Some(time) = self.matcher.pools[pool].next_gain_after(self.time) {
+            self.events.push(Reverse((time, Event::SharedPool(pool))));
+        }
+    }
+
+    /// Returns the event that it is for.
+    fn add_point(&mut self) -> Option<Event<'a>> {
+        loop {
+            let event = self.next_event()?;
+            let may_help = match event {
+                Event::Host(name, host) => self.look_at(name, host),
+                Event::SharedPool(pool) => {
+                    self.watch(pool);
+                    true
+                }
+                Event::Opening => true,
+            };
+            if may_help && self.all_slots >= self.request.min_slots().into() {
+                self.points.push((self.time, self.candidates.len()));
+                return Some(event);
             }
         }
     }
 }
 
-impl LazySequence for ReleaseTimeline<'_> {
+impl LazySequence for ReleaseTimeline<'_, '_> {
     fn extend(&mut self, count: usize) -> usize {
         for _ in 0..count {
-            let Some(time) = self.add_point() else { break };
             // A calendar may have closed again by the end of a stride, so none goes past an opening.
-            if self.calendar_openings.binary_search(&time).is_ok() {
+            if self.add_point().is_none_or(|event| event == Event::Opening) {
                 break;
             }
         }

@@ -3,7 +3,7 @@
 use model::reason::HostReason;
 
 use crate::ids::InstanceId;
-use crate::place::matcher::{Matcher, Scenario};
+use crate::place::matcher::{Matcher, Room, Scenario};
 use crate::request::{Choice, CompiledRequest};
 
 impl Matcher<'_> {
@@ -33,9 +33,12 @@ impl Matcher<'_> {
         }
         // Where a host may give any number of slots, the evidence is about the first one that does not fit.
         let wanted = if part.ranks_per_host.is_none() { part.min_slots() } else { needed };
-        let granted = self.probe(request, pe, id, wanted).slots;
-        let reason =
-            self.probe(request, pe, id, (granted + part.slots_per_rank).clamp(needed, wanted)).rejection?.reason;
+        let Room { slots: granted, mut rejection } = self.probe(request, pe, id, wanted);
+        let first_that_fails = (granted + part.slots_per_rank).clamp(needed, wanted);
+        if first_that_fails != wanted {
+            rejection = self.probe(request, pe, id, first_that_fails).rejection;
+        }
+        let reason = rejection?.reason;
         // The job's own reason counts the chunks that were found. It does not say that room for more is reserved.
         let gives_a_chunk = layout.single_queue && granted >= needed;
         if gives_a_chunk && !matches!(reason, HostReason::Reserved { .. }) { None } else { Some(reason) }

@@ -1,17 +1,19 @@
-//! Why idle slots are idle: in full for one host, and within a budget for the whole cluster.
+//! Why idle slots are idle: in detail for one host, and in a word for each of the cluster's.
 
 use std::cmp::Reverse;
 
+use foldhash::{HashMap, HashSet};
 use model::api::{HostUse, IdleReason, QueueCondition};
 use model::reason::{HostReason, IdleSlots, InsufficientResource, JobReason, Origin, PassedOver, PassedOverReason};
 
-use crate::ids::{ClassId, InstanceId};
+use crate::ids::InstanceId;
 use crate::place::matcher::Scenario;
-use crate::queue::order::RankOrder;
+use crate::queue::group::Class;
+use crate::queue::order::{RankOrder, Turn};
 use crate::scheduler::Scheduler;
 
 /// About how many times a job is tried against a queue instance. Beyond it, the jobs of highest rank speak for all.
-const MAX_TRIALS: usize = 20_000;
+const MAX_TRIALS: u64 = 20_000;
 
 impl Scheduler {
     /// For each queue instance of a host, why its free slots are free. Nothing if the host is unknown.
@@ -23,38 +25,53 @@ impl Scheduler {
             let free = self.state().free_slots(id) as u32;
             found.push((id, IdleSlots { instance: instance.name.clone(), slots, free, passed_over: Vec::new() }));
         }
-        self.for_each_class_in_order(usize::MAX, |scheduler, class| {
+        self.for_each_class_in_order(|scheduler, turn, jobs| {
             for (id, idle) in &mut found {
                 if idle.free > 0
-                    && let Some(why) = scheduler.why_passed_over(class, *id)
+                    && let Some(why) = scheduler.why_passed_over(turn.class(), *id)
                 {
-                    let jobs = scheduler.classes[class].jobs();
-                    if let Some(known) = idle.passed_over.iter_mut().find(|known| known.why == why) {
-                        known.jobs += jobs.len() as u64;
-                    } else if let Some(&example) = jobs.keys().next() {
-                        idle.passed_over.push(PassedOver { jobs: jobs.len() as u64, example, why });
+                    match idle.passed_over.iter_mut().find(|known| known.why == why) {
+                        Some(known) => known.jobs += jobs,
+                        None => idle.passed_over.push(PassedOver { jobs, example: turn.entry.job, why }),
                     }
                 }
             }
+            found.len()
         });
         Some(found.into_iter().map(|(_, idle)| idle).collect())
     }
 
-    /// Visits the first `count` classes by rank, each beside the backfill reservations of those before it.
-    fn for_each_class_in_order(&mut self, count: usize, mut visit: impl FnMut(&mut Self, ClassId)) {
+    /// Visits the first job of each class by rank, beside the backfill reservations of those before it, until
+    /// [`MAX_TRIALS`] are spent. `visit` is told how many jobs the class has, and returns how many trials it has made.
+    fn for_each_class_in_order(&mut self, mut visit: impl FnMut(&mut Self, Turn, u64) -> usize) {
         let scale = self.normalisation();
         let mut order = RankOrder::of_all(self.ranks(&scale));
         let mut blocked = self.block_all(&scale);
-        for _ in 0..count {
-            let Some(turn) = order.pop(self.ranks(&scale), None) else { break };
-            self.reserve_for_blocked(&mut blocked, Some(turn.rank), None);
-            visit(self, turn.entry.class);
-            order.resume(self.ranks(&scale), turn.group, turn.next_job());
+        let mut visited = HashSet::default();
+        let mut visited_by_group = HashMap::default();
+        let mut trials = 0;
+        while trials < MAX_TRIALS
+            && let Some(turn) = order.pop(self.ranks(&scale), None)
+        {
+            let jobs_by_sizes = &self.groups[turn.group].jobs_by_sizes;
+            let classes = jobs_by_sizes.len();
+            let jobs = jobs_by_sizes.get(&turn.entry.sizes).copied().unwrap_or(0);
+            let visited_here = visited_by_group.entry(turn.group).or_insert(0);
+            trials += 1;
+            if visited.insert(turn.class()) {
+                *visited_here += 1;
+                self.reserve_for_blocked(&mut blocked, Some(turn.rank), None);
+                let probes_before = self.work();
+                trials += (visit(self, turn, jobs.into()) as u64).max(self.work() - probes_before);
+            }
+            if *visited_here < classes {
+                order.resume(self.ranks(&scale), turn.group, turn.next_job());
+            }
         }
         self.clear_reservations();
     }
 
-    fn why_passed_over(&mut self, class: ClassId, id: InstanceId) -> Option<PassedOverReason> {
+    fn why_passed_over(&mut self, class: Class, id: InstanceId) -> Option<PassedOverReason> {
         let request = self.request_of(class);
         let mut matcher = self.matcher(Scenario::Now);
         let here = matcher.host_reason(&request, id).map(PassedOverReason::Here);
@@ -65,8 +82,7 @@ impl Scheduler {
         if here.is_some() && !could_take_a_part {
             return here;
         }
-        let everywhere =
-            self.job_reason(self.classes[class].group).or_else(|| self.fit_of(&request, Scenario::Now).job_reason);
+        let everywhere = self.job_reason(class.group).or_else(|| self.reason_as_a_whole(class));
         everywhere.map(PassedOverReason::Everywhere).or(here)
     }
 
@@ -98,11 +114,11 @@ impl Scheduler {
 
     /// By instance.
     fn idle_reasons(&mut self) -> Vec<IdleReason> {
-        let mut reasons = Vec::with_capacity(self.site.instances.len());
+        let mut reasons = vec![IdleReason::NoDemand; self.site.instances.len()];
         let mut open = Vec::new();
         for id in self.site.instance_ids() {
             let closed = self.availability.instance(id).conditions.iter().map(of_condition).max();
-            reasons.push(closed.unwrap_or(IdleReason::NoDemand));
+            reasons[id] = closed.unwrap_or(IdleReason::NoDemand);
             if closed.is_none() && self.state().free_slots(id) > 0 {
                 open.push(id);
             }
@@ -110,18 +126,19 @@ impl Scheduler {
         if open.is_empty() {
             return reasons;
         }
-        self.for_each_class_in_order(MAX_TRIALS.div_ceil(open.len()), |scheduler, class| {
-            let as_a_whole = match scheduler.job_reason(scheduler.classes[class].group) {
+        self.for_each_class_in_order(|scheduler, turn, _| {
+            let as_a_whole = match scheduler.job_reason(turn.group) {
                 None => IdleReason::Gathering,
                 Some(JobReason::UserJobLimit { .. }) => IdleReason::Quota,
                 Some(_) => IdleReason::Unsuited,
             };
-            let request = scheduler.request_of(class);
+            let request = scheduler.request_of(turn.class());
             let mut matcher = scheduler.matcher(Scenario::Now);
             for &id in &open {
                 let here = matcher.host_reason(&request, id);
                 reasons[id] = reasons[id].max(here.as_ref().map_or(as_a_whole, of_host_reason));
             }
+            open.len()
         });
         reasons
     }

@@ -3,38 +3,47 @@
 use model::reason::{Fit, JobReason, Waiting};
 use model::{JobId, Span, Timestamp};
 
-use super::funnel::EXAMPLES;
-use crate::ids::ClassId;
+use super::funnel::{EXAMPLES, PartialFunnel};
 use crate::place::matcher::Scenario;
 use crate::place::search::search;
+use crate::queue::group::Class;
+use crate::queue::job_tree::Entry;
 use crate::queue::ranking::{Normalisation, Rank};
 use crate::scheduler::Scheduler;
 use crate::task::{ClassKey, UNBOUNDED};
-
-/// In counting the jobs that are ahead, only one in this many is ranked.
-const STRIDE: usize = 256;
 
 impl Scheduler {
     /// Nothing if such a job fits an idle cluster; otherwise why it does not.
     pub fn never_fits(&mut self, key: &ClassKey) -> Option<Fit> {
         let class = self.class(key);
-        if self.classes[class].is_known_possible {
-            return None;
+        if self.is_possible(class) { None } else { Some(self.verify(key, true)) }
+    }
+
+    /// Whether it is found to fit an idle cluster, with no regard to which hosts are preferred.
+    fn is_possible(&mut self, class: Class) -> bool {
+        if self.groups[class.group].is_known_possible(class.sizes, &self.site) {
+            return true;
         }
         let request = self.request_of(class);
-        let (mut matcher, classes, _) = self.split(Scenario::Idle);
-        let eligibility = &classes.group_of(class).eligibility;
-        if search(&mut matcher, &request, eligibility, eligibility.instances()).placement.is_none() {
-            return Some(self.verify(key, true));
+        let (mut matcher, groups, _) = self.split(Scenario::Idle);
+        let eligibility = groups.eligibility(class.group);
+        let order = matcher.site.instance_ids().filter(|id| eligibility.either.contains(id.0));
+        if search(&mut matcher, &request, eligibility, order).placement.is_none() {
+            return false;
         }
-        self.classes.note_possible(class);
-        None
+        self.groups[class.group].note_possible(class.sizes, &self.site);
+        true
     }
 
     /// How a job that is not in the queue would fit an idle cluster, or this one behind all that waits.
     pub fn verify(&mut self, key: &ClassKey, idle: bool) -> Fit {
         if !idle {
-            return self.explain(JobId(u64::MAX), key, self.now).fit;
+            let mut funnel = PartialFunnel::default();
+            loop {
+                if let Some(waiting) = self.explain(JobId(u64::MAX), key, self.now, &mut funnel) {
+                    return waiting.fit;
+                }
+            }
         }
         let class = self.class(key);
         let request = self.request_of(class);
@@ -42,102 +51,90 @@ impl Scheduler {
         Fit { possible: fit.allocation.is_some(), remedy: self.remedy(&request, &fit, Scenario::Idle), ..fit }
     }
 
-    /// Everything but the holds, which are the cluster's to know.
-    pub fn explain(&mut self, job: JobId, key: &ClassKey, submitted: Timestamp) -> Waiting {
+    /// Everything but the holds, which are the cluster's to know. On a large cluster that takes several calls, with the
+    /// same `funnel`, of which all but the last return nothing.
+    pub fn explain(
+        &mut self,
+        job: JobId,
+        key: &ClassKey,
+        submitted: Timestamp,
+        funnel: &mut PartialFunnel,
+    ) -> Option<Waiting> {
         let class = self.class(key);
         let scale = self.normalisation();
-        let before = self.classes[class].jobs_before(job);
-        let rank = self.ranker().rank(&scale, self.classes.group_of(class), job, submitted, before);
-        let mut waiting = self.ahead_of(&scale, rank);
+        let group = &self.groups[class.group];
+        let rank = self.ranker().rank(&scale, group, job, submitted, group.waiting.count_before(job));
 
         // The job is judged beside the reservations of all that ranks higher.
         let mut blocked = self.block_all(&scale);
-        self.reserve_for_blocked(&mut blocked, Some(rank), Some(job));
+        self.reserve_for_blocked(&mut blocked, Some(rank), Some((class.group, job)));
+        let is_due_reservation = self.groups.of_job(job).is_some() && blocked.budget.available_for(&key.request) > 0;
+        let waiting = self.fit_and_forecast(class, is_due_reservation, funnel);
+        self.clear_reservations();
 
-        let request = self.request_of(class);
-        let mut fit = self.fit_of(&request, Scenario::Idle);
-        let possible = fit.allocation.is_some();
-        let mut job_reason = None;
-        if possible {
-            fit = self.fit_of(&request, Scenario::Now);
-            job_reason = self.job_reason(self.classes[class].group);
-        }
-        if let Some(reason) = job_reason {
+        let waiting = waiting?;
+        let (ahead, first_ahead) = self.ahead_of(&scale, rank);
+        Some(Waiting { ahead, first_ahead, ..waiting })
+    }
+
+    fn fit_and_forecast(
+        &mut self,
+        class: Class,
+        is_due_reservation: bool,
+        funnel: &mut PartialFunnel,
+    ) -> Option<Waiting> {
+        let possible = self.is_possible(class) || self.allocation_for(class, Scenario::Idle).is_some();
+        let scenario = if possible { Scenario::Now } else { Scenario::Idle };
+        let mut waiting =
+            Waiting { fit: Fit { possible, ..self.fit_in_steps(class, scenario, funnel)? }, ..Waiting::default() };
+        if possible && let Some(reason) = self.job_reason(class.group) {
             if let JobReason::ReservationNotOpen { start, .. } = reason {
                 waiting.forecast = Some(start);
             }
-            fit.allocation = None;
-            fit.job_reason = Some(reason);
-        } else {
-            fit.remedy = self.remedy(&request, &fit, Scenario::Now);
-            if possible
-                && fit.allocation.is_none()
-                && let Some((start, _)) = self.earliest_start(class)
-            {
-                let is_ready = self.classes.of_job(job).is_some();
-                waiting.reserved = is_ready && blocked.budget.available_for(&key.request) > 0;
-                // A later time depends on a task with no time limit.
-                if start - self.now < Span(UNBOUNDED.0 / 2) {
-                    waiting.forecast = Some(start);
-                }
+            waiting.fit.allocation = None;
+            waiting.fit.job_reason = Some(reason);
+            return Some(waiting);
+        }
+        if possible
+            && waiting.fit.allocation.is_none()
+            && let Some((start, _)) = self.earliest_start(class)
+        {
+            waiting.reserved = is_due_reservation;
+            // A later time depends on a task with no time limit.
+            if start - self.now < Span(UNBOUNDED.0 / 2) {
+                waiting.forecast = Some(start);
             }
         }
-        self.clear_reservations();
-        Waiting { fit: Fit { possible, ..fit }, ..waiting }
+        // Last, since the classes that it tries may displace this one.
+        let request = self.request_of(class);
+        waiting.fit.remedy = self.remedy(&request, &waiting.fit, Scenario::Now);
+        Some(waiting)
     }
 
     /// How many ready jobs rank higher, and the first few.
-    fn ahead_of(&self, scale: &Normalisation, rank: Rank) -> Waiting {
+    fn ahead_of(&self, scale: &Normalisation, rank: Rank) -> (u64, Vec<JobId>) {
         let ranker = self.ranker();
         let mut ahead = 0;
-        let mut first = Vec::new();
-        for (_, group) in self.classes.waiting_groups() {
-            // Ranks fall along a group's classes, and along each class's jobs.
-            let classes = group.waiting.count_while(&|it| ranker.rank(scale, group, it.job, it.submitted, 0) > rank);
-            ahead += classes as u64;
-            let mut from = JobId(0);
-            for _ in 0..classes.min(EXAMPLES) {
-                let Some(entry) = group.waiting.first_from(from) else { break };
-                first.push((ranker.rank(scale, group, entry.job, entry.submitted, 0), entry.job));
-                from = JobId(entry.job.0 + 1);
+        let mut first: Vec<(Rank, JobId)> = Vec::new();
+        for (_, group) in self.groups.with_jobs() {
+            // Ranks fall along a group's jobs.
+            let rank_of =
+                |entry: &Entry, before: usize| ranker.rank(scale, group, entry.job, entry.submitted, before as u32);
+            if group.waiting.first().is_none_or(|entry| rank_of(&entry, 0) <= rank) {
+                continue;
             }
-            if classes > 0 {
-                for &class in &group.crowded {
-                    ahead += self.later_jobs_ahead(class, scale, rank, &mut first);
+            let count = group.waiting.count_while(|entry, before| rank_of(entry, before) > rank);
+            ahead += count as u64;
+            for (before, entry) in group.waiting.entries().enumerate().take(count.min(EXAMPLES)) {
+                let own = rank_of(&entry, before);
+                let position = first.partition_point(|&(other, _)| other > own);
+                if position == EXAMPLES {
+                    break;
                 }
+                first.insert(position, (own, entry.job));
+                first.truncate(EXAMPLES);
             }
         }
-        first.sort_unstable_by(|a, b| b.cmp(a));
-        let first_ahead = first.into_iter().take(EXAMPLES).map(|(_, job)| job).collect();
-        Waiting { ahead, first_ahead, ..Waiting::default() }
-    }
-
-    /// How many of a class's jobs after its first rank higher. The first few of them are added to `examples`.
-    fn later_jobs_ahead(
-        &self,
-        id: ClassId,
-        scale: &Normalisation,
-        rank: Rank,
-        examples: &mut Vec<(Rank, JobId)>,
-    ) -> u64 {
-        let ranker = self.ranker();
-        let group = self.classes.group_of(id);
-        let jobs = self.classes[id].jobs();
-        let mut rest = jobs.iter().map(|(&job, ready)| (job, ready.submitted)).enumerate().skip(1);
-        let ranked = |(before, (job, submitted)): (usize, (JobId, Timestamp))| {
-            (ranker.rank(scale, group, job, submitted, before as u32), job)
-        };
-        let is_higher = |(other, _): &(Rank, JobId)| *other > rank;
-        examples.extend(rest.clone().map(ranked).take_while(is_higher).take(EXAMPLES));
-        if rest.clone().next_back().map(ranked).is_some_and(|last| is_higher(&last)) {
-            return jobs.len() as u64 - 1;
-        }
-        let mut ahead = 0;
-        let mut probe = rest.clone();
-        while probe.nth(STRIDE - 1).map(ranked).is_some_and(|other| is_higher(&other)) {
-            ahead += STRIDE as u64;
-            rest = probe.clone();
-        }
-        ahead + rest.map(ranked).take_while(is_higher).count() as u64
+        (ahead, first.into_iter().map(|(_, job)| job).collect())
     }
 }

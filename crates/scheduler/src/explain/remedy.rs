@@ -72,8 +72,8 @@ impl Scheduler {
             }
         }
         let key = ClassKey { request: Arc::new(changed), ..request.key.clone() };
-        let fit = self.fit_of(&CompiledRequest::new(&key, &self.site), scenario);
-        Some(fit.allocation?.slots())
+        let class = self.class(&key);
+        Some(self.allocation_for(class, scenario)?.slots())
     }
 
     fn ask_for(&self, request: &mut ResourceRequest, resource: &Name, amount: Amount) -> Option<()> {

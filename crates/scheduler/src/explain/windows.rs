@@ -21,7 +21,8 @@ impl Scheduler {
         let request = CompiledRequest::new(key, &self.site);
         let mut matcher = self.matcher(Scenario::Now);
         let mut windows = Vec::new();
-        for host in &matcher.site.hosts {
+        let site = matcher.site;
+        for host in site.host_ids().map(|id| &site.hosts[id]) {
             let all = host.instances.iter().map(|&id| matcher.window(&request, id));
             windows.extend(all.max_by_key(|it| (it.slots, it.lasting, it.host_reason.as_ref().map(progress))));
         }

@@ -13,10 +13,13 @@ use model::topology::Processor;
 use model::{Amount, Name, NameValue, Span, Timestamp, Value};
 
 use super::calendar::Calendars;
+use super::conditions::is_indefinite;
 use super::open::OpenInstances;
 use super::state::SiteState;
 use crate::ids::{ComplexId, HostId, InstanceId, value_of};
 use crate::pools::table::ResourcePools;
+use crate::recent::RecentChanges;
+use crate::site::compile_host::HostChange;
 use crate::site::input::HostInput;
 use crate::site::tables::Site;
 use crate::task::TaskKey;
@@ -31,6 +34,10 @@ pub(crate) struct Availability {
     global_load: LoadValues,
     calendars: Calendars,
     open: OpenInstances,
+    /// The hosts on which tasks, bookings, capacities or the states of queues have changed.
+    host_changes: RecentChanges,
+    /// How often a queue instance has left a state that nobody knew the end of.
+    reopenings: u64,
     /// Complexes that some class asks for, so that a change in their load values is news.
     watched: FixedBitSet,
     decaying: BTreeSet<HostId>,
@@ -115,6 +122,8 @@ impl Availability {
             global_load: LoadValues::default(),
             calendars: Calendars::new(zone),
             open: OpenInstances::default(),
+            host_changes: RecentChanges::default(),
+            reopenings: 0,
             watched: FixedBitSet::new(),
             decaying: BTreeSet::new(),
             reservation_edges: BTreeSet::new(),
@@ -148,6 +157,18 @@ impl Availability {
         &self.open
     }
 
+    pub fn host_changes(&self) -> &RecentChanges {
+        &self.host_changes
+    }
+
+    pub fn note_host_change(&mut self, host: HostId) {
+        self.host_changes.note(host.0);
+    }
+
+    pub fn reopenings(&self) -> u64 {
+        self.reopenings
+    }
+
     pub fn next_change(&self) -> Option<Timestamp> {
         self.next_change
     }
@@ -174,13 +195,39 @@ impl Availability {
         self.hosts = site.hosts.iter().map(|host| state(&host.name)).collect();
         self.instances = site.instances.iter().map(|_| InstanceState::default()).collect();
         self.global_load = self.merged_global_load(site);
-        self.open = OpenInstances::new(site.instances.len());
+        self.open = OpenInstances::default();
+        self.open.grow(site.instances.len());
+        self.host_changes = RecentChanges::default();
         self.watched = FixedBitSet::with_capacity(site.complexes.len());
         self.decaying.clear();
         self.reservation_edges = reservation_edges.collect();
         self.dirty_hosts.is_reset = true;
         self.calendars.clear();
         self.read_clock(site, now);
+    }
+
+    /// For a host that has just been compiled. The caller refreshes it.
+    pub fn follow_host(&mut self, site: &Site, pools: &ResourcePools, change: &HostChange) {
+        self.hosts.resize_with(site.hosts.len(), HostState::default);
+        self.instances.resize_with(site.instances.len(), InstanceState::default);
+        self.open.grow(site.instances.len());
+        for &id in &change.removed {
+            self.open.update(id, &site.instances[id].name, Default::default(), false, false);
+        }
+        let name = &site.hosts[change.host].name;
+        self.hosts[change.host].load = self.load_of(site, name);
+        if pools.has_processors() {
+            self.show_bound_processors(site, pools, change.host);
+        }
+        self.dirty_hosts.hosts.insert(name.clone());
+    }
+
+    /// For a change of the calendars, or of anything else that the states of all queue instances depend on.
+    pub fn reload(&mut self, site: &Site, pools: &ResourcePools, now: Timestamp) {
+        self.global_load = self.merged_global_load(site);
+        self.calendars.clear();
+        self.read_clock(site, now);
+        self.refresh_all(site, pools, now, true);
     }
 
     /// Brings about what was due by [`Self::next_change`].
@@ -218,7 +265,7 @@ impl Availability {
         self.next_change = Some(self.next_change.map_or(time, |next| next.min(time)));
     }
 
-    /// Returns whether the site must be compiled again, since the host is not of the size that it was compiled with.
+    /// Returns whether the host must be compiled again, since it is not of the size that it was compiled with.
     pub fn update_input(
         &mut self,
         site: &Site,
@@ -315,6 +362,7 @@ impl Availability {
         for part in &allocation.parts {
             let Some(id) = site.instance_id(&part.instance) else { continue };
             let host = site.instances[id].host;
+            self.host_changes.note(host.0);
             let used = &mut self.instances[id].used;
             *used = if add { *used + part.slots } else { *used - part.slots };
             let tasks = &mut self.hosts[host].tasks;
@@ -349,6 +397,9 @@ impl Availability {
 
     /// Works out the states of a host's queues again. `gained` says that it may have room which it lacked before.
     pub fn refresh(&mut self, site: &Site, pools: &ResourcePools, now: Timestamp, host: HostId, gained: bool) {
+        if gained {
+            self.host_changes.note(host.0);
+        }
         let load = SiteState { site, pools, availability: self, now }.load_rank(host);
         let has_room = |pool| pools[pool].free_now() >= Amount::ONE;
         let host_has_room = site.hosts[host].layer.pool(site.slots).is_none_or(has_room);
@@ -368,6 +419,11 @@ impl Availability {
             let was_suspended = state.is_suspended();
             // A queue that closes may have been reserved for a job, which then needs a reservation elsewhere.
             self.has_news |= conditions.len() != state.conditions.len();
+            let was_indefinite = state.conditions.iter().any(is_indefinite);
+            if was_indefinite != conditions.iter().any(is_indefinite) {
+                self.host_changes.note(host.0);
+                self.reopenings += u64::from(was_indefinite);
+            }
             state.conditions = conditions;
             state.slotwise_full = slotwise_full;
             if was_suspended != state.is_suspended()
@@ -380,7 +436,7 @@ impl Availability {
                 QueueSort::Load => (load, settings.seq_no.into()),
                 QueueSort::SeqNo => (settings.seq_no.into(), load),
             };
-            self.has_news |= self.open.update(id, key, is_open, gained);
+            self.has_news |= self.open.update(id, &instance.name, key, is_open, gained);
         }
     }
 }

@@ -6,6 +6,12 @@ use model::config::CalendarState;
 use super::state::SiteState;
 use crate::ids::InstanceId;
 
+/// Whether a condition keeps a queue closed for a time that nobody knows, so that no plan may count on its end.
+pub(crate) fn is_indefinite(condition: &QueueCondition) -> bool {
+    use QueueCondition::{Ambiguous, Disabled, Error, Offline, Orphaned, Stopped, Suspended, Unknown};
+    matches!(condition, Unknown | Disabled | Offline | Stopped | Suspended | Error(_) | Ambiguous(_) | Orphaned)
+}
+
 impl SiteState<'_> {
     pub fn conditions(&self, id: InstanceId) -> Vec<QueueCondition> {
         let config = &self.site.config;

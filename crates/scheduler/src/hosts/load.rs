@@ -7,7 +7,7 @@ use model::{Amount, Name, Value};
 use super::state::SiteState;
 use crate::ids::{ComplexId, HostId, InstanceId, value_of};
 use crate::request::Constraint;
-use crate::site::tables::Threshold;
+use crate::site::profile::Threshold;
 
 impl SiteState<'_> {
     /// What the tasks that started lately add to a load value. Each task's part decays, and ends with the task.

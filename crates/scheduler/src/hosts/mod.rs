@@ -2,7 +2,7 @@
 
 pub(crate) mod availability;
 pub(crate) mod calendar;
-mod conditions;
+pub(crate) mod conditions;
 mod load;
 pub(crate) mod open;
 pub(crate) mod state;

@@ -1,62 +1,50 @@
 //! The queue instances that are in good order and have a free slot.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use fixedbitset::FixedBitSet;
+use model::QueueInstance;
 
 use crate::ids::InstanceId;
+use crate::recent::RecentChanges;
 
-/// An instance's place in the order of `queue_sort_method`. The lesser is tried first.
+/// An instance's place in the order of `queue_sort_method`. The lesser is tried first, and equal ones by their names.
 pub(crate) type SortKey = (i64, i64);
 
 #[derive(Debug, Default)]
 pub(crate) struct OpenInstances {
     /// By instance.
-    entries: Vec<Entry>,
-    sorted: BTreeSet<(SortKey, InstanceId)>,
+    keys: Vec<SortKey>,
+    sorted: BTreeSet<(SortKey, QueueInstance, InstanceId)>,
     set: FixedBitSet,
-    /// By when each last gained room, so that a class can catch up from where it last looked.
-    by_gain: BTreeMap<u64, InstanceId>,
-    last_gain: u64,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Entry {
-    key: SortKey,
-    /// Its key in `by_gain`, while it is open.
-    gain: Option<u64>,
+    /// When each last gained room. One that is closed is not in it.
+    gains: RecentChanges,
 }
 
 impl OpenInstances {
-    /// All are closed at first.
-    pub fn new(instances: usize) -> Self {
-        let entries = vec![Entry::default(); instances];
-        Self { entries, set: FixedBitSet::with_capacity(instances), ..Self::default() }
+    /// Makes room for this many instances in all. New ones are closed.
+    pub fn grow(&mut self, instances: usize) {
+        self.keys.resize(instances, SortKey::default());
+        self.set.grow(instances);
     }
 
     /// `gained` says that it may have room which it lacked before. Returns whether that, or its opening, is news.
-    pub fn update(&mut self, id: InstanceId, key: SortKey, is_open: bool, gained: bool) -> bool {
-        let entry = &mut self.entries[id];
-        let was_open = entry.gain.is_some();
+    pub fn update(&mut self, id: InstanceId, name: &QueueInstance, key: SortKey, is_open: bool, gained: bool) -> bool {
+        let old_key = std::mem::replace(&mut self.keys[id], key);
+        let was_open = self.set.contains(id.0);
         let is_news = is_open && (gained || !was_open);
-        let stays_in_place = was_open && is_open && key == entry.key;
+        let stays_in_place = was_open && is_open && key == old_key;
         if was_open && !stays_in_place {
-            self.sorted.remove(&(entry.key, id));
+            self.sorted.remove(&(old_key, name.clone(), id));
         }
         if is_open && !stays_in_place {
-            self.sorted.insert((key, id));
-        }
-        if (is_news || !is_open)
-            && let Some(gain) = entry.gain.take()
-        {
-            self.by_gain.remove(&gain);
+            self.sorted.insert((key, name.clone(), id));
         }
         if is_news {
-            self.last_gain += 1;
-            entry.gain = Some(self.last_gain);
-            self.by_gain.insert(self.last_gain, id);
+            self.gains.note(id.0);
+        } else if was_open && !is_open {
+            self.gains.forget(id.0);
         }
-        entry.key = key;
         self.set.set(id.0, is_open);
         is_news
     }
@@ -70,21 +58,16 @@ impl OpenInstances {
     }
 
     pub fn best_first(&self) -> impl Iterator<Item = InstanceId> + Clone {
-        self.sorted.iter().map(|&(_, id)| id)
+        self.sorted.iter().map(|&(_, _, id)| id)
     }
 
     /// Also of an instance that is closed.
     pub fn sort_key(&self, id: InstanceId) -> SortKey {
-        self.entries[id].key
+        self.keys[id]
     }
 
-    /// A mark to give to [`Self::gained_since`] later.
-    pub fn last_gain(&self) -> u64 {
-        self.last_gain
-    }
-
-    pub fn gained_since(&self, mark: u64) -> impl Iterator<Item = InstanceId> {
-        self.by_gain.range(mark + 1..).map(|(_, &id)| id)
+    pub fn gains(&self) -> &RecentChanges {
+        &self.gains
     }
 }
 
@@ -94,15 +77,21 @@ mod tests {
 
     #[test]
     fn only_what_has_opened_or_gained_room_is_news() {
-        let mut open = OpenInstances::new(3);
+        let name = |id: usize| QueueInstance { queue: "q".into(), host: ["c", "b", "a"][id].into() };
+        let update = |open: &mut OpenInstances, id, key, is_open, gained| {
+            open.update(InstanceId(id), &name(id), (key, 0), is_open, gained)
+        };
+        let mut open = OpenInstances::default();
+        open.grow(3);
         for id in 0..3 {
-            assert!(open.update(InstanceId(id), (0, 0), true, false));
+            assert!(update(&mut open, id, 0, true, false));
         }
-        let mark = open.last_gain();
-        assert!(!open.update(InstanceId(0), (9, 0), true, false));
-        assert!(!open.update(InstanceId(1), (0, 0), false, true));
-        assert!(open.update(InstanceId(2), (0, 0), true, true));
-        assert_eq!(Vec::from_iter(open.gained_since(mark)), [InstanceId(2)]);
-        assert_eq!(Vec::from_iter(open.best_first()), [InstanceId(2), InstanceId(0)]);
+        assert_eq!(Vec::from_iter(open.best_first()), [2, 1, 0].map(InstanceId));
+        let mark = open.gains().latest();
+        assert!(!update(&mut open, 2, 9, true, false));
+        assert!(!update(&mut open, 1, 0, false, true));
+        assert!(update(&mut open, 0, 0, true, true));
+        assert_eq!(Vec::from_iter(open.gains().since(mark)), [0]);
+        assert_eq!(Vec::from_iter(open.best_first()), [0, 2].map(InstanceId));
     }
 }

@@ -10,7 +10,7 @@ use crate::request::Need;
 use crate::site::tables::Site;
 
 #[derive(Clone, Copy)]
-pub(super) struct Charge {
+pub(crate) struct Charge {
     pub pool: PoolId,
     pub need: Need,
     /// What is taken whatever the number of slots, unless the placement has already paid it.

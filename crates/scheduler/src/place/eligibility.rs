@@ -1,17 +1,18 @@
 //! Where a request may go at all, whatever is running: queue lists, access lists and fixed values.
 //!
-//! Instances that are alike are checked once. What is read here of a host must also be compared in `Site::first_alike`.
+//! Each kind of instance is checked once. What is read here of a host must also be among the `Traits` of its kind.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::ops::Index;
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
-use model::config::{GLOBAL_HOST, Requestable, projects_admit};
+use model::config::{AdmissionError, GLOBAL_HOST, Requestable, projects_admit};
 use model::reason::{HostReason, Origin};
 use model::{Name, Value};
 
 use super::size_limits::SizeLimits;
-use crate::ids::InstanceId;
+use crate::ids::{EligibilityId, InstanceId, KindId};
 use crate::request::{CompiledRequest, Constraint};
 use crate::site::queue_pattern::QueuePattern;
 use crate::site::tables::{Layer, Site};
@@ -27,25 +28,44 @@ pub(crate) struct Eligibility {
 }
 
 impl Eligibility {
+    /// In the order of their ids, which must decide nothing.
     pub fn instances(&self) -> impl Iterator<Item = InstanceId> + Clone {
         self.either.ones().map(InstanceId)
     }
 
     pub fn remove(&mut self, id: InstanceId) {
-        self.slots.remove(id.0);
-        self.script.remove(id.0);
-        self.either.remove(id.0);
+        self.set(id, false, false);
+    }
+
+    fn set(&mut self, id: InstanceId, for_slots: bool, for_script: bool) {
+        let sets = [&mut self.slots, &mut self.script, &mut self.either];
+        for (set, is_member) in sets.into_iter().zip([for_slots, for_script, for_slots || for_script]) {
+            set.grow(id.0 + 1);
+            set.set(id.0, is_member);
+        }
     }
 }
 
 /// One copy of each eligibility. It takes a look at every queue instance to work one out, and few requests differ in it.
 #[derive(Debug, Default)]
-pub(crate) struct Eligibilities(HashMap<EligibilityKey, Arc<Eligibility>>);
+pub(crate) struct Eligibilities {
+    ids: HashMap<EligibilityKey, EligibilityId>,
+    all: HashMap<EligibilityId, Shared>,
+    made: u64,
+}
+
+/// An eligibility, and what it is worked out from.
+#[derive(Debug)]
+struct Shared {
+    eligibility: Eligibility,
+    request: CompiledRequest,
+    admitted_kinds: FixedBitSet,
+}
 
 /// All that an eligibility depends on.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct EligibilityKey {
-    admitted_kinds: FixedBitSet,
+    admitted_kinds: Vec<usize>,
     queues: Vec<Name>,
     master_queues: Vec<Name>,
     avoided_hosts: Vec<Name>,
@@ -53,27 +73,51 @@ struct EligibilityKey {
     hostname: Option<Value>,
 }
 
+impl Index<EligibilityId> for Eligibilities {
+    type Output = Eligibility;
+
+    fn index(&self, id: EligibilityId) -> &Eligibility {
+        &self.all[&id].eligibility
+    }
+}
+
 impl Eligibilities {
-    pub fn of(&mut self, request: &CompiledRequest, admitted_kinds: &FixedBitSet, site: &Site) -> Arc<Eligibility> {
+    /// It is worked out if it is new.
+    pub fn find(&mut self, request: &CompiledRequest, admitted_kinds: &FixedBitSet, site: &Site) -> EligibilityId {
         let asked = &request.key.request;
         let key = EligibilityKey {
-            admitted_kinds: admitted_kinds.clone(),
+            admitted_kinds: admitted_kinds.ones().collect(),
             queues: asked.hard_queues.clone(),
             master_queues: if request.has_pe() { asked.master_queues.clone() } else { Vec::new() },
             avoided_hosts: request.key.avoided_hosts.clone(),
             properties: asked.properties.clone(),
             hostname: asked.unsplit("hostname").map(|requirement| requirement.value.clone()),
         };
-        self.0.entry(key).or_insert_with(|| Arc::new(request.eligibility(site))).clone()
+        *self.ids.entry(key).or_insert_with(|| {
+            self.made += 1;
+            let eligibility = request.eligibility_within(admitted_kinds, site);
+            let shared = Shared { eligibility, request: request.clone(), admitted_kinds: admitted_kinds.clone() };
+            self.all.insert(EligibilityId(self.made), shared);
+            EligibilityId(self.made)
+        })
     }
 
-    /// Drops those that no group has.
-    pub fn sweep(&mut self) {
-        self.0.retain(|_, eligibility| Arc::strong_count(eligibility) > 1);
+    /// For queue instances that have been added, changed or removed.
+    pub fn follow_instances(&mut self, site: &Site, instances: &[InstanceId]) {
+        for Shared { eligibility, request, admitted_kinds } in self.all.values_mut() {
+            for &id in instances {
+                request.decide_eligibility(id, admitted_kinds, site, eligibility);
+            }
+        }
+    }
+
+    pub fn retain(&mut self, kept: &BTreeSet<EligibilityId>) {
+        self.ids.retain(|_, id| kept.contains(id));
+        self.all.retain(|id, _| kept.contains(id));
     }
 }
 
-/// Whether a check is of one queue instance, or speaks for all that are alike.
+/// Whether a check is of one queue instance, or speaks for its whole kind.
 #[derive(Clone, Copy, PartialEq)]
 enum Subject {
     Instance,
@@ -86,33 +130,60 @@ type Level<'a> = (&'a Layer, &'a dyn Fn() -> Origin);
 
 impl CompiledRequest {
     pub fn eligibility(&self, site: &Site) -> Eligibility {
-        let mut slots = FixedBitSet::with_capacity(site.instances.len());
-        let mut script = slots.clone();
-        let names_hosts =
-            self.properties().next().is_some() || site.complex_id("hostname").is_some_and(|id| self.asks_for(id));
-        let mut is_admitted = vec![None; site.instances.len()];
-        for id in site.instance_ids() {
-            let for_slots = self.lists_for_slots(site, id);
-            let for_script = self.lists_for_script(site, id);
-            if !(for_slots || for_script) || self.avoids(site, id) {
-                continue;
-            }
-            let alike = if names_hosts { id } else { site.alike[id] };
-            if *is_admitted[alike].get_or_insert_with(|| self.check_admitted(site, alike, Subject::Instance).is_ok()) {
-                slots.set(id.0, for_slots);
-                script.set(id.0, for_script);
-            }
-        }
-        Eligibility { either: &slots | &script, slots, script }
+        self.eligibility_within(&self.admitted_kinds(site), site)
     }
 
-    /// By their positions in [`Site::kinds`].
-    pub fn admitted_kinds(&self, site: &Site) -> FixedBitSet {
-        let mut admitted = FixedBitSet::with_capacity(site.kinds.len());
-        for (position, &id) in site.kinds.iter().enumerate() {
-            admitted.set(position, self.check_admitted(site, id, Subject::Kind).is_ok());
+    fn eligibility_within(&self, admitted_kinds: &FixedBitSet, site: &Site) -> Eligibility {
+        let none = FixedBitSet::with_capacity(site.instances.len());
+        let mut eligibility = Eligibility { slots: none.clone(), script: none.clone(), either: none };
+        for id in (0..site.instances.len()).map(InstanceId) {
+            self.decide_eligibility(id, admitted_kinds, site, &mut eligibility);
         }
-        admitted
+        eligibility
+    }
+
+    fn decide_eligibility(&self, id: InstanceId, admitted_kinds: &FixedBitSet, site: &Site, into: &mut Eligibility) {
+        let is_admitted = site.kinds.of(id).is_some_and(|kind| admitted_kinds.contains(kind.0));
+        if is_admitted && !self.avoids(site, id) && self.suits_host(site, id) {
+            into.set(id, self.lists_for_slots(site, id), self.lists_for_script(site, id));
+        } else {
+            into.remove(id);
+        }
+    }
+
+    /// What it asks of a host's name and properties, which a check of its kind leaves out.
+    fn suits_host(&self, site: &Site, id: InstanceId) -> bool {
+        let instance = &site.instances[id];
+        let host = &site.hosts[instance.host];
+        for constraint in self.hard.iter().filter(|it| site.complexes[it.complex].name == "hostname") {
+            let mut offered =
+                [&site.global, &host.layer, &instance.layer].into_iter().filter_map(|it| it.fixed(constraint.complex));
+            if !offered.all(|offered| constraint.is_met_by(site, offered)) {
+                return false;
+            }
+        }
+        self.properties().all(|property| site.config.has_property(&host.name, property))
+    }
+
+    /// A set of [`KindId`].
+    pub fn admitted_kinds(&self, site: &Site) -> FixedBitSet {
+        let is_admitted = |id| self.check_admitted(site, id, Subject::Kind).is_ok();
+        site.kinds.ids().filter(|&kind| site.kinds.example(kind).is_some_and(is_admitted)).map(|kind| kind.0).collect()
+    }
+
+    /// Whether a kind admits all the requests from this one up to one with `greater` sizes, or none of them. Nothing
+    /// if it may admit only some.
+    pub fn is_admitted_up_to(&self, greater: &Self, site: &Site, kind: KindId) -> Option<bool> {
+        let Some(id) = site.kinds.example(kind) else { return Some(false) };
+        // Only a site's least size stops a small request and lets a larger one pass.
+        let is_too_small = |reason| matches!(reason, HostReason::Admission(AdmissionError::Below { .. }));
+        let of_least = self.check_admitted(site, id, Subject::Kind).map_err(is_too_small);
+        let of_greater = greater.check_admitted(site, id, Subject::Kind).map_err(is_too_small);
+        match (of_least, of_greater) {
+            (Ok(()), Ok(())) => Some(true),
+            (Err(false), _) | (_, Err(true)) => Some(false),
+            _ => None,
+        }
     }
 
     /// Why an instance is not in its [`Eligibility`].

@@ -6,6 +6,7 @@ use model::reason::{Holder, HostReason, Origin};
 
 use super::matcher::{Matcher, Rejection, Scenario};
 use super::tentative::TentativePlacement;
+use crate::hosts::conditions::is_indefinite;
 use crate::ids::{HostId, InstanceId, PeId, value_of};
 use crate::request::{CompiledRequest, Constraint};
 use crate::task::UNBOUNDED;
@@ -16,12 +17,6 @@ pub(crate) const CONSTANT_LOAD: [&str; 9] =
 /// Each free amount, and the total that it cannot exceed.
 const TOTALS: [(&str, &str); 3] =
     [("mem_free", "mem_total"), ("swap_free", "swap_total"), ("virtual_free", "virtual_total")];
-
-/// Whether a condition keeps a queue closed for a time that nobody knows, so that no plan may count on its end.
-pub(crate) fn is_indefinite(condition: &QueueCondition) -> bool {
-    use QueueCondition::{Ambiguous, Disabled, Error, Offline, Orphaned, Stopped, Suspended, Unknown};
-    matches!(condition, Unknown | Disabled | Offline | Stopped | Suspended | Error(_) | Ambiguous(_) | Orphaned)
-}
 
 impl Matcher<'_> {
     pub(super) fn check_open(

@@ -235,7 +235,7 @@ impl<'a> Matcher<'a> {
     }
 
     /// The pools that a slot on `instance` draws on; with no instance, those that it draws on wherever it lies.
-    fn charges(
+    pub(crate) fn charges(
         &mut self,
         request: &CompiledRequest,
         placement: &TentativePlacement,

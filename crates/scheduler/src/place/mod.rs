@@ -5,7 +5,7 @@
 
 mod assignment;
 mod binding;
-mod charge;
+pub(crate) mod charge;
 pub(crate) mod eligibility;
 pub(crate) mod filter;
 pub(crate) mod matcher;

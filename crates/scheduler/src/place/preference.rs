@@ -13,7 +13,11 @@ impl Matcher<'_> {
     ) -> Vec<InstanceId> {
         let mut order: Vec<InstanceId> = instances.collect();
         order.sort_by_cached_key(|&id| {
-            (self.unmet_soft_requests(request, id), self.availability.open().sort_key(id), id)
+            (
+                self.unmet_soft_requests(request, id),
+                self.availability.open().sort_key(id),
+                &self.site.instances[id].name,
+            )
         });
         order
     }

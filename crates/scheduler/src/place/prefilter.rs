@@ -11,92 +11,112 @@ use crate::request::CompiledRequest;
 /// How many of an amount's leading binary digits a footprint keeps, so that there are few different ones.
 const FOOTPRINT_BITS: u32 = 4;
 
-/// The least that a request takes from the one host that it stays on.
+/// The least that a request takes from each of its hosts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Footprint {
-    slots: u32,
-    amounts: Vec<(ComplexId, Amount)>,
-}
+pub(crate) struct Footprint(Vec<(ComplexId, Amount)>);
 
 impl Footprint {
-    /// Nothing for a request that may lie on several hosts.
+    /// Nothing for a request that draws on the pools of an advance reservation.
     pub fn of(request: &CompiledRequest) -> Option<Self> {
-        let slots = request.slots_on_one_host()?;
-        let amounts = amounts_on_one_host(request, slots).map(|(complex, amount)| (complex, rounded_down(amount)));
-        Some(Self { slots, amounts: amounts.collect() })
+        if request.key.request.reservation.is_some() {
+            return None;
+        }
+        let slots = request.needs.last().map(|need| need.complex);
+        let rounded = |(complex, amount)| {
+            if Some(complex) == slots { (complex, amount) } else { (complex, rounded_down(amount, FOOTPRINT_BITS)) }
+        };
+        Some(Self(least_on_a_host(request).map(rounded).collect()))
     }
 }
 
-fn amounts_on_one_host(request: &CompiledRequest, slots: u32) -> impl Iterator<Item = (ComplexId, Amount)> {
-    request.needs.iter().map(move |need| (need.complex, need.on_one_host(slots, request.slots_per_rank())))
+/// The slots come last.
+pub(crate) fn least_on_a_host(request: &CompiledRequest) -> impl Iterator<Item = (ComplexId, Amount)> {
+    let slots = request.min_slots_on_a_host();
+    let stays_on_one_host = request.stays_on_one_host();
+    // The parts of a layout may ask for less than the whole does, of all but the slots.
+    let needs = if request.has_parts() { &request.needs[request.needs.len() - 1..] } else { &request.needs[..] };
+    let on_each_host = needs.iter().filter(move |need| stays_on_one_host || !matches!(need.scope, Scope::Job { .. }));
+    on_each_host.map(move |need| (need.complex, need.on_one_host(slots, request.slots_per_rank())))
 }
 
-fn rounded_down(amount: Amount) -> Amount {
+/// Keeps only so many of an amount's leading binary digits.
+pub(crate) fn rounded_down(amount: Amount, bits: u32) -> Amount {
     let units = amount.to_u64();
-    let dropped = (u64::BITS - units.leading_zeros()).saturating_sub(FOOTPRINT_BITS);
+    let dropped = (u64::BITS - units.leading_zeros()).saturating_sub(bits);
     Amount::whole(units >> dropped << dropped)
 }
 
 impl Matcher<'_> {
-    /// Whether what runs on a host leaves too little for so many slots.
-    pub fn is_plainly_full(&self, request: &CompiledRequest, host: HostId, slots: u32) -> bool {
-        self.scenario != Scenario::Idle && self.lacks(host, slots, amounts_on_one_host(request, slots))
+    /// Whether what runs on a host leaves too little for a request that stays on one.
+    pub fn is_plainly_full(&self, request: &CompiledRequest, host: HostId) -> bool {
+        let is_under_quotas = !request.quota_rules.is_empty();
+        self.scenario != Scenario::Idle && self.lacks(host, least_on_a_host(request), is_under_quotas)
     }
 
     pub fn is_too_full_for(&self, footprint: &Footprint, host: HostId) -> bool {
-        self.lacks(host, footprint.slots, footprint.amounts.iter().copied())
+        self.lacks(host, footprint.0.iter().copied(), true)
     }
 
-    fn lacks(&self, host: HostId, slots: u32, mut amounts: impl Iterator<Item = (ComplexId, Amount)>) -> bool {
-        let host = &self.site.hosts[host];
+    fn lacks(&self, id: HostId, amounts: impl Iterator<Item = (ComplexId, Amount)>, is_under_quotas: bool) -> bool {
+        let host = &self.site.hosts[id];
         let free = |id: PoolId| self.pools[id].capacity - self.pools[id].used_at(self.now, self.start());
-        let mut free_slots = Amount::ZERO;
-        for &id in &host.instances {
-            free_slots += free(self.site.instances[id].slots).max(Amount::ZERO);
+        for (complex, wanted) in amounts.filter(|&(_, wanted)| wanted > Amount::ZERO) {
+            let is_short = if is_under_quotas {
+                self.state().host_limits(id, complex).into_iter().any(|pool| free(pool) < wanted)
+            } else {
+                host.layer.pool(complex).is_some_and(|pool| free(pool) < wanted)
+            };
+            if is_short {
+                return true;
+            }
+            if complex == self.site.slots {
+                let queues = host.instances.iter().map(|&id| free(self.site.instances[id].slots).max(Amount::ZERO));
+                if queues.fold(Amount::ZERO, |sum, free| sum + free) < wanted {
+                    return true;
+                }
+            }
         }
-        let is_short =
-            |(complex, wanted)| wanted > Amount::ZERO && host.layer.pool(complex).is_some_and(|id| free(id) < wanted);
-        free_slots < Amount::whole(slots) || amounts.any(is_short)
+        false
     }
 
-    /// Whether the candidates together could give a request its fewest slots now. On the way, it takes out those that
-    /// could give not even one slot to `smallest`.
-    pub fn may_have_slots(
+    /// Whether the candidates together could give a request its fewest slots now. Also gives those that it has met on
+    /// the way which could give nothing to `smallest`.
+    pub fn count_slots(
         &self,
         request: &CompiledRequest,
         smallest: &CompiledRequest,
-        candidates: &mut FixedBitSet,
-    ) -> bool {
+        candidates: &FixedBitSet,
+    ) -> (bool, Vec<InstanceId>) {
+        let mut full = Vec::new();
         if request.key.request.reservation.is_some() || request.has_parts() {
-            return true;
+            return (true, full);
         }
         let mut missing = request.min_slots();
-        let mut full = Vec::new();
+        let mut counted = foldhash::HashSet::default();
         for id in candidates.ones().map(InstanceId) {
-            let slots = self.most_slots(request, id);
-            if slots == 0 && self.most_slots(smallest, id) == 0 {
+            let host = self.site.instances[id].host;
+            let slots = self.most_slots(request, host);
+            if slots == 0 && self.most_slots(smallest, host) == 0 {
                 full.push(id);
-            }
-            missing = missing.saturating_sub(slots);
-            if missing == 0 {
-                break;
+            } else if slots > 0 && counted.insert(host) {
+                missing = missing.saturating_sub(slots);
+                if missing == 0 {
+                    break;
+                }
             }
         }
-        for id in full {
-            candidates.remove(id.0);
-        }
-        missing == 0
+        (missing == 0, full)
     }
 
-    /// By its own slots, and by what its host has of each resource that is asked for each slot.
-    fn most_slots(&self, request: &CompiledRequest, id: InstanceId) -> u32 {
-        let instance = &self.site.instances[id];
-        let mut slots = self.pools[instance.slots].free_now().holds(Amount::ONE);
+    /// By the slots of its queues, and by what it has of each resource that is asked for each slot.
+    fn most_slots(&self, request: &CompiledRequest, host: HostId) -> u32 {
+        let queues = self.site.hosts[host].instances.iter().map(|&id| self.site.instances[id].slots);
+        let mut slots = queues.map(|pool| self.pools[pool].free_now().holds(Amount::ONE)).fold(0, u32::saturating_add);
         for need in request.needs.iter().filter(|need| need.scope == Scope::Slot) {
-            if let Some(pool) = self.site.hosts[instance.host].layer.pool(need.complex) {
+            for pool in self.state().host_limits(host, need.complex) {
                 slots = slots.min(self.pools[pool].free_now().holds(need.each));
             }
         }
-        slots
+        if slots >= request.min_slots_on_a_host() { slots } else { 0 }
     }
 }

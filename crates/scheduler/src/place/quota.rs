@@ -1,9 +1,11 @@
 //! Resource quotas: which rule covers a slot, and the pool that it is debited from.
 
+use fixedbitset::FixedBitSet;
 use model::api::QuotaScope;
 use model::config::QuotaFilter;
 use model::pattern::wildcard;
 use model::reason::{HostReason, Origin};
+use model::resource::Scope;
 use model::{Amount, Name, Value};
 use smallvec::SmallVec;
 
@@ -11,7 +13,7 @@ use super::matcher::Matcher;
 use crate::ids::{ComplexId, HostId, InstanceId, PeId, PoolId, RuleId, value_of};
 use crate::pools::table::QuotaKey;
 use crate::request::CompiledRequest;
-use crate::site::quota::{CompiledRule, QuotaAmount, passes};
+use crate::site::quota::{CompiledRule, QuotaAmount, is_for_each, passes};
 
 impl<'a> Matcher<'a> {
     fn rule(&self, (set, rule): RuleId) -> &'a CompiledRule {
@@ -65,12 +67,79 @@ impl<'a> Matcher<'a> {
         };
         let pool = self.pools.add(complex, capacity, self.quota_origin(rule, &key.scope));
         self.pools[pool].is_local = key.scope.host.is_some();
+        if let (Some(instance), Some(_)) = (instance, &key.scope.host)
+            && key.scope == (QuotaScope { host: key.scope.host.clone(), ..QuotaScope::default() })
+        {
+            self.pools.host_shares.insert((self.site.instances[instance].host, rule, complex), pool);
+        }
         self.pools.quotas.insert(key, Some(pool));
         if let (QuotaAmount::Formula(_), Some(instance)) = (amount, instance) {
             let host = self.site.instances[instance].host;
             self.pools.by_formula.entry(host).or_default().push((pool, rule, instance));
         }
         Some(pool)
+    }
+
+    /// Takes out of `candidates` the instances under a quota that several hosts share, and that has not one slot's worth
+    /// left. Returns whether there were any. `undecided` is room to work in.
+    pub fn leave_out_spent_quotas(
+        &mut self,
+        request: &CompiledRequest,
+        candidates: &mut FixedBitSet,
+        undecided: &mut FixedBitSet,
+    ) -> bool {
+        let site = self.site;
+        let mut choices = request.choices();
+        let (Some(choice), None) = (choices.next(), choices.next()) else { return false };
+        if request.key.request.reservation.is_some() || request.has_parts() {
+            return false;
+        }
+        let is_its_pe = |entry: &str| choice.pe.is_some_and(|pe| wildcard(entry, site.pe_name(pe)));
+        // One that holds wherever a slot lies is checked before any search.
+        let is_shared_by_some = |CompiledRule { rule, .. }: &CompiledRule| {
+            (rule.queues.is_some() || rule.hosts.is_some()) && !is_for_each(&rule.hosts)
+        };
+        let mut has_left_out = false;
+        for (set, positions) in request.quota_rules.iter().enumerate() {
+            if !positions.iter().any(|&position| is_shared_by_some(self.rule((set, position)))) {
+                continue;
+            }
+            undecided.clone_from(candidates);
+            for &position in positions {
+                let compiled = self.rule((set, position));
+                if !passes(compiled.rule.pes.as_ref(), is_its_pe) {
+                    continue;
+                }
+                if is_shared_by_some(compiled) {
+                    let covered = &*undecided & &compiled.instances;
+                    let mut shares = vec![covered];
+                    if is_for_each(&compiled.rule.queues) {
+                        shares = site.instances_by_queue().map(|queue| queue & &shares[0]).collect();
+                    }
+                    for share in shares {
+                        if let Some(example) = share.minimum()
+                            && self.is_spent((set, position), request, choice.pe, InstanceId(example))
+                        {
+                            candidates.difference_with(&share);
+                            has_left_out = true;
+                        }
+                    }
+                }
+                undecided.difference_with(&compiled.instances);
+            }
+        }
+        has_left_out
+    }
+
+    fn is_spent(&mut self, rule: RuleId, request: &CompiledRequest, pe: Option<PeId>, instance: InstanceId) -> bool {
+        for need in request.needs.iter().filter(|need| need.scope == Scope::Slot) {
+            if let Some(pool) = self.quota_pool(rule, need.complex, request, pe, Some(instance))
+                && self.pools[pool].free_now() < need.each
+            {
+                return true;
+            }
+        }
+        false
     }
 
     /// A quota's formula is worked out from values that are there from a host's first report on.

@@ -102,7 +102,7 @@ impl<I: Iterator<Item = InstanceId> + Clone> Search<'_, '_, I> {
         let site = self.matcher.site;
         let layout = choice.layout;
         let most = layout.max_slots_within(u32::MAX)?;
-        let slots_on_one_host = self.request.slots_on_one_host();
+        let is_on_one_host = self.request.slots_on_one_host().is_some();
         let mut best: Option<(u32, InstanceId)> = None;
         let mut tried_queues: Vec<&Name> = Vec::new();
         if layout.single_queue {
@@ -113,7 +113,7 @@ impl<I: Iterator<Item = InstanceId> + Clone> Search<'_, '_, I> {
             if !self.eligibility.script.contains(first.0) || tried_queues.contains(&&instance.name.queue) {
                 continue;
             }
-            if slots_on_one_host.is_some_and(|slots| self.matcher.is_plainly_full(self.request, instance.host, slots)) {
+            if is_on_one_host && self.matcher.is_plainly_full(self.request, instance.host) {
                 self.matcher.pools.probes += 1;
                 self.outcome.exhausted.push(first);
                 continue;

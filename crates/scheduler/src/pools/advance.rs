@@ -77,6 +77,11 @@ impl AdvanceReservations {
         self.0.values().map(|booked| &booked.reservation)
     }
 
+    /// Whether any has slots on this host.
+    pub fn any_is_on(&self, host: &str) -> bool {
+        self.reservations().any(|reservation| reservation.allocation.slots_on(host) > 0)
+    }
+
     /// All but the fences.
     pub fn that_book_resources(&self) -> Vec<Arc<Reservation>> {
         self.reservations().filter(|reservation| reservation.spec.fence.is_none()).cloned().collect()

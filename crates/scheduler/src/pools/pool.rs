@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use model::reason::{Holder, Origin};
-use model::{Amount, Timestamp};
+use model::{Amount, Span, Timestamp};
 
 use crate::ids::{ComplexId, PoolId};
 
@@ -99,6 +99,22 @@ impl Pool {
             }
         }
         None
+    }
+
+    pub fn has_bookings(&self) -> bool {
+        !self.bookings.is_empty()
+    }
+
+    /// Each time at which what is free will change, and by how much. They come in no order.
+    pub fn changes(&self) -> impl Iterator<Item = (Timestamp, Amount)> {
+        let bookings = self.bookings.iter().flat_map(|it| [(it.from, -it.amount), (it.until, it.amount)]);
+        self.releases.iter().map(|(&time, &amount)| (time, amount)).chain(bookings)
+    }
+
+    /// When a task or a booking next ends.
+    pub fn next_gain_after(&self, time: Timestamp) -> Option<Timestamp> {
+        let release = self.releases.range(time + Span(1)..).next().map(|(&time, _)| time);
+        self.bookings.iter().map(|booking| booking.until).filter(|&end| end > time).chain(release).min()
     }
 
     pub fn booked_at(&self, time: Timestamp, by: impl Fn(Holder) -> bool) -> Amount {

@@ -27,6 +27,8 @@ pub(crate) struct ResourcePools {
     pub quotas: HashMap<QuotaKey, Option<PoolId>>,
     /// The shares of quotas that a formula gives, by the host whose values it was worked out from.
     pub by_formula: HashMap<HostId, Vec<(PoolId, RuleId, InstanceId)>>,
+    /// The shares that are a host's, and nobody's else.
+    pub host_shares: HashMap<(HostId, RuleId, ComplexId), PoolId>,
     processors: BTreeMap<(HostId, Processor), PoolId>,
     /// See [`Scheduler::work`](crate::Scheduler::work).
     pub probes: u64,
@@ -40,6 +42,17 @@ impl ResourcePools {
 
     pub fn clear(&mut self) {
         *self = Self { probes: self.probes, ..Self::default() };
+    }
+
+    /// Gives each share of a quota the capacity that its rule now has for its complex, if `limit` knows one.
+    pub fn resize_quotas(&mut self, limit: impl Fn(RuleId, ComplexId) -> Option<Amount>) {
+        for (key, pool) in &self.quotas {
+            if let Some(pool) = *pool
+                && let Some(capacity) = limit(key.rule, key.complex)
+            {
+                self.all[pool].capacity = capacity;
+            }
+        }
     }
 
     /// The pool of one processor, which has a capacity of 1.

@@ -1,43 +1,59 @@
 //! Remembering where there was no room, so that a full host is not tested again until it gains some.
 
+use std::sync::Arc;
+
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
+use super::sizes::Sizes;
 use crate::hosts::open::OpenInstances;
-use crate::ids::{FootprintId, InstanceId};
+use crate::ids::FootprintId;
 use crate::place::prefilter::Footprint;
+use crate::pools::pool::Debit;
+use crate::pools::table::ResourcePools;
+use crate::recent::Mark;
 use crate::request::CompiledRequest;
 
-/// Queue instances that are not known to lack room.
+/// What matching a group has found out. It holds for every job whose sizes cover `floor`.
 #[derive(Debug)]
-pub(crate) struct CandidateSet {
-    pub instances: FixedBitSet,
-    /// How far it has followed the instances that gain room.
-    mark: u64,
+pub(crate) struct MatchCache {
+    pub floor: Sizes,
+    /// The group's request with those sizes.
+    pub floor_request: Arc<CompiledRequest>,
+    pub footprint: Option<FootprintId>,
+    /// Instances that had no room for it, although they had for its footprint.
+    pub exhausted: FixedBitSet,
+    /// How far `exhausted` has followed the instances that gain room.
+    pub mark: Mark,
+    pub sleep: Sleep,
 }
 
-impl CandidateSet {
-    /// Those of `wanted` that are open.
-    pub fn within(open: &OpenInstances, wanted: &FixedBitSet) -> Self {
-        let mut instances = open.as_set().clone();
-        instances.intersect_with(wanted);
-        Self { instances, mark: open.last_gain() }
-    }
+/// What a group of which nothing could start is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Sleep {
+    Awake,
+    /// One of its instances must gain room after this mark.
+    UntilRoom(Mark),
+    /// A pool that the whole cluster shares must have this much free.
+    UntilFree(Debit),
+}
 
-    /// Takes in the instances that have gained room and are `wanted`. Returns whether there were any.
-    pub fn catch_up(&mut self, open: &OpenInstances, wanted: impl Fn(InstanceId) -> bool) -> bool {
-        let mut any = false;
-        if self.mark < open.last_gain() {
-            for id in open.gained_since(self.mark) {
-                if wanted(id) {
-                    self.instances.insert(id.0);
-                    any = true;
-                }
-            }
-            self.mark = open.last_gain();
+impl MatchCache {
+    /// Whether nothing at all has happened that could wake it.
+    pub fn sleeps_on(&self, open: &OpenInstances, pools: &ResourcePools) -> bool {
+        match self.sleep {
+            Sleep::Awake => false,
+            Sleep::UntilRoom(mark) => mark == open.gains().latest(),
+            Sleep::UntilFree((pool, amount)) => pools[pool].free_now() < amount,
         }
-        any
     }
+}
+
+/// The sets that one search works in. They are kept, so that a search allocates none.
+#[derive(Debug, Default)]
+pub(crate) struct Scratch {
+    pub candidates: FixedBitSet,
+    pub other: FixedBitSet,
 }
 
 /// Groups that differ only in their owners or run times have one footprint. What one of them finds full, the others
@@ -45,26 +61,38 @@ impl CandidateSet {
 #[derive(Debug, Default)]
 pub(crate) struct Footprints {
     ids: HashMap<Footprint, FootprintId>,
-    /// The set is made when it is first needed.
-    all: Vec<(Footprint, Option<CandidateSet>)>,
+    all: Vec<NotFull>,
+}
+
+/// The instances that no group has found too full for a footprint.
+#[derive(Debug)]
+pub(crate) struct NotFull {
+    pub footprint: Footprint,
+    pub instances: FixedBitSet,
+    /// How far it has followed the instances that gain room.
+    mark: Mark,
 }
 
 impl Footprints {
-    /// Nothing for a request that may lie on several hosts.
-    pub fn of(&mut self, request: &CompiledRequest) -> Option<FootprintId> {
+    /// Nothing for a request of which too little is known.
+    pub fn of(&mut self, request: &CompiledRequest, open: &OpenInstances) -> Option<FootprintId> {
         let id = self.ids.entry(Footprint::of(request)?).or_insert_with_key(|footprint| {
-            self.all.push((footprint.clone(), None));
+            let instances = open.as_set().clone();
+            self.all.push(NotFull { footprint: footprint.clone(), instances, mark: open.gains().latest() });
             FootprintId(self.all.len() - 1)
         });
         Some(*id)
     }
 
-    /// A footprint, and the open instances that no group has found too full for it.
-    pub fn not_full(&mut self, id: FootprintId, open: &OpenInstances) -> (&Footprint, &mut FixedBitSet) {
-        let (footprint, candidates) = &mut self.all[id];
-        let candidates = candidates.get_or_insert_with(|| CandidateSet::within(open, open.as_set()));
-        candidates.catch_up(open, |_| true);
-        candidates.instances.intersect_with(open.as_set());
-        (footprint, &mut candidates.instances)
+    /// Only open instances are left in it.
+    pub fn not_full(&mut self, id: FootprintId, open: &OpenInstances) -> &mut NotFull {
+        let not_full = &mut self.all[id];
+        let gains = open.gains();
+        if not_full.mark != gains.latest() {
+            not_full.instances.extend(gains.since(not_full.mark));
+            not_full.mark = gains.latest();
+        }
+        not_full.instances.intersect_with(open.as_set());
+        not_full
     }
 }

@@ -24,7 +24,7 @@ pub(crate) struct ShareEntity {
     pub tasks: u32,
 }
 
-/// What a class's priority is made from.
+/// What a group's priority is made from.
 #[derive(Clone, Debug)]
 pub(crate) struct PriorityFactors {
     pub user: EntityId,
@@ -41,7 +41,7 @@ impl PriorityFactors {
         [Some(self.user), self.project, Some(self.department)].into_iter().flatten()
     }
 
-    /// The slots of so many jobs of the class, and one more.
+    /// The slots of so many jobs of the group, and one more.
     pub fn slots_after(&self, jobs: u32) -> u32 {
         jobs.saturating_mul(self.slots).saturating_add(1)
     }

@@ -98,6 +98,7 @@ impl Accounts {
     }
 
     pub fn restore(&mut self, usage: ShareUsage) {
+        self.clear(&[]);
         self.decayed_to = usage.as_of;
         for entry in usage.entries {
             let id = self.id(&entry.user, entry.project.as_ref());

@@ -1,18 +1,17 @@
-//! Matching the classes of one group against the cluster as it is now, and remembering where none of them has room.
+//! Matching the jobs of one group against the cluster as it is now, and remembering where none of them has room.
 
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use model::JobId;
 
-use super::candidates::{CandidateSet, Footprints};
-use super::class_tree::{ClassTree, Entry};
-use super::group::{Group, MatchCache, Sleep};
+use super::candidates::{Footprints, MatchCache, NotFull, Scratch, Sleep};
+use super::group::Group;
+use super::job_tree::{Entry, JobTree};
 use super::sizes::{SizedResources, Sizes};
 use crate::ids::InstanceId;
 use crate::place::eligibility::Eligibility;
 use crate::place::matcher::Matcher;
-use crate::place::prefilter::Footprint;
 use crate::place::search::{Outcome, search};
 use crate::place::tentative::TentativePlacement;
 use crate::request::CompiledRequest;
@@ -22,102 +21,147 @@ const FEW_CANDIDATES: usize = 32;
 
 pub(crate) struct GroupSearch<'a> {
     matcher: Matcher<'a>,
-    waiting: &'a ClassTree,
+    waiting: &'a JobTree,
     sized: &'a SizedResources,
     eligibility: &'a Eligibility,
     cache: &'a mut MatchCache,
-    /// What it shares with other groups: the open instances that are not known to be too full for this footprint.
-    not_full: Option<(&'a Footprint, &'a mut FixedBitSet)>,
+    /// What it shares with other groups.
+    not_full: Option<&'a mut NotFull>,
+    /// The eligible instances that are not known to lack room.
+    candidates: &'a mut FixedBitSet,
+    /// Some were left out for a quota, which may come back with no change on their hosts.
+    is_under_quota: bool,
 }
 
 impl<'a> GroupSearch<'a> {
-    /// Nothing if it is known that none of the group's classes fits.
-    pub(super) fn begin(matcher: Matcher<'a>, group: &'a mut Group, footprints: &'a mut Footprints) -> Option<Self> {
+    /// Nothing if it is known that none of the group's jobs fits.
+    pub(super) fn begin(
+        mut matcher: Matcher<'a>,
+        group: &'a mut Group,
+        eligibility: &'a Eligibility,
+        footprints: &'a mut Footprints,
+        scratch: &'a mut Scratch,
+    ) -> Option<Self> {
         let open = matcher.availability.open();
+        let gains = open.gains();
         let floor = group.waiting.least()?;
-        if !group.wake(open, matcher.pools) {
+        if group.cache.as_ref().is_some_and(|cache| cache.sleeps_on(open, matcher.pools)) {
             return None;
         }
         if group.cache.as_ref().is_none_or(|cache| cache.floor != floor) {
             let mut request = group.request.clone();
-            group.sized.resize(&mut request, floor);
+            group.sized.resize(&mut request, floor, matcher.site);
             // A floor that has risen keeps what was found for the lower one.
-            let candidates = match group.cache.take() {
-                Some(cache) => cache.candidates,
-                None => CandidateSet::within(open, &group.eligibility.either),
-            };
-            let footprint = footprints.of(&request);
-            group.cache = Some(MatchCache {
-                floor,
-                floor_request: Arc::new(request),
-                footprint,
-                candidates,
-                sleep: Sleep::Awake,
-            });
+            let (exhausted, mark) = group.cache.take().map(|cache| (cache.exhausted, cache.mark)).unwrap_or_default();
+            let footprint = footprints.of(&request, open);
+            let floor_request = Arc::new(request);
+            group.cache = Some(MatchCache { floor, floor_request, footprint, exhausted, mark, sleep: Sleep::Awake });
         }
         let cache = group.cache.as_mut()?;
+        let asleep = std::mem::replace(&mut cache.sleep, Sleep::UntilRoom(gains.latest()));
+
         let not_full = cache.footprint.map(|id| footprints.not_full(id, open));
-        let usable = not_full.as_ref().map_or(open.as_set(), |(_, instances)| instances);
-        cache.candidates.instances.intersect_with(usable);
-        if cache.candidates.instances.is_clear() {
-            cache.sleep = Sleep::UntilRoom;
+        let usable = not_full.as_ref().map_or(open.as_set(), |not_full| &not_full.instances);
+        if usable.is_disjoint(&eligibility.either) {
             return None;
         }
-        Some(Self {
-            matcher,
-            waiting: &group.waiting,
-            sized: &group.sized,
-            eligibility: &group.eligibility,
-            cache,
-            not_full,
-        })
+        let Scratch { candidates, other } = scratch;
+        candidates.clone_from(usable);
+        candidates.intersect_with(&eligibility.either);
+        if !cache.exhausted.is_empty() {
+            // One that is no candidate now can become one only by a later gain.
+            other.clone_from(candidates);
+            other.intersect_with(&cache.exhausted);
+            for id in gains.since_among(cache.mark, other) {
+                cache.exhausted.remove(id);
+            }
+            candidates.difference_with(&cache.exhausted);
+        }
+        cache.mark = gains.latest();
+        if let Sleep::UntilRoom(mark) = asleep
+            && gains.since_among(mark, candidates).is_empty()
+        {
+            return None;
+        }
+        let is_under_quota = matcher.leave_out_spent_quotas(&cache.floor_request, candidates, other);
+        if is_under_quota || !candidates.is_clear() {
+            cache.sleep = Sleep::Awake;
+        }
+        if candidates.is_clear() {
+            return None;
+        }
+        let Group { waiting, sized, .. } = group;
+        Some(Self { matcher, waiting, sized, eligibility, cache, not_full, candidates, is_under_quota })
     }
 
-    /// For a request of the group that has these sizes.
-    pub fn fit(&mut self, request: &CompiledRequest, sizes: Sizes) -> Option<TentativePlacement> {
-        let outcome = self.search_candidates(request);
+    /// For a job of the group that has these sizes.
+    pub fn fit(&mut self, sizes: Sizes) -> Option<TentativePlacement> {
+        let mut request = self.cache.floor_request.clone();
+        self.fit_resized(&mut request, sizes)
+    }
+
+    fn fit_resized(&mut self, request: &mut Arc<CompiledRequest>, sizes: Sizes) -> Option<TentativePlacement> {
         let is_floor = sizes == self.cache.floor;
+        let outcome = if is_floor {
+            self.search_candidates(&self.cache.floor_request.clone())
+        } else {
+            self.sized.resize(Arc::make_mut(request), sizes, self.matcher.site);
+            self.search_candidates(request)
+        };
         for &id in &outcome.exhausted {
-            let host = self.matcher.site.instances[id].host;
-            let is_full_for_all = match &mut self.not_full {
-                Some((footprint, instances)) if self.matcher.is_too_full_for(footprint, host) => {
-                    instances.remove(id.0);
-                    true
-                }
-                _ => false,
-            };
-            if is_floor || is_full_for_all {
-                self.cache.candidates.instances.remove(id.0);
-            }
+            self.note_lack_of_room(id, is_floor);
         }
         if is_floor {
             self.cache.sleep = match outcome.awaited {
                 Some(debit) => Sleep::UntilFree(debit),
-                None if outcome.placement.is_some() || outcome.is_uncertain => Sleep::Awake,
-                None => Sleep::UntilRoom,
+                None if outcome.placement.is_some() || outcome.is_uncertain || self.is_under_quota => Sleep::Awake,
+                None => Sleep::UntilRoom(self.cache.mark),
             };
         }
         outcome.placement
     }
 
-    fn search_candidates(&mut self, request: &CompiledRequest) -> Outcome {
-        let matcher = &mut self.matcher;
-        let candidates = &mut self.cache.candidates.instances;
-        if !request.stays_on_one_host() && !matcher.may_have_slots(request, &self.cache.floor_request, candidates) {
-            return Outcome::default();
+    /// An instance has no room for one job of the group, or for any of them.
+    fn note_lack_of_room(&mut self, id: InstanceId, is_for_whole_group: bool) {
+        let host = self.matcher.site.instances[id].host;
+        if let Some(not_full) = &mut self.not_full
+            && self.matcher.is_too_full_for(&not_full.footprint, host)
+        {
+            not_full.instances.remove(id.0);
+        } else if is_for_whole_group {
+            self.cache.exhausted.grow_and_insert(id.0);
+        } else {
+            return;
         }
+        self.candidates.remove(id.0);
+    }
+
+    fn search_candidates(&mut self, request: &CompiledRequest) -> Outcome {
+        if !request.stays_on_one_host() {
+            let (has_enough, full) = self.matcher.count_slots(request, &self.cache.floor_request, self.candidates);
+            for id in full {
+                self.note_lack_of_room(id, true);
+            }
+            if !has_enough {
+                return Outcome::default();
+            }
+        }
+        let matcher = &mut self.matcher;
+        let candidates = &*self.candidates;
         let has_preferences = !request.soft.is_empty() || !request.soft_queues.is_empty();
-        if has_preferences || candidates.count_ones(..) <= FEW_CANDIDATES {
+        let count = candidates.count_ones(..);
+        if has_preferences || count <= FEW_CANDIDATES {
             let order = matcher.by_preference(request, candidates.ones().map(InstanceId));
             return search(matcher, request, self.eligibility, order.iter().copied());
         }
-        let order = matcher.availability.open().best_first().filter(|id| candidates.contains(id.0));
+        let order = matcher.availability.open().best_first().filter(|id| candidates.contains(id.0)).take(count);
         search(matcher, request, self.eligibility, order)
     }
 
-    /// The first class whose job is `from` or a later one, and whose sizes fit.
+    /// The first job from `from` on whose sizes fit.
     pub fn first_that_fits(&mut self, from: JobId) -> Option<Entry> {
         let waiting = self.waiting;
+        // The floor is asked first, so the request is copied only if that fits.
         let mut request = self.cache.floor_request.clone();
         // Most answers follow from earlier ones, and need no search.
         let mut fitting: Vec<Sizes> = Vec::new();
@@ -129,11 +173,7 @@ impl<'a> GroupSearch<'a> {
             if fitting.iter().any(|known| known.covers(sizes)) {
                 return true;
             }
-            // The floor is asked first, so the request is copied only if that fits.
-            if sizes != self.cache.floor {
-                self.sized.resize(Arc::make_mut(&mut request), sizes);
-            }
-            let fits = self.fit(&request, sizes).is_some();
+            let fits = self.fit_resized(&mut request, sizes).is_some();
             let known = if fits { &mut fitting } else { &mut too_large };
             known.push(sizes);
             fits

@@ -1,15 +1,16 @@
-//! Going through the waiting classes in the order of their ranks, with one place held in each group.
+//! Going through the waiting jobs in the order of their ranks, with one place held in each group.
 
 use std::collections::BinaryHeap;
 
 use model::JobId;
 
-use super::class_tree::Entry;
-use super::classes::Classes;
+use super::group::Class;
+use super::groups::Groups;
+use super::job_tree::Entry;
 use super::ranking::{Normalisation, Rank, Ranker};
 use crate::ids::GroupId;
 
-/// A class whose turn has come.
+/// A job whose turn has come.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Turn {
     pub rank: Rank,
@@ -18,6 +19,10 @@ pub(crate) struct Turn {
 }
 
 impl Turn {
+    pub fn class(&self) -> Class {
+        Class { group: self.group, sizes: self.entry.sizes }
+    }
+
     /// Where its group goes on once it has been passed over.
     pub fn next_job(&self) -> JobId {
         JobId(self.entry.job.0 + 1)
@@ -29,25 +34,25 @@ impl Turn {
 pub(crate) struct Ranks<'a> {
     pub ranker: Ranker<'a>,
     pub scale: &'a Normalisation,
-    pub classes: &'a Classes,
+    pub groups: &'a Groups,
 }
 
 impl Ranks<'_> {
     fn first_from(&self, id: GroupId, from: JobId) -> Option<Turn> {
-        let group = &self.classes[id];
+        let group = &self.groups[id];
         let entry = group.waiting.first_from(from)?;
         Some(Turn { rank: self.ranker.rank(self.scale, group, entry.job, entry.submitted, 0), group: id, entry })
     }
 }
 
-/// Each group's next class, by the id of its first job, under the rank that it last had.
+/// Each group's next job, under the rank that it last had.
 #[derive(Default)]
 pub(crate) struct RankOrder(BinaryHeap<(Rank, GroupId, JobId)>);
 
 impl RankOrder {
-    /// Begins with the first class of every group.
+    /// Begins with the first job of every group.
     pub fn of_all(ranks: Ranks) -> Self {
-        let firsts = ranks.classes.waiting_groups().filter_map(|(id, _)| ranks.first_from(id, JobId(0)));
+        let firsts = ranks.groups.with_jobs().filter_map(|(id, _)| ranks.first_from(id, JobId(0)));
         Self(firsts.map(|turn| (turn.rank, turn.group, turn.entry.job)).collect())
     }
 
@@ -55,14 +60,14 @@ impl RankOrder {
         self.0.push((turn.rank, turn.group, turn.entry.job));
     }
 
-    /// Lets a group go on with its first class whose job is `from` or a later one.
+    /// Lets a group go on with its first job from `from` on.
     pub fn resume(&mut self, ranks: Ranks, group: GroupId, from: JobId) {
         if let Some(turn) = ranks.first_from(group, from) {
             self.push(turn);
         }
     }
 
-    /// The class of the highest rank, if that is `above` a given one. Its group has no further turn until it is resumed.
+    /// The job of the highest rank, if that is `above` a given one. Its group has no further turn until it is resumed.
     pub fn pop(&mut self, ranks: Ranks, above: Option<Rank>) -> Option<Turn> {
         while self.0.peek().is_some_and(|&(rank, ..)| Some(rank) > above) {
             let (rank, group, job) = self.0.pop()?;

@@ -9,9 +9,9 @@ use fixedbitset::FixedBitSet;
 use model::config::{Policy, SchedulerConfig, Settings};
 use model::{JobId, Timestamp};
 
-use super::classes::Classes;
 use super::entities::EntityKind;
 use super::group::Group;
+use super::groups::Groups;
 use super::priority::Priorities;
 
 /// Priorities that differ by less than this are equal.
@@ -79,10 +79,10 @@ pub(crate) struct Ranker<'a> {
 }
 
 impl Ranker<'_> {
-    pub fn normalisation(&self, classes: &Classes) -> Normalisation {
+    pub fn normalisation(&self, groups: &Groups) -> Normalisation {
         let mut scale = Normalisation { short_first: self.settings.policy == Policy::ShortFirst, ..Default::default() };
         let mut counted = FixedBitSet::with_capacity(self.priorities.entities.count());
-        for group in classes.groups_in_use() {
+        for group in groups.in_use() {
             for id in group.factors.entities() {
                 if !counted.put(id.0) {
                     let entity = self.priorities.entities.get(id);
@@ -90,28 +90,25 @@ impl Ranker<'_> {
                 }
             }
             let job_share = f64::from(group.request.key.request.job_share);
-            scale.job_shares += job_share * (group.counts.jobs + group.counts.running) as f64;
+            scale.job_shares += job_share * (group.waiting.len() + group.running) as f64;
         }
 
         scale.urgency = (f64::INFINITY, f64::NEG_INFINITY);
-        for group in classes.groups_in_use() {
-            let counts = &group.counts;
-            let oldest = group.waiting.first().map_or(self.now, |first| first.submitted);
-            let newest = if counts.only_running > 0 { self.now } else { group.newest };
+        for group in groups.in_use() {
+            let first = group.waiting.first();
+            let oldest = first.map_or(self.now, |first| first.submitted);
+            let newest = if first.is_some() { group.newest } else { self.now };
             scale.urgency.0 = scale.urgency.0.min(self.urgency(group, newest).total());
             scale.urgency.1 = scale.urgency.1.max(self.urgency(group, oldest).total());
-            for (holders, more) in [(counts.only_running, 0), (counts.contending, 1)] {
-                if holders > 0 {
-                    let tickets = self.tickets(&scale, group, more).total();
-                    scale.most_tickets = scale.most_tickets.max(tickets);
-                    scale.all_tickets += tickets * holders as f64;
-                }
-            }
+            // A group with jobs waiting counts as its running tasks, or as one, and has the tickets of its next slot.
+            let tickets = self.tickets(&scale, group, first.is_some().into()).total();
+            scale.most_tickets = scale.most_tickets.max(tickets);
+            scale.all_tickets += tickets * group.running.max(1) as f64;
         }
         scale
     }
 
-    /// The rank of a waiting job that has `before` jobs of its class before it.
+    /// The rank of a waiting job that has `before` jobs of its group before it.
     pub fn rank(&self, scale: &Normalisation, group: &Group, job: JobId, submitted: Timestamp, before: u32) -> Rank {
         let config = self.config;
         let weights = config.weight_priority.abs() + config.weight_urgency.abs() + config.weight_ticket.abs();

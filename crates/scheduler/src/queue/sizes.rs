@@ -1,15 +1,14 @@
-//! The amounts in which the classes of a group differ. Where a request does not fit, none with larger sizes does.
+//! The amounts in which the jobs of a group differ. Where a request does not fit, none with larger sizes does.
 
 use std::sync::Arc;
 
 use model::config::{Policy, Relation};
 use model::exec::LimitKind;
-use model::resource::ResourceRequest;
+use model::resource::{Requirement, ResourceRequest};
 use model::{Amount, Value, ValueType};
 use smallvec::SmallVec;
 
-use crate::ids::ComplexId;
-use crate::request::{CompiledRequest, Constraint};
+use crate::request::CompiledRequest;
 use crate::site::tables::Site;
 use crate::task::{ClassKey, UNBOUNDED};
 
@@ -17,7 +16,7 @@ use crate::task::{ClassKey, UNBOUNDED};
 const MAX_SIZES: usize = 4;
 
 /// In whole bytes, seconds or units. Those that a group does not use are 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Sizes(pub [u64; MAX_SIZES]);
 
 impl Sizes {
@@ -26,84 +25,94 @@ impl Sizes {
         Self(std::array::from_fn(|at| self.0[at].min(other.0[at])))
     }
 
+    /// The greater of each.
+    pub fn greatest(self, other: Self) -> Self {
+        Self(std::array::from_fn(|at| self.0[at].max(other.0[at])))
+    }
+
     /// Whether each is at least as large.
     pub fn covers(self, other: Self) -> bool {
         self.least(other) == other
     }
 }
 
-/// What a group's sizes are amounts of.
+/// What a group's sizes are amounts of: their positions among the hard requirements.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct SizedResources {
-    complexes: SmallVec<[ComplexId; MAX_SIZES]>,
-    /// The one that sets the run time, if one of them does.
-    time_limit: Option<ComplexId>,
-}
+pub(crate) struct SizedResources(SmallVec<[usize; MAX_SIZES]>);
 
 impl SizedResources {
     /// Picks the amounts of a request that decide only whether it fits, and neither its priority nor its shape.
-    pub fn of(request: &CompiledRequest, site: &Site) -> (Self, Sizes) {
-        let asked = &request.key.request;
+    pub fn of(asked: &ResourceRequest, site: &Site) -> (Self, Sizes) {
         let mut sized = Self::default();
         let mut sizes = Sizes::default();
-        if request.has_parts() || asked.reservation.is_some() {
+        if asked.layouts[0].has_distinct_parts() || asked.reservation.is_some() {
             return (sized, sizes);
         }
-        let time_limit = LimitKind::RunTime.complex(asked.run_time_limit(true).is_some());
-        let time_limit = time_limit.and_then(|name| site.complex_id(name));
         let time_sets_priority = site.settings.policy == Policy::ShortFirst;
-        for constraint in &request.hard {
-            let is_time_limit = Some(constraint.complex) == time_limit;
-            if let Some(size) = size_of(constraint, asked, site)
-                && sized.complexes.len() < MAX_SIZES
-                && !(is_time_limit && time_sets_priority)
+        for (position, requirement) in asked.hard.iter().enumerate() {
+            if let Some(size) = size_of(requirement, asked, site)
+                && sized.0.len() < MAX_SIZES
+                && !(time_sets_priority && sets_run_time(requirement, asked))
             {
-                sizes.0[sized.complexes.len()] = size;
-                sized.complexes.push(constraint.complex);
-                if is_time_limit {
-                    sized.time_limit = time_limit;
-                }
+                sizes.0[sized.0.len()] = size;
+                sized.0.push(position);
             }
         }
         (sized, sizes)
     }
 
     /// The key that all classes of the group have in common: that of a class with every size 1.
-    pub fn common_key(&self, key: &ClassKey, site: &Site) -> ClassKey {
+    pub fn common_key(&self, key: &ClassKey) -> ClassKey {
+        self.key_with(key, Sizes([1; MAX_SIZES]))
+    }
+
+    /// The key of another class of the same group.
+    pub fn key_with(&self, key: &ClassKey, sizes: Sizes) -> ClassKey {
         let mut key = key.clone();
-        for &complex in &self.complexes {
-            for requirement in &mut Arc::make_mut(&mut key.request).hard {
-                if requirement.resource == site.complexes[complex].name {
-                    requirement.value = Value::Number(Amount::ONE);
-                }
-            }
+        for (&position, size) in self.0.iter().zip(sizes.0) {
+            Arc::make_mut(&mut key.request).hard[position].value = Value::Number(Amount::whole(size));
         }
         key
     }
 
-    /// Gives a request of the group other sizes.
-    pub fn resize(&self, request: &mut CompiledRequest, sizes: Sizes) {
-        for (&complex, size) in self.complexes.iter().zip(sizes.0) {
-            let amount = Amount::whole(size);
-            for constraint in request.hard.iter_mut().filter(|constraint| constraint.complex == complex) {
+    /// Gives a request of the group other sizes. It is then good for matching, but its key may stay as it was.
+    pub fn resize(&self, request: &mut CompiledRequest, sizes: Sizes, site: &Site) {
+        if request.has_pe() {
+            // A site's limit on memory bounds its slots, and that is read from the key.
+            request.key = self.key_with(&request.key, sizes);
+        }
+        let asked = &request.key.request;
+        for (&position, size) in self.0.iter().zip(sizes.0) {
+            let requirement = &asked.hard[position];
+            let complex = site.complex_id(&requirement.resource);
+            let mut amount = Amount::whole(size);
+            if requirement.is_split() {
+                amount = amount.split_among(asked.min_slots());
+            }
+            for constraint in request.hard.iter_mut().filter(|constraint| Some(constraint.complex) == complex) {
                 constraint.value = Value::Number(amount);
             }
-            for need in request.needs.iter_mut().filter(|need| need.complex == complex) {
+            for need in request.needs.iter_mut().filter(|need| Some(need.complex) == complex) {
                 need.each = amount;
             }
-            if Some(complex) == self.time_limit {
+            if sets_run_time(requirement, asked) {
                 request.run_time = amount.to_span().min(UNBOUNDED);
             }
         }
     }
 }
 
-/// A constraint's amount, if less of it is always easier to meet and adds nothing to a job's urgency.
-fn size_of(constraint: &Constraint, asked: &ResourceRequest, site: &Site) -> Option<u64> {
-    let complex = &site.complexes[constraint.complex];
-    let amount = constraint.value.number()?;
+fn sets_run_time(requirement: &Requirement, asked: &ResourceRequest) -> bool {
+    let time_limit = LimitKind::RunTime.complex(asked.run_time_limit(true).is_some());
+    !requirement.is_split() && Some(requirement.resource.as_str()) == time_limit
+}
+
+/// A requirement's amount, if less of it is always easier to meet and adds nothing to a job's urgency.
+fn size_of(requirement: &Requirement, asked: &ResourceRequest, site: &Site) -> Option<u64> {
+    let complex = &site.complexes[site.complex_id(&requirement.resource)?];
+    let amount = requirement.value.number()?;
     let is_plain = complex.relation == Relation::AtMost && complex.urgency == 0.0 && complex.kind != ValueType::Map;
-    let is_whole = amount > Amount::ZERO && Amount::whole(amount.to_u64()) == amount;
-    let is_asked_once = asked.hard.iter().filter(|requirement| requirement.resource == complex.name).count() == 1;
+    let is_whole = amount > Amount::ZERO && !amount.is_infinite() && Amount::whole(amount.to_u64()) == amount;
+    let is_asked_once = asked.hard.iter().filter(|other| other.resource == requirement.resource).count() == 1;
     if is_plain && is_whole && is_asked_once { Some(amount.to_u64()) } else { None }
 }

@@ -5,13 +5,19 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
-use model::api::QueueCondition;
 use model::config::{Complex, Config, Pe, QueueSettings, Settings};
 use model::topology::Topology;
 use model::{Amount, Name, NameValue, QueueInstance, Span, Value};
 
+use super::kinds::Kinds;
+use super::members::Members;
+use super::profile::Profile;
+use super::queues::SiteQueue;
 use super::quota::CompiledSet;
-use crate::ids::{ComplexId, HostId, InstanceId, PeId, PoolId, value_of};
+use crate::ids::{ComplexId, HostId, InstanceId, PeId, PoolId, RuleId, value_of};
+
+/// So many removed queue instances may stay in the table, and as many more as it has live ones.
+const SPARE_INSTANCES: usize = 1024;
 
 /// The capacity of an exclusive resource. An exclusive job takes all of it, and any other job a little for each slot.
 pub(crate) fn exclusive_capacity() -> Amount {
@@ -26,20 +32,20 @@ pub(crate) struct Site {
     pub(super) complex_ids: HashMap<Name, ComplexId>,
     pub slots: ComplexId,
     pub global: Layer,
-    /// By name.
+    /// It rises with every change.
+    pub version: u64,
+    /// This and `instances` include those that have been removed.
     pub hosts: Vec<Host>,
     pub(super) host_ids: HashMap<Name, HostId>,
-    pub(super) groups: BTreeMap<Name, FixedBitSet>,
-    /// By queue, then host.
+    pub(super) hosts_by_name: BTreeMap<Name, HostId>,
+    pub(super) groups: BTreeMap<Name, Members>,
+    pub(super) queues: BTreeMap<Name, SiteQueue>,
     pub instances: Vec<Instance>,
-    /// For each instance, the first that is eligible for the same jobs, unless they name a host.
-    pub alike: Vec<InstanceId>,
-    /// Those firsts, in order.
-    pub kinds: Vec<InstanceId>,
+    pub kinds: Kinds,
     /// Each with the pool of its slots.
     pub pes: Vec<(Pe, PoolId)>,
     pub quota_sets: Vec<CompiledSet>,
-    /// The global pools that some queue has a threshold on.
+    /// The global pools that some queue has had a threshold on.
     pub watched_globals: Vec<PoolId>,
     /// What each new slot adds to a load value.
     pub adjustments: Vec<(ComplexId, Amount)>,
@@ -70,7 +76,7 @@ impl Layer {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Host {
     pub name: Name,
     pub layer: Layer,
@@ -78,6 +84,8 @@ pub(crate) struct Host {
     pub instances: Vec<InstanceId>,
     /// Nothing until the host has reported.
     pub topology: Option<Arc<Topology>>,
+    /// The quota rules that give this host one share for all its tasks, whoever owns them.
+    pub quotas: Vec<RuleId>,
 }
 
 /// A queue on one host.
@@ -88,26 +96,6 @@ pub(crate) struct Instance {
     pub profile: Arc<Profile>,
     pub layer: Layer,
     pub slots: PoolId,
-}
-
-/// What all instances of a queue that have the same overrides share.
-#[derive(Debug)]
-pub(crate) struct Profile {
-    pub settings: QueueSettings,
-    /// It is ambiguous or orphaned.
-    pub defect: Option<QueueCondition>,
-    pub load_thresholds: Vec<Threshold>,
-    pub suspend_thresholds: Vec<Threshold>,
-    pub(super) fixed: Arc<[(ComplexId, Value)]>,
-    pub(super) capacities: Vec<(ComplexId, Amount)>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Threshold {
-    pub complex: ComplexId,
-    pub value: Value,
-    /// As it was typed.
-    pub text: Name,
 }
 
 impl Instance {
@@ -139,12 +127,45 @@ impl Site {
         self.hosts[host].instances.iter().copied().find(|&id| self.instances[id].name.queue == queue)
     }
 
-    pub fn instance_ids(&self) -> impl Iterator<Item = InstanceId> + Clone + use<> {
-        (0..self.instances.len()).map(InstanceId)
+    /// By queue, then host.
+    pub fn instance_ids(&self) -> impl Iterator<Item = InstanceId> + Clone {
+        self.queues.values().flat_map(|queue| queue.instances.values().copied())
     }
 
-    pub fn host_ids(&self) -> impl Iterator<Item = HostId> + use<> {
-        (0..self.hosts.len()).map(HostId)
+    /// By name.
+    pub fn host_ids(&self) -> impl Iterator<Item = HostId> {
+        self.hosts_by_name.values().copied()
+    }
+
+    /// By name, from this one on.
+    pub fn host_ids_from(&self, first: Name) -> impl Iterator<Item = HostId> {
+        self.hosts_by_name.range(first..).map(|(_, &id)| id)
+    }
+
+    pub fn instances_by_queue(&self) -> impl Iterator<Item = &FixedBitSet> {
+        self.queues.values().map(|queue| &queue.instance_set)
+    }
+
+    /// The queues that have this host among their members, and no instance there yet but an orphan.
+    pub fn instances_to_come(&self, host: &Name) -> Vec<QueueInstance> {
+        let mut to_come = Vec::new();
+        for (name, queue) in &self.queues {
+            let is_there = queue.instances.get(host).is_some_and(|&id| !self.instances[id].profile.key.is_orphaned);
+            if queue.members.contains(host) && !is_there {
+                to_come.push(QueueInstance { queue: name.clone(), host: host.clone() });
+            }
+        }
+        to_come
+    }
+
+    /// Whether compiling it anew would make its tables much smaller.
+    pub fn is_mostly_removed(&self) -> bool {
+        let live: usize = self.queues.values().map(|queue| queue.instances.len()).sum();
+        self.instances.len() > 2 * live + SPARE_INSTANCES
+    }
+
+    pub fn is_in_group(&self, host: &str, group: &str) -> bool {
+        self.groups.get(group).is_some_and(|members| members.contains(host))
     }
 
     pub fn pe_id(&self, name: &str) -> Option<PeId> {
@@ -158,8 +179,9 @@ impl Site {
     /// `entry` is a name or a wildcard, of hosts or of `@groups`.
     pub fn host_matches(&self, entry: &str, host: HostId) -> bool {
         if entry.starts_with('@') {
+            let host = &self.hosts[host].name;
             let mut groups = self.groups.iter();
-            return groups.any(|(name, hosts)| hosts.contains(host.0) && model::pattern::wildcard(entry, name));
+            return groups.any(|(name, members)| model::pattern::wildcard(entry, name) && members.contains(host));
         }
         self.config.full_names.matches(entry, &self.hosts[host].name)
     }

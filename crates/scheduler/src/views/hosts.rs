@@ -42,7 +42,7 @@ impl Scheduler {
 
     /// When the oldest job that has a ready task was submitted.
     pub fn oldest_ready(&self) -> Option<Timestamp> {
-        let firsts = self.classes.waiting_groups().filter_map(|(_, group)| group.waiting.first());
+        let firsts = self.groups.with_jobs().filter_map(|(_, group)| group.waiting.first());
         firsts.map(|entry| entry.submitted).min()
     }
 

@@ -29,6 +29,12 @@ impl Scheduler {
         matching.map(|id| &self.site.instances[id].name)
     }
 
+    /// The queue instances on a host, by sequence number.
+    pub fn instances_on(&self, host: &str) -> Vec<QueueInstance> {
+        let Some(host) = self.site.host_id(host) else { return Vec::new() };
+        self.site.hosts[host].instances.iter().map(|&id| self.site.instances[id].name.clone()).collect()
+    }
+
     /// The queue instances on a host, by sequence number, each with whether it is over a suspend threshold.
     pub fn suspend_alarms(&self, host: &str) -> Vec<(QueueInstance, bool)> {
         let Some(host) = self.site.host_id(host) else { return Vec::new() };
@@ -93,14 +99,8 @@ impl Scheduler {
 
     /// By sequence number. `resources` is nothing for none of them, and empty for all.
     pub fn queue_views(&self, queues: &QueueSet, resources: Option<&[Name]>) -> Vec<QueueView> {
-        let mut views = Vec::new();
-        for id in queues.0.ones().map(InstanceId) {
-            let state = self.availability.instance(id);
-            // An orphan is gone with its last job.
-            if state.used > 0 || !state.conditions.contains(&QueueCondition::Orphaned) {
-                views.push(self.queue_view(id, resources));
-            }
-        }
+        let chosen = self.site.instance_ids().filter(|id| queues.0.contains(id.0));
+        let mut views: Vec<QueueView> = chosen.map(|id| self.queue_view(id, resources)).collect();
         views.sort_by_key(|view| view.seq_no);
         views
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use model::accounting::Record;
 use model::api::{Token, TokenHash};
 use model::change::{Change, HostRecord, ImportedRecord, Sequences, ShareUsage, Snapshot, SubmitRecord};
-use model::config::{Config, Object, ObjectKey, RoleUids};
+use model::config::{ALL_HOSTS, Config, Kind, Object, ObjectKey, RoleUids};
 use model::credential::{Credential, SHARED};
 use model::job::{Job, JobEvent, Payload, Run};
 use model::reservation::Reservation;
@@ -92,6 +92,11 @@ impl Disk {
                 self.ended.push(job);
             }
             Change::Job(job) => set(&mut self.jobs, job.id, Some(job)),
+            Change::JobPatch(id, patch) => {
+                if let Some(job) = self.jobs.get_mut(&id) {
+                    patch.apply_to(Arc::make_mut(job));
+                }
+            }
             Change::Payload(job, payload) => set(&mut self.payloads, job, Some(payload)),
             Change::Run(run) => set(&mut self.runs, run.key(), Some(run)),
             Change::RunEnded(job, task) => set(&mut self.runs, (job, task), None),
@@ -103,6 +108,10 @@ impl Disk {
             Change::Config(change) => {
                 for object in &change.objects {
                     set(&mut self.objects, object.key.clone(), object.after.clone());
+                }
+                if let Some(Object::HostGroup(all)) = self.objects.get_mut(&ObjectKey::new(Kind::HostGroup, ALL_HOSTS))
+                {
+                    all.add_in_order(&change.enrolled);
                 }
             }
             Change::RoleUids(uids) => self.role_uids = uids,

@@ -2,6 +2,7 @@
 
 use model::api::{Access, Administration, JobAction, QueueAction, Request};
 use model::change::Change;
+use model::job::JobPatch;
 
 /// Declares a list of names and the exhaustive match that gives them, so that the two cannot differ.
 macro_rules! kinds {
@@ -89,6 +90,9 @@ kinds! {
     /// All that a store is asked to write.
     CHANGE_KINDS, change_kind(Change) {
         Change::Job(_) => "job",
+        Change::JobPatch(_, JobPatch::Task(..)) => "patch of a task",
+        Change::JobPatch(_, JobPatch::Outcomes { .. }) => "patch of outcomes",
+        Change::JobPatch(_, JobPatch::PredecessorGone(_)) => "patch of a predecessor",
         Change::Payload(..) => "payload",
         Change::Run(_) => "run",
         Change::RunEnded(..) => "end of run",

@@ -7,6 +7,7 @@ mod clients;
 mod disk;
 mod host;
 mod kinds;
+mod mirror;
 mod repair;
 mod sabotage;
 mod site;

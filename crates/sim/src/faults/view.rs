@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use cluster::{Batch, ClientId, Cluster, Effect, Input};
+use cluster::{Batch, ClientId, Cluster, Effect, Input, Standby};
 use model::api::{Access, QueueCondition, Reply, Request, Response, Status, StatusQuery, Token};
 use model::config::Config;
 use model::credential::Credential;
@@ -29,6 +29,7 @@ pub struct View {
     jobs: Vec<Arc<Job>>,
     runs: Vec<Run>,
     queue_states: Vec<(QueueInstance, QueueCondition)>,
+    used_slots: Vec<(QueueInstance, u32)>,
 }
 
 impl View {
@@ -90,6 +91,7 @@ impl View {
             }
         }
         for queue in status.queues {
+            self.used_slots.push((queue.instance.clone(), queue.used));
             for condition in queue.conditions {
                 if matches!(condition, QueueCondition::Disabled | QueueCondition::Suspended | QueueCondition::Error(_))
                 {
@@ -99,11 +101,16 @@ impl View {
         }
     }
 
-    /// Restores a cluster from the disk, and requires that it shows this.
-    pub fn compare_with_restored(&self, disk: &Disk) -> Result<(), String> {
-        let mut cluster = Cluster::restore(disk.snapshot(), rig::setup(), self.now);
+    /// Requires that a cluster restored from the disk shows this, and that a standby which takes over does too.
+    pub fn compare_with_successors(&self, disk: &Disk, standby: Option<Standby>) -> Result<(), String> {
+        self.compare_with(Cluster::restore(disk.snapshot(), rig::setup(), self.now))?;
+        standby.map_or(Ok(()), |standby| self.compare_with(standby.take_over(self.now)))
+    }
+
+    fn compare_with(&self, mut cluster: Cluster) -> Result<(), String> {
         let (restored, _) = Self::take(&mut cluster, self.now);
-        let Self { now: _, last_job, config, credentials, reservations, tokens, jobs, runs, queue_states } = &restored;
+        let Self { now: _, last_job, config, credentials, reservations, tokens, jobs, runs, queue_states, used_slots } =
+            &restored;
         require_same("the last job id", &self.last_job, last_job)?;
         require_same("the credentials", &self.credentials, credentials)?;
         require_same("the configuration", &self.config, config)?;
@@ -114,10 +121,15 @@ impl View {
             require_same("a job", shown, restored)?;
         }
         require_same("the running tasks", &self.runs, runs)?;
+        require_same("the slots in use", &self.used_slots, used_slots)?;
         require_same("the states of queues", &self.queue_states, queue_states)
     }
 }
 
 fn require_same<T: Debug + PartialEq>(what: &str, shown: &T, restored: &T) -> Result<(), String> {
-    if shown == restored { Ok(()) } else { Err(format!("a restart changes {what}\nfrom {shown:?}\nto {restored:?}")) }
+    if shown == restored {
+        Ok(())
+    } else {
+        Err(format!("a new master changes {what}\nfrom {shown:?}\nto {restored:?}"))
+    }
 }

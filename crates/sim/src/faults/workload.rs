@@ -56,7 +56,9 @@ pub fn new_submission(world: &mut World) {
         if condition == Condition::TaskEnded && !(is_like_it && spec.array.is_some()) {
             condition = Condition::Ended;
         }
-        spec.dependencies = vec![Dependency { on: job.to_string().into(), condition, task: None }].into();
+        // A job with a long list is stored in patches.
+        let repeats = pick(random, &[1, 20]);
+        spec.dependencies = vec![Dependency { on: job.to_string().into(), condition, task: None }; repeats].into();
     }
     let resources = spec.resources_mut();
     if one_in(random, 4) {

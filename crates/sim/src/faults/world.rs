@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use cluster::{Batch, Cluster, Effect, Input};
+use cluster::{Batch, Cluster, Effect, Input, Standby};
 use fastrand::Rng;
 use model::api::Request;
-use model::change::Change;
+use model::change::{Change, Snapshot};
 use model::exec::{Order, Report};
 use model::{Name, Span, Timestamp};
 
 use super::clients::Clients;
 use super::disk::Disk;
 use super::host::Host;
+use super::mirror;
 use super::sabotage::Sabotage;
 use super::site::{self, HOSTS, USER};
 use super::view::View;
@@ -34,6 +35,8 @@ type Routes = [Option<usize>; HOSTS];
 struct Uncommitted {
     batch: Batch,
     routes: Routes,
+    /// What the master held at its end.
+    state: Snapshot,
     /// What the master showed at its end, if anyone asked.
     view: Option<View>,
 }
@@ -52,6 +55,8 @@ pub struct World {
     pub disk: Disk,
     /// By epoch. All but one that has the disk's have been succeeded, and do not know it yet.
     masters: BTreeMap<u64, Master>,
+    /// It is given all that the disk is.
+    standby: Option<Standby>,
     pub hosts: Vec<Host>,
     links: [Option<Link>; HOSTS],
     /// For each host, when its partition ends.
@@ -71,6 +76,7 @@ impl World {
             steps: 0,
             disk: Disk::new(&site::config(seed % 2 == 1), sabotage),
             masters: BTreeMap::new(),
+            standby: None,
             hosts: (0..HOSTS).map(|index| Host::new(site::host_name(index))).collect(),
             links: Default::default(),
             cut_until: [Timestamp(0); HOSTS],
@@ -91,7 +97,7 @@ impl World {
                     && let Some(first) = master.uncommitted.pop_front()
                     && self.random.bool()
                 {
-                    self.disk.commit(first.batch.changes);
+                    self.store(first.batch.changes);
                 }
             }
             2..4 => {
@@ -173,13 +179,27 @@ impl World {
         self.end_batch(self.disk.epoch);
         if let Some(master) = self.masters.get_mut(&self.disk.epoch) {
             let (view, batch) = View::take(&mut master.cluster, self.now);
-            master.uncommitted.push_back(Uncommitted { batch, routes: master.routes, view: Some(view) });
+            master.uncommitted.push_back(Uncommitted {
+                batch,
+                routes: master.routes,
+                state: master.cluster.snapshot(),
+                view: Some(view),
+            });
         }
+    }
+
+    fn store(&mut self, changes: Vec<Change>) {
+        let standby = self.standby.get_or_insert_with(|| Standby::new(self.disk.snapshot(), rig::setup(), self.now));
+        standby.apply(changes.clone(), self.now);
+        self.disk.commit(changes);
     }
 
     fn elect(&mut self) {
         self.disk.epoch += 1;
-        let cluster = Cluster::restore(self.disk.snapshot(), rig::setup(), self.now);
+        let cluster = match self.standby.take_if(|_| self.random.bool()) {
+            Some(standby) => standby.take_over(self.now),
+            None => Cluster::restore(self.disk.snapshot(), rig::setup(), self.now),
+        };
         let master = Master { cluster, routes: Routes::default(), uncommitted: VecDeque::new() };
         self.masters.insert(self.disk.epoch, master);
     }
@@ -262,22 +282,26 @@ impl World {
             self.disk.commit(payloads.cloned().collect());
         }
         if !batch.changes.is_empty() || !batch.effects.is_empty() {
-            master.uncommitted.push_back(Uncommitted { batch, routes, view: None });
+            master.uncommitted.push_back(Uncommitted { batch, routes, state: master.cluster.snapshot(), view: None });
         }
         self.carry_out(early, epoch, routes);
     }
 
     fn commit(&mut self, epoch: u64) -> Result<(), String> {
         let first = self.masters.get_mut(&epoch).and_then(|master| master.uncommitted.pop_front());
-        let Some(Uncommitted { batch, routes, view }) = first else { return Ok(()) };
+        let Some(Uncommitted { batch, routes, state, view }) = first else { return Ok(()) };
         if epoch != self.disk.epoch && self.sabotage != Some(Sabotage::IgnoreEpoch) {
             self.end_master(epoch);
             return Ok(());
         }
-        self.disk.commit(batch.changes);
+        self.store(batch.changes);
+        if let Some(standby) = &self.standby {
+            mirror::require_equal(state, standby)?;
+        }
         if let Some(view) = view {
             self.comparisons += 1;
-            view.compare_with_restored(&self.disk)?;
+            let standby = if self.random.u8(..4) == 0 { self.standby.take() } else { None };
+            view.compare_with_successors(&self.disk, standby)?;
         }
         self.carry_out(batch.effects, epoch, routes);
         Ok(())

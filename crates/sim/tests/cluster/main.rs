@@ -19,7 +19,7 @@ use model::{JobId, Name, NameValue, Span, Timestamp};
 /// A new cell whose hosts have one slot each.
 fn rig(hosts: &[&str]) -> Rig {
     let mut config = Config::new_cell("head", "root");
-    config.admin_hosts.extend(hosts.iter().map(|&host| host.into()));
+    config.admin_hosts.extend(hosts.iter().copied());
     let mut rig = Rig::new(&config, TimeZone::UTC, Timestamp(0));
     for host in hosts {
         connect(&mut rig, host);

@@ -150,7 +150,7 @@ fn a_queues_limit_that_is_lowered_later_does_not_reach_a_renamed_job() {
         Effect::Order(_, Order::Signal { signal, .. }) => Some(signal),
         _ => None,
     });
-    assert_eq!(Vec::from_iter(signals), [StepCommand::Resume]);
+    assert_eq!(Vec::<StepCommand>::from_iter(signals), []);
 }
 
 #[test]

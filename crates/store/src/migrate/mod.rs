@@ -19,6 +19,11 @@ const MIGRATIONS: &[Migration] = &[|database| crate::schema::IMPORTED.create(dat
 const _: () = assert!(FORMAT == 1 + MIGRATIONS.len() as u32);
 
 fn to_format_3(database: &dyn Database) -> Result<()> {
+    for table in
+        [&crate::schema::ENROLLED, &crate::schema::JOB_PATCHES, &crate::schema::OWN_VARIABLES, &crate::schema::JOURNAL]
+    {
+        table.create(database)?;
+    }
     lifecycle::fill_in(database)?;
     admission::join_queues(database)?;
     job_index::index_ended_jobs(database)

@@ -109,6 +109,7 @@ pub fn lines(changes: &[Change], known: &Known, finest: Topic) -> Vec<Line> {
             }
             Change::Job(_)
             | Change::Imported(_)
+            | Change::JobPatch(..)
             | Change::Payload(..)
             | Change::RunEnded(..)
             | Change::Series(..)
@@ -133,7 +134,13 @@ impl Log {
         }
     }
 
-    fn config(&mut self, ConfigChange { version, by, objects, .. }: &ConfigChange) {
+    fn config(&mut self, ConfigChange { version, by, objects, enrolled, .. }: &ConfigChange) {
+        for host in enrolled {
+            self.add(
+                Topic::Administration,
+                format_args!("configuration version {version}, by {by}: {host} is added to @allhosts"),
+            );
+        }
         let objects: Vec<_> = objects.iter().flat_map(ObjectChange::by_file).collect();
         for ObjectChange { key, before, after } in &objects {
             let what = match (before, after) {
@@ -363,7 +370,13 @@ mod tests {
 
     fn edit(before: Object, after: Object) -> Change {
         let objects = vec![ObjectChange { key: after.key(), before: Some(before), after: Some(after) }];
-        Change::Config(Arc::new(ConfigChange { version: 4, time: Timestamp(0), by: "root@head".into(), objects }))
+        Change::Config(Arc::new(ConfigChange {
+            version: 4,
+            time: Timestamp(0),
+            by: "root@head".into(),
+            objects,
+            enrolled: Vec::new(),
+        }))
     }
 
     #[test]
@@ -417,7 +430,8 @@ mod tests {
         config.put(Object::template(Kind::ExecHost, "vm"));
         let logged = |level, assignments: &[(&str, &str)]| {
             let objects = config.edited(config.edits_to_set(level, assignments).unwrap()).unwrap().changes;
-            let change = ConfigChange { version: 4, time: Timestamp(0), by: "root@head".into(), objects };
+            let change =
+                ConfigChange { version: 4, time: Timestamp(0), by: "root@head".into(), objects, enrolled: Vec::new() };
             let lines = texts(&[Change::Config(Arc::new(change))], &Known::default(), Topic::JobFailure);
             lines.concat().replace("configuration version 4, by root@head: ", "")
         };

@@ -39,6 +39,7 @@ fn start(view: &mut JobView, task: u32, parts: &[(&str, u32)], change: impl FnOn
         expected: Span::FOREVER,
         restart: Restart::No,
         confirmed: true,
+        never_suspended: true,
         suspension: Suspension::default(),
         stopping: None,
         steps: Default::default(),

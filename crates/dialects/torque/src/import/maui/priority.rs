@@ -2,7 +2,7 @@
 //! become tickets, point for point. Each of the two is then normalised, so their balance is only near Maui's.
 
 use frontend::remarks::Disposition;
-use model::config::{Config, DEFAULT_DEPARTMENT, User, Userset};
+use model::config::{Config, DEFAULT_DEPARTMENT, Kind, User, Userset};
 
 use super::fair_share;
 use super::objects::group_set;
@@ -124,8 +124,8 @@ impl<'a> Tickets<'a> {
 fn users(maui_config: &MauiConfig, config: &mut Config) -> f64 {
     let Some(tickets) = Tickets::read(maui_config, "USERCFG", "USERWEIGHT") else { return 0.0 };
     config.global.auto_user_oticket = tickets.others;
-    for user in config.users.values_mut() {
-        user.oticket = tickets.others;
+    for name in config.names(Kind::User) {
+        user(config, &name).oticket = tickets.others;
     }
     let named = tickets.named.iter().filter(|(entry, _)| entry.index != DEFAULT);
     for (entry, own) in named {

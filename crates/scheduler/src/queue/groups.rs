@@ -1,0 +1,304 @@
+//! The table of groups, and which of them each ready job is in.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use model::{JobId, TaskId};
+use smallvec::SmallVec;
+
+use super::candidates::{Footprints, Scratch};
+use super::entities::PriorityFactors;
+use super::group::{Class, Group};
+use super::group_search::GroupSearch;
+use super::job_tree::{Entry, JobTree};
+use super::priority::Priorities;
+use super::sizes::{SizedResources, Sizes};
+use crate::hosts::open::OpenInstances;
+use crate::ids::{GroupId, InstanceId, KindId};
+use crate::place::eligibility::{Eligibilities, Eligibility};
+use crate::place::matcher::{Matcher, Scenario};
+use crate::pools::table::ResourcePools;
+use crate::request::CompiledRequest;
+use crate::site::tables::Site;
+use crate::task::{ClassKey, ReadyTasks};
+
+/// Groups with no job are kept, since the next job is often like the last, until there are this many more of them.
+const SPARE_GROUPS: usize = 256;
+const OUTLIVES: &str = "a group outlives its jobs and its running tasks";
+
+/// No hash map here is iterated in a way that decides anything.
+#[derive(Debug, Default)]
+pub(crate) struct Groups {
+    all: Vec<Option<Group>>,
+    vacant: Vec<GroupId>,
+    /// By the key that all their classes have in common. There are several where the sizes decide which queues admit one.
+    by_key: HashMap<ClassKey, SmallVec<[GroupId; 2]>>,
+    /// Those that have jobs.
+    waiting: BTreeSet<GroupId>,
+    jobs: HashMap<JobId, Box<(GroupId, ReadyTasks)>>,
+    eligibilities: Eligibilities,
+    footprints: Footprints,
+    scratch: Scratch,
+    sweep_at: usize,
+}
+
+impl Index<GroupId> for Groups {
+    type Output = Group;
+
+    fn index(&self, id: GroupId) -> &Group {
+        self.all[id].as_ref().expect(OUTLIVES)
+    }
+}
+
+impl IndexMut<GroupId> for Groups {
+    fn index_mut(&mut self, id: GroupId) -> &mut Group {
+        self.all[id].as_mut().expect(OUTLIVES)
+    }
+}
+
+impl Groups {
+    pub fn ids(&self) -> BTreeSet<GroupId> {
+        (0..self.all.len()).map(GroupId).filter(|&id| self.all[id].is_some()).collect()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Group> + Clone {
+        self.all.iter().flatten()
+    }
+
+    pub fn in_use(&self) -> impl Iterator<Item = &Group> + Clone {
+        self.all().filter(|group| group.is_in_use())
+    }
+
+    pub fn with_jobs(&self) -> impl Iterator<Item = (GroupId, &Group)> {
+        self.waiting.iter().map(|&id| (id, &self[id]))
+    }
+
+    /// The group of a job that is ready, and its tasks.
+    pub fn of_job(&self, job: JobId) -> Option<(GroupId, &ReadyTasks)> {
+        self.jobs.get(&job).map(|entry| (entry.0, &entry.1))
+    }
+
+    pub fn eligibility(&self, id: GroupId) -> &Eligibility {
+        &self.eligibilities[self[id].eligibility]
+    }
+
+    /// A class's own request. Most are never matched by themselves, so it is compiled only when it is needed.
+    pub fn request(&mut self, class: Class, site: &Site) -> Arc<CompiledRequest> {
+        self[class.group].request_with(class.sizes, site)
+    }
+
+    /// Its group is added if it is new, and others that are not in use may then be dropped.
+    pub fn class(&mut self, key: &ClassKey, site: &Site, priorities: &mut Priorities) -> Class {
+        let (sized, sizes) = SizedResources::of(&key.request, site);
+        let common = sized.common_key(key);
+        let related = self.by_key.get(&common).map_or(&[][..], |ids| ids);
+        if let Some(&group) = related.iter().find(|&&id| self[id].surely_takes(sizes)) {
+            return Class { group, sizes };
+        }
+        let admitted_kinds = CompiledRequest::new(key, site).admitted_kinds(site);
+        if let Some(&group) = related.iter().find(|&&id| self[id].admitted_kinds.ones().eq(admitted_kinds.ones())) {
+            self[group].widen_bounds(sizes, site);
+            return Class { group, sizes };
+        }
+
+        self.sweep();
+        let request = CompiledRequest::new(&common, site);
+        let group = Group {
+            factors: priorities.factors(&request, site),
+            eligibility: self.eligibilities.find(&request, &admitted_kinds, site),
+            request,
+            sized,
+            admitted_kinds,
+            bounds: (sizes, sizes),
+            is_uniform: true,
+            waiting: JobTree::default(),
+            jobs_by_sizes: HashMap::default(),
+            running: 0,
+            newest: Default::default(),
+            cache: None,
+            last_compiled: None,
+            possible: Default::default(),
+        };
+        let id = self.vacant.pop().unwrap_or(GroupId(self.all.len()));
+        if id.0 == self.all.len() {
+            self.all.push(None);
+        }
+        self.all[id] = Some(group);
+        self.by_key.entry(common).or_default().push(id);
+        Class { group: id, sizes }
+    }
+
+    /// Drops the groups that are not in use, once there are enough of them.
+    fn sweep(&mut self) {
+        if self.all.len() - self.vacant.len() < self.sweep_at {
+            return;
+        }
+        let mut unused = self.ids();
+        unused.retain(|&id| !self[id].is_in_use());
+        self.take(&unused);
+        self.drop_unused_eligibilities();
+        self.sweep_at = (self.all.len() - self.vacant.len()) * 5 / 4 + SPARE_GROUPS;
+    }
+
+    fn drop_unused_eligibilities(&mut self) {
+        self.eligibilities.retain(&self.all.iter().flatten().map(|group| group.eligibility).collect());
+    }
+
+    /// Takes groups out of the table. Any job that they have must then be given to [`Self::move_job`].
+    pub fn take(&mut self, ids: &BTreeSet<GroupId>) -> BTreeMap<GroupId, Group> {
+        let mut taken = BTreeMap::new();
+        for &id in ids {
+            let Some(group) = self.all[id].take() else { continue };
+            if let Some(related) = self.by_key.get_mut(&group.request.key) {
+                related.retain(|other| *other != id);
+                if related.is_empty() {
+                    self.by_key.remove(&group.request.key);
+                }
+            }
+            self.waiting.remove(&id);
+            self.vacant.push(id);
+            taken.insert(id, group);
+        }
+        taken
+    }
+
+    pub fn count_running(&mut self, id: GroupId, add: bool) {
+        let running = &mut self[id].running;
+        *running = if add { *running + 1 } else { *running - 1 };
+    }
+
+    pub fn add_job(&mut self, class: Class, job: JobId, ready: ReadyTasks) {
+        self.enter(class, Entry { job, submitted: ready.submitted, sizes: class.sizes });
+        self.jobs.insert(job, Box::new((class.group, ready)));
+    }
+
+    /// For a job whose group has been taken out.
+    pub fn move_job(&mut self, entry: Entry, class: Class) {
+        self.enter(class, Entry { sizes: class.sizes, ..entry });
+        if let Some(known) = self.jobs.get_mut(&entry.job) {
+            known.0 = class.group;
+        }
+    }
+
+    fn enter(&mut self, class: Class, entry: Entry) {
+        self[class.group].add_job(entry);
+        self.waiting.insert(class.group);
+    }
+
+    /// Returns whether it was there.
+    pub fn remove_job(&mut self, job: JobId) -> bool {
+        let Some(known) = self.jobs.remove(&job) else { return false };
+        let id = known.0;
+        self[id].remove_job(job);
+        if self[id].waiting.len() == 0 {
+            self.waiting.remove(&id);
+        }
+        true
+    }
+
+    /// Takes a ready job's first task.
+    pub fn pop_task(&mut self, job: JobId) -> Option<TaskId> {
+        let ready = &mut self.jobs.get_mut(&job)?.1;
+        let task = ready.tasks.first()?;
+        ready.tasks.remove(task);
+        ready.allowance -= 1;
+        if ready.allowance == 0 || ready.tasks.is_empty() {
+            self.remove_job(job);
+        }
+        Some(task)
+    }
+
+    /// Whether any group with jobs may have room. While none does, nothing needs ranking.
+    pub fn any_is_awake(&self, open: &OpenInstances, pools: &ResourcePools) -> bool {
+        self.with_jobs().any(|(_, group)| group.cache.as_ref().is_none_or(|cache| !cache.sleeps_on(open, pools)))
+    }
+
+    /// Nothing if it is known that none of the group's jobs fits.
+    pub fn search<'a>(&'a mut self, id: GroupId, matcher: Matcher<'a>) -> Option<GroupSearch<'a>> {
+        let group = self.all[id].as_mut()?;
+        let eligibility = &self.eligibilities[group.eligibility];
+        GroupSearch::begin(matcher, group, eligibility, &mut self.footprints, &mut self.scratch)
+    }
+
+    /// The eligible instances, but for those that are plainly too full now, if the matcher is about now.
+    pub fn worth_trying(&mut self, id: GroupId, request: &CompiledRequest, matcher: &Matcher) -> Vec<InstanceId> {
+        let eligibility = &self.eligibilities[self[id].eligibility];
+        let open = matcher.availability.open();
+        let footprint = if matcher.scenario == Scenario::Now { self.footprints.of(request, open) } else { None };
+        let Some(footprint) = footprint else { return eligibility.instances().collect() };
+        let not_full = self.footprints.not_full(footprint, open);
+        let mut instances: Vec<InstanceId> =
+            not_full.instances.intersection(&eligibility.either).map(InstanceId).collect();
+        instances.retain(|&id| {
+            let is_full = matcher.is_too_full_for(&not_full.footprint, matcher.site.instances[id].host);
+            not_full.instances.set(id.0, !is_full);
+            !is_full
+        });
+        instances
+    }
+
+    /// The ids of the old site mean nothing any more. The groups must be reviewed, or dissolved.
+    pub fn forget_site(&mut self) {
+        self.eligibilities.retain(&BTreeSet::new());
+        self.footprints = Footprints::default();
+        for group in self.all.iter_mut().flatten() {
+            group.admitted_kinds.clear();
+        }
+    }
+
+    /// Compiles what each group asks for again. Returns the old factors of those whose running tasks are now counted
+    /// or debited in another way.
+    pub fn compile_requests(&mut self, site: &Site, priorities: &mut Priorities) -> HashMap<GroupId, PriorityFactors> {
+        let mut changed = HashMap::default();
+        for (position, group) in self.all.iter_mut().enumerate() {
+            let Some(group) = group else { continue };
+            let request = CompiledRequest::new(&group.request.key, site);
+            let old = std::mem::replace(&mut group.factors, priorities.factors(&request, site));
+            let is_same =
+                old.department == group.factors.department && request.quota_rules == group.request.quota_rules;
+            if group.running > 0 && !is_same {
+                changed.insert(GroupId(position), old);
+            }
+            group.request = request;
+            group.last_compiled = None;
+            group.cache = None;
+        }
+        changed
+    }
+
+    /// Asks these kinds again whether they admit each group. Returns the groups that they divide.
+    pub fn review_kinds(&mut self, site: &Site, kinds: &[KindId]) -> BTreeSet<GroupId> {
+        let is_of_all = kinds.len() == site.kinds.ids().count();
+        let mut divided = BTreeSet::new();
+        for (position, group) in self.all.iter_mut().enumerate() {
+            let Some(group) = group else { continue };
+            let Some(verdicts) = group.verdicts(site, kinds) else {
+                divided.insert(GroupId(position));
+                continue;
+            };
+            group.is_uniform |= is_of_all;
+            for (kind, is_admitted) in kinds.iter().zip(verdicts) {
+                group.admitted_kinds.grow(kind.0 + 1);
+                group.admitted_kinds.set(kind.0, is_admitted);
+            }
+            let eligibility = self.eligibilities.find(&group.request, &group.admitted_kinds, site);
+            if std::mem::replace(&mut group.eligibility, eligibility) != eligibility {
+                group.cache = None;
+            }
+        }
+        self.drop_unused_eligibilities();
+        divided
+    }
+
+    /// For queue instances that have been added, changed or removed.
+    pub fn follow_instances(&mut self, site: &Site, instances: &[InstanceId]) {
+        self.eligibilities.follow_instances(site, instances);
+    }
+
+    /// The first of a group's jobs from `from` on whose sizes cover none of `too_large`.
+    pub fn first_smaller(&self, id: GroupId, from: JobId, too_large: &[Sizes]) -> Option<Entry> {
+        self[id].waiting.first_where(from, &mut |sizes| !too_large.iter().any(|&known| sizes.covers(known)))
+    }
+}
