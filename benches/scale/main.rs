@@ -88,8 +88,12 @@ async fn measure(site: &mut Site, size: Size, has_standbys: bool) -> Result<()> 
     submit_beside_questions(site, &mut users, size).await?;
     let listed = run(site, "qstat -u '*'").await?;
     show("a full listing", format_args!("{listed:.1?}"));
-    let edited = run(site, "qconf -mattr queue priority 1 all.q").await?;
-    show("changing an attribute of a queue", format_args!("{edited:.1?}"));
+    for (what, script) in [
+        ("changing a host", "qconf -mattr exechost complex_values m_mem_free=280G node00000"),
+        ("changing a queue on every host", "qconf -mattr queue priority 1 all.q"),
+    ] {
+        show(what, format_args!("{:.1?}", run(site, script).await?));
+    }
     let memory = site.memory()?;
     let started = Instant::now();
     users.submit_array(1_000_000).await?;
@@ -173,7 +177,7 @@ async fn turn_over_once(site: &Site, farm: &Farm, tasks: usize) -> Result<(usize
 async fn submit_beside_questions(site: &Site, users: &mut Users, size: Size) -> Result<()> {
     let mut askers = Vec::new();
     for asker in 0..ASKERS {
-        let job = users.submitted - asker * size.waiting / (2 * ASKERS) - asker;
+        let job = users.submitted - asker * size.waiting / (8 * ASKERS) - asker;
         askers.push(site.command(&format!("until [ -e stop ]; do qstat -j {job} && echo >>answers; done")).spawn()?);
     }
     let started = Instant::now();

@@ -108,17 +108,19 @@ impl<L: Link> Client<L> {
 
     /// A long listing comes in pages, between which the master does other work. No job is in it twice.
     pub fn status(&mut self, query: StatusQuery) -> Result<Status> {
-        let mut page = |above| {
-            let query = StatusQuery { above: Some(above), ..query.clone() };
-            expect!(self.call(&Request::Status(Box::new(query))), Reply::Status(status) => status)
-        };
-        let mut status = page(JobId(0))?;
+        let mut status = self.status_page(&query, JobId(0))?;
         while let Some(above) = status.next {
-            let mut more = page(above)?;
+            let mut more = self.status_page(&query, above)?;
             status.jobs.append(&mut more.jobs);
             status.next = more.next;
         }
         Ok(status)
+    }
+
+    /// Some of the jobs whose ids are `above` a given one. Its `next` says where to go on.
+    pub fn status_page(&mut self, query: &StatusQuery, above: JobId) -> Result<Status> {
+        let query = StatusQuery { above: Some(above), ..query.clone() };
+        expect!(self.call(&Request::Status(Box::new(query))), Reply::Status(status) => status)
     }
 
     pub fn details(&mut self, query: DetailQuery) -> Result<Details> {
@@ -213,14 +215,38 @@ impl<L: Link> Client<L> {
         Ok(self.versioned_config()?.1)
     }
 
+    /// At least the [excerpt](Config::excerpt) for these hosts and host groups.
+    pub fn config_excerpt(&mut self, named: &[Name]) -> Result<Arc<Config>> {
+        Ok(self.versioned_excerpt(named)?.1)
+    }
+
     /// Applies the edits that `plan` derives from the configuration, as if nothing could change in between.
     pub fn update_config<E: From<Error>>(
         &mut self,
+        plan: impl FnMut(&Config) -> Result<Vec<Edit>, E>,
+    ) -> Result<Vec<String>, E> {
+        self.update_config_about(None, plan)
+    }
+
+    /// If some hosts and host groups are `named`, `plan` must read no others.
+    pub fn update_config_about<E: From<Error>>(
+        &mut self,
+        named: Option<&[Name]>,
         mut plan: impl FnMut(&Config) -> Result<Vec<Edit>, E>,
     ) -> Result<Vec<String>, E> {
         self.done_without_conflict(|client| {
-            let (version, config) = client.versioned_config()?;
-            let edits = plan(&config)?;
+            let (mut version, mut config) = match named {
+                Some(named) => client.versioned_excerpt(named)?,
+                None => client.versioned_config()?,
+            };
+            let edits = match plan(&config) {
+                // With all names at hand, the error can say which was meant.
+                Err(_) if named.is_some() => {
+                    (version, config) = client.versioned_config()?;
+                    plan(&config)?
+                }
+                planned => planned?,
+            };
             let mut uids = Vec::new();
             for user in config.users_given_roles(&edits) {
                 // A name that cannot be looked up here is bound when it is first used.
@@ -235,9 +261,17 @@ impl<L: Link> Client<L> {
     /// The cluster's name for a host that someone has typed. A namesake in another domain is refused.
     pub fn host_named(&mut self, typed: &str) -> Result<Name> {
         if model::config::full_host_name(typed).is_some() {
-            self.config()?.full_names.check(typed).map_err(Refusal::Invalid)?;
+            self.config_excerpt(&[typed.into()])?.full_names.check(typed).map_err(Refusal::Invalid)?;
         }
         Ok(model::config::short_host_name(typed))
+    }
+
+    fn versioned_excerpt(&mut self, named: &[Name]) -> Result<(u64, Arc<Config>)> {
+        match self.call(&Request::ConfigExcerpt(named.to_vec())) {
+            // The last release's agent cannot pass it on.
+            Err(Error::Refused(_)) => self.versioned_config(),
+            reply => expect!(reply, Reply::Config { version, config } => (version, config)),
+        }
     }
 
     fn versioned_config(&mut self) -> Result<(u64, Arc<Config>)> {

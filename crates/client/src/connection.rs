@@ -191,7 +191,10 @@ impl Client {
 fn needs_exact_reply(request: &Request) -> bool {
     match request {
         Request::Detail(query) => query.script,
-        Request::Config | Request::Series(_) | Request::History(HistoryQuery::Series(_)) => true,
+        Request::Config
+        | Request::ConfigExcerpt(_)
+        | Request::Series(_)
+        | Request::History(HistoryQuery::Series(_)) => true,
         _ => false,
     }
 }

@@ -30,6 +30,7 @@ use crate::state::task_counts::TaskCounts;
 use crate::state::timers::Timers;
 use crate::state::tokens::Tokens;
 use crate::state::unknown_accounts::UnknownAccounts;
+use crate::state::usage_reports::UsageReports;
 use crate::state::watchers::Watchers;
 
 /// The most tasks that one batch places, so that requests are answered in between.
@@ -103,6 +104,7 @@ pub struct Cluster {
     /// Hosts that call for the first time, with all that they have said since. Those of one batch are enrolled
     /// together, in one change of the configuration.
     pub(crate) pending_hosts: BTreeMap<Name, (Hello, Vec<Report>)>,
+    pub(crate) usage_reports: UsageReports,
     pub(crate) queue_faults: QueueFaults,
     pub(crate) unknown_accounts: UnknownAccounts,
     pub(crate) figures: Figures,
@@ -133,6 +135,7 @@ impl Cluster {
     /// Ends a batch: schedules, and hands over what is to be stored and then done.
     pub fn finish_batch(&mut self) -> Batch {
         self.enrol_pending_hosts();
+        self.take_due_usage();
         self.close_finished_jobs();
         self.schedule(PLACEMENTS_PER_BATCH);
         self.follow_queue_states();
@@ -154,7 +157,7 @@ impl Cluster {
         if self.scheduler.needs_pass() || self.jobs.any_needs_scheduling() || self.any_question_waits() {
             return Some(self.now);
         }
-        self.timers.next().into_iter().chain(self.scheduler.next_change()).min()
+        [self.timers.next(), self.scheduler.next_change(), self.usage_reports.next_due()].into_iter().flatten().min()
     }
 
     fn any_question_waits(&self) -> bool {

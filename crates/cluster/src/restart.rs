@@ -49,7 +49,7 @@ impl Cluster {
         let full_names = hosts.iter().filter_map(|(host, record)| Some((host.clone(), record.names.full()?))).collect();
         let config = Arc::new(Config { role_uids, full_names, ..Config::from_iter(objects) });
 
-        let mut requests = Requests::default();
+        let mut requests = Requests::for_jobs(jobs.len() * 2);
         let mut successors = Successors::default();
         for job in &mut jobs {
             requests.intern_those_of(Arc::make_mut(job));
@@ -59,11 +59,12 @@ impl Cluster {
 
         let mut runs = Runs::default();
         for mut run in stored_runs {
-            if jobs.get(run.attempt.job).is_some() {
-                let resources = requests.intern(run.resources.clone());
-                Arc::make_mut(&mut run).resources = resources;
-                runs.restore(run);
-            }
+            let Some(job) = jobs.get(run.attempt.job) else { continue };
+            let is_unaltered = run.resources == job.spec.resources;
+            let resources =
+                if is_unaltered { job.spec.resources.clone() } else { requests.intern(run.resources.clone()) };
+            Arc::make_mut(&mut run).resources = resources;
+            runs.restore(run);
         }
         let keyed_runs = runs.iter().filter_map(|run| {
             let owner = jobs.get(run.attempt.job)?.owner.clone();
@@ -95,6 +96,7 @@ impl Cluster {
             requests,
             successors,
             task_counts: Default::default(),
+            usage_reports: Default::default(),
             timers: Default::default(),
             watchers: Default::default(),
             listings: Default::default(),

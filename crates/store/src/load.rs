@@ -221,6 +221,9 @@ impl Store {
 #[derive(Default)]
 struct Copies<T>(Mutex<HashSet<Arc<T>>>);
 
+/// Where there are more different values than this, few are equal, and remembering them all would only cost time.
+const MAX_REMEMBERED: usize = 16_384;
+
 impl<T: Eq + Hash> Copies<T> {
     /// For one chunk. It takes the lock only for a value that is new to it.
     fn sharer(&self) -> impl FnMut(Arc<T>) -> Arc<T> {
@@ -231,6 +234,9 @@ impl<T: Eq + Hash> Copies<T> {
             }
             let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
             let first = all.get(&value).cloned().unwrap_or(value);
+            if all.len() >= MAX_REMEMBERED {
+                all.clear();
+            }
             all.insert(first.clone());
             own.insert(first.clone());
             first

@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock};
 
 use model::accounting::Failure;
 use model::api::{JobOutcome, Notice, QueueOutcome, Refusal, Reply, Request, Response};
-use model::config::Config;
+use model::config::{Config, Edit, Kind};
 use model::job::{DialectName, Job, Lifecycle};
 use serde::Serialize;
 
@@ -149,6 +149,7 @@ pub fn unknown_in_request(request: &Request) -> Option<String> {
 pub fn restore_request(
     request: &mut Request,
     job: Option<&Job>,
+    config: &Config,
     lifecycle_of: impl Fn(DialectName) -> Lifecycle,
 ) -> Result<(), Refusal> {
     match (request, job) {
@@ -161,7 +162,16 @@ pub fn restore_request(
             }
             alteration.spec.lifecycle = job.spec.lifecycle;
         }
-        (Request::ChangeConfig { .. }, _) => return Err(cannot_pass_on("a change of the configuration")),
+        (Request::ChangeConfig { edits, .. }, _) => {
+            for key in edits.iter().map(Edit::key) {
+                if key.kind == Kind::AdmissionFile {
+                    return Err(cannot_pass_on("admission rules"));
+                }
+                if let Some(name) = find_unknown("Put", &config.get(&key), Look::Everything) {
+                    return Err(cannot_pass_on(&name));
+                }
+            }
+        }
         _ => {}
     }
     Ok(())
@@ -348,14 +358,25 @@ mod tests {
     #[test]
     fn a_relayed_request_gets_its_lifecycle_back_or_is_refused() {
         let mut request = Request::Submit(Box::default());
-        restore_request(&mut request, None, STRICT).unwrap();
+        restore_request(&mut request, None, &Config::default(), STRICT).unwrap();
         assert!(matches!(request, Request::Submit(submission) if submission.spec.lifecycle.strict_dependencies));
 
         let spec = JobSpec::default();
         let alteration =
             Alteration { job: JobId(1), revision: 0, spec, payload: None, tasks: None, namesakes: Vec::new() };
         let job = Job { spec: spec_with_needs(), ..Job::default() };
-        let altered = restore_request(&mut Request::Alter(Box::new(alteration)), Some(&job), STRICT);
+        let altered =
+            restore_request(&mut Request::Alter(Box::new(alteration)), Some(&job), &Config::default(), STRICT);
         assert_eq!(altered, Err(cannot_pass_on("\"needs\"")));
+    }
+
+    #[test]
+    fn a_relayed_edit_is_refused_only_if_it_would_lose_something() {
+        let mut config = Config::new_cell("head", "root");
+        let edits = vec![Edit::Put(config.get(&model::config::ObjectKey::new(Kind::Queue, "all.q")).unwrap())];
+        let mut request = Request::ChangeConfig { based_on: None, edits, uids: Vec::new() };
+        assert_eq!(restore_request(&mut request, None, &config, STRICT), Ok(()));
+        config.queues.get_mut("all.q").unwrap().admission = Some(Default::default());
+        assert_eq!(restore_request(&mut request, None, &config, STRICT), Err(cannot_pass_on("\"admission\"")));
     }
 }

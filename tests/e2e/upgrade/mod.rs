@@ -98,8 +98,10 @@ fn a_cluster_of_the_last_release_is_upgraded_under_running_jobs() {
     // What the old execd cannot pass on is refused by name, and its link stays.
     cluster.ok("qconf -mattr queue epilog /bin/false all.q; qsub -cwd -sync y -b y true");
     cluster.ok("qconf -mattr queue epilog NONE all.q; qmod -cq all.q");
+    ok_through_agent(&cluster, &format!("qconf -mattr queue priority 1 all.q; '{old}' qconf -ah other"));
+    cluster.ok("gridmill config set max_tasks=1000 --queue all.q");
     for (command, cause) in [
-        ("qconf -mattr queue slots 9 all.q", "cannot pass on a change of the configuration"),
+        ("qconf -mattr queue slots 9 all.q", "cannot pass on \"admission\""),
         ("gridmill wait other", "cannot pass on \"name\""),
         ("gridmill log 10", "cannot pass on \"CleanupFailed\""),
     ] {

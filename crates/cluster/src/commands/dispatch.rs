@@ -52,6 +52,9 @@ impl Cluster {
             Request::Openings { owner, resources } => Reply::Openings(self.backfill_windows(owner, resources)?),
             Request::IdleSlots { host } => Reply::IdleSlots(self.idle_slots_of(&host)?),
             Request::Config => Reply::Config { version: self.sequences.config_version, config: self.config.clone() },
+            Request::ConfigExcerpt(named) => {
+                Reply::Config { version: self.sequences.config_version, config: self.config.excerpt(&named).into() }
+            }
             Request::Credentials => {
                 self.rights(caller).require_manager("list the hosts' credentials")?;
                 Reply::Credentials(self.credentials.list())

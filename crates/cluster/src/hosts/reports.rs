@@ -23,9 +23,8 @@ impl Cluster {
             Report::Load(load) => self.scheduler.report_load(host, load),
             Report::Started(step) => self.confirm(host, step),
             Report::Usage(samples) => {
-                for (step, usage) in samples {
-                    self.take_usage(host, step, usage);
-                }
+                self.usage_reports.add(host, samples);
+                self.take_due_usage();
             }
             Report::Answer { ticket, answer } => self.answered(host, ticket, answer),
             Report::Exited(exit) => {

@@ -9,6 +9,7 @@ use crate::state::timers::Timer;
 impl Cluster {
     pub(crate) fn host_lost(&mut self, host: &Name) {
         self.pending_hosts.remove(host);
+        self.take_usage_of_host(host);
         if self.is_connected(host) {
             self.scheduler.update_host(host, |input| input.connected = false);
             self.await_host(host);

@@ -36,6 +36,9 @@ fn pause_after_queue_error(attempt: u32, closed: usize) -> Option<Span> {
 impl Cluster {
     /// An exit that is not awaited from this host has been dealt with before, or is not the host's to report.
     pub(crate) fn exited(&mut self, host: &str, mut exit: Exit) {
+        if matches!(exit.failure, Some(Failure::Lost(_))) {
+            self.take_usage_of_host(host);
+        }
         let Some(usage) = self.take_usage(host, exit.step, exit.usage) else { return };
         exit.usage = usage;
         exit_decision::separate_cleanup_failure(&mut exit);

@@ -7,11 +7,14 @@ use model::change::Change;
 use model::config::Factor;
 use model::exec::Exit;
 use model::job::{AccountingEvent, Job, Run};
-use model::{QueueInstance, Span, StepId, TaskRange};
+use model::{JobId, Name, QueueInstance, Span, StepId, TaskRange};
 
 use crate::cluster::Cluster;
 use crate::state::runs::key_of;
 use crate::state::timers::Timer;
+
+/// For one question about one job.
+const HOSTS_OUT_OF_TURN: usize = 8;
 
 /// Applies a host's `usage_scaling`.
 fn scaled(mut usage: Usage, factors: &[Factor]) -> Usage {
@@ -25,6 +28,33 @@ fn scaled(mut usage: Usage, factors: &[Factor]) -> Usage {
 }
 
 impl Cluster {
+    pub(crate) fn take_due_usage(&mut self) {
+        while let Some((host, samples)) = self.usage_reports.next(self.now) {
+            for (step, usage) in samples {
+                self.take_usage(&host, step, usage);
+            }
+        }
+    }
+
+    /// Out of turn, for when the latest figures matter.
+    pub(crate) fn take_usage_of_host(&mut self, host: &str) {
+        for (step, usage) in self.usage_reports.take(host) {
+            self.take_usage(host, step, usage);
+        }
+    }
+
+    /// The same for the hosts of a job's first tasks.
+    pub(crate) fn take_usage_of_job(&mut self, job: JobId) {
+        if self.usage_reports.is_empty() {
+            return;
+        }
+        let parts = self.runs.of_job(job).flat_map(|run| &run.allocation.parts);
+        let hosts: Vec<Name> = parts.take(HOSTS_OUT_OF_TURN).map(|part| part.instance.host.clone()).collect();
+        for host in hosts {
+            self.take_usage_of_host(&host);
+        }
+    }
+
     /// Takes in a step's usage so far, and returns the step's total. It is not stored: the host reports it again.
     pub(crate) fn take_usage(&mut self, host: &str, step: StepId, sample: Usage) -> Option<Usage> {
         self.runs.awaiting(host, step)?;

@@ -84,6 +84,9 @@ impl Cluster {
             }
         };
         self.update_ready_tasks();
+        if !pending.query.selection.jobs.is_empty() {
+            self.take_usage_of_job(job.id);
+        }
         let mut work = WORK_PER_JOB;
         let mut waiting = None;
         if pending.query.reasons && !job.waiting.is_empty() {

@@ -18,4 +18,5 @@ pub mod task_counts;
 pub mod timers;
 pub mod tokens;
 pub mod unknown_accounts;
+pub mod usage_reports;
 pub mod watchers;

@@ -21,6 +21,10 @@ pub struct Requests {
 }
 
 impl Requests {
+    pub fn for_jobs(count: usize) -> Self {
+        Self { specs: Interner::expecting(count), resolved: RefCell::default() }
+    }
+
     pub fn intern(&mut self, spec: Arc<ResourceSpec>) -> Arc<ResourceSpec> {
         self.specs.intern(spec)
     }

@@ -311,7 +311,9 @@ impl Leader {
                 if last_release::is_peer(&link.greeting) {
                     let job = self.altered_job(&request).map(Arc::as_ref);
                     let lifecycle_of = |dialect| frontend::dialect::named(dialect).lifecycle();
-                    if let Err(refusal) = last_release::restore_request(&mut request, job, lifecycle_of) {
+                    if let Err(refusal) =
+                        last_release::restore_request(&mut request, job, self.cluster.config(), lifecycle_of)
+                    {
                         return route.respond(Response::Refusal(refusal));
                     }
                 }

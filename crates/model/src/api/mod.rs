@@ -95,6 +95,8 @@ pub enum Request {
     Access(Access),
     History(HistoryQuery),
     Config,
+    /// Answered by [`Reply::Config`], with the [excerpt](Config::excerpt) for these hosts and host groups.
+    ConfigExcerpt(Vec<Name>),
     /// Applies all the edits or none. With `based_on`, only if the configuration still has that version.
     /// Answered by [`Reply::Done`].
     ChangeConfig {

@@ -8,6 +8,7 @@ mod check;
 mod complex;
 mod edit;
 mod edited;
+mod excerpt;
 mod formula;
 mod free_memory;
 mod global;

@@ -7,6 +7,10 @@ use model::QueueInstance;
 
 use crate::ids::InstanceId;
 use crate::recent::RecentChanges;
+use crate::site::tables::Site;
+
+/// Sorting one instance takes about as long as so many steps along the order.
+const STEPS_PER_SORTED: usize = 4;
 
 /// An instance's place in the order of `queue_sort_method`. The lesser is tried first, and equal ones by their names.
 pub(crate) type SortKey = (i64, i64);
@@ -59,6 +63,27 @@ impl OpenInstances {
 
     pub fn best_first(&self) -> impl Iterator<Item = InstanceId> + Clone {
         self.sorted.iter().map(|&(_, _, id)| id)
+    }
+
+    /// The same order for some `count` of the open instances, at a cost that does not grow with the others.
+    pub fn best_first_among<'a>(
+        &'a self,
+        some: &'a FixedBitSet,
+        count: usize,
+        site: &'a Site,
+    ) -> impl Iterator<Item = InstanceId> + Clone {
+        // Mostly a search ends early, so picking them out of all is quicker. Once that has gone on for long, the rest are sorted.
+        let walked = count * STEPS_PER_SORTED;
+        let sorted_rest = move || {
+            let Some((key, name, _)) = self.sorted.iter().nth(walked) else { return Vec::new() };
+            let place = |id: InstanceId| (self.keys[id], &site.instances[id].name);
+            let mut rest: Vec<InstanceId> =
+                some.ones().map(InstanceId).filter(|&id| place(id) >= (*key, name)).collect();
+            rest.sort_unstable_by_key(|&id| place(id));
+            rest
+        };
+        let first = self.best_first().take(walked).filter(|id| some.contains(id.0));
+        first.chain(std::iter::once_with(sorted_rest).flatten()).take(count)
     }
 
     /// Also of an instance that is closed.

@@ -154,7 +154,7 @@ impl<'a> GroupSearch<'a> {
             let order = matcher.by_preference(request, candidates.ones().map(InstanceId));
             return search(matcher, request, self.eligibility, order.iter().copied());
         }
-        let order = matcher.availability.open().best_first().filter(|id| candidates.contains(id.0)).take(count);
+        let order = matcher.availability.open().best_first_among(candidates, count, matcher.site);
         search(matcher, request, self.eligibility, order)
     }
 

@@ -80,6 +80,7 @@ kinds! {
         | Request::Output(_)
         | Request::History(_)
         | Request::Config
+        | Request::ConfigExcerpt(_)
         | Request::Credentials
         | Request::Reservations
         | Request::Quotas

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use cluster::Standby;
 use model::change::Snapshot;
 
-
 /// Leaves out what a leader knows and does not store: its hosts say that again.
 fn stored_part(mut snapshot: Snapshot) -> Snapshot {
     for run in snapshot.runs.iter_mut().map(Arc::make_mut) {

@@ -41,9 +41,10 @@ pub fn qrsub(arguments: &[OsString], out: &mut dyn Write) -> Result<u8> {
     };
     let spec = reservation_options(parsed, frontend::clock::now())?;
     let mut client = Client::connect_to(cell)?;
-    let config = client.config()?;
+    let config = client.config_excerpt(&[])?;
     for complex in spec.resources.hard.iter().filter_map(|request| config.complex(&request.name)) {
-        if config.is_uncounted_free_memory(complex) {
+        // Only the whole configuration says whether some host counts it.
+        if config.is_uncounted_free_memory(complex) && client.config()?.is_uncounted_free_memory(complex) {
             crate::usage::warn(format_args!("{} reserves nothing; m_mem_free reserves memory", complex.name));
         }
     }

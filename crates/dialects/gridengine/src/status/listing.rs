@@ -71,7 +71,7 @@ pub fn shown_queues<'a>(rows: &Rows<'a>) -> impl Iterator<Item = &'a QueueView> 
 }
 
 /// A section without rows has no header either.
-fn write_section<'a>(
+pub fn write_section<'a>(
     out: &mut dyn Write,
     rows: &Rows,
     table: &mut Table,

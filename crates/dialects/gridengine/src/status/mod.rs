@@ -6,6 +6,7 @@ mod facts;
 mod listing;
 mod listing_xml;
 mod options;
+mod plain_listing;
 pub mod qhost;
 pub mod qping;
 pub mod qquota;

@@ -97,7 +97,7 @@ pub fn main(words: &[OsString], out: &mut dyn Write) -> Result<u8> {
             client.status(StatusQuery { users: request.users.clone(), queues: true, filter, ..Default::default() })?;
         (status.jobs, status.queues) = (inside.jobs, inside.queues);
     }
-    let config = rows::needs_config(&status, &options).then(|| client.config()).transpose()?;
+    let config = rows::needs_config(&status, &options).then(|| client.config_excerpt(&[])).transpose()?;
     request.write(out, &Rows { status: &status, options: &options, config: config.as_deref() })?;
     Ok(0)
 }

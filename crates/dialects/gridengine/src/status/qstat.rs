@@ -9,11 +9,12 @@ use client::Client;
 use frontend::flag::Help;
 use frontend::json;
 use itertools::join;
-use model::Name;
 use model::api::{DetailQuery, Details, JobKey, JobRef, QueueFilter, QueueView, Selection, StatusQuery};
+use model::{JobId, Name};
 
 use super::describe::describe_job;
 use super::options::{FLAGS, Options};
+use super::plain_listing::PlainListing;
 use super::queue_choice::QueueChoice;
 use super::rows::{self, Rows};
 use super::states::States;
@@ -44,7 +45,7 @@ fn list(out: &mut dyn Write, client: &mut Client, options: &Options) -> Result<(
         [] => vec![users::own_name()?],
         named => named.to_vec(),
     };
-    let mut status = client.status(StatusQuery {
+    let query = StatusQuery {
         kept: false,
         users,
         finished: options.states.has(States::FINISHED),
@@ -54,7 +55,11 @@ fn list(out: &mut dyn Write, client: &mut Client, options: &Options) -> Result<(
         resources: options.resources.clone(),
         filter: options.queues.filter.clone(),
         above: None,
-    })?;
+    };
+    if PlainListing::serves(options) {
+        return list_plainly(out, client, &query, options);
+    }
+    let mut status = client.status(query)?;
     let unfiltered = options.queues.filter == QueueFilter::default();
     ensure!(unfiltered || !status.queues.is_empty(), "no queue matches the -q, -l, -pe and -U given");
     status.queues.retain(|queue| options.queues.admits(queue));
@@ -66,7 +71,7 @@ fn list(out: &mut dyn Write, client: &mut Client, options: &Options) -> Result<(
     } else {
         rows::needs_config(&status, options)
     };
-    let config = needs_config.then(|| client.config()).transpose()?;
+    let config = needs_config.then(|| client.config_excerpt(&[])).transpose()?;
     write_listing(out, &Rows { status: &status, options, config: config.as_deref() })?;
     // The process is about to end, and freeing every job of a long listing takes as long as printing it.
     std::mem::forget(status);
@@ -79,6 +84,21 @@ fn whole_queues(client: &mut Client, picked: &[QueueView]) -> Result<Vec<QueueVi
     let mut all = client.status(StatusQuery { queues: true, ..StatusQuery::default() })?.queues;
     all.retain(|queue| names.contains(&queue.instance.queue));
     Ok(all)
+}
+
+fn list_plainly(out: &mut dyn Write, client: &mut Client, query: &StatusQuery, options: &Options) -> Result<()> {
+    let mut listing = PlainListing::new(options);
+    let mut config = None;
+    let mut next = Some(JobId(0));
+    while let Some(above) = next {
+        let status = client.status_page(query, above)?;
+        if config.is_none() && rows::needs_config(&status, options) {
+            config = Some(client.config_excerpt(&[])?);
+        }
+        listing.add_page(&Rows { status: &status, options, config: config.as_deref() })?;
+        next = status.next;
+    }
+    Ok(listing.write(out)?)
 }
 
 pub(super) fn write_listing(out: &mut dyn Write, rows: &Rows) -> io::Result<()> {

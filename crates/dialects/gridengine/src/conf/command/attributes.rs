@@ -94,7 +94,7 @@ impl Qconf<'_> {
         targets: &[String],
     ) -> anyhow::Result<()> {
         let kind = kind_of(kind)?;
-        self.apply_aloud(|config| {
+        self.apply_aloud(kind, targets, |config| {
             each_target(config, kind, targets, |object, target, plan| {
                 plan.warnings.extend(amend(config, object, target, how, field, text)?);
                 Ok(())
@@ -111,7 +111,7 @@ impl Qconf<'_> {
     ) -> anyhow::Result<()> {
         let kind = kind_of(kind)?;
         let source = Source::open(path)?;
-        self.apply_aloud(|config| {
+        self.apply_aloud(kind, targets, |config| {
             each_target(config, kind, targets, |object, target, plan| {
                 let mut reading = Reading::of(&source);
                 let mut seen = BTreeMap::new();
@@ -140,7 +140,7 @@ impl Qconf<'_> {
 
     pub(super) fn purge(&mut self, kind: &str, fields: &[&str], targets: &[String]) -> anyhow::Result<()> {
         ensure!(kind == "queue", "only a queue has overrides to purge, not \"{kind}\"");
-        self.apply_aloud(|config| {
+        self.apply_aloud(Kind::Queue, targets, |config| {
             each_target(config, Kind::Queue, targets, |object, Target { name, part }, plan| {
                 let (Some(on), Some(record)) = (part, object.record_mut()) else {
                     bail!("\"{name}\" names no override; write {name}@host or {name}@@group");
@@ -164,8 +164,15 @@ impl Qconf<'_> {
     }
 
     /// These options, unlike the others, confirm on standard output.
-    fn apply_aloud(&mut self, plan: impl FnMut(&Config) -> anyhow::Result<Plan>) -> anyhow::Result<()> {
-        for line in self.commit(plan)? {
+    fn apply_aloud(
+        &mut self,
+        kind: Kind,
+        targets: &[String],
+        plan: impl FnMut(&Config) -> anyhow::Result<Plan>,
+    ) -> anyhow::Result<()> {
+        let words = targets.iter().flat_map(|list| list_words(list));
+        let named: Vec<Name> = words.map(|word| host_in(kind, word).unwrap_or(word).into()).collect();
+        for line in self.commit(Some(&named), plan)? {
             writeln!(self.out, "{line}")?;
         }
         Ok(())

@@ -20,7 +20,7 @@ impl Qconf<'_> {
         let plan = |config: &Config| from_file(config, kind, mode, &source, only);
         // Of all its confirmations, Grid Engine prints this one on standard output.
         if (kind, mode) == (Kind::QuotaSets, Mode::New) {
-            for line in self.commit(plan)? {
+            for line in self.commit(None, plan)? {
                 writeln!(self.out, "{line}")?;
             }
             return Ok(());

@@ -70,9 +70,14 @@ impl Qconf<'_> {
             }
             Action::Load(kind, mode) => self.load(kind, mode, path(0), &names(1)),
             Action::Edit(kind, mode) => self.edit(kind, mode, &names(0)),
-            Action::Enlist(kind) => self.apply(|config| Ok(change::enlist(config, kind, &names(0)))),
+            Action::Enlist(kind) => {
+                let named: Vec<Name> = names(0).into_iter().map(Name::from).collect();
+                self.apply_about(Some(&named), |config| Ok(change::enlist(config, kind, &names(0))))
+            }
             Action::Delete(kind) => self.apply(|config| Ok(change::delete(config, kind, &names(0)))),
-            Action::Members(how) => self.apply(|config| Ok(change::members(config, how, &names(0), &names(1)))),
+            Action::Members(how) => {
+                self.apply_about(Some(&[]), |config| Ok(change::members(config, how, &names(0), &names(1))))
+            }
             Action::Nodes(how) => self.apply(|config| tree_nodes::change(config, how, &names(0))),
             Action::Amend(how) => self.amend(how, operand(0), operand(1), operand(2), &operands[3..]),
             Action::AmendFromFile(how) => self.amend_from_file(how, operand(0), path(1), &operands[2..]),

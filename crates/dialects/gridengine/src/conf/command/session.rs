@@ -50,7 +50,16 @@ impl Qconf<'_> {
     }
 
     pub(super) fn apply(&mut self, plan: impl FnMut(&Config) -> anyhow::Result<Plan>) -> anyhow::Result<()> {
-        for line in self.commit(plan)? {
+        self.apply_about(None, plan)
+    }
+
+    /// If some hosts and host groups are `named`, `plan` must read no others.
+    pub(super) fn apply_about(
+        &mut self,
+        named: Option<&[Name]>,
+        plan: impl FnMut(&Config) -> anyhow::Result<Plan>,
+    ) -> anyhow::Result<()> {
+        for line in self.commit(named, plan)? {
             usage::complain(line);
         }
         Ok(())
@@ -59,12 +68,13 @@ impl Qconf<'_> {
     /// Makes one atomic change, and returns a line for each object that it touched.
     pub(super) fn commit(
         &mut self,
+        named: Option<&[Name]>,
         mut plan: impl FnMut(&Config) -> anyhow::Result<Plan>,
     ) -> anyhow::Result<Vec<String>> {
         let caller = self.caller()?;
         let mut last = Plan::default();
         let mut done = Vec::new();
-        let result = self.client.update_config(|config| {
+        let result = self.client.update_config_about(named, |config| {
             last = plan(config)?;
             let lines = last.edits.iter().flat_map(|edit| confirmation::lines(edit, config));
             done = lines.map(|line| format!("{caller} {line}")).collect();
