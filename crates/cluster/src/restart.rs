@@ -50,12 +50,14 @@ impl Cluster {
         let config = Arc::new(Config { role_uids, full_names, ..Config::from_iter(objects) });
 
         let mut requests = Requests::for_jobs(jobs.len() * 2);
-        let mut successors = Successors::default();
         for job in &mut jobs {
             requests.intern_those_of(Arc::make_mut(job));
-            successors.add_waits_of(job);
         }
         let jobs = Jobs::restore(jobs, &stored_runs);
+        let mut successors = Successors::default();
+        for job in jobs.iter() {
+            successors.add_waits_of(job);
+        }
 
         let mut runs = Runs::default();
         for mut run in stored_runs {

@@ -33,7 +33,7 @@ mod task;
 mod tests;
 mod views;
 
-pub use explain::funnel::PartialFunnel;
+pub use explain::job::PartialExplanation;
 pub use hosts::availability::DirtyHosts;
 pub use jiff::tz::TimeZone;
 pub use queue::listing::Listing;

@@ -1,16 +1,16 @@
 //! Cost follows what has changed: one operation at ten times the size takes at most twice the probes and allocations.
 
 use allocation_counter::measure;
-use cluster::{ClientId, Effect, Input};
+use cluster::{ClientId, Cluster, Effect, Input, Standby};
 use gridmill_sim::replay::Site;
-use gridmill_sim::rig::{Rig, caller, owner};
+use gridmill_sim::rig::{Rig, caller, owner, setup};
 use model::accounting::ExitStatus;
 use model::api::{DetailQuery, Request, Selection, Submission};
 use model::config::{Config, Edit, Kind, Object, ObjectKey, Queue, QuotaFilter, QuotaLimit, QuotaRule, QuotaSet};
 use model::exec::{HostFacts, Load};
 use model::job::{Condition, Dependency, JobSpec, Shape, SlotRange};
 use model::reservation::ReservationSpec;
-use model::{NameValue, ReservationId, TaskRange, Timestamp};
+use model::{JobId, NameValue, ReservationId, TaskRange, Timestamp};
 
 /// Hosts of 16 slots and 32 GiB.
 fn rig(hosts: u64, change: impl FnOnce(&mut Config)) -> Rig {
@@ -75,6 +75,26 @@ fn an_end_finds_the_job_that_fits_among_many_distinct_ones() {
         let mut rig = rig(10, |_| {});
         submit_all(&mut rig, (0..waiting).map(distinct));
         cost(&mut rig, end_tasks)
+    });
+}
+
+#[test]
+fn a_large_job_does_not_look_again_at_hosts_that_have_room_only_for_smaller_ones() {
+    let with_memory = |mebibytes: u64| {
+        let mut spec = job();
+        spec.resources_mut().request("m_mem_free", format!("{mebibytes}M"));
+        spec
+    };
+    assert_flat(50, |hosts| {
+        let mut rig = rig(hosts, |_| {});
+        submit_all(&mut rig, (0..3 * hosts + 10).map(|_| with_memory(9000)));
+        let submit_small_ones = |rig: &mut Rig| {
+            for _ in 0..5 {
+                submit_all(rig, std::iter::once(with_memory(1)));
+            }
+        };
+        submit_small_ones(&mut rig);
+        cost(&mut rig, submit_small_ones)
     });
 }
 
@@ -346,6 +366,41 @@ fn the_end_of_one_predecessor_does_not_store_all_the_others() {
         assert_eq!(Vec::from_iter(rig.runs.keys().map(|key| key.0.0)), [predecessors + 1]);
         bytes / predecessors
     });
+}
+
+/// Each waits for all that came before it, and the first one runs.
+fn chain(jobs: u64) -> Rig {
+    let mut rig = rig(1, |_| {});
+    for _ in 0..jobs {
+        rig.submit("u0", after("work".into(), Condition::Ended, job()).next().unwrap()).unwrap();
+    }
+    rig
+}
+
+#[test]
+fn an_end_in_a_chain_of_namesakes_does_not_store_every_later_job() {
+    let bytes = [110, 500].map(|jobs| {
+        let mut rig = chain(jobs);
+        rig.finish((JobId(1), 1));
+        stored_bytes(&mut rig)
+    });
+    assert!(bytes[1] < bytes[0] + 100, "{bytes:?}");
+}
+
+#[test]
+fn a_standby_and_a_restart_know_of_the_ends_that_a_long_chain_does_not_store() {
+    let mut rig = chain(120);
+    let mut stored = rig.cluster.snapshot();
+    let mut standby = Standby::new(rig.cluster.snapshot(), setup(), Timestamp(0));
+    rig.finish((JobId(1), 1));
+    standby.apply(rig.run_until_idle().changes, Timestamp(0));
+    let jobs = rig.cluster.snapshot().jobs;
+    assert_eq!(jobs[118].predecessors.len(), 118);
+    assert!(standby.snapshot().jobs == jobs);
+
+    stored.jobs.remove(0);
+    let restarted = Cluster::restore(stored, setup(), Timestamp(0));
+    assert_eq!(restarted.job(JobId(120)), Some(&jobs[118]));
 }
 
 #[test]

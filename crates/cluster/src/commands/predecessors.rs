@@ -39,7 +39,10 @@ impl Cluster {
                 return Err(Refusal::NoSuchJob(JobKey::parse(on)));
             }
             for id in meant.ended {
-                found.insert(Predecessor { job: id, condition: *condition, task: *task });
+                let wait = Predecessor { job: id, condition: *condition, task: *task };
+                if wait != Predecessor::whole(id, Condition::Ended) {
+                    found.insert(wait);
+                }
             }
             for other in meant.queued {
                 found.insert(wait_for(job, other, dependency)?);

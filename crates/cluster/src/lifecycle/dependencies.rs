@@ -7,6 +7,10 @@ use super::conditions::{may_be_decided_early, needs_result, overlap_range, overl
 use crate::boundary::Effect;
 use crate::cluster::Cluster;
 
+/// A job that waits for more than this many is neither stored nor logged for the plain end of one. Where each of many
+/// jobs waits for all before it, every end would otherwise write to them all.
+const MAX_LOGGED_PREDECESSORS: usize = 100;
+
 impl Cluster {
     /// Enters a job's predecessors in the index, and works out which of its tasks they hold back.
     pub(crate) fn link(&mut self, id: JobId) {
@@ -105,6 +109,10 @@ impl Cluster {
         for successor in self.successors.of(id) {
             self.successors.remove(id, successor);
             let Some(job) = self.jobs.get(successor) else { continue };
+            if job.predecessors.len() > MAX_LOGGED_PREDECESSORS && job.waits_only_for_end_of(id) {
+                self.jobs.forget_ended_predecessor(successor, id);
+                continue;
+            }
             let problem = job.waits_for(id).iter().find_map(|wait| match ended {
                 Some(other) => why_unmet(wait, other, other.ran.is_some()),
                 None if needs_result(wait.condition) => Some(format!("the result of job {id} is no longer known")),

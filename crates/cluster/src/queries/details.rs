@@ -8,7 +8,7 @@ use model::exec::Delay;
 use model::job::{Condition, Job, Predecessor};
 use model::reason::{HoldReason, Stuck, Waiting};
 use model::{JobId, Name, Timestamp};
-use scheduler::{Listing, PartialFunnel};
+use scheduler::{Listing, PartialExplanation};
 
 use crate::boundary::{ClientId, Effect};
 use crate::cluster::Cluster;
@@ -36,7 +36,7 @@ impl Cluster {
             listing: None,
             fits: Default::default(),
             explained_jobs: 0,
-            funnel: Default::default(),
+            explanation: Default::default(),
         };
         // Commands look one job up before they act on it, and that costs too little to wait for.
         if pending.left.len() == 1 && !pending.query.reasons {
@@ -73,7 +73,7 @@ impl Cluster {
     /// Returns the work that it took.
     fn add_next_detail(&mut self, pending: &mut PendingDetails) -> u64 {
         let Some(selected) = pending.left.pop_front() else { return 0 };
-        let funnel = std::mem::take(&mut pending.funnel);
+        let explanation = std::mem::take(&mut pending.explanation);
         let job = match selected.clone().and_then(|(id, _)| self.jobs.require(id).cloned()) {
             Ok(job) => job,
             // One of all of a user's jobs may have ended since they were selected, and is not missed.
@@ -91,7 +91,7 @@ impl Cluster {
         let mut waiting = None;
         if pending.query.reasons && !job.waiting.is_empty() {
             let probes_before = self.scheduler.work();
-            waiting = self.why_waiting(&job, pending, funnel);
+            waiting = self.why_waiting(&job, pending, explanation);
             work += WORK_PER_EXPLANATION + self.scheduler.work() - probes_before;
             if waiting.is_none() {
                 pending.left.push_front(selected);
@@ -159,16 +159,21 @@ impl Cluster {
         delays
     }
 
-    /// Nothing if it takes a further step. The funnel so far is then left in `pending`.
-    fn why_waiting(&mut self, job: &Job, pending: &mut PendingDetails, mut funnel: PartialFunnel) -> Option<Waiting> {
+    /// Nothing if it takes a further step. The explanation so far is then left in `pending`.
+    fn why_waiting(
+        &mut self,
+        job: &Job,
+        pending: &mut PendingDetails,
+        mut explanation: PartialExplanation,
+    ) -> Option<Waiting> {
         let key = self.class_key(job);
         let mut waiting = match pending.fits.get(&key) {
             Some(fit) if pending.explained_jobs >= MAX_EXPLAINED_JOBS => {
                 Waiting { fit: fit.clone(), ..Waiting::default() }
             }
             _ => {
-                let Some(waiting) = self.scheduler.explain(job.id, &key, job.submitted, &mut funnel) else {
-                    pending.funnel = funnel;
+                let Some(waiting) = self.scheduler.explain(job.id, &key, job.submitted, &mut explanation) else {
+                    pending.explanation = explanation;
                     return None;
                 };
                 pending.explained_jobs += 1;

@@ -59,7 +59,7 @@ impl Cluster {
         let mut status = Status { now: self.now, jobs: Vec::new(), next, queues: Vec::new(), hosts: Vec::new() };
         if !jobs.is_empty() {
             self.update_ready_tasks();
-            let listing = begun.unwrap_or_else(|| self.scheduler.listing());
+            let listing = begun.unwrap_or_else(|| self.scheduler.listing().in_order());
             status.jobs = jobs.into_iter().map(|job| self.view(job, &listing, query.ranking)).collect();
             if next.is_some() {
                 self.listings.keep_begun(client, listing);

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use model::api::{Caller, DetailQuery, Details, Refusal};
 use model::reason::Fit;
 use model::{JobId, TaskRange};
-use scheduler::{ClassKey, Listing, PartialFunnel};
+use scheduler::{ClassKey, Listing, PartialExplanation};
 
 use crate::boundary::ClientId;
 
@@ -24,7 +24,7 @@ pub struct PendingDetails {
     pub fits: HashMap<ClassKey, Fit>,
     pub explained_jobs: usize,
     /// Of the first job that is left.
-    pub funnel: PartialFunnel,
+    pub explanation: PartialExplanation,
 }
 
 /// Users take turns, so one who asks much or often delays only themselves. No user's list is empty.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use model::api::{JobKey, Refusal, StateCounts};
 use model::change::Change;
-use model::job::{Job, JobPatch, Owner, Run};
+use model::job::{Condition, Job, JobPatch, Owner, Predecessor, Run};
 use model::pattern::{any_matches, is_literal};
 use model::{JobId, Name, TaskId, TaskSet};
 
@@ -80,7 +80,8 @@ impl Jobs {
         running.sort_unstable();
         let mut jobs = Self::default();
         let mut by_user = foldhash::HashMap::<Name, Vec<JobId>>::default();
-        let mut ids = Vec::with_capacity(stored.len());
+        let ids: Vec<JobId> = stored.iter().map(|job| job.id).collect();
+        let queued: foldhash::HashSet<JobId> = ids.iter().copied().collect();
         let mut waiting = Vec::with_capacity(stored.len());
         for job in stored.iter_mut().map(Arc::make_mut) {
             job.owner = jobs.owners.intern(job.owner.clone());
@@ -89,9 +90,13 @@ impl Jobs {
             for &(_, task) in running[first..].iter().take_while(|&&(id, _)| id == job.id) {
                 job.waiting.remove(task);
             }
+            if let Some(waits) = job.predecessors.if_used() {
+                waits.retain(|wait| {
+                    *wait != Predecessor::whole(wait.job, Condition::Ended) || queued.contains(&wait.job)
+                });
+            }
             by_user.entry(job.owner.user.clone()).or_default().push(job.id);
             jobs.tally.add(StateCounts::of_waiting(job));
-            ids.push(job.id);
             if !job.waiting.is_empty() {
                 waiting.push(job.id);
             }
@@ -264,6 +269,12 @@ impl Jobs {
 
     pub fn stop_waiting_for(&mut self, id: JobId, predecessor: JobId) {
         self.begin_change(id, |unsaved| unsaved.predecessors_gone.push(predecessor));
+        self.forget_ended_predecessor(id, predecessor);
+    }
+
+    /// The store is not told. [`Self::restore`] sees that the predecessor is no longer in the queue.
+    pub fn forget_ended_predecessor(&mut self, id: JobId, predecessor: JobId) {
+        self.begin_change(id, |_| {});
         let Some(job) = self.all.get_mut(&id).map(Arc::make_mut) else { return };
         job.stop_waiting_for(predecessor);
         if !job.waits_for_whole_jobs() {

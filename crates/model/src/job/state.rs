@@ -202,6 +202,11 @@ impl Job {
         }
     }
 
+    /// Whether all that it wants of another job is that it leaves the queue.
+    pub fn waits_only_for_end_of(&self, id: JobId) -> bool {
+        self.waits_for(id) == [Predecessor::whole(id, Condition::Ended)]
+    }
+
     pub fn waits_for_whole_jobs(&self) -> bool {
         self.spec.unnamed_predecessors > 0
             || self.predecessors.iter().any(|predecessor| predecessor.condition != Condition::TaskEnded)

@@ -22,7 +22,7 @@ const INSTANCES_PER_STEP: usize = 1024;
 
 /// A funnel takes a look at every host, so it may be worked out some hosts at a time.
 #[derive(Default)]
-pub struct PartialFunnel {
+pub(super) struct PartialFunnel {
     /// Set by the first step. Its part is kept to the end, so that a cluster which changes cannot prolong it for ever.
     subject: Option<Subject>,
     /// The hosts before this name have been judged.
@@ -55,7 +55,7 @@ impl Scheduler {
     }
 
     /// Nothing until `funnel` is complete. Each call takes it a step further.
-    pub(crate) fn fit_in_steps(&mut self, class: Class, scenario: Scenario, funnel: &mut PartialFunnel) -> Option<Fit> {
+    pub(super) fn fit_in_steps(&mut self, class: Class, scenario: Scenario, funnel: &mut PartialFunnel) -> Option<Fit> {
         let request = self.request_of(class);
         let outcome = self.search_for(class, scenario);
         let (mut matcher, groups, _) = self.split(scenario);

@@ -12,6 +12,21 @@ use crate::queue::ranking::{Normalisation, Rank};
 use crate::scheduler::Scheduler;
 use crate::task::{ClassKey, UNBOUNDED};
 
+/// About two milliseconds' worth.
+const GROUPS_PER_STEP: usize = 256;
+
+/// An explanation takes a look at every host and every group, so it may be worked out a step at a time.
+#[derive(Default)]
+pub struct PartialExplanation {
+    funnel: PartialFunnel,
+    /// Once the funnel is complete. Only the jobs ahead are then still to be counted.
+    waiting: Option<Box<Waiting>>,
+    /// Those of the groups before this one have been counted.
+    next_group: usize,
+    ahead: u64,
+    first_ahead: Vec<(Rank, JobId)>,
+}
+
 impl Scheduler {
     /// Nothing if such a job fits an idle cluster; otherwise why it does not.
     pub fn never_fits(&mut self, key: &ClassKey) -> Option<Fit> {
@@ -38,9 +53,9 @@ impl Scheduler {
     /// How a job that is not in the queue would fit an idle cluster, or this one behind all that waits.
     pub fn verify(&mut self, key: &ClassKey, idle: bool) -> Fit {
         if !idle {
-            let mut funnel = PartialFunnel::default();
+            let mut partial = PartialExplanation::default();
             loop {
-                if let Some(waiting) = self.explain(JobId(u64::MAX), key, self.now, &mut funnel) {
+                if let Some(waiting) = self.explain(JobId(u64::MAX), key, self.now, &mut partial) {
                     return waiting.fit;
                 }
             }
@@ -52,29 +67,32 @@ impl Scheduler {
     }
 
     /// Everything but the holds, which are the cluster's to know. On a large cluster that takes several calls, with the
-    /// same `funnel`, of which all but the last return nothing.
+    /// same `partial`, of which all but the last return nothing.
     pub fn explain(
         &mut self,
         job: JobId,
         key: &ClassKey,
         submitted: Timestamp,
-        funnel: &mut PartialFunnel,
+        partial: &mut PartialExplanation,
     ) -> Option<Waiting> {
         let class = self.class(key);
         let scale = self.normalisation();
         let group = &self.groups[class.group];
         let rank = self.ranker().rank(&scale, group, job, submitted, group.waiting.count_before(job));
 
-        // The job is judged beside the reservations of all that ranks higher.
-        let mut blocked = self.block_all(&scale);
-        self.reserve_for_blocked(&mut blocked, Some(rank), Some((class.group, job)));
-        let is_due_reservation = self.groups.of_job(job).is_some() && blocked.budget.available_for(&key.request) > 0;
-        let waiting = self.fit_and_forecast(class, is_due_reservation, funnel);
-        self.clear_reservations();
-
-        let waiting = waiting?;
-        let (ahead, first_ahead) = self.ahead_of(&scale, rank);
-        Some(Waiting { ahead, first_ahead, ..waiting })
+        if partial.waiting.is_none() {
+            // The job is judged beside the reservations of all that ranks higher.
+            let mut blocked = self.block_all(&scale);
+            self.reserve_for_blocked(&mut blocked, Some(rank), Some((class.group, job)));
+            let is_due_reservation =
+                self.groups.of_job(job).is_some() && blocked.budget.available_for(&key.request) > 0;
+            let waiting = self.fit_and_forecast(class, is_due_reservation, &mut partial.funnel);
+            self.clear_reservations();
+            partial.waiting = Some(Box::new(waiting?));
+        }
+        self.count_ahead(&scale, rank, partial)?;
+        let PartialExplanation { waiting, ahead, first_ahead, .. } = std::mem::take(partial);
+        Some(Waiting { ahead, first_ahead: first_ahead.into_iter().map(|(_, job)| job).collect(), ..*waiting? })
     }
 
     fn fit_and_forecast(
@@ -111,12 +129,17 @@ impl Scheduler {
         Some(waiting)
     }
 
-    /// How many ready jobs rank higher, and the first few.
-    fn ahead_of(&self, scale: &Normalisation, rank: Rank) -> (u64, Vec<JobId>) {
+    /// Counts the ready jobs that rank higher, and notes the first few. Nothing while some groups are left.
+    fn count_ahead(&self, scale: &Normalisation, rank: Rank, partial: &mut PartialExplanation) -> Option<()> {
         let ranker = self.ranker();
-        let mut ahead = 0;
-        let mut first: Vec<(Rank, JobId)> = Vec::new();
-        for (_, group) in self.groups.with_jobs() {
+        let PartialExplanation { next_group, ahead, first_ahead: first, .. } = partial;
+        let from = *next_group;
+        let mut searched = 0;
+        for (id, group) in self.groups.with_jobs().skip_while(|(id, _)| id.0 < from) {
+            if searched == GROUPS_PER_STEP {
+                *next_group = id.0;
+                return None;
+            }
             // Ranks fall along a group's jobs.
             let rank_of =
                 |entry: &Entry, before: usize| ranker.rank(scale, group, entry.job, entry.submitted, before as u32);
@@ -124,7 +147,8 @@ impl Scheduler {
                 continue;
             }
             let count = group.waiting.count_while(|entry, before| rank_of(entry, before) > rank);
-            ahead += count as u64;
+            searched += 1;
+            *ahead += count as u64;
             for (before, entry) in group.waiting.entries().enumerate().take(count.min(EXAMPLES)) {
                 let own = rank_of(&entry, before);
                 let position = first.partition_point(|&(other, _)| other > own);
@@ -135,6 +159,6 @@ impl Scheduler {
                 first.truncate(EXAMPLES);
             }
         }
-        (ahead, first.into_iter().map(|(_, job)| job).collect())
+        Some(())
     }
 }

@@ -1,9 +1,9 @@
 //! Why a job waits and why a slot is idle. It costs nothing until it is asked, and uses the matching code itself.
 
-pub(crate) mod funnel;
+mod funnel;
 mod host_reason;
 mod idle;
-mod job;
+pub mod job;
 mod rank;
 mod remedy;
 mod windows;

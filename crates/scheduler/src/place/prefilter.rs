@@ -80,13 +80,13 @@ impl Matcher<'_> {
     }
 
     /// Whether the candidates together could give a request its fewest slots now. Also gives those that it has met on
-    /// the way which could give nothing to `smallest`.
+    /// the way which could give it nothing, and whether they could give nothing to `smallest` either.
     pub fn count_slots(
         &self,
         request: &CompiledRequest,
         smallest: &CompiledRequest,
         candidates: &FixedBitSet,
-    ) -> (bool, Vec<InstanceId>) {
+    ) -> (bool, Vec<(InstanceId, bool)>) {
         let mut full = Vec::new();
         if request.key.request.reservation.is_some() || request.has_parts() {
             return (true, full);
@@ -96,9 +96,9 @@ impl Matcher<'_> {
         for id in candidates.ones().map(InstanceId) {
             let host = self.site.instances[id].host;
             let slots = self.most_slots(request, host);
-            if slots == 0 && self.most_slots(smallest, host) == 0 {
-                full.push(id);
-            } else if slots > 0 && counted.insert(host) {
+            if slots == 0 {
+                full.push((id, self.most_slots(smallest, host) == 0));
+            } else if counted.insert(host) {
                 missing = missing.saturating_sub(slots);
                 if missing == 0 {
                     break;

@@ -84,6 +84,11 @@ impl Footprints {
         Some(*id)
     }
 
+    /// It may lack instances that have gained room since [`Self::not_full`] was called.
+    pub fn get_mut(&mut self, id: FootprintId) -> &mut NotFull {
+        &mut self.all[id]
+    }
+
     /// Only open instances are left in it.
     pub fn not_full(&mut self, id: FootprintId, open: &OpenInstances) -> &mut NotFull {
         let not_full = &mut self.all[id];

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use model::JobId;
 
-use super::candidates::{Footprints, MatchCache, NotFull, Scratch, Sleep};
+use super::candidates::{Footprints, MatchCache, Scratch, Sleep};
 use super::group::Group;
 use super::job_tree::{Entry, JobTree};
 use super::sizes::{SizedResources, Sizes};
-use crate::ids::InstanceId;
+use crate::ids::{FootprintId, InstanceId};
 use crate::place::eligibility::Eligibility;
 use crate::place::matcher::Matcher;
 use crate::place::search::{Outcome, search};
@@ -26,9 +26,11 @@ pub(crate) struct GroupSearch<'a> {
     eligibility: &'a Eligibility,
     cache: &'a mut MatchCache,
     /// What it shares with other groups.
-    not_full: Option<&'a mut NotFull>,
+    footprints: &'a mut Footprints,
     /// The eligible instances that are not known to lack room.
     candidates: &'a mut FixedBitSet,
+    /// Those of the candidates that are not known to be too full for the job that is being tried.
+    for_job: &'a mut FixedBitSet,
     /// Some were left out for a quota, which may come back with no change on their hosts.
     is_under_quota: bool,
 }
@@ -91,7 +93,17 @@ impl<'a> GroupSearch<'a> {
             return None;
         }
         let Group { waiting, sized, .. } = group;
-        Some(Self { matcher, waiting, sized, eligibility, cache, not_full, candidates, is_under_quota })
+        Some(Self {
+            matcher,
+            waiting,
+            sized,
+            eligibility,
+            cache,
+            footprints,
+            candidates,
+            for_job: other,
+            is_under_quota,
+        })
     }
 
     /// For a job of the group that has these sizes.
@@ -102,14 +114,24 @@ impl<'a> GroupSearch<'a> {
 
     fn fit_resized(&mut self, request: &mut Arc<CompiledRequest>, sizes: Sizes) -> Option<TentativePlacement> {
         let is_floor = sizes == self.cache.floor;
-        let outcome = if is_floor {
-            self.search_candidates(&self.cache.floor_request.clone())
-        } else {
+        let floor_request = self.cache.floor_request.clone();
+        if !is_floor {
             self.sized.resize(Arc::make_mut(request), sizes, self.matcher.site);
-            self.search_candidates(request)
-        };
+        }
+        let request = if is_floor { &floor_request } else { &*request };
+
+        let mut footprint = None;
+        self.for_job.clone_from(self.candidates);
+        if !is_floor && self.candidates.count_ones(..) > FEW_CANDIDATES {
+            let open = self.matcher.availability.open();
+            footprint = self.footprints.of(request, open);
+            if let Some(id) = footprint {
+                self.for_job.intersect_with(&self.footprints.not_full(id, open).instances);
+            }
+        }
+        let outcome = self.search_candidates(request, footprint);
         for &id in &outcome.exhausted {
-            self.note_lack_of_room(id, is_floor);
+            self.note_lack_of_room(id, footprint, is_floor);
         }
         if is_floor {
             self.cache.sleep = match outcome.awaited {
@@ -121,33 +143,42 @@ impl<'a> GroupSearch<'a> {
         outcome.placement
     }
 
-    /// An instance has no room for one job of the group, or for any of them.
-    fn note_lack_of_room(&mut self, id: InstanceId, is_for_whole_group: bool) {
-        let host = self.matcher.site.instances[id].host;
-        if let Some(not_full) = &mut self.not_full
-            && self.matcher.is_too_full_for(&not_full.footprint, host)
-        {
-            not_full.instances.remove(id.0);
+    /// An instance has no room for one job of the group, which has this footprint, or for any of them.
+    fn note_lack_of_room(&mut self, id: InstanceId, footprint: Option<FootprintId>, is_for_whole_group: bool) {
+        if self.note_if_too_full(id, self.cache.footprint) {
+            self.candidates.remove(id.0);
         } else if is_for_whole_group {
             self.cache.exhausted.grow_and_insert(id.0);
+            self.candidates.remove(id.0);
         } else {
-            return;
+            self.note_if_too_full(id, footprint);
         }
-        self.candidates.remove(id.0);
     }
 
-    fn search_candidates(&mut self, request: &CompiledRequest) -> Outcome {
+    /// Returns whether it is.
+    fn note_if_too_full(&mut self, id: InstanceId, footprint: Option<FootprintId>) -> bool {
+        let Some(footprint) = footprint else { return false };
+        let not_full = self.footprints.get_mut(footprint);
+        let is_too_full = self.matcher.is_too_full_for(&not_full.footprint, self.matcher.site.instances[id].host);
+        if is_too_full {
+            not_full.instances.remove(id.0);
+        }
+        is_too_full
+    }
+
+    fn search_candidates(&mut self, request: &CompiledRequest, footprint: Option<FootprintId>) -> Outcome {
         if !request.stays_on_one_host() {
-            let (has_enough, full) = self.matcher.count_slots(request, &self.cache.floor_request, self.candidates);
-            for id in full {
-                self.note_lack_of_room(id, true);
+            let (has_enough, full) = self.matcher.count_slots(request, &self.cache.floor_request, self.for_job);
+            for (id, is_for_whole_group) in full {
+                self.note_lack_of_room(id, footprint, is_for_whole_group);
             }
             if !has_enough {
                 return Outcome::default();
             }
+            self.for_job.intersect_with(self.candidates);
         }
         let matcher = &mut self.matcher;
-        let candidates = &*self.candidates;
+        let candidates = &*self.for_job;
         let has_preferences = !request.soft.is_empty() || !request.soft_queues.is_empty();
         let count = candidates.count_ones(..);
         if has_preferences || count <= FEW_CANDIDATES {

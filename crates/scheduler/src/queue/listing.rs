@@ -1,11 +1,15 @@
 //! The priorities of jobs, as a listing shows them.
 
+use std::cell::RefCell;
+
+use foldhash::HashMap;
 use model::api::Ranking;
 use model::{Amount, JobId, Name, Timestamp, Value};
 
 use super::group::Group;
 use super::priority::urgency_of;
 use super::ranking::{Normalisation, PRECISION};
+use crate::ids::GroupId;
 use crate::request::Constraint;
 use crate::scheduler::Scheduler;
 use crate::task::ClassKey;
@@ -14,6 +18,26 @@ use crate::task::ClassKey;
 pub struct Listing {
     scale: Normalisation,
     running_tickets: f64,
+    /// For a listing in order, each group's last job so far, and how many come before that.
+    last_listed: Option<RefCell<HashMap<GroupId, (JobId, u32)>>>,
+}
+
+impl Listing {
+    /// For one that goes through all of its users' jobs by id. It then counts them as it goes, and need not look each up.
+    pub fn in_order(self) -> Self {
+        Self { last_listed: Some(RefCell::default()), ..self }
+    }
+
+    fn count_before(&self, id: GroupId, group: &Group, job: JobId) -> u32 {
+        let Some(last_listed) = &self.last_listed else { return group.waiting.count_before(job) };
+        let mut last_listed = last_listed.borrow_mut();
+        let (last, before) = last_listed.entry(id).or_insert_with(|| (job, group.waiting.count_before(job)));
+        if *last < job {
+            *last = job;
+            *before += 1;
+        }
+        *before
+    }
 }
 
 impl Scheduler {
@@ -24,23 +48,23 @@ impl Scheduler {
         for group in self.groups.in_use() {
             running_tickets += self.ranker().tickets(&scale, group, 0).total() * group.running as f64;
         }
-        Listing { scale, running_tickets }
+        Listing { scale, running_tickets, last_listed: None }
     }
 
     /// The priority of a job that is ready or running.
     pub fn listed_priority(&self, listing: &Listing, job: JobId, submitted: Timestamp) -> Option<f64> {
-        let (group, more) = self.listed(job)?;
+        let (group, more) = self.listed(listing, job)?;
         let ranker = self.ranker();
         Some(ranker.priority(&ranker.terms(&listing.scale, group, submitted, more)))
     }
 
     /// A job's group, and how many slots after the running ones it comes.
-    fn listed(&self, job: JobId) -> Option<(&Group, u32)> {
+    fn listed(&self, listing: &Listing, job: JobId) -> Option<(&Group, u32)> {
         let Some((id, _)) = self.groups.of_job(job) else {
             return Some((&self.groups[self.running.class_of(job)?.group], 0));
         };
         let group = &self.groups[id];
-        Some((group, group.factors.slots_after(group.waiting.count_before(job))))
+        Some((group, group.factors.slots_after(listing.count_before(id, group, job))))
     }
 
     /// The terms of the priority that [`Self::listed_priority`] gives, with the urgency of each of `resources`.
@@ -57,7 +81,7 @@ impl Scheduler {
             request_urgencies: resources.map(|resource| self.urgency_of_resource(key, resource)).collect(),
             ..Ranking::default()
         };
-        let Some((group, more)) = self.listed(job) else { return ranking };
+        let Some((group, more)) = self.listed(listing, job) else { return ranking };
         let ranker = self.ranker();
         let terms = ranker.terms(&listing.scale, group, submitted, more);
         ranking.normalised_priority = terms.posix;
