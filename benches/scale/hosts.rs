@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -101,10 +102,10 @@ impl Farm {
         farm
     }
 
-    /// Each host keeps a link to this master from now on.
-    pub fn connect(self: &Arc<Self>, cell: &Cell, master: Master) -> io::Result<()> {
+    /// Each of these hosts keeps a link to this master from now on.
+    pub fn connect(self: &Arc<Self>, cell: &Cell, master: Master, hosts: Range<usize>) -> io::Result<()> {
         let authority = Authority::load(cell)?;
-        for host in 0..self.state().hosts.len() {
+        for host in hosts {
             let (farm, cell, identity) = (self.clone(), cell.clone(), authority.identity(&name(host), 0)?);
             tokio::spawn(async move {
                 while let Ok(stream) = call(&cell, &identity, master).await {

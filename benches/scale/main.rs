@@ -6,12 +6,15 @@ mod hosts;
 mod site;
 mod users;
 
+use std::ops::Range;
 use std::process::Child;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::Parser;
 use hosts::{Farm, Master};
+use nix::sys::resource::{Resource, getrlimit};
 use site::Site;
 use tokio::time::sleep;
 use users::Users;
@@ -41,6 +44,7 @@ pub struct Size {
 const TURNOVER: usize = 100_000;
 /// How many loops ask why a job waits.
 const ASKERS: usize = 16;
+const SPARE_DESCRIPTORS: usize = 100;
 
 fn show(what: &str, figure: std::fmt::Arguments) {
     println!("{what:<52} {figure}");
@@ -60,7 +64,7 @@ fn main() -> Result<()> {
 async fn measure(site: &mut Site, size: Size, has_standbys: bool) -> Result<()> {
     let started = Instant::now();
     let farm = Farm::new(size.hosts);
-    farm.connect(&site.cell, Master::First)?;
+    farm.connect(&site.cell, Master::First, 0..size.hosts)?;
     farm.until(|farm| farm.configured == size.hosts).await;
     show("hosts enrolled", format_args!("{} in {:.1?}", size.hosts, started.elapsed()));
 
@@ -100,17 +104,19 @@ async fn measure(site: &mut Site, size: Size, has_standbys: bool) -> Result<()> 
     let growth = site.memory()?.saturating_sub(memory) >> 10;
     show("submitting an array of a million tasks", format_args!("{:.1?}, {growth} KiB", started.elapsed()));
 
-    recover(site, &farm, size, "restart", Site::restart).await?;
+    recover(site, &farm, size, 0..0, "restart", Site::restart).await?;
     if has_standbys {
         let mut standby = site.start_standby()?;
         let following = run(site, "until grep -q 'following the leader' standby.log; do sleep 0.1; done").await?;
         show("starting a standby", format_args!("{following:.1?}"));
-        farm.connect(&site.cell, Master::Standby)?;
-        run(site, &format!("until [ $(grep -c 'has connected' standby.log) -ge {} ]; do sleep 1; done", size.hosts))
-            .await?;
+        // This one process has two descriptors for each host, and may be allowed a few less.
+        let (descriptors, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        let linked = size.hosts.min((descriptors as usize).saturating_sub(size.hosts + SPARE_DESCRIPTORS));
+        farm.connect(&site.cell, Master::Standby, 0..linked)?;
+        run(site, &format!("until [ $(grep -c 'has connected' standby.log) -ge {linked} ]; do sleep 1; done")).await?;
         turn_over_once(site, &farm, size.waiting / 50).await?;
         farm.settled().await;
-        let failed_over = recover(site, &farm, size, "failover", Site::stop).await;
+        let failed_over = recover(site, &farm, size, linked..size.hosts, "failover", Site::stop).await;
         drop((standby.kill(), standby.wait()));
         failed_over?;
     }
@@ -200,11 +206,12 @@ async fn submit_beside_questions(site: &Site, users: &mut Users, size: Size) -> 
     Ok(())
 }
 
-/// `crash` kills the leader, and may start another.
+/// `crash` kills the leader, and may start another. The `late_hosts` have no link to the standby yet.
 async fn recover(
     site: &mut Site,
-    farm: &Farm,
+    farm: &Arc<Farm>,
     size: Size,
+    late_hosts: Range<usize>,
     what: &str,
     crash: fn(&mut Site) -> Result<()>,
 ) -> Result<()> {
@@ -213,6 +220,7 @@ async fn recover(
     crash(site)?;
     run(site, "until qsub -h -b y true 2>/dev/null; do sleep 0.05; done").await?;
     show(&format!("{what}: from kill -9 until a submit is answered"), format_args!("{:.1?}", started.elapsed()));
+    farm.connect(&site.cell, Master::Standby, late_hosts)?;
     farm.until(|farm| farm.configured >= configured + size.hosts).await;
     show(&format!("{what}: from kill -9 until every host is back"), format_args!("{:.1?}", started.elapsed()));
     Ok(())

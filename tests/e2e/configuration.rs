@@ -141,3 +141,15 @@ fn own_settings_are_set_by_key_logged_exported_and_shown_by_qconf() {
     cluster.ok("gridmill config apply after && gridmill down && gridmill up");
     assert_eq!(cluster.ok(all), set);
 }
+
+#[test]
+fn a_namesake_in_the_value_of_an_attribute_is_refused() {
+    let cluster = Cluster::up();
+    cluster.ok("gridmill host invite n1.a.example.org; qconf -aattr hostgroup hostlist n1.a.example.org @allhosts");
+    for edit in
+        ["-dattr hostgroup hostlist n1.b.example.org @allhosts", "-aattr queue slots '[n1.b.example.org=7]' all.q"]
+    {
+        let ran = cluster.sh(&format!("qconf {edit}"));
+        assert!(ran.status == 1 && ran.err.contains("n1.a.example.org"), "{ran:#?}");
+    }
+}

@@ -184,3 +184,33 @@ fn edits_in_place_decide_as_a_whole_compilation_does() {
     }
     assert!(started > 400, "only {started} tasks have started");
 }
+
+#[test]
+fn a_host_that_is_removed_and_added_again_gets_the_quota_that_its_new_size_gives() {
+    let mut rig = rig();
+    let change = |rig: &mut Rig, edits| {
+        rig.ask("root", Request::ChangeConfig { based_on: None, edits, uids: Vec::new() }).unwrap();
+    };
+    let connect = |rig: &mut Rig, processors: u32| {
+        let load = Load { host: vec![NameValue::new("num_proc", processors.to_string())], ..Load::default() };
+        rig.connect("h1", HostFacts { processors, ..HostFacts::default() }, load);
+        rig.run_until_idle();
+    };
+    let hosts = Some(QuotaFilter { each: true, include: vec!["*".into()], exclude: Vec::new() });
+    let rule = QuotaRule { hosts, limits: Notation::read("slots=$num_proc").unwrap(), ..QuotaRule::default() };
+    let quota = QuotaSet { name: "q".into(), enabled: true, rules: vec![rule], ..QuotaSet::default() };
+    change(&mut rig, vec![Edit::Put(Object::QuotaSets(vec![quota]))]);
+    connect(&mut rig, 1);
+    let work = JobSpec { name: "work".into(), ..JobSpec::default() };
+    let first = rig.submit("ann", work.clone()).unwrap().job;
+    rig.finish((first, 1));
+
+    let all_hosts = |list| Edit::Put(set(Object::template(Kind::HostGroup, ALL_HOSTS), "hostlist", list));
+    change(&mut rig, vec![all_hosts("NONE"), Edit::Remove(ObjectKey::new(Kind::ExecHost, "h1"))]);
+    change(&mut rig, vec![Edit::Put(Object::template(Kind::ExecHost, "h1")), all_hosts("h1")]);
+    connect(&mut rig, 3);
+    for _ in 0..4 {
+        rig.submit("ann", work.clone()).unwrap();
+    }
+    assert_eq!(rig.runs.len(), 3);
+}

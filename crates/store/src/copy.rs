@@ -229,7 +229,7 @@ impl Store {
             target.set_singleton(SEQUENCES, &sequences)?;
             target.set_singleton(REBUILDS, &rebuilds)?;
             target.set_singleton(ALREADY_ACCOUNTED, already_accounted)?;
-            target.database.apply(&WriterCache::after(sequence).edits(changes)?)
+            target.database.apply(&WriterCache::of(target)?.edits(changes)?)
         })?;
         Ok(RestoredIds { next_job: sequences.last_job.0 + 1, epoch })
     }

@@ -27,7 +27,7 @@ impl Takeover {
         if store.database.execute(depose, &["".into(), CLOSED.into()])? == 0 {
             return Err(Error::Location("it is being moved or restored".into()));
         }
-        let cache = WriterCache::after(store.sequence()?);
+        let cache = WriterCache::of(&store)?;
         Ok(Self { store, cache })
     }
 

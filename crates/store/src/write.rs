@@ -54,16 +54,11 @@ impl Writer {
         let submit_records = store.rows("SELECT job, time FROM receipts ORDER BY job", &[], |row| {
             Ok((JobId(row.number(0)?), model::Timestamp(row.integer(1)?)))
         })?;
-        let mut cache = WriterCache {
-            sequence: store.sequence()?,
+        let cache = WriterCache {
             submit_records: submit_records.into(),
             last_payload: JobId(store.highest("job", &["payloads"])?),
-            ..WriterCache::default()
+            ..WriterCache::of(&store)?
         };
-        store.database.query("SELECT job, kind, part FROM job_patches", &[], &mut |row| {
-            cache.patches.entry(JobId(row.number(0)?)).or_default().insert((row.number(1)?, row.number(2)?));
-            Ok(())
-        })?;
         let mut journal = if has_standbys { Some(JournalWriter::new(&store, epoch)?) } else { None };
         if let Some(journal) = &mut journal {
             store.database.commit(epoch, &journal.append(&[])?)?;
@@ -166,8 +161,13 @@ fn plan_config<'a>(change: &'a ConfigChange, plan: &mut Plan<'a>) {
 
 impl WriterCache {
     /// For a writer of neither payloads nor receipts.
-    pub fn after(sequence: u64) -> Self {
-        Self { sequence, ..Self::default() }
+    pub fn of(store: &Store) -> Result<Self> {
+        let mut cache = Self { sequence: store.sequence()?, ..Self::default() };
+        store.database.query("SELECT job, kind, part FROM job_patches", &[], &mut |row| {
+            cache.patches.entry(JobId(row.number(0)?)).or_default().insert((row.number(1)?, row.number(2)?));
+            Ok(())
+        })?;
+        Ok(cache)
     }
 
     pub fn edits<'a>(&mut self, changes: impl IntoIterator<Item = &'a Change>) -> Result<Vec<Edit>> {

@@ -151,6 +151,20 @@ fn after_a_lost_store_nothing_runs_again_until_it_is_released() {
 }
 
 #[test]
+fn a_large_job_stays_held_after_a_lost_store_whatever_was_stored_of_its_tasks() {
+    let cluster = Cluster::up();
+    // With so many dependencies, the end of a task that it waits for is stored as a patch.
+    let names = Vec::from_iter((0..20).map(|number| format!("none{number}"))).join(",");
+    cluster.ok("qmod -d all.q; qsub -t 1-2 -b y true");
+    cluster.ok(&format!("qsub -t 1-2 -hold_jid {names} -hold_jid_ad 1 -b y true; qdel 1.1; gridmill backup saved"));
+    let saved = rusqlite::Connection::open(cluster.work().join("saved")).unwrap();
+    assert!(saved.query_row("SELECT count(*) > 0 FROM job_patches", [], |row| row.get::<_, bool>(0)).unwrap());
+    lose_store(&cluster, "");
+    cluster.ok("gridmill restore saved; gridmill up");
+    assert_eq!(cluster.ok("qstat -g d | awk '$1 == 2 { print $5 }'"), "hqw\nhqw");
+}
+
+#[test]
 fn a_later_backup_is_not_taken_for_older_than_a_store_that_was_rebuilt() {
     let cluster = Cluster::up();
     cluster.ok("for day in monday tuesday wednesday; do qsub -h -b y true; gridmill backup $day; done");

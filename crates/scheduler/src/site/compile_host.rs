@@ -65,6 +65,7 @@ impl Site {
         if !exists {
             self.host_ids.remove(name);
             self.hosts_by_name.remove(name);
+            self.removed_hosts.insert(name.clone(), host);
         }
 
         let facts = input.and_then(HostInput::facts);
@@ -89,10 +90,12 @@ impl Site {
     }
 
     fn add_host(&mut self, name: &Name) -> HostId {
-        let id = HostId(self.hosts.len());
+        let id = self.removed_hosts.remove(name).unwrap_or(HostId(self.hosts.len()));
+        if id.0 == self.hosts.len() {
+            self.hosts.push(Host { name: name.clone(), ..Host::default() });
+        }
         self.host_ids.insert(name.clone(), id);
         self.hosts_by_name.insert(name.clone(), id);
-        self.hosts.push(Host { name: name.clone(), ..Host::default() });
         id
     }
 

@@ -37,6 +37,8 @@ pub(crate) struct Site {
     /// This and `instances` include those that have been removed.
     pub hosts: Vec<Host>,
     pub(super) host_ids: HashMap<Name, HostId>,
+    /// One that returns gets its id again, since its shares of quotas are still known by that.
+    pub(super) removed_hosts: HashMap<Name, HostId>,
     pub(super) hosts_by_name: BTreeMap<Name, HostId>,
     pub(super) groups: BTreeMap<Name, Members>,
     pub(super) queues: BTreeMap<Name, SiteQueue>,

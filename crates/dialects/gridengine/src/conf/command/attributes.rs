@@ -60,6 +60,12 @@ pub(super) fn host_in(kind: Kind, name: &str) -> Option<&str> {
     }
 }
 
+/// The hosts and host groups that the targets may be about.
+fn named_in(kind: Kind, targets: &[String]) -> Vec<Name> {
+    let words = targets.iter().flat_map(|list| list_words(list));
+    words.map(|word| host_in(kind, word).unwrap_or(word).into()).collect()
+}
+
 /// Lets `change` edit each target, and replaces each object once.
 fn each_target(
     config: &Config,
@@ -94,7 +100,11 @@ impl Qconf<'_> {
         targets: &[String],
     ) -> anyhow::Result<()> {
         let kind = kind_of(kind)?;
-        self.apply_aloud(kind, targets, |config| {
+        let mut named = named_in(kind, targets);
+        // A host in the value may be the namesake of one that is known.
+        let words = text.split(|c: char| c.is_whitespace() || ",[]=".contains(c));
+        named.extend(words.filter(|word| word.contains('.')).map(Name::from));
+        self.apply_aloud(Some(&named), |config| {
             each_target(config, kind, targets, |object, target, plan| {
                 plan.warnings.extend(amend(config, object, target, how, field, text)?);
                 Ok(())
@@ -111,7 +121,7 @@ impl Qconf<'_> {
     ) -> anyhow::Result<()> {
         let kind = kind_of(kind)?;
         let source = Source::open(path)?;
-        self.apply_aloud(kind, targets, |config| {
+        self.apply_aloud(None, |config| {
             each_target(config, kind, targets, |object, target, plan| {
                 let mut reading = Reading::of(&source);
                 let mut seen = BTreeMap::new();
@@ -140,7 +150,7 @@ impl Qconf<'_> {
 
     pub(super) fn purge(&mut self, kind: &str, fields: &[&str], targets: &[String]) -> anyhow::Result<()> {
         ensure!(kind == "queue", "only a queue has overrides to purge, not \"{kind}\"");
-        self.apply_aloud(Kind::Queue, targets, |config| {
+        self.apply_aloud(Some(&named_in(Kind::Queue, targets)), |config| {
             each_target(config, Kind::Queue, targets, |object, Target { name, part }, plan| {
                 let (Some(on), Some(record)) = (part, object.record_mut()) else {
                     bail!("\"{name}\" names no override; write {name}@host or {name}@@group");
@@ -166,13 +176,10 @@ impl Qconf<'_> {
     /// These options, unlike the others, confirm on standard output.
     fn apply_aloud(
         &mut self,
-        kind: Kind,
-        targets: &[String],
+        named: Option<&[Name]>,
         plan: impl FnMut(&Config) -> anyhow::Result<Plan>,
     ) -> anyhow::Result<()> {
-        let words = targets.iter().flat_map(|list| list_words(list));
-        let named: Vec<Name> = words.map(|word| host_in(kind, word).unwrap_or(word).into()).collect();
-        for line in self.commit(Some(&named), plan)? {
+        for line in self.commit(named, plan)? {
             writeln!(self.out, "{line}")?;
         }
         Ok(())
