@@ -53,7 +53,7 @@ fn qalter_refuses_what_a_running_job_cannot_take() {
     );
     pbs.until("1", "R");
     for resource in ["mem=200mb", "vmem=1gb", "cput=10", "nodes=2", "feature=ib"] {
-        let name = resource.split('=').next().unwrap().replace(&pbs.0.host, "head");
+        let name = resource.split('=').next().unwrap();
         pbs.refuses(&format!("qalter -l walltime=5:00,{resource} 1"), 170, &format!("its {name} cannot be changed"));
     }
     pbs.refuses("qalter -q b 1", 170, "its queue cannot");

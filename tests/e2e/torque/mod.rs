@@ -20,9 +20,9 @@ impl Torque {
 
     fn sh(&self, script: &str) -> Ran {
         let ran = self.0.sh(&format!("eval \"$(gridmill env --torque)\"; NODE={}\n{script}", self.0.host));
-        // As a whole word, since the random name of a temporary directory may have a short host name in it.
-        let host = regex_lite::Regex::new(&format!(r"\b{}\b", regex_lite::escape(&self.0.host))).unwrap();
-        let named = |text: String| host.replace_all(&text, "head").into_owned();
+        // As a whole word, or in the name of a GPU file, since a temporary directory's may have a short host name in it.
+        let host = regex_lite::Regex::new(&format!(r"\b{}(gpu)?\b", regex_lite::escape(&self.0.host))).unwrap();
+        let named = |text: String| host.replace_all(&text, "head$1").into_owned();
         Ran { status: ran.status, out: named(ran.out), err: named(ran.err) }
     }
 
