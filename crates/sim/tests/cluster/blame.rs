@@ -1,6 +1,7 @@
 //! A fault is blamed on what caused it.
 
 use cluster::{Batch, Effect, Input};
+use gridmill_sim::rig::Rig;
 use model::TaskRange;
 use model::accounting::{ExitStatus, Failure, HookKind};
 use model::change::Change;
@@ -18,10 +19,8 @@ fn mails_to_administrators(batch: &Batch) -> usize {
     batch.effects.iter().filter(is_one).count()
 }
 
-#[test]
-fn a_host_that_does_not_know_a_user_costs_an_array_one_attempt() {
-    let mut rig = rig(&["bad", "good"]);
-    let id = submit(&mut rig, JobSpec { array: Some(TaskRange { first: 1, last: 20, step: 1 }), ..job() });
+/// Ends each task that starts in the next 30 s. Returns how many failed.
+fn run_while_bad_host_lacks_user(rig: &mut Rig) -> u32 {
     let mut failures = 0;
     for _ in 0..30 {
         for (key, run) in rig.runs.clone() {
@@ -32,9 +31,16 @@ fn a_host_that_does_not_know_a_user_costs_an_array_one_attempt() {
                 rig.finish(key);
             }
         }
-        wait(&mut rig, 1);
+        wait(rig, 1);
     }
-    assert_eq!(failures, 1);
+    failures
+}
+
+#[test]
+fn a_host_that_does_not_know_a_user_costs_an_array_one_attempt() {
+    let mut rig = rig(&["bad", "good"]);
+    let id = submit(&mut rig, JobSpec { array: Some(TaskRange { first: 1, last: 20, step: 1 }), ..job() });
+    assert_eq!(run_while_bad_host_lacks_user(&mut rig), 1);
     assert!(rig.cluster.job(id).is_none());
 }
 
@@ -150,19 +156,7 @@ fn a_task_that_keeps_being_lost_goes_into_error() {
 fn a_host_that_does_not_know_a_user_costs_all_their_jobs_one_attempt() {
     let mut rig = rig(&["bad", "good"]);
     let jobs: Vec<_> = (0..20).map(|_| submit(&mut rig, job())).collect();
-    let mut failures = 0;
-    for _ in 0..30 {
-        for (key, run) in rig.runs.clone() {
-            if run.allocation.master().host == "bad" {
-                failures += 1;
-                rig.fail(key, Failure::User("alice is unknown".into()));
-            } else {
-                rig.finish(key);
-            }
-        }
-        wait(&mut rig, 1);
-    }
-    assert_eq!(failures, 1);
+    assert_eq!(run_while_bad_host_lacks_user(&mut rig), 1);
     assert!(jobs.iter().all(|&id| rig.cluster.job(id).is_none()));
 
     // A job that can run nowhere else still goes there, and is told where it is unknown.
